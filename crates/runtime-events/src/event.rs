@@ -1,0 +1,283 @@
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    ApprovalId, ApprovalRequest, AssistantTurn, MessageId, ModelSettings, Outcome, RunId,
+    RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage,
+    UserMessage,
+};
+
+/// One thing that happened in a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RuntimeEvent {
+    /// The run.
+    pub run_id: RunId,
+    /// When, in Unix milliseconds. It never falls within a run.
+    pub timestamp_ms: u64,
+    /// What.
+    pub kind: EventKind,
+}
+
+impl RuntimeEvent {
+    /// An event of this run, at this time.
+    pub fn new(run_id: RunId, timestamp_ms: u64, kind: EventKind) -> Self {
+        Self { run_id, timestamp_ms, kind }
+    }
+
+    /// What an agent did, unless this event is about the run as a whole.
+    pub fn agent_event(&self) -> Option<&AgentEvent> {
+        match &self.kind {
+            EventKind::Agent { event, .. } => Some(event),
+            _ => None,
+        }
+    }
+}
+
+/// What a [`RuntimeEvent`] reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
+pub enum EventKind {
+    /// Always the first event.
+    RunStarted {
+        /// The entry agent.
+        agent: String,
+        /// Its input.
+        input: Value,
+        /// The run's settings.
+        settings: Box<RunSettings>,
+        /// The run that this one carries on.
+        resumed_from: Option<RunId>,
+    },
+    /// The run began or stopped waiting for an approval.
+    StateChanged(RunState),
+    /// How full the entry agent's window is.
+    ContextMeasured {
+        /// Tokens in the conversation.
+        used_tokens: u64,
+        /// Tokens that fit.
+        window: u64,
+    },
+    /// An agent did something.
+    Agent {
+        /// Which agent call.
+        scope: Arc<AgentScope>,
+        /// What it did.
+        event: AgentEvent,
+    },
+    /// Always the last event.
+    RunFinished {
+        /// The entry agent.
+        agent: String,
+        /// How the run ended.
+        outcome: Outcome,
+        /// The sum over all agents.
+        usage: Usage,
+        /// From the first event to this one.
+        duration_ms: u64,
+    },
+}
+
+/// The state of a run that has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
+pub enum RunState {
+    /// Nothing waits for an approval.
+    Running,
+    /// At least one step does. Others may go on.
+    AwaitingApproval,
+}
+
+/// Where an agent call sits in the run's tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct AgentScope {
+    /// The agent's name.
+    pub agent: String,
+    /// 0 for the entry agent.
+    pub depth: u32,
+    /// The step that called this agent; null for the entry agent.
+    pub parent_step_id: Option<StepId>,
+}
+
+impl AgentScope {
+    /// The scope of the entry agent.
+    pub fn entry(agent: impl Into<String>) -> Self {
+        Self { agent: agent.into(), depth: 0, parent_step_id: None }
+    }
+
+    /// The scope of an agent that this one calls in `step_id`.
+    pub fn child(&self, agent: impl Into<String>, step_id: StepId) -> Self {
+        Self { agent: agent.into(), depth: self.depth + 1, parent_step_id: Some(step_id) }
+    }
+}
+
+/// How an agent call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentStatus {
+    /// It answered.
+    Completed,
+    /// It failed, or the run did.
+    Error,
+    /// It was stopped from outside.
+    Cancelled,
+}
+
+/// Something that one agent call did. An event that ends something repeats what a reader needs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
+pub enum AgentEvent {
+    /// The call began.
+    Started {
+        /// The model's id.
+        model: String,
+        /// The system prompt.
+        instructions: Arc<str>,
+        /// The names of the tools that the model is offered, in order.
+        tools: Vec<String>,
+        /// How the model is asked to write.
+        settings: ModelSettings,
+    },
+    /// The agent's input. The results of `before` steps go in front of it.
+    UserMessage(Arc<UserMessage>),
+    /// A local model's files are being fetched.
+    ModelLoading {
+        /// The model's id.
+        model: String,
+        /// Bytes on disk.
+        done_bytes: u64,
+        /// Bytes in all.
+        total_bytes: u64,
+    },
+    /// The wait for a reply begins.
+    ModelRequested {
+        /// The model's id.
+        model: String,
+        /// Names the reply.
+        message_id: MessageId,
+    },
+    /// More of the reply's text.
+    TextDelta {
+        /// The reply.
+        message_id: MessageId,
+        /// Only the new text.
+        delta: String,
+    },
+    /// More of the reply's reasoning.
+    ReasoningDelta {
+        /// The reply.
+        message_id: MessageId,
+        /// Only the new text.
+        delta: String,
+    },
+    /// A request failed and will be made again.
+    Retrying {
+        /// The failed reply, whose deltas are void.
+        message_id: MessageId,
+        /// 1 for the first retry.
+        attempt: u32,
+        /// The wait before it.
+        delay_ms: u64,
+        /// What failed.
+        reason: String,
+    },
+    /// The reply is whole, and now part of the history.
+    ModelReplied {
+        /// The reply.
+        message_id: MessageId,
+        /// All of it.
+        turn: Arc<AssistantTurn>,
+        /// What the request used.
+        usage: Usage,
+        /// How long it took.
+        duration_ms: u64,
+    },
+    /// A tool call became a step. Exactly one `StepFinished` follows, however the run ends.
+    StepStarted {
+        /// The step.
+        step_id: StepId,
+        /// The call.
+        call: ToolCall,
+        /// What executes the tool.
+        kind: ToolKind,
+        /// Who asked.
+        origin: StepOrigin,
+    },
+    /// A step waits for an approval.
+    ApprovalRequested(Arc<ApprovalRequest>),
+    /// That wait is over.
+    ApprovalResolved {
+        /// The step.
+        step_id: StepId,
+        /// The request.
+        approval_id: ApprovalId,
+        /// The tool's name.
+        tool: String,
+        /// Whether the call may run.
+        approved: bool,
+    },
+    /// The tool executes as soon as the callback has accepted this event, and never before.
+    ToolExecuting {
+        /// The step.
+        step_id: StepId,
+        /// The tool's name.
+        tool: String,
+        /// What executes it.
+        kind: ToolKind,
+        /// It changes nothing, so it is safe to run again.
+        read_only: bool,
+    },
+    /// A running tool has news.
+    ToolProgress {
+        /// The step.
+        step_id: StepId,
+        /// The tool's name.
+        tool: String,
+        /// Its output or its words.
+        message: String,
+        /// How much is done.
+        progress: Option<f64>,
+        /// How much there is to do.
+        total: Option<f64>,
+    },
+    /// A step ended.
+    StepFinished {
+        /// The step.
+        step_id: StepId,
+        /// What executed it.
+        kind: ToolKind,
+        /// The result, as the model gets it.
+        result: Arc<ToolResult>,
+        /// `None` when it completed.
+        failure: Option<StepFailure>,
+        /// How long the tool executed, without the wait for approval.
+        duration_ms: u64,
+    },
+    /// Older history is being summarised.
+    CompactionStarted,
+    /// That is over.
+    CompactionFinished {
+        /// The history from now on; `None` when it failed and nothing changed.
+        history: Option<Vec<crate::Message>>,
+    },
+    /// Something is wrong, but the run goes on.
+    Warning(String),
+    /// The call ended.
+    Finished {
+        /// The model's id.
+        model: String,
+        /// How.
+        status: AgentStatus,
+        /// The sum of this call's own requests.
+        usage: Usage,
+        /// How long it took.
+        duration_ms: u64,
+    },
+}

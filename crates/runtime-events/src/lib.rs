@@ -1,0 +1,25 @@
+//! A run is one ordered stream of [`RuntimeEvent`]s. This crate is that stream's vocabulary.
+//!
+//! It does no I/O, and knows neither the runtime that emits the events nor who reads them. Events
+//! hold facts, never wording or colour meant for a screen, and they hold enough to rebuild a run.
+//!
+//! Later releases add variants and fields, so match with a wildcard arm and with `..`.
+
+mod event;
+mod ids;
+mod message;
+mod outcome;
+mod settings;
+mod step;
+mod usage;
+
+pub use event::{AgentEvent, AgentScope, AgentStatus, EventKind, RunState, RuntimeEvent};
+pub use ids::{ApprovalId, MessageId, RunId, StepId};
+pub use message::{
+    ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
+    StopReason, ToolCall, ToolResult, UserMessage,
+};
+pub use outcome::{CancelReason, Limit, Outcome, RunError};
+pub use settings::{ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings};
+pub use step::{ApprovalRequest, StepFailure, StepOrigin, TextEdit, ToolKind};
+pub use usage::Usage;

@@ -1,0 +1,312 @@
+//! A conversation, in a form that belongs to no provider.
+
+use std::{borrow::Cow, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// One entry of an agent's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// What the agent was asked.
+    User(Arc<UserMessage>),
+    /// What the model replied.
+    Assistant(Arc<AssistantTurn>),
+    /// One result for each call of the turn before, in the order of the calls.
+    ToolResults(Vec<Arc<ToolResult>>),
+}
+
+/// What an agent was asked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct UserMessage {
+    /// Text and attachments, in order.
+    pub parts: Vec<Part>,
+}
+
+impl UserMessage {
+    /// A message of these parts.
+    pub fn new(parts: Vec<Part>) -> Self {
+        Self { parts }
+    }
+
+    /// The whole message as a model that reads only text should get it.
+    ///
+    /// # Errors
+    ///
+    /// The first attachment that is not text.
+    pub fn to_text(&self) -> Result<String, &Attachment> {
+        let parts: Result<Vec<_>, _> = self.parts.iter().map(Part::to_text).collect();
+        Ok(parts?.join("\n\n"))
+    }
+}
+
+/// A piece of a [`UserMessage`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// Words.
+    Text(String),
+    /// A file.
+    Attachment(Attachment),
+}
+
+impl Part {
+    /// The part as a model should read it.
+    ///
+    /// # Errors
+    ///
+    /// The attachment, when it is not text.
+    pub fn to_text(&self) -> Result<Cow<'_, str>, &Attachment> {
+        match self {
+            Self::Text(text) => Ok(text.into()),
+            Self::Attachment(file) => match &file.data {
+                AttachmentData::Text(text) => {
+                    Ok(format!("<attachment name={:?}>\n{text}\n</attachment>", file.name).into())
+                }
+                AttachmentData::Base64(_) => Err(file),
+            },
+        }
+    }
+}
+
+/// A file that goes to a model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// Its path as it was given, or another label.
+    pub name: String,
+    /// Such as `text/plain` or `image/png`.
+    pub media_type: String,
+    /// Its content.
+    pub data: AttachmentData,
+}
+
+impl Attachment {
+    /// A text file.
+    pub fn text(name: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
+        let data = AttachmentData::Text(text.into());
+        Self { name: name.into(), media_type: "text/plain".into(), data }
+    }
+
+    /// Any other file, in base64: the form in which every provider takes it.
+    pub fn base64(
+        name: impl Into<String>,
+        media_type: impl Into<String>,
+        data: impl Into<Arc<str>>,
+    ) -> Self {
+        let data = AttachmentData::Base64(data.into());
+        Self { name: name.into(), media_type: media_type.into(), data }
+    }
+}
+
+/// The content of an [`Attachment`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttachmentData {
+    /// Decoded text.
+    Text(Arc<str>),
+    /// Bytes in standard base64.
+    Base64(Arc<str>),
+}
+
+/// One whole reply of a model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AssistantTurn {
+    /// The id of the model that wrote it, which tells a provider whether the blocks' data is its own.
+    pub model: String,
+    /// The reply, in the order that it was written.
+    pub blocks: Vec<Block>,
+    /// Why the reply ended.
+    pub stop: StopReason,
+    /// The provider's own word for that.
+    pub raw_stop: Option<String>,
+}
+
+impl AssistantTurn {
+    /// A turn that ended of its own accord.
+    pub fn new(model: impl Into<String>, blocks: Vec<Block>) -> Self {
+        Self { model: model.into(), blocks, stop: StopReason::Finished, raw_stop: None }
+    }
+
+    /// The text blocks, joined.
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match &block.content {
+            BlockContent::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    /// The calls that the model asks for, in its order.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match &block.content {
+            BlockContent::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// `Some` when the model declined or was filtered, with its words if it gave any.
+    pub fn refusal(&self) -> Option<&str> {
+        let words = self.blocks.iter().find_map(|block| match &block.content {
+            BlockContent::Refusal(text) => Some(text.as_str()),
+            _ => None,
+        });
+        words.or((self.stop == StopReason::Filtered).then_some(""))
+    }
+}
+
+/// Why a reply ended. Whether the agent goes on depends on the calls in it, not on this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StopReason {
+    /// The model was done.
+    Finished,
+    /// The output limit cut it.
+    Length,
+    /// The provider's content filter cut it.
+    Filtered,
+}
+
+/// A piece of an [`AssistantTurn`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Block {
+    /// What every provider understands.
+    pub content: BlockContent,
+    /// What only its provider understands (a signature, encrypted reasoning), replayed unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_data: Option<Value>,
+}
+
+impl Block {
+    /// Attaches the provider's own data.
+    #[must_use]
+    pub fn with_provider_data(self, provider_data: Option<Value>) -> Self {
+        Self { provider_data, ..self }
+    }
+}
+
+impl From<BlockContent> for Block {
+    fn from(content: BlockContent) -> Self {
+        Self { content, provider_data: None }
+    }
+}
+
+/// What a [`Block`] says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockContent {
+    /// Words for the user.
+    Text(String),
+    /// The model's thinking.
+    Reasoning(String),
+    /// A request to run a tool.
+    ToolCall(ToolCall),
+    /// The model declines.
+    Refusal(String),
+    /// Nothing but the block's `provider_data`.
+    Opaque,
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs the call with its result. The runtime replaces one that is empty or taken.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// Always an object, so that history stays valid: `{}` when there is a `defect`.
+    pub args: Value,
+    /// Why the arguments cannot be used. Such a call is answered with an error and never run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defect: Option<ArgumentDefect>,
+}
+
+impl ToolCall {
+    /// A call whose arguments arrived as a JSON value. Null means none.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, args: Value) -> Self {
+        let args = match args {
+            Value::Object(fields) => Ok(fields),
+            Value::Null => Ok(Map::new()),
+            _ => Err(ArgumentDefect::Malformed("they are not a JSON object".into())),
+        };
+        Self::from_parts(id.into(), name.into(), args)
+    }
+
+    /// A call whose arguments arrived as text. Blank means none; broken JSON is never repaired.
+    pub fn parse(id: impl Into<String>, name: impl Into<String>, args: &str) -> Self {
+        if args.trim().is_empty() {
+            return Self::new(id, name, Value::Null);
+        }
+        let defect = match serde_json::from_str(args) {
+            Ok(args) => return Self::new(id, name, args),
+            Err(error) if error.is_eof() => ArgumentDefect::CutOff,
+            Err(error) => ArgumentDefect::Malformed(error.to_string()),
+        };
+        Self::from_parts(id.into(), name.into(), Err(defect))
+    }
+
+    fn from_parts(
+        id: String,
+        name: String,
+        args: Result<Map<String, Value>, ArgumentDefect>,
+    ) -> Self {
+        match args {
+            Ok(fields) => Self { id, name, args: fields.into(), defect: None },
+            Err(defect) => Self { id, name, args: Map::new().into(), defect: Some(defect) },
+        }
+    }
+}
+
+/// Why a call's arguments cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ArgumentDefect {
+    /// The reply ended before they did.
+    CutOff,
+    /// They are not a JSON object, for this reason.
+    Malformed(String),
+}
+
+/// The answer to a [`ToolCall`], as the model gets it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub call_id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// A string, or any other JSON.
+    pub content: Value,
+    /// Images and other files that the tool returned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
+    /// The call failed, and `content` says why.
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The result of `call`.
+    pub fn new(call: &ToolCall, content: Value, is_error: bool) -> Self {
+        let (call_id, tool) = (call.id.clone(), call.name.clone());
+        Self { call_id, tool, content, attachments: Vec::new(), is_error }
+    }
+
+    /// The content as text: a string as it is, anything else as compact JSON.
+    pub fn text(&self) -> Cow<'_, str> {
+        match &self.content {
+            Value::String(text) => text.into(),
+            other => other.to_string().into(),
+        }
+    }
+
+    /// [`text`](Self::text), with a failure marked in words, for a model that has no flag for it.
+    pub fn flagged_text(&self) -> Cow<'_, str> {
+        if self.is_error { format!("Error: {}", self.text()).into() } else { self.text() }
+    }
+}

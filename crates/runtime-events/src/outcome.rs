@@ -1,0 +1,101 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// How a run ended. Its last event and a process's exit code both come from this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[must_use = "a run can fail"]
+pub enum Outcome {
+    /// The entry agent gave this answer.
+    Completed(String),
+    /// The run could not go on.
+    Failed(RunError),
+    /// The run was stopped from outside.
+    Cancelled(CancelReason),
+}
+
+impl Outcome {
+    /// The answer.
+    ///
+    /// # Errors
+    ///
+    /// Why there is none.
+    pub fn into_result(self) -> Result<String, RunError> {
+        match self {
+            Self::Completed(answer) => Ok(answer),
+            Self::Failed(error) => Err(error),
+            Self::Cancelled(_) => Err(RunError::Cancelled),
+        }
+    }
+}
+
+/// What stopped a run from outside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CancelReason {
+    /// A person or a program asked.
+    Requested,
+    /// The process is being shut down.
+    Terminated,
+    /// Whoever was reading the output has gone.
+    ReaderGone,
+}
+
+/// Why a run, or one agent call in it, failed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
+pub enum RunError {
+    /// The project does not load.
+    #[error("{0}")]
+    InvalidProject(String),
+    /// The input is not what the agent takes.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// The model could not be loaded or reached, or it failed.
+    #[error("{0}")]
+    Model(String),
+    /// The conversation no longer fits the model's window.
+    #[error("{0}")]
+    ContextOverflow(String),
+    /// The model declined, in these words if it gave any.
+    #[error("the model declined to answer{}{}", if .0.is_empty() { "" } else { ": " }, .0)]
+    Refusal(String),
+    /// A limit was reached.
+    #[error("{0}")]
+    Limit(Limit),
+    /// A call needed an approval that could not be had.
+    #[error("`{tool}` needs an approval that could not be had")]
+    NeedsApproval {
+        /// The tool's name.
+        tool: String,
+    },
+    /// The event callback failed.
+    #[error("{0}")]
+    Callback(String),
+    /// The run was stopped from outside. Only [`Outcome::into_result`] gives this.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// A bug, in llm-do or in code that was plugged into it.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+/// A limit that was reached, with its value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
+pub enum Limit {
+    /// An agent call took this many model turns and had no answer yet.
+    MaxTurns(u32),
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::MaxTurns(turns) => write!(f, "no answer within max_turns ({turns})"),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The settings that hold for a whole run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunSettings {
+    /// What happens to a call that needs approval.
+    pub approval_mode: ApprovalMode,
+    /// An approval that cannot be had goes back to the model as an error, rather than ending the run.
+    pub return_permission_errors: bool,
+    /// Where the run is stopped.
+    pub limits: Limits,
+}
+
+/// What happens to a call that needs approval.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ApprovalMode {
+    /// Ask.
+    #[default]
+    Prompt,
+    /// Run it without asking.
+    ApproveAll,
+    /// Refuse it without asking.
+    RejectAll,
+}
+
+/// The bounds of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Model turns in one agent call.
+    pub max_turns: u32,
+    /// Further attempts at one model request, after a failure that may pass.
+    pub max_retries: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_turns: 100, max_retries: 4 }
+    }
+}
+
+/// How an agent asks its model to write. What is `None` is left to the model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelSettings {
+    /// The sampling temperature; 0 always takes the likeliest token.
+    pub temperature: Option<f64>,
+    /// The most tokens in one reply.
+    pub max_output_tokens: Option<u64>,
+    /// How long a reasoning model thinks.
+    pub reasoning_effort: Option<ReasoningEffort>,
+}
+
+/// How long a reasoning model thinks before it answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "a scale, named as providers name it")]
+pub enum ReasoningEffort {
+    None,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    XHigh,
+}

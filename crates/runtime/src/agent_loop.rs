@@ -1,0 +1,129 @@
+//! One agent call: ask the model, run the tools that it asks for, and go on until it answers.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::{
+    Agent, ModelRequest, Outcome, before,
+    emitter::Emitter,
+    events::{
+        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Message, RunError,
+        StepOrigin, StopReason, Usage, UserMessage,
+    },
+    request::Requester,
+    run::{Interrupt, millis},
+    step::{self, Step},
+};
+
+/// A model that is cut off this many turns in a row is not going to write less.
+const MAX_CUT_OFF_TURNS: u32 = 3;
+
+pub(crate) async fn call(
+    agent: Arc<Agent>,
+    emitter: Emitter,
+    input: &Value,
+    message: UserMessage,
+) -> Result<String, Interrupt> {
+    let started = Instant::now();
+    let span = tracing::info_span!("agent", name = agent.name(), depth = emitter.scope.depth);
+    emitter
+        .emit(AgentEvent::Started {
+            model: agent.model.id().to_owned(),
+            instructions: agent.instructions.clone(),
+            tools: agent.tools.iter().map(|tool| tool.spec().name().to_owned()).collect(),
+            settings: agent.settings.clone(),
+        })
+        .await;
+
+    let mut usage = Usage::default();
+    let answer = converse(&agent, &emitter, input, message, &mut usage).instrument(span).await;
+
+    let status = match &answer {
+        Ok(_) => AgentStatus::Completed,
+        Err(Interrupt::Stopped) if matches!(emitter.run.stopped(), Outcome::Cancelled(_)) => {
+            AgentStatus::Cancelled
+        }
+        Err(_) => AgentStatus::Error,
+    };
+    let (model, duration_ms) = (agent.model.id().to_owned(), millis(started.elapsed()));
+    emitter.emit(AgentEvent::Finished { model, status, usage, duration_ms }).await;
+    answer
+}
+
+async fn converse(
+    agent: &Agent,
+    emitter: &Emitter,
+    input: &Value,
+    message: UserMessage,
+    usage: &mut Usage,
+) -> Result<String, Interrupt> {
+    let message = Arc::new(message);
+    emitter.emit(AgentEvent::UserMessage(message.clone())).await;
+    // First, so that a model that cannot be had fails the call before any tool has run.
+    let mut requester = Requester::prepare(agent, emitter, usage).await?;
+
+    let before_steps = agent.before.iter().enumerate().map(|(position, before)| Step {
+        call: before.to_call(position, input),
+        tool: Ok(before.tool.clone()),
+        origin: StepOrigin::Before,
+    });
+    let results = step::run_all(emitter, before_steps.collect()).await?;
+    let mut history = vec![Message::User(before::first_message(&results, message))];
+
+    let specs: Vec<_> = agent.tools.iter().map(|tool| tool.spec().clone()).collect();
+    let max_turns = emitter.run.config.settings.limits.max_turns;
+    let mut cut_off_turns = 0;
+    for _ in 0..max_turns {
+        let request = ModelRequest {
+            agent: agent.name(),
+            instructions: &agent.instructions,
+            messages: &history,
+            tools: &specs,
+            settings: &agent.settings,
+        };
+        let turn = requester.ask(&request).await?;
+        if let Some(words) = turn.refusal() {
+            return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));
+        }
+        let steps: Vec<_> =
+            turn.tool_calls().map(|call| Step::of_model(call, &agent.tools)).collect();
+        if steps.is_empty() {
+            return answer(emitter, &turn).await;
+        }
+        let results = step::run_all(emitter, steps).await?;
+
+        let cut_off = turn.tool_calls().any(|call| call.defect == Some(ArgumentDefect::CutOff));
+        cut_off_turns = if cut_off { cut_off_turns + 1 } else { 0 };
+        if cut_off_turns == MAX_CUT_OFF_TURNS {
+            return Err(out_of_output(&format!(
+                "{MAX_CUT_OFF_TURNS} tool calls in a row were cut off"
+            )));
+        }
+        // Added together, so that no request can hold a call without its result.
+        history.extend([Message::Assistant(turn), Message::ToolResults(results)]);
+    }
+    Err(emitter.run.halt(RunError::Limit(Limit::MaxTurns(max_turns))))
+}
+
+async fn answer(emitter: &Emitter, turn: &AssistantTurn) -> Result<String, Interrupt> {
+    let text = turn.text();
+    match (turn.stop == StopReason::Length, text.trim().is_empty()) {
+        (true, true) => {
+            return Err(out_of_output("before its answer began, the reply was cut off"));
+        }
+        (true, false) => {
+            emitter.warn("the answer was cut off by the model's output limit".into()).await
+        }
+        (false, true) => emitter.warn("the model's answer is empty".into()).await,
+        (false, false) => {}
+    }
+    Ok(text)
+}
+
+fn out_of_output(what: &str) -> Interrupt {
+    let message = format!("{what} by the model's output limit; raise `max_output_tokens`");
+    Interrupt::Failed(RunError::Model(message))
+}

@@ -1,0 +1,78 @@
+//! Tool calls that run ahead of an agent's first model turn.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::{
+    Tool,
+    events::{Part, ToolCall, ToolResult, UserMessage},
+};
+
+/// A tool call that runs ahead of the first model turn. Its result goes in front of the input.
+#[derive(Clone)]
+pub struct BeforeStep {
+    pub(crate) tool: Arc<dyn Tool>,
+    args: Value,
+}
+
+impl BeforeStep {
+    /// A call of `tool`, which the model need not be offered.
+    ///
+    /// An argument whose whole value is `$name` takes that field of the input, and is left out if
+    /// the input has none. Nothing is spliced into a string. `$$name` stands for the text `$name`.
+    pub fn new(tool: Arc<dyn Tool>, args: Value) -> Self {
+        Self { tool, args }
+    }
+
+    /// The input field that an argument's text stands for, if it stands for one.
+    pub fn field_named_by(text: &str) -> Option<&str> {
+        text.strip_prefix('$').filter(|name| {
+            name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+                && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+        })
+    }
+
+    pub(crate) fn to_call(&self, position: usize, input: &Value) -> ToolCall {
+        let args = fill(&self.args, input).unwrap_or_default();
+        ToolCall::new(format!("before_{}", position + 1), self.tool.spec().name(), args)
+    }
+}
+
+fn fill(template: &Value, input: &Value) -> Option<Value> {
+    Some(match template {
+        Value::String(text) => match BeforeStep::field_named_by(text) {
+            Some(field) => input.get(field)?.clone(),
+            None => {
+                let escaped = text.strip_prefix('$');
+                escaped
+                    .filter(|rest| BeforeStep::field_named_by(rest).is_some())
+                    .unwrap_or(text)
+                    .into()
+            }
+        },
+        Value::Array(items) => items.iter().filter_map(|item| fill(item, input)).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter_map(|(key, field)| Some((key.clone(), fill(field, input)?)))
+            .collect(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => template.clone(),
+    })
+}
+
+/// The first message of the history: the results of the `before` steps, then the input.
+pub(crate) fn first_message(
+    results: &[Arc<ToolResult>],
+    input: Arc<UserMessage>,
+) -> Arc<UserMessage> {
+    if results.is_empty() {
+        return input;
+    }
+    let mut parts = Vec::new();
+    for result in results {
+        parts.push(Part::Text(format!("Result of {}:\n{}", result.tool, result.flagged_text())));
+        parts.extend(result.attachments.iter().cloned().map(Part::Attachment));
+    }
+    parts.extend(input.parts.iter().cloned());
+    Arc::new(UserMessage::new(parts))
+}

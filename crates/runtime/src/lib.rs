@@ -1,0 +1,65 @@
+//! The agent loop: [`Model`]s, [`Tool`]s and an [`Approver`] go in, and one ordered stream of
+//! [`RuntimeEvent`]s comes out through an [`EventCallback`].
+//!
+//! This crate knows nothing of HTTP, of terminals, or of who reads the events.
+//!
+//! ```
+//! use llm_do_runtime::{events::*, *};
+//!
+//! struct Greeter;
+//!
+//! #[async_trait]
+//! impl Model for Greeter {
+//!     fn id(&self) -> &str {
+//!         "greeter"
+//!     }
+//!
+//!     async fn reply(&self, _: &ModelRequest<'_>, deltas: &Deltas) -> Result<Reply, ModelError> {
+//!         deltas.text("Hello").await;
+//!         let blocks = vec![BlockContent::Text("Hello".into()).into()];
+//!         Ok(Reply::new(AssistantTurn::new(self.id(), blocks), None))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let runtime = Runtime::builder(Agent::new("main", std::sync::Arc::new(Greeter))).build();
+//! let outcome = runtime.run("Hi", |event: &RuntimeEvent| println!("{event:?}")).await;
+//! assert_eq!(outcome, Outcome::Completed("Hello".into()));
+//! # }
+//! ```
+
+mod agent;
+mod agent_loop;
+mod approval;
+mod before;
+mod callback;
+mod cancel;
+mod dispatch;
+mod emitter;
+mod fn_tool;
+mod input;
+mod model;
+mod queue;
+mod request;
+mod retry;
+mod run;
+mod runtime;
+mod schema;
+mod secrets;
+mod step;
+mod tool;
+mod turn;
+
+pub use agent::Agent;
+pub use approval::{Approver, Decision};
+pub use async_trait::async_trait;
+pub use before::BeforeStep;
+pub use callback::{CallbackError, CallbackReturn, EventCallback};
+pub use cancel::CancelHandle;
+pub use fn_tool::FnTool;
+pub use input::AttachmentSource;
+pub use llm_do_runtime_events::{self as events, Outcome, RuntimeEvent};
+pub use model::{Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply};
+pub use runtime::{RunRequest, Runtime, RuntimeBuilder};
+pub use tool::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};

@@ -1,0 +1,153 @@
+//! The interface between the agent loop and a language model.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use crate::{
+    ToolSpec,
+    emitter::Emitter,
+    events::{AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, Usage},
+};
+
+/// A language model. Dropping one of its futures cancels that work.
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Its `provider:name`. [`prepare`](Self::prepare) may make it more exact.
+    fn id(&self) -> &str;
+
+    /// How many tokens fit in a conversation, where that is known.
+    fn context_window(&self) -> Option<u64> {
+        None
+    }
+
+    /// Gets ready to reply, say by fetching weights. Called before each agent call's first request,
+    /// so it should be quick the second time.
+    async fn prepare(&self, progress: &LoadProgress) -> Result<(), ModelError> {
+        let _ = progress;
+        Ok(())
+    }
+
+    /// Makes one attempt at a reply, passing its text to `deltas` as it is written.
+    async fn reply(&self, request: &ModelRequest<'_>, deltas: &Deltas)
+    -> Result<Reply, ModelError>;
+}
+
+/// Everything that a model is told.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ModelRequest<'a> {
+    /// The name of the agent that asks.
+    pub agent: &'a str,
+    /// The system prompt; it may be empty.
+    pub instructions: &'a str,
+    /// The history. Every tool call in it has its one result.
+    pub messages: &'a [Message],
+    /// The tools on offer, always in the same order.
+    pub tools: &'a [Arc<ToolSpec>],
+    /// How to write.
+    pub settings: &'a ModelSettings,
+}
+
+/// A model's whole reply.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reply {
+    /// What it wrote.
+    pub turn: AssistantTurn,
+    /// What that used; `None` when the provider does not say.
+    pub usage: Option<Usage>,
+}
+
+impl Reply {
+    /// A reply and its usage.
+    pub fn new(turn: AssistantTurn, usage: Option<Usage>) -> Self {
+        Self { turn, usage }
+    }
+}
+
+/// Why a model gave no reply. The message names the cause and, where there is one, the fix.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ModelError {
+    kind: ModelErrorKind,
+    message: String,
+}
+
+/// What the runtime should do about a [`ModelError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// It may pass: try again, after the wait that the provider asked for, if any.
+    Transient(Option<Duration>),
+    /// Nothing answers there. Tried again only briefly: it is seldom a passing fault.
+    Unreachable,
+    /// The request does not fit the model's window.
+    ContextOverflow,
+    /// Trying again would fail again.
+    Fatal,
+}
+
+impl ModelError {
+    /// An error of this kind.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    /// An error that trying again will not mend.
+    pub fn fatal(message: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Fatal, message)
+    }
+
+    /// An error that may pass.
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self::new(ModelErrorKind::Transient(None), message)
+    }
+
+    /// What to do about it.
+    pub fn kind(&self) -> ModelErrorKind {
+        self.kind
+    }
+}
+
+/// Takes a reply as it is written. Its methods wait while the run's reader is behind.
+pub struct Deltas {
+    pub(crate) emitter: Emitter,
+    pub(crate) message_id: MessageId,
+}
+
+impl Deltas {
+    /// Reports more text.
+    pub async fn text(&self, delta: impl Into<String>) {
+        let (message_id, delta) = (self.message_id, delta.into());
+        if !delta.is_empty() {
+            self.emitter.emit(AgentEvent::TextDelta { message_id, delta }).await;
+        }
+    }
+
+    /// Reports more reasoning.
+    pub async fn reasoning(&self, delta: impl Into<String>) {
+        let (message_id, delta) = (self.message_id, delta.into());
+        if !delta.is_empty() {
+            self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
+        }
+    }
+}
+
+/// Takes the news of a model that is getting ready.
+pub struct LoadProgress {
+    pub(crate) emitter: Emitter,
+}
+
+impl LoadProgress {
+    /// Reports how far the download of `model` is.
+    pub async fn downloaded(&self, model: &str, done_bytes: u64, total_bytes: u64) {
+        let model = model.to_owned();
+        self.emitter.emit(AgentEvent::ModelLoading { model, done_bytes, total_bytes }).await;
+    }
+
+    /// Tells the user something that they should know.
+    pub async fn warn(&self, message: impl Into<String>) {
+        self.emitter.warn(message.into()).await;
+    }
+}

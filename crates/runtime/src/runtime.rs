@@ -1,0 +1,205 @@
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use crate::{
+    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, Outcome, agent_loop,
+    dispatch::Dispatcher,
+    emitter::Emitter,
+    events::{AgentScope, Attachment, EventKind, RunError, RunId, RunSettings},
+    input,
+    run::{Interrupt, Run, contain},
+    secrets::Secrets,
+};
+
+/// Agents that are ready to run. It is cheap to clone, and any number of runs may share it.
+#[derive(Clone)]
+pub struct Runtime {
+    config: Arc<Config>,
+}
+
+pub(crate) struct Config {
+    pub(crate) entry: Arc<Agent>,
+    pub(crate) settings: RunSettings,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) attachments: Option<Arc<dyn AttachmentSource>>,
+    pub(crate) secrets: Secrets,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Puts a [`Runtime`] together.
+#[must_use]
+pub struct RuntimeBuilder {
+    config: Config,
+}
+
+impl RuntimeBuilder {
+    /// Sets the approval mode and the limits.
+    pub fn settings(mut self, settings: RunSettings) -> Self {
+        self.config.settings = settings;
+        self
+    }
+
+    /// Sets who is asked for approvals. Without one there is nobody to ask.
+    pub fn approver(mut self, approver: Arc<dyn Approver>) -> Self {
+        self.config.approver = Some(approver);
+        self
+    }
+
+    /// Sets what reads the paths in an input's `attachments`.
+    pub fn attachments(mut self, source: Arc<dyn AttachmentSource>) -> Self {
+        self.config.attachments = Some(source);
+        self
+    }
+
+    /// Masks `secret` in tool results and errors, before any event or model gets them.
+    pub fn secret(mut self, secret: &str) -> Self {
+        self.config.secrets.add(secret);
+        self
+    }
+
+    /// Has every run begin with this warning.
+    pub fn warning(mut self, message: impl Into<String>) -> Self {
+        self.config.warnings.push(message.into());
+        self
+    }
+
+    /// The runtime.
+    pub fn build(self) -> Runtime {
+        Runtime { config: Arc::new(self.config) }
+    }
+}
+
+/// What to run. A prompt or a JSON input converts into one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RunRequest {
+    input: Value,
+    attachments: Vec<Attachment>,
+    cancel: CancelHandle,
+}
+
+impl RunRequest {
+    /// A run on this input, such as `{"input": "Hello", "attachments": ["notes.md"]}`.
+    pub fn new(input: Value) -> Self {
+        Self { input, attachments: Vec::new(), cancel: CancelHandle::new() }
+    }
+
+    /// Adds a file that is already in memory.
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Lets `cancel` stop the run.
+    pub fn with_cancel(self, cancel: CancelHandle) -> Self {
+        Self { cancel, ..self }
+    }
+}
+
+impl From<Value> for RunRequest {
+    fn from(input: Value) -> Self {
+        Self::new(input)
+    }
+}
+
+impl From<&str> for RunRequest {
+    fn from(prompt: &str) -> Self {
+        Self::new(json!({ "input": prompt }))
+    }
+}
+
+impl From<String> for RunRequest {
+    fn from(prompt: String) -> Self {
+        prompt.as_str().into()
+    }
+}
+
+impl Runtime {
+    /// Starts on a runtime whose runs begin with `entry`.
+    pub fn builder(entry: Agent) -> RuntimeBuilder {
+        let config = Config {
+            entry: Arc::new(entry),
+            settings: RunSettings::default(),
+            approver: None,
+            attachments: None,
+            secrets: Secrets::default(),
+            warnings: Vec::new(),
+        };
+        RuntimeBuilder { config }
+    }
+
+    /// An id that no other run has.
+    pub fn new_run_id() -> RunId {
+        uuid::Uuid::new_v4().simple().to_string().as_str().into()
+    }
+
+    /// Runs the entry agent to its end, and tells `callback` everything that happens.
+    ///
+    /// It needs a Tokio runtime with timers. Dropping the future stops the run without telling
+    /// the callback; a [`CancelHandle`] stops it with every step closed.
+    pub async fn run(
+        &self,
+        request: impl Into<RunRequest>,
+        callback: impl EventCallback,
+    ) -> Outcome {
+        let RunRequest { input, attachments, cancel } = request.into();
+        let run_id = Self::new_run_id();
+        let span = tracing::info_span!("run", id = %run_id);
+        let run = Arc::new(Run::new(run_id, self.config.clone(), cancel));
+        let _stop_when_dropped = run.stop.clone().drop_guard();
+        let agent = self.config.entry.name().to_owned();
+        run.queue.tail().push(EventKind::RunStarted {
+            agent: agent.clone(),
+            input: input.clone(),
+            settings: Box::new(self.config.settings.clone()),
+            resumed_from: None,
+        });
+
+        // The agents get a task of their own, so that they can stop while the callback is busy.
+        let agents = tokio::spawn(run_entry(run.clone(), input, attachments).instrument(span));
+        let mut dispatcher = Dispatcher::new(&run, callback);
+        dispatcher.drain().await;
+
+        // Decided only now: a run whose reader failed or left on the way has not completed.
+        let outcome = match agents.await {
+            _ if run.stop.is_cancelled() => run.stopped(),
+            Ok(Ok(answer)) => Outcome::Completed(answer),
+            Ok(Err(Interrupt::Failed(error))) => Outcome::Failed(error),
+            Ok(Err(Interrupt::Stopped)) => run.stopped(),
+            Err(error) => Outcome::Failed(RunError::Internal(error.to_string())),
+        };
+        let last = run.queue.stamp(EventKind::RunFinished {
+            agent,
+            outcome: outcome.clone(),
+            usage: run.usage(),
+            duration_ms: run.queue.elapsed_ms(),
+        });
+        match (dispatcher.finish(&last).await, outcome) {
+            // An answer that could not be handed over is no success.
+            (false, Outcome::Completed(_)) => run.stopped(),
+            (_, outcome) => outcome,
+        }
+    }
+}
+
+async fn run_entry(
+    run: Arc<Run>,
+    input: Value,
+    attachments: Vec<Attachment>,
+) -> Result<String, Interrupt> {
+    let agent = run.config.entry.clone();
+    let emitter = Emitter { run: run.clone(), scope: Arc::new(AgentScope::entry(agent.name())) };
+    let answer = contain(async {
+        for warning in &run.config.warnings {
+            emitter.warn(warning.clone()).await;
+        }
+        let message = run.unless_stopped(input::to_message(&run, &input, attachments)).await?;
+        let message = message.map_err(|fault| Interrupt::Failed(RunError::InvalidInput(fault)))?;
+        agent_loop::call(agent, emitter, &input, message).await
+    })
+    .await;
+    run.queue.close();
+    answer.unwrap_or_else(|panic| Err(Interrupt::Failed(RunError::Internal(panic))))
+}

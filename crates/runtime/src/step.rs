@@ -1,0 +1,190 @@
+//! The life of a tool call, from `StepStarted` to `StepFinished`.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use crate::{
+    Outcome, Tool, ToolContext, ToolError, ToolOutput, approval,
+    emitter::Emitter,
+    events::{
+        AgentEvent, ArgumentDefect, RunError, StepFailure, StepId, StepOrigin, ToolCall, ToolKind,
+        ToolResult,
+    },
+    run::{Interrupt, Run, contain, millis},
+};
+
+pub(crate) struct Step {
+    pub(crate) call: ToolCall,
+    pub(crate) tool: Result<Arc<dyn Tool>, ToolError>,
+    pub(crate) origin: StepOrigin,
+}
+
+/// Why a step has no output, and what the model is told instead.
+pub(crate) struct Fault {
+    pub(crate) failure: StepFailure,
+    pub(crate) message: String,
+}
+
+impl From<ToolError> for Fault {
+    fn from(error: ToolError) -> Self {
+        Self { failure: StepFailure::Failed, message: error.0 }
+    }
+}
+
+impl Fault {
+    /// For a step that the end of the run has overtaken.
+    pub(crate) fn stopped(run: &Run) -> Self {
+        let failure = match run.stopped() {
+            Outcome::Failed(RunError::Limit(_)) => StepFailure::Limit,
+            _ => StepFailure::Cancelled,
+        };
+        Self { failure, message: "the run was stopped before this call finished".into() }
+    }
+}
+
+/// Runs the steps of one turn and returns their results in the same order. They run side by side,
+/// except that an ordered one runs alone. Every step is opened and closed, even if the run stops.
+pub(crate) async fn run_all(
+    emitter: &Emitter,
+    steps: Vec<Step>,
+) -> Result<Vec<Arc<ToolResult>>, Interrupt> {
+    let mut results = Vec::with_capacity(steps.len());
+    let mut steps = steps.into_iter().peekable();
+    while let Some(first) = steps.next() {
+        let alone = first.is_ordered();
+        let mut running = vec![first.start(emitter).await];
+        while let Some(step) = steps.next_if(|step| !alone && !step.is_ordered()) {
+            running.push(step.start(emitter).await);
+        }
+        for task in running {
+            match task.await {
+                Ok(result) => results.push(result),
+                Err(error) => drop(emitter.run.halt(RunError::Internal(error.to_string()))),
+            }
+        }
+    }
+    if emitter.run.stop.is_cancelled() { Err(Interrupt::Stopped) } else { Ok(results) }
+}
+
+impl Step {
+    pub(crate) fn of_model(call: &ToolCall, tools: &[Arc<dyn Tool>]) -> Self {
+        let tool = tools.iter().find(|tool| tool.spec().name() == call.name).cloned();
+        let tool = tool.ok_or_else(|| {
+            let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
+            let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
+            ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))
+        });
+        Self { call: call.clone(), tool, origin: StepOrigin::Model }
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.tool.as_ref().is_ok_and(|tool| tool.spec().ordered)
+    }
+
+    fn kind(&self) -> ToolKind {
+        self.tool.as_ref().map_or(ToolKind::Function, |tool| tool.spec().kind)
+    }
+
+    /// Opens the step here, so that steps are numbered in the model's order, and leaves the rest
+    /// to a task.
+    async fn start(self, emitter: &Emitter) -> tokio::task::JoinHandle<Arc<ToolResult>> {
+        let opened = emitter.emit_with(|tail| {
+            tail.counters().steps += 1;
+            let step_id = StepId::new(tail.counters().steps);
+            let (call, kind, origin) = (self.call.clone(), self.kind(), self.origin);
+            tail.push(emitter.scoped(AgentEvent::StepStarted { step_id, call, kind, origin }));
+            step_id
+        });
+        let step_id = opened.await;
+        let span = tracing::info_span!("tool", name = self.call.name, %step_id);
+        tokio::spawn(self.run(emitter.clone(), step_id).instrument(span))
+    }
+
+    async fn run(self, emitter: Emitter, step_id: StepId) -> Arc<ToolResult> {
+        let mut executed_for = Duration::ZERO;
+        let (mut result, failure) = match self.attempt(&emitter, step_id, &mut executed_for).await {
+            Ok(ToolOutput { content, attachments }) => {
+                let mut result = ToolResult::new(&self.call, content, false);
+                result.attachments = attachments;
+                (result, None)
+            }
+            Err(fault) => {
+                (ToolResult::new(&self.call, fault.message.into(), true), Some(fault.failure))
+            }
+        };
+        emitter.secrets().mask_json(&mut result.content);
+        tracing::debug!(?failure, "step finished");
+        let result = Arc::new(result);
+        let (kind, duration_ms) = (self.kind(), millis(executed_for));
+        let finished = AgentEvent::StepFinished {
+            step_id,
+            kind,
+            result: result.clone(),
+            failure,
+            duration_ms,
+        };
+        emitter.emit(finished).await;
+        result
+    }
+
+    async fn attempt(
+        &self,
+        emitter: &Emitter,
+        step_id: StepId,
+        executed_for: &mut Duration,
+    ) -> Result<ToolOutput, Fault> {
+        let run = &emitter.run;
+        let tool = self.checked_tool()?;
+        let spec = tool.spec();
+        let review = guarded(run, tool.review(&self.call.args)).await?;
+        approval::obtain(emitter, step_id, &self.call, review).await?;
+
+        let (name, kind, read_only) = (self.call.name.clone(), spec.kind, spec.read_only);
+        let executing = AgentEvent::ToolExecuting { step_id, tool: name, kind, read_only };
+        emitter.emit_and_confirm(executing).await.map_err(|_| Fault::stopped(run))?;
+
+        let over = run.stop.child_token();
+        let _end_context = over.clone().drop_guard();
+        let context = ToolContext { emitter: emitter.clone(), step_id, spec: spec.clone(), over };
+        let started = Instant::now();
+        let output = guarded(run, tool.call(self.call.args.clone(), context)).await;
+        *executed_for = started.elapsed();
+        output
+    }
+
+    /// The tool, if it exists and the call's arguments suit it.
+    fn checked_tool(&self) -> Result<&Arc<dyn Tool>, ToolError> {
+        let tool = self.tool.as_ref().map_err(ToolError::clone)?;
+        let fault = match &self.call.defect {
+            Some(ArgumentDefect::CutOff) => {
+                let advice = "the reply was cut off by the output limit, so this call was not run; \
+                              send it again, shorter or in several parts";
+                return Err(ToolError::new(advice));
+            }
+            Some(ArgumentDefect::Malformed(fault)) => Some(fault.clone()),
+            None => tool.spec().parameters.check(&self.call.args).err(),
+        };
+        match fault {
+            Some(fault) => {
+                Err(ToolError(format!("invalid arguments for `{}`: {fault}", self.call.name)))
+            }
+            None => Ok(tool),
+        }
+    }
+}
+
+/// Runs a tool's code until the run stops, and takes its panic as its failure.
+async fn guarded<T>(
+    run: &Run,
+    work: impl Future<Output = Result<T, ToolError>>,
+) -> Result<T, Fault> {
+    match run.unless_stopped(contain(work)).await {
+        Ok(Ok(Ok(value))) => Ok(value),
+        // A tool that gives up because it saw the stop has not failed.
+        Ok(Ok(Err(error))) if !run.stop.is_cancelled() => Err(error.into()),
+        Ok(Err(panic)) => Err(ToolError(format!("the tool panicked: {panic}")).into()),
+        Ok(Ok(Err(_))) | Err(_) => Err(Fault::stopped(run)),
+    }
+}

@@ -1,0 +1,207 @@
+//! The interface between the agent loop and a tool.
+
+use std::{fmt, sync::Arc};
+
+use async_trait::async_trait;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    emitter::Emitter,
+    events::{AgentEvent, Attachment, StepId, TextEdit, ToolKind},
+    schema::LazySchema,
+};
+
+/// Something that an agent can call. For a closure, see [`FnTool`](crate::FnTool).
+///
+/// Arguments reach a tool only after they have been checked against its schema. Dropping one of
+/// its futures cancels that work.
+#[async_trait]
+pub trait Tool: Send + Sync {
+    /// What the tool is called, takes and does.
+    fn spec(&self) -> &Arc<ToolSpec>;
+
+    /// Says what a call would do, without doing it. An error here spares asking for an approval.
+    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        let _ = args;
+        Ok(Review::new(self.spec().needs_approval))
+    }
+
+    /// Executes a call. An error goes back to the model, and the run goes on.
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError>;
+}
+
+/// What a tool is called, takes and does.
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    name: String,
+    description: String,
+    pub(crate) parameters: LazySchema,
+    pub(crate) kind: ToolKind,
+    pub(crate) read_only: bool,
+    pub(crate) ordered: bool,
+    pub(crate) needs_approval: bool,
+}
+
+impl ToolSpec {
+    /// A function that takes an object of the JSON Schema `parameters`. It is taken to have side
+    /// effects, runs beside the other calls of its turn, and needs no approval.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters: LazySchema::new(parameters),
+            kind: ToolKind::Function,
+            read_only: false,
+            ordered: false,
+            needs_approval: false,
+        }
+    }
+
+    /// Says what executes the tool.
+    #[must_use]
+    pub fn with_kind(self, kind: ToolKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Says that it changes nothing, so that a call is safe to repeat.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Makes a call keep its place in the model's order: it starts when the earlier calls of its
+    /// turn have ended, and the later ones wait for it.
+    #[must_use]
+    pub fn ordered(self) -> Self {
+        Self { ordered: true, ..self }
+    }
+
+    /// Makes a call need approval.
+    #[must_use]
+    pub fn needs_approval(self) -> Self {
+        Self { needs_approval: true, ..self }
+    }
+
+    /// The name that a model calls it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the model is told that it does.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The JSON Schema of its arguments.
+    pub fn parameters(&self) -> &Value {
+        self.parameters.as_value()
+    }
+}
+
+/// What one call would do.
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub(crate) needs_approval: bool,
+    pub(crate) description: Option<String>,
+    pub(crate) edit: Option<TextEdit>,
+}
+
+impl Review {
+    /// A call that does or does not need approval.
+    pub fn new(needs_approval: bool) -> Self {
+        Self { needs_approval, description: None, edit: None }
+    }
+
+    /// Describes the call to whoever is asked.
+    #[must_use]
+    pub fn with_description(self, description: impl Into<String>) -> Self {
+        Self { description: Some(description.into()), ..self }
+    }
+
+    /// Shows them the change that it would make to a file.
+    #[must_use]
+    pub fn with_edit(self, edit: TextEdit) -> Self {
+        Self { edit: Some(edit), ..self }
+    }
+}
+
+/// What a tool returns.
+#[derive(Clone, Debug)]
+pub struct ToolOutput {
+    pub(crate) content: Value,
+    pub(crate) attachments: Vec<Attachment>,
+}
+
+impl ToolOutput {
+    /// A string, or any other JSON.
+    pub fn new(content: impl Into<Value>) -> Self {
+        Self { content: content.into(), attachments: Vec::new() }
+    }
+}
+
+/// Why a call failed, in words that help the model to do better. `?` makes one of any error.
+#[derive(Clone, Debug)]
+pub struct ToolError(pub(crate) String);
+
+impl ToolError {
+    /// An error with this message.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl<E: std::error::Error> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// A running call's link to its run.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub(crate) emitter: Emitter,
+    pub(crate) step_id: StepId,
+    pub(crate) spec: Arc<ToolSpec>,
+    /// Cancelled when the step ends, for whatever reason.
+    pub(crate) over: CancellationToken,
+}
+
+impl ToolContext {
+    /// Reports output or news. It waits while the run's reader is behind.
+    pub async fn progress(&self, message: impl Into<String>) {
+        self.progress_of(message, None, None).await;
+    }
+
+    /// Reports news, with how much is done and how much there is to do.
+    pub async fn progress_of(
+        &self,
+        message: impl Into<String>,
+        progress: Option<f64>,
+        total: Option<f64>,
+    ) {
+        let mut message = message.into();
+        self.emitter.secrets().mask(&mut message);
+        let (step_id, tool) = (self.step_id, self.spec.name.clone());
+        let event = AgentEvent::ToolProgress { step_id, tool, message, progress, total };
+        self.emitter.emit_unless(&self.over, event).await;
+    }
+
+    /// Tells the user of something that is wrong but does not fail the call.
+    pub async fn warn(&self, message: impl Into<String>) {
+        let event = self.emitter.warning(message.into());
+        self.emitter.emit_unless(&self.over, event).await;
+    }
+
+    /// Whether the call's result is no longer wanted. For work on another thread, which dropping
+    /// the call's future does not stop.
+    pub fn is_cancelled(&self) -> bool {
+        self.over.is_cancelled()
+    }
+}

@@ -1,0 +1,64 @@
+//! Makes any model's turn fit to be stored and replayed.
+
+use std::collections::HashSet;
+
+use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, Part, StopReason};
+
+/// Stands in for a call's missing name, so that the model hears of its mistake.
+const NAMELESS: &str = "unnamed_tool";
+
+/// The call ids of one conversation.
+#[derive(Default)]
+pub(crate) struct CallIds(HashSet<String>);
+
+impl CallIds {
+    /// Gives every call a name and an id of its own, and marks the calls of a turn that was cut.
+    pub(crate) fn normalise(&mut self, turn: &mut AssistantTurn) {
+        for block in &mut turn.blocks {
+            let BlockContent::ToolCall(call) = &mut block.content else { continue };
+            let mut number = self.0.len();
+            while call.id.is_empty() || self.0.contains(&call.id) {
+                number += 1;
+                // Nine letters and digits: the only form that every vendor accepts.
+                call.id = format!("c{number:08}");
+            }
+            self.0.insert(call.id.clone());
+            if call.name.trim().is_empty() {
+                call.name = NAMELESS.into();
+            }
+            // Even whole arguments may be only the first half of what the model meant to do.
+            if turn.stop == StopReason::Length {
+                call.defect = Some(ArgumentDefect::CutOff);
+            }
+        }
+    }
+}
+
+/// A rough count of tokens, for a provider that reports none.
+pub(crate) fn estimate_tokens(
+    instructions: &str,
+    history: &[Message],
+    last: &AssistantTurn,
+) -> u64 {
+    const BYTES_PER_TOKEN: usize = 4;
+    let messages = history.iter().map(|message| match message {
+        Message::User(user) => {
+            user.parts.iter().flat_map(Part::to_text).map(|text| text.len()).sum()
+        }
+        Message::Assistant(turn) => turn_bytes(turn),
+        Message::ToolResults(results) => results.iter().map(|result| result.text().len()).sum(),
+    });
+    let bytes = instructions.len() + messages.sum::<usize>() + turn_bytes(last);
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+fn turn_bytes(turn: &AssistantTurn) -> usize {
+    let sizes = turn.blocks.iter().map(|block| match &block.content {
+        BlockContent::Text(text) | BlockContent::Reasoning(text) | BlockContent::Refusal(text) => {
+            text.len()
+        }
+        BlockContent::ToolCall(call) => call.name.len() + call.args.to_string().len(),
+        BlockContent::Opaque => 0,
+    });
+    sizes.sum()
+}
