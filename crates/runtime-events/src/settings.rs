@@ -69,4 +69,5 @@ pub enum ReasoningEffort {
     Medium,
     High,
     XHigh,
+    Max,
 }

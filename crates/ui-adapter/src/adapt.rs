@@ -1,0 +1,165 @@
+use std::sync::Arc;
+
+use llm_do_runtime_events::{
+    AgentEvent, AgentScope, Attachment, EventKind, Outcome, Part, RunState, RuntimeEvent, Usage,
+    UserMessage,
+};
+
+use crate::{
+    AgentUpdate, ContextUpdate, FileInfo, PROTOCOL_VERSION, RunStatus, StatusUpdate, StepStatus,
+    TokenUsage, UiAgentEvent as Ui, UiEvent, UiPayload, wording,
+};
+
+/// The UI events, zero or more, that `event` stands for.
+pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
+    let timestamp = event.timestamp_ms;
+    let stamp = |payload| UiEvent { run_id: event.run_id.clone(), timestamp, payload };
+    let status = |update| stamp(UiPayload::Status(update));
+    let of_agent = |scope, event| stamp(UiPayload::Agent(AgentUpdate { scope, event }));
+    match &event.kind {
+        EventKind::RunStarted { .. } => {
+            let protocol = Some(PROTOCOL_VERSION);
+            vec![status(StatusUpdate { protocol, ..RunStatus::Running.into() })]
+        }
+        EventKind::StateChanged(RunState::Running) => vec![status(RunStatus::Running.into())],
+        EventKind::StateChanged(RunState::AwaitingApproval) => {
+            vec![status(RunStatus::AwaitingUi.into())]
+        }
+        EventKind::ContextMeasured { used_tokens, window } => {
+            let context_left_percent = percent(window.saturating_sub(*used_tokens), *window);
+            vec![stamp(UiPayload::Context(ContextUpdate { context_left_percent }))]
+        }
+        EventKind::Agent { scope, event } => {
+            let events = adapt_agent_event(event, timestamp).into_iter();
+            events.map(|event| of_agent(scope.clone(), event)).collect()
+        }
+        EventKind::RunFinished { agent, outcome, usage, duration_ms } => {
+            let last = |end: RunStatus, error| {
+                let (usage, duration_ms) = (Some(tokens(usage)), Some(*duration_ms));
+                status(StatusUpdate { usage, duration_ms, error, ..end.into() })
+            };
+            match outcome {
+                Outcome::Completed(answer) => vec![
+                    of_agent(
+                        Arc::new(AgentScope::entry(agent)),
+                        Ui::Final { content: answer.clone() },
+                    ),
+                    last(RunStatus::Completed, None),
+                ],
+                Outcome::Failed(error) => {
+                    vec![last(RunStatus::Error, Some(wording::explain(error)))]
+                }
+                Outcome::Cancelled(_) => vec![last(RunStatus::Cancelled, None)],
+            }
+        }
+    }
+}
+
+fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
+    match event {
+        AgentEvent::Started { model, .. } => vec![Ui::AgentStart { model: model.clone() }],
+        AgentEvent::UserMessage(message) => vec![user_message(message)],
+        &AgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
+            vec![Ui::ModelLoading { model: model.clone(), done_bytes, total_bytes }]
+        }
+        &AgentEvent::ModelRequested { ref model, message_id } => {
+            vec![Ui::ModelRequest { model: model.clone(), message_id }]
+        }
+        &AgentEvent::TextDelta { message_id, ref delta } => {
+            vec![Ui::TextDelta { message_id, delta: delta.clone() }]
+        }
+        &AgentEvent::ReasoningDelta { message_id, ref delta } => {
+            vec![Ui::ReasoningDelta { message_id, delta: delta.clone() }]
+        }
+        &AgentEvent::Retrying { message_id, attempt, delay_ms, ref reason } => {
+            vec![Ui::Retry { attempt, delay_ms, reason: reason.clone(), message_id }]
+        }
+        &AgentEvent::ModelReplied { message_id, ref turn, ref usage, duration_ms } => {
+            let content = turn.text();
+            let text = (!content.is_empty()).then_some(Ui::Text { message_id, content });
+            let refusal = turn.refusal().map(|words| Ui::Refusal { content: words.to_owned() });
+            let usage = Ui::Usage { model: turn.model.clone(), usage: tokens(usage), duration_ms };
+            [text, refusal, Some(usage)].into_iter().flatten().collect()
+        }
+        &AgentEvent::StepStarted { step_id, ref call, kind, .. } => vec![
+            Ui::StepStart { step_id, title: wording::title(call), step_number: step_id.number() },
+            Ui::ToolCall {
+                step_id,
+                tool: call.name.clone(),
+                kind,
+                args: call.args.clone(),
+                tool_call_id: call.id.clone(),
+            },
+        ],
+        AgentEvent::ApprovalRequested(request) => vec![Ui::ApprovalRequest {
+            step_id: request.step_id,
+            approval_id: request.approval_id,
+            tool: request.tool.clone(),
+            args: request.args.clone(),
+            description: request.description.clone(),
+            agent_path: request.agent_path.clone(),
+            old_text: request.edit.as_ref().and_then(|edit| edit.old_text.clone()),
+            new_text: request.edit.as_ref().map(|edit| edit.new_text.clone()),
+        }],
+        &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved } => {
+            vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
+        }
+        // For the journal: a display has shown the step since it started.
+        AgentEvent::ToolExecuting { .. } => vec![],
+        &AgentEvent::ToolProgress { step_id, ref tool, ref message, progress, total } => {
+            let (tool, message) = (tool.clone(), message.clone());
+            vec![Ui::ToolProgress { step_id, tool, message, progress, total }]
+        }
+        &AgentEvent::StepFinished { step_id, ref result, failure, duration_ms, .. } => vec![
+            Ui::ToolResult {
+                step_id,
+                tool: result.tool.clone(),
+                result: result.content.clone(),
+                tool_call_id: result.call_id.clone(),
+                is_error: result.is_error,
+                attachments: result.attachments.iter().map(file_info).collect(),
+            },
+            Ui::StepComplete {
+                step_id,
+                tool: result.tool.clone(),
+                status: failure.map_or(StepStatus::Completed, |_| StepStatus::Error),
+                duration_ms,
+                reason: failure,
+            },
+        ],
+        AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
+        AgentEvent::CompactionFinished { history } => {
+            vec![Ui::CompactionComplete { timestamp, compacted: history.is_some() }]
+        }
+        AgentEvent::Warning(message) => vec![Ui::Warning { message: message.clone() }],
+        &AgentEvent::Finished { ref model, status, ref usage, duration_ms } => {
+            let (model, usage) = (model.clone(), tokens(usage));
+            vec![Ui::AgentComplete { model, status, duration_ms, usage }]
+        }
+    }
+}
+
+fn user_message(message: &UserMessage) -> Ui {
+    let (mut texts, mut attachments) = (Vec::new(), Vec::new());
+    for part in &message.parts {
+        match part {
+            Part::Text(text) => texts.push(text.as_str()),
+            Part::Attachment(file) => attachments.push(file_info(file)),
+        }
+    }
+    Ui::UserMessage { content: texts.join("\n\n"), attachments }
+}
+
+fn file_info(file: &Attachment) -> FileInfo {
+    FileInfo { name: file.name.clone(), media_type: file.media_type.clone() }
+}
+
+fn tokens(usage: &Usage) -> TokenUsage {
+    let &Usage { input_tokens, cached_tokens, output_tokens, cost_usd, .. } = usage;
+    TokenUsage { input_tokens, cached_tokens, output_tokens, cost_usd }
+}
+
+fn percent(part: u64, whole: u64) -> u8 {
+    let percent = (u128::from(part) * 100).checked_div(whole.into()).unwrap_or(0);
+    percent.try_into().unwrap_or(100)
+}

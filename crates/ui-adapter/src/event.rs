@@ -1,0 +1,259 @@
+//! The UI protocol's types. Their doc comments are the descriptions in its JSON Schema.
+
+use std::sync::Arc;
+
+use llm_do_runtime_events::{
+    AgentScope, AgentStatus, ApprovalId, MessageId, RunId, StepFailure, StepId, ToolKind,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+/// One thing for a display to show.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UiEvent {
+    /// The run.
+    pub run_id: RunId,
+    /// When, in Unix milliseconds.
+    pub timestamp: u64,
+    /// What.
+    pub payload: UiPayload,
+}
+
+/// What a [`UiEvent`] says. Each variant is one JSON-RPC method.
+#[derive(Clone, Debug, PartialEq)]
+pub enum UiPayload {
+    /// `run.status`
+    Status(StatusUpdate),
+    /// `run.context`
+    Context(ContextUpdate),
+    /// `agent.event`
+    Agent(AgentUpdate),
+}
+
+/// The run's status. The first line and the last are one of these.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct StatusUpdate {
+    /// The status from now on.
+    pub status: RunStatus,
+    /// On the first line: the version of this protocol.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<u32>,
+    /// On the last line: what the whole run used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<TokenUsage>,
+    /// On the last line: how long the run took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// With the status `error`: what went wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorInfo>,
+}
+
+impl From<RunStatus> for StatusUpdate {
+    fn from(status: RunStatus) -> Self {
+        Self { status, protocol: None, usage: None, duration_ms: None, error: None }
+    }
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunStatus {
+    /// It is working.
+    Running,
+    /// A step waits for an approval.
+    AwaitingUi,
+    /// It answered.
+    Completed,
+    /// It failed.
+    Error,
+    /// It was stopped from outside.
+    Cancelled,
+}
+
+impl RunStatus {
+    /// Whether the run is over.
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Completed | Self::Error | Self::Cancelled)
+    }
+}
+
+/// Why a run failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct ErrorInfo {
+    /// For a program to tell failures apart.
+    pub code: ErrorCode,
+    /// For a person: the cause, and the fix where there is one.
+    pub message: String,
+}
+
+/// The kind of a run's failure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// The project does not load.
+    InvalidProject,
+    /// The input is not what the agent takes.
+    InvalidInput,
+    /// The model could not be loaded or reached, or it failed.
+    ModelError,
+    /// The conversation no longer fits the model's window.
+    ContextOverflow,
+    /// The model declined.
+    Refusal,
+    /// A limit was reached.
+    Limit,
+    /// A call needed an approval that could not be had.
+    NeedsApproval,
+    /// The run's events could not be written.
+    OutputError,
+    /// A bug.
+    Internal,
+}
+
+/// Tokens and their price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct TokenUsage {
+    /// Tokens read, cached ones included.
+    pub input_tokens: u64,
+    /// The part of them that came from a cache.
+    pub cached_tokens: u64,
+    /// Tokens written.
+    pub output_tokens: u64,
+    /// The price in US dollars; null if unknown.
+    pub cost_usd: Option<f64>,
+}
+
+/// How much of the entry agent's window is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct ContextUpdate {
+    /// From 0 to 100, rounded down.
+    #[schemars(range(max = 100))]
+    pub context_left_percent: u8,
+}
+
+/// Something that an agent did.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct AgentUpdate {
+    /// Which agent call.
+    #[serde(flatten)]
+    pub scope: Arc<AgentScope>,
+    /// What it did.
+    pub event: UiAgentEvent,
+}
+
+/// How a step ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    /// The tool returned a result.
+    Completed,
+    /// It did not.
+    Error,
+}
+
+/// A file that went to a model, without its content.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct FileInfo {
+    /// Its path or label.
+    pub name: String,
+    /// Such as `image/png`.
+    pub media_type: String,
+}
+
+/// What an agent did. Readers should skip a `type` that they do not know.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "fields are described with their variant, as in docs/events.md")]
+pub enum UiAgentEvent {
+    /// The agent's input.
+    UserMessage {
+        content: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<FileInfo>,
+    },
+    /// An agent call begins.
+    AgentStart { model: String },
+    /// It ends. `usage` counts its own requests, not those of agents that it called.
+    AgentComplete { model: String, status: AgentStatus, duration_ms: u64, usage: TokenUsage },
+    /// More of a reply's text.
+    TextDelta { message_id: MessageId, delta: String },
+    /// More of a reply's reasoning.
+    ReasoningDelta { message_id: MessageId, delta: String },
+    /// A reply's whole text.
+    Text { message_id: MessageId, content: String },
+    /// A tool call begins. `step_number` counts from 1 across the run.
+    StepStart { step_id: StepId, title: String, step_number: u64 },
+    /// The step's tool and arguments.
+    ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },
+    /// The step waits for an approval. A write has `new_text`, and `old_text` if the file exists.
+    ApprovalRequest {
+        step_id: StepId,
+        approval_id: ApprovalId,
+        tool: String,
+        args: Value,
+        description: String,
+        agent_path: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        old_text: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        new_text: Option<String>,
+    },
+    /// That wait is over.
+    ApprovalResult { step_id: StepId, approval_id: ApprovalId, tool: String, approved: bool },
+    /// A running tool's output or news.
+    ToolProgress {
+        step_id: StepId,
+        tool: String,
+        message: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        progress: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        total: Option<f64>,
+    },
+    /// The step's result: a string, or any other JSON.
+    ToolResult {
+        step_id: StepId,
+        tool: String,
+        result: Value,
+        tool_call_id: String,
+        is_error: bool,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<FileInfo>,
+    },
+    /// The step ends. `duration_ms` leaves out the wait for approval.
+    StepComplete {
+        step_id: StepId,
+        tool: String,
+        status: StepStatus,
+        duration_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<StepFailure>,
+    },
+    /// What one model request used.
+    Usage {
+        model: String,
+        #[serde(flatten)]
+        usage: TokenUsage,
+        duration_ms: u64,
+    },
+    /// A request failed and will be made again. Discard the deltas of `message_id`.
+    Retry { attempt: u32, delay_ms: u64, reason: String, message_id: MessageId },
+    /// Older history is being summarised.
+    CompactionStart { timestamp: u64 },
+    /// That is over. `compacted` is false if it failed.
+    CompactionComplete { timestamp: u64, compacted: bool },
+    /// A local model's download.
+    ModelLoading { model: String, done_bytes: u64, total_bytes: u64 },
+    /// The wait for a reply begins.
+    ModelRequest { model: String, message_id: MessageId },
+    /// The model declined, and the agent call fails.
+    Refusal { content: String },
+    /// Something is wrong, but the run goes on.
+    Warning { message: String },
+    /// The run's answer. Once, and only in a run that completed.
+    Final { content: String },
+}

@@ -1,0 +1,23 @@
+//! Turns a [`RuntimeEvent`](llm_do_runtime_events::RuntimeEvent) into the [`UiEvent`]s that
+//! displays read, and gives those their JSON form.
+//!
+//! [`adapt`] is a pure function: it keeps no state, reads no clock, and has no wildcard arm, so a
+//! new runtime event does not compile until someone has decided how it is shown.
+
+#![deny(clippy::wildcard_enum_match_arm)]
+
+mod adapt;
+mod event;
+mod wire;
+mod wording;
+
+pub use adapt::adapt;
+pub use event::{
+    AgentUpdate, ContextUpdate, ErrorCode, ErrorInfo, FileInfo, RunStatus, StatusUpdate,
+    StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload,
+};
+pub use llm_do_runtime_events::{
+    AgentScope, AgentStatus, ApprovalId, MessageId, RunId, StepFailure, StepId, ToolKind,
+};
+pub use wire::{PROTOCOL_VERSION, json_schema};
+pub use wording::subject_of;

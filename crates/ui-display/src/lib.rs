@@ -1,0 +1,56 @@
+//! Shows a run: as appended lines ([`PlainDisplay`]), live in a terminal ([`RichDisplay`]), or as
+//! the JSON protocol ([`JsonDisplay`]).
+//!
+//! This crate sees only [`UiEvent`]s. It knows nothing of the runtime, and cannot steer a run.
+
+mod answer;
+mod clean;
+mod json;
+mod log;
+mod plain;
+mod preview;
+mod rich;
+mod state;
+mod width;
+
+use std::io;
+
+pub use answer::AnswerOutput;
+pub use clean::clean;
+pub use json::JsonDisplay;
+use llm_do_ui_adapter::UiEvent;
+pub use plain::PlainDisplay;
+pub use rich::{RichDisplay, Screen};
+pub use state::{LastStep, RunUiState, RunningStep};
+
+/// A way to show a run.
+pub trait DisplayBackend: Send {
+    /// Takes the next event. It may keep what it has to write until [`flush`](Self::flush), but
+    /// after a terminal status everything has been written.
+    ///
+    /// # Errors
+    ///
+    /// The output could not be written.
+    fn show(&mut self, event: &UiEvent) -> io::Result<()>;
+
+    /// Called when no event is waiting.
+    ///
+    /// # Errors
+    ///
+    /// The output could not be written.
+    fn flush(&mut self) -> io::Result<()>;
+}
+
+/// How much plain and rich tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verbosity {
+    /// The answer, warnings and errors.
+    Quiet,
+    /// Also a line or two for each step.
+    #[default]
+    Normal,
+    /// Also arguments and results.
+    Detailed,
+    /// Also, in plain, the model's text as it is written.
+    Streaming,
+}

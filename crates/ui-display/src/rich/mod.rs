@@ -1,0 +1,96 @@
+//! A live area at the bottom of the terminal, under a log that goes into its scrollback.
+
+mod canvas;
+mod frame;
+mod view;
+
+use std::{
+    fmt, io,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use llm_do_ui_adapter::{AgentUpdate, UiAgentEvent, UiEvent, UiPayload};
+
+pub use self::canvas::Screen;
+use self::{canvas::Canvas, view::View};
+use crate::{AnswerOutput, DisplayBackend, Verbosity};
+
+const TICK: Duration = Duration::from_millis(80);
+/// With this much log waiting, it is drawn ahead of the tick: a slow terminal then slows the run
+/// rather than growing the queue.
+const MAX_WAITING_LINES: usize = 256;
+
+/// Redraws the run in place, on a tick. It never hides the cursor or changes the terminal's mode,
+/// so no way of ending the process leaves anything to restore.
+pub struct RichDisplay {
+    view: Arc<Mutex<View>>,
+    canvas: Canvas,
+    live: ProgressBar,
+    answer: AnswerOutput,
+    colour: bool,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl RichDisplay {
+    /// A display that draws on `screen`, which must be a terminal.
+    pub fn new(
+        screen: impl Screen + 'static,
+        answer: AnswerOutput,
+        verbosity: Verbosity,
+        colour: bool,
+    ) -> Self {
+        let view = Arc::new(Mutex::new(View::new(verbosity)));
+        let canvas = Canvas::new(screen);
+        let draw = {
+            let (view, canvas) = (view.clone(), canvas.clone());
+            move |_: &ProgressState, out: &mut dyn fmt::Write| {
+                let (size, mut view) = (canvas.size(), lock(&view));
+                canvas.add_to_log(&frame::log(view.take_log(), size, colour));
+                let _ = out.write_str(&frame::live(&view, size, colour).join("\n"));
+            }
+        };
+        let style = ProgressStyle::with_template("{frame}").expect("the template is valid");
+        let target = ProgressDrawTarget::term_like(Box::new(canvas.clone()));
+        let live =
+            ProgressBar::with_draw_target(None, target).with_style(style.with_key("frame", draw));
+        live.enable_steady_tick(TICK);
+        Self { view, canvas, live, answer, colour }
+    }
+
+    /// Writes out the log, and takes the live area away for good.
+    fn end_live_area(&mut self) -> io::Result<()> {
+        self.live.disable_steady_tick();
+        self.live.set_draw_target(ProgressDrawTarget::hidden());
+        let log = lock(&self.view).take_log();
+        self.canvas.add_to_log(&frame::log(log, self.canvas.size(), self.colour));
+        self.canvas.paint()
+    }
+}
+
+impl DisplayBackend for RichDisplay {
+    fn show(&mut self, event: &UiEvent) -> io::Result<()> {
+        let waiting_lines = lock(&self.view).apply(event);
+        match &event.payload {
+            UiPayload::Agent(AgentUpdate { event: UiAgentEvent::Final { content }, .. }) => {
+                self.end_live_area()?;
+                self.answer.write(content)
+            }
+            UiPayload::Status(update) if update.status.is_terminal() => self.end_live_area(),
+            _ => {
+                if waiting_lines > MAX_WAITING_LINES {
+                    self.live.force_draw();
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+use std::collections::BTreeMap;
+
+use llm_do_ui_adapter::{
+    AgentUpdate, RunId, RunStatus, StepId, StepStatus, UiAgentEvent, UiEvent, UiPayload, subject_of,
+};
+
+use crate::preview::{duration, one_line};
+
+const NAME_COLUMNS: usize = 64;
+const PREVIEW_COLUMNS: usize = 80;
+
+/// What plain and rich know of a run: its [`UiEvent`]s, folded. All text in it is clean.
+#[derive(Clone, Debug, Default)]
+pub struct RunUiState {
+    run_id: Option<RunId>,
+    status: Option<RunStatus>,
+    context_left_percent: Option<u8>,
+    running: BTreeMap<StepId, RunningStep>,
+    last_step: Option<LastStep>,
+    compactions: usize,
+}
+
+/// A step that has started and not ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RunningStep {
+    /// The step.
+    pub step_id: StepId,
+    /// Its tool, once the call has been seen.
+    pub tool: Option<String>,
+    /// Its place in the run, from 1.
+    pub step_number: u64,
+    /// When it started, in Unix milliseconds.
+    pub started_at_ms: u64,
+    /// What its arguments are about.
+    pub args_preview: String,
+    /// The depth of the agent that made the call.
+    pub depth: u32,
+    /// It waits for an approval.
+    pub awaiting_approval: bool,
+    /// The last line of its progress.
+    pub progress: String,
+}
+
+/// The step that ended last.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LastStep {
+    /// Its tool.
+    pub tool: String,
+    /// How it ended.
+    pub status: StepStatus,
+    /// How long the tool ran.
+    pub duration_ms: u64,
+}
+
+impl RunningStep {
+    pub(crate) fn title(&self) -> String {
+        let tool = self.tool.clone().unwrap_or_else(|| format!("step {}", self.step_number));
+        format!("{tool} {}", self.args_preview).trim_end().to_owned()
+    }
+}
+
+impl RunUiState {
+    /// Folds in the next event.
+    pub fn apply(&mut self, event: &UiEvent) {
+        self.run_id.get_or_insert_with(|| event.run_id.clone());
+        match &event.payload {
+            UiPayload::Status(update) => {
+                self.status = Some(update.status);
+                if update.status.is_terminal() {
+                    self.running.clear();
+                    self.compactions = 0;
+                }
+            }
+            UiPayload::Context(update) => {
+                self.context_left_percent = Some(update.context_left_percent)
+            }
+            UiPayload::Agent(update) => self.apply_agent(update, event.timestamp),
+        }
+    }
+
+    fn apply_agent(&mut self, update: &AgentUpdate, timestamp: u64) {
+        match &update.event {
+            &UiAgentEvent::StepStart { step_id, step_number, .. } => {
+                let step = RunningStep {
+                    step_id,
+                    tool: None,
+                    step_number,
+                    started_at_ms: timestamp,
+                    args_preview: String::new(),
+                    depth: update.scope.depth,
+                    awaiting_approval: false,
+                    progress: String::new(),
+                };
+                self.running.insert(step_id, step);
+            }
+            UiAgentEvent::ToolCall { step_id, tool, args, .. } => self.change(*step_id, |step| {
+                step.tool = Some(one_line(tool, NAME_COLUMNS));
+                step.args_preview = one_line(&subject_of(args), PREVIEW_COLUMNS);
+            }),
+            UiAgentEvent::ApprovalRequest { step_id, .. } => {
+                self.change(*step_id, |step| step.awaiting_approval = true);
+            }
+            UiAgentEvent::ApprovalResult { step_id, .. } => {
+                self.change(*step_id, |step| step.awaiting_approval = false);
+            }
+            UiAgentEvent::ToolProgress { step_id, message, .. } => self.change(*step_id, |step| {
+                let last_line = message.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
+                step.progress = one_line(last_line, PREVIEW_COLUMNS);
+            }),
+            &UiAgentEvent::StepComplete { step_id, ref tool, status, duration_ms, .. } => {
+                self.running.remove(&step_id);
+                self.last_step =
+                    Some(LastStep { tool: one_line(tool, NAME_COLUMNS), status, duration_ms });
+            }
+            UiAgentEvent::CompactionStart { .. } => self.compactions += 1,
+            UiAgentEvent::CompactionComplete { .. } => {
+                self.compactions = self.compactions.saturating_sub(1)
+            }
+            _ => {}
+        }
+    }
+
+    fn change(&mut self, step_id: StepId, change: impl FnOnce(&mut RunningStep)) {
+        if let Some(step) = self.running.get_mut(&step_id) {
+            change(step);
+        }
+    }
+
+    /// The run, once an event has come.
+    pub fn run_id(&self) -> Option<&RunId> {
+        self.run_id.as_ref()
+    }
+
+    /// `None` while idle, before the first status.
+    pub fn status(&self) -> Option<RunStatus> {
+        self.status
+    }
+
+    /// How much of the entry agent's window is free, where that is known.
+    pub fn context_left_percent(&self) -> Option<u8> {
+        self.context_left_percent
+    }
+
+    /// The newest step that is still running.
+    pub fn active_step(&self) -> Option<&RunningStep> {
+        self.running.values().next_back()
+    }
+
+    /// All running steps, oldest first.
+    pub fn running_steps(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = &RunningStep> + ExactSizeIterator {
+        self.running.values()
+    }
+
+    /// The step that ended last.
+    pub fn last_step(&self) -> Option<&LastStep> {
+        self.last_step.as_ref()
+    }
+
+    /// Whether some agent's history is being summarised.
+    pub fn is_compacting(&self) -> bool {
+        self.compactions > 0
+    }
+
+    pub(crate) fn step(&self, step_id: StepId) -> Option<&RunningStep> {
+        self.running.get(&step_id)
+    }
+
+    /// Such as `RUNNING · tool=read_file · step=3 · ctx=87%`, without the parts that are unknown.
+    pub fn status_line(&self) -> String {
+        let status = match self.status {
+            None => "IDLE",
+            Some(RunStatus::Running) => "RUNNING",
+            Some(RunStatus::AwaitingUi) => "AWAITING_UI",
+            Some(RunStatus::Completed) => "COMPLETED",
+            Some(RunStatus::Error) => "ERROR",
+            Some(RunStatus::Cancelled) => "CANCELLED",
+        };
+        let step = self.active_step();
+        let parts = [
+            Some(status.to_owned()),
+            step.and_then(|step| step.tool.as_ref()).map(|tool| format!("tool={tool}")),
+            step.map(|step| format!("step={}", step.step_number)),
+            self.context_left_percent.map(|percent| format!("ctx={percent}%")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    }
+
+    /// Such as `last: read_file · ok · 12ms`.
+    pub fn last_line(&self) -> Option<String> {
+        let LastStep { tool, status, duration_ms } = self.last_step.as_ref()?;
+        let status = if *status == StepStatus::Completed { "ok" } else { "err" };
+        Some(format!("last: {tool} · {status} · {}", duration(*duration_ms)))
+    }
+}
