@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use crate::{
-    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, Outcome, agent_loop,
+    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, Outcome, RuntimeEvent,
+    agent_loop,
     dispatch::Dispatcher,
     emitter::Emitter,
-    events::{AgentScope, Attachment, EventKind, RunError, RunId, RunSettings},
+    events::{AgentScope, Attachment, EventKind, RunError, RunId, RunSettings, Usage},
     input,
+    queue::EventQueue,
     run::{Interrupt, Run, contain},
     secrets::Secrets,
 };
@@ -77,18 +79,25 @@ impl RuntimeBuilder {
 pub struct RunRequest {
     input: Value,
     attachments: Vec<Attachment>,
+    warnings: Vec<String>,
     cancel: CancelHandle,
 }
 
 impl RunRequest {
     /// A run on this input, such as `{"input": "Hello", "attachments": ["notes.md"]}`.
     pub fn new(input: Value) -> Self {
-        Self { input, attachments: Vec::new(), cancel: CancelHandle::new() }
+        Self { input, attachments: Vec::new(), warnings: Vec::new(), cancel: CancelHandle::new() }
     }
 
     /// Adds a file that is already in memory.
     pub fn with_attachment(mut self, attachment: Attachment) -> Self {
         self.attachments.push(attachment);
+        self
+    }
+
+    /// Has the run begin with this warning.
+    pub fn with_warning(mut self, message: impl Into<String>) -> Self {
+        self.warnings.push(message.into());
         self
     }
 
@@ -130,9 +139,19 @@ impl Runtime {
         RuntimeBuilder { config }
     }
 
-    /// An id that no other run has.
-    pub fn new_run_id() -> RunId {
-        uuid::Uuid::new_v4().simple().to_string().as_str().into()
+    /// The two events of a run that ends before it can begin, say because its project does not
+    /// load. With them, a reader sees such a run end like any other.
+    pub fn unstarted_run(outcome: Outcome) -> [RuntimeEvent; 2] {
+        let queue = EventQueue::new(new_run_id());
+        let (agent, usage) = (String::new(), Usage::default());
+        let started = EventKind::RunStarted {
+            agent: agent.clone(),
+            input: Value::Null,
+            settings: Box::default(),
+            resumed_from: None,
+        };
+        [started, EventKind::RunFinished { agent, outcome, usage, duration_ms: 0 }]
+            .map(|kind| queue.stamp(kind))
     }
 
     /// Runs the entry agent to its end, and tells `callback` everything that happens.
@@ -144,21 +163,21 @@ impl Runtime {
         request: impl Into<RunRequest>,
         callback: impl EventCallback,
     ) -> Outcome {
-        let RunRequest { input, attachments, cancel } = request.into();
-        let run_id = Self::new_run_id();
+        let request = request.into();
+        let run_id = new_run_id();
         let span = tracing::info_span!("run", id = %run_id);
-        let run = Arc::new(Run::new(run_id, self.config.clone(), cancel));
+        let run = Arc::new(Run::new(run_id, self.config.clone(), request.cancel.clone()));
         let _stop_when_dropped = run.stop.clone().drop_guard();
         let agent = self.config.entry.name().to_owned();
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
-            input: input.clone(),
+            input: request.input.clone(),
             settings: Box::new(self.config.settings.clone()),
             resumed_from: None,
         });
 
         // The agents get a task of their own, so that they can stop while the callback is busy.
-        let agents = tokio::spawn(run_entry(run.clone(), input, attachments).instrument(span));
+        let agents = tokio::spawn(run_entry(run.clone(), request).instrument(span));
         let mut dispatcher = Dispatcher::new(&run, callback);
         dispatcher.drain().await;
 
@@ -184,15 +203,16 @@ impl Runtime {
     }
 }
 
-async fn run_entry(
-    run: Arc<Run>,
-    input: Value,
-    attachments: Vec<Attachment>,
-) -> Result<String, Interrupt> {
+fn new_run_id() -> RunId {
+    uuid::Uuid::new_v4().simple().to_string().as_str().into()
+}
+
+async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interrupt> {
+    let RunRequest { input, attachments, warnings, .. } = request;
     let agent = run.config.entry.clone();
     let emitter = Emitter { run: run.clone(), scope: Arc::new(AgentScope::entry(agent.name())) };
     let answer = contain(async {
-        for warning in &run.config.warnings {
+        for warning in run.config.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
         let message = run.unless_stopped(input::to_message(&run, &input, attachments)).await?;

@@ -1,0 +1,89 @@
+//! The commands that print something and are done.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+use clap::CommandFactory;
+use llm_do_project::Severity;
+use llm_do_ui_display::clean;
+
+use crate::{
+    args::{Cli, SchemaName, Target},
+    exit::Exit,
+};
+
+/// Writes to stderr. There is nowhere to report a failure to do so.
+fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", clean(text));
+}
+
+pub(crate) fn fail(exit: Exit, message: &str) -> Exit {
+    tell(&format!("error: {message}"));
+    exit
+}
+
+/// Unlike `println!`, it does not panic on a closed pipe.
+fn print(text: &str) -> Exit {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Ok(()) => Exit::Success,
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Exit::OutputClosed,
+        Err(error) => fail(Exit::Failed, &format!("cannot write the output: {error}")),
+    }
+}
+
+pub(crate) fn check(target: &Target) -> Exit {
+    let report = target.project().check();
+    if !report.diagnostics().is_empty() {
+        tell(&format!("{report}\n"));
+    }
+    let counted = |severity, noun| match report.count(severity) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    };
+    let path = clean(&target.path.to_string_lossy());
+    match (report.count(Severity::Error), report.count(Severity::Warning)) {
+        (0, 0) => print(&format!("{path}: ok")),
+        (0, _) => print(&format!("{path}: ok, with {}", counted(Severity::Warning, "warning"))),
+        _ => {
+            tell(&format!(
+                "{path}: {}, {}",
+                counted(Severity::Error, "error"),
+                counted(Severity::Warning, "warning")
+            ));
+            Exit::Usage
+        }
+    }
+}
+
+pub(crate) fn init(folder: &Path) -> Exit {
+    match llm_do_project::init(folder) {
+        Ok(files) => {
+            let written: String =
+                files.iter().map(|file| format!("wrote {}\n", file.display())).collect();
+            let folder = folder.to_string_lossy();
+            let folder = if folder.contains(' ') { format!("\"{folder}\"") } else { folder.into() };
+            print(&clean(&format!(
+                "{written}\nTry it: llm-do run {folder} \"When is team lunch?\""
+            )))
+        }
+        Err(error) => fail(Exit::Usage, &error.to_string()),
+    }
+}
+
+pub(crate) fn schema(name: SchemaName) -> Exit {
+    let schema = match name {
+        SchemaName::Events => llm_do_ui_adapter::json_schema(),
+        SchemaName::Agent => llm_do_project::agent_schema(),
+        SchemaName::Project => llm_do_project::project_schema(),
+        SchemaName::Script => llm_do_project::script_schema(),
+    };
+    print(&format!("{schema:#}"))
+}
+
+pub(crate) fn completions(shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "llm-do", &mut script);
+    print(&String::from_utf8_lossy(&script))
+}

@@ -1,0 +1,72 @@
+//! Parses YAML and JSON, with hints for the slips that people make in each.
+
+use std::path::Path;
+
+use serde_json::Value;
+use serde_saphyr::{MessageFormatter, Options, UserMessageFormatter};
+
+use super::place_in;
+use crate::diagnostic::Diagnostic;
+
+pub(super) fn yaml_options() -> Options {
+    serde_saphyr::options! { with_snippet: false }
+}
+
+pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {
+    serde_saphyr::from_str_with_options(text, yaml_options()).map_err(|error| {
+        let place = error
+            .location()
+            .and_then(|at| place_in(text, at.line() as usize, at.column() as usize));
+        let line = place.as_ref().map_or("", |place| &place.source_line);
+        let cause = UserMessageFormatter.format_message(&error);
+        let hint = match line.split_once(": ") {
+            _ if line.trim_start_matches(' ').starts_with('\t') => {
+                "indent with spaces, not tabs".into()
+            }
+            _ if cause.contains("duplicate") => "keep one of the two".into(),
+            Some((key, value)) if needs_quotes(value.trim()) => {
+                format!("quote the value: {}: {:?}", key.trim(), value.trim())
+            }
+            _ => {
+                "check the indentation, quotes and brackets on this line and the one before".into()
+            }
+        };
+        Diagnostic::error(format!("invalid YAML: {cause}")).with_hint(hint).in_file(path, place)
+    })
+}
+
+fn needs_quotes(value: &str) -> bool {
+    let is_plain = !value.starts_with(['"', '\'', '[', '{']);
+    is_plain
+        && (value.contains(": ")
+            || value.ends_with(':')
+            || value.starts_with(['*', '&', '@', '`', '%', '!', '>', '|']))
+}
+
+pub(super) fn json(path: &Path, text: &str) -> Result<Value, Diagnostic> {
+    serde_json::from_str(text).map_err(|error| {
+        let mut place = place_in(text, error.line(), error.column());
+        let mut culprit = None;
+        if let Some(place) = &mut place {
+            // serde_json counts bytes.
+            let before =
+                &place.source_line[..place.source_line.floor_char_boundary(place.column - 1)];
+            culprit = place.source_line[before.len()..].chars().next();
+            place.column = before.chars().count() + 1;
+        }
+        let cause = error.to_string();
+        let cause = cause.split(" at line ").next().unwrap_or_default();
+        let hint = match culprit {
+            _ if text.trim().is_empty() => "the file is empty",
+            _ if cause == "trailing comma" => "remove the comma before this",
+            _ if cause == "invalid escape" => r"write a backslash as \\, or use / in paths",
+            Some('/' | '#') => "JSON has no comments",
+            Some('\'' | '“' | '”' | '‘' | '’') => "JSON needs straight double quotes",
+            Some(space) if space.is_whitespace() && !space.is_ascii() => {
+                "replace this special space with a plain one"
+            }
+            _ => "check the commas, quotes and brackets here and on the line before",
+        };
+        Diagnostic::error(format!("invalid JSON: {cause}")).with_hint(hint).in_file(path, place)
+    })
+}

@@ -1,0 +1,61 @@
+//! What a project takes from the environment, and which of that is secret.
+
+use super::Purpose;
+use crate::diagnostic::{Diagnostic, Report};
+
+pub(super) struct Environment {
+    purpose: Purpose,
+    secrets: Vec<String>,
+}
+
+/// An empty variable counts as unset.
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+pub(super) fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+impl Environment {
+    pub(super) fn new(purpose: Purpose) -> Self {
+        Self { purpose, secrets: Vec::new() }
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(String::as_str)
+    }
+
+    pub(super) fn keep_secret(&mut self, name: &str) {
+        self.secrets.extend(variable(name));
+    }
+
+    /// Reports something that this machine lacks. That is an error only for a run that needs it.
+    pub(super) fn report_missing(&self, fault: Diagnostic, needed: bool, report: &mut Report) {
+        match self.purpose {
+            Purpose::Check => report.add(fault.into_warning()),
+            Purpose::Run if needed => report.add(fault),
+            Purpose::Run => {}
+        }
+    }
+
+    /// Replaces each `${VAR}` and `${VAR:-default}` in `text`, or names the first that is not set.
+    pub(super) fn expand(&mut self, text: &mut String, secret: bool) -> Result<(), String> {
+        let (mut expanded, mut rest) = (String::new(), text.as_str());
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((inside, after)) = after.split_once('}')
+        {
+            let (name, default) = inside
+                .split_once(":-")
+                .map_or((inside, None), |(name, default)| (name, Some(default)));
+            // VS Code's spelling, in blocks pasted from there.
+            let name = name.strip_prefix("env:").unwrap_or(name);
+            let value = Some(name).filter(|name| is_variable_name(name)).and_then(variable);
+            self.secrets.extend(value.clone().filter(|_| secret));
+            expanded.extend([before, value.as_deref().map(str::trim).or(default).ok_or(name)?]);
+            rest = after;
+        }
+        *text = expanded + rest;
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use etcetera::BaseStrategy;
+use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings};
+use serde_json::Value;
+
+use crate::{
+    diagnostic::{LoadError, Report, Severity},
+    link::{self, Purpose},
+};
+
+/// A project that has loaded, and is ready to run.
+pub struct Project {
+    pub(crate) runtime: Runtime,
+    pub(crate) root: PathBuf,
+    pub(crate) default_input: Option<Value>,
+    pub(crate) allows_cli_input: bool,
+}
+
+impl Project {
+    /// Starts on the project at `path`: a folder, a `project.json`, or one `.agent` file.
+    pub fn builder(path: impl Into<PathBuf>) -> ProjectBuilder {
+        ProjectBuilder {
+            path: path.into(),
+            model: None,
+            agent: None,
+            state_dir: None,
+            tools: Vec::new(),
+            approver: None,
+            adjustments: Vec::new(),
+        }
+    }
+
+    /// Its agents, linked.
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    /// The folder that its paths are relative to.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Its `entry.args`, if they are meant for the agent that runs.
+    pub fn default_input(&self) -> Option<&Value> {
+        self.default_input.as_ref()
+    }
+
+    /// Its `allow_cli_input`.
+    pub fn allows_cli_input(&self) -> bool {
+        self.allows_cli_input
+    }
+}
+
+type Adjustment = Box<dyn Fn(&mut RunSettings) + Send + Sync>;
+
+/// Says how a [`Project`] is to be loaded.
+#[must_use]
+pub struct ProjectBuilder {
+    pub(crate) path: PathBuf,
+    pub(crate) model: Option<String>,
+    pub(crate) agent: Option<String>,
+    state_dir: Option<PathBuf>,
+    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) adjustments: Vec<Adjustment>,
+}
+
+impl ProjectBuilder {
+    /// Has every agent use the model with this id.
+    pub fn model(self, id: impl Into<String>) -> Self {
+        Self { model: Some(id.into()), ..self }
+    }
+
+    /// Has runs begin with this agent.
+    pub fn agent(self, name: impl Into<String>) -> Self {
+        Self { agent: Some(name.into()), ..self }
+    }
+
+    /// Keeps state here, rather than in `LLM_DO_HOME` or the platform's state folder.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state_dir: Some(folder.into()), ..self }
+    }
+
+    /// Adds a tool, which agents can name in `tools` and `before`. If none does, the entry agent gets it.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Sets who is asked for approvals. Without one there is nobody to ask.
+    pub fn approver(self, approver: impl Approver + 'static) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Changes the settings that `project.json` gives.
+    pub fn settings(mut self, adjust: impl Fn(&mut RunSettings) + Send + Sync + 'static) -> Self {
+        self.adjustments.push(Box::new(adjust));
+        self
+    }
+
+    /// Reads and links the project. It calls no model and starts nothing. Its warnings come as
+    /// events at the start of each run.
+    ///
+    /// # Errors
+    ///
+    /// Every fault that keeps it from running.
+    pub fn load(&self) -> Result<Project, LoadError> {
+        let mut report = Report::default();
+        let project = link::link(self, Purpose::Run, &mut report);
+        project.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
+    }
+
+    /// Finds every fault in the project. Unlike [`load`](Self::load), it takes a missing key or
+    /// other variable for a warning: that is a fault of this machine, not of the project.
+    pub fn check(&self) -> Report {
+        let mut report = Report::default();
+        link::link(self, Purpose::Check, &mut report);
+        report
+    }
+
+    pub(crate) fn state_folder(&self) -> Option<PathBuf> {
+        let from_variable =
+            || std::env::var_os("LLM_DO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let from_platform = || {
+            let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
+            Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("llm-do"))
+        };
+        self.state_dir.clone().or_else(from_variable).or_else(from_platform)
+    }
+}

@@ -1,0 +1,112 @@
+//! One event of a stream, or a whole reply. Every field is optional, because some server omits each.
+
+use llm_do_runtime::{ModelError, events::Usage};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::http::Failure;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Chunk {
+    pub(super) choices: Option<Vec<Choice>>,
+    usage: Option<WireUsage>,
+    x_groq: Option<Box<Chunk>>,
+    error: Value,
+    /// Where an error comes bare, with no `error` key around it.
+    message: Value,
+    detail: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Choice {
+    pub(super) delta: Option<Delta>,
+    /// In place of `delta`, when the server does not stream.
+    pub(super) message: Option<Delta>,
+    pub(super) finish_reason: Option<String>,
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Delta {
+    /// A string, or a list of typed parts.
+    pub(super) content: Value,
+    pub(super) refusal: Option<String>,
+    pub(super) reasoning_content: Value,
+    pub(super) reasoning: Value,
+    pub(super) reasoning_details: Option<Vec<Value>>,
+    pub(super) tool_calls: Option<Vec<CallFragment>>,
+    pub(super) extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct CallFragment {
+    pub(super) index: Option<i64>,
+    pub(super) id: Option<String>,
+    pub(super) function: Option<FunctionFragment>,
+    /// Where Gemini's compatible endpoint keeps its signatures.
+    pub(super) extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct FunctionFragment {
+    pub(super) name: Option<String>,
+    /// A piece of JSON text, or the arguments themselves.
+    pub(super) arguments: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireUsage {
+    prompt_tokens: Value,
+    completion_tokens: Value,
+    prompt_tokens_details: Value,
+    prompt_cache_hit_tokens: Value,
+}
+
+impl Chunk {
+    pub(super) fn decode(data: &str, url: &str) -> Result<Self, ModelError> {
+        let reported = || Failure::of_body(None, data).into_error(url, None);
+        match serde_json::from_str::<Self>(data) {
+            // Decoding is lenient, so an error would otherwise pass for an empty chunk.
+            Ok(chunk) if chunk.is_error() => Err(reported()),
+            Ok(chunk) => Ok(chunk),
+            Err(_)
+                if serde_json::from_str::<Value>(data).is_ok_and(|json| is_set(&json["error"])) =>
+            {
+                Err(reported())
+            }
+            Err(fault) => Err(ModelError::transient(format!(
+                "{url} sent an event that cannot be read: {fault}"
+            ))),
+        }
+    }
+
+    fn is_error(&self) -> bool {
+        match &self.choices {
+            _ if is_set(&self.error) => true,
+            Some(choices) => choices.iter().any(|choice| is_set(&choice.error)),
+            None => self.message.is_string() || is_set(&self.detail),
+        }
+    }
+
+    pub(super) fn usage(&self) -> Option<Usage> {
+        let usage = self.usage.as_ref().or_else(|| self.x_groq.as_ref()?.usage.as_ref())?;
+        let cached = usage.prompt_tokens_details["cached_tokens"]
+            .as_u64()
+            .or(usage.prompt_cache_hit_tokens.as_u64());
+        let counted = Usage::new(
+            usage.prompt_tokens.as_u64()?,
+            usage.completion_tokens.as_u64().unwrap_or(0),
+        );
+        Some(counted.with_cached_tokens(cached.unwrap_or(0)))
+    }
+}
+
+fn is_set(error: &Value) -> bool {
+    !matches!(error, Value::Null | Value::Bool(false)) && error != ""
+}

@@ -1,0 +1,161 @@
+//! Reads a reply as events, within limits of time and size.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
+use llm_do_runtime::ModelError;
+use reqwest::{Response, header::CONTENT_TYPE};
+use sse_stream::SseByteStream;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{Failure, Timeouts, root_cause};
+
+const MAX_EVENT_BYTES: usize = 16 << 20;
+/// How long a reply that is complete may take over its usage and its last bytes.
+const TRAILER_WAIT: Duration = Duration::from_secs(2);
+
+type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
+enum Body {
+    /// Its first bytes will tell which of the others it is.
+    Unread(Chunks),
+    Events(Box<SseByteStream<Chunks>>),
+    Spent,
+}
+
+pub(crate) struct EventStream<'a> {
+    body: Body,
+    /// Bytes read since the last event.
+    pending_bytes: Arc<AtomicUsize>,
+    url: String,
+    content_type: String,
+    timeouts: &'a Timeouts,
+    /// `Some` until the first event has come.
+    first_deadline: Option<Instant>,
+}
+
+pub(super) fn no_first_event(url: &str, timeouts: &Timeouts) -> ModelError {
+    ModelError::transient(format!("timed out: no reply from {url} in {}", timeouts.first_event))
+}
+
+impl<'a> EventStream<'a> {
+    pub(super) fn new(
+        response: Response,
+        url: String,
+        timeouts: &'a Timeouts,
+        first_deadline: Instant,
+    ) -> Self {
+        let content_type =
+            response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let content_type = content_type.unwrap_or_default().to_owned();
+        let pending_bytes = Arc::new(AtomicUsize::new(0));
+        let counter = pending_bytes.clone();
+        let chunks = response.bytes_stream().map(move |chunk| {
+            let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
+            if counter.fetch_add(chunk.len(), Relaxed) > MAX_EVENT_BYTES {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            Ok(chunk)
+        });
+        let (body, first_deadline) = (Body::Unread(chunks.boxed()), Some(first_deadline));
+        Self { body, pending_bytes, url, content_type, timeouts, first_deadline }
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The next event's data, or `None` when the server has closed the stream. A server that
+    /// ignores `stream` and sends one JSON body gives one event.
+    pub(crate) async fn next(&mut self) -> Result<Option<String>, ModelError> {
+        let deadline =
+            self.first_deadline.unwrap_or_else(|| Instant::now() + self.timeouts.idle.limit);
+        match (timeout_at(deadline, self.read()).await, self.first_deadline.take()) {
+            (Ok(Ok(None)), Some(_)) if self.content_type.starts_with("text/html") => {
+                Err(ModelError::fatal(format!(
+                    "{} answered with a web page, not a model's reply; check the base URL",
+                    self.url
+                )))
+            }
+            (Ok(event), _) => event,
+            (Err(_), Some(_)) => Err(no_first_event(&self.url, self.timeouts)),
+            (Err(_), None) => Err(ModelError::transient(format!(
+                "timed out: the reply from {} stalled for {}",
+                self.url, self.timeouts.idle
+            ))),
+        }
+    }
+
+    /// The next event of a reply that is already complete, which no fault can spoil any more.
+    pub(crate) async fn next_trailer(&mut self) -> Option<String> {
+        timeout(TRAILER_WAIT, self.next()).await.ok()?.ok()?
+    }
+
+    /// Reads to the end in the background, so that the connection can be used again.
+    pub(crate) fn release(self) {
+        if let Body::Events(events) = self.body {
+            tokio::spawn(timeout(TRAILER_WAIT, events.for_each(|_| async {})));
+        }
+    }
+
+    async fn read(&mut self) -> Result<Option<String>, ModelError> {
+        if let Some(whole) = self.sniff().await.map_err(|error| self.broken(&error))? {
+            return Ok(Some(whole));
+        }
+        loop {
+            let Body::Events(events) = &mut self.body else { return Ok(None) };
+            let Some(block) = events.next().await else { return Ok(None) };
+            let block = block.map_err(|error| self.broken(&error))?;
+            // Comments and blocks without data are not events, so they do not reset the clock.
+            let Some(data) = block.data.filter(|data| !data.trim().is_empty()) else { continue };
+            self.pending_bytes.store(0, Relaxed);
+            if block.event.as_deref() == Some("error") {
+                return Err(Failure::of_body(None, &data).into_error(&self.url, None));
+            }
+            return Ok(Some(data));
+        }
+    }
+
+    /// On the first call, finds out what the body is, and returns it if it is one JSON document.
+    async fn sniff(&mut self) -> io::Result<Option<String>> {
+        let Body::Unread(chunks) = &mut self.body else { return Ok(None) };
+        let mut start = Vec::new();
+        let mut first_byte = None;
+        while first_byte.is_none_or(|byte| byte == b'{') {
+            let Some(chunk) = chunks.try_next().await? else { break };
+            first_byte = first_byte.or(chunk.trim_ascii_start().first().copied());
+            start.extend_from_slice(&chunk);
+        }
+        match std::mem::replace(&mut self.body, Body::Spent) {
+            Body::Unread(rest) if first_byte != Some(b'{') => {
+                let chunks = stream::iter([Ok(start.into())]).chain(rest).boxed();
+                self.body = Body::Events(Box::new(SseByteStream::new(chunks)));
+                Ok(None)
+            }
+            _ => Ok(Some(String::from_utf8_lossy(&start).into_owned())),
+        }
+    }
+
+    fn broken(&self, error: &(dyn std::error::Error + 'static)) -> ModelError {
+        if self.pending_bytes.load(Relaxed) > MAX_EVENT_BYTES {
+            let limit = MAX_EVENT_BYTES >> 20;
+            return ModelError::fatal(format!("{} sent an event of over {limit} MiB", self.url));
+        }
+        ModelError::transient(format!(
+            "the reply from {} broke off: {}",
+            self.url,
+            root_cause(error)
+        ))
+    }
+}

@@ -1,0 +1,201 @@
+//! Sorts a provider's error, in an HTTP status or inside a stream, into retry, overflow and fatal.
+
+use std::time::{Duration, SystemTime};
+
+use llm_do_runtime::{ModelError, ModelErrorKind};
+use reqwest::{
+    Response,
+    header::{HeaderMap, LOCATION, RETRY_AFTER},
+};
+use serde_json::Value;
+
+const MAX_BODY_BYTES: usize = 64 << 10;
+const BODY_WAIT: Duration = Duration::from_secs(5);
+const MAX_MESSAGE_WORDS: usize = 120;
+const MAX_WORD_BYTES: usize = 500;
+
+const OVERFLOW_SIGNS: [&str; 10] = [
+    "context_length",
+    "context length",
+    "context size",
+    "context window",
+    "exceed_context",
+    "prompt is too long",
+    "input is too long",
+    "maximum prompt length",
+    "exceeds the maximum number of tokens",
+    "reduce the length of the messages",
+];
+/// A 429 that no wait will mend.
+const QUOTA_SIGNS: [&str; 4] =
+    ["insufficient_quota", "billing_hard_limit", "insufficient balance", "credit balance"];
+/// For an error in a stream, which has no status to go by.
+const TRANSIENT_SIGNS: [&str; 11] = [
+    "overloaded",
+    "rate_limit",
+    "rate limit",
+    "server_error",
+    "server error",
+    "api_error",
+    "internal",
+    "unavailable",
+    "timeout",
+    "timed out",
+    "try again",
+];
+
+pub(crate) struct Failure {
+    status: Option<u16>,
+    message: String,
+    /// The message, type and code in lower case, to look for signs in.
+    signs: String,
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub(super) async fn of_response(mut response: Response) -> Self {
+        let mut body = Vec::new();
+        // The status says enough if the body is slow, broken or endless.
+        let _ = tokio::time::timeout(BODY_WAIT, async {
+            while let Ok(Some(chunk)) = response.chunk().await
+                && body.len() < MAX_BODY_BYTES
+            {
+                body.extend_from_slice(&chunk);
+            }
+        })
+        .await;
+        let mut failure =
+            Self::of_body(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
+        failure.retry_after = retry_after(response.headers(), SystemTime::now());
+        if let Some(location) =
+            response.headers().get(LOCATION).and_then(|value| value.to_str().ok())
+        {
+            failure.message = format!("it redirects to {}", shorten(location));
+        }
+        failure
+    }
+
+    /// From a body in any vendor's shape, or in none.
+    pub(crate) fn of_body(status: Option<u16>, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        let candidates = [&json["error"], &json["choices"][0]["error"], &json["response"]["error"]];
+        let error = candidates.into_iter().find(|error| !error.is_null()).unwrap_or(json);
+        let texts = [error, &error["message"], &error["detail"]];
+        let message = texts.into_iter().find_map(Value::as_str).unwrap_or(body);
+        let inner_status = ["code", "status", "status_code"].into_iter().find_map(|key| {
+            let code = error[key].as_u64().or_else(|| error[key].as_str()?.parse().ok())?;
+            u16::try_from(code).ok().filter(|code| (400..600).contains(code))
+        });
+        Self {
+            status: status.or(inner_status),
+            message: shorten(message),
+            signs: format!("{message} {} {}", error["type"], error["code"]).to_lowercase(),
+            retry_after: None,
+        }
+    }
+
+    fn kind(&self) -> ModelErrorKind {
+        let shows = |signs: &[&str]| signs.iter().any(|sign| self.signs.contains(sign));
+        match self.status {
+            _ if shows(&QUOTA_SIGNS) => ModelErrorKind::Fatal,
+            Some(429) => ModelErrorKind::Transient(self.retry_after),
+            _ if shows(&OVERFLOW_SIGNS) => ModelErrorKind::ContextOverflow,
+            Some(408 | 409 | 500 | 502..=504 | 520..) => {
+                ModelErrorKind::Transient(self.retry_after)
+            }
+            None if shows(&TRANSIENT_SIGNS) => ModelErrorKind::Transient(None),
+            _ => ModelErrorKind::Fatal,
+        }
+    }
+
+    pub(crate) fn into_error(self, url: &str, key_variable: Option<&str>) -> ModelError {
+        let what =
+            self.status.map_or("reported an error".into(), |status| format!("answered {status}"));
+        let fix = match (self.status, key_variable) {
+            (Some(401 | 403), Some(variable)) => format!("; check the key in {variable}"),
+            (Some(401), None) => {
+                "; if it needs a key, name its variable in the provider's `api_key_env`".into()
+            }
+            (Some(404), _) => "; check the model's name and the base URL".into(),
+            (Some(300..=399), _) => "; correct the base URL".into(),
+            _ => String::new(),
+        };
+        let message =
+            if fix.is_empty() { &self.message } else { self.message.trim_end_matches('.') };
+        let colon = if message.is_empty() { "" } else { ": " };
+        ModelError::new(self.kind(), format!("{url} {what}{colon}{message}{fix}"))
+    }
+}
+
+/// Cuts between words, so that a key that the server echoes stays whole and can be masked.
+fn shorten(text: &str) -> String {
+    let mut words =
+        text.split_whitespace().map(|word| if word.len() > MAX_WORD_BYTES { "…" } else { word });
+    let mut kept: Vec<_> = words.by_ref().take(MAX_MESSAGE_WORDS).collect();
+    kept.extend(words.next().map(|_| "…"));
+    kept.join(" ")
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let number = |name| text(name)?.parse::<f64>().ok().filter(|&number| number >= 0.0);
+    let seconds =
+        number("retry-after-ms").map(|ms| ms / 1000.0).or_else(|| number(RETRY_AFTER.as_str()));
+    match seconds {
+        Some(seconds) => Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+        None => {
+            httpdate::parse_http_date(text(RETRY_AFTER.as_str())?).ok()?.duration_since(now).ok()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_retry_after_is_read_without_a_panic() {
+        let now = httpdate::parse_http_date("Wed, 21 Oct 2026 07:28:00 GMT").unwrap();
+        for (name, value, expected) in [
+            ("retry-after", "2", Some(Duration::from_secs(2))),
+            ("retry-after", "0.25", Some(Duration::from_millis(250))),
+            ("retry-after-ms", "1500", Some(Duration::from_millis(1500))),
+            ("retry-after", "1e99", Some(Duration::MAX)),
+            ("retry-after", "Wed, 21 Oct 2026 07:28:30 GMT", Some(Duration::from_secs(30))),
+            ("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT", None),
+            ("retry-after", "-5", None),
+            ("retry-after", "NaN", None),
+            ("retry-after", "soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            assert_eq!(retry_after(&headers, now), expected, "{value}");
+        }
+    }
+
+    #[test]
+    fn errors_are_sorted_with_or_without_a_status() {
+        use ModelErrorKind::{ContextOverflow, Fatal, Transient};
+        for (status, body, expected) in [
+            (Some(429), r#"{"error":{"message":"Slow down"}}"#, Transient(None)),
+            (Some(429), r#"{"error":{"message":"No money","code":"insufficient_quota"}}"#, Fatal),
+            (Some(502), "<html>Bad gateway</html>", Transient(None)),
+            (
+                Some(400),
+                r#"{"error":{"message":"Too long","code":"context_length_exceeded"}}"#,
+                ContextOverflow,
+            ),
+            (Some(400), r#"[{"error":{"message":"Bad field"}}]"#, Fatal),
+            (None, r#"{"error":{"message":"Upstream broke","code":502}}"#, Transient(None)),
+            (None, r#"{"error":{"type":"overloaded_error","message":"Busy"}}"#, Transient(None)),
+            (
+                None,
+                r#"{"error":"This model's maximum context length is 8 tokens"}"#,
+                ContextOverflow,
+            ),
+            (None, r#"{"error":"no such model"}"#, Fatal),
+        ] {
+            assert_eq!(Failure::of_body(status, body).kind(), expected, "{body}");
+        }
+    }
+}

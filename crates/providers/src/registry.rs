@@ -1,0 +1,223 @@
+//! From a model's id to its [`Model`].
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use llm_do_runtime::Model;
+use reqwest::{
+    Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
+};
+
+use crate::{
+    Dialect, ProviderConfig,
+    chat::ChatModel,
+    http::{Endpoint, Timeout, Timeouts},
+    vendors::{OPENAI_HOST, Quirks, VENDORS, Vendor, implied_prefix},
+};
+
+/// The built-in providers and a project's own. Models of one provider share its connections.
+#[derive(Default)]
+pub struct Providers {
+    configs: BTreeMap<String, ProviderConfig>,
+    connected: Mutex<HashMap<String, Provider>>,
+}
+
+#[derive(Clone)]
+struct Provider {
+    endpoint: Arc<Endpoint>,
+    quirks: Quirks,
+}
+
+/// Why a model's id gives no model.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProviderError {
+    /// The id is not `provider:name`.
+    #[error("`{0}` is not a model id, which is `provider:name`")]
+    MalformedId(String),
+    /// No provider has this prefix.
+    #[error("unknown provider `{0}`")]
+    UnknownPrefix(String),
+    /// The variable that holds the provider's key is unset or empty.
+    #[error("the environment variable {0} is not set")]
+    MissingKey(String),
+    /// The provider's dialect is not built.
+    #[error("`{0}` speaks an API that this version does not support yet")]
+    UnsupportedDialect(String),
+    /// A setting is wrong, in this way.
+    #[error("{0}")]
+    BadSetting(String),
+}
+
+/// An empty variable counts as unset, and a pasted line ending is not part of a value.
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Providers {
+    /// The built-in providers, with `configs` added or laid over them by prefix.
+    pub fn new(configs: BTreeMap<String, ProviderConfig>) -> Self {
+        Self { configs, ..Self::default() }
+    }
+
+    /// Every prefix that is known.
+    pub fn prefixes(&self) -> impl Iterator<Item = &str> {
+        VENDORS.iter().map(|vendor| vendor.prefix).chain(self.configs.keys().map(String::as_str))
+    }
+
+    /// The environment variables that may hold a provider's key.
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
+        let built_in = VENDORS.iter().flat_map(|vendor| vendor.key_vars.iter().copied());
+        built_in.chain(self.configs.values().filter_map(|config| config.api_key_env.as_deref()))
+    }
+
+    /// The model with this id. Nothing is sent or loaded until it is asked for a reply.
+    ///
+    /// # Errors
+    ///
+    /// The id, the provider's settings or its key are not usable.
+    pub fn model(&self, id: &str) -> Result<Arc<dyn Model>, ProviderError> {
+        let (prefix, name) = implied_prefix(id)
+            .filter(|_| !self.prefixes().any(|known| id.split(':').next() == Some(known)))
+            .map(|prefix| (prefix, id))
+            .or_else(|| id.split_once(':'))
+            .filter(|(prefix, name)| !prefix.is_empty() && !name.trim().is_empty())
+            .ok_or_else(|| ProviderError::MalformedId(id.to_owned()))?;
+        let mut connected = self.connected.lock().unwrap_or_else(PoisonError::into_inner);
+        let Provider { endpoint, quirks } = match connected.get(prefix) {
+            Some(provider) => provider.clone(),
+            None => connected.entry(prefix.to_owned()).or_insert(self.provider(prefix)?).clone(),
+        };
+        Ok(Arc::new(ChatModel::new(prefix, name.trim(), endpoint, quirks)))
+    }
+
+    fn provider(&self, prefix: &str) -> Result<Provider, ProviderError> {
+        let vendor = VENDORS.iter().find(|vendor| vendor.prefix == prefix);
+        let config = match (self.configs.get(prefix), vendor) {
+            (Some(config), _) => config,
+            (None, Some(_)) => &ProviderConfig::default(),
+            (None, None) => return Err(ProviderError::UnknownPrefix(prefix.to_owned())),
+        };
+        let base_url = base_url(prefix, config, vendor)?;
+        let dialect = config.api.unwrap_or(match vendor {
+            // Most servers that stand in for OpenAI speak only Chat Completions.
+            Some(_) if prefix == "openai" && base_url.host_str() != Some(OPENAI_HOST) => {
+                Dialect::Chat
+            }
+            Some(vendor) => vendor.dialect,
+            None => Dialect::Chat,
+        });
+        if dialect != Dialect::Chat {
+            return Err(ProviderError::UnsupportedDialect(prefix.to_owned()));
+        }
+        let timeouts = Timeouts {
+            connect: timeout(prefix, "connect_timeout_s", config.connect_timeout_s, 10.0)?,
+            first_event: timeout(
+                prefix,
+                "first_event_timeout_s",
+                config.first_event_timeout_s,
+                300.0,
+            )?,
+            idle: timeout(prefix, "idle_timeout_s", config.idle_timeout_s, 120.0)?,
+        };
+        let mut headers = HeaderMap::new();
+        for (name, value) in &config.headers {
+            let bad = || {
+                ProviderError::BadSetting(format!(
+                    "`providers.{prefix}.headers` has `{name}`, which HTTP cannot carry"
+                ))
+            };
+            headers.insert(
+                HeaderName::try_from(name).map_err(|_| bad())?,
+                secret_header(value).ok_or_else(bad)?,
+            );
+        }
+        let key = key(config, vendor)?;
+        if let Some((variable, key)) = &key {
+            let bad = || {
+                ProviderError::BadSetting(format!(
+                    "{variable} holds a character that no key has; copy the key again"
+                ))
+            };
+            headers
+                .entry(AUTHORIZATION)
+                .or_insert(secret_header(&format!("Bearer {key}")).ok_or_else(bad)?);
+        }
+        let mut quirks = vendor.map_or(Quirks::USUAL, |vendor| vendor.quirks);
+        quirks.replays_reasoning = config.replay_reasoning.unwrap_or(quirks.replays_reasoning);
+        let endpoint =
+            Endpoint::new(base_url, headers, key.map(|(variable, _)| variable), timeouts);
+        Ok(Provider { endpoint: Arc::new(endpoint), quirks })
+    }
+}
+
+fn secret_header(value: &str) -> Option<HeaderValue> {
+    let mut header = HeaderValue::from_str(value).ok().filter(|_| value.is_ascii())?;
+    header.set_sensitive(true);
+    Some(header)
+}
+
+fn base_url(
+    prefix: &str,
+    config: &ProviderConfig,
+    vendor: Option<&Vendor>,
+) -> Result<Url, ProviderError> {
+    let key = format!("`providers.{prefix}.base_url`");
+    let (setting, url) = match (&config.base_url, vendor) {
+        (Some(url), _) => (key.as_str(), url.clone()),
+        (None, Some(vendor)) => {
+            (vendor.base_url_var, variable(vendor.base_url_var).unwrap_or(vendor.base_url.into()))
+        }
+        (None, None) => return Err(ProviderError::BadSetting(format!("{key} is missing"))),
+    };
+    let parsed = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    parsed.ok_or_else(|| {
+        ProviderError::BadSetting(format!(
+            "{setting} must be a URL that starts with http:// or https://"
+        ))
+    })
+}
+
+/// The variable that holds the key, and the key.
+fn key(
+    config: &ProviderConfig,
+    vendor: Option<&Vendor>,
+) -> Result<Option<(String, String)>, ProviderError> {
+    let (names, needed) = match (&config.api_key_env, vendor) {
+        (Some(name), _) => (vec![name.as_str()], true),
+        (None, Some(vendor)) => (vendor.key_vars.to_vec(), vendor.needs_key),
+        (None, None) => return Ok(None),
+    };
+    match names.iter().find_map(|&name| Some((name.to_owned(), variable(name)?))) {
+        None if needed => Err(ProviderError::MissingKey(names.join(" or "))),
+        found => Ok(found),
+    }
+}
+
+fn timeout(
+    prefix: &str,
+    key: &str,
+    configured: Option<f64>,
+    default: f64,
+) -> Result<Timeout, ProviderError> {
+    /// Longer than any real wait, and short enough to add to a clock.
+    const LONGEST_SECONDS: f64 = 1e8;
+    let name = format!("LLM_DO_{}", key.to_uppercase());
+    let (setting, seconds) = match (configured, variable(&name)) {
+        (Some(seconds), _) => (format!("`providers.{prefix}.{key}`"), Some(seconds)),
+        (None, Some(text)) => (name, text.parse().ok()),
+        (None, None) => (name, Some(default)),
+    };
+    match seconds.filter(|&seconds| seconds > 0.0) {
+        Some(seconds) => {
+            Ok(Timeout { limit: Duration::from_secs_f64(seconds.min(LONGEST_SECONDS)), setting })
+        }
+        None => {
+            Err(ProviderError::BadSetting(format!("{setting} must be a number of seconds above 0")))
+        }
+    }
+}

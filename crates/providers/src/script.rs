@@ -1,0 +1,180 @@
+//! A model that replies from a file, for testing agents offline.
+
+use std::time::Duration;
+
+use llm_do_runtime::{
+    Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
+    events::{AssistantTurn, Block, BlockContent, Message, Part, ToolCall, Usage},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// What a [`ScriptModel`] says. The first reply whose conditions all hold is given.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "llm-do script")]
+pub struct Script {
+    /// The window that the model claims, in tokens.
+    context_window: Option<u64>,
+    replies: Vec<ScriptedReply>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ScriptedReply {
+    /// Condition: the agent has this name.
+    agent: Option<String>,
+    /// Condition: this is the model's nth turn since the user's message, from 1.
+    turn: Option<usize>,
+    /// Condition: the user's message contains this text.
+    input: Option<String>,
+    /// Condition: the newest message, the user's or the tools' results, contains this text.
+    r#match: Option<String>,
+    /// Milliseconds to wait before replying.
+    delay_ms: u64,
+    /// Fail with this message.
+    error: Option<String>,
+    /// The failure is one that the runtime retries.
+    retryable: bool,
+    reasoning: String,
+    /// The text. `$input` and `$result`, as whole values here and in `args`, stand for the user's
+    /// message and the newest results.
+    text: String,
+    calls: Vec<ScriptedCall>,
+    usage: Option<ScriptedUsage>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ScriptedCall {
+    tool: String,
+    #[serde(default)]
+    args: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ScriptedUsage {
+    input_tokens: u64,
+    output_tokens: u64,
+}
+
+/// Replies from a [`Script`]. It goes by the request alone and keeps no cursor, so it gives the
+/// same replies however calls interleave.
+pub struct ScriptModel {
+    id: String,
+    script: Script,
+}
+
+impl ScriptModel {
+    /// A model with this id that follows `script`.
+    pub fn new(id: impl Into<String>, script: Script) -> Self {
+        Self { id: id.into(), script }
+    }
+}
+
+/// What conditions and placeholders see of a request.
+struct Situation<'a> {
+    agent: &'a str,
+    turn: usize,
+    input: String,
+    result: Option<String>,
+}
+
+impl<'a> Situation<'a> {
+    fn of(request: &ModelRequest<'a>) -> Self {
+        let mut situation =
+            Self { agent: request.agent, turn: 1, input: String::new(), result: None };
+        for message in request.messages.iter().rev() {
+            match message {
+                Message::Assistant(_) => situation.turn += 1,
+                Message::ToolResults(results) => {
+                    let texts = results.iter().map(|result| result.flagged_text());
+                    situation.result.get_or_insert_with(|| texts.collect::<Vec<_>>().join("\n"));
+                }
+                Message::User(user) => {
+                    let texts: Vec<_> = user.parts.iter().flat_map(Part::to_text).collect();
+                    situation.input = texts.join("\n\n");
+                    break;
+                }
+            }
+        }
+        situation
+    }
+
+    fn suits(&self, reply: &ScriptedReply) -> bool {
+        let newest = self.result.as_ref().unwrap_or(&self.input);
+        reply.agent.as_ref().is_none_or(|agent| agent == self.agent)
+            && reply.turn.is_none_or(|turn| turn == self.turn)
+            && reply.input.as_ref().is_none_or(|text| self.input.contains(text))
+            && reply.r#match.as_ref().is_none_or(|text| newest.contains(text))
+    }
+
+    fn fill<'t>(&'t self, text: &'t str) -> &'t str {
+        match text {
+            "$input" => &self.input,
+            "$result" => self.result.as_deref().unwrap_or_default(),
+            _ => text,
+        }
+    }
+
+    fn call(&self, call: &ScriptedCall) -> Block {
+        let fill = |value: &Value| {
+            value.as_str().map_or_else(|| value.clone(), |text| self.fill(text).into())
+        };
+        let args = call.args.iter().map(|(name, value)| (name.clone(), fill(value))).collect();
+        BlockContent::ToolCall(ToolCall::new("", &call.tool, args)).into()
+    }
+}
+
+#[async_trait]
+impl Model for ScriptModel {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        self.script.context_window
+    }
+
+    async fn reply(
+        &self,
+        request: &ModelRequest<'_>,
+        deltas: &Deltas,
+    ) -> Result<Reply, ModelError> {
+        let situation = Situation::of(request);
+        let reply =
+            self.script.replies.iter().find(|reply| situation.suits(reply)).ok_or_else(|| {
+                let (id, Situation { agent, turn, .. }) = (&self.id, &situation);
+                ModelError::fatal(format!(
+                    "{id} has no reply for turn {turn} of agent `{agent}`; add one to `replies`"
+                ))
+            })?;
+        if reply.delay_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
+        }
+        let text = situation.fill(&reply.text);
+        for word in reply.reasoning.split_inclusive(' ') {
+            deltas.reasoning(word).await;
+        }
+        for word in text.split_inclusive(' ') {
+            deltas.text(word).await;
+        }
+        if let Some(message) = &reply.error {
+            return Err(if reply.retryable {
+                ModelError::transient(message)
+            } else {
+                ModelError::fatal(message)
+            });
+        }
+        let reasoning =
+            (!reply.reasoning.is_empty()).then(|| BlockContent::Reasoning(reply.reasoning.clone()));
+        let text = (!text.is_empty()).then(|| BlockContent::Text(text.to_owned()));
+        let calls = reply.calls.iter().map(|call| situation.call(call));
+        let blocks = reasoning.into_iter().chain(text).map(Block::from).chain(calls).collect();
+        let ScriptedUsage { input_tokens, output_tokens } = reply.usage.unwrap_or_default();
+        let usage = Usage::new(input_tokens, output_tokens).with_cost_usd(0.0);
+        Ok(Reply::new(AssistantTurn::new(&self.id, blocks), Some(usage)))
+    }
+}

@@ -1,0 +1,78 @@
+//! The built-in providers.
+
+use crate::Dialect;
+
+pub(crate) const OPENAI_HOST: &str = "api.openai.com";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Vendor {
+    pub(crate) prefix: &'static str,
+    pub(crate) dialect: Dialect,
+    pub(crate) base_url: &'static str,
+    pub(crate) base_url_var: &'static str,
+    /// The first that is set is used.
+    pub(crate) key_vars: &'static [&'static str],
+    pub(crate) needs_key: bool,
+    pub(crate) quirks: Quirks,
+}
+
+/// Where servers that speak one dialect differ.
+#[derive(Clone, Copy)]
+pub(crate) struct Quirks {
+    /// It wants its own reasoning text back, rather than refusing it.
+    pub(crate) replays_reasoning: bool,
+    /// It reports usage only if `stream_options` asks, rather than refusing that key.
+    pub(crate) takes_stream_options: bool,
+}
+
+impl Quirks {
+    pub(crate) const USUAL: Self = Self { replays_reasoning: true, takes_stream_options: true };
+}
+
+macro_rules! chat_vendor {
+    ($prefix:literal, $name:literal, $base_url:literal) => {
+        Vendor {
+            prefix: $prefix,
+            dialect: Dialect::Chat,
+            base_url: $base_url,
+            base_url_var: concat!($name, "_BASE_URL"),
+            key_vars: &[concat!($name, "_API_KEY")],
+            needs_key: true,
+            quirks: Quirks::USUAL,
+        }
+    };
+}
+
+const OPENAI_CHAT: Vendor = chat_vendor!("openai-chat", "OPENAI", "https://api.openai.com/v1");
+const GOOGLE: Vendor = Vendor {
+    dialect: Dialect::Gemini,
+    key_vars: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    ..chat_vendor!("google", "GOOGLE_GEMINI", "https://generativelanguage.googleapis.com")
+};
+
+pub(crate) const VENDORS: &[Vendor] = &[
+    Vendor { prefix: "openai", dialect: Dialect::Responses, ..OPENAI_CHAT },
+    Vendor { prefix: "openai-responses", dialect: Dialect::Responses, ..OPENAI_CHAT },
+    OPENAI_CHAT,
+    Vendor {
+        dialect: Dialect::Anthropic,
+        ..chat_vendor!("anthropic", "ANTHROPIC", "https://api.anthropic.com")
+    },
+    GOOGLE,
+    Vendor { prefix: "google-gla", ..GOOGLE },
+    Vendor { needs_key: false, ..chat_vendor!("ollama", "OLLAMA", "http://localhost:11434/v1") },
+    chat_vendor!("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1"),
+    chat_vendor!("groq", "GROQ", "https://api.groq.com/openai/v1"),
+    chat_vendor!("deepseek", "DEEPSEEK", "https://api.deepseek.com"),
+    Vendor {
+        quirks: Quirks { replays_reasoning: false, takes_stream_options: false },
+        ..chat_vendor!("mistral", "MISTRAL", "https://api.mistral.ai/v1")
+    },
+    chat_vendor!("xai", "XAI", "https://api.x.ai/v1"),
+];
+
+/// The provider that a bare model name implies.
+pub(crate) fn implied_prefix(name: &str) -> Option<&'static str> {
+    let families = [("gpt-", "openai"), ("claude-", "anthropic"), ("gemini-", "google")];
+    families.into_iter().find(|(start, _)| name.starts_with(start)).map(|(_, prefix)| prefix)
+}

@@ -1,0 +1,61 @@
+//! Reads the files that an input attaches.
+
+use std::{fs::File, path::PathBuf};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use llm_do_runtime::{AttachmentSource, ToolError, async_trait, events::Attachment};
+
+use crate::{blocking::blocking, root::cannot, text};
+
+/// The largest file that can be attached.
+pub const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
+
+/// Finds relative attachments from a project's root.
+pub struct FileAttachments {
+    root: PathBuf,
+}
+
+impl FileAttachments {
+    /// A source for the project in `root`.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+}
+
+#[async_trait]
+impl AttachmentSource for FileAttachments {
+    async fn load(&self, path: &str) -> Result<Attachment, ToolError> {
+        let (root, path) = (self.root.clone(), path.to_owned());
+        blocking(move || {
+            let bytes = File::open(root.join(&path))
+                .and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES));
+            attachment_from_bytes(&path, &bytes.map_err(|error| cannot("attach", &path, &error))?)
+        })
+        .await
+    }
+}
+
+/// An attachment whose type is told from its content, since names lie.
+///
+/// # Errors
+///
+/// It is not text, an image or a PDF.
+pub fn attachment_from_bytes(name: &str, bytes: &[u8]) -> Result<Attachment, ToolError> {
+    let media_type = match bytes {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
+        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        _ => {
+            let refusal = || {
+                format!(
+                    "cannot attach `{name}`: it is not text, a PDF, or a PNG, JPEG, GIF or WebP image"
+                )
+            };
+            let (text, _) = text::decode(bytes).ok_or_else(|| ToolError::new(refusal()))?;
+            return Ok(Attachment::text(name, text));
+        }
+    };
+    Ok(Attachment::base64(name, media_type, STANDARD.encode(bytes)))
+}

@@ -1,0 +1,121 @@
+//! `file_search`: BM25 over passages of a folder's text files.
+
+mod index;
+mod passages;
+mod scan;
+mod terms;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use llm_do_runtime::{
+    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::ToolKind,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::index::Index;
+use crate::{blocking::blocking, root::Root};
+
+const DEFAULT_RESULTS: u32 = 5;
+const MAX_RESULTS: u32 = 100;
+
+/// A search of the files under `root`. Its index is kept in `index_folder`, or in memory without
+/// one, and is brought up to date before each search.
+pub fn file_search(root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> {
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "query": { "type": "string", "description": "A question, or some words to look for." },
+            "max_results": { "type": "integer", "minimum": 1, "default": DEFAULT_RESULTS, "description": "The most passages to return." },
+        },
+        "required": ["query"],
+        "additionalProperties": false,
+    });
+    let description =
+        "Searches the project's files, and returns the best passages with their path and lines.";
+    let spec = ToolSpec::new("file_search", description, parameters)
+        .with_kind(ToolKind::FileSearch)
+        .read_only();
+    let searcher = Searcher { root: root.to_owned(), index_folder, index: None };
+    Arc::new(FileSearch { spec: Arc::new(spec), searcher: Arc::new(Mutex::new(searcher)) })
+}
+
+struct FileSearch {
+    spec: Arc<ToolSpec>,
+    searcher: Arc<Mutex<Searcher>>,
+}
+
+#[derive(Deserialize)]
+struct Args {
+    query: String,
+    max_results: Option<u64>,
+}
+
+#[async_trait]
+impl Tool for FileSearch {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let Args { query, max_results } = serde_json::from_value(args)?;
+        let limit =
+            max_results.map_or(DEFAULT_RESULTS, |wanted| wanted.min(MAX_RESULTS.into()) as u32);
+        let (searcher, cancel) = (self.searcher.clone(), context.clone());
+        let (hits, warnings) = blocking(move || {
+            let mut warnings = Vec::new();
+            let mut searcher = searcher.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok((
+                searcher.search(&query, limit, &|| cancel.is_cancelled(), &mut warnings)?,
+                warnings,
+            ))
+        })
+        .await?;
+        for warning in warnings {
+            context.warn(warning).await;
+        }
+        Ok(ToolOutput::new(hits))
+    }
+}
+
+struct Searcher {
+    root: PathBuf,
+    index_folder: Option<PathBuf>,
+    index: Option<Index>,
+}
+
+impl Searcher {
+    fn search(
+        &mut self,
+        query: &str,
+        limit: u32,
+        cancelled: &dyn Fn() -> bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Value>, ToolError> {
+        let Some(expression) = terms::match_expression(query) else { return Ok(Vec::new()) };
+        let root = Root::open(&self.root)?;
+        let files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;
+        let stored =
+            self.index_folder.as_deref().map(|folder| index::path_for(folder, root.path()));
+        let mut attempt = |open: &dyn Fn() -> Result<Index, ToolError>,
+                           warnings: &mut Vec<String>| {
+            let mut index = self.index.take().map_or_else(open, Ok)?;
+            index.update(&root, &files, cancelled, warnings)?;
+            let hits = index.search(&expression, limit)?;
+            self.index = Some(index);
+            Ok::<_, ToolError>(hits)
+        };
+        let Some(stored) = stored else { return attempt(&Index::in_memory, warnings) };
+        // The index is only a cache: one that is damaged is rebuilt, and one that cannot be kept is done without.
+        attempt(&|| Index::open(&stored), warnings)
+            .or_else(|_| attempt(&|| Index::rebuild(&stored), warnings))
+            .or_else(|error| {
+                warnings
+                    .push(format!("cannot keep the search index at {}: {error}", stored.display()));
+                attempt(&Index::in_memory, warnings)
+            })
+    }
+}
