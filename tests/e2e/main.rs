@@ -1,0 +1,44 @@
+//! The real binary, driven from outside. One test program, because each one has to be linked.
+
+mod chat_streams;
+mod command_line;
+mod file_search;
+mod filesystem;
+mod layers;
+mod local_model;
+mod projects;
+mod providers;
+mod runs;
+mod signals;
+mod terminal;
+
+use llm_do_tests::{protocol::JsonRun, sandbox::Sandbox};
+use serde_json::{Value, json};
+
+/// A script that makes these calls in one turn, and then says "Done".
+fn calling(calls: &[(&str, Value)]) -> Value {
+    let calls: Vec<_> =
+        calls.iter().map(|(tool, args)| json!({ "tool": tool, "args": args })).collect();
+    json!([{ "turn": 1, "calls": calls }, { "text": "Done" }])
+}
+
+/// Has the sandbox's agent make these calls, approved in advance.
+fn call_all(sandbox: &Sandbox, calls: &[(&str, Value)]) -> JsonRun {
+    sandbox.write("../script.json", json!({ "replies": calling(calls) }).to_string());
+    sandbox.json(&["--approve-all", "-m", "script:../script.json"]).exits(0)
+}
+
+/// The result of one call that succeeds.
+#[track_caller]
+fn call(sandbox: &Sandbox, tool: &str, args: Value) -> Value {
+    let run = call_all(sandbox, &[(tool, args)]);
+    assert_eq!(run.results()[0]["is_error"], false, "{}", run.results()[0]);
+    run.results()[0]["result"].clone()
+}
+
+#[track_caller]
+fn assert_error(result: &Value, part: &str) {
+    let is_expected = result["is_error"] == true
+        && result["result"].as_str().is_some_and(|text| text.contains(part));
+    assert!(is_expected, "expected an error with {part:?}: {result}");
+}

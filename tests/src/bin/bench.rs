@@ -1,0 +1,135 @@
+//! Times whole processes against one loopback server, checks that each did the work, and prints
+//! medians and ratios. `scripts/bench` builds and runs it.
+
+use std::{
+    fs::File,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use llm_do_tests::{chat, sandbox::Sandbox, server::Response, terminal::Terminal};
+use wait4::Wait4;
+
+const ANSWER: &str = "The capital of France is Paris.";
+
+#[derive(Clone, Copy)]
+struct Cost {
+    time: Duration,
+    peak_mib: f64,
+}
+
+impl Cost {
+    fn ms(self) -> f64 {
+        self.time.as_secs_f64() * 1000.0
+    }
+}
+
+/// Runs `command` with its output in a file, which must then hold `expected`.
+#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+fn measure(sandbox: &Sandbox, command: &mut Command, expected: &str) -> Cost {
+    let output = File::create(sandbox.path("../output")).unwrap();
+    command.stdin(Stdio::null()).stderr(output.try_clone().unwrap()).stdout(output);
+    let started = Instant::now();
+    let used = command.spawn().unwrap().wait4().unwrap();
+    let time = started.elapsed();
+    // In another process: a child's peak counts what its parent held when it began.
+    let found = Command::new("grep")
+        .args(["-qF", expected])
+        .arg(sandbox.path("../output"))
+        .status()
+        .unwrap();
+    assert!(used.status.success() && found.success(), "{command:?} did not do the work");
+    Cost { time, peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20) }
+}
+
+fn median(mut costs: Vec<Cost>) -> Cost {
+    costs.sort_by_key(|cost| cost.time);
+    let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);
+    Cost { peak_mib, ..costs[costs.len() / 2] }
+}
+
+fn one_answer() {
+    let server = chat::replying([chat::text(ANSWER)]);
+    let sandbox = Sandbox::served("", &server);
+    sandbox.run(&[]).exits(0);
+    let body = server.requests()[0].body.to_string();
+    let mut curl = Command::new("curl");
+    curl.args([
+        "-sSN",
+        "--noproxy",
+        "*",
+        "-H",
+        "content-type: application/json",
+        "-H",
+        "authorization: Bearer x",
+        "-d",
+        &body,
+    ]);
+    curl.arg(format!("{}/v1/chat/completions", server.url()));
+    // Turn about, so that both see the same machine.
+    let pairs = (0..101).map(|_| {
+        (
+            measure(&sandbox, &mut sandbox.run_command(&[]), ANSWER),
+            measure(&sandbox, &mut curl, "Paris."),
+        )
+    });
+    let (ours, theirs): (Vec<_>, Vec<_>) = pairs.unzip();
+    let (ours, theirs) = (median(ours), median(theirs));
+    println!("| One answer | Time | Peak memory | Time / curl's |\n|---|---|---|---|");
+    println!(
+        "| llm-do | {:.1} ms | {:.1} MiB | {:.2} |",
+        ours.ms(),
+        ours.peak_mib,
+        ours.ms() / theirs.ms()
+    );
+    println!("| curl | {:.1} ms | {:.1} MiB | 1.00 |\n", theirs.ms(), theirs.peak_mib);
+}
+
+fn deltas(count: usize, flags: &[&str]) -> Cost {
+    let sentence =
+        Response::stream().repeat(format!("data: {}\n\n", chat::content("word ")), count - 1);
+    let server = chat::replying([sentence
+        .event(chat::content("THE-END"))
+        .event(chat::finish("stop"))
+        .done()]);
+    let sandbox = Sandbox::served("", &server);
+    let on_terminal = || {
+        let started = Instant::now();
+        let mut terminal = Terminal::start(&sandbox.run_command(flags), 24, 80);
+        assert_eq!(terminal.finish(), 0);
+        let time = started.elapsed();
+        assert!(terminal.output().contains("THE-END"));
+        Cost { time, peak_mib: 0.0 }
+    };
+    let once = |_| {
+        if flags.contains(&"rich") {
+            on_terminal()
+        } else {
+            measure(&sandbox, &mut sandbox.run_command(flags), "THE-END")
+        }
+    };
+    median((0..9).map(once).collect())
+}
+
+fn streams() {
+    println!(
+        "| Display | 20,000 deltas | 200,000 deltas | Ratio (10 is linear) |\n|---|---|---|---|"
+    );
+    for flags in [&["plain"][..], &["plain", "-vv"], &["json"], &["rich"]] {
+        let [few, many] =
+            [20_000, 200_000].map(|count| deltas(count, &[&["--display"], flags].concat()));
+        println!(
+            "| `{}` | {:.0} ms | {:.0} ms | {:.1} |",
+            flags.join(" "),
+            few.ms(),
+            many.ms(),
+            many.ms() / few.ms()
+        );
+    }
+    println!();
+}
+
+fn main() {
+    one_answer();
+    streams();
+}

@@ -1,0 +1,10 @@
+//! What the end-to-end tests and the benchmark share. It drives the real binary from outside, and
+//! uses none of the workspace's crates.
+
+pub mod chat;
+pub mod layers;
+pub mod process;
+pub mod protocol;
+pub mod sandbox;
+pub mod server;
+pub mod terminal;

@@ -1,0 +1,149 @@
+//! A child process that a test can watch, signal and wait for, but never wait for for ever.
+
+use std::{
+    io::{Read, Write},
+    process::{Child, ChildStdin, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+
+/// Only a hang gets near this: tests assert on order and outcome, never on time.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `ready` gives something, or `None` once patience has run out.
+pub fn eventually<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {
+    within(PATIENCE, ready)
+}
+
+fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    let started = Instant::now();
+    while started.elapsed() < patience {
+        if let Some(value) = ready() {
+            return Some(value);
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    None
+}
+
+pub fn signal(process_id: u32, signal: Signal) {
+    kill_process(Pid::from_raw(process_id as i32).unwrap(), signal).unwrap();
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if a signal killed it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert!(!self.stderr.contains("panicked"), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "{text:?} is not in stderr:\n{}", self.stderr);
+        self
+    }
+}
+
+/// A pipe, read as it fills.
+#[derive(Default)]
+struct Capture(Arc<Mutex<Vec<u8>>>, Option<JoinHandle<()>>);
+
+impl Capture {
+    fn of(mut pipe: impl Read + Send + 'static) -> Self {
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let filled = bytes.clone();
+        let reader = thread::spawn(move || {
+            let mut buffer = [0; 16 << 10];
+            while let Ok(count @ 1..) = pipe.read(&mut buffer) {
+                filled.lock().unwrap().extend_from_slice(&buffer[..count]);
+            }
+        });
+        Self(bytes, Some(reader))
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0.lock().unwrap()).into_owned()
+    }
+
+    fn whole(&mut self) -> String {
+        eventually(|| self.1.as_ref().is_none_or(JoinHandle::is_finished).then_some(()))
+            .expect("a child still holds the pipe");
+        self.text()
+    }
+}
+
+pub struct Running {
+    child: Child,
+    stdout: Capture,
+    stderr: Capture,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let stdout = child.stdout.take().map(Capture::of).unwrap_or_default();
+        let stderr = child.stderr.take().map(Capture::of).unwrap_or_default();
+        Self { child, stdout, stderr }
+    }
+
+    /// Runs `command` with `input` on its stdin.
+    pub fn piping(command: &mut Command, input: impl AsRef<[u8]>) -> Finished {
+        let mut running = Self::start(command.stdin(Stdio::piped()));
+        // It may rightly refuse the input before it has read it all.
+        let _ = running.take_stdin().write_all(input.as_ref());
+        running.finish()
+    }
+
+    pub fn take_stdin(&mut self) -> ChildStdin {
+        self.child.stdin.take().unwrap()
+    }
+
+    /// Waits until `text` is on stdout or stderr.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> &Self {
+        let output = || self.stdout.text() + &self.stderr.text();
+        assert!(
+            eventually(|| output().contains(text).then_some(())).is_some(),
+            "{text:?} never came:\n{}",
+            output()
+        );
+        self
+    }
+
+    pub fn signal(&self, which: Signal) {
+        signal(self.child.id(), which);
+    }
+
+    #[track_caller]
+    pub fn finish(self) -> Finished {
+        self.finish_within(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn finish_within(mut self, patience: Duration) -> Finished {
+        let status = within(patience, || self.child.try_wait().unwrap());
+        let status = status
+            .unwrap_or_else(|| panic!("it hangs:\n{}\n{}", self.stdout.text(), self.stderr.text()));
+        Finished { code: status.code(), stdout: self.stdout.whole(), stderr: self.stderr.whole() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,133 @@
+//! A temporary folder, and the binary set to run in it with nothing of the machine's environment.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    process::{Finished, Running},
+    protocol::JsonRun,
+    server::Server,
+};
+
+/// The `llm-do` that Cargo built beside this program.
+pub fn binary() -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    let found = own
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .map(|folder| folder.join("llm-do"))
+        .find(|path| path.is_file());
+    found.expect("llm-do is not built; select the whole workspace, as in `cargo test --workspace`")
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub struct Sandbox {
+    top: TempDir,
+    variables: BTreeMap<String, String>,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        let sandbox = Self { top: TempDir::new().unwrap(), variables: BTreeMap::new() };
+        fs::create_dir(sandbox.path("")).unwrap();
+        let home = sandbox.path("../home").to_string_lossy().into_owned();
+        // Offline, so that a test that forgets to name a model fails rather than downloads one.
+        let sandbox =
+            sandbox.env("HOME", &home).env("LLM_DO_HOME", &home).env("HF_HUB_OFFLINE", "1");
+        sandbox.env("PATH", &std::env::var("PATH").unwrap())
+    }
+}
+
+impl Sandbox {
+    /// One with `main.agent`, of this frontmatter, whose model follows `replies`.
+    pub fn scripted(frontmatter: &str, replies: Value) -> Self {
+        Self::default().agent("main", frontmatter).script(replies)
+    }
+
+    /// One with `main.agent`, of this frontmatter, whose model is `server`.
+    pub fn served(frontmatter: &str, server: &Server) -> Self {
+        let sandbox =
+            Self::default().agent("main", frontmatter).env("LLM_DO_MODEL", "openai-chat:mock");
+        sandbox.env("OPENAI_BASE_URL", &format!("{}/v1", server.url())).env("OPENAI_API_KEY", "x")
+    }
+
+    pub fn script(self, replies: Value) -> Self {
+        self.write(
+            "../script.json",
+            json!({ "context_window": 1000, "replies": replies }).to_string(),
+        );
+        let model = format!("script:{}", self.path("../script.json").display());
+        self.env("LLM_DO_MODEL", &model)
+    }
+
+    pub fn agent(self, name: &str, frontmatter: &str) -> Self {
+        self.file(&format!("{name}.agent"), format!("---\n{frontmatter}\n---\nYou are {name}.\n"))
+    }
+
+    /// Writes a `project.json` with these keys. By default it lists `main.agent`.
+    pub fn project(self, mut manifest: Value) -> Self {
+        manifest.as_object_mut().unwrap().entry("agent_files").or_insert(json!(["main.agent"]));
+        self.file("project.json", format!("{manifest:#}"))
+    }
+
+    pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write(name, content);
+        self
+    }
+
+    /// An empty value unsets the variable as far as llm-do is concerned.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.variables.insert(name.into(), value.into());
+        self
+    }
+
+    /// `../name` is outside the project, but still inside the sandbox.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.top.path().join("project").join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.path(name)).ok()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command.args(args).current_dir(self.path("")).env_clear().envs(&self.variables);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn llm_do(&self, args: &[&str]) -> Finished {
+        Running::start(&mut self.command(args)).finish()
+    }
+
+    /// `llm-do run main.agent Go`, with more arguments.
+    pub fn run_command(&self, more: &[&str]) -> Command {
+        self.command(&[&["run", "main.agent", "Go"], more].concat())
+    }
+
+    pub fn run(&self, more: &[&str]) -> Finished {
+        Running::start(&mut self.run_command(more)).finish()
+    }
+
+    /// [`run`](Self::run) with the JSON display, held to the protocol's promises.
+    pub fn json(&self, more: &[&str]) -> JsonRun {
+        JsonRun::checked(self.run(&[&["--display", "json"], more].concat()))
+    }
+}

@@ -1,0 +1,227 @@
+//! An HTTP server on loopback whose every byte a test controls.
+
+use std::{
+    collections::HashMap,
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+    time::Duration,
+};
+
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// From 0, in the order of arrival.
+    pub number: usize,
+    /// The connection that it came on, from 0.
+    pub connection: usize,
+    pub path: String,
+    /// By lower-case name.
+    pub headers: HashMap<String, String>,
+    /// Null if the body is not JSON.
+    pub body: Value,
+}
+
+#[derive(Clone)]
+enum Part {
+    Bytes {
+        bytes: Vec<u8>,
+        times: usize,
+    },
+    Pause(Duration),
+    /// Drops the connection without ending the body.
+    Break,
+}
+
+#[derive(Clone)]
+pub struct Response {
+    status: u16,
+    headers: Vec<(String, String)>,
+    delay: Duration,
+    parts: Vec<Part>,
+}
+
+impl Response {
+    pub fn new(status: u16, content_type: &str) -> Self {
+        Self { status, headers: Vec::new(), delay: Duration::ZERO, parts: Vec::new() }
+            .header("content-type", content_type)
+    }
+
+    pub fn json(status: u16, body: Value) -> Self {
+        Self::new(status, "application/json").bytes(body.to_string())
+    }
+
+    pub fn stream() -> Self {
+        Self::new(200, "text/event-stream")
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Waits before the headers.
+    pub fn after_ms(self, ms: u64) -> Self {
+        Self { delay: Duration::from_millis(ms), ..self }
+    }
+
+    /// Adds one HTTP chunk, which the client gets as a read of its own.
+    pub fn bytes(self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.repeat(bytes, 1)
+    }
+
+    pub fn repeat(mut self, bytes: impl Into<Vec<u8>>, times: usize) -> Self {
+        self.parts.push(Part::Bytes { bytes: bytes.into(), times });
+        self
+    }
+
+    pub fn event(self, data: Value) -> Self {
+        self.bytes(format!("data: {data}\n\n"))
+    }
+
+    pub fn done(self) -> Self {
+        self.bytes("data: [DONE]\n\n")
+    }
+
+    pub fn pause_ms(mut self, ms: u64) -> Self {
+        self.parts.push(Part::Pause(Duration::from_millis(ms)));
+        self
+    }
+
+    /// Goes silent for longer than any test waits.
+    pub fn hang(self) -> Self {
+        self.pause_ms(600_000)
+    }
+
+    pub fn break_off(mut self) -> Self {
+        self.parts.push(Part::Break);
+        self
+    }
+
+    /// The same body, split at every offset.
+    pub fn byte_by_byte(mut self) -> Self {
+        let split = |part| match part {
+            Part::Bytes { bytes, times: 1 } => {
+                bytes.into_iter().map(|byte| Part::Bytes { bytes: vec![byte], times: 1 }).collect()
+            }
+            other => vec![other],
+        };
+        self.parts = self.parts.into_iter().flat_map(split).collect();
+        self
+    }
+
+    fn send(self, stream: &TcpStream) -> io::Result<()> {
+        thread::sleep(self.delay);
+        let mut out = io::BufWriter::with_capacity(64 << 10, stream);
+        write!(out, "HTTP/1.1 {} Mock\r\ntransfer-encoding: chunked\r\n", self.status)?;
+        self.headers.iter().try_for_each(|(name, value)| write!(out, "{name}: {value}\r\n"))?;
+        out.write_all(b"\r\n")?;
+        for part in self.parts {
+            match part {
+                Part::Bytes { bytes, times } => {
+                    let chunk =
+                        [format!("{:x}\r\n", bytes.len()).as_bytes(), &bytes, b"\r\n"].concat();
+                    (0..times)
+                        .filter(|_| !bytes.is_empty())
+                        .try_for_each(|_| out.write_all(&chunk))?;
+                }
+                Part::Pause(time) => {
+                    out.flush()?;
+                    thread::sleep(time);
+                }
+                Part::Break => {
+                    return out.flush().and(Err(io::ErrorKind::ConnectionAborted.into()));
+                }
+            }
+        }
+        out.write_all(b"0\r\n\r\n")?;
+        out.flush()
+    }
+}
+
+struct Shared {
+    respond: Box<dyn Fn(&Request) -> Response + Send + Sync>,
+    requests: Mutex<Vec<Request>>,
+    stopped: AtomicBool,
+}
+
+pub struct Server {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+impl Server {
+    pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let shared = Arc::new(Shared {
+            respond: Box::new(respond),
+            requests: Mutex::default(),
+            stopped: false.into(),
+        });
+        let accepting = shared.clone();
+        thread::spawn(move || {
+            let streams =
+                listener.incoming().flatten().take_while(|_| !accepting.stopped.load(SeqCst));
+            for (connection, stream) in streams.enumerate() {
+                let shared = accepting.clone();
+                thread::spawn(move || serve(&stream, connection, &shared));
+            }
+        });
+        Self { port, shared }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().unwrap().clone()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.shared.stopped.store(true, SeqCst);
+        // Wakes the accepting thread, so that it sees the flag.
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+fn serve(stream: &TcpStream, connection: usize, shared: &Shared) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let mut reader = BufReader::new(stream);
+    loop {
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+            return Ok(());
+        };
+        let headers: HashMap<_, _> = head
+            .iter()
+            .filter_map(|line| line.split_once(": "))
+            .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+            .collect();
+        let mut body =
+            vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        reader.read_exact(&mut body)?;
+        let body = serde_json::from_slice(&body).unwrap_or_default();
+        let request = {
+            let mut requests = shared.requests.lock().unwrap();
+            let request =
+                Request { number: requests.len(), connection, path: path.into(), headers, body };
+            requests.push(request.clone());
+            request
+        };
+        (shared.respond)(&request).send(stream)?;
+    }
+}
