@@ -1,30 +1,33 @@
-//! A language model that runs in this process.
+//! A language model that runs in this process, on the CPU: no key, no server, no system package.
+//!
+//! [`LocalModel`] runs Llama and Qwen3 models from safetensors or GGUF, on disk or from the
+//! Hugging Face hub.
+//!
+//! ```no_run
+//! use std::{path::Path, sync::Arc};
+//!
+//! use llm_do_local_model::LocalModel;
+//! use llm_do_runtime::{Agent, Runtime, RuntimeEvent};
+//!
+//! # async fn example() {
+//! let model = LocalModel::new(Some("HuggingFaceTB/SmolLM2-360M-Instruct"), Path::new("."));
+//! let runtime = Runtime::builder(Agent::new("main", Arc::new(model))).build();
+//! let outcome = runtime.run("Name a river.", |_: &RuntimeEvent| ()).await;
+//! # }
+//! ```
 
-use std::path::{Path, PathBuf};
+mod background;
+mod chat;
+mod checkpoint;
+mod compute;
+mod conversations;
+mod engine;
+mod error;
+mod hub;
+mod model;
+mod network;
+mod sampling;
+mod source;
 
-use llm_do_runtime::{Deltas, Model, ModelError, ModelRequest, Reply, async_trait};
-
-/// A Llama or Qwen3 model on this machine's CPU.
-pub struct LocalModel {
-    id: String,
-    base_dir: PathBuf,
-}
-
-impl LocalModel {
-    /// The model `name`, which is what follows `local:` in a model id, or the default one.
-    pub fn new(name: Option<&str>, base_dir: &Path) -> Self {
-        let id = name.map_or("local".into(), |name| format!("local:{name}"));
-        Self { id, base_dir: base_dir.into() }
-    }
-}
-
-#[async_trait]
-impl Model for LocalModel {
-    fn id(&self) -> &str {
-        &self.id
-    }
-
-    async fn reply(&self, _: &ModelRequest<'_>, _: &Deltas) -> Result<Reply, ModelError> {
-        Err(ModelError::fatal(format!("cannot load models from {} yet", self.base_dir.display())))
-    }
-}
+pub use hub::Hub;
+pub use model::LocalModel;

@@ -1,0 +1,154 @@
+//! The asynchronous face of the engine.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+};
+
+use llm_do_runtime::{
+    Deltas, LoadProgress, Model, ModelError, ModelRequest, Reply, async_trait,
+    events::AssistantTurn,
+};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::{
+    Hub,
+    background::{Job, News},
+    chat::{Conversation, Delta},
+    conversations::Conversations,
+    engine::Engine,
+    source::{self, Progress},
+};
+
+/// A Llama or Qwen3 model on this machine's CPU.
+///
+/// Share one among agents: it loads once, and serves their requests in turn, each on all cores.
+pub struct LocalModel {
+    id: String,
+    name: Option<String>,
+    base_dir: PathBuf,
+    hub: Option<Hub>,
+    loaded: OnceCell<Loaded>,
+}
+
+struct Loaded {
+    id: String,
+    engine: Arc<Engine>,
+    threads: ThreadPool,
+    /// Whoever holds these has the model, and the others queue in order.
+    caches: Arc<Mutex<Conversations>>,
+}
+
+impl LocalModel {
+    /// The default model, or the one called `name`: what follows `local:` in a model id.
+    ///
+    /// A name is a folder or a `.gguf` file, found from `base_dir`, or else a repository on the hub
+    /// (`OWNER/NAME`). `:Q8_0` or `:FILE.gguf` after a folder or repository picks a GGUF file in it.
+    /// Nothing is read or started before [`prepare`](Model::prepare).
+    pub fn new(name: Option<&str>, base_dir: &Path) -> Self {
+        Self {
+            id: name.map_or("local".into(), model_id),
+            name: name.map(String::from),
+            base_dir: base_dir.into(),
+            hub: None,
+            loaded: OnceCell::new(),
+        }
+    }
+
+    /// Uses this hub and cache, whatever the environment says.
+    #[must_use]
+    pub fn with_hub(self, hub: Hub) -> Self {
+        Self { hub: Some(hub), ..self }
+    }
+
+    async fn load(&self, progress: &LoadProgress) -> Result<Loaded, ModelError> {
+        let (name, base_dir, hub) = (self.name.clone(), self.base_dir.clone(), self.hub.clone());
+        let (mut job, work) = Job::new(move |news| {
+            Loaded::new(name.as_deref(), &base_dir, &hub.unwrap_or_else(Hub::from_env), news)
+        });
+        // Not tokio's blocking pool, which a process waits for when it exits.
+        thread::Builder::new().name("local-model-load".into()).spawn(work).map_err(no_threads)?;
+        while let Some(news) = job.next_news().await {
+            match news {
+                Progress::Downloaded { name, done, total } => {
+                    progress.downloaded(&model_id(&name), done, total).await;
+                }
+                Progress::Warning(message) => progress.warn(message).await,
+            }
+        }
+        job.result().await
+    }
+}
+
+impl Loaded {
+    fn new(
+        name: Option<&str>,
+        base_dir: &Path,
+        hub: &Hub,
+        news: &News<Progress>,
+    ) -> Result<Self, ModelError> {
+        let (name, files) = source::locate(name, base_dir, hub, news)?;
+        let engine = Engine::load(&files).map_err(|error| {
+            let path = files.path();
+            ModelError::fatal(format!("cannot load the local model at {}: {error}", path.display()))
+        })?;
+        let threads = ThreadPoolBuilder::new().thread_name(|index| format!("local-model-{index}"));
+        Ok(Self {
+            id: model_id(&name),
+            engine: Arc::new(engine),
+            threads: threads.build().map_err(no_threads)?,
+            caches: Arc::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Model for LocalModel {
+    fn id(&self) -> &str {
+        self.loaded.get().map_or(&self.id, |loaded| &loaded.id)
+    }
+
+    fn context_window(&self) -> Option<u64> {
+        Some(self.loaded.get()?.engine.network.config().context_window as u64)
+    }
+
+    async fn prepare(&self, progress: &LoadProgress) -> Result<(), ModelError> {
+        self.loaded.get_or_try_init(|| self.load(progress)).await.map(drop)
+    }
+
+    async fn reply(
+        &self,
+        request: &ModelRequest<'_>,
+        deltas: &Deltas,
+    ) -> Result<Reply, ModelError> {
+        let unprepared = || ModelError::fatal("the local model was asked before it was prepared");
+        let loaded = self.loaded.get().ok_or_else(unprepared)?;
+        let (conversation, settings) = (Conversation::from(request), request.settings.clone());
+        let (engine, span) = (loaded.engine.clone(), tracing::Span::current());
+        let mut caches = loaded.caches.clone().lock_owned().await;
+        let (mut job, work) = Job::new(move |news| {
+            span.in_scope(|| engine.reply(conversation, &settings, &mut caches, news))
+        });
+        loaded.threads.spawn(work);
+        while let Some(delta) = job.next_news().await {
+            match delta {
+                Delta::Text(text) => deltas.text(text).await,
+                Delta::Reasoning(text) => deltas.reasoning(text).await,
+            }
+        }
+        let written = job.result().await?;
+        let mut turn = AssistantTurn::new(&loaded.id, written.blocks);
+        turn.stop = written.stop;
+        Ok(Reply::new(turn, Some(written.usage)))
+    }
+}
+
+fn model_id(name: &str) -> String {
+    format!("local:{name}")
+}
+
+fn no_threads(error: impl std::fmt::Display) -> ModelError {
+    ModelError::fatal(format!("cannot start the local model's threads: {error}"))
+}
