@@ -26,8 +26,14 @@ mod error;
 mod hub;
 mod model;
 mod network;
+#[cfg(test)]
+mod reference;
 mod sampling;
 mod source;
+#[cfg(test)]
+#[path = "../tests/it/tiny.rs"]
+#[expect(dead_code, reason = "the integration tests use the rest")]
+mod tiny;
 
 pub use hub::Hub;
 pub use model::LocalModel;

@@ -54,7 +54,7 @@ fn is_repo(name: &str) -> bool {
         && name.split_once('/').is_some_and(|(owner, model)| is_part(owner) && is_part(model))
 }
 
-fn on_disk(path: &Path, variant: Option<&str>) -> Result<ModelFiles, String> {
+pub(crate) fn on_disk(path: &Path, variant: Option<&str>) -> Result<ModelFiles, String> {
     let (folder, variant) = match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
         _ if path.is_dir() => (path, variant),
         (Some(folder), Some(file)) if file.ends_with(".gguf") => (folder, Some(file)),

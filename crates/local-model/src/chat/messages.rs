@@ -28,7 +28,7 @@ impl From<&ModelRequest<'_>> for Conversation {
 }
 
 /// What a template can show. The rest is put into plain turns for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Abilities {
     pub(super) system_role: bool,
     pub(super) tools: bool,

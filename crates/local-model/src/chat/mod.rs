@@ -5,6 +5,8 @@ mod jinja;
 mod messages;
 mod parser;
 mod template;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 
 pub(crate) use messages::Conversation;

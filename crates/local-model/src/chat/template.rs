@@ -34,7 +34,9 @@ impl ChatTemplate {
         environment.add_global("bos_token", source.bos_token);
         environment.add_global("eos_token", source.eos_token);
         environment.add_template_owned(NAME, source.jinja).map_err(unusable)?;
-        Ok(Self { abilities: probe(&environment), environment, can_think })
+        let mut template = Self { environment, abilities: Abilities::default(), can_think };
+        template.abilities = probe(&template);
+        Ok(template)
     }
 
     pub(crate) fn can_think(&self) -> bool {
@@ -49,31 +51,32 @@ impl ChatTemplate {
         vocabulary: &Vocabulary,
     ) -> Result<String, ModelError> {
         let (messages, tools) = Messages::of(conversation, self.abilities, vocabulary)?;
-        render(&self.environment, &messages.into(), &tools.into(), think).map_err(|error| {
+        self.fill(&messages.into(), &tools.into(), think).map_err(|error| {
             ModelError::fatal(format!("the local model's chat template failed: {error}"))
+        })
+    }
+
+    /// Renders messages that are already in the form that templates take.
+    pub(crate) fn fill(
+        &self,
+        messages: &Value,
+        tools: &Value,
+        think: bool,
+    ) -> Result<String, minijinja::Error> {
+        self.environment.get_template(NAME)?.render(minijinja::context! {
+            messages => Serde(messages),
+            tools => Serde(tools),
+            add_generation_prompt => true,
+            enable_thinking => think,
         })
     }
 }
 
-pub(super) fn render(
-    environment: &Environment<'_>,
-    messages: &Value,
-    tools: &Value,
-    think: bool,
-) -> Result<String, minijinja::Error> {
-    environment.get_template(NAME)?.render(minijinja::context! {
-        messages => Serde(messages),
-        tools => Serde(tools),
-        add_generation_prompt => true,
-        enable_thinking => think,
-    })
-}
-
 /// Finds what a template can show by trying it: most drop what they do not know, without a word.
-fn probe(environment: &Environment<'_>) -> Abilities {
+fn probe(template: &ChatTemplate) -> Abilities {
     const MARK: &str = "probe_4711";
     let shows_mark = |messages: Value, tools: Value| {
-        render(environment, &messages, &tools, true).is_ok_and(|prompt| prompt.contains(MARK))
+        template.fill(&messages, &tools, true).is_ok_and(|prompt| prompt.contains(MARK))
     };
     let tools = |name| {
         let parameters = json!({"type": "object", "properties": {}});

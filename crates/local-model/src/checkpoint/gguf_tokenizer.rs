@@ -113,3 +113,40 @@ fn unknown(name: &str) -> LoadError {
         "its tokenizer `{name}` is not supported; put the model's tokenizer.json beside it"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(model: &str, pre: &str, tokens: &[&str], merges: &[&str], text: &str) -> Vec<String> {
+        let string = |text: &str| Value::String(text.into());
+        let strings = |texts: &[&str]| Value::Array(texts.iter().copied().map(string).collect());
+        let scores = (0..tokens.len()).map(|rank| Value::F32(-(rank as f32)));
+        let metadata = [
+            ("model", string(model)),
+            ("pre", string(pre)),
+            ("tokens", strings(tokens)),
+            ("merges", strings(merges)),
+            ("scores", Value::Array(scores.collect())),
+            ("token_type", Value::Array(vec![Value::I32(1); tokens.len()])),
+        ];
+        let metadata = metadata.map(|(key, value)| (format!("tokenizer.ggml.{key}"), value));
+        let tokenizer = build(&Metadata(metadata.into())).unwrap();
+        tokenizer.encode(text, false).unwrap().get_tokens().to_vec()
+    }
+
+    #[test]
+    fn each_family_groups_digits_in_its_own_way() {
+        let digits = |pre| split("gpt2", pre, &["1", "11"], &["1 1"], "1111");
+        assert_eq!(digits("gpt-2"), ["11", "11"]);
+        assert_eq!(digits("llama-bpe"), ["11", "1", "1"]);
+        assert_eq!(digits("qwen2"), ["1"; 4]);
+        assert_eq!(digits("smollm"), ["1"; 4]);
+    }
+
+    #[test]
+    fn sentence_piece_merges_by_score_and_falls_back_to_bytes() {
+        let tokens = ["bc", "ab", "▁a", "▁", "a", "b", "c", "<0x21>"];
+        assert_eq!(split("llama", "default", &tokens, &[], "abc!"), ["▁a", "bc", "<0x21>"]);
+    }
+}

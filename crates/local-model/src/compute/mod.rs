@@ -7,6 +7,8 @@ mod activations;
 pub(crate) mod kernels;
 mod matrix;
 mod simd;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use activations::Activations;
 pub(crate) use kernels::{PANEL, Strided};

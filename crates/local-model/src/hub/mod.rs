@@ -68,6 +68,11 @@ impl Hub {
         Self { token: Some(token.into()), ..self }
     }
 
+    /// Drops a connection that stays silent for this long, rather than for a minute.
+    pub fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
     /// Uses only what is in the cache.
     pub fn offline(self) -> Self {
         Self { offline: true, ..self }

@@ -4,6 +4,8 @@ mod attention;
 mod config;
 mod kv_cache;
 mod rope;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use config::{Architecture, Config, RopeScaling};
 use kv_cache::HeadCache;

@@ -1,0 +1,2 @@
+mod prompts;
+mod replies;

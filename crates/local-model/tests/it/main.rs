@@ -1,0 +1,10 @@
+//! The local model, driven through the runtime.
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod downloads;
+mod files;
+mod mock_hub;
+mod real_model;
+mod replies;
+mod run;
+mod tiny;
