@@ -54,9 +54,6 @@ impl RemoteFile {
 
 impl<'a> Client<'a> {
     pub(super) fn new(hub: &'a Hub, repo: &'a str) -> Result<Self, HubError> {
-        // It fails only when another part of the process has chosen already.
-        #[allow(deprecated, reason = "the workspace builds no other provider")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder()
             .user_agent(concat!("llm-do/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
