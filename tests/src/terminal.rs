@@ -2,6 +2,7 @@
 
 use std::{
     io::{Read, Write},
+    num::NonZeroU16,
     process::Command,
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
@@ -19,6 +20,10 @@ pub struct Terminal {
     reader: JoinHandle<()>,
 }
 
+fn nonzero(cells: u16) -> NonZeroU16 {
+    cells.try_into().unwrap()
+}
+
 impl Terminal {
     pub fn start(command: &Command, rows: u16, cols: u16) -> Self {
         let pair =
@@ -30,7 +35,7 @@ impl Terminal {
         builder.env("TERM", "xterm-256color");
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap_or_default()));
         let child = pair.slave.spawn_command(builder).unwrap();
-        let emulator = Arc::new(Mutex::new((vt100::Parser::new(rows, cols, 0), Vec::new())));
+        let emulator = Arc::new(Mutex::new((vt100::Parser::new(nonzero(rows), nonzero(cols), 0), Vec::new())));
         let (mut output, fed) = (pair.master.try_clone_reader().unwrap(), emulator.clone());
         let reader = thread::spawn(move || {
             let mut buffer = [0; 16 << 10];
@@ -57,7 +62,7 @@ impl Terminal {
     pub fn rows(&self) -> Vec<String> {
         let screen = self.screen();
         screen
-            .rows(0, screen.size().1)
+            .rows(0, screen.size().1.get())
             .map(|row| row.trim_end().to_owned())
             .filter(|row| !row.is_empty())
             .collect()
@@ -87,7 +92,7 @@ impl Terminal {
 
     pub fn resize(&self, rows: u16, cols: u16) {
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
-        self.emulator.lock().unwrap().0.screen_mut().set_size(rows, cols);
+        self.emulator.lock().unwrap().0.screen_mut().set_size(nonzero(rows), nonzero(cols));
     }
 
     /// The terminal's modes, for comparing.

@@ -1,0 +1,72 @@
+//! How the calls of a turn are run.
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn calls_run_side_by_side_but_an_ordered_one_runs_alone() {
+    let diary = Diary::default();
+    let naps = [("nap", 30), ("nap", 10), ("ordered", 5), ("nap", 2), ("nap", 1)];
+    record(Runtime::builder(diary.agent(&naps)), "Go").await.0.into_result().unwrap();
+    assert_eq!(
+        diary.read(),
+        "start 30, start 10, end 10, end 30, start 5, end 5, start 2, start 1, end 1, end 2"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_closes_every_step_whether_or_not_it_began() {
+    let diary = Diary::default();
+    let naps = [("nap", 1), ("nap", 500), ("ordered", 1), ("unknown", 1)];
+    let (outcome, events) = record(Runtime::builder(diary.agent(&naps)), cancelled_after(20)).await;
+    assert_eq!(
+        (outcome, diary.read().as_str()),
+        (Outcome::Cancelled(CancelReason::Requested), "start 1, start 500, end 1")
+    );
+    let cancelled = Some(StepFailure::Cancelled);
+    assert_eq!(
+        endings(&events),
+        [(None, 1), (cancelled, 20), (cancelled, 0), (Some(StepFailure::Failed), 0)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_panics_has_only_failed() {
+    let broken = FnTool::new("nap", "Breaks.", async |Nap { ms }| Ok(1 / (ms - 1)));
+    let agent = Diary::default().agent(&[("nap", 1)]).with_tool(Arc::new(broken));
+    let (outcome, events) = record(Runtime::builder(agent), "Go").await;
+    assert_eq!(
+        (outcome, endings(&events)),
+        (Outcome::Completed("Done".into()), vec![(Some(StepFailure::Failed), 0)])
+    );
+}
+
+/// Thinks for a second, then approves the short naps.
+struct Picky;
+
+#[async_trait]
+impl Approver for Picky {
+    async fn decide(&self, request: &ApprovalRequest) -> Decision {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        if request.args["ms"].as_u64() < Some(10) {
+            Decision::Approve
+        } else {
+            Decision::Deny(Some("too long".into()))
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn other_steps_go_on_while_an_approver_thinks() {
+    let diary = Diary::default();
+    let agent = diary.agent(&[("gated", 5), ("gated", 50), ("nap", 7)]);
+    let (_, events) = record(Runtime::builder(agent).approver(Arc::new(Picky)), "Go").await;
+    assert_eq!(diary.read(), "start 7, end 7, start 5, end 5");
+    assert_eq!(endings(&events), [(None, 7), (Some(StepFailure::Denied), 0), (None, 5)]);
+    let states = events.iter().filter_map(|event| {
+        if let EventKind::StateChanged(state) = event.kind { Some(state) } else { None }
+    });
+    assert_eq!(states.collect::<Vec<_>>(), [RunState::AwaitingApproval, RunState::Running]);
+    assert!(
+        serde_json::to_string(&events).unwrap().contains("the user denied this call: too long")
+    );
+}

@@ -1,0 +1,212 @@
+//! What a person sees, for event orders that a simple run does not give.
+
+#![allow(clippy::unwrap_used)]
+
+use std::{
+    io::{self, Write},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use llm_do_ui_adapter::*;
+use llm_do_ui_display::*;
+use serde_json::{Value, json};
+
+fn event(payload: UiPayload) -> UiEvent {
+    UiEvent { run_id: "r1".into(), timestamp: 1000, payload }
+}
+
+fn status(status: RunStatus) -> UiEvent {
+    event(UiPayload::Status(status.into()))
+}
+
+fn agent(event: UiAgentEvent) -> UiEvent {
+    self::event(UiPayload::Agent(AgentUpdate { scope: Arc::new(AgentScope::entry("main")), event }))
+}
+
+fn begin(number: u64, tool: &str) -> [UiEvent; 2] {
+    let (step_id, args) = (StepId::new(number), json!({ "path": format!("file{number}") }));
+    let call = UiAgentEvent::ToolCall {
+        step_id,
+        tool: tool.into(),
+        kind: ToolKind::Function,
+        args,
+        tool_call_id: "c".into(),
+    };
+    [UiAgentEvent::StepStart { step_id, title: tool.into(), step_number: number }, call].map(agent)
+}
+
+fn end(number: u64, tool: &str, result: Value, is_error: bool) -> [UiEvent; 2] {
+    let (step_id, status) =
+        (StepId::new(number), if is_error { StepStatus::Error } else { StepStatus::Completed });
+    [
+        UiAgentEvent::ToolResult {
+            step_id,
+            tool: tool.into(),
+            result,
+            tool_call_id: "c".into(),
+            is_error,
+            attachments: vec![],
+        },
+        UiAgentEvent::StepComplete {
+            step_id,
+            tool: tool.into(),
+            status,
+            duration_ms: 12,
+            reason: None,
+        },
+    ]
+    .map(agent)
+}
+
+fn compaction() -> [UiEvent; 2] {
+    [
+        UiAgentEvent::CompactionStart { timestamp: 1 },
+        UiAgentEvent::CompactionComplete { timestamp: 2, compacted: true },
+    ]
+    .map(agent)
+}
+
+#[test]
+fn the_newest_running_step_is_the_active_one() {
+    let mut state = RunUiState::default();
+    let mut after = |events: &[UiEvent]| {
+        events.iter().for_each(|event| state.apply(event));
+        format!("{} / {}", state.status_line(), state.last_line().unwrap_or_default())
+    };
+    assert_eq!(after(&[]), "IDLE / ");
+    assert_eq!(
+        after(&[status(RunStatus::Running), begin(1, "a")[0].clone()]),
+        "RUNNING · step=1 / "
+    );
+    after(&[begin(1, "a"), begin(2, "b"), begin(3, "read_file")].concat());
+    let context = event(UiPayload::Context(ContextUpdate { context_left_percent: 87 }));
+    assert_eq!(after(&[context]), "RUNNING · tool=read_file · step=3 · ctx=87% / ");
+    assert_eq!(
+        after(&end(2, "b", json!(""), true)),
+        "RUNNING · tool=read_file · step=3 · ctx=87% / last: b · err · 12ms"
+    );
+    assert_eq!(
+        after(&end(3, "read_file", json!(""), false)),
+        "RUNNING · tool=a · step=1 · ctx=87% / last: read_file · ok · 12ms"
+    );
+    assert!(
+        after(&[compaction()[0].clone(), status(RunStatus::Cancelled)])
+            .starts_with("CANCELLED · ctx=87% /")
+    );
+    assert!(state.active_step().is_none() && !state.is_compacting());
+}
+
+/// A file and a terminal in one.
+#[derive(Clone, Default)]
+struct Output(Arc<Mutex<Vec<u8>>>);
+
+const ROWS: u16 = 10;
+const COLUMNS: u16 = 50;
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Screen for Output {
+    fn size(&self) -> (u16, u16) {
+        (ROWS, COLUMNS)
+    }
+
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        self.write_all(text.as_bytes())
+    }
+}
+
+impl Output {
+    fn text(&self) -> String {
+        String::from_utf8(self.0.lock().unwrap().clone()).unwrap()
+    }
+
+    /// The screen, once the tick has drawn one that `is_ready`.
+    fn screen_when(&self, is_ready: impl Fn(&str) -> bool) -> String {
+        let screens = (0..3000).map(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            let mut terminal = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
+            terminal.process(self.text().as_bytes());
+            terminal.screen().contents()
+        });
+        screens
+            .into_iter()
+            .find(|screen| is_ready(screen))
+            .unwrap_or_else(|| panic!("{:?}", self.text()))
+    }
+}
+
+fn show(display: &mut impl DisplayBackend, events: &[UiEvent]) {
+    events.iter().for_each(|event| display.show(event).unwrap());
+}
+
+#[test]
+fn plain_logs_a_stray_result_cuts_a_large_one_and_waits_for_no_final() {
+    let (progress, answer) = (Output::default(), Output::default());
+    let mut display = PlainDisplay::new(
+        progress.clone(),
+        AnswerOutput::new(answer.clone(), false),
+        Verbosity::Normal,
+    );
+    let large = end(9, "stray", json!("語".repeat(1 << 20)), false);
+    show(
+        &mut display,
+        &[
+            &[status(RunStatus::Running)][..],
+            &large,
+            &compaction(),
+            &begin(1, "slow"),
+            &[status(RunStatus::Cancelled)],
+        ]
+        .concat(),
+    );
+    let expected = format!(
+        "RUNNING\n✓ stray → {}…\nlast: stray · ok · 12ms\ncompacting the context…\ncompacted the context\n\
+         → slow file1\nRUNNING · tool=slow · step=1\nCANCELLED\n",
+        "語".repeat(49)
+    );
+    assert_eq!((progress.text(), answer.text()), (expected, String::new()));
+}
+
+#[test]
+fn rich_folds_what_does_not_fit_and_clears_it_at_the_end() {
+    let screen = Output::default();
+    let mut display = RichDisplay::new(
+        screen.clone(),
+        AnswerOutput::new(io::sink(), false),
+        Verbosity::Normal,
+        true,
+    );
+    show(&mut display, &[status(RunStatus::Running), compaction()[0].clone()]);
+    (1..=30).for_each(|number| show(&mut display, &begin(number, "read_file")));
+    let live = screen.screen_when(|screen| screen.contains("step=30"));
+    let rows: Vec<_> = live.trim_start_matches('\n').lines().collect();
+    assert_eq!(
+        (rows.len(), rows[0], rows[7]),
+        (8, "  +25 more", "RUNNING · tool=read_file · step=30")
+    );
+    assert!(
+        rows[5].starts_with(|spinner| ('⠀'..='⣿').contains(&spinner))
+            && rows[5].contains(" read_file file30 · "),
+        "{live}"
+    );
+    assert!(rows[6].ends_with("compacting the context…"));
+
+    show(&mut display, &compaction()[1..]);
+    screen.screen_when(|screen| !screen.contains("compacting"));
+    show(&mut display, &end(77, "stray", json!("x".repeat(1 << 20)), false));
+    show(&mut display, &[status(RunStatus::Cancelled)]);
+    let expected = format!(
+        "compacted the context\n✓ stray → {}…\n\nlast: stray · ok · 12ms\nCANCELLED",
+        "x".repeat(38)
+    );
+    assert_eq!(screen.screen_when(|_| true), expected);
+}
