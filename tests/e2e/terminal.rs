@@ -24,7 +24,7 @@ fn the_answer_streams_live_and_ends_up_on_the_screen_once() {
             && rows[3].starts_with("COMPLETED"),
         "{rows:#?}"
     );
-    assert!(terminal.output().contains("Buy milk\r\n") && !terminal.output().contains("\x1b[2J"));
+    assert!(terminal.output().contains("Buy milk\r") && !terminal.output().contains("\x1b[2J"));
 }
 
 #[test]

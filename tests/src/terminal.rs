@@ -35,7 +35,8 @@ impl Terminal {
         builder.env("TERM", "xterm-256color");
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap_or_default()));
         let child = pair.slave.spawn_command(builder).unwrap();
-        let emulator = Arc::new(Mutex::new((vt100::Parser::new(nonzero(rows), nonzero(cols), 0), Vec::new())));
+        let emulator =
+            Arc::new(Mutex::new((vt100::Parser::new(nonzero(rows), nonzero(cols), 0), Vec::new())));
         let (mut output, fed) = (pair.master.try_clone_reader().unwrap(), emulator.clone());
         let reader = thread::spawn(move || {
             let mut buffer = [0; 16 << 10];

@@ -283,6 +283,9 @@ pub struct ToolResult {
     pub tool: String,
     /// A string, or any other JSON.
     pub content: Value,
+    /// What the model reads in place of `content`, where prose serves it better than JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prose: Option<String>,
     /// Images and other files that the tool returned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Attachment>,
@@ -294,14 +297,14 @@ impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, content: Value, is_error: bool) -> Self {
         let (call_id, tool) = (call.id.clone(), call.name.clone());
-        Self { call_id, tool, content, attachments: Vec::new(), is_error }
+        Self { call_id, tool, content, prose: None, attachments: Vec::new(), is_error }
     }
 
-    /// The content as text: a string as it is, anything else as compact JSON.
+    /// What the model reads: the prose, or a string as it is, or anything else as compact JSON.
     pub fn text(&self) -> Cow<'_, str> {
-        match &self.content {
-            Value::String(text) => text.into(),
-            other => other.to_string().into(),
+        match self.prose.as_deref().or(self.content.as_str()) {
+            Some(text) => text.into(),
+            None => self.content.to_string().into(),
         }
     }
 

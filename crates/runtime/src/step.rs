@@ -105,8 +105,9 @@ impl Step {
     async fn run(self, emitter: Emitter, step_id: StepId) -> Arc<ToolResult> {
         let mut executed_for = Duration::ZERO;
         let (mut result, failure) = match self.attempt(&emitter, step_id, &mut executed_for).await {
-            Ok(ToolOutput { content, attachments }) => {
+            Ok(ToolOutput { content, prose, attachments }) => {
                 let mut result = ToolResult::new(&self.call, content, false);
+                result.prose = prose.map(|prose| emitter.secrets().masked(prose));
                 result.attachments = attachments;
                 (result, None)
             }

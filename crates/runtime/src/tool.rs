@@ -130,13 +130,20 @@ impl Review {
 #[derive(Clone, Debug)]
 pub struct ToolOutput {
     pub(crate) content: Value,
+    pub(crate) prose: Option<String>,
     pub(crate) attachments: Vec<Attachment>,
 }
 
 impl ToolOutput {
     /// A string, or any other JSON.
     pub fn new(content: impl Into<Value>) -> Self {
-        Self { content: content.into(), attachments: Vec::new() }
+        Self { content: content.into(), prose: None, attachments: Vec::new() }
+    }
+
+    /// Gives the model this to read, while the run's readers still get the JSON.
+    #[must_use]
+    pub fn with_prose(self, prose: impl Into<String>) -> Self {
+        Self { prose: Some(prose.into()), ..self }
     }
 }
 

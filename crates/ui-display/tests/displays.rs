@@ -133,7 +133,8 @@ impl Output {
     fn screen_when(&self, is_ready: impl Fn(&str) -> bool) -> String {
         let screens = (0..3000).map(|_| {
             std::thread::sleep(Duration::from_millis(10));
-            let mut terminal = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
+            let mut terminal =
+                vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
             terminal.process(self.text().as_bytes());
             terminal.screen().contents()
         });

@@ -10,7 +10,7 @@ use std::{
 
 use llm_do_runtime::ToolError;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{passages, scan::Found, terms};
 use crate::{root::Root, text};
@@ -30,6 +30,14 @@ const TABLES: &str = "
         title, body, tokenize = 'porter unicode61 remove_diacritics 2');";
 
 pub(super) struct Index(Connection);
+
+#[derive(Serialize)]
+pub(super) struct Hit {
+    pub(super) path: String,
+    pub(super) start_line: u32,
+    pub(super) end_line: u32,
+    pub(super) text: String,
+}
 
 pub(super) fn path_for(folder: &Path, root: &Path) -> PathBuf {
     let digest = sha1_smol::Sha1::from(root.as_os_str().as_encoded_bytes()).digest();
@@ -96,14 +104,14 @@ impl Index {
         transaction.commit()
     }
 
-    pub(super) fn search(&self, expression: &str, limit: u32) -> rusqlite::Result<Vec<Value>> {
+    pub(super) fn search(&self, expression: &str, limit: u32) -> rusqlite::Result<Vec<Hit>> {
         let mut best = self.0.prepare_cached(
             "SELECT path, start_line, end_line, text FROM terms JOIN passages ON passages.id = terms.rowid
              WHERE terms MATCH ? ORDER BY bm25(terms), path, start_line, passages.id LIMIT ?",
         )?;
         let hits = best.query_map(params![expression, limit], |row| {
-            let (path, start_line, end_line, text): (String, u32, u32, String) = row.try_into()?;
-            Ok(json!({ "path": path, "start_line": start_line, "end_line": end_line, "text": text }))
+            let (path, start_line, end_line, text) = row.try_into()?;
+            Ok(Hit { path, start_line, end_line, text })
         })?;
         hits.collect()
     }

@@ -16,7 +16,7 @@ use llm_do_runtime::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::index::Index;
+use self::index::{Hit, Index};
 use crate::{blocking::blocking, root::Root};
 
 const DEFAULT_RESULTS: u32 = 5;
@@ -77,7 +77,16 @@ impl Tool for FileSearch {
         for warning in warnings {
             context.warn(warning).await;
         }
-        Ok(ToolOutput::new(hits))
+        // Small models describe JSON rather than read it.
+        let passages = hits.iter().map(|hit| {
+            format!("[{}, lines {}-{}]\n{}", hit.path, hit.start_line, hit.end_line, hit.text)
+        });
+        let prose = if hits.is_empty() {
+            "No passage matches.".into()
+        } else {
+            passages.collect::<Vec<_>>().join("\n\n")
+        };
+        Ok(ToolOutput::new(serde_json::to_value(hits)?).with_prose(prose))
     }
 }
 
@@ -94,7 +103,7 @@ impl Searcher {
         limit: u32,
         cancelled: &dyn Fn() -> bool,
         warnings: &mut Vec<String>,
-    ) -> Result<Vec<Value>, ToolError> {
+    ) -> Result<Vec<Hit>, ToolError> {
         let Some(expression) = terms::match_expression(query) else { return Ok(Vec::new()) };
         let root = Root::open(&self.root)?;
         let files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;

@@ -128,8 +128,10 @@ impl TermLike for Canvas {
         self.write_str("\n")
     }
 
+    /// indicatif ends a row by filling it with spaces. A resize would run such rows together.
     fn write_str(&self, text: &str) -> io::Result<()> {
-        lock(&self.0).live.push_str(text);
+        let is_filler = !text.is_empty() && text.bytes().all(|byte| byte == b' ');
+        lock(&self.0).live.push_str(if is_filler { "\n" } else { text });
         Ok(())
     }
 

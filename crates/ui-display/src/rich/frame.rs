@@ -63,7 +63,7 @@ pub(super) fn live(view: &View, size: Size, colour: bool) -> Vec<String> {
     let steps = steps(view, (height - footer.len()).min(MAX_STEP_ROWS), spinner, now_ms);
     let text = text(view, height - footer.len() - steps.len(), width);
     let rows = text.into_iter().chain(steps).chain(footer);
-    rows.map(|Row(style, text)| paint(style, &clip(&text, width), colour)).collect()
+    rows.map(|Row(style, text)| paint(style, clip(&text, width).trim_end(), colour)).collect()
 }
 
 fn text(view: &View, room: usize, width: usize) -> Vec<Row> {
