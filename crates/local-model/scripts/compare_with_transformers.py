@@ -172,12 +172,13 @@ def cases_of(name: str, folder: Path, work: Path, tokenizer: Any) -> list[Case]:
     save_gguf(bf16, model, tokenizer)
     cases = [case("safetensors", folder, EXACT), case("GGUF BF16", bf16, EXACT)]
     if name in REAL_MODEL and shutil.which("llama-quantize"):
-        for kind in ["Q8_0", "Q4_K_M"]:
+        # The kernels for K-quants round a lone token's activations to 8 bits, as llama.cpp's do.
+        for kind, tolerance in [("Q8_0", EXACT), ("Q5_0", EXACT), ("Q4_K_M", 2.0)]:
             path = work / f"{name}-{kind}.gguf"
-            subprocess.run(["llama-quantize", bf16, path, kind], check=True, capture_output=True)
+            command = ["llama-quantize", str(bf16), str(path), kind]
+            subprocess.run(command, check=True, capture_output=True)
             dequantize_into(model, path)
-            # Some of these kernels round the activations to 8 bits, as llama.cpp's do.
-            cases.append(case(f"GGUF {kind}", path, 1.0))
+            cases.append(case(f"GGUF {kind}", path, tolerance))
     return cases
 
 

@@ -59,13 +59,12 @@ impl<'a> Messages<'a> {
             this.say("system", std::mem::take(&mut system));
         }
 
-        let mut question = String::new();
         let mut history = conversation.messages.iter().peekable();
         while let Some(message) = history.next() {
             match message {
                 Message::User(user) => {
-                    question = vocabulary.escape(&user.to_text().map_err(not_text)?);
-                    this.say("user", paragraphs([std::mem::take(&mut system), question.clone()]));
+                    let text = vocabulary.escape(&user.to_text().map_err(not_text)?);
+                    this.say("user", paragraphs([std::mem::take(&mut system), text]));
                 }
                 Message::Assistant(turn) => {
                     let results = match history.peek() {
@@ -74,7 +73,7 @@ impl<'a> Messages<'a> {
                     };
                     match abilities.tools {
                         true => this.native_turn(turn, results)?,
-                        false => this.plain_turn(turn, results, &question)?,
+                        false => this.plain_turn(turn, results)?,
                     }
                 }
                 Message::ToolResults(_) => {}
@@ -131,7 +130,6 @@ impl<'a> Messages<'a> {
         &mut self,
         turn: &AssistantTurn,
         results: &[Arc<ToolResult>],
-        question: &str,
     ) -> Result<(), ModelError> {
         let text = self.vocabulary.escape(&turn.text());
         let calls: Vec<_> = turn.tool_calls().map(|call| self.call(call)).collect();
@@ -148,7 +146,6 @@ impl<'a> Messages<'a> {
             let tool = self.vocabulary.escape(&result.tool);
             report.push(format!("The tool {tool} returned:\n{}", self.result(result)?));
         }
-        let _ = question;
         report.push("Using this, answer my question in plain words.".into());
         self.say("user", paragraphs(report));
         Ok(())
@@ -191,11 +188,11 @@ impl<'a> Messages<'a> {
 /// Asks for calls in the form that SmolLM2 was trained on.
 fn tool_instructions(tools: &[Value]) -> String {
     format!(
-        "You are an expert at calling functions. To get what the user's question needs, call one \
-         or more of these tools:\n\
+        "You are an expert at calling functions. You get a question, and these tools:\n\
          <tools>{}</tools>\n\n\
-         To call tools, write exactly this format and no other text, with arguments of the right \
-         type. If no tool is needed, make the list empty: [].\n\
+         Call the tools that the question needs. If none of them can be used for it, call none: \
+         make the list of calls empty, '[]'.\n\
+         Write exactly this format and no other text, with arguments of the right type.\n\
          {CALL_OPEN}[\n\
          {{\"name\": \"tool_name\", \"arguments\": {{\"parameter\": \"value\"}}}}\n\
          ]{CALL_CLOSE}",

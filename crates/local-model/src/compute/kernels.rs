@@ -1,7 +1,10 @@
 //! The inner loops. Every length along a row is a multiple of [`LANES`].
 #![expect(unsafe_code, reason = "run-time dispatch, and one loop that cannot afford bounds checks")]
 
-use super::simd::{Baseline, Isa, LANES, Simd, kernel};
+use super::{
+    formats::Format,
+    simd::{Baseline, Isa, LANES, Simd, kernel},
+};
 
 /// How many tokens of a prompt are worked on side by side.
 pub(crate) const PANEL: usize = 2 * LANES;
@@ -9,54 +12,12 @@ pub(crate) const PANEL: usize = 2 * LANES;
 /// One value for each token of a panel.
 pub(crate) type Line = [f32; PANEL];
 
-/// A way to store weights that widens to floats in a few instructions.
-pub(crate) trait Format {
-    /// How many vectors are stored together.
-    const VECTORS: usize = 1;
-    /// The size of such a block.
-    const BYTES: usize;
-
-    /// The vector at `index` of a block.
-    fn load<S: Simd>(simd: S, block: &[u8], index: usize) -> S::Vector;
-}
-
-pub(crate) struct F32;
-pub(crate) struct F16;
-pub(crate) struct Bf16;
-
-impl Format for F32 {
-    const BYTES: usize = 4 * LANES;
-
-    #[inline(always)]
-    fn load<S: Simd>(simd: S, block: &[u8], _: usize) -> S::Vector {
-        simd.load(&bytemuck::pod_read_unaligned(block))
-    }
-}
-
-impl Format for F16 {
-    const BYTES: usize = 2 * LANES;
-
-    #[inline(always)]
-    fn load<S: Simd>(simd: S, block: &[u8], _: usize) -> S::Vector {
-        simd.load_f16(&block.as_chunks().0[0])
-    }
-}
-
-impl Format for Bf16 {
-    const BYTES: usize = 2 * LANES;
-
-    #[inline(always)]
-    fn load<S: Simd>(simd: S, block: &[u8], _: usize) -> S::Vector {
-        simd.load_bf16(&block.as_chunks().0[0])
-    }
-}
-
 kernel! {
     /// Decodes `stored` into `out`.
     fn widen<F: Format>(simd, stored: &[u8], out: &mut [f32]) {
         let out = out.as_chunks_mut::<LANES>().0.chunks_exact_mut(F::VECTORS);
         for (block, out) in stored.chunks_exact(F::BYTES).zip(out) {
-            for (index, out) in out.iter_mut().enumerate() {
+            for (index, out) in out[..F::VECTORS].iter_mut().enumerate() {
                 *out = simd.to_array(F::load(simd, block, index));
             }
         }
@@ -80,6 +41,7 @@ kernel! {
                     sums[index] = simd.mul_add(weights, simd.load(&group[index]), sums[index]);
                 }
             }
+            // Only formats of single vectors leave a rest.
             let tail = row[groups.len() * group_bytes..].chunks_exact(F::BYTES);
             for (block, input) in tail.zip(rest) {
                 sums[0] = simd.mul_add(F::load(simd, block, 0), simd.load(input), sums[0]);

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 
 use super::{
     Activations, Isa, LANES, PANEL, Strided,
-    kernels::{self, Bf16, F16, F32, Format, Line},
+    formats::{Bf16, F16, F32, Format, Nibbles, Q8},
+    kernels::{self, Line},
 };
 
 /// The rows in one thread's share of a product with a prompt.
@@ -123,11 +124,11 @@ impl Codec {
             GgmlDType::F32 => Self::own::<F32>(),
             GgmlDType::F16 => Self::own::<F16>(),
             GgmlDType::BF16 => Self::own::<Bf16>(),
-            GgmlDType::Q4_0 => Self::candle::<BlockQ4_0>(),
-            GgmlDType::Q4_1 => Self::candle::<BlockQ4_1>(),
-            GgmlDType::Q5_0 => Self::candle::<BlockQ5_0>(),
-            GgmlDType::Q5_1 => Self::candle::<BlockQ5_1>(),
-            GgmlDType::Q8_0 => Self::candle::<BlockQ8_0>(),
+            GgmlDType::Q4_0 => Self::own::<Nibbles<4, false>>(),
+            GgmlDType::Q4_1 => Self::own::<Nibbles<4, true>>(),
+            GgmlDType::Q5_0 => Self::own::<Nibbles<5, false>>(),
+            GgmlDType::Q5_1 => Self::own::<Nibbles<5, true>>(),
+            GgmlDType::Q8_0 => Self::own::<Q8>(),
             GgmlDType::Q2K => Self::candle::<BlockQ2K>(),
             GgmlDType::Q3K => Self::candle::<BlockQ3K>(),
             GgmlDType::Q4K => Self::candle::<BlockQ4K>(),

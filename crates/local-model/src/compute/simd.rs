@@ -67,7 +67,10 @@ pub(crate) trait Simd: Copy {
     fn load(self, values: &[f32; LANES]) -> Self::Vector;
     fn load_bf16(self, bytes: &[u8; 2 * LANES]) -> Self::Vector;
     fn load_f16(self, bytes: &[u8; 2 * LANES]) -> Self::Vector;
+    fn load_i8(self, bytes: [u8; LANES]) -> Self::Vector;
+    fn splat_f16(self, bytes: [u8; 2]) -> Self::Vector;
     fn to_array(self, vector: Self::Vector) -> [f32; LANES];
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
@@ -101,8 +104,23 @@ impl Simd for Baseline {
     }
 
     #[inline(always)]
+    fn load_i8(self, bytes: [u8; LANES]) -> Self::Vector {
+        bytes.map(|byte| byte.cast_signed().into())
+    }
+
+    #[inline(always)]
+    fn splat_f16(self, bytes: [u8; 2]) -> Self::Vector {
+        [half::f16::from_le_bytes(bytes).to_f32_const(); LANES]
+    }
+
+    #[inline(always)]
     fn to_array(self, vector: Self::Vector) -> [f32; LANES] {
         vector
+    }
+
+    #[inline(always)]
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        std::array::from_fn(|lane| a[lane] * b[lane])
     }
 
     #[inline(always)]
@@ -156,6 +174,25 @@ mod avx2 {
         fn load_f16(self, bytes: &[u8; 2 * LANES]) -> __m256 {
             // SAFETY: `self` proves that the CPU has the instruction.
             unsafe { _mm256_cvtph_ps(bytemuck::cast(*bytes)) }
+        }
+
+        #[inline(always)]
+        fn load_i8(self, bytes: [u8; LANES]) -> __m256 {
+            let packed = i64::from_le_bytes(bytes);
+            // SAFETY: `self` proves that the CPU has the instructions.
+            unsafe { _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(packed))) }
+        }
+
+        #[inline(always)]
+        fn splat_f16(self, bytes: [u8; 2]) -> __m256 {
+            // SAFETY: `self` proves that the CPU has the instructions.
+            unsafe { _mm256_cvtph_ps(_mm_set1_epi16(i16::from_le_bytes(bytes))) }
+        }
+
+        #[inline(always)]
+        fn mul(self, a: __m256, b: __m256) -> __m256 {
+            // SAFETY: `self` proves that the CPU has the instruction.
+            unsafe { _mm256_mul_ps(a, b) }
         }
 
         #[inline(always)]

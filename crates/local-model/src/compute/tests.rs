@@ -37,10 +37,10 @@ fn matrix(dtype: GgmlDType, shape: [usize; 2], offset: usize) -> (Matrix, Vec<Ve
 fn products_equal_plain_sums_in_every_format_on_every_instruction_set() {
     // Sizes that leave a remainder at each level of tiling. Floats need not be aligned.
     let floats = [F32, F16, BF16].map(|dtype| (dtype, 536, 1, 1e-4));
-    let blocks = [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K];
+    let blocks = [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0].map(|dtype| (dtype, 544, 1, 1e-4));
     // Against a lone token, these round its features to 8 bits.
-    let blocks = blocks.map(|dtype| (dtype, 768, 32, 0.2));
-    for (dtype, columns, offset, tolerance) in floats.into_iter().chain(blocks) {
+    let k_quants = [Q2K, Q3K, Q4K, Q5K, Q6K].map(|dtype| (dtype, 768, 32, 0.2));
+    for (dtype, columns, offset, tolerance) in [&floats[..], &blocks, &k_quants].concat() {
         let (matrix, rows) = matrix(dtype, [59, columns], offset);
         let tokens: Vec<_> = (0..PANEL + 3).map(|token| random(columns, token as u64)).collect();
         let mut prompt = Activations::<PANEL>::zeros(tokens.len(), columns);

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 
 use super::kv_cache::HeadCache;
 use crate::compute::{
-    Activations, Isa, PANEL, Strided,
-    kernels::{self, F32, Line},
+    Activations, F32, Isa, PANEL, Strided,
+    kernels::{self, Line},
 };
 
 /// How many positions' values stay in the CPU's nearest cache while they are summed.
