@@ -188,11 +188,11 @@ impl<'a> Messages<'a> {
 /// Asks for calls in the form that SmolLM2 was trained on.
 fn tool_instructions(tools: &[Value]) -> String {
     format!(
-        "You are an expert at calling functions. You get a question, and these tools:\n\
+        "You are an expert at calling functions. To get what the user's question needs, call one \
+         or more of these tools:\n\
          <tools>{}</tools>\n\n\
-         Call the tools that the question needs. If none of them can be used for it, call none: \
-         make the list of calls empty, '[]'.\n\
-         Write exactly this format and no other text, with arguments of the right type.\n\
+         To call tools, write exactly this format and no other text, with arguments of the right \
+         type. If no tool is needed, make the list empty: [].\n\
          {CALL_OPEN}[\n\
          {{\"name\": \"tool_name\", \"arguments\": {{\"parameter\": \"value\"}}}}\n\
          ]{CALL_CLOSE}",

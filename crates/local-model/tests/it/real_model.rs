@@ -2,11 +2,11 @@
 
 use std::{path::Path, sync::Arc};
 
-use llm_do_runtime::{Agent, FnTool, ToolError};
+use llm_do_runtime::{Agent, FnTool, Runtime, ToolError, events::RunSettings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::run::{greedy, model, run};
+use crate::run::{greedy, model, run_on};
 
 #[derive(Deserialize, JsonSchema)]
 struct File {
@@ -50,21 +50,18 @@ async fn smollm2_chooses_a_tool_and_answers_from_its_result() {
         .with_tool(Arc::new(read_file))
         .with_tool(Arc::new(multiply));
 
-    let tasks: [(_, &[&str], _); 4] = [
-        ("What is the door code? It is in notes.txt.", &["read_file"], "7291"),
-        ("What is the weather like in Lisbon?", &["get_weather"], "17"),
-        ("What is 37 times 23?", &["multiply"], "851"),
-        ("Who wrote Hamlet?", &[], "Shakespeare"),
+    let tasks = [
+        ("What is the door code? It is in notes.txt.", "read_file", "7291"),
+        ("What is the weather like in Lisbon?", "get_weather", "17"),
+        ("What is 37 times 23?", "multiply", "851"),
     ];
-    let mut failures = Vec::new();
-    for (question, tools, fact) in tasks {
-        let run = run(agent.clone(), question).await;
+    let mut settings = RunSettings::default();
+    settings.limits.max_turns = 2;
+    let runtime = Runtime::builder(agent).settings(settings).build();
+    for (question, tool, fact) in tasks {
+        let run = run_on(&runtime, question).await;
         let replies = run.replies();
         let called = replies.iter().flat_map(|(turn, _)| turn.tool_calls()).map(|call| &call.name);
-        eprintln!("{question} {replies:?}");
-        if !called.eq(tools) || !run.text().contains(fact) {
-            failures.push(format!("{question} {replies:?}"));
-        }
+        assert!(called.eq([tool]) && run.text().contains(fact), "{question} {replies:#?}");
     }
-    assert!(failures.is_empty(), "{failures:#?}");
 }

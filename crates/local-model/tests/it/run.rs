@@ -29,9 +29,13 @@ pub(crate) struct Run {
 }
 
 pub(crate) async fn run(agent: Agent, request: impl Into<RunRequest>) -> Run {
+    run_on(&Runtime::builder(agent).build(), request).await
+}
+
+pub(crate) async fn run_on(runtime: &Runtime, request: impl Into<RunRequest>) -> Run {
     let mut events = Vec::new();
     let keep = |event: &RuntimeEvent| events.extend(event.agent_event().cloned());
-    let outcome = Runtime::builder(agent).build().run(request, keep).await;
+    let outcome = runtime.run(request, keep).await;
     Run { outcome, events }
 }
 
