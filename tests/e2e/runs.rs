@@ -167,7 +167,7 @@ fn before_steps_go_in_front_of_the_input_and_their_tool_is_not_offered() {
     let body = &server.requests()[0].body;
     let message = body["messages"][1]["content"].as_str().unwrap();
     assert!(
-        message.starts_with("Result of read_file:\n{\"content\":\"The rules\"")
+        message.starts_with("<read_file>\n{\"content\":\"The rules\"")
             && message.ends_with("\n\nGo"),
         "{message}"
     );

@@ -70,7 +70,8 @@ pub(crate) fn first_message(
     }
     let mut parts = Vec::new();
     for result in results {
-        parts.push(Part::Text(format!("Result of {}:\n{}", result.tool, result.flagged_text())));
+        // Of the forms tried, small models least often echo this one rather than use it.
+        parts.push(Part::Text(format!("<{0}>\n{1}\n</{0}>", result.tool, result.flagged_text())));
         parts.extend(result.attachments.iter().cloned().map(Part::Attachment));
     }
     parts.extend(input.parts.iter().cloned());

@@ -79,7 +79,7 @@ impl Tool for FileSearch {
         }
         // Small models describe JSON rather than read it.
         let passages = hits.iter().map(|hit| {
-            format!("[{}, lines {}-{}]\n{}", hit.path, hit.start_line, hit.end_line, hit.text)
+            format!("From {}, lines {}-{}:\n{}", hit.path, hit.start_line, hit.end_line, hit.text)
         });
         let prose = if hits.is_empty() {
             "No passage matches.".into()
