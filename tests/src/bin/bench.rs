@@ -25,7 +25,6 @@ impl Cost {
 }
 
 /// Runs `command` with its output in a file, which must then hold `expected`.
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
 fn measure(sandbox: &Sandbox, command: &mut Command, expected: &str) -> Cost {
     let output = File::create(sandbox.path("../output")).unwrap();
     command.stdin(Stdio::null()).stderr(output.try_clone().unwrap()).stdout(output);
