@@ -8,7 +8,7 @@ use std::{
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 use llm_do_project::{
     Project, ProjectBuilder,
-    events::{ApprovalMode, RunSettings},
+    events::{ApprovalMode, Rule, RunSettings},
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or project, 3 a limit was reached, \
@@ -111,8 +111,14 @@ pub(crate) struct InputArgs {
     pub(crate) no_stdin: bool,
     #[arg(long, hide = true, num_args = 0, default_missing_value = "", value_parser = unbuilt)]
     chat: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    control: Option<String>,
+    /// Take answers to approvals, and `run.cancel`, as JSON-RPC lines
+    #[arg(long, value_enum, value_name = "FROM", help_heading = "Approvals and limits")]
+    pub(crate) control: Option<Control>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Control {
+    Stdin,
 }
 
 #[derive(Args)]
@@ -127,7 +133,7 @@ pub(crate) struct OutputArgs {
     /// -v adds arguments and results, -vv streams text in plain too, -vvv logs the model requests
     #[arg(short, long, action = ArgAction::Count)]
     pub(crate) verbose: u8,
-    /// Plain, and silent without -v
+    /// Plain, silent without -v, and never asking
     #[arg(long, conflicts_with_all = ["display", "tui"])]
     pub(crate) headless: bool,
     /// The same as --display rich
@@ -168,22 +174,29 @@ pub(crate) struct SettingsArgs {
     /// Further attempts at a model request that fails [default: 4]
     #[arg(long, value_name = "N")]
     max_retries: Option<u32>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    allow: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    deny: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    max_depth: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    max_repeats: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    max_tokens: Option<String>,
+    /// Run matching calls without asking, as in 'shell(git diff *)'. May be repeated
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<Rule>,
+    /// Refuse matching calls, whatever else holds. May be repeated
+    #[arg(long, value_name = "RULE")]
+    deny: Vec<Rule>,
+    /// Agents inside one another, the entry agent being the first [default: 5]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_depth: Option<u32>,
+    /// Repeats of one call with the same result; 0 is off [default: 5]
+    #[arg(long, value_name = "N")]
+    max_repeats: Option<u32>,
+    /// Tokens read and written by all agents
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    /// The time for the whole run
+    #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
+    timeout: Option<u64>,
+    /// Model requests under way at once [default: 32]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_concurrency: Option<u32>,
     #[arg(long, hide = true, value_parser = unbuilt)]
     max_cost: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    timeout: Option<String>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    max_concurrency: Option<String>,
 }
 
 impl SettingsArgs {
@@ -193,10 +206,22 @@ impl SettingsArgs {
         } else if self.reject_all {
             settings.approval_mode = ApprovalMode::RejectAll;
         }
+        settings.allow.extend_from_slice(&self.allow);
+        settings.deny.extend_from_slice(&self.deny);
         let limits = &mut settings.limits;
+        limits.max_depth = self.max_depth.unwrap_or(limits.max_depth);
+        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
+        limits.max_tokens = self.max_tokens.or(limits.max_tokens);
+        limits.timeout_ms = self.timeout.or(limits.timeout_ms);
+        limits.max_concurrency = self.max_concurrency.unwrap_or(limits.max_concurrency);
         limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
         limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
     }
+}
+
+fn milliseconds(seconds: &str) -> Result<u64, &'static str> {
+    let seconds = seconds.parse::<f64>().ok().filter(|&seconds| seconds > 0.0);
+    Ok((seconds.ok_or("it must be a number of seconds above 0")? * 1000.0).ceil() as u64)
 }
 
 fn unbuilt(_: &str) -> Result<String, &'static str> {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Writes to stderr. There is nowhere to report a failure to do so.
-fn tell(text: &str) {
+pub(crate) fn tell(text: &str) {
     let _ = writeln!(io::stderr(), "{}", clean(text));
 }
 

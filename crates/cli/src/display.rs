@@ -1,14 +1,20 @@
 //! Chooses a display, and connects it to a run.
 
-use std::io::{self, IsTerminal};
+use std::{
+    io::{self, IsTerminal},
+    sync::Arc,
+};
 
 use llm_do_project::{
-    CancelHandle, EventCallback, RuntimeEvent, events::CancelReason, runtime::CallbackError,
+    CancelHandle, EventCallback, RuntimeEvent,
+    events::{CancelReason, EventKind},
+    runtime::CallbackError,
 };
-use llm_do_ui_adapter::adapt;
+use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{
     AnswerOutput, DisplayBackend, JsonDisplay, PlainDisplay, RichDisplay, Verbosity,
 };
+use tokio::sync::Mutex;
 
 use crate::{
     args::{DisplayChoice, OutputArgs},
@@ -20,9 +26,26 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+pub(crate) fn wants_colour() -> bool {
+    variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|term| term != "dumb")
+}
+
+pub(crate) fn in_ci() -> bool {
+    variable("CI").is_some_and(|value| value != "false" && value != "0")
+}
+
+/// How many events may wait while a question has the terminal, before the run waits too.
+const MAX_BACKLOG: usize = 4096;
+
+/// A prompt holds this for as long as it has the terminal.
+pub(crate) type SharedDisplay = Arc<Mutex<Box<dyn DisplayBackend>>>;
+
 /// Feeds a run's events through the adapter to a display.
 pub(crate) struct Reader {
-    display: Box<dyn DisplayBackend>,
+    display: SharedDisplay,
+    is_on_terminal: bool,
+    /// Events that came during a question, so that steps which need no approval could go on.
+    backlog: Vec<UiEvent>,
     cancel: CancelHandle,
 }
 
@@ -38,16 +61,17 @@ impl Reader {
         let display: Box<dyn DisplayBackend> = if output.display == DisplayChoice::Json {
             Box::new(JsonDisplay::new(io::stdout()))
         } else if draws_live(output) {
-            Box::new(RichDisplay::new(
-                console::Term::stderr(),
-                answer,
-                verbosity,
-                variable("NO_COLOR").is_none(),
-            ))
+            Box::new(RichDisplay::new(console::Term::stderr(), answer, verbosity, wants_colour()))
         } else {
             Box::new(PlainDisplay::new(io::stderr(), answer, verbosity))
         };
-        Self { display, cancel }
+        let is_on_terminal = output.display != DisplayChoice::Json && io::stderr().is_terminal();
+        Self { display: Arc::new(Mutex::new(display)), is_on_terminal, backlog: Vec::new(), cancel }
+    }
+
+    /// The display, if a question would have to push it aside.
+    pub(crate) fn on_terminal(&self) -> Option<SharedDisplay> {
+        self.is_on_terminal.then(|| self.display.clone())
     }
 
     fn checked(&self, written: io::Result<()>) -> Result<(), CallbackError> {
@@ -62,7 +86,6 @@ impl Reader {
 
 /// Even when rich is asked for, a file gets no escape bytes.
 fn draws_live(output: &OutputArgs) -> bool {
-    let in_ci = || variable("CI").is_some_and(|value| value != "false" && value != "0");
     let wanted = match output.display {
         _ if output.tui || output.headless => output.tui,
         // Log lines would land in the middle of the live area.
@@ -75,12 +98,19 @@ fn draws_live(output: &OutputArgs) -> bool {
 /// Its writes block, which is safe here: it has the main thread to itself.
 impl EventCallback for Reader {
     async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
-        let written = adapt(event).iter().try_for_each(|event| self.display.show(event));
+        self.backlog.extend(adapt(event));
+        let must_wait =
+            self.backlog.len() > MAX_BACKLOG || matches!(event.kind, EventKind::RunFinished { .. });
+        let mut display = match self.display.try_lock() {
+            Ok(display) => display,
+            Err(_) if must_wait => self.display.lock().await,
+            Err(_) => return Ok(()),
+        };
+        let written = self.backlog.drain(..).try_for_each(|event| display.show(&event));
         self.checked(written)
     }
 
     async fn flush(&mut self) -> Result<(), CallbackError> {
-        let written = self.display.flush();
-        self.checked(written)
+        self.checked(self.display.try_lock().map_or(Ok(()), |mut display| display.flush()))
     }
 }

@@ -26,11 +26,12 @@ pub(crate) async fn gather(args: &InputArgs, project: &Project) -> Result<RunReq
         );
     }
     let attaches_stdin = args.attach.iter().any(|path| path == STDIN);
-    if attaches_stdin && args.no_stdin {
+    let is_reserved = args.no_stdin || args.control.is_some();
+    if attaches_stdin && is_reserved {
         return Err("`-a -` attaches stdin, which other flags say not to read".into());
     }
 
-    let stdin_is_spoken_for = args.no_stdin || attaches_stdin || args.input_json.is_some();
+    let stdin_is_spoken_for = is_reserved || attaches_stdin || args.input_json.is_some();
     let reads_stdin =
         !stdin_is_spoken_for && project.allows_cli_input() && !io::stdin().is_terminal();
     let patience = (is_given || project.default_input().is_some()).then_some(STDIN_PATIENCE);

@@ -1,7 +1,9 @@
 //! The `llm-do` command: flags, signals and wiring. What a run does is decided in the other crates.
 
 mod args;
+mod ask;
 mod commands;
+mod control;
 mod display;
 mod exit;
 mod input;

@@ -4,10 +4,19 @@ use llm_do_project::{
     CancelHandle, EventCallback, Outcome, Project, RunRequest, Runtime, events::RunError,
 };
 
-use crate::{args::RunArgs, commands::fail, display::Reader, exit::Exit, input, logging, signals};
+use crate::{
+    args::{Control, RunArgs},
+    ask::Person,
+    commands::fail,
+    control::Program,
+    display::{Reader, SharedDisplay, in_ci},
+    exit::Exit,
+    input, logging, signals,
+};
 
-/// Agents mostly wait. These threads run them, while the main one writes the output.
-const WORKER_THREADS: usize = 2;
+/// Agents mostly wait, and a second thread would only pass each delta back and forth. The main
+/// thread writes the output.
+const WORKER_THREADS: usize = 1;
 
 pub(crate) fn run(args: RunArgs) -> Exit {
     if let Err(message) = logging::start(&args.output) {
@@ -36,7 +45,7 @@ async fn run_to_outcome(args: &RunArgs) -> Outcome {
     let mut reader = Reader::new(&args.output, cancel.clone());
     let prepared = tokio::select! {
         biased;
-        prepared = prepare(args, &cancel) => prepared.map_err(Outcome::Failed),
+        prepared = prepare(args, &cancel, reader.on_terminal()) => prepared.map_err(Outcome::Failed),
         reason = cancel.cancelled() => Err(Outcome::Cancelled(reason)),
     };
     match prepared {
@@ -51,12 +60,28 @@ async fn run_to_outcome(args: &RunArgs) -> Outcome {
     }
 }
 
-async fn prepare(args: &RunArgs, cancel: &CancelHandle) -> Result<(Project, RunRequest), RunError> {
+async fn prepare(
+    args: &RunArgs,
+    cancel: &CancelHandle,
+    display: Option<SharedDisplay>,
+) -> Result<(Project, RunRequest), RunError> {
     signals::watch(cancel)
         .map_err(|error| RunError::Internal(format!("cannot watch for signals: {error}")))?;
     let settings = args.settings.clone();
-    let project = args.target.project().settings(move |run| settings.apply(run)).load();
-    let project = project.map_err(|error| RunError::InvalidProject(error.to_string()))?;
+    let project = args.target.project().settings(move |run| settings.apply(run));
+    let project = match args.input.control {
+        Some(Control::Stdin) => {
+            let listening = Program::listen(cancel.clone());
+            project.approver(
+                listening
+                    .map_err(|error| RunError::Internal(format!("cannot read stdin: {error}")))?,
+            )
+        }
+        // A CI system may lend its jobs a terminal, but nobody sits at it.
+        None if args.output.headless || in_ci() => project,
+        None => project.approver(Person::new(display)),
+    };
+    let project = project.load().map_err(|error| RunError::InvalidProject(error.to_string()))?;
     let request = input::gather(&args.input, &project).await.map_err(RunError::InvalidInput)?;
     Ok((project, request))
 }

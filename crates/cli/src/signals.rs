@@ -8,9 +8,9 @@ use crate::exit::Exit;
 
 /// How long a cancelled run may take to say its last words. It runs out only when the output is a
 /// full pipe that nobody reads.
-const GRACE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(3);
 
-/// Cancels the run on Ctrl-C, on SIGTERM, and when stdout's reader leaves.
+/// Cancels the run on Ctrl-C, SIGTERM and SIGHUP, and when stdout's reader leaves.
 pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<()> {
     platform::watch(cancel)?;
     let cancel = cancel.clone();
@@ -33,10 +33,14 @@ mod platform {
     use super::{CancelHandle, CancelReason, io};
 
     pub(super) fn watch(cancel: &CancelHandle) -> io::Result<()> {
-        for (kind, reason) in [
+        let asked = [
             (SignalKind::interrupt(), CancelReason::Requested),
             (SignalKind::terminate(), CancelReason::Terminated),
-        ] {
+        ];
+        // Commands and servers have sessions of their own, so a closed terminal does not reach them.
+        let hang_up =
+            (!ignores_hang_up()).then_some((SignalKind::hangup(), CancelReason::Terminated));
+        for (kind, reason) in asked.into_iter().chain(hang_up) {
             let (mut signals, cancel) = (signal(kind)?, cancel.clone());
             tokio::spawn(async move {
                 if signals.recv().await.is_some() {
@@ -45,6 +49,17 @@ mod platform {
             });
         }
         watch_stdout(cancel.clone())
+    }
+
+    /// As under `nohup`, whose choice must stand.
+    #[expect(unsafe_code, reason = "no safe API tells what a signal is set to do")]
+    fn ignores_hang_up() -> bool {
+        // SAFETY: all zeros is a valid `sigaction`, and with no new action given the call only fills it in.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        }
     }
 
     /// A failed write would tell too, but the next write may be minutes away.

@@ -14,8 +14,7 @@ use crate::{
 
 pub(crate) const EXTENSION: &str = "agent";
 
-const UNBUILT: &[KeyPath<'_>] =
-    &[&["server_side_tools"], &["input_model_ref"], &["input_schema"], &["output_schema"]];
+const UNBUILT: &[KeyPath<'_>] = &[&["server_side_tools"], &["input_model_ref"], &["output_schema"]];
 
 /// The frontmatter of an `.agent` file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -32,8 +31,10 @@ pub(crate) struct Frontmatter {
     pub(crate) compatible_models: Option<Vec<String>>,
     /// Single tools, by name.
     pub(crate) tools: Vec<String>,
-    /// Sets of tools, by name.
+    /// Built-in toolsets, other agents and MCP servers, by name.
     pub(crate) toolsets: Vec<String>,
+    /// The JSON Schema of the agent's input, or the path of a file that holds it.
+    pub(crate) input_schema: Option<SchemaSource>,
     /// Tool calls that run ahead of the first model turn. Their results go in front of the input.
     pub(crate) before: Vec<BeforeCall>,
     /// How many tokens fit the model.
@@ -57,6 +58,13 @@ pub(crate) struct BeforeCall {
     pub(crate) args: Map<String, Value>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "it must be a schema, or a file's path")]
+pub(crate) enum SchemaSource {
+    Path(String),
+    Inline(Map<String, Value>),
+}
+
 impl Frontmatter {
     pub(crate) fn model_settings(&self) -> ModelSettings {
         let mut settings = ModelSettings::default();
@@ -75,6 +83,12 @@ pub(crate) struct AgentFile {
 }
 
 impl AgentFile {
+    /// The names in it that may be those of agents.
+    pub(crate) fn possible_callees(&self) -> impl Iterator<Item = &str> {
+        let Frontmatter { toolsets, before, .. } = &self.frontmatter;
+        toolsets.iter().chain(before.iter().map(|call| &call.tool)).map(String::as_str)
+    }
+
     /// A file that is too broken to read still gives an agent of its stem's name, so that those
     /// that name it are not reported too.
     pub(crate) fn parse(path: &Path, text: &str, report: &mut Report) -> Self {

@@ -6,6 +6,7 @@ use crate::{
     agent_file::{self, AgentFile},
     diagnostic::{Diagnostic, Report},
     document::{self, unreadable},
+    link::BUILT_IN_TOOLSETS,
     manifest::{self, ManifestFile},
 };
 
@@ -51,10 +52,8 @@ impl Sources {
             let added = sources.add(agent_path, report);
             sources.named_agent = Some(report.note(added)?);
         }
-        if manifest_path.is_none()
-            && let Some(name) = wanted_agent
-        {
-            sources.add_sibling(name, report);
+        if manifest_path.is_none() {
+            sources.add_siblings(wanted_agent, report);
         }
         Some(sources)
     }
@@ -89,6 +88,19 @@ impl Sources {
         Ok(self.agents.len() - 1)
     }
 
+    /// Without a `project.json`, the agents are those that the named one leads to.
+    fn add_siblings(&mut self, wanted_agent: Option<&str>, report: &mut Report) {
+        wanted_agent.inspect(|name| self.add_sibling(name, report));
+        let mut next = 0;
+        while let Some(agent) = self.agents.get(next) {
+            let names = agent.possible_callees().filter(|name| !BUILT_IN_TOOLSETS.contains(name));
+            for name in names.map(String::from).collect::<Vec<_>>() {
+                self.add_sibling(&name, report);
+            }
+            next += 1;
+        }
+    }
+
     /// Reads the agent of this name from beside a lone agent file, if it is there.
     fn add_sibling(&mut self, name: &str, report: &mut Report) {
         if self.agent(name).is_some() {
@@ -112,7 +124,18 @@ impl Sources {
         self.agents.iter().find(|agent| agent.name == name)
     }
 
-    pub(crate) fn agent_names(&self) -> impl Iterator<Item = &str> {
+    /// Whether some agent lists this tool under `tools` or `before`.
+    pub(crate) fn names_tool(&self, tool: &str) -> bool {
+        self.agents.iter().map(|agent| &agent.frontmatter).any(|frontmatter| {
+            frontmatter
+                .tools
+                .iter()
+                .chain(frontmatter.before.iter().map(|call| &call.tool))
+                .any(|name| name == tool)
+        })
+    }
+
+    fn agent_names(&self) -> impl Iterator<Item = &str> {
         self.agents.iter().map(|agent| agent.name.as_str())
     }
 

@@ -38,11 +38,24 @@ struct ScriptedReply {
     /// The failure is one that the runtime retries.
     retryable: bool,
     reasoning: String,
-    /// The text. `$input` and `$result`, as whole values here and in `args`, stand for the user's
-    /// message and the newest results.
-    text: String,
+    /// The text, or a list of its pieces. `$input` and `$result`, as whole values here and in `args`, stand for the user's
+    /// message and the newest results. With a JSON pointer, as in `$result/0/url`, they pick a part.
+    text: Text,
     calls: Vec<ScriptedCall>,
     usage: Option<ScriptedUsage>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "it must be text, or a list of texts")]
+enum Text {
+    Whole(String),
+    Pieces(Vec<String>),
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self::Pieces(Vec::new())
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -51,6 +64,9 @@ struct ScriptedCall {
     tool: String,
     #[serde(default)]
     args: Map<String, Value>,
+    /// Makes the call once for each item of this list, or line of this text, as `$item`.
+    #[serde(default)]
+    each: Value,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -80,16 +96,25 @@ struct Situation<'a> {
     turn: usize,
     input: String,
     result: Option<String>,
+    /// The content of the first of the newest results.
+    content: Option<&'a Value>,
 }
 
 impl<'a> Situation<'a> {
     fn of(request: &ModelRequest<'a>) -> Self {
-        let mut situation =
-            Self { agent: request.agent, turn: 1, input: String::new(), result: None };
+        let mut situation = Self {
+            agent: request.agent,
+            turn: 1,
+            input: String::new(),
+            result: None,
+            content: None,
+        };
         for message in request.messages.iter().rev() {
             match message {
                 Message::Assistant(_) => situation.turn += 1,
                 Message::ToolResults(results) => {
+                    situation.content =
+                        situation.content.or(results.first().map(|result| &result.content));
                     let texts = results.iter().map(|result| result.flagged_text());
                     situation.result.get_or_insert_with(|| texts.collect::<Vec<_>>().join("\n"));
                 }
@@ -111,20 +136,50 @@ impl<'a> Situation<'a> {
             && reply.r#match.as_ref().is_none_or(|text| newest.contains(text))
     }
 
-    fn fill<'t>(&'t self, text: &'t str) -> &'t str {
-        match text {
-            "$input" => &self.input,
-            "$result" => self.result.as_deref().unwrap_or_default(),
-            _ => text,
+    /// `template`, or what it stands for if it is a placeholder.
+    fn fill(&self, template: &Value, item: &Value) -> Value {
+        let text = template.as_str().unwrap_or_default();
+        let (name, pointer) = text.split_at(text.find('/').unwrap_or(text.len()));
+        let part_of = |whole: &Value| whole.pointer(pointer).cloned().unwrap_or_default();
+        match (name, pointer) {
+            ("$input", "") => self.input.as_str().into(),
+            ("$result", "") => self.result.as_deref().unwrap_or_default().into(),
+            ("$input", _) => {
+                // A typed input is the JSON after any results of `before` steps.
+                let start = self.input.rfind("\n\n{\n").map_or(0, |gap| gap + 2);
+                let mut values =
+                    serde_json::Deserializer::from_str(&self.input[start..]).into_iter();
+                part_of(&values.next().and_then(Result::ok).unwrap_or_default())
+            }
+            ("$result", _) => part_of(self.content.unwrap_or(&Value::Null)),
+            ("$item", _) => part_of(item),
+            _ => template.clone(),
         }
     }
 
-    fn call(&self, call: &ScriptedCall) -> Block {
-        let fill = |value: &Value| {
-            value.as_str().map_or_else(|| value.clone(), |text| self.fill(text).into())
+    fn text(&self, text: &Text) -> String {
+        let pieces = match text {
+            Text::Whole(whole) => std::slice::from_ref(whole),
+            Text::Pieces(pieces) => pieces,
         };
-        let args = call.args.iter().map(|(name, value)| (name.clone(), fill(value))).collect();
-        BlockContent::ToolCall(ToolCall::new("", &call.tool, args)).into()
+        let fill = |piece: &String| match self.fill(&piece.as_str().into(), &Value::Null) {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        pieces.iter().map(fill).collect()
+    }
+
+    fn calls(&self, call: &ScriptedCall) -> Vec<Block> {
+        let items = match self.fill(&call.each, &Value::Null) {
+            Value::Array(items) => items,
+            Value::String(text) => text.lines().map(Value::from).collect(),
+            other => vec![other],
+        };
+        let block = |item| {
+            let args = call.args.iter().map(|(name, value)| (name.clone(), self.fill(value, item)));
+            BlockContent::ToolCall(ToolCall::new("", &call.tool, args.collect())).into()
+        };
+        items.iter().map(block).collect()
     }
 }
 
@@ -154,7 +209,7 @@ impl Model for ScriptModel {
         if reply.delay_ms > 0 {
             tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
         }
-        let text = situation.fill(&reply.text);
+        let text = situation.text(&reply.text);
         for word in reply.reasoning.split_inclusive(' ') {
             deltas.reasoning(word).await;
         }
@@ -170,8 +225,8 @@ impl Model for ScriptModel {
         }
         let reasoning =
             (!reply.reasoning.is_empty()).then(|| BlockContent::Reasoning(reply.reasoning.clone()));
-        let text = (!text.is_empty()).then(|| BlockContent::Text(text.to_owned()));
-        let calls = reply.calls.iter().map(|call| situation.call(call));
+        let text = (!text.is_empty()).then(|| BlockContent::Text(text));
+        let calls = reply.calls.iter().flat_map(|call| situation.calls(call));
         let blocks = reasoning.into_iter().chain(text).map(Block::from).chain(calls).collect();
         let ScriptedUsage { input_tokens, output_tokens } = reply.usage.unwrap_or_default();
         let usage = Usage::new(input_tokens, output_tokens).with_cost_usd(0.0);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, ApprovalRequest, AssistantTurn, MessageId, ModelSettings, Outcome, RunId,
+    ApprovalId, ApprovalRequest, AssistantTurn, MessageId, ModelSettings, Outcome, Rule, RunId,
     RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage,
     UserMessage,
 };
@@ -140,13 +140,16 @@ pub enum AgentEvent {
         model: String,
         /// The system prompt.
         instructions: Arc<str>,
-        /// The names of the tools that the model is offered, in order.
-        tools: Vec<String>,
         /// How the model is asked to write.
         settings: ModelSettings,
     },
     /// The agent's input. The results of `before` steps go in front of it.
     UserMessage(Arc<UserMessage>),
+    /// The agent's toolsets are open.
+    Equipped {
+        /// The names of the tools that the model is offered, in order.
+        tools: Vec<String>,
+    },
     /// A local model's files are being fetched.
     ModelLoading {
         /// The model's id.
@@ -222,6 +225,8 @@ pub enum AgentEvent {
         tool: String,
         /// Whether the call may run.
         approved: bool,
+        /// The allow rule that the answer added for the rest of the run.
+        remembered: Option<Rule>,
     },
     /// The tool executes as soon as the callback has accepted this event, and never before.
     ToolExecuting {

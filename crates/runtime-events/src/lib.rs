@@ -9,6 +9,7 @@ mod event;
 mod ids;
 mod message;
 mod outcome;
+mod rule;
 mod settings;
 mod step;
 mod usage;
@@ -20,6 +21,7 @@ pub use message::{
     StopReason, ToolCall, ToolResult, UserMessage,
 };
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
+pub use rule::{MalformedRule, Pattern, Rule};
 pub use settings::{ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings};
 pub use step::{ApprovalRequest, StepFailure, StepOrigin, TextEdit, ToolKind};
 pub use usage::Usage;

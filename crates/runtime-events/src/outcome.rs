@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Rule;
+
 /// How a run ended. Its last event and a process's exit code both come from this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +73,12 @@ pub enum RunError {
     NeedsApproval {
         /// The tool's name.
         tool: String,
+        /// The allow rule that would pass it.
+        rule: Rule,
     },
+    /// A toolset, such as an MCP server, could not be started.
+    #[error("{0}")]
+    Toolset(String),
     /// The event callback failed.
     #[error("{0}")]
     Callback(String),
@@ -90,12 +97,29 @@ pub enum RunError {
 pub enum Limit {
     /// An agent call took this many model turns and had no answer yet.
     MaxTurns(u32),
+    /// An agent repeated a call this often, with the same result.
+    MaxRepeats {
+        /// The limit.
+        repeats: u32,
+        /// The tool that it called.
+        tool: String,
+    },
+    /// The agents used this many tokens.
+    MaxTokens(u64),
+    /// The run took this many milliseconds.
+    Timeout(u64),
 }
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::MaxTurns(turns) => write!(f, "no answer within max_turns ({turns})"),
+            Self::MaxRepeats { repeats, tool } => write!(
+                f,
+                "the same call of `{tool}` kept giving the same result, up to max_repeats ({repeats})"
+            ),
+            Self::MaxTokens(tokens) => write!(f, "no answer within max_tokens ({tokens})"),
+            Self::Timeout(ms) => write!(f, "no answer within timeout_s ({})", *ms as f64 / 1000.0),
         }
     }
 }

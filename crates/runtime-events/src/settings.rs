@@ -1,6 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Rule;
+
 /// The settings that hold for a whole run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -10,6 +12,10 @@ pub struct RunSettings {
     pub approval_mode: ApprovalMode,
     /// An approval that cannot be had goes back to the model as an error, rather than ending the run.
     pub return_permission_errors: bool,
+    /// Calls that these match are refused, whatever else holds.
+    pub deny: Vec<Rule>,
+    /// Calls that these match need no approval.
+    pub allow: Vec<Rule>,
     /// Where the run is stopped.
     pub limits: Limits,
 }
@@ -36,11 +42,29 @@ pub struct Limits {
     pub max_turns: u32,
     /// Further attempts at one model request, after a failure that may pass.
     pub max_retries: u32,
+    /// Agents inside one another, the entry agent being the first. A call past it is an error result.
+    pub max_depth: u32,
+    /// How often an agent may repeat a call and get the same result, with nothing new in between; 0 is off.
+    pub max_repeats: u32,
+    /// Tokens read and written by all agents.
+    pub max_tokens: Option<u64>,
+    /// The run's whole time, waits for approval included.
+    pub timeout_ms: Option<u64>,
+    /// Model requests under way at once.
+    pub max_concurrency: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_turns: 100, max_retries: 4 }
+        Self {
+            max_turns: 100,
+            max_retries: 4,
+            max_depth: 5,
+            max_repeats: 5,
+            max_tokens: None,
+            timeout_ms: None,
+            max_concurrency: 32,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ApprovalId, StepId};
+use crate::{ApprovalId, Rule, StepId};
 
 /// What executes a tool. An MCP tool that is named `web_search` is still `mcp`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -70,13 +70,24 @@ pub struct ApprovalRequest {
     pub description: String,
     /// The change that it would make to a file.
     pub edit: Option<TextEdit>,
+    /// The narrow rule that a yes for the whole run would add; `None` where no rule would be safe.
+    pub rule: Option<Rule>,
 }
 
 impl ApprovalRequest {
     /// A request that says no more than which tool is called, and with what.
     pub fn new(approval_id: ApprovalId, step_id: StepId, tool: &str, args: Value) -> Self {
         let (tool, description) = (tool.to_owned(), tool.to_owned());
-        Self { approval_id, step_id, agent_path: Vec::new(), tool, args, description, edit: None }
+        Self {
+            approval_id,
+            step_id,
+            agent_path: Vec::new(),
+            tool,
+            args,
+            description,
+            edit: None,
+            rule: None,
+        }
     }
 }
 

@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
-use crate::{BeforeStep, Model, Tool, events::ModelSettings};
+use serde_json::Value;
+
+use crate::{
+    BeforeStep, Model, Tool, Toolset, events::ModelSettings, schema::LazySchema, toolset::Source,
+};
 
 /// A model, its instructions and its tools.
 #[derive(Clone)]
@@ -9,7 +13,8 @@ pub struct Agent {
     name: String,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) instructions: Arc<str>,
-    pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) tools: Vec<Source>,
+    pub(crate) input_schema: Option<LazySchema>,
     pub(crate) before: Vec<BeforeStep>,
     pub(crate) settings: ModelSettings,
     context_window: Option<u64>,
@@ -23,6 +28,7 @@ impl Agent {
             model,
             instructions: "".into(),
             tools: Vec::new(),
+            input_schema: None,
             before: Vec::new(),
             settings: ModelSettings::default(),
             context_window: None,
@@ -36,9 +42,22 @@ impl Agent {
 
     /// Offers the model a tool, in place of any other of that name.
     pub fn with_tool(mut self, tool: Arc<dyn Tool>) -> Self {
-        self.tools.retain(|other| other.spec().name() != tool.spec().name());
-        self.tools.push(tool);
+        let name = tool.spec().name();
+        self.tools
+            .retain(|other| !matches!(other, Source::Tool(other) if other.spec().name() == name));
+        self.tools.push(Source::Tool(tool));
         self
+    }
+
+    /// Offers the model a toolset's tools, which is opened at the start of each call of this agent.
+    pub fn with_toolset(mut self, toolset: Arc<dyn Toolset>) -> Self {
+        self.tools.push(Source::Toolset(toolset));
+        self
+    }
+
+    /// Has the agent take an object of this JSON Schema, which its model reads as JSON.
+    pub fn with_input_schema(self, schema: Value) -> Self {
+        Self { input_schema: Some(LazySchema::new(schema)), ..self }
     }
 
     /// Adds a step that runs ahead of the first model turn.

@@ -7,15 +7,17 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
-    Agent, ModelRequest, Outcome, before,
+    Agent, ModelRequest, Outcome, Tool, before,
     emitter::Emitter,
     events::{
-        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Message, RunError,
+        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Limits, Message, RunError,
         StepOrigin, StopReason, Usage, UserMessage,
     },
+    repeats::Repeats,
     request::Requester,
     run::{Interrupt, millis},
     step::{self, Step},
+    toolset,
 };
 
 /// A model that is cut off this many turns in a row is not going to write less.
@@ -33,7 +35,6 @@ pub(crate) async fn call(
         .emit(AgentEvent::Started {
             model: agent.model.id().to_owned(),
             instructions: agent.instructions.clone(),
-            tools: agent.tools.iter().map(|tool| tool.spec().name().to_owned()).collect(),
             settings: agent.settings.clone(),
         })
         .await;
@@ -65,17 +66,14 @@ async fn converse(
     // First, so that a model that cannot be had fails the call before any tool has run.
     let mut requester = Requester::prepare(agent, emitter, usage).await?;
 
-    let before_steps = agent.before.iter().enumerate().map(|(position, before)| Step {
-        call: before.to_call(position, input),
-        tool: Ok(before.tool.clone()),
-        origin: StepOrigin::Before,
-    });
-    let results = step::run_all(emitter, before_steps.collect()).await?;
+    let (tools, before_steps) = equip(agent, emitter, input).await?;
+    let results = step::run_all(emitter, before_steps).await?;
     let mut history = vec![Message::User(before::first_message(&results, message))];
 
-    let specs: Vec<_> = agent.tools.iter().map(|tool| tool.spec().clone()).collect();
-    let max_turns = emitter.run.config.settings.limits.max_turns;
-    let mut cut_off_turns = 0;
+    let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+    let run = &emitter.run;
+    let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
+    let (mut cut_off_turns, mut repeats) = (0, Repeats::default());
     for _ in 0..max_turns {
         let request = ModelRequest {
             agent: agent.name(),
@@ -88,12 +86,23 @@ async fn converse(
         if let Some(words) = turn.refusal() {
             return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));
         }
-        let steps: Vec<_> =
-            turn.tool_calls().map(|call| Step::of_model(call, &agent.tools)).collect();
+        let steps: Vec<_> = turn
+            .tool_calls()
+            .map(|call| Step::new(call.clone(), &tools, StepOrigin::Model))
+            .collect();
         if steps.is_empty() {
             return answer(emitter, &turn).await;
         }
+        // Past the budget, the steps are still opened and closed, but no tool runs.
+        let within_budget = run.check_budget();
         let results = step::run_all(emitter, steps).await?;
+        within_budget?;
+        if let Some(tool) = repeats.exceeded(&turn, &results, max_repeats) {
+            return Err(run.halt(RunError::Limit(Limit::MaxRepeats {
+                repeats: max_repeats,
+                tool: tool.to_owned(),
+            })));
+        }
 
         let cut_off = turn.tool_calls().any(|call| call.defect == Some(ArgumentDefect::CutOff));
         cut_off_turns = if cut_off { cut_off_turns + 1 } else { 0 };
@@ -105,7 +114,37 @@ async fn converse(
         // Added together, so that no request can hold a call without its result.
         history.extend([Message::Assistant(turn), Message::ToolResults(results)]);
     }
-    Err(emitter.run.halt(RunError::Limit(Limit::MaxTurns(max_turns))))
+    Err(run.halt(RunError::Limit(Limit::MaxTurns(max_turns))))
+}
+
+/// Opens the agent's toolsets, and returns the tools for its model and its `before` steps.
+async fn equip(
+    agent: &Agent,
+    emitter: &Emitter,
+    input: &Value,
+) -> Result<(Vec<Arc<dyn Tool>>, Vec<Step>), Interrupt> {
+    let sources = agent.tools.iter().chain(agent.before.iter().map(|before| &before.source));
+    let mut opened = toolset::open_all(emitter, sources.collect()).await?;
+    let before = agent.before.iter().zip(opened.split_off(agent.tools.len())).enumerate();
+    let before = before.map(|(position, (before, tools))| {
+        Step::new(before.to_call(position, input), &tools, StepOrigin::Before)
+    });
+    let before = before.collect();
+
+    let (mut tools, mut names) = (Vec::new(), Vec::new());
+    for tool in opened.into_iter().flatten() {
+        let name = tool.spec().name().to_owned();
+        if names.contains(&name) {
+            emitter
+                .warn(format!("the agent has two tools named `{name}`, and uses the first"))
+                .await;
+        } else {
+            names.push(name);
+            tools.push(tool);
+        }
+    }
+    emitter.emit(AgentEvent::Equipped { tools: names }).await;
+    Ok((tools, before))
 }
 
 async fn answer(emitter: &Emitter, turn: &AssistantTurn) -> Result<String, Interrupt> {

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    Tool,
+    Tool, Toolset,
     events::{Part, ToolCall, ToolResult, UserMessage},
+    toolset::Source,
 };
 
 /// A tool call that runs ahead of the first model turn. Its result goes in front of the input.
 #[derive(Clone)]
 pub struct BeforeStep {
-    pub(crate) tool: Arc<dyn Tool>,
+    pub(crate) source: Source,
+    tool: String,
     args: Value,
 }
 
@@ -22,7 +24,12 @@ impl BeforeStep {
     /// An argument whose whole value is `$name` takes that field of the input, and is left out if
     /// the input has none. Nothing is spliced into a string. `$$name` stands for the text `$name`.
     pub fn new(tool: Arc<dyn Tool>, args: Value) -> Self {
-        Self { tool, args }
+        Self { tool: tool.spec().name().to_owned(), source: Source::Tool(tool), args }
+    }
+
+    /// A call of the tool of this name that `toolset` turns out to have.
+    pub fn of_toolset(toolset: Arc<dyn Toolset>, tool: impl Into<String>, args: Value) -> Self {
+        Self { source: Source::Toolset(toolset), tool: tool.into(), args }
     }
 
     /// The input field that an argument's text stands for, if it stands for one.
@@ -35,7 +42,7 @@ impl BeforeStep {
 
     pub(crate) fn to_call(&self, position: usize, input: &Value) -> ToolCall {
         let args = fill(&self.args, input).unwrap_or_default();
-        ToolCall::new(format!("before_{}", position + 1), self.tool.spec().name(), args)
+        ToolCall::new(format!("before_{}", position + 1), &self.tool, args)
     }
 }
 

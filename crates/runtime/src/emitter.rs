@@ -4,7 +4,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    events::{AgentEvent, AgentScope, EventKind},
+    events::{AgentEvent, AgentScope, EventKind, StepId},
     queue::Tail,
     run::{Interrupt, Run},
     secrets::Secrets,
@@ -15,9 +15,45 @@ use crate::{
 pub(crate) struct Emitter {
     pub(crate) run: Arc<Run>,
     pub(crate) scope: Arc<AgentScope>,
+    /// Each agent above this one, from the entry agent down, and its step that leads here.
+    pub(crate) ancestors: Arc<[(String, StepId)]>,
+    /// Cancelled when this call must end: with the run, or with the step that made it.
+    pub(crate) stop: CancellationToken,
 }
 
 impl Emitter {
+    pub(crate) fn entry(run: &Arc<Run>) -> Self {
+        let scope = Arc::new(AgentScope::entry(&run.config.entry));
+        Self { run: run.clone(), scope, ancestors: [].into(), stop: run.stop.clone() }
+    }
+
+    pub(crate) fn child(&self, agent: &str, step_id: StepId, stop: CancellationToken) -> Self {
+        let ancestors =
+            self.ancestors.iter().cloned().chain([(self.scope.agent.clone(), step_id)]).collect();
+        Self {
+            run: self.run.clone(),
+            scope: Arc::new(self.scope.child(agent, step_id)),
+            ancestors,
+            stop,
+        }
+    }
+
+    /// A cancel reaches the tokens below the run's one by one, so the run's is asked too.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.run.stop.is_cancelled() || self.stop.is_cancelled()
+    }
+
+    /// Waits for `work`, or drops it when this call must end.
+    pub(crate) async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Interrupt> {
+        if self.is_stopped() {
+            return Err(Interrupt::Stopped);
+        }
+        self.stop.run_until_cancelled(work).await.ok_or(Interrupt::Stopped)
+    }
+
     pub(crate) fn scoped(&self, event: AgentEvent) -> EventKind {
         EventKind::Agent { scope: self.scope.clone(), event }
     }
@@ -34,7 +70,7 @@ impl Emitter {
             (write(&mut tail), tail.is_full())
         };
         if full {
-            self.run.stop.run_until_cancelled(self.run.queue.room()).await;
+            self.stop.run_until_cancelled(self.run.queue.room()).await;
             // A source that is always ready must still give its caller a chance to drop it.
             tokio::task::yield_now().await;
         }
@@ -59,7 +95,7 @@ impl Emitter {
     pub(crate) async fn emit_and_confirm(&self, event: AgentEvent) -> Result<(), Interrupt> {
         let (receipt, accepted) = oneshot::channel();
         self.run.queue.tail().push_with_receipt(self.scoped(event), Some(receipt));
-        self.run.unless_stopped(accepted).await?.map_err(|_| Interrupt::Stopped)
+        self.unless_stopped(accepted).await?.map_err(|_| Interrupt::Stopped)
     }
 
     pub(crate) fn warning(&self, message: String) -> AgentEvent {

@@ -2,49 +2,90 @@
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    ToolError,
+    Agent, ToolError,
     events::{Attachment, AttachmentData, Part, UserMessage},
     run::Run,
 };
+
+const MAX_ATTACHMENTS: usize = 100;
+
+/// Who wrote an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputSource {
+    /// Whoever started the run, who may attach any file.
+    Caller,
+    /// A model, which may attach only the project's.
+    Model,
+}
 
 /// Reads the files that an input names in its `attachments`.
 #[async_trait]
 pub trait AttachmentSource: Send + Sync {
     /// Reads the file at `path`.
-    async fn load(&self, path: &str) -> Result<Attachment, ToolError>;
+    async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object")]
 struct DefaultInput {
     input: String,
-    #[serde(default)]
-    attachments: Option<Vec<String>>,
+    #[serde(default, rename = "attachments")]
+    _attachments: Option<Vec<String>>,
+}
+
+pub(crate) fn default_schema() -> Value {
+    json!({
+        "type": "object",
+        "properties": {
+            "input": { "type": "string", "description": "The task, with all that is needed to do it." },
+            "attachments": { "type": "array", "items": { "type": "string" }, "description": "Paths of project files to attach." },
+        },
+        "required": ["input"],
+        "additionalProperties": false,
+    })
+}
+
+pub(crate) fn attachment_paths(input: &Value) -> Vec<&str> {
+    input["attachments"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
 pub(crate) async fn to_message(
     run: &Run,
+    agent: &Agent,
     input: &Value,
+    source: InputSource,
     mut attachments: Vec<Attachment>,
 ) -> Result<UserMessage, String> {
-    let DefaultInput { input, attachments: paths } =
-        DefaultInput::deserialize(input).map_err(|error| {
+    let text = match &agent.input_schema {
+        Some(schema) => schema.check(input).map(|()| format!("{input:#}")).map_err(|fault| {
+            format!(
+                "the input does not suit the `input_schema` of the agent `{}`: {fault}",
+                agent.name()
+            )
+        })?,
+        None => DefaultInput::deserialize(input).map(|default| default.input).map_err(|error| {
             format!(r#"the input must look like {{"input": "text", "attachments": []}}: {error}"#)
-        })?;
-    for path in paths.unwrap_or_default() {
-        let source = run.config.attachments.as_ref();
-        let source = source.ok_or("this runtime has no `AttachmentSource` to read attachments")?;
-        attachments.push(source.load(&path).await.map_err(|error| error.0)?);
+        })?,
+    };
+    let paths = attachment_paths(input);
+    if paths.len() > MAX_ATTACHMENTS {
+        return Err(format!("the input has over {MAX_ATTACHMENTS} attachments"));
+    }
+    for path in paths {
+        let files = run.config.attachments.as_ref();
+        let files = files.ok_or("this runtime has no `AttachmentSource` to read attachments")?;
+        attachments.push(files.load(path, source).await.map_err(|error| error.0)?);
     }
     for attachment in &mut attachments {
         if let AttachmentData::Text(text) = &mut attachment.data {
             *text = run.config.secrets.masked(text.to_string()).into();
         }
     }
-    let text = (!input.is_empty() || attachments.is_empty()).then_some(Part::Text(input));
+    let text = (!text.is_empty() || attachments.is_empty()).then_some(Part::Text(text));
     Ok(UserMessage::new(
         text.into_iter().chain(attachments.into_iter().map(Part::Attachment)).collect(),
     ))

@@ -44,6 +44,8 @@ impl<'a> Requester<'a> {
         let run = &self.emitter.run;
         let mut retries = Retries::new(run.config.settings.limits.max_retries);
         loop {
+            let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
+            run.check_budget()?;
             let message_id = self.announce().await?;
             let started = Instant::now();
             let span =
@@ -57,6 +59,7 @@ impl<'a> Requester<'a> {
                 Ok(reply) => return Ok(self.record(request, message_id, reply, started).await),
                 Err(error) => error,
             };
+            drop(slot);
             let delay = retries.after(&error).map_err(|message| self.give_up(&error, message))?;
             self.emitter
                 .emit(AgentEvent::Retrying {
@@ -66,7 +69,7 @@ impl<'a> Requester<'a> {
                     reason: self.emitter.secrets().masked(error.to_string()),
                 })
                 .await;
-            run.unless_stopped(tokio::time::sleep(delay)).await?;
+            self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
         }
     }
 
@@ -78,7 +81,7 @@ impl<'a> Requester<'a> {
             tail.push(self.emitter.scoped(AgentEvent::ModelRequested { model, message_id }));
             message_id
         });
-        self.emitter.run.unless_stopped(announced).await
+        self.emitter.unless_stopped(announced).await
     }
 
     async fn record(
@@ -115,7 +118,7 @@ impl<'a> Requester<'a> {
         &self,
         work: impl Future<Output = Result<T, ModelError>>,
     ) -> Result<Result<T, ModelError>, Interrupt> {
-        let result = self.emitter.run.unless_stopped(contain(work)).await?;
+        let result = self.emitter.unless_stopped(contain(work)).await?;
         Ok(result
             .unwrap_or_else(|panic| Err(ModelError::fatal(format!("the model panicked: {panic}")))))
     }

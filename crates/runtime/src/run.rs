@@ -6,13 +6,15 @@ use std::{
     time::Duration,
 };
 
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     CancelHandle, Outcome,
-    events::{CancelReason, RunError, RunId, Usage},
+    events::{CancelReason, Limit, Rule, RunError, RunId, StepId, Usage},
     queue::EventQueue,
     runtime::Config,
+    toolset::Resources,
 };
 
 pub(crate) struct Run {
@@ -21,7 +23,13 @@ pub(crate) struct Run {
     pub(crate) cancel: CancelHandle,
     /// Cancelled when the run must end, for a cause inside it or outside.
     pub(crate) stop: CancellationToken,
+    /// The settings' allow rules, and those that approvals have added.
+    pub(crate) allow: watch::Sender<Vec<Rule>>,
+    /// Counts requests rather than agents, so that a parent that waits holds no place.
+    pub(crate) request_slots: Semaphore,
+    pub(crate) resources: Resources,
     failure: OnceLock<RunError>,
+    waiting_steps: OnceLock<Vec<StepId>>,
     usage: Mutex<Usage>,
 }
 
@@ -29,13 +37,19 @@ pub(crate) struct Run {
 pub(crate) enum Interrupt {
     /// This call failed.
     Failed(RunError),
-    /// The whole run is ending; [`Run::stopped`] says why.
+    /// It was stopped: nearly always with the whole run, and then [`Run::stopped`] says why.
     Stopped,
 }
 
 impl Run {
     pub(crate) fn new(run_id: RunId, config: Arc<Config>, cancel: CancelHandle) -> Self {
         Self {
+            allow: watch::Sender::new(config.settings.allow.clone()),
+            request_slots: Semaphore::new(
+                (config.settings.limits.max_concurrency as usize).clamp(1, Semaphore::MAX_PERMITS),
+            ),
+            resources: Resources::default(),
+            waiting_steps: OnceLock::new(),
             config,
             queue: EventQueue::new(run_id),
             stop: cancel.token.child_token(),
@@ -54,6 +68,16 @@ impl Run {
         Interrupt::Stopped
     }
 
+    /// Ends the run for want of an approval that the steps `waiting` were waiting for further down.
+    pub(crate) fn halt_for_approval(&self, error: RunError, waiting: Vec<StepId>) {
+        self.waiting_steps.get_or_init(|| waiting);
+        self.halt(error);
+    }
+
+    pub(crate) fn was_waiting_for_approval(&self, step_id: StepId) -> bool {
+        self.waiting_steps.get().is_some_and(|steps| steps.contains(&step_id))
+    }
+
     /// How the run ends, once it has been stopped.
     pub(crate) fn stopped(&self) -> Outcome {
         match self.failure.get() {
@@ -62,12 +86,14 @@ impl Run {
         }
     }
 
-    /// Waits for `work`, or drops it when the run stops.
-    pub(crate) async fn unless_stopped<T>(
-        &self,
-        work: impl Future<Output = T>,
-    ) -> Result<T, Interrupt> {
-        self.stop.run_until_cancelled(work).await.ok_or(Interrupt::Stopped)
+    /// Ends the run if it has used all the tokens that it may.
+    pub(crate) fn check_budget(&self) -> Result<(), Interrupt> {
+        match self.config.settings.limits.max_tokens {
+            Some(most) if self.usage().total_tokens() >= most => {
+                Err(self.halt(RunError::Limit(Limit::MaxTokens(most))))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn spend(&self, usage: Usage) {

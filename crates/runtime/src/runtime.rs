@@ -1,14 +1,14 @@
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tracing::Instrument;
 
 use crate::{
-    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, Outcome, RuntimeEvent,
-    agent_loop,
+    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, InputSource, Outcome,
+    RuntimeEvent, agent_loop,
     dispatch::Dispatcher,
     emitter::Emitter,
-    events::{AgentScope, Attachment, EventKind, RunError, RunId, RunSettings, Usage},
+    events::{Attachment, EventKind, Limit, RunError, RunId, RunSettings, Usage},
     input,
     queue::EventQueue,
     run::{Interrupt, Run, contain},
@@ -22,7 +22,9 @@ pub struct Runtime {
 }
 
 pub(crate) struct Config {
-    pub(crate) entry: Arc<Agent>,
+    pub(crate) entry: String,
+    /// By name; the entry agent is one of them.
+    pub(crate) agents: HashMap<String, Arc<Agent>>,
     pub(crate) settings: RunSettings,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) attachments: Option<Arc<dyn AttachmentSource>>,
@@ -37,6 +39,12 @@ pub struct RuntimeBuilder {
 }
 
 impl RuntimeBuilder {
+    /// Adds an agent that an [`AgentTool`](crate::AgentTool) of its name can call.
+    pub fn agent(mut self, agent: Agent) -> Self {
+        self.config.agents.insert(agent.name().to_owned(), Arc::new(agent));
+        self
+    }
+
     /// Sets the approval mode and the limits.
     pub fn settings(mut self, settings: RunSettings) -> Self {
         self.config.settings = settings;
@@ -129,14 +137,15 @@ impl Runtime {
     /// Starts on a runtime whose runs begin with `entry`.
     pub fn builder(entry: Agent) -> RuntimeBuilder {
         let config = Config {
-            entry: Arc::new(entry),
+            entry: entry.name().to_owned(),
+            agents: HashMap::new(),
             settings: RunSettings::default(),
             approver: None,
             attachments: None,
             secrets: Secrets::default(),
             warnings: Vec::new(),
         };
-        RuntimeBuilder { config }
+        RuntimeBuilder { config }.agent(entry)
     }
 
     /// The two events of a run that ends before it can begin, say because its project does not
@@ -168,7 +177,7 @@ impl Runtime {
         let span = tracing::info_span!("run", id = %run_id);
         let run = Arc::new(Run::new(run_id, self.config.clone(), request.cancel.clone()));
         let _stop_when_dropped = run.stop.clone().drop_guard();
-        let agent = self.config.entry.name().to_owned();
+        let agent = self.config.entry.clone();
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
             input: request.input.clone(),
@@ -209,17 +218,29 @@ fn new_run_id() -> RunId {
 
 async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interrupt> {
     let RunRequest { input, attachments, warnings, .. } = request;
-    let agent = run.config.entry.clone();
-    let emitter = Emitter { run: run.clone(), scope: Arc::new(AgentScope::entry(agent.name())) };
+    let (agent, emitter) = (run.config.agents[&run.config.entry].clone(), Emitter::entry(&run));
     let answer = contain(async {
         for warning in run.config.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
-        let message = run.unless_stopped(input::to_message(&run, &input, attachments)).await?;
+        let message = input::to_message(&run, &agent, &input, InputSource::Caller, attachments);
+        let message = emitter.unless_stopped(message).await?;
         let message = message.map_err(|fault| Interrupt::Failed(RunError::InvalidInput(fault)))?;
         agent_loop::call(agent, emitter, &input, message).await
-    })
-    .await;
+    });
+    let time_limit = async {
+        if let Some(ms) = run.config.settings.limits.timeout_ms {
+            tokio::time::sleep(Duration::from_millis(ms)).await;
+            run.halt(RunError::Limit(Limit::Timeout(ms)));
+        }
+        // The agents end the run, once they have closed their steps.
+        std::future::pending().await
+    };
+    let answer = tokio::select! {
+        answer = answer => answer,
+        never = time_limit => never,
+    };
+    run.resources.close_all().await;
     run.queue.close();
     answer.unwrap_or_else(|panic| Err(Interrupt::Failed(RunError::Internal(panic))))
 }

@@ -3,10 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::{
-    Outcome, Tool, ToolContext, ToolError, ToolOutput, approval,
+    Outcome, Tool, ToolContext, ToolError, ToolOutput,
+    approval::Gate,
     emitter::Emitter,
     events::{
         AgentEvent, ArgumentDefect, RunError, StepFailure, StepId, StepOrigin, ToolCall, ToolKind,
@@ -16,9 +18,9 @@ use crate::{
 };
 
 pub(crate) struct Step {
-    pub(crate) call: ToolCall,
-    pub(crate) tool: Result<Arc<dyn Tool>, ToolError>,
-    pub(crate) origin: StepOrigin,
+    call: ToolCall,
+    tool: Result<Arc<dyn Tool>, ToolError>,
+    origin: StepOrigin,
 }
 
 /// Why a step has no output, and what the model is told instead.
@@ -35,9 +37,10 @@ impl From<ToolError> for Fault {
 
 impl Fault {
     /// For a step that the end of the run has overtaken.
-    pub(crate) fn stopped(run: &Run) -> Self {
+    pub(crate) fn stopped(run: &Run, step_id: StepId) -> Self {
         let failure = match run.stopped() {
             Outcome::Failed(RunError::Limit(_)) => StepFailure::Limit,
+            _ if run.was_waiting_for_approval(step_id) => StepFailure::NeedsApproval,
             _ => StepFailure::Cancelled,
         };
         Self { failure, message: "the run was stopped before this call finished".into() }
@@ -65,18 +68,18 @@ pub(crate) async fn run_all(
             }
         }
     }
-    if emitter.run.stop.is_cancelled() { Err(Interrupt::Stopped) } else { Ok(results) }
+    if emitter.is_stopped() { Err(Interrupt::Stopped) } else { Ok(results) }
 }
 
 impl Step {
-    pub(crate) fn of_model(call: &ToolCall, tools: &[Arc<dyn Tool>]) -> Self {
+    pub(crate) fn new(call: ToolCall, tools: &[Arc<dyn Tool>], origin: StepOrigin) -> Self {
         let tool = tools.iter().find(|tool| tool.spec().name() == call.name).cloned();
         let tool = tool.ok_or_else(|| {
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
             let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
             ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))
         });
-        Self { call: call.clone(), tool, origin: StepOrigin::Model }
+        Self { call, tool, origin }
     }
 
     fn is_ordered(&self) -> bool {
@@ -105,11 +108,11 @@ impl Step {
     async fn run(self, emitter: Emitter, step_id: StepId) -> Arc<ToolResult> {
         let mut executed_for = Duration::ZERO;
         let (mut result, failure) = match self.attempt(&emitter, step_id, &mut executed_for).await {
-            Ok(ToolOutput { content, prose, attachments }) => {
-                let mut result = ToolResult::new(&self.call, content, false);
+            Ok(ToolOutput { content, prose, attachments, is_error }) => {
+                let mut result = ToolResult::new(&self.call, content, is_error);
                 result.prose = prose.map(|prose| emitter.secrets().masked(prose));
                 result.attachments = attachments;
-                (result, None)
+                (result, is_error.then_some(StepFailure::Failed))
             }
             Err(fault) => {
                 (ToolResult::new(&self.call, fault.message.into(), true), Some(fault.failure))
@@ -136,21 +139,37 @@ impl Step {
         step_id: StepId,
         executed_for: &mut Duration,
     ) -> Result<ToolOutput, Fault> {
-        let run = &emitter.run;
         let tool = self.checked_tool()?;
         let spec = tool.spec();
-        let review = guarded(run, tool.review(&self.call.args)).await?;
-        approval::obtain(emitter, step_id, &self.call, review).await?;
+        let mut review = guarded(emitter, step_id, tool.review(&self.call.args)).await?;
+        review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
+        let read_only = spec.read_only || review.read_only;
+        Gate::new(emitter, step_id, &self.call, review).pass().await?;
 
-        let (name, kind, read_only) = (self.call.name.clone(), spec.kind, spec.read_only);
-        let executing = AgentEvent::ToolExecuting { step_id, tool: name, kind, read_only };
-        emitter.emit_and_confirm(executing).await.map_err(|_| Fault::stopped(run))?;
+        let executing = AgentEvent::ToolExecuting {
+            step_id,
+            tool: self.call.name.clone(),
+            kind: spec.kind,
+            read_only,
+        };
+        emitter
+            .emit_and_confirm(executing)
+            .await
+            .map_err(|_| Fault::stopped(&emitter.run, step_id))?;
 
-        let over = run.stop.child_token();
-        let _end_context = over.clone().drop_guard();
-        let context = ToolContext { emitter: emitter.clone(), step_id, spec: spec.clone(), over };
+        let (over, children) = (emitter.stop.child_token(), TaskTracker::new());
+        let context = ToolContext {
+            emitter: emitter.clone(),
+            step_id,
+            spec: spec.clone(),
+            over: over.clone(),
+            children: children.clone(),
+        };
         let started = Instant::now();
-        let output = guarded(run, tool.call(self.call.args.clone(), context)).await;
+        let output = guarded(emitter, step_id, tool.call(self.call.args.clone(), context)).await;
+        over.cancel();
+        children.close();
+        children.wait().await;
         *executed_for = started.elapsed();
         output
     }
@@ -178,14 +197,15 @@ impl Step {
 
 /// Runs a tool's code until the run stops, and takes its panic as its failure.
 async fn guarded<T>(
-    run: &Run,
+    emitter: &Emitter,
+    step_id: StepId,
     work: impl Future<Output = Result<T, ToolError>>,
 ) -> Result<T, Fault> {
-    match run.unless_stopped(contain(work)).await {
+    match emitter.unless_stopped(contain(work)).await {
         Ok(Ok(Ok(value))) => Ok(value),
         // A tool that gives up because it saw the stop has not failed.
-        Ok(Ok(Err(error))) if !run.stop.is_cancelled() => Err(error.into()),
+        Ok(Ok(Err(error))) if !emitter.is_stopped() => Err(error.into()),
         Ok(Err(panic)) => Err(ToolError(format!("the tool panicked: {panic}")).into()),
-        Ok(Ok(Err(_))) | Err(_) => Err(Fault::stopped(run)),
+        Ok(Ok(Err(_))) | Err(_) => Err(Fault::stopped(&emitter.run, step_id)),
     }
 }

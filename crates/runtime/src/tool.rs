@@ -4,9 +4,10 @@ use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
+    Subject,
     emitter::Emitter,
     events::{AgentEvent, Attachment, StepId, TextEdit, ToolKind},
     schema::LazySchema,
@@ -105,12 +106,57 @@ pub struct Review {
     pub(crate) needs_approval: bool,
     pub(crate) description: Option<String>,
     pub(crate) edit: Option<TextEdit>,
+    pub(crate) subject: Option<Subject>,
+    pub(crate) read_only: bool,
+    pub(crate) only_from_a_model: bool,
+    pub(crate) exceptional: bool,
+    pub(crate) rememberable: bool,
 }
 
 impl Review {
     /// A call that does or does not need approval.
     pub fn new(needs_approval: bool) -> Self {
-        Self { needs_approval, description: None, edit: None }
+        Self {
+            needs_approval,
+            description: None,
+            edit: None,
+            subject: None,
+            read_only: false,
+            only_from_a_model: false,
+            exceptional: false,
+            rememberable: true,
+        }
+    }
+
+    /// Says what the patterns of rules are matched against. By default that is the arguments as JSON.
+    #[must_use]
+    pub fn with_subject(self, subject: Subject) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
+    /// Says that this call changes nothing, though others of the tool may.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
+    }
+
+    /// Says that the call needs no approval when it is the project's own, as in a `before` step.
+    #[must_use]
+    pub fn only_from_a_model(self) -> Self {
+        Self { only_from_a_model: true, ..self }
+    }
+
+    /// Says that the call asks for more than the tool usually does. A rule for the whole tool does
+    /// not cover it, and approving everything passes it only with a warning.
+    #[must_use]
+    pub fn exceptional(self) -> Self {
+        Self { exceptional: true, ..self }
+    }
+
+    /// Says that no rule for this call is narrow enough to offer for the rest of the run.
+    #[must_use]
+    pub fn once_only(self) -> Self {
+        Self { rememberable: false, ..self }
     }
 
     /// Describes the call to whoever is asked.
@@ -132,12 +178,26 @@ pub struct ToolOutput {
     pub(crate) content: Value,
     pub(crate) prose: Option<String>,
     pub(crate) attachments: Vec<Attachment>,
+    pub(crate) is_error: bool,
 }
 
 impl ToolOutput {
     /// A string, or any other JSON.
     pub fn new(content: impl Into<Value>) -> Self {
-        Self { content: content.into(), prose: None, attachments: Vec::new() }
+        Self { content: content.into(), prose: None, attachments: Vec::new(), is_error: false }
+    }
+
+    /// Adds an image or another file.
+    #[must_use]
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Marks it as a failure, for one that has more to show than a [`ToolError`] can.
+    #[must_use]
+    pub fn failed_if(self, is_error: bool) -> Self {
+        Self { is_error, ..self }
     }
 
     /// Gives the model this to read, while the run's readers still get the JSON.
@@ -178,6 +238,8 @@ pub struct ToolContext {
     pub(crate) spec: Arc<ToolSpec>,
     /// Cancelled when the step ends, for whatever reason.
     pub(crate) over: CancellationToken,
+    /// The agents that run under the step.
+    pub(crate) children: TaskTracker,
 }
 
 impl ToolContext {

@@ -3,14 +3,18 @@
 use std::{fs::File, path::PathBuf};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use llm_do_runtime::{AttachmentSource, ToolError, async_trait, events::Attachment};
+use llm_do_runtime::{AttachmentSource, InputSource, ToolError, async_trait, events::Attachment};
 
-use crate::{blocking::blocking, root::cannot, text};
+use crate::{
+    blocking::blocking,
+    root::{Root, cannot},
+    text,
+};
 
 /// The largest file that can be attached.
 pub const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
 
-/// Finds relative attachments from a project's root.
+/// Finds relative attachments from a project's root, and keeps a model's inside it.
 pub struct FileAttachments {
     root: PathBuf,
 }
@@ -24,11 +28,16 @@ impl FileAttachments {
 
 #[async_trait]
 impl AttachmentSource for FileAttachments {
-    async fn load(&self, path: &str) -> Result<Attachment, ToolError> {
+    async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError> {
         let (root, path) = (self.root.clone(), path.to_owned());
         blocking(move || {
-            let bytes = File::open(root.join(&path))
-                .and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES));
+            let bytes = if named_by == InputSource::Caller {
+                File::open(root.join(&path))
+                    .and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES))
+            } else {
+                let root = Root::open(&root)?;
+                root.read(&root.resolve(&path)?, MAX_ATTACHMENT_BYTES)
+            };
             attachment_from_bytes(&path, &bytes.map_err(|error| cannot("attach", &path, &error))?)
         })
         .await

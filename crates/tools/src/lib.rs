@@ -3,11 +3,21 @@
 
 mod attachments;
 mod blocking;
+mod command;
 mod filesystem;
+mod mcp;
+mod paging;
+mod process;
 mod root;
 mod search;
+mod shell;
 pub mod text;
+mod web;
 
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};
+pub use command::CommandTool;
 pub use filesystem::{FileTools, filesystem};
+pub use mcp::{McpServer, McpTimeouts, McpTransport};
 pub use search::file_search;
+pub use shell::{ShellAccess, Shells};
+pub use web::{SearchEngine, web_fetch, web_search};

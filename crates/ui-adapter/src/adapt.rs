@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, Attachment, EventKind, Outcome, Part, RunState, RuntimeEvent, Usage,
-    UserMessage,
+    AgentEvent, AgentScope, ApprovalRequest, Attachment, EventKind, Outcome, Part, RunState,
+    RuntimeEvent, Usage, UserMessage,
 };
 
 use crate::{
@@ -91,21 +91,12 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
                 tool_call_id: call.id.clone(),
             },
         ],
-        AgentEvent::ApprovalRequested(request) => vec![Ui::ApprovalRequest {
-            step_id: request.step_id,
-            approval_id: request.approval_id,
-            tool: request.tool.clone(),
-            args: request.args.clone(),
-            description: request.description.clone(),
-            agent_path: request.agent_path.clone(),
-            old_text: request.edit.as_ref().and_then(|edit| edit.old_text.clone()),
-            new_text: request.edit.as_ref().map(|edit| edit.new_text.clone()),
-        }],
-        &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved } => {
+        AgentEvent::ApprovalRequested(request) => vec![adapt_approval(request)],
+        &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved, .. } => {
             vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
         }
-        // For the journal: a display has shown the step since it started.
-        AgentEvent::ToolExecuting { .. } => vec![],
+        // These serve to rebuild a run, and change nothing on a screen.
+        AgentEvent::Equipped { .. } | AgentEvent::ToolExecuting { .. } => vec![],
         &AgentEvent::ToolProgress { step_id, ref tool, ref message, progress, total } => {
             let (tool, message) = (tool.clone(), message.clone());
             vec![Ui::ToolProgress { step_id, tool, message, progress, total }]
@@ -136,6 +127,21 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             let (model, usage) = (model.clone(), tokens(usage));
             vec![Ui::AgentComplete { model, status, duration_ms, usage }]
         }
+    }
+}
+
+/// The `approval_request` event for `request`, for an approver that shows it to a person.
+pub fn adapt_approval(request: &ApprovalRequest) -> Ui {
+    Ui::ApprovalRequest {
+        step_id: request.step_id,
+        approval_id: request.approval_id,
+        tool: request.tool.clone(),
+        args: request.args.clone(),
+        description: request.description.clone(),
+        agent_path: request.agent_path.clone(),
+        rule: request.rule.as_ref().map(ToString::to_string),
+        old_text: request.edit.as_ref().and_then(|edit| edit.old_text.clone()),
+        new_text: request.edit.as_ref().map(|edit| edit.new_text.clone()),
     }
 }
 

@@ -107,6 +107,8 @@ pub enum ErrorCode {
     Limit,
     /// A call needed an approval that could not be had.
     NeedsApproval,
+    /// A toolset, such as an MCP server, could not be started.
+    ToolsetError,
     /// The run's events could not be written.
     OutputError,
     /// A bug.
@@ -190,6 +192,7 @@ pub enum UiAgentEvent {
     /// The step's tool and arguments.
     ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },
     /// The step waits for an approval. A write has `new_text`, and `old_text` if the file exists.
+    /// `rule` is what a yes for the whole run would allow.
     ApprovalRequest {
         step_id: StepId,
         approval_id: ApprovalId,
@@ -197,6 +200,8 @@ pub enum UiAgentEvent {
         args: Value,
         description: String,
         agent_path: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         old_text: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -11,7 +11,7 @@ mod event;
 mod wire;
 mod wording;
 
-pub use adapt::adapt;
+pub use adapt::{adapt, adapt_approval};
 pub use event::{
     AgentUpdate, ContextUpdate, ErrorCode, ErrorInfo, FileInfo, RunStatus, StatusUpdate,
     StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload,

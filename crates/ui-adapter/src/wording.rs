@@ -37,9 +37,11 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
         RunError::Limit(limit) => {
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
-        RunError::NeedsApproval { .. } => {
-            (ErrorCode::NeedsApproval, Some("to let it run, pass --approve-all".to_owned()))
-        }
+        RunError::NeedsApproval { rule, .. } => (
+            ErrorCode::NeedsApproval,
+            Some(format!("to let it run, pass --allow {}", quoted(&rule.to_string()))),
+        ),
+        RunError::Toolset(_) => (ErrorCode::ToolsetError, None),
         RunError::Callback(_) => (ErrorCode::OutputError, None),
         RunError::Cancelled | RunError::Internal(_) => (ErrorCode::Internal, None),
     };
@@ -52,5 +54,14 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
 fn flag(limit: &Limit) -> &'static str {
     match limit {
         Limit::MaxTurns(_) => "--max-turns",
+        Limit::MaxRepeats { .. } => "--max-repeats",
+        Limit::MaxTokens(_) => "--max-tokens",
+        Limit::Timeout(_) => "--timeout",
     }
+}
+
+/// As one word of a shell's command line: the rule holds a model's text, and will be pasted.
+fn quoted(word: &str) -> String {
+    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -116,10 +116,11 @@ fn an_agent_call() {
     let started = AgentEvent::Started {
         model: "m".into(),
         instructions: "Be kind".into(),
-        tools: vec![],
+
         settings: ModelSettings::default(),
     };
     becomes(started, json!([{ "type": "agent_start", "model": "m" }]));
+    becomes(AgentEvent::Equipped { tools: vec!["read_file".into()] }, json!([]));
     let parts = vec![
         Part::Text("Look".into()),
         Part::Attachment(Attachment::base64("a.png", "image/png", "AAAA")),
@@ -230,6 +231,7 @@ fn an_approval() {
             approval_id: APPROVAL,
             tool: "write_file".into(),
             approved: true,
+            remembered: None,
         },
         json!([{ "type": "approval_result", "step_id": "s3", "approval_id": "a1", "tool": "write_file", "approved": true }]),
     );

@@ -55,8 +55,23 @@ impl Cleaner {
 }
 
 /// Control characters, and the marks that make a terminal reorder text.
-pub(crate) fn is_control(letter: char) -> bool {
+fn is_control(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` on one line, with all that a terminal would obey or hide written as an escape. For text
+/// that a person is about to approve, of which nothing may be dropped.
+pub(crate) fn reveal(text: &str) -> String {
+    let mut revealed = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let is_invisible = matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{2029}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+        if letter != '\t' && (is_control(letter) || is_invisible) {
+            revealed.extend(letter.escape_default());
+        } else {
+            revealed.push(letter);
+        }
+    }
+    revealed
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod json;
 mod log;
 mod plain;
 mod preview;
+mod prompt;
 mod rich;
 mod state;
 mod width;
@@ -20,6 +21,7 @@ pub use clean::clean;
 pub use json::JsonDisplay;
 use llm_do_ui_adapter::UiEvent;
 pub use plain::PlainDisplay;
+pub use prompt::{Answer, Prompt, Question};
 pub use rich::{RichDisplay, Screen};
 pub use state::{LastStep, RunUiState, RunningStep};
 
@@ -39,6 +41,13 @@ pub trait DisplayBackend: Send {
     ///
     /// The output could not be written.
     fn flush(&mut self) -> io::Result<()>;
+
+    /// Leaves the terminal to `work`, with all that has been shown so far written out.
+    fn step_aside(&mut self, work: &mut dyn FnMut()) {
+        // If the output is broken, the next event finds that out.
+        let _ = self.flush();
+        work();
+    }
 }
 
 /// How much plain and rich tell.

@@ -131,6 +131,9 @@ impl<W: Write> PlainDisplay<W> {
                     .into_iter()
                     .collect();
             }
+            UiAgentEvent::ApprovalRequest { approval_id, description, .. } => {
+                vec![format!("? {approval_id} needs approval: {}", one_line(description, 200))]
+            }
             UiAgentEvent::CompactionStart { .. } => vec!["compacting the context…".into()],
             UiAgentEvent::ToolProgress { message, .. } if self.verbosity >= Verbosity::Detailed => {
                 first_lines(message).iter().map(|line| format!("  | {line}")).collect()
@@ -169,5 +172,11 @@ impl<W: Write + Send> DisplayBackend for PlainDisplay<W> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.progress.flush()
+    }
+
+    fn step_aside(&mut self, work: &mut dyn FnMut()) {
+        // If the output is broken, the next event finds that out.
+        let _ = self.end_streamed_line().and_then(|()| self.flush());
+        work();
     }
 }

@@ -167,7 +167,15 @@ impl<'a> Messages<'a> {
     fn result(&self, result: &ToolResult) -> Result<String, ModelError> {
         let mut parts = vec![result.flagged_text().into_owned()];
         for file in &result.attachments {
-            parts.push(Part::Attachment(file.clone()).to_text().map_err(not_text)?.into_owned());
+            // The user did not choose to send this, so it is named rather than refused.
+            let left_out = |file: &Attachment| {
+                format!("[{} ({}) is left out: you can read only text]", file.name, file.media_type)
+            };
+            parts.push(
+                Part::Attachment(file.clone())
+                    .to_text()
+                    .map_or_else(left_out, |text| text.into_owned()),
+            );
         }
         Ok(self.vocabulary.escape(&paragraphs(parts)))
     }

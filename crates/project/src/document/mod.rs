@@ -92,6 +92,10 @@ impl Document {
         Self { path: path.to_owned(), text, value, places: OnceCell::new(), dropped: Vec::new() }
     }
 
+    pub(crate) fn into_value(self) -> Value {
+        self.value
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

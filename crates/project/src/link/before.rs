@@ -1,46 +1,59 @@
 //! Links an agent's `before` list, and finds now what would fail on every run.
 
-use std::sync::Arc;
-
-use llm_do_runtime::{BeforeStep, Tool};
+use llm_do_runtime::BeforeStep;
 use serde_json::Value;
 
-use super::catalogue::Catalogue;
+use super::{
+    catalogue::Catalogue,
+    equipment::{Equipment, Lack},
+};
 use crate::{
     agent_file::{AgentFile, BeforeCall},
-    diagnostic::Report,
+    diagnostic::{Diagnostic, Report},
 };
 
-const INPUT_FIELDS: [&str; 2] = ["input", "attachments"];
+const DEFAULT_FIELDS: [&str; 2] = ["input", "attachments"];
 
-pub(super) fn steps(
+pub(super) fn step(
     file: &AgentFile,
-    offered: &[Arc<dyn Tool>],
-    catalogue: &Catalogue<'_>,
+    position: usize,
+    input_schema: Option<&Value>,
+    offered: &Equipment,
+    catalogue: &Catalogue,
     report: &mut Report,
-) -> Vec<BeforeStep> {
-    let mut steps = Vec::new();
-    for (position, call) in file.frontmatter.before.iter().enumerate() {
-        let position = position.to_string();
-        let own = offered.iter().find(|tool| tool.spec().name() == call.tool).cloned();
-        match own.map_or_else(|| catalogue.tool(&call.tool), Ok) {
-            Ok(tool) => {
-                check_arguments(file, &position, call, tool.spec().parameters(), report);
-                steps.push(BeforeStep::new(tool, call.args.clone().into()));
-            }
-            Err(fault) => {
-                report.add(file.document.place(&["before", &position, "tool"], false, fault))
-            }
-        }
+) -> Result<BeforeStep, Lack> {
+    let call = &file.frontmatter.before[position];
+    let mut supplied = Equipment::default();
+    if offered.tool(&call.tool).is_none() {
+        supplied.add(catalogue.supplier_of(&call.tool), catalogue)?;
     }
-    steps
+    let tool = offered.tool(&call.tool).or(supplied.tool(&call.tool));
+    let fields: Option<Vec<_>> = match input_schema {
+        Some(schema) => schema["properties"]
+            .as_object()
+            .map(|fields| fields.keys().map(String::as_str).collect()),
+        None => Some(DEFAULT_FIELDS.into()),
+    };
+    let parameters = tool.map_or(&Value::Null, |tool| tool.spec().parameters());
+    check_arguments(file, &position.to_string(), call, parameters, fields.as_deref(), report);
+    let args = call.args.clone().into();
+    match (tool, supplied.server()) {
+        (Some(tool), _) => Ok(BeforeStep::new(tool.clone(), args)),
+        (None, Some(server)) => Ok(BeforeStep::of_toolset(server.clone(), &call.tool, args)),
+        (None, None) => Err(Lack::Wrong(Diagnostic::error(format!(
+            "`{}` cannot be used in `before`",
+            call.tool
+        )))),
+    }
 }
 
+/// `fields` are those of the agent's input, where its schema lists them.
 fn check_arguments(
     file: &AgentFile,
     position: &str,
     call: &BeforeCall,
     schema: &Value,
+    fields: Option<&[&str]>,
     report: &mut Report,
 ) {
     let known =
@@ -54,10 +67,13 @@ fn check_arguments(
             report.add(fault.with_choices(name, known.keys().map(String::as_str)));
             misspelt = true;
         }
-        for field in named_fields(value).into_iter().filter(|field| !INPUT_FIELDS.contains(field)) {
+        for field in named_fields(value)
+            .into_iter()
+            .filter(|field| fields.is_some_and(|fields| !fields.contains(field)))
+        {
             let hint = format!(
                 "its fields are: {}; for the text `${field}`, write `$${field}`",
-                INPUT_FIELDS.join(", ")
+                fields.unwrap_or_default().join(", ")
             );
             report.add(
                 file.document

@@ -1,142 +1,211 @@
 //! The tools and toolsets that a project's agents can name.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use llm_do_runtime::Tool;
-use llm_do_tools::{file_search, filesystem};
+use llm_do_runtime::{AgentTool, Tool};
+use llm_do_tools::{
+    McpServer, SearchEngine, ShellAccess, Shells, file_search, filesystem, web_fetch, web_search,
+};
+use serde_json::Value;
 
+use super::{
+    declared,
+    environment::{self, Environment},
+};
 use crate::{
     ProjectBuilder,
     agent_file::AgentFile,
     diagnostic::{Diagnostic, Report},
+    manifest::Seconds,
     sources::Sources,
 };
 
-const UNBUILT_TOOLSETS: [&str; 5] =
-    ["shell", "shell_readonly", "shell_file_ops", "web", "dynamic_agents"];
+const WEB_TIME: Duration = Duration::from_secs(30);
+const DESCRIPTION_CHARS: usize = 200;
+
+const READING: ShellAccess = ShellAccess { reading: true, moving: false, anything: false };
+const MOVING: ShellAccess = ShellAccess { reading: false, moving: true, anything: false };
+const ANYTHING: ShellAccess = ShellAccess { reading: false, moving: false, anything: true };
+
+pub(crate) const BUILT_IN_TOOLSETS: [&str; 10] = [
+    "filesystem_project",
+    "filesystem_project_ro",
+    "filesystem_cwd",
+    "filesystem_cwd_ro",
+    "file_search",
+    "shell_readonly",
+    "shell_file_ops",
+    "shell",
+    "web",
+    "dynamic_agents",
+];
 
 pub(super) type Tools = Vec<Arc<dyn Tool>>;
 
-pub(super) struct Catalogue<'a> {
-    sources: &'a Sources,
-    /// The embedder's.
-    added: &'a [Arc<dyn Tool>],
-    /// A tool that is named alone comes from the first of these that has it.
-    toolsets: Vec<(&'static str, Tools)>,
+/// What a name stands for.
+#[derive(Clone)]
+pub(super) enum Supply {
+    Tools(Tools),
+    Shell(ShellAccess),
+    Mcp(Arc<McpServer>),
+    DynamicAgents,
+    /// It needs something that this machine lacks.
+    Missing(Diagnostic),
+    /// It cannot be used, which matters only if it is named.
+    Unusable(Diagnostic),
 }
 
-impl<'a> Catalogue<'a> {
-    pub(super) fn new(options: &'a ProjectBuilder, sources: &'a Sources, root: &Path) -> Self {
-        let current = std::env::current_dir().unwrap_or_else(|_| ".".into());
-        let (of_project, of_current) = (filesystem(root), filesystem(&current));
-        let toolsets = vec![
-            ("filesystem_project", [&of_project.reading[..], &of_project.writing].concat()),
-            ("filesystem_project_ro", of_project.reading),
-            ("filesystem_cwd", [&of_current.reading[..], &of_current.writing].concat()),
-            ("filesystem_cwd_ro", of_current.reading),
-            (
-                "file_search",
-                vec![file_search(root, options.state_folder().map(|state| state.join("index")))],
-            ),
-        ];
-        Self { sources, added: &options.tools, toolsets }
-    }
+pub(super) struct Catalogue {
+    toolsets: Vec<(String, Supply)>,
+    /// The first of a name is the one that it stands for.
+    singles: Tools,
+    pub(super) shells: Shells,
+}
 
-    fn single_tools(&self) -> impl Iterator<Item = &Arc<dyn Tool>> {
-        self.added.iter().rev().chain(self.toolsets.iter().flat_map(|(_, tools)| tools))
-    }
-
-    pub(super) fn tool(&self, name: &str) -> Result<Arc<dyn Tool>, Diagnostic> {
-        self.single_tools().find(|tool| tool.spec().name() == name).cloned().ok_or_else(|| {
-            let fault = Diagnostic::error(format!("there is no tool named `{name}`"));
-            if self.toolset_names().any(|toolset| toolset == name) {
-                return fault.with_hint("it is a toolset: list it under `toolsets`");
-            }
-            let mut names: Vec<_> = self.single_tools().map(|tool| tool.spec().name()).collect();
-            names.sort_unstable();
-            names.dedup();
-            fault.with_choices(name, names)
-        })
-    }
-
-    fn toolset_names(&self) -> impl Iterator<Item = &str> {
-        self.toolsets.iter().map(|&(name, _)| name)
-    }
-
-    fn toolset(&self, name: &str) -> Result<Tools, Diagnostic> {
-        if let Some((_, tools)) = self.toolsets.iter().find(|(known, _)| *known == name) {
-            return Ok(tools.clone());
-        }
-        if UNBUILT_TOOLSETS.contains(&name) || self.sources.agent(name).is_some() {
-            let fault = Diagnostic::error(format!(
-                "`{name}` as a toolset is not supported by this version of llm-do"
-            ));
-            return Err(fault.with_hint("remove it"));
-        }
-        let fault = Diagnostic::error(format!("there is no toolset named `{name}`"));
-        Err(match self.tool(name) {
-            Ok(_) => fault.with_hint("it is a single tool: list it under `tools`"),
-            Err(_) => fault.with_choices(name, self.toolset_names()),
-        })
-    }
-
-    /// The tools that the agent's model is offered, in the order that its file names them.
-    pub(super) fn offered_to(
-        &self,
-        file: &AgentFile,
-        is_entry: bool,
+impl Catalogue {
+    /// `input_schemas` has one entry for each of the sources' agents.
+    pub(super) fn new(
+        options: &ProjectBuilder,
+        sources: &Sources,
+        root: &Path,
+        input_schemas: &[Option<Value>],
+        environment: &mut Environment,
         report: &mut Report,
-    ) -> Tools {
-        let toolsets = file
-            .frontmatter
-            .toolsets
+    ) -> Self {
+        let (project, manifest) = (&sources.project, &sources.project.manifest);
+        SearchEngine::KEY_VARIABLES.into_iter().for_each(|name| environment.keep_secret(name));
+        let servers = declared::mcp_servers(project, root, environment, report);
+        let hidden = environment
+            .secret_names()
+            .filter(|name| !manifest.shell.pass_env.iter().any(|passed| passed == name));
+        let current = std::env::current_dir().unwrap_or_else(|_| ".".into());
+        let shells = Shells::new(&current, hidden.map(String::from).collect());
+
+        let (of_project, of_current) = (filesystem(root), filesystem(&current));
+        let project_files = [&of_project.reading[..], &of_project.writing].concat();
+        let search = file_search(root, options.state_folder().map(|state| state.join("index")));
+        let web_time = Seconds::or(manifest.web.timeout_s, WEB_TIME);
+        let fetch = web_fetch(manifest.web.allow_hosts.clone(), web_time);
+        let searching = SearchEngine::from_variables(environment::variable)
+            .map(|engine| web_search(engine, web_time));
+        let built_in = [
+            Supply::Tools(project_files.clone()),
+            Supply::Tools(of_project.reading),
+            Supply::Tools([&of_current.reading[..], &of_current.writing].concat()),
+            Supply::Tools(of_current.reading),
+            Supply::Tools(vec![search.clone()]),
+            Supply::Shell(READING),
+            Supply::Shell(MOVING),
+            Supply::Shell(ANYTHING),
+            searching.clone().map_or_else(no_search_engine, |searching| {
+                Supply::Tools(vec![searching, fetch.clone()])
+            }),
+            Supply::DynamicAgents,
+        ];
+        let mut toolsets: Vec<_> =
+            BUILT_IN_TOOLSETS.map(String::from).into_iter().zip(built_in).collect();
+        let agents = sources
+            .agents
             .iter()
-            .enumerate()
-            .map(|(at, name)| ("toolsets", at, self.toolset(name)));
-        let tools = file
-            .frontmatter
-            .tools
-            .iter()
-            .enumerate()
-            .map(|(at, name)| ("tools", at, self.tool(name).map(|tool| vec![tool])));
-        let mut offered = Tools::new();
-        for (key, position, found) in toolsets.chain(tools) {
-            let added = found
-                .and_then(|tools| tools.into_iter().try_for_each(|tool| offer(&mut offered, tool)));
-            report.note(
-                added.map_err(|fault| {
-                    file.document.place(&[key, &position.to_string()], false, fault)
-                }),
-            );
+            .zip(input_schemas)
+            .map(|(file, schema)| (file.name.clone(), agent_tool(file, schema, sources)));
+        for (name, supply) in servers.into_iter().chain(agents) {
+            match toolsets.iter_mut().find(|(taken, _)| *taken == name) {
+                None => toolsets.push((name, supply)),
+                Some((_, taken)) => {
+                    let fault = Diagnostic::error(format!(
+                        "`{name}` is the name of more than one agent, MCP server or built-in toolset"
+                    ));
+                    *taken = Supply::Unusable(fault.with_hint("rename one of them"));
+                }
+            }
         }
-        for tool in self.added.iter().filter(|tool| is_entry && !self.is_named(tool.spec().name()))
-        {
-            report.note(offer(&mut offered, tool.clone()));
-        }
-        offered
+
+        let own =
+            options.tools.iter().rev().cloned().chain(declared::commands(project, root, report));
+        let singles = own.chain(project_files).chain([search, fetch]).chain(searching).collect();
+        Self { toolsets, singles, shells }
     }
 
-    fn is_named(&self, tool: &str) -> bool {
-        self.sources.agents.iter().map(|agent| &agent.frontmatter).any(|frontmatter| {
-            frontmatter
-                .tools
-                .iter()
-                .chain(frontmatter.before.iter().map(|call| &call.tool))
-                .any(|name| name == tool)
+    pub(super) fn tool(&self, name: &str) -> Result<Supply, Diagnostic> {
+        let fault = || Diagnostic::error(format!("there is no tool named `{name}`"));
+        match self.singles.iter().find(|tool| tool.spec().name() == name) {
+            Some(tool) => Ok(Supply::Tools(vec![tool.clone()])),
+            None if name == "web_search" => Ok(no_search_engine()),
+            None if self.find_toolset(name).is_some() => {
+                Err(fault().with_hint("it is a toolset: list it under `toolsets`"))
+            }
+            None => {
+                Err(fault().with_choices(name, self.singles.iter().map(|tool| tool.spec().name())))
+            }
+        }
+    }
+
+    fn find_toolset(&self, name: &str) -> Option<&Supply> {
+        self.toolsets.iter().find(|(known, _)| known == name).map(|(_, supply)| supply)
+    }
+
+    pub(super) fn toolset(&self, name: &str) -> Result<Supply, Diagnostic> {
+        let fault = || Diagnostic::error(format!("there is no toolset named `{name}`"));
+        match self.find_toolset(name) {
+            Some(Supply::Unusable(fault)) => Err(fault.clone()),
+            Some(supply) => Ok(supply.clone()),
+            None if self.tool(name).is_ok() => {
+                Err(fault().with_hint("it is a single tool: list it under `tools`"))
+            }
+            None => {
+                Err(fault().with_choices(name, self.toolsets.iter().map(|(name, _)| name.as_str())))
+            }
+        }
+    }
+
+    /// What supplies a tool that is named in `before` and not offered to the model.
+    pub(super) fn supplier_of(&self, tool: &str) -> Result<Supply, Diagnostic> {
+        let server = self.toolsets.iter().find(|(name, supply)| match supply {
+            Supply::Mcp(server) => server.may_have(tool),
+            Supply::Missing(_) => {
+                tool.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with("__"))
+            }
+            _ => false,
+        });
+        self.tool(tool).or_else(|fault| match (self.find_toolset(tool), server) {
+            (Some(Supply::Shell(_)), _) if tool == "shell" => {
+                Ok(Supply::Shell(ShellAccess { anything: true, ..READING }))
+            }
+            (Some(Supply::Tools(tools)), _)
+                if tools.iter().any(|own| own.spec().name() == tool) =>
+            {
+                self.toolset(tool)
+            }
+            (_, Some((_, server))) => Ok(server.clone()),
+            _ => Err(fault),
         })
+    }
+
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        self.find_toolset(name).is_some()
     }
 }
 
-fn offer(offered: &mut Tools, tool: Arc<dyn Tool>) -> Result<(), Diagnostic> {
-    let name = tool.spec().name();
-    match offered.iter().find(|other| other.spec().name() == name) {
-        None => offered.push(tool),
-        Some(other) if Arc::ptr_eq(other, &tool) => {}
-        Some(_) => {
-            let fault =
-                Diagnostic::error(format!("this gives the agent a second tool named `{name}`"));
-            return Err(fault.with_hint("keep one of the two, or give each to an agent of its own"));
-        }
+fn no_search_engine() -> Supply {
+    let hint = "set SEARXNG_URL, BRAVE_API_KEY or TAVILY_API_KEY; or for fetching alone, write `tools: [web_fetch]`";
+    Supply::Missing(Diagnostic::error("`web_search` has no search service").with_hint(hint))
+}
+
+fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources) -> Supply {
+    if let Err(fault) = declared::check_tool_name(&file.name) {
+        return Supply::Unusable(fault);
     }
-    Ok(())
+    let description = file
+        .frontmatter
+        .description
+        .clone()
+        .unwrap_or_else(|| file.instructions.chars().take(DESCRIPTION_CHARS).collect());
+    let approval = sources.project.manifest.runtime.agent_approvals().of(&file.name);
+    Supply::Tools(vec![Arc::new(AgentTool::new(
+        &file.name,
+        &description,
+        input_schema.clone(),
+        approval,
+    ))])
 }

@@ -1,11 +1,14 @@
 //! What a project takes from the environment, and which of that is secret.
 
+use std::collections::BTreeSet;
+
 use super::Purpose;
 use crate::diagnostic::{Diagnostic, Report};
 
 pub(super) struct Environment {
     purpose: Purpose,
-    secrets: Vec<String>,
+    /// The variables that hold keys.
+    secret_names: BTreeSet<String>,
 }
 
 /// An empty variable counts as unset.
@@ -19,15 +22,19 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 
 impl Environment {
     pub(super) fn new(purpose: Purpose) -> Self {
-        Self { purpose, secrets: Vec::new() }
+        Self { purpose, secret_names: ["HF_TOKEN".into()].into() }
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &str> {
-        self.secrets.iter().map(String::as_str)
+    pub(super) fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.secret_names.iter().map(String::as_str)
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
+        self.secret_names().filter_map(variable)
     }
 
     pub(super) fn keep_secret(&mut self, name: &str) {
-        self.secrets.extend(variable(name));
+        self.secret_names.insert(name.to_owned());
     }
 
     /// Reports something that this machine lacks. That is an error only for a run that needs it.
@@ -40,8 +47,9 @@ impl Environment {
     }
 
     /// Replaces each `${VAR}` and `${VAR:-default}` in `text`, or names the first that is not set.
-    pub(super) fn expand(&mut self, text: &mut String, secret: bool) -> Result<(), String> {
-        let (mut expanded, mut rest) = (String::new(), text.as_str());
+    /// A variable is taken for a key if it goes into a header, or is named like one.
+    pub(super) fn expand(&mut self, text: &str, is_header: bool) -> Result<String, String> {
+        let (mut expanded, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${")
             && let Some((inside, after)) = after.split_once('}')
         {
@@ -51,11 +59,15 @@ impl Environment {
             // VS Code's spelling, in blocks pasted from there.
             let name = name.strip_prefix("env:").unwrap_or(name);
             let value = Some(name).filter(|name| is_variable_name(name)).and_then(variable);
-            self.secrets.extend(value.clone().filter(|_| secret));
+            let is_named_so = ["KEY", "TOKEN", "SECRET", "PASSWORD"]
+                .iter()
+                .any(|sign| name.to_uppercase().contains(sign));
+            if value.is_some() && (is_header || is_named_so) {
+                self.keep_secret(name);
+            }
             expanded.extend([before, value.as_deref().map(str::trim).or(default).ok_or(name)?]);
             rest = after;
         }
-        *text = expanded + rest;
-        Ok(())
+        Ok(expanded + rest)
     }
 }

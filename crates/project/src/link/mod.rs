@@ -2,16 +2,35 @@
 
 mod before;
 mod catalogue;
+mod declared;
+mod dynamic;
 mod environment;
+mod equipment;
 mod models;
+mod schema;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use llm_do_runtime::{Agent, Runtime};
 use llm_do_tools::FileAttachments;
+use serde_json::Value;
 
-use self::{catalogue::Catalogue, environment::Environment, models::Models};
-use crate::{Project, ProjectBuilder, agent_file::AgentFile, diagnostic::Report, sources::Sources};
+pub(crate) use self::catalogue::BUILT_IN_TOOLSETS;
+use self::{
+    catalogue::{Catalogue, Supply},
+    dynamic::Workshop,
+    environment::Environment,
+    equipment::{Equipment, Lack},
+    models::Models,
+};
+use crate::{
+    Project, ProjectBuilder, agent_file::AgentFile, diagnostic::Report, document::KeyPath,
+    sources::Sources,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -26,35 +45,65 @@ pub(crate) fn link(
     report: &mut Report,
 ) -> Option<Project> {
     let sources = Sources::read(&options.path, options.agent.as_deref(), report)?;
-    let entry = report.note(sources.entry(options.agent.as_deref()));
+    let entry =
+        report.note(sources.entry(options.agent.as_deref())).map(|entry| entry.name.as_str());
     // Absolute, so that the tools stay put if the program changes its folder.
     let root: PathBuf =
         std::path::absolute(sources.root.join(".")).unwrap_or_else(|_| sources.root.clone());
+    let manifest = &sources.project.manifest;
 
     let mut environment = Environment::new(purpose);
-    let mut models = Models::new(options, &sources, &mut environment, report);
-    let catalogue = Catalogue::new(options, &sources, &root);
-    let mut linked_entry = None;
-    for file in &sources.agents {
-        let is_entry = entry.is_some_and(|entry| entry.name == file.name);
-        let model = models.of(file, is_entry, &environment, report);
-        let agent = equip(
-            file,
-            model.map(|model| Agent::new(&file.name, model)),
-            is_entry,
-            &catalogue,
+    let models = Models::new(options, &sources, &mut environment, report);
+    let input_schemas: Vec<_> = sources
+        .agents
+        .iter()
+        .map(|file| report.note(schema::of_input(file, &sources.root)).flatten())
+        .collect();
+    let workshop = Arc::new(Workshop {
+        catalogue: Catalogue::new(
+            options,
+            &sources,
+            &root,
+            &input_schemas,
+            &mut environment,
             report,
-        );
-        linked_entry = if is_entry { agent } else { linked_entry };
-    }
+        ),
+        providers: models.providers(),
+        is_model_forced: options.model.is_some(),
+        approvals: manifest.runtime.agent_approvals(),
+        save_in: manifest.generated_agents_dir.as_deref().map(|folder| from_home_or(&root, folder)),
+        own_files: sources
+            .agents
+            .iter()
+            .filter_map(|file| file.document.path().canonicalize().ok())
+            .collect(),
+    });
+    let mut linker = Linker {
+        options,
+        sources: &sources,
+        entry,
+        needed: reachable(&sources, entry),
+        environment,
+        models,
+        workshop,
+        report,
+    };
+    let agents = sources
+        .agents
+        .iter()
+        .zip(input_schemas)
+        .filter_map(|(file, schema)| linker.agent(file, schema));
+    let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
+    let environment = linker.environment;
 
-    let mut settings = sources.project.manifest.runtime.settings();
+    let mut settings = manifest.runtime.settings();
     options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
-    let mut runtime = Runtime::builder(linked_entry?)
-        .settings(settings)
-        .attachments(Arc::new(FileAttachments::new(&root)));
+    let runtime = others
+        .into_iter()
+        .fold(Runtime::builder(entries.into_iter().next()?), |runtime, agent| runtime.agent(agent));
+    let mut runtime = runtime.settings(settings).attachments(Arc::new(FileAttachments::new(&root)));
     for secret in environment.secrets() {
-        runtime = runtime.secret(secret);
+        runtime = runtime.secret(&secret);
     }
     for warning in report.diagnostics() {
         runtime = runtime.warning(warning.one_line());
@@ -62,9 +111,7 @@ pub(crate) fn link(
     if let Some(approver) = &options.approver {
         runtime = runtime.approver(approver.clone());
     }
-    let manifest = &sources.project.manifest;
-    let runs_own_entry =
-        sources.project_entry().is_ok_and(|own| entry.is_some_and(|entry| entry.name == own.name));
+    let runs_own_entry = sources.project_entry().is_ok_and(|own| Some(own.name.as_str()) == entry);
     Some(Project {
         runtime: runtime.build(),
         root,
@@ -73,22 +120,106 @@ pub(crate) fn link(
     })
 }
 
-/// Gives `agent` all that its file asks for. The file is checked even if there is no agent to give it to.
-fn equip(
-    file: &AgentFile,
-    agent: Option<Agent>,
-    is_entry: bool,
-    catalogue: &Catalogue<'_>,
-    report: &mut Report,
-) -> Option<Agent> {
-    let tools = catalogue.offered_to(file, is_entry, report);
-    let before = before::steps(file, &tools, catalogue, report);
-    let mut agent = agent?
-        .with_instructions(file.instructions.as_str())
-        .with_settings(file.frontmatter.model_settings());
-    if let Some(tokens) = file.frontmatter.context_window {
-        agent = agent.with_context_window(tokens.get());
+fn from_home_or(root: &Path, path: &str) -> PathBuf {
+    path.strip_prefix("~/")
+        .and_then(|rest| Some(etcetera::home_dir().ok()?.join(rest)))
+        .unwrap_or_else(|| root.join(path))
+}
+
+/// The agents that a run from `entry` can come to. Only these need their keys.
+fn reachable<'a>(sources: &'a Sources, entry: Option<&'a str>) -> HashSet<&'a str> {
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(entry));
+    while let Some(name) = pending.pop() {
+        if let Some(file) = sources.agent(name).filter(|_| found.insert(name)) {
+            pending.extend(file.possible_callees());
+        }
     }
-    let agent = tools.into_iter().fold(agent, Agent::with_tool);
-    Some(before.into_iter().fold(agent, Agent::with_before))
+    found
+}
+
+struct Linker<'a> {
+    options: &'a ProjectBuilder,
+    sources: &'a Sources,
+    entry: Option<&'a str>,
+    needed: HashSet<&'a str>,
+    environment: Environment,
+    models: Models<'a>,
+    workshop: Arc<Workshop>,
+    report: &'a mut Report,
+}
+
+impl Linker<'_> {
+    /// The file is checked to its end even if it gives no agent.
+    fn agent(&mut self, file: &AgentFile, input_schema: Option<Value>) -> Option<Agent> {
+        let (workshop, frontmatter) = (self.workshop.clone(), &file.frontmatter);
+        let model = self.models.of(
+            file,
+            self.needed.contains(file.name.as_str()),
+            &self.environment,
+            self.report,
+        );
+        let (mut equipment, lacks) =
+            Equipment::gather(&workshop.catalogue, &frontmatter.toolsets, &frontmatter.tools);
+        let mut is_whole = lacks.is_empty();
+        for (key, position, lack) in lacks {
+            self.report_lack(file, &[key, &position.to_string()], lack);
+        }
+        if Some(file.name.as_str()) == self.entry {
+            let unnamed = self
+                .options
+                .tools
+                .iter()
+                .filter(|tool| !self.sources.names_tool(tool.spec().name()));
+            if let Err(lack) =
+                equipment.add(Ok(Supply::Tools(unnamed.cloned().collect())), &workshop.catalogue)
+            {
+                self.report_lack(file, &[], lack);
+            }
+        }
+        let mut before = Vec::new();
+        for position in 0..frontmatter.before.len() {
+            match before::step(
+                file,
+                position,
+                input_schema.as_ref(),
+                &equipment,
+                &workshop.catalogue,
+                self.report,
+            ) {
+                Ok(step) => before.push(step),
+                Err(lack) => {
+                    self.report_lack(file, &["before", &position.to_string(), "tool"], lack);
+                    is_whole = false;
+                }
+            }
+        }
+
+        let model = model.filter(|_| is_whole)?;
+        let agent = Agent::new(&file.name, model.clone())
+            .with_instructions(file.instructions.as_str())
+            .with_settings(frontmatter.model_settings());
+        let agent = frontmatter
+            .context_window
+            .into_iter()
+            .fold(agent, |agent, tokens| agent.with_context_window(tokens.get()));
+        let agent = before.into_iter().fold(
+            input_schema.into_iter().fold(agent, Agent::with_input_schema),
+            Agent::with_before,
+        );
+        Some(workshop.equip(agent, model, &file.name, equipment))
+    }
+
+    fn report_lack(&mut self, file: &AgentFile, keys: KeyPath<'_>, lack: Lack) {
+        let placed = |fault: crate::Diagnostic| {
+            if fault.file().is_some() { fault } else { file.document.place(keys, false, fault) }
+        };
+        match lack {
+            Lack::Missing(fault) => self.environment.report_missing(
+                placed(fault),
+                self.needed.contains(file.name.as_str()),
+                self.report,
+            ),
+            Lack::Wrong(fault) => self.report.add(placed(fault)),
+        }
+    }
 }

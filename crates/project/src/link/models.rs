@@ -26,7 +26,7 @@ const SCRIPT: &str = "script";
 pub(super) struct Models<'a> {
     forced: Option<&'a str>,
     root: &'a Path,
-    providers: Providers,
+    providers: Arc<Providers>,
     /// The variable that a provider's settings need and lack, by prefix.
     unset: HashMap<String, String>,
     /// Agents with one id share one model, and so one copy of a local model's weights.
@@ -70,14 +70,21 @@ impl<'a> Models<'a> {
                 );
             }
             let headers = config.headers.values_mut().map(|value| (value, true));
-            for (text, secret) in config.base_url.iter_mut().map(|url| (url, false)).chain(headers)
+            for (text, is_header) in
+                config.base_url.iter_mut().map(|url| (url, false)).chain(headers)
             {
-                unset.extend(
-                    environment.expand(text, secret).err().map(|name| (prefix.clone(), name)),
-                );
+                match environment.expand(text, is_header) {
+                    Ok(expanded) => *text = expanded,
+                    Err(variable) => drop(unset.insert(prefix.clone(), variable)),
+                }
             }
         }
-        let providers = Providers::new(configs);
+        // A made agent must not be able to pick a provider whose settings are only half there.
+        configs
+            .iter_mut()
+            .filter(|(prefix, _)| unset.contains_key(*prefix))
+            .for_each(|(_, config)| config.base_url = Some(String::new()));
+        let providers = Arc::new(Providers::new(configs));
         providers.key_variables().for_each(|name| environment.keep_secret(name));
         Self {
             forced: options.model.as_deref(),
@@ -86,6 +93,10 @@ impl<'a> Models<'a> {
             unset,
             made: HashMap::new(),
         }
+    }
+
+    pub(super) fn providers(&self) -> Arc<Providers> {
+        self.providers.clone()
     }
 
     pub(super) fn of(

@@ -2,7 +2,7 @@ use std::{path::Path, sync::Arc};
 
 use globset::GlobBuilder;
 use ignore::WalkBuilder;
-use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use llm_do_runtime::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -48,6 +48,10 @@ impl ListFiles {
 impl Tool for ListFiles {
     fn spec(&self) -> &Arc<ToolSpec> {
         &self.spec
+    }
+
+    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        super::review_reading(&self.root, args).await
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {

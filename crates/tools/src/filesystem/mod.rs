@@ -6,9 +6,11 @@ mod write;
 
 use std::{path::Path, sync::Arc};
 
-use llm_do_runtime::{Tool, ToolError};
+use llm_do_runtime::{Review, Subject, Tool, ToolError};
+use serde_json::Value;
 
 use crate::{
+    blocking::blocking,
     root::{Inside, Root, cannot},
     text::{self, Encoding},
 };
@@ -37,6 +39,20 @@ pub fn filesystem(root: &Path) -> FileTools {
             Arc::new(write::ChangeFile::edit_file(root)),
         ],
     }
+}
+
+/// Rules see where a path really leads, so that `reports/../secret` is not `reports/**`. Deny rules
+/// also see it as written, in case it is a link.
+fn subject(file: &Inside, as_written: &str) -> Subject {
+    Subject::path(file.name()).or_maybe(Subject::path(as_written.trim_start_matches("./")))
+}
+
+async fn review_reading(root: &Arc<Path>, args: &Value) -> Result<Review, ToolError> {
+    let (root, path) = (root.clone(), args["path"].as_str().unwrap_or(".").to_owned());
+    blocking(move || {
+        Ok(Review::new(false).with_subject(subject(&Root::open(&root)?.resolve(&path)?, &path)))
+    })
+    .await
 }
 
 struct TextFile {

@@ -11,7 +11,7 @@ use llm_do_runtime::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{TextFile, read_text};
+use super::{TextFile, read_text, subject};
 use crate::{
     blocking::blocking,
     root::{Inside, Root, cannot},
@@ -81,10 +81,14 @@ impl Tool for ChangeFile {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        let as_written = args["path"].as_str().unwrap_or_default();
         let (args, root) = (Args::deserialize(args)?, self.root.clone());
         let Change { file, edit, .. } = blocking(move || plan(&Root::open(&root)?, args)).await?;
         let verb = if edit.old_text.is_some() { "change" } else { "create" };
-        Ok(Review::new(true).with_description(format!("{verb} {}", file.name())).with_edit(edit))
+        Ok(Review::new(true)
+            .with_description(format!("{verb} {}", file.name()))
+            .with_edit(edit)
+            .with_subject(subject(&file, as_written)))
     }
 
     async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {

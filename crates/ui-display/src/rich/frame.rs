@@ -23,7 +23,7 @@ const BAR_COLUMNS: u64 = 20;
 
 struct Row(Style, String);
 
-fn paint(style: Style, text: &str, colour: bool) -> String {
+pub(crate) fn paint(style: Style, text: &str, colour: bool) -> String {
     style.force_styling(colour).apply_to(text).to_string()
 }
 

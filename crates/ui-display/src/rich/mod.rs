@@ -14,6 +14,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use llm_do_ui_adapter::{AgentUpdate, UiAgentEvent, UiEvent, UiPayload};
 
 pub use self::canvas::Screen;
+pub(crate) use self::frame::paint;
 use self::{canvas::Canvas, view::View};
 use crate::{AnswerOutput, DisplayBackend, Verbosity};
 
@@ -92,5 +93,11 @@ impl DisplayBackend for RichDisplay {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+
+    fn step_aside(&mut self, work: &mut dyn FnMut()) {
+        // The first draw writes out the log; then no tick comes until the work is done.
+        self.live.force_draw();
+        self.live.suspend(work);
     }
 }

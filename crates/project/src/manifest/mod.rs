@@ -1,13 +1,24 @@
 //! `project.json`. The doc comments are the descriptions in its JSON Schema.
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::Path};
+mod tools;
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroU64},
+    path::Path,
+};
 
 use llm_do_providers::ProviderConfig;
-use llm_do_runtime::events::{ApprovalMode, RunSettings};
+use llm_do_runtime::{
+    AgentApproval,
+    events::{ApprovalMode, Rule, RunSettings},
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use self::tools::{CommandConfig, ShellConfig, WebConfig};
+pub(crate) use self::tools::{McpConfig, Seconds};
 use crate::{
     diagnostic::Report,
     document::{self, Document, KeyPath, UnknownKeys},
@@ -15,25 +26,8 @@ use crate::{
 
 pub(crate) const FILE_NAME: &str = "project.json";
 
-const UNBUILT: &[KeyPath<'_>] = &[
-    &["python_files"],
-    &["entry", "function"],
-    &["generated_agents_dir"],
-    &["mcp_servers"],
-    &["mcpServers"],
-    &["commands"],
-    &["runtime", "max_depth"],
-    &["runtime", "agent_calls_require_approval"],
-    &["runtime", "agent_attachments_require_approval"],
-    &["runtime", "agent_approval_overrides"],
-    &["runtime", "allow"],
-    &["runtime", "deny"],
-    &["runtime", "max_repeats"],
-    &["runtime", "max_tokens"],
-    &["runtime", "max_cost_usd"],
-    &["runtime", "timeout_s"],
-    &["runtime", "max_concurrency"],
-];
+const UNBUILT: &[KeyPath<'_>] =
+    &[&["python_files"], &["entry", "function"], &["runtime", "max_cost_usd"]];
 
 /// A project. Paths are relative to this file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -55,6 +49,19 @@ pub(crate) struct Manifest {
     pub(crate) runtime: RuntimeSection,
     /// Model providers, by the prefix of a model's id. `${VAR}` expands in `base_url` and `headers`.
     pub(crate) providers: BTreeMap<String, ProviderConfig>,
+    /// Where `agent_create` saves agents. Without it they last for the run.
+    pub(crate) generated_agents_dir: Option<String>,
+    /// Programs as tools, by the tool's name.
+    pub(crate) commands: BTreeMap<String, CommandConfig>,
+    /// MCP servers, by the toolset's name.
+    pub(crate) mcp_servers: BTreeMap<String, McpConfig>,
+    /// The same, as other MCP clients spell it.
+    #[serde(rename = "mcpServers")]
+    pub(crate) mcp_servers_as_pasted: BTreeMap<String, McpConfig>,
+    /// Settings of the `shell` toolset.
+    pub(crate) shell: ShellConfig,
+    /// Settings of the `web` toolset.
+    pub(crate) web: WebConfig,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -79,6 +86,49 @@ pub(crate) struct RuntimeSection {
     max_turns: Option<NonZeroU32>,
     /// Further attempts at a model request, after a failure that may pass. Default: 4.
     max_retries: Option<u32>,
+    /// Rules for calls that are refused, such as `read_file(.env)`.
+    deny: Vec<Rule>,
+    /// Rules for calls that need no approval, such as `shell(git diff *)`.
+    allow: Vec<Rule>,
+    /// Whether a model's call of an agent needs approval.
+    agent_calls_require_approval: bool,
+    /// Whether one that has attachments does.
+    agent_attachments_require_approval: bool,
+    /// Exceptions to those two, by the called agent's name.
+    agent_approval_overrides: BTreeMap<String, ApprovalOverride>,
+    /// Agents inside one another, the entry agent being the first. Default: 5.
+    max_depth: Option<NonZeroU32>,
+    /// How often an agent may repeat a call and get the same result; 0 is off. Default: 5.
+    max_repeats: Option<u32>,
+    /// Tokens read and written by all agents.
+    max_tokens: Option<NonZeroU64>,
+    /// Seconds for the whole run.
+    timeout_s: Option<Seconds>,
+    /// Model requests under way at once. Default: 32.
+    max_concurrency: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct ApprovalOverride {
+    calls_require_approval: Option<bool>,
+    attachments_require_approval: Option<bool>,
+}
+
+/// When a model's call of an agent needs approval.
+pub(crate) struct AgentApprovals {
+    usual: AgentApproval,
+    overrides: BTreeMap<String, ApprovalOverride>,
+}
+
+impl AgentApprovals {
+    pub(crate) fn of(&self, agent: &str) -> AgentApproval {
+        let own = self.overrides.get(agent).copied().unwrap_or_default();
+        AgentApproval {
+            calls: own.calls_require_approval.unwrap_or(self.usual.calls),
+            attachments: own.attachments_require_approval.unwrap_or(self.usual.attachments),
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -124,11 +174,26 @@ impl ManifestFile {
 }
 
 impl RuntimeSection {
+    pub(crate) fn agent_approvals(&self) -> AgentApprovals {
+        let usual = AgentApproval {
+            calls: self.agent_calls_require_approval,
+            attachments: self.agent_attachments_require_approval,
+        };
+        AgentApprovals { usual, overrides: self.agent_approval_overrides.clone() }
+    }
+
     pub(crate) fn settings(&self) -> RunSettings {
         let mut settings = RunSettings::default();
         settings.approval_mode = self.approval_mode;
         settings.return_permission_errors = self.return_permission_errors;
+        (settings.deny, settings.allow) = (self.deny.clone(), self.allow.clone());
         let limits = &mut settings.limits;
+        limits.max_depth = self.max_depth.map_or(limits.max_depth, NonZeroU32::get);
+        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
+        limits.max_tokens = self.max_tokens.map(NonZeroU64::get);
+        limits.timeout_ms = self.timeout_s.map(|seconds| seconds.0.as_millis() as u64);
+        limits.max_concurrency =
+            self.max_concurrency.map_or(limits.max_concurrency, NonZeroU32::get);
         limits.max_turns = self.max_turns.map_or(limits.max_turns, NonZeroU32::get);
         limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
         settings

@@ -1,0 +1,105 @@
+//! `--control stdin`: a program answers approvals, and can cancel, with one JSON-RPC line each.
+
+use std::{
+    collections::HashMap,
+    io::{self, BufRead, Read},
+};
+
+use llm_do_project::{
+    CancelHandle,
+    events::{ApprovalId, ApprovalRequest},
+    runtime::{Approver, Decision, async_trait},
+};
+use serde::Deserialize;
+use tokio::sync::watch;
+
+use crate::commands::tell;
+
+const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_WAITING_ANSWERS: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(tag = "method")]
+enum Message {
+    #[serde(rename = "approval.respond")]
+    Respond { params: Response },
+    #[serde(rename = "run.cancel")]
+    Cancel,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    approval_id: ApprovalId,
+    approved: bool,
+    reason: Option<String>,
+    #[serde(default)]
+    remember: bool,
+}
+
+#[derive(Default)]
+struct Inbox {
+    /// An answer may come before its question is put: the program sees the event first.
+    answers: HashMap<ApprovalId, Decision>,
+    has_ended: bool,
+}
+
+pub(crate) struct Program(watch::Sender<Inbox>);
+
+impl Program {
+    pub(crate) fn listen(cancel: CancelHandle) -> io::Result<Self> {
+        let inbox = watch::Sender::new(Inbox::default());
+        let filled = inbox.clone();
+        std::thread::Builder::new().spawn(move || {
+            read_messages(io::stdin().lock(), &filled, &cancel);
+            filled.send_modify(|inbox| inbox.has_ended = true);
+        })?;
+        Ok(Self(inbox))
+    }
+}
+
+fn read_messages(mut input: impl BufRead, inbox: &watch::Sender<Inbox>, cancel: &CancelHandle) {
+    let mut line = Vec::new();
+    while let Ok(count @ 1..) = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
+        let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).trim_ascii();
+        match serde_json::from_slice(text) {
+            _ if count as u64 == MAX_LINE_BYTES => {
+                return tell("warning: a line on stdin is over 1 MiB, so no more are read");
+            }
+            Ok(Message::Cancel) => cancel.cancel(),
+            Ok(Message::Respond { params }) => inbox.send_modify(|inbox| {
+                let decision = match params {
+                    Response { approved: true, remember: true, .. } => Decision::ApproveForRun,
+                    Response { approved: true, .. } => Decision::Approve,
+                    Response { ref reason, .. } => Decision::Deny(reason.clone()),
+                };
+                if inbox.answers.len() < MAX_WAITING_ANSWERS {
+                    inbox.answers.entry(params.approval_id).or_insert(decision);
+                }
+            }),
+            Err(_) if text.is_empty() => {}
+            Err(error) => tell(&format!(
+                "warning: a line on stdin is not `approval.respond` or `run.cancel`: {error}"
+            )),
+        }
+        line.clear();
+    }
+}
+
+#[async_trait]
+impl Approver for Program {
+    async fn decide(&self, request: &ApprovalRequest) -> Decision {
+        let (id, mut inbox) = (request.approval_id, self.0.subscribe());
+        // It cannot fail while `self` holds the sender.
+        let _ = inbox
+            .wait_for(|inbox| inbox.has_ended || inbox.answers.contains_key(&id))
+            .await
+            .map(drop);
+        let mut answer = None;
+        self.0.send_if_modified(|inbox| {
+            answer = inbox.answers.remove(&id);
+            false
+        });
+        // The end of input is never a yes.
+        answer.unwrap_or(Decision::Unavailable)
+    }
+}

@@ -1,0 +1,292 @@
+//! `dynamic_agents`: agents that a model makes during a run.
+
+use std::{
+    collections::HashMap,
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use llm_do_providers::Providers;
+use llm_do_runtime::{
+    Agent, Model, Review, RunResource, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
+    Toolset, ToolsetContext, async_trait, events::TextEdit,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    catalogue::Catalogue,
+    declared::check_tool_name,
+    equipment::{Equipment, Lack},
+};
+use crate::{agent_file::EXTENSION, diagnostic::Diagnostic, manifest::AgentApprovals};
+
+/// What a made agent is put together from.
+pub(super) struct Workshop {
+    pub(super) catalogue: Catalogue,
+    pub(super) providers: Arc<Providers>,
+    /// `--model` was given, and wins for these agents too.
+    pub(super) is_model_forced: bool,
+    pub(super) approvals: AgentApprovals,
+    pub(super) save_in: Option<PathBuf>,
+    /// The project's own agent files, which a made one must never replace.
+    pub(super) own_files: Vec<PathBuf>,
+}
+
+/// The toolset, as one agent has it.
+#[derive(Clone)]
+pub(super) struct Maker {
+    workshop: Arc<Workshop>,
+    name: String,
+    model: Arc<dyn Model>,
+    equipment: Arc<Equipment>,
+}
+
+/// The agents that one maker has made in this run. No other can call them, since it may lack their tools.
+#[derive(Default)]
+struct Made(Mutex<HashMap<String, Arc<Agent>>>);
+
+impl RunResource for Made {}
+
+impl Made {
+    fn agents(&self) -> MutexGuard<'_, HashMap<String, Arc<Agent>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Workshop {
+    /// Gives `agent` its equipment, and the means to make agents if that is part of it.
+    pub(super) fn equip(
+        self: &Arc<Self>,
+        agent: Agent,
+        model: Arc<dyn Model>,
+        lineage: &str,
+        equipment: Equipment,
+    ) -> Agent {
+        let (workshop, name) = (self.clone(), lineage.to_owned());
+        equipment.give_to(agent, |equipment| {
+            Arc::new(Maker { workshop, name, model, equipment: Arc::new(equipment) })
+        })
+    }
+}
+
+#[async_trait]
+impl Toolset for Maker {
+    async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
+        let made = context.resource::<Made>(&self.name);
+        let text = |description| json!({ "type": "string", "description": description });
+        let names = |description| json!({ "type": "array", "items": { "type": "string" }, "description": description });
+        let object = |properties: Value, required: &[&str]| json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+        let creating = json!({
+            "name": text("Letters, digits, `_` and `-`."),
+            "instructions": text("Its system prompt."),
+            "description": text("What it does."),
+            "model": text("A model's id. Default: your own."),
+            "tools": names("Single tools for it."),
+            "toolsets": names("Toolsets for it, such as `filesystem_project_ro`."),
+        });
+        let creating = object(creating, &["name", "instructions", "description"]);
+        let calling = json!({ "agent": text("Its name."), "input": text("The task."), "attachments": names("Paths of project files to attach.") });
+        let create = ToolSpec::new(
+            "agent_create",
+            "Makes a new agent, to be called with `agent_call`.",
+            creating,
+        )
+        .ordered()
+        .needs_approval();
+        let call = ToolSpec::new(
+            "agent_call",
+            "Calls an agent that you have made.",
+            object(calling, &["agent", "input"]),
+        );
+        Ok(vec![
+            Arc::new(Create { spec: Arc::new(create), maker: self.clone(), made: made.clone() }),
+            Arc::new(Call { spec: Arc::new(call), workshop: self.workshop.clone(), made }),
+        ])
+    }
+}
+
+#[derive(Deserialize)]
+struct Design {
+    name: String,
+    instructions: String,
+    description: String,
+    model: Option<String>,
+    #[serde(default)]
+    tools: Vec<String>,
+    #[serde(default)]
+    toolsets: Vec<String>,
+}
+
+impl Design {
+    /// As an `.agent` file. Each value is JSON, which YAML reads too, so no text can become a key.
+    fn to_file(&self) -> String {
+        let keys = [
+            ("name", json!(self.name)),
+            ("description", json!(self.description)),
+            ("model", json!(self.model)),
+            ("tools", json!(self.tools)),
+            ("toolsets", json!(self.toolsets)),
+        ];
+        let used = keys.iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
+        let lines: String = used.map(|(key, value)| format!("{key}: {value}\n")).collect();
+        format!("---\n{lines}---\n{}\n", self.instructions.trim())
+    }
+}
+
+fn refusal(fault: Diagnostic) -> ToolError {
+    ToolError::new(fault.one_line())
+}
+
+struct Create {
+    spec: Arc<ToolSpec>,
+    maker: Maker,
+    made: Arc<Made>,
+}
+
+impl Create {
+    fn build(&self, design: &Design) -> Result<Agent, ToolError> {
+        let (Maker { workshop, model: own_model, .. }, name) = (&self.maker, &design.name);
+        check_tool_name(name).map_err(refusal)?;
+        let is_own_file = self
+            .path(design)
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(|path| workshop.own_files.contains(&path));
+        if workshop.catalogue.has_name(name) || is_own_file || self.made.agents().contains_key(name)
+        {
+            return Err(ToolError::new(format!("the name `{name}` is taken; choose another")));
+        }
+        // Only a hosted model can be chosen: any other id would have us read or download what a model names.
+        let model = match design
+            .model
+            .as_deref()
+            .filter(|id| !workshop.is_model_forced && *id != own_model.id())
+        {
+            Some(id) => workshop.providers.model(id).map_err(|error| {
+                ToolError::new(format!(
+                    "cannot use the model `{id}`: {error}; leave `model` out to use your own"
+                ))
+            })?,
+            None => own_model.clone(),
+        };
+        let (equipment, lacks) =
+            Equipment::gather(&workshop.catalogue, &design.toolsets, &design.tools);
+        if let Some((.., Lack::Missing(fault) | Lack::Wrong(fault))) = lacks.into_iter().next() {
+            return Err(refusal(fault));
+        }
+        let agent = Agent::new(name, model.clone()).with_instructions(design.instructions.trim());
+        Ok(workshop.equip(agent, model, &format!("{}/{name}", self.maker.name), equipment))
+    }
+
+    fn path(&self, design: &Design) -> Option<PathBuf> {
+        Some(self.maker.workshop.save_in.as_ref()?.join(format!("{}.{EXTENSION}", design.name)))
+    }
+
+    /// The tools and toolsets of the design that its maker lacks.
+    fn gains<'a>(&self, design: &'a Design) -> Vec<&'a str> {
+        let catalogue = &self.maker.workshop.catalogue;
+        let toolsets = design.toolsets.iter().map(|name| (name, catalogue.toolset(name)));
+        let named = toolsets.chain(design.tools.iter().map(|name| (name, catalogue.tool(name))));
+        named
+            .filter(|(_, supply)| {
+                !supply.as_ref().is_ok_and(|supply| self.maker.equipment.covers(supply))
+            })
+            .map(|(name, _)| name.as_str())
+            .collect()
+    }
+}
+
+#[async_trait]
+impl Tool for Create {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        let design = Design::deserialize(args)?;
+        drop(self.build(&design)?);
+        let old_text = self.path(&design).and_then(|path| crate::document::read_text(&path).ok());
+        let review = Review::new(true).with_edit(TextEdit { old_text, new_text: design.to_file() });
+        let (name, gains) = (&design.name, self.gains(&design));
+        if gains.is_empty() {
+            return Ok(review.with_description(format!("make the agent {name}")));
+        }
+        let marked: Vec<_> = gains.iter().map(|gain| format!("+{gain}")).collect();
+        let subject = Subject::command(
+            marked.join(" "),
+            Some(marked.iter().map(|gain| vec![gain.clone()]).collect()),
+        );
+        let description = format!(
+            "make the agent {name}, and give it what its maker lacks: {}",
+            gains.join(", ")
+        );
+        Ok(review.exceptional().with_subject(subject).with_description(description))
+    }
+
+    async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
+        let design: Design = serde_json::from_value(args)?;
+        let agent = self.build(&design)?;
+        if let Some(path) = self.path(&design) {
+            // Removed first, so that a link of that name is not written through.
+            let _ = fs::remove_file(&path);
+            let saved = path
+                .parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::write(&path, design.to_file()));
+            saved.map_err(|error| {
+                ToolError::new(format!("cannot save {}: {error}", path.display()))
+            })?;
+        }
+        self.made.agents().insert(design.name.clone(), Arc::new(agent));
+        Ok(ToolOutput::new(design.name))
+    }
+}
+
+struct Call {
+    spec: Arc<ToolSpec>,
+    workshop: Arc<Workshop>,
+    made: Arc<Made>,
+}
+
+impl Call {
+    /// The agent that is named, and its input.
+    fn target(&self, args: &Value) -> Result<(Arc<Agent>, Value), ToolError> {
+        let mut input = args.clone();
+        let name = input
+            .as_object_mut()
+            .and_then(|fields| fields.shift_remove("agent"))
+            .unwrap_or_default();
+        let agent = self.made.agents().get(name.as_str().unwrap_or_default()).cloned();
+        Ok((
+            agent.ok_or_else(|| {
+                ToolError::new(format!(
+                    "you have made no agent named {name}; use `agent_create` first"
+                ))
+            })?,
+            input,
+        ))
+    }
+}
+
+#[async_trait]
+impl Tool for Call {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        let (agent, input) = self.target(args)?;
+        Ok(self
+            .workshop
+            .approvals
+            .of(agent.name())
+            .review(agent.name(), &input)
+            .with_subject(Subject::text(agent.name())))
+    }
+
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let (agent, input) = self.target(&args)?;
+        context.run_agent(agent, input).await.map(ToolOutput::new)
+    }
+}

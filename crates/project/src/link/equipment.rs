@@ -1,0 +1,125 @@
+//! From the names that an agent lists to the tools that it gets.
+
+use std::sync::Arc;
+
+use llm_do_runtime::{Agent, Tool, Toolset};
+use llm_do_tools::{McpServer, ShellAccess};
+
+use super::catalogue::{Catalogue, Supply, Tools};
+use crate::diagnostic::Diagnostic;
+
+#[derive(Default)]
+pub(super) struct Equipment {
+    pub(super) tools: Tools,
+    servers: Vec<Arc<McpServer>>,
+    shell: ShellAccess,
+    has_dynamic_agents: bool,
+}
+
+/// Why a name gives an agent nothing.
+pub(super) enum Lack {
+    /// This machine lacks something.
+    Missing(Diagnostic),
+    Wrong(Diagnostic),
+}
+
+impl Equipment {
+    /// The equipment for these names, and what went wrong with each that failed, by its key and position.
+    pub(super) fn gather(
+        catalogue: &Catalogue,
+        toolsets: &[String],
+        tools: &[String],
+    ) -> (Self, Vec<(&'static str, usize, Lack)>) {
+        let toolsets =
+            toolsets.iter().enumerate().map(|(at, name)| ("toolsets", at, catalogue.toolset(name)));
+        let tools = tools.iter().enumerate().map(|(at, name)| ("tools", at, catalogue.tool(name)));
+        let mut equipment = Self::default();
+        let added = toolsets
+            .chain(tools)
+            .map(|(key, at, supply)| (key, at, equipment.add(supply, catalogue)));
+        let lacks = added.filter_map(|(key, at, added)| Some((key, at, added.err()?))).collect();
+        (equipment, lacks)
+    }
+
+    pub(super) fn add(
+        &mut self,
+        supply: Result<Supply, Diagnostic>,
+        catalogue: &Catalogue,
+    ) -> Result<(), Lack> {
+        match supply.map_err(Lack::Wrong)? {
+            Supply::Tools(tools) => return tools.into_iter().try_for_each(|tool| self.offer(tool)),
+            Supply::Shell(more) => {
+                if self.shell != ShellAccess::default() {
+                    self.tools.retain(|tool| tool.spec().name() != "shell");
+                }
+                let ShellAccess { reading, moving, anything } = self.shell;
+                self.shell = ShellAccess {
+                    reading: reading || more.reading,
+                    moving: moving || more.moving,
+                    anything: anything || more.anything,
+                };
+                return self.offer(catalogue.shells.tool(self.shell));
+            }
+            Supply::Mcp(server) if self.servers.iter().any(|other| Arc::ptr_eq(other, &server)) => {
+            }
+            Supply::Mcp(server) => self.servers.push(server),
+            Supply::DynamicAgents => self.has_dynamic_agents = true,
+            Supply::Missing(fault) => return Err(Lack::Missing(fault)),
+            Supply::Unusable(fault) => return Err(Lack::Wrong(fault)),
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, tool: Arc<dyn Tool>) -> Result<(), Lack> {
+        let name = tool.spec().name();
+        match self.tool(name) {
+            None => self.tools.push(tool),
+            Some(other) if Arc::ptr_eq(other, &tool) => {}
+            Some(_) => {
+                let fault =
+                    Diagnostic::error(format!("this gives the agent a second tool named `{name}`"));
+                return Err(Lack::Wrong(
+                    fault.with_hint("keep one of the two, or give each to an agent of its own"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Arc<dyn Tool>> {
+        self.tools.iter().find(|tool| tool.spec().name() == name)
+    }
+
+    pub(super) fn server(&self) -> Option<&Arc<McpServer>> {
+        self.servers.first()
+    }
+
+    /// Whether this has all that `supply` would give, so that passing it on widens nothing.
+    pub(super) fn covers(&self, supply: &Supply) -> bool {
+        match supply {
+            Supply::Tools(tools) => {
+                tools.iter().all(|tool| self.tools.iter().any(|own| Arc::ptr_eq(own, tool)))
+            }
+            Supply::Shell(wanted) => {
+                (self.shell.reading || !wanted.reading)
+                    && (self.shell.moving || !wanted.moving)
+                    && (self.shell.anything || !wanted.anything)
+            }
+            Supply::Mcp(server) => self.servers.iter().any(|own| Arc::ptr_eq(own, server)),
+            Supply::DynamicAgents => self.has_dynamic_agents,
+            Supply::Missing(_) | Supply::Unusable(_) => false,
+        }
+    }
+
+    /// Gives it all to `agent`. `dynamic_agents` makes that toolset for a maker with this equipment.
+    pub(super) fn give_to(
+        self,
+        agent: Agent,
+        dynamic_agents: impl FnOnce(Self) -> Arc<dyn Toolset>,
+    ) -> Agent {
+        let agent = self.tools.iter().cloned().fold(agent, Agent::with_tool);
+        let agent =
+            self.servers.iter().fold(agent, |agent, server| agent.with_toolset(server.clone()));
+        if self.has_dynamic_agents { agent.with_toolset(dynamic_agents(self)) } else { agent }
+    }
+}

@@ -1,0 +1,227 @@
+//! Matches approval rules against calls.
+
+use globset::GlobBuilder;
+
+use crate::events::{Pattern, Rule};
+
+/// What a call is about, which is what a rule's pattern is matched against.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    text: String,
+    form: Form,
+    /// What else the call may turn out to be. Only deny rules see these.
+    suspects: Vec<Form>,
+    wider: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Form {
+    Text(String),
+    Path(String),
+    /// Every one of these commands must be allowed.
+    Commands(Vec<Vec<String>>),
+    /// A command line that is not understood, so that no pattern of words can vouch for it.
+    Unknown,
+}
+
+impl Subject {
+    fn new(text: String, form: Form) -> Self {
+        Self { text, form, suspects: Vec::new(), wider: None }
+    }
+
+    /// Any text, such as a URL. In a pattern, `*` matches anything.
+    pub fn text(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self::new(text.clone(), Form::Text(text))
+    }
+
+    /// A relative path with no `..` in it. In a pattern, `*` stays within a folder and `**` does not.
+    pub fn path(path: impl Into<String>) -> Self {
+        let path = path.into();
+        Self::new(path.clone(), Form::Path(path))
+    }
+
+    /// A command line, and the words of each command in it if it is wholly understood. A pattern is
+    /// matched word by word, and a last `*` stands for any further words.
+    pub fn command(line: impl Into<String>, commands: Option<Vec<Vec<String>>>) -> Self {
+        let commands = commands.filter(|commands| !commands.is_empty());
+        Self::new(line.into(), commands.map_or(Form::Unknown, Form::Commands))
+    }
+
+    /// Has deny rules also match what `other` is about.
+    #[must_use]
+    pub fn or_maybe(mut self, other: Self) -> Self {
+        self.suspects.push(other.form);
+        self
+    }
+
+    /// Proposes this pattern as the rule for such calls, rather than one for just this call.
+    #[must_use]
+    pub fn proposing(self, pattern: impl Into<String>) -> Self {
+        Self { wider: Some(pattern.into()), ..self }
+    }
+
+    /// The narrowest rule for `tool` that allows this.
+    pub(crate) fn rule(&self, tool: &str) -> Rule {
+        let is_plain = |letter: char| letter.is_alphanumeric() || " _-./:,@+".contains(letter);
+        let pattern = match &self.wider {
+            Some(pattern) => Pattern::Glob(pattern.clone()),
+            None if !self.text.is_empty()
+                && self.text.chars().all(is_plain)
+                && self.text.trim() == self.text
+                && self.form.matches_all(&[&self.text]) =>
+            {
+                Pattern::Glob(self.text.clone())
+            }
+            None => Pattern::Exact(self.text.clone()),
+        };
+        Rule::new(tool, Some(pattern))
+    }
+}
+
+impl Form {
+    /// Whether the patterns, between them, cover all of this.
+    fn matches_all(&self, patterns: &[&str]) -> bool {
+        match self {
+            Self::Commands(commands) => commands
+                .iter()
+                .all(|words| patterns.iter().any(|pattern| words_match(pattern, words, true))),
+            _ => patterns.iter().any(|pattern| self.matches_any(pattern)),
+        }
+    }
+
+    /// Whether the pattern matches any part of this.
+    fn matches_any(&self, pattern: &str) -> bool {
+        match self {
+            Self::Text(text) => wildcard_matches(pattern, text),
+            Self::Path(path) => {
+                let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
+                    .literal_separator(true)
+                    .build();
+                glob.map_or(pattern == path, |glob| glob.compile_matcher().is_match(path))
+            }
+            Self::Commands(commands) => {
+                commands.iter().any(|words| words_match(pattern, words, false))
+            }
+            Self::Unknown => false,
+        }
+    }
+}
+
+fn for_tool<'a>(rules: &'a [Rule], tool: &'a str) -> impl Iterator<Item = &'a Rule> {
+    rules.iter().filter(move |rule| wildcard_matches(rule.tool(), tool))
+}
+
+/// The first rule that denies the call.
+pub(crate) fn denying<'a>(rules: &'a [Rule], tool: &'a str, subject: &Subject) -> Option<&'a Rule> {
+    for_tool(rules, tool).find(|rule| match rule.pattern() {
+        None => true,
+        Some(Pattern::Exact(text)) => *text == subject.text,
+        Some(Pattern::Glob(glob)) => {
+            glob == "*"
+                || subject.suspects.iter().chain([&subject.form]).any(|form| form.matches_any(glob))
+        }
+    })
+}
+
+/// Whether the rules allow the call. With `by_pattern_only`, a rule for the whole tool does not count.
+pub(crate) fn allow(rules: &[Rule], tool: &str, subject: &Subject, by_pattern_only: bool) -> bool {
+    let mut globs = Vec::new();
+    for rule in for_tool(rules, tool) {
+        match rule.pattern() {
+            None if !by_pattern_only => return true,
+            Some(Pattern::Exact(text)) if *text == subject.text => return true,
+            Some(Pattern::Glob(glob)) if glob == "*" && matches!(subject.form, Form::Unknown) => {
+                return true;
+            }
+            Some(Pattern::Glob(glob)) => globs.push(glob.as_str()),
+            _ => {}
+        }
+    }
+    subject.form.matches_all(&globs)
+}
+
+fn words_match(pattern: &str, words: &[String], to_allow: bool) -> bool {
+    let mut expected = shlex::split(pattern).unwrap_or_default();
+    let open_ended = expected.pop_if(|last| last == "*").is_some();
+    let word_matches = |(pattern, word): (&String, &String)| {
+        // `cat docs/*` does not mean `cat docs/../secret`.
+        let climbs = to_allow
+            && pattern != word
+            && pattern != "*"
+            && word.split('/').any(|part| part == "..");
+        wildcard_matches(pattern, word) && !climbs
+    };
+    (words.len() == expected.len() || (open_ended && words.len() > expected.len()))
+        && expected.iter().zip(words).all(word_matches)
+}
+
+/// `*` is any text, and nothing else is special.
+fn wildcard_matches(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    between
+        .and_then(|text| {
+            middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))
+        })
+        .is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command(line: &str) -> Subject {
+        Subject::command(line, line.split("&&").map(shlex::split).collect())
+    }
+
+    fn allows(rules: &[&str], subject: &Subject) -> bool {
+        allow(
+            &rules.iter().map(|rule| rule.parse().unwrap()).collect::<Vec<_>>(),
+            "tool",
+            subject,
+            false,
+        )
+    }
+
+    #[test]
+    fn patterns_match_by_their_subjects_form() {
+        for (rules, subject, expected) in [
+            (&["to*"][..], Subject::text(""), true),
+            (&["tools", "t*x"], Subject::text(""), false),
+            (&["tool(a*b*a)"], Subject::text("aba"), true),
+            (&["tool(ab*ba)"], Subject::text("aba"), false),
+            (&["tool(reports/**)"], Subject::path("reports/a/b.md"), true),
+            (&["tool(./reports/*)"], Subject::path("reports/b.md"), true),
+            (&["tool(reports/*)", "tool(*)"], Subject::path("reports/a/b.md"), false),
+            (&["tool(git diff *)"], command("git diff"), true),
+            (&["tool(git diff *)"], command("git  'diff' a b"), true),
+            (&["tool(git diff *)"], command("git difftool"), false),
+            (&["tool(git status)"], command("git status -s"), false),
+            (&["tool(git status)"], command("git status && ls"), false),
+            (&["tool(git status)", "tool(ls *)"], command("git status && ls"), true),
+            (&["tool(cat docs/*)"], command("cat docs/../secret"), false),
+            (&["tool(echo *)"], Subject::command("echo $(id)", None), false),
+            (&["tool(=echo *)"], command("echo hi"), false),
+        ] {
+            assert_eq!(allows(rules, &subject), expected, "{rules:?} on {subject:?}");
+        }
+    }
+
+    #[test]
+    fn a_proposed_rule_allows_its_call_and_nothing_wider() {
+        for (subject, other) in [
+            (Subject::path("a[1]*.md"), Subject::path("a1.md")),
+            (Subject::path("=a (b)"), Subject::path("a (b)")),
+            (command("git status"), command("git status -s")),
+            (command("ls && python3"), command("python3")),
+            (Subject::command("rm *", None), command("rm a")),
+            (Subject::command("if x", None), command("if y")),
+            (Subject::text(""), Subject::text("x")),
+        ] {
+            let rule = subject.rule("tool").to_string();
+            assert!(allows(&[&rule], &subject) && !allows(&[&rule], &other), "{rule}");
+        }
+    }
+}

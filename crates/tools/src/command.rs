@@ -1,0 +1,73 @@
+//! A program, in any language, as a tool.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use serde_json::Value;
+use tokio::process::Command;
+
+use crate::process::{Finished, Job};
+
+const KEPT_BYTES: usize = 1 << 20;
+
+/// Runs a program with the call's arguments as JSON on its stdin. Its stdout is the result, and its
+/// stderr is progress. It is the project's own code, so it keeps the caller's folder and environment.
+pub struct CommandTool {
+    spec: Arc<ToolSpec>,
+    words: Vec<OsString>,
+    root: PathBuf,
+    time_limit: Duration,
+}
+
+impl CommandTool {
+    /// A tool that runs `words`. Each that is the path of a file under `root` is made absolute,
+    /// unless it is the program's bare name.
+    pub fn new(spec: ToolSpec, words: &[String], root: &Path, time_limit: Duration) -> Self {
+        let words = words.iter().enumerate().map(|(position, word)| {
+            let is_path = (position > 0 || word.contains('/')) && root.join(word).is_file();
+            if is_path { root.join(word).into() } else { word.into() }
+        });
+        Self { spec: Arc::new(spec), words: words.collect(), root: root.to_owned(), time_limit }
+    }
+}
+
+#[async_trait]
+impl Tool for CommandTool {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let (program, arguments) =
+            self.words.split_first().ok_or_else(|| ToolError::new("the command is empty"))?;
+        let mut command = Command::new(program);
+        command.args(arguments).env("LLM_DO_PROJECT_DIR", &self.root);
+        let stdin = Some(format!("{args}\n").into());
+        let job = Job {
+            command,
+            stdin,
+            time_limit: self.time_limit,
+            kept_bytes: KEPT_BYTES,
+            shows_stdout: false,
+        };
+        let Finished { stdout, stderr, exit_code } = job.run(&context).await?;
+        let (stdout, stderr) = (stdout.into_text().0, stderr.into_text().0);
+        let fault = match exit_code {
+            Some(0) => return Ok(ToolOutput::new(stdout.trim_end_matches(['\r', '\n']))),
+            Some(code) => format!("the command exited with code {code}"),
+            None => format!(
+                "the command timed out after {} s (its `timeout_s`)",
+                self.time_limit.as_secs_f64()
+            ),
+        };
+        let parts = [&fault, stderr.trim(), stdout.trim()];
+        Err(ToolError::new(
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"),
+        ))
+    }
+}

@@ -1,0 +1,173 @@
+//! A server as a child process. rmcp's own transport neither reports stray output nor ends what a
+//! launcher such as `npx` has started.
+
+use std::{
+    io,
+    process::Stdio,
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+    time::Duration,
+};
+
+use llm_do_runtime::ToolError;
+use rmcp::{
+    RoleClient,
+    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    transport::Transport,
+};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    time::timeout,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::process::{Capture, Group, cannot_start};
+
+const MAX_LINE_BYTES: usize = 32 << 20;
+const KEPT_STDERR_BYTES: usize = 2000;
+const QUOTED_WORDS: usize = 30;
+/// For each of the two polite ways of ending it.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// What a server has done that its user should hear of.
+#[derive(Default)]
+pub(super) struct Remarks {
+    /// Its first line that was not a message.
+    pub(super) stray_line: OnceLock<String>,
+    /// Why it is no longer there.
+    pub(super) end: OnceLock<String>,
+    stderr: Mutex<Option<Capture>>,
+}
+
+impl Remarks {
+    pub(super) fn stderr(&self) -> String {
+        let kept = self.stderr.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        kept.map(|kept| kept.into_text().0.trim().to_owned()).unwrap_or_default()
+    }
+}
+
+pub(super) struct Pipes {
+    stdin: Arc<tokio::sync::Mutex<Option<ChildStdin>>>,
+    stdout: BufReader<ChildStdout>,
+    /// Kept here, because rmcp may drop a read at any point.
+    line: Vec<u8>,
+    remarks: Arc<Remarks>,
+    gone: CancellationToken,
+}
+
+/// Starts the server, under a task in `tasks` that ends its whole group once `shutdown` is cancelled.
+pub(super) fn start(
+    mut command: Command,
+    remarks: &Arc<Remarks>,
+    tasks: &TaskTracker,
+    shutdown: &CancellationToken,
+) -> Result<Pipes, ToolError> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut group = Group::spawn(&mut command).map_err(|error| cannot_start(&command, &error))?;
+    let (stdin, Some(stdout), Some(stderr)) = group.take_pipes() else {
+        return Err(ToolError::new("it has no pipes"));
+    };
+    let gone = CancellationToken::new();
+    tasks.spawn(supervise(group, stderr, remarks.clone(), shutdown.clone(), gone.clone()));
+    Ok(Pipes {
+        stdin: Arc::new(stdin.into()),
+        stdout: BufReader::new(stdout),
+        line: Vec::new(),
+        remarks: remarks.clone(),
+        gone,
+    })
+}
+
+async fn supervise(
+    mut group: Group,
+    stderr: ChildStderr,
+    remarks: Arc<Remarks>,
+    shutdown: CancellationToken,
+    gone: CancellationToken,
+) {
+    let mut listening = tokio::spawn(listen(stderr, remarks.clone()));
+    // Its stdin has been closed by now; then comes TERM, and then KILL.
+    let mut exit = shutdown.run_until_cancelled(group.wait()).await;
+    if exit.is_none() {
+        exit = timeout(PATIENCE, group.wait()).await.ok();
+    }
+    group.terminate();
+    // Stderr closes when the last of the group has gone.
+    if timeout(PATIENCE, &mut listening).await.is_err() {
+        listening.abort();
+    }
+    group.kill();
+    let code =
+        exit.and_then(Result::ok).map(|code| format!(" with code {code}")).unwrap_or_default();
+    remarks.end.get_or_init(|| format!("it exited{code}"));
+    gone.cancel();
+    // Reaped, so that it is truly gone when the run ends.
+    let _ = timeout(PATIENCE, group.wait()).await;
+}
+
+async fn listen(mut stderr: ChildStderr, remarks: Arc<Remarks>) {
+    let mut buffer = [0; 4096];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
+        let mut kept = remarks.stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.get_or_insert_with(|| Capture::new(KEPT_STDERR_BYTES)).push(&buffer[..count]);
+    }
+}
+
+impl Transport<RoleClient> for Pipes {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let stdin = self.stdin.clone();
+        async move {
+            let mut line = serde_json::to_vec(&message)?;
+            line.push(b'\n');
+            stdin.lock().await.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&line).await
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let room = (MAX_LINE_BYTES + 1).saturating_sub(self.line.len()) as u64;
+            let mut limited = (&mut self.stdout).take(room);
+            // Something that it started may hold the pipe open, so its exit counts too.
+            tokio::select! {
+                biased;
+                read = limited.read_until(b'\n', &mut self.line) => read.ok()?,
+                () = self.gone.cancelled() => return None,
+            };
+            let line = std::mem::take(&mut self.line);
+            if line.len() > MAX_LINE_BYTES {
+                self.remarks
+                    .end
+                    .get_or_init(|| format!("it sent a line of over {} MiB", MAX_LINE_BYTES >> 20));
+                return None;
+            }
+            if line.is_empty() {
+                // Gives the supervisor time to learn why.
+                let _ = timeout(2 * PATIENCE, self.gone.cancelled()).await;
+                return None;
+            }
+            let text = String::from_utf8_lossy(&line);
+            let text = text.trim_start_matches('\u{feff}').trim();
+            match serde_json::from_str(text) {
+                Ok(message) => return Some(message),
+                Err(_) if text.is_empty() => {}
+                Err(_) => {
+                    let words = text
+                        .split_whitespace()
+                        .take(QUOTED_WORDS)
+                        .filter(|word| word.len() < KEPT_STDERR_BYTES);
+                    self.remarks.stray_line.get_or_init(|| words.collect::<Vec<_>>().join(" "));
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.stdin.lock().await.take();
+        Ok(())
+    }
+}

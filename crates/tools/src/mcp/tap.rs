@@ -1,0 +1,48 @@
+//! Takes progress off a transport in the order that it came. rmcp hands each notification to a task
+//! of its own, which may run after the call's result.
+
+use rmcp::{
+    RoleClient,
+    model::{
+        ClientJsonRpcMessage, JsonRpcMessage, ProgressNotificationParam, ServerJsonRpcMessage,
+        ServerNotification,
+    },
+    transport::Transport,
+};
+use tokio::sync::broadcast;
+
+pub(super) struct Tap<T> {
+    pub(super) transport: T,
+    pub(super) progress: broadcast::Sender<ProgressNotificationParam>,
+}
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+    type Error = T::Error;
+
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        self.transport.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            match self.transport.receive().await? {
+                // No other notification is of use: an agent's tools stay fixed while it runs.
+                JsonRpcMessage::Notification(message) => {
+                    if let ServerNotification::ProgressNotification(progress) = message.notification
+                    {
+                        // It fails when no call is waiting.
+                        let _ = self.progress.send(progress.params);
+                    }
+                }
+                message => return Some(message),
+            }
+        }
+    }
+
+    fn close(&mut self) -> impl Future<Output = Result<(), T::Error>> + Send {
+        self.transport.close()
+    }
+}

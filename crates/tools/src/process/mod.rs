@@ -1,0 +1,123 @@
+//! Child processes that outlive nothing, and whose output cannot fill the memory.
+
+mod capture;
+mod group;
+
+use std::{io, process::Stdio, time::Duration};
+
+use llm_do_runtime::{ToolContext, ToolError};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Command,
+    time::{Instant, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::capture::Unshown;
+pub(crate) use self::{capture::Capture, group::Group};
+
+/// Output becomes at most one event a stream in this time, however fast it comes.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+/// After a command has ended, how long something that escaped its group may hold its pipes.
+const DRAIN_WAIT: Duration = Duration::from_millis(500);
+
+pub(crate) struct Job {
+    pub(crate) command: Command,
+    pub(crate) stdin: Option<Vec<u8>>,
+    pub(crate) time_limit: Duration,
+    /// How much of each stream is kept: half from its start, and half from its end.
+    pub(crate) kept_bytes: usize,
+    /// Whether stdout is progress too. Stderr always is.
+    pub(crate) shows_stdout: bool,
+}
+
+pub(crate) struct Finished {
+    pub(crate) stdout: Capture,
+    pub(crate) stderr: Capture,
+    /// `None` if it ran out of time.
+    pub(crate) exit_code: Option<i32>,
+}
+
+pub(crate) fn cannot_start(command: &Command, error: &io::Error) -> ToolError {
+    let program = command.as_std().get_program().to_string_lossy();
+    let cause = if error.kind() == io::ErrorKind::NotFound {
+        "it is not installed, or not on the PATH".into()
+    } else {
+        error.to_string()
+    };
+    ToolError::new(format!("cannot start `{program}`: {cause}"))
+}
+
+impl Job {
+    /// Runs it to its end, or to its time limit. Its whole process group ends then, or when this
+    /// future is dropped.
+    pub(crate) async fn run(mut self, context: &ToolContext) -> Result<Finished, ToolError> {
+        let stdin = if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
+        self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut group =
+            Group::spawn(&mut self.command).map_err(|error| cannot_start(&self.command, &error))?;
+        let (input, stdout, stderr) = group.take_pipes();
+        let (mut out, mut err) = (Capture::new(self.kept_bytes), Capture::new(self.kept_bytes));
+
+        let ended = CancellationToken::new();
+        let feed = ended.run_until_cancelled(async {
+            if let Some((mut pipe, bytes)) = input.zip(self.stdin) {
+                // A command need not read its input.
+                let _ = pipe.write_all(&bytes).await;
+            }
+        });
+        let wait = async {
+            let exit_code = timeout(self.time_limit, group.wait()).await.ok();
+            group.kill();
+            ended.cancel();
+            exit_code
+        };
+        let (exit_code, ..) = tokio::join!(
+            wait,
+            feed,
+            pump(stdout, &mut out, self.shows_stdout.then_some(context), &ended),
+            pump(stderr, &mut err, Some(context), &ended),
+        );
+        Ok(Finished { stdout: out, stderr: err, exit_code: exit_code.transpose()? })
+    }
+}
+
+/// Reads a stream to its end, reporting its lines to `progress`.
+async fn pump(
+    pipe: Option<impl AsyncRead + Unpin>,
+    capture: &mut Capture,
+    progress: Option<&ToolContext>,
+    ended: &CancellationToken,
+) {
+    let Some(mut pipe) = pipe else { return };
+    let (mut buffer, mut unshown) = (vec![0; 64 << 10], Unshown::default());
+    let mut next_report = Instant::now();
+    let mut abandoned = std::pin::pin!(async {
+        ended.cancelled().await;
+        tokio::time::sleep(DRAIN_WAIT).await;
+    });
+    let mut is_open = true;
+    while is_open {
+        tokio::select! {
+            read = pipe.read(&mut buffer) => {
+                let bytes = &buffer[..read.unwrap_or(0)];
+                capture.push(bytes);
+                if progress.is_some() {
+                    unshown.push(bytes);
+                }
+                is_open = !bytes.is_empty();
+            }
+            // Once the command has ended, a slow reader must not eat the time left for its last bytes.
+            () = sleep_until(next_report), if unshown.has_line() && !ended.is_cancelled() => {
+                if let Some(context) = progress {
+                    context.progress(unshown.take_lines()).await;
+                }
+                next_report = Instant::now() + PROGRESS_INTERVAL;
+            }
+            () = &mut abandoned => is_open = false,
+        }
+    }
+    if let Some((context, rest)) = progress.zip(unshown.take_rest()) {
+        context.progress(rest).await;
+    }
+}

@@ -1,0 +1,147 @@
+//! `git log`, `diff`, `show` and `status`. Their options can write and run programs, and so can a
+//! repository's own configuration.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use llm_do_runtime::{ToolContext, ToolError};
+use tokio::process::Command;
+
+use super::{Sandbox, lists, refuse};
+use crate::{process::Job, root::Root};
+
+const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path author before binary boundary branch branches \
+    cached check cherry-pick color color-words committer compact-summary count date date-order decorate diff-algorithm \
+    diff-filter dirstat exit-code find-copies find-renames first-parent fixed-strings follow format full-history \
+    full-index function-context graph grep histogram ignore-all-space ignore-blank-lines ignore-space-at-eol \
+    ignore-space-change ignored inter-hunk-context invert-grep left-right long max-count max-parents merge-base merges \
+    min-parents minimal name-only name-status no-abbrev no-color no-decorate no-ext-diff no-merges no-patch no-prefix \
+    no-renames no-textconv not numstat oneline parents patch patience pickaxe-regex porcelain pretty quiet raw \
+    regexp-ignore-case relative relative-date remotes reverse short shortstat show-stash since skip staged stat summary \
+    tags text topo-order unified until untracked-files verbose word-diff";
+
+const SETTINGS: [(&str, &str); 9] = [
+    ("core.fsmonitor", "false"),
+    ("core.hooksPath", "/dev/null"),
+    ("core.attributesFile", "/dev/null"),
+    ("core.excludesFile", "/dev/null"),
+    ("diff.orderFile", "/dev/null"),
+    ("mailmap.file", "/dev/null"),
+    ("log.showSignature", "false"),
+    ("status.submoduleSummary", "false"),
+    ("diff.submodule", "short"),
+];
+const SIGNATURE_PROGRAMS: [&str; 4] =
+    ["gpg.program", "gpg.openpgp.program", "gpg.ssh.program", "gpg.x509.program"];
+
+const VARIABLES: [(&str, &str); 8] = [
+    ("GIT_DIR", ".git"),
+    ("GIT_WORK_TREE", "."),
+    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+    ("GIT_CONFIG_NOSYSTEM", "1"),
+    ("GIT_ATTR_NOSYSTEM", "1"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    // A partial clone would otherwise fetch what it lacks.
+    ("GIT_NO_LAZY_FETCH", "1"),
+    ("GIT_ALLOW_PROTOCOL", "none"),
+];
+
+pub(super) fn check(words: &[String], root: &Root) -> Result<Vec<String>, ToolError> {
+    let words = words.strip_prefix(&["--no-pager".to_owned()]).unwrap_or(words);
+    let (action, rest) = match words {
+        [action, rest @ ..] if lists("diff log show status", action) => (action, rest),
+        _ => {
+            return Err(ToolError::new(
+                "only `git log`, `git diff`, `git show` and `git status` are allowed, with no option before them",
+            ));
+        }
+    };
+    if !root.path().join(".git").exists() {
+        return Err(ToolError::new(
+            "the current folder is not the top of a git repository, and git may not look above it",
+        ));
+    }
+    // Words after `--` are checked alike, since an option before it may take the `--` as its value.
+    for word in rest {
+        match word.strip_prefix('-') {
+            Some(option) if is_harmless(option) => {}
+            Some(_) => return Err(refuse("git", word)),
+            // A revision passes too: read as a path, it leads nowhere else.
+            None => drop(root.resolve(word)?),
+        }
+    }
+    let guards: &[&str] =
+        if action == "status" { &[] } else { &["--no-ext-diff", "--no-textconv"] };
+    let fixed = ["--no-pager", action, "--ignore-submodules=dirty"]
+        .into_iter()
+        .chain(guards.iter().copied());
+    Ok(fixed.map(String::from).chain(rest.iter().cloned()).collect())
+}
+
+/// `option` is without its first dash.
+fn is_harmless(option: &str) -> bool {
+    let is_count = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'%');
+    match option.split_at_checked(1) {
+        Some(("-", long)) => long.is_empty() || lists(LONG, long.split('=').next().unwrap_or(long)),
+        Some(("S" | "G" | "L", _)) => true,
+        Some(("n" | "U" | "M" | "C" | "B", count)) => is_count(count),
+        Some(_) => {
+            is_count(option)
+                || lists("uall uno unormal", option)
+                || option.chars().all(|letter| "abEFimpRsuvwWz".contains(letter))
+        }
+        None => false,
+    }
+}
+
+/// Turns off all that the repository's configuration could have git run or write.
+pub(super) async fn disarm(
+    command: &mut Command,
+    mut probe: Command,
+    context: &ToolContext,
+) -> Result<(), ToolError> {
+    // Filters have no one switch: each has to be found and emptied.
+    probe.envs(VARIABLES).args(["config", "--null", "--name-only", "--get-regexp", r"^filter\."]);
+    let job = Job {
+        command: probe,
+        stdin: None,
+        time_limit: Duration::from_secs(10),
+        kept_bytes: 64 << 10,
+        shows_stdout: false,
+    };
+    let listed = job.run(context).await?;
+    let (filters, truncated) = listed.stdout.into_text();
+    if truncated || !matches!(listed.exit_code, Some(0 | 1)) || filters.contains('\u{fffd}') {
+        return Err(ToolError::new(format!(
+            "cannot read the repository's configuration: {}",
+            listed.stderr.into_text().0.trim()
+        )));
+    }
+    let emptied = filters.split_terminator('\0').chain(SIGNATURE_PROGRAMS).map(|key| (key, ""));
+    // `git diff` writes the index back whatever it is told of locks. Where the kernel stops that, it
+    // may go on leaving out files that were only touched.
+    let refresh = ("diff.autoRefreshIndex", if Sandbox::is_supported() { "true" } else { "false" });
+    let settings: Vec<_> = SETTINGS.into_iter().chain([refresh]).chain(emptied).collect();
+    command.envs(VARIABLES).env("GIT_CONFIG_COUNT", settings.len().to_string());
+    for (number, (key, value)) in settings.into_iter().enumerate() {
+        command
+            .env(format!("GIT_CONFIG_KEY_{number}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{number}"), value);
+    }
+    Ok(())
+}
+
+/// Where a linked worktree or a submodule keeps the folder's history.
+pub(super) fn history_folders(folder: &Path) -> Vec<PathBuf> {
+    let pointer = |file: PathBuf| {
+        Some(file).filter(|file| file.is_file()).and_then(|file| fs::read_to_string(file).ok())
+    };
+    let own = pointer(folder.join(".git"))
+        .and_then(|text| Some(folder.join(text.strip_prefix("gitdir:")?.trim())));
+    let common =
+        own.as_ref().and_then(|own| Some(own.join(pointer(own.join("commondir"))?.trim())));
+    own.into_iter().chain(common).filter(|history| history.join("HEAD").is_file()).collect()
+}

@@ -1,0 +1,216 @@
+//! Reads a command line as `sh` would, as far as that can be done without running it. Unlike a
+//! plain word splitter, it knows which characters were quoted, and says what it did not understand.
+
+use llm_do_runtime::Subject;
+
+/// Programs and keywords that run their arguments or their input.
+const LAUNCHERS: &str = "! bash builtin bun busybox command dash deno do doas elif else env eval exec find fish git if ksh \
+    lua make nice node nohup npx perl php pwsh python ruby setsid sh source ssh stdbuf su sudo then time timeout until \
+    watch while xargs zsh .";
+/// A deny rule is tried at this many places in a line that is not understood, which keeps that linear.
+const MAX_SUSPECTS: usize = 2000;
+const SUSPECT_WORDS: usize = 32;
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Line {
+    /// The words of each command between `&&`, `||`, `;`, `|` and line ends.
+    commands: Vec<Vec<String>>,
+    has_operators: bool,
+    /// Something that a shell would expand to file names.
+    has_wildcards: bool,
+    /// A substitution, redirection or other syntax, after which the words are not what will run.
+    is_opaque: bool,
+}
+
+#[derive(Default)]
+struct Reader {
+    line: Line,
+    words: Vec<String>,
+    word: Option<String>,
+}
+
+impl Reader {
+    fn add(&mut self, letter: char) {
+        self.word.get_or_insert_default().push(letter);
+    }
+
+    fn end_word(&mut self) {
+        self.words.extend(self.word.take());
+    }
+
+    fn end_command(&mut self) {
+        self.end_word();
+        self.line
+            .commands
+            .extend(Some(std::mem::take(&mut self.words)).filter(|words| !words.is_empty()));
+    }
+
+    fn quoted(&mut self, quote: char, letters: &mut impl Iterator<Item = char>) {
+        self.word.get_or_insert_default();
+        while let Some(letter) = letters.next() {
+            match letter {
+                _ if letter == quote => return,
+                '\\' if quote == '"' => match letters.next() {
+                    Some(escaped @ ('$' | '`' | '"' | '\\')) => self.add(escaped),
+                    Some('\n') | None => self.line.is_opaque = true,
+                    Some(other) => ['\\', other].into_iter().for_each(|letter| self.add(letter)),
+                },
+                '$' | '`' if quote == '"' => {
+                    // A `$` that ends the string is only itself, as in a regular expression.
+                    self.add(letter);
+                    match letters.next() {
+                        Some('"') if letter == '$' => return,
+                        next => {
+                            self.line.is_opaque = true;
+                            next.into_iter().for_each(|letter| self.add(letter));
+                        }
+                    }
+                }
+                _ => self.add(letter),
+            }
+        }
+        self.line.is_opaque = true;
+    }
+}
+
+impl Line {
+    pub(super) fn parse(text: &str) -> Self {
+        let (mut reader, mut letters) =
+            (Reader::default(), text.trim_matches([' ', '\t', '\n']).chars().peekable());
+        while let Some(letter) = letters.next() {
+            let starts_word = reader.word.is_none();
+            match letter {
+                ' ' | '\t' => reader.end_word(),
+                '\'' | '"' => reader.quoted(letter, &mut letters),
+                '\\' => match letters.next() {
+                    Some('\n') | None => reader.line.is_opaque = true,
+                    Some(escaped) => reader.add(escaped),
+                },
+                ';' | '\n' | '|' | '&' => {
+                    let is_doubled = letters.next_if_eq(&letter).is_some();
+                    reader.line.is_opaque |= letter == '&' && !is_doubled;
+                    reader.line.has_operators = true;
+                    reader.end_command();
+                }
+                _ => {
+                    let assigns = letter == '=' && reader.words.is_empty();
+                    reader.line.is_opaque |= "<>()$`".contains(letter)
+                        || assigns
+                        || (starts_word && "#~".contains(letter));
+                    reader.line.has_wildcards |= "*?[{".contains(letter);
+                    reader.add(letter);
+                }
+            }
+        }
+        reader.end_command();
+        reader.line
+    }
+
+    pub(super) fn has_wildcards(&self) -> bool {
+        self.has_wildcards
+    }
+
+    /// The words, if the line is one plain command that needs no shell.
+    pub(super) fn single_command(&self) -> Option<&[String]> {
+        self.commands.first().filter(|_| !self.has_operators && !self.is_opaque).map(Vec::as_slice)
+    }
+
+    /// Such as `python3` alone. As a rule, it would let anything be piped into that.
+    pub(super) fn is_bare_launcher(&self) -> bool {
+        matches!(self.single_command(), Some([program]) if is_launcher(program))
+    }
+
+    /// The line as rules see it. `without_shell` says that wildcards will stay as they are.
+    pub(super) fn subject(&self, text: &str, without_shell: bool) -> Subject {
+        let is_understood = !self.is_opaque && (without_shell || !self.has_wildcards);
+        let subject = Subject::command(text, is_understood.then(|| self.commands.clone()));
+        subject.or_maybe(Subject::command(text, Some(self.suspects(text))))
+    }
+
+    /// The commands that the line might run, for deny rules: `/bin/rm x` and `sudo rm x` are `rm x`.
+    fn suspects(&self, text: &str) -> Vec<Vec<String>> {
+        let by_name = |words: &[String]| {
+            let program = words.first().map(|program| base_name(program).to_owned());
+            program
+                .into_iter()
+                .chain(words.iter().skip(1).take(SUSPECT_WORDS).cloned())
+                .collect::<Vec<_>>()
+        };
+        let mut suspects: Vec<_> = self.commands.iter().map(|words| by_name(words)).collect();
+        // `git rm` is not `rm`.
+        let launches = |words: &Vec<String>| {
+            words.first().is_some_and(|program| program != "git" && is_launcher(program))
+        };
+        if self.is_opaque || self.commands.iter().any(launches) {
+            for piece in
+                text.replace(['\'', '"', '\\'], "").split(|letter| ";|&\n<>()`{}".contains(letter))
+            {
+                let words: Vec<_> = piece.split_whitespace().map(String::from).collect();
+                suspects.extend(
+                    (0..words.len()).take(MAX_SUSPECTS).map(|start| by_name(&words[start..])),
+                );
+            }
+        }
+        suspects
+    }
+}
+
+fn base_name(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
+
+fn is_launcher(program: &str) -> bool {
+    let name = base_name(program);
+    let unversioned =
+        name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    LAUNCHERS.split_whitespace().any(|launcher| launcher == name || launcher == unversioned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_words_are_those_that_sh_makes() {
+        for text in [
+            r#"a 'b c'"d"  \e"#,
+            r#"'' "" '$x`;|&'"#,
+            r#""a\"b\$c\d" "end$" \( a=b a#b a~"#,
+            "é\ta\u{a0}b\r",
+        ] {
+            let script = format!("printf '%s\\0' {text}");
+            let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            let expected: Vec<_> = String::from_utf8(output.stdout)
+                .unwrap()
+                .split_terminator('\0')
+                .map(String::from)
+                .collect();
+            assert_eq!(Line::parse(text).single_command(), Some(&expected[..]), "{text}");
+        }
+    }
+
+    #[test]
+    fn operators_split_and_all_other_syntax_is_opaque() {
+        let line = Line::parse("a 1&&b||c;d|e\nf");
+        assert_eq!((line.commands.len(), line.is_opaque, line.single_command()), (6, false, None));
+        for text in [
+            "a $(b)",
+            "a `b`",
+            "a \"$b\"",
+            "a \"`b`\"",
+            "a \"$\\\"\"",
+            "a > b",
+            "a <b",
+            "a & b",
+            "(a)",
+            "X=1 a",
+            "a ~",
+            "a #'\nb",
+            "a 'b",
+            "a \\\nb",
+            "a $'b'",
+        ] {
+            assert!(Line::parse(text).is_opaque, "{text}");
+        }
+    }
+}

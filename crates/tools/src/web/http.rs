@@ -1,0 +1,47 @@
+//! What the tools that speak HTTP share.
+
+use std::{error::Error, net::IpAddr};
+
+use llm_do_runtime::ToolError;
+use reqwest::{Client, ClientBuilder, Response, Url, redirect};
+
+pub(super) const MAX_BODY_BYTES: usize = 8 << 20;
+
+/// A client that follows no redirect by itself: one could carry a key elsewhere, or skip a check.
+pub(super) fn client() -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("llm-do/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+}
+
+/// A [`client`] for one service. Plain HTTP loads no certificates, and loopback uses no proxy.
+pub(crate) fn client_for(url: &Url) -> ClientBuilder {
+    let builder = if url.scheme() == "http" { client().tls_certs_only([]) } else { client() };
+    let is_loopback = url.host_str() == Some("localhost")
+        || literal_address(url).is_some_and(|address| address.is_loopback());
+    if is_loopback { builder.no_proxy() } else { builder }
+}
+
+/// The URL's host, if that is an address. Parsing has already turned forms such as `0x7f.1` into the usual one.
+pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
+    url.host_str()?.trim_matches(['[', ']']).parse().ok()
+}
+
+pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
+    let too_large =
+        || ToolError::new(format!("it is over the limit of {} MiB", MAX_BODY_BYTES >> 20));
+    let mut bytes = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(|error| ToolError::new(root_cause(&error)))?
+    {
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
