@@ -1,16 +1,28 @@
 //! The real binary, driven from outside. One test program, because each one has to be linked.
 
+mod approvals;
 mod chat_streams;
 mod command_line;
+mod examples;
 mod file_search;
 mod filesystem;
 mod layers;
 mod local_model;
+mod mcp;
+mod nested;
 mod projects;
 mod providers;
+mod random_trees;
 mod runs;
+mod shell;
 mod signals;
 mod terminal;
+mod web;
+
+use std::{
+    io::Write,
+    process::{ChildStdin, Command},
+};
 
 use llm_do_tests::{protocol::JsonRun, sandbox::Sandbox};
 use serde_json::{Value, json};
@@ -41,4 +53,26 @@ fn assert_error(result: &Value, part: &str) {
     let is_expected = result["is_error"] == true
         && result["result"].as_str().is_some_and(|text| text.contains(part));
     assert!(is_expected, "expected an error with {part:?}: {result}");
+}
+
+/// Answers an approval, unless the run has ended.
+fn respond(stdin: &mut ChildStdin, params: Value) {
+    let _ = writeln!(
+        stdin,
+        "{}",
+        json!({ "jsonrpc": "2.0", "method": "approval.respond", "params": params })
+    );
+}
+
+/// Runs `git` and this line in the sandbox, with none of the machine's configuration.
+fn git(sandbox: &Sandbox, line: &str) {
+    let identity = ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"]
+        .map(|name| (format!("GIT_{name}"), "test"));
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", &format!("git {line}")])
+        .current_dir(sandbox.path(""))
+        .env_clear()
+        .envs(identity);
+    assert!(shell.env("PATH", std::env::var("PATH").unwrap()).status().unwrap().success());
 }

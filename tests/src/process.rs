@@ -34,6 +34,23 @@ pub fn signal(process_id: u32, signal: Signal) {
     kill_process(Pid::from_raw(process_id as i32).unwrap(), signal).unwrap();
 }
 
+/// Waits until the process with this id has ended. One that nobody has reaped yet counts.
+#[track_caller]
+pub fn wait_until_gone(process_id: &str) {
+    let is_gone = || {
+        let state = Command::new("ps")
+            .args(["-o", "stat=", "-p", process_id.trim()])
+            .output()
+            .unwrap()
+            .stdout;
+        state.trim_ascii().first().is_none_or(|&letter| letter == b'Z').then_some(())
+    };
+    assert!(
+        process_id.trim().parse::<u32>().is_ok() && eventually(is_gone).is_some(),
+        "{process_id} lives on"
+    );
+}
+
 #[derive(Debug)]
 pub struct Finished {
     /// `None` if a signal killed it.
@@ -111,10 +128,15 @@ impl Running {
         self.child.stdin.take().unwrap()
     }
 
+    /// Stdout and stderr so far.
+    pub fn output(&self) -> String {
+        self.stdout.text() + &self.stderr.text()
+    }
+
     /// Waits until `text` is on stdout or stderr.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> &Self {
-        let output = || self.stdout.text() + &self.stderr.text();
+        let output = || self.output();
         assert!(
             eventually(|| output().contains(text).then_some(())).is_some(),
             "{text:?} never came:\n{}",

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -110,6 +111,8 @@ impl Sandbox {
         let mut command = Command::new(binary());
         command.args(args).current_dir(self.path("")).env_clear().envs(&self.variables);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Out of the foreground, so that it never asks the person who runs the tests.
+        command.process_group(0);
         command
     }
 

@@ -159,6 +159,8 @@ impl Server {
     pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
+        // Hundreds of agents connect at once, and the usual backlog would have some try again a second later.
+        rustix::net::listen(&listener, 1024).unwrap();
         let shared = Arc::new(Shared {
             respond: Box::new(respond),
             requests: Mutex::default(),

@@ -170,7 +170,10 @@ impl<'a> Situation<'a> {
     }
 
     fn calls(&self, call: &ScriptedCall) -> Vec<Block> {
-        let items = match self.fill(&call.each, &Value::Null) {
+        let whole_list =
+            self.content.filter(|content| call.each == "$result" && content.is_array());
+        let items = match whole_list.cloned().unwrap_or_else(|| self.fill(&call.each, &Value::Null))
+        {
             Value::Array(items) => items,
             Value::String(text) => text.lines().map(Value::from).collect(),
             other => vec![other],

@@ -8,6 +8,7 @@ use std::{
 };
 
 use llm_do_tests::{chat, sandbox::Sandbox, server::Response, terminal::Terminal};
+use serde_json::json;
 use wait4::Wait4;
 
 const ANSWER: &str = "The capital of France is Paris.";
@@ -128,7 +129,73 @@ fn streams() {
     println!();
 }
 
+fn children() {
+    const CHILDREN: usize = 200;
+    const WAIT_MS: u64 = 200;
+    let tasks: Vec<_> =
+        (0..CHILDREN).map(|number| ("child", json!({ "input": number.to_string() }))).collect();
+    let fan_out = chat::calls(&tasks);
+    let server = chat::server(move |request| {
+        match request.body["messages"].as_array().unwrap().as_slice() {
+            [system, _] if system["content"] == "You are main." => fan_out.clone(),
+            [_, _] => chat::text("Child").after_ms(WAIT_MS),
+            messages => chat::text(&format!(
+                "{}-ANSWERS",
+                messages.iter().filter(|message| message["content"] == "Child").count()
+            )),
+        }
+    });
+    let sandbox = Sandbox::served("toolsets: [child]", &server).agent("child", "");
+    let once = |_| {
+        measure(
+            &sandbox,
+            &mut sandbox.run_command(&["--max-concurrency", "256"]),
+            &format!("{CHILDREN}-ANSWERS"),
+        )
+    };
+    let cost = median((0..9).map(once).collect());
+    println!("| Fan-out | Time | Time / one wait |\n|---|---|---|");
+    println!(
+        "| {CHILDREN} children, {WAIT_MS} ms each | {:.0} ms | {:.2} |\n",
+        cost.ms(),
+        cost.ms() / WAIT_MS as f64
+    );
+}
+
+fn loud_command() {
+    let printing = |bytes: u64| {
+        let call = json!({ "tool": "shell", "args": { "command": format!("yes | head -c {bytes}"), "timeout": 600 } });
+        let replies = json!([{ "turn": 1, "calls": [call] }, { "match": r#""exit_code":0,"truncated":true"#, "text": "DRAINED" }]);
+        let sandbox = Sandbox::scripted("toolsets: [shell]", replies);
+        median(
+            (0..3)
+                .map(|_| {
+                    measure(
+                        &sandbox,
+                        &mut sandbox.run_command(&["--approve-all", "--display", "json"]),
+                        "DRAINED",
+                    )
+                })
+                .collect(),
+        )
+    };
+    let (little, much) = (printing(1 << 20), printing(1 << 30));
+    println!("| A command prints | Time | Peak memory | Ratio |\n|---|---|---|---|");
+    for (size, cost) in [("1 MiB", little), ("1 GiB", much)] {
+        println!(
+            "| {size} | {:.0} ms | {:.1} MiB | {:.2} |",
+            cost.ms(),
+            cost.peak_mib,
+            cost.peak_mib / little.peak_mib
+        );
+    }
+    println!();
+}
+
 fn main() {
+    // Memory is measured first, while this process is still small.
     one_answer();
+    loud_command();
+    children();
     streams();
 }

@@ -13,7 +13,7 @@ use llm_do_runtime::{RunResource, Tool, ToolError, async_trait};
 use rmcp::{
     Peer, RoleClient, ServiceExt,
     model::{ClientConfig, Implementation, ProgressNotificationParam, ProtocolVersion},
-    service::RunningService,
+    service::{ClientInitializeError, RunningService},
     transport::{
         StreamableHttpClientTransport, Transport,
         streamable_http_client::StreamableHttpClientTransportConfig,
@@ -155,10 +155,16 @@ impl Connection {
         let mut config = ClientConfig::default();
         config.client_info = Implementation::new("llm-do", env!("CARGO_PKG_VERSION"));
         config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        let service = config
-            .serve(Tap { transport, progress: progress.clone() })
-            .await
-            .map_err(|error| ToolError::new(http::root_cause(&error)))?;
+        let service =
+            config.serve(Tap { transport, progress: progress.clone() }).await.map_err(|error| {
+                match error {
+                    // Its own message names rmcp's types rather than the cause.
+                    ClientInitializeError::TransportError { error, .. } => {
+                        ToolError::new(http::causes(&*error.error))
+                    }
+                    other => other.into(),
+                }
+            })?;
         let peer = service.peer().clone();
         *self.service.lock().unwrap_or_else(PoisonError::into_inner) = Some(service);
 

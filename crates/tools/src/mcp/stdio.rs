@@ -113,6 +113,11 @@ async fn listen(mut stderr: ChildStderr, remarks: Arc<Remarks>) {
     }
 }
 
+/// After a pipe has closed, gives the supervisor time to note the exit code and the last of stderr.
+async fn learn_why(gone: &CancellationToken) {
+    let _ = timeout(2 * PATIENCE, gone.cancelled()).await;
+}
+
 impl Transport<RoleClient> for Pipes {
     type Error = io::Error;
 
@@ -120,11 +125,21 @@ impl Transport<RoleClient> for Pipes {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let stdin = self.stdin.clone();
+        let (stdin, gone) = (self.stdin.clone(), self.gone.clone());
         async move {
             let mut line = serde_json::to_vec(&message)?;
             line.push(b'\n');
-            stdin.lock().await.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&line).await
+            let written = stdin
+                .lock()
+                .await
+                .as_mut()
+                .ok_or(io::ErrorKind::BrokenPipe)?
+                .write_all(&line)
+                .await;
+            if written.is_err() {
+                learn_why(&gone).await;
+            }
+            written
         }
     }
 
@@ -146,8 +161,7 @@ impl Transport<RoleClient> for Pipes {
                 return None;
             }
             if line.is_empty() {
-                // Gives the supervisor time to learn why.
-                let _ = timeout(2 * PATIENCE, self.gone.cancelled()).await;
+                learn_why(&self.gone).await;
                 return None;
             }
             let text = String::from_utf8_lossy(&line);

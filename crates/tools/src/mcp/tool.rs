@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::{connection::Link, names, result};
-use crate::web::http::root_cause;
+use crate::web::http::causes;
 
 pub(super) struct McpTool {
     spec: Arc<ToolSpec>,
@@ -48,7 +48,10 @@ impl McpTool {
                 let detail = error.data.as_ref().map(|data| format!(" {data}")).unwrap_or_default();
                 ToolError::new(format!("{}{detail}", error.message))
             }
-            other => self.link.health.failure("did not answer", &root_cause(other)),
+            ServiceError::TransportSend(error) => {
+                self.link.health.failure("did not answer", &causes(&*error.error))
+            }
+            other => self.link.health.failure("did not answer", &other.to_string()),
         }
     }
 

@@ -42,6 +42,12 @@ pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
     Ok(bytes)
 }
 
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+/// The error, and its root cause if it does not tell that itself.
+pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
+    let (text, cause) = (error.to_string(), root_cause(error));
+    if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+}
+
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
