@@ -5,4 +5,8 @@ import subprocess
 import sys
 
 path: str = json.load(sys.stdin)["path"]
-sys.exit(subprocess.call(["git", "--literal-pathspecs", "diff", "HEAD", "--", path]))
+command = ["git", "--literal-pathspecs", "diff", "HEAD", "--", path]
+diff = subprocess.check_output(command)
+if not diff:
+    sys.exit(f"{path} has no changes")
+sys.stdout.buffer.write(diff)

@@ -13,6 +13,8 @@ replies:
   - agent: main
     text: $result
 
+  - input: "<file_diff>\nError"
+    text: [$input/path, ": its diff could not be read."]
   - input: "+print("
     delay_ms: 600
     text: [$input/path, ": a debugging print is left in."]

@@ -29,14 +29,14 @@ fn every_example_checks() {
 #[test]
 fn the_reviewer_fans_out_over_a_diff() {
     let sandbox =
-        Sandbox::default().file("a.py", "x = 1\n").file("b.py", "y = 1\n").file("same.py", "");
+        Sandbox::default().file("a.py", "x = 1\n").file("é b.py", "y = 1\n").file("same.py", "");
     git(&sandbox, "init -q && git add . && git commit -qm First");
     let review =
         || sandbox.llm_do(&[&["run", &example("reviewer")][..], &OFFLINE].concat()).exits(0).stdout;
     assert_eq!(review(), "There is nothing to review.\n");
     sandbox.write("a.py", "x = 1\nprint(x)\n");
-    sandbox.write("b.py", "y = 2\n");
-    assert_eq!(review(), "a.py: a debugging print is left in.\nb.py: no faults.\n");
+    sandbox.write("é b.py", "y = 2\n");
+    assert_eq!(review(), "a.py: a debugging print is left in.\né b.py: no faults.\n");
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn organiser(flags: &[&str]) -> (Sandbox, Command) {
 fn the_organiser_asks_a_person_or_a_program_before_each_move() {
     let (sandbox, command) = organiser(&[]);
     let mut terminal = Terminal::start(&command, 50, 100);
-    terminal.wait_for("allow shell(mv *) for this run");
+    terminal.wait_for("allow shell(mv -n *) for this run");
     terminal.press("a\n");
     assert_eq!(
         (terminal.finish(), terminal.output().matches("main › sorter › mover asks").count()),

@@ -123,6 +123,16 @@ fn a_childs_failure_or_stray_attachment_is_an_error_result() {
 }
 
 #[test]
+fn a_file_that_may_not_be_read_may_not_be_attached_either() {
+    let attach = |path: &str| ("main", json!({ "input": "x", "attachments": [path] }));
+    let sandbox = Sandbox::scripted("toolsets: [main]", calling(&[attach(".env"), attach("link")]))
+        .file(".env", "SECRET");
+    std::os::unix::fs::symlink(".env", sandbox.path("link")).unwrap();
+    let run = sandbox.json(&["--deny", "read_file(.env)"]).exits(0);
+    run.results().into_iter().for_each(|result| assert_error(result, "denied by the rule"));
+}
+
+#[test]
 fn input_schema_types_the_call_and_feeds_before_steps() {
     let replies = json!([
         { "agent": "main", "turn": 1, "calls": [{ "tool": "reader", "args": { "file": "notes.md" } }, { "tool": "reader", "args": { "input": "x" } }] },
@@ -234,7 +244,12 @@ fn a_made_agent_can_be_called_and_is_saved_as_a_file_that_loads() {
         sandbox.json(&["--allow", "agent_create"]).exits(0).each("tool_result", "result"),
         json!(["poet", "A poem"])
     );
-    assert_eq!(sandbox.read("made/poet.agent").unwrap().lines().count(), 6);
+    assert_eq!(sandbox.read("made/poet.agent").unwrap().lines().count(), 7);
+    sandbox.write("made/poet.agent", "---\n---\nMine");
+    assert_error(sandbox.json(&["--approve-all"]).results()[0], "is taken");
+    std::fs::remove_file(sandbox.path("made/poet.agent")).unwrap();
+    (0..2)
+        .for_each(|_| assert_eq!(sandbox.json(&["--approve-all"]).results()[0]["result"], "poet"));
     assert_eq!(sandbox.llm_do(&["made/poet.agent", "Write"]).exits(0).stdout, "A poem\n");
 }
 

@@ -139,13 +139,14 @@ fn a_deny_rule_sees_through_the_usual_wrappers() {
         "env X=1 touch a",
         "echo $(touch a)",
         "sh -c 'touch a'",
+        "git -C . init -q",
         "t\\ouch a > b",
     ];
     let calls: Vec<_> =
         ["echo touch a"].iter().chain(&hidden).map(|command| shell(command)).collect();
     let run = with("shell")
         .script(calling(&calls))
-        .json(&["--approve-all", "--deny", "shell(touch *)"])
+        .json(&["--approve-all", "--deny", "shell(touch *)", "--deny", "shell(git init *)"])
         .exits(0);
     assert_eq!(run.results()[0]["is_error"], false);
     run.results()[1..].iter().for_each(|result| assert_error(result, "denied by the rule"));

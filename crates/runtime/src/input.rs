@@ -5,8 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Agent, ToolError,
+    Agent, Subject, ToolError,
     events::{Attachment, AttachmentData, Part, UserMessage},
+    rules,
     run::Run,
 };
 
@@ -25,7 +26,8 @@ pub enum InputSource {
 /// Reads the files that an input names in its `attachments`.
 #[async_trait]
 pub trait AttachmentSource: Send + Sync {
-    /// Reads the file at `path`.
+    /// Reads the file at `path`. One that a model names should be named for where it really is,
+    /// which is what deny rules are matched against.
     async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
 }
 
@@ -78,7 +80,15 @@ pub(crate) async fn to_message(
     for path in paths {
         let files = run.config.attachments.as_ref();
         let files = files.ok_or("this runtime has no `AttachmentSource` to read attachments")?;
-        attachments.push(files.load(path, source).await.map_err(|error| error.0)?);
+        let file = files.load(path, source).await.map_err(|error| error.0)?;
+        let subject = Subject::path(&file.name).or_maybe(Subject::path(path));
+        // A child's answer could hand the file's content straight back.
+        match rules::denying(&run.config.settings.deny, "read_file", &subject)
+            .filter(|_| source == InputSource::Model)
+        {
+            Some(rule) => return Err(format!("attaching `{path}` is denied by the rule `{rule}`")),
+            None => attachments.push(file),
+        }
     }
     for attachment in &mut attachments {
         if let AttachmentData::Text(text) = &mut attachment.data {

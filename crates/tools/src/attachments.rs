@@ -31,14 +31,18 @@ impl AttachmentSource for FileAttachments {
     async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError> {
         let (root, path) = (self.root.clone(), path.to_owned());
         blocking(move || {
-            let bytes = if named_by == InputSource::Caller {
-                File::open(root.join(&path))
-                    .and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES))
+            let (name, bytes) = if named_by == InputSource::Caller {
+                (
+                    path.clone(),
+                    File::open(root.join(&path))
+                        .and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES)),
+                )
             } else {
                 let root = Root::open(&root)?;
-                root.read(&root.resolve(&path)?, MAX_ATTACHMENT_BYTES)
+                let file = root.resolve(&path)?;
+                (file.name(), root.read(&file, MAX_ATTACHMENT_BYTES))
             };
-            attachment_from_bytes(&path, &bytes.map_err(|error| cannot("attach", &path, &error))?)
+            attachment_from_bytes(&name, &bytes.map_err(|error| cannot("attach", &path, &error))?)
         })
         .await
     }

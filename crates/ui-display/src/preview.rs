@@ -33,6 +33,9 @@ pub(crate) fn gist(result: &Value, columns: usize) -> String {
                 .filter_map(|key| result.get(key)?.as_str());
             match texts.find(|text| !text.is_empty()) {
                 Some(text) => one_line(text, columns),
+                None if result["exit_code"].is_number() => {
+                    format!("exit code {}", result["exit_code"])
+                }
                 None => one_line(&result.to_string(), columns),
             }
         }

@@ -2,7 +2,10 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use llm_do_runtime::{AgentTool, Tool};
+use llm_do_runtime::{
+    AgentTool, Tool,
+    events::{Pattern, Rule},
+};
 use llm_do_tools::{
     McpServer, SearchEngine, ShellAccess, Shells, file_search, filesystem, web_fetch, web_search,
 };
@@ -84,6 +87,19 @@ impl Catalogue {
         let (of_project, of_current) = (filesystem(root), filesystem(&current));
         let project_files = [&of_project.reading[..], &of_project.writing].concat();
         let search = file_search(root, options.state_folder().map(|state| state.join("index")));
+        for (position, host) in manifest
+            .web
+            .allow_hosts
+            .iter()
+            .enumerate()
+            .filter(|(_, host)| host.contains(['/', '*']))
+        {
+            let fault = project.document.error(
+                &["web", "allow_hosts", &position.to_string()],
+                format!("`{host}` is not a host"),
+            );
+            report.add(fault.with_hint("write it like `wiki.internal` or `localhost:8080`"));
+        }
         let web_time = Seconds::or(manifest.web.timeout_s, WEB_TIME);
         let fetch = web_fetch(manifest.web.allow_hosts.clone(), web_time);
         let searching = SearchEngine::from_variables(environment::variable)
@@ -179,6 +195,31 @@ impl Catalogue {
             }
             (_, Some((_, server))) => Ok(server.clone()),
             _ => Err(fault),
+        })
+    }
+
+    /// Warns of a rule that can match nothing: a deny rule with a slip in it would protect nothing.
+    pub(super) fn check_rule(&self, rule: &Rule) -> Result<(), Diagnostic> {
+        let tool = rule.tool();
+        let fault = |why: &str| {
+            Diagnostic::error(format!("the rule `{rule}` matches nothing: {why}")).into_warning()
+        };
+        if matches!(rule.pattern(), Some(Pattern::Glob(glob)) if glob.starts_with('/'))
+            && tool.ends_with("_file")
+        {
+            return Err(fault("its path is absolute").with_hint("write it from the toolset's root"));
+        }
+        let always = ["shell", "agent_create", "agent_call", "web_search"];
+        if tool.contains('*') || always.contains(&tool) || self.supplier_of(tool).is_ok() {
+            return Ok(());
+        }
+        Err(match self.has_name(tool) {
+            true => fault("it names a toolset")
+                .with_hint("name its tools; those of an MCP server are `server__*`"),
+            false => fault("there is no such tool").with_choices(
+                tool,
+                self.singles.iter().map(|tool| tool.spec().name()).chain(always),
+            ),
         })
     }
 

@@ -20,7 +20,13 @@ use super::{
     declared::check_tool_name,
     equipment::{Equipment, Lack},
 };
-use crate::{agent_file::EXTENSION, diagnostic::Diagnostic, manifest::AgentApprovals};
+use crate::{
+    agent_file::EXTENSION, diagnostic::Diagnostic, document::read_text, manifest::AgentApprovals,
+};
+
+/// In a saved agent's frontmatter. A file without it is a person's work, and is never replaced.
+const MARK: &str =
+    "# Made by agent_create, which may replace this file for as long as it has this line.";
 
 /// What a made agent is put together from.
 pub(super) struct Workshop {
@@ -131,7 +137,7 @@ impl Design {
         ];
         let used = keys.iter().filter(|(_, value)| !value.is_null() && *value != json!([]));
         let lines: String = used.map(|(key, value)| format!("{key}: {value}\n")).collect();
-        format!("---\n{lines}---\n{}\n", self.instructions.trim())
+        format!("---\n{MARK}\n{lines}---\n{}\n", self.instructions.trim())
     }
 }
 
@@ -149,10 +155,12 @@ impl Create {
     fn build(&self, design: &Design) -> Result<Agent, ToolError> {
         let (Maker { workshop, model: own_model, .. }, name) = (&self.maker, &design.name);
         check_tool_name(name).map_err(refusal)?;
-        let is_own_file = self
-            .path(design)
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| workshop.own_files.contains(&path));
+        let is_a_persons = |path: &PathBuf| {
+            let is_listed =
+                path.canonicalize().is_ok_and(|real| workshop.own_files.contains(&real));
+            path.exists() && (is_listed || !read_text(path).is_ok_and(|text| text.contains(MARK)))
+        };
+        let is_own_file = self.path(design).as_ref().is_some_and(is_a_persons);
         if workshop.catalogue.has_name(name) || is_own_file || self.made.agents().contains_key(name)
         {
             return Err(ToolError::new(format!("the name `{name}` is taken; choose another")));
@@ -206,7 +214,7 @@ impl Tool for Create {
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         let design = Design::deserialize(args)?;
         drop(self.build(&design)?);
-        let old_text = self.path(&design).and_then(|path| crate::document::read_text(&path).ok());
+        let old_text = self.path(&design).and_then(|path| read_text(&path).ok());
         let review = Review::new(true).with_edit(TextEdit { old_text, new_text: design.to_file() });
         let (name, gains) = (&design.name, self.gains(&design));
         if gains.is_empty() {

@@ -94,10 +94,13 @@ pub(crate) fn link(
         .zip(input_schemas)
         .filter_map(|(file, schema)| linker.agent(file, schema));
     let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
-    let environment = linker.environment;
+    let Linker { environment, workshop, .. } = linker;
 
     let mut settings = manifest.runtime.settings();
     options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
+    for rule in settings.deny.iter().chain(&settings.allow) {
+        report.note(workshop.catalogue.check_rule(rule));
+    }
     let runtime = others
         .into_iter()
         .fold(Runtime::builder(entries.into_iter().next()?), |runtime, agent| runtime.agent(agent));

@@ -119,6 +119,12 @@ impl Connection {
     async fn connect(&self, server: &McpServer) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
         match &server.transport {
             McpTransport::Stdio { command, args, cwd, hidden_variables, env } => {
+                if !cwd.is_dir() {
+                    return Err(ToolError::new(format!(
+                        "its `cwd`, {}, is not a folder",
+                        cwd.display()
+                    )));
+                }
                 let mut process = Command::new(if command.contains('/') {
                     cwd.join(command)
                 } else {

@@ -137,6 +137,20 @@ impl Line {
                 .collect::<Vec<_>>()
         };
         let mut suspects: Vec<_> = self.commands.iter().map(|words| by_name(words)).collect();
+        // `git -C . push` is `git push`.
+        for words in self.commands.iter().filter(|words| {
+            words.get(1).is_some_and(|word| word.starts_with('-')) && base_name(&words[0]) == "git"
+        }) {
+            let after = |start: usize| {
+                words[..1]
+                    .iter()
+                    .chain(words[start..].iter().take(SUSPECT_WORDS))
+                    .cloned()
+                    .collect::<Vec<_>>()
+            };
+            suspects
+                .extend((2..words.len()).take(SUSPECT_WORDS).map(|start| by_name(&after(start))));
+        }
         // `git rm` is not `rm`.
         let launches = |words: &Vec<String>| {
             words.first().is_some_and(|program| program != "git" && is_launcher(program))

@@ -155,9 +155,17 @@ impl Tool for Shell {
             _ => Review::new(true),
         };
         let subject = line.subject(&text, confined.is_some());
-        // Confined, one move is as harmless as the next.
+        // Confined, one move is like the next, except that only some can overwrite.
+        let moves = if line
+            .single_command()
+            .is_some_and(|words| words.get(1).is_some_and(|word| word == "-n"))
+        {
+            "mv -n *"
+        } else {
+            "mv *"
+        };
         let subject = if confined.is_some() && !self.access.anything {
-            subject.proposing("mv *")
+            subject.proposing(moves)
         } else {
             subject
         };
@@ -166,7 +174,9 @@ impl Tool for Shell {
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let Args { command: text, timeout } = serde_json::from_value(args)?;
-        let command = match self.plan(&text).await?.1 {
+        let (line, confined) = self.plan(&text).await?;
+        let kept_wildcards = confined.is_some() && line.has_wildcards();
+        let command = match confined {
             Some(confined) => {
                 confined.into_command(&context, &self.settings.has_warned_of_kernel).await?
             }
@@ -183,6 +193,9 @@ impl Tool for Shell {
         };
         let Finished { stdout, stderr, exit_code } = job.run(&context).await?;
         let ((stdout, cut_out), (mut stderr, cut_err)) = (stdout.into_text(), stderr.into_text());
+        if kept_wildcards && !stderr.is_empty() {
+            stderr.push_str("Wildcards in file names are not expanded here; use find, or grep -r with --include.\n");
+        }
         if exit_code.is_none() {
             stderr.insert_str(
                 0,

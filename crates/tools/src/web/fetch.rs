@@ -9,7 +9,7 @@ use llm_do_runtime::{
 };
 use reqwest::{
     Client, Url,
-    header::{ACCEPT, CONTENT_TYPE, LOCATION},
+    header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -79,7 +79,7 @@ impl WebFetch {
         });
         match http::literal_address(url) {
             Some(literal) if !is_allowed && !address::is_public(literal) => {
-                Err(ToolError::new(address::refusal(host)))
+                Err(ToolError::new(address::refusal(&with_port)))
             }
             _ => Ok(is_allowed),
         }
@@ -102,8 +102,11 @@ impl WebFetch {
                 .client(&url)?
                 .get(url.clone())
                 .header(ACCEPT, "text/markdown, text/html, text/plain, */*;q=0.5");
-            let response =
-                request.send().await.map_err(|error| ToolError::new(http::root_cause(&error)))?;
+            let response = request
+                .header(ACCEPT_ENCODING, "identity")
+                .send()
+                .await
+                .map_err(|error| ToolError::new(http::root_cause(&error)))?;
             let header = |name| {
                 response
                     .headers()
@@ -121,6 +124,13 @@ impl WebFetch {
                     )));
                 }
                 _ => {
+                    if let Some(encoding) =
+                        header(CONTENT_ENCODING).filter(|encoding| encoding != "identity")
+                    {
+                        return Err(ToolError::new(format!(
+                            "the server compressed it with {encoding}, though asked not to"
+                        )));
+                    }
                     let content_type = header(CONTENT_TYPE).unwrap_or_default().to_lowercase();
                     return Ok(Fetched { url, content_type, bytes: http::body(response).await? });
                 }

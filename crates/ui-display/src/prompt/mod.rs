@@ -52,7 +52,10 @@ impl Prompt {
             let answer = match self.tty.read_line(is_withdrawn)? {
                 tty::Input::Line(line) => match parse(&line, question.rule.is_some()) {
                     Some(answer) => return Ok(Some(answer)),
-                    None => continue,
+                    None => {
+                        self.tty.write("That is none of these:\n")?;
+                        continue;
+                    }
                 },
                 tty::Input::End => Some(Answer::No(None)),
                 tty::Input::Withdrawn => None,
@@ -70,6 +73,8 @@ fn parse(line: &str, has_rule: bool) -> Option<Answer> {
     match (word.to_lowercase().as_str(), rest.trim()) {
         ("y" | "yes", "") => Some(Answer::Yes),
         ("a" | "always", "") if has_rule => Some(Answer::YesForRun),
+        // As in "no way", the word may be part of the reason.
+        ("no", reason) if !reason.is_empty() => Some(Answer::No(Some(line.to_owned()))),
         ("n" | "no", reason) => {
             Some(Answer::No(Some(reason.to_owned()).filter(|reason| !reason.is_empty())))
         }

@@ -23,7 +23,8 @@ const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path autho
     regexp-ignore-case relative relative-date remotes reverse short shortstat show-stash since skip staged stat summary \
     tags text topo-order unified until untracked-files verbose word-diff";
 
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 10] = [
+    ("core.quotePath", "false"),
     ("core.fsmonitor", "false"),
     ("core.hooksPath", "/dev/null"),
     ("core.attributesFile", "/dev/null"),

@@ -121,7 +121,7 @@ impl Confined {
 
 fn refuse(program: &str, option: &str) -> ToolError {
     ToolError::new(format!(
-        "`{program} {option}` is not allowed: only options that are known to stay inside the current folder are"
+        "`{program} {option}` is not allowed: it is not on the list of options that are known to be harmless"
     ))
 }
 
