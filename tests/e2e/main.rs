@@ -3,6 +3,7 @@
 mod approvals;
 mod chat_streams;
 mod command_line;
+mod conformance;
 mod examples;
 mod file_search;
 mod filesystem;
@@ -17,6 +18,7 @@ mod runs;
 mod shell;
 mod signals;
 mod terminal;
+mod vendors;
 mod web;
 
 use std::{

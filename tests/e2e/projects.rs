@@ -112,23 +112,14 @@ fn a_file_that_cannot_be_read_says_why() {
 #[test]
 fn a_key_that_is_not_built_is_an_error_and_an_unknown_one_a_warning() {
     let script = || json!([{ "text": "Hi" }]);
-    for frontmatter in [
-        "output_schema: {type: object}",
-        "input_model_ref: a.py:B",
-        "server_side_tools: [{tool_type: web_search}]",
-    ] {
-        Sandbox::scripted(frontmatter, script())
-            .json(&[])
-            .fails(2, &["not supported by this version"]);
-    }
-    for manifest in
-        [json!({ "entry": { "function": "a.py:b" } }), json!({ "runtime": { "max_cost_usd": 1 } })]
-    {
-        Sandbox::scripted("", script())
-            .project(manifest)
-            .json(&[])
-            .fails(2, &["not supported by this version"]);
-    }
+    Sandbox::scripted("input_model_ref: a.py:B", script())
+        .json(&[])
+        .fails(2, &["not supported by this version"]);
+    let manifest = json!({ "entry": { "function": "a.py:b" } });
+    Sandbox::scripted("", script())
+        .project(manifest)
+        .json(&[])
+        .fails(2, &["not supported by this version"]);
     let run = Sandbox::scripted("toolset: [web]", script()).json(&[]).exits(0);
     assert_eq!(
         run.each("warning", "message"),

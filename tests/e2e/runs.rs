@@ -12,7 +12,8 @@ fn reading_notes() -> Sandbox {
         { "turn": 1, "calls": [{ "tool": "read_file", "args": { "path": "notes.md" } }], "usage": { "input_tokens": 100, "output_tokens": 25 } },
         { "match": "Buy milk", "reasoning": "Easy.", "text": "Buy milk.", "usage": { "input_tokens": 200, "output_tokens": 50 } },
     ]);
-    Sandbox::scripted(FILES, replies).file("notes.md", "Buy milk")
+    Sandbox::scripted(&format!("{FILES}\ncontext_window: 1000"), replies)
+        .file("notes.md", "Buy milk")
 }
 
 /// Without the durations, which vary.

@@ -2,6 +2,7 @@
 //! uses none of the workspace's crates.
 
 pub mod chat;
+pub mod dialects;
 pub mod layers;
 pub mod process;
 pub mod protocol;

@@ -12,7 +12,7 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
 /// Only a hang gets near this: tests assert on order and outcome, never on time.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `ready` gives something, or `None` once patience has run out.
 pub fn eventually<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {

@@ -64,10 +64,7 @@ impl Sandbox {
     }
 
     pub fn script(self, replies: Value) -> Self {
-        self.write(
-            "../script.json",
-            json!({ "context_window": 1000, "replies": replies }).to_string(),
-        );
+        self.write("../script.json", json!({ "replies": replies }).to_string());
         let model = format!("script:{}", self.path("../script.json").display());
         self.env("LLM_DO_MODEL", &model)
     }

@@ -195,8 +195,9 @@ pub(crate) struct SettingsArgs {
     /// Model requests under way at once [default: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_concurrency: Option<u32>,
-    #[arg(long, hide = true, value_parser = unbuilt)]
-    max_cost: Option<String>,
+    /// The price of all requests, in US dollars
+    #[arg(long, value_name = "USD", value_parser = above_zero)]
+    max_cost: Option<f64>,
 }
 
 impl SettingsArgs {
@@ -212,6 +213,7 @@ impl SettingsArgs {
         limits.max_depth = self.max_depth.unwrap_or(limits.max_depth);
         limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
         limits.max_tokens = self.max_tokens.or(limits.max_tokens);
+        limits.max_cost_usd = self.max_cost.or(limits.max_cost_usd);
         limits.timeout_ms = self.timeout.or(limits.timeout_ms);
         limits.max_concurrency = self.max_concurrency.unwrap_or(limits.max_concurrency);
         limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
@@ -219,9 +221,12 @@ impl SettingsArgs {
     }
 }
 
+fn above_zero(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&number| number > 0.0).ok_or("it must be a number above 0")
+}
+
 fn milliseconds(seconds: &str) -> Result<u64, &'static str> {
-    let seconds = seconds.parse::<f64>().ok().filter(|&seconds| seconds > 0.0);
-    Ok((seconds.ok_or("it must be a number of seconds above 0")? * 1000.0).ceil() as u64)
+    Ok((above_zero(seconds)? * 1000.0).ceil() as u64)
 }
 
 fn unbuilt(_: &str) -> Result<String, &'static str> {

@@ -110,6 +110,10 @@ impl Model for LocalModel {
         self.loaded.get().map_or(&self.id, |loaded| &loaded.id)
     }
 
+    fn is_priced(&self) -> bool {
+        true
+    }
+
     fn context_window(&self) -> Option<u64> {
         Some(self.loaded.get()?.engine.network.config().context_window as u64)
     }

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU64, path::Path};
 
-use llm_do_runtime::events::{ModelSettings, ReasoningEffort};
+use llm_do_runtime::events::{ModelSettings, ReasoningEffort, ServerTool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -14,7 +14,7 @@ use crate::{
 
 pub(crate) const EXTENSION: &str = "agent";
 
-const UNBUILT: &[KeyPath<'_>] = &[&["server_side_tools"], &["input_model_ref"], &["output_schema"]];
+const UNBUILT: &[KeyPath<'_>] = &[&["input_model_ref"]];
 
 /// The frontmatter of an `.agent` file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -35,6 +35,10 @@ pub(crate) struct Frontmatter {
     pub(crate) toolsets: Vec<String>,
     /// The JSON Schema of the agent's input, or the path of a file that holds it.
     pub(crate) input_schema: Option<SchemaSource>,
+    /// The JSON Schema of the agent's answer, or the path of a file that holds it.
+    pub(crate) output_schema: Option<SchemaSource>,
+    /// Tools that the provider runs itself.
+    pub(crate) server_side_tools: Vec<ServerTool>,
     /// Tool calls that run ahead of the first model turn. Their results go in front of the input.
     pub(crate) before: Vec<BeforeCall>,
     /// How many tokens fit the model.
@@ -71,6 +75,7 @@ impl Frontmatter {
         settings.temperature = self.temperature;
         settings.max_output_tokens = self.max_output_tokens.map(NonZeroU64::get);
         settings.reasoning_effort = self.reasoning_effort;
+        settings.server_side_tools.clone_from(&self.server_side_tools);
         settings
     }
 }

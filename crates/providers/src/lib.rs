@@ -3,13 +3,18 @@
 //! A vendor that speaks a known dialect is a row of a table, not code. This crate knows nothing of
 //! projects, tools or displays.
 
+mod anthropic;
 mod chat;
 mod config;
+mod gemini;
+mod hosted;
 mod http;
+mod prices;
 mod registry;
+mod responses;
 mod script;
 mod vendors;
 
-pub use config::{Dialect, ProviderConfig};
+pub use config::{Dialect, ModelConfig, Price, ProviderConfig};
 pub use registry::{ProviderError, Providers};
 pub use script::{Script, ScriptModel};

@@ -14,7 +14,7 @@ use reqwest::{
 
 use crate::{
     Dialect, ProviderConfig,
-    chat::ChatModel,
+    hosted::{Hosted, Provider},
     http::{Endpoint, Timeout, Timeouts},
     vendors::{OPENAI_HOST, Quirks, VENDORS, Vendor, implied_prefix},
 };
@@ -23,13 +23,7 @@ use crate::{
 #[derive(Default)]
 pub struct Providers {
     configs: BTreeMap<String, ProviderConfig>,
-    connected: Mutex<HashMap<String, Provider>>,
-}
-
-#[derive(Clone)]
-struct Provider {
-    endpoint: Arc<Endpoint>,
-    quirks: Quirks,
+    connected: Mutex<HashMap<String, Arc<Provider>>>,
 }
 
 /// Why a model's id gives no model.
@@ -45,9 +39,6 @@ pub enum ProviderError {
     /// The variable that holds the provider's key is unset or empty.
     #[error("the environment variable {0} is not set")]
     MissingKey(String),
-    /// The provider's dialect is not built.
-    #[error("`{0}` speaks an API that this version does not support yet")]
-    UnsupportedDialect(String),
     /// A setting is wrong, in this way.
     #[error("{0}")]
     BadSetting(String),
@@ -88,11 +79,19 @@ impl Providers {
             .filter(|(prefix, name)| !prefix.is_empty() && !name.trim().is_empty())
             .ok_or_else(|| ProviderError::MalformedId(id.to_owned()))?;
         let mut connected = self.connected.lock().unwrap_or_else(PoisonError::into_inner);
-        let Provider { endpoint, quirks } = match connected.get(prefix) {
+        let provider = match connected.get(prefix) {
             Some(provider) => provider.clone(),
-            None => connected.entry(prefix.to_owned()).or_insert(self.provider(prefix)?).clone(),
+            None => connected
+                .entry(prefix.to_owned())
+                .or_insert(Arc::new(self.provider(prefix)?))
+                .clone(),
         };
-        Ok(Arc::new(ChatModel::new(prefix, name.trim(), endpoint, quirks)))
+        let config = self.configs.get(prefix).and_then(|config| config.models.get(name.trim()));
+        if config.and_then(|config| config.price.as_ref()).is_some_and(|price| price.is_negative())
+        {
+            return Err(ProviderError::BadSetting("its price in project.json is below 0".into()));
+        }
+        Ok(Arc::new(Hosted::new(provider, name.trim(), config.cloned())))
     }
 
     fn provider(&self, prefix: &str) -> Result<Provider, ProviderError> {
@@ -111,9 +110,6 @@ impl Providers {
             Some(vendor) => vendor.dialect,
             None => Dialect::Chat,
         });
-        if dialect != Dialect::Chat {
-            return Err(ProviderError::UnsupportedDialect(prefix.to_owned()));
-        }
         let timeouts = Timeouts {
             connect: timeout(prefix, "connect_timeout_s", config.connect_timeout_s, 10.0)?,
             first_event: timeout(
@@ -143,15 +139,28 @@ impl Providers {
                     "{variable} holds a character that no key has; copy the key again"
                 ))
             };
-            headers
-                .entry(AUTHORIZATION)
-                .or_insert(secret_header(&format!("Bearer {key}")).ok_or_else(bad)?);
+            let (name, value) = match dialect {
+                Dialect::Anthropic => (HeaderName::from_static("x-api-key"), key.clone()),
+                Dialect::Gemini => (HeaderName::from_static("x-goog-api-key"), key.clone()),
+                Dialect::Chat | Dialect::Responses => (AUTHORIZATION, format!("Bearer {key}")),
+            };
+            headers.entry(name).or_insert(secret_header(&value).ok_or_else(bad)?);
+        }
+        if dialect == Dialect::Anthropic {
+            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
         }
         let mut quirks = vendor.map_or(Quirks::USUAL, |vendor| vendor.quirks);
         quirks.replays_reasoning = config.replay_reasoning.unwrap_or(quirks.replays_reasoning);
+        quirks.marks_cache = config.prompt_cache.unwrap_or(true);
         let endpoint =
             Endpoint::new(base_url, headers, key.map(|(variable, _)| variable), timeouts);
-        Ok(Provider { endpoint: Arc::new(endpoint), quirks })
+        Ok(Provider {
+            prefix: prefix.into(),
+            dialect,
+            endpoint,
+            quirks,
+            price_list: vendor.map(|vendor| vendor.price_list),
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use llm_do_runtime::{
     Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
-    events::{AssistantTurn, Block, BlockContent, Message, Part, ToolCall, Usage},
+    events::{AssistantTurn, Block, BlockContent, Message, Part, ServerTool, ToolCall, Usage},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,6 +74,7 @@ struct ScriptedCall {
 struct ScriptedUsage {
     input_tokens: u64,
     output_tokens: u64,
+    cost_usd: f64,
 }
 
 /// Replies from a [`Script`]. It goes by the request alone and keeps no cursor, so it gives the
@@ -192,6 +193,14 @@ impl Model for ScriptModel {
         &self.id
     }
 
+    fn is_priced(&self) -> bool {
+        true
+    }
+
+    fn check_server_tool(&self, _: &ServerTool) -> Result<(), String> {
+        Ok(())
+    }
+
     fn context_window(&self) -> Option<u64> {
         self.script.context_window
     }
@@ -231,8 +240,9 @@ impl Model for ScriptModel {
         let text = (!text.is_empty()).then(|| BlockContent::Text(text));
         let calls = reply.calls.iter().flat_map(|call| situation.calls(call));
         let blocks = reasoning.into_iter().chain(text).map(Block::from).chain(calls).collect();
-        let ScriptedUsage { input_tokens, output_tokens } = reply.usage.unwrap_or_default();
-        let usage = Usage::new(input_tokens, output_tokens).with_cost_usd(0.0);
+        let ScriptedUsage { input_tokens, output_tokens, cost_usd } =
+            reply.usage.unwrap_or_default();
+        let usage = Usage::new(input_tokens, output_tokens).with_cost_usd(cost_usd);
         Ok(Reply::new(AssistantTurn::new(&self.id, blocks), Some(usage)))
     }
 }

@@ -14,6 +14,8 @@ pub(crate) struct Vendor {
     pub(crate) key_vars: &'static [&'static str],
     pub(crate) needs_key: bool,
     pub(crate) quirks: Quirks,
+    /// Its name in the table of prices.
+    pub(crate) price_list: &'static str,
 }
 
 /// Where servers that speak one dialect differ.
@@ -23,10 +25,19 @@ pub(crate) struct Quirks {
     pub(crate) replays_reasoning: bool,
     /// It reports usage only if `stream_options` asks, rather than refusing that key.
     pub(crate) takes_stream_options: bool,
+    /// It can bind a reply to a JSON Schema.
+    pub(crate) takes_json_schema: bool,
+    /// It caches only what a request marks.
+    pub(crate) marks_cache: bool,
 }
 
 impl Quirks {
-    pub(crate) const USUAL: Self = Self { replays_reasoning: true, takes_stream_options: true };
+    pub(crate) const USUAL: Self = Self {
+        replays_reasoning: true,
+        takes_stream_options: true,
+        takes_json_schema: true,
+        marks_cache: true,
+    };
 }
 
 macro_rules! chat_vendor {
@@ -39,11 +50,15 @@ macro_rules! chat_vendor {
             key_vars: &[concat!($name, "_API_KEY")],
             needs_key: true,
             quirks: Quirks::USUAL,
+            price_list: $prefix,
         }
     };
 }
 
-const OPENAI_CHAT: Vendor = chat_vendor!("openai-chat", "OPENAI", "https://api.openai.com/v1");
+const OPENAI_CHAT: Vendor = Vendor {
+    price_list: "openai",
+    ..chat_vendor!("openai-chat", "OPENAI", "https://api.openai.com/v1")
+};
 const GOOGLE: Vendor = Vendor {
     dialect: Dialect::Gemini,
     key_vars: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
@@ -62,13 +77,19 @@ pub(crate) const VENDORS: &[Vendor] = &[
     Vendor { prefix: "google-gla", ..GOOGLE },
     Vendor { needs_key: false, ..chat_vendor!("ollama", "OLLAMA", "http://localhost:11434/v1") },
     chat_vendor!("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1"),
-    chat_vendor!("groq", "GROQ", "https://api.groq.com/openai/v1"),
-    chat_vendor!("deepseek", "DEEPSEEK", "https://api.deepseek.com"),
     Vendor {
-        quirks: Quirks { replays_reasoning: false, takes_stream_options: false },
+        quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
+        ..chat_vendor!("groq", "GROQ", "https://api.groq.com/openai/v1")
+    },
+    Vendor {
+        quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
+        ..chat_vendor!("deepseek", "DEEPSEEK", "https://api.deepseek.com")
+    },
+    Vendor {
+        quirks: Quirks { replays_reasoning: false, takes_stream_options: false, ..Quirks::USUAL },
         ..chat_vendor!("mistral", "MISTRAL", "https://api.mistral.ai/v1")
     },
-    chat_vendor!("xai", "XAI", "https://api.x.ai/v1"),
+    Vendor { price_list: "x-ai", ..chat_vendor!("xai", "XAI", "https://api.x.ai/v1") },
 ];
 
 /// The provider that a bare model name implies.

@@ -143,7 +143,8 @@ pub enum AgentEvent {
         /// How the model is asked to write.
         settings: ModelSettings,
     },
-    /// The agent's input. The results of `before` steps go in front of it.
+    /// The agent's input, which the results of `before` steps go in front of; or, later, the request
+    /// to correct an answer.
     UserMessage(Arc<UserMessage>),
     /// The agent's toolsets are open.
     Equipped {
@@ -267,6 +268,15 @@ pub enum AgentEvent {
     },
     /// Older history is being summarised.
     CompactionStarted,
+    /// The model has written the summary.
+    Summarised {
+        /// The model's id.
+        model: String,
+        /// What the request used.
+        usage: Usage,
+        /// How long it took.
+        duration_ms: u64,
+    },
     /// That is over.
     CompactionFinished {
         /// The history from now on; `None` when it failed and nothing changed.

@@ -22,6 +22,8 @@ pub use message::{
 };
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
 pub use rule::{MalformedRule, Pattern, Rule};
-pub use settings::{ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings};
+pub use settings::{
+    ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings, ServerTool, ServerToolType,
+};
 pub use step::{ApprovalRequest, StepFailure, StepOrigin, TextEdit, ToolKind};
 pub use usage::Usage;

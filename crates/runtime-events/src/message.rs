@@ -123,12 +123,21 @@ pub struct AssistantTurn {
     pub stop: StopReason,
     /// The provider's own word for that.
     pub raw_stop: Option<String>,
+    /// The history before it has been rewritten since, so what was signed for that history is void.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_rebased: bool,
 }
 
 impl AssistantTurn {
     /// A turn that ended of its own accord.
     pub fn new(model: impl Into<String>, blocks: Vec<Block>) -> Self {
-        Self { model: model.into(), blocks, stop: StopReason::Finished, raw_stop: None }
+        Self {
+            model: model.into(),
+            blocks,
+            stop: StopReason::Finished,
+            raw_stop: None,
+            is_rebased: false,
+        }
     }
 
     /// The text blocks, joined.

@@ -65,6 +65,9 @@ pub enum RunError {
     /// The model declined, in these words if it gave any.
     #[error("the model declined to answer{}{}", if .0.is_empty() { "" } else { ": " }, .0)]
     Refusal(String),
+    /// The model's answer still broke the agent's `output_schema`, in this way, after it was told.
+    #[error("the answer does not suit the agent's `output_schema`, even after corrections: {0}")]
+    InvalidOutput(String),
     /// A limit was reached.
     #[error("{0}")]
     Limit(Limit),
@@ -106,6 +109,8 @@ pub enum Limit {
     },
     /// The agents used this many tokens.
     MaxTokens(u64),
+    /// The requests cost this many US dollars.
+    MaxCost(f64),
     /// The run took this many milliseconds.
     Timeout(u64),
 }
@@ -119,6 +124,7 @@ impl fmt::Display for Limit {
                 "the same call of `{tool}` kept giving the same result, up to max_repeats ({repeats})"
             ),
             Self::MaxTokens(tokens) => write!(f, "no answer within max_tokens ({tokens})"),
+            Self::MaxCost(usd) => write!(f, "no answer within max_cost_usd ({usd})"),
             Self::Timeout(ms) => write!(f, "no answer within timeout_s ({})", *ms as f64 / 1000.0),
         }
     }

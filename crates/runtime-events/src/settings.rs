@@ -48,6 +48,8 @@ pub struct Limits {
     pub max_repeats: u32,
     /// Tokens read and written by all agents.
     pub max_tokens: Option<u64>,
+    /// The price of all requests, in US dollars.
+    pub max_cost_usd: Option<f64>,
     /// The run's whole time, waits for approval included.
     pub timeout_ms: Option<u64>,
     /// Model requests under way at once.
@@ -62,6 +64,7 @@ impl Default for Limits {
             max_depth: 5,
             max_repeats: 5,
             max_tokens: None,
+            max_cost_usd: None,
             timeout_ms: None,
             max_concurrency: 32,
         }
@@ -79,6 +82,48 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<u64>,
     /// How long a reasoning model thinks.
     pub reasoning_effort: Option<ReasoningEffort>,
+    /// Tools that the provider runs itself.
+    pub server_side_tools: Vec<ServerTool>,
+}
+
+/// A tool that the provider runs itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ServerTool {
+    /// Which.
+    pub tool_type: ServerToolType,
+    /// The most calls in one reply.
+    pub max_uses: Option<u32>,
+    /// The only domains that it may reach.
+    #[serde(default)]
+    pub allowed_domains: Vec<String>,
+    /// Domains that it may not reach.
+    #[serde(default)]
+    pub blocked_domains: Vec<String>,
+}
+
+/// What a [`ServerTool`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum ServerToolType {
+    WebSearch,
+    WebFetch,
+    CodeExecution,
+    ImageGeneration,
+}
+
+impl ServerToolType {
+    /// Its name in an agent's file, and that of its steps.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WebSearch => "web_search",
+            Self::WebFetch => "web_fetch",
+            Self::CodeExecution => "code_execution",
+            Self::ImageGeneration => "image_generation",
+        }
+    }
 }
 
 /// How long a reasoning model thinks before it answers.

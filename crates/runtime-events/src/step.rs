@@ -31,6 +31,8 @@ pub enum StepOrigin {
     Model,
     /// The agent's `before` list.
     Before,
+    /// The model, of its provider, which runs the tool itself.
+    Provider,
 }
 
 /// Why a step did not complete.

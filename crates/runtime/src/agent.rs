@@ -3,7 +3,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    BeforeStep, Model, Tool, Toolset, events::ModelSettings, schema::LazySchema, toolset::Source,
+    BeforeStep, Model, Tool, Toolset, events::ModelSettings, output, schema::LazySchema,
+    toolset::Source,
 };
 
 /// A model, its instructions and its tools.
@@ -12,7 +13,8 @@ use crate::{
 pub struct Agent {
     name: String,
     pub(crate) model: Arc<dyn Model>,
-    pub(crate) instructions: Arc<str>,
+    instructions: Arc<str>,
+    pub(crate) output_schema: Option<LazySchema>,
     pub(crate) tools: Vec<Source>,
     pub(crate) input_schema: Option<LazySchema>,
     pub(crate) before: Vec<BeforeStep>,
@@ -29,6 +31,7 @@ impl Agent {
             instructions: "".into(),
             tools: Vec::new(),
             input_schema: None,
+            output_schema: None,
             before: Vec::new(),
             settings: ModelSettings::default(),
             context_window: None,
@@ -60,6 +63,11 @@ impl Agent {
         Self { input_schema: Some(LazySchema::new(schema)), ..self }
     }
 
+    /// Has the agent answer with JSON of this schema. A model that does not is told so, twice at most.
+    pub fn with_output_schema(self, schema: Value) -> Self {
+        Self { output_schema: Some(LazySchema::new(schema)), ..self }
+    }
+
     /// Adds a step that runs ahead of the first model turn.
     pub fn with_before(mut self, step: BeforeStep) -> Self {
         self.before.push(step);
@@ -79,6 +87,11 @@ impl Agent {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn system_prompt(&self) -> Arc<str> {
+        let with_schema = |schema| output::instructions(&self.instructions, schema).into();
+        self.output_schema.as_ref().map_or_else(|| self.instructions.clone(), with_schema)
     }
 
     pub(crate) fn context_window(&self) -> Option<u64> {

@@ -7,12 +7,14 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
-    Agent, ModelRequest, Outcome, Tool, before,
+    Agent, Outcome, Tool, before,
+    context::Conversation,
     emitter::Emitter,
     events::{
-        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Limits, Message, RunError,
-        StepOrigin, StopReason, Usage, UserMessage,
+        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Limits, Message, Part,
+        RunError, StepOrigin, StopReason, Usage, UserMessage,
     },
+    output,
     repeats::Repeats,
     request::Requester,
     run::{Interrupt, millis},
@@ -34,7 +36,7 @@ pub(crate) async fn call(
     emitter
         .emit(AgentEvent::Started {
             model: agent.model.id().to_owned(),
-            instructions: agent.instructions.clone(),
+            instructions: agent.system_prompt(),
             settings: agent.settings.clone(),
         })
         .await;
@@ -67,22 +69,20 @@ async fn converse(
     let mut requester = Requester::prepare(agent, emitter, usage).await?;
 
     let (tools, before_steps) = equip(agent, emitter, input).await?;
-    let results = step::run_all(emitter, before_steps).await?;
-    let mut history = vec![Message::User(before::first_message(&results, message))];
-
     let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+    let mut conversation = Conversation::new(agent, emitter, specs.clone(), message.clone());
+    if !before_steps.is_empty() {
+        let allowance = conversation.allowance(before_steps.len());
+        let results = step::run_all(emitter, before_steps, allowance).await?;
+        conversation =
+            Conversation::new(agent, emitter, specs, before::first_message(&results, &message));
+    }
+
     let run = &emitter.run;
     let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
-    let (mut cut_off_turns, mut repeats) = (0, Repeats::default());
+    let (mut cut_off_turns, mut corrections, mut repeats) = (0, 0, Repeats::default());
     for _ in 0..max_turns {
-        let request = ModelRequest {
-            agent: agent.name(),
-            instructions: &agent.instructions,
-            messages: &history,
-            tools: &specs,
-            settings: &agent.settings,
-        };
-        let turn = requester.ask(&request).await?;
+        let turn = conversation.ask(&mut requester).await?;
         if let Some(words) = turn.refusal() {
             return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));
         }
@@ -91,11 +91,25 @@ async fn converse(
             .map(|call| Step::new(call.clone(), &tools, StepOrigin::Model))
             .collect();
         if steps.is_empty() {
-            return answer(emitter, &turn).await;
+            let Some(schema) = &agent.output_schema else { return answer(emitter, &turn).await };
+            let fault = match output::check(&turn.text(), schema) {
+                Ok(json) => return Ok(json),
+                Err(fault) if corrections == output::MAX_CORRECTIONS => {
+                    return Err(Interrupt::Failed(RunError::InvalidOutput(fault)));
+                }
+                Err(fault) => fault,
+            };
+            corrections += 1;
+            let correction =
+                Arc::new(UserMessage::new(vec![Part::Text(output::correction(&fault))]));
+            emitter.emit(AgentEvent::UserMessage(correction.clone())).await;
+            conversation.push(turn, Message::User(correction));
+            continue;
         }
         // Past the budget, the steps are still opened and closed, but no tool runs.
         let within_budget = run.check_budget();
-        let results = step::run_all(emitter, steps).await?;
+        let allowance = conversation.allowance(steps.len());
+        let results = step::run_all(emitter, steps, allowance).await?;
         within_budget?;
         if let Some(tool) = repeats.exceeded(&turn, &results, max_repeats) {
             return Err(run.halt(RunError::Limit(Limit::MaxRepeats {
@@ -111,8 +125,7 @@ async fn converse(
                 "{MAX_CUT_OFF_TURNS} tool calls in a row were cut off"
             )));
         }
-        // Added together, so that no request can hold a call without its result.
-        history.extend([Message::Assistant(turn), Message::ToolResults(results)]);
+        conversation.push(turn, Message::ToolResults(results));
     }
     Err(run.halt(RunError::Limit(Limit::MaxTurns(max_turns))))
 }

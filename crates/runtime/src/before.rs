@@ -68,13 +68,7 @@ fn fill(template: &Value, input: &Value) -> Option<Value> {
 }
 
 /// The first message of the history: the results of the `before` steps, then the input.
-pub(crate) fn first_message(
-    results: &[Arc<ToolResult>],
-    input: Arc<UserMessage>,
-) -> Arc<UserMessage> {
-    if results.is_empty() {
-        return input;
-    }
+pub(crate) fn first_message(results: &[Arc<ToolResult>], input: &UserMessage) -> Arc<UserMessage> {
     let mut parts = Vec::new();
     for result in results {
         // Of the forms tried, small models least often echo this one rather than use it.

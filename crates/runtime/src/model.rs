@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use crate::{
     ToolSpec,
     emitter::Emitter,
-    events::{AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, Usage},
+    events::{AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, ServerTool, Usage},
 };
 
 /// A language model. Dropping one of its futures cancels that work.
@@ -19,6 +19,20 @@ pub trait Model: Send + Sync {
     /// How many tokens fit in a conversation, where that is known.
     fn context_window(&self) -> Option<u64> {
         None
+    }
+
+    /// Whether its replies come with their cost. A run with a budget refuses a model whose do not.
+    fn is_priced(&self) -> bool {
+        false
+    }
+
+    /// Says whether its provider can run this tool, with these options.
+    ///
+    /// # Errors
+    ///
+    /// What it lacks.
+    fn check_server_tool(&self, tool: &ServerTool) -> Result<(), String> {
+        Err(format!("`{}` has no server-side `{}`", self.id(), tool.tool_type.name()))
     }
 
     /// Gets ready to reply, say by fetching weights. Called before each agent call's first request,
@@ -47,6 +61,10 @@ pub struct ModelRequest<'a> {
     pub tools: &'a [Arc<ToolSpec>],
     /// How to write.
     pub settings: &'a ModelSettings,
+    /// The JSON Schema of the final answer. The instructions state it too, and the runtime checks it.
+    pub output_schema: Option<&'a serde_json::Value>,
+    /// How many tokens of the window are kept free for the reply, where the window is known.
+    pub output_room: Option<u64>,
 }
 
 /// A model's whole reply.
@@ -57,12 +75,14 @@ pub struct Reply {
     pub turn: AssistantTurn,
     /// What that used; `None` when the provider does not say.
     pub usage: Option<Usage>,
+    /// The usage covers more than one pass over the conversation, so it says nothing of its size.
+    pub is_cumulative: bool,
 }
 
 impl Reply {
     /// A reply and its usage.
     pub fn new(turn: AssistantTurn, usage: Option<Usage>) -> Self {
-        Self { turn, usage }
+        Self { turn, usage, is_cumulative: false }
     }
 }
 
@@ -114,21 +134,28 @@ impl ModelError {
 pub struct Deltas {
     pub(crate) emitter: Emitter,
     pub(crate) message_id: MessageId,
+    /// False for a summary, which is not something that the agent says.
+    pub(crate) is_aloud: bool,
 }
 
 impl Deltas {
     /// Reports more text.
     pub async fn text(&self, delta: impl Into<String>) {
         let (message_id, delta) = (self.message_id, delta.into());
-        if !delta.is_empty() {
+        if self.is_aloud && !delta.is_empty() {
             self.emitter.emit(AgentEvent::TextDelta { message_id, delta }).await;
         }
+    }
+
+    /// Tells the user something that they should know.
+    pub async fn warn(&self, message: impl Into<String>) {
+        self.emitter.warn(message.into()).await;
     }
 
     /// Reports more reasoning.
     pub async fn reasoning(&self, delta: impl Into<String>) {
         let (message_id, delta) = (self.message_id, delta.into());
-        if !delta.is_empty() {
+        if self.is_aloud && !delta.is_empty() {
             self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
         }
     }

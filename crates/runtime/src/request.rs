@@ -8,11 +8,21 @@ use tracing::Instrument;
 use crate::{
     Agent, Deltas, LoadProgress, ModelError, ModelErrorKind, ModelRequest, Reply,
     emitter::Emitter,
-    events::{AgentEvent, AssistantTurn, EventKind, MessageId, RunError, Usage},
+    events::{AgentEvent, AssistantTurn, MessageId, RunError, Usage},
     retry::Retries,
     run::{Interrupt, contain, millis},
-    turn::{CallIds, estimate_tokens},
+    turn::CallIds,
 };
+
+/// Whether a reply is something that the agent says, or a summary for its own use.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Voice {
+    Aloud,
+    Aside,
+}
+
+/// A turn, with the tokens of its request and its own; zeros where those are not known.
+pub(crate) type Counted = (Arc<AssistantTurn>, (u64, u64));
 
 pub(crate) struct Requester<'a> {
     agent: &'a Agent,
@@ -28,6 +38,13 @@ impl<'a> Requester<'a> {
         emitter: &'a Emitter,
         usage: &'a mut Usage,
     ) -> Result<Self, Interrupt> {
+        if emitter.run.config.settings.limits.max_cost_usd.is_some() && !agent.model.is_priced() {
+            let message = format!(
+                "the price of `{}` is unknown, so max_cost_usd cannot be kept to",
+                agent.model.id()
+            );
+            return Err(Interrupt::Failed(RunError::InvalidProject(message)));
+        }
         let progress = LoadProgress { emitter: emitter.clone() };
         let requester = Self { agent, emitter, usage, call_ids: CallIds::default() };
         match requester.guarded(agent.model.prepare(&progress)).await? {
@@ -40,7 +57,8 @@ impl<'a> Requester<'a> {
     pub(crate) async fn ask(
         &mut self,
         request: &ModelRequest<'_>,
-    ) -> Result<Arc<AssistantTurn>, Interrupt> {
+        voice: Voice,
+    ) -> Result<Counted, Interrupt> {
         let run = &self.emitter.run;
         let mut retries = Retries::new(run.config.settings.limits.max_retries);
         loop {
@@ -50,13 +68,17 @@ impl<'a> Requester<'a> {
             let started = Instant::now();
             let span =
                 tracing::info_span!("model_request", model = self.agent.model.id(), %message_id);
-            let deltas = Deltas { emitter: self.emitter.clone(), message_id };
+            let deltas = Deltas {
+                emitter: self.emitter.clone(),
+                message_id,
+                is_aloud: voice == Voice::Aloud,
+            };
             let error = match self
                 .guarded(self.agent.model.reply(request, &deltas))
                 .instrument(span)
                 .await?
             {
-                Ok(reply) => return Ok(self.record(request, message_id, reply, started).await),
+                Ok(reply) => return Ok(self.record(voice, message_id, reply, started).await),
                 Err(error) => error,
             };
             drop(slot);
@@ -86,31 +108,27 @@ impl<'a> Requester<'a> {
 
     async fn record(
         &mut self,
-        request: &ModelRequest<'_>,
+        voice: Voice,
         message_id: MessageId,
-        Reply { mut turn, usage: reported }: Reply,
+        reply: Reply,
         started: Instant,
-    ) -> Arc<AssistantTurn> {
+    ) -> Counted {
+        let Reply { mut turn, usage, is_cumulative } = reply;
         self.call_ids.normalise(&mut turn);
-        let turn = Arc::new(turn);
-        let usage = reported.unwrap_or(Usage::new(0, 0));
+        let (turn, usage) = (Arc::new(turn), usage.unwrap_or(Usage::new(0, 0)));
         *self.usage += usage;
         self.emitter.run.spend(usage);
         let duration_ms = millis(started.elapsed());
-        let replied =
-            AgentEvent::ModelReplied { message_id, turn: turn.clone(), usage, duration_ms };
+        let replied = match voice {
+            Voice::Aloud => {
+                AgentEvent::ModelReplied { message_id, turn: turn.clone(), usage, duration_ms }
+            }
+            Voice::Aside => {
+                AgentEvent::Summarised { model: turn.model.clone(), usage, duration_ms }
+            }
+        };
         self.emitter.emit(replied).await;
-
-        if let Some(window) = self.agent.context_window().filter(|_| self.emitter.scope.depth == 0)
-        {
-            let used_tokens = match usage.total_tokens() {
-                0 => estimate_tokens(request.instructions, request.messages, &turn),
-                counted => counted,
-            };
-            let measured = EventKind::ContextMeasured { used_tokens, window };
-            self.emitter.emit_with(|tail| tail.push(measured)).await;
-        }
-        turn
+        (turn, if is_cumulative { (0, 0) } else { (usage.input_tokens, usage.output_tokens) })
     }
 
     /// Runs the model's code until the run stops, and takes its panic as its failure.

@@ -86,14 +86,20 @@ impl Run {
         }
     }
 
-    /// Ends the run if it has used all the tokens that it may.
+    /// Ends the run if it has used all the tokens or money that it may.
     pub(crate) fn check_budget(&self) -> Result<(), Interrupt> {
-        match self.config.settings.limits.max_tokens {
-            Some(most) if self.usage().total_tokens() >= most => {
-                Err(self.halt(RunError::Limit(Limit::MaxTokens(most))))
+        let (limits, used) = (&self.config.settings.limits, self.usage());
+        let error = match (limits.max_tokens, limits.max_cost_usd, used.cost_usd) {
+            (Some(most), ..) if used.total_tokens() >= most => {
+                RunError::Limit(Limit::MaxTokens(most))
             }
-            _ => Ok(()),
-        }
+            (_, Some(most), Some(cost)) if cost >= most => RunError::Limit(Limit::MaxCost(most)),
+            (_, Some(_), None) if used.requests > 0 => RunError::Model(
+                "a reply came without its usage, so max_cost_usd cannot be kept to".into(),
+            ),
+            _ => return Ok(()),
+        };
+        Err(self.halt(error))
     }
 
     pub(crate) fn spend(&self, usage: Usage) {

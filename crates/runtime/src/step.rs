@@ -9,11 +9,13 @@ use tracing::Instrument;
 use crate::{
     Outcome, Tool, ToolContext, ToolError, ToolOutput,
     approval::Gate,
+    context::Allowance,
     emitter::Emitter,
     events::{
         AgentEvent, ArgumentDefect, RunError, StepFailure, StepId, StepOrigin, ToolCall, ToolKind,
         ToolResult,
     },
+    queue::Tail,
     run::{Interrupt, Run, contain, millis},
 };
 
@@ -52,14 +54,15 @@ impl Fault {
 pub(crate) async fn run_all(
     emitter: &Emitter,
     steps: Vec<Step>,
+    allowance: Option<Arc<Allowance>>,
 ) -> Result<Vec<Arc<ToolResult>>, Interrupt> {
     let mut results = Vec::with_capacity(steps.len());
     let mut steps = steps.into_iter().peekable();
     while let Some(first) = steps.next() {
         let alone = first.is_ordered();
-        let mut running = vec![first.start(emitter).await];
+        let mut running = vec![first.start(emitter, allowance.clone()).await];
         while let Some(step) = steps.next_if(|step| !alone && !step.is_ordered()) {
-            running.push(step.start(emitter).await);
+            running.push(step.start(emitter, allowance.clone()).await);
         }
         for task in running {
             match task.await {
@@ -69,6 +72,25 @@ pub(crate) async fn run_all(
         }
     }
     if emitter.is_stopped() { Err(Interrupt::Stopped) } else { Ok(results) }
+}
+
+/// Numbers a step, and says that it has started.
+pub(crate) fn open(
+    emitter: &Emitter,
+    tail: &mut Tail<'_>,
+    call: &ToolCall,
+    kind: ToolKind,
+    origin: StepOrigin,
+) -> StepId {
+    tail.counters().steps += 1;
+    let step_id = StepId::new(tail.counters().steps);
+    tail.push(emitter.scoped(AgentEvent::StepStarted {
+        step_id,
+        call: call.clone(),
+        kind,
+        origin,
+    }));
+    step_id
 }
 
 impl Step {
@@ -92,20 +114,24 @@ impl Step {
 
     /// Opens the step here, so that steps are numbered in the model's order, and leaves the rest
     /// to a task.
-    async fn start(self, emitter: &Emitter) -> tokio::task::JoinHandle<Arc<ToolResult>> {
-        let opened = emitter.emit_with(|tail| {
-            tail.counters().steps += 1;
-            let step_id = StepId::new(tail.counters().steps);
-            let (call, kind, origin) = (self.call.clone(), self.kind(), self.origin);
-            tail.push(emitter.scoped(AgentEvent::StepStarted { step_id, call, kind, origin }));
-            step_id
-        });
-        let step_id = opened.await;
+    async fn start(
+        self,
+        emitter: &Emitter,
+        allowance: Option<Arc<Allowance>>,
+    ) -> tokio::task::JoinHandle<Arc<ToolResult>> {
+        let step_id = emitter
+            .emit_with(|tail| open(emitter, tail, &self.call, self.kind(), self.origin))
+            .await;
         let span = tracing::info_span!("tool", name = self.call.name, %step_id);
-        tokio::spawn(self.run(emitter.clone(), step_id).instrument(span))
+        tokio::spawn(self.run(emitter.clone(), step_id, allowance).instrument(span))
     }
 
-    async fn run(self, emitter: Emitter, step_id: StepId) -> Arc<ToolResult> {
+    async fn run(
+        self,
+        emitter: Emitter,
+        step_id: StepId,
+        allowance: Option<Arc<Allowance>>,
+    ) -> Arc<ToolResult> {
         let mut executed_for = Duration::ZERO;
         let (mut result, failure) = match self.attempt(&emitter, step_id, &mut executed_for).await {
             Ok(ToolOutput { content, prose, attachments, is_error }) => {
@@ -119,6 +145,7 @@ impl Step {
             }
         };
         emitter.secrets().mask_json(&mut result.content);
+        allowance.inspect(|allowance| allowance.fit(&mut result));
         tracing::debug!(?failure, "step finished");
         let result = Arc::new(result);
         let (kind, duration_ms) = (self.kind(), millis(executed_for));

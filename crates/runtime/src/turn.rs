@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, Part, StopReason};
+use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, StopReason};
 
 /// Stands in for a call's missing name, so that the model hears of its mistake.
 const NAMELESS: &str = "unnamed_tool";
@@ -32,33 +32,4 @@ impl CallIds {
             }
         }
     }
-}
-
-/// A rough count of tokens, for a provider that reports none.
-pub(crate) fn estimate_tokens(
-    instructions: &str,
-    history: &[Message],
-    last: &AssistantTurn,
-) -> u64 {
-    const BYTES_PER_TOKEN: usize = 4;
-    let messages = history.iter().map(|message| match message {
-        Message::User(user) => {
-            user.parts.iter().flat_map(Part::to_text).map(|text| text.len()).sum()
-        }
-        Message::Assistant(turn) => turn_bytes(turn),
-        Message::ToolResults(results) => results.iter().map(|result| result.text().len()).sum(),
-    });
-    let bytes = instructions.len() + messages.sum::<usize>() + turn_bytes(last);
-    bytes.div_ceil(BYTES_PER_TOKEN) as u64
-}
-
-fn turn_bytes(turn: &AssistantTurn) -> usize {
-    let sizes = turn.blocks.iter().map(|block| match &block.content {
-        BlockContent::Text(text) | BlockContent::Reasoning(text) | BlockContent::Refusal(text) => {
-            text.len()
-        }
-        BlockContent::ToolCall(call) => call.name.len() + call.args.to_string().len(),
-        BlockContent::Opaque => 0,
-    });
-    sizes.sum()
 }

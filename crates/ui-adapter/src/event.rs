@@ -103,6 +103,8 @@ pub enum ErrorCode {
     ContextOverflow,
     /// The model declined.
     Refusal,
+    /// The answer does not suit the agent's `output_schema`.
+    InvalidOutput,
     /// A limit was reached.
     Limit,
     /// A call needed an approval that could not be had.

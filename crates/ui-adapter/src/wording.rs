@@ -33,6 +33,7 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
         RunError::ContextOverflow(_) => {
             (ErrorCode::ContextOverflow, Some("give it less input, or use a larger model".into()))
         }
+        RunError::InvalidOutput(_) => (ErrorCode::InvalidOutput, None),
         RunError::Refusal(_) => (ErrorCode::Refusal, None),
         RunError::Limit(limit) => {
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
@@ -56,6 +57,7 @@ fn flag(limit: &Limit) -> &'static str {
         Limit::MaxTurns(_) => "--max-turns",
         Limit::MaxRepeats { .. } => "--max-repeats",
         Limit::MaxTokens(_) => "--max-tokens",
+        Limit::MaxCost(_) => "--max-cost",
         Limit::Timeout(_) => "--timeout",
     }
 }

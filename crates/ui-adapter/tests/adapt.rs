@@ -243,6 +243,10 @@ fn a_compaction() {
         AgentEvent::CompactionStarted,
         json!([{ "type": "compaction_start", "timestamp": 99 }]),
     );
+    becomes(
+        AgentEvent::Summarised { model: "m".into(), usage: Usage::new(1, 2), duration_ms: 7 },
+        json!([{ "type": "usage", "model": "m", "input_tokens": 1, "cached_tokens": 0, "output_tokens": 2, "cost_usd": null, "duration_ms": 7 }]),
+    );
     for history in [None, Some(vec![])] {
         let expected = json!([{ "type": "compaction_complete", "timestamp": 99, "compacted": history.is_some() }]);
         becomes(AgentEvent::CompactionFinished { history }, expected);

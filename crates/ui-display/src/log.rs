@@ -107,7 +107,10 @@ pub(crate) fn closing(update: &StatusUpdate, state: &RunUiState) -> String {
         Some(state.status_line()),
         update.duration_ms.map(duration),
         (read > 0 || written > 0).then(|| format!("{read} in · {written} out")),
-        usage.cost_usd.filter(|&cost| cost > 0.0).map(|cost| format!("${cost:.4}")),
+        match usage.cost_usd {
+            Some(cost) => (cost > 0.0).then(|| format!("${cost:.4}")),
+            None => (read > 0 || written > 0).then(|| "cost unknown".into()),
+        },
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

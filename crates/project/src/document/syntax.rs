@@ -9,7 +9,8 @@ use super::place_in;
 use crate::diagnostic::Diagnostic;
 
 pub(super) fn yaml_options() -> Options {
-    serde_saphyr::options! { with_snippet: false }
+    // Or the `y` of `required: [x, y]` would be true.
+    serde_saphyr::options! { with_snippet: false, strict_booleans: true }
 }
 
 pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {

@@ -15,7 +15,7 @@ use std::{
     sync::Arc,
 };
 
-use llm_do_runtime::{Agent, Runtime};
+use llm_do_runtime::{Agent, Model, Runtime};
 use llm_do_tools::FileAttachments;
 use serde_json::Value;
 
@@ -28,7 +28,10 @@ use self::{
     models::Models,
 };
 use crate::{
-    Project, ProjectBuilder, agent_file::AgentFile, diagnostic::Report, document::KeyPath,
+    Project, ProjectBuilder,
+    agent_file::AgentFile,
+    diagnostic::{Diagnostic, Report},
+    document::KeyPath,
     sources::Sources,
 };
 
@@ -51,6 +54,9 @@ pub(crate) fn link(
     let root: PathBuf =
         std::path::absolute(sources.root.join(".")).unwrap_or_else(|_| sources.root.clone());
     let manifest = &sources.project.manifest;
+
+    let mut settings = manifest.runtime.settings();
+    options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
 
     let mut environment = Environment::new(purpose);
     let models = Models::new(options, &sources, &mut environment, report);
@@ -83,6 +89,7 @@ pub(crate) fn link(
         sources: &sources,
         entry,
         needed: reachable(&sources, entry),
+        has_budget: settings.limits.max_cost_usd.is_some(),
         environment,
         models,
         workshop,
@@ -96,8 +103,6 @@ pub(crate) fn link(
     let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
     let Linker { environment, workshop, .. } = linker;
 
-    let mut settings = manifest.runtime.settings();
-    options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
     for rule in settings.deny.iter().chain(&settings.allow) {
         report.note(workshop.catalogue.check_rule(rule));
     }
@@ -145,6 +150,7 @@ struct Linker<'a> {
     sources: &'a Sources,
     entry: Option<&'a str>,
     needed: HashSet<&'a str>,
+    has_budget: bool,
     environment: Environment,
     models: Models<'a>,
     workshop: Arc<Workshop>,
@@ -197,7 +203,10 @@ impl Linker<'_> {
             }
         }
 
-        let model = model.filter(|_| is_whole)?;
+        let output_schema = self.report.note(schema::of_output(file, &self.sources.root)).flatten();
+        let model = model
+            .inspect(|model| self.check_abilities(file, model.as_ref(), &equipment))
+            .filter(|_| is_whole)?;
         let agent = Agent::new(&file.name, model.clone())
             .with_instructions(file.instructions.as_str())
             .with_settings(frontmatter.model_settings());
@@ -209,11 +218,44 @@ impl Linker<'_> {
             input_schema.into_iter().fold(agent, Agent::with_input_schema),
             Agent::with_before,
         );
+        let agent = output_schema.into_iter().fold(agent, Agent::with_output_schema);
         Some(workshop.equip(agent, model, &file.name, equipment))
     }
 
+    /// Finds now what the model would refuse, or could not be held to, in the middle of a run.
+    fn check_abilities(&mut self, file: &AgentFile, model: &dyn Model, equipment: &Equipment) {
+        let listed = &file.frontmatter.server_side_tools;
+        for (position, tool) in listed.iter().enumerate() {
+            let name = tool.tool_type.name();
+            let is_repeated = equipment.tool(name).is_some()
+                || listed[..position].iter().any(|other| other.tool_type == tool.tool_type);
+            let lack = model
+                .check_server_tool(tool)
+                .err()
+                .map(|lack| (lack, "remove it, or choose another model"));
+            if let Some((message, hint)) = lack.or(is_repeated.then(|| {
+                (format!("the agent has two tools named `{name}`"), "keep one of the two")
+            })) {
+                self.report.add(
+                    file.document
+                        .error(&["server_side_tools", &position.to_string()], message)
+                        .with_hint(hint),
+                );
+            }
+        }
+        if self.has_budget && self.needed.contains(file.name.as_str()) && !model.is_priced() {
+            let fault = Diagnostic::error(format!(
+                "the price of `{}` is unknown, so --max-cost cannot be kept to",
+                model.id()
+            ));
+            self.report.add(
+                fault.with_hint("give its prices in project.json, under its provider's `models`"),
+            );
+        }
+    }
+
     fn report_lack(&mut self, file: &AgentFile, keys: KeyPath<'_>, lack: Lack) {
-        let placed = |fault: crate::Diagnostic| {
+        let placed = |fault: Diagnostic| {
             if fault.file().is_some() { fault } else { file.document.place(keys, false, fault) }
         };
         match lack {

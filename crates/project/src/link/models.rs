@@ -160,12 +160,15 @@ impl<'a> Models<'a> {
         made.map_err(|error| {
             let fault = Diagnostic::error(format!("cannot use the model `{id}`: {error}"));
             match error {
-                ProviderError::MissingKey(variable) => Fault::Missing(fault.with_hint(format!("set {variable}, or choose another model"))),
-                ProviderError::UnknownPrefix(given) => Fault::Wrong(fault.with_choices(&given, self.providers.prefixes().chain([LOCAL, SCRIPT]))),
-                ProviderError::MalformedId(_) => Fault::Wrong(fault.with_hint("such as `local`, `ollama:qwen3` or `openai-chat:gpt-4.1`")),
-                ProviderError::UnsupportedDialect(_) => {
-                    Fault::Wrong(fault.with_hint("use a provider that speaks Chat Completions, such as `openai-chat` or `openrouter`"))
-                }
+                ProviderError::MissingKey(variable) => Fault::Missing(
+                    fault.with_hint(format!("set {variable}, or choose another model")),
+                ),
+                ProviderError::UnknownPrefix(given) => Fault::Wrong(
+                    fault.with_choices(&given, self.providers.prefixes().chain([LOCAL, SCRIPT])),
+                ),
+                ProviderError::MalformedId(_) => Fault::Wrong(
+                    fault.with_hint("such as `local`, `ollama:qwen3` or `openai:gpt-5`"),
+                ),
                 _ => Fault::Wrong(fault),
             }
         })

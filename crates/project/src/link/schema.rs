@@ -10,29 +10,57 @@ use crate::{
     document::{self, Document},
 };
 
+const HINT: &str =
+    r#"write it like {"type": "object", "properties": {"path": {"type": "string"}}}"#;
+
 /// Refuses what could not be a tool's parameters, rather than let it check nothing.
 pub(super) fn of_object(mut schema: Value) -> Result<Value, Diagnostic> {
-    let hint = r#"write it like {"type": "object", "properties": {"path": {"type": "string"}}}"#;
     if schema
         .as_object_mut()
         .is_none_or(|fields| fields.entry("type").or_insert("object".into()) != "object")
     {
-        return Err(Diagnostic::error("this schema does not describe an object").with_hint(hint));
+        return Err(Diagnostic::error("this schema does not describe an object").with_hint(HINT));
     }
+    valid(schema)
+}
+
+fn valid(schema: Value) -> Result<Value, Diagnostic> {
     jsonschema::validator_for(&schema).map_err(|error| {
         Diagnostic::error(format!(
             "this is not a valid JSON Schema, at `{}`: {error}",
             error.instance_path()
         ))
-        .with_hint(hint)
+        .with_hint(HINT)
     })?;
     Ok(schema)
 }
 
-/// The agent's `input_schema`, read from its file if it is a path.
 pub(super) fn of_input(file: &AgentFile, root: &Path) -> Result<Option<Value>, Diagnostic> {
-    let placed = |fault| file.document.place(&["input_schema"], false, fault);
-    let schema = match &file.frontmatter.input_schema {
+    read(file, "input_schema", file.frontmatter.input_schema.as_ref(), root, of_object)
+}
+
+/// An answer may be any JSON, but one that lists properties is meant to be an object.
+pub(super) fn of_output(file: &AgentFile, root: &Path) -> Result<Option<Value>, Diagnostic> {
+    let check = |schema: Value| {
+        if schema.get("properties").is_some() && schema.get("type").is_none() {
+            of_object(schema)
+        } else {
+            valid(schema)
+        }
+    };
+    read(file, "output_schema", file.frontmatter.output_schema.as_ref(), root, check)
+}
+
+/// The schema under `key`, read from its file if it is a path.
+fn read(
+    file: &AgentFile,
+    key: &str,
+    source: Option<&SchemaSource>,
+    root: &Path,
+    check: fn(Value) -> Result<Value, Diagnostic>,
+) -> Result<Option<Value>, Diagnostic> {
+    let placed = |fault| file.document.place(&[key], false, fault);
+    let schema = match source {
         None => return Ok(None),
         Some(SchemaSource::Inline(fields)) => fields.clone().into(),
         Some(SchemaSource::Path(path)) => {
@@ -47,5 +75,5 @@ pub(super) fn of_input(file: &AgentFile, root: &Path) -> Result<Option<Value>, D
             Document::parse(&path, document::read_text(&path).map_err(unreadable)?)?.into_value()
         }
     };
-    of_object(schema).map(Some).map_err(placed)
+    check(schema).map(Some).map_err(placed)
 }

@@ -26,8 +26,7 @@ use crate::{
 
 pub(crate) const FILE_NAME: &str = "project.json";
 
-const UNBUILT: &[KeyPath<'_>] =
-    &[&["python_files"], &["entry", "function"], &["runtime", "max_cost_usd"]];
+const UNBUILT: &[KeyPath<'_>] = &[&["python_files"], &["entry", "function"]];
 
 /// A project. Paths are relative to this file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -102,6 +101,8 @@ pub(crate) struct RuntimeSection {
     max_repeats: Option<u32>,
     /// Tokens read and written by all agents.
     max_tokens: Option<NonZeroU64>,
+    /// The price of all requests, in US dollars.
+    max_cost_usd: Option<f64>,
     /// Seconds for the whole run.
     timeout_s: Option<Seconds>,
     /// Model requests under way at once. Default: 32.
@@ -164,6 +165,13 @@ impl ManifestFile {
             let error = document.error(&["runtime", "auth_mode"], "llm-do has no OAuth sign-in");
             report.add(error.with_hint("write `oauth_off`, and set the provider's API key"));
         }
+        if manifest.runtime.max_cost_usd.is_some_and(|dollars| dollars <= 0.0) {
+            report.add(
+                document
+                    .error(&["runtime", "max_cost_usd"], "`max_cost_usd` must be above 0")
+                    .with_hint("leave it out for no limit"),
+            );
+        }
         Some(Self { manifest, document })
     }
 
@@ -191,6 +199,7 @@ impl RuntimeSection {
         limits.max_depth = self.max_depth.map_or(limits.max_depth, NonZeroU32::get);
         limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
         limits.max_tokens = self.max_tokens.map(NonZeroU64::get);
+        limits.max_cost_usd = self.max_cost_usd;
         limits.timeout_ms = self.timeout_s.map(|seconds| seconds.0.as_millis() as u64);
         limits.max_concurrency =
             self.max_concurrency.map_or(limits.max_concurrency, NonZeroU32::get);

@@ -1,10 +1,10 @@
 //! One event of a stream, or a whole reply. Every field is optional, because some server omits each.
 
-use llm_do_runtime::{ModelError, events::Usage};
+use llm_do_runtime::ModelError;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::http::Failure;
+use crate::{hosted::count_of, http::EventStream, prices::Bill};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -66,11 +66,14 @@ struct WireUsage {
     completion_tokens: Value,
     prompt_tokens_details: Value,
     prompt_cache_hit_tokens: Value,
+    total_tokens: Value,
+    /// OpenRouter's own figure, in dollars.
+    cost: Value,
 }
 
 impl Chunk {
-    pub(super) fn decode(data: &str, url: &str) -> Result<Self, ModelError> {
-        let reported = || Failure::of_body(None, data).into_error(url, None);
+    pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, ModelError> {
+        let reported = || events.reported(data);
         match serde_json::from_str::<Self>(data) {
             // Decoding is lenient, so an error would otherwise pass for an empty chunk.
             Ok(chunk) if chunk.is_error() => Err(reported()),
@@ -80,9 +83,7 @@ impl Chunk {
             {
                 Err(reported())
             }
-            Err(fault) => Err(ModelError::transient(format!(
-                "{url} sent an event that cannot be read: {fault}"
-            ))),
+            Err(fault) => Err(events.unreadable(fault)),
         }
     }
 
@@ -94,16 +95,22 @@ impl Chunk {
         }
     }
 
-    pub(super) fn usage(&self) -> Option<Usage> {
+    pub(super) fn bill(&self) -> Option<Bill> {
         let usage = self.usage.as_ref().or_else(|| self.x_groq.as_ref()?.usage.as_ref())?;
         let cached = usage.prompt_tokens_details["cached_tokens"]
             .as_u64()
             .or(usage.prompt_cache_hit_tokens.as_u64());
-        let counted = Usage::new(
-            usage.prompt_tokens.as_u64()?,
-            usage.completion_tokens.as_u64().unwrap_or(0),
-        );
-        Some(counted.with_cached_tokens(cached.unwrap_or(0)))
+        let input = usage.prompt_tokens.as_u64()?;
+        Some(Bill {
+            input,
+            cache_read: cached.unwrap_or(0),
+            cache_write: count_of(&usage.prompt_tokens_details["cache_write_tokens"]),
+            // xAI counts reasoning in the total alone.
+            output: count_of(&usage.completion_tokens)
+                .max(count_of(&usage.total_tokens).saturating_sub(input)),
+            charged_usd: usage.cost.as_f64().filter(|&dollars| dollars >= 0.0),
+            ..Bill::default()
+        })
     }
 }
 

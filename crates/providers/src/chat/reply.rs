@@ -2,7 +2,7 @@
 
 use llm_do_runtime::{
     ModelError, Reply,
-    events::{AssistantTurn, Block, BlockContent, StopReason, Usage},
+    events::{AssistantTurn, Block, BlockContent, StopReason},
 };
 use serde_json::{Value, json};
 
@@ -10,9 +10,11 @@ use super::{
     calls::Calls,
     chunk::{Chunk, Delta},
 };
+use crate::{
+    hosted::{Hosted, MAX_REPLY_BYTES},
+    prices::Bill,
+};
 
-/// A server that streams for ever must not fill the memory.
-const MAX_REPLY_BYTES: usize = 64 << 20;
 const MAX_CALLS: usize = 10_000;
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub(super) struct Assembler {
     calls: Calls,
     finish_reason: Option<String>,
     finished: bool,
-    usage: Option<Usage>,
+    bill: Option<Bill>,
     bytes: usize,
 }
 
@@ -44,7 +46,7 @@ impl Assembler {
     }
 
     pub(super) fn take(&mut self, chunk: Chunk, url: &str) -> Result<News, ModelError> {
-        self.usage = chunk.usage().or(self.usage);
+        self.bill = chunk.bill().or(self.bill);
         let mut news = News::default();
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(news) };
         match (choice.delta, choice.message) {
@@ -111,7 +113,7 @@ impl Assembler {
         }
     }
 
-    pub(super) fn finish(self, model: &str) -> Reply {
+    pub(super) fn finish(self, model: &Hosted) -> Reply {
         let mut blocks = Vec::new();
         if !self.reasoning.is_empty() || !self.reasoning_details.is_empty() {
             let data =
@@ -128,14 +130,14 @@ impl Assembler {
             blocks.push(BlockContent::Refusal(self.refusal).into());
         }
         blocks.extend(self.calls.into_blocks());
-        let mut turn = AssistantTurn::new(model, blocks);
+        let mut turn = AssistantTurn::new(&model.id, blocks);
         turn.stop = match self.finish_reason.as_deref() {
             Some("length" | "max_tokens" | "model_length") => StopReason::Length,
             Some("content_filter" | "sensitive") => StopReason::Filtered,
             _ => StopReason::Finished,
         };
         turn.raw_stop = self.finish_reason;
-        Reply::new(turn, self.usage)
+        Reply::new(turn, self.bill.map(|bill| model.facts().usage(bill)))
     }
 }
 

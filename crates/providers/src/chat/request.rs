@@ -3,17 +3,18 @@
 use std::borrow::Cow;
 
 use llm_do_runtime::{
-    ModelError, ModelRequest, ToolSpec,
+    ModelError, ModelRequest,
     events::{
-        AssistantTurn, Attachment, AttachmentData, BlockContent, Message, Part, ReasoningEffort,
-        ToolResult, UserMessage,
+        AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolResult, UserMessage,
     },
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::ChatModel;
-use crate::vendors::OPENAI_HOST;
+use crate::{
+    hosted::{Content, Hosted, legal_name, parameters},
+    vendors::OPENAI_HOST,
+};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -32,6 +33,8 @@ struct Body<'a> {
     max_completion_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reasoning_effort: Option<ReasoningEffort>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Value>,
 }
 
 #[derive(Serialize)]
@@ -51,7 +54,7 @@ enum WireMessage<'a> {
         replayed: Map<String, Value>,
     },
     Tool {
-        tool_call_id: &'a str,
+        tool_call_id: Cow<'a, str>,
         content: Cow<'a, str>,
     },
 }
@@ -71,7 +74,7 @@ struct Definition<'a> {
 
 #[derive(Serialize)]
 struct WireCall<'a> {
-    id: &'a str,
+    id: Cow<'a, str>,
     #[serde(flatten)]
     call: Function<Invocation>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,27 +87,34 @@ struct Invocation {
     arguments: String,
 }
 
-pub(super) fn encode(model: &ChatModel, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
     let mut messages = Vec::with_capacity(request.messages.len() + 1);
     if !request.instructions.is_empty() {
         messages.push(WireMessage::System { content: request.instructions });
     }
-    for message in request.messages {
+    for (message, turn) in Hosted::with_turns(request.messages) {
         match message {
             Message::User(user) => messages.push(user_message(user)?),
             Message::Assistant(turn) => messages.push(assistant_message(model, turn)),
-            Message::ToolResults(results) => push_results(&mut messages, results)?,
+            Message::ToolResults(results) => {
+                push_results(&mut messages, results, |id| model.call_id(turn, id))?
+            }
         }
     }
     // OpenAI's reasoning models refuse the old key, and many other servers ignore the new one.
-    let is_openai =
-        model.endpoint.host() == OPENAI_HOST || model.endpoint.host().ends_with(".azure.com");
+    let is_openai = model.provider.endpoint.host() == OPENAI_HOST
+        || model.provider.endpoint.host().ends_with(".azure.com");
+    // Other servers bind every reply to the schema, which leaves no way to call a tool.
+    let can_bind =
+        model.provider.quirks.takes_json_schema && (is_openai || request.tools.is_empty());
+    let schema = request.output_schema.filter(|schema| can_bind && schema["type"] == "object");
     let body = Body {
+        response_format: schema.map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema, "strict": false } })),
         model: &model.name,
         messages,
         stream: true,
-        stream_options: model.quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
-        tools: request.tools.iter().map(|spec| Function { function: definition(spec) }).collect(),
+        stream_options: model.provider.quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
+        tools: request.tools.iter().map(|spec| Function { function: Definition { name: spec.name(), description: spec.description(), parameters: parameters(spec) } }).collect(),
         temperature: request.settings.temperature,
         max_tokens: request.settings.max_output_tokens.filter(|_| !is_openai),
         max_completion_tokens: request.settings.max_output_tokens.filter(|_| is_openai),
@@ -112,15 +122,6 @@ pub(super) fn encode(model: &ChatModel, request: &ModelRequest<'_>) -> Result<Ve
     };
     serde_json::to_vec(&body)
         .map_err(|error| ModelError::fatal(format!("cannot encode the request: {error}")))
-}
-
-fn definition(spec: &ToolSpec) -> Definition<'_> {
-    let mut parameters = Cow::Borrowed(spec.parameters());
-    // OpenAI refuses an object that lists no `properties`.
-    if parameters.is_object() && parameters.get("properties").is_none() {
-        parameters.to_mut()["properties"] = json!({});
-    }
-    Definition { name: spec.name(), description: spec.description(), parameters }
 }
 
 fn user_message(user: &UserMessage) -> Result<WireMessage<'static>, ModelError> {
@@ -133,27 +134,17 @@ fn user_message(user: &UserMessage) -> Result<WireMessage<'static>, ModelError> 
 }
 
 fn content_part(part: &Part) -> Result<Value, ModelError> {
-    let Attachment { name, media_type, data, .. } = match part.to_text() {
-        Ok(text) => return Ok(json!({ "type": "text", "text": text })),
-        Err(attachment) => attachment,
-    };
-    let (AttachmentData::Base64(data) | AttachmentData::Text(data)) = data;
-    let url = format!("data:{media_type};base64,{data}");
-    match media_type.as_str() {
-        "application/pdf" => {
-            Ok(json!({ "type": "file", "file": { "filename": name, "file_data": url } }))
+    Ok(match Content::of(part)? {
+        Content::Text(text) => json!({ "type": "text", "text": text }),
+        Content::Image(file) => json!({ "type": "image_url", "image_url": { "url": file.url() } }),
+        Content::Pdf(file) => {
+            json!({ "type": "file", "file": { "filename": file.name, "file_data": file.url() } })
         }
-        image if image.starts_with("image/") => {
-            Ok(json!({ "type": "image_url", "image_url": { "url": url } }))
-        }
-        _ => Err(ModelError::fatal(format!(
-            "`{name}` is {media_type}; this model takes text, images and PDFs"
-        ))),
-    }
+    })
 }
 
-fn assistant_message<'a>(model: &ChatModel, turn: &'a AssistantTurn) -> WireMessage<'a> {
-    let is_own = turn.model.split(':').next() == Some(&model.prefix);
+fn assistant_message<'a>(model: &Hosted, turn: &'a AssistantTurn) -> WireMessage<'a> {
+    let is_own = model.wrote(turn);
     let (mut tool_calls, mut replayed) = (Vec::new(), Map::new());
     for block in &turn.blocks {
         let data = block.provider_data.as_ref().filter(|_| is_own).unwrap_or(&Value::Null);
@@ -163,12 +154,12 @@ fn assistant_message<'a>(model: &ChatModel, turn: &'a AssistantTurn) -> WireMess
                 let function =
                     Invocation { name: legal_name(&call.name), arguments: call.args.to_string() };
                 tool_calls.push(WireCall {
-                    id: &call.id,
+                    id: model.call_id(Some(turn), &call.id),
                     call: Function { function },
                     extra_content,
                 });
             }
-            BlockContent::Reasoning(text) if model.quirks.replays_reasoning => {
+            BlockContent::Reasoning(text) if model.provider.quirks.replays_reasoning => {
                 replayed
                     .extend(data["key"].as_str().map(|key| (key.to_owned(), text.as_str().into())));
                 let details =
@@ -186,22 +177,16 @@ fn assistant_message<'a>(model: &ChatModel, turn: &'a AssistantTurn) -> WireMess
     WireMessage::Assistant { content, tool_calls, replayed }
 }
 
-/// A model can invent a name that its own API then refuses in the history.
-fn legal_name(name: &str) -> String {
-    let legal =
-        |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
-    name.chars().map(legal).take(64).collect()
-}
-
 /// A tool message holds only text, so files follow in one user message, after all the results.
 fn push_results<'a>(
     messages: &mut Vec<WireMessage<'a>>,
     results: &'a [std::sync::Arc<ToolResult>],
+    id_of: impl Fn(&'a str) -> Cow<'a, str>,
 ) -> Result<(), ModelError> {
     let mut files = Vec::new();
     for result in results {
         messages.push(WireMessage::Tool {
-            tool_call_id: &result.call_id,
+            tool_call_id: id_of(&result.call_id),
             content: result.flagged_text(),
         });
         for file in &result.attachments {

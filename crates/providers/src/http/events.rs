@@ -16,11 +16,14 @@ use futures_util::{
 };
 use llm_do_runtime::ModelError;
 use reqwest::{Response, header::CONTENT_TYPE};
+use serde_json::Value;
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Failure, Timeouts, root_cause};
+use crate::hosted::MAX_REPLY_BYTES;
 
+pub(crate) const END_OF_STREAM: &str = "[DONE]";
 const MAX_EVENT_BYTES: usize = 16 << 20;
 /// How long a reply that is complete may take over its usage and its last bytes.
 const TRAILER_WAIT: Duration = Duration::from_secs(2);
@@ -41,6 +44,7 @@ pub(crate) struct EventStream<'a> {
     url: String,
     content_type: String,
     timeouts: &'a Timeouts,
+    read_bytes: usize,
     /// `Some` until the first event has come.
     first_deadline: Option<Instant>,
 }
@@ -69,7 +73,7 @@ impl<'a> EventStream<'a> {
             Ok(chunk)
         });
         let (body, first_deadline) = (Body::Unread(chunks.boxed()), Some(first_deadline));
-        Self { body, pending_bytes, url, content_type, timeouts, first_deadline }
+        Self { body, pending_bytes, url, content_type, timeouts, read_bytes: 0, first_deadline }
     }
 
     pub(crate) fn url(&self) -> &str {
@@ -102,6 +106,47 @@ impl<'a> EventStream<'a> {
         timeout(TRAILER_WAIT, self.next()).await.ok()?.ok()?
     }
 
+    /// The next event as a JSON object. The stream may end only once the reply `is_finished`.
+    pub(crate) async fn next_json(
+        &mut self,
+        is_finished: bool,
+    ) -> Result<Option<Value>, ModelError> {
+        let data = if is_finished { self.next_trailer().await } else { self.next().await? };
+        let Some(data) = data.filter(|data| data.trim() != END_OF_STREAM) else {
+            return if is_finished { Ok(None) } else { Err(self.cut_short()) };
+        };
+        // These events wrap each few letters in a hundred bytes or more.
+        self.read_bytes += data.len();
+        if self.read_bytes > 4 * MAX_REPLY_BYTES {
+            return Err(ModelError::fatal(format!(
+                "the stream from {} is over {} MiB",
+                self.url,
+                (4 * MAX_REPLY_BYTES) >> 20
+            )));
+        }
+        let event =
+            Value::Object(serde_json::from_str(&data).map_err(|fault| self.unreadable(fault))?);
+        if event["type"] == "error"
+            || !event["error"].is_null()
+            || !event["response"]["error"].is_null()
+        {
+            return Err(self.reported(&data));
+        }
+        Ok(Some(event))
+    }
+
+    pub(crate) fn reported(&self, error: &str) -> ModelError {
+        Failure::of_body(None, error).into_error(&self.url, None)
+    }
+
+    pub(crate) fn unreadable(&self, fault: impl std::fmt::Display) -> ModelError {
+        ModelError::transient(format!("{} sent an event that cannot be read: {fault}", self.url))
+    }
+
+    pub(crate) fn cut_short(&self) -> ModelError {
+        ModelError::transient(format!("the reply from {} ended before it was complete", self.url))
+    }
+
     /// Reads to the end in the background, so that the connection can be used again.
     pub(crate) fn release(self) {
         if let Body::Events(events) = self.body {
@@ -121,7 +166,7 @@ impl<'a> EventStream<'a> {
             let Some(data) = block.data.filter(|data| !data.trim().is_empty()) else { continue };
             self.pending_bytes.store(0, Relaxed);
             if block.event.as_deref() == Some("error") {
-                return Err(Failure::of_body(None, &data).into_error(&self.url, None));
+                return Err(self.reported(&data));
             }
             return Ok(Some(data));
         }

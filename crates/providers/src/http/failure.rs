@@ -14,8 +14,10 @@ const BODY_WAIT: Duration = Duration::from_secs(5);
 const MAX_MESSAGE_WORDS: usize = 120;
 const MAX_WORD_BYTES: usize = 500;
 
-const OVERFLOW_SIGNS: [&str; 10] = [
+const OVERFLOW_SIGNS: [&str; 12] = [
     "context_length",
+    "context limit",
+    "request_too_large",
     "context length",
     "context size",
     "context window",
@@ -66,7 +68,8 @@ impl Failure {
         .await;
         let mut failure =
             Self::of_body(Some(response.status().as_u16()), &String::from_utf8_lossy(&body));
-        failure.retry_after = retry_after(response.headers(), SystemTime::now());
+        failure.retry_after =
+            retry_after(response.headers(), SystemTime::now()).or(failure.retry_after);
         if let Some(location) =
             response.headers().get(LOCATION).and_then(|value| value.to_str().ok())
         {
@@ -91,7 +94,13 @@ impl Failure {
             status: status.or(inner_status),
             message: shorten(message),
             signs: format!("{message} {} {}", error["type"], error["code"]).to_lowercase(),
-            retry_after: None,
+            // Google puts it in the body.
+            retry_after: error["details"].as_array().into_iter().flatten().find_map(|detail| {
+                Duration::try_from_secs_f64(
+                    detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?,
+                )
+                .ok()
+            }),
         }
     }
 

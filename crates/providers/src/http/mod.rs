@@ -13,7 +13,10 @@ use reqwest::{
 };
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use self::{events::EventStream, failure::Failure};
+pub(crate) use self::{
+    events::{END_OF_STREAM, EventStream},
+    failure::Failure,
+};
 
 /// One provider's address, credentials and connections.
 pub(crate) struct Endpoint {
@@ -82,11 +85,22 @@ impl Endpoint {
         Err(Failure::of_response(response).await.into_error(&shown, self.key_variable.as_deref()))
     }
 
-    /// Keeps the base's query, and forgives a base that already ends in the route.
+    /// Keeps the base's query, and forgives a base that already ends in the route, or in its first part.
     fn url(&self, route: &str) -> Url {
-        let mut url = self.base_url.clone();
+        let (route, query) = route
+            .split_once('?')
+            .map_or((route, None), |(route, query)| (route, query.split_once('=')));
+        let version = route.match_indices('/').nth(1).map_or(route, |(end, _)| &route[..end]);
         let base = self.base_url.path().trim_end_matches('/');
-        url.set_path(&format!("{}{route}", base.strip_suffix(route).unwrap_or(base)));
+        let base = base
+            .strip_suffix(route)
+            .or(base.strip_suffix(version).filter(|_| version.starts_with("/v1")))
+            .unwrap_or(base);
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{base}{route}"));
+        if let Some((key, value)) = query {
+            url.query_pairs_mut().append_pair(key, value);
+        }
         url
     }
 

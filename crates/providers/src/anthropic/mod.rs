@@ -1,0 +1,116 @@
+//! Anthropic Messages.
+
+mod reply;
+mod request;
+mod schema;
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use llm_do_runtime::{
+    Deltas, ModelError, ModelErrorKind, ModelRequest, Reply,
+    events::{AssistantTurn, Message, Usage},
+};
+
+use self::reply::Assembler;
+use crate::hosted::{Hosted, text_of};
+
+/// Marks a block's provider data as this dialect's.
+const KEY: &str = "anthropic";
+const MAX_PAUSES: usize = 10;
+
+/// What one model has learnt.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// Signatures that the API has refused, which would be refused on every later turn too.
+    void_signatures: Mutex<HashSet<String>>,
+    has_warned_of_temperature: AtomicBool,
+}
+
+impl Memory {
+    fn void_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.void_signatures.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives up all the thinking in `messages`, and says whether there was any left.
+    fn void_thinking(&self, messages: &[Message]) -> bool {
+        let blocks = messages.iter().flat_map(|message| {
+            if let Message::Assistant(turn) = message { &turn.blocks[..] } else { &[] }
+        });
+        let signatures =
+            blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?));
+        let mut void = self.void_signatures();
+        let before = void.len();
+        void.extend(signatures.map(String::from));
+        void.len() > before
+    }
+}
+
+pub(crate) async fn reply(
+    model: &Hosted,
+    request: &ModelRequest<'_>,
+    deltas: &Deltas,
+) -> Result<Reply, ModelError> {
+    let is_dropped = request.settings.temperature.is_some()
+        && !request::takes_temperature(&model.name, request.settings);
+    if is_dropped && !model.memory.has_warned_of_temperature.swap(true, Ordering::Relaxed) {
+        deltas
+            .warn(format!(
+                "`{}` takes no `temperature` with these settings, so none is sent",
+                model.id
+            ))
+            .await;
+    }
+    let (mut turn, mut usage) = (AssistantTurn::new(&model.id, Vec::new()), Usage::default());
+    let mut assembler = Assembler::new(deltas);
+    for _ in 0..=MAX_PAUSES {
+        let send = || async {
+            model
+                .provider
+                .endpoint
+                .post("/v1/messages", request::encode(model, request, &turn, &assembler.container)?)
+                .await
+        };
+        let is_about_thinking = |error: &ModelError| {
+            let message = error.to_string();
+            error.kind() == ModelErrorKind::Fatal
+                && message.contains("thinking")
+                && (message.contains("signature") || message.contains("block"))
+        };
+        let mut events = match send().await {
+            Err(error)
+                if is_about_thinking(&error) && model.memory.void_thinking(request.messages) =>
+            {
+                send().await?
+            }
+            sent => sent?,
+        };
+        while !assembler.has_stopped() {
+            let Some(event) = events.next_json(assembler.is_finished()).await? else { break };
+            assembler.take(event).await.map_err(|fault| events.unreadable(fault))?;
+        }
+        events.release();
+        usage += model.facts().usage(assembler.finish(&mut turn));
+        // A long search is paused, and goes on when the turn so far is sent back as it is.
+        if turn.raw_stop.as_deref() != Some("pause_turn") {
+            let used_server = turn.blocks.iter().any(|block| {
+                block
+                    .provider_data
+                    .as_ref()
+                    .is_some_and(|data| text_of(&data[KEY]["type"]) == "server_tool_use")
+            });
+            let mut reply = Reply::new(turn, Some(usage).filter(|usage| usage.total_tokens() > 0));
+            reply.is_cumulative = used_server || usage.requests > 1;
+            return Ok(reply);
+        }
+    }
+    Err(ModelError::fatal(format!(
+        "`{}` paused its turn over {MAX_PAUSES} times; lower the `max_uses` of its server-side tools",
+        model.id
+    )))
+}

@@ -1,0 +1,197 @@
+use llm_do_runtime::{
+    ModelError, ModelRequest,
+    events::{
+        AssistantTurn, BlockContent, Message, ModelSettings, ReasoningEffort, ServerTool,
+        ServerToolType, ToolResult,
+    },
+};
+use serde_json::{Value, json};
+
+use super::{KEY, schema};
+use crate::hosted::{Content, Hosted, legal_name, parameters, pruned};
+
+const LEAST_BUDGET: u64 = 1024;
+
+/// The model's version, such as `(4, 5)`. One that names none is taken for another vendor's.
+fn version(name: &str) -> Option<(u32, u32)> {
+    let numbers =
+        name.strip_prefix("claude-")?.split(['-', '.']).filter_map(|part| part.parse().ok());
+    let mut numbers = numbers.filter(|&number| number < 100);
+    Some((numbers.next()?, numbers.next().unwrap_or(0)))
+}
+
+fn thinks(settings: &ModelSettings) -> bool {
+    settings.reasoning_effort.is_some_and(|effort| effort != ReasoningEffort::None)
+}
+
+pub(super) fn takes_temperature(name: &str, settings: &ModelSettings) -> bool {
+    !thinks(settings) && version(name).is_none_or(|version| version <= (4, 6))
+}
+
+pub(super) fn signature(block: &Value) -> Option<&str> {
+    match block["type"].as_str()? {
+        "thinking" => Some(block["signature"].as_str().unwrap_or_default()),
+        "redacted_thinking" => block["data"].as_str(),
+        _ => None,
+    }
+}
+
+/// `paused` is the turn so far, which is empty unless the API has paused it.
+pub(super) fn encode(
+    model: &Hosted,
+    request: &ModelRequest<'_>,
+    paused: &AssistantTurn,
+    container: &Value,
+) -> Result<Vec<u8>, ModelError> {
+    let (settings, version) = (request.settings, version(&model.name));
+    let mut messages = Vec::new();
+    for (message, turn) in Hosted::with_turns(request.messages) {
+        let (role, content): (_, Vec<_>) = match message {
+            Message::User(user) => (
+                "user",
+                user.parts
+                    .iter()
+                    .map(|part| Content::of(part).map(block))
+                    .collect::<Result<_, _>>()?,
+            ),
+            Message::Assistant(turn) => ("assistant", assistant_blocks(model, turn)),
+            Message::ToolResults(results) => (
+                "user",
+                results
+                    .iter()
+                    .map(|result| tool_result(model, turn, result))
+                    .collect::<Result<_, _>>()?,
+            ),
+        };
+        messages.push(Value::from_iter([("role", Value::from(role)), ("content", content.into())]));
+    }
+    let mut system: Vec<_> = Some(request.instructions)
+        .filter(|text| !text.is_empty())
+        .map(|text| block(Content::Text(text.into())))
+        .into_iter()
+        .collect();
+    // Three markers, placed anew each time: the API allows four, and a gateway may add its own. The
+    // one before last finds the previous request's entry, however many blocks have come since.
+    let asked = messages.iter_mut().rev().filter(|message| message["role"] == "user").take(2);
+    let ends = asked
+        .filter_map(|message| message["content"].as_array_mut()?.last_mut())
+        .chain(system.last_mut());
+    ends.filter(|_| model.provider.quirks.marks_cache)
+        .for_each(|block| block["cache_control"] = json!({ "type": "ephemeral" }));
+    if !paused.blocks.is_empty() {
+        messages.push(json!({ "role": "assistant", "content": assistant_blocks(model, paused) }));
+    }
+
+    let longest = if version.is_some_and(|version| version < (3, 7)) { 4096 } else { 32_000 };
+    let max_tokens = settings
+        .max_output_tokens
+        .unwrap_or(request.output_room.unwrap_or(longest).clamp(1, longest));
+    let (thinking, effort) = thinking(settings.reasoning_effort, version, max_tokens)?;
+    let format = request
+        .output_schema
+        .filter(|_| version.is_some_and(|version| version >= (4, 5)))
+        .and_then(schema::subset);
+    let output_config = pruned(
+        json!({ "effort": effort, "format": format.map(|schema| json!({ "type": "json_schema", "schema": schema })) }),
+    );
+    let own_tools = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "input_schema": parameters(spec) }));
+    let mut body = pruned(json!({
+        "model": model.name,
+        "max_tokens": max_tokens,
+        "stream": true,
+        "system": system,
+        "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
+        "temperature": settings.temperature.filter(|_| takes_temperature(&model.name, settings)),
+        "thinking": thinking,
+        "output_config": Some(output_config).filter(|config| *config != json!({})),
+        "container": container,
+    }));
+    body["messages"] = messages.into();
+    Ok(body.to_string().into())
+}
+
+/// The `thinking` setting, and the effort beside it. Older models take a budget of tokens instead.
+fn thinking(
+    effort: Option<ReasoningEffort>,
+    version: Option<(u32, u32)>,
+    max_tokens: u64,
+) -> Result<(Value, Option<&'static str>), ModelError> {
+    let (name, budget) = match effort {
+        None => return Ok((Value::Null, None)),
+        Some(ReasoningEffort::None) => return Ok((json!({ "type": "disabled" }), None)),
+        Some(ReasoningEffort::Minimal) => ("low", LEAST_BUDGET),
+        Some(ReasoningEffort::Low) => ("low", 2048),
+        Some(ReasoningEffort::Medium) => ("medium", 8192),
+        Some(ReasoningEffort::High) => ("high", 16_384),
+        Some(ReasoningEffort::XHigh) => ("xhigh", 24_000),
+        Some(_) => ("max", 24_000),
+    };
+    if version.is_some_and(|version| version >= (4, 6)) {
+        return Ok((json!({ "type": "adaptive", "display": "summarized" }), Some(name)));
+    }
+    if max_tokens <= LEAST_BUDGET {
+        return Err(ModelError::fatal(format!(
+            "this model needs a `max_output_tokens` above {LEAST_BUDGET} to think"
+        )));
+    }
+    Ok((
+        json!({ "type": "enabled", "budget_tokens": budget.min(max_tokens / 4 * 3).max(LEAST_BUDGET) }),
+        None,
+    ))
+}
+
+fn server_tool(tool: &ServerTool) -> Value {
+    let version = match tool.tool_type {
+        ServerToolType::WebSearch => "20250305",
+        ServerToolType::WebFetch => "20250910",
+        _ => "20250825",
+    };
+    let name = tool.tool_type.name();
+    pruned(json!({
+        "type": format!("{name}_{version}"),
+        "name": name,
+        "max_uses": tool.max_uses,
+        "allowed_domains": tool.allowed_domains,
+        "blocked_domains": tool.blocked_domains,
+    }))
+}
+
+fn block(content: Content<'_>) -> Value {
+    let (kind, file) = match content {
+        // The API refuses blank text.
+        Content::Text(text) => {
+            return json!({ "type": "text", "text": if text.trim().is_empty() { "(empty)" } else { &text } });
+        }
+        Content::Image(file) => ("image", file),
+        Content::Pdf(file) => ("document", file),
+    };
+    json!({ "type": kind, "source": { "type": "base64", "media_type": file.media_type, "data": file.base64 } })
+}
+
+fn tool_result(
+    model: &Hosted,
+    turn: Option<&AssistantTurn>,
+    result: &ToolResult,
+) -> Result<Value, ModelError> {
+    let content = [Ok(Content::Text(result.text()))]
+        .into_iter()
+        .chain(result.attachments.iter().map(Content::of_file));
+    let content: Value = content.map(|content| content.map(block)).collect::<Result<_, _>>()?;
+    Ok(
+        json!({ "type": "tool_result", "tool_use_id": model.call_id(turn, &result.call_id), "content": content, "is_error": result.is_error }),
+    )
+}
+
+fn assistant_blocks(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+    let void = model.memory.void_signatures();
+    let blocks = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
+        (BlockContent::ToolCall(call), _) => {
+            Some(json!({ "type": "tool_use", "id": model.call_id(Some(turn), &call.id), "name": legal_name(&call.name), "input": call.args }))
+        }
+        (BlockContent::Text(text), _) if text.trim().is_empty() => None,
+        (_, Some(raw)) => (!signature(raw).is_some_and(|signature| turn.is_rebased || void.contains(signature))).then(|| raw.clone()),
+        (BlockContent::Text(text), None) => Some(json!({ "type": "text", "text": text })),
+        (_, None) => None,
+    });
+    blocks.collect()
+}

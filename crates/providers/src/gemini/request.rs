@@ -1,0 +1,136 @@
+use std::sync::Arc;
+
+use llm_do_runtime::{
+    ModelError, ModelRequest,
+    events::{AssistantTurn, BlockContent, Message, ReasoningEffort, ServerToolType, ToolResult},
+};
+use serde_json::{Value, json};
+
+use super::KEY;
+use crate::hosted::{Content, Hosted, legal_name, parameters, pruned, without_dialect};
+
+/// What Google documents for a call that another model made, which has no signature.
+const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
+
+/// Before Gemini 3.
+pub(super) fn is_older(name: &str) -> bool {
+    name.contains("gemini-1") || name.contains("gemini-2")
+}
+
+pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+    let (settings, is_older) = (request.settings, is_older(&model.name));
+    let mut contents = Vec::new();
+    for (message, turn) in Hosted::with_turns(request.messages) {
+        let (role, parts) = match message {
+            Message::User(user) => (
+                "user",
+                user.parts
+                    .iter()
+                    .map(|piece| Content::of(piece).map(part))
+                    .collect::<Result<_, _>>()?,
+            ),
+            Message::Assistant(turn) => ("model", model_parts(model, turn)),
+            Message::ToolResults(results) => ("user", result_parts(model, turn, results)?),
+        };
+        contents.push(Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]));
+    }
+
+    // `parameters` takes only a part of JSON Schema; this key takes it all.
+    let declarations = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "parametersJsonSchema": parameters(spec) }));
+    let own_tools = (!request.tools.is_empty())
+        .then(|| json!({ "functionDeclarations": declarations.collect::<Value>() }));
+    let server_tools = settings.server_side_tools.iter().map(|tool| match tool.tool_type {
+        ServerToolType::WebSearch => json!({ "googleSearch": {} }),
+        ServerToolType::WebFetch => json!({ "urlContext": {} }),
+        _ => json!({ "codeExecution": {} }),
+    });
+    let is_mixed = own_tools.is_some() && !settings.server_side_tools.is_empty() && !is_older;
+    let tools: Vec<_> = own_tools.into_iter().chain(server_tools).collect();
+    // Older models refuse a schema beside tools.
+    let schema =
+        request.output_schema.filter(|_| tools.is_empty() || !is_older).map(without_dialect);
+    let mut body = pruned(json!({
+        "systemInstruction": Some(request.instructions).filter(|text| !text.is_empty()).map(|text| json!({ "parts": [{ "text": text }] })),
+        "tools": tools,
+        "toolConfig": is_mixed.then(|| json!({ "includeServerSideToolInvocations": true })),
+        "generationConfig": pruned(json!({
+            "temperature": settings.temperature,
+            "maxOutputTokens": settings.max_output_tokens,
+            "thinkingConfig": settings.reasoning_effort.map(|effort| thinking(effort, is_older)),
+            "responseMimeType": schema.as_ref().map(|_| "application/json"),
+            "responseJsonSchema": schema,
+        })),
+    }));
+    body["contents"] = contents.into();
+    Ok(body.to_string().into())
+}
+
+fn thinking(effort: ReasoningEffort, is_older: bool) -> Value {
+    let (level, budget) = match effort {
+        ReasoningEffort::None => ("MINIMAL", 0),
+        ReasoningEffort::Minimal => ("MINIMAL", 512),
+        ReasoningEffort::Low => ("LOW", 2048),
+        ReasoningEffort::Medium => ("MEDIUM", 8192),
+        _ => ("HIGH", 24_576),
+    };
+    let shown = effort != ReasoningEffort::None;
+    if is_older {
+        json!({ "includeThoughts": shown, "thinkingBudget": budget })
+    } else {
+        json!({ "includeThoughts": shown, "thinkingLevel": level })
+    }
+}
+
+fn part(content: Content<'_>) -> Value {
+    match content {
+        Content::Text(text) => json!({ "text": text }),
+        Content::Image(file) | Content::Pdf(file) => {
+            json!({ "inlineData": { "mimeType": file.media_type, "data": file.base64 } })
+        }
+    }
+}
+
+/// All in one content, each with the signature that it came with.
+fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+    let mut placeholder = (!model.wrote(turn)).then_some(PLACEHOLDER_SIGNATURE);
+    let parts = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
+        (BlockContent::ToolCall(call), raw) => {
+            let raw = raw.unwrap_or(&Value::Null);
+            let id = raw["functionCall"].get("id").map(|_| &call.id);
+            Some(pruned(json!({
+                "functionCall": pruned(json!({ "id": id, "name": legal_name(&call.name), "args": call.args })),
+                "thoughtSignature": raw["thoughtSignature"].as_str().or(placeholder.take()),
+            })))
+        }
+        (_, Some(raw)) => Some(raw.clone()),
+        (BlockContent::Text(text), None) if !text.is_empty() => Some(json!({ "text": text })),
+        (_, None) => None,
+    });
+    parts.collect()
+}
+
+/// All the results first, and then their files.
+fn result_parts(
+    model: &Hosted,
+    turn: Option<&AssistantTurn>,
+    results: &[Arc<ToolResult>],
+) -> Result<Vec<Value>, ModelError> {
+    let sent_ids = turn.is_some_and(|turn| {
+        turn.blocks
+            .iter()
+            .filter_map(|block| model.own_data(turn, block, KEY))
+            .any(|raw| raw["functionCall"]["id"].is_string())
+    });
+    let responses = results.iter().map(|result| {
+        let response = json!({ (if result.is_error { "error" } else { "output" }): result.text() });
+        Ok(json!({ "functionResponse": pruned(json!({ "id": sent_ids.then_some(&result.call_id), "name": legal_name(&result.tool), "response": response })) }))
+    });
+    responses
+        .chain(
+            results
+                .iter()
+                .flat_map(|result| &result.attachments)
+                .map(|file| Content::of_file(file).map(part)),
+        )
+        .collect()
+}

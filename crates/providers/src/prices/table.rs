@@ -1,0 +1,109 @@
+//! The built-in prices and windows, which `scripts/update_prices.py` writes.
+//!
+//! The table is text that is searched when a model is first used, so start-up builds nothing. A row
+//! has a vendor, patterns, a window and tariffs, between tabs; the first row that matches holds.
+//!
+//! - Patterns are between `|`. `#` is a digit, `*` at either end is anything, and `!` excludes.
+//! - A tariff is `when,input,output,cache read,cache write,1,000 searches`; the last that applies holds.
+//! - `when` is empty, a first day counted from 1970, or `from-to` in minutes of the UTC day.
+//! - A rate is dollars a million tokens, then `>tokens:rate` for each tier of longer requests.
+
+use super::{Facts, Rate, Tariff, When};
+
+const TABLE: &str = include_str!("table.tsv");
+
+pub(super) fn look_up(vendor: &str, name: &str) -> Option<Facts> {
+    let name = name.to_lowercase();
+    let rows = TABLE
+        .lines()
+        .filter_map(|row| row.strip_prefix(vendor)?.strip_prefix('\t')?.split_once('\t'));
+    let mut matching = rows.filter(|(patterns, _)| {
+        let mut patterns = patterns.split('|');
+        patterns.clone().any(|pattern| matches(pattern, &name))
+            && !patterns.any(|pattern| {
+                pattern.strip_prefix('!').is_some_and(|excluded| matches(excluded, &name))
+            })
+    });
+    Some(facts(matching.next()?.1))
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let (core, name) = (pattern.trim_matches('*').as_bytes(), name.as_bytes());
+    let Some(slack) = name.len().checked_sub(core.len()) else { return false };
+    let fits_at = |start: usize| {
+        core.iter()
+            .zip(&name[start..])
+            .all(|(wanted, found)| wanted == found || (*wanted == b'#' && found.is_ascii_digit()))
+    };
+    (0..=slack)
+        .filter(|&start| {
+            (start == 0 || pattern.starts_with('*')) && (start == slack || pattern.ends_with('*'))
+        })
+        .any(fits_at)
+}
+
+fn facts(fields: &str) -> Facts {
+    let mut fields = fields.split('\t');
+    let window = fields.next().and_then(|tokens| tokens.parse().ok());
+    Facts { window, tariffs: fields.filter_map(tariff).collect() }
+}
+
+fn tariff(text: &str) -> Option<Tariff> {
+    let mut fields = text.split(',');
+    let when = match fields.next()? {
+        "" => When::Always,
+        text => match text.split_once('-') {
+            Some((from, to)) => When::Minutes(from.parse().ok()?, to.parse().ok()?),
+            None => When::FromDay(text.parse().ok()?),
+        },
+    };
+    let mut next = || rate(fields.next()?);
+    Some(Tariff {
+        when,
+        input: next()?,
+        output: next()?,
+        cache_read: next(),
+        cache_write: next(),
+        searches: next(),
+    })
+}
+
+fn rate(text: &str) -> Option<Rate> {
+    let mut parts = text.split('>');
+    let base = parts.next()?.parse().ok()?;
+    let tiers = parts.map(|tier| {
+        tier.split_once(':')
+            .and_then(|(above, rate)| Some((above.parse().ok()?, rate.parse().ok()?)))
+    });
+    Some(Rate { base, tiers: tiers.collect::<Option<_>>()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_tariff_with_token_prices_is_read() {
+        let tariffs = TABLE.lines().flat_map(|row| row.split('\t').skip(3));
+        let priced: Vec<_> = tariffs
+            .filter(|text| text.split(',').skip(1).take(2).all(|rate| !rate.is_empty()))
+            .collect();
+        assert!(priced.len() > 1000 && priced.iter().all(|text| tariff(text).is_some()));
+    }
+
+    #[test]
+    fn patterns_match_dates_and_ends() {
+        assert!(
+            matches("a-##", "a-12")
+                && matches("a*", "ab")
+                && matches("*b*", "abc")
+                && matches("*c", "abc")
+        );
+        assert!(
+            !matches("a-##", "a-1x")
+                && !matches("a", "ab")
+                && !matches("b*", "ab")
+                && !matches("abc", "ab")
+        );
+    }
+}

@@ -1,0 +1,129 @@
+use llm_do_runtime::{
+    ModelError, ModelRequest,
+    events::{
+        AssistantTurn, BlockContent, Message, ReasoningEffort, ServerTool, ServerToolType,
+        ToolResult,
+    },
+};
+use serde_json::{Value, json};
+
+use super::KEY;
+use crate::hosted::{Content, Hosted, items_of, legal_name, parameters, pruned};
+
+pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+    let settings = request.settings;
+    let mut input = Vec::new();
+    for (message, turn) in Hosted::with_turns(request.messages) {
+        match message {
+            Message::User(user) => {
+                let content: Value = user
+                    .parts
+                    .iter()
+                    .map(|piece| Content::of(piece).map(part))
+                    .collect::<Result<_, _>>()?;
+                input.push(json!({ "role": "user", "content": content }));
+            }
+            Message::Assistant(turn) => input.extend(assistant_items(model, turn)),
+            Message::ToolResults(results) => {
+                for result in results {
+                    input.push(json!({ "type": "function_call_output", "call_id": model.call_id(turn, &result.call_id), "output": output(result)? }));
+                }
+            }
+        }
+    }
+    // Left out, `strict` would be true, which makes every optional argument required.
+    let own_tools = request.tools.iter().map(|spec| {
+        json!({ "type": "function", "name": spec.name(), "description": spec.description(), "parameters": parameters(spec), "strict": false })
+    });
+    let reasons = !["gpt-3", "gpt-4", "chatgpt"].iter().any(|old| model.name.starts_with(old));
+    let format = request.output_schema.filter(|schema| schema["type"] == "object");
+    let mut body = pruned(json!({
+        "model": model.name,
+        "instructions": Some(request.instructions).filter(|text| !text.is_empty()),
+        "stream": true,
+        "store": false,
+        "include": reasons.then_some(["reasoning.encrypted_content"]),
+        "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
+        "max_tool_calls": settings.server_side_tools.iter().find_map(|tool| tool.max_uses),
+        "temperature": settings.temperature,
+        "max_output_tokens": settings.max_output_tokens,
+        "reasoning": settings.reasoning_effort.map(|effort| {
+            pruned(json!({ "effort": effort, "summary": (effort != ReasoningEffort::None).then_some("auto") }))
+        }),
+        "text": format.map(|schema| json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": false } })),
+    }));
+    body["input"] = input.into();
+    Ok(body.to_string().into())
+}
+
+fn server_tool(tool: &ServerTool) -> Value {
+    match tool.tool_type {
+        ServerToolType::CodeExecution => {
+            json!({ "type": "code_interpreter", "container": { "type": "auto" } })
+        }
+        other => {
+            let filters = (!tool.allowed_domains.is_empty())
+                .then(|| json!({ "allowed_domains": tool.allowed_domains }));
+            pruned(json!({ "type": other.name(), "filters": filters }))
+        }
+    }
+}
+
+fn part(content: Content<'_>) -> Value {
+    match content {
+        Content::Text(text) => json!({ "type": "input_text", "text": text }),
+        Content::Image(file) => {
+            json!({ "type": "input_image", "image_url": file.url(), "detail": "auto" })
+        }
+        Content::Pdf(file) => {
+            json!({ "type": "input_file", "filename": file.name, "file_data": file.url() })
+        }
+    }
+}
+
+fn output(result: &ToolResult) -> Result<Value, ModelError> {
+    if result.attachments.is_empty() {
+        return Ok(result.flagged_text().into());
+    }
+    let content = [Ok(Content::Text(result.flagged_text()))]
+        .into_iter()
+        .chain(result.attachments.iter().map(Content::of_file));
+    content.map(|content| content.map(part)).collect()
+}
+
+/// A reasoning item and the item after it go together or not at all. Nothing is stored, so an id
+/// alone means nothing: reasoning goes back only with its encrypted content, and the items after
+/// it keep their ids only if it does.
+fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+    let (mut items, mut waiting, mut keeps_ids) = (Vec::new(), Vec::new(), false);
+    for block in &turn.blocks {
+        let raw = model.own_data(turn, block, KEY).unwrap_or(&Value::Null);
+        let item = match &block.content {
+            BlockContent::Reasoning(_) => {
+                keeps_ids = raw["encrypted_content"].is_string();
+                let (id, summary, encrypted) =
+                    (&raw["id"], items_of(&raw["summary"]), &raw["encrypted_content"]);
+                waiting.extend(keeps_ids.then(|| json!({ "type": "reasoning", "id": id, "summary": summary, "encrypted_content": encrypted })));
+                continue;
+            }
+            BlockContent::ToolCall(call) => Some(pruned(json!({
+                "type": "function_call",
+                "id": keeps_ids.then_some(&raw["id"]),
+                "call_id": model.call_id(Some(turn), &call.id),
+                "name": legal_name(&call.name),
+                "arguments": call.args.to_string(),
+            }))),
+            BlockContent::Text(_) if keeps_ids && raw.is_object() => Some(raw.clone()),
+            BlockContent::Text(text) => (!text.is_empty()).then(|| {
+                pruned(json!({ "role": "assistant", "content": text, "phase": raw["phase"] }))
+            }),
+            // A picture would be looked up by its id, or sent again in full on every turn.
+            _ => (raw.is_object() && raw["type"] != "image_generation_call").then(|| raw.clone()),
+        };
+        match item {
+            Some(item) => items.extend(waiting.drain(..).chain([item])),
+            None => (waiting, keeps_ids) = (Vec::new(), false),
+        }
+    }
+    items
+}

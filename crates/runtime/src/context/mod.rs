@@ -1,0 +1,180 @@
+//! One agent call's history, and keeping it within the model's window.
+
+mod compact;
+mod size;
+
+use std::sync::Arc;
+
+pub(crate) use self::size::Allowance;
+use crate::{
+    Agent, ModelRequest, ToolSpec,
+    emitter::Emitter,
+    events::{AssistantTurn, EventKind, Message, RunError, UserMessage},
+    request::{Requester, Voice},
+    run::Interrupt,
+};
+
+/// Until a provider has counted. Fewer than most text takes, so the first guess errs towards too many tokens.
+const FIRST_BYTES_PER_TOKEN: f64 = 3.0;
+/// More than nearly any text takes: what does not fit at this rate is not worth sending.
+const MOST_BYTES_PER_TOKEN: f64 = 5.0;
+const MAX_OUTPUT_ROOM: u64 = 32_000;
+/// Each one shrinks the window that is believed in by a quarter.
+const MAX_OVERFLOWS: u32 = 3;
+
+pub(crate) struct Conversation<'a> {
+    agent: &'a Agent,
+    emitter: &'a Emitter,
+    tools: Vec<Arc<ToolSpec>>,
+    /// The first message, which no compaction changes.
+    task: Arc<UserMessage>,
+    summary: String,
+    history: Vec<Message>,
+    /// Of the instructions, the tools and the task.
+    fixed_bytes: usize,
+    total_bytes: usize,
+    bytes_per_token: f64,
+    /// The provider's last count of tokens, and `total_bytes` at that point.
+    counted: Option<(u64, usize)>,
+    window: Option<u64>,
+}
+
+impl<'a> Conversation<'a> {
+    pub(crate) fn new(
+        agent: &'a Agent,
+        emitter: &'a Emitter,
+        tools: Vec<Arc<ToolSpec>>,
+        task: Arc<UserMessage>,
+    ) -> Self {
+        let first = Message::User(task.clone());
+        let fixed_bytes = agent.system_prompt().len()
+            + tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>()
+            + size::of_message(&first);
+        Self {
+            agent,
+            emitter,
+            tools,
+            task,
+            summary: String::new(),
+            history: vec![first],
+            fixed_bytes,
+            total_bytes: fixed_bytes,
+            bytes_per_token: FIRST_BYTES_PER_TOKEN,
+            counted: None,
+            window: agent.context_window(),
+        }
+    }
+
+    /// Adds a turn together with what answers it, so that no request can hold a call without its result.
+    pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Message) {
+        // No provider takes back a turn with nothing in it.
+        let turn = (turn.tool_calls().next().is_some() || !turn.text().trim().is_empty())
+            .then_some(Message::Assistant(turn));
+        for message in turn.into_iter().chain([answer]) {
+            self.total_bytes += size::of_message(&message);
+            self.history.push(message);
+        }
+    }
+
+    fn tokens_in(&self, bytes: usize) -> u64 {
+        match self.counted {
+            // What is new may be denser than what was counted.
+            Some((tokens, then)) => tokens.saturating_add(
+                (bytes.saturating_sub(then) as f64
+                    / self.bytes_per_token.min(FIRST_BYTES_PER_TOKEN)) as u64,
+            ),
+            None => (bytes as f64 / self.bytes_per_token) as u64,
+        }
+    }
+
+    /// The part of the window that is kept free for the reply.
+    fn output_room(&self, window: u64) -> u64 {
+        self.agent
+            .settings
+            .max_output_tokens
+            .map_or((window / 5).min(MAX_OUTPUT_ROOM), |asked| asked.min(window / 2))
+    }
+
+    /// How many bytes of steps fit beside the instructions, the tools and the task.
+    fn free_bytes(&self, window: u64) -> usize {
+        let free_tokens = (window - self.output_room(window)) as f64
+            - self.fixed_bytes as f64 / self.bytes_per_token;
+        (free_tokens * self.bytes_per_token.min(FIRST_BYTES_PER_TOKEN)) as usize
+    }
+
+    /// The room for a turn's results: half of what is free, so that a compaction can always keep them.
+    pub(crate) fn allowance(&self, results: usize) -> Option<Arc<Allowance>> {
+        Some(Arc::new(Allowance::new(self.free_bytes(self.window?) / 2, results)))
+    }
+
+    /// Gets the next turn, compacting first if the request would not fit, or when it turns out not to.
+    pub(crate) async fn ask(
+        &mut self,
+        requester: &mut Requester<'_>,
+    ) -> Result<Arc<AssistantTurn>, Interrupt> {
+        let (instructions, mut overflows) = (self.agent.system_prompt(), 0);
+        loop {
+            if let Some(window) = self.window {
+                if self.fixed_bytes as f64 / MOST_BYTES_PER_TOKEN > window as f64 {
+                    return Err(self.no_room(window));
+                }
+                let is_too_full =
+                    self.tokens_in(self.total_bytes) > window - self.output_room(window);
+                if self.history.len() > 1 && (is_too_full || overflows > 0) {
+                    self.compact(requester, window).await?;
+                }
+            }
+            let request = ModelRequest {
+                agent: self.agent.name(),
+                instructions: &instructions,
+                messages: &self.history,
+                tools: &self.tools,
+                settings: &self.agent.settings,
+                output_schema: self.agent.output_schema.as_ref().map(|schema| schema.as_value()),
+                output_room: self.window.map(|window| self.output_room(window)),
+            };
+            match requester.ask(&request, Voice::Aloud).await {
+                Ok((turn, counted)) => {
+                    self.learn(&turn, counted).await;
+                    return Ok(turn);
+                }
+                Err(Interrupt::Failed(RunError::ContextOverflow(_)))
+                    if self.history.len() > 1 && overflows < MAX_OVERFLOWS =>
+                {
+                    overflows += 1;
+                    let refused = self.tokens_in(self.total_bytes);
+                    self.window =
+                        Some(self.window.map_or(refused, |window| window.min(refused)) / 4 * 3);
+                }
+                Err(interrupt) => return Err(interrupt),
+            }
+        }
+    }
+
+    /// Corrects the estimate by what the provider counted: the request's tokens, and the reply's.
+    async fn learn(&mut self, turn: &Arc<AssistantTurn>, (read, written): (u64, u64)) {
+        let with_turn = self.total_bytes + size::of_message(&Message::Assistant(turn.clone()));
+        if read > 0 {
+            self.bytes_per_token =
+                (self.total_bytes as f64 / read as f64).clamp(1.0, MOST_BYTES_PER_TOKEN);
+            self.counted = Some((read.saturating_add(written), with_turn));
+        }
+        self.report(with_turn).await;
+    }
+
+    async fn report(&self, bytes: usize) {
+        if let Some(window) = self.window.filter(|_| self.emitter.scope.depth == 0) {
+            let measured =
+                EventKind::ContextMeasured { used_tokens: self.tokens_in(bytes), window };
+            self.emitter.emit_with(|tail| tail.push(measured)).await;
+        }
+    }
+
+    fn no_room(&self, window: u64) -> Interrupt {
+        Interrupt::Failed(RunError::ContextOverflow(format!(
+            "the instructions, tools and input of the agent `{}` take about {} tokens, which leaves no room to work in a window of {window}",
+            self.agent.name(),
+            (self.fixed_bytes as f64 / self.bytes_per_token) as u64,
+        )))
+    }
+}
