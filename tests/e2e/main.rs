@@ -3,6 +3,7 @@
 mod approvals;
 mod chat_streams;
 mod command_line;
+mod compaction;
 mod conformance;
 mod examples;
 mod file_search;

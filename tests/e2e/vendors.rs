@@ -308,3 +308,70 @@ fn gemini_takes_any_schema_and_keeps_a_signature_on_its_own_part() {
         ]
     );
 }
+
+#[test]
+fn a_setting_that_a_model_refuses_is_left_out_with_a_warning() {
+    for (dialect, model, refused) in [
+        (Dialect::Responses, "openai-responses:gpt-5", "temperature"),
+        (Dialect::Responses, "openai-responses:gpt-4.1", "reasoning"),
+        (Dialect::Chat, "openai-chat:gpt-4.1", "reasoning_effort"),
+        (Dialect::Anthropic, "claude-sonnet-4-6", "temperature"),
+    ] {
+        let server = dialect.saying([Say::text("Hi")]);
+        let run = dialect
+            .sandbox("temperature: 0.5\nreasoning_effort: xhigh", &server)
+            .json(&["-m", model])
+            .exits(0);
+        let body = &server.requests()[0].body;
+        assert!(
+            body.get(refused).is_none()
+                && run.each("warning", "message").to_string().contains(refused),
+            "{model}"
+        );
+        assert!(
+            body.get("temperature").is_some() || body.to_string().contains("effort"),
+            "the other is kept: {body}"
+        );
+    }
+}
+
+#[test]
+fn an_attempt_that_is_billed_and_discarded_is_counted_and_runs_no_tool() {
+    let discarded = [
+        after(Dialect::Anthropic, FILES, |request| {
+            stream(anthropic::message(
+                vec![(list_files(), vec![])],
+                "schema_enforcement_failed",
+                request,
+            ))
+        }),
+        after(Dialect::Gemini, FILES, |request| {
+            stream([gemini::ending("MALFORMED_FUNCTION_CALL", request)])
+        }),
+    ];
+    for (run, _) in discarded {
+        assert_eq!(
+            (run.answer(), run.results().len(), &run.last()["usage"]["output_tokens"]),
+            ("Done", 0, &json!(2 * OUTPUT_TOKENS))
+        );
+    }
+    let server = Dialect::Responses.saying([Say::default()]);
+    let sandbox =
+        Dialect::Responses.sandbox("server_side_tools: [{tool_type: image_generation}]", &server);
+    sandbox.json(&["--max-cost", "1"]).fails(2, &["or of its server-side tools"]);
+}
+
+#[test]
+fn sealed_reasoning_that_fills_the_window_is_compacted_away() {
+    let (run, requests) =
+        after(Dialect::Responses, &format!("{FILES}\ncontext_window: 32000"), |request| {
+            let mut events = responses::events(&Say::calls(&[("list_files", json!({}))]), request);
+            events.last_mut().unwrap()["response"]["usage"]["output_tokens"] = 28_000.into();
+            stream(events)
+        });
+    assert_eq!(
+        (run.answer(), run.each("compaction_complete", "compacted")),
+        ("Done", json!([true]))
+    );
+    assert!(!requests[2].body.to_string().contains("sealed"));
+}

@@ -110,7 +110,7 @@ impl Model for LocalModel {
         self.loaded.get().map_or(&self.id, |loaded| &loaded.id)
     }
 
-    fn is_priced(&self) -> bool {
+    fn is_priced(&self, _: &llm_do_runtime::events::ModelSettings) -> bool {
         true
     }
 

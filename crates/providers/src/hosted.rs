@@ -3,14 +3,17 @@
 use std::{
     borrow::Cow,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use llm_do_runtime::{
     Deltas, Model, ModelError, ModelRequest, Reply, ToolSpec, async_trait,
     events::{
-        AssistantTurn, Attachment, AttachmentData, Block, Message, Part, ServerTool,
-        ServerToolType, ToolKind,
+        AssistantTurn, Attachment, AttachmentData, Block, Message, ModelSettings, Part,
+        ReasoningEffort, ServerTool, ServerToolType, ToolKind,
     },
 };
 use serde_json::{Value, json};
@@ -40,6 +43,7 @@ pub(crate) struct Hosted {
     pub(crate) memory: anthropic::Memory,
     config: Option<ModelConfig>,
     facts: OnceLock<Facts>,
+    has_warned: AtomicBool,
 }
 
 impl Hosted {
@@ -52,12 +56,44 @@ impl Hosted {
             memory: Default::default(),
             config,
             facts: OnceLock::new(),
+            has_warned: false.into(),
         }
     }
 
     pub(crate) fn facts(&self) -> &Facts {
         self.facts
             .get_or_init(|| Facts::of(self.provider.price_list, &self.name, self.config.as_ref()))
+    }
+
+    /// Whether this is one of OpenAI's models from before it had reasoning.
+    pub(crate) fn never_reasons(&self) -> bool {
+        ["gpt-3", "gpt-4", "chatgpt"].iter().any(|old| self.name.starts_with(old))
+    }
+
+    /// The settings without those that this model is known to refuse, so that an agent runs on any model.
+    async fn accepted(&self, settings: &ModelSettings, deltas: &Deltas) -> ModelSettings {
+        let is_openais_reasoner =
+            ["gpt-5", "gpt-6", "o1", "o3", "o4"].iter().any(|family| self.name.starts_with(family));
+        let refuses_temperature = match self.provider.dialect {
+            Dialect::Anthropic => !anthropic::takes_temperature(&self.name, settings),
+            _ => is_openais_reasoner && settings.reasoning_effort != Some(ReasoningEffort::None),
+        };
+        let mut settings = settings.clone();
+        let temperature =
+            settings.temperature.take_if(|_| refuses_temperature).map(|_| "temperature");
+        let effort =
+            settings.reasoning_effort.take_if(|_| self.never_reasons()).map(|_| "reasoning_effort");
+        if let Some(key) =
+            temperature.or(effort).filter(|_| !self.has_warned.swap(true, Ordering::Relaxed))
+        {
+            deltas
+                .warn(format!(
+                    "`{}` takes no `{key}` with these settings, so none is sent",
+                    self.id
+                ))
+                .await;
+        }
+        settings
     }
 
     /// Whether this provider wrote the turn. Another's signatures mean nothing to it.
@@ -109,8 +145,11 @@ impl Model for Hosted {
         self.facts().window
     }
 
-    fn is_priced(&self) -> bool {
-        self.facts().is_priced()
+    fn is_priced(&self, settings: &ModelSettings) -> bool {
+        let mut tools = settings.server_side_tools.iter().map(|tool| tool.tool_type);
+        let has_extras = self.provider.dialect == Dialect::Responses
+            && tools.clone().any(|tool| tool != ServerToolType::WebSearch);
+        !has_extras && self.facts().is_priced(tools.any(|tool| tool == ServerToolType::WebSearch))
     }
 
     fn check_server_tool(&self, tool: &ServerTool) -> Result<(), String> {
@@ -155,6 +194,9 @@ impl Model for Hosted {
             .iter()
             .try_for_each(|tool| self.check_server_tool(tool))
             .map_err(ModelError::fatal)?;
+        let (settings, mut request) = (self.accepted(request.settings, deltas).await, *request);
+        request.settings = &settings;
+        let request = &request;
         match self.provider.dialect {
             Dialect::Chat => chat::reply(self, request, deltas).await,
             Dialect::Responses => responses::reply(self, request, deltas).await,

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use llm_do_runtime::{
     Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
-    events::{AssistantTurn, Block, BlockContent, Message, Part, ServerTool, ToolCall, Usage},
+    events::{
+        AssistantTurn, Block, BlockContent, Message, ModelSettings, Part, ServerTool, ToolCall,
+        Usage,
+    },
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -193,7 +196,7 @@ impl Model for ScriptModel {
         &self.id
     }
 
-    fn is_priced(&self) -> bool {
+    fn is_priced(&self, _: &ModelSettings) -> bool {
         true
     }
 

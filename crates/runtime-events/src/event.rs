@@ -268,8 +268,8 @@ pub enum AgentEvent {
     },
     /// Older history is being summarised.
     CompactionStarted,
-    /// The model has written the summary.
-    Summarised {
+    /// A request that gave no turn was billed: one for a summary, or one that failed part of the way.
+    Spent {
         /// The model's id.
         model: String,
         /// What the request used.

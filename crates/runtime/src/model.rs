@@ -21,8 +21,10 @@ pub trait Model: Send + Sync {
         None
     }
 
-    /// Whether its replies come with their cost. A run with a budget refuses a model whose do not.
-    fn is_priced(&self) -> bool {
+    /// Whether its replies come with their cost, under these settings. A run with a budget refuses a
+    /// model whose do not.
+    fn is_priced(&self, settings: &ModelSettings) -> bool {
+        let _ = settings;
         false
     }
 
@@ -92,6 +94,7 @@ impl Reply {
 pub struct ModelError {
     kind: ModelErrorKind,
     message: String,
+    pub(crate) usage: Option<Usage>,
 }
 
 /// What the runtime should do about a [`ModelError`].
@@ -111,7 +114,13 @@ pub enum ModelErrorKind {
 impl ModelError {
     /// An error of this kind.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, message: message.into(), usage: None }
+    }
+
+    /// Says what the attempt was billed for all the same.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage: (usage.requests > 0).then_some(usage), ..self }
     }
 
     /// An error that trying again will not mend.

@@ -38,7 +38,9 @@ impl<'a> Requester<'a> {
         emitter: &'a Emitter,
         usage: &'a mut Usage,
     ) -> Result<Self, Interrupt> {
-        if emitter.run.config.settings.limits.max_cost_usd.is_some() && !agent.model.is_priced() {
+        if emitter.run.config.settings.limits.max_cost_usd.is_some()
+            && !agent.model.is_priced(&agent.settings)
+        {
             let message = format!(
                 "the price of `{}` is unknown, so max_cost_usd cannot be kept to",
                 agent.model.id()
@@ -82,6 +84,13 @@ impl<'a> Requester<'a> {
                 Err(error) => error,
             };
             drop(slot);
+            if let Some(usage) = error.usage {
+                *self.usage += usage;
+                run.spend(usage);
+                let (model, duration_ms) =
+                    (self.agent.model.id().to_owned(), millis(started.elapsed()));
+                self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
+            }
             let delay = retries.after(&error).map_err(|message| self.give_up(&error, message))?;
             self.emitter
                 .emit(AgentEvent::Retrying {
@@ -123,9 +132,7 @@ impl<'a> Requester<'a> {
             Voice::Aloud => {
                 AgentEvent::ModelReplied { message_id, turn: turn.clone(), usage, duration_ms }
             }
-            Voice::Aside => {
-                AgentEvent::Summarised { model: turn.model.clone(), usage, duration_ms }
-            }
+            Voice::Aside => AgentEvent::Spent { model: turn.model.clone(), usage, duration_ms },
         };
         self.emitter.emit(replied).await;
         (turn, if is_cumulative { (0, 0) } else { (usage.input_tokens, usage.output_tokens) })

@@ -119,7 +119,7 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             },
         ],
         AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
-        &AgentEvent::Summarised { ref model, ref usage, duration_ms } => {
+        &AgentEvent::Spent { ref model, ref usage, duration_ms } => {
             vec![Ui::Usage { model: model.clone(), usage: tokens(usage), duration_ms }]
         }
         AgentEvent::CompactionFinished { history } => {

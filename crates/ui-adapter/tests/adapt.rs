@@ -244,7 +244,7 @@ fn a_compaction() {
         json!([{ "type": "compaction_start", "timestamp": 99 }]),
     );
     becomes(
-        AgentEvent::Summarised { model: "m".into(), usage: Usage::new(1, 2), duration_ms: 7 },
+        AgentEvent::Spent { model: "m".into(), usage: Usage::new(1, 2), duration_ms: 7 },
         json!([{ "type": "usage", "model": "m", "input_tokens": 1, "cached_tokens": 0, "output_tokens": 2, "cost_usd": null, "duration_ms": 7 }]),
     );
     for history in [None, Some(vec![])] {

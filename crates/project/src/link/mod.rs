@@ -243,10 +243,14 @@ impl Linker<'_> {
                 );
             }
         }
-        if self.has_budget && self.needed.contains(file.name.as_str()) && !model.is_priced() {
+        if self.has_budget
+            && self.needed.contains(file.name.as_str())
+            && !model.is_priced(&file.frontmatter.model_settings())
+        {
             let fault = Diagnostic::error(format!(
-                "the price of `{}` is unknown, so --max-cost cannot be kept to",
-                model.id()
+                "the price of `{}`{} is unknown, so --max-cost cannot be kept to",
+                model.id(),
+                if listed.is_empty() { "" } else { " or of its server-side tools" }
             ));
             self.report.add(
                 fault.with_hint("give its prices in project.json, under its provider's `models`"),

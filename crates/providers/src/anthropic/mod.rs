@@ -6,10 +6,7 @@ mod schema;
 
 use std::{
     collections::HashSet,
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use llm_do_runtime::{
@@ -18,6 +15,7 @@ use llm_do_runtime::{
 };
 
 use self::reply::Assembler;
+pub(crate) use self::request::takes_temperature;
 use crate::hosted::{Hosted, text_of};
 
 /// Marks a block's provider data as this dialect's.
@@ -29,7 +27,6 @@ const MAX_PAUSES: usize = 10;
 pub(crate) struct Memory {
     /// Signatures that the API has refused, which would be refused on every later turn too.
     void_signatures: Mutex<HashSet<String>>,
-    has_warned_of_temperature: AtomicBool,
 }
 
 impl Memory {
@@ -56,17 +53,19 @@ pub(crate) async fn reply(
     request: &ModelRequest<'_>,
     deltas: &Deltas,
 ) -> Result<Reply, ModelError> {
-    let is_dropped = request.settings.temperature.is_some()
-        && !request::takes_temperature(&model.name, request.settings);
-    if is_dropped && !model.memory.has_warned_of_temperature.swap(true, Ordering::Relaxed) {
-        deltas
-            .warn(format!(
-                "`{}` takes no `temperature` with these settings, so none is sent",
-                model.id
-            ))
-            .await;
-    }
-    let (mut turn, mut usage) = (AssistantTurn::new(&model.id, Vec::new()), Usage::default());
+    let mut usage = Usage::default();
+    reply_through_pauses(model, request, deltas, &mut usage)
+        .await
+        .map_err(|error| error.with_usage(usage))
+}
+
+async fn reply_through_pauses(
+    model: &Hosted,
+    request: &ModelRequest<'_>,
+    deltas: &Deltas,
+    usage: &mut Usage,
+) -> Result<Reply, ModelError> {
+    let mut turn = AssistantTurn::new(&model.id, Vec::new());
     let mut assembler = Assembler::new(deltas);
     for _ in 0..=MAX_PAUSES {
         let send = || async {
@@ -95,7 +94,20 @@ pub(crate) async fn reply(
             assembler.take(event).await.map_err(|fault| events.unreadable(fault))?;
         }
         events.release();
-        usage += model.facts().usage(assembler.finish(&mut turn));
+        *usage += model.facts().usage(assembler.finish(&mut turn));
+        let stopped = |kind, why| Err(ModelError::new(kind, format!("`{}` {why}", model.id)));
+        match turn.raw_stop.as_deref() {
+            Some("schema_enforcement_failed") => {
+                return stopped(ModelErrorKind::Transient(None), "could not keep to the schema");
+            }
+            Some("model_context_window_exceeded") => {
+                return stopped(
+                    ModelErrorKind::ContextOverflow,
+                    "filled its context window in the middle of a reply",
+                );
+            }
+            _ => {}
+        }
         // A long search is paused, and goes on when the turn so far is sent back as it is.
         if turn.raw_stop.as_deref() != Some("pause_turn") {
             let used_server = turn.blocks.iter().any(|block| {
@@ -104,7 +116,7 @@ pub(crate) async fn reply(
                     .as_ref()
                     .is_some_and(|data| text_of(&data[KEY]["type"]) == "server_tool_use")
             });
-            let mut reply = Reply::new(turn, Some(usage).filter(|usage| usage.total_tokens() > 0));
+            let mut reply = Reply::new(turn, Some(*usage).filter(|usage| usage.total_tokens() > 0));
             reply.is_cumulative = used_server || usage.requests > 1;
             return Ok(reply);
         }

@@ -172,7 +172,7 @@ impl<'a> Assembler<'a> {
             );
         }
         turn.stop = match stop_reason.as_deref() {
-            Some("max_tokens" | "model_context_window_exceeded") => StopReason::Length,
+            Some("max_tokens") => StopReason::Length,
             Some("refusal") => StopReason::Filtered,
             _ => StopReason::Finished,
         };

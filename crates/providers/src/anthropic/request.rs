@@ -24,7 +24,7 @@ fn thinks(settings: &ModelSettings) -> bool {
     settings.reasoning_effort.is_some_and(|effort| effort != ReasoningEffort::None)
 }
 
-pub(super) fn takes_temperature(name: &str, settings: &ModelSettings) -> bool {
+pub(crate) fn takes_temperature(name: &str, settings: &ModelSettings) -> bool {
     !thinks(settings) && version(name).is_none_or(|version| version <= (4, 6))
 }
 
@@ -86,7 +86,7 @@ pub(super) fn encode(
     let max_tokens = settings
         .max_output_tokens
         .unwrap_or(request.output_room.unwrap_or(longest).clamp(1, longest));
-    let (thinking, effort) = thinking(settings.reasoning_effort, version, max_tokens)?;
+    let (thinking, effort) = thinking(settings.reasoning_effort, &model.name, max_tokens)?;
     let format = request
         .output_schema
         .filter(|_| version.is_some_and(|version| version >= (4, 5)))
@@ -101,7 +101,7 @@ pub(super) fn encode(
         "stream": true,
         "system": system,
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
-        "temperature": settings.temperature.filter(|_| takes_temperature(&model.name, settings)),
+        "temperature": settings.temperature,
         "thinking": thinking,
         "output_config": Some(output_config).filter(|config| *config != json!({})),
         "container": container,
@@ -113,17 +113,22 @@ pub(super) fn encode(
 /// The `thinking` setting, and the effort beside it. Older models take a budget of tokens instead.
 fn thinking(
     effort: Option<ReasoningEffort>,
-    version: Option<(u32, u32)>,
+    model: &str,
     max_tokens: u64,
 ) -> Result<(Value, Option<&'static str>), ModelError> {
+    let version = version(model);
     let (name, budget) = match effort {
         None => return Ok((Value::Null, None)),
+        // These always think.
+        Some(ReasoningEffort::None) if model.contains("fable") || model.contains("mythos") => {
+            return Ok((Value::Null, Some("low")));
+        }
         Some(ReasoningEffort::None) => return Ok((json!({ "type": "disabled" }), None)),
         Some(ReasoningEffort::Minimal) => ("low", LEAST_BUDGET),
         Some(ReasoningEffort::Low) => ("low", 2048),
         Some(ReasoningEffort::Medium) => ("medium", 8192),
         Some(ReasoningEffort::High) => ("high", 16_384),
-        Some(ReasoningEffort::XHigh) => ("xhigh", 24_000),
+        Some(ReasoningEffort::XHigh) if version > Some((4, 6)) => ("xhigh", 24_000),
         Some(_) => ("max", 24_000),
     };
     if version.is_some_and(|version| version >= (4, 6)) {

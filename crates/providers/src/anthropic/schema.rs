@@ -21,9 +21,16 @@ pub(super) fn subset(schema: &Value) -> Option<Value> {
     {
         return None;
     }
+    let mut literals =
+        schema["enum"].as_array().into_iter().flatten().chain(fields.get("const")).peekable();
+    let has_literals = literals.peek().is_some();
+    if literals.any(|literal| literal.is_object() || literal.is_array()) {
+        return None;
+    }
     let mut kept = Map::new();
     for (key, value) in fields {
         let value = match key.as_str() {
+            "type" if has_literals => continue,
             "type" | "description" | "enum" | "const" | "required" => value.clone(),
             "items" => subset(value)?,
             "anyOf" => value.as_array()?.iter().map(subset).collect::<Option<_>>()?,

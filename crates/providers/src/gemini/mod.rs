@@ -138,19 +138,6 @@ impl Assembler {
                 .finish(status.clone(), !text_of(status).ends_with("SUCCESS"));
         }
 
-        let reason = self.reason.unwrap_or_default();
-        let mut turn = AssistantTurn::new(&model.id, self.parts.into_iter().map(block).collect());
-        let gave_up = format!("`{}` gave up on its reply ({reason})", model.id);
-        turn.stop = match reason.as_str() {
-            "STOP" => StopReason::Finished,
-            "MAX_TOKENS" => StopReason::Length,
-            _ if self.is_prompt_blocked || FILTERED.contains(&reason.as_str()) => {
-                StopReason::Filtered
-            }
-            _ if STUMBLED.contains(&reason.as_str()) => return Err(ModelError::transient(gave_up)),
-            _ => return Err(ModelError::fatal(gave_up)),
-        };
-        turn.raw_stop = Some(reason);
         let count = |key| count_of(&self.usage[key]);
         // Before Gemini 3, a grounded request is billed once however often it searches.
         let searches =
@@ -162,7 +149,23 @@ impl Assembler {
             searches,
             ..Bill::default()
         });
-        let mut reply = Reply::new(turn, bill.map(|bill| model.facts().usage(bill)));
+        let usage = bill.map(|bill| model.facts().usage(bill));
+        let reason = self.reason.unwrap_or_default();
+        let mut turn = AssistantTurn::new(&model.id, self.parts.into_iter().map(block).collect());
+        let gave_up = format!("`{}` gave up on its reply ({reason})", model.id);
+        turn.stop = match reason.as_str() {
+            "STOP" => StopReason::Finished,
+            "MAX_TOKENS" | "CONTINUATION" => StopReason::Length,
+            _ if self.is_prompt_blocked || FILTERED.contains(&reason.as_str()) => {
+                StopReason::Filtered
+            }
+            _ if STUMBLED.contains(&reason.as_str()) => {
+                return Err(ModelError::transient(gave_up).with_usage(usage.unwrap_or_default()));
+            }
+            _ => return Err(ModelError::fatal(gave_up).with_usage(usage.unwrap_or_default())),
+        };
+        turn.raw_stop = Some(reason);
+        let mut reply = Reply::new(turn, usage);
         reply.is_cumulative = self.has_run_code || count("toolUsePromptTokenCount") > 0;
         Ok(reply)
     }

@@ -56,7 +56,7 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
         "generationConfig": pruned(json!({
             "temperature": settings.temperature,
             "maxOutputTokens": settings.max_output_tokens,
-            "thinkingConfig": settings.reasoning_effort.map(|effort| thinking(effort, is_older)),
+            "thinkingConfig": settings.reasoning_effort.map(|effort| thinking(effort, &model.name)),
             "responseMimeType": schema.as_ref().map(|_| "application/json"),
             "responseJsonSchema": schema,
         })),
@@ -65,16 +65,17 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
     Ok(body.to_string().into())
 }
 
-fn thinking(effort: ReasoningEffort, is_older: bool) -> Value {
+fn thinking(effort: ReasoningEffort, model: &str) -> Value {
     let (level, budget) = match effort {
-        ReasoningEffort::None => ("MINIMAL", 0),
-        ReasoningEffort::Minimal => ("MINIMAL", 512),
+        // Many models refuse `MINIMAL`, and 2.5 Pro cannot stop thinking.
+        ReasoningEffort::None => ("LOW", if model.contains("pro") { 128 } else { 0 }),
+        ReasoningEffort::Minimal => ("LOW", 512),
         ReasoningEffort::Low => ("LOW", 2048),
         ReasoningEffort::Medium => ("MEDIUM", 8192),
         _ => ("HIGH", 24_576),
     };
     let shown = effort != ReasoningEffort::None;
-    if is_older {
+    if is_older(model) {
         json!({ "includeThoughts": shown, "thinkingBudget": budget })
     } else {
         json!({ "includeThoughts": shown, "thinkingLevel": level })

@@ -69,8 +69,8 @@ impl Facts {
         }
     }
 
-    pub(crate) fn is_priced(&self) -> bool {
-        !self.tariffs.is_empty()
+    pub(crate) fn is_priced(&self, with_searches: bool) -> bool {
+        self.tariffs.last().is_some_and(|tariff| !with_searches || tariff.searches.is_some())
     }
 
     pub(crate) fn usage(&self, bill: Bill) -> Usage {

@@ -35,14 +35,13 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
     let own_tools = request.tools.iter().map(|spec| {
         json!({ "type": "function", "name": spec.name(), "description": spec.description(), "parameters": parameters(spec), "strict": false })
     });
-    let reasons = !["gpt-3", "gpt-4", "chatgpt"].iter().any(|old| model.name.starts_with(old));
     let format = request.output_schema.filter(|schema| schema["type"] == "object");
     let mut body = pruned(json!({
         "model": model.name,
         "instructions": Some(request.instructions).filter(|text| !text.is_empty()),
         "stream": true,
         "store": false,
-        "include": reasons.then_some(["reasoning.encrypted_content"]),
+        "include": (!model.never_reasons()).then_some(["reasoning.encrypted_content"]),
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
         "max_tool_calls": settings.server_side_tools.iter().find_map(|tool| tool.max_uses),
         "temperature": settings.temperature,

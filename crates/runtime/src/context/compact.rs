@@ -48,6 +48,10 @@ impl Conversation<'_> {
     ) -> Result<(), Interrupt> {
         let free = self.free_bytes(window);
         let mut kept = newest_steps(&self.history[1..], free);
+        // Then what fills the window cannot be seen here, such as sealed reasoning, and all must go.
+        if kept == self.history[1..] {
+            kept.clear();
+        }
         let older = &self.history[1..self.history.len() - kept.len()];
         let summary = match older {
             [] => self.summary.clone(),
@@ -69,7 +73,7 @@ impl Conversation<'_> {
 
         let outside = self.fixed_bytes - size::of_message(&Message::User(self.task.clone()));
         let total_bytes = outside + history.iter().map(size::of_message).sum::<usize>();
-        if total_bytes >= self.total_bytes {
+        if (total_bytes as f64 / self.bytes_per_token) as u64 >= self.tokens_in(self.total_bytes) {
             return Err(self.no_room(window));
         }
         (self.history, self.summary, self.total_bytes, self.counted) =
