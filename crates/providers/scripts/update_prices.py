@@ -78,7 +78,7 @@ for provider in (p for p in providers if p.id in VENDORS.split()):
             tariffs = [tariff(price.constraint, price.prices) for price in model.prices]
         else:
             tariffs = [tariff(None, model.prices)]
-        window = str(model.context_window or WINDOWS.get(model.id, ""))
+        window = str(model.context_window or WINDOWS.get(model.id) or "")
         rows.append(
             "\t".join([provider.id, "|".join(patterns(model.match)), window, *tariffs])
         )
