@@ -93,7 +93,7 @@ fn the_index_lives_in_the_state_folder_and_follows_changes() {
 #[test]
 fn a_state_folder_that_cannot_be_made_is_only_a_warning() {
     let run = call_all(
-        &sandbox().file("../home", "A file is in the way"),
+        &sandbox().file("../home/index", "A file is in the way"),
         &[("file_search", json!({ "query": "leave" }))],
     );
     assert_eq!(

@@ -99,6 +99,10 @@ impl JsonRun {
         Self { process: self.process.exits(code), ..self }
     }
 
+    pub fn id(&self) -> &str {
+        self.last()["run_id"].as_str().unwrap()
+    }
+
     /// The `params` of the last line.
     pub fn last(&self) -> &Value {
         &self.lines.last().unwrap()["params"]

@@ -126,6 +126,11 @@ impl Sandbox {
         Running::start(&mut self.run_command(more)).finish()
     }
 
+    /// `llm-do resume RUN` with the JSON display, held to the protocol's promises.
+    pub fn resume(&self, run: &str, more: &[&str]) -> JsonRun {
+        JsonRun::checked(self.llm_do(&[&["resume", run, "--display", "json"], more].concat()))
+    }
+
     /// [`run`](Self::run) with the JSON display, held to the protocol's promises.
     pub fn json(&self, more: &[&str]) -> JsonRun {
         JsonRun::checked(self.run(&[&["--display", "json"], more].concat()))

@@ -10,7 +10,7 @@ use llm_do_project::Severity;
 use llm_do_ui_display::clean;
 
 use crate::{
-    args::{Cli, SchemaName, Target},
+    args::{Choice, Cli, SchemaName},
     exit::Exit,
 };
 
@@ -25,7 +25,7 @@ pub(crate) fn fail(exit: Exit, message: &str) -> Exit {
 }
 
 /// Unlike `println!`, it does not panic on a closed pipe.
-fn print(text: &str) -> Exit {
+pub(crate) fn print(text: &str) -> Exit {
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Ok(()) => Exit::Success,
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Exit::OutputClosed,
@@ -33,8 +33,8 @@ fn print(text: &str) -> Exit {
     }
 }
 
-pub(crate) fn check(target: &Target) -> Exit {
-    let report = target.project().check();
+pub(crate) fn check(path: &Path, choice: &Choice) -> Exit {
+    let report = choice.project(path).check();
     if !report.diagnostics().is_empty() {
         tell(&format!("{report}\n"));
     }
@@ -42,7 +42,7 @@ pub(crate) fn check(target: &Target) -> Exit {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     };
-    let path = clean(&target.path.to_string_lossy());
+    let path = clean(&path.to_string_lossy());
     match (report.count(Severity::Error), report.count(Severity::Warning)) {
         (0, 0) => print(&format!("{path}: ok")),
         (0, _) => print(&format!("{path}: ok, with {}", counted(Severity::Warning, "warning"))),

@@ -12,7 +12,7 @@ use llm_do_project::{
 };
 use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{
-    AnswerOutput, DisplayBackend, JsonDisplay, PlainDisplay, RichDisplay, Verbosity,
+    AnswerOutput, DisplayBackend, JsonDisplay, Look, PlainDisplay, RichDisplay, Verbosity,
 };
 use tokio::sync::Mutex;
 
@@ -26,6 +26,21 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// A locale that is not set at all says nothing, and nearly every terminal takes UTF-8.
+pub(crate) fn terminal_look() -> Look {
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
+    let is_utf8 = |locale: String| locale.to_lowercase().replace('-', "").contains("utf8");
+    Look::new(wants_colour(), locale.is_none_or(is_utf8))
+}
+
+/// How a table on stdout should look, and how wide it may be.
+pub(crate) fn stdout_look() -> (Look, usize) {
+    match console::Term::stdout().size_checked() {
+        Some((_, columns)) => (terminal_look(), columns.into()),
+        None => (Look::PLAIN, 120),
+    }
+}
+
 pub(crate) fn wants_colour() -> bool {
     variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|term| term != "dumb")
 }
@@ -33,6 +48,8 @@ pub(crate) fn wants_colour() -> bool {
 pub(crate) fn in_ci() -> bool {
     variable("CI").is_some_and(|value| value != "false" && value != "0")
 }
+
+pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
 
 /// How many events may wait while a question has the terminal, before the run waits too.
 const MAX_BACKLOG: usize = 4096;
@@ -74,12 +91,17 @@ impl Reader {
         self.is_on_terminal.then(|| self.display.clone())
     }
 
+    /// For events that end before their run does.
+    pub(crate) async fn close(&self) -> Result<(), CallbackError> {
+        self.checked(self.display.lock().await.close())
+    }
+
     fn checked(&self, written: io::Result<()>) -> Result<(), CallbackError> {
         written.map_err(|error| {
             if error.kind() == io::ErrorKind::BrokenPipe {
                 self.cancel.cancel_because(CancelReason::ReaderGone);
             }
-            format!("cannot write the output: {error}").into()
+            format!("{OUTPUT_FAILED}: {error}").into()
         })
     }
 }

@@ -18,7 +18,7 @@ const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 const STDIN: &str = "-";
 
 pub(crate) async fn gather(args: &InputArgs, project: &Project) -> Result<RunRequest, String> {
-    let is_given = args.prompt.is_some() || args.input_json.is_some() || !args.attach.is_empty();
+    let is_given = args.is_given();
     if is_given && !project.allows_cli_input() {
         return Err(
             "this project takes no input on the command line: its `allow_cli_input` is false"

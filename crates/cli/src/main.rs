@@ -7,22 +7,29 @@ mod control;
 mod display;
 mod exit;
 mod input;
+mod journal;
 mod logging;
+mod replay;
+mod resume;
 mod run;
+mod runs;
 mod signals;
 
 use std::process::ExitCode;
 
 use args::Command;
+use run::Start;
 
 fn main() -> ExitCode {
     let exit = match args::parse() {
-        Command::Run(args) => run::run(*args),
-        Command::Check(target) => commands::check(&target),
+        Command::Run { path, flags } => run::run(Start::Project(path), *flags),
+        Command::Resume { run, flags } => run::run(Start::StoredRun(run), *flags),
+        Command::Runs { command } => runs::runs(command),
+        Command::Check { path, choice } => commands::check(&path, &choice),
         Command::Init { folder } => commands::init(&folder),
         Command::Schema { name } => commands::schema(name),
         Command::Completions { shell } => commands::completions(shell),
-        Command::Resume(_) | Command::Runs(_) | Command::Serve(_) => commands::fail(
+        Command::Serve(_) => commands::fail(
             exit::Exit::Usage,
             "this command is not supported by this version of llm-do",
         ),

@@ -17,16 +17,20 @@ mod document;
 mod init;
 mod link;
 mod manifest;
+mod origin;
 mod project;
+mod recorder;
 mod sources;
 
 pub use diagnostic::{Diagnostic, LoadError, Report, Severity};
 pub use init::init;
+pub use llm_do_journal as journal;
 pub use llm_do_runtime::{
-    self as runtime, CancelHandle, EventCallback, FnTool, Outcome, RunRequest, Runtime,
+    self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Outcome, RunRequest, Runtime,
     RuntimeEvent, ToolError, events,
 };
-pub use project::{Project, ProjectBuilder};
+pub use project::{Project, ProjectBuilder, default_store};
+pub use recorder::{Recorder, reopen};
 use serde_json::Value;
 
 /// The JSON Schema of an `.agent` file's frontmatter.

@@ -4,12 +4,15 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
+use llm_do_journal::{Origin, Store};
 use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings};
 use serde_json::Value;
 
 use crate::{
+    Recorder,
     diagnostic::{LoadError, Report, Severity},
     link::{self, Purpose},
+    origin,
 };
 
 /// A project that has loaded, and is ready to run.
@@ -18,6 +21,7 @@ pub struct Project {
     pub(crate) root: PathBuf,
     pub(crate) default_input: Option<Value>,
     pub(crate) allows_cli_input: bool,
+    pub(crate) origin: Origin,
 }
 
 impl Project {
@@ -37,6 +41,16 @@ impl Project {
     /// Its agents, linked.
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    /// A callback that keeps one run of this project in `store`.
+    pub fn recorder(&self, store: &Store) -> Recorder {
+        Recorder::new(store, self.origin.clone())
+    }
+
+    /// Those of its files that are not as they were for a stored run.
+    pub fn changes_since(&self, run: &Origin) -> Vec<String> {
+        origin::differences(run, &self.origin)
     }
 
     /// The folder that its paths are relative to.
@@ -80,7 +94,7 @@ impl ProjectBuilder {
         Self { agent: Some(name.into()), ..self }
     }
 
-    /// Keeps state here, rather than in `LLM_DO_HOME` or the platform's state folder.
+    /// Keeps the index of `file_search` here, rather than in `LLM_DO_HOME` or the platform's state folder.
     pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { state_dir: Some(folder.into()), ..self }
     }
@@ -123,12 +137,21 @@ impl ProjectBuilder {
     }
 
     pub(crate) fn state_folder(&self) -> Option<PathBuf> {
-        let from_variable =
-            || std::env::var_os("LLM_DO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-        let from_platform = || {
-            let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
-            Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("llm-do"))
-        };
-        self.state_dir.clone().or_else(from_variable).or_else(from_platform)
+        self.state_dir.clone().or_else(default_state_folder)
     }
+}
+
+/// The store of the `llm-do` command: `runs` under `LLM_DO_HOME`, or else under the platform's
+/// state folder. `None` if there is neither.
+pub fn default_store() -> Option<Store> {
+    default_state_folder().map(|state| Store::new(state.join("runs")))
+}
+
+fn default_state_folder() -> Option<PathBuf> {
+    let from_platform = || {
+        let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
+        Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("llm-do"))
+    };
+    let home = std::env::var_os("LLM_DO_HOME").filter(|home| !home.is_empty());
+    home.map(PathBuf::from).or_else(from_platform)
 }

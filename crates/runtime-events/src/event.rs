@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, ApprovalRequest, AssistantTurn, MessageId, ModelSettings, Outcome, Rule, RunId,
-    RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage,
-    UserMessage,
+    ApprovalId, ApprovalRequest, AssistantTurn, Attachment, MessageId, ModelSettings, Outcome,
+    Rule, RunId, RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+    Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -46,8 +46,11 @@ pub enum EventKind {
     RunStarted {
         /// The entry agent.
         agent: String,
-        /// Its input.
+        /// Its input; null in a run that goes on with that of the run before.
         input: Value,
+        /// The files that came with the input from memory, rather than by their paths.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
         /// The run's settings.
         settings: Box<RunSettings>,
         /// The run that this one carries on.
@@ -237,7 +240,7 @@ pub enum AgentEvent {
         tool: String,
         /// What executes it.
         kind: ToolKind,
-        /// It changes nothing, so it is safe to run again.
+        /// It changes nothing itself, so it is safe to run again.
         read_only: bool,
     },
     /// A running tool has news.
@@ -252,6 +255,13 @@ pub enum AgentEvent {
         progress: Option<f64>,
         /// How much there is to do.
         total: Option<f64>,
+    },
+    /// A tool has something to be kept for the runs that carry on from this one.
+    Noted {
+        /// What it is kept under.
+        key: String,
+        /// What is kept.
+        value: Value,
     },
     /// A step ended.
     StepFinished {

@@ -54,6 +54,13 @@ pub enum StepFailure {
     Paused,
 }
 
+impl StepFailure {
+    /// Whether the step is still to be done, and a resumed run takes it up.
+    pub fn leaves_unfinished(self) -> bool {
+        !matches!(self, Self::Failed | Self::Denied)
+    }
+}
+
 /// A question: may this call run?
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -17,32 +17,45 @@ use crate::{
     output,
     repeats::Repeats,
     request::Requester,
+    resume::CallRecord,
     run::{Interrupt, millis},
     step::{self, Step},
     toolset,
+    turn::CallIds,
 };
 
 /// A model that is cut off this many turns in a row is not going to write less.
 const MAX_CUT_OFF_TURNS: u32 = 3;
 
+/// What an agent is called on.
+pub(crate) struct Task {
+    pub(crate) input: Value,
+    /// The input as a message; `None` if the record has it already.
+    pub(crate) message: Option<UserMessage>,
+    /// How far the call had come in the runs before.
+    pub(crate) record: CallRecord,
+    pub(crate) only_compacts: bool,
+}
+
 pub(crate) async fn call(
     agent: Arc<Agent>,
     emitter: Emitter,
-    input: &Value,
-    message: UserMessage,
+    mut task: Task,
 ) -> Result<String, Interrupt> {
+    let instructions = agent.system_prompt();
+    task.record.begin(&instructions);
     let started = Instant::now();
     let span = tracing::info_span!("agent", name = agent.name(), depth = emitter.scope.depth);
     emitter
         .emit(AgentEvent::Started {
             model: agent.model.id().to_owned(),
-            instructions: agent.system_prompt(),
+            instructions,
             settings: agent.settings.clone(),
         })
         .await;
 
     let mut usage = Usage::default();
-    let answer = converse(&agent, &emitter, input, message, &mut usage).instrument(span).await;
+    let answer = converse(&agent, &emitter, task, &mut usage).instrument(span).await;
 
     let status = match &answer {
         Ok(_) => AgentStatus::Completed,
@@ -59,36 +72,67 @@ pub(crate) async fn call(
 async fn converse(
     agent: &Agent,
     emitter: &Emitter,
-    input: &Value,
-    message: UserMessage,
+    Task { input, message, mut record, only_compacts }: Task,
     usage: &mut Usage,
 ) -> Result<String, Interrupt> {
-    let message = Arc::new(message);
-    emitter.emit(AgentEvent::UserMessage(message.clone())).await;
+    if let Some(message) = message.map(Arc::new) {
+        emitter.emit(AgentEvent::UserMessage(message.clone())).await;
+        record.hear(message);
+    }
+    let call_ids = CallIds::of(record.transcript.history(), record.turn.as_deref());
     // First, so that a model that cannot be had fails the call before any tool has run.
-    let mut requester = Requester::prepare(agent, emitter, usage).await?;
-
-    let (tools, before_steps) = equip(agent, emitter, input).await?;
-    let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
-    let mut conversation = Conversation::new(agent, emitter, specs.clone(), message.clone());
-    if !before_steps.is_empty() {
-        let allowance = conversation.allowance(before_steps.len());
-        let results = step::run_all(emitter, before_steps, allowance).await?;
-        conversation =
-            Conversation::new(agent, emitter, specs, before::first_message(&results, &message));
+    let mut requester = Requester::prepare(agent, emitter, usage, call_ids).await?;
+    if only_compacts {
+        record.settle();
+        let mut conversation = Conversation::new(agent, emitter, Vec::new(), record.transcript);
+        return conversation.compact_all(&mut requester).await;
     }
 
+    let (tools, before_steps) = equip(agent, emitter, &input, &mut record).await?;
+    let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+    let mut transcript = std::mem::take(&mut record.transcript);
+    if let Some(mut prompt) = record.prompt.take() {
+        if !before_steps.is_empty() {
+            let mut so_far = transcript.clone();
+            so_far.set_task(prompt.clone());
+            let allowance = Conversation::new(agent, emitter, specs.clone(), so_far)
+                .allowance(before_steps.len());
+            let results = step::run_all(emitter, before_steps, allowance).await?;
+            prompt = before::first_message(&results, &prompt);
+        }
+        transcript.set_task(prompt);
+    }
+    if let Some(answer) = transcript.answer().filter(|_| record.turn.is_none()) {
+        let as_json = agent.output_schema.as_ref().map(|schema| output::check(&answer, schema));
+        return Ok(as_json.and_then(Result::ok).unwrap_or(answer));
+    }
+    let conversation = Conversation::new(agent, emitter, specs, transcript);
+    take_turns(agent, emitter, &tools, conversation, requester, record).await
+}
+
+/// `record` has the turn to begin with, if one was under way, and how far its steps had come.
+async fn take_turns(
+    agent: &Agent,
+    emitter: &Emitter,
+    tools: &[Arc<dyn Tool>],
+    mut conversation: Conversation<'_>,
+    mut requester: Requester<'_>,
+    mut record: CallRecord,
+) -> Result<String, Interrupt> {
     let run = &emitter.run;
     let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
     let (mut cut_off_turns, mut corrections, mut repeats) = (0, 0, Repeats::default());
-    for _ in 0..max_turns {
-        let turn = conversation.ask(&mut requester).await?;
+    for _ in 0..u64::from(max_turns) + u64::from(record.turn.is_some()) {
+        let turn = match record.turn.take() {
+            Some(turn) => turn,
+            None => conversation.ask(&mut requester).await?,
+        };
         if let Some(words) = turn.refusal() {
             return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));
         }
         let steps: Vec<_> = turn
             .tool_calls()
-            .map(|call| Step::new(call.clone(), &tools, StepOrigin::Model))
+            .map(|call| Step::new(record.take_step(call), tools, StepOrigin::Model))
             .collect();
         if steps.is_empty() {
             let Some(schema) = &agent.output_schema else { return answer(emitter, &turn).await };
@@ -135,12 +179,13 @@ async fn equip(
     agent: &Agent,
     emitter: &Emitter,
     input: &Value,
+    record: &mut CallRecord,
 ) -> Result<(Vec<Arc<dyn Tool>>, Vec<Step>), Interrupt> {
     let sources = agent.tools.iter().chain(agent.before.iter().map(|before| &before.source));
     let mut opened = toolset::open_all(emitter, sources.collect()).await?;
     let before = agent.before.iter().zip(opened.split_off(agent.tools.len())).enumerate();
     let before = before.map(|(position, (before, tools))| {
-        Step::new(before.to_call(position, input), &tools, StepOrigin::Before)
+        Step::new(record.take_step(&before.to_call(position, input)), &tools, StepOrigin::Before)
     });
     let before = before.collect();
 

@@ -1,13 +1,15 @@
 //! An agent as the tool of another.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    Agent, InputSource, Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, agent_loop,
-    input, run::Interrupt,
+    Agent, InputSource, Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
+    agent_loop::{self, Task},
+    input,
+    run::Interrupt,
 };
 
 /// When a model's call of an agent needs approval. Calls from `before` steps and code never do.
@@ -51,7 +53,7 @@ impl AgentTool {
         approval: AgentApproval,
     ) -> Self {
         let parameters = input_schema.unwrap_or_else(input::default_schema);
-        Self { spec: Arc::new(ToolSpec::new(name, description, parameters)), approval }
+        Self { spec: Arc::new(ToolSpec::new(name, description, parameters).read_only()), approval }
     }
 }
 
@@ -76,7 +78,7 @@ impl Tool for AgentTool {
 
 impl ToolContext {
     /// Runs `agent` under this step, with a fresh history and only its own tools, and returns its
-    /// answer. The attachments in `input` are taken to be named by a model.
+    /// answer. The attachments in `input` are taken to be named by a model. A step runs one agent at most.
     ///
     /// # Errors
     ///
@@ -89,13 +91,18 @@ impl ToolContext {
                 "`{name}` was not called: agents are already nested {max_depth} deep, which is max_depth; do the work yourself"
             )));
         }
-        let message = input::to_message(run, &agent, &input, InputSource::Model, Vec::new())
-            .await
-            .map_err(ToolError)?;
+        let record = self.child.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let record = *record.ok_or_else(|| ToolError::new("this step has run an agent already"))?;
+        let mut message = None;
+        if !record.has_begun() {
+            let made = input::to_message(run, &agent, &input, InputSource::Model, Vec::new());
+            message = Some(made.await.map_err(ToolError)?);
+        }
+        let task = Task { input, message, record, only_compacts: false };
         // A task, which the step waits for: were it dropped with this future, its steps would stay open.
         let emitter = self.emitter.child(&name, self.step_id, self.over.child_token());
         let _stop_when_dropped = emitter.stop.clone().drop_guard();
-        let call = async move { agent_loop::call(agent, emitter, &input, message).await };
+        let call = agent_loop::call(agent, emitter, task);
         let stopped = || ToolError(format!("the agent `{name}` was stopped"));
         // Counted before the check, so that a step that is closing either waits for it or has refused it.
         let counted = self.children.token();

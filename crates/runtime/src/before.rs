@@ -42,8 +42,12 @@ impl BeforeStep {
 
     pub(crate) fn to_call(&self, position: usize, input: &Value) -> ToolCall {
         let args = fill(&self.args, input).unwrap_or_default();
-        ToolCall::new(format!("before_{}", position + 1), &self.tool, args)
+        ToolCall::new(call_id(position), &self.tool, args)
     }
+}
+
+pub(crate) fn call_id(position: usize) -> String {
+    format!("before_{}", position + 1)
 }
 
 fn fill(template: &Value, input: &Value) -> Option<Value> {
@@ -67,7 +71,7 @@ fn fill(template: &Value, input: &Value) -> Option<Value> {
     })
 }
 
-/// The first message of the history: the results of the `before` steps, then the input.
+/// An input as the model reads it: the results of the `before` steps, then the input.
 pub(crate) fn first_message(results: &[Arc<ToolResult>], input: &UserMessage) -> Arc<UserMessage> {
     let mut parts = Vec::new();
     for result in results {

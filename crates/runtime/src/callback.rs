@@ -66,3 +66,16 @@ impl<A: EventCallback, B: EventCallback> EventCallback for (A, B) {
         first.and(self.1.flush().await)
     }
 }
+
+/// `None` takes every event, and does nothing.
+impl<C: EventCallback> EventCallback for Option<C> {
+    async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
+        let Some(callback) = self else { return Ok(()) };
+        callback.on_event(event).await
+    }
+
+    async fn flush(&mut self) -> Result<(), CallbackError> {
+        let Some(callback) = self else { return Ok(()) };
+        callback.flush().await
+    }
+}

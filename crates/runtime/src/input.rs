@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Agent, Subject, ToolError,
-    events::{Attachment, AttachmentData, Part, UserMessage},
+    events::{Attachment, Part, UserMessage},
     rules,
     run::Run,
 };
@@ -90,11 +90,7 @@ pub(crate) async fn to_message(
             None => attachments.push(file),
         }
     }
-    for attachment in &mut attachments {
-        if let AttachmentData::Text(text) = &mut attachment.data {
-            *text = run.config.secrets.masked(text.to_string()).into();
-        }
-    }
+    run.config.secrets.mask_files(&mut attachments);
     let text = (!text.is_empty() || attachments.is_empty()).then_some(Part::Text(text));
     Ok(UserMessage::new(
         text.into_iter().chain(attachments.into_iter().map(Part::Attachment)).collect(),

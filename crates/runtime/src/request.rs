@@ -37,6 +37,7 @@ impl<'a> Requester<'a> {
         agent: &'a Agent,
         emitter: &'a Emitter,
         usage: &'a mut Usage,
+        call_ids: CallIds,
     ) -> Result<Self, Interrupt> {
         if emitter.run.config.settings.limits.max_cost_usd.is_some()
             && !agent.model.is_priced(&agent.settings)
@@ -48,7 +49,7 @@ impl<'a> Requester<'a> {
             return Err(Interrupt::Failed(RunError::InvalidProject(message)));
         }
         let progress = LoadProgress { emitter: emitter.clone() };
-        let requester = Self { agent, emitter, usage, call_ids: CallIds::default() };
+        let requester = Self { agent, emitter, usage, call_ids };
         match requester.guarded(agent.model.prepare(&progress)).await? {
             Ok(()) => Ok(requester),
             Err(error) => Err(requester.give_up(&error, error.to_string())),

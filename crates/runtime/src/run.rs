@@ -6,15 +6,15 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CancelHandle, Outcome,
+    CancelHandle, Outcome, RunRequest, Session,
     events::{CancelReason, Limit, Rule, RunError, RunId, StepId, Usage},
     queue::EventQueue,
     runtime::Config,
-    toolset::Resources,
 };
 
 pub(crate) struct Run {
@@ -27,7 +27,9 @@ pub(crate) struct Run {
     pub(crate) allow: watch::Sender<Vec<Rule>>,
     /// Counts requests rather than agents, so that a parent that waits holds no place.
     pub(crate) request_slots: Semaphore,
-    pub(crate) resources: Resources,
+    pub(crate) session: Session,
+    /// What tools noted in the runs before.
+    pub(crate) notes: Vec<(String, Value)>,
     failure: OnceLock<RunError>,
     waiting_steps: OnceLock<Vec<StepId>>,
     usage: Mutex<Usage>,
@@ -42,18 +44,22 @@ pub(crate) enum Interrupt {
 }
 
 impl Run {
-    pub(crate) fn new(run_id: RunId, config: Arc<Config>, cancel: CancelHandle) -> Self {
+    pub(crate) fn new(run_id: RunId, config: Arc<Config>, request: &RunRequest) -> Self {
+        let RunRequest { cancel, checkpoint, session, .. } = request;
         Self {
-            allow: watch::Sender::new(config.settings.allow.clone()),
+            allow: watch::Sender::new(
+                [&config.settings.allow[..], &checkpoint.remembered].concat(),
+            ),
             request_slots: Semaphore::new(
                 (config.settings.limits.max_concurrency as usize).clamp(1, Semaphore::MAX_PERMITS),
             ),
-            resources: Resources::default(),
+            session: session.clone().unwrap_or_default(),
+            notes: checkpoint.notes.clone(),
             waiting_steps: OnceLock::new(),
             config,
             queue: EventQueue::new(run_id),
             stop: cancel.token.child_token(),
-            cancel,
+            cancel: cancel.clone(),
             failure: OnceLock::new(),
             usage: Mutex::default(),
         }

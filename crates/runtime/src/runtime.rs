@@ -1,14 +1,15 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    Agent, Approver, AttachmentSource, CancelHandle, EventCallback, InputSource, Outcome,
-    RuntimeEvent, agent_loop,
+    Agent, Approver, AttachmentSource, EventCallback, InputSource, Outcome, RunRequest,
+    RuntimeEvent,
+    agent_loop::{self, Task},
     dispatch::Dispatcher,
     emitter::Emitter,
-    events::{Attachment, EventKind, Limit, RunError, RunId, RunSettings, Usage},
+    events::{EventKind, Limit, RunError, RunId, RunSettings, Usage},
     input,
     queue::EventQueue,
     run::{Interrupt, Run, contain},
@@ -81,58 +82,6 @@ impl RuntimeBuilder {
     }
 }
 
-/// What to run. A prompt or a JSON input converts into one.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct RunRequest {
-    input: Value,
-    attachments: Vec<Attachment>,
-    warnings: Vec<String>,
-    cancel: CancelHandle,
-}
-
-impl RunRequest {
-    /// A run on this input, such as `{"input": "Hello", "attachments": ["notes.md"]}`.
-    pub fn new(input: Value) -> Self {
-        Self { input, attachments: Vec::new(), warnings: Vec::new(), cancel: CancelHandle::new() }
-    }
-
-    /// Adds a file that is already in memory.
-    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
-        self.attachments.push(attachment);
-        self
-    }
-
-    /// Has the run begin with this warning.
-    pub fn with_warning(mut self, message: impl Into<String>) -> Self {
-        self.warnings.push(message.into());
-        self
-    }
-
-    /// Lets `cancel` stop the run.
-    pub fn with_cancel(self, cancel: CancelHandle) -> Self {
-        Self { cancel, ..self }
-    }
-}
-
-impl From<Value> for RunRequest {
-    fn from(input: Value) -> Self {
-        Self::new(input)
-    }
-}
-
-impl From<&str> for RunRequest {
-    fn from(prompt: &str) -> Self {
-        Self::new(json!({ "input": prompt }))
-    }
-}
-
-impl From<String> for RunRequest {
-    fn from(prompt: String) -> Self {
-        prompt.as_str().into()
-    }
-}
-
 impl Runtime {
     /// Starts on a runtime whose runs begin with `entry`.
     pub fn builder(entry: Agent) -> RuntimeBuilder {
@@ -156,6 +105,7 @@ impl Runtime {
         let started = EventKind::RunStarted {
             agent: agent.clone(),
             input: Value::Null,
+            attachments: Vec::new(),
             settings: Box::default(),
             resumed_from: None,
         };
@@ -166,23 +116,29 @@ impl Runtime {
     /// Runs the entry agent to its end, and tells `callback` everything that happens.
     ///
     /// It needs a Tokio runtime with timers. Dropping the future stops the run without telling
-    /// the callback; a [`CancelHandle`] stops it with every step closed.
+    /// the callback; a [`CancelHandle`](crate::CancelHandle) stops it with every step closed.
     pub async fn run(
         &self,
         request: impl Into<RunRequest>,
         callback: impl EventCallback,
     ) -> Outcome {
-        let request = request.into();
+        let mut request = request.into();
+        self.config.secrets.mask_json(&mut request.input);
+        self.config.secrets.mask_files(&mut request.attachments);
+        if !request.input.is_null() {
+            request.checkpoint.take_input(request.input.clone(), request.attachments.clone());
+        }
         let run_id = new_run_id();
         let span = tracing::info_span!("run", id = %run_id);
-        let run = Arc::new(Run::new(run_id, self.config.clone(), request.cancel.clone()));
+        let run = Arc::new(Run::new(run_id, self.config.clone(), &request));
         let _stop_when_dropped = run.stop.clone().drop_guard();
         let agent = self.config.entry.clone();
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
             input: request.input.clone(),
+            attachments: request.attachments.clone(),
             settings: Box::new(self.config.settings.clone()),
-            resumed_from: None,
+            resumed_from: request.checkpoint.run_id().cloned(),
         });
 
         // The agents get a task of their own, so that they can stop while the callback is busy.
@@ -217,16 +173,22 @@ fn new_run_id() -> RunId {
 }
 
 async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interrupt> {
-    let RunRequest { input, attachments, warnings, .. } = request;
+    let RunRequest { checkpoint, warnings, session, only_compacts, .. } = request;
     let (agent, emitter) = (run.config.agents[&run.config.entry].clone(), Emitter::entry(&run));
     let answer = contain(async {
         for warning in run.config.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
-        let message = input::to_message(&run, &agent, &input, InputSource::Caller, attachments);
-        let message = emitter.unless_stopped(message).await?;
-        let message = message.map_err(|fault| Interrupt::Failed(RunError::InvalidInput(fault)))?;
-        agent_loop::call(agent, emitter, &input, message).await
+        let invalid = |fault| Interrupt::Failed(RunError::InvalidInput(fault));
+        let input = checkpoint.input.ok_or_else(|| invalid("there is no input".into()))?;
+        let mut message = None;
+        if !input.is_heard && !only_compacts {
+            let (value, files) = (&input.value, input.attachments);
+            let made = input::to_message(&run, &agent, value, InputSource::Caller, files);
+            message = Some(emitter.unless_stopped(made).await?.map_err(invalid)?);
+        }
+        let task = Task { input: input.value, message, record: checkpoint.entry, only_compacts };
+        agent_loop::call(agent, emitter, task).await
     });
     let time_limit = async {
         if let Some(ms) = run.config.settings.limits.timeout_ms {
@@ -240,7 +202,9 @@ async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interru
         answer = answer => answer,
         never = time_limit => never,
     };
-    run.resources.close_all().await;
+    if session.is_none() {
+        run.session.close().await;
+    }
     run.queue.close();
     answer.unwrap_or_else(|panic| Err(Interrupt::Failed(RunError::Internal(panic))))
 }

@@ -1,5 +1,7 @@
 use serde_json::Value;
 
+use crate::events::{Attachment, AttachmentData};
+
 /// Shorter keys are dummies such as `x` or `ollama`, and masking them would garble text.
 const MIN_SECRET_BYTES: usize = 12;
 const MASK: &str = "[masked]";
@@ -29,6 +31,16 @@ impl Secrets {
     pub(crate) fn masked(&self, mut text: String) -> String {
         self.mask(&mut text);
         text
+    }
+
+    pub(crate) fn mask_files(&self, files: &mut [Attachment]) {
+        for file in files {
+            if let AttachmentData::Text(text) = &mut file.data
+                && self.0.iter().any(|secret| text.contains(secret))
+            {
+                *text = self.masked(text.to_string()).into();
+            }
+        }
     }
 
     pub(crate) fn mask_json(&self, value: &mut Value) {

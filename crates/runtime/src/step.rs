@@ -1,8 +1,12 @@
 //! The life of a tool call, from `StepStarted` to `StepFinished`.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
-use tokio::time::Instant;
+use futures_util::future::{Either, ready};
+use tokio::{task::JoinError, time::Instant};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
@@ -16,13 +20,21 @@ use crate::{
         ToolResult,
     },
     queue::Tail,
+    resume::StepRecord,
     run::{Interrupt, Run, contain, millis},
 };
 
 pub(crate) struct Step {
-    call: ToolCall,
+    /// The call, and how far it had come in the runs before.
+    record: StepRecord,
     tool: Result<Arc<dyn Tool>, ToolError>,
     origin: StepOrigin,
+}
+
+#[derive(Default)]
+struct Execution {
+    time: Duration,
+    has_effects: bool,
 }
 
 /// Why a step has no output, and what the model is told instead.
@@ -94,14 +106,15 @@ pub(crate) fn open(
 }
 
 impl Step {
-    pub(crate) fn new(call: ToolCall, tools: &[Arc<dyn Tool>], origin: StepOrigin) -> Self {
+    pub(crate) fn new(record: StepRecord, tools: &[Arc<dyn Tool>], origin: StepOrigin) -> Self {
+        let call = record.call();
         let tool = tools.iter().find(|tool| tool.spec().name() == call.name).cloned();
         let tool = tool.ok_or_else(|| {
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
             let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
             ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))
         });
-        Self { call, tool, origin }
+        Self { record, tool, origin }
     }
 
     fn is_ordered(&self) -> bool {
@@ -113,42 +126,47 @@ impl Step {
     }
 
     /// Opens the step here, so that steps are numbered in the model's order, and leaves the rest
-    /// to a task.
+    /// to a task. One that finished in a run before has its result, and is not opened again.
     async fn start(
         self,
         emitter: &Emitter,
         allowance: Option<Arc<Allowance>>,
-    ) -> tokio::task::JoinHandle<Arc<ToolResult>> {
+    ) -> impl Future<Output = Result<Arc<ToolResult>, JoinError>> + use<> {
+        if let Some(result) = self.record.result {
+            return Either::Left(ready(Ok(result)));
+        }
         let step_id = emitter
-            .emit_with(|tail| open(emitter, tail, &self.call, self.kind(), self.origin))
+            .emit_with(|tail| open(emitter, tail, self.record.call(), self.kind(), self.origin))
             .await;
-        let span = tracing::info_span!("tool", name = self.call.name, %step_id);
-        tokio::spawn(self.run(emitter.clone(), step_id, allowance).instrument(span))
+        let span = tracing::info_span!("tool", name = self.record.call().name, %step_id);
+        Either::Right(tokio::spawn(self.run(emitter.clone(), step_id, allowance).instrument(span)))
     }
 
     async fn run(
-        self,
+        mut self,
         emitter: Emitter,
         step_id: StepId,
         allowance: Option<Arc<Allowance>>,
     ) -> Arc<ToolResult> {
-        let mut executed_for = Duration::ZERO;
-        let (mut result, failure) = match self.attempt(&emitter, step_id, &mut executed_for).await {
+        let mut execution = Execution::default();
+        let (mut result, failure) = match self.attempt(&emitter, step_id, &mut execution).await {
             Ok(ToolOutput { content, prose, attachments, is_error }) => {
-                let mut result = ToolResult::new(&self.call, content, is_error);
+                let mut result = ToolResult::new(self.record.call(), content, is_error);
                 result.prose = prose.map(|prose| emitter.secrets().masked(prose));
                 result.attachments = attachments;
+                emitter.secrets().mask_files(&mut result.attachments);
                 (result, is_error.then_some(StepFailure::Failed))
             }
-            Err(fault) => {
-                (ToolResult::new(&self.call, fault.message.into(), true), Some(fault.failure))
-            }
+            Err(fault) => (
+                ToolResult::new(self.record.call(), fault.message.into(), true),
+                Some(fault.failure),
+            ),
         };
         emitter.secrets().mask_json(&mut result.content);
         allowance.inspect(|allowance| allowance.fit(&mut result));
         tracing::debug!(?failure, "step finished");
         let result = Arc::new(result);
-        let (kind, duration_ms) = (self.kind(), millis(executed_for));
+        let (kind, duration_ms) = (self.kind(), millis(execution.time));
         let finished = AgentEvent::StepFinished {
             step_id,
             kind,
@@ -156,26 +174,36 @@ impl Step {
             failure,
             duration_ms,
         };
-        emitter.emit(finished).await;
+        if execution.has_effects {
+            // It cannot be had again, so a journal must have it before anything builds on it.
+            let _ = emitter.emit_and_confirm(finished).await;
+        } else {
+            emitter.emit(finished).await;
+        }
         result
     }
 
     async fn attempt(
-        &self,
+        &mut self,
         emitter: &Emitter,
         step_id: StepId,
-        executed_for: &mut Duration,
+        execution: &mut Execution,
     ) -> Result<ToolOutput, Fault> {
+        if let Some(why) = self.record.bar_to_repeating() {
+            return Err(ToolError::new(why).into());
+        }
+        let child = self.record.child.take().unwrap_or_default();
         let tool = self.checked_tool()?;
         let spec = tool.spec();
-        let mut review = guarded(emitter, step_id, tool.review(&self.call.args)).await?;
+        let mut review = guarded(emitter, step_id, tool.review(&self.record.call().args)).await?;
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
+        review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only;
-        Gate::new(emitter, step_id, &self.call, review).pass().await?;
+        Gate::new(emitter, step_id, self.record.call(), review).pass().await?;
 
         let executing = AgentEvent::ToolExecuting {
             step_id,
-            tool: self.call.name.clone(),
+            tool: self.record.call().name.clone(),
             kind: spec.kind,
             read_only,
         };
@@ -184,6 +212,8 @@ impl Step {
             .await
             .map_err(|_| Fault::stopped(&emitter.run, step_id))?;
 
+        execution.has_effects = !read_only;
+
         let (over, children) = (emitter.stop.child_token(), TaskTracker::new());
         let context = ToolContext {
             emitter: emitter.clone(),
@@ -191,32 +221,35 @@ impl Step {
             spec: spec.clone(),
             over: over.clone(),
             children: children.clone(),
+            child: Arc::new(Mutex::new(Some(child))),
         };
         let started = Instant::now();
-        let output = guarded(emitter, step_id, tool.call(self.call.args.clone(), context)).await;
+        let output =
+            guarded(emitter, step_id, tool.call(self.record.call().args.clone(), context)).await;
         over.cancel();
         children.close();
         children.wait().await;
-        *executed_for = started.elapsed();
+        execution.time = started.elapsed();
         output
     }
 
     /// The tool, if it exists and the call's arguments suit it.
     fn checked_tool(&self) -> Result<&Arc<dyn Tool>, ToolError> {
         let tool = self.tool.as_ref().map_err(ToolError::clone)?;
-        let fault = match &self.call.defect {
+        let fault = match &self.record.call().defect {
             Some(ArgumentDefect::CutOff) => {
                 let advice = "the reply was cut off by the output limit, so this call was not run; \
                               send it again, shorter or in several parts";
                 return Err(ToolError::new(advice));
             }
             Some(ArgumentDefect::Malformed(fault)) => Some(fault.clone()),
-            None => tool.spec().parameters.check(&self.call.args).err(),
+            None => tool.spec().parameters.check(&self.record.call().args).err(),
         };
         match fault {
-            Some(fault) => {
-                Err(ToolError(format!("invalid arguments for `{}`: {fault}", self.call.name)))
-            }
+            Some(fault) => Err(ToolError(format!(
+                "invalid arguments for `{}`: {fault}",
+                self.record.call().name
+            ))),
             None => Ok(tool),
         }
     }

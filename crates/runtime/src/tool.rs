@@ -1,6 +1,9 @@
 //! The interface between the agent loop and a tool.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -10,6 +13,7 @@ use crate::{
     Subject,
     emitter::Emitter,
     events::{AgentEvent, Attachment, StepId, TextEdit, ToolKind},
+    resume::CallRecord,
     schema::LazySchema,
 };
 
@@ -65,7 +69,8 @@ impl ToolSpec {
         Self { kind, ..self }
     }
 
-    /// Says that it changes nothing, so that a call is safe to repeat.
+    /// Says that it changes nothing itself, so that a call is safe to repeat. The agents that it
+    /// calls may change things: their steps are on record.
     #[must_use]
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
@@ -240,6 +245,8 @@ pub struct ToolContext {
     pub(crate) over: CancellationToken,
     /// The agents that run under the step.
     pub(crate) children: TaskTracker,
+    /// How far the step's own agent had come in the runs before. Taken when that agent starts.
+    pub(crate) child: Arc<Mutex<Option<Box<CallRecord>>>>,
 }
 
 impl ToolContext {
@@ -256,6 +263,7 @@ impl ToolContext {
         total: Option<f64>,
     ) {
         let mut message = message.into();
+        let [progress, total] = [progress, total].map(|part| part.filter(|part| part.is_finite()));
         self.emitter.secrets().mask(&mut message);
         let (step_id, tool) = (self.step_id, self.spec.name.clone());
         let event = AgentEvent::ToolProgress { step_id, tool, message, progress, total };
@@ -266,6 +274,13 @@ impl ToolContext {
     pub async fn warn(&self, message: impl Into<String>) {
         let event = self.emitter.warning(message.into());
         self.emitter.emit_unless(&self.over, event).await;
+    }
+
+    /// Keeps `value` for the runs that carry on from this one, in which this call is not made
+    /// again. A toolset gets it back from [`ToolsetContext::notes`](crate::ToolsetContext::notes).
+    pub async fn note(&self, key: impl Into<String>, mut value: Value) {
+        self.emitter.secrets().mask_json(&mut value);
+        self.emitter.emit_unless(&self.over, AgentEvent::Noted { key: key.into(), value }).await;
     }
 
     /// Whether the call's result is no longer wanted. For work on another thread, which dropping

@@ -1,16 +1,13 @@
-//! Tools that are known only once a run has begun, and the things that they keep for that run.
+//! Tools that are known only once a run has begun.
 
-use std::{
-    any::{Any, TypeId},
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
+use serde_json::Value;
 
 use crate::{
-    Tool, ToolError,
+    RunResource, Tool, ToolError,
     emitter::Emitter,
     events::RunError,
     run::{Interrupt, contain},
@@ -23,13 +20,6 @@ pub trait Toolset: Send + Sync {
     async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError>;
 }
 
-/// Something that the agents of one run share, such as a connection.
-#[async_trait]
-pub trait RunResource: Any + Send + Sync {
-    /// Called once, however the run ends. The run's last event waits for it, so it must be quick.
-    async fn close(&self) {}
-}
-
 /// An opening toolset's link to its run.
 pub struct ToolsetContext {
     emitter: Emitter,
@@ -38,29 +28,17 @@ pub struct ToolsetContext {
 impl ToolsetContext {
     /// This run's `R` of this name, which is made when it is first asked for.
     pub fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
-        let mut resources =
-            self.emitter.run.resources.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let resource = resources
-            .entry((TypeId::of::<R>(), name.to_owned()))
-            .or_insert_with(|| Arc::new(R::default()));
-        (resource.clone() as Arc<dyn Any + Send + Sync>).downcast().expect("the key holds the type")
+        self.emitter.run.session.resource(name)
+    }
+
+    /// What tools [noted](crate::ToolContext::note) under `key` in the runs that this one carries on.
+    pub fn notes<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.emitter.run.notes.iter().filter(move |note| note.0 == key).map(|note| &note.1)
     }
 
     /// Tells the user of something that is wrong but does not fail the agent call.
     pub async fn warn(&self, message: impl Into<String>) {
         self.emitter.warn(message.into()).await;
-    }
-}
-
-type ResourceKey = (TypeId, String);
-
-#[derive(Default)]
-pub(crate) struct Resources(Mutex<HashMap<ResourceKey, Arc<dyn RunResource>>>);
-
-impl Resources {
-    pub(crate) async fn close_all(&self) {
-        let resources = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        join_all(resources.values().map(|resource| contain(resource.close()))).await;
     }
 }
 

@@ -2,16 +2,30 @@
 
 use std::collections::HashSet;
 
-use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, StopReason};
+use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, StopReason};
 
 /// Stands in for a call's missing name, so that the model hears of its mistake.
 const NAMELESS: &str = "unnamed_tool";
 
 /// The call ids of one conversation.
-#[derive(Default)]
 pub(crate) struct CallIds(HashSet<String>);
 
 impl CallIds {
+    /// Notes the ids that a conversation has used so far.
+    pub(crate) fn of(history: &[Message], newest: Option<&AssistantTurn>) -> Self {
+        let turns = history.iter().filter_map(|message| match message {
+            Message::Assistant(turn) => Some(&**turn),
+            _ => None,
+        });
+        Self(
+            turns
+                .chain(newest)
+                .flat_map(|turn| turn.tool_calls())
+                .map(|call| call.id.clone())
+                .collect(),
+        )
+    }
+
     /// Gives every call a name and an id of its own, and marks the calls of a turn that was cut.
     pub(crate) fn normalise(&mut self, turn: &mut AssistantTurn) {
         for block in &mut turn.blocks {

@@ -96,7 +96,9 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
         }
         // These serve to rebuild a run, and change nothing on a screen.
-        AgentEvent::Equipped { .. } | AgentEvent::ToolExecuting { .. } => vec![],
+        AgentEvent::Equipped { .. }
+        | AgentEvent::ToolExecuting { .. }
+        | AgentEvent::Noted { .. } => vec![],
         &AgentEvent::ToolProgress { step_id, ref tool, ref message, progress, total } => {
             let (tool, message) = (tool.clone(), message.clone());
             vec![Ui::ToolProgress { step_id, tool, message, progress, total }]

@@ -19,5 +19,5 @@ pub use event::{
 pub use llm_do_runtime_events::{
     AgentScope, AgentStatus, ApprovalId, MessageId, RunId, StepFailure, StepId, ToolKind,
 };
-pub use wire::{PROTOCOL_VERSION, json_schema};
+pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
 pub use wording::subject_of;

@@ -70,6 +70,14 @@ impl UiEvent {
     }
 }
 
+/// `value` as one line of JSON that a terminal can show as it is.
+pub fn inert_json(value: &Value) -> String {
+    let mut line = Vec::new();
+    // Neither a `Value` nor a `Vec` can fail.
+    let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut line, OneInertLine));
+    String::from_utf8_lossy(&line).into_owned()
+}
+
 /// The JSON Schema of one line.
 pub fn json_schema() -> Value {
     let generator = SchemaSettings::default().for_serialize().into_generator();

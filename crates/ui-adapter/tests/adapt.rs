@@ -61,6 +61,7 @@ fn usage() -> (Usage, Value) {
 #[test]
 fn the_three_methods_are_spelt_as_documented() {
     let started = EventKind::RunStarted {
+        attachments: Vec::new(),
         agent: "main".into(),
         input: json!({}),
         settings: Box::default(),

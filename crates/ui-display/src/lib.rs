@@ -7,11 +7,15 @@ mod answer;
 mod clean;
 mod json;
 mod log;
+mod look;
 mod plain;
 mod preview;
 mod prompt;
 mod rich;
+mod run_list;
 mod state;
+mod table;
+mod timeline;
 mod width;
 
 use std::io;
@@ -20,10 +24,13 @@ pub use answer::AnswerOutput;
 pub use clean::clean;
 pub use json::JsonDisplay;
 use llm_do_ui_adapter::UiEvent;
+pub use look::Look;
 pub use plain::PlainDisplay;
 pub use prompt::{Answer, Prompt, Question};
 pub use rich::{RichDisplay, Screen};
+pub use run_list::{ListedRun, run_list, short_id};
 pub use state::{LastStep, RunUiState, RunningStep};
+pub use timeline::Timeline;
 
 /// A way to show a run.
 pub trait DisplayBackend: Send {
@@ -41,6 +48,15 @@ pub trait DisplayBackend: Send {
     ///
     /// The output could not be written.
     fn flush(&mut self) -> io::Result<()>;
+
+    /// Writes out everything, for a stream of events that ends without a terminal status.
+    ///
+    /// # Errors
+    ///
+    /// The output could not be written.
+    fn close(&mut self) -> io::Result<()> {
+        self.flush()
+    }
 
     /// Leaves the terminal to `work`, with all that has been shown so far written out.
     fn step_aside(&mut self, work: &mut dyn FnMut()) {

@@ -4,7 +4,7 @@ use llm_do_ui_adapter::{AgentScope, AgentUpdate, StatusUpdate, UiAgentEvent};
 
 use crate::{
     RunUiState, Verbosity, clean,
-    preview::{detail, duration, gist, one_line},
+    preview::{detail, duration, gist, one_line, usage_words},
 };
 
 const GIST_COLUMNS: usize = 100;
@@ -101,16 +101,7 @@ pub(crate) fn failure(update: &StatusUpdate) -> Option<Line> {
 
 /// The last status line, with the run's totals.
 pub(crate) fn closing(update: &StatusUpdate, state: &RunUiState) -> String {
-    let usage = update.usage.unwrap_or_default();
-    let (read, written) = (usage.input_tokens, usage.output_tokens);
-    let parts = [
-        Some(state.status_line()),
-        update.duration_ms.map(duration),
-        (read > 0 || written > 0).then(|| format!("{read} in · {written} out")),
-        match usage.cost_usd {
-            Some(cost) => (cost > 0.0).then(|| format!("${cost:.4}")),
-            None => (read > 0 || written > 0).then(|| "cost unknown".into()),
-        },
-    ];
+    let used = update.usage.as_ref().and_then(usage_words);
+    let parts = [Some(state.status_line()), update.duration_ms.map(duration), used];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

@@ -151,7 +151,7 @@ impl<W: Write> PlainDisplay<W> {
         texts.iter().map(|text| Line::of(&update.scope, Tone::Note, text)).collect()
     }
 
-    fn close(&mut self, update: &StatusUpdate) -> io::Result<()> {
+    fn print_ending(&mut self, update: &StatusUpdate) -> io::Result<()> {
         self.print_all(log::failure(update))?;
         if self.verbosity > Verbosity::Quiet {
             self.print(&log::closing(update, &self.state))?;
@@ -164,7 +164,7 @@ impl<W: Write + Send> DisplayBackend for PlainDisplay<W> {
     fn show(&mut self, event: &UiEvent) -> io::Result<()> {
         self.state.apply(event);
         match &event.payload {
-            UiPayload::Status(update) if update.status.is_terminal() => self.close(update),
+            UiPayload::Status(update) if update.status.is_terminal() => self.print_ending(update),
             UiPayload::Status(_) | UiPayload::Context(_) => self.print_status_if_changed(),
             UiPayload::Agent(update) => self.show_agent(update),
         }

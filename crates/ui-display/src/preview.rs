@@ -1,5 +1,6 @@
 //! Short, clean forms of outside text and of numbers.
 
+use llm_do_ui_adapter::TokenUsage;
 use serde_json::Value;
 
 use crate::{clean, width::clip};
@@ -77,5 +78,47 @@ pub(crate) fn duration(ms: u64) -> String {
         0..1000 => format!("{ms}ms"),
         1000..60_000 => format!("{}.{}s", ms / 1000, ms % 1000 / 100),
         _ => format!("{}m{:02}s", ms / 60_000, ms % 60_000 / 1000),
+    }
+}
+
+pub(crate) fn cost(usd: Option<f64>) -> String {
+    match usd {
+        Some(usd) if usd >= 1.0 => format!("${usd:.2}"),
+        Some(usd) if usd > 0.0 => format!("${usd:.4}"),
+        Some(_) => "$0".into(),
+        None => "-".into(),
+    }
+}
+
+/// Such as `1200 in · 45 out · $0.0031`; `None` if nothing was used.
+pub(crate) fn usage_words(usage: &TokenUsage) -> Option<String> {
+    let (read, written) = (usage.input_tokens, usage.output_tokens);
+    let tokens = (read > 0 || written > 0).then(|| format!("{read} in · {written} out"));
+    let price = match usage.cost_usd {
+        Some(usd) => (usd > 0.0).then(|| cost(Some(usd))),
+        None => tokens.is_some().then(|| "cost unknown".into()),
+    };
+    tokens.into_iter().chain(price).reduce(|tokens, price| format!("{tokens} · {price}"))
+}
+
+/// The sum of some requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) input_tokens: u64,
+    pub(crate) output_tokens: u64,
+    known_usd: f64,
+    has_unknown_price: bool,
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, usage: &TokenUsage) {
+        self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(usage.output_tokens);
+        self.known_usd += usage.cost_usd.unwrap_or_default();
+        self.has_unknown_price |= usage.cost_usd.is_none();
+    }
+
+    pub(crate) fn cost_usd(&self) -> Option<f64> {
+        (!self.has_unknown_price).then_some(self.known_usd)
     }
 }

@@ -9,6 +9,15 @@ fn columns(grapheme: &str) -> usize {
     grapheme.width().max(grapheme.chars().filter_map(UnicodeWidthChar::width).sum())
 }
 
+pub(crate) fn columns_of(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.graphemes(true).map(columns).sum() }
+}
+
+/// `text`, filled with spaces up to `width`.
+pub(crate) fn pad(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(columns_of(text))))
+}
+
 /// Splits off as much as fits in `width` columns.
 fn split(text: &str, width: usize) -> (&str, &str) {
     let mut used = 0;

@@ -105,9 +105,17 @@ impl Toolset for Maker {
             "agent_call",
             "Calls an agent that you have made.",
             object(calling, &["agent", "input"]),
-        );
+        )
+        .read_only();
+        let create = Create { spec: Arc::new(create), maker: self.clone(), made: made.clone() };
+        // One that is there already, or can no longer be made, is left as it is.
+        for design in context.notes(&create.note_key()).flat_map(Design::deserialize) {
+            if let Ok(agent) = create.build(&design) {
+                made.agents().insert(design.name, Arc::new(agent));
+            }
+        }
         Ok(vec![
-            Arc::new(Create { spec: Arc::new(create), maker: self.clone(), made: made.clone() }),
+            Arc::new(create),
             Arc::new(Call { spec: Arc::new(call), workshop: self.workshop.clone(), made }),
         ])
     }
@@ -187,6 +195,10 @@ impl Create {
         Ok(workshop.equip(agent, model, &format!("{}/{name}", self.maker.name), equipment))
     }
 
+    fn note_key(&self) -> String {
+        format!("agent_create:{}", self.maker.name)
+    }
+
     fn path(&self, design: &Design) -> Option<PathBuf> {
         Some(self.maker.workshop.save_in.as_ref()?.join(format!("{}.{EXTENSION}", design.name)))
     }
@@ -232,8 +244,8 @@ impl Tool for Create {
         Ok(review.exceptional().with_subject(subject).with_description(description))
     }
 
-    async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
-        let design: Design = serde_json::from_value(args)?;
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let design = Design::deserialize(&args)?;
         let agent = self.build(&design)?;
         if let Some(path) = self.path(&design) {
             // Removed first, so that a link of that name is not written through.
@@ -247,6 +259,7 @@ impl Tool for Create {
             })?;
         }
         self.made.agents().insert(design.name.clone(), Arc::new(agent));
+        context.note(self.note_key(), args).await;
         Ok(ToolOutput::new(design.name))
     }
 }

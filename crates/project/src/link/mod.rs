@@ -7,7 +7,7 @@ mod dynamic;
 mod environment;
 mod equipment;
 mod models;
-mod schema;
+pub(crate) mod schema;
 
 use std::{
     collections::HashSet,
@@ -123,6 +123,7 @@ pub(crate) fn link(
     Some(Project {
         runtime: runtime.build(),
         root,
+        origin: crate::origin::of(options, &sources),
         default_input: manifest.entry.args.clone().filter(|_| runs_own_entry).map(Into::into),
         allows_cli_input: manifest.allow_cli_input.unwrap_or(true),
     })

@@ -1,6 +1,6 @@
 //! JSON Schemas that a project writes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -64,8 +64,7 @@ fn read(
         None => return Ok(None),
         Some(SchemaSource::Inline(fields)) => fields.clone().into(),
         Some(SchemaSource::Path(path)) => {
-            let beside = file.document.path().with_file_name(path);
-            let path = if beside.exists() { beside } else { root.join(path) };
+            let path = locate(file, path, root);
             let unreadable = |error| {
                 placed(
                     document::unreadable(&path, &error)
@@ -76,4 +75,18 @@ fn read(
         }
     };
     check(schema).map(Some).map_err(placed)
+}
+
+fn locate(file: &AgentFile, path: &str, root: &Path) -> PathBuf {
+    let beside = file.document.path().with_file_name(path);
+    if beside.exists() { beside } else { root.join(path) }
+}
+
+/// The files that hold the agent's schemas.
+pub(crate) fn paths(file: &AgentFile, root: &Path) -> impl Iterator<Item = PathBuf> {
+    let sources = file.frontmatter.input_schema.iter().chain(&file.frontmatter.output_schema);
+    sources.filter_map(|source| match source {
+        SchemaSource::Path(path) => Some(locate(file, path, root)),
+        SchemaSource::Inline(_) => None,
+    })
 }

@@ -5,7 +5,7 @@
 
 use std::{fmt::Write, sync::Arc};
 
-use super::{Allowance, Conversation, size};
+use super::{Allowance, Conversation, size, transcript};
 use crate::{
     ModelRequest,
     events::{AgentEvent, Message, Part, RunError, UserMessage},
@@ -33,52 +33,65 @@ impl Conversation<'_> {
             return Err(self.no_room(window));
         }
         self.emitter.emit(AgentEvent::CompactionStarted).await;
-        let compacted = self.rewrite(requester, window).await;
-        let history = compacted.is_ok().then(|| self.history.clone());
-        self.emitter.emit(AgentEvent::CompactionFinished { history }).await;
-        compacted?;
+        let shorter = self.shorter_history(requester, window).await;
+        self.adopt(shorter).await
+    }
+
+    /// Replaces the whole conversation with a summary, and returns that.
+    pub(crate) async fn compact_all(
+        &mut self,
+        requester: &mut Requester<'_>,
+    ) -> Result<String, Interrupt> {
+        let window = self.window.unwrap_or(2 * self.tokens_in(self.total_bytes) + 8000);
+        if self.free_bytes(window) < LEAST_FREE_BYTES {
+            return Err(self.no_room(window));
+        }
+        self.emitter.emit(AgentEvent::CompactionStarted).await;
+        let task = transcript::with_summary(self.transcript.task(), "");
+        let all = [&self.transcript.earlier(), &[task][..], self.transcript.steps()].concat();
+        let summary = self.summarise(requester, &all, window).await;
+        let history = summary.map(|summary| {
+            vec![transcript::with_summary(&[], &summary), transcript::stand_in("Noted.")]
+        });
+        self.adopt(history).await?;
+        Ok(self.transcript.summary().to_owned())
+    }
+
+    async fn adopt(&mut self, history: Result<Vec<Message>, Interrupt>) -> Result<(), Interrupt> {
+        let finished = AgentEvent::CompactionFinished { history: history.as_ref().ok().cloned() };
+        self.emitter.emit(finished).await;
+        self.transcript.replace(history?);
+        self.total_bytes = self.outside_bytes + size::of_messages(self.transcript.history());
+        self.counted = None;
         self.report(self.total_bytes).await;
         Ok(())
     }
 
-    async fn rewrite(
-        &mut self,
+    async fn shorter_history(
+        &self,
         requester: &mut Requester<'_>,
         window: u64,
-    ) -> Result<(), Interrupt> {
-        let free = self.free_bytes(window);
-        let mut kept = newest_steps(&self.history[1..], free);
+    ) -> Result<Vec<Message>, Interrupt> {
+        let (mut older, steps) = (self.transcript.earlier(), self.transcript.steps());
+        let mut kept = newest_steps(steps, self.free_bytes(window));
         // Then what fills the window cannot be seen here, such as sealed reasoning, and all must go.
-        if kept == self.history[1..] {
+        if older.is_empty() && kept == steps {
             kept.clear();
         }
-        let older = &self.history[1..self.history.len() - kept.len()];
-        let summary = match older {
-            [] => self.summary.clone(),
-            _ => self.summarise(requester, older, window).await?,
+        older.extend_from_slice(&steps[..steps.len() - kept.len()]);
+        let summary = match older[..] {
+            [] => self.transcript.summary().to_owned(),
+            _ => self.summarise(requester, &older, window).await?,
         };
-        for message in &mut kept {
-            if let Message::Assistant(turn) = message {
-                Arc::make_mut(turn).is_rebased = true;
-            }
-        }
-        let mut parts = self.task.parts.clone();
-        if !summary.is_empty() {
-            parts.push(Part::Text(format!(
-                "<summary of=\"your work on this so far\">\n{summary}\n</summary>"
-            )));
-        }
-        let history: Vec<_> =
-            [Message::User(Arc::new(UserMessage::new(parts)))].into_iter().chain(kept).collect();
+        transcript::rebase(&mut kept);
+        let first = transcript::with_summary(self.transcript.task(), &summary);
+        let history: Vec<_> = [first].into_iter().chain(kept).collect();
 
-        let outside = self.fixed_bytes - size::of_message(&Message::User(self.task.clone()));
-        let total_bytes = outside + history.iter().map(size::of_message).sum::<usize>();
+        let total_bytes = self.outside_bytes + size::of_messages(&history);
         if (total_bytes as f64 / self.bytes_per_token) as u64 >= self.tokens_in(self.total_bytes) {
             return Err(self.no_room(window));
         }
-        (self.history, self.summary, self.total_bytes, self.counted) =
-            (history, summary, total_bytes, None);
-        Ok(())
+        Ok(history)
     }
 
     async fn summarise(
@@ -94,8 +107,8 @@ impl Conversation<'_> {
         settings.server_side_tools.clear();
         settings.max_output_tokens = None;
         let task: String = self
-            .task
-            .parts
+            .transcript
+            .task()
             .iter()
             .flat_map(Part::to_text)
             .flat_map(|text| [text, "\n".into()])
@@ -104,7 +117,7 @@ impl Conversation<'_> {
             (self.free_bytes(window) + self.fixed_bytes / 2).saturating_sub(instructions.len());
         let mut attempts = 1;
         loop {
-            let record = record(&self.summary, steps, room / 4 * 3);
+            let record = record(self.transcript.summary(), steps, room / 4 * 3);
             let text =
                 format!("The agent's task:\n{}\n\nThe record:\n{record}", shorten(&task, room / 8));
             let request = ModelRequest {
@@ -139,10 +152,9 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
     let Some(newest) = starts.next().filter(|&at| size::of_message(&steps[at]) < free / 4) else {
         return Vec::new();
     };
-    let size_of = |messages: &[Message]| messages.iter().map(size::of_message).sum::<usize>();
-    let (mut first, mut bytes) = (newest, size_of(&steps[newest..]));
+    let (mut first, mut bytes) = (newest, size::of_messages(&steps[newest..]));
     for start in starts {
-        bytes += size_of(&steps[start..first]);
+        bytes += size::of_messages(&steps[start..first]);
         if bytes > free / 4 {
             break;
         }
@@ -158,7 +170,7 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
         results.iter_mut().for_each(|result| allowance.fit(Arc::make_mut(result)));
     }
     // So many results that even their notes do not fit.
-    if size_of(&kept) > free / 4 * 3 { Vec::new() } else { kept }
+    if size::of_messages(&kept) > free / 4 * 3 { Vec::new() } else { kept }
 }
 
 /// The steps as plain text of about `bytes`, which any model takes, with no calls to pair up.

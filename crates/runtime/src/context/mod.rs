@@ -2,14 +2,15 @@
 
 mod compact;
 mod size;
+mod transcript;
 
 use std::sync::Arc;
 
-pub(crate) use self::size::Allowance;
+pub(crate) use self::{size::Allowance, transcript::Transcript};
 use crate::{
     Agent, ModelRequest, ToolSpec,
     emitter::Emitter,
-    events::{AssistantTurn, EventKind, Message, RunError, UserMessage},
+    events::{AssistantTurn, EventKind, Message, RunError},
     request::{Requester, Voice},
     run::Interrupt,
 };
@@ -26,10 +27,10 @@ pub(crate) struct Conversation<'a> {
     agent: &'a Agent,
     emitter: &'a Emitter,
     tools: Vec<Arc<ToolSpec>>,
-    /// The first message, which no compaction changes.
-    task: Arc<UserMessage>,
-    summary: String,
-    history: Vec<Message>,
+    instructions: Arc<str>,
+    transcript: Transcript,
+    /// Of the instructions and the tools.
+    outside_bytes: usize,
     /// Of the instructions, the tools and the task.
     fixed_bytes: usize,
     total_bytes: usize,
@@ -44,36 +45,36 @@ impl<'a> Conversation<'a> {
         agent: &'a Agent,
         emitter: &'a Emitter,
         tools: Vec<Arc<ToolSpec>>,
-        task: Arc<UserMessage>,
+        transcript: Transcript,
     ) -> Self {
-        let first = Message::User(task.clone());
-        let fixed_bytes = agent.system_prompt().len()
-            + tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>()
-            + size::of_message(&first);
+        let instructions = agent.system_prompt();
+        let outside_bytes =
+            instructions.len() + tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>();
+        let bytes_of = |messages| outside_bytes + size::of_messages(messages);
+        let counted = transcript.measured.and_then(|(tokens, messages)| {
+            Some((tokens.max(1), bytes_of(transcript.history().get(..messages)?)))
+        });
         Self {
             agent,
             emitter,
             tools,
-            task,
-            summary: String::new(),
-            history: vec![first],
-            fixed_bytes,
-            total_bytes: fixed_bytes,
-            bytes_per_token: FIRST_BYTES_PER_TOKEN,
-            counted: None,
+            instructions,
+            outside_bytes,
+            fixed_bytes: bytes_of(&[transcript::with_summary(transcript.task(), "")]),
+            total_bytes: bytes_of(transcript.history()),
+            bytes_per_token: counted
+                .map_or(FIRST_BYTES_PER_TOKEN, |(tokens, bytes)| rate(bytes, tokens)),
+            counted,
             window: agent.context_window(),
+            transcript,
         }
     }
 
-    /// Adds a turn together with what answers it, so that no request can hold a call without its result.
+    /// Adds a turn together with what answers it.
     pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Message) {
-        // No provider takes back a turn with nothing in it.
-        let turn = (turn.tool_calls().next().is_some() || !turn.text().trim().is_empty())
-            .then_some(Message::Assistant(turn));
-        for message in turn.into_iter().chain([answer]) {
-            self.total_bytes += size::of_message(&message);
-            self.history.push(message);
-        }
+        let known = self.transcript.history().len();
+        self.transcript.push(turn, Some(answer));
+        self.total_bytes += size::of_messages(&self.transcript.history()[known..]);
     }
 
     fn tokens_in(&self, bytes: usize) -> u64 {
@@ -112,7 +113,7 @@ impl<'a> Conversation<'a> {
         &mut self,
         requester: &mut Requester<'_>,
     ) -> Result<Arc<AssistantTurn>, Interrupt> {
-        let (instructions, mut overflows) = (self.agent.system_prompt(), 0);
+        let mut overflows = 0;
         loop {
             if let Some(window) = self.window {
                 if self.fixed_bytes as f64 / MOST_BYTES_PER_TOKEN > window as f64 {
@@ -120,14 +121,14 @@ impl<'a> Conversation<'a> {
                 }
                 let is_too_full =
                     self.tokens_in(self.total_bytes) > window - self.output_room(window);
-                if self.history.len() > 1 && (is_too_full || overflows > 0) {
+                if self.transcript.history().len() > 1 && (is_too_full || overflows > 0) {
                     self.compact(requester, window).await?;
                 }
             }
             let request = ModelRequest {
                 agent: self.agent.name(),
-                instructions: &instructions,
-                messages: &self.history,
+                instructions: &self.instructions,
+                messages: self.transcript.history(),
                 tools: &self.tools,
                 settings: &self.agent.settings,
                 output_schema: self.agent.output_schema.as_ref().map(|schema| schema.as_value()),
@@ -139,7 +140,7 @@ impl<'a> Conversation<'a> {
                     return Ok(turn);
                 }
                 Err(Interrupt::Failed(RunError::ContextOverflow(_)))
-                    if self.history.len() > 1 && overflows < MAX_OVERFLOWS =>
+                    if self.transcript.history().len() > 1 && overflows < MAX_OVERFLOWS =>
                 {
                     overflows += 1;
                     let refused = self.tokens_in(self.total_bytes);
@@ -155,8 +156,7 @@ impl<'a> Conversation<'a> {
     async fn learn(&mut self, turn: &Arc<AssistantTurn>, (read, written): (u64, u64)) {
         let with_turn = self.total_bytes + size::of_message(&Message::Assistant(turn.clone()));
         if read > 0 {
-            self.bytes_per_token =
-                (self.total_bytes as f64 / read as f64).clamp(1.0, MOST_BYTES_PER_TOKEN);
+            self.bytes_per_token = rate(self.total_bytes, read);
             self.counted = Some((read.saturating_add(written), with_turn));
         }
         self.report(with_turn).await;
@@ -177,4 +177,8 @@ impl<'a> Conversation<'a> {
             (self.fixed_bytes as f64 / self.bytes_per_token) as u64,
         )))
     }
+}
+
+fn rate(bytes: usize, tokens: u64) -> f64 {
+    (bytes as f64 / tokens as f64).clamp(1.0, MOST_BYTES_PER_TOKEN)
 }

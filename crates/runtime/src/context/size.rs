@@ -28,6 +28,10 @@ fn of_result(result: &ToolResult) -> usize {
     FRAME_BYTES + result.text().len() + result.attachments.iter().map(of_attachment).sum::<usize>()
 }
 
+pub(super) fn of_messages(messages: &[Message]) -> usize {
+    messages.iter().map(of_message).sum()
+}
+
 pub(super) fn of_message(message: &Message) -> usize {
     let of_part = |part: &Part| match part {
         Part::Text(text) => text.len(),

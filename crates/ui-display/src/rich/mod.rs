@@ -95,6 +95,10 @@ impl DisplayBackend for RichDisplay {
         Ok(())
     }
 
+    fn close(&mut self) -> io::Result<()> {
+        self.end_live_area()
+    }
+
     fn step_aside(&mut self, work: &mut dyn FnMut()) {
         // The first draw writes out the log; then no tick comes until the work is done.
         self.live.force_draw();

@@ -1,18 +1,24 @@
 //! The command line. The doc comments are its help.
 
+mod settings;
+
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
-use llm_do_project::{
-    Project, ProjectBuilder,
-    events::{ApprovalMode, Rule, RunSettings},
-};
+use clap::{ArgAction, ArgGroup, Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use llm_do_project::{Project, ProjectBuilder};
+
+pub(crate) use self::settings::SettingsArgs;
+use self::settings::above_zero;
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or project, 3 a limit was reached, \
     4 an approval could not be had, 130 interrupted, 141 stdout was closed, 143 terminated.";
+
+const RUN_HELP: &str =
+    "A run's id, the start of one, or `last` for the newest that was started in this folder";
 
 /// Runs LLM agents written as plain files, and always shows what they are doing.
 #[derive(Parser)]
@@ -26,9 +32,32 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run a project or an agent
     #[command(after_help = EXIT_CODES)]
-    Run(Box<RunArgs>),
+    Run {
+        /// A project's folder, its project.json, or one .agent file
+        path: PathBuf,
+        #[command(flatten)]
+        flags: Box<RunFlags>,
+    },
+    /// Go on from where a stored run stopped or, with a prompt, continue its conversation
+    #[command(after_help = EXIT_CODES)]
+    Resume {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        #[command(flatten)]
+        flags: Box<RunFlags>,
+    },
+    /// List, show, replay and remove stored runs
+    Runs {
+        #[command(subcommand)]
+        command: RunsCommand,
+    },
     /// Report every fault in a project, without calling a model
-    Check(Target),
+    Check {
+        /// A project's folder, its project.json, or one .agent file
+        path: PathBuf,
+        #[command(flatten)]
+        choice: Choice,
+    },
     /// Write a small project that runs
     Init {
         /// Where to write it
@@ -39,10 +68,6 @@ pub(crate) enum Command {
     Schema { name: SchemaName },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
-    #[command(hide = true)]
-    Resume(Unbuilt),
-    #[command(hide = true)]
-    Runs(Unbuilt),
     #[command(hide = true)]
     Serve(Unbuilt),
 }
@@ -65,35 +90,101 @@ pub(crate) enum SchemaName {
     Script,
 }
 
-#[derive(Args)]
-pub(crate) struct Target {
-    /// A project's folder, its project.json, or one .agent file
-    pub(crate) path: PathBuf,
-    /// The model for every agent, as provider:name
-    #[arg(short, long, value_name = "ID")]
-    model: Option<String>,
-    /// Begin with this agent
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
+#[derive(Subcommand)]
+pub(crate) enum RunsCommand {
+    /// List the runs, newest first
+    List {
+        /// As a JSON array
+        #[arg(long)]
+        json: bool,
+        /// Only this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Draw where a run's time and money went
+    Show {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Write a page instead, where a click on a step opens its arguments and result
+        #[arg(long, value_name = "FILE")]
+        html: Option<PathBuf>,
+        /// Draw every row, not only the first 200
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show a run as it was shown live
+    Replay(ReplayArgs),
+    /// Remove runs
+    Rm {
+        #[arg(required = true, value_name = "RUN", help = RUN_HELP)]
+        runs: Vec<String>,
+    },
+    /// Remove old runs
+    #[command(group = ArgGroup::new("which").required(true).multiple(true))]
+    Prune {
+        /// Those that began longer ago than this, such as `30d` or `12h`
+        #[arg(long, value_name = "AGE", group = "which", value_parser = humantime::parse_duration)]
+        older_than: Option<Duration>,
+        /// All but the newest N, which stay whatever their age
+        #[arg(long, value_name = "N", group = "which")]
+        keep: Option<usize>,
+        /// Only list them
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
-impl Target {
-    pub(crate) fn project(&self) -> ProjectBuilder {
-        let builder = self.model.iter().fold(Project::builder(&self.path), ProjectBuilder::model);
+#[derive(Args)]
+pub(crate) struct ReplayArgs {
+    #[arg(help = RUN_HELP)]
+    pub(crate) run: String,
+    /// Pace the events: 1 is as they happened, 10 is ten times as fast
+    #[arg(long, value_name = "FACTOR", value_parser = above_zero)]
+    pub(crate) speed: Option<f64>,
+    /// Watch a run that is still going, to its end
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct Choice {
+    /// The model for every agent, as provider:name
+    #[arg(short, long, value_name = "ID")]
+    pub(crate) model: Option<String>,
+    /// Begin with this agent
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+}
+
+impl Choice {
+    pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
+        let builder = self.model.iter().fold(Project::builder(path), ProjectBuilder::model);
         self.agent.iter().fold(builder, ProjectBuilder::agent)
     }
 }
 
 #[derive(Args)]
-pub(crate) struct RunArgs {
+pub(crate) struct RunFlags {
     #[command(flatten)]
-    pub(crate) target: Target,
+    pub(crate) choice: Choice,
+    /// Do not store the run
+    #[arg(long)]
+    pub(crate) no_journal: bool,
     #[command(flatten)]
     pub(crate) input: InputArgs,
     #[command(flatten)]
     pub(crate) output: OutputArgs,
     #[command(flatten)]
     pub(crate) settings: SettingsArgs,
+}
+
+impl RunFlags {
+    pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
+        let settings = self.settings.clone();
+        self.choice.project(path).settings(move |run| settings.apply(run))
+    }
 }
 
 #[derive(Args)]
@@ -114,6 +205,12 @@ pub(crate) struct InputArgs {
     /// Take answers to approvals, and `run.cancel`, as JSON-RPC lines
     #[arg(long, value_enum, value_name = "FROM", help_heading = "Approvals and limits")]
     pub(crate) control: Option<Control>,
+}
+
+impl InputArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.prompt.is_some() || self.input_json.is_some() || !self.attach.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -142,9 +239,6 @@ pub(crate) struct OutputArgs {
     /// Log what llm-do itself is doing
     #[arg(long)]
     pub(crate) debug: bool,
-    /// This version keeps no journal in any case.
-    #[arg(long, hide = true)]
-    no_journal: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -157,76 +251,6 @@ pub(crate) enum DisplayChoice {
     Rich,
     /// One JSON event a line on stdout
     Json,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Approvals and limits")]
-pub(crate) struct SettingsArgs {
-    /// Run every call without asking
-    #[arg(long, conflicts_with = "reject_all")]
-    approve_all: bool,
-    /// Refuse every call that needs approval
-    #[arg(long)]
-    reject_all: bool,
-    /// Model turns in one agent call [default: 100]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    max_turns: Option<u32>,
-    /// Further attempts at a model request that fails [default: 4]
-    #[arg(long, value_name = "N")]
-    max_retries: Option<u32>,
-    /// Run matching calls without asking, as in 'shell(git diff *)'. May be repeated
-    #[arg(long, value_name = "RULE")]
-    allow: Vec<Rule>,
-    /// Refuse matching calls, whatever else holds. May be repeated
-    #[arg(long, value_name = "RULE")]
-    deny: Vec<Rule>,
-    /// Agents inside one another, the entry agent being the first [default: 5]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    max_depth: Option<u32>,
-    /// Repeats of one call with the same result; 0 is off [default: 5]
-    #[arg(long, value_name = "N")]
-    max_repeats: Option<u32>,
-    /// Tokens read and written by all agents
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
-    max_tokens: Option<u64>,
-    /// The time for the whole run
-    #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
-    timeout: Option<u64>,
-    /// Model requests under way at once [default: 32]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    max_concurrency: Option<u32>,
-    /// The price of all requests, in US dollars
-    #[arg(long, value_name = "USD", value_parser = above_zero)]
-    max_cost: Option<f64>,
-}
-
-impl SettingsArgs {
-    pub(crate) fn apply(&self, settings: &mut RunSettings) {
-        if self.approve_all {
-            settings.approval_mode = ApprovalMode::ApproveAll;
-        } else if self.reject_all {
-            settings.approval_mode = ApprovalMode::RejectAll;
-        }
-        settings.allow.extend_from_slice(&self.allow);
-        settings.deny.extend_from_slice(&self.deny);
-        let limits = &mut settings.limits;
-        limits.max_depth = self.max_depth.unwrap_or(limits.max_depth);
-        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
-        limits.max_tokens = self.max_tokens.or(limits.max_tokens);
-        limits.max_cost_usd = self.max_cost.or(limits.max_cost_usd);
-        limits.timeout_ms = self.timeout.or(limits.timeout_ms);
-        limits.max_concurrency = self.max_concurrency.unwrap_or(limits.max_concurrency);
-        limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
-        limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
-    }
-}
-
-fn above_zero(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&number| number > 0.0).ok_or("it must be a number above 0")
-}
-
-fn milliseconds(seconds: &str) -> Result<u64, &'static str> {
-    Ok((above_zero(seconds)? * 1000.0).ceil() as u64)
 }
 
 fn unbuilt(_: &str) -> Result<String, &'static str> {

@@ -1,59 +1,27 @@
 //! Times whole processes against one loopback server, checks that each did the work, and prints
 //! medians and ratios. `scripts/bench` builds and runs it.
 
+mod journal;
+mod measure;
+mod work;
+
 use std::{
-    fs::File,
-    process::{Command, Stdio},
+    process::Command,
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use llm_do_tests::{
     chat,
     dialects::{Dialect, Say},
     sandbox::Sandbox,
-    server::Response,
     terminal::Terminal,
 };
 use serde_json::json;
-use wait4::Wait4;
+
+use self::measure::{Cost, measure, median};
 
 const ANSWER: &str = "The capital of France is Paris.";
-
-#[derive(Clone, Copy)]
-struct Cost {
-    time: Duration,
-    peak_mib: f64,
-}
-
-impl Cost {
-    fn ms(self) -> f64 {
-        self.time.as_secs_f64() * 1000.0
-    }
-}
-
-/// Runs `command` with its output in a file, which must then hold `expected`.
-fn measure(sandbox: &Sandbox, command: &mut Command, expected: &str) -> Cost {
-    let output = File::create(sandbox.path("../output")).unwrap();
-    command.stdin(Stdio::null()).stderr(output.try_clone().unwrap()).stdout(output);
-    let started = Instant::now();
-    let used = command.spawn().unwrap().wait4().unwrap();
-    let time = started.elapsed();
-    // In another process: a child's peak counts what its parent held when it began.
-    let found = Command::new("grep")
-        .args(["-qF", expected])
-        .arg(sandbox.path("../output"))
-        .status()
-        .unwrap();
-    assert!(used.status.success() && found.success(), "{command:?} did not do the work");
-    Cost { time, peak_mib: used.rusage.maxrss as f64 / f64::from(1 << 20) }
-}
-
-fn median(mut costs: Vec<Cost>) -> Cost {
-    costs.sort_by_key(|cost| cost.time);
-    let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);
-    Cost { peak_mib, ..costs[costs.len() / 2] }
-}
 
 fn one_answer() {
     let server = chat::replying([chat::text(ANSWER)]);
@@ -93,13 +61,7 @@ fn one_answer() {
 }
 
 fn deltas(count: usize, flags: &[&str]) -> Cost {
-    let sentence =
-        Response::stream().repeat(format!("data: {}\n\n", chat::content("word ")), count - 1);
-    let server = chat::replying([sentence
-        .event(chat::content("THE-END"))
-        .event(chat::finish("stop"))
-        .done()]);
-    let sandbox = Sandbox::served("", &server);
+    let work::Work { sandbox, _server } = work::deltas(count);
     let on_terminal = || {
         let started = Instant::now();
         let mut terminal = Terminal::start(&sandbox.run_command(flags), 24, 80);
@@ -246,12 +208,24 @@ fn long_run() {
     println!("| Time a turn | {early:.2} ms | {late:.2} ms | {:.2} |\n", late / early);
 }
 
+/// With names as arguments, it measures only those parts.
 fn main() {
     // Memory is measured first, while this process is still small.
-    one_answer();
-    loud_command();
-    price_table();
-    children();
-    long_run();
-    streams();
+    let parts: [(&str, fn()); _] = [
+        ("answer", one_answer),
+        ("command", loud_command),
+        ("journal", journal::all),
+        ("prices", price_table),
+        ("children", children),
+        ("compaction", long_run),
+        ("streams", streams),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = parts.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {names:?}");
+    for (name, part) in parts {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            part();
+        }
+    }
 }

@@ -1,0 +1,113 @@
+//! An unfinished run may be carried on once: a second time would repeat its waiting calls. The file
+//! `<id>.next` is locked by whoever is about to, and then holds the id of the run that did.
+
+use std::{
+    fs::{self, File},
+    io::{Seek, Write},
+    path::PathBuf,
+};
+
+use llm_do_runtime_events::RunId;
+
+use crate::{
+    Header, JournalError, Status, Store, Summary,
+    error::{Result, cannot},
+    private,
+};
+
+/// In place of an id: the run that carried on has been removed, or kept no journal.
+const OFF_RECORD: &str = "?";
+
+/// The right to carry on a run. Give it to [`Store::create`]; dropping it gives the right back.
+#[must_use]
+pub struct Claim {
+    summary: Summary,
+    /// `None` for a completed run, which may be carried on any number of times.
+    next: Option<(File, PathBuf)>,
+    _no_removal: File,
+}
+
+impl Store {
+    /// Takes the right to carry on `run`.
+    ///
+    /// # Errors
+    ///
+    /// It is still running; or it is unfinished, and has been or is being resumed.
+    pub fn claim(&self, run: &RunId) -> Result<Claim> {
+        let _no_removal = self.hold_off_removal()?;
+        let summary = self.summary(run)?;
+        let next = match summary.status {
+            Status::Running => return Err(JournalError::Alive(run.clone())),
+            Status::Completed => None,
+            _ => Some(self.lock_next(run)?),
+        };
+        // What the new run puts on disk is of no use without this.
+        let path = self.path_of(run.as_str())?;
+        private::open(&path).and_then(|file| file.sync_data()).map_err(cannot("write", &path))?;
+        Ok(Claim { summary, next, _no_removal })
+    }
+
+    pub(crate) fn next_path(&self, run: &RunId) -> Result<PathBuf> {
+        Ok(self.path_of(run.as_str())?.with_extension("next"))
+    }
+
+    fn lock_next(&self, run: &RunId) -> Result<(File, PathBuf)> {
+        let path = self.next_path(run)?;
+        let file = private::open(&path).map_err(cannot("write", &path))?;
+        if private::is_held(file.try_lock()) {
+            return Err(JournalError::Claimed(run.clone()));
+        }
+        let next = std::io::read_to_string(&file).map_err(cannot("read", &path))?;
+        let has_begun = |path| fs::metadata(path).is_ok_and(|file| file.len() > 0);
+        match next.as_str() {
+            OFF_RECORD => Err(JournalError::ResumedOffRecord(run.clone())),
+            by if self.locate(by).is_ok_and(has_begun) => {
+                Err(JournalError::Resumed { run: run.clone(), by: by.into() })
+            }
+            _ => Ok((file, path)),
+        }
+    }
+
+    /// Keeps `earlier` from being resumed again once `removed`, which carried it on, has gone.
+    pub(crate) fn strike_from_record(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
+        let path = self.next_path(earlier)?;
+        match fs::read_to_string(&path) {
+            Ok(next) if next == removed.as_str() => {
+                fs::write(&path, OFF_RECORD).map_err(cannot("write", &path))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Claim {
+    /// The run's first record.
+    pub fn header(&self) -> &Header {
+        &self.summary.header
+    }
+
+    /// How the run ended.
+    pub fn status(&self) -> Status {
+        self.summary.status
+    }
+
+    /// Uses the claim for a run that keeps no journal.
+    ///
+    /// # Errors
+    ///
+    /// That cannot be noted.
+    pub fn use_off_record(self) -> Result<()> {
+        self.record(OFF_RECORD)
+    }
+
+    pub(crate) fn record(&self, next: &str) -> Result<()> {
+        let Some((file, path)) = &self.next else { return Ok(()) };
+        let write = |mut file: &File| {
+            file.set_len(0)?;
+            file.rewind()?;
+            file.write_all(next.as_bytes())?;
+            file.sync_data()
+        };
+        write(file).map_err(cannot("write", path))
+    }
+}

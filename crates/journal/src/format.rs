@@ -1,0 +1,158 @@
+//! The records of a journal. Each is a JSON object on one line, whose last key is `sum`.
+//!
+//! ```json
+//! {"version":1,"run_id":"5f…","started_at_ms":1798000000000,"agent":"main","prompt":"Hi",…,"sum":"0c2f81aa"}
+//! {"at":1798000000003,"event":{"state_changed":"running"},"sum":"77e1b20d"}
+//! {"at":1798000000009,"deltas":{"scope":{…},"message_id":"m1","reasoning":false,"pieces":["He","llo"]},"sum":"…"}
+//! {"end":{"status":"completed","duration_ms":12,"usage":{…}},"sum":"…"}
+//! ```
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use llm_do_runtime_events::{AgentScope, EventKind, MessageId, RunId, Usage};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Status;
+
+/// The version that is written. Every earlier one is read too.
+pub const FORMAT_VERSION: u64 = 1;
+
+/// A tool's JSON may be as deep as the parser's usual bound, and a record puts levels around it.
+const MAX_NESTING: usize = 300;
+const SEAL_BYTES: usize = r#","sum":"00000000"}"#.len() + 1;
+
+/// A journal's first record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Header {
+    pub(crate) version: u64,
+    /// The run.
+    pub run_id: RunId,
+    /// When it began, in Unix milliseconds.
+    pub started_at_ms: u64,
+    /// Its entry agent.
+    pub agent: String,
+    /// The start of its input, or of the input that it goes on with.
+    pub prompt: String,
+    /// The run that it carries on.
+    pub resumed_from: Option<RunId>,
+    /// What it takes to set the run up again.
+    pub origin: Origin,
+}
+
+/// Where a run came from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The process's current folder.
+    pub folder: String,
+    /// The project's path, as it was given.
+    pub project: String,
+    /// The model that was chosen for every agent.
+    pub model: Option<String>,
+    /// The entry agent, if one was chosen.
+    pub agent: Option<String>,
+    /// The [`digest`](crate::digest) of each of the project's files, by its path from the root.
+    pub files: BTreeMap<String, String>,
+    /// What the program that started the run wants to keep, under a name of its own.
+    pub extra: Map<String, Value>,
+}
+
+/// What the first record has in every version, so that even a newer run's ancestors are kept.
+#[derive(Deserialize)]
+pub(crate) struct Preamble {
+    pub(crate) version: u64,
+    pub(crate) resumed_from: Option<RunId>,
+}
+
+/// Any later record.
+#[derive(Deserialize)]
+pub(crate) struct Record {
+    #[serde(default)]
+    pub(crate) at: u64,
+    pub(crate) event: Option<EventKind>,
+    pub(crate) deltas: Option<Deltas>,
+    pub(crate) end: Option<End>,
+}
+
+/// Deltas that came in a row, in one millisecond.
+#[derive(Deserialize)]
+pub(crate) struct Deltas {
+    pub(crate) scope: Arc<AgentScope>,
+    pub(crate) message_id: MessageId,
+    pub(crate) reasoning: bool,
+    pub(crate) pieces: Vec<String>,
+}
+
+/// The last record. It repeats what a list of runs shows, and unlike the last event it is short.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct End {
+    pub(crate) status: Status,
+    pub(crate) duration_ms: u64,
+    pub(crate) usage: Usage,
+}
+
+/// The CRC-32 of all the records so far, each up to its `,"sum"`. So it also tells of a line that is missing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sum(u32);
+
+impl Sum {
+    fn then(self, body: &[u8]) -> Self {
+        let mut hasher = crc32fast::Hasher::new_with_initial(self.0);
+        hasher.update(body);
+        Self(hasher.finalize())
+    }
+
+    fn seal(self) -> [u8; SEAL_BYTES] {
+        let mut seal = *b",\"sum\":\"00000000\"}\n";
+        for (digit, shift) in seal[8..16].iter_mut().zip((0..8).rev()) {
+            *digit = b"0123456789abcdef"[(self.0 >> (4 * shift)) as usize & 15];
+        }
+        seal
+    }
+
+    /// Ends the record that begins at `start` and still lacks its closing brace.
+    pub(crate) fn close(&mut self, buffer: &mut Vec<u8>, start: usize) {
+        *self = self.then(&buffer[start..]);
+        buffer.extend_from_slice(&self.seal());
+    }
+
+    /// Takes the next line, if it is the one that was written next.
+    pub(crate) fn accept(&mut self, line: &[u8]) -> bool {
+        let (body, seal) = line.split_at(line.len().saturating_sub(SEAL_BYTES));
+        let next = self.then(body);
+        let is_right = next.seal() == seal;
+        if is_right {
+            *self = next;
+        }
+        is_right
+    }
+}
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(line).or_else(|error| {
+        if nesting(line) > MAX_NESTING {
+            return Err(error);
+        }
+        let mut parser = serde_json::Deserializer::from_slice(line);
+        parser.disable_recursion_limit();
+        let parsed = T::deserialize(&mut parser)?;
+        parser.end().map(|()| parsed)
+    })
+}
+
+fn nesting(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_text, mut bytes) = (0_usize, 0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, in_text) {
+            (b'"', _) => in_text = !in_text,
+            (b'\\', true) => drop(bytes.next()),
+            (b'[' | b'{', false) => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
+}

@@ -1,0 +1,45 @@
+//! Files and folders that only their owner can read, and the locks on them.
+
+use std::{
+    fs::{DirBuilder, File, OpenOptions, TryLockError},
+    io,
+    path::Path,
+};
+
+pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Opens `path` to read and write, making it and its folder if they are not there.
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create(true).truncate(false);
+    options.open(path).or_else(|error| match (error.kind(), path.parent()) {
+        (io::ErrorKind::NotFound, Some(folder)) => {
+            make_folder(folder).and_then(|()| options.open(path))
+        }
+        _ => Err(error),
+    })
+}
+
+/// A new name is on disk only once its folder is.
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+}
+
+/// On a file system without locks nothing is ever held, which is better than keeping no runs there.
+pub(crate) fn is_held(attempt: Result<(), TryLockError>) -> bool {
+    matches!(attempt, Err(TryLockError::WouldBlock))
+}
+
+/// Whether a journal's writer still has it. The system lets go for one that has died.
+pub(crate) fn has_writer(journal: &File) -> bool {
+    let has_writer = is_held(journal.try_lock_shared());
+    let _ = journal.unlock();
+    has_writer
+}

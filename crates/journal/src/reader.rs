@@ -1,0 +1,175 @@
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use llm_do_runtime_events::{AgentEvent, EventKind, RuntimeEvent};
+use serde::de::IgnoredAny;
+
+use crate::{
+    FORMAT_VERSION, Header, JournalError, Store, attachments,
+    error::{Result, cannot},
+    format::{self, Deltas, Preamble, Record, Sum},
+    private,
+};
+
+/// Past the largest reply that a provider may send.
+const MAX_LINE_BYTES: u64 = 1 << 30;
+
+/// A journal's events, in order. It holds one record in memory at a time.
+///
+/// A torn last line is dropped. So the end that it comes to is only the end for now: if the run is
+/// alive, asking again later gives what has been written since.
+pub struct Reader {
+    lines: Lines,
+    header: Header,
+    /// The rest of a record of deltas, in reverse, and its time.
+    deltas: Option<(Deltas, u64)>,
+    /// Where attachments are loaded from, if they are wanted.
+    attachments: Option<Store>,
+}
+
+struct Lines {
+    path: PathBuf,
+    file: BufReader<File>,
+    line: Vec<u8>,
+    /// `line` has been given out, rather than being the start of the next.
+    is_spent: bool,
+    number: u64,
+    sum: Sum,
+}
+
+impl Lines {
+    /// Reads on to the end of a line. False if there is none yet.
+    fn advance(&mut self) -> Result<bool> {
+        if std::mem::take(&mut self.is_spent) {
+            self.line.clear();
+        }
+        let room = MAX_LINE_BYTES - self.line.len() as u64;
+        let read = self.file.by_ref().take(room).read_until(b'\n', &mut self.line);
+        read.map_err(cannot("read", &self.path))?;
+        self.is_spent = self.line.ends_with(b"\n");
+        self.number += u64::from(self.is_spent);
+        if self.line.len() as u64 == MAX_LINE_BYTES {
+            return Err(self.damaged("the line is over 1 GiB"));
+        }
+        Ok(self.is_spent)
+    }
+
+    /// False for a last line that a crash has garbled.
+    fn verify(&mut self) -> Result<bool> {
+        if self.sum.accept(&self.line) {
+            return Ok(true);
+        }
+        let is_last = self.file.fill_buf().map_err(cannot("read", &self.path))?.is_empty();
+        match format::parse::<IgnoredAny>(&self.line) {
+            Err(_) if is_last => Ok(false),
+            Err(_) => Err(self.damaged("it is not JSON")),
+            Ok(_) => Err(self.damaged("it has been changed, or a line before it is missing")),
+        }
+    }
+
+    fn damaged(&self, why: impl ToString) -> JournalError {
+        let (path, line) = (self.path.clone(), self.number.max(1));
+        JournalError::Damaged { path, line, why: why.to_string() }
+    }
+
+    fn first(path: &Path) -> Result<(Self, Preamble)> {
+        let file = BufReader::new(File::open(path).map_err(cannot("read", path))?);
+        let (path, line, sum) = (path.to_owned(), Vec::new(), Sum::default());
+        let mut lines = Self { path, file, line, is_spent: false, number: 0, sum };
+        if !lines.advance()? {
+            return Err(lines.damaged("the run ended before it had written its first record"));
+        }
+        let preamble = format::parse(&lines.line).map_err(|error| lines.damaged(error))?;
+        Ok((lines, preamble))
+    }
+}
+
+pub(crate) fn preamble(path: &Path) -> Result<Preamble> {
+    Lines::first(path).map(|(_, preamble)| preamble)
+}
+
+impl Reader {
+    /// Opens the journal at `path`, which need not be in a store. The data of each attachment is
+    /// left as its digest.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be read, is damaged, or is of a newer version.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (mut lines, Preamble { version, .. }) = Lines::first(path)?;
+        if version > FORMAT_VERSION {
+            return Err(JournalError::Newer { path: path.to_owned(), version });
+        }
+        lines.verify()?;
+        let header = format::parse(&lines.line).map_err(|error| lines.damaged(error))?;
+        Ok(Self { lines, header, deltas: None, attachments: None })
+    }
+
+    /// Has attachments come with their data.
+    #[must_use]
+    pub fn with_attachments_from(self, store: &Store) -> Self {
+        Self { attachments: Some(store.clone()), ..self }
+    }
+
+    /// The first record.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Whether the run's process is still writing. Ask before reading to the end, not after.
+    pub fn is_alive(&self) -> bool {
+        private::has_writer(self.file())
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        self.lines.file.get_ref()
+    }
+
+    fn next_delta(&mut self) -> Option<(u64, EventKind)> {
+        let (Deltas { scope, message_id, reasoning, pieces }, at) = self.deltas.as_mut()?;
+        let (message_id, delta) = (*message_id, pieces.pop()?);
+        let event = match reasoning {
+            true => AgentEvent::ReasoningDelta { message_id, delta },
+            false => AgentEvent::TextDelta { message_id, delta },
+        };
+        Some((*at, EventKind::Agent { scope: scope.clone(), event }))
+    }
+
+    fn next_kind(&mut self) -> Result<Option<(u64, EventKind)>> {
+        loop {
+            if let Some(delta) = self.next_delta() {
+                return Ok(Some(delta));
+            }
+            if !self.lines.advance()? || !self.lines.verify()? {
+                return Ok(None);
+            }
+            match format::parse(&self.lines.line).map_err(|error| self.lines.damaged(error))? {
+                Record { at, event: Some(mut kind), .. } => {
+                    if let Some(store) = &self.attachments {
+                        for data in attachments::data_in(&mut kind) {
+                            *data = store.load_attachment(data)?.into();
+                        }
+                    }
+                    return Ok(Some((at, kind)));
+                }
+                Record { at, deltas: Some(mut deltas), .. } => {
+                    deltas.pieces.reverse();
+                    self.deltas = Some((deltas, at));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RuntimeEvent>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.next_kind().transpose()?;
+        Some(next.map(|(at, kind)| RuntimeEvent::new(self.header.run_id.clone(), at, kind)))
+    }
+}

@@ -1,0 +1,162 @@
+use std::{
+    cmp::Reverse,
+    collections::HashSet,
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use llm_do_runtime_events::RunId;
+
+use crate::{
+    JournalError, Reader, Summary,
+    error::{Result, cannot},
+    private, reader,
+};
+
+const ENDING: &str = ".jsonl";
+
+/// A folder of runs. Any number of processes may use it at once.
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: Arc<Path>,
+}
+
+impl Store {
+    /// The store in `folder`, which is made when the first run is written.
+    pub fn new(folder: impl AsRef<Path>) -> Self {
+        let folder = folder.as_ref();
+        Self { folder: std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned()).into() }
+    }
+
+    /// Its folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The one run whose id begins with `prefix`.
+    ///
+    /// # Errors
+    ///
+    /// There is none, or more than one.
+    pub fn find(&self, prefix: &str) -> Result<RunId> {
+        if self.path_of(prefix)?.exists() {
+            return Ok(prefix.into());
+        }
+        let mut ids = ids_in(&self.folder)?;
+        ids.retain(|id| id.as_str().starts_with(prefix));
+        match (ids.pop(), ids.len()) {
+            (Some(only), 0) => Ok(only),
+            (Some(_), others) => {
+                Err(JournalError::Ambiguous { prefix: prefix.into(), count: others + 1 })
+            }
+            (None, _) => Err(JournalError::NotFound(prefix.into())),
+        }
+    }
+
+    /// All runs, newest first, and what is wrong with each journal that does not open. It reads
+    /// the first and last line of each, and nothing between.
+    ///
+    /// # Errors
+    ///
+    /// The folder cannot be read.
+    pub fn list(&self) -> Result<(Vec<Summary>, Vec<JournalError>)> {
+        let (mut runs, mut faults) = (Vec::new(), Vec::new());
+        for id in ids_in(&self.folder)? {
+            match self.summary(&id) {
+                Ok(summary) => runs.push(summary),
+                // It is just being begun, or has just been removed.
+                Err(_)
+                    if fs::metadata(self.path_of(id.as_str())?)
+                        .is_ok_and(|file| file.len() == 0) => {}
+                Err(JournalError::NotFound(_)) => {}
+                Err(fault) => faults.push(fault),
+            }
+        }
+        runs.sort_by_key(|run| Reverse(run.header.started_at_ms));
+        Ok((runs, faults))
+    }
+
+    /// One run, as [`list`](Self::list) has it.
+    ///
+    /// # Errors
+    ///
+    /// It has been removed, or its journal does not open.
+    pub fn summary(&self, run: &RunId) -> Result<Summary> {
+        let path = self.path_of(run.as_str())?;
+        let journal = Reader::open(&path).map_err(|error| match error {
+            JournalError::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
+                JournalError::NotFound(run.to_string())
+            }
+            error => error,
+        });
+        Summary::of(journal?).map_err(cannot("read", &path))
+    }
+
+    /// Opens a run's journal, also one that is kept only because a later run needs it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Reader::open`].
+    pub fn open(&self, run: &RunId) -> Result<Reader> {
+        Reader::open(&self.locate(run.as_str())?)
+    }
+
+    /// The runs that `run` carries on, oldest first, and then itself.
+    ///
+    /// # Errors
+    ///
+    /// One of them is missing, or does not open.
+    pub fn lineage(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let (mut lineage, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(run.clone()));
+        while let Some(run) = next.filter(|run| seen.insert(run.clone())) {
+            next = reader::preamble(&self.locate(run.as_str())?)?.resumed_from;
+            lineage.push(run);
+        }
+        lineage.reverse();
+        Ok(lineage)
+    }
+
+    /// An id may come from outside, and must not become a way out of the folder.
+    pub(crate) fn path_of(&self, id: &str) -> Result<PathBuf> {
+        let is_plain = (1..=128).contains(&id.len())
+            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let path = is_plain.then(|| self.folder.join(format!("{id}{ENDING}")));
+        path.ok_or_else(|| JournalError::NotFound(id.into()))
+    }
+
+    /// Where removed runs stay for as long as a later run needs them.
+    pub(crate) fn removed(&self) -> Self {
+        Self { folder: self.folder.join("removed").into() }
+    }
+
+    pub(crate) fn locate(&self, id: &str) -> Result<PathBuf> {
+        let places = [self.path_of(id)?, self.removed().path_of(id)?];
+        places
+            .into_iter()
+            .find(|path| path.exists())
+            .ok_or_else(|| JournalError::NotFound(id.into()))
+    }
+
+    pub(crate) fn lock_file(&self) -> Result<File> {
+        let path = self.folder.join("lock");
+        private::open(&path).map_err(cannot("write", &path))
+    }
+
+    /// While the result lives, nothing is removed.
+    pub(crate) fn hold_off_removal(&self) -> Result<File> {
+        self.lock_file().inspect(|lock| drop(lock.lock_shared()))
+    }
+}
+
+pub(crate) fn ids_in(folder: &Path) -> Result<Vec<RunId>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(cannot("read", folder))?,
+    };
+    let store = Store::new(folder);
+    let id =
+        |entry: fs::DirEntry| Some(RunId::from(entry.file_name().to_str()?.strip_suffix(ENDING)?));
+    Ok(entries.flatten().filter_map(id).filter(|id| store.path_of(id.as_str()).is_ok()).collect())
+}

@@ -1,0 +1,88 @@
+//! What can be told of a run from its journal's first and last lines.
+
+use std::{
+    fmt,
+    io::{self, Read, Seek, SeekFrom},
+    time::UNIX_EPOCH,
+};
+
+use llm_do_runtime_events::{Outcome, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Header, Reader,
+    format::{self, End, Record},
+};
+
+/// More than the last record of a run that has ended takes.
+const TAIL_BYTES: u64 = 512;
+
+/// Where a stored run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Its process is still at it.
+    Running,
+    /// Its process died.
+    Interrupted,
+    /// It answered.
+    Completed,
+    /// It failed, reached a limit or lacked an approval.
+    Error,
+    /// It was stopped from outside.
+    Cancelled,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl From<&Outcome> for Status {
+    fn from(outcome: &Outcome) -> Self {
+        match outcome {
+            Outcome::Completed(_) => Self::Completed,
+            Outcome::Failed(_) => Self::Error,
+            Outcome::Cancelled(_) => Self::Cancelled,
+        }
+    }
+}
+
+/// A run, as a list shows it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its journal's first record.
+    pub header: Header,
+    /// Where it stands.
+    pub status: Status,
+    /// How long it took or, if it has no end, the time to its last event.
+    pub duration_ms: u64,
+    /// What it used; `None` if it has no end.
+    pub usage: Option<Usage>,
+}
+
+impl Summary {
+    pub(crate) fn of(journal: Reader) -> io::Result<Self> {
+        let (is_alive, header, mut file) =
+            (journal.is_alive(), journal.header().clone(), journal.file());
+        let (metadata, mut tail) = (file.metadata()?, Vec::with_capacity(TAIL_BYTES as usize));
+        file.seek(SeekFrom::Start(metadata.len().saturating_sub(TAIL_BYTES)))?;
+        file.take(TAIL_BYTES).read_to_end(&mut tail)?;
+        let last =
+            tail.strip_suffix(b"\n").and_then(|tail| tail.rsplit(|&byte| byte == b'\n').next());
+        let end = last.and_then(|line| format::parse::<Record>(line).ok()?.end);
+        if let Some(End { status, duration_ms, usage }) = end {
+            return Ok(Self { header, status, duration_ms, usage: Some(usage) });
+        }
+        let written_at = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Self {
+            status: if is_alive { Status::Running } else { Status::Interrupted },
+            duration_ms: (written_at.as_millis() as u64).saturating_sub(header.started_at_ms),
+            usage: None,
+            header,
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! What a journal keeps of the project that its run came from.
+
+use std::{collections::BTreeSet, path::Path};
+
+use llm_do_journal::{Origin, digest};
+
+use crate::{ProjectBuilder, link::schema, sources::Sources};
+
+pub(crate) fn of(options: &ProjectBuilder, sources: &Sources) -> Origin {
+    let text = |path: &Path| path.to_string_lossy().into_owned();
+    let mut origin = Origin::default();
+    origin.folder = text(&std::env::current_dir().unwrap_or_default());
+    origin.project = text(&options.path);
+    (origin.model, origin.agent) = (options.model.clone(), options.agent.clone());
+    let of_agents = sources.agents.iter().flat_map(|file| {
+        schema::paths(file, &sources.root).chain([file.document.path().to_owned()])
+    });
+    for path in of_agents.chain([sources.project.document.path().to_owned()]) {
+        if let Ok(content) = crate::document::read_text(&path) {
+            let name = text(path.strip_prefix(&sources.root).unwrap_or(&path));
+            origin.files.insert(name, digest(content.as_bytes()));
+        }
+    }
+    origin
+}
+
+/// The files that have been changed, added or removed.
+pub(crate) fn differences(then: &Origin, now: &Origin) -> Vec<String> {
+    let names: BTreeSet<_> = then.files.keys().chain(now.files.keys()).collect();
+    names
+        .into_iter()
+        .filter(|name| then.files.get(*name) != now.files.get(*name))
+        .cloned()
+        .collect()
+}

@@ -1,0 +1,147 @@
+//! What is kept of an agent call that has not ended, and of its steps.
+//!
+//! The agent loop goes on from the same methods that the events are folded with, so the history
+//! that a model is sent and the one that is rebuilt cannot drift apart.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    before,
+    context::Transcript,
+    events::{AssistantTurn, Message, ToolCall, ToolResult, UserMessage},
+};
+
+const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
+    it may have taken effect in full, in part or not at all; check before you repeat it";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CallRecord {
+    instructions: Option<Arc<str>>,
+    pub(crate) transcript: Transcript,
+    /// An input that waits for its `before` steps, and is not yet in the transcript.
+    pub(crate) prompt: Option<Arc<UserMessage>>,
+    /// The newest reply, which joins the transcript together with what answers it.
+    pub(crate) turn: Option<Arc<AssistantTurn>>,
+    /// The steps of that input or that reply, by the id of their call.
+    steps: HashMap<String, StepRecord>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StepRecord {
+    call: ToolCall,
+    /// `None` while the step is unfinished.
+    pub(crate) result: Option<Arc<ToolResult>>,
+    /// Its tool has begun to execute, so it had any approval that it needs.
+    pub(crate) was_executing: bool,
+    has_effects: bool,
+    /// The agent that runs under it.
+    pub(crate) child: Option<Box<CallRecord>>,
+}
+
+impl CallRecord {
+    pub(crate) fn has_begun(&self) -> bool {
+        self.prompt.is_some() || !self.transcript.history().is_empty()
+    }
+
+    pub(crate) fn begin(&mut self, instructions: &Arc<str>) {
+        let earlier = self.instructions.replace(instructions.clone());
+        if earlier.is_some_and(|earlier| earlier != *instructions) {
+            self.transcript.rebase();
+            self.turn.iter_mut().for_each(|turn| Arc::make_mut(turn).is_rebased = true);
+        }
+    }
+
+    /// Takes a new input. What was under way is left unfinished, and the model is told so.
+    pub(crate) fn hear(&mut self, message: Arc<UserMessage>) {
+        self.settle();
+        self.prompt = Some(message);
+    }
+
+    pub(super) fn correct(&mut self, correction: Arc<UserMessage>) {
+        if let Some(turn) = self.turn.take() {
+            self.transcript.push(turn, Some(Message::User(correction)));
+        }
+    }
+
+    /// Moves the input or the reply into the transcript, with one result for each of its calls.
+    pub(crate) fn settle(&mut self) {
+        let mut steps = std::mem::take(&mut self.steps);
+        if let Some(prompt) = self.prompt.take() {
+            let ran = (0..).map_while(|position| steps.remove(&before::call_id(position)));
+            let results: Vec<_> = ran.map(StepRecord::into_result).collect();
+            self.transcript.set_task(before::first_message(&results, &prompt));
+        }
+        if let Some(turn) = self.turn.take() {
+            let step_of =
+                |call: &ToolCall| steps.remove(&call.id).unwrap_or_else(|| StepRecord::new(call));
+            let results: Vec<_> =
+                turn.tool_calls().map(step_of).map(StepRecord::into_result).collect();
+            self.transcript
+                .push(turn, (!results.is_empty()).then(|| Message::ToolResults(results)));
+        }
+    }
+
+    pub(super) fn measure(&mut self, tokens: u64) {
+        let messages = self.transcript.history().len() + usize::from(self.turn.is_some());
+        self.transcript.measured = Some((tokens, messages));
+    }
+
+    /// The agent call that these calls lead to.
+    pub(super) fn descend(&mut self, path: &[String]) -> Option<&mut Self> {
+        path.iter()
+            .try_fold(self, |call, id| Some(&mut **call.step(id)?.child.get_or_insert_default()))
+    }
+
+    pub(super) fn open(&mut self, call: &ToolCall) {
+        let step = self.take_step(call);
+        self.steps.insert(call.id.clone(), step);
+    }
+
+    pub(super) fn step(&mut self, call_id: &str) -> Option<&mut StepRecord> {
+        self.steps.get_mut(call_id)
+    }
+
+    /// How far this call has come. One that only shares its id, as after an edit of `before`, is another.
+    pub(crate) fn take_step(&mut self, call: &ToolCall) -> StepRecord {
+        let earlier = self.steps.remove(&call.id).filter(|step| step.call == *call);
+        earlier.unwrap_or_else(|| StepRecord::new(call))
+    }
+}
+
+impl StepRecord {
+    pub(crate) fn new(call: &ToolCall) -> Self {
+        Self {
+            call: call.clone(),
+            result: None,
+            was_executing: false,
+            has_effects: false,
+            child: None,
+        }
+    }
+
+    pub(crate) fn call(&self) -> &ToolCall {
+        &self.call
+    }
+
+    pub(super) fn execute(&mut self, read_only: bool) {
+        (self.was_executing, self.has_effects) = (true, !read_only);
+    }
+
+    pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
+        (self.result, self.child) = (Some(result), None);
+    }
+
+    /// What the model is told in place of a second attempt, if there must be none. A tool that had
+    /// called an agent does run again: that is the only way back to the agent.
+    pub(crate) fn bar_to_repeating(&self) -> Option<&'static str> {
+        (self.has_effects && self.child.is_none()).then_some(OUTCOME_UNKNOWN)
+    }
+
+    fn into_result(self) -> Arc<ToolResult> {
+        let why = match self.was_executing {
+            true if self.has_effects || self.child.is_some() => OUTCOME_UNKNOWN,
+            _ => "the run was stopped before this call could be made",
+        };
+        self.result.unwrap_or_else(|| Arc::new(ToolResult::new(&self.call, why.into(), true)))
+    }
+}

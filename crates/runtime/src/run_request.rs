@@ -1,0 +1,90 @@
+use serde_json::{Value, json};
+
+use crate::{CancelHandle, Checkpoint, Session, events::Attachment};
+
+/// What to run. A prompt or a JSON input converts into one.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RunRequest {
+    /// Null when there is no new input.
+    pub(crate) input: Value,
+    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) cancel: CancelHandle,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) session: Option<Session>,
+    pub(crate) only_compacts: bool,
+}
+
+impl RunRequest {
+    /// A run on this input, such as `{"input": "Hello", "attachments": ["notes.md"]}`.
+    pub fn new(input: Value) -> Self {
+        Self {
+            input,
+            attachments: Vec::new(),
+            warnings: Vec::new(),
+            cancel: CancelHandle::new(),
+            checkpoint: Checkpoint::default(),
+            session: None,
+            only_compacts: false,
+        }
+    }
+
+    /// A run that goes on from where another stopped.
+    ///
+    /// No request or call that had finished is made again, at any depth. A call that was cut off
+    /// runs again if it is read-only; otherwise the model is told that its outcome is unknown.
+    pub fn resuming(checkpoint: Checkpoint) -> Self {
+        Self::new(Value::Null).after(checkpoint)
+    }
+
+    /// A run that only replaces a conversation with a summary of it, which is also its answer.
+    pub fn compacting(checkpoint: Checkpoint) -> Self {
+        Self { only_compacts: true, ..Self::resuming(checkpoint) }
+    }
+
+    /// Makes the input the next of a conversation. Calls that are unfinished in it stay so.
+    pub fn after(self, checkpoint: Checkpoint) -> Self {
+        Self { checkpoint, ..self }
+    }
+
+    /// Adds a file that is already in memory.
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Has the run begin with this warning.
+    pub fn with_warning(mut self, message: impl Into<String>) -> Self {
+        self.warnings.push(message.into());
+        self
+    }
+
+    /// Lets `cancel` stop the run.
+    pub fn with_cancel(self, cancel: CancelHandle) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Has the run use the session's MCP servers and the like, and leave them running.
+    pub fn with_session(self, session: &Session) -> Self {
+        Self { session: Some(session.clone()), ..self }
+    }
+}
+
+impl From<Value> for RunRequest {
+    fn from(input: Value) -> Self {
+        Self::new(input)
+    }
+}
+
+impl From<&str> for RunRequest {
+    fn from(prompt: &str) -> Self {
+        Self::new(json!({ "input": prompt }))
+    }
+}
+
+impl From<String> for RunRequest {
+    fn from(prompt: String) -> Self {
+        prompt.as_str().into()
+    }
+}

@@ -1,0 +1,93 @@
+//! The waterfall as text.
+
+use std::fmt::Write;
+
+use console::Style;
+
+use super::{Ending, Kind, Span, Timeline};
+use crate::{
+    Look,
+    preview::{duration, usage_words},
+    table::table,
+    width::{clip, pad},
+};
+
+const TIME_COLUMNS: usize = 7;
+const MAX_INDENT: usize = 8;
+
+fn bar_of(kind: Kind) -> (&'static str, Style) {
+    match kind {
+        Kind::Run | Kind::Agent => ("─", Style::new().blue()),
+        Kind::Model => ("▒", Style::new().magenta()),
+        Kind::Tool => ("█", Style::new().cyan()),
+        Kind::Approval => ("░", Style::new().yellow()),
+        Kind::Retry => ("·", Style::new().yellow()),
+        Kind::Compaction => ("≡", Style::new().blue()),
+    }
+}
+
+impl Timeline {
+    /// The waterfall, of at most `most_rows` rows, then the totals by agent and the slowest steps.
+    pub fn to_text(&self, columns: usize, most_rows: usize, look: Look) -> String {
+        let (dim, bold) = (Style::new().dim(), Style::new().bold());
+        let room = columns.clamp(30, 200) - TIME_COLUMNS - 3;
+        let label_columns = (room / 2).min(56);
+        let bar_columns = room - label_columns;
+        let whole = duration(self.now_ms);
+        let scale = format!("{:label_columns$} 0{whole:>rest$}", "", rest = bar_columns - 1);
+        let mut text = look.paint(&dim, &scale) + "\n";
+        for (index, depth) in self.rows().take(most_rows) {
+            let span = &self.spans[index];
+            let (mark, style) = match span.ending {
+                Ending::Fine if matches!(span.kind, Kind::Run | Kind::Agent) => ("", bold.clone()),
+                Ending::Fine => ("", Style::new()),
+                Ending::Failed => ("✗ ", Style::new().red()),
+                Ending::Unfinished => ("⋯ ", Style::new().yellow()),
+            };
+            let used = span.usage.and_then(|usage| usage_words(&usage));
+            let used = used.map(|words| format!(" · {words}")).unwrap_or_default();
+            let label = format!("{}{mark}{}{used}", "  ".repeat(depth.min(MAX_INDENT)), span.label);
+            let _ = writeln!(
+                text,
+                "{} {} {:>TIME_COLUMNS$}",
+                look.paint(&style, &pad(&clip(&label, label_columns), label_columns)),
+                self.bar(span, bar_columns, look),
+                duration(span.duration_ms(self.now_ms)),
+            );
+        }
+        if let Some(hidden @ 1..) = self.spans.len().checked_sub(most_rows) {
+            text += &look.paint(&dim, &format!("+{hidden} more rows; --all or --html shows them"));
+            text += "\n";
+        }
+        let legend = [(Kind::Model, "model"), (Kind::Tool, "tool"), (Kind::Approval, "approval")];
+        for (kind, name) in legend {
+            let (cell, style) = bar_of(kind);
+            text += &format!("{} {}  ", look.paint(&style, cell), look.paint(&dim, name));
+        }
+        text += &look.paint(&dim, "✗ failed  ⋯ unfinished");
+        text += "\n\n";
+        text += &table(&self.agent_table(), 1, look);
+
+        let slowest = self.slowest_steps();
+        if !slowest.is_empty() {
+            text += &format!("\n{}\n", look.paint(&bold, "Slowest steps"));
+        }
+        for span in slowest.into_iter().map(|index| &self.spans[index]) {
+            let time = duration(span.duration_ms(self.now_ms));
+            let _ =
+                writeln!(text, "{time:>TIME_COLUMNS$}  {}", look.spell(&clip(&span.label, room)));
+        }
+        text
+    }
+
+    /// However short a span is, it gets one cell.
+    fn bar(&self, span: &Span, columns: usize, look: Look) -> String {
+        let (start, end) = self.extent(span);
+        let first = ((start * columns as f64) as usize).min(columns - 1);
+        let past = ((end * columns as f64).round() as usize).clamp(first + 1, columns);
+        let (cell, style) = bar_of(span.kind);
+        let style = if span.ending == Ending::Failed { Style::new().red() } else { style };
+        let bar = look.paint(&style, &cell.repeat(past - first));
+        format!("{}{bar}{}", " ".repeat(first), " ".repeat(columns - past))
+    }
+}
