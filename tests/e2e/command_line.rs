@@ -38,7 +38,7 @@ fn bad_input_is_exit_2_with_its_fix() {
         (&["Go", "-a", "blob"], "it is not text"),
         (&["Go", "-a", "/dev/zero"], "over the limit of 32 MiB"),
         (&["Go", "--max-turns", "0"], "--max-turns"),
-        (&["Go", "--chat"], "not supported by this version"),
+        (&["--chat", "--control", "stdin"], "cannot be used with"),
     ] {
         sandbox.llm_do(&[&["run", "main.agent"], args].concat()).exits(2).says(part);
     }

@@ -6,7 +6,7 @@ use llm_do_tests::{
     chat,
     journal::three_deep,
     process::{Running, Signal, eventually},
-    sandbox::Sandbox,
+    sandbox::{Sandbox, binary},
     terminal::Terminal,
 };
 use serde_json::{Value, json};
@@ -150,7 +150,7 @@ fn damage_and_a_newer_version_are_errors_that_change_nothing() {
             journal.replacen(r#""version":1"#, r#""version":2"#, 1),
             "version 2, and this llm-do reads up to 1; upgrade",
         ),
-        (journal[..20].to_owned(), "line 1"),
+        (journal[20..].to_owned(), "line 1"),
     ] {
         sandbox.restore_journal(run.id(), &content);
         for name in [run.id(), "last"] {
@@ -175,19 +175,13 @@ fn a_journal_that_cannot_be_written_stops_the_run_before_any_tool() {
     let write = ("write_file", json!({ "path": "out", "content": "x".repeat(5000) }));
     let sandbox = Sandbox::scripted("tools: [write_file]", calling(&[write]));
     // A limit on the size of files stands in for a disk that fills.
-    let mut limited = std::process::Command::new("sh");
-    let own = sandbox.run_command(&["--approve-all"]);
-    limited
-        .args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$@\"", "sh"])
-        .arg(own.get_program())
-        .args(own.get_args());
-    let output = limited
-        .current_dir(sandbox.path(""))
-        .envs(own.get_envs().map(|(name, value)| (name, value.unwrap())))
-        .output()
-        .unwrap();
-    assert_eq!((output.status.code(), sandbox.read("out")), (Some(1), None));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("--no-journal"));
+    let line =
+        format!("trap '' XFSZ; ulimit -f 8; exec {:?} run main.agent Go --approve-all", binary());
+    Running::start(&mut sandbox.program("sh", &["-c", &line]))
+        .finish()
+        .exits(1)
+        .says("--no-journal");
+    assert_eq!(sandbox.read("out"), None);
 
     let blocked = sandbox.path("main.agent").join("home");
     let sandbox = sandbox.env("LLM_DO_HOME", blocked.to_str().unwrap());

@@ -1,6 +1,7 @@
 //! The real binary, driven from outside. One test program, because each one has to be linked.
 
 mod approvals;
+mod chat;
 mod chat_streams;
 mod command_line;
 mod compaction;
@@ -10,6 +11,7 @@ mod file_search;
 mod filesystem;
 mod journal;
 mod layers;
+mod live_view;
 mod local_model;
 mod mcp;
 mod nested;

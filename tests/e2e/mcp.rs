@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{assert_error, call, call_all, calling};
 
-fn reference_server() -> PathBuf {
+pub(crate) fn reference_server() -> PathBuf {
     let path = binary().with_file_name(
         "../tools/node/node_modules/@modelcontextprotocol/server-everything/dist/index.js",
     );

@@ -347,3 +347,53 @@ fn a_version_1_journal_opens_replays_and_resumes() {
     assert_eq!(sandbox.effects(), ["waiting"]);
     assert!(sandbox.resume(resumed.id(), &["And now?"]).exits(0).answer().contains("And now?"));
 }
+
+#[test]
+fn after_an_outage_the_agents_that_it_felled_go_on() {
+    let sandbox = three_deep(0);
+    let working = sandbox.read("../script.json").unwrap();
+    let mut failing: Value = serde_json::from_str(&working).unwrap();
+    let outage = [
+        json!({ "match": "failed", "error": "down" }),
+        json!({ "agent": "leaf", "turn": 2, "error": "down" }),
+    ];
+    failing["replies"].as_array_mut().unwrap().splice(..0, outage);
+    sandbox.write("../script.json", failing.to_string());
+    sandbox.json(&["--approve-all"]).fails(1, &["down"]);
+    sandbox.resume("last", &[]).fails(1, &["down"]);
+    sandbox.write("../script.json", working);
+    let resumed = sandbox.resume("last", &[]).exits(0);
+    assert_eq!((resumed.answer(), sandbox.effects()), (ANSWER, EFFECTS.map(String::from).into()));
+}
+
+#[test]
+fn a_resume_that_comes_to_nothing_leaves_the_run_as_it_was() {
+    let write = |path| format!("{{tool: write_file, args: {{path: {path}, content: $input}}}}");
+    let sandbox = Sandbox::scripted(
+        &format!("before: [{}, {}]", write("a"), write("b")),
+        json!([{ "text": "" }]),
+    );
+    let first = sandbox.json(&["--allow", "write_file(a)", "--deny", "write_file(c)"]).exits(4);
+    let idle = sandbox.resume("last", &[]).exits(4);
+    sandbox.llm_do(&["runs", "rm", idle.id()]).exits(0);
+    let line = format!(
+        "trap '' XFSZ; ulimit -f 0; exec {:?} resume last",
+        llm_do_tests::sandbox::binary()
+    );
+    Running::start(&mut sandbox.program("sh", &["-c", &line])).finish().exits(1);
+    sandbox.resume("last", &["REFUSED", "-a", "missing"]).exits(2);
+    sandbox
+        .resume("last", &["--deny", "write_file(b)", "--max-cost", "1", "-m", "nowhere:x"])
+        .exits(2);
+
+    let mut elsewhere =
+        sandbox.command(&["resume", first.id(), "--reset-flags", "--allow", "write_file(b)"]);
+    elsewhere.current_dir(sandbox.path("..")).env("LLM_DO_HOME", "home");
+    Running::start(&mut elsewhere).finish().exits(0);
+    Running::start(&mut elsewhere).finish().exits(2).says("resumed already");
+    assert_eq!([sandbox.read("a"), sandbox.read("b")].map(Option::unwrap), ["Go", "Go"]);
+    assert!(
+        sandbox.resume("last", &[]).exits(0).events("model_request").is_empty(),
+        "an empty answer is an answer"
+    );
+}

@@ -65,13 +65,13 @@ fn plain_puts_the_answer_on_stdout_and_the_rest_on_stderr() {
     assert_eq!(run.stdout, "Buy milk.\n");
     let expected = "RUNNING
 RUNNING · ctx=87%
-→ read_file notes.md
+[main] → read_file notes.md
 RUNNING · tool=read_file · step=1 · ctx=87%
-✓ read_file notes.md → Buy milk
+[main] ✓ read_file notes.md → Buy milk
 last: read_file · ok · T
 RUNNING · ctx=87%
 RUNNING · ctx=75%
-COMPLETED · ctx=75% · T · 300 in · 75 out";
+COMPLETED · ctx=75% · T · 1 step · 300 in · 75 out";
     assert_eq!(timeless(&run.stderr), expected);
 }
 
@@ -88,7 +88,7 @@ fn each_verbosity_adds_to_stderr_only() {
     assert!(stderr(&["--display", "rich"]).contains("last: read_file"));
     let detailed = stderr(&["--headless", "-v"]);
     assert!(detailed.contains("\"total_chars\": 8") && !detailed.contains("Easy."));
-    assert!(stderr(&["-vv"]).contains("\nthinking: Easy.\nBuy milk.\n"));
+    assert!(stderr(&["-vv"]).contains("\n[main] thinking: Easy.\n[main] Buy milk.\n"));
     let log = stderr(&["--debug"]);
     assert!(
         log.contains("run{id=")

@@ -27,7 +27,13 @@ fn a_signal_cancels_the_run_in_every_display() {
             running.wait_for("Thinking").signal(signal);
             running.finish().exits(code)
         };
-        assert_eq!(interrupted(&["-vv"]).says("Thinking\nCANCELLED").stdout, "");
+        assert_eq!(
+            interrupted(&["-vv"])
+                .says("Thinking\nto go on: llm-do resume ")
+                .says("\nCANCELLED")
+                .stdout,
+            ""
+        );
         let run = JsonRun::checked(interrupted(&["--display", "json"]));
         assert_eq!(run.each("agent_complete", "status"), json!(["cancelled"]));
     }

@@ -17,7 +17,11 @@ fn the_answer_streams_live_and_ends_up_on_the_screen_once() {
     let mut terminal = Terminal::start(&sandbox.run_command(&[]), 24, 80);
     assert_eq!(terminal.finish(), 0);
     let rows = terminal.rows();
-    assert_eq!(rows[..2], ["✓ read_file notes.md → milk", "Buy milk today."]);
+    assert!(
+        rows[0].starts_with("✓ read_file notes.md · ") && rows[0].ends_with("s → milk"),
+        "{rows:#?}"
+    );
+    assert_eq!(rows[1], "Buy milk today.");
     assert!(
         rows.len() == 4
             && rows[2].starts_with("last: read_file · ok · ")
@@ -37,7 +41,7 @@ fn every_way_out_leaves_a_clean_terminal() {
         terminal.wait_for("Thinking");
         let live = terminal.wait_for("RUNNING");
         assert!(
-            live[2].contains("openai-chat:mock") && live[3].starts_with("last: read_file · err"),
+            live[3].contains("openai-chat:mock") && live[4].starts_with("last: read_file · err"),
             "{live:#?}"
         );
         if code == 130 {
@@ -48,9 +52,10 @@ fn every_way_out_leaves_a_clean_terminal() {
         assert_eq!(terminal.finish(), code);
         let (rows, screen) = (terminal.rows(), terminal.screen());
         assert!(
-            rows.len() == 3
+            rows.len() == 5
                 && rows[0].starts_with("✗ read_file")
-                && rows[2].starts_with("CANCELLED"),
+                && rows[1] == "Thinking"
+                && rows[4].starts_with("CANCELLED"),
             "{rows:#?}"
         );
         assert_eq!(
@@ -75,7 +80,13 @@ fn wide_text_in_a_small_window_that_shrinks_leaves_no_debris() {
     terminal.wait_for("END");
     terminal.signal(Signal::INT);
     assert_eq!(terminal.finish(), 130);
-    assert!(terminal.rows()[0].starts_with("CANCELLED"), "{:#?}", terminal.rows());
+    let rows = terminal.rows_with_scrollback();
+    let (reply, summary) = rows.split_at(rows.iter().position(|row| row == "END").unwrap() + 1);
+    assert_eq!(reply.concat(), "日本語日本🙂".repeat(8) + "END");
+    assert!(
+        summary[0].starts_with("to go on") && !summary.concat().contains("RUNNING"),
+        "{rows:#?}"
+    );
 }
 
 #[test]

@@ -16,7 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `ready` gives something, or `None` once patience has run out.
 pub fn eventually<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {
-    within(PATIENCE, ready)
+    let seconds = std::env::var("TEST_PATIENCE_S").ok().and_then(|seconds| seconds.parse().ok());
+    within(seconds.map_or(PATIENCE, Duration::from_secs), ready)
 }
 
 fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {

@@ -105,7 +105,17 @@ impl Sandbox {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(binary());
+        self.program(binary(), args)
+    }
+
+    /// `llm-do` and then `line`, as a shell reads it.
+    pub fn in_shell(&self, line: &str) -> Command {
+        self.program("sh", &["-c", &format!("\"$0\" {line}"), binary().to_str().unwrap()])
+    }
+
+    /// Any program, set up as `llm-do` would be.
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).current_dir(self.path("")).env_clear().envs(&self.variables);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Out of the foreground, so that it never asks the person who runs the tests.

@@ -24,6 +24,11 @@ fn nonzero(cells: u16) -> NonZeroU16 {
     cells.try_into().unwrap()
 }
 
+fn rows_of(screen: &vt100::Screen) -> Vec<String> {
+    let rows = screen.rows(0, screen.size().1.get()).map(|row| row.trim_end().to_owned());
+    rows.filter(|row| !row.is_empty()).collect()
+}
+
 impl Terminal {
     pub fn start(command: &Command, rows: u16, cols: u16) -> Self {
         let pair =
@@ -61,12 +66,14 @@ impl Terminal {
 
     /// The screen's rows that are not blank.
     pub fn rows(&self) -> Vec<String> {
-        let screen = self.screen();
-        screen
-            .rows(0, screen.size().1.get())
-            .map(|row| row.trim_end().to_owned())
-            .filter(|row| !row.is_empty())
-            .collect()
+        rows_of(&self.screen())
+    }
+
+    /// The same, from a screen that is too tall to scroll.
+    pub fn rows_with_scrollback(&self) -> Vec<String> {
+        let mut tall = vt100::Parser::new(nonzero(2000), self.screen().size().1, 0);
+        tall.process(self.output().as_bytes());
+        rows_of(tall.screen())
     }
 
     /// Everything that the command has written.
@@ -77,10 +84,19 @@ impl Terminal {
     /// Waits until a row has `text`, and returns the rows of that moment.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> Vec<String> {
-        let rows = eventually(|| {
-            Some(self.rows()).filter(|rows| rows.iter().any(|row| row.contains(text)))
-        });
-        rows.unwrap_or_else(|| panic!("{text:?} never came:\n{}", self.rows().join("\n")))
+        self.wait_until(|rows| rows.iter().any(|row| row.contains(text)))
+    }
+
+    #[track_caller]
+    pub fn wait_until(&self, is_ready: impl Fn(&[String]) -> bool) -> Vec<String> {
+        match eventually(|| Some(self.rows()).filter(|rows| is_ready(rows))) {
+            Some(rows) => rows,
+            None => panic!("that never came:\n{}", self.rows().join("\n")),
+        }
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.child.process_id().unwrap()
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -88,7 +104,7 @@ impl Terminal {
     }
 
     pub fn signal(&self, signal: Signal) {
-        process::signal(self.child.process_id().unwrap(), signal);
+        process::signal(self.process_id(), signal);
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {

@@ -13,11 +13,12 @@ use llm_do_ui_adapter::adapt_approval;
 use llm_do_ui_display::{Answer, Prompt, Question};
 use tokio::sync::{Mutex, oneshot};
 
-use crate::display::{SharedDisplay, wants_colour};
+use crate::display::{SharedDisplay, terminal_look};
 
+#[derive(Clone)]
 pub(crate) struct Person {
     /// Opened at the first question. Holding it is having the turn to ask.
-    desk: OnceLock<Option<Arc<Mutex<Desk>>>>,
+    desk: Arc<OnceLock<Option<Arc<Mutex<Desk>>>>>,
     /// The display that has to step aside, if it is on the terminal.
     display: Option<SharedDisplay>,
 }
@@ -30,13 +31,13 @@ struct Desk {
 
 impl Person {
     pub(crate) fn new(display: Option<SharedDisplay>) -> Self {
-        Self { desk: OnceLock::new(), display }
+        Self { desk: Arc::default(), display }
     }
 
     fn desk(&self) -> Option<&Arc<Mutex<Desk>>> {
         let open = || {
             Some(Arc::new(Mutex::new(Desk {
-                prompt: Prompt::open(wants_colour())?,
+                prompt: Prompt::open(terminal_look())?,
                 granted: HashSet::new(),
             })))
         };
@@ -81,7 +82,7 @@ impl Approver for Person {
         tokio::task::spawn_blocking(move || {
             let mut decision = Decision::Unavailable;
             let mut ask = || decision = desk.ask(&question, &|| answer.is_closed());
-            match &mut display {
+            match display.as_mut().and_then(|display| display.as_mut()) {
                 Some(display) => display.step_aside(&mut ask),
                 None => ask(),
             }

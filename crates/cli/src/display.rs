@@ -3,6 +3,7 @@
 use std::{
     io::{self, IsTerminal},
     sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use llm_do_project::{
@@ -12,7 +13,8 @@ use llm_do_project::{
 };
 use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{
-    AnswerOutput, DisplayBackend, JsonDisplay, Look, PlainDisplay, RichDisplay, Verbosity,
+    AnswerOutput, DisplayBackend, DisplayOptions, JsonDisplay, Look, PlainDisplay, RichDisplay,
+    Verbosity,
 };
 use tokio::sync::Mutex;
 
@@ -21,16 +23,25 @@ use crate::{
     logging,
 };
 
+pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
+/// How many events may wait while a question has the terminal, before the run waits too.
+const MAX_BACKLOG: usize = 4096;
+const TICK: Duration = Duration::from_secs(1);
+
 /// An empty variable counts as unset.
 pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn is_dumb() -> bool {
+    variable("TERM").is_some_and(|term| term == "dumb")
 }
 
 /// A locale that is not set at all says nothing, and nearly every terminal takes UTF-8.
 pub(crate) fn terminal_look() -> Look {
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
     let is_utf8 = |locale: String| locale.to_lowercase().replace('-', "").contains("utf8");
-    Look::new(wants_colour(), locale.is_none_or(is_utf8))
+    Look::new(variable("NO_COLOR").is_none() && !is_dumb(), locale.is_none_or(is_utf8))
 }
 
 /// How a table on stdout should look, and how wide it may be.
@@ -41,59 +52,98 @@ pub(crate) fn stdout_look() -> (Look, usize) {
     }
 }
 
-pub(crate) fn wants_colour() -> bool {
-    variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|term| term != "dumb")
-}
-
 pub(crate) fn in_ci() -> bool {
     variable("CI").is_some_and(|value| value != "false" && value != "0")
 }
 
-pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
-
-/// How many events may wait while a question has the terminal, before the run waits too.
-const MAX_BACKLOG: usize = 4096;
-
 /// A prompt holds this for as long as it has the terminal.
-pub(crate) type SharedDisplay = Arc<Mutex<Box<dyn DisplayBackend>>>;
+pub(crate) type SharedDisplay = Arc<Mutex<Option<Box<dyn DisplayBackend>>>>;
+
+/// The place where one run after another is shown.
+pub(crate) struct Display {
+    choice: DisplayChoice,
+    options: DisplayOptions,
+    backend: SharedDisplay,
+}
+
+impl Display {
+    pub(crate) fn new(output: &OutputArgs, adjust: impl FnOnce(&mut DisplayOptions)) -> Self {
+        let mut options = DisplayOptions::from(match output.verbose {
+            0 if output.quiet || output.headless => Verbosity::Quiet,
+            0 => Verbosity::Normal,
+            1 => Verbosity::Detailed,
+            _ => Verbosity::Streaming,
+        });
+        if io::stderr().is_terminal() {
+            options.look = terminal_look();
+        }
+        adjust(&mut options);
+        let choice = match output.display {
+            DisplayChoice::Json => DisplayChoice::Json,
+            _ if draws_live(output) => DisplayChoice::Rich,
+            _ => DisplayChoice::Plain,
+        };
+        Self { choice, options, backend: SharedDisplay::default() }
+    }
+
+    /// The display, if a question would have to push it aside.
+    pub(crate) fn on_terminal(&self) -> Option<SharedDisplay> {
+        (self.choice != DisplayChoice::Json && io::stderr().is_terminal())
+            .then(|| self.backend.clone())
+    }
+
+    /// The callback for the next run. `cancel` is told if the output's reader leaves.
+    pub(crate) async fn next_reader(&self, cancel: CancelHandle) -> Reader {
+        let answer = AnswerOutput::new(io::stdout(), io::stdout().is_terminal());
+        *self.backend.lock().await = Some(match self.choice {
+            DisplayChoice::Json => Box::new(JsonDisplay::new(io::stdout())),
+            DisplayChoice::Rich => {
+                Box::new(RichDisplay::new(console::Term::stderr(), answer, self.options))
+            }
+            _ => Box::new(PlainDisplay::new(io::stderr(), answer, self.options)),
+        });
+        Reader { backend: self.backend.clone(), backlog: Vec::new(), cancel }
+    }
+
+    /// Tells the display the time, every second until `work` is done.
+    pub(crate) async fn ticking<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
+                return done;
+            }
+            if let Ok(Some(backend)) = self.backend.try_lock().as_deref_mut() {
+                let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+                // If the output is broken, the next event finds that out.
+                let _ = backend.tick(now.as_millis() as u64);
+            }
+        }
+    }
+}
+
+/// Even when rich is asked for, a file gets no escape bytes.
+fn draws_live(output: &OutputArgs) -> bool {
+    let wanted = match output.display {
+        _ if output.tui || output.headless => output.tui,
+        // Log lines would land in the middle of the live area.
+        DisplayChoice::Auto => !in_ci() && logging::filter(output).is_none(),
+        choice => choice == DisplayChoice::Rich,
+    };
+    wanted && io::stderr().is_terminal() && !is_dumb()
+}
 
 /// Feeds a run's events through the adapter to a display.
 pub(crate) struct Reader {
-    display: SharedDisplay,
-    is_on_terminal: bool,
+    backend: SharedDisplay,
     /// Events that came during a question, so that steps which need no approval could go on.
     backlog: Vec<UiEvent>,
     cancel: CancelHandle,
 }
 
 impl Reader {
-    pub(crate) fn new(output: &OutputArgs, cancel: CancelHandle) -> Self {
-        let verbosity = match output.verbose {
-            0 if output.quiet || output.headless => Verbosity::Quiet,
-            0 => Verbosity::Normal,
-            1 => Verbosity::Detailed,
-            _ => Verbosity::Streaming,
-        };
-        let answer = AnswerOutput::new(io::stdout(), io::stdout().is_terminal());
-        let display: Box<dyn DisplayBackend> = if output.display == DisplayChoice::Json {
-            Box::new(JsonDisplay::new(io::stdout()))
-        } else if draws_live(output) {
-            Box::new(RichDisplay::new(console::Term::stderr(), answer, verbosity, wants_colour()))
-        } else {
-            Box::new(PlainDisplay::new(io::stderr(), answer, verbosity))
-        };
-        let is_on_terminal = output.display != DisplayChoice::Json && io::stderr().is_terminal();
-        Self { display: Arc::new(Mutex::new(display)), is_on_terminal, backlog: Vec::new(), cancel }
-    }
-
-    /// The display, if a question would have to push it aside.
-    pub(crate) fn on_terminal(&self) -> Option<SharedDisplay> {
-        self.is_on_terminal.then(|| self.display.clone())
-    }
-
     /// For events that end before their run does.
     pub(crate) async fn close(&self) -> Result<(), CallbackError> {
-        self.checked(self.display.lock().await.close())
+        self.checked(self.backend.lock().await.iter_mut().try_for_each(|backend| backend.close()))
     }
 
     fn checked(&self, written: io::Result<()>) -> Result<(), CallbackError> {
@@ -106,33 +156,26 @@ impl Reader {
     }
 }
 
-/// Even when rich is asked for, a file gets no escape bytes.
-fn draws_live(output: &OutputArgs) -> bool {
-    let wanted = match output.display {
-        _ if output.tui || output.headless => output.tui,
-        // Log lines would land in the middle of the live area.
-        DisplayChoice::Auto => !in_ci() && logging::filter(output).is_none(),
-        choice => choice == DisplayChoice::Rich,
-    };
-    wanted && io::stderr().is_terminal() && variable("TERM").is_none_or(|term| term != "dumb")
-}
-
 /// Its writes block, which is safe here: it has the main thread to itself.
 impl EventCallback for Reader {
     async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
         self.backlog.extend(adapt(event));
         let must_wait =
             self.backlog.len() > MAX_BACKLOG || matches!(event.kind, EventKind::RunFinished { .. });
-        let mut display = match self.display.try_lock() {
-            Ok(display) => display,
-            Err(_) if must_wait => self.display.lock().await,
+        let mut backend = match self.backend.try_lock() {
+            Ok(backend) => backend,
+            Err(_) if must_wait => self.backend.lock().await,
             Err(_) => return Ok(()),
         };
-        let written = self.backlog.drain(..).try_for_each(|event| display.show(&event));
+        let Some(backend) = &mut *backend else { return Ok(()) };
+        let written = self.backlog.drain(..).try_for_each(|event| backend.show(&event));
         self.checked(written)
     }
 
     async fn flush(&mut self) -> Result<(), CallbackError> {
-        self.checked(self.display.try_lock().map_or(Ok(()), |mut display| display.flush()))
+        match self.backend.try_lock().as_deref_mut() {
+            Ok(Some(backend)) => self.checked(backend.flush()),
+            _ => Ok(()),
+        }
     }
 }

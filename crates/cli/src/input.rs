@@ -15,15 +15,14 @@ use crate::args::InputArgs;
 
 /// An open pipe that nobody writes to, as CI systems leave, must not hang a run that has its input.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const NO_INPUT_ALLOWED: &str =
+    "this project takes no input on the command line: its `allow_cli_input` is false";
 const STDIN: &str = "-";
 
 pub(crate) async fn gather(args: &InputArgs, project: &Project) -> Result<RunRequest, String> {
     let is_given = args.is_given();
     if is_given && !project.allows_cli_input() {
-        return Err(
-            "this project takes no input on the command line: its `allow_cli_input` is false"
-                .into(),
-        );
+        return Err(NO_INPUT_ALLOWED.into());
     }
     let attaches_stdin = args.attach.iter().any(|path| path == STDIN);
     let is_reserved = args.no_stdin || args.control.is_some();
@@ -82,7 +81,7 @@ fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, St
 }
 
 /// A path typed in a shell is tried from the current folder first, then from the project's root.
-fn attach(input: &mut Value, path: &str, root: &Path) -> Result<(), String> {
+pub(crate) fn attach(input: &mut Value, path: &str, root: &Path) -> Result<(), String> {
     let same_from_root = root.join(path).canonicalize().ok() == Path::new(path).canonicalize().ok();
     let from_here = std::path::absolute(path).ok().filter(|path| path.exists() && !same_from_root);
     let path = from_here.map_or(path.into(), |path| path.to_string_lossy().into_owned());
@@ -92,6 +91,22 @@ fn attach(input: &mut Value, path: &str, root: &Path) -> Result<(), String> {
         _ => return Err("the input's `attachments` is not a list of paths".into()),
     }
     Ok(())
+}
+
+/// A file that was named where no shell takes off the quotes and backslashes that completion and
+/// drag-and-drop put in.
+pub(crate) fn find_typed(typed: &str, root: &Path) -> Option<String> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let from_home = |path: String| {
+        path.strip_prefix("~/")
+            .map_or(path.clone(), |rest| home.join(rest).to_string_lossy().into())
+    };
+    let readings =
+        [typed.to_owned(), typed.trim_matches(['\'', '"']).to_owned(), typed.replace('\\', "")];
+    readings
+        .into_iter()
+        .map(from_home)
+        .find(|path| Path::new(path).is_file() || root.join(path).is_file())
 }
 
 /// All of stdin, or `None` if its first byte does not come within `patience`.

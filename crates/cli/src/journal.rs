@@ -1,5 +1,7 @@
 //! The journal of a run, with the flag that does without it named in its errors.
 
+use std::sync::LazyLock;
+
 use llm_do_project::{
     EventCallback, Project, Recorder, RuntimeEvent,
     journal::{Claim, Store},
@@ -14,8 +16,9 @@ pub(crate) const FLAGS: &str = "flags";
 pub(crate) struct Journal(Recorder);
 
 pub(crate) fn store() -> Result<Store, String> {
-    llm_do_project::default_store()
-        .ok_or_else(|| "there is no folder to keep runs in: set LLM_DO_HOME".into())
+    // Found once: a resume changes the current folder, which LLM_DO_HOME may be relative to.
+    static STORE: LazyLock<Option<Store>> = LazyLock::new(llm_do_project::default_store);
+    STORE.clone().ok_or_else(|| "there is no folder to keep runs in: set LLM_DO_HOME".into())
 }
 
 fn with_hint(error: impl std::fmt::Display) -> String {

@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod chat;
 mod commands;
 mod control;
 mod display;
@@ -23,7 +24,9 @@ use run::Start;
 fn main() -> ExitCode {
     let exit = match args::parse() {
         Command::Run { path, flags } => run::run(Start::Project(path), *flags),
-        Command::Resume { run, flags } => run::run(Start::StoredRun(run), *flags),
+        Command::Resume { run, reset_flags, flags } => {
+            run::run(Start::StoredRun { name: run, reset_flags }, *flags)
+        }
         Command::Runs { command } => runs::runs(command),
         Command::Check { path, choice } => commands::check(&path, &choice),
         Command::Init { folder } => commands::init(&folder),

@@ -5,13 +5,12 @@ use std::time::Duration;
 use llm_do_project::{
     CancelHandle, EventCallback, events::EventKind, journal, runtime::CallbackError,
 };
-use llm_do_ui_display::short_id;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     args::ReplayArgs,
     commands::{fail, tell},
-    display::Reader,
+    display::{Display, Reader},
     exit::Exit,
     run::with_signals,
 };
@@ -19,14 +18,15 @@ use crate::{
 const FOLLOW_EVERY: Duration = Duration::from_millis(50);
 
 pub(crate) fn replay(mut journal: journal::Reader, args: &ReplayArgs) -> Exit {
-    with_signals(async |cancel| {
-        let mut display = Reader::new(&args.output, cancel.clone());
+    with_signals(async |cancel, _| {
+        let screen = Display::new(&args.output, |options| options.offers_resume = true);
+        let mut display = screen.next_reader(cancel.clone()).await;
         let played = tokio::select! {
             played = play(&mut journal, &mut display, args, &cancel) => played,
             _ = cancel.cancelled() => Ok(false),
         };
         let closed = display.close().await;
-        let run = short_id(&journal.header().run_id);
+
         match (cancel.reason(), played.and_then(|has_ended| closed.map(|()| has_ended))) {
             (Some(reason), _) => return reason.into(),
             (None, Err(error)) => return fail(Exit::Failed, &error.to_string()),
@@ -34,9 +34,7 @@ pub(crate) fn replay(mut journal: journal::Reader, args: &ReplayArgs) -> Exit {
             (None, Ok(false)) if journal.is_alive() => {
                 tell("the run is still going; --follow watches it")
             }
-            (None, Ok(false)) => {
-                tell(&format!("the run was interrupted here; `llm-do resume {run}` goes on"))
-            }
+            (None, Ok(false)) => tell("the run was interrupted here"),
         }
         Exit::Success
     })

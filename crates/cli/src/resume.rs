@@ -48,7 +48,11 @@ pub(crate) fn find(store: &Store, name: &str) -> Result<RunId, String> {
 }
 
 /// Claims the run, goes to its folder, and fills in the flags that were not given anew.
-pub(crate) fn take_up(name: &str, flags: &mut RunFlags) -> Result<Earlier, String> {
+pub(crate) fn take_up(
+    name: &str,
+    reset_flags: bool,
+    flags: &mut RunFlags,
+) -> Result<Earlier, String> {
     let store = journal::store()?;
     let (mut run, mut warnings) = (find(&store, name)?, Vec::new());
     let (checkpoint, claim) = loop {
@@ -71,7 +75,7 @@ pub(crate) fn take_up(name: &str, flags: &mut RunFlags) -> Result<Earlier, Strin
             Err(error) => return Err(error.to_string()),
         }
     };
-    let goes_on_as_it_was = !flags.input.is_given();
+    let goes_on_as_it_was = !flags.input.is_given() && !flags.input.chat;
     if goes_on_as_it_was && claim.status() == Status::Completed {
         warnings
             .push("this run has completed, and this is its answer; add a prompt to go on".into());
@@ -80,7 +84,12 @@ pub(crate) fn take_up(name: &str, flags: &mut RunFlags) -> Result<Earlier, Strin
     enter_folder(origin, flags)?;
     flags.choice.model = flags.choice.model.take().or(origin.model.clone());
     flags.choice.agent = flags.choice.agent.take().or(origin.agent.clone());
-    let earlier = origin.extra.get(FLAGS).cloned().map(serde_json::from_value::<SettingsArgs>);
+    let earlier = origin
+        .extra
+        .get(FLAGS)
+        .filter(|_| !reset_flags)
+        .cloned()
+        .map(serde_json::from_value::<SettingsArgs>);
     let earlier =
         earlier.transpose().map_err(|error| format!("the run's flags cannot be read: {error}"))?;
     flags.settings.inherit(earlier.unwrap_or_default(), goes_on_as_it_was);

@@ -1,5 +1,7 @@
 //! `llm-do run` and `llm-do resume`.
 
+use std::path::PathBuf;
+
 use llm_do_project::{
     CancelHandle, Checkpoint, EventCallback, Outcome, Project, ProjectBuilder, RunRequest, Runtime,
     events::RunError, journal::Claim,
@@ -8,13 +10,15 @@ use llm_do_project::{
 use crate::{
     args::{Control, RunFlags},
     ask::Person,
+    chat,
     commands::fail,
     control::Program,
-    display::{OUTPUT_FAILED, Reader, SharedDisplay, in_ci},
+    display::{Display, OUTPUT_FAILED, SharedDisplay},
     exit::Exit,
     input,
     journal::Journal,
-    logging, resume, signals,
+    logging, resume,
+    signals::{self, Interrupts},
 };
 
 /// Agents mostly wait, and a second thread would only pass each delta back and forth. The main
@@ -23,9 +27,25 @@ const WORKER_THREADS: usize = 1;
 
 /// What a run begins from.
 pub(crate) enum Start {
-    Project(std::path::PathBuf),
-    /// An id, the start of one, or `last`.
-    StoredRun(String),
+    Project(PathBuf),
+    /// `name` is an id, the start of one, or `last`.
+    StoredRun {
+        name: String,
+        reset_flags: bool,
+    },
+}
+
+impl Start {
+    /// The project's path, and the stored run if there is one.
+    pub(crate) fn open(self, flags: &mut RunFlags) -> Result<(PathBuf, Option<Earlier>), String> {
+        Ok(match self {
+            Self::Project(path) => (path, None),
+            Self::StoredRun { name, reset_flags } => {
+                let earlier = resume::take_up(&name, reset_flags, flags)?;
+                (earlier.claim.header().origin.project.clone().into(), Some(earlier))
+            }
+        })
+    }
 }
 
 /// A run that is ready to begin.
@@ -43,7 +63,7 @@ pub(crate) struct Earlier {
 }
 
 /// Does `work` on this thread, with Ctrl-C and the like wired to the handle that it is given.
-pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle) -> Exit) -> Exit {
+pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle, Interrupts) -> Exit) -> Exit {
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     let threads = match threads.worker_threads(WORKER_THREADS).enable_all().build() {
         Ok(threads) => threads,
@@ -52,7 +72,7 @@ pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle) -> Exit) -> Exit
     let exit = threads.block_on(async {
         let cancel = CancelHandle::new();
         match signals::watch(&cancel) {
-            Ok(()) => work(cancel).await,
+            Ok(interrupts) => work(cancel, interrupts).await,
             Err(error) => fail(Exit::Failed, &format!("cannot watch for signals: {error}")),
         }
     });
@@ -65,7 +85,12 @@ pub(crate) fn run(start: Start, flags: RunFlags) -> Exit {
     if let Err(message) = logging::start(&flags.output) {
         return fail(Exit::Usage, &message);
     }
-    with_signals(async |cancel| match run_to_outcome(start, flags, cancel).await {
+    if flags.input.chat {
+        return with_signals(async |cancel, interrupts| {
+            chat::chat(start, flags, cancel, interrupts).await
+        });
+    }
+    with_signals(async |cancel, _| match run_to_outcome(start, flags, cancel).await {
         // The one failure that the display cannot be trusted to have shown.
         Outcome::Failed(RunError::Callback(message)) if message.starts_with(OUTPUT_FAILED) => {
             fail(Exit::Failed, &message)
@@ -75,15 +100,18 @@ pub(crate) fn run(start: Start, flags: RunFlags) -> Exit {
 }
 
 async fn run_to_outcome(start: Start, flags: RunFlags, cancel: CancelHandle) -> Outcome {
-    let mut reader = Reader::new(&flags.output, cancel.clone());
+    let display = Display::new(&flags.output, |options| options.offers_resume = !flags.no_journal);
+    let mut reader = display.next_reader(cancel.clone()).await;
     let prepared = tokio::select! {
         biased;
-        prepared = prepare(start, flags, &cancel, reader.on_terminal()) => prepared.map_err(Outcome::Failed),
+        prepared = prepare(start, flags, &cancel, display.on_terminal()) => prepared.map_err(Outcome::Failed),
         reason = cancel.cancelled() => Err(Outcome::Cancelled(reason)),
     };
     match prepared {
         Ok(Ready { project, request, journal }) => {
-            project.runtime().run(request.with_cancel(cancel), (journal, reader)).await
+            display
+                .ticking(project.runtime().run(request.with_cancel(cancel), (journal, reader)))
+                .await
         }
         Err(outcome) => {
             for event in Runtime::unstarted_run(outcome.clone()) {
@@ -101,13 +129,7 @@ async fn prepare(
     cancel: &CancelHandle,
     display: Option<SharedDisplay>,
 ) -> Result<Ready, RunError> {
-    let (path, earlier) = match start {
-        Start::Project(path) => (path, None),
-        Start::StoredRun(name) => {
-            let earlier = resume::take_up(&name, &mut flags).map_err(RunError::InvalidInput)?;
-            (earlier.claim.header().origin.project.clone().into(), Some(earlier))
-        }
-    };
+    let (path, earlier) = start.open(&mut flags).map_err(RunError::InvalidInput)?;
     let project = with_approver(flags.project(&path), &flags, cancel, display)?;
     let project = project.load().map_err(|error| RunError::InvalidProject(error.to_string()))?;
     let request = match earlier {
@@ -139,8 +161,7 @@ fn with_approver(
             Program::listen(cancel.clone())
                 .map_err(|error| RunError::Internal(format!("cannot read stdin: {error}")))?,
         ),
-        // A CI system may lend its jobs a terminal, but nobody sits at it.
-        None if flags.output.headless || in_ci() => project,
+        None if flags.output.nobody_is_asked() => project,
         None => project.approver(Person::new(display)),
     })
 }

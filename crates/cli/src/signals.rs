@@ -3,6 +3,7 @@
 use std::{io, time::Duration};
 
 use llm_do_project::{CancelHandle, events::CancelReason};
+use tokio::sync::watch;
 
 use crate::exit::Exit;
 
@@ -10,16 +11,33 @@ use crate::exit::Exit;
 /// full pipe that nobody reads.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// What Ctrl-C cancels: everything, until a chat has it cancel only its turns.
+#[derive(Clone)]
+pub(crate) struct Interrupts(watch::Sender<CancelHandle>);
+
+impl Interrupts {
+    pub(crate) fn next_turn(&self) -> CancelHandle {
+        let turn = CancelHandle::new();
+        self.0.send_replace(turn.clone());
+        turn
+    }
+
+    fn interrupt(&self) {
+        self.0.borrow().cancel();
+    }
+}
+
 /// Cancels the run on Ctrl-C, SIGTERM and SIGHUP, and when stdout's reader leaves.
-pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<()> {
-    platform::watch(cancel)?;
+pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
+    let interrupts = Interrupts(watch::Sender::new(cancel.clone()));
+    platform::watch(cancel, interrupts.clone())?;
     let cancel = cancel.clone();
     tokio::spawn(async move {
         let reason = cancel.cancelled().await;
         tokio::time::sleep(GRACE).await;
         std::process::exit(Exit::from(reason) as i32);
     });
-    Ok(())
+    Ok(interrupts)
 }
 
 #[cfg(unix)]
@@ -30,21 +48,22 @@ mod platform {
     };
     use tokio::signal::unix::{SignalKind, signal};
 
-    use super::{CancelHandle, CancelReason, io};
+    use super::{CancelHandle, CancelReason, Interrupts, io};
 
-    pub(super) fn watch(cancel: &CancelHandle) -> io::Result<()> {
-        let asked = [
-            (SignalKind::interrupt(), CancelReason::Requested),
-            (SignalKind::terminate(), CancelReason::Terminated),
-        ];
+    pub(super) fn watch(cancel: &CancelHandle, interrupts: Interrupts) -> io::Result<()> {
+        let mut ctrl_c = signal(SignalKind::interrupt())?;
+        tokio::spawn(async move {
+            while ctrl_c.recv().await.is_some() {
+                interrupts.interrupt();
+            }
+        });
         // Commands and servers have sessions of their own, so a closed terminal does not reach them.
-        let hang_up =
-            (!ignores_hang_up()).then_some((SignalKind::hangup(), CancelReason::Terminated));
-        for (kind, reason) in asked.into_iter().chain(hang_up) {
+        let hang_up = (!ignores_hang_up()).then_some(SignalKind::hangup());
+        for kind in hang_up.into_iter().chain([SignalKind::terminate()]) {
             let (mut signals, cancel) = (signal(kind)?, cancel.clone());
             tokio::spawn(async move {
                 if signals.recv().await.is_some() {
-                    cancel.cancel_because(reason);
+                    cancel.cancel_because(CancelReason::Terminated);
                 }
             });
         }
@@ -83,13 +102,12 @@ mod platform {
 
 #[cfg(not(unix))]
 mod platform {
-    use super::{CancelHandle, CancelReason, io};
+    use super::{CancelHandle, Interrupts, io};
 
-    pub(super) fn watch(cancel: &CancelHandle) -> io::Result<()> {
-        let cancel = cancel.clone();
+    pub(super) fn watch(_: &CancelHandle, interrupts: Interrupts) -> io::Result<()> {
         tokio::spawn(async move {
-            if tokio::signal::ctrl_c().await.is_ok() {
-                cancel.cancel_because(CancelReason::Requested);
+            while tokio::signal::ctrl_c().await.is_ok() {
+                interrupts.interrupt();
             }
         });
         Ok(())

@@ -7,12 +7,12 @@ use std::{
     path::PathBuf,
 };
 
-use llm_do_runtime_events::RunId;
+use llm_do_runtime_events::{AgentEvent, RunId};
 
 use crate::{
     Header, JournalError, Status, Store, Summary,
     error::{Result, cannot},
-    private,
+    private, reader,
 };
 
 /// In place of an id: the run that carried on has been removed, or kept no journal.
@@ -58,25 +58,41 @@ impl Store {
             return Err(JournalError::Claimed(run.clone()));
         }
         let next = std::io::read_to_string(&file).map_err(cannot("read", &path))?;
-        let has_begun = |path| fs::metadata(path).is_ok_and(|file| file.len() > 0);
         match next.as_str() {
             OFF_RECORD => Err(JournalError::ResumedOffRecord(run.clone())),
-            by if self.locate(by).is_ok_and(has_begun) => {
+            by if self.locate(by).is_ok_and(|path| reader::has_begun(&path)) => {
                 Err(JournalError::Resumed { run: run.clone(), by: by.into() })
             }
             _ => Ok((file, path)),
         }
     }
 
-    /// Keeps `earlier` from being resumed again once `removed`, which carried it on, has gone.
+    /// Keeps `earlier` from being resumed again once `removed`, which carried it on, has gone;
+    /// unless that changed nothing, and neither can any run after it have.
     pub(crate) fn strike_from_record(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
         let path = self.next_path(earlier)?;
         match fs::read_to_string(&path) {
             Ok(next) if next == removed.as_str() => {
-                fs::write(&path, OFF_RECORD).map_err(cannot("write", &path))
+                fs::write(&path, if self.changed_nothing(removed) { "" } else { OFF_RECORD })
+                    .map_err(cannot("write", &path))
             }
             _ => Ok(()),
         }
+    }
+
+    fn changed_nothing(&self, run: &RunId) -> bool {
+        let was_resumed = self
+            .next_path(run)
+            .is_ok_and(|path| fs::metadata(path).is_ok_and(|file| file.len() > 0));
+        let has_effects = |event: &AgentEvent| {
+            matches!(event, AgentEvent::ToolExecuting { read_only: false, .. })
+        };
+        !was_resumed
+            && self.open(run).is_ok_and(|mut events| {
+                events.all(|event| {
+                    event.is_ok_and(|event| !event.agent_event().is_some_and(has_effects))
+                })
+            })
     }
 }
 

@@ -87,6 +87,14 @@ impl Lines {
     }
 }
 
+/// False for a journal that has no whole line: its run has done nothing yet, or never did.
+pub(crate) fn has_begun(path: &Path) -> bool {
+    let mut first = Vec::new();
+    let read = File::open(path)
+        .and_then(|file| BufReader::new(file).take(MAX_LINE_BYTES).read_until(b'\n', &mut first));
+    read.is_err() || first.ends_with(b"\n")
+}
+
 pub(crate) fn preamble(path: &Path) -> Result<Preamble> {
     Lines::first(path).map(|(_, preamble)| preamble)
 }

@@ -66,10 +66,7 @@ impl Store {
         for id in ids_in(&self.folder)? {
             match self.summary(&id) {
                 Ok(summary) => runs.push(summary),
-                // It is just being begun, or has just been removed.
-                Err(_)
-                    if fs::metadata(self.path_of(id.as_str())?)
-                        .is_ok_and(|file| file.len() == 0) => {}
+                Err(_) if !reader::has_begun(&self.path_of(id.as_str())?) => {}
                 Err(JournalError::NotFound(_)) => {}
                 Err(fault) => faults.push(fault),
             }

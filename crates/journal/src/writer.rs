@@ -242,6 +242,9 @@ impl Drop for Writer {
     fn drop(&mut self) {
         // Whoever needs to know has flushed.
         let _ = self.write_out();
+        if self.is_broken && !crate::reader::has_begun(&self.path) {
+            let _ = std::fs::remove_file(&self.path);
+        }
         // A child process that is just being started holds a copy of the file, and so of the lock.
         let _ = self.file.unlock();
     }

@@ -36,6 +36,8 @@ struct ScriptedReply {
     r#match: Option<String>,
     /// Milliseconds to wait before replying.
     delay_ms: u64,
+    /// Milliseconds to wait after each word.
+    word_delay_ms: u64,
     /// Fail with this message.
     error: Option<String>,
     /// The failure is one that the runtime retries.
@@ -221,15 +223,20 @@ impl Model for ScriptModel {
                     "{id} has no reply for turn {turn} of agent `{agent}`; add one to `replies`"
                 ))
             })?;
-        if reply.delay_ms > 0 {
-            tokio::time::sleep(Duration::from_millis(reply.delay_ms)).await;
-        }
+        let wait = async |ms| {
+            if ms > 0 {
+                tokio::time::sleep(Duration::from_millis(ms)).await;
+            }
+        };
+        wait(reply.delay_ms).await;
         let text = situation.text(&reply.text);
         for word in reply.reasoning.split_inclusive(' ') {
             deltas.reasoning(word).await;
+            wait(reply.word_delay_ms).await;
         }
         for word in text.split_inclusive(' ') {
             deltas.text(word).await;
+            wait(reply.word_delay_ms).await;
         }
         if let Some(message) = &reply.error {
             return Err(if reply.retryable {

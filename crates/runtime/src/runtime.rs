@@ -97,6 +97,21 @@ impl Runtime {
         RuntimeBuilder { config }.agent(entry)
     }
 
+    /// The name of the agent that runs begin with.
+    pub fn entry_name(&self) -> &str {
+        &self.config.entry
+    }
+
+    /// The id of that agent's model.
+    pub fn entry_model(&self) -> Option<&str> {
+        self.config.agents.get(&self.config.entry).map(|agent| agent.model.id())
+    }
+
+    /// Whether that agent takes `{"input": text}`, rather than an input of its own schema.
+    pub fn takes_text(&self) -> bool {
+        self.config.agents.get(&self.config.entry).is_none_or(|agent| agent.input_schema.is_none())
+    }
+
     /// The two events of a run that ends before it can begin, say because its project does not
     /// load. With them, a reader sees such a run end like any other.
     pub fn unstarted_run(outcome: Outcome) -> [RuntimeEvent; 2] {

@@ -86,6 +86,9 @@ pub struct ErrorInfo {
     pub code: ErrorCode,
     /// For a person: the cause, and the fix where there is one.
     pub message: String,
+    /// The flags with which a resumed run would get further. The message names them too.
+    #[serde(skip)]
+    pub flags: Option<String>,
 }
 
 /// The kind of a run's failure.

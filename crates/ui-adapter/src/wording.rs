@@ -1,6 +1,6 @@
 //! The words for a screen that runtime events do not hold.
 
-use llm_do_runtime_events::{Limit, RunError, ToolCall};
+use llm_do_runtime_events::{Limit, Rule, RunError, ToolCall};
 use serde_json::Value;
 
 use crate::{ErrorCode, ErrorInfo};
@@ -38,18 +38,24 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
         RunError::Limit(limit) => {
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
-        RunError::NeedsApproval { rule, .. } => (
-            ErrorCode::NeedsApproval,
-            Some(format!("to let it run, pass --allow {}", quoted(&rule.to_string()))),
-        ),
+        RunError::NeedsApproval { rule, .. } => {
+            (ErrorCode::NeedsApproval, Some(format!("to let it run, pass {}", allowing(rule))))
+        }
         RunError::Toolset(_) => (ErrorCode::ToolsetError, None),
         RunError::Callback(_) => (ErrorCode::OutputError, None),
         RunError::Cancelled | RunError::Internal(_) => (ErrorCode::Internal, None),
     };
+    let flags =
+        if let RunError::NeedsApproval { rule, .. } = error { Some(allowing(rule)) } else { None };
     ErrorInfo {
         code,
+        flags,
         message: fix.map_or_else(|| error.to_string(), |fix| format!("{error}; {fix}")),
     }
+}
+
+fn allowing(rule: &Rule) -> String {
+    format!("--allow {}", quoted(&rule.to_string()))
 }
 
 fn flag(limit: &Limit) -> &'static str {

@@ -5,7 +5,7 @@ use crate::clean;
 /// Where plain and rich write the final answer, and nothing else.
 pub struct AnswerOutput {
     out: Box<dyn Write + Send>,
-    is_terminal: bool,
+    pub(crate) is_terminal: bool,
 }
 
 impl AnswerOutput {
@@ -16,7 +16,10 @@ impl AnswerOutput {
 
     pub(crate) fn write(&mut self, answer: &str) -> io::Result<()> {
         let cleaned = self.is_terminal.then(|| clean(answer));
-        let answer = cleaned.as_deref().unwrap_or(answer);
+        self.write_as_it_is(cleaned.as_deref().unwrap_or(answer))
+    }
+
+    pub(crate) fn write_as_it_is(&mut self, answer: &str) -> io::Result<()> {
         self.out.write_all(answer.as_bytes())?;
         if !answer.ends_with('\n') {
             self.out.write_all(b"\n")?;

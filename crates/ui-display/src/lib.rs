@@ -5,16 +5,22 @@
 
 mod answer;
 mod clean;
+mod editor;
 mod json;
 mod log;
 mod look;
+mod markdown;
+mod options;
 mod plain;
 mod preview;
 mod prompt;
 mod rich;
+mod row;
 mod run_list;
 mod state;
+mod summary;
 mod table;
+mod tally;
 mod timeline;
 mod width;
 
@@ -22,14 +28,17 @@ use std::io;
 
 pub use answer::AnswerOutput;
 pub use clean::clean;
+pub use editor::{LineEditor, TerminalMode};
 pub use json::JsonDisplay;
 use llm_do_ui_adapter::UiEvent;
 pub use look::Look;
+pub use options::{DisplayOptions, Verbosity};
 pub use plain::PlainDisplay;
 pub use prompt::{Answer, Prompt, Question};
 pub use rich::{RichDisplay, Screen};
 pub use run_list::{ListedRun, run_list, short_id};
 pub use state::{LastStep, RunUiState, RunningStep};
+pub use tally::Tally;
 pub use timeline::Timeline;
 
 /// A way to show a run.
@@ -49,6 +58,16 @@ pub trait DisplayBackend: Send {
     /// The output could not be written.
     fn flush(&mut self) -> io::Result<()>;
 
+    /// Tells the time, in Unix milliseconds, so that a display can say that a long step is still running.
+    ///
+    /// # Errors
+    ///
+    /// The output could not be written.
+    fn tick(&mut self, now_ms: u64) -> io::Result<()> {
+        let _ = now_ms;
+        Ok(())
+    }
+
     /// Writes out everything, for a stream of events that ends without a terminal status.
     ///
     /// # Errors
@@ -64,18 +83,4 @@ pub trait DisplayBackend: Send {
         let _ = self.flush();
         work();
     }
-}
-
-/// How much plain and rich tell.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verbosity {
-    /// The answer, warnings and errors.
-    Quiet,
-    /// Also a line or two for each step.
-    #[default]
-    Normal,
-    /// Also arguments and results.
-    Detailed,
-    /// Also, in plain, the model's text as it is written.
-    Streaming,
 }

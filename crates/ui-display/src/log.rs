@@ -1,10 +1,13 @@
 //! The lines that stay, which plain and rich share.
 
-use llm_do_ui_adapter::{AgentScope, AgentUpdate, StatusUpdate, UiAgentEvent};
+use std::sync::Arc;
+
+use llm_do_ui_adapter::{AgentScope, AgentUpdate, StepId, UiAgentEvent};
+use serde_json::Value;
 
 use crate::{
-    RunUiState, Verbosity, clean,
-    preview::{detail, duration, gist, one_line, usage_words},
+    RunUiState, Verbosity,
+    preview::{detail, duration, gist, one_line},
 };
 
 const GIST_COLUMNS: usize = 100;
@@ -15,10 +18,9 @@ const NAME_COLUMNS: usize = 64;
 /// What a line is, from which rich takes its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tone {
-    Success,
-    /// The model's own words.
-    Speech,
     Note,
+    /// What to do next.
+    Advice,
     Warning,
     Error,
 }
@@ -33,75 +35,83 @@ impl Line {
     pub(crate) fn new(tone: Tone, text: impl Into<String>) -> Self {
         Self { tone, text: text.into() }
     }
+}
 
-    /// A line that says whose it is, unless that is the entry agent.
-    pub(crate) fn of(scope: &AgentScope, tone: Tone, text: &str) -> Self {
-        match scope.depth {
-            0 => Self::new(tone, text),
-            _ => Self::new(tone, format!("[{}] {text}", one_line(&scope.agent, NAME_COLUMNS))),
-        }
-    }
+/// What goes in front of a line to say whose it is.
+pub(crate) fn label(scope: &AgentScope) -> String {
+    format!("[{}] ", one_line(&scope.agent, NAME_COLUMNS))
+}
+
+pub(crate) struct StepResult {
+    pub(crate) scope: Arc<AgentScope>,
+    pub(crate) title: String,
+    pub(crate) gist: String,
+    pub(crate) is_error: bool,
+    pub(crate) details: Vec<Line>,
+}
+
+fn title(state: &RunUiState, step_id: StepId, tool: &str) -> String {
+    state.step(step_id).map_or_else(|| one_line(tool, NAME_COLUMNS), |step| step.title())
+}
+
+fn details(value: &Value, verbosity: Verbosity) -> Vec<Line> {
+    let lines = if verbosity >= Verbosity::Detailed { detail(value) } else { Vec::new() };
+    lines.into_iter().map(|text| Line::new(Tone::Note, format!("    {text}"))).collect()
 }
 
 /// The line that says that a step began.
 pub(crate) fn step_began(update: &AgentUpdate, state: &RunUiState) -> Option<Line> {
     let UiAgentEvent::ToolCall { step_id, tool, .. } = &update.event else { return None };
-    let title =
-        state.step(*step_id).map_or_else(|| one_line(tool, NAME_COLUMNS), |step| step.title());
-    Some(Line::of(&update.scope, Tone::Note, &format!("→ {title}")))
+    Some(Line::new(Tone::Note, format!("→ {}", title(state, *step_id, tool))))
 }
 
-/// The lines for an event that `state` has already taken.
-pub(crate) fn lines(update: &AgentUpdate, state: &RunUiState, verbosity: Verbosity) -> Vec<Line> {
-    let line = |tone, text: &str| Line::of(&update.scope, tone, text);
-    let details = |value| {
-        let lines = if verbosity >= Verbosity::Detailed { detail(value) } else { Vec::new() };
-        lines.into_iter().map(|text| Line::new(Tone::Note, format!("    {text}")))
+pub(crate) fn result(
+    update: &AgentUpdate,
+    state: &RunUiState,
+    verbosity: Verbosity,
+) -> Option<StepResult> {
+    let &UiAgentEvent::ToolResult { step_id, ref tool, ref result, is_error, .. } = &update.event
+    else {
+        return None;
     };
-    match &update.event {
+    (verbosity > Verbosity::Quiet).then(|| StepResult {
+        scope: update.scope.clone(),
+        title: title(state, step_id, tool),
+        gist: gist(result, if is_error { ERROR_COLUMNS } else { GIST_COLUMNS }),
+        is_error,
+        details: details(result, verbosity),
+    })
+}
+
+/// The lines for any event but a result.
+pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
+    let (tone, text) = match &update.event {
         UiAgentEvent::Warning { message } => {
-            vec![line(Tone::Warning, &format!("warning: {}", one_line(message, ERROR_COLUMNS)))]
+            (Tone::Warning, format!("warning: {}", one_line(message, ERROR_COLUMNS)))
         }
-        _ if verbosity == Verbosity::Quiet => Vec::new(),
-        UiAgentEvent::ToolCall { args, .. } => details(args).collect(),
-        UiAgentEvent::ToolResult { step_id, tool, result, is_error, .. } => {
-            let step = state.step(*step_id);
-            let title = step.map_or_else(|| one_line(tool, NAME_COLUMNS), |step| step.title());
-            let first = if *is_error {
-                line(Tone::Error, &format!("✗ {title}: {}", gist(result, ERROR_COLUMNS)))
-            } else {
-                line(Tone::Success, &format!("✓ {title} → {}", gist(result, GIST_COLUMNS)))
-            };
-            [first].into_iter().chain(details(result)).collect()
-        }
+        _ if verbosity == Verbosity::Quiet => return Vec::new(),
+        UiAgentEvent::ToolCall { args, .. } => return details(args, verbosity),
         UiAgentEvent::Retry { attempt, delay_ms, reason, .. } => {
             let (delay, reason) = (duration(*delay_ms), one_line(reason, ERROR_COLUMNS));
-            vec![line(Tone::Warning, &format!("retry {attempt} in {delay}: {reason}"))]
+            (Tone::Warning, format!("retry {attempt} in {delay}: {reason}"))
         }
         UiAgentEvent::CompactionComplete { compacted: true, .. } => {
-            vec![line(Tone::Note, "compacted the context")]
+            (Tone::Note, "compacted the context".into())
         }
-        UiAgentEvent::CompactionComplete { compacted: false, .. } => {
-            vec![line(Tone::Warning, "could not compact the context")]
+        UiAgentEvent::CompactionComplete { .. } => {
+            (Tone::Warning, "could not compact the context".into())
         }
         UiAgentEvent::Usage { model, usage, duration_ms } if verbosity >= Verbosity::Detailed => {
             let (model, time) = (one_line(model, NAME_COLUMNS), duration(*duration_ms));
-            let (read, written) = (usage.input_tokens, usage.output_tokens);
-            vec![line(Tone::Note, &format!("{model} · {read} in · {written} out · {time}"))]
+            (
+                Tone::Note,
+                format!(
+                    "{model} · {} in · {} out · {time}",
+                    usage.input_tokens, usage.output_tokens
+                ),
+            )
         }
-        _ => Vec::new(),
-    }
-}
-
-/// Why the run failed, whole, if it did.
-pub(crate) fn failure(update: &StatusUpdate) -> Option<Line> {
-    let error = update.error.as_ref()?;
-    Some(Line::new(Tone::Error, format!("error: {}", clean(&error.message))))
-}
-
-/// The last status line, with the run's totals.
-pub(crate) fn closing(update: &StatusUpdate, state: &RunUiState) -> String {
-    let used = update.usage.as_ref().and_then(usage_words);
-    let parts = [Some(state.status_line()), update.duration_ms.map(duration), used];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+        _ => return Vec::new(),
+    };
+    vec![Line::new(tone, text)]
 }

@@ -1,24 +1,30 @@
 use std::io::{self, BufWriter, Write};
 
 use indicatif::HumanBytes;
-use llm_do_ui_adapter::{AgentUpdate, MessageId, StatusUpdate, UiAgentEvent, UiEvent, UiPayload};
+use llm_do_ui_adapter::{AgentUpdate, MessageId, UiAgentEvent, UiEvent, UiPayload};
 
 use crate::{
-    AnswerOutput, DisplayBackend, RunUiState, Verbosity,
+    AnswerOutput, DisplayBackend, DisplayOptions, RunUiState, Verbosity,
     clean::Cleaner,
-    log::{self, Line, Tone},
-    preview::{first_lines, one_line},
+    log::{self, StepResult},
+    preview::{duration, first_lines, one_line},
+    state::Wait,
+    summary,
 };
+
+const REMINDER_MS: u64 = 30_000;
+const MAX_REMINDERS: usize = 10;
 
 /// Appends lines, with no escape bytes: fit for a file or a CI log.
 pub struct PlainDisplay<W: Write> {
     progress: BufWriter<W>,
     answer: AnswerOutput,
-    verbosity: Verbosity,
+    options: DisplayOptions,
     state: RunUiState,
     shown_status: String,
     /// The tenth of the download that was reported last.
     shown_tenth: Option<u64>,
+    last_tick_ms: u64,
     stream: Stream,
 }
 
@@ -27,6 +33,8 @@ pub struct PlainDisplay<W: Write> {
 struct Stream {
     /// Its reply, and whether it is that reply's reasoning.
     source: Option<(MessageId, bool)>,
+    /// What each of its lines begins with.
+    label: String,
     cleaner: Cleaner,
     cleaned: String,
     mid_line: bool,
@@ -34,16 +42,21 @@ struct Stream {
 
 impl<W: Write> PlainDisplay<W> {
     /// A display that tells the story to `progress`, and buffers for itself.
-    pub fn new(progress: W, answer: AnswerOutput, verbosity: Verbosity) -> Self {
+    pub fn new(progress: W, answer: AnswerOutput, options: impl Into<DisplayOptions>) -> Self {
         Self {
             progress: BufWriter::new(progress),
             answer,
-            verbosity,
+            options: options.into(),
             state: RunUiState::default(),
             shown_status: String::new(),
             shown_tenth: None,
+            last_tick_ms: 0,
             stream: Stream::default(),
         }
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.options.verbosity == Verbosity::Quiet
     }
 
     fn end_streamed_line(&mut self) -> io::Result<()> {
@@ -52,16 +65,12 @@ impl<W: Write> PlainDisplay<W> {
 
     fn print(&mut self, text: &str) -> io::Result<()> {
         self.end_streamed_line()?;
-        writeln!(self.progress, "{text}")
-    }
-
-    fn print_all(&mut self, lines: impl IntoIterator<Item = Line>) -> io::Result<()> {
-        lines.into_iter().try_for_each(|line| self.print(&line.text))
+        writeln!(self.progress, "{}", self.options.look.spell(text))
     }
 
     fn print_status_if_changed(&mut self) -> io::Result<()> {
         let status = self.state.status_line();
-        if self.verbosity > Verbosity::Quiet && status != self.shown_status {
+        if !self.is_quiet() && status != self.shown_status {
             self.print(&status)?;
             self.shown_status = status;
         }
@@ -74,68 +83,76 @@ impl<W: Write> PlainDisplay<W> {
         source: (MessageId, bool),
         delta: &str,
     ) -> io::Result<()> {
-        if self.verbosity < Verbosity::Streaming {
+        if self.options.verbosity < Verbosity::Streaming {
             return Ok(());
         }
         if self.stream.source.replace(source) != Some(source) {
             self.end_streamed_line()?;
             self.stream.cleaner = Cleaner::default();
-            let label =
-                Line::of(&update.scope, Tone::Note, if source.1 { "thinking: " } else { "" });
-            self.stream.mid_line = !label.text.is_empty();
-            self.progress.write_all(label.text.as_bytes())?;
+            self.stream.label =
+                log::label(&update.scope) + if source.1 { "thinking: " } else { "" };
         }
-        let Stream { cleaner, cleaned, mid_line, .. } = &mut self.stream;
+        let Stream { label, cleaner, cleaned, mid_line, .. } = &mut self.stream;
         cleaned.clear();
         cleaner.push(delta, cleaned);
-        *mid_line = cleaned.chars().next_back().map_or(*mid_line, |last| last != '\n');
-        self.progress.write_all(cleaned.as_bytes())
+        for piece in cleaned.split_inclusive('\n') {
+            if !std::mem::replace(mid_line, !piece.ends_with('\n')) {
+                self.progress.write_all(label.as_bytes())?;
+            }
+            self.progress.write_all(piece.as_bytes())?;
+        }
+        Ok(())
     }
 
     fn show_agent(&mut self, update: &AgentUpdate) -> io::Result<()> {
         match &update.event {
             UiAgentEvent::TextDelta { message_id, delta } => {
-                self.stream(update, (*message_id, false), delta)
+                return self.stream(update, (*message_id, false), delta);
             }
             UiAgentEvent::ReasoningDelta { message_id, delta } => {
-                self.stream(update, (*message_id, true), delta)
+                return self.stream(update, (*message_id, true), delta);
             }
             UiAgentEvent::Final { content } => {
                 self.end_streamed_line()?;
                 self.progress.flush()?;
-                self.answer.write(content)
+                return self.answer.write(content);
             }
             // Its `tool_call` comes next, and makes the status line worth printing.
-            UiAgentEvent::StepStart { .. } => Ok(()),
-            _ => {
-                if self.verbosity > Verbosity::Quiet {
-                    let lines = self.lines_for_what_rich_shows_live(update);
-                    self.print_all(lines)?;
-                }
-                self.print_all(log::lines(update, &self.state, self.verbosity))?;
-                self.print_status_if_changed()
+            UiAgentEvent::StepStart { .. } => return Ok(()),
+            UiAgentEvent::StepComplete { .. } if !self.is_quiet() => {
+                self.print(&self.state.last_line().unwrap_or_default())?
             }
+            _ => {}
         }
+        let mut texts =
+            if self.is_quiet() { Vec::new() } else { self.what_rich_shows_live(update) };
+        texts.extend(log::lines(update, self.options.verbosity).into_iter().map(|line| line.text));
+        if let Some(StepResult { title, gist, is_error, details, .. }) =
+            log::result(update, &self.state, self.options.verbosity)
+        {
+            texts.push(if is_error {
+                format!("✗ {title}: {gist}")
+            } else {
+                format!("✓ {title} → {gist}")
+            });
+            texts.extend(details.into_iter().map(|line| line.text));
+        }
+        texts.iter().try_for_each(|text| self.print(&(log::label(&update.scope) + text)))?;
+        self.print_status_if_changed()
     }
 
-    fn lines_for_what_rich_shows_live(&mut self, update: &AgentUpdate) -> Vec<Line> {
-        let texts = match &update.event {
+    fn what_rich_shows_live(&mut self, update: &AgentUpdate) -> Vec<String> {
+        match &update.event {
             UiAgentEvent::ToolCall { .. } => {
-                return log::step_began(update, &self.state).into_iter().collect();
-            }
-            UiAgentEvent::StepComplete { .. } => {
-                return self
-                    .state
-                    .last_line()
-                    .map(|text| Line::new(Tone::Note, text))
-                    .into_iter()
-                    .collect();
+                log::step_began(update, &self.state).into_iter().map(|line| line.text).collect()
             }
             UiAgentEvent::ApprovalRequest { approval_id, description, .. } => {
                 vec![format!("? {approval_id} needs approval: {}", one_line(description, 200))]
             }
             UiAgentEvent::CompactionStart { .. } => vec!["compacting the context…".into()],
-            UiAgentEvent::ToolProgress { message, .. } if self.verbosity >= Verbosity::Detailed => {
+            UiAgentEvent::ToolProgress { message, .. }
+                if self.options.verbosity >= Verbosity::Detailed =>
+            {
                 first_lines(message).iter().map(|line| format!("  | {line}")).collect()
             }
             &UiAgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
@@ -147,16 +164,31 @@ impl<W: Write> PlainDisplay<W> {
                 vec![format!("downloading {}: {done} of {total}", one_line(model, 100))]
             }
             _ => Vec::new(),
-        };
-        texts.iter().map(|text| Line::of(&update.scope, Tone::Note, text)).collect()
+        }
     }
 
-    fn print_ending(&mut self, update: &StatusUpdate) -> io::Result<()> {
-        self.print_all(log::failure(update))?;
-        if self.verbosity > Verbosity::Quiet {
-            self.print(&log::closing(update, &self.state))?;
-        }
-        self.progress.flush()
+    /// A line for each step and each wait for a model that has lasted another 30 s since `then_ms`.
+    fn reminders(&self, then_ms: u64, now_ms: u64) -> impl Iterator<Item = String> {
+        let due = move |since_ms: u64| {
+            let [then, now] = [then_ms, now_ms].map(|ms| ms.saturating_sub(since_ms) / REMINDER_MS);
+            (now > then).then(|| duration(now * REMINDER_MS))
+        };
+        let steps = self.state.running_steps().filter_map(move |step| {
+            let time = due(step.started_at_ms)?;
+            let doing =
+                if step.awaiting_approval { "still waiting for approval" } else { "still running" };
+            let output = step.output.back().map(|line| format!(" · {line}")).unwrap_or_default();
+            Some(format!("[{}] {doing}: {} · {time}{output}", step.agent, step.title()))
+        });
+        let waits = self.state.agents().filter_map(move |agent| match agent.wait.as_ref()? {
+            Wait::Reply { model, since_ms } => Some(format!(
+                "[{}] still running: a request to {model} · {}",
+                agent.name,
+                due(*since_ms)?
+            )),
+            _ => None,
+        });
+        steps.chain(waits)
     }
 }
 
@@ -164,13 +196,29 @@ impl<W: Write + Send> DisplayBackend for PlainDisplay<W> {
     fn show(&mut self, event: &UiEvent) -> io::Result<()> {
         self.state.apply(event);
         match &event.payload {
-            UiPayload::Status(update) if update.status.is_terminal() => self.print_ending(update),
+            UiPayload::Status(update) if update.status.is_terminal() => {
+                let lines = summary::lines(update, &self.state, self.options, usize::MAX);
+                lines.iter().try_for_each(|line| self.print(&line.text))?;
+                self.progress.flush()
+            }
             UiPayload::Status(_) | UiPayload::Context(_) => self.print_status_if_changed(),
             UiPayload::Agent(update) => self.show_agent(update),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.progress.flush()
+    }
+
+    fn tick(&mut self, now_ms: u64) -> io::Result<()> {
+        let then_ms = std::mem::replace(&mut self.last_tick_ms, now_ms);
+        let mut lines: Vec<_> =
+            self.reminders(then_ms, now_ms).filter(|_| !self.is_quiet()).collect();
+        if lines.len() > MAX_REMINDERS + 1 {
+            let more = lines.split_off(MAX_REMINDERS).len();
+            lines.push(format!("+{more} more still running"));
+        }
+        lines.iter().try_for_each(|line| self.print(line))?;
         self.progress.flush()
     }
 

@@ -101,24 +101,6 @@ pub(crate) fn usage_words(usage: &TokenUsage) -> Option<String> {
     tokens.into_iter().chain(price).reduce(|tokens, price| format!("{tokens} · {price}"))
 }
 
-/// The sum of some requests.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Totals {
-    pub(crate) input_tokens: u64,
-    pub(crate) output_tokens: u64,
-    known_usd: f64,
-    has_unknown_price: bool,
-}
-
-impl Totals {
-    pub(crate) fn add(&mut self, usage: &TokenUsage) {
-        self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(usage.output_tokens);
-        self.known_usd += usage.cost_usd.unwrap_or_default();
-        self.has_unknown_price |= usage.cost_usd.is_none();
-    }
-
-    pub(crate) fn cost_usd(&self) -> Option<f64> {
-        (!self.has_unknown_price).then_some(self.known_usd)
-    }
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -10,7 +10,11 @@ fn columns(grapheme: &str) -> usize {
 }
 
 pub(crate) fn columns_of(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.graphemes(true).map(columns).sum() }
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.graphemes(true).map(|grapheme| columns(grapheme).max(1)).sum()
+    }
 }
 
 /// `text`, filled with spaces up to `width`.
@@ -19,7 +23,11 @@ pub(crate) fn pad(text: &str, width: usize) -> String {
 }
 
 /// Splits off as much as fits in `width` columns.
-fn split(text: &str, width: usize) -> (&str, &str) {
+pub(crate) fn split(text: &str, width: usize) -> (&str, &str) {
+    // The byte after the cut is looked at too, since a mark that follows would belong to the last letter.
+    if text.as_bytes()[..text.len().min(width.saturating_add(1))].is_ascii() {
+        return text.split_at(text.len().min(width));
+    }
     let mut used = 0;
     let mut graphemes = text.grapheme_indices(true);
     let overflow = graphemes.find(|(_, grapheme)| {
@@ -39,25 +47,14 @@ pub(crate) fn clip(text: &str, width: usize) -> String {
     }
 }
 
-/// Rows of at most `width` columns, broken between words where that is possible.
-pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut rows = Vec::new();
-    for line in text.replace('\t', "    ").lines() {
-        let mut rest = line;
-        loop {
-            let (fits, overflow) = split(rest, width);
-            let end = match fits.rfind(' ') {
-                Some(space) if !overflow.is_empty() => space + 1,
-                _ => fits.len(),
-            };
-            rows.push(rest[..end].to_owned());
-            rest = &rest[end..];
-            if rest.is_empty() || end == 0 {
-                break;
-            }
-        }
-    }
-    rows
+/// The end of `text`, beginning with `…` if it was cut.
+pub(crate) fn clip_start(text: &str, width: usize) -> String {
+    let mut used = 1;
+    let overflow = text.grapheme_indices(true).rev().find(|(_, grapheme)| {
+        used += columns(grapheme).max(1);
+        used > width
+    });
+    overflow.map_or(text.to_owned(), |(at, grapheme)| format!("…{}", &text[at + grapheme.len()..]))
 }
 
 #[cfg(test)]
@@ -68,11 +65,7 @@ mod tests {
     fn a_wide_character_never_straddles_the_edge() {
         assert_eq!(clip(" 日本語日本", 10), " 日本語日…");
         assert_eq!(clip("日本語日本", 10), "日本語日本");
-        assert_eq!(wrap("x日本語日本", 10), ["x日本語日", "本"]);
-        assert_eq!(wrap("one two three\n\nfour", 9), ["one two ", "three", "", "four"]);
-        assert_eq!(
-            (clip("日", 0), clip("日", 1), wrap("日", 1)),
-            ("".into(), "…".into(), vec!["".into()])
-        );
+        assert_eq!(clip_start("x日本語日本", 6), "…日本");
+        assert_eq!([clip("日", 0), clip("日", 1)], ["", "…"]);
     }
 }

@@ -170,8 +170,8 @@ fn plain_logs_a_stray_result_cuts_a_large_one_and_waits_for_no_final() {
         .concat(),
     );
     let expected = format!(
-        "RUNNING\n✓ stray → {}…\nlast: stray · ok · 12ms\ncompacting the context…\ncompacted the context\n\
-         → slow file1\nRUNNING · tool=slow · step=1\nCANCELLED\n",
+        "RUNNING\n[main] ✓ stray → {}…\nlast: stray · ok · 12ms\n[main] compacting the context…\n[main] compacted the context\n\
+         [main] → slow file1\nRUNNING · tool=slow · step=1\nCANCELLED · 1 step\n",
         "語".repeat(49)
     );
     assert_eq!((progress.text(), answer.text()), (expected, String::new()));
@@ -180,34 +180,28 @@ fn plain_logs_a_stray_result_cuts_a_large_one_and_waits_for_no_final() {
 #[test]
 fn rich_folds_what_does_not_fit_and_clears_it_at_the_end() {
     let screen = Output::default();
-    let mut display = RichDisplay::new(
-        screen.clone(),
-        AnswerOutput::new(io::sink(), false),
-        Verbosity::Normal,
-        true,
-    );
+    let mut display =
+        RichDisplay::new(screen.clone(), AnswerOutput::new(io::sink(), false), Verbosity::Normal);
     show(&mut display, &[status(RunStatus::Running), compaction()[0].clone()]);
     (1..=30).for_each(|number| show(&mut display, &begin(number, "read_file")));
     let live = screen.screen_when(|screen| screen.contains("step=30"));
     let rows: Vec<_> = live.trim_start_matches('\n').lines().collect();
     assert_eq!(
-        (rows.len(), rows[0], rows[7]),
+        (rows.len(), rows[6], rows[7]),
         (8, "  +25 more", "RUNNING · tool=read_file · step=30")
     );
     assert!(
-        rows[5].starts_with(|spinner| ('⠀'..='⣿').contains(&spinner))
-            && rows[5].contains(" read_file file30 · "),
+        rows[0].contains("≡ compacting the context…") && rows[5].contains(" read_file file5 · "),
         "{live}"
     );
-    assert!(rows[6].ends_with("compacting the context…"));
 
     show(&mut display, &compaction()[1..]);
     screen.screen_when(|screen| !screen.contains("compacting"));
     show(&mut display, &end(77, "stray", json!("x".repeat(1 << 20)), false));
     show(&mut display, &[status(RunStatus::Cancelled)]);
     let expected = format!(
-        "compacted the context\n✓ stray → {}…\n\nlast: stray · ok · 12ms\nCANCELLED",
-        "x".repeat(38)
+        "compacted the context\n✓ stray · 12ms → {}…\n\nlast: stray · ok · 12ms\nCANCELLED · 30 steps",
+        "x".repeat(31)
     );
     assert_eq!(screen.screen_when(|_| true), expected);
 }

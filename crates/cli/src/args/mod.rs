@@ -43,6 +43,9 @@ pub(crate) enum Command {
     Resume {
         #[arg(help = RUN_HELP)]
         run: String,
+        /// Keep none of the earlier run's flags for approvals and limits
+        #[arg(long)]
+        reset_flags: bool,
         #[command(flatten)]
         flags: Box<RunFlags>,
     },
@@ -200,8 +203,9 @@ pub(crate) struct InputArgs {
     /// Take no input from stdin
     #[arg(long, help_heading = "Input")]
     pub(crate) no_stdin: bool,
-    #[arg(long, hide = true, num_args = 0, default_missing_value = "", value_parser = unbuilt)]
-    chat: Option<String>,
+    /// Talk with the agent, turn by turn
+    #[arg(long, conflicts_with_all = ["control", "no_stdin"], help_heading = "Input")]
+    pub(crate) chat: bool,
     /// Take answers to approvals, and `run.cancel`, as JSON-RPC lines
     #[arg(long, value_enum, value_name = "FROM", help_heading = "Approvals and limits")]
     pub(crate) control: Option<Control>,
@@ -241,6 +245,13 @@ pub(crate) struct OutputArgs {
     pub(crate) debug: bool,
 }
 
+impl OutputArgs {
+    /// A CI system may lend its jobs a terminal, but nobody sits at it.
+    pub(crate) fn nobody_is_asked(&self) -> bool {
+        self.headless || crate::display::in_ci()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum DisplayChoice {
     /// Rich on a terminal, else plain
@@ -251,10 +262,6 @@ pub(crate) enum DisplayChoice {
     Rich,
     /// One JSON event a line on stdout
     Json,
-}
-
-fn unbuilt(_: &str) -> Result<String, &'static str> {
-    Err("this flag is not supported by this version of llm-do")
 }
 
 /// Parses the command line, where `run` may be left out.

@@ -10,8 +10,7 @@ pub(crate) use self::record::{CallRecord, StepRecord};
 use crate::{
     Outcome, RuntimeEvent,
     events::{
-        AgentEvent, AgentScope, AgentStatus, Attachment, EventKind, Rule, RunError, RunId, StepId,
-        StepOrigin,
+        AgentEvent, AgentScope, Attachment, EventKind, Rule, RunError, RunId, StepId, StepOrigin,
     },
 };
 
@@ -28,6 +27,8 @@ pub struct Checkpoint {
     pub(crate) input: Option<Input>,
     /// Allow rules that answers have added since then.
     pub(crate) remembered: Vec<Rule>,
+    /// Those two as they were before it, in case it is refused.
+    displaced: Option<(Input, Vec<Rule>)>,
     pub(crate) notes: Vec<(String, Value)>,
     /// For each open step of the newest run, the ids of the calls that lead to it, and its own.
     paths: HashMap<StepId, Vec<String>>,
@@ -59,19 +60,20 @@ impl Checkpoint {
             }
             EventKind::ContextMeasured { used_tokens, .. } => self.entry.measure(*used_tokens),
             EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),
-            // It would be refused again, and stand in the way of what was there before it.
             EventKind::RunFinished {
                 outcome: Outcome::Failed(RunError::InvalidInput(_)), ..
-            } if self.entry.has_begun() => {
-                self.input.iter_mut().for_each(|input| input.is_heard = true);
+            } => {
+                if let Some((input, remembered)) = self.displaced.take() {
+                    (self.input, self.remembered) = (Some(input), remembered);
+                }
             }
             _ => {}
         }
     }
 
     pub(crate) fn take_input(&mut self, value: Value, attachments: Vec<Attachment>) {
-        self.input = Some(Input { value, attachments, is_heard: false });
-        self.remembered.clear();
+        let earlier = self.input.replace(Input { value, attachments, is_heard: false });
+        self.displaced = earlier.zip(Some(std::mem::take(&mut self.remembered)));
     }
 
     /// `None` for an event about something that is not kept, such as a provider's own step.
@@ -92,8 +94,8 @@ impl Checkpoint {
                 }
                 input?.is_heard = true;
             }
-            AgentEvent::ModelRequested { .. } | AgentEvent::CompactionStarted => call.settle(),
-            AgentEvent::ModelReplied { turn, .. } => call.turn = Some(turn.clone()),
+            AgentEvent::ModelRequested { .. } | AgentEvent::CompactionStarted => call.request(),
+            AgentEvent::ModelReplied { turn, .. } => call.reply(turn.clone()),
             AgentEvent::CompactionFinished { history: Some(history) } => {
                 call.transcript.replace(history.clone());
             }
@@ -117,12 +119,7 @@ impl Checkpoint {
                 }
             }
             AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),
-            AgentEvent::Finished { status: AgentStatus::Completed, .. } => call.settle(),
-            // A reply that failed the call, such as a refusal, would only fail it again.
-            AgentEvent::Finished { status: AgentStatus::Error, .. } => {
-                call.turn
-                    .take_if(|turn| turn.refusal().is_some() || turn.tool_calls().next().is_none());
-            }
+            AgentEvent::Finished { status, .. } => call.end(*status),
             _ => {}
         }
         Some(())

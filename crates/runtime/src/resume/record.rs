@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use crate::{
     before,
     context::Transcript,
-    events::{AssistantTurn, Message, ToolCall, ToolResult, UserMessage},
+    events::{AgentStatus, AssistantTurn, Message, ToolCall, ToolResult, UserMessage},
 };
 
 const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
@@ -24,6 +24,11 @@ pub(crate) struct CallRecord {
     pub(crate) turn: Option<Arc<AssistantTurn>>,
     /// The steps of that input or that reply, by the id of their call.
     steps: HashMap<String, StepRecord>,
+    has_failed: bool,
+    /// This record with the steps of agents that have just failed left unfinished. It holds until
+    /// the model has answered to those failures: if it never does, as when the provider is down for
+    /// all, a resume goes back into those agents rather than have their work done again.
+    fallback: Option<Box<CallRecord>>,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +49,7 @@ impl CallRecord {
     }
 
     pub(crate) fn begin(&mut self, instructions: &Arc<str>) {
+        self.has_failed = false;
         let earlier = self.instructions.replace(instructions.clone());
         if earlier.is_some_and(|earlier| earlier != *instructions) {
             self.transcript.rebase();
@@ -54,7 +60,45 @@ impl CallRecord {
     /// Takes a new input. What was under way is left unfinished, and the model is told so.
     pub(crate) fn hear(&mut self, message: Arc<UserMessage>) {
         self.settle();
-        self.prompt = Some(message);
+        (self.prompt, self.fallback) = (Some(message), None);
+    }
+
+    pub(super) fn request(&mut self) {
+        if self.steps.values().any(|step| step.child.is_some()) {
+            let mut fallback = self.clone();
+            fallback
+                .steps
+                .values_mut()
+                .filter(|step| step.child.is_some())
+                .for_each(|step| step.result = None);
+            self.fallback = Some(Box::new(fallback));
+        }
+        self.settle();
+    }
+
+    pub(super) fn reply(&mut self, turn: Arc<AssistantTurn>) {
+        (self.turn, self.fallback) = (Some(turn), None);
+    }
+
+    pub(super) fn end(&mut self, status: AgentStatus) {
+        if let Some(fallback) = self.fallback.take().filter(|_| status != AgentStatus::Completed) {
+            *self = *fallback;
+        }
+        self.has_failed = status == AgentStatus::Error;
+        match &self.turn {
+            // A reply that failed the call, such as a refusal, would only fail it again.
+            Some(turn)
+                if self.has_failed
+                    && (turn.refusal().is_some() || turn.tool_calls().next().is_none()) =>
+            {
+                self.turn = None
+            }
+            // The transcript would not keep an empty answer.
+            Some(turn) if status == AgentStatus::Completed && !turn.text().trim().is_empty() => {
+                self.settle()
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn correct(&mut self, correction: Arc<UserMessage>) {
@@ -128,7 +172,8 @@ impl StepRecord {
     }
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
-        (self.result, self.child) = (Some(result), None);
+        self.child.take_if(|child| !(child.has_failed && result.is_error));
+        self.result = Some(result);
     }
 
     /// What the model is told in place of a second attempt, if there must be none. A tool that had

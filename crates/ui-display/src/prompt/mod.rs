@@ -10,6 +10,7 @@ use std::io;
 
 pub use self::question::Question;
 use self::tty::Tty;
+use crate::Look;
 
 /// What a person said.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,13 +26,13 @@ pub enum Answer {
 /// The terminal that this process may ask on.
 pub struct Prompt {
     tty: Tty,
-    colour: bool,
+    look: Look,
 }
 
 impl Prompt {
     /// `None` if there is no terminal, or this process is in its background.
-    pub fn open(colour: bool) -> Option<Self> {
-        Some(Self { tty: Tty::open()?, colour })
+    pub fn open(look: Look) -> Option<Self> {
+        Some(Self { tty: Tty::open()?, look })
     }
 
     /// Blocks until there is an answer. `None` as soon as `is_withdrawn`.
@@ -44,11 +45,11 @@ impl Prompt {
         question: &Question,
         is_withdrawn: &dyn Fn() -> bool,
     ) -> io::Result<Option<Answer>> {
-        self.tty.write(&question.render(self.colour))?;
+        self.tty.write(&question.render(self.look))?;
         // Keys that were typed before the question could be seen are no answer to it.
         self.tty.discard_input()?;
         loop {
-            self.tty.write(&question.choices(self.colour))?;
+            self.tty.write(&question.choices(self.look))?;
             let answer = match self.tty.read_line(is_withdrawn)? {
                 tty::Input::Line(line) => match parse(&line, question.rule.is_some()) {
                     Some(answer) => return Ok(Some(answer)),

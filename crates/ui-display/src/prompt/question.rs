@@ -4,7 +4,7 @@ use console::Style;
 use llm_do_ui_adapter::UiAgentEvent;
 use similar::{ChangeTag, TextDiff};
 
-use crate::{clean::reveal, rich::paint};
+use crate::{Look, clean::reveal};
 
 const CONTEXT_LINES: usize = 3;
 /// After this a diff is still right, but no longer the shortest.
@@ -51,25 +51,25 @@ impl Question {
     }
 
     /// The diff comes first, so that however long it is, the question is what stays on the screen.
-    pub(super) fn render(&self, colour: bool) -> String {
+    pub(super) fn render(&self, look: Look) -> String {
+        // What is approved is shown as it is, whatever the locale.
+        let paint = |style: &Style, text: &str| Look::new(look.colour, true).paint(style, text);
         let mut lines = vec![String::new()];
         if let Some((old, new)) = &self.edit {
-            lines.extend(
-                diff(old, new).into_iter().map(|(style, line)| paint(style, &line, colour)),
-            );
+            lines.extend(diff(old, new).into_iter().map(|(style, line)| paint(&style, &line)));
         }
-        let asker =
-            reveal(&format!("? {} asks to use {}:", self.agent_path.join(" › "), self.tool));
-        lines.push(paint(Style::new().yellow().bold(), &asker, colour));
-        lines.push(format!(
-            "    {}\n",
-            paint(Style::new().bold(), &reveal(&self.description), colour)
+        let asker = reveal(&format!(
+            "? {} asks to use {}:",
+            self.agent_path.join(&look.spell(" › ")),
+            self.tool
         ));
+        lines.push(paint(&Style::new().yellow().bold(), &asker));
+        lines.push(format!("    {}\n", paint(&Style::new().bold(), &reveal(&self.description))));
         lines.join("\n")
     }
 
-    pub(super) fn choices(&self, colour: bool) -> String {
-        let key = |key| paint(Style::new().bold(), key, colour);
+    pub(super) fn choices(&self, look: Look) -> String {
+        let key = |key| look.paint(&Style::new().bold(), key);
         let always = self
             .rule
             .as_ref()

@@ -45,6 +45,13 @@ pub(super) struct Size {
     pub(super) columns: usize,
 }
 
+impl Size {
+    /// One column is left free: a row that fills the last would wrap on some terminals.
+    pub(super) fn width(self) -> usize {
+        self.columns.saturating_sub(1)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Canvas(Arc<Mutex<Pending>>);
 

@@ -2,6 +2,8 @@
 
 mod canvas;
 mod frame;
+mod scrollback;
+mod tree;
 mod view;
 
 use std::{
@@ -14,11 +16,10 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use llm_do_ui_adapter::{AgentUpdate, UiAgentEvent, UiEvent, UiPayload};
 
 pub use self::canvas::Screen;
-pub(crate) use self::frame::paint;
 use self::{canvas::Canvas, view::View};
-use crate::{AnswerOutput, DisplayBackend, Verbosity};
+use crate::{AnswerOutput, DisplayBackend, DisplayOptions, Look, row::paint_all};
 
-const TICK: Duration = Duration::from_millis(80);
+const TICK: Duration = Duration::from_millis(100);
 /// With this much log waiting, it is drawn ahead of the tick: a slow terminal then slows the run
 /// rather than growing the queue.
 const MAX_WAITING_LINES: usize = 256;
@@ -30,7 +31,7 @@ pub struct RichDisplay {
     canvas: Canvas,
     live: ProgressBar,
     answer: AnswerOutput,
-    colour: bool,
+    look: Look,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -42,17 +43,18 @@ impl RichDisplay {
     pub fn new(
         screen: impl Screen + 'static,
         answer: AnswerOutput,
-        verbosity: Verbosity,
-        colour: bool,
+        options: impl Into<DisplayOptions>,
     ) -> Self {
-        let view = Arc::new(Mutex::new(View::new(verbosity)));
+        let options @ DisplayOptions { look, .. } = options.into();
+        let view = Arc::new(Mutex::new(View::new(options, answer.is_terminal)));
         let canvas = Canvas::new(screen);
         let draw = {
             let (view, canvas) = (view.clone(), canvas.clone());
             move |_: &ProgressState, out: &mut dyn fmt::Write| {
                 let (size, mut view) = (canvas.size(), lock(&view));
-                canvas.add_to_log(&frame::log(view.take_log(), size, colour));
-                let _ = out.write_str(&frame::live(&view, size, colour).join("\n"));
+                let live = frame::live(&mut view, size);
+                canvas.add_to_log(&view.scrollback.take(size.width(), look));
+                let _ = out.write_str(paint_all(&live, look).trim_end());
             }
         };
         let style = ProgressStyle::with_template("{frame}").expect("the template is valid");
@@ -60,26 +62,34 @@ impl RichDisplay {
         let live =
             ProgressBar::with_draw_target(None, target).with_style(style.with_key("frame", draw));
         live.enable_steady_tick(TICK);
-        Self { view, canvas, live, answer, colour }
+        Self { view, canvas, live, answer, look }
     }
 
     /// Writes out the log, and takes the live area away for good.
     fn end_live_area(&mut self) -> io::Result<()> {
         self.live.disable_steady_tick();
         self.live.set_draw_target(ProgressDrawTarget::hidden());
-        let log = lock(&self.view).take_log();
-        self.canvas.add_to_log(&frame::log(log, self.canvas.size(), self.colour));
+        let log = lock(&self.view).scrollback.take(self.canvas.size().width(), self.look);
+        self.canvas.add_to_log(&log);
         self.canvas.paint()
     }
 }
 
 impl DisplayBackend for RichDisplay {
     fn show(&mut self, event: &UiEvent) -> io::Result<()> {
-        let waiting_lines = lock(&self.view).apply(event);
+        let waiting_lines = {
+            let mut view = lock(&self.view);
+            view.apply(event, &|| self.canvas.size());
+            view.scrollback.len()
+        };
         match &event.payload {
             UiPayload::Agent(AgentUpdate { event: UiAgentEvent::Final { content }, .. }) => {
                 self.end_live_area()?;
-                self.answer.write(content)
+                let rest = lock(&self.view).rest_of_answer(content, self.canvas.size().width());
+                match self.answer.is_terminal {
+                    true => self.answer.write_as_it_is(&paint_all(&rest, self.look)),
+                    false => self.answer.write(content),
+                }
             }
             UiPayload::Status(update) if update.status.is_terminal() => self.end_live_area(),
             _ => {
@@ -92,6 +102,7 @@ impl DisplayBackend for RichDisplay {
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        lock(&self.view).scrollback.settle();
         Ok(())
     }
 

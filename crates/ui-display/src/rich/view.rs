@@ -1,74 +1,61 @@
-//! What the rich display knows beyond [`RunUiState`]: the reply being written, and the log so far.
+//! What the rich display knows beyond [`RunUiState`]: what is being written, and what is due for the scrollback.
 
-use std::time::Instant;
+use std::{collections::BTreeMap, time::Instant};
 
-use llm_do_ui_adapter::{AgentUpdate, RunStatus, StatusUpdate, UiAgentEvent, UiEvent, UiPayload};
+use console::Style;
+use llm_do_ui_adapter::{AgentUpdate, StatusUpdate, StepId, UiAgentEvent, UiEvent, UiPayload};
 
+use super::{canvas::Size, scrollback::Scrollback};
 use crate::{
-    RunUiState, Verbosity,
+    DisplayOptions, RunUiState, Verbosity, clean,
     clean::Cleaner,
-    log::{self, Line, Tone},
-    preview::{first_lines, one_line},
+    log::{Line, Tone},
+    markdown::Stream,
+    row::Row,
+    summary,
 };
 
-/// More than the live area shows. Keeping only a tail keeps a frame's cost apart from the reply's length.
-const TAIL_BYTES: usize = 4096;
-const MODEL_COLUMNS: usize = 100;
+/// More of an agent's newest words than one row shows.
+const VOICE_BYTES: usize = 512;
 
 pub(super) struct View {
     pub(super) state: RunUiState,
-    pub(super) activity: Option<Activity>,
-    pub(super) tail: Tail,
-    verbosity: Verbosity,
-    log: Vec<Line>,
-    /// A whole reply, which joins the log if a step follows and it turns out not to be the answer.
-    narration: Vec<String>,
+    pub(super) scrollback: Scrollback,
+    options: DisplayOptions,
+    /// The answer goes to this screen, so a long reply may move into the scrollback as it grows.
+    owns_answer: bool,
+    /// The entry agent's reply and, under `-v`, its reasoning.
+    reply: Stream,
+    reasoning: Stream,
+    voices: BTreeMap<Option<StepId>, Voice>,
     /// The last event's timestamp and when it came, which together make the display's clock.
     last_event: (u64, Instant),
 }
 
-/// What the entry agent's model is doing.
-pub(super) enum Activity {
-    Downloading { model: String, done_bytes: u64, total_bytes: u64 },
-    Replying { model: String, since_ms: u64 },
-    Retrying { at_ms: u64 },
-}
-
-/// The end of the text that the entry agent is writing.
+/// The end of what an agent is writing.
 #[derive(Default)]
-pub(super) struct Tail {
-    pub(super) text: String,
-    pub(super) is_reasoning: bool,
+struct Voice {
+    is_reasoning: bool,
+    words: String,
     cleaner: Cleaner,
 }
 
-impl Tail {
-    fn push(&mut self, delta: &str, is_reasoning: bool) {
-        if self.is_reasoning != is_reasoning {
-            *self = Self { is_reasoning, ..Self::default() };
-        }
-        self.cleaner.push(delta, &mut self.text);
-        if self.text.len() > 2 * TAIL_BYTES {
-            self.text.drain(..self.text.floor_char_boundary(self.text.len() - TAIL_BYTES));
-        }
-    }
-}
-
 impl View {
-    pub(super) fn new(verbosity: Verbosity) -> Self {
+    pub(super) fn new(options: DisplayOptions, owns_answer: bool) -> Self {
         Self {
             state: RunUiState::default(),
-            activity: None,
-            tail: Tail::default(),
-            verbosity,
-            log: Vec::new(),
-            narration: Vec::new(),
+            scrollback: Scrollback::new(options.verbosity),
+            options,
+            owns_answer,
+            reply: Stream::default(),
+            reasoning: Stream::default(),
+            voices: BTreeMap::new(),
             last_event: (0, Instant::now()),
         }
     }
 
     pub(super) fn is_quiet(&self) -> bool {
-        self.verbosity == Verbosity::Quiet
+        self.options.verbosity == Verbosity::Quiet
     }
 
     pub(super) fn now_ms(&self) -> u64 {
@@ -76,71 +63,130 @@ impl View {
         timestamp.saturating_add(arrived.elapsed().as_millis().try_into().unwrap_or(u64::MAX))
     }
 
-    pub(super) fn take_log(&mut self) -> Vec<Line> {
-        std::mem::take(&mut self.log)
+    /// Whether the agent under this step is reasoning, and its newest words unless they are shown in full.
+    pub(super) fn voice(&self, under: Option<StepId>) -> Option<(bool, &str)> {
+        self.voices.get(&under).map(|voice| (voice.is_reasoning, voice.words.as_str()))
     }
 
-    /// Folds in the next event, and says how many lines wait to be drawn.
-    pub(super) fn apply(&mut self, event: &UiEvent) -> usize {
+    /// `size` is asked for only when something goes into the scrollback.
+    pub(super) fn apply(&mut self, event: &UiEvent, size: &dyn Fn() -> Size) {
         if event.timestamp != self.last_event.0 {
             self.last_event = (event.timestamp, Instant::now());
         }
         self.state.apply(event);
         match &event.payload {
-            UiPayload::Status(update) if update.status.is_terminal() => self.close(update),
+            UiPayload::Status(update) if update.status.is_terminal() => self.close(update, size()),
             UiPayload::Status(_) | UiPayload::Context(_) => {}
             UiPayload::Agent(update) => {
-                if update.scope.depth == 0 && !self.is_quiet() {
-                    self.follow_reply(update, event.timestamp);
+                if !self.is_quiet() {
+                    self.follow_reply(update, size);
                 }
-                if self.verbosity >= Verbosity::Detailed {
-                    self.log.extend(log::step_began(update, &self.state));
-                }
-                self.log.extend(log::lines(update, &self.state, self.verbosity));
+                self.scrollback.apply(update, &self.state);
             }
         }
-        self.log.len()
     }
 
-    fn follow_reply(&mut self, update: &AgentUpdate, timestamp: u64) {
-        match &update.event {
-            &UiAgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
-                let model = one_line(model, MODEL_COLUMNS);
-                let downloading = Activity::Downloading { model, done_bytes, total_bytes };
-                self.activity = (done_bytes < total_bytes).then_some(downloading);
+    fn follow_reply(
+        &mut self,
+        AgentUpdate { scope, event }: &AgentUpdate,
+        size: &dyn Fn() -> Size,
+    ) {
+        let (under, is_entry) = (scope.parent_step_id, scope.depth == 0);
+        match event {
+            UiAgentEvent::TextDelta { delta, .. } if is_entry => {
+                self.end_reasoning(size);
+                self.reply.push(delta);
+                self.speak(under, false, "");
             }
-            UiAgentEvent::ModelRequest { model, .. } => {
-                let model = one_line(model, MODEL_COLUMNS);
-                self.activity = Some(Activity::Replying { model, since_ms: timestamp });
+            UiAgentEvent::ReasoningDelta { delta, .. }
+                if is_entry && self.options.verbosity >= Verbosity::Detailed =>
+            {
+                self.reasoning.push(delta);
+                self.speak(under, true, "");
             }
-            UiAgentEvent::TextDelta { delta, .. } => self.tail.push(delta, false),
-            UiAgentEvent::ReasoningDelta { delta, .. } => self.tail.push(delta, true),
-            UiAgentEvent::Retry { delay_ms, .. } => {
-                self.activity =
-                    Some(Activity::Retrying { at_ms: timestamp.saturating_add(*delay_ms) });
-                self.tail = Tail::default();
+            UiAgentEvent::TextDelta { delta, .. } => self.speak(under, false, delta),
+            UiAgentEvent::ReasoningDelta { delta, .. } => self.speak(under, true, delta),
+            UiAgentEvent::Text { content, .. } if is_entry && self.reply.is_empty() => {
+                self.reply.push(content)
             }
-            UiAgentEvent::Text { content, .. } => self.narration = first_lines(content.trim()),
-            UiAgentEvent::Usage { .. } => self.activity = None,
-            UiAgentEvent::StepStart { .. } => {
-                self.tail = Tail::default();
-                self.log.extend(self.narration.drain(..).map(|text| Line::new(Tone::Speech, text)));
+            UiAgentEvent::Usage { .. }
+            | UiAgentEvent::AgentComplete { .. }
+            | UiAgentEvent::Retry { .. } => {
+                self.voices.remove(&under);
+                if is_entry {
+                    self.end_reasoning(size);
+                }
+                if is_entry
+                    && matches!(event, UiAgentEvent::Retry { .. })
+                    && std::mem::take(&mut self.reply).has_left_traces()
+                {
+                    self.scrollback
+                        .add(Line::new(Tone::Warning, "the reply above broke off, and is void"));
+                }
+            }
+            // So the reply was not the answer.
+            UiAgentEvent::StepStart { .. } | UiAgentEvent::ModelRequest { .. }
+                if is_entry && !self.reply.is_empty() =>
+            {
+                self.scrollback.add_rows(std::mem::take(&mut self.reply).rest(size().width()));
             }
             _ => {}
         }
     }
 
-    fn close(&mut self, update: &StatusUpdate) {
-        self.log.extend(log::failure(update));
-        if !self.is_quiet() {
-            let tone = match update.status {
-                RunStatus::Error => Tone::Error,
-                RunStatus::Cancelled => Tone::Warning,
-                _ => Tone::Note,
-            };
-            self.log.push(Line::new(Tone::Note, ""));
-            self.log.extend(self.state.last_line().map(|text| Line::new(Tone::Note, text)));
-            self.log.push(Line::new(tone, log::closing(update, &self.state)));
+    fn speak(&mut self, under: Option<StepId>, is_reasoning: bool, delta: &str) {
+        let voice = self.voices.entry(under).or_default();
+        if voice.is_reasoning != is_reasoning {
+            *voice = Voice { is_reasoning, ..Voice::default() };
+        }
+        voice.cleaner.push(delta, &mut voice.words);
+        if voice.words.len() > 2 * VOICE_BYTES {
+            voice.words.drain(..voice.words.floor_char_boundary(voice.words.len() - VOICE_BYTES));
         }
     }
+
+    fn end_reasoning(&mut self, size: &dyn Fn() -> Size) {
+        if !self.reasoning.is_empty() {
+            self.scrollback
+                .add_rows(dimmed(std::mem::take(&mut self.reasoning).rest(size().width())));
+        }
+    }
+
+    /// The last rows of what the entry agent is writing. What no longer fits moves into the scrollback.
+    pub(super) fn reply_rows(&mut self, width: usize, room: usize) -> Vec<Row> {
+        self.reply.scan();
+        let mut rows = self.reply.tail(width);
+        if rows.len() > room && self.owns_answer {
+            self.scrollback.add_rows(self.reply.take_settled(width));
+            rows = self.reply.tail(width);
+        }
+        if rows.is_empty() {
+            rows = dimmed(self.reasoning.tail(width));
+        }
+        rows.split_off(rows.len().saturating_sub(room))
+    }
+
+    /// What the screen does not have yet of the answer.
+    pub(super) fn rest_of_answer(&mut self, answer: &str, width: usize) -> Vec<Row> {
+        std::mem::take(&mut self.reply).rest_of(&clean(answer), width)
+    }
+
+    fn close(&mut self, update: &StatusUpdate, size: Size) {
+        // A reply that was cut short is still worth reading.
+        self.scrollback.add_rows(std::mem::take(&mut self.reply).rest(size.width()));
+        self.scrollback.end();
+        if !self.is_quiet() {
+            self.scrollback.add_rows(vec![Row::default()]);
+            let last = self.state.last_line().filter(|_| !self.options.is_turn);
+            last.into_iter().for_each(|text| self.scrollback.add(Line::new(Tone::Note, text)));
+        }
+        let lines = summary::lines(update, &self.state, self.options, size.columns);
+        lines.into_iter().for_each(|line| self.scrollback.add(line));
+    }
+}
+
+fn dimmed(rows: Vec<Row>) -> Vec<Row> {
+    rows.iter()
+        .map(|row| Row::new(Style::new().dim().italic(), row.paint(crate::Look::PLAIN)))
+        .collect()
 }

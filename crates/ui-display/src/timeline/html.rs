@@ -47,7 +47,7 @@ impl Timeline {
     pub fn write_html(&self, title: &str, mut out: impl Write) -> io::Result<()> {
         let title = crate::preview::one_line(title, 200);
         let title = Escaped(&title);
-        let steps: u64 = self.agents.values().map(|agent| agent.steps).sum();
+        let steps = crate::preview::counted(self.tally.steps(), "step");
         write!(
             out,
             r#"<!doctype html>
@@ -55,7 +55,7 @@ impl Timeline {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · llm-do</title><style>{STYLE}</style></head><body>
-<h1>{title}</h1><p class="note">run {} · {} · {steps} steps</p>
+<h1>{title}</h1><p class="note">run {} · {} · {steps}</p>
 <div class="totals">"#,
             Escaped(&self.run_id),
             duration(self.now_ms),
@@ -90,7 +90,7 @@ impl Timeline {
 
     fn write_totals(&self, out: &mut impl Write) -> io::Result<()> {
         write!(out, "<table>")?;
-        for (number, row) in self.agent_table().iter().enumerate() {
+        for (number, row) in self.tally.rows().iter().enumerate() {
             let tag = if number == 0 { "th" } else { "td" };
             write!(out, "<tr>")?;
             row.iter().try_for_each(|cell| write!(out, "<{tag}>{}</{tag}>", Escaped(cell)))?;

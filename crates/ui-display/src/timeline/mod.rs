@@ -3,17 +3,14 @@
 mod html;
 mod terminal;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use llm_do_ui_adapter::{
     AgentUpdate, RunStatus, StepFailure, StepId, TokenUsage, UiAgentEvent, UiEvent, UiPayload,
 };
 use serde_json::Value;
 
-use crate::{
-    clean,
-    preview::{Totals, one_line},
-};
+use crate::{Tally, clean, preview::one_line};
 
 const LABEL_COLUMNS: usize = 200;
 /// Of each argument list, result and text. The journal has the rest.
@@ -26,7 +23,7 @@ const SLOWEST: usize = 5;
 pub struct Timeline {
     spans: Vec<Span>,
     runs: Vec<usize>,
-    agents: BTreeMap<String, AgentTotals>,
+    tally: Tally,
     /// The timeline's own clock, and what a timestamp of the newest run is ahead of it.
     now_ms: u64,
     ahead_ms: u64,
@@ -69,14 +66,6 @@ struct Span {
     details: Vec<(&'static str, String)>,
 }
 
-#[derive(Default)]
-struct AgentTotals {
-    calls: u64,
-    steps: u64,
-    model_ms: u64,
-    used: Totals,
-}
-
 impl Span {
     fn duration_ms(&self, now_ms: u64) -> u64 {
         self.end_ms.unwrap_or(now_ms).saturating_sub(self.start_ms)
@@ -106,6 +95,7 @@ impl Timeline {
             self.begin_run(event);
         }
         self.now_ms = self.now_ms.max(event.timestamp.saturating_sub(self.ahead_ms));
+        self.tally.apply(event);
         let run = self.runs[self.runs.len() - 1];
         match &event.payload {
             UiPayload::Status(update) if update.status.is_terminal() => {
@@ -140,7 +130,6 @@ impl Timeline {
         let agent = under.and_then(|step| self.steps.get(&step).copied()).unwrap_or(run);
         match event {
             UiAgentEvent::AgentStart { .. } => {
-                self.totals(&scope.agent).calls += 1;
                 let span = &mut self.spans[agent];
                 match span.kind {
                     Kind::Run => {
@@ -169,10 +158,7 @@ impl Timeline {
                     self.spans[wait].add_text("Text", content);
                 }
             }
-            UiAgentEvent::Usage { usage, duration_ms, .. } => {
-                let totals = self.totals(&scope.agent);
-                totals.used.add(usage);
-                totals.model_ms = totals.model_ms.saturating_add(*duration_ms);
+            UiAgentEvent::Usage { usage, .. } => {
                 if let Some(wait) = self.end_wait(under, Ending::Fine) {
                     wait.usage = Some(*usage);
                 }
@@ -193,7 +179,6 @@ impl Timeline {
                 }
             }
             UiAgentEvent::StepStart { step_id, title, .. } => {
-                self.totals(&scope.agent).steps += 1;
                 let step = self.add(Some(agent), Kind::Tool, title);
                 self.steps.insert(*step_id, step);
             }
@@ -234,10 +219,6 @@ impl Timeline {
             _ => {}
         }
         Some(())
-    }
-
-    fn totals(&mut self, agent: &str) -> &mut AgentTotals {
-        self.agents.entry(one_line(agent, 64)).or_default()
     }
 
     fn add(&mut self, parent: Option<usize>, kind: Kind, label: &str) -> usize {
@@ -291,21 +272,5 @@ impl Timeline {
     fn extent(&self, span: &Span) -> (f64, f64) {
         let share = |ms: u64| ms as f64 / self.now_ms.max(1) as f64;
         (share(span.start_ms), share(span.end_ms.unwrap_or(self.now_ms)))
-    }
-
-    /// The headings of the table of agents, and its rows.
-    fn agent_table(&self) -> Vec<Vec<String>> {
-        let headings = ["Agent", "Calls", "Steps", "Model time", "Tokens in", "Tokens out", "Cost"];
-        let rows =
-            self.agents.iter().map(|(name, AgentTotals { calls, steps, model_ms, used })| {
-                let numbers = [calls, steps].map(u64::to_string).into_iter().chain([
-                    crate::preview::duration(*model_ms),
-                    used.input_tokens.to_string(),
-                    used.output_tokens.to_string(),
-                    crate::preview::cost(used.cost_usd()),
-                ]);
-                [name.clone()].into_iter().chain(numbers).collect()
-            });
-        [headings.map(String::from).into()].into_iter().chain(rows).collect()
     }
 }

@@ -8,7 +8,6 @@ use super::{Ending, Kind, Span, Timeline};
 use crate::{
     Look,
     preview::{duration, usage_words},
-    table::table,
     width::{clip, pad},
 };
 
@@ -66,7 +65,7 @@ impl Timeline {
         }
         text += &look.paint(&dim, "✗ failed  ⋯ unfinished");
         text += "\n\n";
-        text += &table(&self.agent_table(), 1, look);
+        text += &self.tally.to_text(columns, look);
 
         let slowest = self.slowest_steps();
         if !slowest.is_empty() {

@@ -2,6 +2,7 @@
 //! medians and ratios. `scripts/bench` builds and runs it.
 
 mod journal;
+mod live_view;
 mod measure;
 mod work;
 
@@ -15,7 +16,6 @@ use llm_do_tests::{
     chat,
     dialects::{Dialect, Say},
     sandbox::Sandbox,
-    terminal::Terminal,
 };
 use serde_json::json;
 
@@ -62,21 +62,7 @@ fn one_answer() {
 
 fn deltas(count: usize, flags: &[&str]) -> Cost {
     let work::Work { sandbox, _server } = work::deltas(count);
-    let on_terminal = || {
-        let started = Instant::now();
-        let mut terminal = Terminal::start(&sandbox.run_command(flags), 24, 80);
-        assert_eq!(terminal.finish(), 0);
-        let time = started.elapsed();
-        assert!(terminal.output().contains("THE-END"));
-        Cost { time, peak_mib: 0.0 }
-    };
-    let once = |_| {
-        if flags.contains(&"rich") {
-            on_terminal()
-        } else {
-            measure(&sandbox, &mut sandbox.run_command(flags), "THE-END")
-        }
-    };
+    let once = |_| measure(&sandbox, &mut sandbox.run_command(flags), "THE-END");
     median((0..9).map(once).collect())
 }
 
@@ -84,7 +70,7 @@ fn streams() {
     println!(
         "| Display | 20,000 deltas | 200,000 deltas | Ratio (10 is linear) |\n|---|---|---|---|"
     );
-    for flags in [&["plain"][..], &["plain", "-vv"], &["json"], &["rich"]] {
+    for flags in [&["plain"][..], &["plain", "-vv"], &["json"]] {
         let [few, many] =
             [20_000, 200_000].map(|count| deltas(count, &[&["--display"], flags].concat()));
         println!(
@@ -219,6 +205,7 @@ fn main() {
         ("children", children),
         ("compaction", long_run),
         ("streams", streams),
+        ("view", live_view::all),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     let names = parts.map(|(name, _)| name);

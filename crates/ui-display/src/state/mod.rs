@@ -1,13 +1,24 @@
-use std::collections::BTreeMap;
+mod agent;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
     AgentUpdate, RunId, RunStatus, StepId, StepStatus, UiAgentEvent, UiEvent, UiPayload, subject_of,
 };
 
-use crate::preview::{duration, one_line};
+pub(crate) use self::agent::{RunningAgent, Wait};
+use crate::{
+    Tally, clean,
+    preview::{duration, one_line},
+    width::clip,
+};
 
 const NAME_COLUMNS: usize = 64;
 const PREVIEW_COLUMNS: usize = 80;
+const OUTPUT_LINES: usize = 4;
+const OUTPUT_COLUMNS: usize = 200;
+/// More of the end of some output than those lines take.
+const OUTPUT_BYTES: usize = 4096;
 
 /// What plain and rich know of a run: its [`UiEvent`]s, folded. All text in it is clean.
 #[derive(Clone, Debug, Default)]
@@ -17,11 +28,15 @@ pub struct RunUiState {
     context_left_percent: Option<u8>,
     running: BTreeMap<StepId, RunningStep>,
     last_step: Option<LastStep>,
-    compactions: usize,
+    /// Each running step, after the step that it runs under.
+    tree: BTreeSet<(Option<StepId>, StepId)>,
+    /// By the step that each runs under.
+    agents: BTreeMap<Option<StepId>, RunningAgent>,
+    pub(crate) tally: Tally,
 }
 
 /// A step that has started and not ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RunningStep {
     /// The step.
@@ -34,12 +49,16 @@ pub struct RunningStep {
     pub started_at_ms: u64,
     /// What its arguments are about.
     pub args_preview: String,
-    /// The depth of the agent that made the call.
-    pub depth: u32,
+    /// The agent that made the call.
+    pub agent: String,
+    /// The step that it runs under.
+    pub parent: Option<StepId>,
     /// It waits for an approval.
     pub awaiting_approval: bool,
-    /// The last line of its progress.
-    pub progress: String,
+    /// The last few lines of its output or news.
+    pub output: VecDeque<String>,
+    /// How much is done, and how much there is to do.
+    pub progress: Option<(f64, f64)>,
 }
 
 /// The step that ended last.
@@ -55,6 +74,18 @@ pub struct LastStep {
 }
 
 impl RunningStep {
+    fn add_output(&mut self, message: &str) {
+        let end = clean(
+            &message[message.ceil_char_boundary(message.len().saturating_sub(OUTPUT_BYTES))..],
+        );
+        let lines = end.lines().rev().filter(|line| !line.trim().is_empty()).take(OUTPUT_LINES);
+        let lines: Vec<_> = lines.map(|line| clip(line, OUTPUT_COLUMNS)).collect();
+        self.output.extend(lines.into_iter().rev());
+        // Beside a bar, each message takes the place of the one before.
+        let kept = if self.progress.is_some() { 1 } else { OUTPUT_LINES };
+        self.output.drain(..self.output.len().saturating_sub(kept));
+    }
+
     pub(crate) fn title(&self) -> String {
         let tool = self.tool.clone().unwrap_or_else(|| format!("step {}", self.step_number));
         format!("{tool} {}", self.args_preview).trim_end().to_owned()
@@ -65,12 +96,14 @@ impl RunUiState {
     /// Folds in the next event.
     pub fn apply(&mut self, event: &UiEvent) {
         self.run_id.get_or_insert_with(|| event.run_id.clone());
+        self.tally.apply(event);
         match &event.payload {
             UiPayload::Status(update) => {
                 self.status = Some(update.status);
                 if update.status.is_terminal() {
                     self.running.clear();
-                    self.compactions = 0;
+                    self.tree.clear();
+                    self.agents.clear();
                 }
             }
             UiPayload::Context(update) => {
@@ -81,7 +114,11 @@ impl RunUiState {
     }
 
     fn apply_agent(&mut self, update: &AgentUpdate, timestamp: u64) {
+        let (parent, name) =
+            (update.scope.parent_step_id, || one_line(&update.scope.agent, NAME_COLUMNS));
         match &update.event {
+            UiAgentEvent::TextDelta { .. } | UiAgentEvent::ReasoningDelta { .. } => {}
+            UiAgentEvent::AgentComplete { .. } => drop(self.agents.remove(&parent)),
             &UiAgentEvent::StepStart { step_id, step_number, .. } => {
                 let step = RunningStep {
                     step_id,
@@ -89,11 +126,14 @@ impl RunUiState {
                     step_number,
                     started_at_ms: timestamp,
                     args_preview: String::new(),
-                    depth: update.scope.depth,
+                    agent: name(),
+                    parent,
                     awaiting_approval: false,
-                    progress: String::new(),
+                    output: VecDeque::new(),
+                    progress: None,
                 };
                 self.running.insert(step_id, step);
+                self.tree.insert((parent, step_id));
             }
             UiAgentEvent::ToolCall { step_id, tool, args, .. } => self.change(*step_id, |step| {
                 step.tool = Some(one_line(tool, NAME_COLUMNS));
@@ -105,20 +145,28 @@ impl RunUiState {
             UiAgentEvent::ApprovalResult { step_id, .. } => {
                 self.change(*step_id, |step| step.awaiting_approval = false);
             }
-            UiAgentEvent::ToolProgress { step_id, message, .. } => self.change(*step_id, |step| {
-                let last_line = message.trim_end().rsplit(['\n', '\r']).next().unwrap_or_default();
-                step.progress = one_line(last_line, PREVIEW_COLUMNS);
-            }),
+            UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
+                self.change(*step_id, |step| {
+                    step.progress =
+                        progress.zip(total.filter(|&total| total > 0.0)).or(step.progress);
+                    step.add_output(message);
+                })
+            }
             &UiAgentEvent::StepComplete { step_id, ref tool, status, duration_ms, .. } => {
-                self.running.remove(&step_id);
+                if let Some(step) = self.running.remove(&step_id) {
+                    self.tree.remove(&(step.parent, step_id));
+                }
                 self.last_step =
                     Some(LastStep { tool: one_line(tool, NAME_COLUMNS), status, duration_ms });
             }
-            UiAgentEvent::CompactionStart { .. } => self.compactions += 1,
-            UiAgentEvent::CompactionComplete { .. } => {
-                self.compactions = self.compactions.saturating_sub(1)
+            UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}
+            event => {
+                let agent = self
+                    .agents
+                    .entry(parent)
+                    .or_insert_with(|| RunningAgent::new(name(), timestamp));
+                agent.apply(event, timestamp);
             }
-            _ => {}
         }
     }
 
@@ -162,7 +210,21 @@ impl RunUiState {
 
     /// Whether some agent's history is being summarised.
     pub fn is_compacting(&self) -> bool {
-        self.compactions > 0
+        self.agents().any(|agent| agent.compacting_since_ms.is_some())
+    }
+
+    pub(crate) fn agents(&self) -> impl Iterator<Item = &RunningAgent> {
+        self.agents.values()
+    }
+
+    /// The agent that runs under this step; for `None`, the entry agent.
+    pub(crate) fn agent(&self, under: Option<StepId>) -> Option<&RunningAgent> {
+        self.agents.get(&under)
+    }
+
+    pub(crate) fn steps_under(&self, parent: Option<StepId>) -> impl Iterator<Item = &RunningStep> {
+        let children = self.tree.range((parent, StepId::new(0))..=(parent, StepId::new(u64::MAX)));
+        children.filter_map(|(_, step_id)| self.running.get(step_id))
     }
 
     pub(crate) fn step(&self, step_id: StepId) -> Option<&RunningStep> {

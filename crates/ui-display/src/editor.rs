@@ -1,0 +1,179 @@
+//! The line editor of a chat.
+
+use std::{
+    io::{self, BufRead, IsTerminal, Read, Write},
+    path::PathBuf,
+};
+
+use rustyline::{
+    Behavior, Cmd, CompletionType, Config, Context, Editor, Helper, KeyCode, KeyEvent, Modifiers,
+    completion::{Completer, FilenameCompleter, Pair},
+    error::ReadlineError,
+    highlight::Highlighter,
+    hint::Hinter,
+    history::FileHistory,
+    validate::{ValidationContext, ValidationResult, Validator},
+};
+
+use crate::clean;
+
+const PROMPT: &str = "> ";
+const HISTORY_ENTRIES: usize = 1000;
+const MAX_LINE_BYTES: u64 = 32 << 20;
+
+/// Reads a person's messages. Where stdin is no terminal, or a dumb one, each line of it is a message.
+pub struct LineEditor {
+    editor: Option<Editor<Completions, FileHistory>>,
+    history: Option<PathBuf>,
+}
+
+struct Completions {
+    commands: Vec<&'static str>,
+    files: FilenameCompleter,
+}
+
+impl LineEditor {
+    /// An editor that completes these commands, and file names after them, and keeps its history in this file.
+    ///
+    /// # Errors
+    ///
+    /// The terminal cannot be used.
+    pub fn new(commands: Vec<&'static str>, history: Option<PathBuf>) -> io::Result<Self> {
+        if !io::stdin().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb")
+        {
+            return Ok(Self { editor: None, history: None });
+        }
+        // On the terminal itself, so that a redirected stdout gets only answers.
+        let config =
+            Config::builder().behavior(Behavior::PreferTerm).completion_type(CompletionType::List);
+        let config = config.max_history_size(HISTORY_ENTRIES).map_err(io::Error::other)?;
+        let mut editor = Editor::with_config(config.build()).map_err(io::Error::other)?;
+        editor.set_helper(Some(Completions { commands, files: FilenameCompleter::new() }));
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        // A chat is of use without its history.
+        history.iter().for_each(|path| drop(editor.load_history(path)));
+        Ok(Self { editor: Some(editor), history })
+    }
+
+    /// The next message; empty after Ctrl-C, and `None` after Ctrl-D.
+    ///
+    /// # Errors
+    ///
+    /// The input cannot be read.
+    pub fn read(&mut self) -> io::Result<Option<String>> {
+        let Some(editor) = &mut self.editor else { return read_plain_line() };
+        match editor.readline(PROMPT) {
+            Ok(message) => {
+                let message = clean(&message);
+                if editor.add_history_entry(&message).unwrap_or(false) {
+                    self.history.iter().for_each(|path| drop(editor.append_history(path)));
+                }
+                Ok(Some(message))
+            }
+            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => Ok(None),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+}
+
+fn read_plain_line() -> io::Result<Option<String>> {
+    if io::stdin().is_terminal() {
+        io::stderr().write_all(PROMPT.as_bytes())?;
+    }
+    let mut line = Vec::new();
+    match io::stdin().lock().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64 {
+        0 => Ok(None),
+        MAX_LINE_BYTES => Err(io::Error::other("a line is over 32 MiB")),
+        _ => Ok(Some(
+            String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end().to_owned(),
+        )),
+    }
+}
+
+impl Completer for Completions {
+    type Candidate = Pair;
+
+    fn complete(
+        &self,
+        line: &str,
+        at: usize,
+        context: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<Pair>)> {
+        match &line[..at] {
+            typed if !typed.starts_with('/') => Ok((0, Vec::new())),
+            typed if typed.contains(' ') => self.files.complete(line, at, context),
+            typed => {
+                let pair = |command: &&str| Pair {
+                    display: command.to_string(),
+                    replacement: command.to_string(),
+                };
+                Ok((
+                    0,
+                    self.commands
+                        .iter()
+                        .filter(|command| command.starts_with(typed))
+                        .map(pair)
+                        .collect(),
+                ))
+            }
+        }
+    }
+}
+
+/// A backslash at the end, where Enter is pressed, becomes a new line.
+impl Validator for Completions {
+    fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
+        Ok(if context.input().ends_with('\\') {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
+    }
+}
+
+impl Hinter for Completions {
+    type Hint = String;
+}
+
+impl Highlighter for Completions {}
+
+impl Helper for Completions {}
+
+/// The terminal's mode as it was found. Dropping it puts that back, also while another thread is
+/// inside [`LineEditor::read`], as when a signal ends the process.
+pub struct TerminalMode {
+    #[cfg(unix)]
+    saved: Option<(std::fs::File, rustix::termios::Termios)>,
+}
+
+impl TerminalMode {
+    /// Notes the mode of the controlling terminal, if there is one.
+    pub fn save() -> Self {
+        Self {
+            #[cfg(unix)]
+            saved: std::fs::File::options()
+                .write(true)
+                .open("/dev/tty")
+                .ok()
+                .filter(|_| io::stdin().is_terminal())
+                .and_then(|tty| rustix::termios::tcgetattr(&tty).ok().map(|mode| (tty, mode))),
+        }
+    }
+}
+
+#[cfg(unix)]
+impl Drop for TerminalMode {
+    fn drop(&mut self) {
+        use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
+        const BRACKETED_PASTE_OFF: &[u8] = b"\x1b[?2004l\n";
+
+        if let Some((tty, mode)) = &mut self.saved
+            && tcgetattr(&*tty).is_ok_and(|now| now.local_modes != mode.local_modes)
+        {
+            // The terminal may have gone.
+            let _ = tcsetattr(&*tty, OptionalActions::Now, mode);
+            let _ = tty.write_all(BRACKETED_PASTE_OFF);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What each running agent is waiting for.
+
+use llm_do_ui_adapter::UiAgentEvent;
+
+use crate::preview::one_line;
+
+const MODEL_COLUMNS: usize = 100;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RunningAgent {
+    pub(crate) name: String,
+    pub(crate) started_at_ms: u64,
+    pub(crate) wait: Option<Wait>,
+    /// Since when its history is being summarised.
+    pub(crate) compacting_since_ms: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Wait {
+    Download { model: String, done_bytes: u64, total_bytes: u64 },
+    Reply { model: String, since_ms: u64 },
+    Retry { attempt: u32, at_ms: u64 },
+}
+
+impl RunningAgent {
+    pub(super) fn new(name: String, started_at_ms: u64) -> Self {
+        Self { name, started_at_ms, wait: None, compacting_since_ms: None }
+    }
+
+    pub(super) fn apply(&mut self, event: &UiAgentEvent, timestamp: u64) {
+        match *event {
+            UiAgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
+                let model = one_line(model, MODEL_COLUMNS);
+                self.wait = (done_bytes < total_bytes).then_some(Wait::Download {
+                    model,
+                    done_bytes,
+                    total_bytes,
+                });
+            }
+            UiAgentEvent::ModelRequest { ref model, .. } => {
+                self.wait = Some(Wait::Reply {
+                    model: one_line(model, MODEL_COLUMNS),
+                    since_ms: timestamp,
+                });
+            }
+            UiAgentEvent::Retry { attempt, delay_ms, .. } => {
+                self.wait =
+                    Some(Wait::Retry { attempt, at_ms: timestamp.saturating_add(delay_ms) });
+            }
+            UiAgentEvent::Usage { .. } => self.wait = None,
+            UiAgentEvent::CompactionStart { .. } => self.compacting_since_ms = Some(timestamp),
+            UiAgentEvent::CompactionComplete { .. } => self.compacting_since_ms = None,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What plain and rich say when a run has ended.
+
+use llm_do_ui_adapter::{ErrorCode, RunStatus, StatusUpdate};
+
+use crate::{
+    DisplayOptions, Look, RunUiState, Verbosity, clean,
+    log::{Line, Tone},
+    preview::{counted, duration, usage_words},
+    short_id,
+};
+
+/// Why it failed, whole; what each agent used; how to go on; and the last status line, with the totals.
+pub(crate) fn lines(
+    update: &StatusUpdate,
+    state: &RunUiState,
+    options: DisplayOptions,
+    columns: usize,
+) -> Vec<Line> {
+    let error = update
+        .error
+        .iter()
+        .map(|error| Line::new(Tone::Error, format!("error: {}", clean(&error.message))));
+    let mut lines: Vec<_> = error.collect();
+    if options.verbosity == Verbosity::Quiet {
+        return lines;
+    }
+    if !options.is_turn {
+        if state.tally.has_several_agents() {
+            let table = state.tally.to_text(columns, Look::PLAIN);
+            lines.extend(table.lines().map(|text| Line::new(Tone::Note, text)));
+        }
+        let resume = resume_command(update, state).filter(|_| options.offers_resume);
+        lines.extend(resume.map(|command| Line::new(Tone::Advice, format!("to go on: {command}"))));
+    }
+    let parts = [
+        Some(state.status_line()),
+        update.duration_ms.map(duration),
+        Some(state.tally.steps()).filter(|&steps| steps > 0).map(|steps| counted(steps, "step")),
+        update.usage.as_ref().and_then(usage_words),
+    ];
+    let tone = match update.status {
+        RunStatus::Error => Tone::Error,
+        RunStatus::Cancelled => Tone::Warning,
+        _ => Tone::Note,
+    };
+    lines.push(Line::new(tone, parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+    lines
+}
+
+/// `None` where resuming would do no more than running again, or would fail the same way.
+fn resume_command(update: &StatusUpdate, state: &RunUiState) -> Option<String> {
+    let command = format!("llm-do resume {}", short_id(state.run_id()?));
+    let has_begun = state.tally.rows().len() > 1;
+    match (update.status, &update.error) {
+        (RunStatus::Cancelled, _) if has_begun => Some(command),
+        (_, Some(error)) => match (error.code, &error.flags) {
+            (_, Some(flags)) => Some(format!("{command} {}", clean(flags))),
+            (ErrorCode::Limit, _) => Some(command),
+            (ErrorCode::ModelError | ErrorCode::ToolsetError, _) if state.tally.steps() > 0 => {
+                Some(command)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
