@@ -257,6 +257,6 @@ fn other_steps_go_on_during_a_question_and_a_bare_interpreter_is_not_offered_as_
     assert!(!terminal.output().contains("for this run"));
     terminal.press("n\n");
     assert_eq!(terminal.finish(), 0);
-    terminal.wait_for("✓ shell touch worked");
+    terminal.wait_for("✓ [leaf] shell touch worked");
     assert_eq!(on_terminal(&sandbox, &["--headless"]).finish(), 4);
 }

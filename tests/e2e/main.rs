@@ -20,6 +20,7 @@ mod providers;
 mod random_trees;
 mod resume;
 mod runs;
+mod serve;
 mod shell;
 mod signals;
 mod terminal;

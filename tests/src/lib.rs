@@ -8,5 +8,6 @@ pub mod layers;
 pub mod process;
 pub mod protocol;
 pub mod sandbox;
+pub mod served;
 pub mod server;
 pub mod terminal;

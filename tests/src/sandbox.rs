@@ -29,6 +29,13 @@ pub fn binary() -> PathBuf {
     found.expect("llm-do is not built; select the whole workspace, as in `cargo test --workspace`")
 }
 
+/// The Python that has the SDKs.
+pub fn python() -> PathBuf {
+    let path = binary().parent().unwrap().with_file_name("tools/python/bin/python");
+    assert!(path.is_file(), "the Python tools are not installed; scripts/test installs them");
+    path
+}
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }

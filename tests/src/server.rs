@@ -18,8 +18,6 @@ use serde_json::Value;
 pub struct Request {
     /// From 0, in the order of arrival.
     pub number: usize,
-    /// The connection that it came on, from 0.
-    pub connection: usize,
     pub path: String,
     /// By lower-case name.
     pub headers: HashMap<String, String>,
@@ -170,9 +168,9 @@ impl Server {
         thread::spawn(move || {
             let streams =
                 listener.incoming().flatten().take_while(|_| !accepting.stopped.load(SeqCst));
-            for (connection, stream) in streams.enumerate() {
+            for stream in streams {
                 let shared = accepting.clone();
-                thread::spawn(move || serve(&stream, connection, &shared));
+                thread::spawn(move || serve(&stream, &shared));
             }
         });
         Self { port, shared }
@@ -195,7 +193,7 @@ impl Drop for Server {
     }
 }
 
-fn serve(stream: &TcpStream, connection: usize, shared: &Shared) -> io::Result<()> {
+fn serve(stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     loop {
@@ -219,8 +217,7 @@ fn serve(stream: &TcpStream, connection: usize, shared: &Shared) -> io::Result<(
         let body = serde_json::from_slice(&body).unwrap_or_default();
         let request = {
             let mut requests = shared.requests.lock().unwrap();
-            let request =
-                Request { number: requests.len(), connection, path: path.into(), headers, body };
+            let request = Request { number: requests.len(), path: path.into(), headers, body };
             requests.push(request.clone());
             request
         };

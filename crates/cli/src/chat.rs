@@ -215,10 +215,9 @@ impl Chat {
                 self.turn(RunRequest::resuming(self.checkpoint.clone())).await
             }
             ("compact" | "continue", _) => tell(&format!("There is nothing to {name}.")),
-            ("model", "") => tell(&format!(
-                "The model is {}.",
-                self.project.runtime().entry_model().unwrap_or("each agent's own")
-            )),
+            ("model", "") => {
+                tell(&format!("The model is {}.", self.project.runtime().entry_model()))
+            }
             ("model", id) => {
                 let before = self.flags.choice.model.replace(id.to_owned());
                 match load(&self.path, &self.flags, &self.person) {

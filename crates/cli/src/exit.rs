@@ -33,6 +33,7 @@ impl From<&Outcome> for Exit {
             Outcome::Failed(RunError::InvalidProject(_) | RunError::InvalidInput(_)) => Self::Usage,
             Outcome::Failed(RunError::Limit(_)) => Self::Limit,
             Outcome::Failed(RunError::NeedsApproval { .. }) => Self::NeedsApproval,
+            Outcome::Paused => Self::NeedsApproval,
             Outcome::Failed(_) => Self::Failed,
             Outcome::Cancelled(reason) => (*reason).into(),
         }

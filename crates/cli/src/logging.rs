@@ -7,7 +7,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::{args::OutputArgs, display::variable};
 
-const VARIABLE: &str = "LLM_DO_LOG";
+pub(crate) const VARIABLE: &str = "LLM_DO_LOG";
 
 /// The filter that is asked for, if any.
 pub(crate) fn filter(output: &OutputArgs) -> Option<String> {
@@ -20,7 +20,11 @@ pub(crate) fn filter(output: &OutputArgs) -> Option<String> {
 }
 
 pub(crate) fn start(output: &OutputArgs) -> Result<(), String> {
-    let Some(filter) = filter(output) else { return Ok(()) };
+    start_with(filter(output))
+}
+
+pub(crate) fn start_with(filter: Option<String>) -> Result<(), String> {
+    let Some(filter) = filter else { return Ok(()) };
     let targets: Targets = filter.parse().map_err(|error| {
         format!("{VARIABLE} is not a filter like `debug` or `llm_do_runtime=trace`: {error}")
     })?;

@@ -14,6 +14,7 @@ mod replay;
 mod resume;
 mod run;
 mod runs;
+mod serve;
 mod signals;
 
 use std::process::ExitCode;
@@ -32,10 +33,8 @@ fn main() -> ExitCode {
         Command::Init { folder } => commands::init(&folder),
         Command::Schema { name } => commands::schema(name),
         Command::Completions { shell } => commands::completions(shell),
-        Command::Serve(_) => commands::fail(
-            exit::Exit::Usage,
-            "this command is not supported by this version of llm-do",
-        ),
+        Command::Serve(args) => serve::serve(&args),
+        Command::Man => commands::man(),
     };
     ExitCode::from(exit as u8)
 }

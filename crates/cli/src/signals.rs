@@ -31,6 +31,8 @@ impl Interrupts {
 pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
     let interrupts = Interrupts(watch::Sender::new(cancel.clone()));
     platform::watch(cancel, interrupts.clone())?;
+    #[cfg(unix)]
+    platform::watch_stdout(cancel.clone())?;
     let cancel = cancel.clone();
     tokio::spawn(async move {
         let reason = cancel.cancelled().await;
@@ -38,6 +40,35 @@ pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
         std::process::exit(Exit::from(reason) as i32);
     });
     Ok(interrupts)
+}
+
+/// The first Ctrl-C, SIGTERM or SIGHUP, and a Ctrl-C after it.
+pub(crate) fn two_requests_to_end() -> io::Result<(impl Future, impl Future)> {
+    let (first, second) = (CancelHandle::new(), CancelHandle::new());
+    let interrupts = Interrupts(watch::Sender::new(first.clone()));
+    platform::watch(&first, interrupts.clone())?;
+    let next = second.clone();
+    let first = async move {
+        first.cancelled().await;
+        interrupts.0.send_replace(next)
+    };
+    Ok((first, async move { second.cancelled().await }))
+}
+
+/// Each run of a server holds two sockets and a journal, and the usual soft limit is 1,024 files.
+pub(crate) fn allow_many_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        const ENOUGH: u64 = 65_536;
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
+        // If it cannot be raised, a run that lacks a file says so.
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: current.map(|current| current.max(wanted)), maximum },
+        );
+    }
 }
 
 #[cfg(unix)]
@@ -67,7 +98,7 @@ mod platform {
                 }
             });
         }
-        watch_stdout(cancel.clone())
+        Ok(())
     }
 
     /// As under `nohup`, whose choice must stand.
@@ -82,7 +113,7 @@ mod platform {
     }
 
     /// A failed write would tell too, but the next write may be minutes away.
-    fn watch_stdout(cancel: CancelHandle) -> io::Result<()> {
+    pub(super) fn watch_stdout(cancel: CancelHandle) -> io::Result<()> {
         let kind = fstat(io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
         if !matches!(kind, Ok(FileType::Fifo | FileType::Socket)) {
             return Ok(());

@@ -28,7 +28,9 @@ pub fn digest(bytes: &[u8]) -> String {
 /// Saves cloning the events that have none, which is nearly all.
 pub(crate) fn may_be_in(kind: &EventKind) -> bool {
     match kind {
-        EventKind::RunStarted { attachments, .. } => !attachments.is_empty(),
+        EventKind::RunStarted { attachments, options, .. } => {
+            !attachments.is_empty() || options.is_some()
+        }
         EventKind::Agent { event: AgentEvent::StepFinished { result, .. }, .. } => {
             !result.attachments.is_empty()
         }
@@ -59,7 +61,13 @@ pub(crate) fn data_in(kind: &mut EventKind) -> impl Iterator<Item = &mut Arc<str
         }
     }
     let files = match kind {
-        EventKind::RunStarted { attachments, .. } => attachments.iter_mut().collect(),
+        EventKind::RunStarted { attachments, options, .. } => {
+            let given = options
+                .iter_mut()
+                .map(Arc::make_mut)
+                .flat_map(|options| options.earlier.iter_mut().chain(&mut options.later));
+            attachments.iter_mut().chain(given.flat_map(of_message)).collect()
+        }
         EventKind::Agent { event, .. } => match event {
             AgentEvent::UserMessage(message) => of_user(message),
             AgentEvent::StepFinished { result, .. } => of_result(result),

@@ -32,6 +32,8 @@ pub enum Status {
     Error,
     /// It was stopped from outside.
     Cancelled,
+    /// It waits for its caller.
+    Paused,
 }
 
 impl fmt::Display for Status {
@@ -46,6 +48,7 @@ impl From<&Outcome> for Status {
             Outcome::Completed(_) => Self::Completed,
             Outcome::Failed(_) => Self::Error,
             Outcome::Cancelled(_) => Self::Cancelled,
+            Outcome::Paused => Self::Paused,
         }
     }
 }

@@ -16,6 +16,7 @@ use crate::{
 };
 
 /// A project that has loaded, and is ready to run.
+#[derive(Clone)]
 pub struct Project {
     pub(crate) runtime: Runtime,
     pub(crate) root: PathBuf,
@@ -41,6 +42,15 @@ impl Project {
     /// Its agents, linked.
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    /// The same project, with runs beginning at the agent of this name.
+    pub fn with_entry(&self, name: &str) -> Option<Self> {
+        let mut project = Self { runtime: self.runtime.with_entry(name)?, ..self.clone() };
+        if name != self.runtime.entry_name() {
+            (project.default_input, project.origin.agent) = (None, Some(name.to_owned()));
+        }
+        Some(project)
     }
 
     /// A callback that keeps one run of this project in `store`.

@@ -145,6 +145,10 @@ impl Model for Hosted {
         self.facts().window
     }
 
+    fn takes_tool_choice(&self) -> bool {
+        true
+    }
+
     fn is_priced(&self, settings: &ModelSettings) -> bool {
         let mut tools = settings.server_side_tools.iter().map(|tool| tool.tool_type);
         let has_extras = self.provider.dialect == Dialect::Responses

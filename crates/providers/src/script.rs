@@ -202,6 +202,10 @@ impl Model for ScriptModel {
         true
     }
 
+    fn takes_tool_choice(&self) -> bool {
+        true
+    }
+
     fn check_server_tool(&self, _: &ServerTool) -> Result<(), String> {
         Ok(())
     }

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::{
     ApprovalId, ApprovalRequest, AssistantTurn, Attachment, MessageId, ModelSettings, Outcome,
-    Rule, RunId, RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
-    Usage, UserMessage,
+    Rule, RunId, RunOptions, RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind,
+    ToolResult, Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -51,6 +51,9 @@ pub enum EventKind {
         /// The files that came with the input from memory, rather than by their paths.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
+        /// What the caller asks of the entry agent, if anything.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        options: Option<Arc<RunOptions>>,
         /// The run's settings.
         settings: Box<RunSettings>,
         /// The run that this one carries on.
@@ -128,7 +131,7 @@ pub enum AgentStatus {
     Completed,
     /// It failed, or the run did.
     Error,
-    /// It was stopped from outside.
+    /// It was stopped from outside, or is paused.
     Cancelled,
 }
 

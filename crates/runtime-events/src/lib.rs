@@ -8,6 +8,7 @@
 mod event;
 mod ids;
 mod message;
+mod options;
 mod outcome;
 mod rule;
 mod settings;
@@ -20,6 +21,7 @@ pub use message::{
     ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
     StopReason, ToolCall, ToolResult, UserMessage,
 };
+pub use options::{CallerTool, RunOptions, ToolChoice};
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
 pub use rule::{MalformedRule, Pattern, Rule};
 pub use settings::{

@@ -15,6 +15,8 @@ pub enum Outcome {
     Failed(RunError),
     /// The run was stopped from outside.
     Cancelled(CancelReason),
+    /// Steps wait for results or decisions from the caller, who can resume the run with them.
+    Paused,
 }
 
 impl Outcome {
@@ -27,7 +29,7 @@ impl Outcome {
         match self {
             Self::Completed(answer) => Ok(answer),
             Self::Failed(error) => Err(error),
-            Self::Cancelled(_) => Err(RunError::Cancelled),
+            Self::Cancelled(_) | Self::Paused => Err(RunError::Cancelled),
         }
     }
 }
@@ -85,7 +87,7 @@ pub enum RunError {
     /// The event callback failed.
     #[error("{0}")]
     Callback(String),
-    /// The run was stopped from outside. Only [`Outcome::into_result`] gives this.
+    /// The run was stopped from outside, or is paused. Only [`Outcome::into_result`] gives this.
     #[error("the run was cancelled")]
     Cancelled,
     /// A bug, in llm-do or in code that was plugged into it.

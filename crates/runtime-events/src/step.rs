@@ -50,7 +50,7 @@ pub enum StepFailure {
     Limit,
     /// Unfinished: the run was stopped.
     Cancelled,
-    /// Unfinished: the run waits for its caller to supply the result.
+    /// Unfinished: the run waits for its caller to supply a result or a decision.
     Paused,
 }
 

@@ -3,7 +3,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    BeforeStep, Model, Tool, Toolset, events::ModelSettings, output, schema::LazySchema,
+    BeforeStep, Model, Tool, Toolset,
+    events::{ModelSettings, ToolChoice},
+    output,
+    schema::LazySchema,
     toolset::Source,
 };
 
@@ -13,7 +16,8 @@ use crate::{
 pub struct Agent {
     name: String,
     pub(crate) model: Arc<dyn Model>,
-    instructions: Arc<str>,
+    pub(crate) instructions: Arc<str>,
+    pub(crate) tool_choice: ToolChoice,
     pub(crate) output_schema: Option<LazySchema>,
     pub(crate) tools: Vec<Source>,
     pub(crate) input_schema: Option<LazySchema>,
@@ -29,6 +33,7 @@ impl Agent {
             name: name.into(),
             model,
             instructions: "".into(),
+            tool_choice: ToolChoice::Auto,
             tools: Vec::new(),
             input_schema: None,
             output_schema: None,

@@ -12,7 +12,7 @@ use crate::{
     emitter::Emitter,
     events::{
         AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Limits, Message, Part,
-        RunError, StepOrigin, StopReason, Usage, UserMessage,
+        RunError, StepOrigin, StopReason, ToolChoice, Usage, UserMessage,
     },
     output,
     repeats::Repeats,
@@ -62,6 +62,7 @@ pub(crate) async fn call(
         Err(Interrupt::Stopped) if matches!(emitter.run.stopped(), Outcome::Cancelled(_)) => {
             AgentStatus::Cancelled
         }
+        Err(Interrupt::Paused) => AgentStatus::Cancelled,
         Err(_) => AgentStatus::Error,
     };
     let (model, duration_ms) = (agent.model.id().to_owned(), millis(started.elapsed()));
@@ -76,8 +77,15 @@ async fn converse(
     usage: &mut Usage,
 ) -> Result<String, Interrupt> {
     if let Some(message) = message.map(Arc::new) {
+        // The new input ends their turn, so they must be on record ahead of it.
+        for call in record.answered_by_caller() {
+            let step = Step::new(record.take_step(&call), &[], StepOrigin::Model);
+            for result in step::run_all(emitter, vec![step], None).await? {
+                record.set_result(&call, result);
+            }
+        }
         emitter.emit(AgentEvent::UserMessage(message.clone())).await;
-        record.hear(message);
+        record.hear(message, (emitter.scope.depth == 0).then_some(&emitter.run.options));
     }
     let call_ids = CallIds::of(record.transcript.history(), record.turn.as_deref());
     // First, so that a model that cannot be had fails the call before any tool has run.
@@ -94,13 +102,13 @@ async fn converse(
     if let Some(mut prompt) = record.prompt.take() {
         if !before_steps.is_empty() {
             let mut so_far = transcript.clone();
-            so_far.set_task(prompt.clone());
+            so_far.set_task(prompt.clone(), Vec::new());
             let allowance = Conversation::new(agent, emitter, specs.clone(), so_far)
                 .allowance(before_steps.len());
             let results = step::run_all(emitter, before_steps, allowance).await?;
             prompt = before::first_message(&results, &prompt);
         }
-        transcript.set_task(prompt);
+        transcript.set_task(prompt, std::mem::take(&mut record.later));
     }
     if let Some(answer) = transcript.answer().filter(|_| record.turn.is_none()) {
         let as_json = agent.output_schema.as_ref().map(|schema| output::check(&answer, schema));
@@ -123,9 +131,13 @@ async fn take_turns(
     let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
     let (mut cut_off_turns, mut corrections, mut repeats) = (0, 0, Repeats::default());
     for _ in 0..u64::from(max_turns) + u64::from(record.turn.is_some()) {
-        let turn = match record.turn.take() {
-            Some(turn) => turn,
-            None => conversation.ask(&mut requester).await?,
+        let (turn, tools) = match record.turn.take() {
+            Some(turn) => (turn, tools),
+            // Not every model keeps to it.
+            None if agent.tool_choice == ToolChoice::None => {
+                (conversation.ask(&mut requester).await?, &[][..])
+            }
+            None => (conversation.ask(&mut requester).await?, tools),
         };
         if let Some(words) = turn.refusal() {
             return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));

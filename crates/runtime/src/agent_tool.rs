@@ -117,6 +117,7 @@ impl ToolContext {
                 Err(ToolError(format!("the agent `{name}` failed: {error}")))
             }
             Err(Interrupt::Stopped) => Err(stopped()),
+            Err(Interrupt::Paused) => Err(self.pause()),
         }
     }
 }

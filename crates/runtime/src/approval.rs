@@ -40,6 +40,9 @@ pub enum Decision {
     ApproveForRun,
     /// Do not run it. The model is told, with this reason if there is one.
     Deny(Option<String>),
+    /// The answer comes later, through [`Checkpoint::give_decision`](crate::Checkpoint::give_decision).
+    /// The run pauses once the steps beside this one have ended.
+    Later,
     /// Nobody is there to answer.
     Unavailable,
 }
@@ -62,7 +65,8 @@ impl<'a> Gate<'a> {
         Self { emitter, step_id, call, review }
     }
 
-    pub(crate) async fn pass(self) -> Result<(), Fault> {
+    /// `given` is the answer to the question at which the step paused in the run before.
+    pub(crate) async fn pass(self, given: Option<Decision>) -> Result<(), Fault> {
         let (run, tool) = (&self.emitter.run, &self.call.name);
         let settings = &run.config.settings;
         if settings.deny.is_empty() && !self.review.needs_approval {
@@ -88,7 +92,10 @@ impl<'a> Gate<'a> {
             .subject
             .as_ref()
             .map_or_else(|| Rule::new(tool, None), |subject| subject.rule(tool));
-        let decision = match (settings.approval_mode, &run.config.approver) {
+        let decision = match (settings.approval_mode, &run.approver) {
+            (ApprovalMode::Prompt | ApprovalMode::ApproveAll, _) if let Some(given) = given => {
+                given
+            }
             (ApprovalMode::ApproveAll, _) => {
                 if self.review.exceptional {
                     self.emitter
@@ -106,6 +113,7 @@ impl<'a> Gate<'a> {
             Decision::Approve | Decision::ApproveForRun => Ok(()),
             Decision::Deny(None) => denied("the user denied this call".into()),
             Decision::Deny(Some(reason)) => denied(format!("the user denied this call: {reason}")),
+            Decision::Later => Err(Fault::paused()),
             Decision::Unavailable => {
                 let error = RunError::NeedsApproval { tool: tool.clone(), rule };
                 let message = error.to_string();

@@ -22,8 +22,8 @@ pub(crate) struct Emitter {
 }
 
 impl Emitter {
-    pub(crate) fn entry(run: &Arc<Run>) -> Self {
-        let scope = Arc::new(AgentScope::entry(&run.config.entry));
+    pub(crate) fn entry(run: &Arc<Run>, agent: &str) -> Self {
+        let scope = Arc::new(AgentScope::entry(agent));
         Self { run: run.clone(), scope, ancestors: [].into(), stop: run.stop.clone() }
     }
 

@@ -21,6 +21,8 @@ pub enum InputSource {
     Caller,
     /// A model, which may attach only the project's.
     Model,
+    /// Someone on another machine, who may attach none.
+    Remote,
 }
 
 /// Reads the files that an input names in its `attachments`.
@@ -74,7 +76,10 @@ pub(crate) async fn to_message(
         })?,
     };
     let paths = attachment_paths(input);
-    if paths.len() > MAX_ATTACHMENTS {
+    if source == InputSource::Remote && !paths.is_empty() {
+        return Err("an input from afar may not name files; send their content".into());
+    }
+    if paths.len() + attachments.len() > MAX_ATTACHMENTS {
         return Err(format!("the input has over {MAX_ATTACHMENTS} attachments"));
     }
     for path in paths {

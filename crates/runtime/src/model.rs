@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use crate::{
     ToolSpec,
     emitter::Emitter,
-    events::{AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, ServerTool, Usage},
+    events::{
+        AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, ServerTool, ToolChoice, Usage,
+    },
 };
 
 /// A language model. Dropping one of its futures cancels that work.
@@ -25,6 +27,11 @@ pub trait Model: Send + Sync {
     /// model whose do not.
     fn is_priced(&self, settings: &ModelSettings) -> bool {
         let _ = settings;
+        false
+    }
+
+    /// Whether it keeps to a request's `tool_choice`. One that does not is never asked to.
+    fn takes_tool_choice(&self) -> bool {
         false
     }
 
@@ -61,6 +68,8 @@ pub struct ModelRequest<'a> {
     pub messages: &'a [Message],
     /// The tools on offer, always in the same order.
     pub tools: &'a [Arc<ToolSpec>],
+    /// Whether one of them may, or must, be called.
+    pub tool_choice: &'a ToolChoice,
     /// How to write.
     pub settings: &'a ModelSettings,
     /// The JSON Schema of the final answer. The instructions state it too, and the runtime checks it.

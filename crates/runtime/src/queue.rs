@@ -11,7 +11,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::events::{EventKind, RunId, RuntimeEvent};
+use crate::events::{AgentEvent, EventKind, RunId, RuntimeEvent};
 
 /// Emitters wait while this many events do. It bounds memory, and the lag of what a person sees.
 const CAPACITY: usize = 128;
@@ -45,7 +45,9 @@ pub(crate) struct EventQueue {
     started: Instant,
     started_unix_ms: u64,
     state: Mutex<State>,
+    /// The first wakes [`ring`](Self::ring), and the second the reader.
     filled: Notify,
+    bell: Notify,
     drained: Notify,
 }
 
@@ -69,7 +71,16 @@ impl Tail<'_> {
         kind: EventKind,
         receipt: Option<oneshot::Sender<()>>,
     ) {
-        if self.state.events.is_empty() {
+        let is_delta = matches!(
+            kind,
+            EventKind::Agent {
+                event: AgentEvent::TextDelta { .. } | AgentEvent::ReasoningDelta { .. },
+                ..
+            }
+        );
+        if !is_delta {
+            self.queue.bell.notify_one();
+        } else if self.state.events.is_empty() {
             self.queue.filled.notify_one();
         }
         self.state.events.push(Queued { event: self.queue.stamp(kind), receipt });
@@ -89,6 +100,7 @@ impl EventQueue {
             started_unix_ms: crate::run::millis(since_epoch),
             state: Mutex::default(),
             filled: Notify::new(),
+            bell: Notify::new(),
             drained: Notify::new(),
         }
     }
@@ -117,7 +129,17 @@ impl EventQueue {
     /// Says that no more events will come.
     pub(crate) fn close(&self) {
         self.tail().state.closed = true;
-        self.filled.notify_one();
+        self.bell.notify_one();
+    }
+
+    /// Passes word of new deltas on to the reader, for ever. On the agents' task, it gets its turn
+    /// only when they pause. So a reader on another thread is woken once for all that came in one
+    /// read from the network, rather than for each delta.
+    pub(crate) async fn ring(&self) -> std::convert::Infallible {
+        loop {
+            self.filled.notified().await;
+            self.bell.notify_one();
+        }
     }
 
     /// Swaps all waiting events into the empty `batch`. False once there will be no more.
@@ -135,7 +157,7 @@ impl EventQueue {
             if closed {
                 return false;
             }
-            self.filled.notified().await;
+            self.bell.notified().await;
         }
     }
 }

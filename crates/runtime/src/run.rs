@@ -11,14 +11,16 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    CancelHandle, Outcome, RunRequest, Session,
-    events::{CancelReason, Limit, Rule, RunError, RunId, StepId, Usage},
+    Approver, CancelHandle, Outcome, RunRequest, Session,
+    events::{CancelReason, Limit, Rule, RunError, RunId, RunOptions, StepId, Usage},
     queue::EventQueue,
     runtime::Config,
 };
 
 pub(crate) struct Run {
     pub(crate) config: Arc<Config>,
+    pub(crate) options: Arc<RunOptions>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) queue: EventQueue,
     pub(crate) cancel: CancelHandle,
     /// Cancelled when the run must end, for a cause inside it or outside.
@@ -41,11 +43,13 @@ pub(crate) enum Interrupt {
     Failed(RunError),
     /// It was stopped: nearly always with the whole run, and then [`Run::stopped`] says why.
     Stopped,
+    /// One of its steps waits for the run's caller, and the others have ended.
+    Paused,
 }
 
 impl Run {
     pub(crate) fn new(run_id: RunId, config: Arc<Config>, request: &RunRequest) -> Self {
-        let RunRequest { cancel, checkpoint, session, .. } = request;
+        let RunRequest { cancel, checkpoint, session, approver, .. } = request;
         Self {
             allow: watch::Sender::new(
                 [&config.settings.allow[..], &checkpoint.remembered].concat(),
@@ -55,6 +59,12 @@ impl Run {
             ),
             session: session.clone().unwrap_or_default(),
             notes: checkpoint.notes.clone(),
+            options: checkpoint
+                .input
+                .as_ref()
+                .and_then(|input| input.options.clone())
+                .unwrap_or_default(),
+            approver: approver.clone().or_else(|| config.approver.clone()),
             waiting_steps: OnceLock::new(),
             config,
             queue: EventQueue::new(run_id),

@@ -1,9 +1,14 @@
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use crate::{CancelHandle, Checkpoint, Session, events::Attachment};
+use crate::{
+    Approver, CancelHandle, Checkpoint, Session,
+    events::{Attachment, RunOptions},
+};
 
 /// What to run. A prompt or a JSON input converts into one.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct RunRequest {
     /// Null when there is no new input.
@@ -13,6 +18,8 @@ pub struct RunRequest {
     pub(crate) cancel: CancelHandle,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) session: Option<Session>,
+    pub(crate) options: Option<Arc<RunOptions>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) only_compacts: bool,
 }
 
@@ -26,6 +33,8 @@ impl RunRequest {
             cancel: CancelHandle::new(),
             checkpoint: Checkpoint::default(),
             session: None,
+            options: None,
+            approver: None,
             only_compacts: false,
         }
     }
@@ -60,6 +69,16 @@ impl RunRequest {
         self
     }
 
+    /// Shapes the entry agent for this run. A resumed run that is given none keeps those of the run before.
+    pub fn with_options(self, options: RunOptions) -> Self {
+        Self { options: Some(Arc::new(options)), ..self }
+    }
+
+    /// Has this run ask `approver`, in place of the runtime's.
+    pub fn with_approver(self, approver: Arc<dyn Approver>) -> Self {
+        Self { approver: Some(approver), ..self }
+    }
+
     /// Lets `cancel` stop the run.
     pub fn with_cancel(self, cancel: CancelHandle) -> Self {
         Self { cancel, ..self }
@@ -68,6 +87,12 @@ impl RunRequest {
     /// Has the run use the session's MCP servers and the like, and leave them running.
     pub fn with_session(self, session: &Session) -> Self {
         Self { session: Some(session.clone()), ..self }
+    }
+}
+
+impl std::fmt::Debug for RunRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RunRequest").field("input", &self.input).finish_non_exhaustive()
     }
 }
 

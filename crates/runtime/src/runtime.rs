@@ -20,10 +20,10 @@ use crate::{
 #[derive(Clone)]
 pub struct Runtime {
     config: Arc<Config>,
+    entry: Arc<Agent>,
 }
 
 pub(crate) struct Config {
-    pub(crate) entry: String,
     /// By name; the entry agent is one of them.
     pub(crate) agents: HashMap<String, Arc<Agent>>,
     pub(crate) settings: RunSettings,
@@ -37,6 +37,7 @@ pub(crate) struct Config {
 #[must_use]
 pub struct RuntimeBuilder {
     config: Config,
+    entry: Arc<Agent>,
 }
 
 impl RuntimeBuilder {
@@ -78,38 +79,60 @@ impl RuntimeBuilder {
 
     /// The runtime.
     pub fn build(self) -> Runtime {
-        Runtime { config: Arc::new(self.config) }
+        Runtime { config: Arc::new(self.config), entry: self.entry }
     }
 }
 
 impl Runtime {
     /// Starts on a runtime whose runs begin with `entry`.
     pub fn builder(entry: Agent) -> RuntimeBuilder {
+        let entry = Arc::new(entry);
         let config = Config {
-            entry: entry.name().to_owned(),
-            agents: HashMap::new(),
+            agents: [(entry.name().to_owned(), entry.clone())].into(),
             settings: RunSettings::default(),
             approver: None,
             attachments: None,
             secrets: Secrets::default(),
             warnings: Vec::new(),
         };
-        RuntimeBuilder { config }.agent(entry)
+        RuntimeBuilder { config, entry }
+    }
+
+    /// The same agents, with runs beginning at the one of this name.
+    pub fn with_entry(&self, name: &str) -> Option<Self> {
+        Some(Self { config: self.config.clone(), entry: self.config.agents.get(name)?.clone() })
+    }
+
+    /// The entry agent's name, and then the others' in order.
+    pub fn agent_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.config.agents.keys().map(String::as_str).collect();
+        names.sort_by_key(|&name| (name != self.entry_name(), name));
+        names
     }
 
     /// The name of the agent that runs begin with.
     pub fn entry_name(&self) -> &str {
-        &self.config.entry
+        self.entry.name()
     }
 
     /// The id of that agent's model.
-    pub fn entry_model(&self) -> Option<&str> {
-        self.config.agents.get(&self.config.entry).map(|agent| agent.model.id())
+    pub fn entry_model(&self) -> &str {
+        self.entry.model.id()
     }
 
     /// Whether that agent takes `{"input": text}`, rather than an input of its own schema.
     pub fn takes_text(&self) -> bool {
-        self.config.agents.get(&self.config.entry).is_none_or(|agent| agent.input_schema.is_none())
+        self.entry.input_schema.is_none()
+    }
+
+    /// Whether that agent has an output schema.
+    pub fn answers_in_json(&self) -> bool {
+        self.entry.output_schema.is_some()
+    }
+
+    /// The warnings that every run begins with.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.config.warnings.iter().map(String::as_str)
     }
 
     /// The two events of a run that ends before it can begin, say because its project does not
@@ -121,6 +144,7 @@ impl Runtime {
             agent: agent.clone(),
             input: Value::Null,
             attachments: Vec::new(),
+            options: None,
             settings: Box::default(),
             resumed_from: None,
         };
@@ -140,24 +164,29 @@ impl Runtime {
         let mut request = request.into();
         self.config.secrets.mask_json(&mut request.input);
         self.config.secrets.mask_files(&mut request.attachments);
-        if !request.input.is_null() {
-            request.checkpoint.take_input(request.input.clone(), request.attachments.clone());
-        }
+        request.options.iter_mut().for_each(|options| self.config.secrets.mask_within(options));
+        request.checkpoint.take_input(
+            &request.input,
+            &request.attachments,
+            request.options.as_ref(),
+        );
         let run_id = new_run_id();
         let span = tracing::info_span!("run", id = %run_id);
         let run = Arc::new(Run::new(run_id, self.config.clone(), &request));
         let _stop_when_dropped = run.stop.clone().drop_guard();
-        let agent = self.config.entry.clone();
+        let agent = self.entry_name().to_owned();
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
             input: request.input.clone(),
             attachments: request.attachments.clone(),
+            options: request.options.clone(),
             settings: Box::new(self.config.settings.clone()),
             resumed_from: request.checkpoint.run_id().cloned(),
         });
 
         // The agents get a task of their own, so that they can stop while the callback is busy.
-        let agents = tokio::spawn(run_entry(run.clone(), request).instrument(span));
+        let agents =
+            tokio::spawn(run_entry(run.clone(), self.entry.clone(), request).instrument(span));
         let mut dispatcher = Dispatcher::new(&run, callback);
         dispatcher.drain().await;
 
@@ -167,6 +196,7 @@ impl Runtime {
             Ok(Ok(answer)) => Outcome::Completed(answer),
             Ok(Err(Interrupt::Failed(error))) => Outcome::Failed(error),
             Ok(Err(Interrupt::Stopped)) => run.stopped(),
+            Ok(Err(Interrupt::Paused)) => Outcome::Paused,
             Err(error) => Outcome::Failed(RunError::Internal(error.to_string())),
         };
         let last = run.queue.stamp(EventKind::RunFinished {
@@ -177,7 +207,7 @@ impl Runtime {
         });
         match (dispatcher.finish(&last).await, outcome) {
             // An answer that could not be handed over is no success.
-            (false, Outcome::Completed(_)) => run.stopped(),
+            (false, Outcome::Completed(_) | Outcome::Paused) => run.stopped(),
             (_, outcome) => outcome,
         }
     }
@@ -187,19 +217,28 @@ fn new_run_id() -> RunId {
     uuid::Uuid::new_v4().simple().to_string().as_str().into()
 }
 
-async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interrupt> {
+async fn run_entry(
+    run: Arc<Run>,
+    mut agent: Arc<Agent>,
+    request: RunRequest,
+) -> Result<String, Interrupt> {
     let RunRequest { checkpoint, warnings, session, only_compacts, .. } = request;
-    let (agent, emitter) = (run.config.agents[&run.config.entry].clone(), Emitter::entry(&run));
+    let emitter = Emitter::entry(&run, agent.name());
     let answer = contain(async {
         for warning in run.config.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
         let invalid = |fault| Interrupt::Failed(RunError::InvalidInput(fault));
         let input = checkpoint.input.ok_or_else(|| invalid("there is no input".into()))?;
+        if let Some(options) = &input.options {
+            agent = Arc::new(crate::caller::adapt(&agent, options).map_err(invalid)?);
+        }
         let mut message = None;
         if !input.is_heard && !only_compacts {
             let (value, files) = (&input.value, input.attachments);
-            let made = input::to_message(&run, &agent, value, InputSource::Caller, files);
+            let source =
+                if run.options.is_remote { InputSource::Remote } else { InputSource::Caller };
+            let made = input::to_message(&run, &agent, value, source, files);
             message = Some(emitter.unless_stopped(made).await?.map_err(invalid)?);
         }
         let task = Task { input: input.value, message, record: checkpoint.entry, only_compacts };
@@ -214,7 +253,9 @@ async fn run_entry(run: Arc<Run>, request: RunRequest) -> Result<String, Interru
         std::future::pending().await
     };
     let answer = tokio::select! {
+        biased;
         answer = answer => answer,
+        never = run.queue.ring() => match never {},
         never = time_limit => never,
     };
     if session.is_none() {

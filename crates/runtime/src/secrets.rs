@@ -43,6 +43,20 @@ impl Secrets {
         }
     }
 
+    pub(crate) fn mask_within<T: serde::Serialize + serde::de::DeserializeOwned>(
+        &self,
+        whole: &mut T,
+    ) {
+        if !self.0.is_empty()
+            && let Ok(mut value) = serde_json::to_value(&*whole)
+        {
+            self.mask_json(&mut value);
+            if let Ok(masked) = serde_json::from_value(value) {
+                *whole = masked;
+            }
+        }
+    }
+
     pub(crate) fn mask_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => self.mask(text),

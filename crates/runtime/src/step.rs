@@ -1,7 +1,10 @@
 //! The life of a tool call, from `StepStarted` to `StepFinished`.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -50,6 +53,13 @@ impl From<ToolError> for Fault {
 }
 
 impl Fault {
+    pub(crate) fn paused() -> Self {
+        Self {
+            failure: StepFailure::Paused,
+            message: "this call waits for the run's caller".into(),
+        }
+    }
+
     /// For a step that the end of the run has overtaken.
     pub(crate) fn stopped(run: &Run, step_id: StepId) -> Self {
         let failure = match run.stopped() {
@@ -62,28 +72,34 @@ impl Fault {
 }
 
 /// Runs the steps of one turn and returns their results in the same order. They run side by side,
-/// except that an ordered one runs alone. Every step is opened and closed, even if the run stops.
+/// except that an ordered one runs alone. Every step is opened and closed, even if the run stops;
+/// but once one has paused, no more are begun.
 pub(crate) async fn run_all(
     emitter: &Emitter,
     steps: Vec<Step>,
     allowance: Option<Arc<Allowance>>,
 ) -> Result<Vec<Arc<ToolResult>>, Interrupt> {
     let mut results = Vec::with_capacity(steps.len());
-    let mut steps = steps.into_iter().peekable();
-    while let Some(first) = steps.next() {
-        let alone = first.is_ordered();
+    let (mut steps, mut is_paused) = (steps.into_iter().peekable(), false);
+    while let Some(first) = steps.next_if(|_| !is_paused) {
+        let alone = first.is_ordered() || emitter.run.options.one_call_at_a_time;
         let mut running = vec![first.start(emitter, allowance.clone()).await];
         while let Some(step) = steps.next_if(|step| !alone && !step.is_ordered()) {
             running.push(step.start(emitter, allowance.clone()).await);
         }
         for task in running {
             match task.await {
-                Ok(result) => results.push(result),
+                Ok(Some(result)) => results.push(result),
+                Ok(None) => is_paused = true,
                 Err(error) => drop(emitter.run.halt(RunError::Internal(error.to_string()))),
             }
         }
     }
-    if emitter.is_stopped() { Err(Interrupt::Stopped) } else { Ok(results) }
+    match (emitter.is_stopped(), is_paused) {
+        (true, _) => Err(Interrupt::Stopped),
+        (_, true) => Err(Interrupt::Paused),
+        _ => Ok(results),
+    }
 }
 
 /// Numbers a step, and says that it has started.
@@ -131,9 +147,9 @@ impl Step {
         self,
         emitter: &Emitter,
         allowance: Option<Arc<Allowance>>,
-    ) -> impl Future<Output = Result<Arc<ToolResult>, JoinError>> + use<> {
+    ) -> impl Future<Output = Result<Option<Arc<ToolResult>>, JoinError>> + use<> {
         if let Some(result) = self.record.result {
-            return Either::Left(ready(Ok(result)));
+            return Either::Left(ready(Ok(Some(result))));
         }
         let step_id = emitter
             .emit_with(|tail| open(emitter, tail, self.record.call(), self.kind(), self.origin))
@@ -142,12 +158,13 @@ impl Step {
         Either::Right(tokio::spawn(self.run(emitter.clone(), step_id, allowance).instrument(span)))
     }
 
+    /// `None` if it has paused.
     async fn run(
         mut self,
         emitter: Emitter,
         step_id: StepId,
         allowance: Option<Arc<Allowance>>,
-    ) -> Arc<ToolResult> {
+    ) -> Option<Arc<ToolResult>> {
         let mut execution = Execution::default();
         let (mut result, failure) = match self.attempt(&emitter, step_id, &mut execution).await {
             Ok(ToolOutput { content, prose, attachments, is_error }) => {
@@ -180,7 +197,7 @@ impl Step {
         } else {
             emitter.emit(finished).await;
         }
-        result
+        (failure != Some(StepFailure::Paused)).then_some(result)
     }
 
     async fn attempt(
@@ -189,6 +206,9 @@ impl Step {
         step_id: StepId,
         execution: &mut Execution,
     ) -> Result<ToolOutput, Fault> {
+        if let Some(output) = self.record.output.take() {
+            return Ok(output);
+        }
         if let Some(why) = self.record.bar_to_repeating() {
             return Err(ToolError::new(why).into());
         }
@@ -199,7 +219,9 @@ impl Step {
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only;
-        Gate::new(emitter, step_id, self.record.call(), review).pass().await?;
+        Gate::new(emitter, step_id, self.record.call(), review)
+            .pass(self.record.decision.clone())
+            .await?;
 
         let executing = AgentEvent::ToolExecuting {
             step_id,
@@ -215,7 +237,9 @@ impl Step {
         execution.has_effects = !read_only;
 
         let (over, children) = (emitter.stop.child_token(), TaskTracker::new());
+        let is_paused = Arc::new(AtomicBool::new(false));
         let context = ToolContext {
+            is_paused: is_paused.clone(),
             emitter: emitter.clone(),
             step_id,
             spec: spec.clone(),
@@ -230,7 +254,7 @@ impl Step {
         children.close();
         children.wait().await;
         execution.time = started.elapsed();
-        output
+        if is_paused.load(Ordering::Relaxed) { Err(Fault::paused()) } else { output }
     }
 
     /// The tool, if it exists and the call's arguments suit it.

@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use async_trait::async_trait;
@@ -245,11 +248,19 @@ pub struct ToolContext {
     pub(crate) over: CancellationToken,
     /// The agents that run under the step.
     pub(crate) children: TaskTracker,
+    /// The call cannot end until the run's caller has answered.
+    pub(crate) is_paused: Arc<AtomicBool>,
     /// How far the step's own agent had come in the runs before. Taken when that agent starts.
     pub(crate) child: Arc<Mutex<Option<Box<CallRecord>>>>,
 }
 
 impl ToolContext {
+    /// Leaves the step unfinished, whatever the tool goes on to return.
+    pub(crate) fn pause(&self) -> ToolError {
+        self.is_paused.store(true, Ordering::Relaxed);
+        ToolError::new("the run is paused")
+    }
+
     /// Reports output or news. It waits while the run's reader is behind.
     pub async fn progress(&self, message: impl Into<String>) {
         self.progress_of(message, None, None).await;

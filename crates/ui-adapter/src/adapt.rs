@@ -49,7 +49,7 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
                 Outcome::Failed(error) => {
                     vec![last(RunStatus::Error, Some(wording::explain(error)))]
                 }
-                Outcome::Cancelled(_) => vec![last(RunStatus::Cancelled, None)],
+                Outcome::Cancelled(_) | Outcome::Paused => vec![last(RunStatus::Cancelled, None)],
             }
         }
     }

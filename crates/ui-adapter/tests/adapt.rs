@@ -62,6 +62,7 @@ fn usage() -> (Usage, Value) {
 fn the_three_methods_are_spelt_as_documented() {
     let started = EventKind::RunStarted {
         attachments: Vec::new(),
+        options: None,
         agent: "main".into(),
         input: json!({}),
         settings: Box::default(),

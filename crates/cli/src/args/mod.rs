@@ -3,13 +3,13 @@
 mod settings;
 
 use std::{
-    ffi::OsString,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use clap::{ArgAction, ArgGroup, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use llm_do_project::{Project, ProjectBuilder};
+use llm_do_server::Server;
 
 pub(crate) use self::settings::SettingsArgs;
 use self::settings::above_zero;
@@ -54,6 +54,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         command: RunsCommand,
     },
+    /// Serve a project's agents as an OpenAI-compatible API
+    Serve(Box<ServeArgs>),
     /// Report every fault in a project, without calling a model
     Check {
         /// A project's folder, its project.json, or one .agent file
@@ -71,14 +73,33 @@ pub(crate) enum Command {
     Schema { name: SchemaName },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
-    #[command(hide = true)]
-    Serve(Unbuilt),
+    /// Print the manual page
+    Man,
 }
 
 #[derive(Args)]
-pub(crate) struct Unbuilt {
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    _rest: Vec<OsString>,
+pub(crate) struct ServeArgs {
+    /// A project's folder, its project.json, or one .agent file
+    pub(crate) path: PathBuf,
+    /// The address to listen on. Any but a loopback address needs LLM_DO_SERVE_KEY
+    #[arg(long, default_value = "127.0.0.1")]
+    pub(crate) host: String,
+    /// The port; 0 takes any that is free
+    #[arg(long, default_value_t = 8080)]
+    pub(crate) port: u16,
+    /// Runs under way at once; a request past it gets a 429
+    #[arg(long, value_name = "N", default_value_t = Server::DEFAULT_MAX_RUNS)]
+    pub(crate) max_runs: usize,
+    /// How long runs get to finish after SIGTERM or Ctrl-C
+    #[arg(long, value_name = "SECONDS", default_value_t = Server::DEFAULT_DRAIN_TIME.as_secs())]
+    pub(crate) drain_timeout: u64,
+    /// Store no responses
+    #[arg(long)]
+    pub(crate) no_journal: bool,
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+    #[command(flatten)]
+    pub(crate) settings: SettingsArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -22,7 +22,7 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 
 impl Environment {
     pub(super) fn new(purpose: Purpose) -> Self {
-        Self { purpose, secret_names: ["HF_TOKEN".into()].into() }
+        Self { purpose, secret_names: ["HF_TOKEN".into(), "LLM_DO_SERVE_KEY".into()].into() }
     }
 
     pub(super) fn secret_names(&self) -> impl Iterator<Item = &str> {

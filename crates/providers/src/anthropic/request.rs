@@ -2,7 +2,7 @@ use llm_do_runtime::{
     ModelError, ModelRequest,
     events::{
         AssistantTurn, BlockContent, Message, ModelSettings, ReasoningEffort, ServerTool,
-        ServerToolType, ToolResult,
+        ServerToolType, ToolChoice, ToolResult,
     },
 };
 use serde_json::{Value, json};
@@ -101,6 +101,7 @@ pub(super) fn encode(
         "stream": true,
         "system": system,
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
+        "tool_choice": tool_choice(request.tool_choice),
         "temperature": settings.temperature,
         "thinking": thinking,
         "output_config": Some(output_config).filter(|config| *config != json!({})),
@@ -199,4 +200,13 @@ fn assistant_blocks(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
         (_, None) => None,
     });
     blocks.collect()
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    Some(match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::None => json!({ "type": "none" }),
+        ToolChoice::Required => json!({ "type": "any" }),
+        ToolChoice::Named(name) => json!({ "type": "tool", "name": name }),
+    })
 }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use llm_do_runtime::{
     ModelError, ModelRequest,
     events::{
-        AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolResult, UserMessage,
+        AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolChoice, ToolResult,
+        UserMessage,
     },
 };
 use serde::Serialize;
@@ -25,6 +26,8 @@ struct Body<'a> {
     stream_options: Option<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<Definition<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_choice: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,6 +118,7 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
         stream: true,
         stream_options: model.provider.quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
         tools: request.tools.iter().map(|spec| Function { function: Definition { name: spec.name(), description: spec.description(), parameters: parameters(spec) } }).collect(),
+        tool_choice: tool_choice(request.tool_choice),
         temperature: request.settings.temperature,
         max_tokens: request.settings.max_output_tokens.filter(|_| !is_openai),
         max_completion_tokens: request.settings.max_output_tokens.filter(|_| is_openai),
@@ -200,4 +204,13 @@ fn push_results<'a>(
         messages.push(user_message(&UserMessage::new(files))?);
     }
     Ok(())
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    Some(match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::None => "none".into(),
+        ToolChoice::Required => "required".into(),
+        ToolChoice::Named(name) => json!({ "type": "function", "function": { "name": name } }),
+    })
 }

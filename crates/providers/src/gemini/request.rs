@@ -2,7 +2,10 @@ use std::sync::Arc;
 
 use llm_do_runtime::{
     ModelError, ModelRequest,
-    events::{AssistantTurn, BlockContent, Message, ReasoningEffort, ServerToolType, ToolResult},
+    events::{
+        AssistantTurn, BlockContent, Message, ReasoningEffort, ServerToolType, ToolChoice,
+        ToolResult,
+    },
 };
 use serde_json::{Value, json};
 
@@ -49,10 +52,14 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
     // Older models refuse a schema beside tools.
     let schema =
         request.output_schema.filter(|_| tools.is_empty() || !is_older).map(without_dialect);
+    let tool_config = pruned(json!({
+        "includeServerSideToolInvocations": is_mixed.then_some(true),
+        "functionCallingConfig": tool_choice(request.tool_choice),
+    }));
     let mut body = pruned(json!({
         "systemInstruction": Some(request.instructions).filter(|text| !text.is_empty()).map(|text| json!({ "parts": [{ "text": text }] })),
         "tools": tools,
-        "toolConfig": is_mixed.then(|| json!({ "includeServerSideToolInvocations": true })),
+        "toolConfig": Some(tool_config).filter(|config| *config != json!({})),
         "generationConfig": pruned(json!({
             "temperature": settings.temperature,
             "maxOutputTokens": settings.max_output_tokens,
@@ -134,4 +141,13 @@ fn result_parts(
                 .map(|file| Content::of_file(file).map(part)),
         )
         .collect()
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    Some(match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::None => json!({ "mode": "NONE" }),
+        ToolChoice::Required => json!({ "mode": "ANY" }),
+        ToolChoice::Named(name) => json!({ "mode": "ANY", "allowedFunctionNames": [name] }),
+    })
 }

@@ -2,7 +2,7 @@ use llm_do_runtime::{
     ModelError, ModelRequest,
     events::{
         AssistantTurn, BlockContent, Message, ReasoningEffort, ServerTool, ServerToolType,
-        ToolResult,
+        ToolChoice, ToolResult,
     },
 };
 use serde_json::{Value, json};
@@ -43,6 +43,7 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
         "store": false,
         "include": (!model.never_reasons()).then_some(["reasoning.encrypted_content"]),
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
+        "tool_choice": tool_choice(request.tool_choice),
         "max_tool_calls": settings.server_side_tools.iter().find_map(|tool| tool.max_uses),
         "temperature": settings.temperature,
         "max_output_tokens": settings.max_output_tokens,
@@ -125,4 +126,13 @@ fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
         }
     }
     items
+}
+
+fn tool_choice(choice: &ToolChoice) -> Option<Value> {
+    Some(match choice {
+        ToolChoice::Auto => return None,
+        ToolChoice::None => "none".into(),
+        ToolChoice::Required => "required".into(),
+        ToolChoice::Named(name) => json!({ "type": "function", "name": name }),
+    })
 }

@@ -8,7 +8,7 @@ use std::{fmt::Write, sync::Arc};
 use super::{Allowance, Conversation, size, transcript};
 use crate::{
     ModelRequest,
-    events::{AgentEvent, Message, Part, RunError, UserMessage},
+    events::{AgentEvent, Message, Part, RunError, ToolChoice, UserMessage},
     request::{Requester, Voice},
     run::Interrupt,
 };
@@ -125,6 +125,7 @@ impl Conversation<'_> {
                 instructions: &instructions,
                 messages: &[Message::User(Arc::new(UserMessage::new(vec![Part::Text(text)])))],
                 tools: &[],
+                tool_choice: &ToolChoice::Auto,
                 settings: &settings,
                 output_schema: None,
                 output_room: Some(self.output_room(window)),

@@ -10,7 +10,7 @@ pub(crate) use self::{size::Allowance, transcript::Transcript};
 use crate::{
     Agent, ModelRequest, ToolSpec,
     emitter::Emitter,
-    events::{AssistantTurn, EventKind, Message, RunError},
+    events::{AssistantTurn, EventKind, Message, RunError, ToolChoice},
     request::{Requester, Voice},
     run::Interrupt,
 };
@@ -27,6 +27,7 @@ pub(crate) struct Conversation<'a> {
     agent: &'a Agent,
     emitter: &'a Emitter,
     tools: Vec<Arc<ToolSpec>>,
+    tool_choice: ToolChoice,
     instructions: Arc<str>,
     transcript: Transcript,
     /// Of the instructions and the tools.
@@ -44,9 +45,12 @@ impl<'a> Conversation<'a> {
     pub(crate) fn new(
         agent: &'a Agent,
         emitter: &'a Emitter,
-        tools: Vec<Arc<ToolSpec>>,
+        mut tools: Vec<Arc<ToolSpec>>,
         transcript: Transcript,
     ) -> Self {
+        if agent.tool_choice == ToolChoice::None && !agent.model.takes_tool_choice() {
+            tools.clear();
+        }
         let instructions = agent.system_prompt();
         let outside_bytes =
             instructions.len() + tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>();
@@ -57,6 +61,11 @@ impl<'a> Conversation<'a> {
         Self {
             agent,
             emitter,
+            tool_choice: if tools.is_empty() {
+                ToolChoice::Auto
+            } else {
+                agent.tool_choice.clone()
+            },
             tools,
             instructions,
             outside_bytes,
@@ -130,6 +139,7 @@ impl<'a> Conversation<'a> {
                 instructions: &self.instructions,
                 messages: self.transcript.history(),
                 tools: &self.tools,
+                tool_choice: &self.tool_choice,
                 settings: &self.agent.settings,
                 output_schema: self.agent.output_schema.as_ref().map(|schema| schema.as_value()),
                 output_room: self.window.map(|window| self.output_room(window)),
@@ -137,6 +147,10 @@ impl<'a> Conversation<'a> {
             match requester.ask(&request, Voice::Aloud).await {
                 Ok((turn, counted)) => {
                     self.learn(&turn, counted).await;
+                    // Or the model could never answer.
+                    if self.tool_choice != ToolChoice::None {
+                        self.tool_choice = ToolChoice::Auto;
+                    }
                     return Ok(turn);
                 }
                 Err(Interrupt::Failed(RunError::ContextOverflow(_)))

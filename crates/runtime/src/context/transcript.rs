@@ -21,13 +21,21 @@ impl Transcript {
         &self.history
     }
 
-    pub(crate) fn set_task(&mut self, task: Arc<UserMessage>) {
+    /// Adds an input, and the turns on it that the caller has taken already.
+    pub(crate) fn set_task(&mut self, task: Arc<UserMessage>, later: Vec<Message>) {
+        self.add(Message::User(task));
+        self.task_at = self.history.len() - 1;
+        self.history.extend(later);
+    }
+
+    pub(crate) fn add(&mut self, message: Message) {
         // Some providers refuse an input that follows anything but a turn of the model's.
-        if self.history.last().is_some_and(|last| !matches!(last, Message::Assistant(_))) {
+        if matches!(message, Message::User(_))
+            && self.history.last().is_some_and(|last| !matches!(last, Message::Assistant(_)))
+        {
             self.history.push(stand_in("(I was interrupted here.)"));
         }
-        self.task_at = self.history.len();
-        self.history.push(Message::User(task));
+        self.history.push(message);
     }
 
     /// Adds a turn together with what answers it, so that no request can hold a call without its result.
@@ -68,7 +76,7 @@ impl Transcript {
     /// The conversation ahead of the task, without the summary.
     pub(super) fn earlier(&self) -> Vec<Message> {
         let mut earlier = self.history[..self.task_at].to_vec();
-        if let Some(first) = earlier.first_mut() {
+        if let Some(first @ Message::User(_)) = earlier.first_mut() {
             *first = with_summary(split_summary(first).0, "");
         }
         earlier

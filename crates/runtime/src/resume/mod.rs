@@ -2,15 +2,19 @@
 
 mod record;
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 pub(crate) use self::record::{CallRecord, StepRecord};
 use crate::{
-    Outcome, RuntimeEvent,
+    Decision, Outcome, RuntimeEvent, ToolOutput,
     events::{
-        AgentEvent, AgentScope, Attachment, EventKind, Rule, RunError, RunId, StepId, StepOrigin,
+        AgentEvent, AgentScope, Attachment, EventKind, Rule, RunError, RunId, RunOptions,
+        StepFailure, StepId, StepOrigin,
     },
 };
 
@@ -32,12 +36,25 @@ pub struct Checkpoint {
     pub(crate) notes: Vec<(String, Value)>,
     /// For each open step of the newest run, the ids of the calls that lead to it, and its own.
     paths: HashMap<StepId, Vec<String>>,
+    /// The same for those of its steps that wait for the caller.
+    waiting: BTreeMap<StepId, (Awaited, Vec<String>)>,
+}
+
+/// What a paused step needs from the run's caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Awaited {
+    /// The result of one of the caller's tools.
+    Result,
+    /// Whether the call may run.
+    Decision,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Input {
     pub(crate) value: Value,
     pub(crate) attachments: Vec<Attachment>,
+    pub(crate) options: Option<Arc<RunOptions>>,
     /// It has become a message of the entry agent.
     pub(crate) is_heard: bool,
 }
@@ -48,15 +65,39 @@ impl Checkpoint {
         self.run_id.as_ref()
     }
 
+    /// The steps at which the newest run paused.
+    pub fn waiting(&self) -> impl Iterator<Item = (StepId, Awaited)> {
+        self.waiting.iter().map(|(&step_id, &(awaited, _))| (step_id, awaited))
+    }
+
+    /// Supplies the result that this step waits for. For any other step it does nothing.
+    pub fn give_result(&mut self, step_id: StepId, output: ToolOutput) {
+        if let Some(step) = self.waiting_step(step_id, Awaited::Result) {
+            step.output = Some(output);
+        }
+    }
+
+    /// Supplies the decision that this step waits for. For any other step it does nothing.
+    pub fn give_decision(&mut self, step_id: StepId, decision: Decision) {
+        if let Some(step) = self.waiting_step(step_id, Awaited::Decision) {
+            step.decision = Some(decision);
+        }
+    }
+
+    fn waiting_step(&mut self, step_id: StepId, given: Awaited) -> Option<&mut StepRecord> {
+        let (_, path) = self.waiting.get(&step_id).filter(|(awaited, _)| *awaited == given)?;
+        let (own, above) = path.split_last()?;
+        self.entry.descend(above)?.step(own)
+    }
+
     /// Takes the next event.
     pub fn apply(&mut self, event: &RuntimeEvent) {
         match &event.kind {
-            EventKind::RunStarted { input, attachments, .. } => {
+            EventKind::RunStarted { input, attachments, options, .. } => {
                 self.run_id = Some(event.run_id.clone());
                 self.paths.clear();
-                if !input.is_null() {
-                    self.take_input(input.clone(), attachments.clone());
-                }
+                self.waiting.clear();
+                self.take_input(input, attachments, options.as_ref());
             }
             EventKind::ContextMeasured { used_tokens, .. } => self.entry.measure(*used_tokens),
             EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),
@@ -71,8 +112,22 @@ impl Checkpoint {
         }
     }
 
-    pub(crate) fn take_input(&mut self, value: Value, attachments: Vec<Attachment>) {
-        let earlier = self.input.replace(Input { value, attachments, is_heard: false });
+    pub(crate) fn take_input(
+        &mut self,
+        value: &Value,
+        attachments: &[Attachment],
+        options: Option<&Arc<RunOptions>>,
+    ) {
+        if value.is_null() {
+            if let Some(input) =
+                self.input.as_mut().filter(|input| input.is_heard && options.is_some())
+            {
+                input.options = options.cloned();
+            }
+            return;
+        }
+        let (value, attachments, options) = (value.clone(), attachments.to_vec(), options.cloned());
+        let earlier = self.input.replace(Input { value, attachments, options, is_heard: false });
         self.displaced = earlier.zip(Some(std::mem::take(&mut self.remembered)));
     }
 
@@ -88,7 +143,10 @@ impl Checkpoint {
             AgentEvent::UserMessage(message) => {
                 let input = self.input.as_mut().filter(|input| scope.depth == 0 && !input.is_heard);
                 if input.is_some() || !call.has_begun() {
-                    call.hear(message.clone());
+                    call.hear(
+                        message.clone(),
+                        input.as_ref().and_then(|input| input.options.as_deref()),
+                    );
                 } else {
                     call.correct(message.clone());
                 }
@@ -106,16 +164,23 @@ impl Checkpoint {
                 let path = above.iter().chain([&tool_call.id]).cloned().collect();
                 self.paths.insert(*step_id, path);
             }
-            AgentEvent::ApprovalResolved { remembered, .. } => {
+            AgentEvent::ApprovalResolved { step_id, remembered, .. } => {
                 self.remembered.extend(remembered.clone());
+                call.step(self.paths.get(step_id)?.last()?)?.has_asked = true;
             }
             AgentEvent::ToolExecuting { step_id, read_only, .. } => {
                 call.step(self.paths.get(step_id)?.last()?)?.execute(*read_only);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
-                let step = call.step(self.paths.remove(step_id)?.last()?)?;
+                let path = self.paths.remove(step_id)?;
+                let step = call.step(path.last()?)?;
                 if failure.is_none_or(|failure| !failure.leaves_unfinished()) {
                     step.finish(result.clone());
+                } else if *failure == Some(StepFailure::Paused)
+                    && (step.has_asked || step.child.is_none())
+                {
+                    let awaited = if step.has_asked { Awaited::Decision } else { Awaited::Result };
+                    self.waiting.insert(*step_id, (awaited, path));
                 }
             }
             AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),

@@ -6,9 +6,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    before,
+    Decision, ToolOutput, before,
     context::Transcript,
-    events::{AgentStatus, AssistantTurn, Message, ToolCall, ToolResult, UserMessage},
+    events::{AgentStatus, AssistantTurn, Message, RunOptions, ToolCall, ToolResult, UserMessage},
 };
 
 const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
@@ -20,6 +20,8 @@ pub(crate) struct CallRecord {
     pub(crate) transcript: Transcript,
     /// An input that waits for its `before` steps, and is not yet in the transcript.
     pub(crate) prompt: Option<Arc<UserMessage>>,
+    /// Turns on that input which the caller has supplied.
+    pub(crate) later: Vec<Message>,
     /// The newest reply, which joins the transcript together with what answers it.
     pub(crate) turn: Option<Arc<AssistantTurn>>,
     /// The steps of that input or that reply, by the id of their call.
@@ -39,6 +41,11 @@ pub(crate) struct StepRecord {
     /// Its tool has begun to execute, so it had any approval that it needs.
     pub(crate) was_executing: bool,
     has_effects: bool,
+    /// It has asked for an approval, and has had none.
+    pub(super) has_asked: bool,
+    /// What the caller has supplied since it paused.
+    pub(crate) output: Option<ToolOutput>,
+    pub(crate) decision: Option<Decision>,
     /// The agent that runs under it.
     pub(crate) child: Option<Box<CallRecord>>,
 }
@@ -58,8 +65,12 @@ impl CallRecord {
     }
 
     /// Takes a new input. What was under way is left unfinished, and the model is told so.
-    pub(crate) fn hear(&mut self, message: Arc<UserMessage>) {
+    pub(crate) fn hear(&mut self, message: Arc<UserMessage>, options: Option<&RunOptions>) {
         self.settle();
+        if let Some(RunOptions { earlier, later, .. }) = options {
+            earlier.iter().for_each(|message| self.transcript.add(message.clone()));
+            self.later.clone_from(later);
+        }
         (self.prompt, self.fallback) = (Some(message), None);
     }
 
@@ -113,7 +124,10 @@ impl CallRecord {
         if let Some(prompt) = self.prompt.take() {
             let ran = (0..).map_while(|position| steps.remove(&before::call_id(position)));
             let results: Vec<_> = ran.map(StepRecord::into_result).collect();
-            self.transcript.set_task(before::first_message(&results, &prompt));
+            self.transcript.set_task(
+                before::first_message(&results, &prompt),
+                std::mem::take(&mut self.later),
+            );
         }
         if let Some(turn) = self.turn.take() {
             let step_of =
@@ -145,6 +159,20 @@ impl CallRecord {
         self.steps.get_mut(call_id)
     }
 
+    /// The newest reply's calls for which the caller has supplied a result.
+    pub(crate) fn answered_by_caller(&self) -> Vec<ToolCall> {
+        let calls = self.turn.iter().flat_map(|turn| turn.tool_calls());
+        calls
+            .filter(|call| self.steps.get(&call.id).is_some_and(|step| step.output.is_some()))
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn set_result(&mut self, call: &ToolCall, result: Arc<ToolResult>) {
+        self.steps
+            .insert(call.id.clone(), StepRecord { result: Some(result), ..StepRecord::new(call) });
+    }
+
     /// How far this call has come. One that only shares its id, as after an edit of `before`, is another.
     pub(crate) fn take_step(&mut self, call: &ToolCall) -> StepRecord {
         let earlier = self.steps.remove(&call.id).filter(|step| step.call == *call);
@@ -159,6 +187,9 @@ impl StepRecord {
             result: None,
             was_executing: false,
             has_effects: false,
+            has_asked: false,
+            output: None,
+            decision: None,
             child: None,
         }
     }
@@ -168,7 +199,7 @@ impl StepRecord {
     }
 
     pub(super) fn execute(&mut self, read_only: bool) {
-        (self.was_executing, self.has_effects) = (true, !read_only);
+        (self.was_executing, self.has_effects, self.has_asked) = (true, !read_only, false);
     }
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {

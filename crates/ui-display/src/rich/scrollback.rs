@@ -20,6 +20,8 @@ pub(super) struct Scrollback {
     /// It waits for its `step_complete`, which has its duration.
     result: Option<StepResult>,
     stopped: u64,
+    /// The last line so far tells of a step.
+    ends_in_step: bool,
 }
 
 enum Entry {
@@ -33,7 +35,7 @@ enum Entry {
 
 impl Scrollback {
     pub(super) fn new(verbosity: Verbosity) -> Self {
-        Self { verbosity, entries: Vec::new(), result: None, stopped: 0 }
+        Self { verbosity, entries: Vec::new(), result: None, stopped: 0, ends_in_step: false }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -48,6 +50,19 @@ impl Scrollback {
             Tone::Error => Style::new().red(),
         };
         self.entries.push(Entry::Row(Row::new(style, text)));
+    }
+
+    /// Sets what the agent says apart from the steps above it.
+    pub(super) fn add_speech(&mut self, rows: Vec<Row>) {
+        if !rows.is_empty() {
+            self.leave_gap();
+            self.add_rows(rows);
+        }
+    }
+
+    pub(super) fn leave_gap(&mut self) {
+        self.entries
+            .extend(std::mem::take(&mut self.ends_in_step).then(|| Entry::Row(Row::default())));
     }
 
     pub(super) fn add_rows(&mut self, rows: Vec<Row>) {
@@ -86,6 +101,7 @@ impl Scrollback {
             Style::new().dim(),
             duration_ms.map(|ms| format!(" · {}", duration(ms))).unwrap_or_default(),
         );
+        self.ends_in_step = true;
         let indent = "  ".repeat(scope.depth.min(MAX_INDENT) as usize);
         let label = if scope.depth > 0 { log::label(&scope) } else { String::new() };
         if reason.is_some_and(StepFailure::leaves_unfinished) {

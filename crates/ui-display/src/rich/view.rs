@@ -124,11 +124,12 @@ impl View {
                         .add(Line::new(Tone::Warning, "the reply above broke off, and is void"));
                 }
             }
+            UiAgentEvent::Final { .. } if self.owns_answer => self.scrollback.leave_gap(),
             // So the reply was not the answer.
             UiAgentEvent::StepStart { .. } | UiAgentEvent::ModelRequest { .. }
                 if is_entry && !self.reply.is_empty() =>
             {
-                self.scrollback.add_rows(std::mem::take(&mut self.reply).rest(size().width()));
+                self.scrollback.add_speech(std::mem::take(&mut self.reply).rest(size().width()));
             }
             _ => {}
         }
@@ -157,7 +158,7 @@ impl View {
         self.reply.scan();
         let mut rows = self.reply.tail(width);
         if rows.len() > room && self.owns_answer {
-            self.scrollback.add_rows(self.reply.take_settled(width));
+            self.scrollback.add_speech(self.reply.take_settled(width));
             rows = self.reply.tail(width);
         }
         if rows.is_empty() {
@@ -173,7 +174,7 @@ impl View {
 
     fn close(&mut self, update: &StatusUpdate, size: Size) {
         // A reply that was cut short is still worth reading.
-        self.scrollback.add_rows(std::mem::take(&mut self.reply).rest(size.width()));
+        self.scrollback.add_speech(std::mem::take(&mut self.reply).rest(size.width()));
         self.scrollback.end();
         if !self.is_quiet() {
             self.scrollback.add_rows(vec![Row::default()]);

@@ -4,6 +4,7 @@
 mod journal;
 mod live_view;
 mod measure;
+mod serving;
 mod work;
 
 use std::{
@@ -206,6 +207,7 @@ fn main() {
         ("compaction", long_run),
         ("streams", streams),
         ("view", live_view::all),
+        ("serve", serving::all),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     let names = parts.map(|(name, _)| name);

@@ -1,0 +1,81 @@
+//! `llm-do serve`.
+
+use std::{io, time::Duration};
+
+use llm_do_server::Server;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::{
+    args::ServeArgs,
+    commands::{fail, tell},
+    display::variable,
+    exit::Exit,
+    journal, logging, signals,
+};
+
+const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
+/// Connections that may wait to be accepted. A burst past it is retried by its clients only after a second.
+const BACKLOG: u32 = 4096;
+
+pub(crate) fn serve(args: &ServeArgs) -> Exit {
+    let served = logging::start_with(variable(logging::VARIABLE)).and_then(|()| {
+        let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+        let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
+        let served = threads.block_on(run(args));
+        threads.shutdown_background();
+        served
+    });
+    served.map_or_else(|message| fail(Exit::Usage, &message), |()| Exit::Success)
+}
+
+async fn run(args: &ServeArgs) -> Result<(), String> {
+    let settings = args.settings.clone();
+    let project = args.choice.project(&args.path).settings(move |run| settings.apply(run));
+    let project = project.load().map_err(|error| error.to_string())?;
+    let agents = project.runtime().agent_names().join(", ");
+    project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
+
+    let server = Server::new(project).with_max_runs(args.max_runs);
+    let server = server.with_drain_time(Duration::from_secs(args.drain_timeout));
+    let server = if args.no_journal { server } else { server.with_store(journal::store()?) };
+    let key = variable(KEY_VARIABLE).map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+    let cannot_listen =
+        |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
+    let listener = listen(args, key.is_some()).await.map_err(cannot_listen)?;
+    let (first, second) = signals::two_requests_to_end()
+        .map_err(|error| format!("cannot watch for signals: {error}"))?;
+    signals::allow_many_files();
+
+    tell(&format!(
+        "serving {agents} at http://{}/v1",
+        listener.local_addr().map_err(cannot_listen)?
+    ));
+    let shutdown = async {
+        first.await;
+        tell(&format!(
+            "finishing the runs under way, for {} s at most; Ctrl-C stops them now",
+            args.drain_timeout
+        ));
+    };
+    key.into_iter()
+        .fold(server, Server::with_key)
+        .serve(listener, shutdown, second)
+        .await
+        .map_err(cannot_listen)
+}
+
+async fn listen(args: &ServeArgs, has_key: bool) -> io::Result<TcpListener> {
+    let mut addresses =
+        tokio::net::lookup_host((args.host.trim_matches(['[', ']']), args.port)).await?;
+    let address = addresses.next().ok_or_else(|| io::Error::other("it has no address"))?;
+    if !has_key && !address.ip().is_loopback() {
+        return Err(io::Error::other(format!(
+            "other machines could reach it, so set {KEY_VARIABLE} to a key that clients must send"
+        )));
+    }
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another program take the port over.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

@@ -1,0 +1,68 @@
+//! Shapes the entry agent as a run's caller has asked.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::{
+    Agent, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
+    events::{RunOptions, ToolChoice},
+    toolset::Source,
+};
+
+/// Stands for a tool that the caller executes.
+struct Placeholder(Arc<ToolSpec>);
+
+#[async_trait]
+impl Tool for Placeholder {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.0
+    }
+
+    async fn call(&self, _: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        Err(context.pause())
+    }
+}
+
+/// The error begins with the name of the option that cannot be had.
+pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String> {
+    let mut agent = agent.clone();
+    let has_tool = |agent: &Agent, name: &str| {
+        agent
+            .tools
+            .iter()
+            .any(|source| matches!(source, Source::Tool(tool) if tool.spec().name() == name))
+    };
+    for tool in &options.caller_tools {
+        if has_tool(&agent, &tool.name) {
+            return Err(format!("`tools`: the agent has a tool named `{}` already", tool.name));
+        }
+        let spec =
+            ToolSpec::new(&tool.name, &tool.description, tool.parameters.clone()).read_only();
+        agent = agent.with_tool(Arc::new(Placeholder(Arc::new(spec))));
+    }
+    match &options.tool_choice {
+        ToolChoice::Auto | ToolChoice::None => {}
+        _ if !agent.model.takes_tool_choice() => {
+            return Err(format!(
+                "`tool_choice`: `{}` cannot be made to call a tool",
+                agent.model.id()
+            ));
+        }
+        ToolChoice::Named(name) if !has_tool(&agent, name) => {
+            return Err(format!("`tool_choice`: there is no tool named `{name}`"));
+        }
+        _ if agent.tools.is_empty() => return Err("`tool_choice`: there is no tool to call".into()),
+        _ => {}
+    }
+    agent.tool_choice = options.tool_choice.clone();
+    if let Some(more) = &options.instructions {
+        agent.instructions = format!("{}\n\n{more}", agent.instructions).trim().into();
+    }
+    let settings = &mut agent.settings;
+    settings.temperature = options.temperature.or(settings.temperature);
+    settings.max_output_tokens = options.max_output_tokens.or(settings.max_output_tokens);
+    settings.reasoning_effort = options.reasoning_effort.or(settings.reasoning_effort);
+    Ok(options.output_schema.iter().cloned().fold(agent, Agent::with_output_schema))
+}

@@ -1,0 +1,20 @@
+//! Serves a project's agents as an OpenAI-compatible API.
+//!
+//! It is one more reader of a run's events; the runtime knows nothing of it. A response is a pure
+//! function of those events, so a stored one is rebuilt from the run's journal, and nothing else is kept.
+
+mod api;
+mod chat;
+mod continuation;
+mod error;
+mod guard;
+mod launch;
+mod metrics;
+mod request;
+mod routes;
+mod serve;
+mod stored;
+mod translate;
+mod wire;
+
+pub use serve::Server;

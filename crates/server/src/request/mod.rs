@@ -1,0 +1,310 @@
+//! What a client asks for. A parameter that cannot be honoured is an error, never ignored.
+
+mod chat;
+mod input;
+
+use std::collections::BTreeMap;
+
+use llm_do_project::events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+pub(crate) use self::{
+    chat::ChatRequest,
+    input::{Answer, Conversation, InputItem},
+};
+use crate::{api::Echo, error::ApiError};
+
+const MAX_TOOLS: usize = 512;
+const MAX_METADATA: (usize, usize, usize) = (16, 64, 512);
+/// These only help OpenAI to route, cache or account for a request.
+const OF_NO_CONSEQUENCE: [&str; 6] = [
+    "user",
+    "safety_identifier",
+    "prompt_cache_key",
+    "prompt_cache_retention",
+    "service_tier",
+    "stream_options",
+];
+/// What a response has in any case, or, for sealed reasoning, has no need of.
+const INCLUDED: [&str; 3] =
+    ["file_search_call.results", "web_search_call.action.sources", "reasoning.encrypted_content"];
+
+/// Any other parameter is a 400, unless it is null, has its default value, or only concerns OpenAI's accounting.
+#[derive(Default, Deserialize, JsonSchema)]
+pub(crate) struct ResponseRequest {
+    /// The agent. Default: the project's entry agent.
+    pub(crate) model: Option<String>,
+    #[schemars(with = "Option<input::Input>")]
+    #[serde(default)]
+    input: Value,
+    /// Added to the agent's own.
+    instructions: Option<String>,
+    /// Functions that the client runs. No other type is taken.
+    #[schemars(with = "Option<Vec<FunctionTool>>")]
+    tools: Option<Vec<Value>>,
+    /// `auto`, `none`, `required`, or `{"type": "function", "name": …}`.
+    tool_choice: Option<Value>,
+    /// With false, the calls of each turn run in order.
+    parallel_tool_calls: Option<bool>,
+    text: Option<TextConfig>,
+    reasoning: Option<ReasoningConfig>,
+    temperature: Option<f64>,
+    max_output_tokens: Option<u64>,
+    previous_response_id: Option<String>,
+    /// Default: true.
+    store: Option<bool>,
+    background: Option<bool>,
+    pub(crate) stream: Option<bool>,
+    metadata: Option<BTreeMap<String, String>>,
+    include: Option<Vec<String>>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct FunctionTool {
+    #[schemars(extend("const" = "function"))]
+    r#type: String,
+    name: String,
+    description: Option<String>,
+    /// A JSON Schema, to which the model's arguments are always held.
+    parameters: Option<Map<String, Value>>,
+    strict: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct TextConfig {
+    /// `{"type": "text"}`, `{"type": "json_object"}` or `{"type": "json_schema", "name": …, "schema": …}`.
+    format: Option<Value>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+struct ReasoningConfig {
+    effort: Option<ReasoningEffort>,
+    /// With any value, reasoning comes as a summary's events.
+    summary: Option<Summary>,
+    #[serde(flatten)]
+    other: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Summary {
+    Auto,
+    Concise,
+    Detailed,
+}
+
+/// A request that has been checked.
+pub(crate) struct Order {
+    pub(crate) agent: Option<String>,
+    pub(crate) items: Vec<InputItem>,
+    pub(crate) options: RunOptions,
+    pub(crate) echo: Echo,
+}
+
+pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    let fields = serde_json::from_slice(body).map_err(|error| {
+        ApiError::new(
+            400,
+            "invalid_json",
+            format!("the body is not a JSON object nested at most 127 deep: {error}"),
+        )
+    });
+    parse("", Value::Object(fields?))
+}
+
+/// Parses the part of a request at `path`, and names the parameter that is wrong.
+fn parse<T: DeserializeOwned>(path: &str, value: Value) -> Result<T, ApiError> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let param = format!("{path}.{}", error.path());
+        ApiError::invalid(
+            Some(param.trim_matches('.')).filter(|param| !param.is_empty()).unwrap_or("body"),
+            error.inner(),
+        )
+    })
+}
+
+fn refuse_others(prefix: &str, others: &Map<String, Value>) -> Result<(), ApiError> {
+    let changes_nothing = |name: &str, value: &Value| match name {
+        _ if value.is_null() || OF_NO_CONSEQUENCE.contains(&name) => true,
+        "top_p" | "n" => value.as_f64() == Some(1.0),
+        "top_logprobs" | "frequency_penalty" | "presence_penalty" => value.as_f64() == Some(0.0),
+        "logprobs" => value == false,
+        "stop" => *value == json!([]),
+        "logit_bias" => *value == json!({}),
+        "modalities" => *value == json!(["text"]),
+        "verbosity" => value == "medium",
+        // A history that does not fit is compacted, and never cut.
+        "truncation" => value == "auto" || value == "disabled",
+        _ => false,
+    };
+    match others.iter().find(|(name, value)| !changes_nothing(name, value)) {
+        Some((name, _)) => {
+            Err(ApiError::unsupported(&format!("{prefix}{name:.100}"), "leave it out"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn checked_schema(param: &str, schema: Value) -> Result<Value, ApiError> {
+    let fault = jsonschema::validator_for(&schema).err().map(|error| error.masked().to_string());
+    fault.map_or(Ok(schema), |fault| {
+        Err(ApiError::invalid(
+            param,
+            format!("this is not a JSON Schema that stands alone: {fault}"),
+        ))
+    })
+}
+
+fn tool(position: usize, value: Value) -> Result<(CallerTool, Value), ApiError> {
+    let param = format!("tools[{position}]");
+    if value["type"] != "function" {
+        return Err(ApiError::unsupported(
+            &format!("{param}.type"),
+            "a request may declare only functions; the agent's own tools are set in its file",
+        ));
+    }
+    let tool: FunctionTool = parse(&param, value)?;
+    if !input::is_tool_name(&tool.name) {
+        return Err(ApiError::invalid(
+            &format!("{param}.name"),
+            "it must be 1 to 64 letters, digits, `_` and `-`",
+        ));
+    }
+    let mut schema = tool.parameters.clone().unwrap_or_default();
+    schema.entry("type").or_insert("object".into());
+    let schema = checked_schema(&format!("{param}.parameters"), schema.into())?;
+    Ok((
+        CallerTool::new(&tool.name, tool.description.clone().unwrap_or_default(), schema),
+        json!(tool),
+    ))
+}
+
+fn tool_choice(choice: &Value) -> Result<ToolChoice, ApiError> {
+    match (choice.as_str().or(choice["type"].as_str()), choice["name"].as_str()) {
+        (Some("auto"), None) => Ok(ToolChoice::Auto),
+        (Some("none"), None) => Ok(ToolChoice::None),
+        (Some("required"), None) => Ok(ToolChoice::Required),
+        (Some("function"), Some(name)) => Ok(ToolChoice::Named(name.into())),
+        _ => Err(ApiError::unsupported(
+            "tool_choice",
+            "it may be `auto`, `none`, `required` or a function",
+        )),
+    }
+}
+
+fn output_schema(format: &mut Value) -> Result<Option<Value>, ApiError> {
+    match format["type"].as_str() {
+        Some("text") => Ok(None),
+        Some("json_object") => Ok(Some(json!({ "type": "object" }))),
+        Some("json_schema") if format["schema"].is_object() => {
+            format["name"] = format["name"].as_str().unwrap_or("answer").into();
+            checked_schema("text.format.schema", format["schema"].clone()).map(Some)
+        }
+        _ => Err(ApiError::invalid(
+            "text.format",
+            "its type must be `text`, `json_object`, or `json_schema` with a `schema`",
+        )),
+    }
+}
+
+impl ResponseRequest {
+    pub(crate) fn check(self, can_store: bool) -> Result<Order, ApiError> {
+        self.check_bounds(can_store)?;
+        let (text, reasoning) = (self.text.unwrap_or_default(), self.reasoning.unwrap_or_default());
+        refuse_others("", &self.other)?;
+        refuse_others("text.", &text.other)?;
+        refuse_others("reasoning.", &reasoning.other)?;
+        let tools = self
+            .tools
+            .unwrap_or_default()
+            .into_iter()
+            .enumerate()
+            .map(|(at, value)| tool(at, value));
+        let (caller_tools, tools) = tools.collect::<Result<(Vec<_>, Vec<_>), _>>()?;
+        let (choice, mut format) = (
+            self.tool_choice.unwrap_or("auto".into()),
+            text.format.unwrap_or(json!({ "type": "text" })),
+        );
+
+        let mut options = RunOptions::default();
+        options.instructions = self.instructions.clone().filter(|text| !text.is_empty());
+        options.caller_tools = caller_tools;
+        options.tool_choice = tool_choice(&choice)?;
+        options.output_schema = output_schema(&mut format)?;
+        (options.temperature, options.max_output_tokens) =
+            (self.temperature, self.max_output_tokens);
+        options.reasoning_effort = reasoning.effort;
+        options.one_call_at_a_time = self.parallel_tool_calls == Some(false);
+        options.is_remote = true;
+        let echo = Echo {
+            instructions: self.instructions,
+            tools,
+            tool_choice: choice,
+            parallel_tool_calls: !options.one_call_at_a_time,
+            text: json!({ "format": format }),
+            reasoning: json!({ "effort": reasoning.effort, "summary": reasoning.summary }),
+            temperature: self.temperature,
+            top_p: None,
+            max_output_tokens: self.max_output_tokens,
+            previous_response_id: self.previous_response_id,
+            store: self.store.unwrap_or(can_store),
+            background: self.background.unwrap_or(false),
+            metadata: self.metadata.unwrap_or_default(),
+        };
+        Ok(Order { agent: self.model, items: input::items(self.input)?, options, echo })
+    }
+
+    fn check_bounds(&self, can_store: bool) -> Result<(), ApiError> {
+        let (pairs, key_chars, value_chars) = MAX_METADATA;
+        let is_too_long = |(key, value): (&String, &String)| {
+            key.chars().count() > key_chars || value.chars().count() > value_chars
+        };
+        let faults = [
+            (
+                "store",
+                self.store == Some(true) && !can_store,
+                "this server keeps no journal".into(),
+            ),
+            (
+                "background",
+                self.background == Some(true) && !self.store.unwrap_or(can_store),
+                "it needs `store`".into(),
+            ),
+            (
+                "temperature",
+                self.temperature.is_some_and(|value| !(0.0..=2.0).contains(&value)),
+                "it must be from 0 to 2".into(),
+            ),
+            ("max_output_tokens", self.max_output_tokens == Some(0), "it must be above 0".into()),
+            (
+                "tools",
+                self.tools.as_ref().is_some_and(|tools| tools.len() > MAX_TOOLS),
+                format!("there may be {MAX_TOOLS} at most"),
+            ),
+            (
+                "include",
+                self.include.iter().flatten().any(|name| !INCLUDED.contains(&name.as_str())),
+                format!("it may name only {}", INCLUDED.join(", ")),
+            ),
+            (
+                "metadata",
+                self.metadata
+                    .as_ref()
+                    .is_some_and(|all| all.len() > pairs || all.iter().any(is_too_long)),
+                format!(
+                    "it may have {pairs} keys of {key_chars} characters, with values of {value_chars}"
+                ),
+            ),
+        ];
+        faults
+            .into_iter()
+            .find(|(_, is_wrong, _)| *is_wrong)
+            .map_or(Ok(()), |(param, _, why): (_, _, String)| Err(ApiError::invalid(param, why)))
+    }
+}

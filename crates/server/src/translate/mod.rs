@@ -1,0 +1,235 @@
+//! A run's events as a response, and as the events of its stream. It reads no clock and draws no
+//! random number, so a journal gives again exactly what the live run gave.
+
+mod speech;
+mod steps;
+
+use std::collections::HashMap;
+
+use llm_do_project::{
+    Outcome, RuntimeEvent,
+    events::{AgentEvent, EventKind, Limit, RunError, RunId, StepId},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::{speech::Speech, steps::Step};
+use crate::api::{
+    Echo, Event, IncompleteDetails, ItemBody, ItemStatus, OutputItem, Place, Response,
+    ResponseError, ResponseStatus, StreamEvent, response_id,
+};
+
+/// What the server keeps in a run's first event. Its form is part of the journal's.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Context {
+    pub(crate) echo: Echo,
+    /// The request's input, as `input_items` lists it.
+    pub(crate) items: Vec<Value>,
+    /// The answer is held to a schema, so it is sent only once it has passed.
+    pub(crate) holds_text: bool,
+}
+
+impl Context {
+    pub(crate) fn of(first: &RuntimeEvent) -> Self {
+        match &first.kind {
+            EventKind::RunStarted { options: Some(options), .. } => {
+                Self::deserialize(&options.context).unwrap_or_default()
+            }
+            _ => Self::default(),
+        }
+    }
+}
+
+pub(crate) struct Translator {
+    run: RunId,
+    response: Response,
+    holds_text: bool,
+    speech: Speech,
+    steps: HashMap<StepId, Step>,
+    pending: Vec<Event>,
+    sent: u64,
+}
+
+impl Translator {
+    /// A translator for the run that begins with `first`, which is still to be pushed.
+    pub(crate) fn new(first: &RuntimeEvent) -> Self {
+        let Context { echo, holds_text, .. } = Context::of(first);
+        let response = Response {
+            id: response_id(&first.run_id),
+            object: "response",
+            created_at: first.timestamp_ms / 1000,
+            completed_at: None,
+            status: if echo.background {
+                ResponseStatus::Queued
+            } else {
+                ResponseStatus::InProgress
+            },
+            model: if let EventKind::RunStarted { agent, .. } = &first.kind {
+                agent.clone()
+            } else {
+                String::new()
+            },
+            output: Vec::new(),
+            error: None,
+            incomplete_details: None,
+            usage: None,
+            echo,
+        };
+        Self {
+            run: first.run_id.clone(),
+            response,
+            holds_text,
+            speech: Speech::default(),
+            steps: HashMap::new(),
+            pending: Vec::new(),
+            sent: 0,
+        }
+    }
+
+    /// The response so far.
+    pub(crate) fn response(&self) -> Response {
+        self.response.clone()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        !matches!(self.response.status, ResponseStatus::Queued | ResponseStatus::InProgress)
+    }
+
+    pub(crate) fn push(&mut self, event: &RuntimeEvent, out: &mut Vec<StreamEvent>) {
+        match &event.kind {
+            EventKind::RunStarted { .. } => {
+                self.announce(|response| Event::Created { response });
+                if self.response.status == ResponseStatus::Queued {
+                    self.announce(|response| Event::Queued { response });
+                }
+                self.response.status = ResponseStatus::InProgress;
+                self.announce(|response| Event::InProgress { response });
+            }
+            EventKind::Agent { scope, event } => match event {
+                AgentEvent::TextDelta { .. }
+                | AgentEvent::ReasoningDelta { .. }
+                | AgentEvent::Retrying { .. }
+                | AgentEvent::ModelReplied { .. } => {
+                    if scope.depth == 0 {
+                        self.hear(event);
+                    }
+                }
+                _ => self.follow_step(&scope.agent, event),
+            },
+            EventKind::RunFinished { outcome, usage, .. } => {
+                self.response.usage = Some(usage.into());
+                self.finish(outcome, event.timestamp_ms);
+            }
+            _ => {}
+        }
+        self.number(out);
+    }
+
+    /// Ends a response whose process died.
+    pub(crate) fn interrupt(&mut self, out: &mut Vec<StreamEvent>) {
+        self.close_open_items();
+        self.leave_incomplete(
+            ResponseStatus::Incomplete,
+            None,
+            "the server stopped during this response",
+        );
+        self.number(out);
+    }
+
+    fn number(&mut self, out: &mut Vec<StreamEvent>) {
+        for event in self.pending.drain(..) {
+            out.push(StreamEvent { event, sequence_number: self.sent });
+            self.sent += 1;
+        }
+    }
+
+    fn announce(&mut self, event: fn(Box<Response>) -> Event) {
+        self.pending.push(event(Box::new(self.response())));
+    }
+
+    fn close_open_items(&mut self) {
+        self.stop_speaking(ItemStatus::Incomplete, None);
+        for index in 0..self.response.output.len() {
+            if self.response.output[index].status == ItemStatus::InProgress {
+                self.close_item(index, ItemStatus::Incomplete);
+            }
+        }
+    }
+
+    fn finish(&mut self, outcome: &Outcome, timestamp_ms: u64) {
+        self.close_open_items();
+        if let Outcome::Completed(answer) = outcome {
+            self.deliver(answer);
+        }
+        match outcome {
+            Outcome::Completed(_) if self.speech.was_cut_off => {
+                self.leave_incomplete(
+                    ResponseStatus::Incomplete,
+                    Some("max_output_tokens"),
+                    "the model's output limit cut the answer off",
+                );
+            }
+            Outcome::Completed(_) | Outcome::Paused | Outcome::Failed(RunError::Refusal(_)) => {
+                (self.response.status, self.response.completed_at) =
+                    (ResponseStatus::Completed, Some(timestamp_ms / 1000));
+                self.announce(|response| Event::Completed { response });
+            }
+            Outcome::Failed(RunError::Limit(limit)) => {
+                let reason = matches!(limit, Limit::MaxTokens(_)).then_some("max_output_tokens");
+                self.leave_incomplete(ResponseStatus::Incomplete, reason, &limit.to_string());
+            }
+            Outcome::Cancelled(_) => {
+                self.leave_incomplete(ResponseStatus::Cancelled, None, "the response was cancelled")
+            }
+            Outcome::Failed(error) => {
+                let is_the_inputs =
+                    matches!(error, RunError::InvalidInput(_) | RunError::ContextOverflow(_));
+                let (code, message) = (
+                    if is_the_inputs { "invalid_prompt" } else { "server_error" },
+                    error.to_string(),
+                );
+                self.pending.push(Event::Error { code, message: message.clone(), param: None });
+                (self.response.status, self.response.error) =
+                    (ResponseStatus::Failed, Some(ResponseError { code, message }));
+                self.announce(|response| Event::Failed { response });
+            }
+        }
+    }
+
+    fn leave_incomplete(
+        &mut self,
+        status: ResponseStatus,
+        reason: Option<&'static str>,
+        message: &str,
+    ) {
+        self.response.status = status;
+        self.response.incomplete_details =
+            Some(IncompleteDetails { reason, message: message.into() });
+        self.announce(|response| Event::Incomplete { response });
+    }
+
+    fn open_item(&mut self, prefix: &str, body: ItemBody) -> Place {
+        let id = format!("{prefix}_{}_{}", self.run, self.response.output.len());
+        self.open_item_as(id, body)
+    }
+
+    fn open_item_as(&mut self, id: String, body: ItemBody) -> Place {
+        let place = Place { item_id: id.as_str().into(), output_index: self.response.output.len() };
+        let item = OutputItem { id, status: ItemStatus::InProgress, body };
+        self.pending
+            .push(Event::OutputItemAdded { output_index: place.output_index, item: item.clone() });
+        self.response.output.push(item);
+        place
+    }
+
+    fn body(&mut self, at: &Place) -> &mut ItemBody {
+        &mut self.response.output[at.output_index].body
+    }
+
+    fn close_item(&mut self, output_index: usize, status: ItemStatus) {
+        let item = &mut self.response.output[output_index];
+        item.status = status;
+        self.pending.push(Event::OutputItemDone { output_index, item: item.clone() });
+    }
+}

@@ -1,0 +1,66 @@
+//! Replies as bytes: JSON, and server-sent events.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    body::{Body, Bytes},
+    http::header,
+    response::{IntoResponse, Response},
+};
+use serde::Serialize;
+use tokio::{sync::mpsc, time::timeout};
+
+use crate::{api::StreamEvent, chat::ChatStream};
+
+/// Proxies and clients give up on a stream that is silent.
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+pub(crate) enum Wire {
+    Responses,
+    Chat(ChatStream),
+}
+
+impl Wire {
+    /// False if the stream cannot go on.
+    pub(crate) fn write(&mut self, event: &StreamEvent, out: &mut Vec<u8>) -> bool {
+        match self {
+            Self::Responses => write_event(event, out),
+            Self::Chat(chat) => return chat.write(&event.event, out),
+        }
+        true
+    }
+}
+
+pub(crate) fn write_event(event: &StreamEvent, out: &mut Vec<u8>) {
+    // The JSON begins with `{"type":"`, which saves keeping a second list of the names.
+    let json = to_bytes(event);
+    let name = json.split(|&byte| byte == b'"').nth(3).unwrap_or_default();
+    for piece in [b"event: ", name, b"\ndata: ", &json, b"\n\n"] {
+        out.extend_from_slice(piece);
+    }
+}
+
+pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    // Only a map whose keys are not text could fail, and there is none.
+    serde_json::to_vec(value).unwrap_or_default()
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], to_bytes(value)).into_response()
+}
+
+/// Sends `chunks` as they come. `held` is dropped when they end, or when the client leaves.
+pub(crate) fn events(chunks: mpsc::Receiver<Bytes>, held: impl Send + 'static) -> Response {
+    let stream = futures_util::stream::unfold((chunks, held), async |(mut chunks, held)| {
+        let chunk = timeout(KEEP_ALIVE, chunks.recv())
+            .await
+            .unwrap_or(Some(Bytes::from_static(b": keep-alive\n\n")))?;
+        Some((Ok::<_, Infallible>(chunk), (chunks, held)))
+    });
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(stream)).into_response()
+}
