@@ -17,6 +17,7 @@ mod mcp;
 mod nested;
 mod projects;
 mod providers;
+mod python;
 mod random_trees;
 mod resume;
 mod runs;

@@ -112,14 +112,6 @@ fn a_file_that_cannot_be_read_says_why() {
 #[test]
 fn a_key_that_is_not_built_is_an_error_and_an_unknown_one_a_warning() {
     let script = || json!([{ "text": "Hi" }]);
-    Sandbox::scripted("input_model_ref: a.py:B", script())
-        .json(&[])
-        .fails(2, &["not supported by this version"]);
-    let manifest = json!({ "entry": { "function": "a.py:b" } });
-    Sandbox::scripted("", script())
-        .project(manifest)
-        .json(&[])
-        .fails(2, &["not supported by this version"]);
     let run = Sandbox::scripted("toolset: [web]", script()).json(&[]).exits(0);
     assert_eq!(
         run.each("warning", "message"),

@@ -104,7 +104,8 @@ class Responses(Case):
             slow + failing,
         )
         self.assertEqual(
-            sorted(lifecycle(served.events("MCP", "plugged"))[:2]), [failing[0], slow[0]]
+            sorted(lifecycle(served.events("MCP", "plugged"))[:2]),
+            [failing[0], slow[0]],
         )
 
         # The search ends only once the client has heard that it is under way.

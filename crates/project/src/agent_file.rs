@@ -9,12 +9,10 @@ use serde_json::{Map, Value};
 
 use crate::{
     diagnostic::{Diagnostic, Report},
-    document::{Document, KeyPath, UnknownKeys, place_in},
+    document::{Document, UnknownKeys, place_in},
 };
 
 pub(crate) const EXTENSION: &str = "agent";
-
-const UNBUILT: &[KeyPath<'_>] = &[&["input_model_ref"]];
 
 /// The frontmatter of an `.agent` file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -35,6 +33,8 @@ pub(crate) struct Frontmatter {
     pub(crate) toolsets: Vec<String>,
     /// The JSON Schema of the agent's input, or the path of a file that holds it.
     pub(crate) input_schema: Option<SchemaSource>,
+    /// In place of `input_schema`: a Python class, as `file.py:Class` or `module.Class`.
+    pub(crate) input_model_ref: Option<String>,
     /// The JSON Schema of the agent's answer, or the path of a file that holds it.
     pub(crate) output_schema: Option<SchemaSource>,
     /// Tools that the provider runs itself.
@@ -101,7 +101,7 @@ impl AgentFile {
             .and_then(|(yaml, instructions)| Ok((Document::yaml(path, yaml)?, instructions)));
         let (mut document, instructions) =
             report.note(parsed).unwrap_or_else(|| (Document::empty(path), ""));
-        document.refuse_unbuilt(UNBUILT, report);
+
         let frontmatter: Frontmatter =
             document.read(UnknownKeys::WarnAtTopLevel, report).unwrap_or_default();
         if frontmatter.temperature.is_some_and(|temperature| temperature < 0.0) {

@@ -27,7 +27,7 @@ pub use init::init;
 pub use llm_do_journal as journal;
 pub use llm_do_runtime::{
     self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Outcome, RunRequest, Runtime,
-    RuntimeEvent, ToolError, events,
+    RuntimeEvent, ToolContext, ToolError, events,
 };
 pub use project::{Project, ProjectBuilder, default_store};
 pub use recorder::{Recorder, reopen};

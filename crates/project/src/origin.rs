@@ -15,7 +15,26 @@ pub(crate) fn of(options: &ProjectBuilder, sources: &Sources) -> Origin {
     let of_agents = sources.agents.iter().flat_map(|file| {
         schema::paths(file, &sources.root).chain([file.document.path().to_owned()])
     });
-    for path in of_agents.chain([sources.project.document.path().to_owned()]) {
+    let (manifest, file_in) = (&sources.project.manifest, |reference: &str| {
+        Some(reference.rsplit_once(':')?.0.to_owned())
+    });
+    let python = manifest
+        .python_files
+        .iter()
+        .cloned()
+        .chain(manifest.entry.function.as_deref().and_then(file_in));
+    let classes = sources.agents.iter().filter_map(|file| {
+        Some(
+            file.document
+                .path()
+                .with_file_name(file_in(file.frontmatter.input_model_ref.as_ref()?)?),
+        )
+    });
+    for path in of_agents
+        .chain(python.map(|name| sources.root.join(name)))
+        .chain(classes)
+        .chain([sources.project.document.path().to_owned()])
+    {
         if let Ok(content) = crate::document::read_text(&path) {
             let name = text(path.strip_prefix(&sources.root).unwrap_or(&path));
             origin.files.insert(name, digest(content.as_bytes()));

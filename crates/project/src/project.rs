@@ -34,6 +34,7 @@ impl Project {
             agent: None,
             state_dir: None,
             tools: Vec::new(),
+            entry: None,
             approver: None,
             adjustments: Vec::new(),
         }
@@ -89,6 +90,7 @@ pub struct ProjectBuilder {
     pub(crate) agent: Option<String>,
     state_dir: Option<PathBuf>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) entry: Option<Arc<dyn Tool>>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) adjustments: Vec<Adjustment>,
 }
@@ -115,6 +117,12 @@ impl ProjectBuilder {
         self
     }
 
+    /// Has runs begin with code, which takes the input, [calls agents](llm_do_runtime::ToolContext::call_agent),
+    /// and returns the answer.
+    pub fn entry(self, function: impl Tool + 'static) -> Self {
+        Self { entry: Some(Arc::new(function)), ..self }
+    }
+
     /// Sets who is asked for approvals. Without one there is nobody to ask.
     pub fn approver(self, approver: impl Approver + 'static) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
@@ -126,7 +134,8 @@ impl ProjectBuilder {
         self
     }
 
-    /// Reads and links the project. It calls no model and starts nothing. Its warnings come as
+    /// Reads and links the project. It calls no model, and starts nothing but the project's Python, if it
+    /// has any, whose files it imports. Its warnings come as
     /// events at the start of each run.
     ///
     /// # Errors

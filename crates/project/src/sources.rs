@@ -16,7 +16,7 @@ pub(crate) struct Sources {
     pub(crate) project: ManifestFile,
     pub(crate) agents: Vec<AgentFile>,
     /// The agent whose file was named, if one was.
-    named_agent: Option<usize>,
+    pub(crate) named_agent: Option<usize>,
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {

@@ -219,6 +219,9 @@ pub enum AgentEvent {
         kind: ToolKind,
         /// Who asked.
         origin: StepOrigin,
+        /// The step whose code made the call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        within: Option<StepId>,
     },
     /// A step waits for an approval.
     ApprovalRequested(Arc<ApprovalRequest>),

@@ -84,6 +84,9 @@ pub enum RunError {
     /// A toolset, such as an MCP server, could not be started.
     #[error("{0}")]
     Toolset(String),
+    /// An entry function failed.
+    #[error("{0}")]
+    Code(String),
     /// The event callback failed.
     #[error("{0}")]
     Callback(String),

@@ -33,6 +33,10 @@ pub enum StepOrigin {
     Before,
     /// The model, of its provider, which runs the tool itself.
     Provider,
+    /// The code of another step.
+    Code,
+    /// Nobody: the agent is code, and this step is all of it.
+    Entry,
 }
 
 /// Why a step did not complete.

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    BeforeStep, Model, Tool, Toolset,
+    BeforeStep, Model, Prompter, Tool, Toolset,
     events::{ModelSettings, ToolChoice},
     output,
     schema::LazySchema,
@@ -23,6 +23,9 @@ pub struct Agent {
     pub(crate) input_schema: Option<LazySchema>,
     pub(crate) before: Vec<BeforeStep>,
     pub(crate) settings: ModelSettings,
+    pub(crate) prompter: Option<Arc<dyn Prompter>>,
+    /// What it is in place of a model and tools.
+    pub(crate) code: Option<Arc<dyn Tool>>,
     context_window: Option<u64>,
 }
 
@@ -39,8 +42,27 @@ impl Agent {
             output_schema: None,
             before: Vec::new(),
             settings: ModelSettings::default(),
+            prompter: None,
+            code: None,
             context_window: None,
         }
+    }
+
+    /// An agent that is code: it calls `function` with its input, and answers with the result. On a
+    /// resume the function runs again from its start; see [`ToolContext::call_agent`](crate::ToolContext::call_agent).
+    pub fn from_code(name: impl Into<String>, function: Arc<dyn Tool>) -> Self {
+        let parameters = function.spec().parameters();
+        let input_schema = parameters.get("type").map(|_| LazySchema::new(parameters.clone()));
+        Self {
+            input_schema,
+            code: Some(function),
+            ..Self::new(name, Arc::new(crate::code::NoModel))
+        }
+    }
+
+    /// Has `prompter` check the agent's input, and make the message of it.
+    pub fn with_prompter(self, prompter: Arc<dyn Prompter>) -> Self {
+        Self { prompter: Some(prompter), ..self }
     }
 
     /// Sets the system prompt.

@@ -55,7 +55,10 @@ pub(crate) async fn call(
         .await;
 
     let mut usage = Usage::default();
-    let answer = converse(&agent, &emitter, task, &mut usage).instrument(span).await;
+    let answer = match &agent.code {
+        Some(function) => crate::code::call(function, &emitter, task).instrument(span).await,
+        None => converse(&agent, &emitter, task, &mut usage).instrument(span).await,
+    };
 
     let status = match &answer {
         Ok(_) => AgentStatus::Completed,

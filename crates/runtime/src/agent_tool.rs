@@ -1,6 +1,6 @@
 //! An agent as the tool of another.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -8,6 +8,8 @@ use serde_json::Value;
 use crate::{
     Agent, InputSource, Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
     agent_loop::{self, Task},
+    code::Underneath,
+    events::StepOrigin,
     input,
     run::Interrupt,
 };
@@ -78,7 +80,8 @@ impl Tool for AgentTool {
 
 impl ToolContext {
     /// Runs `agent` under this step, with a fresh history and only its own tools, and returns its
-    /// answer. The attachments in `input` are taken to be named by a model. A step runs one agent at most.
+    /// answer. The attachments in `input` are taken to be named by a model. A step can do this once;
+    /// it is for agents that the runtime does not have. For those that it has, see [`call_agent`](Self::call_agent).
     ///
     /// # Errors
     ///
@@ -86,32 +89,39 @@ impl ToolContext {
     pub async fn run_agent(&self, agent: Arc<Agent>, input: Value) -> Result<String, ToolError> {
         let (run, name) = (&self.emitter.run, agent.name().to_owned());
         let max_depth = run.config.settings.limits.max_depth;
-        if self.emitter.scope.depth + 1 >= max_depth {
+        if self.emitter.scope.depth + u32::from(!run.begins_with_code) >= max_depth {
             return Err(ToolError(format!(
                 "`{name}` was not called: agents are already nested {max_depth} deep, which is max_depth; do the work yourself"
             )));
         }
-        let record = self.child.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let record = *record.ok_or_else(|| ToolError::new("this step has run an agent already"))?;
+        let record = {
+            let mut underneath = self.underneath();
+            let Underneath::Untouched(record) = &mut *underneath else {
+                return Err(ToolError::new("this step has run an agent already"));
+            };
+            let record = std::mem::take(&mut **record);
+            *underneath = Underneath::Agent;
+            record
+        };
         let mut message = None;
         if !record.has_begun() {
-            let made = input::to_message(run, &agent, &input, InputSource::Model, Vec::new());
-            message = Some(made.await.map_err(ToolError)?);
+            let source = if self.origin == StepOrigin::Code {
+                InputSource::Caller
+            } else {
+                InputSource::Model
+            };
+            message = Some(
+                input::to_message(&self.emitter, &agent, &input, source, Vec::new())
+                    .await
+                    .map_err(ToolError)?,
+            );
         }
         let task = Task { input, message, record, only_compacts: false };
         // A task, which the step waits for: were it dropped with this future, its steps would stay open.
         let emitter = self.emitter.child(&name, self.step_id, self.over.child_token());
         let _stop_when_dropped = emitter.stop.clone().drop_guard();
-        let call = agent_loop::call(agent, emitter, task);
         let stopped = || ToolError(format!("the agent `{name}` was stopped"));
-        // Counted before the check, so that a step that is closing either waits for it or has refused it.
-        let counted = self.children.token();
-        if self.over.is_cancelled() {
-            return Err(stopped());
-        }
-        let child = self.children.spawn(tracing::Instrument::in_current_span(call));
-        drop(counted);
-        match child.await? {
+        match self.spawn_under(agent_loop::call(agent, emitter, task)).await? {
             Ok(answer) => Ok(answer),
             Err(Interrupt::Failed(error)) => {
                 Err(ToolError(format!("the agent `{name}` failed: {error}")))

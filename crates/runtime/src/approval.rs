@@ -122,7 +122,12 @@ impl<'a> Gate<'a> {
                 }
                 run.halt_for_approval(
                     error,
-                    self.emitter.ancestors.iter().map(|&(_, step_id)| step_id).collect(),
+                    self.emitter
+                        .ancestors
+                        .iter()
+                        .map(|&(_, step_id)| step_id)
+                        .chain(self.emitter.within.iter().copied())
+                        .collect(),
                 );
                 Err(Fault { failure: StepFailure::NeedsApproval, message })
             }

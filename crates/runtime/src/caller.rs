@@ -27,6 +27,19 @@ impl Tool for Placeholder {
 
 /// The error begins with the name of the option that cannot be had.
 pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String> {
+    let needs_a_model = [
+        ("instructions", options.instructions.is_some()),
+        ("tools", !options.caller_tools.is_empty()),
+        ("text.format", options.output_schema.is_some()),
+    ];
+    if let Some((option, _)) =
+        needs_a_model.iter().find(|(_, is_given)| *is_given && agent.code.is_some())
+    {
+        return Err(format!(
+            "`{option}`: `{}` is code, and has no model to give that to",
+            agent.name()
+        ));
+    }
     let mut agent = agent.clone();
     let has_tool = |agent: &Agent, name: &str| {
         agent

@@ -17,6 +17,10 @@ pub(crate) struct Emitter {
     pub(crate) scope: Arc<AgentScope>,
     /// Each agent above this one, from the entry agent down, and its step that leads here.
     pub(crate) ancestors: Arc<[(String, StepId)]>,
+    /// The steps whose code has led here, outermost first.
+    pub(crate) within: Arc<[StepId]>,
+    /// The last of them, if it is one of this same agent.
+    pub(crate) own_within: Option<StepId>,
     /// Cancelled when this call must end: with the run, or with the step that made it.
     pub(crate) stop: CancellationToken,
 }
@@ -24,7 +28,14 @@ pub(crate) struct Emitter {
 impl Emitter {
     pub(crate) fn entry(run: &Arc<Run>, agent: &str) -> Self {
         let scope = Arc::new(AgentScope::entry(agent));
-        Self { run: run.clone(), scope, ancestors: [].into(), stop: run.stop.clone() }
+        Self {
+            run: run.clone(),
+            scope,
+            ancestors: [].into(),
+            within: [].into(),
+            own_within: None,
+            stop: run.stop.clone(),
+        }
     }
 
     pub(crate) fn child(&self, agent: &str, step_id: StepId, stop: CancellationToken) -> Self {
@@ -34,8 +45,16 @@ impl Emitter {
             run: self.run.clone(),
             scope: Arc::new(self.scope.child(agent, step_id)),
             ancestors,
+            within: self.within.clone(),
+            own_within: None,
             stop,
         }
+    }
+
+    /// For a step that the code of `step_id` makes.
+    pub(crate) fn within(&self, step_id: StepId, stop: CancellationToken) -> Self {
+        let within = self.within.iter().copied().chain([step_id]).collect();
+        Self { within, own_within: Some(step_id), stop, ..self.clone() }
     }
 
     /// A cancel reaches the tokens below the run's one by one, so the run's is asked too.

@@ -1,40 +1,68 @@
-use std::{marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
 
+type Function = dyn Fn(Value, ToolContext) -> Result<BoxFuture<'static, Result<Value, ToolError>>, ToolError>
+    + Send
+    + Sync;
+
 /// A closure as a [`Tool`]. The schema comes from the type of its argument, and the descriptions
 /// of the fields from their doc comments.
 ///
 /// ```
+/// use llm_do_runtime::{FnTool, ToolContext};
+///
 /// #[derive(serde::Deserialize, schemars::JsonSchema)]
-/// struct Sum {
-///     /// The numbers to add.
-///     numbers: Vec<f64>,
+/// struct Text {
+///     /// The text to work on.
+///     input: String,
 /// }
 ///
-/// let tool = llm_do_runtime::FnTool::new("sum", "Adds numbers.", async |args: Sum| {
-///     Ok(args.numbers.iter().sum::<f64>())
+/// let count = FnTool::new("count", "Counts words.", async |text: Text| {
+///     Ok(text.input.split_whitespace().count())
+/// });
+/// let polish = FnTool::with_context("polish", "Edits twice.", async |text: Text, run: ToolContext| {
+///     let draft = run.call_agent("editor", text.input).await?;
+///     run.call_agent("proofreader", draft).await
 /// });
 /// ```
-pub struct FnTool<Args, F> {
+pub struct FnTool {
     spec: Arc<ToolSpec>,
-    function: F,
-    args: PhantomData<fn(Args)>,
+    function: Box<Function>,
 }
 
-impl<Args, F, Fut, Output> FnTool<Args, F>
-where
-    Args: JsonSchema,
-    F: Fn(Args) -> Fut,
-    Fut: Future<Output = Result<Output, ToolError>>,
-{
+impl FnTool {
     /// A tool that needs no approval.
-    pub fn new(name: impl Into<String>, description: impl Into<String>, function: F) -> Self {
+    pub fn new<Args, Fut, Output>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(Args) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Args: JsonSchema + DeserializeOwned,
+        Fut: Future<Output = Result<Output, ToolError>> + Send + 'static,
+        Output: Serialize,
+    {
+        Self::with_context(name, description, move |args, _| function(args))
+    }
+
+    /// The same, for a closure that reports progress or [calls agents](ToolContext::call_agent).
+    pub fn with_context<Args, Fut, Output>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        function: impl Fn(Args, ToolContext) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Args: JsonSchema + DeserializeOwned,
+        Fut: Future<Output = Result<Output, ToolError>> + Send + 'static,
+        Output: Serialize,
+    {
         // Many models follow `$ref` badly, and the type's name means nothing to them.
         let settings = SchemaSettings::default().with(|settings| {
             settings.inline_subschemas = true;
@@ -42,8 +70,11 @@ where
         });
         let mut schema = settings.into_generator().into_root_schema_for::<Args>();
         schema.remove("title");
-        let spec = Arc::new(ToolSpec::new(name, description, schema.to_value()));
-        Self { spec, function, args: PhantomData }
+        let function: Box<Function> = Box::new(move |args, context| {
+            let output = function(serde_json::from_value(args)?, context);
+            Ok(Box::pin(async move { Ok(serde_json::to_value(output.await?)?) }))
+        });
+        Self { spec: Arc::new(ToolSpec::new(name, description, schema.to_value())), function }
     }
 
     /// Changes the spec, as in `.with_spec(ToolSpec::needs_approval)`.
@@ -54,20 +85,12 @@ where
 }
 
 #[async_trait]
-impl<Args, F, Fut, Output> Tool for FnTool<Args, F>
-where
-    Args: DeserializeOwned + Send,
-    F: Fn(Args) -> Fut + Send + Sync,
-    Fut: Future<Output = Result<Output, ToolError>> + Send,
-    Output: Serialize,
-{
+impl Tool for FnTool {
     fn spec(&self) -> &Arc<ToolSpec> {
         &self.spec
     }
 
-    async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
-        let args = serde_json::from_value(args)?;
-        let output = (self.function)(args).await?;
-        Ok(ToolOutput::new(serde_json::to_value(output)?))
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        (self.function)(args, context)?.await.map(ToolOutput::new)
     }
 }

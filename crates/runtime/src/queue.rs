@@ -3,7 +3,7 @@
 use std::{
     pin::pin,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use tokio::{
@@ -14,7 +14,8 @@ use tokio::{
 use crate::events::{AgentEvent, EventKind, RunId, RuntimeEvent};
 
 /// Emitters wait while this many events do. It bounds memory, and the lag of what a person sees.
-const CAPACITY: usize = 128;
+const CAPACITY: usize = 256;
+const DELTAS_WAIT: Duration = Duration::from_millis(1);
 
 pub(crate) struct Queued {
     pub(crate) event: RuntimeEvent,
@@ -78,7 +79,7 @@ impl Tail<'_> {
                 ..
             }
         );
-        if !is_delta {
+        if !is_delta || self.state.events.len() == CAPACITY / 2 {
             self.queue.bell.notify_one();
         } else if self.state.events.is_empty() {
             self.queue.filled.notify_one();
@@ -132,12 +133,12 @@ impl EventQueue {
         self.bell.notify_one();
     }
 
-    /// Passes word of new deltas on to the reader, for ever. On the agents' task, it gets its turn
-    /// only when they pause. So a reader on another thread is woken once for all that came in one
-    /// read from the network, rather than for each delta.
+    /// Wakes the reader a moment after a delta has come, for ever. Waking it for each one would cost
+    /// more than all else that is done with a delta, and so would the reader's write of each.
     pub(crate) async fn ring(&self) -> std::convert::Infallible {
         loop {
             self.filled.notified().await;
+            tokio::time::sleep(DELTAS_WAIT).await;
             self.bell.notify_one();
         }
     }

@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Approver, CancelHandle, Outcome, RunRequest, Session,
+    Agent, Approver, CancelHandle, Outcome, RunRequest, Session,
     events::{CancelReason, Limit, Rule, RunError, RunId, RunOptions, StepId, Usage},
     queue::EventQueue,
     runtime::Config,
@@ -19,6 +19,8 @@ use crate::{
 
 pub(crate) struct Run {
     pub(crate) config: Arc<Config>,
+    /// An entry function does not count towards `max_depth`.
+    pub(crate) begins_with_code: bool,
     pub(crate) options: Arc<RunOptions>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) queue: EventQueue,
@@ -48,7 +50,12 @@ pub(crate) enum Interrupt {
 }
 
 impl Run {
-    pub(crate) fn new(run_id: RunId, config: Arc<Config>, request: &RunRequest) -> Self {
+    pub(crate) fn new(
+        run_id: RunId,
+        config: Arc<Config>,
+        entry: &Agent,
+        request: &RunRequest,
+    ) -> Self {
         let RunRequest { cancel, checkpoint, session, approver, .. } = request;
         Self {
             allow: watch::Sender::new(
@@ -65,6 +72,7 @@ impl Run {
                 .and_then(|input| input.options.clone())
                 .unwrap_or_default(),
             approver: approver.clone().or_else(|| config.approver.clone()),
+            begins_with_code: entry.code.is_some(),
             waiting_steps: OnceLock::new(),
             config,
             queue: EventQueue::new(run_id),

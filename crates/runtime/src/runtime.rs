@@ -172,7 +172,7 @@ impl Runtime {
         );
         let run_id = new_run_id();
         let span = tracing::info_span!("run", id = %run_id);
-        let run = Arc::new(Run::new(run_id, self.config.clone(), &request));
+        let run = Arc::new(Run::new(run_id, self.config.clone(), &self.entry, &request));
         let _stop_when_dropped = run.stop.clone().drop_guard();
         let agent = self.entry_name().to_owned();
         run.queue.tail().push(EventKind::RunStarted {
@@ -238,7 +238,7 @@ async fn run_entry(
             let (value, files) = (&input.value, input.attachments);
             let source =
                 if run.options.is_remote { InputSource::Remote } else { InputSource::Caller };
-            let made = input::to_message(&run, &agent, value, source, files);
+            let made = input::to_message(&emitter, &agent, value, source, files);
             message = Some(emitter.unless_stopped(made).await?.map_err(invalid)?);
         }
         let task = Task { input: input.value, message, record: checkpoint.entry, only_compacts };

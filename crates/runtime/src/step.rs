@@ -1,21 +1,19 @@
 //! The life of a tool call, from `StepStarted` to `StepFinished`.
 
 use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
 use futures_util::future::{Either, ready};
 use tokio::{task::JoinError, time::Instant};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
     Outcome, Tool, ToolContext, ToolError, ToolOutput,
     approval::Gate,
+    code::Underneath,
     context::Allowance,
     emitter::Emitter,
     events::{
@@ -117,6 +115,7 @@ pub(crate) fn open(
         call: call.clone(),
         kind,
         origin,
+        within: emitter.own_within,
     }));
     step_id
 }
@@ -218,7 +217,7 @@ impl Step {
         let mut review = guarded(emitter, step_id, tool.review(&self.record.call().args)).await?;
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
         review.needs_approval &= !self.record.was_executing;
-        let read_only = spec.read_only || review.read_only;
+        let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         Gate::new(emitter, step_id, self.record.call(), review)
             .pass(self.record.decision.clone())
             .await?;
@@ -237,24 +236,25 @@ impl Step {
         execution.has_effects = !read_only;
 
         let (over, children) = (emitter.stop.child_token(), TaskTracker::new());
-        let is_paused = Arc::new(AtomicBool::new(false));
+        let paused = CancellationToken::new();
         let context = ToolContext {
-            is_paused: is_paused.clone(),
             emitter: emitter.clone(),
             step_id,
             spec: spec.clone(),
             over: over.clone(),
             children: children.clone(),
-            child: Arc::new(Mutex::new(Some(child))),
+            origin: self.origin,
+            paused: paused.clone(),
+            underneath: Arc::new(Mutex::new(Underneath::Untouched(child))),
         };
         let started = Instant::now();
-        let output =
-            guarded(emitter, step_id, tool.call(self.record.call().args.clone(), context)).await;
+        let call = guarded(emitter, step_id, tool.call(self.record.call().args.clone(), context));
+        let output = paused.run_until_cancelled(call).await;
         over.cancel();
         children.close();
         children.wait().await;
         execution.time = started.elapsed();
-        if is_paused.load(Ordering::Relaxed) { Err(Fault::paused()) } else { output }
+        output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(Fault::paused()))
     }
 
     /// The tool, if it exists and the call's arguments suit it.
@@ -267,6 +267,7 @@ impl Step {
                 return Err(ToolError::new(advice));
             }
             Some(ArgumentDefect::Malformed(fault)) => Some(fault.clone()),
+            None if tool.spec().checks_own_arguments => None,
             None => tool.spec().parameters.check(&self.record.call().args).err(),
         };
         match fault {

@@ -2,10 +2,7 @@
 
 use std::{
     fmt,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use async_trait::async_trait;
@@ -13,10 +10,10 @@ use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Subject,
+    RunResource, Subject,
+    code::Underneath,
     emitter::Emitter,
-    events::{AgentEvent, Attachment, StepId, TextEdit, ToolKind},
-    resume::CallRecord,
+    events::{AgentEvent, Attachment, StepId, StepOrigin, TextEdit, ToolKind},
     schema::LazySchema,
 };
 
@@ -48,6 +45,7 @@ pub struct ToolSpec {
     pub(crate) kind: ToolKind,
     pub(crate) read_only: bool,
     pub(crate) ordered: bool,
+    pub(crate) checks_own_arguments: bool,
     pub(crate) needs_approval: bool,
 }
 
@@ -62,6 +60,7 @@ impl ToolSpec {
             kind: ToolKind::Function,
             read_only: false,
             ordered: false,
+            checks_own_arguments: false,
             needs_approval: false,
         }
     }
@@ -84,6 +83,12 @@ impl ToolSpec {
     #[must_use]
     pub fn ordered(self) -> Self {
         Self { ordered: true, ..self }
+    }
+
+    /// Leaves the arguments to the tool, for one that converts what its schema would refuse.
+    #[must_use]
+    pub fn checks_own_arguments(self) -> Self {
+        Self { checks_own_arguments: true, ..self }
     }
 
     /// Makes a call need approval.
@@ -248,17 +253,37 @@ pub struct ToolContext {
     pub(crate) over: CancellationToken,
     /// The agents that run under the step.
     pub(crate) children: TaskTracker,
-    /// The call cannot end until the run's caller has answered.
-    pub(crate) is_paused: Arc<AtomicBool>,
-    /// How far the step's own agent had come in the runs before. Taken when that agent starts.
-    pub(crate) child: Arc<Mutex<Option<Box<CallRecord>>>>,
+    pub(crate) origin: StepOrigin,
+    /// Cancelled when the call cannot end until the run's caller has answered.
+    pub(crate) paused: CancellationToken,
+    pub(crate) underneath: Arc<Mutex<Underneath>>,
 }
 
 impl ToolContext {
     /// Leaves the step unfinished, whatever the tool goes on to return.
     pub(crate) fn pause(&self) -> ToolError {
-        self.is_paused.store(true, Ordering::Relaxed);
+        self.paused.cancel();
         ToolError::new("the run is paused")
+    }
+
+    /// Runs `work` as a task that the step waits for, unless the step is over.
+    pub(crate) async fn spawn_under<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        // Counted before the check, so that a step that is closing either waits for it or has refused it.
+        let counted = self.children.token();
+        if self.over.is_cancelled() {
+            return Err(ToolError::new("the step has ended"));
+        }
+        let task = self.children.spawn(tracing::Instrument::in_current_span(work));
+        drop(counted);
+        Ok(task.await?)
+    }
+
+    /// This run's `R` of this name, as [`ToolsetContext::resource`](crate::ToolsetContext::resource) gives it.
+    pub fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
+        self.emitter.run.session.resource(name)
     }
 
     /// Reports output or news. It waits while the run's reader is behind.

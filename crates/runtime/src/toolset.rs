@@ -22,7 +22,7 @@ pub trait Toolset: Send + Sync {
 
 /// An opening toolset's link to its run.
 pub struct ToolsetContext {
-    emitter: Emitter,
+    pub(crate) emitter: Emitter,
 }
 
 impl ToolsetContext {

@@ -8,6 +8,7 @@ mod filesystem;
 mod mcp;
 mod paging;
 mod process;
+mod python;
 mod root;
 mod search;
 mod shell;
@@ -18,6 +19,7 @@ pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_byt
 pub use command::CommandTool;
 pub use filesystem::{FileTools, filesystem};
 pub use mcp::{McpServer, McpTimeouts, McpTransport};
+pub use python::{Python, PythonFault, PythonPlan};
 pub use search::file_search;
 pub use shell::{ShellAccess, Shells};
 pub use web::{SearchEngine, web_fetch, web_search};

@@ -81,8 +81,13 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             let usage = Ui::Usage { model: turn.model.clone(), usage: tokens(usage), duration_ms };
             [text, refusal, Some(usage)].into_iter().flatten().collect()
         }
-        &AgentEvent::StepStarted { step_id, ref call, kind, .. } => vec![
-            Ui::StepStart { step_id, title: wording::title(call), step_number: step_id.number() },
+        &AgentEvent::StepStarted { step_id, ref call, kind, within, .. } => vec![
+            Ui::StepStart {
+                step_id,
+                title: wording::title(call),
+                step_number: step_id.number(),
+                within_step_id: within,
+            },
             Ui::ToolCall {
                 step_id,
                 tool: call.name.clone(),

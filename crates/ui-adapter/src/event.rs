@@ -114,6 +114,8 @@ pub enum ErrorCode {
     NeedsApproval,
     /// A toolset, such as an MCP server, could not be started.
     ToolsetError,
+    /// An entry function failed.
+    CodeError,
     /// The run's events could not be written.
     OutputError,
     /// A bug.
@@ -192,8 +194,15 @@ pub enum UiAgentEvent {
     ReasoningDelta { message_id: MessageId, delta: String },
     /// A reply's whole text.
     Text { message_id: MessageId, content: String },
-    /// A tool call begins. `step_number` counts from 1 across the run.
-    StepStart { step_id: StepId, title: String, step_number: u64 },
+    /// A tool call begins. `step_number` counts from 1 across the run. A call that code
+    /// makes has `within_step_id`, the step of that code.
+    StepStart {
+        step_id: StepId,
+        title: String,
+        step_number: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        within_step_id: Option<StepId>,
+    },
     /// The step's tool and arguments.
     ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },
     /// The step waits for an approval. A write has `new_text`, and `old_text` if the file exists.

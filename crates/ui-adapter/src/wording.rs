@@ -42,6 +42,7 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
             (ErrorCode::NeedsApproval, Some(format!("to let it run, pass {}", allowing(rule))))
         }
         RunError::Toolset(_) => (ErrorCode::ToolsetError, None),
+        RunError::Code(_) => (ErrorCode::CodeError, None),
         RunError::Callback(_) => (ErrorCode::OutputError, None),
         RunError::Cancelled | RunError::Internal(_) => (ErrorCode::Internal, None),
     };

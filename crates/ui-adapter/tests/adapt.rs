@@ -185,7 +185,13 @@ fn a_model_request() {
 fn a_step() {
     let (step_id, kind, tool) = (STEP, ToolKind::Mcp, || "read_file".to_owned());
     becomes(
-        AgentEvent::StepStarted { step_id, call: call(), kind, origin: StepOrigin::Model },
+        AgentEvent::StepStarted {
+            step_id,
+            call: call(),
+            kind,
+            origin: StepOrigin::Model,
+            within: None,
+        },
         json!([
             { "type": "step_start", "step_id": "s3", "title": "read_file my notes.md", "step_number": 3 },
             { "type": "tool_call", "step_id": "s3", "tool": "read_file", "kind": "mcp", "args": call().args, "tool_call_id": "c1" },

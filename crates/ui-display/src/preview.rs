@@ -29,7 +29,7 @@ pub(crate) fn gist(result: &Value, columns: usize) -> String {
             one_line(&labels.join(", "), columns)
         }
         _ => {
-            let mut texts = ["content", "stdout", "stderr"]
+            let mut texts = ["error", "content", "stdout", "stderr"]
                 .into_iter()
                 .filter_map(|key| result.get(key)?.as_str());
             match texts.find(|text| !text.is_empty()) {
@@ -69,6 +69,19 @@ pub(crate) fn first_lines(text: &str) -> Vec<String> {
 pub(crate) fn detail(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => first_lines(text),
+        // Its end is what tells.
+        _ if let Some(lines) = value["traceback"].as_array() => {
+            let lines = lines[lines.len().saturating_sub(MAX_DETAIL_LINES - 1)..]
+                .iter()
+                .filter_map(Value::as_str);
+            first_lines(
+                &["Traceback (most recent call last):"]
+                    .into_iter()
+                    .chain(lines)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+        }
         _ => first_lines(&format!("{value:#}")),
     }
 }

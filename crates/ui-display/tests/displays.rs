@@ -33,7 +33,16 @@ fn begin(number: u64, tool: &str) -> [UiEvent; 2] {
         args,
         tool_call_id: "c".into(),
     };
-    [UiAgentEvent::StepStart { step_id, title: tool.into(), step_number: number }, call].map(agent)
+    [
+        UiAgentEvent::StepStart {
+            step_id,
+            title: tool.into(),
+            step_number: number,
+            within_step_id: None,
+        },
+        call,
+    ]
+    .map(agent)
 }
 
 fn end(number: u64, tool: &str, result: Value, is_error: bool) -> [UiEvent; 2] {

@@ -140,19 +140,6 @@ impl Document {
         keys
     }
 
-    /// Reports each of these keys that is in use, since ignoring it would change what a run does.
-    pub(crate) fn refuse_unbuilt(&mut self, unbuilt: &[KeyPath<'_>], report: &mut Report) {
-        for keys in unbuilt {
-            let asks_nothing =
-                |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
-            if self.drop_value(keys).is_some_and(|value| !asks_nothing(&value)) {
-                let message =
-                    format!("`{}` is not supported by this version of llm-do", keys.join("."));
-                report.add(self.key_error(keys, message).with_hint("remove it"));
-            }
-        }
-    }
-
     /// Reads the document as a `T`. Each faulty value is reported and dropped, and reading starts
     /// over, so that one fault hides no other.
     pub(crate) fn read<T: DeserializeOwned>(

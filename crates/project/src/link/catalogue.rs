@@ -3,11 +3,12 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use llm_do_runtime::{
-    AgentTool, Tool,
+    AgentTool, Tool, Toolset,
     events::{Pattern, Rule},
 };
 use llm_do_tools::{
-    McpServer, SearchEngine, ShellAccess, Shells, file_search, filesystem, web_fetch, web_search,
+    McpServer, Python, SearchEngine, ShellAccess, Shells, file_search, filesystem, web_fetch,
+    web_search,
 };
 use serde_json::Value;
 
@@ -51,6 +52,7 @@ pub(super) enum Supply {
     Tools(Tools),
     Shell(ShellAccess),
     Mcp(Arc<McpServer>),
+    Python(Arc<dyn Toolset>),
     DynamicAgents,
     /// It needs something that this machine lacks.
     Missing(Diagnostic),
@@ -72,6 +74,7 @@ impl Catalogue {
         sources: &Sources,
         root: &Path,
         input_schemas: &[Option<Value>],
+        python: Option<&Python>,
         environment: &mut Environment,
         report: &mut Report,
     ) -> Self {
@@ -125,20 +128,35 @@ impl Catalogue {
             .iter()
             .zip(input_schemas)
             .map(|(file, schema)| (file.name.clone(), agent_tool(file, schema, sources)));
-        for (name, supply) in servers.into_iter().chain(agents) {
+        let of_python = python
+            .into_iter()
+            .flat_map(Python::toolsets)
+            .map(|(name, toolset)| (name.to_owned(), Supply::Python(toolset)));
+        for (name, supply) in servers.into_iter().chain(of_python).chain(agents) {
             match toolsets.iter_mut().find(|(taken, _)| *taken == name) {
                 None => toolsets.push((name, supply)),
                 Some((_, taken)) => {
                     let fault = Diagnostic::error(format!(
-                        "`{name}` is the name of more than one agent, MCP server or built-in toolset"
+                        "`{name}` is the name of more than one agent, MCP server or toolset"
                     ));
                     *taken = Supply::Unusable(fault.with_hint("rename one of them"));
                 }
             }
         }
 
-        let own =
-            options.tools.iter().rev().cloned().chain(declared::commands(project, root, report));
+        let (commands, functions): (Tools, Tools) = (
+            declared::commands(project, root, report).into_iter().collect(),
+            python.into_iter().flat_map(Python::tools).collect(),
+        );
+        for name in functions.iter().map(|function| function.spec().name()) {
+            if commands.iter().any(|command| command.spec().name() == name) {
+                let fault = project
+                    .document
+                    .key_error(&["commands", name], format!("`{name}` is a Python tool too"));
+                report.add(fault.with_hint("rename one of them"));
+            }
+        }
+        let own = options.tools.iter().rev().cloned().chain(commands).chain(functions);
         let singles = own.chain(project_files).chain([search, fetch]).chain(searching).collect();
         Self { toolsets, singles, shells }
     }
@@ -210,7 +228,14 @@ impl Catalogue {
             return Err(fault("its path is absolute").with_hint("write it from the toolset's root"));
         }
         let always = ["shell", "agent_create", "agent_call", "web_search"];
-        if tool.contains('*') || always.contains(&tool) || self.supplier_of(tool).is_ok() {
+        // What is in a toolset of Python is known only once an agent opens it.
+        let may_be_pythons = !self.has_name(tool)
+            && self.toolsets.iter().any(|(_, supply)| matches!(supply, Supply::Python(_)));
+        if may_be_pythons
+            || tool.contains('*')
+            || always.contains(&tool)
+            || self.supplier_of(tool).is_ok()
+        {
             return Ok(());
         }
         Err(match self.has_name(tool) {

@@ -12,6 +12,7 @@ use crate::diagnostic::Diagnostic;
 pub(super) struct Equipment {
     pub(super) tools: Tools,
     servers: Vec<Arc<McpServer>>,
+    of_python: Vec<Arc<dyn Toolset>>,
     shell: ShellAccess,
     has_dynamic_agents: bool,
 }
@@ -63,6 +64,9 @@ impl Equipment {
             Supply::Mcp(server) if self.servers.iter().any(|other| Arc::ptr_eq(other, &server)) => {
             }
             Supply::Mcp(server) => self.servers.push(server),
+            Supply::Python(toolset)
+                if self.of_python.iter().any(|own| Arc::ptr_eq(own, &toolset)) => {}
+            Supply::Python(toolset) => self.of_python.push(toolset),
             Supply::DynamicAgents => self.has_dynamic_agents = true,
             Supply::Missing(fault) => return Err(Lack::Missing(fault)),
             Supply::Unusable(fault) => return Err(Lack::Wrong(fault)),
@@ -106,6 +110,7 @@ impl Equipment {
                     && (self.shell.anything || !wanted.anything)
             }
             Supply::Mcp(server) => self.servers.iter().any(|own| Arc::ptr_eq(own, server)),
+            Supply::Python(toolset) => self.of_python.iter().any(|own| Arc::ptr_eq(own, toolset)),
             Supply::DynamicAgents => self.has_dynamic_agents,
             Supply::Missing(_) | Supply::Unusable(_) => false,
         }
@@ -120,6 +125,7 @@ impl Equipment {
         let agent = self.tools.iter().cloned().fold(agent, Agent::with_tool);
         let agent =
             self.servers.iter().fold(agent, |agent, server| agent.with_toolset(server.clone()));
+        let agent = self.of_python.iter().cloned().fold(agent, Agent::with_toolset);
         if self.has_dynamic_agents { agent.with_toolset(dynamic_agents(self)) } else { agent }
     }
 }

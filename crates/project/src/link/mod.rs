@@ -7,6 +7,7 @@ mod dynamic;
 mod environment;
 mod equipment;
 mod models;
+mod python;
 pub(crate) mod schema;
 
 use std::{
@@ -16,7 +17,7 @@ use std::{
 };
 
 use llm_do_runtime::{Agent, Model, Runtime};
-use llm_do_tools::FileAttachments;
+use llm_do_tools::{FileAttachments, Python};
 use serde_json::Value;
 
 pub(crate) use self::catalogue::BUILT_IN_TOOLSETS;
@@ -48,12 +49,20 @@ pub(crate) fn link(
     report: &mut Report,
 ) -> Option<Project> {
     let sources = Sources::read(&options.path, options.agent.as_deref(), report)?;
-    let entry =
-        report.note(sources.entry(options.agent.as_deref())).map(|entry| entry.name.as_str());
     // Absolute, so that the tools stay put if the program changes its folder.
     let root: PathBuf =
         std::path::absolute(sources.root.join(".")).unwrap_or_else(|_| sources.root.clone());
     let manifest = &sources.project.manifest;
+
+    // Without it, every name that it defines would be reported too.
+    let python = python::load(&sources, &root, report).ok()?;
+    let code = entry_function(options, &sources, python.as_ref());
+    let entry = match &code {
+        Some(_) => None,
+        None => {
+            report.note(sources.entry(options.agent.as_deref())).map(|entry| entry.name.as_str())
+        }
+    };
 
     let mut settings = manifest.runtime.settings();
     options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
@@ -63,7 +72,12 @@ pub(crate) fn link(
     let input_schemas: Vec<_> = sources
         .agents
         .iter()
-        .map(|file| report.note(schema::of_input(file, &sources.root)).flatten())
+        .map(|file| {
+            let of_class = python.as_ref().and_then(|python| python.input_model(&file.name));
+            of_class
+                .map(|(schema, _)| schema)
+                .or_else(|| report.note(schema::of_input(file, &sources.root)).flatten())
+        })
         .collect();
     let workshop = Arc::new(Workshop {
         catalogue: Catalogue::new(
@@ -71,6 +85,7 @@ pub(crate) fn link(
             &sources,
             &root,
             &input_schemas,
+            python.as_ref(),
             &mut environment,
             report,
         ),
@@ -88,7 +103,12 @@ pub(crate) fn link(
         options,
         sources: &sources,
         entry,
-        needed: reachable(&sources, entry),
+        // Code may call any of them.
+        needed: match code {
+            Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
+            None => reachable(&sources, entry),
+        },
+        python: python.as_ref(),
         has_budget: settings.limits.max_cost_usd.is_some(),
         environment,
         models,
@@ -106,9 +126,18 @@ pub(crate) fn link(
     for rule in settings.deny.iter().chain(&settings.allow) {
         report.note(workshop.catalogue.check_rule(rule));
     }
+    let runs_own_entry = match code {
+        Some(_) => options.entry.is_none(),
+        None => {
+            manifest.entry.function.is_none()
+                && sources.project_entry().is_ok_and(|own| Some(own.name.as_str()) == entry)
+        }
+    };
     let runtime = others
         .into_iter()
-        .fold(Runtime::builder(entries.into_iter().next()?), |runtime, agent| runtime.agent(agent));
+        .fold(Runtime::builder(code.or(entries.into_iter().next())?), |runtime, agent| {
+            runtime.agent(agent)
+        });
     let mut runtime = runtime.settings(settings).attachments(Arc::new(FileAttachments::new(&root)));
     for secret in environment.secrets() {
         runtime = runtime.secret(&secret);
@@ -119,7 +148,7 @@ pub(crate) fn link(
     if let Some(approver) = &options.approver {
         runtime = runtime.approver(approver.clone());
     }
-    let runs_own_entry = sources.project_entry().is_ok_and(|own| Some(own.name.as_str()) == entry);
+
     Some(Project {
         runtime: runtime.build(),
         root,
@@ -127,6 +156,21 @@ pub(crate) fn link(
         default_input: manifest.entry.args.clone().filter(|_| runs_own_entry).map(Into::into),
         allows_cli_input: manifest.allow_cli_input.unwrap_or(true),
     })
+}
+
+/// The code that runs begin with, unless an agent has been asked for.
+fn entry_function(
+    options: &ProjectBuilder,
+    sources: &Sources,
+    python: Option<&Python>,
+) -> Option<Agent> {
+    if let Some(function) = &options.entry {
+        return Some(Agent::from_code(function.spec().name(), function.clone()));
+    }
+    let reference = sources.project.manifest.entry.function.as_ref();
+    let reference =
+        reference.filter(|_| options.agent.is_none() && sources.named_agent.is_none())?;
+    Some(Agent::from_code(reference, python?.entry()?))
 }
 
 fn from_home_or(root: &Path, path: &str) -> PathBuf {
@@ -151,6 +195,7 @@ struct Linker<'a> {
     sources: &'a Sources,
     entry: Option<&'a str>,
     needed: HashSet<&'a str>,
+    python: Option<&'a Python>,
     has_budget: bool,
     environment: Environment,
     models: Models<'a>,
@@ -220,6 +265,11 @@ impl Linker<'_> {
             Agent::with_before,
         );
         let agent = output_schema.into_iter().fold(agent, Agent::with_output_schema);
+        let prompter = self
+            .python
+            .and_then(|python| python.input_model(&file.name))
+            .map(|(_, prompter)| prompter);
+        let agent = prompter.into_iter().fold(agent, Agent::with_prompter);
         Some(workshop.equip(agent, model, &file.name, equipment))
     }
 

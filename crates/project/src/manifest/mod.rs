@@ -21,12 +21,10 @@ use self::tools::{CommandConfig, ShellConfig, WebConfig};
 pub(crate) use self::tools::{McpConfig, Seconds};
 use crate::{
     diagnostic::Report,
-    document::{self, Document, KeyPath, UnknownKeys},
+    document::{self, Document, UnknownKeys},
 };
 
 pub(crate) const FILE_NAME: &str = "project.json";
-
-const UNBUILT: &[KeyPath<'_>] = &[&["python_files"], &["entry", "function"]];
 
 /// A project. Paths are relative to this file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -42,6 +40,8 @@ pub(crate) struct Manifest {
     pub(crate) entry: Entry,
     /// The project's agents.
     pub(crate) agent_files: Vec<String>,
+    /// Python files, whose tools and toolsets the agents can name.
+    pub(crate) python_files: Vec<String>,
     /// False makes input on the command line an error. Default: true.
     pub(crate) allow_cli_input: Option<bool>,
     /// Approvals and limits.
@@ -68,6 +68,8 @@ pub(crate) struct Manifest {
 pub(crate) struct Entry {
     /// The name of the entry agent. Default: the only agent, or the one named `main`.
     pub(crate) agent: Option<String>,
+    /// In place of an agent: a Python function, as `file.py:name`.
+    pub(crate) function: Option<String>,
     /// Its input when none is given.
     pub(crate) args: Option<Map<String, Value>>,
 }
@@ -152,7 +154,7 @@ impl ManifestFile {
         let text = report
             .note(document::read_text(path).map_err(|error| document::unreadable(path, &error)))?;
         let mut document = report.note(Document::json(path, text))?;
-        document.refuse_unbuilt(UNBUILT, report);
+
         let manifest: Manifest = document.read(UnknownKeys::Refuse, report)?;
         if let Some(version) = manifest.version.filter(|&version| version != 1) {
             let error = document.error(
@@ -160,6 +162,11 @@ impl ManifestFile {
                 format!("version {version} is not a format that this llm-do reads"),
             );
             report.add(error.with_hint("write 1, or upgrade llm-do"));
+        }
+        if manifest.entry.agent.is_some() && manifest.entry.function.is_some() {
+            let error = document
+                .key_error(&["entry", "function"], "`entry` has `agent` or `function`, not both");
+            report.add(error.with_hint("remove one"));
         }
         if manifest.runtime.auth_mode == Some(AuthMode::Required) {
             let error = document.error(&["runtime", "auth_mode"], "llm-do has no OAuth sign-in");

@@ -86,8 +86,7 @@ impl Checkpoint {
 
     fn waiting_step(&mut self, step_id: StepId, given: Awaited) -> Option<&mut StepRecord> {
         let (_, path) = self.waiting.get(&step_id).filter(|(awaited, _)| *awaited == given)?;
-        let (own, above) = path.split_last()?;
-        self.entry.descend(above)?.step(own)
+        self.entry.step_at(path)
     }
 
     /// Takes the next event.
@@ -133,7 +132,9 @@ impl Checkpoint {
 
     /// `None` for an event about something that is not kept, such as a provider's own step.
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
-        let above = match scope.parent_step_id {
+        let within =
+            if let AgentEvent::StepStarted { within, .. } = event { *within } else { None };
+        let above = match within.or(scope.parent_step_id) {
             Some(step_id) => self.paths.get(&step_id)?.as_slice(),
             None => &[],
         };
@@ -166,14 +167,14 @@ impl Checkpoint {
             }
             AgentEvent::ApprovalResolved { step_id, remembered, .. } => {
                 self.remembered.extend(remembered.clone());
-                call.step(self.paths.get(step_id)?.last()?)?.has_asked = true;
+                self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
             }
             AgentEvent::ToolExecuting { step_id, read_only, .. } => {
-                call.step(self.paths.get(step_id)?.last()?)?.execute(*read_only);
+                self.entry.step_at(self.paths.get(step_id)?)?.execute(*read_only);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
                 let path = self.paths.remove(step_id)?;
-                let step = call.step(path.last()?)?;
+                let step = self.entry.step_at(&path)?;
                 if failure.is_none_or(|failure| !failure.leaves_unfinished()) {
                     step.finish(result.clone());
                 } else if *failure == Some(StepFailure::Paused)

@@ -46,7 +46,7 @@ pub(crate) struct StepRecord {
     /// What the caller has supplied since it paused.
     pub(crate) output: Option<ToolOutput>,
     pub(crate) decision: Option<Decision>,
-    /// The agent that runs under it.
+    /// The agent that runs under it, or a record that holds only the calls that its code has made.
     pub(crate) child: Option<Box<CallRecord>>,
 }
 
@@ -75,16 +75,32 @@ impl CallRecord {
     }
 
     pub(super) fn request(&mut self) {
-        if self.steps.values().any(|step| step.child.is_some()) {
+        if self.steps.values().any(StepRecord::has_failed_agent) {
             let mut fallback = self.clone();
-            fallback
-                .steps
-                .values_mut()
-                .filter(|step| step.child.is_some())
-                .for_each(|step| step.result = None);
+            fallback.reopen_failed_agents();
             self.fallback = Some(Box::new(fallback));
         }
         self.settle();
+    }
+
+    fn reopen_failed_agents(&mut self) {
+        self.steps
+            .values_mut()
+            .filter(|step| step.has_failed_agent())
+            .for_each(StepRecord::reopen_if_failed);
+    }
+
+    /// All the steps, in the order of their numbered ids.
+    pub(crate) fn take_steps(&mut self) -> Vec<StepRecord> {
+        let mut steps: Vec<_> = std::mem::take(&mut self.steps).into_values().collect();
+        steps.sort_by_cached_key(|step| (step.call.id.len(), step.call.id.clone()));
+        steps
+    }
+
+    /// The step that these calls lead to.
+    pub(super) fn step_at(&mut self, path: &[String]) -> Option<&mut StepRecord> {
+        let (own, above) = path.split_last()?;
+        self.descend(above)?.step(own)
     }
 
     pub(super) fn reply(&mut self, turn: Arc<AssistantTurn>) {
@@ -155,7 +171,7 @@ impl CallRecord {
         self.steps.insert(call.id.clone(), step);
     }
 
-    pub(super) fn step(&mut self, call_id: &str) -> Option<&mut StepRecord> {
+    fn step(&mut self, call_id: &str) -> Option<&mut StepRecord> {
         self.steps.get_mut(call_id)
     }
 
@@ -203,8 +219,25 @@ impl StepRecord {
     }
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
-        self.child.take_if(|child| !(child.has_failed && result.is_error));
+        self.child.take_if(|_| !result.is_error);
         self.result = Some(result);
+    }
+
+    fn has_failed_agent(&self) -> bool {
+        self.child.as_ref().is_some_and(|child| {
+            child.has_failed
+                || (!child.has_begun() && child.steps.values().any(Self::has_failed_agent))
+        })
+    }
+
+    /// Takes back its error, and those of the agents that its code called, so that they go on.
+    pub(crate) fn reopen_if_failed(&mut self) {
+        if self.result.take_if(|result| result.is_error).is_some() {
+            self.child
+                .iter_mut()
+                .filter(|child| !child.has_begun())
+                .for_each(|calls| calls.reopen_failed_agents());
+        }
     }
 
     /// What the model is told in place of a second attempt, if there must be none. A tool that had

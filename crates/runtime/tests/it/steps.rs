@@ -70,3 +70,48 @@ async fn other_steps_go_on_while_an_approver_thinks() {
         serde_json::to_string(&events).unwrap().contains("the user denied this call: too long")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn code_calls_agents_with_types_and_a_pause_waits_for_the_calls_beside_it() {
+    struct Later;
+
+    #[async_trait]
+    impl Approver for Later {
+        async fn decide(&self, _: &ApprovalRequest) -> Decision {
+            Decision::Later
+        }
+    }
+
+    let diary = Diary::default();
+    let function = FnTool::with_context("both", "", async |nap: Nap, run: ToolContext| {
+        let (gated, slow) =
+            tokio::try_join!(run.call_agent("main", "Go"), run.call_agent("slow", "Go"))?;
+        let doubled: u64 = run.call_agent_as("double", json!({ "ms": nap.ms })).await?;
+        Ok(format!("{gated} {slow} {doubled}"))
+    });
+    let double = FnTool::new("double", "", async |nap: Nap| Ok(2 * nap.ms));
+    let calls = vec![("nap", json!({ "ms": 500 }))];
+    let slow = Agent::new("slow", Arc::new(Caller { calls, ..Caller::default() }))
+        .with_tool(diary.nap("nap", |spec| spec));
+    let runtime = Runtime::builder(Agent::from_code("code", Arc::new(function)))
+        .agent(diary.agent(&[("gated", 1)]))
+        .agent(slow);
+    let runtime = runtime
+        .agent(Agent::from_code("double", Arc::new(double)))
+        .approver(Arc::new(Later))
+        .build();
+
+    let mut checkpoint = Checkpoint::default();
+    let outcome =
+        runtime.run(json!({ "ms": 21 }), |event: &RuntimeEvent| checkpoint.apply(event)).await;
+    assert_eq!((outcome, diary.read().as_str()), (Outcome::Paused, "start 500, end 500"));
+    let [(step, Awaited::Decision)] = checkpoint.waiting().collect::<Vec<_>>()[..] else {
+        panic!("{checkpoint:?}")
+    };
+    checkpoint.give_decision(step, Decision::Approve);
+    let outcome = runtime.run(RunRequest::resuming(checkpoint), |_: &RuntimeEvent| {}).await;
+    assert_eq!(
+        (outcome, diary.read().as_str()),
+        (Outcome::Completed("Done Done 42".into()), "start 500, end 500, start 1, end 1")
+    );
+}

@@ -13,7 +13,7 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn spawn(command: &mut Command) -> io::Result<Self> {
-        platform::isolate(command);
+        platform::isolate(command.as_std_mut());
         let child = command.kill_on_drop(true).spawn()?;
         Ok(Self { id: child.id(), child })
     }
@@ -49,15 +49,18 @@ impl Drop for Group {
 }
 
 #[cfg(unix)]
-mod platform {
-    use std::{os::unix::process::ExitStatusExt, process::ExitStatus};
+pub(crate) mod platform {
+    use std::{
+        os::unix::process::{CommandExt, ExitStatusExt},
+        process::ExitStatus,
+    };
 
     use rustix::process::{Pid, Signal, kill_process_group, setsid};
 
     /// A session rather than just a group: without a controlling terminal, a program that asks
     /// for a password fails rather than waits.
     #[expect(unsafe_code, reason = "the standard library has no stable way to call setsid")]
-    pub(super) fn isolate(command: &mut super::Command) {
+    pub(crate) fn isolate(command: &mut std::process::Command) {
         // SAFETY: the closure makes one system call, which is safe between fork and exec, and allocates nothing.
         unsafe {
             command.pre_exec(|| Ok(setsid().map(drop)?));
@@ -75,7 +78,7 @@ mod platform {
         send(id, Signal::TERM);
     }
 
-    pub(super) fn kill(id: u32) {
+    pub(crate) fn kill(id: u32) {
         send(id, Signal::KILL);
     }
 
@@ -86,12 +89,12 @@ mod platform {
 
 /// Here only the child itself can be ended.
 #[cfg(not(unix))]
-mod platform {
-    pub(super) fn isolate(_: &mut super::Command) {}
+pub(crate) mod platform {
+    pub(crate) fn isolate(_: &mut std::process::Command) {}
 
     pub(super) fn terminate(_: u32) {}
 
-    pub(super) fn kill(_: u32) {}
+    pub(crate) fn kill(_: u32) {}
 
     pub(super) fn signal_of(_: std::process::ExitStatus) -> i32 {
         0

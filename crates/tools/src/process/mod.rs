@@ -14,7 +14,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::capture::Unshown;
-pub(crate) use self::{capture::Capture, group::Group};
+pub(crate) use self::{
+    capture::Capture,
+    group::{Group, platform},
+};
 
 /// Output becomes at most one event a stream in this time, however fast it comes.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);

@@ -119,7 +119,8 @@ impl RunUiState {
         match &update.event {
             UiAgentEvent::TextDelta { .. } | UiAgentEvent::ReasoningDelta { .. } => {}
             UiAgentEvent::AgentComplete { .. } => drop(self.agents.remove(&parent)),
-            &UiAgentEvent::StepStart { step_id, step_number, .. } => {
+            &UiAgentEvent::StepStart { step_id, step_number, within_step_id, .. } => {
+                let parent = within_step_id.or(parent);
                 let step = RunningStep {
                     step_id,
                     tool: None,

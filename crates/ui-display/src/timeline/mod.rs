@@ -178,8 +178,9 @@ impl Timeline {
                     self.end(compaction, if *compacted { Ending::Fine } else { Ending::Failed });
                 }
             }
-            UiAgentEvent::StepStart { step_id, title, .. } => {
-                let step = self.add(Some(agent), Kind::Tool, title);
+            UiAgentEvent::StepStart { step_id, title, within_step_id, .. } => {
+                let code = within_step_id.and_then(|step| self.steps.get(&step).copied());
+                let step = self.add(code.or(Some(agent)), Kind::Tool, title);
                 self.steps.insert(*step_id, step);
             }
             _ => drop(self.push_step(event)),

@@ -4,6 +4,7 @@
 mod journal;
 mod live_view;
 mod measure;
+mod python;
 mod serving;
 mod work;
 
@@ -208,6 +209,7 @@ fn main() {
         ("streams", streams),
         ("view", live_view::all),
         ("serve", serving::all),
+        ("python", python::all),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).collect();
     let names = parts.map(|(name, _)| name);

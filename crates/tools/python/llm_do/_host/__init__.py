@@ -1,0 +1,52 @@
+"""The process in which a project's Python runs, for one run."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+from typing import Any, BinaryIO
+
+from llm_do._host.calls import Calls
+from llm_do._host.channel import Channel, Output
+from llm_do._host.project import Project
+
+# After its run has ended, how long the project's own clean-up may take.
+GRACE_S = 1.0
+
+
+def _end_group(how: int) -> None:
+    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
+        os.killpg(0, how)
+
+
+def _die() -> None:
+    _end_group(getattr(signal, "SIGKILL", 9))
+    os._exit(1)
+
+
+def serve(incoming: BinaryIO, outgoing: BinaryIO) -> None:
+    """Answers requests until the channel closes, as it also does when llm-do is killed."""
+    plan, loop = json.loads(incoming.readline()), asyncio.new_event_loop()
+    channel = Channel(outgoing, loop)
+    sys.stdout = sys.stderr = Output(channel)
+    calls = Calls(channel)
+    closed: asyncio.Future[Any] = loop.create_future()
+
+    def listen() -> None:
+        channel.listen(incoming, calls.answer)
+        watchdog = threading.Timer(GRACE_S, _die)
+        watchdog.daemon = True
+        watchdog.start()
+        loop.call_soon_threadsafe(closed.set_result, None)
+
+    threading.Thread(target=listen, daemon=True).start()
+    # Ahead of the loop, since a file may run one of its own as it is imported.
+    calls.project = Project(plan)
+    asyncio.set_event_loop(loop)
+    loop.run_until_complete(closed)
+    loop.run_until_complete(channel.cancel_all())
+    loop.run_until_complete(calls.close_all())
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _end_group(signal.SIGTERM)

@@ -1,0 +1,136 @@
+"""JSON-RPC 2.0, one message a line, in both directions."""
+
+import asyncio
+import contextlib
+import io
+import itertools
+import json
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, BinaryIO
+
+from llm_do.runtime import AgentError
+
+Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
+
+# The request that the running code serves. Tasks and our threads inherit it.
+REQUEST: ContextVar[int | None] = ContextVar("request", default=None)
+OUTPUT_CHARS = 16_000
+
+
+def own_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The frames of `error` that are not this package's or the importer's."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return [frame for frame in frames if not frame.filename.startswith("<")]
+
+
+def describe(error: BaseException) -> str:
+    if type(error).__name__ in ("ModelRetry", "AgentError", "BadArguments"):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+class Channel:
+    def __init__(self, outgoing: BinaryIO, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._outgoing = outgoing
+        self._lock = threading.RLock()
+        self._ids = itertools.count(1)
+        self._asked: dict[int, asyncio.Future[Any]] = {}
+        self._serving: dict[int, asyncio.Task[None]] = {}
+
+    def send(self, **message: object) -> None:
+        text = json.dumps(
+            {"jsonrpc": "2.0", **message}, ensure_ascii=False, allow_nan=False
+        )
+        # If llm-do has gone, the reader is finding that out.
+        with self._lock, contextlib.suppress(OSError):
+            self._outgoing.write(text.encode(errors="replace") + b"\n")
+            self._outgoing.flush()
+
+    async def ask(self, method: str, **params: object) -> Any:
+        number = next(self._ids)
+        answer = self._asked[number] = self.loop.create_future()
+        try:
+            self.send(id=number, method=method, params=params)
+            return await answer
+        except asyncio.CancelledError:
+            self.send(
+                method="cancel", params={"request": params["request"], "id": number}
+            )
+            raise
+        finally:
+            del self._asked[number]
+
+    def listen(self, incoming: BinaryIO, handler: Handler) -> None:
+        for line in incoming:
+            self.loop.call_soon_threadsafe(self._take, json.loads(line), handler)
+
+    async def cancel_all(self) -> None:
+        tasks = list(self._serving.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _take(self, message: dict[str, Any], handler: Handler) -> None:
+        if message.get("method") == "cancel":
+            if task := self._serving.pop(message["params"]["id"], None):
+                task.cancel()
+        elif "method" in message:
+            self._serving[message["id"]] = self.loop.create_task(
+                self._serve(message, handler)
+            )
+        elif (answer := self._asked.get(message["id"])) and not answer.done():
+            if "error" in message:
+                answer.set_exception(AgentError(message["error"]["message"]))
+            else:
+                answer.set_result(message["result"])
+
+    async def _serve(self, request: dict[str, Any], handler: Handler) -> None:
+        number = request["id"]
+        REQUEST.set(number)
+        try:
+            result = await handler(request["method"], request["params"])
+            Output.flush_line(self)
+            self.send(id=number, result=result)
+        # Also `sys.exit`, which must end only this call.
+        except BaseException as error:  # noqa: BLE001
+            Output.flush_line(self)
+            lines = "".join(traceback.format_list(own_frames(error))).splitlines()
+            self.send(
+                id=number, error={"code": 1, "message": describe(error), "data": lines}
+            )
+        finally:
+            self._serving.pop(number, None)
+
+
+class Output(io.TextIOWrapper):
+    """`sys.stdout` and `sys.stderr`. Each line goes to the step whose code printed it."""
+
+    _started: dict[int | None, str] = {}  # noqa: RUF012
+
+    def __init__(self, channel: Channel) -> None:
+        raw = io.FileIO(2, "w", closefd=False)
+        super().__init__(raw, encoding="utf-8", errors="replace", write_through=True)
+        self._channel = channel
+
+    def write(self, text: str) -> int:
+        self._started[REQUEST.get()] = so_far = (
+            self._started.get(REQUEST.get(), "") + text
+        )
+        if text.endswith(("\n", "\r")) or len(so_far) > OUTPUT_CHARS:
+            self.flush()
+        return len(text)
+
+    def flush(self) -> None:
+        self.flush_line(self._channel)
+
+    @classmethod
+    def flush_line(cls, channel: Channel) -> None:
+        if text := cls._started.pop(REQUEST.get(), ""):
+            channel.send(
+                method="output",
+                params={"request": REQUEST.get(), "text": text[-OUTPUT_CHARS:]},
+            )

@@ -1,0 +1,360 @@
+//! JSON-RPC with the interpreter, one message a line. Three threads do the blocking: one writes,
+//! one reads, and one takes what child processes and C code print.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ffi::OsStr,
+    fmt,
+    io::{self, BufRead, BufReader, Read, Write},
+    sync::{Arc, Mutex, Weak, mpsc as sync_mpsc},
+    thread,
+    time::Duration,
+};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use llm_do_runtime::{ToolContext, ToolError};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    PythonPlan, lock,
+    process::{self, Interpreter},
+};
+
+const LOAD_TIME: Duration = Duration::from_secs(120);
+/// A little more than the host gives the project's own clean-up.
+const CLOSE_TIME: Duration = Duration::from_millis(1200);
+/// For a dying interpreter's last words to come through the other pipe.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const UNHEARD_BYTES: usize = 4096;
+const DESCRIBE: u64 = 0;
+
+pub(super) struct Host {
+    shared: Arc<Shared>,
+    description: Mutex<sync_mpsc::Receiver<Result<Value, Failure>>>,
+}
+
+struct Shared {
+    interpreter: Mutex<Interpreter>,
+    state: Mutex<State>,
+    ended: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` once the channel is closed.
+    outgoing: Option<sync_mpsc::Sender<Value>>,
+    last_id: u64,
+    /// With each, whether it is a step, which can show output.
+    requests: BTreeMap<u64, (mpsc::Sender<News>, bool)>,
+    /// The end of what was printed while no step ran. The next step shows it.
+    unheard: String,
+    /// The end of all that came on the interpreter's stderr.
+    stderr: String,
+    death: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(super) struct Failure {
+    pub(super) message: String,
+    #[serde(default, rename = "data")]
+    pub(super) traceback: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+#[derive(Deserialize)]
+struct Incoming {
+    id: Option<u64>,
+    method: Option<String>,
+    #[serde(default)]
+    params: Value,
+    #[serde(default)]
+    result: Value,
+    error: Option<Failure>,
+}
+
+/// What the host has to say about one request.
+enum News {
+    Output(String),
+    CallAgent { id: u64, name: String, input: Value },
+    CancelAgent(u64),
+    Done(Result<Value, Failure>),
+}
+
+fn keep_end(kept: &mut String, more: &str) {
+    kept.push_str(more);
+    kept.drain(..kept.ceil_char_boundary(kept.len().saturating_sub(UNHEARD_BYTES)));
+}
+
+impl Host {
+    pub(super) fn start(program: &OsStr, plan: &PythonPlan) -> io::Result<Self> {
+        let mut interpreter = Interpreter::start(program)?;
+        let child = &mut interpreter.child;
+        let (Some(mut stdin), Some(stdout), Some(stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(io::Error::other("it has no pipes"));
+        };
+        let ((outgoing, queued), (describe, description)) =
+            (sync_mpsc::channel(), sync_mpsc::channel());
+        let first = [
+            process::package(),
+            serde_json::to_value(plan)?,
+            request(DESCRIBE, "describe", json!({})),
+        ];
+        let state = Mutex::new(State { outgoing: Some(outgoing), ..State::default() });
+        let shared = Arc::new(Shared {
+            interpreter: Mutex::new(interpreter),
+            state,
+            ended: CancellationToken::new(),
+        });
+
+        thread::Builder::new().spawn(move || {
+            first
+                .into_iter()
+                .chain(queued)
+                .try_for_each(|message| stdin.write_all(format!("{message}\n").as_bytes()))
+        })?;
+        let (host, (quiet, is_quiet)) = (Arc::downgrade(&shared), sync_mpsc::channel::<()>());
+        thread::Builder::new().spawn(move || {
+            read_stderr(stderr, &host);
+            drop(quiet);
+        })?;
+        let host = Arc::downgrade(&shared);
+        thread::Builder::new().spawn(move || {
+            let cause = read_channel(stdout, &host, &describe);
+            let _ = is_quiet.recv_timeout(LAST_WORDS);
+            if let Some(host) = host.upgrade() {
+                let _ = describe.send(Err(host.bury(cause)));
+            }
+        })?;
+        Ok(Self { shared, description: Mutex::new(description) })
+    }
+
+    /// Blocks until the project's files have been imported.
+    pub(super) fn describe(&self) -> Result<Value, ToolError> {
+        let described = lock(&self.description).recv_timeout(LOAD_TIME);
+        Ok(described.map_err(|_| {
+            ToolError::new(format!("importing its files took over {} s", LOAD_TIME.as_secs()))
+        })??)
+    }
+
+    /// Makes a request whose answer is of no interest.
+    pub(super) fn tell(&self, method: &str, params: Value) {
+        let mut state = lock(&self.shared.state);
+        state.last_id += 1;
+        state.send(request(state.last_id, method, params));
+    }
+
+    /// Makes a request. With a `step`, the code may print and call agents. Dropping the future cancels the coroutine.
+    pub(super) async fn ask(
+        &self,
+        method: &str,
+        params: Value,
+        step: Option<&ToolContext>,
+    ) -> Result<Value, Failure> {
+        let (sender, mut news) = mpsc::channel(64);
+        let (pending, unheard) = {
+            let mut state = lock(&self.shared.state);
+            state.last_id += 1;
+            let id = state.last_id;
+            if state.death.is_none() {
+                state.requests.insert(id, (sender, step.is_some()));
+                state.send(request(id, method, params));
+            } else {
+                drop(sender);
+            }
+            (
+                Pending { host: &self.shared, id },
+                step.map(|step| (step, std::mem::take(&mut state.unheard))),
+            )
+        };
+        if let Some((step, text)) = unheard.filter(|(_, text)| !text.is_empty()) {
+            step.progress(text).await;
+        }
+        let (mut agents, mut stops) = (FuturesUnordered::new(), HashMap::new());
+        loop {
+            tokio::select! {
+                next = news.recv() => match (next, step) {
+                    (Some(News::Done(result)), _) => return result,
+                    (Some(News::Output(text)), Some(step)) => step.progress(text).await,
+                    (Some(News::CallAgent { id, name, input }), Some(step)) => {
+                        let stop: &mut CancellationToken = stops.entry(id).or_default();
+                        agents.push(stop.clone().run_until_cancelled_owned(async move { (id, step.call_agent(&name, input).await) }));
+                    }
+                    (Some(News::CancelAgent(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
+                    (Some(_), None) => {}
+                    (None, _) => return Err(Failure { message: lock(&pending.host.state).death.clone().unwrap_or_default(), ..Failure::default() }),
+                },
+                Some(ended) = agents.next() => {
+                    if let Some((id, answer)) = ended {
+                        stops.remove(&id);
+                        lock(&self.shared.state).send(reply(id, answer));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Lets the project clean up, briefly, and then ends all that it has started.
+    pub(super) async fn close(&self) {
+        lock(&self.shared.state).outgoing = None;
+        let _ = tokio::time::timeout(CLOSE_TIME, self.shared.ended.cancelled()).await;
+        lock(&self.shared.interpreter).kill();
+    }
+}
+
+fn request(id: u64, method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+fn reply(id: u64, answer: Result<String, ToolError>) -> Value {
+    match answer {
+        Ok(answer) => json!({ "jsonrpc": "2.0", "id": id, "result": answer }),
+        Err(error) => {
+            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": 1, "message": error.to_string() } })
+        }
+    }
+}
+
+impl State {
+    fn send(&self, message: Value) {
+        // If the interpreter has gone, the reader fails every request.
+        self.outgoing.iter().for_each(|outgoing| drop(outgoing.send(message.clone())));
+    }
+}
+
+struct Pending<'a> {
+    host: &'a Shared,
+    id: u64,
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.host.state);
+        if state.requests.remove(&self.id).is_some() {
+            state
+                .send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }));
+        }
+    }
+}
+
+impl Shared {
+    fn step(&self, id: Option<u64>) -> Option<mpsc::Sender<News>> {
+        lock(&self.state)
+            .requests
+            .get(&id?)
+            .filter(|(_, is_step)| *is_step)
+            .map(|(news, _)| news.clone())
+    }
+
+    /// What cannot be told to be some step's goes to the newest. A step that is behind holds the printer up.
+    fn show(&self, id: Option<u64>, text: String) {
+        let newest = || {
+            lock(&self.state)
+                .requests
+                .values()
+                .rev()
+                .find(|(_, is_step)| *is_step)
+                .map(|(news, _)| news.clone())
+        };
+        match self.step(id).or_else(newest) {
+            Some(step) => drop(step.blocking_send(News::Output(text))),
+            None => keep_end(&mut lock(&self.state).unheard, &text),
+        }
+    }
+
+    fn take(&self, Incoming { id, method, mut params, result, error }: Incoming) {
+        let request = params["request"].as_u64();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (to, news) = match (method.as_deref(), id) {
+            (Some("output"), _) => return self.show(request, text(&params["text"])),
+            (Some("cancel"), _) => {
+                (self.step(request), News::CancelAgent(params["id"].as_u64().unwrap_or_default()))
+            }
+            (Some("call_agent"), Some(id)) => (
+                self.step(request),
+                News::CallAgent { id, name: text(&params["name"]), input: params["input"].take() },
+            ),
+            (None, Some(id)) => (
+                lock(&self.state).requests.remove(&id).map(|(news, _)| news),
+                News::Done(error.map_or(Ok(result), Err)),
+            ),
+            _ => return,
+        };
+        let undelivered = match to {
+            Some(to) => to.blocking_send(news).err().map(|error| error.0),
+            None => Some(news),
+        };
+        if let Some(News::CallAgent { id, .. }) = undelivered {
+            lock(&self.state).send(reply(
+                id,
+                Err(ToolError::new(
+                    "an agent can be called only while a tool or the entry function runs",
+                )),
+            ));
+        }
+    }
+
+    /// Fails every request, and says why.
+    fn bury(&self, cause: Option<String>) -> Failure {
+        let status = lock(&self.interpreter).kill();
+        let mut state = lock(&self.state);
+        let message =
+            format!("the Python process has ended ({})\n{}", cause.unwrap_or(status), state.stderr)
+                .trim_end()
+                .to_owned();
+        state.death = Some(message.clone());
+        state.requests.clear();
+        self.ended.cancel();
+        Failure { message, ..Failure::default() }
+    }
+}
+
+/// Returns when the channel ends, with the cause if that is not the interpreter's own end.
+fn read_channel(
+    channel: impl Read,
+    host: &Weak<Shared>,
+    describe: &sync_mpsc::Sender<Result<Value, Failure>>,
+) -> Option<String> {
+    let (mut channel, mut line, mut has_spoken) = (BufReader::new(channel), Vec::new(), false);
+    while channel.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()? > 0 {
+        match serde_json::from_slice::<Incoming>(&line) {
+            Ok(Incoming { id: Some(DESCRIBE), result, error, .. }) => {
+                has_spoken = describe.send(error.map_or(Ok(result), Err)).is_ok()
+            }
+            Ok(message) => host.upgrade()?.take(message),
+            Err(_) if line.len() as u64 == MAX_LINE_BYTES => {
+                return Some(format!("it sent a message of over {} MiB", MAX_LINE_BYTES >> 20));
+            }
+            Err(error) if has_spoken && line.ends_with(b"\n") => {
+                return Some(format!("it sent a message that cannot be read: {error}"));
+            }
+            // A launcher or `sitecustomize` may print before the channel has been moved.
+            Err(_) => {}
+        }
+        line.clear();
+    }
+    None
+}
+
+fn read_stderr(mut stderr: impl Read, host: &Weak<Shared>) {
+    let mut buffer = [0; 16 << 10];
+    while let Ok(count @ 1..) = stderr.read(&mut buffer)
+        && let Some(host) = host.upgrade()
+    {
+        let text = String::from_utf8_lossy(&buffer[..count]).into_owned();
+        keep_end(&mut lock(&host.state).stderr, &text);
+        host.show(None, text);
+    }
+}

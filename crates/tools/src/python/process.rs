@@ -1,0 +1,76 @@
+//! The interpreter's process, and the `llm_do` package that it is handed.
+
+use std::{
+    ffi::OsStr,
+    io,
+    process::{Child, Command, Stdio},
+};
+
+use serde_json::Value;
+
+use crate::process::platform;
+
+macro_rules! package {
+    ($($module:literal => $file:literal,)*) => {
+        [$(($module, include_str!(concat!("../../python/llm_do/", $file)))),*]
+    };
+}
+
+const BOOTSTRAP: &str = include_str!("../../python/bootstrap.py");
+const PACKAGE: &[(&str, &str)] = &package! {
+    "llm_do" => "__init__.py",
+    "llm_do.models" => "models.py",
+    "llm_do.runtime" => "runtime/__init__.py",
+    "llm_do.runtime.args" => "runtime/args.py",
+    "llm_do.runtime.contracts" => "runtime/contracts.py",
+    "llm_do.toolsets" => "toolsets/__init__.py",
+    "llm_do.toolsets.approval" => "toolsets/approval.py",
+    "llm_do._host" => "_host/__init__.py",
+    "llm_do._host.calls" => "_host/calls.py",
+    "llm_do._host.channel" => "_host/channel.py",
+    "llm_do._host.functions" => "_host/functions.py",
+    "llm_do._host.project" => "_host/project.py",
+    "llm_do._host.toolsets" => "_host/toolsets.py",
+    "llm_do._host.values" => "_host/values.py",
+};
+
+/// The first line that the interpreter reads.
+pub(super) fn package() -> Value {
+    PACKAGE.iter().copied().collect()
+}
+
+/// Killed when it is dropped, with all that it has started. It is the standard library's child
+/// rather than Tokio's, because a project may be loaded where no runtime is.
+pub(super) struct Interpreter {
+    pub(super) child: Child,
+    is_killed: bool,
+}
+
+impl Interpreter {
+    pub(super) fn start(program: &OsStr) -> io::Result<Self> {
+        let mut command = Command::new(program);
+        command
+            .args(["-c", BOOTSTRAP])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        platform::isolate(&mut command);
+        Ok(Self { child: command.spawn()?, is_killed: false })
+    }
+
+    /// Ends it, and says how it ended.
+    pub(super) fn kill(&mut self) -> String {
+        // Only until it has been waited for is its number sure to be its own.
+        if !std::mem::replace(&mut self.is_killed, true) {
+            platform::kill(self.child.id());
+            let _ = self.child.kill();
+        }
+        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
