@@ -6,7 +6,7 @@ use std::{
     net::{TcpListener, TcpStream},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
     time::Duration,
@@ -142,8 +142,16 @@ impl Response {
     }
 }
 
+enum Responder {
+    Parsed(Box<dyn Fn(&Request) -> Response + Send + Sync>),
+    Lean(Box<Raw>),
+}
+
+type Raw = dyn Fn(&[u8]) -> Response + Send + Sync;
+
 struct Shared {
-    respond: Box<dyn Fn(&Request) -> Response + Send + Sync>,
+    respond: Responder,
+    bytes_moved: AtomicUsize,
     requests: Mutex<Vec<Request>>,
     stopped: AtomicBool,
 }
@@ -155,12 +163,27 @@ pub struct Server {
 
 impl Server {
     pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::listen(Responder::Parsed(Box::new(respond)))
+    }
+
+    /// One that neither parses nor keeps its requests.
+    pub fn lean(respond: impl Fn(&[u8]) -> Response + Send + Sync + 'static) -> Self {
+        Self::listen(Responder::Lean(Box::new(respond)))
+    }
+
+    /// The bodies of all requests and replies so far, together.
+    pub fn bytes_moved(&self) -> usize {
+        self.shared.bytes_moved.load(SeqCst)
+    }
+
+    fn listen(respond: Responder) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         // Hundreds of agents connect at once, and the usual backlog would have some try again a second later.
-        rustix::net::listen(&listener, 1024).unwrap();
+        rustix::net::listen(&listener, 4096).unwrap();
         let shared = Arc::new(Shared {
-            respond: Box::new(respond),
+            respond,
+            bytes_moved: 0.into(),
             requests: Mutex::default(),
             stopped: false.into(),
         });
@@ -214,13 +237,23 @@ fn serve(stream: &TcpStream, shared: &Shared) -> io::Result<()> {
         let mut body =
             vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
         reader.read_exact(&mut body)?;
-        let body = serde_json::from_slice(&body).unwrap_or_default();
-        let request = {
-            let mut requests = shared.requests.lock().unwrap();
-            let request = Request { number: requests.len(), path: path.into(), headers, body };
-            requests.push(request.clone());
-            request
+        let response = match &shared.respond {
+            Responder::Lean(respond) => respond(&body),
+            Responder::Parsed(respond) => {
+                let body = serde_json::from_slice(&body).unwrap_or_default();
+                let mut requests = shared.requests.lock().unwrap();
+                let request = Request { number: requests.len(), path: path.into(), headers, body };
+                requests.push(request.clone());
+                drop(requests);
+                respond(&request)
+            }
         };
-        (shared.respond)(&request).send(stream)?;
+        let size = |part: &Part| {
+            if let Part::Bytes { bytes, times } = part { bytes.len() * times } else { 0 }
+        };
+        shared
+            .bytes_moved
+            .fetch_add(body.len() + response.parts.iter().map(size).sum::<usize>(), SeqCst);
+        response.send(stream)?;
     }
 }

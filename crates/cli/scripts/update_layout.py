@@ -64,6 +64,7 @@ def executed(binary: Path, folder: Path) -> set[int]:
     addresses = set()
     for words in (
         "lone/main.agent Go",
+        "lone/main.agent Go --display plain -vv",
         ". Go -vv --no-stdin",
         "main.agent Go --display json",
     ):

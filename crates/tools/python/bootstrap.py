@@ -39,7 +39,7 @@ def main() -> None:
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.meta_path.insert(0, Embedded(json.loads(incoming.readline())))  # type: ignore[arg-type]
+    sys.meta_path.insert(0, Embedded(json.loads(incoming.readline())))
     importlib.import_module("llm_do._host").serve(incoming, outgoing)
 
 

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -18,7 +19,7 @@ use llm_do_runtime::ModelError;
 use reqwest::{Response, header::CONTENT_TYPE};
 use serde_json::Value;
 use sse_stream::SseByteStream;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::{Failure, Timeouts, root_cause};
 use crate::hosted::MAX_REPLY_BYTES;
@@ -45,8 +46,9 @@ pub(crate) struct EventStream<'a> {
     content_type: String,
     timeouts: &'a Timeouts,
     read_bytes: usize,
-    /// `Some` until the first event has come.
-    first_deadline: Option<Instant>,
+    has_begun: bool,
+    /// One for the whole stream: moving a timer on costs far less than making one for each event.
+    timer: Option<Pin<Box<Sleep>>>,
 }
 
 pub(super) fn no_first_event(url: &str, timeouts: &Timeouts) -> ModelError {
@@ -72,8 +74,18 @@ impl<'a> EventStream<'a> {
             }
             Ok(chunk)
         });
-        let (body, first_deadline) = (Body::Unread(chunks.boxed()), Some(first_deadline));
-        Self { body, pending_bytes, url, content_type, timeouts, read_bytes: 0, first_deadline }
+        let (body, timer) =
+            (Body::Unread(chunks.boxed()), Some(Box::pin(sleep_until(first_deadline))));
+        Self {
+            body,
+            pending_bytes,
+            url,
+            content_type,
+            timeouts,
+            read_bytes: 0,
+            has_begun: false,
+            timer,
+        }
     }
 
     pub(crate) fn url(&self) -> &str {
@@ -83,18 +95,27 @@ impl<'a> EventStream<'a> {
     /// The next event's data, or `None` when the server has closed the stream. A server that
     /// ignores `stream` and sends one JSON body gives one event.
     pub(crate) async fn next(&mut self) -> Result<Option<String>, ModelError> {
-        let deadline =
-            self.first_deadline.unwrap_or_else(|| Instant::now() + self.timeouts.idle.limit);
-        match (timeout_at(deadline, self.read()).await, self.first_deadline.take()) {
-            (Ok(Ok(None)), Some(_)) if self.content_type.starts_with("text/html") => {
+        let idle = || Instant::now() + self.timeouts.idle.limit;
+        let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep_until(idle())));
+        if self.has_begun {
+            timer.as_mut().reset(idle());
+        }
+        let read = tokio::select! {
+            biased;
+            read = self.read() => Some(read),
+            () = &mut timer => None,
+        };
+        self.timer = Some(timer);
+        match (read, std::mem::replace(&mut self.has_begun, true)) {
+            (Some(Ok(None)), false) if self.content_type.starts_with("text/html") => {
                 Err(ModelError::fatal(format!(
                     "{} answered with a web page, not a model's reply; check the base URL",
                     self.url
                 )))
             }
-            (Ok(event), _) => event,
-            (Err(_), Some(_)) => Err(no_first_event(&self.url, self.timeouts)),
-            (Err(_), None) => Err(ModelError::transient(format!(
+            (Some(event), _) => event,
+            (None, false) => Err(no_first_event(&self.url, self.timeouts)),
+            (None, true) => Err(ModelError::transient(format!(
                 "timed out: the reply from {} stalled for {}",
                 self.url, self.timeouts.idle
             ))),

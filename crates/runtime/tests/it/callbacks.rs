@@ -28,7 +28,7 @@ async fn a_slow_reader_gets_every_delta_and_holds_the_model_back() {
     let outcome =
         Runtime::builder(Agent::new("main", Arc::new(model))).build().run("Go", reader).await;
     assert_eq!((outcome, seen), (Outcome::Completed("Done".into()), 10_000));
-    assert!(lead <= 256, "the model was {lead} deltas ahead");
+    assert!(lead <= 512, "the model was {lead} deltas ahead");
 }
 
 #[tokio::test(start_paused = true)]

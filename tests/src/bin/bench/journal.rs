@@ -20,7 +20,6 @@ pub fn all() {
     overhead("40 read-only turns", work::tool_turns, 40);
     println!();
     listing();
-    replaying();
 }
 
 fn journal_bytes(sandbox: &Sandbox) -> f64 {
@@ -75,7 +74,7 @@ fn listing() {
     println!();
 }
 
-fn replaying() {
+pub fn replaying() {
     let of_turns = |turns: usize| {
         let call = json!({ "tool": "list_files" });
         let replies = json!([{ "turn": turns, "text": END }, { "text": "word ".repeat(1000), "calls": [call] }]);

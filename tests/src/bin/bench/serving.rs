@@ -8,7 +8,6 @@ use llm_do_tests::{
     served::{Served, reply},
     server::Response,
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::work::END;
 
@@ -28,9 +27,6 @@ fn is_whole(stream: &str, deltas: usize) -> bool {
 }
 
 pub fn all() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
-
     let slow = (0..WORDS)
         .fold(Response::stream(), |reply, _| reply.event(chat::content("word ")).pause_ms(100));
     let model = chat::replying([slow.event(chat::finish("stop")).done()]);

@@ -1,0 +1,22 @@
+//! What the targets share. They go through public surfaces, so a finding is one that a user could meet.
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use llm_do_project::{Project, ProjectBuilder};
+use tempfile::TempDir;
+
+pub static TOKIO: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
+
+pub fn file(name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = FOLDER.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    path
+}
+
+/// A project of one agent with no tools, whose model follows these replies.
+pub fn scripted(replies: serde_json::Value) -> ProjectBuilder {
+    file("script.json", serde_json::json!({ "replies": replies }).to_string());
+    Project::builder(file("main.agent", "---\nmodel: script:script.json\n---\n"))
+}

@@ -1,0 +1,117 @@
+//! llm-do as it ships against aichat, with curl as the floor. Both peers must be on the PATH.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use serde_json::json;
+
+use crate::{
+    measure::{Cost, measure, median, side_by_side},
+    work::{self, END, Work},
+};
+
+const WAIT_MS: u64 = 200;
+
+fn ours(work: &Work) -> Cost {
+    let flags = ["--display", "plain", "-vv", "--max-turns", "1000", "--max-concurrency", "2000"];
+    measure(&work.sandbox, &mut work.sandbox.run_command(&flags), END)
+}
+
+fn set_up_aichat(Work { sandbox, server }: &Work, has_tool: bool) {
+    let model = json!({ "name": "mock", "supports_function_calling": true });
+    let client = json!({ "type": "openai-compatible", "name": "mock", "api_base": format!("{}/v1", server.url()), "api_key": "x", "models": [model] });
+    let config = json!({ "model": "mock:mock", "function_calling": true, "use_tools": has_tool.then_some("all"), "clients": [client] });
+    sandbox.write("../aichat/config.yaml", config.to_string());
+    let parameters = json!({ "type": "object", "properties": { "path": { "type": "string" }, "max_chars": { "type": "integer" } } });
+    sandbox.write(
+        "../aichat/functions/functions.json",
+        json!([{ "name": "read_file", "description": "Reads a file.", "parameters": parameters }])
+            .to_string(),
+    );
+    // With built-ins alone, so that it is one process.
+    sandbox.write(
+        "../aichat/functions/bin/read_file",
+        "#!/bin/sh\nread -r line <page\necho \"$line\" >\"$LLM_OUTPUT\"\n",
+    );
+    fs::set_permissions(
+        sandbox.path("../aichat/functions/bin/read_file"),
+        PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
+}
+
+fn aichat(Work { sandbox, .. }: &Work) -> Cost {
+    let mut command = sandbox.program("aichat", &["Go"]);
+    measure(sandbox, command.env("AICHAT_CONFIG_DIR", sandbox.path("../aichat")), END)
+}
+
+fn curl(Work { sandbox, server }: &Work) -> Cost {
+    let url = format!("{}/v1/chat/completions", server.url());
+    let mut command =
+        sandbox.program("curl", &["-sSN", "--noproxy", "*", "--json", r#"{"messages":[]}"#, &url]);
+    measure(sandbox, &mut command, END)
+}
+
+fn cell(cost: Cost) -> String {
+    format!("{:.1} ms, {:.1} MiB", cost.ms(), cost.peak_mib)
+}
+
+fn verdict(ratio: f64, goal: f64) -> String {
+    format!("{ratio:.2} | {goal}, {}", if ratio <= goal { "met" } else { "**missed**" })
+}
+
+fn growth(name: &str, small: Cost, large: Cost, bytes: f64) -> String {
+    let (time, memory) = (large.ms() / small.ms(), large.peak_mib / small.peak_mib);
+    format!("| {name} | {} | × {time:.1} | × {memory:.1} | × {bytes:.0} |", cell(large))
+}
+
+pub fn all() {
+    println!(
+        "| Work | llm-do | aichat | curl | Time / aichat's | Goal |\n|---|---|---|---|---|---|"
+    );
+    let mut at_ten_times = Vec::new();
+    type Race = (&'static str, fn(usize) -> Work, usize, usize, f64);
+    let races: [Race; 3] = [
+        ("One short answer", work::answer, 6, 101, 0.75),
+        ("20,000 deltas", work::deltas, 20_000, 15, 0.25),
+        ("40 tool turns", work::tool_turns, 40, 15, 0.2),
+    ];
+    for (name, make, size, rounds, goal) in races {
+        let (work, has_tool) = (make(size), name.contains("tool"));
+        set_up_aichat(&work, has_tool);
+        let [our, their] = side_by_side(rounds, [&|| ours(&work), &|| aichat(&work)]);
+        let floor = if has_tool {
+            String::new()
+        } else {
+            cell(median((0..rounds).map(|_| curl(&work)).collect()))
+        };
+        println!(
+            "| {name} | {} | {} | {floor} | {} |",
+            cell(our),
+            cell(their),
+            verdict(our.ms() / their.ms(), goal)
+        );
+        at_ten_times.push(grown(name, our, &work, &make(10 * size)));
+    }
+    let work = work::children(200, WAIT_MS);
+    let our = median((0..9).map(|_| ours(&work)).collect());
+    println!("\n| Work | llm-do | Time / one wait | Goal |\n|---|---|---|---|");
+    println!(
+        "| 200 children, {WAIT_MS} ms each | {} | {} |",
+        cell(our),
+        verdict(our.ms() / WAIT_MS as f64, 1.5)
+    );
+    at_ten_times.push(grown("200 children", our, &work, &work::children(2000, WAIT_MS)));
+    println!(
+        "\n| At ten times the size | llm-do | Time | Memory | Bytes on the wire |\n|---|---|---|---|---|\n{}\n",
+        at_ten_times.join("\n")
+    );
+}
+
+fn grown(name: &str, cost: Cost, small: &Work, large: &Work) -> String {
+    let bytes = |work: &Work| {
+        let before = work.server.bytes_moved();
+        ours(work);
+        (work.server.bytes_moved() - before) as f64
+    };
+    growth(name, cost, median((0..3).map(|_| ours(large)).collect()), bytes(large) / bytes(small))
+}
