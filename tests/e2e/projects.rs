@@ -42,8 +42,7 @@ fn check_reports_every_fault_at_once_with_its_place_and_a_hint() {
     let manifest = r#"{
 	"entry": {"agent": "mian"},
 	"agent_files": [7, "main.agent", "gone.agent", "broken.agent"],
-	"runtime": {"aproval_mode": "prompt", "max_turns": "ten", "approval_mode": "approve"},
-	"python_files": ["tools.py"]
+	"runtime": {"aproval_mode": "prompt", "max_turns": "ten", "approval_mode": "approve"}
 }"#;
     let main = "\n---\nmodle: local\ntoolsets: [5, file_serach, read_file]\nbefore:\n  - {tool: read_file, args: {path: $topic}}\n  - {tool: file_search}\nmodel: opnai:gpt\n---\n";
     let server = chat::replying([chat::text("Hi")]);
@@ -67,7 +66,6 @@ fn check_reports_every_fault_at_once_with_its_place_and_a_hint() {
         ("error: unknown key `aproval_mode`", "project.json:4:14", "did you mean `approval_mode`?"),
         ("`max_turns` takes a whole number", "project.json:4:53", "without quotes"),
         ("cannot be `approve`", "project.json:4:77", "did you mean `approve_all`?"),
-        ("`python_files` is not supported", "project.json:5:2", "remove"),
     ];
     for (fault, (message, place, hint)) in faults.iter().zip(expected) {
         assert!(
@@ -75,7 +73,7 @@ fn check_reports_every_fault_at_once_with_its_place_and_a_hint() {
             "expected {message} at {place}:\n{fault}"
         );
     }
-    assert_eq!(faults[expected.len()..], [".: 14 errors, 1 warning\n"]);
+    assert_eq!(faults[expected.len()..], [".: 13 errors, 1 warning\n"]);
     assert!(server.requests().is_empty());
 }
 

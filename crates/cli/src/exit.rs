@@ -34,8 +34,8 @@ impl From<&Outcome> for Exit {
             Outcome::Failed(RunError::Limit(_)) => Self::Limit,
             Outcome::Failed(RunError::NeedsApproval { .. }) => Self::NeedsApproval,
             Outcome::Paused => Self::NeedsApproval,
-            Outcome::Failed(_) => Self::Failed,
             Outcome::Cancelled(reason) => (*reason).into(),
+            _ => Self::Failed,
         }
     }
 }

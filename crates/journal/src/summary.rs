@@ -46,9 +46,9 @@ impl From<&Outcome> for Status {
     fn from(outcome: &Outcome) -> Self {
         match outcome {
             Outcome::Completed(_) => Self::Completed,
-            Outcome::Failed(_) => Self::Error,
             Outcome::Cancelled(_) => Self::Cancelled,
             Outcome::Paused => Self::Paused,
+            _ => Self::Error,
         }
     }
 }

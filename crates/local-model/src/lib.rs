@@ -15,6 +15,8 @@
 //! let outcome = runtime.run("Name a river.", |_: &RuntimeEvent| ()).await;
 //! # }
 //! ```
+//!
+//! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod background;
 mod chat;

@@ -1,13 +1,16 @@
 //! Reads a project's files and links them into a ready [`Runtime`]. A program that embeds llm-do
 //! needs only this crate, which knows nothing of terminals or displays.
 //!
-//! ```no_run
+//! ```
 //! use llm_do_project::{Project, RuntimeEvent};
 //!
-//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let project = Project::builder("examples/handbook").load()?;
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # std::env::set_current_dir("../../examples/three-ways")?;
+//! let project = Project::builder("rater.agent").model("script:offline.yaml").load()?;
 //! let on_event = |event: &RuntimeEvent| eprintln!("{event:?}");
-//! let answer = project.runtime().run("When is payday?", on_event).await.into_result()?;
+//! let answer = project.runtime().run("Nobody can log in.", on_event).await.into_result()?;
+//! assert_eq!(answer, "5");
 //! # Ok(()) }
 //! ```
 

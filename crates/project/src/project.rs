@@ -119,6 +119,26 @@ impl ProjectBuilder {
 
     /// Has runs begin with code, which takes the input, [calls agents](llm_do_runtime::ToolContext::call_agent),
     /// and returns the answer.
+    ///
+    /// ```
+    /// use llm_do_project::{FnTool, Project, RuntimeEvent, ToolContext};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Ticket {
+    ///     input: String,
+    /// }
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # std::env::set_current_dir("../../examples/three-ways")?;
+    /// let is_urgent = FnTool::with_context("is_urgent", "", async |ticket: Ticket, run: ToolContext| {
+    ///     Ok(run.call_agent_as::<u8>("rater", ticket.input).await? > 3)
+    /// });
+    /// let project = Project::builder("rater.agent").model("script:offline.yaml").entry(is_urgent).load()?;
+    /// let outcome = project.runtime().run("Nobody can log in.", |_: &RuntimeEvent| {}).await;
+    /// assert_eq!(outcome.into_result()?, "true");
+    /// # Ok(()) }
+    /// ```
     pub fn entry(self, function: impl Tool + 'static) -> Self {
         Self { entry: Some(Arc::new(function)), ..self }
     }

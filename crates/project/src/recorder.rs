@@ -9,17 +9,22 @@ use serde_json::Value;
 
 /// An [`EventCallback`] that keeps one run in a [`Store`]. If that cannot be done, the run stops.
 ///
-/// ```no_run
+/// ```
 /// use llm_do_project::{Project, RunRequest, journal::Store, reopen};
 ///
-/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-/// let (project, store) = (Project::builder("examples/handbook").load()?, Store::new("runs"));
-/// project.runtime().run("When is payday?", project.recorder(&store)).await.into_result()?;
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # std::env::set_current_dir("../../examples/three-ways")?;
+/// # let folder = tempfile::tempdir()?;
+/// let project = Project::builder("rater.agent").model("script:offline.yaml").load()?;
+/// let store = Store::new(&folder);
+/// project.runtime().run("Nobody can log in.", project.recorder(&store)).await.into_result()?;
 ///
 /// let (runs, _) = store.list()?;
 /// let (checkpoint, claim) = reopen(&store, &runs[0].header.run_id)?;
-/// let request = RunRequest::from("And in December?").after(checkpoint);
-/// project.runtime().run(request, project.recorder(&store).after(claim)).await.into_result()?;
+/// let request = RunRequest::from("Now it is only slow.").after(checkpoint);
+/// let outcome = project.runtime().run(request, project.recorder(&store).after(claim)).await;
+/// assert_eq!(outcome.into_result()?, "3");
 /// # Ok(()) }
 /// ```
 pub struct Recorder {

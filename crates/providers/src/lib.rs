@@ -2,6 +2,8 @@
 //!
 //! A vendor that speaks a known dialect is a row of a table, not code. This crate knows nothing of
 //! projects, tools or displays.
+//!
+//! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod anthropic;
 mod chat;

@@ -126,6 +126,7 @@ impl AgentScope {
 /// How an agent call ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum AgentStatus {
     /// It answered.
     Completed,

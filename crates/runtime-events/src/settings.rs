@@ -23,6 +23,7 @@ pub struct RunSettings {
 /// What happens to a call that needs approval.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ApprovalMode {
     /// Ask.
     #[default]
@@ -107,6 +108,7 @@ pub struct ServerTool {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it")]
+#[non_exhaustive]
 pub enum ServerToolType {
     WebSearch,
     WebFetch,

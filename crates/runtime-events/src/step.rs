@@ -106,9 +106,17 @@ impl ApprovalRequest {
 
 /// A file's text before and after a write.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TextEdit {
     /// `None` for a new file.
     pub old_text: Option<String>,
     /// The text that the file would have.
     pub new_text: String,
+}
+
+impl TextEdit {
+    /// A change from `old_text`, if the file exists, to `new_text`.
+    pub fn new(old_text: Option<String>, new_text: String) -> Self {
+        Self { old_text, new_text }
+    }
 }

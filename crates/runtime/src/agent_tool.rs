@@ -16,6 +16,7 @@ use crate::{
 
 /// When a model's call of an agent needs approval. Calls from `before` steps and code never do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AgentApproval {
     /// Always.
     pub calls: bool,
@@ -24,6 +25,11 @@ pub struct AgentApproval {
 }
 
 impl AgentApproval {
+    /// Approval for every call, for those with attachments, for both or for neither.
+    pub fn new(calls: bool, attachments: bool) -> Self {
+        Self { calls, attachments }
+    }
+
     /// The review of a call of `agent` with this input.
     pub fn review(self, agent: &str, input: &Value) -> Review {
         let attached = input::attachment_paths(input);

@@ -28,6 +28,17 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
 /// A project, as an HTTP API.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # std::env::set_current_dir("../../examples/three-ways")?;
+/// # let (shutdown, hurry) = (async {}, std::future::pending::<()>());
+/// let project = llm_do_project::Project::builder("rater.agent").model("script:offline.yaml").load()?;
+/// let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+/// llm_do_server::Server::new(project).with_max_runs(16).serve(listener, shutdown, hurry).await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Server {
     project: Project,

@@ -1,5 +1,7 @@
 //! The built-in [`Tool`](llm_do_runtime::Tool)s. This crate knows nothing of projects, models or
 //! displays: it is handed folders and settings.
+//!
+//! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod attachments;
 mod blocking;

@@ -22,6 +22,7 @@ pub struct UiEvent {
 
 /// What a [`UiEvent`] says. Each variant is one JSON-RPC method.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum UiPayload {
     /// `run.status`
     Status(StatusUpdate),
@@ -33,6 +34,7 @@ pub enum UiPayload {
 
 /// The run's status. The first line and the last are one of these.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct StatusUpdate {
     /// The status from now on.
     pub status: RunStatus,
@@ -59,6 +61,7 @@ impl From<RunStatus> for StatusUpdate {
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RunStatus {
     /// It is working.
     Running,
@@ -81,6 +84,7 @@ impl RunStatus {
 
 /// Why a run failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ErrorInfo {
     /// For a program to tell failures apart.
     pub code: ErrorCode,
@@ -124,6 +128,7 @@ pub enum ErrorCode {
 
 /// Tokens and their price.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct TokenUsage {
     /// Tokens read, cached ones included.
     pub input_tokens: u64,
@@ -165,6 +170,7 @@ pub enum StepStatus {
 
 /// A file that went to a model, without its content.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct FileInfo {
     /// Its path or label.
     pub name: String,

@@ -20,4 +20,5 @@ pub use llm_do_runtime_events::{
     AgentScope, AgentStatus, ApprovalId, MessageId, RunId, StepFailure, StepId, ToolKind,
 };
 pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
+#[doc(hidden)]
 pub use wording::subject_of;

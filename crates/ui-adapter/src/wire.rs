@@ -71,6 +71,7 @@ impl UiEvent {
 }
 
 /// `value` as one line of JSON that a terminal can show as it is.
+#[doc(hidden)]
 pub fn inert_json(value: &Value) -> String {
     let mut line = Vec::new();
     // Neither a `Value` nor a `Vec` can fail.

@@ -225,7 +225,7 @@ fn a_step() {
 #[test]
 fn an_approval() {
     let mut request = ApprovalRequest::new(APPROVAL, STEP, "write_file", json!({}));
-    request.edit = Some(TextEdit { old_text: Some("old".into()), new_text: "new".into() });
+    request.edit = Some(TextEdit::new(Some("old".into()), "new".into()));
     becomes(
         AgentEvent::ApprovalRequested(Arc::new(request)),
         json!([{

@@ -28,16 +28,20 @@ use std::io;
 
 pub use answer::AnswerOutput;
 pub use clean::clean;
+#[doc(hidden)]
 pub use editor::{LineEditor, TerminalMode};
 pub use json::JsonDisplay;
 use llm_do_ui_adapter::UiEvent;
 pub use look::Look;
 pub use options::{DisplayOptions, Verbosity};
 pub use plain::PlainDisplay;
+#[doc(hidden)]
 pub use prompt::{Answer, Prompt, Question};
 pub use rich::{RichDisplay, Screen};
+#[doc(hidden)]
 pub use run_list::{ListedRun, run_list, short_id};
 pub use state::{LastStep, RunUiState, RunningStep};
+#[doc(hidden)]
 pub use tally::Tally;
 pub use timeline::Timeline;
 

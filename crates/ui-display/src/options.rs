@@ -2,6 +2,7 @@ use crate::Look;
 
 /// How much plain and rich tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Verbosity {
     /// The answer, warnings and errors.
     Quiet,

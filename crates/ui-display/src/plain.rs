@@ -201,8 +201,8 @@ impl<W: Write + Send> DisplayBackend for PlainDisplay<W> {
                 lines.iter().try_for_each(|line| self.print(&line.text))?;
                 self.progress.flush()
             }
-            UiPayload::Status(_) | UiPayload::Context(_) => self.print_status_if_changed(),
             UiPayload::Agent(update) => self.show_agent(update),
+            _ => self.print_status_if_changed(),
         }
     }
 

@@ -42,9 +42,10 @@ impl Share {
     }
 
     fn usage(&self) -> TokenUsage {
-        let (input_tokens, output_tokens) = (self.input_tokens, self.output_tokens);
-        let cost_usd = (!self.has_unknown_price).then_some(self.known_usd);
-        TokenUsage { input_tokens, output_tokens, cost_usd, ..TokenUsage::default() }
+        let mut usage = TokenUsage::default();
+        (usage.input_tokens, usage.output_tokens) = (self.input_tokens, self.output_tokens);
+        usage.cost_usd = (!self.has_unknown_price).then_some(self.known_usd);
+        usage
     }
 
     fn cells(&self, name: &str) -> Vec<String> {

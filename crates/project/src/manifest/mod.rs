@@ -127,10 +127,10 @@ pub(crate) struct AgentApprovals {
 impl AgentApprovals {
     pub(crate) fn of(&self, agent: &str) -> AgentApproval {
         let own = self.overrides.get(agent).copied().unwrap_or_default();
-        AgentApproval {
-            calls: own.calls_require_approval.unwrap_or(self.usual.calls),
-            attachments: own.attachments_require_approval.unwrap_or(self.usual.attachments),
-        }
+        AgentApproval::new(
+            own.calls_require_approval.unwrap_or(self.usual.calls),
+            own.attachments_require_approval.unwrap_or(self.usual.attachments),
+        )
     }
 }
 
@@ -190,10 +190,10 @@ impl ManifestFile {
 
 impl RuntimeSection {
     pub(crate) fn agent_approvals(&self) -> AgentApprovals {
-        let usual = AgentApproval {
-            calls: self.agent_calls_require_approval,
-            attachments: self.agent_attachments_require_approval,
-        };
+        let usual = AgentApproval::new(
+            self.agent_calls_require_approval,
+            self.agent_attachments_require_approval,
+        );
         AgentApprovals { usual, overrides: self.agent_approval_overrides.clone() }
     }
 

@@ -182,7 +182,8 @@ impl Translator {
             Outcome::Cancelled(_) => {
                 self.leave_incomplete(ResponseStatus::Cancelled, None, "the response was cancelled")
             }
-            Outcome::Failed(error) => {
+            other => {
+                let error = other.clone().into_result().err().unwrap_or(RunError::Cancelled);
                 let is_the_inputs =
                     matches!(error, RunError::InvalidInput(_) | RunError::ContextOverflow(_));
                 let (code, message) = (

@@ -124,7 +124,7 @@ fn plan(root: &Root, args: Args) -> Result<Change, ToolError> {
             Ok(Change {
                 file,
                 bytes: content.clone().into(),
-                edit: TextEdit { old_text, new_text: content },
+                edit: TextEdit::new(old_text, content),
                 report,
             })
         }
@@ -142,7 +142,7 @@ fn plan(root: &Root, args: Args) -> Result<Change, ToolError> {
             Ok(Change {
                 file,
                 bytes,
-                edit: TextEdit { old_text: Some(text), new_text: edited },
+                edit: TextEdit::new(Some(text), edited),
                 report: format!("Edited {path}"),
             })
         }

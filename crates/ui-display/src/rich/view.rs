@@ -76,13 +76,13 @@ impl View {
         self.state.apply(event);
         match &event.payload {
             UiPayload::Status(update) if update.status.is_terminal() => self.close(update, size()),
-            UiPayload::Status(_) | UiPayload::Context(_) => {}
             UiPayload::Agent(update) => {
                 if !self.is_quiet() {
                     self.follow_reply(update, size);
                 }
                 self.scrollback.apply(update, &self.state);
             }
+            _ => {}
         }
     }
 

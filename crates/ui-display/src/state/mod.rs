@@ -110,6 +110,7 @@ impl RunUiState {
                 self.context_left_percent = Some(update.context_left_percent)
             }
             UiPayload::Agent(update) => self.apply_agent(update, event.timestamp),
+            _ => {}
         }
     }
 
@@ -236,11 +237,11 @@ impl RunUiState {
     pub fn status_line(&self) -> String {
         let status = match self.status {
             None => "IDLE",
-            Some(RunStatus::Running) => "RUNNING",
             Some(RunStatus::AwaitingUi) => "AWAITING_UI",
             Some(RunStatus::Completed) => "COMPLETED",
             Some(RunStatus::Error) => "ERROR",
             Some(RunStatus::Cancelled) => "CANCELLED",
+            Some(_) => "RUNNING",
         };
         let step = self.active_step();
         let parts = [
