@@ -9,7 +9,7 @@ use std::{
 use llm_do_project::{
     CancelHandle, EventCallback, RuntimeEvent,
     events::{CancelReason, EventKind},
-    runtime::CallbackError,
+    runtime::{CallbackError, support::variable},
 };
 use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{
@@ -27,11 +27,6 @@ pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
 /// How many events may wait while a question has the terminal, before the run waits too.
 const MAX_BACKLOG: usize = 4096;
 const TICK: Duration = Duration::from_secs(1);
-
-/// An empty variable counts as unset.
-pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 fn is_dumb() -> bool {
     variable("TERM").is_some_and(|term| term == "dumb")

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use llm_do_project::runtime::support::variable;
 use llm_do_ui_display::clean;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{args::OutputArgs, display::variable};
+use crate::args::OutputArgs;
 
 pub(crate) const VARIABLE: &str = "LLM_DO_LOG";
 

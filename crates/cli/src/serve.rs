@@ -2,13 +2,13 @@
 
 use std::{io, time::Duration};
 
+use llm_do_project::runtime::support::variable;
 use llm_do_server::Server;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     args::ServeArgs,
     commands::{fail, tell},
-    display::variable,
     exit::Exit,
     journal, logging, signals,
 };
@@ -38,7 +38,7 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
     let server = Server::new(project).with_max_runs(args.max_runs);
     let server = server.with_drain_time(Duration::from_secs(args.drain_timeout));
     let server = if args.no_journal { server } else { server.with_store(journal::store()?) };
-    let key = variable(KEY_VARIABLE).map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+    let key = variable(KEY_VARIABLE);
     let cannot_listen =
         |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
     let listener = listen(args, key.is_some()).await.map_err(cannot_listen)?;

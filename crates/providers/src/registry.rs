@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::Model;
+use llm_do_runtime::{Model, support::variable};
 use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -42,11 +42,6 @@ pub enum ProviderError {
     /// A setting is wrong, in this way.
     #[error("{0}")]
     BadSetting(String),
-}
-
-/// An empty variable counts as unset, and a pasted line ending is not part of a value.
-fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 impl Providers {

@@ -59,6 +59,8 @@ mod secrets;
 mod server_tool;
 mod session;
 mod step;
+#[doc(hidden)]
+pub mod support;
 mod tool;
 mod toolset;
 mod turn;

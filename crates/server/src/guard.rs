@@ -1,22 +1,13 @@
 //! Who may ask. A page in a browser can send requests to a local port, and by DNS rebinding even read the replies.
 
-use std::net::IpAddr;
-
 use axum::http::{HeaderMap, HeaderName, header, uri::Authority};
+use llm_do_project::runtime::support::is_loopback;
 use subtle::ConstantTimeEq;
 
 use crate::error::ApiError;
 
 pub(crate) fn text(headers: &HeaderMap, name: HeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-    })
 }
 
 pub(crate) fn check(
@@ -34,7 +25,8 @@ pub(crate) fn check(
     let Some(key) = key else {
         let refusal =
             "without LLM_DO_SERVE_KEY, the `Host` must be localhost or a loopback address";
-        return if is_loopback(text(headers, header::HOST)) {
+        let host = text(headers, header::HOST).parse::<Authority>();
+        return if host.is_ok_and(|host| is_loopback(host.host())) {
             Ok(())
         } else {
             Err(ApiError::new(403, "forbidden_host", refusal))

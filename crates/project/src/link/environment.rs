@@ -11,7 +11,7 @@ pub(super) struct Environment {
     secret_names: BTreeSet<String>,
 }
 
-/// An empty variable counts as unset.
+/// A blank variable counts as unset. Any other is whole: `${VAR}` may stand for text that ends in a space.
 pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -1,4 +1,5 @@
 //! One event of a stream, or a whole reply. Every field is optional, because some server omits each.
+//! The rare ones are boxed: a chunk is made and moved for every few letters of a reply.
 
 use llm_do_runtime::ModelError;
 use serde::Deserialize;
@@ -6,16 +7,18 @@ use serde_json::Value;
 
 use crate::{hosted::count_of, http::EventStream, prices::Bill};
 
+type Rare = Option<Box<Value>>;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Chunk {
     pub(super) choices: Option<Vec<Choice>>,
-    usage: Option<WireUsage>,
+    usage: Option<Box<WireUsage>>,
     x_groq: Option<Box<Chunk>>,
-    error: Value,
+    error: Rare,
     /// Where an error comes bare, with no `error` key around it.
-    message: Value,
-    detail: Value,
+    message: Rare,
+    detail: Rare,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,9 +26,9 @@ pub(super) struct Chunk {
 pub(super) struct Choice {
     pub(super) delta: Option<Delta>,
     /// In place of `delta`, when the server does not stream.
-    pub(super) message: Option<Delta>,
+    pub(super) message: Option<Box<Delta>>,
     pub(super) finish_reason: Option<String>,
-    error: Value,
+    error: Rare,
 }
 
 #[derive(Default, Deserialize)]
@@ -34,11 +37,11 @@ pub(super) struct Delta {
     /// A string, or a list of typed parts.
     pub(super) content: Value,
     pub(super) refusal: Option<String>,
-    pub(super) reasoning_content: Value,
-    pub(super) reasoning: Value,
+    pub(super) reasoning_content: Rare,
+    pub(super) reasoning: Rare,
     pub(super) reasoning_details: Option<Vec<Value>>,
     pub(super) tool_calls: Option<Vec<CallFragment>>,
-    pub(super) extra_content: Option<Value>,
+    pub(super) extra_content: Rare,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,7 +82,8 @@ impl Chunk {
             Ok(chunk) if chunk.is_error() => Err(reported()),
             Ok(chunk) => Ok(chunk),
             Err(_)
-                if serde_json::from_str::<Value>(data).is_ok_and(|json| is_set(&json["error"])) =>
+                if serde_json::from_str::<Value>(data)
+                    .is_ok_and(|json| is_set(json.get("error"))) =>
             {
                 Err(reported())
             }
@@ -89,9 +93,12 @@ impl Chunk {
 
     fn is_error(&self) -> bool {
         match &self.choices {
-            _ if is_set(&self.error) => true,
-            Some(choices) => choices.iter().any(|choice| is_set(&choice.error)),
-            None => self.message.is_string() || is_set(&self.detail),
+            _ if is_set(self.error.as_deref()) => true,
+            Some(choices) => choices.iter().any(|choice| is_set(choice.error.as_deref())),
+            None => {
+                self.message.as_deref().is_some_and(Value::is_string)
+                    || is_set(self.detail.as_deref())
+            }
         }
     }
 
@@ -114,6 +121,6 @@ impl Chunk {
     }
 }
 
-fn is_set(error: &Value) -> bool {
-    !matches!(error, Value::Null | Value::Bool(false)) && error != ""
+fn is_set(error: Option<&Value>) -> bool {
+    error.is_some_and(|error| !matches!(error, Value::Null | Value::Bool(false)) && error != "")
 }

@@ -55,7 +55,7 @@ impl Assembler {
                 for (position, call) in (0..).zip(whole.tool_calls.iter_mut().flatten()) {
                     call.index = Some(position);
                 }
-                self.take_delta(whole, &mut news);
+                self.take_delta(*whole, &mut news);
                 self.finished = true;
             }
             _ => {}
@@ -84,9 +84,10 @@ impl Assembler {
         let keyed =
             [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
         // Some servers send the same text under both keys.
-        if let Some((key, Value::String(text))) =
-            keyed.into_iter().find(|(_, text)| text.is_string() && text != "")
-        {
+        if let Some((key, text)) = keyed.into_iter().find_map(|(key, text)| match *text? {
+            Value::String(text) if !text.is_empty() => Some((key, text)),
+            _ => None,
+        }) {
             self.reasoning_key.get_or_insert(key);
             news.reasoning = text;
         }
@@ -100,7 +101,9 @@ impl Assembler {
         self.text.push_str(&news.text);
         self.reasoning.push_str(&news.reasoning);
         self.refusal.push_str(&refusal);
-        self.extra_content = delta.extra_content.or(self.extra_content.take());
+        if let Some(extra) = delta.extra_content {
+            self.extra_content = Some(*extra);
+        }
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.bytes += detail.to_string().len();
             merge_detail(&mut self.reasoning_details, detail);

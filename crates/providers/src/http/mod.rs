@@ -5,7 +5,10 @@ mod failure;
 
 use std::{fmt, sync::OnceLock, time::Duration};
 
-use llm_do_runtime::{ModelError, ModelErrorKind};
+use llm_do_runtime::{
+    ModelError, ModelErrorKind,
+    support::{is_loopback, root_cause},
+};
 use reqwest::{
     Client, Url,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap},
@@ -139,15 +142,6 @@ impl Endpoint {
     }
 }
 
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
-}
-
 fn without_credentials(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -6,6 +6,7 @@ use std::{
 use encoding_rs::Encoding;
 use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
+    support::root_cause,
 };
 use reqwest::{
     Client, Url,
@@ -106,7 +107,7 @@ impl WebFetch {
                 .header(ACCEPT_ENCODING, "identity")
                 .send()
                 .await
-                .map_err(|error| ToolError::new(http::root_cause(&error)))?;
+                .map_err(|error| ToolError::new(root_cause(&error)))?;
             let header = |name| {
                 response
                     .headers()

@@ -2,7 +2,10 @@
 
 use std::{error::Error, net::IpAddr};
 
-use llm_do_runtime::ToolError;
+use llm_do_runtime::{
+    ToolError,
+    support::{is_loopback, root_cause},
+};
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 pub(super) const MAX_BODY_BYTES: usize = 8 << 20;
@@ -17,9 +20,7 @@ pub(super) fn client() -> ClientBuilder {
 /// A [`client`] for one service. Plain HTTP loads no certificates, and loopback uses no proxy.
 pub(crate) fn client_for(url: &Url) -> ClientBuilder {
     let builder = if url.scheme() == "http" { client().tls_certs_only([]) } else { client() };
-    let is_loopback = url.host_str() == Some("localhost")
-        || literal_address(url).is_some_and(|address| address.is_loopback());
-    if is_loopback { builder.no_proxy() } else { builder }
+    if url.host_str().is_some_and(is_loopback) { builder.no_proxy() } else { builder }
 }
 
 /// The URL's host, if that is an address. Parsing has already turned forms such as `0x7f.1` into the usual one.
@@ -46,8 +47,4 @@ pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
 pub(crate) fn causes(error: &(dyn Error + 'static)) -> String {
     let (text, cause) = (error.to_string(), root_cause(error));
     if text.contains(&cause) { text } else { format!("{text}: {cause}") }
-}
-
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -5,7 +5,7 @@ use std::{
 
 use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    events::ToolKind,
+    events::ToolKind, support::root_cause,
 };
 use reqwest::{
     Client, RequestBuilder, StatusCode, Url,
@@ -180,7 +180,7 @@ impl WebSearch {
             ToolError::new(format!(
                 "cannot reach {}: {}",
                 url.origin().ascii_serialization(),
-                http::root_cause(&error)
+                root_cause(&error)
             ))
         })?;
         let (status, body) = (response.status(), http::body(response).await?);
