@@ -2,7 +2,7 @@
 
 use llm_do_tests::{
     chat,
-    process::{Running, Signal, wait_until_gone},
+    process::{Running, Signal, eventually, wait_until_gone},
     sandbox::Sandbox,
     server::{Response, Server},
     terminal::Terminal,
@@ -75,6 +75,22 @@ fn a_chat_survives_ctrl_c_and_can_be_picked_up_again() {
     terminal.signal(Signal::TERM);
     assert_eq!(terminal.finish(), 143);
     assert!(!terminal.screen().bracketed_paste() && terminal.modes().contains("ICANON"));
+}
+
+#[test]
+fn a_paste_is_sent_as_it_is_and_waits_for_enter_even_if_it_came_during_a_turn() {
+    let server = parrot();
+    let sandbox = Sandbox::served("", &server);
+    let mut terminal = Terminal::start(&sandbox.command(&["run", "main.agent", "--chat"]), 70, 100);
+    exchange(&mut terminal, "\x1b[200~run \\\r -it\x1b[201~\r", "heard run \\~ -it.");
+    exchange(&mut terminal, "hang\r", "Pondering");
+    terminal.press("one\rtwo\rthree");
+    eventually(|| terminal.output().contains("three").then_some(())).unwrap();
+    terminal.signal(Signal::INT);
+    terminal.wait_for("> one");
+    assert_eq!(server.requests().len(), 2);
+    terminal.press("\r");
+    terminal.wait_for("+hang+one~two~three.");
 }
 
 #[test]

@@ -179,6 +179,24 @@ fn a_long_answer_is_rendered_as_it_streams_and_is_there_once() {
 }
 
 #[test]
+fn blank_lines_of_code_leave_no_old_frame_without_colour() {
+    let reply = (1..=14).fold(Response::stream().event(chat::content("```\n")), |reply, number| {
+        reply.event(chat::content(&format!("def f{number}():\n    pass\n\n\n"))).pause_ms(120)
+    });
+    let server = chat::replying([reply.event(chat::content("```")).done()]);
+    let sandbox = Sandbox::served("", &server).env("NO_COLOR", "1");
+    let mut terminal = Terminal::start(&sandbox.run_command(&[]), 24, 80);
+    assert_eq!(terminal.finish(), 0);
+    let all = terminal.rows_with_scrollback().join("\n");
+    assert_eq!((all.matches("def f").count(), all.matches("RUNNING").count()), (14, 0), "{all}");
+    // The tall screen of the scrollback would hide a frame that outgrew the real one.
+    let output = terminal.output();
+    let climbs =
+        output.split("\r\x1b[").filter_map(|rest| rest.split_once('A')?.0.parse::<u16>().ok());
+    assert!(climbs.max().is_some_and(|rows| rows < 24));
+}
+
+#[test]
 fn reasoning_is_folded_unless_it_is_asked_for() {
     let reply = json!({ "reasoning": "Let me mull it over", "text": "Yes", "word_delay_ms": 150 });
     let sandbox = Sandbox::scripted("", json!([reply]));

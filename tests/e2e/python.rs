@@ -382,6 +382,91 @@ TOOLS = [wait, stuck, die]
 }
 
 #[test]
+fn awkward_functions_give_a_result_or_an_error_and_a_dead_host_is_replaced() {
+    let source = r#"
+from __future__ import annotations
+import math, multiprocessing, os, socket, time, typing
+from llm_do.runtime import get_display_text
+if typing.TYPE_CHECKING:
+    from llm_do.runtime import CallContext
+def huge(ctx: CallContext) -> list:
+    return [math.factorial(25), len(str(math.factorial(171))), math.factorial(171)]
+def spent() -> str:
+    return next(iter([]))
+def forks() -> int:
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        return len(pool.map(print, ["x" * 9000] * 40))
+def die() -> None:
+    multiprocessing.get_context("fork").Process(target=time.sleep, args=[600]).start()
+    os._exit(7)
+def helper(connection: socket.socket): ...
+__all__ = ["huge", "spent", "forks", "die", "helper"]
+"#;
+    let turns = ["spent", "forks", "die", "huge"].iter().zip(1..);
+    let turns = turns.map(|(tool, turn)| json!({ "turn": turn, "calls": [{ "tool": tool }] }));
+    let replies = turns.chain([json!({ "text": "Done" })]).collect();
+    let sandbox = Sandbox::scripted("tools: [huge, spent, forks, die]", replies);
+    let sandbox = with_python(sandbox, source, json!({}));
+    let run = sandbox.json(&[]).exits(0);
+    let [spent, forks, died, huge] = run.results()[..] else { panic!() };
+    assert!(spent["result"]["error"].as_str().unwrap().contains("StopIteration"));
+    assert_eq!(forks["result"], 40);
+    assert_error(died, "exit status: 7");
+    assert_eq!(huge["result"][0], "15511210043330985984000000");
+    assert_eq!(huge["result"][1], huge["result"][2].as_str().unwrap().len());
+
+    let sandbox = sandbox.agent("main", "tools: [helper]");
+    sandbox.llm_do(&["check", "."]).exits(2).says("`helper` cannot be a tool").says("tools.py:17");
+}
+
+#[test]
+fn the_options_of_pydantic_ais_tools_hold_and_an_input_is_validated_once() {
+    let source = r#"
+import time
+from pydantic import field_validator
+from pydantic_ai import FunctionToolset, RunContext, Tool
+from llm_do.runtime import AgentArgs
+
+class Topic(AgentArgs):
+    name: str
+    @field_validator("name")
+    @classmethod
+    def mark(cls, name): return "On " + name
+    def prompt_messages(self): return [self.name]
+
+async def ask(ctx: RunContext) -> str:
+    return await ctx.deps.call_agent("typed", Topic(name="tea"))
+def gated() -> str: return "ran"
+def hidden() -> str: return "ran"
+def slow() -> None: time.sleep(600)
+async def never(ctx, definition): return None
+TOOLS = [ask, Tool(hidden, prepare=never), Tool(slow, timeout=0.1)]
+TOOLSETS = {"gates": FunctionToolset([gated]).approval_required()}
+"#;
+    let calls = ["ask", "gated", "hidden", "slow"].map(|tool| json!({ "tool": tool }));
+    let replies = json!([{ "input": "Go", "turn": 1, "calls": calls }, { "text": "$input" }]);
+    let sandbox = Sandbox::scripted("tools: [ask, hidden, slow]\ntoolsets: [gates]", replies)
+        .agent("typed", "input_model_ref: tools.py:Topic");
+    let run = with_python(sandbox, source, json!({})).json(&["--approve-all"]).exits(0);
+    let result = |tool: &str| {
+        run.results().iter().find(|result| result["tool"] == tool).unwrap()["result"].to_string()
+    };
+    assert_eq!([result("ask"), result("gated")], ["\"On tea\"", "\"ran\""]);
+    assert!(result("hidden").contains("not on offer") && result("slow").contains("over 0.1 s"));
+}
+
+#[test]
+fn ctrl_c_need_not_wait_for_an_import() {
+    let source = "import os, time\nopen('id', 'w').write(f'{os.getpid()}\\n')\ntime.sleep(600)\n";
+    let sandbox = with_python(Sandbox::scripted("", json!([])), source, json!({}));
+    let running = Running::start(&mut sandbox.run_command(&["--display", "json"]));
+    let id = eventually(|| sandbox.read("id").filter(|id| id.ends_with('\n'))).unwrap();
+    running.signal(Signal::INT);
+    JsonRun::checked(running.finish()).exits(130);
+    wait_until_gone(&id);
+}
+
+#[test]
 fn what_does_not_load_is_reported_with_its_file_and_line() {
     let sandbox = without_packages(with_python(
         Sandbox::scripted("", json!([{ "text": "Hi" }])),

@@ -49,6 +49,20 @@ REPLIES = [
         {"text": "Let me look.", "calls": [call("weather", city="Oslo")]},
         {"text": "$result"},
     ),
+    *when(
+        "OUTAGE",
+        {"calls": [call("shell", command="echo ran >> effects")]},
+        {"calls": [call("weather", city="Oslo")]},
+        {"calls": [call("web_search", query="held")]},
+        {"text": "Through"},
+    ),
+    *calling("BOTH", call("helper", input="WRITE"), call("weather", city="Oslo")),
+    *when(
+        "LATER",
+        {"calls": [call("web_search", query="held")]},
+        {"calls": [call("shell", command="echo ran >> effects")]},
+        {"text": "$result"},
+    ),
     *when("suit the schema", {"text": '{"city": "Oslo"}'}),
     *when("JSON", {"text": "no JSON at all"}),
     *when("FAIL", {"error": "out of order"}),
@@ -101,6 +115,12 @@ class Upstream(BaseHTTPRequestHandler):
             delta = {"refusal": "I will not"}
         if last == "FLAKY" and self.bodies.count(body) % 2:
             delta, end = {"content": "Void"}, None
+        if last == "PONDER":
+            delta, end = {"reasoning_content": "Hmm"}, "length"
+        if last == "CUT CALL":
+            function = {"name": "list_files", "arguments": '{"pa'}
+            calls = [{"index": 0, "id": "a", "function": function}]
+            delta, end = {"content": "Look", "tool_calls": calls}, "length"
         chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": end}]}
         self.reply(200, f"data: {json.dumps(chunk)}\n\n", "text/event-stream")
 

@@ -227,7 +227,11 @@ class Responses(Case):
             ("weather", 0.5),
         )
         create(model="hosted", input="Three", previous_response_id=second.id)
-        self.assertEqual(Upstream.bodies[-1]["messages"][1:-2], sent["messages"][1:])
+        system, *rest = Upstream.bodies[-1]["messages"]
+        self.assertEqual(
+            (system["content"], rest[:-2]),
+            ("Be hosted.\n\nBe terse.", sent["messages"][1:]),
+        )
         listed = served.client.responses.input_items.list(
             second.id, limit=2, order="asc"
         )
@@ -351,6 +355,123 @@ class Responses(Case):
             )
             self.assertEqual(responses.retrieve(name).status, "in_progress")
             self.assertEqual(responses.cancel(name).status, "cancelled")
+
+
+def output_for(response):
+    (asked,) = [item for item in response.output if item.type == "function_call"]
+    return {"type": "function_call_output", "call_id": asked.call_id, "output": "Sleet"}
+
+
+def approval_for(response):
+    (asked,) = [item for item in response.output if item.type == "mcp_approval_request"]
+    return {
+        "type": "mcp_approval_response",
+        "approval_request_id": asked.id,
+        "approve": True,
+    }
+
+
+def whole_conversation(text, response, *more):
+    said = [item.to_dict() for item in response.output]
+    return [{"role": "user", "content": text}, *said, *more]
+
+
+class GoingOn(Case):
+    def test_a_request_that_is_refused_leaves_a_paused_response_as_it_was(self):
+        served = self.serve()
+        create = served.client.responses.create
+        paused = create(input="WEATHER", tools=[WEATHER])
+        go_on = {"previous_response_id": paused.id, "input": [output_for(paused)]}
+        clash = [{**WEATHER, "name": "list_files"}]
+        self.refused(400, "tools", create, tools=clash, **go_on)
+        self.refused(400, "tools", create, tools=clash, store=False, **go_on)
+        self.assertIn("client's function", served.llm_do("resume", "last").stderr)
+        # Some clients send the response's own output back too.
+        go_on["input"] = [*paused.output, *go_on["input"]]
+        self.assertEqual(create(**go_on).output_text, "Sleet")
+
+    def test_no_retry_repeats_a_side_effect(self):
+        served = self.serve()
+        responses = served.client.responses
+        paused = responses.create(input="OUTAGE", tools=[WEATHER])
+        again = {"input": whole_conversation("OUTAGE", paused, output_for(paused))}
+        failed = responses.create(background=True, **again)
+        eventually(lambda: responses.retrieve(failed.id).output)
+        responses.cancel(failed.id)
+        Upstream.release.set()
+        done = responses.create(**again)
+        self.assertEqual(
+            (done.output_text, done.previous_response_id), ("Through", failed.id)
+        )
+        self.refused(400, None, responses.create, **again)
+        self.assertEqual((served.root / "effects").read_text(), "ran\n")
+
+        Upstream.release.clear()
+        hasty = served.client.with_options(timeout=3, max_retries=2).responses
+        self.assertIn("timed out", self.refused(400, None, hasty.create, input="HELD"))
+
+    def test_an_output_is_kept_while_an_approval_waits(self):
+        create = self.serve().client.responses.create
+        both = create(input="BOTH", tools=[WEATHER])
+        options = {"tools": [WEATHER], "parallel_tool_calls": False}
+        half = create(previous_response_id=both.id, input=[output_for(both)], **options)
+        rule = {"role": "developer", "content": "Be terse."}
+        items = whole_conversation("BOTH", half, approval_for(half), rule)
+        done = create(input=items, **options)
+        self.assertEqual(done.previous_response_id, half.id)
+        self.assertEqual([item.type for item in done.output], ["message"])
+
+    def test_a_conversation_can_be_handed_to_another_agent(self):
+        create = self.serve().client.responses.create
+        paused = create(input="WEATHER", tools=[WEATHER])
+        items = whole_conversation("WEATHER", paused, output_for(paused))
+        self.assertEqual(create(model="hosted", input=items).output_text, "Heard")
+
+    def test_a_resume_keeps_the_options_and_the_servers_rules(self):
+        served = self.serve("--deny", "shell")
+        responses = served.client.responses
+        options = {"instructions": "Rhyme.", "tools": [WEATHER], "temperature": 0.5}
+        first, second = (
+            responses.cancel(
+                responses.create(input="LATER", background=True, **options).id
+            )
+            for _ in range(2)
+        )
+        Upstream.release.set()
+        done = responses.create(previous_response_id=first.id)
+        self.assertEqual(
+            (done.instructions, done.tools[0].name, done.temperature),
+            ("Rhyme.", "weather", 0.5),
+        )
+        resumed = served.llm_do("resume", second.id.removeprefix("resp_"), "-q")
+        self.assertEqual(resumed.stdout.strip(), done.output_text)
+        self.assertFalse((served.root / "effects").exists())
+
+    def test_a_clients_function_is_not_mixed_up_with_a_tool_of_its_name(self):
+        create = self.serve().client.responses.create
+        nested = create(input="GATED", tools=[{**WEATHER, "name": "write_file"}])
+        self.assertNotIn("function_call", [item.type for item in nested.output])
+        tools = [{**WEATHER, "name": "odd__slow"}]
+        clash = create(model="plugged", input="MCP", tools=tools)
+        self.assertIn("`odd__slow` already", clash.error.message)
+
+    def test_the_output_limit_is_no_failure_of_the_servers(self):
+        served = self.serve()
+        cut = served.events("PONDER", "hosted")[-1]["response"]
+        self.assertEqual(cut["incomplete_details"]["reason"], "max_output_tokens")
+        messages = [{"role": "user", "content": "CUT CALL"}]
+        chat = served.client.chat.completions
+        with chat.stream(model="hosted", messages=messages) as stream:
+            said = stream.get_final_completion().choices[0].message.content
+        self.assertEqual(said, "Look\n\nHeard")
+
+    def test_a_client_that_stops_reading_loses_its_place(self):
+        served = self.serve("--timeout", "5")
+        responses = served.client.responses
+        with responses.create(input="word " * 300_000, stream=True):
+            eventually(
+                lambda: "llm_do_runs_active 0" in served.raw("GET", "/metrics")[1]
+            )
 
 
 class OtherClients(Case):

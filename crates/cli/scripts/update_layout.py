@@ -28,22 +28,37 @@ REPLY = (
     + b'data: {"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":9}}\n\n'
     + b"data: [DONE]\n\n"
 )
+CALL = (
+    b'data: {"choices":[{"delta":{"tool_calls":[{"index":0,"id":"a","function":'
+    b'{"name":"read_file","arguments":"{\\"path\\":\\"main.agent\\"}"}}]},'
+    b'"finish_reason":"tool_calls"}]}\n\ndata: [DONE]\n\n'
+)
+# Each group's functions come after those of the groups before it.
+GROUPS = (
+    (
+        "lone/main.agent Go",
+        "lone/main.agent Go --display plain -vv --max-turns 9 --max-concurrency 9",
+    ),
+    (". Go -vv --no-stdin", "main.agent Go --display json"),
+    ("lone/reader.agent Go -vv",),
+)
 
 
 class Model(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        reply = CALL if body.count(b'"read_file"') == 1 else REPLY
         self.send_response_only(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(REPLY), REPLY))
+        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(reply), reply))
 
 
-def executed(binary: Path, folder: Path) -> set[int]:
-    """The addresses in the binary that some ways of running one agent come to."""
+def executed(binary: Path, folder: Path) -> dict[int, int]:
+    """The addresses in the binary that the runs come to, each with the first group that does."""
     server = HTTPServer(("127.0.0.1", 0), Model)
     Thread(target=server.serve_forever, daemon=True).start()
     (folder / "main.agent").write_text(
@@ -54,6 +69,7 @@ def executed(binary: Path, folder: Path) -> set[int]:
     )
     (folder / "lone").mkdir()
     (folder / "lone/main.agent").write_text("---\n\n---\nHi")
+    (folder / "lone/reader.agent").write_text("---\ntools: [read_file]\n---\nHi")
     environment = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder),
@@ -61,13 +77,8 @@ def executed(binary: Path, folder: Path) -> set[int]:
         "OPENAI_API_KEY": "x",
         "OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1",
     }
-    addresses = set()
-    for words in (
-        "lone/main.agent Go",
-        "lone/main.agent Go --display plain -vv",
-        ". Go -vv --no-stdin",
-        "main.agent Go --display json",
-    ):
+    addresses: dict[int, int] = {}
+    for group, words in ((at, one) for at, runs in enumerate(GROUPS) for one in runs):
         tool = [
             "valgrind",
             "--tool=callgrind",
@@ -94,7 +105,7 @@ def executed(binary: Path, folder: Path) -> set[int]:
             if line.startswith("ob="):
                 is_ours = line.endswith(binary.name)
             elif is_ours and line.startswith("0x"):
-                addresses.add(int(line.split()[0], 16))
+                addresses.setdefault(int(line.split()[0], 16), group)
     return addresses
 
 
@@ -121,9 +132,12 @@ def main() -> None:
         sections = sorted((int(start, 16), file, name) for start, file, name in rows)
         starts = [start for start, _, _ in sections]
         addresses = executed(Path("target/release/llm-do").resolve(), folder)
-    used = {bisect.bisect_right(starts, address) - 1 for address in addresses}
-    patterns = sorted({pattern(*sections[position][1:]) for position in used})
-    body = "".join(f"{line}\n" for line in patterns)
+    used = {
+        (group, bisect.bisect_right(starts, address) - 1)
+        for address, group in addresses.items()
+    }
+    ranked = sorted((group, pattern(*sections[at][1:])) for group, at in used)
+    body = "".join(f"{line}\n" for line in dict.fromkeys(line for _, line in ranked))
     LAYOUT.write_text(
         f"{HEADER}SECTIONS {{ .text.common : {{\n{body}}} }} INSERT AFTER .text;\n"
     )

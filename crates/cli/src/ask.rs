@@ -34,6 +34,12 @@ impl Person {
         Self { desk: Arc::default(), display }
     }
 
+    pub(crate) async fn forget_answers(&self) {
+        if let Some(Some(desk)) = self.desk.get() {
+            desk.lock().await.granted.clear();
+        }
+    }
+
     fn desk(&self) -> Option<&Arc<Mutex<Desk>>> {
         let open = || {
             Some(Arc::new(Mutex::new(Desk {

@@ -183,7 +183,7 @@ impl Chat {
                 Some(("exit" | "quit", _)) => break,
                 Some((name, argument)) => self.command(name, argument).await,
                 None if message.trim().is_empty() => {}
-                None => self.say(&message.replace("\\\n", "\n")).await,
+                None => self.say(&message).await,
             }
         }
         Ok(())
@@ -206,6 +206,7 @@ impl Chat {
                 (self.checkpoint, self.stored, self.is_unfinished) =
                     (Checkpoint::default(), None, false);
                 self.flags.input.attach.clear();
+                self.person.forget_answers().await;
                 tell("The conversation begins anew.");
             }
             ("compact", _) if has_begun => {

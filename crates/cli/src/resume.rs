@@ -7,6 +7,7 @@ use llm_do_project::{
     events::RunId,
     journal::{Claim, JournalError, Origin, Status, Store},
     reopen,
+    runtime::Awaited,
 };
 use llm_do_ui_display::short_id;
 
@@ -76,6 +77,9 @@ pub(crate) fn take_up(
         }
     };
     let goes_on_as_it_was = !flags.input.is_given() && !flags.input.chat;
+    if goes_on_as_it_was && checkpoint.waiting().any(|(_, awaited)| awaited == Awaited::Result) {
+        return Err("this run waits for the output of a client's function; send that to the server, or add a prompt".into());
+    }
     if goes_on_as_it_was && claim.status() == Status::Completed {
         warnings
             .push("this run has completed, and this is its answer; add a prompt to go on".into());

@@ -131,7 +131,11 @@ async fn prepare(
 ) -> Result<Ready, RunError> {
     let (path, earlier) = start.open(&mut flags).map_err(RunError::InvalidInput)?;
     let project = with_approver(flags.project(&path), &flags, cancel, display)?;
-    let project = project.load().map_err(|error| RunError::InvalidProject(error.to_string()))?;
+    // On a thread, so that Ctrl-C need not wait for Python's imports.
+    let project =
+        tokio::task::spawn_blocking(move || project.load().map_err(|error| error.to_string()));
+    let project = project.await.map_err(|error| RunError::Internal(error.to_string()))?;
+    let project = project.map_err(RunError::InvalidProject)?;
     let request = match earlier {
         Some(_) if !flags.input.is_given() => RunRequest::resuming(Checkpoint::default()),
         _ => input::gather(&flags.input, &project).await.map_err(RunError::InvalidInput)?,

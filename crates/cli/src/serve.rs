@@ -35,7 +35,10 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
     let agents = project.runtime().agent_names().join(", ");
     project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
 
-    let server = Server::new(project).with_max_runs(args.max_runs);
+    // So that `llm-do resume` keeps to the same rules and limits.
+    let flags = serde_json::to_value(&args.settings).map_err(|error| error.to_string())?;
+    let server =
+        Server::new(project).with_extra(journal::FLAGS, flags).with_max_runs(args.max_runs);
     let server = server.with_drain_time(Duration::from_secs(args.drain_timeout));
     let server = if args.no_journal { server } else { server.with_store(journal::store()?) };
     let key = variable(KEY_VARIABLE);

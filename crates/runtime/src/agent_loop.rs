@@ -79,14 +79,8 @@ async fn converse(
     Task { input, message, mut record, only_compacts }: Task,
     usage: &mut Usage,
 ) -> Result<String, Interrupt> {
+    record_callers_results(agent, emitter, &mut record).await?;
     if let Some(message) = message.map(Arc::new) {
-        // The new input ends their turn, so they must be on record ahead of it.
-        for call in record.answered_by_caller() {
-            let step = Step::new(record.take_step(&call), &[], StepOrigin::Model);
-            for result in step::run_all(emitter, vec![step], None).await? {
-                record.set_result(&call, result);
-            }
-        }
         emitter.emit(AgentEvent::UserMessage(message.clone())).await;
         record.hear(message, (emitter.scope.depth == 0).then_some(&emitter.run.options));
     }
@@ -119,6 +113,22 @@ async fn converse(
     }
     let conversation = Conversation::new(agent, emitter, specs, transcript);
     take_turns(agent, emitter, &tools, conversation, requester, record).await
+}
+
+/// They cannot be had again, so they go on record ahead of all that may fail, pause or end their turn.
+async fn record_callers_results(
+    agent: &Agent,
+    emitter: &Emitter,
+    record: &mut CallRecord,
+) -> Result<(), Interrupt> {
+    let calls = record.answered_by_caller();
+    let Some(turn) = record.turn.as_ref().filter(|_| !calls.is_empty()) else { return Ok(()) };
+    let allowance = Conversation::new(agent, emitter, Vec::new(), record.transcript.clone())
+        .allowance(turn.tool_calls().count());
+    let steps = calls.iter().map(|call| Step::new(record.take_step(call), &[], StepOrigin::Model));
+    let results = step::run_all(emitter, steps.collect(), allowance).await?;
+    calls.iter().zip(results).for_each(|(call, result)| record.set_result(call, result));
+    Ok(())
 }
 
 /// `record` has the turn to begin with, if one was under way, and how far its steps had come.
@@ -204,8 +214,13 @@ async fn equip(
     });
     let before = before.collect();
 
+    let opened: Vec<_> = opened.into_iter().flatten().collect();
+    if emitter.scope.depth == 0 {
+        crate::caller::check_names(&emitter.run.options, &opened)
+            .map_err(|fault| Interrupt::Failed(RunError::Toolset(fault)))?;
+    }
     let (mut tools, mut names) = (Vec::new(), Vec::new());
-    for tool in opened.into_iter().flatten() {
+    for tool in opened {
         let name = tool.spec().name().to_owned();
         if names.contains(&name) {
             emitter

@@ -41,19 +41,19 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
         ));
     }
     let mut agent = agent.clone();
-    let has_tool = |agent: &Agent, name: &str| {
-        agent
-            .tools
-            .iter()
-            .any(|source| matches!(source, Source::Tool(tool) if tool.spec().name() == name))
-    };
     for tool in &options.caller_tools {
-        if has_tool(&agent, &tool.name) {
-            return Err(format!("`tools`: the agent has a tool named `{}` already", tool.name));
-        }
         let spec =
             ToolSpec::new(&tool.name, &tool.description, tool.parameters.clone()).read_only();
         agent = agent.with_tool(Arc::new(Placeholder(Arc::new(spec))));
+    }
+    let known = agent.tools.iter().filter_map(|source| match source {
+        Source::Tool(tool) => Some(tool.clone()),
+        Source::Toolset(_) => None,
+    });
+    let known: Vec<_> = known.collect();
+    match known.len() == agent.tools.len() {
+        true => check_names(options, &known)?,
+        false => check_clashes(options, &known)?,
     }
     match &options.tool_choice {
         ToolChoice::Auto | ToolChoice::None => {}
@@ -62,9 +62,6 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
                 "`tool_choice`: `{}` cannot be made to call a tool",
                 agent.model.id()
             ));
-        }
-        ToolChoice::Named(name) if !has_tool(&agent, name) => {
-            return Err(format!("`tool_choice`: there is no tool named `{name}`"));
         }
         _ if agent.tools.is_empty() => return Err("`tool_choice`: there is no tool to call".into()),
         _ => {}
@@ -78,4 +75,25 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
     settings.max_output_tokens = options.max_output_tokens.or(settings.max_output_tokens);
     settings.reasoning_effort = options.reasoning_effort.or(settings.reasoning_effort);
     Ok(options.output_schema.iter().cloned().fold(agent, Agent::with_output_schema))
+}
+
+/// Holds the names in `options` against all the entry agent's tools, some of which are known only once its toolsets are open.
+pub(crate) fn check_names(options: &RunOptions, tools: &[Arc<dyn Tool>]) -> Result<(), String> {
+    match &options.tool_choice {
+        ToolChoice::Named(name) if count(tools, name) == 0 => {
+            Err(format!("`tool_choice`: there is no tool named `{name}`"))
+        }
+        _ => check_clashes(options, tools),
+    }
+}
+
+fn check_clashes(options: &RunOptions, tools: &[Arc<dyn Tool>]) -> Result<(), String> {
+    match options.caller_tools.iter().find(|tool| count(tools, &tool.name) > 1) {
+        Some(tool) => Err(format!("`tools`: the agent has a tool named `{}` already", tool.name)),
+        None => Ok(()),
+    }
+}
+
+fn count(tools: &[Arc<dyn Tool>], name: &str) -> usize {
+    tools.iter().filter(|tool| tool.spec().name() == name).count()
 }

@@ -68,6 +68,10 @@ impl ApiError {
         Self::new(404, "not_found", format!("there is no stored response `{id:.100}`"))
     }
 
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.status == 404
+    }
+
     pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
         Self::new(500, "server_error", cause.to_string())
     }

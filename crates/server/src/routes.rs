@@ -22,6 +22,7 @@ use crate::{
     guard,
     launch::{Launched, launch},
     request::{self, ChatRequest, ResponseRequest},
+    retries::Digest,
     serve::State,
     stored::{self, Replay},
     wire::{self, Wire, json},
@@ -74,7 +75,10 @@ async fn admit(state: Shared, request: Request, next: Next) -> Response {
     response
 }
 
-async fn body<T: DeserializeOwned>(request: Request) -> Result<T, ApiError> {
+async fn body<T: DeserializeOwned>(
+    state: &State,
+    request: Request,
+) -> Result<(T, Digest), ApiError> {
     let media_type =
         guard::text(request.headers(), header::CONTENT_TYPE).split(';').next().unwrap_or_default();
     if !media_type.trim().eq_ignore_ascii_case("application/json") {
@@ -97,11 +101,13 @@ async fn body<T: DeserializeOwned>(request: Request) -> Result<T, ApiError> {
     {
         return Err(too_large());
     }
-    let bytes = timeout(BODY_TIME, axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES)).await;
+    let (head, body) = request.into_parts();
+    let bytes = timeout(BODY_TIME, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
     let bytes = bytes
         .map_err(|_| ApiError::new(408, "request_timeout", "the body did not come within 60 s"))?
         .map_err(|_| too_large())?;
-    request::from_json(&bytes)
+    let digest = state.abandoned.check(&head.headers, &bytes)?;
+    Ok((request::from_json(&bytes)?, digest))
 }
 
 struct Query(HashMap<String, String>);
@@ -126,7 +132,7 @@ fn run_named(id: &str) -> Result<RunId, ApiError> {
 async fn create(extract::State(state): Shared, request: Request) -> Reply {
     // Ahead of the body, so that the limit on runs is also one on bodies in memory.
     let slot = state.slot()?;
-    let request: ResponseRequest = body(request).await?;
+    let (request, digest) = body::<ResponseRequest>(&state, request).await?;
     let streams = request.stream == Some(true);
     let order = request.check(state.store.is_some())?;
     let in_background = order.echo.background;
@@ -138,25 +144,30 @@ async fn create(extract::State(state): Shared, request: Request) -> Reply {
         (true, true) => wire::events(state.with_stored(&run, Replay::open).await?.follow(None), ()),
         (true, false) => json(&created),
         (false, true) => wire::events(chunks, client),
-        (false, false) => json(&ended.await.map_err(ApiError::internal)?.0),
+        (false, false) => {
+            json(&state.abandoned.watch(digest, run, ended).await.map_err(ApiError::internal)?.0)
+        }
     })
 }
 
 async fn complete_chat(extract::State(state): Shared, request: Request) -> Reply {
     let slot = state.slot()?;
-    let request: ChatRequest = body(request).await?;
+    let (request, digest) = body::<ChatRequest>(&state, request).await?;
     let stream = ChatStream::new(request.wants_usage());
     let request = ResponseRequest::from(request);
     let streams = request.stream == Some(true);
     let launched = match request.check(state.store.is_some()) {
-        Ok(order) => launch(state, slot, order, streams.then_some(Wire::Chat(stream)), false).await,
+        Ok(order) => {
+            launch(state.clone(), slot, order, streams.then_some(Wire::Chat(stream)), false).await
+        }
         Err(error) => Err(error),
     };
-    let Launched { chunks, ended, client, .. } = launched.map_err(ApiError::in_chat_terms)?;
+    let Launched { run, chunks, ended, client, .. } = launched.map_err(ApiError::in_chat_terms)?;
     if streams {
         return Ok(wire::events(chunks, client));
     }
-    let (response, outcome) = ended.await.map_err(ApiError::internal)?;
+    let (response, outcome) =
+        state.abandoned.watch(digest, run, ended).await.map_err(ApiError::internal)?;
     Ok(json(&chat::completion(&response, &outcome)?))
 }
 

@@ -12,6 +12,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use llm_do_project::{CancelHandle, Project, events::RunId, journal::Store};
+use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -19,7 +20,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{error::ApiError, metrics::Metrics, routes};
+use crate::{error::ApiError, metrics::Metrics, retries::Abandoned, routes};
 
 /// Also how long a connection may sit idle.
 const HEADER_TIME: Duration = Duration::from_secs(75);
@@ -43,6 +44,7 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 pub struct Server {
     project: Project,
     store: Option<Store>,
+    extra: Vec<(String, Value)>,
     key: Option<String>,
     max_runs: usize,
     drain_time: Duration,
@@ -52,6 +54,8 @@ pub struct Server {
 pub(crate) struct State {
     pub(crate) project: Project,
     pub(crate) store: Option<Store>,
+    pub(crate) extra: Vec<(String, Value)>,
+    pub(crate) abandoned: Abandoned,
     pub(crate) key: Option<String>,
     pub(crate) metrics: Metrics,
     pub(crate) runs: TaskTracker,
@@ -75,6 +79,7 @@ impl Server {
         Self {
             project,
             store: None,
+            extra: Vec::new(),
             key: None,
             max_runs: Self::DEFAULT_MAX_RUNS,
             drain_time: Self::DEFAULT_DRAIN_TIME,
@@ -84,6 +89,12 @@ impl Server {
     /// Keeps responses here, so that they can be fetched and continued.
     pub fn with_store(self, store: Store) -> Self {
         Self { store: Some(store), ..self }
+    }
+
+    /// Keeps `value` in each journal, as [`Recorder::with_extra`](llm_do_project::Recorder::with_extra) does.
+    pub fn with_extra(mut self, name: impl Into<String>, value: Value) -> Self {
+        self.extra.push((name.into(), value));
+        self
     }
 
     /// Asks for this bearer token on all but the health routes.
@@ -115,10 +126,12 @@ impl Server {
         if self.key.is_none() && !listener.local_addr()?.ip().to_canonical().is_loopback() {
             return Err(io::Error::other("an address that other machines can reach needs a key"));
         }
-        let Self { project, store, key, max_runs, drain_time } = self;
+        let Self { project, store, extra, key, max_runs, drain_time } = self;
         let state = Arc::new(State {
             project,
             store,
+            extra,
+            abandoned: Abandoned::default(),
             key,
             metrics: Metrics::default(),
             runs: TaskTracker::new(),

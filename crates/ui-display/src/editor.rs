@@ -12,12 +12,13 @@ use rustyline::{
     highlight::Highlighter,
     hint::Hinter,
     history::FileHistory,
-    validate::{ValidationContext, ValidationResult, Validator},
+    validate::Validator,
 };
 
 use crate::clean;
 
 const PROMPT: &str = "> ";
+const MORE_PROMPT: &str = "  ";
 const HISTORY_ENTRIES: usize = 1000;
 const MAX_LINE_BYTES: u64 = 32 << 20;
 
@@ -62,7 +63,7 @@ impl LineEditor {
     /// The input cannot be read.
     pub fn read(&mut self) -> io::Result<Option<String>> {
         let Some(editor) = &mut self.editor else { return read_plain_line() };
-        match editor.readline(PROMPT) {
+        match read_message(editor) {
             Ok(message) => {
                 let message = clean(&message);
                 if editor.add_history_entry(&message).unwrap_or(false) {
@@ -75,6 +76,45 @@ impl LineEditor {
             Err(error) => Err(io::Error::other(error)),
         }
     }
+}
+
+/// A backslash where Enter is pressed begins a new line. Those within a paste stay.
+fn read_message(editor: &mut Editor<Completions, FileHistory>) -> rustyline::Result<String> {
+    let ahead = clean(&typed_ahead().unwrap_or_default());
+    let mut message = editor.readline_with_initial(PROMPT, (ahead.trim_end_matches('\n'), ""))?;
+    while message.ends_with('\\') {
+        message.pop();
+        message = format!("{message}\n{}", editor.readline(MORE_PROMPT)?);
+    }
+    Ok(message)
+}
+
+/// What came during a turn. A paste was not marked as one then, so each of its lines would be sent.
+#[cfg(unix)]
+fn typed_ahead() -> io::Result<String> {
+    use rustix::termios::{LocalModes, OptionalActions::Now, tcgetattr, tcsetattr};
+
+    let mut tty = std::fs::File::open("/dev/tty")?;
+    let found = tcgetattr(&tty)?;
+    // A line that has not been ended can be read only so.
+    let mut by_letter = found.clone();
+    by_letter.local_modes -= LocalModes::ICANON;
+    tcsetattr(&tty, Now, &by_letter)?;
+    let mut bytes = Vec::new();
+    while let Ok(waiting @ 1..) = rustix::io::ioctl_fionread(&tty)
+        && (bytes.len() as u64) < MAX_LINE_BYTES
+        && (&mut tty).take(waiting).read_to_end(&mut bytes).is_ok_and(|count| count > 0)
+    {
+        // The terminal holds back the rest of a long paste until there is room.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    tcsetattr(&tty, Now, &found)?;
+    Ok(String::from_utf8_lossy(&bytes).replace('\r', "\n"))
+}
+
+#[cfg(not(unix))]
+fn typed_ahead() -> io::Result<String> {
+    Ok(String::new())
 }
 
 fn read_plain_line() -> io::Result<Option<String>> {
@@ -121,16 +161,7 @@ impl Completer for Completions {
     }
 }
 
-/// A backslash at the end, where Enter is pressed, becomes a new line.
-impl Validator for Completions {
-    fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
-        Ok(if context.input().ends_with('\\') {
-            ValidationResult::Incomplete
-        } else {
-            ValidationResult::Valid(None)
-        })
-    }
-}
+impl Validator for Completions {}
 
 impl Hinter for Completions {
     type Hint = String;

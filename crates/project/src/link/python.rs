@@ -38,6 +38,7 @@ pub(super) fn load(
                 .unwrap_or_else(|_| root.to_owned());
             plan.models.insert(file.name.clone(), (reference.clone(), folder));
         }
+        plan.named_tools.extend(file.frontmatter.tools.iter().cloned());
         plan.typed_agents.extend((has_schema || reference.is_some()).then(|| file.name.clone()));
     }
     if plan.files.is_empty() && plan.entry.is_none() && plan.models.is_empty() {

@@ -187,6 +187,10 @@ impl InputItem {
         matches!(self, Self::Message { role: Role::System | Role::Developer, .. })
     }
 
+    pub(crate) fn is_the_models(&self) -> bool {
+        matches!(self, Self::Message { role: Role::Assistant, .. })
+    }
+
     /// As `input_items` shows it, without its id and without the data of files.
     pub(crate) fn listed(&self) -> Option<Value> {
         let mut listed = match self {

@@ -28,6 +28,9 @@ pub(crate) struct Context {
     pub(crate) items: Vec<Value>,
     /// The answer is held to a schema, so it is sent only once it has passed.
     pub(crate) holds_text: bool,
+    /// The system messages of the conversation so far, which hold for the responses after it too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) standing: Vec<String>,
 }
 
 impl Context {
@@ -109,13 +112,14 @@ impl Translator {
             EventKind::Agent { scope, event } => match event {
                 AgentEvent::TextDelta { .. }
                 | AgentEvent::ReasoningDelta { .. }
+                | AgentEvent::ModelRequested { .. }
                 | AgentEvent::Retrying { .. }
                 | AgentEvent::ModelReplied { .. } => {
                     if scope.depth == 0 {
                         self.hear(event);
                     }
                 }
-                _ => self.follow_step(&scope.agent, event),
+                _ => self.follow_step(scope, event),
             },
             EventKind::RunFinished { outcome, usage, .. } => {
                 self.response.usage = Some(usage.into());
@@ -163,7 +167,10 @@ impl Translator {
             self.deliver(answer);
         }
         match outcome {
-            Outcome::Completed(_) if self.speech.was_cut_off => {
+            Outcome::Completed(_)
+            | Outcome::Failed(RunError::Model(_) | RunError::InvalidOutput(_))
+                if self.speech.was_cut_off =>
+            {
                 self.leave_incomplete(
                     ResponseStatus::Incomplete,
                     Some("max_output_tokens"),

@@ -42,6 +42,7 @@ impl Translator {
                 let as_summary = !self.response.echo.reasoning["summary"].is_null();
                 self.say(if as_summary { Voice::Summary } else { Voice::Reasoning }, delta);
             }
+            AgentEvent::ModelRequested { .. } => self.speech.was_cut_off = false,
             AgentEvent::Retrying { .. } => self.withdraw(),
             AgentEvent::ModelReplied { turn, .. } => {
                 let is_last = turn.tool_calls().next().is_none();
@@ -55,10 +56,11 @@ impl Translator {
                         if words.is_empty() { "The model declined to answer." } else { words },
                     );
                 }
-                self.stop_speaking(
-                    self.ending(),
-                    Some(if is_last { "final_answer" } else { "commentary" }),
-                );
+                match is_last {
+                    true => self.stop_speaking(self.ending(), Some("final_answer")),
+                    // If the reply was cut off, that was in a call, and the model is asked again.
+                    false => self.stop_speaking(ItemStatus::Completed, Some("commentary")),
+                }
                 self.speech.closed.clear();
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! Tool calls as items, with the lifecycle events of those that the server runs.
 
 use llm_do_project::events::{
-    AgentEvent, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+    AgentEvent, AgentScope, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
 };
 use serde_json::{Value, json};
 
@@ -12,6 +12,8 @@ pub(super) struct Step {
     call: ToolCall,
     kind: ToolKind,
     agent: String,
+    /// Any other step may share the name of a client's function, but is not that.
+    may_be_the_clients: bool,
     /// It has an item.
     shown: Option<Lifecycle>,
     awaits_approval: bool,
@@ -28,7 +30,7 @@ impl Step {
 }
 
 impl Translator {
-    pub(super) fn follow_step(&mut self, agent: &str, event: &AgentEvent) {
+    pub(super) fn follow_step(&mut self, scope: &AgentScope, event: &AgentEvent) {
         let (AgentEvent::StepStarted { step_id, .. }
         | AgentEvent::ToolExecuting { step_id, .. }
         | AgentEvent::ApprovalResolved { step_id, .. }
@@ -37,10 +39,11 @@ impl Translator {
             return;
         };
         let step = match event {
-            AgentEvent::StepStarted { call, kind, .. } => Some(Step {
+            AgentEvent::StepStarted { call, kind, origin, .. } => Some(Step {
                 call: call.clone(),
                 kind: *kind,
-                agent: agent.into(),
+                agent: scope.agent.clone(),
+                may_be_the_clients: scope.depth == 0 && *origin == StepOrigin::Model,
                 shown: None,
                 awaits_approval: false,
                 has_executed: false,
@@ -171,7 +174,9 @@ impl Translator {
                 waiting_id("mcpr", &self.run, step_id),
                 ItemBody::McpApprovalRequest { server_label, name, arguments },
             )
-        } else if self.response.echo.tools.iter().any(|tool| tool["name"] == *name) {
+        } else if step.may_be_the_clients
+            && self.response.echo.tools.iter().any(|tool| tool["name"] == *name)
+        {
             let call_id = waiting_id("call", &self.run, step_id);
             let at = self.open_item(
                 "fc",

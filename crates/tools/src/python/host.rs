@@ -149,6 +149,10 @@ impl Host {
         })??)
     }
 
+    pub(super) fn has_ended(&self) -> bool {
+        lock(&self.shared.state).death.is_some()
+    }
+
     /// Makes a request whose answer is of no interest.
     pub(super) fn tell(&self, method: &str, params: Value) {
         let mut state = lock(&self.shared.state);

@@ -16,7 +16,6 @@ use llm_do_runtime::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use self::{
     host::Host,
@@ -36,6 +35,8 @@ pub struct PythonPlan {
     pub models: BTreeMap<String, (String, PathBuf)>,
     /// The agents that do not take the default input.
     pub typed_agents: Vec<String>,
+    /// All that agents have under `tools`.
+    pub named_tools: Vec<String>,
 }
 
 /// Why a project's Python does not load.
@@ -74,7 +75,7 @@ struct Launcher {
 }
 
 #[derive(Default)]
-struct HostOfRun(OnceCell<Result<Arc<Host>, ToolError>>);
+struct HostOfRun(tokio::sync::Mutex<Option<Arc<Host>>>);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -165,6 +166,7 @@ impl Launcher {
         }
     }
 
+    /// One that has died is replaced, or a chat would be without its tools from then on.
     async fn host(self: &Arc<Self>, of_run: Arc<HostOfRun>) -> Result<Arc<Host>, ToolError> {
         let start = async || {
             if let Some(spare) = lock(&self.spare).take() {
@@ -178,14 +180,18 @@ impl Launcher {
                 )
             })
         };
-        of_run.0.get_or_init(start).await.clone()
+        let mut host = of_run.0.lock().await;
+        match host.as_ref().filter(|host| !host.has_ended()) {
+            Some(host) => Ok(host.clone()),
+            None => Ok(host.insert(start().await?).clone()),
+        }
     }
 }
 
 #[async_trait]
 impl RunResource for HostOfRun {
     async fn close(&self) {
-        if let Some(Ok(host)) = self.0.get() {
+        if let Some(host) = self.0.lock().await.take() {
             host.close().await;
         }
     }

@@ -18,6 +18,8 @@ pub(crate) struct Stream {
     scanned: usize,
     fence: Option<String>,
     after_blank: bool,
+    /// The number of the list item that is open there.
+    number: Option<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -34,11 +36,13 @@ fn fence_of(line: &str) -> Option<&str> {
     (fence.len() >= 3 && !rest.contains('`')).then_some(fence)
 }
 
+fn number_of(line: &str) -> Option<u64> {
+    let digits = line.len() - line.trim_start_matches(|letter: char| letter.is_ascii_digit()).len();
+    line[..digits].parse().ok().filter(|_| line[digits..].starts_with(". "))
+}
+
 fn begins_item(line: &str) -> bool {
-    let after_number = line.trim_start_matches(|letter: char| letter.is_ascii_digit());
-    line.starts_with("- ")
-        || line.starts_with("* ")
-        || (after_number != line && after_number.starts_with(". "))
+    line.starts_with("- ") || line.starts_with("* ") || number_of(line).is_some()
 }
 
 impl Stream {
@@ -104,7 +108,13 @@ impl Stream {
                     if !line.starts_with(char::is_whitespace)
                         && (self.after_blank || begins_item(line))
                     {
-                        self.cut = here;
+                        // A list counts on from its first number, whatever the others say.
+                        let (written, next) =
+                            (number_of(line), self.number.map(|last| last.saturating_add(1)));
+                        self.number = written.and(next).or(written);
+                        if self.number == written {
+                            self.cut = here;
+                        }
                     }
                 }
             }
@@ -131,10 +141,10 @@ mod tests {
 
     #[test]
     fn a_reply_looks_the_same_wherever_it_was_cut() {
-        let source = "# Plan\n\nFirst **this**,\nthen that.\n\n1. one\n   - inner\n2. two\n\n```rust\nlet a = 1;\n\n- not a list\n```\n\n\
+        let source = "# Plan\n\nFirst **this**,\nthen that.\n\n1. one\n   - inner\n2. two\n1. three\n\n```rust\nlet a = 1;\n\n- not a list\n```\n\n\
                       | a | b |\n|---|--:|\n| 日本 | 2 |\n\n> quoted\n\nThe end.";
         let whole = paint_all(&render(source, 30), Look::PLAIN);
-        let expected = "Plan\n\nFirst this,\nthen that.\n\n1. one\n   • inner\n2. two\n\nrust\n  let a = 1;\n  \n  - not a list\n\n\
+        let expected = "Plan\n\nFirst this,\nthen that.\n\n1. one\n   • inner\n2. two\n3. three\n\nrust\n  let a = 1;\n  \n  - not a list\n\n\
                         a    │ b\n─────┼──\n日本 │ 2\n\n▎ quoted\n\nThe end.\n";
         assert_eq!(whole, expected);
         for every in 1..40 {

@@ -54,7 +54,10 @@ impl RichDisplay {
                 let (size, mut view) = (canvas.size(), lock(&view));
                 let live = frame::live(&mut view, size);
                 canvas.add_to_log(&view.scrollback.take(size.width(), look));
-                let _ = out.write_str(paint_all(&live, look).trim_end());
+                let live = paint_all(&live, look);
+                // The canvas would take a row of spaces for indicatif's filler.
+                let rows: Vec<_> = live.trim_end().lines().map(str::trim_end).collect();
+                let _ = out.write_str(&rows.join("\n"));
             }
         };
         let style = ProgressStyle::with_template("{frame}").expect("the template is valid");

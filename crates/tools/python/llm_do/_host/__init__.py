@@ -26,9 +26,24 @@ def _die() -> None:
     os._exit(1)
 
 
+def _keep_from_forks(*channel: BinaryIO) -> None:
+    """A fork that held the channel could garble it, and would hide the host's death."""
+    descriptors = [end.fileno() for end in channel]
+
+    def let_go() -> None:
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for descriptor in descriptors:
+            os.dup2(nothing, descriptor, inheritable=False)
+        os.close(nothing)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=let_go)
+
+
 def serve(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     """Answers requests until the channel closes, as it also does when llm-do is killed."""
     plan, loop = json.loads(incoming.readline()), asyncio.new_event_loop()
+    _keep_from_forks(incoming, outgoing)
     channel = Channel(outgoing, loop)
     sys.stdout = sys.stderr = Output(channel)
     calls = Calls(channel)

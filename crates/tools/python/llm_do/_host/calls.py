@@ -25,6 +25,8 @@ class Calls:
         self._channel = channel
         self._handles = itertools.count(1)
         self._open: dict[int, OpenToolset] = {}
+        # Inputs on their way to an agent. To validate one again could change it.
+        self._given: list[tuple[str, object, AgentArgs]] = []
         # One for all, since a toolset may keep the one that its factory got.
         self._context = CallContext(self._call_agent)
 
@@ -38,9 +40,18 @@ class Calls:
         )
 
     async def _call_agent(self, name: str, input_data: object) -> str:
-        is_typed = name in self.project.typed_agents
-        if isinstance(input_data, AgentArgs) and not is_typed:
-            input_data = input_data.prompt_messages()
+        if not isinstance(input_data, AgentArgs):
+            return await self._ask_agent(name, input_data)
+        if name not in self.project.typed_agents:
+            return await self._ask_agent(name, input_data.prompt_messages())
+        given = (name, to_json(input_data), input_data)
+        self._given.append(given)
+        try:
+            return await self._ask_agent(name, given[1])
+        finally:
+            self._given.remove(given)
+
+    async def _ask_agent(self, name: str, input_data: object) -> str:
         if isinstance(input_data, str):
             input_data = [input_data]
         if isinstance(input_data, list | tuple):
@@ -97,7 +108,13 @@ class Calls:
         return to_json(await invoke(self.project.entry, given, self._context))
 
     async def _on_prompt(self, agent: str, args: dict[str, Any]) -> object:
-        parts = self.project.models[agent].model_validate(args).prompt_messages()
+        model = self.project.models[agent]
+        given = [
+            instance
+            for name, dumped, instance in self._given
+            if (name, dumped) == (agent, args) and isinstance(instance, model)
+        ]
+        parts = (given[0] if given else model.model_validate(args)).prompt_messages()
         if inspect.isawaitable(parts):
             parts = await parts
         return [

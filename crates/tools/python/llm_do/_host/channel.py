@@ -5,6 +5,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
@@ -114,9 +115,11 @@ class Output(io.TextIOWrapper):
     def __init__(self, channel: Channel) -> None:
         raw = io.FileIO(2, "w", closefd=False)
         super().__init__(raw, encoding="utf-8", errors="replace", write_through=True)
-        self._channel = channel
+        self._channel, self._owner = channel, os.getpid()
 
     def write(self, text: str) -> int:
+        if os.getpid() != self._owner:
+            return super().write(text)
         self._started[REQUEST.get()] = so_far = (
             self._started.get(REQUEST.get(), "") + text
         )
@@ -125,7 +128,8 @@ class Output(io.TextIOWrapper):
         return len(text)
 
     def flush(self) -> None:
-        self.flush_line(self._channel)
+        if os.getpid() == self._owner:
+            self.flush_line(self._channel)
 
     @classmethod
     def flush_line(cls, channel: Channel) -> None:

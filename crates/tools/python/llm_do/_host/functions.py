@@ -34,6 +34,10 @@ class _Threads:
             try:
                 if future.set_running_or_notify_cancel():
                     future.set_result(work())
+            # asyncio cannot carry this one, and would wait for ever.
+            except StopIteration as error:
+                stand_in = RuntimeError("the function raised StopIteration")
+                future.set_exception(stand_in.with_traceback(error.__traceback__))
             except BaseException as error:  # noqa: BLE001
                 future.set_exception(error)
             self._idle.append(inbox)
@@ -96,7 +100,9 @@ class Function:
             else (text, "")
         )
         hints = (
-            typing.get_type_hints(function, include_extras=True)
+            typing.get_type_hints(
+                function, localns={"CallContext": CallContext}, include_extras=True
+            )
             if inspect.isroutine(function)
             else {}
         )

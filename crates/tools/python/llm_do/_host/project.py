@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from llm_do._host.channel import describe, own_frames
@@ -18,6 +18,10 @@ from llm_do.runtime import AgentArgs
 
 class Fault(Exception):
     """Something that is wrong with the project, though no code of its has failed."""
+
+    def __init__(self, message: str, about: object = None) -> None:
+        super().__init__(message)
+        self.code: CodeType | None = getattr(about, "__code__", None)
 
 
 def _import(path: Path) -> ModuleType:
@@ -107,6 +111,7 @@ class Project:
         self.root = Path(plan["root"]).resolve()
         sys.path.append(str(self.root))
         self.typed_agents: list[str] = plan["typed_agents"]
+        self._named_tools: list[str] = plan["named_tools"]
         self.faults: list[dict[str, object]] = []
         self.tools: dict[str, Function | SingleTool] = {}
         self.toolsets: dict[str, Any] = {}
@@ -136,11 +141,15 @@ class Project:
             self._claim("tool", name, path)
             if not callable(tool) and not hasattr(tool, "function_schema"):
                 raise Fault(f"the tool `{name}` is not a function")
-            self.tools[name] = (
-                SingleTool(name, tool)
-                if wants_pydantic_ai(tool)
-                else Function(name, tool)
-            )
+            try:
+                kind = SingleTool if wants_pydantic_ai(tool) else Function
+                self.tools[name] = kind(name, tool)
+            except Exception as error:  # noqa: BLE001
+                # `__all__` also lists what was never meant as a tool.
+                if name in self._named_tools or hasattr(module, "TOOLS"):
+                    raise Fault(
+                        f"`{name}` cannot be a tool: {describe(error)}", tool
+                    ) from None
         for name, toolset in _toolsets(module):
             self._claim("toolset", name, path)
             if not callable(toolset) and not is_toolset(toolset):
@@ -214,6 +223,9 @@ class Project:
                     "line": error.lineno,
                     "column": error.offset,
                 }
-            elif ours and not isinstance(error, Fault):
+            elif isinstance(error, Fault):
+                if code := error.code:
+                    fault |= {"file": code.co_filename, "line": code.co_firstlineno}
+            elif ours:
                 fault |= {"file": ours[-1].filename, "line": ours[-1].lineno}
             self.faults.append(fault)

@@ -1,6 +1,7 @@
 """Tools and toolsets of pydantic-ai, which is used only if the project has imported it."""
 
 import asyncio
+import dataclasses
 import inspect
 import json
 import sys
@@ -35,6 +36,24 @@ def _run_context(deps: CallContext) -> Any:
     to_thread.current_default_thread_limiter().total_tokens = THREADS
     # It must have a model, and nothing here asks it anything.
     return RunContext(deps=deps, model=TestModel(), usage=RunUsage())
+
+
+def _for_call(context: Any, name: str, is_approved: bool) -> Any:
+    """pydantic-ai's own gates look at `tool_call_approved`."""
+    return dataclasses.replace(context, tool_name=name, tool_call_approved=is_approved)
+
+
+async def _within(seconds: float | None, call: Any) -> object:
+    if seconds is None:
+        return await call
+    task = asyncio.ensure_future(call)
+    try:
+        # A thread cannot be stopped, so its end is not waited for.
+        if not (await asyncio.wait([task], timeout=seconds))[0]:
+            raise TimeoutError(f"the tool took over {seconds:g} s")
+        return task.result()
+    finally:
+        task.cancel()
 
 
 def _definition(
@@ -74,8 +93,16 @@ class SingleTool:
         )
 
     async def call(self, args: dict[str, Any], deps: CallContext) -> object:
-        schema = self._tool.function_schema
-        return await schema.call(_validated(schema.validator, args), _run_context(deps))
+        tool, schema = self._tool, self._tool.function_schema
+        context = _for_call(_run_context(deps), tool.name, tool.requires_approval)
+        if tool.prepare and await tool.prepare_tool_def(context) is None:
+            raise PermissionError("this tool is not on offer now")
+        valid = _validated(schema.validator, args)
+        if check := getattr(tool, "args_validator", None):
+            await invoke(check, context, **valid)
+        return await _within(
+            getattr(tool, "timeout", None), schema.call(valid, context)
+        )
 
 
 class OpenToolset:
@@ -92,6 +119,7 @@ class OpenToolset:
         self._made, self._config = made, get_toolset_approval_config(made) or {}
         self._closing = asyncio.Event()
         self._tools: dict[str, Any] = {}
+        self._asked: set[str] = set()
         opened = asyncio.get_running_loop().create_future()
         self._holder = asyncio.create_task(self._hold(opened))
         await asyncio.wait([opened, self._holder], return_when=asyncio.FIRST_COMPLETED)
@@ -141,12 +169,15 @@ class OpenToolset:
             raise PermissionError(
                 getattr(verdict, "block_reason", None) or "this call is blocked"
             )
-        return not getattr(verdict, "is_pre_approved", verdict is False)
+        if getattr(verdict, "is_pre_approved", verdict is False):
+            return False
+        self._asked.add(json.dumps([name, args]))
+        return True
 
     async def call(self, name: str, args: dict[str, Any]) -> object:
-        from dataclasses import replace
-
-        tool, context = self._tools[name], replace(self._context, tool_name=name)
+        # A call that has to ask comes here only with a yes.
+        is_approved = self._by_default(name) or json.dumps([name, args]) in self._asked
+        tool, context = self._tools[name], _for_call(self._context, name, is_approved)
         valid = _validated(tool.args_validator, args)
         if check := getattr(tool, "args_validator_func", None):
             await invoke(check, context, **valid)

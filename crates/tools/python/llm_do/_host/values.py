@@ -54,6 +54,9 @@ def to_json(value: Any) -> Any:
             return to_json(value.value)
         case float() if not math.isfinite(value):
             return None
+        # Other readers of JSON would round it.
+        case int() if not -(2**63) <= value < 2**64:
+            return str(value)
         case None | str() | int() | float():
             return value
         case collections.abc.Mapping():
@@ -64,7 +67,9 @@ def to_json(value: Any) -> Any:
             return str(value.path)
         case datetime.date() | datetime.time():
             return value.isoformat()
-        case pathlib.PurePath() | uuid.UUID() | decimal.Decimal():
+        case (
+            pathlib.PurePath() | uuid.UUID() | decimal.Decimal() | datetime.timedelta()
+        ):
             return str(value)
         case bytes():
             return value.decode(errors="replace")

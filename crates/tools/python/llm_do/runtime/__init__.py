@@ -1,6 +1,12 @@
 """Calling agents from code."""
 
-from llm_do.runtime.args import AgentArgs, Attachment, PromptContent, PromptInput
+from llm_do.runtime.args import (
+    AgentArgs,
+    Attachment,
+    PromptContent,
+    PromptInput,
+    get_display_text,
+)
 from llm_do.runtime.contracts import AgentError, AgentSpec, CallContext, Runtime
 
 __all__ = [
@@ -12,4 +18,5 @@ __all__ = [
     "PromptContent",
     "PromptInput",
     "Runtime",
+    "get_display_text",
 ]
