@@ -82,7 +82,11 @@ fn a_paste_is_sent_as_it_is_and_waits_for_enter_even_if_it_came_during_a_turn() 
     let server = parrot();
     let sandbox = Sandbox::served("", &server);
     let mut terminal = Terminal::start(&sandbox.command(&["run", "main.agent", "--chat"]), 70, 100);
-    exchange(&mut terminal, "\x1b[200~run \\\r -it\x1b[201~\r", "heard run \\~ -it.");
+    exchange(&mut terminal, "\x1b[200~run \\\r -it\x1b[201~\r", "heard run");
+    assert_eq!(
+        server.requests()[0].body["messages"].as_array().unwrap().last().unwrap()["content"],
+        "run \\\n -it"
+    );
     exchange(&mut terminal, "hang\r", "Pondering");
     terminal.press("one\rtwo\rthree");
     eventually(|| terminal.output().contains("three").then_some(())).unwrap();

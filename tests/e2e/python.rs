@@ -447,7 +447,9 @@ TOOLSETS = {"gates": FunctionToolset([gated]).approval_required()}
     let replies = json!([{ "input": "Go", "turn": 1, "calls": calls }, { "text": "$input" }]);
     let sandbox = Sandbox::scripted("tools: [ask, hidden, slow]\ntoolsets: [gates]", replies)
         .agent("typed", "input_model_ref: tools.py:Topic");
-    let run = with_python(sandbox, source, json!({})).json(&["--approve-all"]).exits(0);
+    let sandbox =
+        with_python(sandbox, source, json!({ "agent_files": ["main.agent", "typed.agent"] }));
+    let run = sandbox.json(&["--approve-all"]).exits(0);
     let result = |tool: &str| {
         run.results().iter().find(|result| result["tool"] == tool).unwrap()["result"].to_string()
     };

@@ -403,7 +403,7 @@ class GoingOn(Case):
         self.assertEqual(
             (done.output_text, done.previous_response_id), ("Through", failed.id)
         )
-        self.refused(400, None, responses.create, **again)
+        self.refused(400, "input", responses.create, **again)
         self.assertEqual((served.root / "effects").read_text(), "ran\n")
 
         Upstream.release.clear()

@@ -44,7 +44,7 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
     for tool in &options.caller_tools {
         let spec =
             ToolSpec::new(&tool.name, &tool.description, tool.parameters.clone()).read_only();
-        agent = agent.with_tool(Arc::new(Placeholder(Arc::new(spec))));
+        agent.tools.push(Source::Tool(Arc::new(Placeholder(Arc::new(spec)))));
     }
     let known = agent.tools.iter().filter_map(|source| match source {
         Source::Tool(tool) => Some(tool.clone()),

@@ -116,7 +116,7 @@ fn by_answers(state: &State, order: &mut Order, agent: &str) -> Result<Option<Ea
             {
                 run = by
             }
-            reopened => break reopened?,
+            reopened => break reopened.map_err(|error| ApiError::from(error).about("input"))?,
         }
     };
     let is_awaited = |item: &InputItem| {
