@@ -8,6 +8,7 @@ fn main() {
         .is_ok_and(|flags| flags.contains("link"))
         || std::env::var_os("RUSTC_LINKER").is_some();
     if is("TARGET", "x86_64-unknown-linux-gnu") && is("PROFILE", "release") && !has_own_linker {
-        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
+        let folder = std::env::var("CARGO_MANIFEST_DIR").expect("Cargo sets it");
+        println!("cargo::rustc-link-arg-bins=-T{folder}/layout.ld");
     }
 }
