@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use llm_do_project::{CancelHandle, events::CancelReason};
+use llm_do_project::CancelHandle;
 use tokio::sync::watch;
 
 use crate::exit::Exit;
@@ -73,13 +73,14 @@ pub(crate) fn allow_many_files() {
 
 #[cfg(unix)]
 mod platform {
+    use llm_do_project::events::CancelReason;
     use rustix::{
         event::{PollFd, PollFlags, poll},
         fs::{FileType, fstat},
     };
     use tokio::signal::unix::{SignalKind, signal};
 
-    use super::{CancelHandle, CancelReason, Interrupts, io};
+    use super::{CancelHandle, Interrupts, io};
 
     pub(super) fn watch(cancel: &CancelHandle, interrupts: Interrupts) -> io::Result<()> {
         let mut ctrl_c = signal(SignalKind::interrupt())?;
