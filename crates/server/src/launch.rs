@@ -1,6 +1,6 @@
 //! Starts a run for a request.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use axum::body::Bytes;
 use llm_do_project::{
@@ -128,7 +128,8 @@ fn prepare(state: &State, mut order: Order, can_ask: bool) -> Result<Prepared, A
         Conversation::of(order.items, salt)?;
 
     let mut standing = earlier.as_ref().map(|earlier| earlier.standing.clone()).unwrap_or_default();
-    standing.retain(|message| !instructions.contains(message));
+    let sent_again: HashSet<_> = instructions.iter().collect();
+    standing.retain(|message| !sent_again.contains(message));
     standing.extend(instructions);
     let mut options = order.options;
     options.instructions = options

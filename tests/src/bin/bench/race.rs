@@ -90,7 +90,7 @@ pub fn all() {
             cell(their),
             verdict(our.ms() / their.ms(), goal)
         );
-        at_ten_times.push(grown(name, our, &work, &make(10 * size)));
+        at_ten_times.push(grown(name, &work, &make(10 * size)));
     }
     let work = work::children(200, WAIT_MS);
     let our = median((0..9).map(|_| ours(&work)).collect());
@@ -100,18 +100,19 @@ pub fn all() {
         cell(our),
         verdict(our.ms() / WAIT_MS as f64, 1.5)
     );
-    at_ten_times.push(grown("200 children", our, &work, &work::children(2000, WAIT_MS)));
+    at_ten_times.push(grown("200 children", &work, &work::children(2000, WAIT_MS)));
     println!(
         "\n| At ten times the size | llm-do | Time | Memory | Bytes on the wire |\n|---|---|---|---|---|\n{}\n",
         at_ten_times.join("\n")
     );
 }
 
-fn grown(name: &str, cost: Cost, small: &Work, large: &Work) -> String {
+fn grown(name: &str, small: &Work, large: &Work) -> String {
     let bytes = |work: &Work| {
         let before = work.server.bytes_moved();
         ours(work);
         (work.server.bytes_moved() - before) as f64
     };
-    growth(name, cost, median((0..3).map(|_| ours(large)).collect()), bytes(large) / bytes(small))
+    let [before, after] = side_by_side(9, [&|| ours(small), &|| ours(large)]);
+    growth(name, before, after, bytes(large) / bytes(small))
 }
