@@ -131,3 +131,12 @@ fn the_schemas_tell_good_files_from_bad() {
             .contains("--approve-all")
     );
 }
+
+#[test]
+fn the_manual_page_has_every_command_and_points_to_no_other_page() {
+    let page = Sandbox::default().llm_do(&["man"]).exits(0).stdout;
+    for part in [".SH \"llm-do runs prune\"", r"\-\-approve\-all", ".SH \"EXIT STATUS\""] {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(!page.contains("(1)"));
+}

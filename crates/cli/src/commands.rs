@@ -91,25 +91,5 @@ pub(crate) fn completions(shell: clap_complete::Shell) -> Exit {
 pub(crate) fn man() -> Exit {
     let mut command = Cli::command();
     command.build();
-    let mut page = Vec::new();
-    // Writing to memory cannot fail.
-    let _ = clap_mangen::Man::new(command.clone()).render(&mut page);
-    let mut pending: Vec<_> = command.get_subcommands().collect();
-    pending.reverse();
-    while let Some(command) = pending.pop() {
-        if command.get_name() != "help" && !command.has_subcommands() {
-            let mut options = Vec::new();
-            let _ = clap_mangen::Man::new(command.clone()).render_options_section(&mut options);
-            let name = command.get_bin_name().unwrap_or_default();
-            page.extend(
-                String::from_utf8_lossy(&options)
-                    .replace(".SH OPTIONS", &format!(".SH \"{name}\""))
-                    .replace(".SH ", ".SS ")
-                    .bytes(),
-            );
-        } else if command.get_name() != "help" {
-            pending.extend(command.get_subcommands().collect::<Vec<_>>().into_iter().rev());
-        }
-    }
-    print(&String::from_utf8_lossy(&page))
+    print(&crate::man::page(&command))
 }

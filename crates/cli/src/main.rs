@@ -10,6 +10,7 @@ mod exit;
 mod input;
 mod journal;
 mod logging;
+mod man;
 mod replay;
 mod resume;
 mod run;
