@@ -134,9 +134,12 @@ fn a_thousand_steps_fold_and_still_yield_to_ctrl_c() {
     let replies = json!([{ "agent": "main", "calls": calls }, { "delay_ms": FOR_EVER_MS }]);
     let sandbox = Sandbox::scripted("toolsets: [idle]", replies).agent("idle", "");
     let mut terminal = Terminal::start(&sandbox.run_command(&[]), 20, 80);
-    let rows = terminal.wait_for("+985 more");
-    assert_eq!(rows.len(), 18);
-    assert!(still(&rows[1]).starts_with("├ * idle task · o waiting for "), "{rows:#?}");
+    // A frame can come after the steps have opened and before their agents have begun.
+    terminal.wait_until(|rows| {
+        rows.len() == 18
+            && rows[16].ends_with("+985 more")
+            && still(&rows[1]).starts_with("├ * idle task · o waiting for ")
+    });
     terminal.press("\x03");
     assert_eq!(terminal.finish(), 130);
     terminal.wait_for("⋯ and 995 more unfinished steps");
