@@ -11,6 +11,7 @@ mod file_search;
 mod filesystem;
 mod journal;
 mod layers;
+mod limits;
 mod live_view;
 mod local_model;
 mod mcp;
