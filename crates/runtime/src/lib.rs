@@ -1,7 +1,8 @@
 //! The agent loop: [`Model`]s, [`Tool`]s and an [`Approver`] go in, and one ordered stream of
 //! [`RuntimeEvent`]s comes out through an [`EventCallback`].
 //!
-//! This crate knows nothing of HTTP, of terminals, or of who reads the events.
+//! This crate knows nothing of HTTP, of terminals, or of who reads the events. Each of its folders
+//! uses only those before it: `schema`, `call`, `history`, `run`, `agent`, `agent_loop`.
 //!
 //! ```
 //! use llm_do_runtime::{events::*, *};
@@ -31,56 +32,41 @@
 
 mod agent;
 mod agent_loop;
-mod agent_tool;
-mod approval;
-mod before;
-mod callback;
-mod caller;
-mod cancel;
-mod code;
-mod context;
-mod dispatch;
-mod emitter;
-mod fn_tool;
-mod input;
-mod model;
-mod output;
-mod queue;
-mod repeats;
+mod call;
+mod history;
 mod request;
-mod resume;
-mod retry;
-mod rules;
 mod run;
-mod run_request;
 mod runtime;
 mod schema;
-mod secrets;
-mod server_tool;
-mod session;
-mod step;
 #[doc(hidden)]
 pub mod support;
-mod tool;
-mod toolset;
-mod turn;
 
-pub use agent::Agent;
-pub use agent_tool::{AgentApproval, AgentTool};
-pub use approval::{Approver, Decision};
+pub use agent::{
+    agent_tool::{AgentApproval, AgentTool},
+    before::BeforeStep,
+    definition::Agent,
+    fn_tool::FnTool,
+    input::{PromptPart, Prompter},
+    model::{Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
+    server_step::ServerStep,
+    tool::{Tool, ToolContext},
+    toolset::{Toolset, ToolsetContext},
+};
 pub use async_trait::async_trait;
-pub use before::BeforeStep;
-pub use callback::{CallbackError, CallbackReturn, EventCallback};
-pub use cancel::CancelHandle;
-pub use fn_tool::FnTool;
-pub use input::{AttachmentSource, InputSource, PromptPart, Prompter};
+pub use call::{
+    approver::{Approver, Decision},
+    output::{ToolError, ToolOutput},
+    review::Review,
+    rules::Subject,
+    spec::ToolSpec,
+};
+pub use history::checkpoint::{Awaited, Checkpoint};
 pub use llm_do_runtime_events::{self as events, Outcome, RuntimeEvent};
-pub use model::{Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply};
-pub use resume::{Awaited, Checkpoint};
-pub use rules::Subject;
-pub use run_request::RunRequest;
+pub use request::RunRequest;
+pub use run::{
+    attachments::{AttachmentSource, InputSource},
+    callback::{CallbackError, CallbackReturn, EventCallback},
+    cancel::CancelHandle,
+    session::{RunResource, Session},
+};
 pub use runtime::{Runtime, RuntimeBuilder};
-pub use server_tool::ServerStep;
-pub use session::{RunResource, Session};
-pub use tool::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
-pub use toolset::{Toolset, ToolsetContext};

@@ -1,159 +1,117 @@
-//! An agent call's requests to its model: retried, counted and reported.
-
 use std::sync::Arc;
 
-use tokio::time::Instant;
-use tracing::Instrument;
+use serde_json::{Value, json};
 
 use crate::{
-    Agent, Deltas, LoadProgress, ModelError, ModelErrorKind, ModelRequest, Reply,
-    emitter::Emitter,
-    events::{AgentEvent, AssistantTurn, MessageId, RunError, Usage},
-    retry::Retries,
-    run::{Interrupt, contain, millis},
-    turn::CallIds,
+    call::approver::Approver,
+    events::{Attachment, RunOptions},
+    history::checkpoint::Checkpoint,
+    run::{cancel::CancelHandle, session::Session},
 };
 
-/// Whether a reply is something that the agent says, or a summary for its own use.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Voice {
-    Aloud,
-    Aside,
+/// What to run. A prompt or a JSON input converts into one.
+#[derive(Clone)]
+#[must_use]
+pub struct RunRequest {
+    /// Null when there is no new input.
+    pub(crate) input: Value,
+    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) cancel: CancelHandle,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) session: Option<Session>,
+    pub(crate) options: Option<Arc<RunOptions>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) only_compacts: bool,
 }
 
-/// A turn, with the tokens of its request and its own; zeros where those are not known.
-pub(crate) type Counted = (Arc<AssistantTurn>, (u64, u64));
+impl RunRequest {
+    /// A run on this input, such as `{"input": "Hello", "attachments": ["notes.md"]}`.
+    pub fn new(input: Value) -> Self {
+        Self {
+            input,
+            attachments: Vec::new(),
+            warnings: Vec::new(),
+            cancel: CancelHandle::new(),
+            checkpoint: Checkpoint::default(),
+            session: None,
+            options: None,
+            approver: None,
+            only_compacts: false,
+        }
+    }
 
-pub(crate) struct Requester<'a> {
-    agent: &'a Agent,
-    emitter: &'a Emitter,
-    usage: &'a mut Usage,
-    call_ids: CallIds,
+    /// A run that goes on from where another stopped.
+    ///
+    /// No request or call that had finished is made again, at any depth. A call that was cut off
+    /// runs again if it is read-only; otherwise the model is told that its outcome is unknown.
+    pub fn resuming(checkpoint: Checkpoint) -> Self {
+        Self::new(Value::Null).after(checkpoint)
+    }
+
+    /// A run that only replaces a conversation with a summary of it, which is also its answer.
+    pub fn compacting(checkpoint: Checkpoint) -> Self {
+        Self { only_compacts: true, ..Self::resuming(checkpoint) }
+    }
+
+    /// Makes the input the next of a conversation. Calls that are unfinished in it stay so.
+    pub fn after(self, checkpoint: Checkpoint) -> Self {
+        Self { checkpoint, ..self }
+    }
+
+    /// Adds a file that is already in memory.
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment);
+        self
+    }
+
+    /// Has the run begin with this warning.
+    pub fn with_warning(mut self, message: impl Into<String>) -> Self {
+        self.warnings.push(message.into());
+        self
+    }
+
+    /// Shapes the entry agent for this run. A resumed run that is given none keeps those of the run before.
+    pub fn with_options(self, options: RunOptions) -> Self {
+        Self { options: Some(Arc::new(options)), ..self }
+    }
+
+    /// Has this run ask `approver`, in place of the runtime's.
+    pub fn with_approver(self, approver: Arc<dyn Approver>) -> Self {
+        Self { approver: Some(approver), ..self }
+    }
+
+    /// Lets `cancel` stop the run.
+    pub fn with_cancel(self, cancel: CancelHandle) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Has the run use the session's MCP servers and the like, and leave them running.
+    pub fn with_session(self, session: &Session) -> Self {
+        Self { session: Some(session.clone()), ..self }
+    }
 }
 
-impl<'a> Requester<'a> {
-    /// Gets the agent's model ready. What its requests use is added to `usage`.
-    pub(crate) async fn prepare(
-        agent: &'a Agent,
-        emitter: &'a Emitter,
-        usage: &'a mut Usage,
-        call_ids: CallIds,
-    ) -> Result<Self, Interrupt> {
-        if emitter.run.config.settings.limits.max_cost_usd.is_some()
-            && !agent.model.is_priced(&agent.settings)
-        {
-            let message = format!(
-                "the price of `{}` is unknown, so max_cost_usd cannot be kept to",
-                agent.model.id()
-            );
-            return Err(Interrupt::Failed(RunError::InvalidProject(message)));
-        }
-        let progress = LoadProgress { emitter: emitter.clone() };
-        let requester = Self { agent, emitter, usage, call_ids };
-        match requester.guarded(agent.model.prepare(&progress)).await? {
-            Ok(()) => Ok(requester),
-            Err(error) => Err(requester.give_up(&error, error.to_string())),
-        }
+impl std::fmt::Debug for RunRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("RunRequest").field("input", &self.input).finish_non_exhaustive()
     }
+}
 
-    /// Gets the next turn, trying again after a failure that may pass.
-    pub(crate) async fn ask(
-        &mut self,
-        request: &ModelRequest<'_>,
-        voice: Voice,
-    ) -> Result<Counted, Interrupt> {
-        let run = &self.emitter.run;
-        let mut retries = Retries::new(run.config.settings.limits.max_retries);
-        loop {
-            let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
-            run.check_budget()?;
-            let message_id = self.announce().await?;
-            let started = Instant::now();
-            let span =
-                tracing::info_span!("model_request", model = self.agent.model.id(), %message_id);
-            let deltas = Deltas {
-                emitter: self.emitter.clone(),
-                message_id,
-                is_aloud: voice == Voice::Aloud,
-            };
-            let error = match self
-                .guarded(self.agent.model.reply(request, &deltas))
-                .instrument(span)
-                .await?
-            {
-                Ok(reply) => return Ok(self.record(voice, message_id, reply, started).await),
-                Err(error) => error,
-            };
-            drop(slot);
-            if let Some(usage) = error.usage {
-                *self.usage += usage;
-                run.spend(usage);
-                let (model, duration_ms) =
-                    (self.agent.model.id().to_owned(), millis(started.elapsed()));
-                self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
-            }
-            let delay = retries.after(&error).map_err(|message| self.give_up(&error, message))?;
-            self.emitter
-                .emit(AgentEvent::Retrying {
-                    message_id,
-                    attempt: retries.made,
-                    delay_ms: millis(delay),
-                    reason: self.emitter.secrets().masked(error.to_string()),
-                })
-                .await;
-            self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
-        }
+impl From<Value> for RunRequest {
+    fn from(input: Value) -> Self {
+        Self::new(input)
     }
+}
 
-    async fn announce(&self) -> Result<MessageId, Interrupt> {
-        let model = self.agent.model.id().to_owned();
-        let announced = self.emitter.emit_with(|tail| {
-            tail.counters().messages += 1;
-            let message_id = MessageId::new(tail.counters().messages);
-            tail.push(self.emitter.scoped(AgentEvent::ModelRequested { model, message_id }));
-            message_id
-        });
-        self.emitter.unless_stopped(announced).await
+impl From<&str> for RunRequest {
+    fn from(prompt: &str) -> Self {
+        Self::new(json!({ "input": prompt }))
     }
+}
 
-    async fn record(
-        &mut self,
-        voice: Voice,
-        message_id: MessageId,
-        reply: Reply,
-        started: Instant,
-    ) -> Counted {
-        let Reply { mut turn, usage, is_cumulative } = reply;
-        self.call_ids.normalise(&mut turn);
-        let (turn, usage) = (Arc::new(turn), usage.unwrap_or(Usage::new(0, 0)));
-        *self.usage += usage;
-        self.emitter.run.spend(usage);
-        let duration_ms = millis(started.elapsed());
-        let replied = match voice {
-            Voice::Aloud => {
-                AgentEvent::ModelReplied { message_id, turn: turn.clone(), usage, duration_ms }
-            }
-            Voice::Aside => AgentEvent::Spent { model: turn.model.clone(), usage, duration_ms },
-        };
-        self.emitter.emit(replied).await;
-        (turn, if is_cumulative { (0, 0) } else { (usage.input_tokens, usage.output_tokens) })
-    }
-
-    /// Runs the model's code until the run stops, and takes its panic as its failure.
-    async fn guarded<T>(
-        &self,
-        work: impl Future<Output = Result<T, ModelError>>,
-    ) -> Result<Result<T, ModelError>, Interrupt> {
-        let result = self.emitter.unless_stopped(contain(work)).await?;
-        Ok(result
-            .unwrap_or_else(|panic| Err(ModelError::fatal(format!("the model panicked: {panic}")))))
-    }
-
-    fn give_up(&self, error: &ModelError, message: String) -> Interrupt {
-        let message = self.emitter.secrets().masked(message);
-        Interrupt::Failed(match error.kind() {
-            ModelErrorKind::ContextOverflow => RunError::ContextOverflow(message),
-            _ => RunError::Model(message),
-        })
+impl From<String> for RunRequest {
+    fn from(prompt: String) -> Self {
+        prompt.as_str().into()
     }
 }

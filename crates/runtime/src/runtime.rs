@@ -1,49 +1,47 @@
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    Agent, Approver, AttachmentSource, EventCallback, InputSource, Outcome, RunRequest,
-    RuntimeEvent,
-    agent_loop::{self, Task},
-    dispatch::Dispatcher,
-    emitter::Emitter,
-    events::{EventKind, Limit, RunError, RunId, RunSettings, Usage},
-    input,
-    queue::EventQueue,
-    run::{Interrupt, Run, contain},
-    secrets::Secrets,
+    agent::{definition::Agent, options},
+    agent_loop::{message, nested::Agents, task::Task, turns},
+    call::approver::Approver,
+    events::{EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, Usage},
+    request::RunRequest,
+    run::{
+        attachments::{AttachmentSource, InputSource},
+        callback::EventCallback,
+        dispatcher::Dispatcher,
+        emitter::Emitter,
+        queue::EventQueue,
+        state::{Config, Interrupt, Run},
+    },
+    support::{contain, new_run_id},
 };
 
 /// Agents that are ready to run. It is cheap to clone, and any number of runs may share it.
 #[derive(Clone)]
 pub struct Runtime {
     config: Arc<Config>,
+    agents: Arc<Agents>,
+    warnings: Arc<[String]>,
     entry: Arc<Agent>,
-}
-
-pub(crate) struct Config {
-    /// By name; the entry agent is one of them.
-    pub(crate) agents: HashMap<String, Arc<Agent>>,
-    pub(crate) settings: RunSettings,
-    pub(crate) approver: Option<Arc<dyn Approver>>,
-    pub(crate) attachments: Option<Arc<dyn AttachmentSource>>,
-    pub(crate) secrets: Secrets,
-    pub(crate) warnings: Vec<String>,
 }
 
 /// Puts a [`Runtime`] together.
 #[must_use]
 pub struct RuntimeBuilder {
     config: Config,
+    agents: Agents,
+    warnings: Vec<String>,
     entry: Arc<Agent>,
 }
 
 impl RuntimeBuilder {
     /// Adds an agent that an [`AgentTool`](crate::AgentTool) of its name can call.
     pub fn agent(mut self, agent: Agent) -> Self {
-        self.config.agents.insert(agent.name().to_owned(), Arc::new(agent));
+        self.agents.by_name.insert(agent.name().to_owned(), Arc::new(agent));
         self
     }
 
@@ -73,13 +71,18 @@ impl RuntimeBuilder {
 
     /// Has every run begin with this warning.
     pub fn warning(mut self, message: impl Into<String>) -> Self {
-        self.config.warnings.push(message.into());
+        self.warnings.push(message.into());
         self
     }
 
     /// The runtime.
     pub fn build(self) -> Runtime {
-        Runtime { config: Arc::new(self.config), entry: self.entry }
+        Runtime {
+            config: Arc::new(self.config),
+            agents: Arc::new(self.agents),
+            warnings: self.warnings.into(),
+            entry: self.entry,
+        }
     }
 }
 
@@ -87,25 +90,19 @@ impl Runtime {
     /// Starts on a runtime whose runs begin with `entry`.
     pub fn builder(entry: Agent) -> RuntimeBuilder {
         let entry = Arc::new(entry);
-        let config = Config {
-            agents: [(entry.name().to_owned(), entry.clone())].into(),
-            settings: RunSettings::default(),
-            approver: None,
-            attachments: None,
-            secrets: Secrets::default(),
-            warnings: Vec::new(),
-        };
-        RuntimeBuilder { config, entry }
+        let mut agents = Agents::default();
+        agents.by_name.insert(entry.name().to_owned(), entry.clone());
+        RuntimeBuilder { config: Config::default(), agents, warnings: Vec::new(), entry }
     }
 
     /// The same agents, with runs beginning at the one of this name.
     pub fn with_entry(&self, name: &str) -> Option<Self> {
-        Some(Self { config: self.config.clone(), entry: self.config.agents.get(name)?.clone() })
+        Some(Self { entry: self.agents.by_name.get(name)?.clone(), ..self.clone() })
     }
 
     /// The entry agent's name, and then the others' in order.
     pub fn agent_names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.config.agents.keys().map(String::as_str).collect();
+        let mut names: Vec<_> = self.agents.by_name.keys().map(String::as_str).collect();
         names.sort_by_key(|&name| (name != self.entry_name(), name));
         names
     }
@@ -132,7 +129,7 @@ impl Runtime {
 
     /// The warnings that every run begins with.
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.config.warnings.iter().map(String::as_str)
+        self.warnings.iter().map(String::as_str)
     }
 
     /// The two events of a run that ends before it can begin, say because its project does not
@@ -172,7 +169,18 @@ impl Runtime {
         );
         let run_id = new_run_id();
         let span = tracing::info_span!("run", id = %run_id);
-        let run = Arc::new(Run::new(run_id, self.config.clone(), &self.entry, &request));
+        let mut config = Config::clone(&self.config);
+        config.approver = request.approver.take().or(config.approver);
+        let (is_code, session) =
+            (self.entry.code.is_some(), request.session.clone().unwrap_or_default());
+        let run = Arc::new(Run::new(
+            run_id,
+            config,
+            is_code,
+            &request.cancel,
+            &request.checkpoint,
+            session,
+        ));
         let _stop_when_dropped = run.stop.clone().drop_guard();
         let agent = self.entry_name().to_owned();
         run.queue.tail().push(EventKind::RunStarted {
@@ -185,8 +193,7 @@ impl Runtime {
         });
 
         // The agents get a task of their own, so that they can stop while the callback is busy.
-        let agents =
-            tokio::spawn(run_entry(run.clone(), self.entry.clone(), request).instrument(span));
+        let agents = tokio::spawn(run_entry(run.clone(), self.clone(), request).instrument(span));
         let mut dispatcher = Dispatcher::new(&run, callback);
         dispatcher.drain().await;
 
@@ -213,36 +220,39 @@ impl Runtime {
     }
 }
 
-fn new_run_id() -> RunId {
-    uuid::Uuid::new_v4().simple().to_string().as_str().into()
-}
-
 async fn run_entry(
     run: Arc<Run>,
-    mut agent: Arc<Agent>,
+    runtime: Runtime,
     request: RunRequest,
 ) -> Result<String, Interrupt> {
     let RunRequest { checkpoint, warnings, session, only_compacts, .. } = request;
+    let mut agent = runtime.entry;
     let emitter = Emitter::entry(&run, agent.name());
     let answer = contain(async {
-        for warning in run.config.warnings.iter().chain(&warnings) {
+        for warning in runtime.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
         let invalid = |fault| Interrupt::Failed(RunError::InvalidInput(fault));
         let input = checkpoint.input.ok_or_else(|| invalid("there is no input".into()))?;
         if let Some(options) = &input.options {
-            agent = Arc::new(crate::caller::adapt(&agent, options).map_err(invalid)?);
+            agent = Arc::new(options::adapt(&agent, options).map_err(invalid)?);
         }
         let mut message = None;
-        if !input.is_heard && !only_compacts {
+        if !input.is_accepted && !only_compacts {
             let (value, files) = (&input.value, input.attachments);
             let source =
                 if run.options.is_remote { InputSource::Remote } else { InputSource::Caller };
-            let made = input::to_message(&emitter, &agent, value, source, files);
+            let made = message::from_input(&emitter, &agent, value, source, files);
             message = Some(emitter.unless_stopped(made).await?.map_err(invalid)?);
         }
-        let task = Task { input: input.value, message, record: checkpoint.entry, only_compacts };
-        agent_loop::call(agent, emitter, task).await
+        let task = Task {
+            agents: runtime.agents,
+            input: input.value,
+            message,
+            record: checkpoint.entry,
+            only_compacts,
+        };
+        turns::call(agent, emitter, task).await
     });
     let time_limit = async {
         if let Some(ms) = run.config.settings.limits.timeout_ms {
@@ -255,7 +265,7 @@ async fn run_entry(
     let answer = tokio::select! {
         biased;
         answer = answer => answer,
-        never = run.queue.ring() => match never {},
+        never = run.queue.batch_deltas() => match never {},
         never = time_limit => never,
     };
     if session.is_none() {

@@ -1,6 +1,8 @@
 //! What several of llm-do's own crates must do alike. It is no part of the promised API.
 
-use std::{error::Error, net::IpAddr};
+use std::{any::Any, error::Error, net::IpAddr, time::Duration};
+
+use crate::events::RunId;
 
 /// An empty variable counts as unset, and a pasted line ending is not part of a value.
 pub fn variable(name: &str) -> Option<String> {
@@ -16,4 +18,24 @@ pub fn is_loopback(host: &str) -> bool {
 /// The innermost error, which is the one that says what happened.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// Runs code that was plugged into the runtime, and turns its panic into that panic's message.
+pub(crate) async fn contain<T>(work: impl Future<Output = T>) -> Result<T, String> {
+    use futures_util::FutureExt;
+    std::panic::AssertUnwindSafe(work).catch_unwind().await.map_err(|panic| describe(&*panic))
+}
+
+fn describe(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message").to_owned()
+}
+
+/// An id that no other run has.
+pub fn new_run_id() -> RunId {
+    uuid::Uuid::new_v4().simple().to_string().as_str().into()
 }

@@ -1,0 +1,14 @@
+//! What an agent is made of: a model, tools, and the form of its input and its answer. These are
+//! the traits that other crates implement. The code that runs an agent is in `agent_loop`.
+
+pub(crate) mod agent_tool;
+pub(crate) mod before;
+pub(crate) mod definition;
+pub(crate) mod fn_tool;
+pub(crate) mod input;
+pub(crate) mod model;
+pub(crate) mod options;
+pub(crate) mod output;
+pub(crate) mod server_step;
+pub(crate) mod tool;
+pub(crate) mod toolset;

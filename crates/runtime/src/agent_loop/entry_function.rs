@@ -1,0 +1,36 @@
+//! An agent that is code, and has no model.
+
+use std::sync::Arc;
+
+use crate::{
+    agent::tool::Tool,
+    agent_loop::{
+        step::{self, Step},
+        task::Task,
+    },
+    events::{AgentEvent, RunError, StepOrigin, ToolCall},
+    run::{emitter::Emitter, state::Interrupt},
+};
+
+/// The call of an agent that is code: one step, whose result is the answer.
+pub(crate) async fn call(
+    function: &Arc<dyn Tool>,
+    emitter: &Emitter,
+    mut task: Task,
+) -> Result<String, Interrupt> {
+    if let Some(message) = task.message.map(Arc::new) {
+        emitter.emit(AgentEvent::UserMessage(message.clone())).await;
+        task.record.accept_input(message, None);
+    }
+    let mut record =
+        task.record.take_step(&ToolCall::new("entry", function.spec().name(), task.input));
+    record.reopen_if_failed();
+    let step = Step::new(record, std::slice::from_ref(function), StepOrigin::Entry);
+    match step::run_all(emitter, &task.agents, vec![step], None).await?.pop() {
+        Some(result) if result.is_error => {
+            Err(Interrupt::Failed(RunError::Code(result.text().into_owned())))
+        }
+        Some(result) if !result.content.is_null() => Ok(result.text().into_owned()),
+        _ => Ok(String::new()),
+    }
+}

@@ -1,0 +1,65 @@
+//! Whether, and when, a failed model request is made again.
+
+use std::time::Duration;
+
+use crate::agent::model::{ModelError, ModelErrorKind};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
+/// A provider that asks for longer is out of quota, and its user should hear that now.
+const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_TOTAL_WAIT: Duration = Duration::from_secs(300);
+const UNREACHABLE_RETRIES: u32 = 2;
+
+/// The retries of one request.
+pub(crate) struct Retries {
+    allowed: u32,
+    pub(crate) made: u32,
+    waited: Duration,
+}
+
+impl Retries {
+    pub(crate) fn new(allowed: u32) -> Self {
+        Self { allowed, made: 0, waited: Duration::ZERO }
+    }
+
+    /// The wait before the next attempt, or the message to give up with.
+    pub(crate) fn after(&mut self, error: &ModelError) -> Result<Duration, String> {
+        let (allowed, requested) = match error.kind() {
+            ModelErrorKind::Transient(requested) => (self.allowed, requested),
+            ModelErrorKind::Unreachable => (self.allowed.min(UNREACHABLE_RETRIES), None),
+            ModelErrorKind::ContextOverflow | ModelErrorKind::Fatal => {
+                return Err(error.to_string());
+            }
+        };
+        if let Some(wait) = requested.filter(|&wait| wait > LONGEST_REQUESTED_WAIT) {
+            return Err(format!("{error} (the provider says to try again in {})", in_words(wait)));
+        }
+        let delay = requested.unwrap_or_else(|| self.backoff());
+        self.waited += delay;
+        if self.made >= allowed || self.waited > LONGEST_TOTAL_WAIT {
+            return Err(match self.made {
+                0 => error.to_string(),
+                retries => format!("{error} (gave up after {} attempts)", retries + 1),
+            });
+        }
+        self.made += 1;
+        Ok(delay)
+    }
+
+    /// Doubles each time, less up to a quarter so that concurrent agents do not retry as one.
+    fn backoff(&self) -> Duration {
+        let doubled = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.made));
+        doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
+    }
+}
+
+fn in_words(wait: Duration) -> String {
+    let minutes = wait.as_secs().div_ceil(60);
+    match (minutes / 60, minutes % 60) {
+        (8760.., _) => "more than a year".into(),
+        (0, minutes) => format!("{minutes} min"),
+        (hours, 0) => format!("{hours} h"),
+        (hours, minutes) => format!("{hours} h {minutes} min"),
+    }
+}

@@ -1,0 +1,192 @@
+//! Rebuilds a tree of agents from its events.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    call::{approver::Decision, output::ToolOutput},
+    events::{
+        AgentEvent, AgentScope, Attachment, EventKind, Outcome, Rule, RunError, RunId, RunOptions,
+        RuntimeEvent, StepFailure, StepId, StepOrigin,
+    },
+    history::record::{CallRecord, StepRecord},
+};
+
+/// Where a run stands, at every depth. Give it the events of a run, after those of the runs that
+/// it carried on, and hand it to [`RunRequest::resuming`](crate::RunRequest::resuming).
+///
+/// The events may stop anywhere. A step that has finished keeps only its result, so a checkpoint
+/// is no larger than the histories of the agents that are still at work.
+#[derive(Clone, Debug, Default)]
+pub struct Checkpoint {
+    run_id: Option<RunId>,
+    pub(crate) entry: CallRecord,
+    /// The newest input.
+    pub(crate) input: Option<Input>,
+    /// Allow rules that answers have added since then.
+    pub(crate) remembered: Vec<Rule>,
+    /// Those two as they were before it, in case it is refused.
+    displaced: Option<(Input, Vec<Rule>)>,
+    pub(crate) notes: Vec<(String, Value)>,
+    /// For each open step of the newest run, the ids of the calls that lead to it, and its own.
+    paths: HashMap<StepId, Vec<String>>,
+    /// The same for those of its steps that wait for the caller.
+    waiting: BTreeMap<StepId, (Awaited, Vec<String>)>,
+}
+
+/// What a paused step needs from the run's caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Awaited {
+    /// The result of one of the caller's tools.
+    Result,
+    /// Whether the call may run.
+    Decision,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub(crate) value: Value,
+    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) options: Option<Arc<RunOptions>>,
+    /// It has become a message of the entry agent.
+    pub(crate) is_accepted: bool,
+}
+
+impl Checkpoint {
+    /// The newest run that it has seen.
+    pub fn run_id(&self) -> Option<&RunId> {
+        self.run_id.as_ref()
+    }
+
+    /// The steps at which the newest run paused.
+    pub fn waiting(&self) -> impl Iterator<Item = (StepId, Awaited)> {
+        self.waiting.iter().map(|(&step_id, &(awaited, _))| (step_id, awaited))
+    }
+
+    /// Supplies the result that this step waits for. For any other step it does nothing.
+    pub fn give_result(&mut self, step_id: StepId, output: ToolOutput) {
+        if let Some(step) = self.waiting_step(step_id, Awaited::Result) {
+            step.output = Some(output);
+        }
+    }
+
+    /// Supplies the decision that this step waits for. For any other step it does nothing.
+    pub fn give_decision(&mut self, step_id: StepId, decision: Decision) {
+        if let Some(step) = self.waiting_step(step_id, Awaited::Decision) {
+            step.decision = Some(decision);
+        }
+    }
+
+    fn waiting_step(&mut self, step_id: StepId, given: Awaited) -> Option<&mut StepRecord> {
+        let (_, path) = self.waiting.get(&step_id).filter(|(awaited, _)| *awaited == given)?;
+        self.entry.step_at(path)
+    }
+
+    /// Takes the next event.
+    pub fn apply(&mut self, event: &RuntimeEvent) {
+        match &event.kind {
+            EventKind::RunStarted { input, attachments, options, .. } => {
+                self.run_id = Some(event.run_id.clone());
+                self.paths.clear();
+                self.waiting.clear();
+                self.take_input(input, attachments, options.as_ref());
+            }
+            EventKind::ContextMeasured { used_tokens, .. } => self.entry.measure(*used_tokens),
+            EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),
+            EventKind::RunFinished {
+                outcome: Outcome::Failed(RunError::InvalidInput(_)), ..
+            } => {
+                if let Some((input, remembered)) = self.displaced.take() {
+                    (self.input, self.remembered) = (Some(input), remembered);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn take_input(
+        &mut self,
+        value: &Value,
+        attachments: &[Attachment],
+        options: Option<&Arc<RunOptions>>,
+    ) {
+        if value.is_null() {
+            if let Some(input) =
+                self.input.as_mut().filter(|input| input.is_accepted && options.is_some())
+            {
+                input.options = options.cloned();
+            }
+            return;
+        }
+        let (value, attachments, options) = (value.clone(), attachments.to_vec(), options.cloned());
+        let earlier = self.input.replace(Input { value, attachments, options, is_accepted: false });
+        self.displaced = earlier.zip(Some(std::mem::take(&mut self.remembered)));
+    }
+
+    /// `None` for an event about something that is not kept, such as a provider's own step.
+    fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
+        let within =
+            if let AgentEvent::StepStarted { within, .. } = event { *within } else { None };
+        let above = match within.or(scope.parent_step_id) {
+            Some(step_id) => self.paths.get(&step_id)?.as_slice(),
+            None => &[],
+        };
+        let call = self.entry.descend(above)?;
+        match event {
+            AgentEvent::Started { instructions, .. } => call.begin(instructions),
+            AgentEvent::UserMessage(message) => {
+                let input =
+                    self.input.as_mut().filter(|input| scope.depth == 0 && !input.is_accepted);
+                if input.is_some() || !call.has_begun() {
+                    call.accept_input(
+                        message.clone(),
+                        input.as_ref().and_then(|input| input.options.as_deref()),
+                    );
+                } else {
+                    call.correct(message.clone());
+                }
+                input?.is_accepted = true;
+            }
+            AgentEvent::ModelRequested { .. } | AgentEvent::CompactionStarted => call.request(),
+            AgentEvent::ModelReplied { turn, .. } => call.reply(turn.clone()),
+            AgentEvent::CompactionFinished { history: Some(history) } => {
+                call.transcript.replace(history.clone());
+            }
+            AgentEvent::StepStarted { step_id, call: tool_call, origin, .. }
+                if *origin != StepOrigin::Provider =>
+            {
+                call.open(tool_call);
+                let path = above.iter().chain([&tool_call.id]).cloned().collect();
+                self.paths.insert(*step_id, path);
+            }
+            AgentEvent::ApprovalResolved { step_id, remembered, .. } => {
+                self.remembered.extend(remembered.clone());
+                self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
+            }
+            AgentEvent::ToolExecuting { step_id, read_only, .. } => {
+                self.entry.step_at(self.paths.get(step_id)?)?.execute(*read_only);
+            }
+            AgentEvent::StepFinished { step_id, result, failure, .. } => {
+                let path = self.paths.remove(step_id)?;
+                let step = self.entry.step_at(&path)?;
+                if failure.is_none_or(|failure| !failure.leaves_unfinished()) {
+                    step.finish(result.clone());
+                } else if *failure == Some(StepFailure::Paused)
+                    && (step.has_asked || step.child.is_none())
+                {
+                    let awaited = if step.has_asked { Awaited::Decision } else { Awaited::Result };
+                    self.waiting.insert(*step_id, (awaited, path));
+                }
+            }
+            AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),
+            AgentEvent::Finished { status, .. } => call.end(*status),
+            _ => {}
+        }
+        Some(())
+    }
+}

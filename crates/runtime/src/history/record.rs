@@ -1,0 +1,273 @@
+//! What is kept of an agent call that has not ended, and of its steps.
+//!
+//! The agent loop goes on from the same methods that the events are folded with, so the history
+//! that a model is sent and the one that is rebuilt cannot drift apart.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    call::{approver::Decision, output::ToolOutput},
+    events::{
+        AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
+    },
+    history::transcript::Transcript,
+};
+
+const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
+    it may have taken effect in full, in part or not at all; check before you repeat it";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct CallRecord {
+    instructions: Option<Arc<str>>,
+    pub(crate) transcript: Transcript,
+    /// An input that waits for its `before` steps, and is not yet in the transcript.
+    pub(crate) prompt: Option<Arc<UserMessage>>,
+    /// Turns on that input which the caller has supplied.
+    pub(crate) later: Vec<Message>,
+    /// The newest reply, which joins the transcript together with what answers it.
+    pub(crate) turn: Option<Arc<AssistantTurn>>,
+    /// The steps of that input or that reply, by the id of their call.
+    steps: HashMap<String, StepRecord>,
+    has_failed: bool,
+    /// This record with the steps of agents that have just failed left unfinished. It holds until
+    /// the model has answered to those failures: if it never does, as when the provider is down for
+    /// all, a resume goes back into those agents rather than have their work done again.
+    fallback: Option<Box<CallRecord>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StepRecord {
+    call: ToolCall,
+    /// `None` while the step is unfinished.
+    pub(crate) result: Option<Arc<ToolResult>>,
+    /// Its tool has begun to execute, so it had any approval that it needs.
+    pub(crate) was_executing: bool,
+    has_effects: bool,
+    /// It has asked for an approval, and has had none.
+    pub(super) has_asked: bool,
+    /// What the caller has supplied since it paused.
+    pub(crate) output: Option<ToolOutput>,
+    pub(crate) decision: Option<Decision>,
+    /// The agent that runs under it, or a record that holds only the calls that its code has made.
+    pub(crate) child: Option<Box<CallRecord>>,
+}
+
+impl CallRecord {
+    pub(crate) fn has_begun(&self) -> bool {
+        self.prompt.is_some() || !self.transcript.history().is_empty()
+    }
+
+    pub(crate) fn begin(&mut self, instructions: &Arc<str>) {
+        self.has_failed = false;
+        let earlier = self.instructions.replace(instructions.clone());
+        if earlier.is_some_and(|earlier| earlier != *instructions) {
+            self.transcript.rebase();
+            self.turn.iter_mut().for_each(|turn| Arc::make_mut(turn).is_rebased = true);
+        }
+    }
+
+    /// Takes a new input. What was under way is left unfinished, and the model is told so.
+    pub(crate) fn accept_input(&mut self, message: Arc<UserMessage>, options: Option<&RunOptions>) {
+        self.close_turn();
+        if let Some(RunOptions { earlier, later, .. }) = options {
+            earlier.iter().for_each(|message| self.transcript.add(message.clone()));
+            self.later.clone_from(later);
+        }
+        (self.prompt, self.fallback) = (Some(message), None);
+    }
+
+    pub(super) fn request(&mut self) {
+        if self.steps.values().any(StepRecord::has_failed_agent) {
+            let mut fallback = self.clone();
+            fallback.reopen_failed_agents();
+            self.fallback = Some(Box::new(fallback));
+        }
+        self.close_turn();
+    }
+
+    fn reopen_failed_agents(&mut self) {
+        self.steps
+            .values_mut()
+            .filter(|step| step.has_failed_agent())
+            .for_each(StepRecord::reopen_if_failed);
+    }
+
+    /// All the steps, in the order of their numbered ids.
+    pub(crate) fn take_steps(&mut self) -> Vec<StepRecord> {
+        let mut steps: Vec<_> = std::mem::take(&mut self.steps).into_values().collect();
+        steps.sort_by_cached_key(|step| (step.call.id.len(), step.call.id.clone()));
+        steps
+    }
+
+    /// The step that these calls lead to.
+    pub(super) fn step_at(&mut self, path: &[String]) -> Option<&mut StepRecord> {
+        let (own, above) = path.split_last()?;
+        self.descend(above)?.step(own)
+    }
+
+    pub(super) fn reply(&mut self, turn: Arc<AssistantTurn>) {
+        (self.turn, self.fallback) = (Some(turn), None);
+    }
+
+    pub(super) fn end(&mut self, status: AgentStatus) {
+        if let Some(fallback) = self.fallback.take().filter(|_| status != AgentStatus::Completed) {
+            *self = *fallback;
+        }
+        self.has_failed = status == AgentStatus::Error;
+        match &self.turn {
+            // A reply that failed the call, such as a refusal, would only fail it again.
+            Some(turn)
+                if self.has_failed
+                    && (turn.refusal().is_some() || turn.tool_calls().next().is_none()) =>
+            {
+                self.turn = None
+            }
+            // The transcript would not keep an empty answer.
+            Some(turn) if status == AgentStatus::Completed && !turn.text().trim().is_empty() => {
+                self.close_turn()
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn correct(&mut self, correction: Arc<UserMessage>) {
+        if let Some(turn) = self.turn.take() {
+            self.transcript.push(turn, Some(Message::User(correction)));
+        }
+    }
+
+    /// Moves the input or the reply into the transcript, with one result for each of its calls.
+    pub(crate) fn close_turn(&mut self) {
+        let mut steps = std::mem::take(&mut self.steps);
+        if let Some(prompt) = self.prompt.take() {
+            let ran = (0..).map_while(|position| steps.remove(&before_call_id(position)));
+            let results: Vec<_> = ran.map(StepRecord::into_result).collect();
+            self.transcript
+                .set_task(first_message(&results, &prompt), std::mem::take(&mut self.later));
+        }
+        if let Some(turn) = self.turn.take() {
+            let step_of =
+                |call: &ToolCall| steps.remove(&call.id).unwrap_or_else(|| StepRecord::new(call));
+            let results: Vec<_> =
+                turn.tool_calls().map(step_of).map(StepRecord::into_result).collect();
+            self.transcript
+                .push(turn, (!results.is_empty()).then(|| Message::ToolResults(results)));
+        }
+    }
+
+    pub(super) fn measure(&mut self, tokens: u64) {
+        let messages = self.transcript.history().len() + usize::from(self.turn.is_some());
+        self.transcript.measured = Some((tokens, messages));
+    }
+
+    /// The agent call that these calls lead to.
+    pub(super) fn descend(&mut self, path: &[String]) -> Option<&mut Self> {
+        path.iter()
+            .try_fold(self, |call, id| Some(&mut **call.step(id)?.child.get_or_insert_default()))
+    }
+
+    pub(super) fn open(&mut self, call: &ToolCall) {
+        let step = self.take_step(call);
+        self.steps.insert(call.id.clone(), step);
+    }
+
+    fn step(&mut self, call_id: &str) -> Option<&mut StepRecord> {
+        self.steps.get_mut(call_id)
+    }
+
+    /// The newest reply's calls for which the caller has supplied a result.
+    pub(crate) fn answered_by_caller(&self) -> Vec<ToolCall> {
+        let calls = self.turn.iter().flat_map(|turn| turn.tool_calls());
+        calls
+            .filter(|call| self.steps.get(&call.id).is_some_and(|step| step.output.is_some()))
+            .cloned()
+            .collect()
+    }
+
+    pub(crate) fn set_result(&mut self, call: &ToolCall, result: Arc<ToolResult>) {
+        self.steps
+            .insert(call.id.clone(), StepRecord { result: Some(result), ..StepRecord::new(call) });
+    }
+
+    /// How far this call has come. One that only shares its id, as after an edit of `before`, is another.
+    pub(crate) fn take_step(&mut self, call: &ToolCall) -> StepRecord {
+        let earlier = self.steps.remove(&call.id).filter(|step| step.call == *call);
+        earlier.unwrap_or_else(|| StepRecord::new(call))
+    }
+}
+
+impl StepRecord {
+    pub(crate) fn new(call: &ToolCall) -> Self {
+        Self {
+            call: call.clone(),
+            result: None,
+            was_executing: false,
+            has_effects: false,
+            has_asked: false,
+            output: None,
+            decision: None,
+            child: None,
+        }
+    }
+
+    pub(crate) fn call(&self) -> &ToolCall {
+        &self.call
+    }
+
+    pub(super) fn execute(&mut self, read_only: bool) {
+        (self.was_executing, self.has_effects, self.has_asked) = (true, !read_only, false);
+    }
+
+    pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
+        self.child.take_if(|_| !result.is_error);
+        self.result = Some(result);
+    }
+
+    fn has_failed_agent(&self) -> bool {
+        self.child.as_ref().is_some_and(|child| {
+            child.has_failed
+                || (!child.has_begun() && child.steps.values().any(Self::has_failed_agent))
+        })
+    }
+
+    /// Takes back its error, and those of the agents that its code called, so that they go on.
+    pub(crate) fn reopen_if_failed(&mut self) {
+        if self.result.take_if(|result| result.is_error).is_some() {
+            self.child
+                .iter_mut()
+                .filter(|child| !child.has_begun())
+                .for_each(|calls| calls.reopen_failed_agents());
+        }
+    }
+
+    /// What the model is told in place of a second attempt, if there must be none. A tool that had
+    /// called an agent does run again: that is the only way back to the agent.
+    pub(crate) fn reason_not_to_repeat(&self) -> Option<&'static str> {
+        (self.has_effects && self.child.is_none()).then_some(OUTCOME_UNKNOWN)
+    }
+
+    fn into_result(self) -> Arc<ToolResult> {
+        let why = match self.was_executing {
+            true if self.has_effects || self.child.is_some() => OUTCOME_UNKNOWN,
+            _ => "the run was stopped before this call could be made",
+        };
+        self.result.unwrap_or_else(|| Arc::new(ToolResult::new(&self.call, why.into(), true)))
+    }
+}
+
+/// The id of the call at this position of a `before` list.
+pub(crate) fn before_call_id(position: usize) -> String {
+    format!("before_{}", position + 1)
+}
+
+/// An input as the model reads it: the results of the `before` steps, then the input.
+pub(crate) fn first_message(results: &[Arc<ToolResult>], input: &UserMessage) -> Arc<UserMessage> {
+    let mut parts = Vec::new();
+    for result in results {
+        // Of the forms tried, small models least often echo this one rather than use it.
+        parts.push(Part::Text(format!("<{0}>\n{1}\n</{0}>", result.tool, result.flagged_text())));
+        parts.extend(result.attachments.iter().cloned().map(Part::Attachment));
+    }
+    parts.extend(input.parts.iter().cloned());
+    Arc::new(UserMessage::new(parts))
+}

@@ -1,0 +1,107 @@
+//! Sizes in bytes, from which tokens are estimated, and the cutting of results to a size.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::{
+    call::spec::ToolSpec,
+    events::{Attachment, AttachmentData, BlockContent, Message, Part, ToolResult},
+};
+
+/// What a provider wraps around each message, call and result.
+const FRAME_BYTES: usize = 60;
+/// What a picture comes to at most, whatever the size of its file.
+const IMAGE_BYTES: usize = 4800;
+const NOTE_BYTES: usize = 240;
+
+pub(crate) fn of_tool(spec: &ToolSpec) -> usize {
+    FRAME_BYTES + spec.name().len() + spec.description().len() + spec.parameters().to_string().len()
+}
+
+fn of_attachment(file: &Attachment) -> usize {
+    match &file.data {
+        AttachmentData::Text(text) => FRAME_BYTES + text.len(),
+        AttachmentData::Base64(data) => data.len().min(IMAGE_BYTES),
+    }
+}
+
+fn of_result(result: &ToolResult) -> usize {
+    FRAME_BYTES + result.text().len() + result.attachments.iter().map(of_attachment).sum::<usize>()
+}
+
+pub(crate) fn of_messages(messages: &[Message]) -> usize {
+    messages.iter().map(of_message).sum()
+}
+
+pub(crate) fn of_message(message: &Message) -> usize {
+    let of_part = |part: &Part| match part {
+        Part::Text(text) => text.len(),
+        Part::Attachment(file) => of_attachment(file),
+    };
+    let inside: usize = match message {
+        Message::User(user) => user.parts.iter().map(of_part).sum(),
+        Message::ToolResults(results) => results.iter().map(|result| of_result(result)).sum(),
+        Message::Assistant(turn) => {
+            let sizes = turn.blocks.iter().map(|block| match &block.content {
+                BlockContent::Text(text)
+                | BlockContent::Reasoning(text)
+                | BlockContent::Refusal(text) => text.len(),
+                BlockContent::ToolCall(call) => {
+                    FRAME_BYTES + call.name.len() + call.args.to_string().len()
+                }
+                BlockContent::Opaque => block
+                    .provider_data
+                    .as_ref()
+                    .map_or(0, |data| data.to_string().len().min(8 * IMAGE_BYTES)),
+            });
+            sizes.sum()
+        }
+    };
+    FRAME_BYTES + inside
+}
+
+/// The room for the results of one turn. Each takes what it needs as it finishes, leaving a little
+/// for every one that is still to come.
+pub(crate) struct Allowance {
+    /// Bytes left, and results to come.
+    left: Mutex<(usize, usize)>,
+    reserved_each: usize,
+}
+
+impl Allowance {
+    pub(crate) fn new(bytes: usize, results: usize) -> Self {
+        Self { left: Mutex::new((bytes, results)), reserved_each: bytes / results.max(1) / 2 }
+    }
+
+    pub(crate) fn fit(&self, result: &mut ToolResult) {
+        let (bytes, pending) = &mut *self.left.lock().unwrap_or_else(PoisonError::into_inner);
+        *pending = pending.saturating_sub(1);
+        let most = bytes.saturating_sub(*pending * self.reserved_each);
+        let size = of_result(result);
+        if size > most.max(FRAME_BYTES + NOTE_BYTES) {
+            cut(result, most.saturating_sub(FRAME_BYTES + NOTE_BYTES));
+        }
+        *bytes = bytes.saturating_sub(size.min(most));
+    }
+}
+
+/// Has the model read only the first `bytes`, and tells it how to get the rest. Readers of the run
+/// still get the whole content.
+fn cut(result: &mut ToolResult, bytes: usize) {
+    let page = result.content["content"].as_str().zip(result.content["offset"].as_u64());
+    let whole = page.map_or_else(|| result.text(), |(text, _)| text.into());
+    let head = &whole[..whole.floor_char_boundary(bytes)];
+    let (shown, total) = (head.chars().count() as u64, whole.chars().count());
+    let advice = match page {
+        Some((_, offset)) => format!(
+            "To read on, call again with offset={} and max_chars={}",
+            offset + shown,
+            shown.max(1)
+        ),
+        None => "For the rest, call again and ask for less at a time".into(),
+    };
+    let files = if result.attachments.is_empty() { "" } else { ", without its attachments" };
+    result.prose = Some(format!(
+        "{head}\n[Cut to fit the context window: {shown} of {total} characters{files}. {advice}.]"
+    ));
+    result.attachments.clear();
+}

@@ -1,0 +1,23 @@
+use async_trait::async_trait;
+
+use crate::{call::output::ToolError, events::Attachment};
+
+/// Who wrote an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InputSource {
+    /// Whoever started the run, or code, who may attach any file.
+    Caller,
+    /// A model, which may attach only the project's.
+    Model,
+    /// Someone on another machine, who may attach none.
+    Remote,
+}
+
+/// Reads the files that an input names in its `attachments`.
+#[async_trait]
+pub trait AttachmentSource: Send + Sync {
+    /// Reads the file at `path`. One that a model names should be named for where it really is,
+    /// which is what deny rules are matched against.
+    async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
+}

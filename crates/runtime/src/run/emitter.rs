@@ -1,0 +1,144 @@
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    events::{AgentEvent, AgentScope, EventKind, StepId, StepOrigin, ToolCall, ToolKind},
+    run::{
+        queue::Tail,
+        secrets::Secrets,
+        state::{Interrupt, Run},
+    },
+};
+
+/// Emits the events of one agent call.
+#[derive(Clone)]
+pub(crate) struct Emitter {
+    pub(crate) run: Arc<Run>,
+    pub(crate) scope: Arc<AgentScope>,
+    /// Each agent above this one, from the entry agent down, and its step that leads here.
+    pub(crate) ancestors: Arc<[(String, StepId)]>,
+    /// The steps whose code has led here, outermost first.
+    pub(crate) within: Arc<[StepId]>,
+    /// The last of them, if it is one of this same agent.
+    pub(crate) own_within: Option<StepId>,
+    /// Cancelled when this call must end: with the run, or with the step that made it.
+    pub(crate) stop: CancellationToken,
+}
+
+impl Emitter {
+    pub(crate) fn entry(run: &Arc<Run>, agent: &str) -> Self {
+        let scope = Arc::new(AgentScope::entry(agent));
+        Self {
+            run: run.clone(),
+            scope,
+            ancestors: [].into(),
+            within: [].into(),
+            own_within: None,
+            stop: run.stop.clone(),
+        }
+    }
+
+    pub(crate) fn child(&self, agent: &str, step_id: StepId, stop: CancellationToken) -> Self {
+        let ancestors =
+            self.ancestors.iter().cloned().chain([(self.scope.agent.clone(), step_id)]).collect();
+        Self {
+            run: self.run.clone(),
+            scope: Arc::new(self.scope.child(agent, step_id)),
+            ancestors,
+            within: self.within.clone(),
+            own_within: None,
+            stop,
+        }
+    }
+
+    /// For a step that the code of `step_id` makes.
+    pub(crate) fn within(&self, step_id: StepId, stop: CancellationToken) -> Self {
+        let within = self.within.iter().copied().chain([step_id]).collect();
+        Self { within, own_within: Some(step_id), stop, ..self.clone() }
+    }
+
+    /// A cancel reaches the tokens below the run's one by one, so the run's is asked too.
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.run.stop.is_cancelled() || self.stop.is_cancelled()
+    }
+
+    /// Waits for `work`, or drops it when this call must end.
+    pub(crate) async fn unless_stopped<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Interrupt> {
+        if self.is_stopped() {
+            return Err(Interrupt::Stopped);
+        }
+        self.stop.run_until_cancelled(work).await.ok_or(Interrupt::Stopped)
+    }
+
+    pub(crate) fn scoped(&self, event: AgentEvent) -> EventKind {
+        EventKind::Agent { scope: self.scope.clone(), event }
+    }
+
+    /// Numbers a step, and says that it has started.
+    pub(crate) fn open_step(
+        &self,
+        tail: &mut Tail<'_>,
+        call: &ToolCall,
+        kind: ToolKind,
+        origin: StepOrigin,
+    ) -> StepId {
+        tail.counters().steps += 1;
+        let step_id = StepId::new(tail.counters().steps);
+        let (call, within) = (call.clone(), self.own_within);
+        tail.push(self.scoped(AgentEvent::StepStarted { step_id, call, kind, origin, within }));
+        step_id
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.run.config.secrets
+    }
+
+    /// Lets `write` number and add events with nothing in between, then waits for room. A run that
+    /// is ending does not wait: all that it has left to say is one event for each open thing.
+    pub(crate) async fn emit_with<T>(&self, write: impl FnOnce(&mut Tail<'_>) -> T) -> T {
+        let (value, full) = {
+            let mut tail = self.run.queue.tail();
+            (write(&mut tail), tail.is_full())
+        };
+        if full {
+            self.stop.run_until_cancelled(self.run.queue.room()).await;
+            // A source that is always ready must still give its caller a chance to drop it.
+            tokio::task::yield_now().await;
+        }
+        value
+    }
+
+    pub(crate) async fn emit(&self, event: AgentEvent) {
+        self.emit_with(|tail| tail.push(self.scoped(event))).await;
+    }
+
+    /// Emits for a tool, which may have handed its context to a task that outlives the step.
+    pub(crate) async fn emit_unless(&self, ended: &CancellationToken, event: AgentEvent) {
+        self.emit_with(|tail| {
+            if !ended.is_cancelled() {
+                tail.push(self.scoped(event));
+            }
+        })
+        .await;
+    }
+
+    /// Emits, and waits until the callback has accepted the event.
+    pub(crate) async fn emit_and_confirm(&self, event: AgentEvent) -> Result<(), Interrupt> {
+        let (receipt, accepted) = oneshot::channel();
+        self.run.queue.tail().push_with_receipt(self.scoped(event), Some(receipt));
+        self.unless_stopped(accepted).await?.map_err(|_| Interrupt::Stopped)
+    }
+
+    pub(crate) fn warning(&self, message: String) -> AgentEvent {
+        AgentEvent::Warning(self.secrets().masked(message))
+    }
+
+    pub(crate) async fn warn(&self, message: String) {
+        self.emit(self.warning(message)).await;
+    }
+}

@@ -1,0 +1,13 @@
+//! What all the agents of one run share: its queue of events, its limits and its cancellation.
+//! Nothing here knows what an agent is.
+
+pub(crate) mod attachments;
+pub(crate) mod callback;
+pub(crate) mod cancel;
+pub(crate) mod dispatcher;
+pub(crate) mod emitter;
+pub(crate) mod queue;
+pub(crate) mod secrets;
+pub(crate) mod session;
+pub(crate) mod state;
+pub(crate) mod step_error;
