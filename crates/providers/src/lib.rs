@@ -8,9 +8,12 @@
 mod anthropic;
 mod chat;
 mod config;
+mod content;
+mod dispatch;
 mod gemini;
 mod hosted;
 mod http;
+mod json;
 mod prices;
 mod registry;
 mod responses;

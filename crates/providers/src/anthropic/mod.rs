@@ -4,11 +4,6 @@ mod reply;
 mod request;
 mod schema;
 
-use std::{
-    collections::HashSet,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
-
 use llm_do_runtime::{
     Deltas, ModelError, ModelErrorKind, ModelRequest, Reply,
     events::{AssistantTurn, Message, Usage},
@@ -16,36 +11,23 @@ use llm_do_runtime::{
 
 use self::reply::Assembler;
 pub(crate) use self::request::takes_temperature;
-use crate::hosted::{Hosted, text_of};
+use crate::{hosted::Hosted, json::text_of};
 
 /// Marks a block's provider data as this dialect's.
 const KEY: &str = "anthropic";
 const MAX_PAUSES: usize = 10;
 
-/// What one model has learnt.
-#[derive(Default)]
-pub(crate) struct Memory {
-    /// Signatures that the API has refused, which would be refused on every later turn too.
-    void_signatures: Mutex<HashSet<String>>,
-}
-
-impl Memory {
-    fn void_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.void_signatures.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Gives up all the thinking in `messages`, and says whether there was any left.
-    fn void_thinking(&self, messages: &[Message]) -> bool {
-        let blocks = messages.iter().flat_map(|message| {
-            if let Message::Assistant(turn) = message { &turn.blocks[..] } else { &[] }
-        });
-        let signatures =
-            blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?));
-        let mut void = self.void_signatures();
-        let before = void.len();
-        void.extend(signatures.map(String::from));
-        void.len() > before
-    }
+/// Gives up all the thinking in `messages`, and says whether there was any left.
+fn void_thinking(model: &Hosted, messages: &[Message]) -> bool {
+    let blocks = messages.iter().flat_map(|message| {
+        if let Message::Assistant(turn) = message { &turn.blocks[..] } else { &[] }
+    });
+    let signatures =
+        blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?));
+    let mut void = model.void_signatures();
+    let before = void.len();
+    void.extend(signatures.map(String::from));
+    void.len() > before
 }
 
 pub(crate) async fn reply(
@@ -82,9 +64,7 @@ async fn reply_through_pauses(
                 && (message.contains("signature") || message.contains("block"))
         };
         let mut events = match send().await {
-            Err(error)
-                if is_about_thinking(&error) && model.memory.void_thinking(request.messages) =>
-            {
+            Err(error) if is_about_thinking(&error) && void_thinking(model, request.messages) => {
                 send().await?
             }
             sent => sent?,

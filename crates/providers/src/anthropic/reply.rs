@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::KEY;
 use crate::{
-    hosted::{append, count_of, items_of, kind_of, pruned, text_of},
+    content::kind_of,
+    json::{append, count_of, items_of, pruned, text_of},
     prices::Bill,
 };
 

@@ -8,7 +8,11 @@ use llm_do_runtime::{
 use serde_json::{Value, json};
 
 use super::{KEY, schema};
-use crate::hosted::{Content, Hosted, legal_name, parameters, pruned};
+use crate::{
+    content::{Content, legal_name, parameters},
+    hosted::Hosted,
+    json::pruned,
+};
 
 const LEAST_BUDGET: u64 = 1024;
 
@@ -189,7 +193,7 @@ fn tool_result(
 }
 
 fn assistant_blocks(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
-    let void = model.memory.void_signatures();
+    let void = model.void_signatures();
     let blocks = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
         (BlockContent::ToolCall(call), _) => {
             Some(json!({ "type": "tool_use", "id": model.call_id(Some(turn), &call.id), "name": legal_name(&call.name), "input": call.args }))

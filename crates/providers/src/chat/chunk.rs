@@ -5,7 +5,7 @@ use llm_do_runtime::ModelError;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{hosted::count_of, http::EventStream, prices::Bill};
+use crate::{http::EventStream, json::count_of, prices::Bill};
 
 type Rare = Option<Box<Value>>;
 

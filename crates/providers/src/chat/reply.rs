@@ -10,10 +10,7 @@ use super::{
     calls::Calls,
     chunk::{Chunk, Delta},
 };
-use crate::{
-    hosted::{Hosted, MAX_REPLY_BYTES},
-    prices::Bill,
-};
+use crate::{hosted::Hosted, http::MAX_REPLY_BYTES, prices::Bill};
 
 const MAX_CALLS: usize = 10_000;
 

@@ -13,7 +13,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    hosted::{Content, Hosted, legal_name, parameters},
+    content::{Content, legal_name, parameters},
+    hosted::Hosted,
     vendors::OPENAI_HOST,
 };
 

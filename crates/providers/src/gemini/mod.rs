@@ -9,7 +9,9 @@ use llm_do_runtime::{
 use serde_json::{Value, json};
 
 use crate::{
-    hosted::{Hosted, append, count_of, items_of, kind_of, text_of},
+    content::kind_of,
+    hosted::Hosted,
+    json::{append, count_of, items_of, text_of},
     prices::Bill,
 };
 

@@ -10,7 +10,11 @@ use llm_do_runtime::{
 use serde_json::{Value, json};
 
 use super::KEY;
-use crate::hosted::{Content, Hosted, legal_name, parameters, pruned, without_dialect};
+use crate::{
+    content::{Content, legal_name, parameters, without_dialect},
+    hosted::Hosted,
+    json::pruned,
+};
 
 /// What Google documents for a call that another model made, which has no signature.
 const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";

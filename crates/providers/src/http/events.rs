@@ -22,8 +22,9 @@ use sse_stream::SseByteStream;
 use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::{Failure, Timeouts, root_cause};
-use crate::hosted::MAX_REPLY_BYTES;
 
+/// A server that streams for ever must not fill the memory.
+pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 pub(crate) const END_OF_STREAM: &str = "[DONE]";
 const MAX_EVENT_BYTES: usize = 16 << 20;
 /// How long a reply that is complete may take over its usage and its last bytes.

@@ -17,7 +17,7 @@ use reqwest::{
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::{
-    events::{END_OF_STREAM, EventStream},
+    events::{END_OF_STREAM, EventStream, MAX_REPLY_BYTES},
     failure::Failure,
 };
 

@@ -8,7 +8,11 @@ use llm_do_runtime::{
 use serde_json::{Value, json};
 
 use super::KEY;
-use crate::hosted::{Content, Hosted, items_of, legal_name, parameters, pruned};
+use crate::{
+    content::{Content, legal_name, parameters},
+    hosted::Hosted,
+    json::{items_of, pruned},
+};
 
 pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
     let settings = request.settings;
