@@ -8,7 +8,7 @@ use std::{
 
 use llm_do_runtime::{
     Deltas, LoadProgress, Model, ModelError, ModelRequest, Reply, async_trait,
-    events::AssistantTurn,
+    events::AssistantTurn, support::Environment,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Mutex, OnceCell};
@@ -29,6 +29,7 @@ pub struct LocalModel {
     id: String,
     name: Option<String>,
     base_dir: PathBuf,
+    environment: Environment,
     hub: Option<Hub>,
     loaded: OnceCell<Loaded>,
 }
@@ -52,9 +53,16 @@ impl LocalModel {
             id: name.map_or("local".into(), model_id),
             name: name.map(String::from),
             base_dir: base_dir.into(),
+            environment: Environment::default(),
             hub: None,
             loaded: OnceCell::new(),
         }
+    }
+
+    /// Reads the hub's address, token and cache from these variables, in place of the process's.
+    #[must_use]
+    pub fn with_environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
     }
 
     /// Uses this hub and cache, whatever the environment says.
@@ -65,8 +73,10 @@ impl LocalModel {
 
     async fn load(&self, progress: &LoadProgress) -> Result<Loaded, ModelError> {
         let (name, base_dir, hub) = (self.name.clone(), self.base_dir.clone(), self.hub.clone());
+        let environment = self.environment.clone();
         let (mut job, work) = Job::new(move |news| {
-            Loaded::new(name.as_deref(), &base_dir, &hub.unwrap_or_else(Hub::from_env), news)
+            let hub = hub.unwrap_or_else(|| Hub::from_environment(&environment));
+            Loaded::new(name.as_deref(), &base_dir, &environment, &hub, news)
         });
         // Not tokio's blocking pool, which a process waits for when it exits.
         thread::Builder::new().name("local-model-load".into()).spawn(work).map_err(no_threads)?;
@@ -86,10 +96,11 @@ impl Loaded {
     fn new(
         name: Option<&str>,
         base_dir: &Path,
+        environment: &Environment,
         hub: &Hub,
         news: &News<Progress>,
     ) -> Result<Self, ModelError> {
-        let (name, files) = source::locate(name, base_dir, hub, news)?;
+        let (name, files) = source::locate(name, base_dir, environment, hub, news)?;
         let engine = Engine::load(&files).map_err(|error| {
             let path = files.path();
             ModelError::fatal(format!("cannot load the local model at {}: {error}", path.display()))

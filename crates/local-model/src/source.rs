@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use llm_do_runtime::ModelError;
+use llm_do_runtime::{ModelError, support::Environment};
 
 use crate::{
     background::News,
     checkpoint::{ModelFiles, Selection, list_files},
-    hub::{Hub, HubError, expand_home, is_plain_name},
+    hub::{Hub, HubError, is_plain_name},
 };
 
 const DEFAULT: &str = "Qwen/Qwen3-0.6B";
@@ -24,13 +24,14 @@ pub(crate) enum Progress {
 pub(crate) fn locate(
     name: Option<&str>,
     base_dir: &Path,
+    environment: &Environment,
     hub: &Hub,
     news: &News<Progress>,
 ) -> Result<(String, ModelFiles), ModelError> {
     let fetcher = Fetcher { hub, news };
     let Some(name) = name else { return fetcher.default_model() };
     let unusable = |why| ModelError::fatal(format!("cannot use the local model `{name}`: {why}"));
-    let path = |name| base_dir.join(expand_home(name));
+    let path = |name| base_dir.join(environment.expand_home(name));
     let (place, variant) = match name.rsplit_once(':') {
         Some((place, variant)) if !path(name).exists() => (place, Some(variant)),
         _ => (name, None),

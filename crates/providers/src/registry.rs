@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{Model, support::variable};
+use llm_do_runtime::{Model, support::Environment};
 use reqwest::{
     Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -23,6 +23,7 @@ use crate::{
 #[derive(Default)]
 pub struct Providers {
     configs: BTreeMap<String, ProviderConfig>,
+    environment: Environment,
     connected: Mutex<HashMap<String, Arc<Provider>>>,
 }
 
@@ -48,6 +49,12 @@ impl Providers {
     /// The built-in providers, with `configs` added or laid over them by prefix.
     pub fn new(configs: BTreeMap<String, ProviderConfig>) -> Self {
         Self { configs, ..Self::default() }
+    }
+
+    /// Reads keys and addresses from these variables, in place of the process's.
+    #[must_use]
+    pub fn with_environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
     }
 
     /// Every prefix that is known.
@@ -96,7 +103,8 @@ impl Providers {
             (None, Some(_)) => &ProviderConfig::default(),
             (None, None) => return Err(ProviderError::UnknownPrefix(prefix.to_owned())),
         };
-        let base_url = base_url(prefix, config, vendor)?;
+        let environment = &self.environment;
+        let base_url = base_url(environment, prefix, config, vendor)?;
         let dialect = config.api.unwrap_or(match vendor {
             // Most servers that stand in for OpenAI speak only Chat Completions.
             Some(_) if prefix == "openai" && base_url.host_str() != Some(OPENAI_HOST) => {
@@ -106,14 +114,21 @@ impl Providers {
             None => Dialect::Chat,
         });
         let timeouts = Timeouts {
-            connect: timeout(prefix, "connect_timeout_s", config.connect_timeout_s, 10.0)?,
+            connect: timeout(
+                environment,
+                prefix,
+                "connect_timeout_s",
+                config.connect_timeout_s,
+                10.0,
+            )?,
             first_event: timeout(
+                environment,
                 prefix,
                 "first_event_timeout_s",
                 config.first_event_timeout_s,
                 300.0,
             )?,
-            idle: timeout(prefix, "idle_timeout_s", config.idle_timeout_s, 120.0)?,
+            idle: timeout(environment, prefix, "idle_timeout_s", config.idle_timeout_s, 120.0)?,
         };
         let mut headers = HeaderMap::new();
         for (name, value) in &config.headers {
@@ -127,7 +142,7 @@ impl Providers {
                 secret_header(value).ok_or_else(bad)?,
             );
         }
-        let key = key(config, vendor)?;
+        let key = key(environment, config, vendor)?;
         if let Some((variable, key)) = &key {
             let bad = || {
                 ProviderError::BadSetting(format!(
@@ -166,6 +181,7 @@ fn secret_header(value: &str) -> Option<HeaderValue> {
 }
 
 fn base_url(
+    environment: &Environment,
     prefix: &str,
     config: &ProviderConfig,
     vendor: Option<&Vendor>,
@@ -173,9 +189,10 @@ fn base_url(
     let key = format!("`providers.{prefix}.base_url`");
     let (setting, url) = match (&config.base_url, vendor) {
         (Some(url), _) => (key.as_str(), url.clone()),
-        (None, Some(vendor)) => {
-            (vendor.base_url_var, variable(vendor.base_url_var).unwrap_or(vendor.base_url.into()))
-        }
+        (None, Some(vendor)) => (
+            vendor.base_url_var,
+            environment.variable(vendor.base_url_var).unwrap_or(vendor.base_url.into()),
+        ),
         (None, None) => return Err(ProviderError::BadSetting(format!("{key} is missing"))),
     };
     let parsed = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -188,6 +205,7 @@ fn base_url(
 
 /// The variable that holds the key, and the key.
 fn key(
+    environment: &Environment,
     config: &ProviderConfig,
     vendor: Option<&Vendor>,
 ) -> Result<Option<(String, String)>, ProviderError> {
@@ -196,13 +214,14 @@ fn key(
         (None, Some(vendor)) => (vendor.key_vars.to_vec(), vendor.needs_key),
         (None, None) => return Ok(None),
     };
-    match names.iter().find_map(|&name| Some((name.to_owned(), variable(name)?))) {
+    match names.iter().find_map(|&name| Some((name.to_owned(), environment.variable(name)?))) {
         None if needed => Err(ProviderError::MissingKey(names.join(" or "))),
         found => Ok(found),
     }
 }
 
 fn timeout(
+    environment: &Environment,
     prefix: &str,
     key: &str,
     configured: Option<f64>,
@@ -211,7 +230,7 @@ fn timeout(
     /// Longer than any real wait, and short enough to add to a clock.
     const LONGEST_SECONDS: f64 = 1e8;
     let name = format!("LLM_DO_{}", key.to_uppercase());
-    let (setting, seconds) = match (configured, variable(&name)) {
+    let (setting, seconds) = match (configured, environment.variable(&name)) {
         (Some(seconds), _) => (format!("`providers.{prefix}.{key}`"), Some(seconds)),
         (None, Some(text)) => (name, text.parse().ok()),
         (None, None) => (name, Some(default)),

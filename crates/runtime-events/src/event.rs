@@ -226,7 +226,7 @@ pub enum AgentEvent {
     },
     /// A step waits for an approval.
     ApprovalRequested(Arc<ApprovalRequest>),
-    /// That wait is over.
+    /// The wait for an approval has ended, with an answer or because the run has stopped.
     ApprovalResolved {
         /// The step.
         step_id: StepId,
@@ -238,6 +238,36 @@ pub enum AgentEvent {
         approved: bool,
         /// The allow rule that the answer added for the rest of the run.
         remembered: Option<Rule>,
+    },
+    /// The answer to a request for approval is put off. The step pauses, and a later run gets the answer.
+    ApprovalDeferred {
+        /// The step.
+        step_id: StepId,
+        /// The request.
+        approval_id: ApprovalId,
+        /// The tool's name.
+        tool: String,
+    },
+    /// The run was started with the answer for a step that waited in the run before. It comes ahead
+    /// of all the steps, so that the answer holds even if this run ends before it reaches that one.
+    DecisionGiven {
+        /// The step, as the run before numbered it.
+        earlier_step_id: StepId,
+        /// Whether the call may run.
+        approved: bool,
+        /// Why not.
+        reason: Option<String>,
+    },
+    /// The run goes on with the input of the runs before it.
+    TaskResumed {
+        /// What those have used on that input.
+        earlier_usage: Usage,
+    },
+    /// The agent's `before` list has changed since the run that is being resumed. A call that was
+    /// in the old list too keeps its result, wherever it stands now.
+    BeforeStepsChanged {
+        /// The new list.
+        calls: Vec<ToolCall>,
     },
     /// The tool executes as soon as the callback has accepted this event, and never before.
     ToolExecuting {
@@ -294,7 +324,7 @@ pub enum AgentEvent {
         /// How long it took.
         duration_ms: u64,
     },
-    /// That is over.
+    /// The compaction has ended.
     CompactionFinished {
         /// The history from now on; `None` when it failed and nothing changed.
         history: Option<Vec<crate::Message>>,

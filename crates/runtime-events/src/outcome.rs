@@ -119,6 +119,8 @@ pub enum Limit {
     MaxCost(f64),
     /// The run took this many milliseconds.
     Timeout(u64),
+    /// This many agents were at work at once, and one more was called.
+    MaxAgents(u32),
 }
 
 impl fmt::Display for Limit {
@@ -131,6 +133,9 @@ impl fmt::Display for Limit {
             ),
             Self::MaxTokens(tokens) => write!(f, "no answer within max_tokens ({tokens})"),
             Self::MaxCost(usd) => write!(f, "no answer within max_cost_usd ({usd})"),
+            Self::MaxAgents(agents) => {
+                write!(f, "more agents at work at once than max_agents ({agents})")
+            }
             Self::Timeout(ms) => write!(f, "no answer within timeout_s ({})", *ms as f64 / 1000.0),
         }
     }

@@ -55,6 +55,8 @@ pub struct Limits {
     pub timeout_ms: Option<u64>,
     /// Model requests under way at once.
     pub max_concurrency: u32,
+    /// Called agents that are at work at once, at any depth. Each takes memory, even while it waits.
+    pub max_agents: u32,
 }
 
 impl Default for Limits {
@@ -68,6 +70,7 @@ impl Default for Limits {
             max_cost_usd: None,
             timeout_ms: None,
             max_concurrency: 32,
+            max_agents: 10_000,
         }
     }
 }

@@ -33,6 +33,7 @@
 mod agent;
 mod agent_loop;
 mod call;
+mod environment;
 mod history;
 mod request;
 mod run;

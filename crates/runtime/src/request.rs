@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     call::approver::Approver,
-    events::{Attachment, RunOptions},
+    events::{Attachment, RunId, RunOptions, RunSettings},
     history::checkpoint::Checkpoint,
     run::{cancel::CancelHandle, session::Session},
 };
@@ -23,6 +23,8 @@ pub struct RunRequest {
     pub(crate) options: Option<Arc<RunOptions>>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) only_compacts: bool,
+    pub(crate) run_id: Option<RunId>,
+    pub(crate) settings: Option<RunSettings>,
 }
 
 impl RunRequest {
@@ -38,6 +40,8 @@ impl RunRequest {
             options: None,
             approver: None,
             only_compacts: false,
+            run_id: None,
+            settings: None,
         }
     }
 
@@ -79,6 +83,16 @@ impl RunRequest {
     /// Has this run ask `approver`, in place of the runtime's.
     pub fn with_approver(self, approver: Arc<dyn Approver>) -> Self {
         Self { approver: Some(approver), ..self }
+    }
+
+    /// Has this run use `settings`, in place of the runtime's.
+    pub fn with_settings(self, settings: RunSettings) -> Self {
+        Self { settings: Some(settings), ..self }
+    }
+
+    /// Gives the run its id, for a caller that needs it before the first event. No other run may have it.
+    pub fn with_id(self, run_id: RunId) -> Self {
+        Self { run_id: Some(run_id), ..self }
     }
 
     /// Lets `cancel` stop the run.

@@ -6,8 +6,10 @@ use tracing::Instrument;
 use crate::{
     agent::{definition::Agent, options},
     agent_loop::{message, nested::Agents, task::Task, turns},
-    call::approver::Approver,
-    events::{EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, Usage},
+    call::approver::{Approver, Decision},
+    events::{
+        AgentEvent, EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, StepId, Usage,
+    },
     request::RunRequest,
     run::{
         attachments::{AttachmentSource, InputSource},
@@ -42,6 +44,12 @@ impl RuntimeBuilder {
     /// Adds an agent that an [`AgentTool`](crate::AgentTool) of its name can call.
     pub fn agent(mut self, agent: Agent) -> Self {
         self.agents.by_name.insert(agent.name().to_owned(), Arc::new(agent));
+        self
+    }
+
+    /// Names an agent that cannot run here, say for want of a key, so that a call of it says `why`.
+    pub fn unavailable_agent(mut self, name: impl Into<String>, why: impl Into<String>) -> Self {
+        self.agents.unavailable.push((name.into(), why.into()));
         self
     }
 
@@ -107,6 +115,21 @@ impl Runtime {
         names
     }
 
+    /// The name of each agent that cannot run here, and why.
+    pub fn unavailable_agents(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.agents.unavailable.iter().map(|(name, why)| (name.as_str(), why.as_str()))
+    }
+
+    /// The approval mode, the rules and the limits of its runs.
+    pub fn settings(&self) -> &RunSettings {
+        &self.config.settings
+    }
+
+    /// Who is asked for approvals.
+    pub fn approver(&self) -> Option<&Arc<dyn Approver>> {
+        self.config.approver.as_ref()
+    }
+
     /// The name of the agent that runs begin with.
     pub fn entry_name(&self) -> &str {
         self.entry.name()
@@ -159,18 +182,22 @@ impl Runtime {
         callback: impl EventCallback,
     ) -> Outcome {
         let mut request = request.into();
-        self.config.secrets.mask_json(&mut request.input);
-        self.config.secrets.mask_files(&mut request.attachments);
-        request.options.iter_mut().for_each(|options| self.config.secrets.mask_within(options));
+        let config = Config {
+            settings: request.settings.take().unwrap_or_else(|| self.config.settings.clone()),
+            approver: request.approver.take().or_else(|| self.config.approver.clone()),
+            attachments: self.config.attachments.clone(),
+            secrets: self.config.secrets.for_run(request.checkpoint.has_masked_a_key()),
+        };
+        config.secrets.mask_json(&mut request.input);
+        config.secrets.mask_files(&mut request.attachments);
+        request.options.iter_mut().for_each(|options| config.secrets.mask_within(options));
         request.checkpoint.take_input(
             &request.input,
             &request.attachments,
             request.options.as_ref(),
         );
-        let run_id = new_run_id();
+        let run_id = request.run_id.take().unwrap_or_else(new_run_id);
         let span = tracing::info_span!("run", id = %run_id);
-        let mut config = Config::clone(&self.config);
-        config.approver = request.approver.take().or(config.approver);
         let (is_code, session) =
             (self.entry.code.is_some(), request.session.clone().unwrap_or_default());
         let run = Arc::new(Run::new(
@@ -188,7 +215,7 @@ impl Runtime {
             input: request.input.clone(),
             attachments: request.attachments.clone(),
             options: request.options.clone(),
-            settings: Box::new(self.config.settings.clone()),
+            settings: Box::new(run.config.settings.clone()),
             resumed_from: request.checkpoint.run_id().cloned(),
         });
 
@@ -203,7 +230,7 @@ impl Runtime {
             Ok(Ok(answer)) => Outcome::Completed(answer),
             Ok(Err(Interrupt::Failed(error))) => Outcome::Failed(error),
             Ok(Err(Interrupt::Stopped)) => run.stopped(),
-            Ok(Err(Interrupt::Paused)) => Outcome::Paused,
+            Ok(Err(Interrupt::Paused)) => run.paused(),
             Err(error) => Outcome::Failed(RunError::Internal(error.to_string())),
         };
         let last = run.queue.stamp(EventKind::RunFinished {
@@ -220,15 +247,32 @@ impl Runtime {
     }
 }
 
+async fn report_decisions(emitter: &Emitter, decisions: &[(StepId, Decision)]) {
+    for &(earlier_step_id, ref decision) in decisions {
+        let (approved, reason) = match decision {
+            Decision::Approve | Decision::ApproveForRun => (true, None),
+            Decision::Deny(reason) => {
+                (false, reason.clone().map(|text| emitter.secrets().masked(text)))
+            }
+            Decision::Later | Decision::Unavailable => continue,
+        };
+        emitter.emit(AgentEvent::DecisionGiven { earlier_step_id, approved, reason }).await;
+    }
+}
+
 async fn run_entry(
     run: Arc<Run>,
     runtime: Runtime,
     request: RunRequest,
 ) -> Result<String, Interrupt> {
-    let RunRequest { checkpoint, warnings, session, only_compacts, .. } = request;
+    let RunRequest { input, checkpoint, warnings, session, only_compacts, .. } = request;
     let mut agent = runtime.entry;
     let emitter = Emitter::entry(&run, agent.name());
     let answer = contain(async {
+        report_decisions(&emitter, &checkpoint.decisions).await;
+        if input.is_null() && !only_compacts && checkpoint.task_usage.requests > 0 {
+            emitter.emit(AgentEvent::TaskResumed { earlier_usage: checkpoint.task_usage }).await;
+        }
         for warning in runtime.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }

@@ -3,10 +3,14 @@
 use std::{any::Any, error::Error, net::IpAddr, time::Duration};
 
 use crate::events::RunId;
+pub use crate::{
+    environment::{Environment, IN_RUN_VARIABLE},
+    schema::{SchemaError, check_schema},
+};
 
-/// An empty variable counts as unset, and a pasted line ending is not part of a value.
+/// [`Environment::variable`], of this process.
 pub fn variable(name: &str) -> Option<String> {
-    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+    Environment::default().variable(name)
 }
 
 /// Whether the host of a URL is this machine.

@@ -7,7 +7,9 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use llm_do_runtime::{
+    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, support::Environment,
+};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -22,6 +24,7 @@ pub struct CommandTool {
     words: Vec<OsString>,
     root: PathBuf,
     time_limit: Duration,
+    environment: Environment,
 }
 
 impl CommandTool {
@@ -32,7 +35,19 @@ impl CommandTool {
             let is_path = (position > 0 || word.contains('/')) && root.join(word).is_file();
             if is_path { root.join(word).into() } else { word.into() }
         });
-        Self { spec: Arc::new(spec), words: words.collect(), root: root.to_owned(), time_limit }
+        Self {
+            spec: Arc::new(spec),
+            words: words.collect(),
+            root: root.to_owned(),
+            time_limit,
+            environment: Environment::default(),
+        }
+    }
+
+    /// Runs it in this folder and with these variables, in place of the process's.
+    #[must_use]
+    pub fn with_environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
     }
 }
 
@@ -45,7 +60,7 @@ impl Tool for CommandTool {
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let (program, arguments) =
             self.words.split_first().ok_or_else(|| ToolError::new("the command is empty"))?;
-        let mut command = Command::new(program);
+        let mut command = Command::from(self.environment.command(program));
         command.args(arguments).env("LLM_DO_PROJECT_DIR", &self.root);
         let stdin = Some(format!("{args}\n").into());
         let job = Job {

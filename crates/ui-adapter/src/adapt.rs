@@ -100,9 +100,17 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved, .. } => {
             vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
         }
+        &AgentEvent::ApprovalDeferred { step_id, approval_id, ref tool } => {
+            vec![Ui::ApprovalDeferred { step_id, approval_id, tool: tool.clone() }]
+        }
+        AgentEvent::TaskResumed { earlier_usage } => {
+            vec![Ui::TaskResumed { earlier_usage: tokens(earlier_usage) }]
+        }
         // These serve to rebuild a run, and change nothing on a screen.
         AgentEvent::Equipped { .. }
         | AgentEvent::ToolExecuting { .. }
+        | AgentEvent::DecisionGiven { .. }
+        | AgentEvent::BeforeStepsChanged { .. }
         | AgentEvent::Noted { .. } => vec![],
         &AgentEvent::ToolProgress { step_id, ref tool, ref message, progress, total } => {
             let (tool, message) = (tool.clone(), message.clone());

@@ -227,7 +227,7 @@ pub enum UiAgentEvent {
         #[serde(skip_serializing_if = "Option::is_none")]
         new_text: Option<String>,
     },
-    /// That wait is over.
+    /// The wait for an approval has ended, with an answer or because the run has stopped.
     ApprovalResult { step_id: StepId, approval_id: ApprovalId, tool: String, approved: bool },
     /// A running tool's output or news.
     ToolProgress {
@@ -269,7 +269,7 @@ pub enum UiAgentEvent {
     Retry { attempt: u32, delay_ms: u64, reason: String, message_id: MessageId },
     /// Older history is being summarised.
     CompactionStart { timestamp: u64 },
-    /// That is over. `compacted` is false if it failed.
+    /// The compaction has ended. `compacted` is false if it failed.
     CompactionComplete { timestamp: u64, compacted: bool },
     /// A local model's download.
     ModelLoading { model: String, done_bytes: u64, total_bytes: u64 },
@@ -281,4 +281,8 @@ pub enum UiAgentEvent {
     Warning { message: String },
     /// The run's answer. Once, and only in a run that completed.
     Final { content: String },
+    /// In place of `approval_result`: the answer is put off, and the step pauses.
+    ApprovalDeferred { step_id: StepId, approval_id: ApprovalId, tool: String },
+    /// The run goes on with the input of the runs before it, which have used `earlier_usage` on it.
+    TaskResumed { earlier_usage: TokenUsage },
 }

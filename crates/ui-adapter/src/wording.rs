@@ -65,6 +65,7 @@ fn flag(limit: &Limit) -> &'static str {
         Limit::MaxRepeats { .. } => "--max-repeats",
         Limit::MaxTokens(_) => "--max-tokens",
         Limit::MaxCost(_) => "--max-cost",
+        Limit::MaxAgents(_) => "--max-agents",
         Limit::Timeout(_) => "--timeout",
     }
 }

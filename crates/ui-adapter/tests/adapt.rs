@@ -246,6 +246,23 @@ fn an_approval() {
 }
 
 #[test]
+fn a_deferred_approval_and_a_resumed_task() {
+    becomes(
+        AgentEvent::ApprovalDeferred { step_id: STEP, approval_id: APPROVAL, tool: "shell".into() },
+        json!([{ "type": "approval_deferred", "step_id": "s3", "approval_id": "a1", "tool": "shell" }]),
+    );
+    becomes(
+        AgentEvent::TaskResumed { earlier_usage: Usage::new(1, 2).with_cost_usd(0.5) },
+        json!([{ "type": "task_resumed", "earlier_usage": { "input_tokens": 1, "cached_tokens": 0, "output_tokens": 2, "cost_usd": 0.5 } }]),
+    );
+    becomes(
+        AgentEvent::DecisionGiven { earlier_step_id: STEP, approved: true, reason: None },
+        json!([]),
+    );
+    becomes(AgentEvent::BeforeStepsChanged { calls: Vec::new() }, json!([]));
+}
+
+#[test]
 fn a_compaction() {
     becomes(
         AgentEvent::CompactionStarted,

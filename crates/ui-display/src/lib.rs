@@ -39,7 +39,7 @@ pub use plain::PlainDisplay;
 pub use prompt::{Answer, Prompt, Question};
 pub use rich::{RichDisplay, Screen};
 #[doc(hidden)]
-pub use run_list::{ListedRun, run_list, short_id};
+pub use run_list::{ListedRun, RunNotes, annotated_run_list, run_list, short_id};
 pub use state::{LastStep, RunUiState, RunningStep};
 #[doc(hidden)]
 pub use tally::Tally;

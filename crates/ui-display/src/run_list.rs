@@ -12,6 +12,8 @@ use crate::{
 
 const SHORT_ID_CHARS: usize = 8;
 const AGENT_COLUMNS: usize = 20;
+const WAITING_COLUMNS: usize = 24;
+const TASK_COLUMNS: usize = 12;
 /// What the other columns come to, as a rule.
 const OTHER_COLUMNS: usize = 66;
 
@@ -33,26 +35,63 @@ pub fn short_id(run_id: &RunId) -> String {
     one_line(run_id.as_str(), usize::MAX).chars().take(SHORT_ID_CHARS).collect()
 }
 
+/// What a row of [`annotated_run_list`] may have besides.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunNotes {
+    /// The tools whose calls wait for an approval.
+    pub waits_for: Vec<String>,
+    /// Its cost together with that of the runs that it resumes, if it resumes any.
+    pub task_cost_usd: Option<f64>,
+}
+
 /// The runs as a table, for a terminal of this many columns.
 pub fn run_list<'a>(
     runs: impl Iterator<Item = ListedRun<'a>>,
     columns: usize,
     look: Look,
 ) -> String {
-    let headings = ["RUN", "STATUS", "AGE", "AGENT", "PROMPT", "TIME", "COST"];
-    let rows = runs.map(|run| {
-        vec![
+    annotated_run_list(runs.map(|run| (run, RunNotes::default())), columns, look)
+}
+
+/// The same, with a column for each kind of note that some run has.
+pub fn annotated_run_list<'a>(
+    runs: impl Iterator<Item = (ListedRun<'a>, RunNotes)>,
+    columns: usize,
+    look: Look,
+) -> String {
+    let runs: Vec<_> = runs.collect();
+    let has_waiting = runs.iter().any(|(_, notes)| !notes.waits_for.is_empty());
+    let has_tasks = runs.iter().any(|(_, notes)| notes.task_cost_usd.is_some());
+    let taken = OTHER_COLUMNS
+        + usize::from(has_waiting) * WAITING_COLUMNS
+        + usize::from(has_tasks) * TASK_COLUMNS;
+    let row = |[run, status, age, agent, prompt, waiting, time, cost, task]: [String; 9]| {
+        let (waiting, task) = (has_waiting.then_some(waiting), has_tasks.then_some(task));
+        [run, status, age, agent, prompt]
+            .into_iter()
+            .chain(waiting)
+            .chain([time, cost])
+            .chain(task)
+            .collect::<Vec<_>>()
+    };
+    let headings =
+        ["RUN", "STATUS", "AGE", "AGENT", "PROMPT", "WAITS FOR", "TIME", "COST", "WHOLE TASK"];
+    let cells = runs.into_iter().map(|(run, notes)| {
+        [
             short_id(run.run_id),
             run.status,
             age(run.age.as_secs()),
             one_line(run.agent, AGENT_COLUMNS),
-            one_line(run.prompt, columns.saturating_sub(OTHER_COLUMNS).clamp(14, 80)),
+            one_line(run.prompt, columns.saturating_sub(taken).clamp(14, 80)),
+            one_line(&notes.waits_for.join(", "), WAITING_COLUMNS),
             duration(run.duration_ms),
             cost(run.cost_usd),
+            notes.task_cost_usd.map(|usd| cost(Some(usd))).unwrap_or_default(),
         ]
     });
-    let rows: Vec<_> = [headings.map(String::from).into()].into_iter().chain(rows).collect();
-    table(&rows, 5, look)
+    let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(cells).map(row).collect();
+    table(&rows, 5 + usize::from(has_waiting), look)
 }
 
 fn age(seconds: u64) -> String {

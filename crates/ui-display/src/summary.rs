@@ -1,6 +1,6 @@
 //! What plain and rich say when a run has ended.
 
-use llm_do_ui_adapter::{ErrorCode, RunStatus, StatusUpdate};
+use llm_do_ui_adapter::{ErrorCode, RunStatus, StatusUpdate, TokenUsage};
 
 use crate::{
     DisplayOptions, Look, RunUiState, Verbosity, clean,
@@ -32,6 +32,9 @@ pub(crate) fn lines(
         let resume = resume_command(update, state).filter(|_| options.offers_resume);
         lines.extend(resume.map(|command| Line::new(Tone::Advice, format!("to go on: {command}"))));
     }
+    if let Some(words) = task_usage(update, state).as_ref().and_then(usage_words) {
+        lines.push(Line::new(Tone::Note, format!("whole task, with the runs before: {words}")));
+    }
     let parts = [
         Some(state.status_line()),
         update.duration_ms.map(duration),
@@ -45,6 +48,18 @@ pub(crate) fn lines(
     };
     lines.push(Line::new(tone, parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
     lines
+}
+
+/// What this run and the runs that it resumes have used together; `None` if it resumes none.
+fn task_usage(update: &StatusUpdate, state: &RunUiState) -> Option<TokenUsage> {
+    let (mut sum, own) = (state.earlier_usage?, update.usage?);
+    sum.input_tokens = sum.input_tokens.saturating_add(own.input_tokens);
+    sum.output_tokens = sum.output_tokens.saturating_add(own.output_tokens);
+    // A run that made no request has no price, and leaves the sum as it is.
+    if own != TokenUsage::default() {
+        sum.cost_usd = sum.cost_usd.zip(own.cost_usd).map(|(earlier, own)| earlier + own);
+    }
+    Some(sum)
 }
 
 /// `None` where resuming would do no more than running again, or would fail the same way.

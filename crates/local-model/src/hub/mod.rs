@@ -4,11 +4,13 @@ mod cache;
 mod client;
 mod download;
 
-use std::{env, fs, io, path::PathBuf, time::Duration};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 pub(crate) use cache::RepoCache;
 use client::{Client, RemoteFile};
 use download::Meter;
+
+use llm_do_runtime::support::Environment;
 
 use crate::checkpoint::{ModelFiles, Selection};
 
@@ -78,11 +80,9 @@ impl Hub {
         Self { offline: true, ..self }
     }
 
-    pub(crate) fn from_env() -> Self {
-        Self::from_variables(|name| env::var(name).ok().filter(|value| !value.is_empty()))
-    }
-
-    fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn from_environment(environment: &Environment) -> Self {
+        let variable = |name| environment.variable(name);
+        let expand_home = |path: &str| environment.resolve(&environment.expand_home(path));
         let path = |name| variable(name).map(|path| expand_home(&path));
         let home = path("HF_HOME").unwrap_or_else(|| {
             path("XDG_CACHE_HOME").unwrap_or_else(|| expand_home("~/.cache")).join("huggingface")
@@ -139,14 +139,6 @@ impl Hub {
     }
 }
 
-/// `path`, with a leading `~` read as the user's home.
-pub(crate) fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
-}
-
 /// Whether `name` is safe as one step of both a path and a URL, on any system.
 pub(crate) fn is_plain_name(name: &str) -> bool {
     !name.trim_matches('.').is_empty()
@@ -158,9 +150,8 @@ mod tests {
     use super::*;
 
     fn hub(variables: &[(&str, &str)]) -> Hub {
-        Hub::from_variables(|name| {
-            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).into())
-        })
+        let variables = variables.iter().map(|(name, value)| (name.into(), value.into()));
+        Hub::from_environment(&Environment::default().with_variables(variables.collect()))
     }
 
     #[test]

@@ -17,12 +17,12 @@ pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
 }
 
 /// The answer as compact JSON, or what is wrong with it.
-pub(crate) fn check(answer: &str, schema: &LazySchema) -> Result<String, String> {
+pub(crate) async fn check(answer: &str, schema: &LazySchema) -> Result<String, String> {
     let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let text = fenced.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside));
     let value: Value =
         serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-    schema.check(&value).map(|()| value.to_string())
+    schema.check(&value).await.map(|()| value.to_string())
 }
 
 pub(crate) fn correction(fault: &str) -> String {

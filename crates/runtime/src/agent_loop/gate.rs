@@ -39,6 +39,11 @@ impl<'a> Gate<'a> {
     pub(crate) async fn pass(self, given: Option<Decision>) -> Result<(), StepError> {
         let (run, tool) = (&self.emitter.run, &self.call.name);
         let settings = &run.config.settings;
+        // An explicit no comes first: rules that have changed since must not overrule it.
+        if let Some(Decision::Deny(reason)) = given {
+            self.report_given(false).await;
+            return Err(denied_by_user(reason));
+        }
         if settings.deny.is_empty() && !self.review.needs_approval {
             return Ok(());
         }
@@ -53,15 +58,17 @@ impl<'a> Gate<'a> {
         }
         let is_allowed =
             |rules: &Vec<Rule>| rules::allow(rules, tool, &subject, self.review.exceptional);
-        if !self.review.needs_approval || is_allowed(&run.allow.borrow()) {
+        let is_free = !self.review.needs_approval || is_allowed(&run.allow.borrow());
+        let is_approved = matches!(given, Some(Decision::Approve | Decision::ApproveForRun));
+        if is_approved && (is_free || settings.approval_mode != ApprovalMode::RejectAll) {
+            self.report_given(true).await;
+            return Ok(());
+        }
+        if is_free {
             return Ok(());
         }
 
-        let rule = self
-            .review
-            .subject
-            .as_ref()
-            .map_or_else(|| Rule::new(tool, None), |subject| subject.rule(tool));
+        let rule = self.narrowest_rule();
         let decision = match (settings.approval_mode, &run.config.approver) {
             (ApprovalMode::Prompt | ApprovalMode::ApproveAll, _) if let Some(given) = given => {
                 given
@@ -81,8 +88,7 @@ impl<'a> Gate<'a> {
         };
         match decision {
             Decision::Approve | Decision::ApproveForRun => Ok(()),
-            Decision::Deny(None) => denied("the user denied this call".into()),
-            Decision::Deny(Some(reason)) => denied(format!("the user denied this call: {reason}")),
+            Decision::Deny(reason) => Err(denied_by_user(reason)),
             Decision::Later => Err(StepError::paused()),
             Decision::Unavailable => {
                 let error = RunError::NeedsApproval { tool: tool.clone(), rule };
@@ -102,6 +108,34 @@ impl<'a> Gate<'a> {
                 Err(StepError { failure: StepFailure::NeedsApproval, message })
             }
         }
+    }
+
+    fn narrowest_rule(&self) -> Rule {
+        let tool = &self.call.name;
+        self.review
+            .subject
+            .as_ref()
+            .map_or_else(|| Rule::new(tool, None), |subject| subject.rule(tool))
+    }
+
+    /// Puts the question, and the answer that the run was started with, among this step's events.
+    async fn report_given(&self, approved: bool) {
+        let (emitter, mut request) = (self.emitter, self.request(&self.narrowest_rule()));
+        let reported = emitter.emit_with(|tail| {
+            tail.counters().approvals += 1;
+            let (step_id, approval_id) = (self.step_id, ApprovalId::new(tail.counters().approvals));
+            request.approval_id = approval_id;
+            let tool = request.tool.clone();
+            tail.push(emitter.scoped(AgentEvent::ApprovalRequested(Arc::new(request))));
+            tail.push(emitter.scoped(AgentEvent::ApprovalResolved {
+                step_id,
+                approval_id,
+                tool,
+                approved,
+                remembered: None,
+            }));
+        });
+        reported.await;
     }
 
     fn description(&self) -> String {
@@ -170,12 +204,12 @@ impl<'a> Gate<'a> {
             run.allow.send_modify(|rules| rules.push(rule.clone()));
         }
 
-        let resolved = AgentEvent::ApprovalResolved {
-            step_id: self.step_id,
-            approval_id: request.approval_id,
-            tool: request.tool.clone(),
-            approved: matches!(decision, Some(Decision::Approve | Decision::ApproveForRun)),
-            remembered,
+        let (step_id, approval_id, tool) =
+            (self.step_id, request.approval_id, request.tool.clone());
+        let approved = matches!(decision, Some(Decision::Approve | Decision::ApproveForRun));
+        let resolved = match decision {
+            Some(Decision::Later) => AgentEvent::ApprovalDeferred { step_id, approval_id, tool },
+            _ => AgentEvent::ApprovalResolved { step_id, approval_id, tool, approved, remembered },
         };
         let emitted = emitter.emit_with(|tail| {
             tail.push(emitter.scoped(resolved));
@@ -186,5 +220,13 @@ impl<'a> Gate<'a> {
         });
         emitted.await;
         decision.ok_or_else(|| StepError::stopped(run, self.step_id))
+    }
+}
+
+fn denied_by_user(reason: Option<String>) -> StepError {
+    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+    StepError {
+        failure: StepFailure::Denied,
+        message: format!("the user denied this call{reason}"),
     }
 }

@@ -48,7 +48,7 @@ pub(crate) async fn from_input(
             let files = input::attachment_paths(input)
                 .into_iter()
                 .map(|path| PromptPart::File(path.into()));
-            [PromptPart::Text(to_text(agent, input)?)].into_iter().chain(files).collect()
+            [PromptPart::Text(to_text(agent, input).await?)].into_iter().chain(files).collect()
         }
     };
     let files =
@@ -71,9 +71,9 @@ pub(crate) async fn from_input(
     Ok(UserMessage::new(parts))
 }
 
-fn to_text(agent: &Agent, input: &Value) -> Result<String, String> {
+async fn to_text(agent: &Agent, input: &Value) -> Result<String, String> {
     match &agent.input_schema {
-        Some(schema) => schema.check(input).map(|()| format!("{input:#}")).map_err(|fault| {
+        Some(schema) => schema.check(input).await.map(|()| format!("{input:#}")).map_err(|fault| {
             format!(
                 "the input does not suit the `input_schema` of the agent `{}`: {fault}",
                 agent.name()

@@ -116,6 +116,8 @@ impl ToolContext {
                 "`{name}` was not called: agents are already nested {max_depth} deep, which is max_depth; do the work yourself"
             )));
         }
+        let stopped = || ToolError(format!("the agent `{name}` was stopped"));
+        let _slot = run.admit_agent().map_err(|_| stopped())?;
         let record = {
             let mut child_state = self.child_state();
             let ChildState::Untouched(record) = &mut *child_state else {
@@ -143,7 +145,6 @@ impl ToolContext {
         // A task, which the step waits for: were it dropped with this future, its steps would stay open.
         let emitter = self.emitter.child(&name, self.step_id, self.ended.child_token());
         let _stop_when_dropped = emitter.stop.clone().drop_guard();
-        let stopped = || ToolError(format!("the agent `{name}` was stopped"));
         match self.spawn_under(turns::call(agent, emitter, task)).await? {
             Ok(answer) => Ok(answer),
             Err(Interrupt::Failed(error)) => {
@@ -159,11 +160,16 @@ impl ToolContext {
 #[derive(Default)]
 pub(crate) struct Agents {
     pub(crate) by_name: HashMap<String, Arc<Agent>>,
+    /// The names of those that cannot run here, and why.
+    pub(crate) unavailable: Vec<(String, String)>,
 }
 
 impl Agents {
     fn get(&self, name: &str) -> Result<&Arc<Agent>, ToolError> {
         self.by_name.get(name).ok_or_else(|| {
+            if let Some((_, why)) = self.unavailable.iter().find(|(other, _)| other == name) {
+                return ToolError(format!("the agent `{name}` cannot run here: {why}"));
+            }
             let mut names: Vec<_> = self.by_name.keys().map(String::as_str).collect();
             names.sort_unstable();
             let names = names.join(", ");

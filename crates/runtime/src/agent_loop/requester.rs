@@ -11,11 +11,14 @@ use crate::{
         model::{Deltas, LoadProgress, ModelError, ModelErrorKind, ModelRequest, Reply},
     },
     agent_loop::retry::Retries,
-    events::{AgentEvent, AssistantTurn, MessageId, RunError, Usage},
-    history::call_ids::CallIds,
+    events::{AgentEvent, AssistantTurn, Message, MessageId, RunError, Usage},
+    history::{call_ids::CallIds, size},
     run::{emitter::Emitter, state::Interrupt},
     support::{contain, millis},
 };
+
+/// About what English and code take.
+const BYTES_PER_TOKEN: usize = 4;
 
 /// Whether a reply is something that the agent says, or a summary for its own use.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,7 +87,10 @@ impl<'a> Requester<'a> {
                 .instrument(span)
                 .await?
             {
-                Ok(reply) => return Ok(self.record(kind, message_id, reply, started).await),
+                Ok(reply) => {
+                    self.estimate_if_uncounted(request, &reply).await;
+                    return Ok(self.record(kind, message_id, reply, started).await);
+                }
                 Err(error) => error,
             };
             drop(slot);
@@ -105,6 +111,28 @@ impl<'a> Requester<'a> {
                 })
                 .await;
             self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
+        }
+    }
+
+    /// Keeps `max_tokens` in force when a provider reports no usage.
+    async fn estimate_if_uncounted(&self, request: &ModelRequest<'_>, reply: &Reply) {
+        let run = &self.emitter.run;
+        if run.config.settings.limits.max_tokens.is_none()
+            || reply.usage.is_some_and(|usage| usage.total_tokens() > 0)
+        {
+            return;
+        }
+        let bytes = request.instructions.len()
+            + request.tools.iter().map(|tool| size::of_tool(tool)).sum::<usize>()
+            + size::of_messages(request.messages)
+            + size::of_message(&Message::Assistant(Arc::new(reply.turn.clone())));
+        if run.spend_estimate(bytes.div_ceil(BYTES_PER_TOKEN) as u64) {
+            let model = self.agent.model.id();
+            self.emitter
+                .warn(format!(
+                    "`{model}` reports no usage, so max_tokens is kept to by an estimate"
+                ))
+                .await;
         }
     }
 

@@ -46,7 +46,7 @@ pub(crate) async fn run_all(
 ) -> Result<Vec<Arc<ToolResult>>, Interrupt> {
     let mut results = Vec::with_capacity(steps.len());
     let (mut steps, mut is_paused) = (steps.into_iter().peekable(), false);
-    while let Some(first) = steps.next_if(|_| !is_paused) {
+    while let Some(first) = steps.next_if(|_| !is_paused || emitter.is_stopped()) {
         let alone = first.is_ordered() || emitter.run.options.one_call_at_a_time;
         let mut running = vec![first.start(emitter, agents, allowance.clone()).await];
         while let Some(step) = steps.next_if(|step| !alone && !step.is_ordered()) {
@@ -107,7 +107,7 @@ impl Step {
         ))
     }
 
-    /// `None` if it has paused.
+    /// `None` if it waits for an answer.
     async fn run(
         mut self,
         emitter: Emitter,
@@ -134,6 +134,7 @@ impl Step {
         if let Some(allowance) = allowance {
             allowance.fit(&mut result);
         }
+        emitter.note_masking().await;
         tracing::debug!(?failure, "step finished");
         let result = Arc::new(result);
         let (kind, duration_ms) = (self.kind(), millis(execution.time));
@@ -150,7 +151,8 @@ impl Step {
         } else {
             emitter.emit(finished).await;
         }
-        (failure != Some(StepFailure::Paused)).then_some(result)
+        (!matches!(failure, Some(StepFailure::Paused | StepFailure::NeedsApproval)))
+            .then_some(result)
     }
 
     async fn attempt(
@@ -167,12 +169,20 @@ impl Step {
             return Err(ToolError::new(why).into());
         }
         let child = self.record.child.take().unwrap_or_default();
-        let tool = self.checked_tool()?;
+        let tool = self.tool.clone()?;
+        guarded(emitter, step_id, self.check_arguments(&*tool)).await?;
         let spec = tool.spec();
         let mut review = guarded(emitter, step_id, tool.review(&self.record.call().args)).await?;
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
+        if !read_only {
+            let from_model = (self.origin == StepOrigin::Model).then_some(&self.record.call().args);
+            emitter
+                .secrets()
+                .check_write(review.edit.as_ref(), from_model)
+                .map_err(ToolError::new)?;
+        }
         Gate::new(emitter, step_id, self.record.call(), review)
             .pass(self.record.decision.clone())
             .await?;
@@ -213,9 +223,7 @@ impl Step {
         output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(StepError::paused()))
     }
 
-    /// The tool, if it exists and the call's arguments suit it.
-    fn checked_tool(&self) -> Result<&Arc<dyn Tool>, ToolError> {
-        let tool = self.tool.as_ref().map_err(ToolError::clone)?;
+    async fn check_arguments(&self, tool: &dyn Tool) -> Result<(), ToolError> {
         let fault = match &self.record.call().defect {
             Some(ArgumentDefect::CutOff) => {
                 let advice = "the reply was cut off by the output limit, so this call was not run; \
@@ -224,14 +232,14 @@ impl Step {
             }
             Some(ArgumentDefect::Malformed(fault)) => Some(fault.clone()),
             None if tool.spec().checks_own_arguments => None,
-            None => tool.spec().parameters.check(&self.record.call().args).err(),
+            None => tool.spec().parameters.check(&self.record.call().args).await.err(),
         };
         match fault {
             Some(fault) => Err(ToolError(format!(
                 "invalid arguments for `{}`: {fault}",
                 self.record.call().name
             ))),
-            None => Ok(tool),
+            None => Ok(()),
         }
     }
 }

@@ -80,6 +80,7 @@ async fn converse(
 ) -> Result<String, Interrupt> {
     record_callers_results(agent, emitter, &agents, &mut record).await?;
     if let Some(message) = message.map(Arc::new) {
+        emitter.note_masking().await;
         emitter.emit(AgentEvent::UserMessage(message.clone())).await;
         record.accept_input(message, (emitter.scope.depth == 0).then_some(&emitter.run.options));
     }
@@ -107,8 +108,8 @@ async fn converse(
         transcript.set_task(prompt, std::mem::take(&mut record.later));
     }
     if let Some(answer) = transcript.answer().filter(|_| record.turn.is_none()) {
-        let as_json = agent.output_schema.as_ref().map(|schema| output::check(&answer, schema));
-        return Ok(as_json.and_then(Result::ok).unwrap_or(answer));
+        let Some(schema) = &agent.output_schema else { return Ok(answer) };
+        return Ok(output::check(&answer, schema).await.unwrap_or(answer));
     }
     let window = ContextWindow::new(agent, emitter, specs, transcript);
     take_turns(agent, emitter, &agents, &tools, window, requester, record).await
@@ -162,7 +163,7 @@ async fn take_turns(
             .collect();
         if steps.is_empty() {
             let Some(schema) = &agent.output_schema else { return answer(emitter, &turn).await };
-            let fault = match output::check(&turn.text(), schema) {
+            let fault = match emitter.unless_stopped(output::check(&turn.text(), schema)).await? {
                 Ok(json) => return Ok(json),
                 Err(fault) if corrections == output::MAX_CORRECTIONS => {
                     return Err(Interrupt::Failed(RunError::InvalidOutput(fault)));
@@ -209,10 +210,16 @@ async fn open_tools(
 ) -> Result<(Vec<Arc<dyn Tool>>, Vec<Step>), Interrupt> {
     let sources = agent.tools.iter().chain(agent.before.iter().map(|before| &before.source));
     let mut opened = toolset::open_all(emitter, sources.collect()).await?;
-    let before = agent.before.iter().zip(opened.split_off(agent.tools.len())).enumerate();
-    let before = before.map(|(position, (before, tools))| {
-        Step::new(record.take_step(&before.to_call(position, input)), &tools, StepOrigin::Before)
-    });
+    let calls =
+        agent.before.iter().enumerate().map(|(position, step)| step.to_call(position, input));
+    let calls: Vec<_> = calls.collect();
+    if record.before_steps_differ(&calls) {
+        record.rematch_before_steps(&calls);
+        emitter.emit(AgentEvent::BeforeStepsChanged { calls: calls.clone() }).await;
+    }
+    let before = calls.iter().zip(opened.split_off(agent.tools.len()));
+    let before =
+        before.map(|(call, tools)| Step::new(record.take_step(call), &tools, StepOrigin::Before));
     let before = before.collect();
 
     let opened: Vec<_> = opened.into_iter().flatten().collect();

@@ -11,10 +11,13 @@ use crate::{
     call::{approver::Decision, output::ToolOutput},
     events::{
         AgentEvent, AgentScope, Attachment, EventKind, Outcome, Rule, RunError, RunId, RunOptions,
-        RuntimeEvent, StepFailure, StepId, StepOrigin,
+        RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
     },
-    history::record::{CallRecord, StepRecord},
+    history::{record::CallRecord, size},
 };
+
+/// The key of the note which says that a model has seen a masked key.
+pub(crate) const MASKING_NOTE: &str = "llm-do:masked";
 
 /// Where a run stands, at every depth. Give it the events of a run, after those of the runs that
 /// it carried on, and hand it to [`RunRequest::resuming`](crate::RunRequest::resuming).
@@ -29,13 +32,21 @@ pub struct Checkpoint {
     pub(crate) input: Option<Input>,
     /// Allow rules that answers have added since then.
     pub(crate) remembered: Vec<Rule>,
-    /// Those two as they were before it, in case it is refused.
-    displaced: Option<(Input, Vec<Rule>)>,
+    /// What has been used since then.
+    pub(crate) task_usage: Usage,
+    /// Those three as they were before it, in case it is refused.
+    displaced: Option<(Input, Vec<Rule>, Usage)>,
     pub(crate) notes: Vec<(String, Value)>,
     /// For each open step of the newest run, the ids of the calls that lead to it, and its own.
     paths: HashMap<StepId, Vec<String>>,
     /// The same for those of its steps that wait for the caller.
     waiting: BTreeMap<StepId, (Awaited, Vec<String>)>,
+    /// The same for those that need an approval, whether they paused or had nobody to ask.
+    unapproved: HashMap<StepId, Vec<String>>,
+    /// That of the run before the newest, to which the newest's first events refer.
+    earlier_unapproved: HashMap<StepId, Vec<String>>,
+    /// The decisions that have been given since the newest run, and are not yet in any event.
+    pub(crate) decisions: Vec<(StepId, Decision)>,
 }
 
 /// What a paused step needs from the run's caller.
@@ -70,21 +81,37 @@ impl Checkpoint {
 
     /// Supplies the result that this step waits for. For any other step it does nothing.
     pub fn give_result(&mut self, step_id: StepId, output: ToolOutput) {
-        if let Some(step) = self.waiting_step(step_id, Awaited::Result) {
+        if let Some((Awaited::Result, path)) = self.waiting.get(&step_id)
+            && let Some(step) = self.entry.step_at(path)
+        {
             step.output = Some(output);
         }
     }
 
-    /// Supplies the decision that this step waits for. For any other step it does nothing.
+    /// Supplies the decision that this step paused for, or lacked when its run ended. For any other step it does nothing.
     pub fn give_decision(&mut self, step_id: StepId, decision: Decision) {
-        if let Some(step) = self.waiting_step(step_id, Awaited::Decision) {
-            step.decision = Some(decision);
+        if let Some(step) = self.unapproved.get(&step_id).and_then(|path| self.entry.step_at(path))
+        {
+            step.decision = Some(decision.clone());
+            self.decisions.push((step_id, decision));
         }
     }
 
-    fn waiting_step(&mut self, step_id: StepId, given: Awaited) -> Option<&mut StepRecord> {
-        let (_, path) = self.waiting.get(&step_id).filter(|(awaited, _)| *awaited == given)?;
-        self.entry.step_at(path)
+    /// About how many bytes of memory it holds.
+    pub fn size_hint(&self) -> usize {
+        let inputs = self.input.iter().chain(self.displaced.as_ref().map(|(input, ..)| input));
+        let of_input = |input: &Input| {
+            let options =
+                input.options.as_deref().and_then(|options| serde_json::to_vec(options).ok());
+            input.value.to_string().len()
+                + options.map_or(0, |json| json.len())
+                + input.attachments.iter().map(size::held_by_file).sum::<usize>()
+        };
+        self.entry.bytes() + inputs.map(of_input).sum::<usize>()
+    }
+
+    pub(crate) fn has_masked_a_key(&self) -> bool {
+        self.notes.iter().any(|(key, _)| key == MASKING_NOTE)
     }
 
     /// Takes the next event.
@@ -94,6 +121,8 @@ impl Checkpoint {
                 self.run_id = Some(event.run_id.clone());
                 self.paths.clear();
                 self.waiting.clear();
+                self.decisions.clear();
+                self.earlier_unapproved = std::mem::take(&mut self.unapproved);
                 self.take_input(input, attachments, options.as_ref());
             }
             EventKind::ContextMeasured { used_tokens, .. } => self.entry.measure(*used_tokens),
@@ -101,8 +130,10 @@ impl Checkpoint {
             EventKind::RunFinished {
                 outcome: Outcome::Failed(RunError::InvalidInput(_)), ..
             } => {
-                if let Some((input, remembered)) = self.displaced.take() {
-                    (self.input, self.remembered) = (Some(input), remembered);
+                if let Some((input, remembered, usage)) = self.displaced.take() {
+                    self.input = Some(input);
+                    self.remembered = remembered;
+                    self.task_usage = usage;
                 }
             }
             _ => {}
@@ -125,11 +156,16 @@ impl Checkpoint {
         }
         let (value, attachments, options) = (value.clone(), attachments.to_vec(), options.cloned());
         let earlier = self.input.replace(Input { value, attachments, options, is_accepted: false });
-        self.displaced = earlier.zip(Some(std::mem::take(&mut self.remembered)));
+        let (remembered, usage) =
+            (std::mem::take(&mut self.remembered), std::mem::take(&mut self.task_usage));
+        self.displaced = earlier.map(|input| (input, remembered, usage));
     }
 
     /// `None` for an event about something that is not kept, such as a provider's own step.
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
+        if let AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } = event {
+            self.task_usage += *usage;
+        }
         let within =
             if let AgentEvent::StepStarted { within, .. } = event { *within } else { None };
         let above = match within.or(scope.parent_step_id) {
@@ -168,19 +204,36 @@ impl Checkpoint {
                 self.remembered.extend(remembered.clone());
                 self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
             }
+            AgentEvent::ApprovalDeferred { step_id, .. } => {
+                self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
+            }
+            AgentEvent::DecisionGiven { earlier_step_id, approved, reason } => {
+                let decision =
+                    if *approved { Decision::Approve } else { Decision::Deny(reason.clone()) };
+                self.entry.step_at(self.earlier_unapproved.get(earlier_step_id)?)?.decision =
+                    Some(decision);
+            }
+            AgentEvent::BeforeStepsChanged { calls } => call.rematch_before_steps(calls),
             AgentEvent::ToolExecuting { step_id, read_only, .. } => {
                 self.entry.step_at(self.paths.get(step_id)?)?.execute(*read_only);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
                 let path = self.paths.remove(step_id)?;
                 let step = self.entry.step_at(&path)?;
-                if failure.is_none_or(|failure| !failure.leaves_unfinished()) {
-                    step.finish(result.clone());
-                } else if *failure == Some(StepFailure::Paused)
-                    && (step.has_asked || step.child.is_none())
-                {
-                    let awaited = if step.has_asked { Awaited::Decision } else { Awaited::Result };
-                    self.waiting.insert(*step_id, (awaited, path));
+                match failure {
+                    Some(StepFailure::Paused) if step.has_asked => {
+                        self.unapproved.insert(*step_id, path.clone());
+                        self.waiting.insert(*step_id, (Awaited::Decision, path));
+                    }
+                    Some(StepFailure::Paused) if step.child.is_none() => {
+                        self.waiting.insert(*step_id, (Awaited::Result, path));
+                    }
+                    // The steps above it end in the same way, but they had begun to execute.
+                    Some(StepFailure::NeedsApproval) if !step.was_executing => {
+                        self.unapproved.insert(*step_id, path);
+                    }
+                    Some(failure) if failure.leaves_unfinished() => {}
+                    _ => step.finish(result.clone()),
                 }
             }
             AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),

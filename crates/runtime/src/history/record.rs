@@ -10,7 +10,7 @@ use crate::{
     events::{
         AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
     },
-    history::transcript::Transcript,
+    history::{size, transcript::Transcript},
 };
 
 const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
@@ -77,7 +77,7 @@ impl CallRecord {
     }
 
     pub(super) fn request(&mut self) {
-        if self.steps.values().any(StepRecord::has_failed_agent) {
+        if self.steps.values().any(StepRecord::can_reopen) {
             let mut fallback = self.clone();
             fallback.reopen_failed_agents();
             self.fallback = Some(Box::new(fallback));
@@ -88,7 +88,7 @@ impl CallRecord {
     fn reopen_failed_agents(&mut self) {
         self.steps
             .values_mut()
-            .filter(|step| step.has_failed_agent())
+            .filter(|step| step.can_reopen())
             .for_each(StepRecord::reopen_if_failed);
     }
 
@@ -155,6 +155,16 @@ impl CallRecord {
         }
     }
 
+    /// About how many bytes the conversation takes, here and in the agents under it.
+    pub(super) fn bytes(&self) -> usize {
+        let of_step = |step: &StepRecord| {
+            step.result.as_deref().map_or(0, size::held_by_result)
+                + step.child.as_ref().map_or(0, |child| child.bytes())
+        };
+        self.transcript.history().iter().map(size::held_by).sum::<usize>()
+            + self.steps.values().map(of_step).sum::<usize>()
+    }
+
     pub(super) fn measure(&mut self, tokens: u64) {
         let messages = self.transcript.history().len() + usize::from(self.turn.is_some());
         self.transcript.measured = Some((tokens, messages));
@@ -189,7 +199,38 @@ impl CallRecord {
             .insert(call.id.clone(), StepRecord { result: Some(result), ..StepRecord::new(call) });
     }
 
-    /// How far this call has come. One that only shares its id, as after an edit of `before`, is another.
+    /// Whether the `before` steps on record are not those at the same places in `calls`.
+    pub(crate) fn before_steps_differ(&self, calls: &[ToolCall]) -> bool {
+        self.prompt.is_some() && self.steps.values().any(|step| !calls.contains(&step.call))
+    }
+
+    /// Gives each of `calls`, a new `before` list, the record of the same call in the old list.
+    pub(crate) fn rematch_before_steps(&mut self, calls: &[ToolCall]) {
+        let mut earlier = self.take_steps();
+        // Of two equal calls, the one that has executed is the one that must not be lost.
+        earlier.sort_by_key(|step| !step.was_executing);
+        for call in calls {
+            let same = earlier
+                .iter()
+                .position(|step| step.call.name == call.name && step.call.args == call.args);
+            let step = same.map_or_else(|| StepRecord::new(call), |at| earlier.remove(at));
+            self.keep_as(call.id.clone(), step);
+        }
+        // A step that has been taken out of the list may be put back.
+        for (number, step) in earlier.into_iter().filter(|step| step.was_executing).enumerate() {
+            self.keep_as(format!("dropped_{number}"), step);
+        }
+    }
+
+    fn keep_as(&mut self, call_id: String, mut step: StepRecord) {
+        step.call.id.clone_from(&call_id);
+        if let Some(result) = &mut step.result {
+            Arc::make_mut(result).call_id.clone_from(&call_id);
+        }
+        self.steps.insert(call_id, step);
+    }
+
+    /// How far this call has come. One that only shares its id is another call.
     pub(crate) fn take_step(&mut self, call: &ToolCall) -> StepRecord {
         let earlier = self.steps.remove(&call.id).filter(|step| step.call == *call);
         earlier.unwrap_or_else(|| StepRecord::new(call))
@@ -215,7 +256,10 @@ impl StepRecord {
     }
 
     pub(super) fn execute(&mut self, read_only: bool) {
-        (self.was_executing, self.has_effects, self.has_asked) = (true, !read_only, false);
+        self.was_executing = true;
+        self.has_effects = !read_only;
+        self.has_asked = false;
+        self.decision = None;
     }
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
@@ -223,11 +267,14 @@ impl StepRecord {
         self.result = Some(result);
     }
 
-    fn has_failed_agent(&self) -> bool {
-        self.child.as_ref().is_some_and(|child| {
-            child.has_failed
-                || (!child.has_begun() && child.steps.values().any(Self::has_failed_agent))
-        })
+    /// Whether it ended in the failure of an agent, and can go back into that agent. Code with side
+    /// effects of its own cannot: it would have to run again from its start.
+    fn can_reopen(&self) -> bool {
+        !self.has_effects
+            && self.child.as_ref().is_some_and(|child| {
+                child.has_failed
+                    || (!child.has_begun() && child.steps.values().any(Self::can_reopen))
+            })
     }
 
     /// Takes back its error, and those of the agents that its code called, so that they go on.

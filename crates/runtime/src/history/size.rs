@@ -59,6 +59,32 @@ pub(crate) fn of_message(message: &Message) -> usize {
     FRAME_BYTES + inside
 }
 
+/// The memory that a message takes. Unlike its size for a model, that has the whole of each file.
+pub(crate) fn held_by(message: &Message) -> usize {
+    match message {
+        Message::User(user) => {
+            let of_part = |part: &Part| match part {
+                Part::Text(text) => FRAME_BYTES + text.len(),
+                Part::Attachment(file) => held_by_file(file),
+            };
+            user.parts.iter().map(of_part).sum()
+        }
+        Message::ToolResults(results) => results.iter().map(|result| held_by_result(result)).sum(),
+        Message::Assistant(_) => of_message(message),
+    }
+}
+
+pub(crate) fn held_by_result(result: &ToolResult) -> usize {
+    let content =
+        result.content.as_str().map_or_else(|| result.content.to_string().len(), str::len);
+    FRAME_BYTES + content + result.attachments.iter().map(held_by_file).sum::<usize>()
+}
+
+pub(crate) fn held_by_file(file: &Attachment) -> usize {
+    let (AttachmentData::Text(data) | AttachmentData::Base64(data)) = &file.data;
+    data.len()
+}
+
 /// The room for the results of one turn. Each takes what it needs as it finishes, leaving a little
 /// for every one that is still to come.
 pub(crate) struct Allowance {

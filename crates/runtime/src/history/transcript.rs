@@ -14,6 +14,8 @@ pub(crate) struct Transcript {
     task_at: usize,
     /// A count of tokens, and how many of the messages it covers.
     pub(crate) measured: Option<(u64, usize)>,
+    /// The last answer before the whole conversation was replaced with a summary.
+    compacted_answer: Option<String>,
 }
 
 impl Transcript {
@@ -48,7 +50,14 @@ impl Transcript {
 
     /// Takes the history that a compaction leaves, which begins with the task.
     pub(crate) fn replace(&mut self, history: Vec<Message>) {
-        *self = Self { history, ..Self::default() };
+        let is_answer =
+            |turn: &AssistantTurn| !is_placeholder(turn) && turn.tool_calls().next().is_none();
+        let newest = self.history.iter().rev().find_map(|message| match message {
+            Message::Assistant(turn) if is_answer(turn) => Some(turn.text()),
+            _ => None,
+        });
+        let compacted_answer = newest.or(self.compacted_answer.take());
+        *self = Self { history, compacted_answer, ..Self::default() };
     }
 
     /// Voids what providers have signed, because something in front of it has changed.
@@ -59,6 +68,9 @@ impl Transcript {
     /// The answer that the history ends in, if it does.
     pub(crate) fn answer(&self) -> Option<String> {
         match self.history.last()? {
+            Message::Assistant(turn) if is_placeholder(turn) && !self.summary().is_empty() => {
+                Some(self.compacted_answer.clone().unwrap_or_else(|| self.summary().to_owned()))
+            }
             Message::Assistant(turn) => Some(turn.text()),
             _ => None,
         }
@@ -94,6 +106,10 @@ pub(crate) fn rebase(messages: &mut [Message]) {
             Arc::make_mut(turn).is_rebased = true;
         }
     }
+}
+
+fn is_placeholder(turn: &AssistantTurn) -> bool {
+    turn.model.is_empty()
 }
 
 /// A turn that no model wrote.

@@ -1,10 +1,11 @@
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     events::{AgentEvent, AgentScope, EventKind, StepId, StepOrigin, ToolCall, ToolKind},
+    history::checkpoint::MASKING_NOTE,
     run::{
         queue::Tail,
         secrets::Secrets,
@@ -132,6 +133,14 @@ impl Emitter {
         let (receipt, accepted) = oneshot::channel();
         self.run.queue.tail().push_with_receipt(self.scoped(event), Some(receipt));
         self.unless_stopped(accepted).await?.map_err(|_| Interrupt::Stopped)
+    }
+
+    /// Tells the runs that follow this one that the model has seen a masked key, once it has.
+    pub(crate) async fn note_masking(&self) {
+        if self.secrets().has_masked() && !self.run.has_noted_masking.swap(true, Ordering::Relaxed)
+        {
+            self.emit(AgentEvent::Noted { key: MASKING_NOTE.into(), value: true.into() }).await;
+        }
     }
 
     pub(crate) fn warning(&self, message: String) -> AgentEvent {

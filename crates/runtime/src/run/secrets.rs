@@ -1,6 +1,11 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use serde_json::Value;
 
-use crate::events::{Attachment, AttachmentData};
+use crate::events::{Attachment, AttachmentData, TextEdit};
 
 /// Shorter keys are dummies such as `x` or `ollama`, and masking them would garble text.
 const MIN_SECRET_BYTES: usize = 12;
@@ -8,22 +13,62 @@ const MASK: &str = "[masked]";
 
 /// The keys that no event may hold.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub(crate) struct Secrets {
+    keys: Vec<String>,
+    /// Whether a key has been masked in this run, or in one that it follows.
+    has_masked: Arc<AtomicBool>,
+}
 
 impl Secrets {
     pub(crate) fn add(&mut self, secret: &str) {
         let secret = secret.trim();
         if secret.len() >= MIN_SECRET_BYTES {
-            self.0.push(secret.to_owned());
+            self.keys.push(secret.to_owned());
             // Longest first, or a key that starts with another would keep its tail.
-            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+            self.keys.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         }
     }
 
+    /// The same keys, for a new run.
+    pub(crate) fn for_run(&self, has_masked: bool) -> Self {
+        Self { keys: self.keys.clone(), has_masked: Arc::new(has_masked.into()) }
+    }
+
+    pub(crate) fn has_masked(&self) -> bool {
+        self.has_masked.load(Ordering::Relaxed)
+    }
+
+    /// Refuses a call that would write the mask where a key was. A model that has read a file sees
+    /// only the mask, and would otherwise destroy the key by writing the file back.
+    ///
+    /// A tool that shows its `edit` is judged by that. Of any other, only the arguments are known.
+    pub(crate) fn check_write(
+        &self,
+        edit: Option<&TextEdit>,
+        args: Option<&Value>,
+    ) -> Result<(), String> {
+        let would_lose_key = match (edit, args) {
+            (Some(TextEdit { old_text: Some(old), new_text: new, .. }), _) => {
+                self.keys.iter().any(|key| old.matches(key).count() > new.matches(key).count())
+                    && new.contains(MASK)
+            }
+            (None, Some(args)) => self.has_masked() && args.to_string().contains(MASK),
+            _ => false,
+        };
+        if would_lose_key {
+            return Err(format!(
+                "this call was not made: `{MASK}` stands for a secret key that is hidden from you, and writing it would \
+                 destroy that key; leave the lines that have it untouched, and edit only the others"
+            ));
+        }
+        Ok(())
+    }
+
     pub(crate) fn mask(&self, text: &mut String) {
-        for secret in &self.0 {
+        for secret in &self.keys {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
+                self.has_masked.store(true, Ordering::Relaxed);
             }
         }
     }
@@ -36,7 +81,7 @@ impl Secrets {
     pub(crate) fn mask_files(&self, files: &mut [Attachment]) {
         for file in files {
             if let AttachmentData::Text(text) = &mut file.data
-                && self.0.iter().any(|secret| text.contains(secret))
+                && self.keys.iter().any(|secret| text.contains(secret))
             {
                 *text = self.masked(text.to_string()).into();
             }
@@ -47,7 +92,14 @@ impl Secrets {
         &self,
         whole: &mut T,
     ) {
-        if !self.0.is_empty()
+        // Looking at the text first takes far less memory than a tree of values.
+        let has_key = |text: String| {
+            self.keys
+                .iter()
+                .any(|key| text.contains(Value::from(key.as_str()).to_string().trim_matches('"')))
+        };
+        if !self.keys.is_empty()
+            && serde_json::to_string(&*whole).is_ok_and(has_key)
             && let Ok(mut value) = serde_json::to_value(&*whole)
         {
             self.mask_json(&mut value);
@@ -63,7 +115,7 @@ impl Secrets {
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.mask_json(field));
-                if fields.keys().any(|key| self.0.iter().any(|secret| key.contains(secret))) {
+                if fields.keys().any(|key| self.keys.iter().any(|secret| key.contains(secret))) {
                     let unmasked = std::mem::take(fields).into_iter();
                     fields.extend(unmasked.map(|(key, field)| (self.masked(key), field)));
                 }

@@ -125,11 +125,9 @@ impl Connection {
                         cwd.display()
                     )));
                 }
-                let mut process = Command::new(if command.contains('/') {
-                    cwd.join(command)
-                } else {
-                    command.into()
-                });
+                let program =
+                    if command.contains('/') { cwd.join(command) } else { command.into() };
+                let mut process = Command::from(server.environment.command(program));
                 for name in hidden_variables {
                     process.env_remove(name);
                 }

@@ -9,7 +9,7 @@ mod tool;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use llm_do_runtime::{Tool, ToolError, Toolset, ToolsetContext, async_trait};
+use llm_do_runtime::{Tool, ToolError, Toolset, ToolsetContext, async_trait, support::Environment};
 
 use self::connection::Connection;
 
@@ -20,6 +20,7 @@ pub struct McpServer {
     name: String,
     transport: McpTransport,
     timeouts: McpTimeouts,
+    environment: Environment,
 }
 
 /// How a server is reached.
@@ -79,7 +80,13 @@ impl Default for McpTimeouts {
 impl McpServer {
     /// A server whose tools are named `<name>__<tool>`.
     pub fn new(name: impl Into<String>, transport: McpTransport, timeouts: McpTimeouts) -> Self {
-        Self { name: name.into(), transport, timeouts }
+        Self { name: name.into(), transport, timeouts, environment: Environment::default() }
+    }
+
+    /// Has its process inherit these variables, in place of this process's.
+    #[must_use]
+    pub fn with_environment(self, environment: Environment) -> Self {
+        Self { environment, ..self }
     }
 
     /// Whether `tool` has the form of this server's names.

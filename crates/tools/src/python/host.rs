@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use llm_do_runtime::{ToolContext, ToolError};
+use llm_do_runtime::{ToolContext, ToolError, support::Environment};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -97,8 +97,12 @@ fn keep_end(kept: &mut String, more: &str) {
 }
 
 impl Host {
-    pub(super) fn start(program: &OsStr, plan: &PythonPlan) -> io::Result<Self> {
-        let mut interpreter = Interpreter::start(program)?;
+    pub(super) fn start(
+        program: &OsStr,
+        plan: &PythonPlan,
+        environment: &Environment,
+    ) -> io::Result<Self> {
+        let mut interpreter = Interpreter::start(program, environment)?;
         let child = &mut interpreter.child;
         let (Some(mut stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())

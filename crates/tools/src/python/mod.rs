@@ -13,6 +13,7 @@ use std::{
 
 use llm_do_runtime::{
     PromptPart, Prompter, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
+    support::Environment,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -70,6 +71,7 @@ pub struct Python {
 struct Launcher {
     interpreter: OsString,
     plan: PythonPlan,
+    environment: Environment,
     /// The host that loaded the project. The first run takes it over, so that no file is imported twice.
     spare: Mutex<Option<Host>>,
 }
@@ -82,8 +84,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// `LLM_DO_PYTHON`, else the active virtual environment, else the project's, else `python3`.
-fn interpreter(root: &Path) -> OsString {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+fn interpreter(root: &Path, environment: &Environment) -> OsString {
+    let variable = |name| environment.raw_variable(name);
     let inside = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
     let environments = variable("VIRTUAL_ENV")
         .map(PathBuf::from)
@@ -107,8 +109,21 @@ impl Python {
     ///
     /// Every fault that was found.
     pub fn load(plan: PythonPlan) -> Result<Self, Vec<PythonFault>> {
-        let launcher =
-            Launcher { interpreter: interpreter(&plan.root), plan, spare: Mutex::default() };
+        Self::load_in(plan, Environment::default())
+    }
+
+    /// [`load`](Self::load), with the folder and the variables of `environment`.
+    ///
+    /// # Errors
+    ///
+    /// Every fault that was found.
+    pub fn load_in(plan: PythonPlan, environment: Environment) -> Result<Self, Vec<PythonFault>> {
+        let launcher = Launcher {
+            interpreter: interpreter(&plan.root, &environment),
+            plan,
+            environment,
+            spare: Mutex::default(),
+        };
         let (host, description) = launcher.launch()?;
         *lock(&launcher.spare) = Some(host);
         Ok(Self { launcher: Arc::new(launcher), description })
@@ -153,9 +168,10 @@ impl Launcher {
             vec![PythonFault { message, hint, ..PythonFault::default() }]
         };
         let name = self.interpreter.to_string_lossy();
-        let host = Host::start(&self.interpreter, &self.plan).map_err(|error| {
-            fault(format!("cannot start the Python interpreter `{name}`: {error}"))
-        })?;
+        let host =
+            Host::start(&self.interpreter, &self.plan, &self.environment).map_err(|error| {
+                fault(format!("cannot start the Python interpreter `{name}`: {error}"))
+            })?;
         let described =
             host.describe().and_then(|value| Ok(serde_json::from_value::<Description>(value)?));
         match described

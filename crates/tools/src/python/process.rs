@@ -3,9 +3,10 @@
 use std::{
     ffi::OsStr,
     io,
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
 };
 
+use llm_do_runtime::support::Environment;
 use serde_json::Value;
 
 use crate::process::platform;
@@ -47,8 +48,8 @@ pub(super) struct Interpreter {
 }
 
 impl Interpreter {
-    pub(super) fn start(program: &OsStr) -> io::Result<Self> {
-        let mut command = Command::new(program);
+    pub(super) fn start(program: &OsStr, environment: &Environment) -> io::Result<Self> {
+        let mut command = environment.command(program);
         command
             .args(["-c", BOOTSTRAP])
             .stdin(Stdio::piped())

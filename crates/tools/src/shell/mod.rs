@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use llm_do_runtime::{
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, support::Environment,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -56,6 +58,7 @@ pub struct Shells(Arc<Settings>);
 
 struct Settings {
     folder: PathBuf,
+    environment: Environment,
     hidden_variables: Vec<String>,
     has_warned_of_kernel: AtomicBool,
 }
@@ -63,8 +66,14 @@ struct Settings {
 impl Shells {
     /// For commands that run in `folder`, and do not get these environment variables.
     pub fn new(folder: &Path, hidden_variables: Vec<String>) -> Self {
+        Self::in_environment(Environment::default().with_folder(folder), hidden_variables)
+    }
+
+    /// The same, with the folder and the variables of `environment`.
+    pub fn in_environment(environment: Environment, hidden_variables: Vec<String>) -> Self {
         Self(Arc::new(Settings {
-            folder: folder.to_owned(),
+            folder: environment.folder(),
+            environment,
             hidden_variables,
             has_warned_of_kernel: false.into(),
         }))
@@ -131,7 +140,7 @@ impl Shell {
     }
 
     fn through_sh(&self, text: &str) -> Command {
-        let mut command = Command::new("sh");
+        let mut command = Command::from(self.settings.environment.command("sh"));
         command.args(["-c", "--", text]).current_dir(&self.settings.folder).envs(NON_INTERACTIVE);
         for name in &self.settings.hidden_variables {
             command.env_remove(name);
@@ -178,7 +187,13 @@ impl Tool for Shell {
         let kept_wildcards = confined.is_some() && line.has_wildcards();
         let command = match confined {
             Some(confined) => {
-                confined.into_command(&context, &self.settings.has_warned_of_kernel).await?
+                confined
+                    .into_command(
+                        &context,
+                        &self.settings.environment,
+                        &self.settings.has_warned_of_kernel,
+                    )
+                    .await?
             }
             None if self.access.anything => self.through_sh(&text),
             None => return Err(ToolError::new("this command is not allowed")),

@@ -50,8 +50,8 @@ impl Question {
         self.rule.as_deref()
     }
 
-    /// The diff comes first, so that however long it is, the question is what stays on the screen.
-    pub(super) fn render(&self, look: Look) -> String {
+    /// Who asks, and for what. The diff comes first, so that however long it is, the question is what stays on the screen.
+    pub fn render(&self, look: Look) -> String {
         // What is approved is shown as it is, whatever the locale.
         let paint = |style: &Style, text: &str| Look::new(look.colour, true).paint(style, text);
         let mut lines = vec![String::new()];

@@ -3,7 +3,8 @@ mod agent;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
-    AgentUpdate, RunId, RunStatus, StepId, StepStatus, UiAgentEvent, UiEvent, UiPayload, subject_of,
+    AgentUpdate, RunId, RunStatus, StepId, StepStatus, TokenUsage, UiAgentEvent, UiEvent,
+    UiPayload, subject_of,
 };
 
 pub(crate) use self::agent::{RunningAgent, Wait};
@@ -33,6 +34,8 @@ pub struct RunUiState {
     /// By the step that each runs under.
     agents: BTreeMap<Option<StepId>, RunningAgent>,
     pub(crate) tally: Tally,
+    /// What the runs that this one resumes have used.
+    pub(crate) earlier_usage: Option<TokenUsage>,
 }
 
 /// A step that has started and not ended.
@@ -144,7 +147,8 @@ impl RunUiState {
             UiAgentEvent::ApprovalRequest { step_id, .. } => {
                 self.change(*step_id, |step| step.awaiting_approval = true);
             }
-            UiAgentEvent::ApprovalResult { step_id, .. } => {
+            UiAgentEvent::ApprovalResult { step_id, .. }
+            | UiAgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.change(*step_id, |step| step.awaiting_approval = false);
             }
             UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
@@ -160,6 +164,9 @@ impl RunUiState {
                 }
                 self.last_step =
                     Some(LastStep { tool: one_line(tool, NAME_COLUMNS), status, duration_ms });
+            }
+            UiAgentEvent::TaskResumed { earlier_usage } => {
+                self.earlier_usage = Some(*earlier_usage)
             }
             UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}
             event => {

@@ -204,6 +204,10 @@ impl Timeline {
                 // The wait has its own bar, and must not make the tool look slow.
                 self.spans[step].start_ms = self.now_ms;
             }
+            UiAgentEvent::ApprovalDeferred { step_id, .. } => {
+                let approval = *self.spans[*self.steps.get(step_id)?].children.last()?;
+                self.end(approval, Ending::Unfinished);
+            }
             UiAgentEvent::ToolResult { step_id, result, is_error, .. } => {
                 let heading = if *is_error { "Error" } else { "Result" };
                 self.spans[*self.steps.get(step_id)?].add_json(heading, result);

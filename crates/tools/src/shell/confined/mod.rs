@@ -14,7 +14,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use llm_do_runtime::{ToolContext, ToolError};
+use llm_do_runtime::{ToolContext, ToolError, support::Environment};
 use tokio::process::Command;
 
 use self::kernel::Sandbox;
@@ -75,9 +75,10 @@ impl Confined {
     pub(super) async fn into_command(
         self,
         context: &ToolContext,
+        environment: &Environment,
         has_warned: &AtomicBool,
     ) -> Result<Command, ToolError> {
-        let program = self.find_program()?;
+        let program = self.find_program(environment)?;
         let mut sandbox = Sandbox::new(&program, &self.folder, self.only_reads());
         if self.program == "git" {
             sandbox.also_read(git::history_folders(&self.folder));
@@ -87,7 +88,7 @@ impl Confined {
         }
         let bare = || {
             let mut command = Command::new(&program);
-            let locale = env::vars_os().filter(|(name, _)| {
+            let locale = environment.variables().into_iter().filter(|(name, _)| {
                 name.to_str()
                     .is_some_and(|name| name == "LANG" || name == "TZ" || name.starts_with("LC_"))
             });
@@ -105,8 +106,8 @@ impl Confined {
     }
 
     /// From the PATH, but never from a place that the folder's own files could supply.
-    fn find_program(&self) -> Result<PathBuf, ToolError> {
-        let path = env::var_os("PATH").unwrap_or_default();
+    fn find_program(&self, environment: &Environment) -> Result<PathBuf, ToolError> {
+        let path = environment.raw_variable("PATH").unwrap_or_default();
         let is_trusted = |folder: &PathBuf| {
             folder.is_absolute()
                 && folder.canonicalize().is_ok_and(|real| !real.starts_with(&self.folder))

@@ -1,7 +1,10 @@
+mod resumed;
+
 use std::collections::BTreeMap;
 
 use llm_do_ui_adapter::{AgentUpdate, TokenUsage, UiAgentEvent, UiEvent, UiPayload};
 
+use self::resumed::{Begun, Resumable};
 use crate::{
     Look,
     preview::{cost, duration, one_line},
@@ -13,6 +16,7 @@ use crate::{
 pub struct Tally {
     agents: BTreeMap<String, Share>,
     all: Share,
+    resumable: Resumable,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,17 +31,18 @@ struct Share {
 }
 
 impl Share {
-    fn add(&mut self, event: &UiAgentEvent) {
-        match event {
-            UiAgentEvent::Usage { usage, duration_ms, .. } => {
+    fn add(&mut self, event: &UiAgentEvent, begun: Option<&Begun>) {
+        match (event, begun) {
+            (_, Some(Begun::AgentCall)) => self.calls += 1,
+            (_, Some(Begun::Step)) => self.steps += 1,
+            (UiAgentEvent::Usage { usage, duration_ms, .. }, _) => {
                 self.model_ms = self.model_ms.saturating_add(*duration_ms);
                 self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens);
                 self.output_tokens = self.output_tokens.saturating_add(usage.output_tokens);
                 self.known_usd += usage.cost_usd.unwrap_or_default();
                 self.has_unknown_price |= usage.cost_usd.is_none();
             }
-            UiAgentEvent::AgentStart { .. } => self.calls += 1,
-            _ => self.steps += 1,
+            _ => {}
         }
     }
 
@@ -64,13 +69,13 @@ impl Share {
 impl Tally {
     /// Takes the next event.
     pub fn apply(&mut self, event: &UiEvent) {
-        if let UiPayload::Agent(AgentUpdate { scope, event }) = &event.payload
-            && let UiAgentEvent::AgentStart { .. }
-            | UiAgentEvent::StepStart { .. }
-            | UiAgentEvent::Usage { .. } = event
-        {
-            self.agents.entry(scope.agent.clone()).or_default().add(event);
-            self.all.add(event);
+        let UiPayload::Agent(update @ AgentUpdate { scope, event }) = &event.payload else {
+            return;
+        };
+        let begun = self.resumable.apply(update);
+        if begun.is_some() || matches!(event, UiAgentEvent::Usage { .. }) {
+            self.agents.entry(scope.agent.clone()).or_default().add(event, begun.as_ref());
+            self.all.add(event, begun.as_ref());
         }
     }
 
