@@ -151,3 +151,17 @@ fn split<'a>(path: &Path, text: &'a str) -> Result<(String, &'a str), Diagnostic
         "put a `---` line between its keys and the instructions",
     ))
 }
+
+/// The names under `toolsets` that need no definition in the project.
+pub(crate) const BUILT_IN_TOOLSETS: [&str; 10] = [
+    "filesystem_project",
+    "filesystem_project_ro",
+    "filesystem_cwd",
+    "filesystem_cwd_ro",
+    "file_search",
+    "shell_readonly",
+    "shell_file_ops",
+    "shell",
+    "web",
+    "dynamic_agents",
+];

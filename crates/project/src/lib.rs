@@ -20,6 +20,7 @@ mod document;
 mod init;
 mod link;
 mod manifest;
+mod options;
 mod origin;
 mod project;
 mod recorder;

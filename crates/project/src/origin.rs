@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, path::Path};
 
 use llm_do_journal::{Origin, digest};
 
-use crate::{ProjectBuilder, link::schema, sources::Sources};
+use crate::{link::schema, options::LoadOptions, sources::Sources};
 
-pub(crate) fn of(options: &ProjectBuilder, sources: &Sources) -> Origin {
+pub(crate) fn of(options: &LoadOptions, sources: &Sources) -> Origin {
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let mut origin = Origin::default();
-    origin.folder = text(&std::env::current_dir().unwrap_or_default());
+    origin.folder = text(&options.environment.folder());
     origin.project = text(&options.path);
     (origin.model, origin.agent) = (options.model.clone(), options.agent.clone());
     let of_agents = sources.agents.iter().flat_map(|file| {

@@ -1,9 +1,9 @@
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use etcetera::BaseStrategy;
 use llm_do_journal::{Origin, Store};
 use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings};
 use serde_json::Value;
@@ -11,33 +11,26 @@ use serde_json::Value;
 use crate::{
     Recorder,
     diagnostic::{LoadError, Report, Severity},
-    link::{self, Purpose},
+    link::{self, Linked, Purpose},
+    options::{LoadOptions, default_state_folder},
     origin,
+    sources::Sources,
 };
 
 /// A project that has loaded, and is ready to run.
 #[derive(Clone)]
 pub struct Project {
-    pub(crate) runtime: Runtime,
-    pub(crate) root: PathBuf,
-    pub(crate) default_input: Option<Value>,
-    pub(crate) allows_cli_input: bool,
-    pub(crate) origin: Origin,
+    runtime: Runtime,
+    root: PathBuf,
+    default_input: Option<Value>,
+    allows_cli_input: bool,
+    origin: Origin,
 }
 
 impl Project {
     /// Starts on the project at `path`: a folder, a `project.json`, or one `.agent` file.
     pub fn builder(path: impl Into<PathBuf>) -> ProjectBuilder {
-        ProjectBuilder {
-            path: path.into(),
-            model: None,
-            agent: None,
-            state_dir: None,
-            tools: Vec::new(),
-            entry: None,
-            approver: None,
-            adjustments: Vec::new(),
-        }
+        ProjectBuilder(LoadOptions { path: path.into(), ..LoadOptions::default() })
     }
 
     /// Its agents, linked.
@@ -57,6 +50,11 @@ impl Project {
     /// A callback that keeps one run of this project in `store`.
     pub fn recorder(&self, store: &Store) -> Recorder {
         Recorder::new(store, self.origin.clone())
+    }
+
+    /// What a journal keeps of it.
+    pub fn origin(&self) -> &Origin {
+        &self.origin
     }
 
     /// Those of its files that are not as they were for a stored run.
@@ -80,40 +78,48 @@ impl Project {
     }
 }
 
-type Adjustment = Box<dyn Fn(&mut RunSettings) + Send + Sync>;
-
 /// Says how a [`Project`] is to be loaded.
 #[must_use]
-pub struct ProjectBuilder {
-    pub(crate) path: PathBuf,
-    pub(crate) model: Option<String>,
-    pub(crate) agent: Option<String>,
-    state_dir: Option<PathBuf>,
-    pub(crate) tools: Vec<Arc<dyn Tool>>,
-    pub(crate) entry: Option<Arc<dyn Tool>>,
-    pub(crate) approver: Option<Arc<dyn Approver>>,
-    pub(crate) adjustments: Vec<Adjustment>,
-}
+pub struct ProjectBuilder(LoadOptions);
 
 impl ProjectBuilder {
     /// Has every agent use the model with this id.
     pub fn model(self, id: impl Into<String>) -> Self {
-        Self { model: Some(id.into()), ..self }
+        Self(LoadOptions { model: Some(id.into()), ..self.0 })
     }
 
     /// Has runs begin with this agent.
     pub fn agent(self, name: impl Into<String>) -> Self {
-        Self { agent: Some(name.into()), ..self }
+        Self(LoadOptions { agent: Some(name.into()), ..self.0 })
+    }
+
+    /// Works in `folder`, in place of the process's current folder. The project's path is relative to
+    /// it, and so are the `filesystem_cwd` toolsets, the shell, commands and Python.
+    pub fn working_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.0.environment = self.0.environment.with_folder(folder.as_ref());
+        self
+    }
+
+    /// Has these environment variables and no others, in place of the process's. Keys and settings
+    /// are read from them, and the processes that a run starts inherit them. The state folder, proxies
+    /// and certificates stay the process's.
+    pub fn variables(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.0.environment = self.0.environment.with_variables(variables.collect());
+        self
     }
 
     /// Keeps the index of `file_search` here, rather than in `LLM_DO_HOME` or the platform's state folder.
     pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
-        Self { state_dir: Some(folder.into()), ..self }
+        Self(LoadOptions { state_dir: Some(folder.into()), ..self.0 })
     }
 
     /// Adds a tool, which agents can name in `tools` and `before`. If none does, the entry agent gets it.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
-        self.tools.push(Arc::new(tool));
+        self.0.tools.push(Arc::new(tool));
         self
     }
 
@@ -140,17 +146,17 @@ impl ProjectBuilder {
     /// # Ok(()) }
     /// ```
     pub fn entry(self, function: impl Tool + 'static) -> Self {
-        Self { entry: Some(Arc::new(function)), ..self }
+        Self(LoadOptions { entry: Some(Arc::new(function)), ..self.0 })
     }
 
     /// Sets who is asked for approvals. Without one there is nobody to ask.
     pub fn approver(self, approver: impl Approver + 'static) -> Self {
-        Self { approver: Some(Arc::new(approver)), ..self }
+        Self(LoadOptions { approver: Some(Arc::new(approver)), ..self.0 })
     }
 
     /// Changes the settings that `project.json` gives.
     pub fn settings(mut self, adjust: impl Fn(&mut RunSettings) + Send + Sync + 'static) -> Self {
-        self.adjustments.push(Box::new(adjust));
+        self.0.adjustments.push(Box::new(adjust));
         self
     }
 
@@ -163,7 +169,7 @@ impl ProjectBuilder {
     /// Every fault that keeps it from running.
     pub fn load(&self) -> Result<Project, LoadError> {
         let mut report = Report::default();
-        let project = link::link(self, Purpose::Run, &mut report);
+        let project = self.link(Purpose::Run, &mut report);
         project.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
     }
 
@@ -171,12 +177,27 @@ impl ProjectBuilder {
     /// other variable for a warning: that is a fault of this machine, not of the project.
     pub fn check(&self) -> Report {
         let mut report = Report::default();
-        link::link(self, Purpose::Check, &mut report);
+        self.link(Purpose::Check, &mut report);
         report
     }
 
-    pub(crate) fn state_folder(&self) -> Option<PathBuf> {
-        self.state_dir.clone().or_else(default_state_folder)
+    fn link(&self, purpose: Purpose, report: &mut Report) -> Option<Project> {
+        let options = &self.0;
+        let sources = Sources::read(
+            &options.environment.resolve(&options.path),
+            options.agent.as_deref(),
+            report,
+        )?;
+        let Linked { runtime, root, default_input } =
+            link::link(options, &sources, purpose, report)?;
+        let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
+        Some(Project {
+            runtime,
+            root,
+            default_input,
+            allows_cli_input,
+            origin: origin::of(options, &sources),
+        })
     }
 }
 
@@ -184,13 +205,4 @@ impl ProjectBuilder {
 /// state folder. `None` if there is neither.
 pub fn default_store() -> Option<Store> {
     default_state_folder().map(|state| Store::new(state.join("runs")))
-}
-
-fn default_state_folder() -> Option<PathBuf> {
-    let from_platform = || {
-        let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
-        Some(platform.state_dir().unwrap_or_else(|| platform.data_dir()).join("llm-do"))
-    };
-    let home = std::env::var_os("LLM_DO_HOME").filter(|home| !home.is_empty());
-    home.map(PathBuf::from).or_else(from_platform)
 }

@@ -3,10 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    agent_file::{self, AgentFile},
+    agent_file::{self, AgentFile, BUILT_IN_TOOLSETS},
     diagnostic::{Diagnostic, Report},
     document::{self, unreadable},
-    link::BUILT_IN_TOOLSETS,
     manifest::{self, ManifestFile},
 };
 

@@ -4,8 +4,8 @@ use llm_do_runtime::BeforeStep;
 use serde_json::Value;
 
 use super::{
+    agent_tools::{AgentTools, LinkError},
     catalogue::Catalogue,
-    equipment::{Equipment, Lack},
 };
 use crate::{
     agent_file::{AgentFile, BeforeCall},
@@ -18,16 +18,16 @@ pub(super) fn step(
     file: &AgentFile,
     position: usize,
     input_schema: Option<&Value>,
-    offered: &Equipment,
+    offered: &AgentTools,
     catalogue: &Catalogue,
     report: &mut Report,
-) -> Result<BeforeStep, Lack> {
+) -> Result<BeforeStep, LinkError> {
     let call = &file.frontmatter.before[position];
-    let mut supplied = Equipment::default();
+    let mut extra = AgentTools::default();
     if offered.tool(&call.tool).is_none() {
-        supplied.add(catalogue.supplier_of(&call.tool), catalogue)?;
+        extra.add(catalogue.source_of(&call.tool), catalogue)?;
     }
-    let tool = offered.tool(&call.tool).or(supplied.tool(&call.tool));
+    let tool = offered.tool(&call.tool).or(extra.tool(&call.tool));
     let fields: Option<Vec<_>> = match input_schema {
         Some(schema) => schema["properties"]
             .as_object()
@@ -37,10 +37,10 @@ pub(super) fn step(
     let parameters = tool.map_or(&Value::Null, |tool| tool.spec().parameters());
     check_arguments(file, &position.to_string(), call, parameters, fields.as_deref(), report);
     let args = call.args.clone().into();
-    match (tool, supplied.server()) {
+    match (tool, extra.server()) {
         (Some(tool), _) => Ok(BeforeStep::new(tool.clone(), args)),
         (None, Some(server)) => Ok(BeforeStep::of_toolset(server.clone(), &call.tool, args)),
-        (None, None) => Err(Lack::Wrong(Diagnostic::error(format!(
+        (None, None) => Err(LinkError::Wrong(Diagnostic::error(format!(
             "`{}` cannot be used in `before`",
             call.tool
         )))),

@@ -12,15 +12,12 @@ use llm_do_tools::{
 };
 use serde_json::Value;
 
-use super::{
-    declared,
-    environment::{self, Environment},
-};
+use super::{commands, mcp_servers, variables::Variables};
 use crate::{
-    ProjectBuilder,
-    agent_file::AgentFile,
+    agent_file::{AgentFile, BUILT_IN_TOOLSETS},
     diagnostic::{Diagnostic, Report},
     manifest::Seconds,
+    options::LoadOptions,
     sources::Sources,
 };
 
@@ -31,24 +28,11 @@ const READING: ShellAccess = ShellAccess { reading: true, moving: false, anythin
 const MOVING: ShellAccess = ShellAccess { reading: false, moving: true, anything: false };
 const ANYTHING: ShellAccess = ShellAccess { reading: false, moving: false, anything: true };
 
-pub(crate) const BUILT_IN_TOOLSETS: [&str; 10] = [
-    "filesystem_project",
-    "filesystem_project_ro",
-    "filesystem_cwd",
-    "filesystem_cwd_ro",
-    "file_search",
-    "shell_readonly",
-    "shell_file_ops",
-    "shell",
-    "web",
-    "dynamic_agents",
-];
-
 pub(super) type Tools = Vec<Arc<dyn Tool>>;
 
 /// What a name stands for.
 #[derive(Clone)]
-pub(super) enum Supply {
+pub(super) enum ToolSource {
     Tools(Tools),
     Shell(ShellAccess),
     Mcp(Arc<McpServer>),
@@ -61,7 +45,7 @@ pub(super) enum Supply {
 }
 
 pub(super) struct Catalogue {
-    toolsets: Vec<(String, Supply)>,
+    toolsets: Vec<(String, ToolSource)>,
     /// The first of a name is the one that it stands for.
     singles: Tools,
     pub(super) shells: Shells,
@@ -70,22 +54,29 @@ pub(super) struct Catalogue {
 impl Catalogue {
     /// `input_schemas` has one entry for each of the sources' agents.
     pub(super) fn new(
-        options: &ProjectBuilder,
+        options: &LoadOptions,
         sources: &Sources,
         root: &Path,
         input_schemas: &[Option<Value>],
         python: Option<&Python>,
-        environment: &mut Environment,
+        variables: &mut Variables,
         report: &mut Report,
     ) -> Self {
         let (project, manifest) = (&sources.project, &sources.project.manifest);
-        SearchEngine::KEY_VARIABLES.into_iter().for_each(|name| environment.keep_secret(name));
-        let servers = declared::mcp_servers(project, root, environment, report);
-        let hidden = environment
+        SearchEngine::KEY_VARIABLES.into_iter().for_each(|name| variables.keep_secret(name));
+        let servers = mcp_servers::link(project, root, variables, report).into_iter().map(
+            |(name, server)| match server {
+                Ok(Some(server)) => (name, ToolSource::Mcp(Arc::new(server))),
+                Ok(None) => (name, ToolSource::Tools(Vec::new())),
+                Err(missing) => (name, ToolSource::Missing(missing)),
+            },
+        );
+        let hidden = variables
             .secret_names()
             .filter(|name| !manifest.shell.pass_env.iter().any(|passed| passed == name));
-        let current = std::env::current_dir().unwrap_or_else(|_| ".".into());
-        let shells = Shells::new(&current, hidden.map(String::from).collect());
+        let current = options.environment.folder();
+        let shells =
+            Shells::in_environment(options.environment.clone(), hidden.map(String::from).collect());
 
         let (of_project, of_current) = (filesystem(root), filesystem(&current));
         let project_files = [&of_project.reading[..], &of_project.writing].concat();
@@ -105,21 +96,21 @@ impl Catalogue {
         }
         let web_time = Seconds::or(manifest.web.timeout_s, WEB_TIME);
         let fetch = web_fetch(manifest.web.allow_hosts.clone(), web_time);
-        let searching = SearchEngine::from_variables(environment::variable)
+        let searching = SearchEngine::from_variables(|name| options.environment.variable(name))
             .map(|engine| web_search(engine, web_time));
         let built_in = [
-            Supply::Tools(project_files.clone()),
-            Supply::Tools(of_project.reading),
-            Supply::Tools([&of_current.reading[..], &of_current.writing].concat()),
-            Supply::Tools(of_current.reading),
-            Supply::Tools(vec![search.clone()]),
-            Supply::Shell(READING),
-            Supply::Shell(MOVING),
-            Supply::Shell(ANYTHING),
+            ToolSource::Tools(project_files.clone()),
+            ToolSource::Tools(of_project.reading),
+            ToolSource::Tools([&of_current.reading[..], &of_current.writing].concat()),
+            ToolSource::Tools(of_current.reading),
+            ToolSource::Tools(vec![search.clone()]),
+            ToolSource::Shell(READING),
+            ToolSource::Shell(MOVING),
+            ToolSource::Shell(ANYTHING),
             searching.clone().map_or_else(no_search_engine, |searching| {
-                Supply::Tools(vec![searching, fetch.clone()])
+                ToolSource::Tools(vec![searching, fetch.clone()])
             }),
-            Supply::DynamicAgents,
+            ToolSource::DynamicAgents,
         ];
         let mut toolsets: Vec<_> =
             BUILT_IN_TOOLSETS.map(String::from).into_iter().zip(built_in).collect();
@@ -131,21 +122,21 @@ impl Catalogue {
         let of_python = python
             .into_iter()
             .flat_map(Python::toolsets)
-            .map(|(name, toolset)| (name.to_owned(), Supply::Python(toolset)));
-        for (name, supply) in servers.into_iter().chain(of_python).chain(agents) {
+            .map(|(name, toolset)| (name.to_owned(), ToolSource::Python(toolset)));
+        for (name, source) in servers.chain(of_python).chain(agents) {
             match toolsets.iter_mut().find(|(taken, _)| *taken == name) {
-                None => toolsets.push((name, supply)),
+                None => toolsets.push((name, source)),
                 Some((_, taken)) => {
                     let fault = Diagnostic::error(format!(
                         "`{name}` is the name of more than one agent, MCP server or toolset"
                     ));
-                    *taken = Supply::Unusable(fault.with_hint("rename one of them"));
+                    *taken = ToolSource::Unusable(fault.with_hint("rename one of them"));
                 }
             }
         }
 
         let (commands, functions): (Tools, Tools) = (
-            declared::commands(project, root, report).into_iter().collect(),
+            commands::link(project, root, &options.environment, report).into_iter().collect(),
             python.into_iter().flat_map(Python::tools).collect(),
         );
         for name in functions.iter().map(|function| function.spec().name()) {
@@ -161,10 +152,10 @@ impl Catalogue {
         Self { toolsets, singles, shells }
     }
 
-    pub(super) fn tool(&self, name: &str) -> Result<Supply, Diagnostic> {
+    pub(super) fn tool(&self, name: &str) -> Result<ToolSource, Diagnostic> {
         let fault = || Diagnostic::error(format!("there is no tool named `{name}`"));
         match self.singles.iter().find(|tool| tool.spec().name() == name) {
-            Some(tool) => Ok(Supply::Tools(vec![tool.clone()])),
+            Some(tool) => Ok(ToolSource::Tools(vec![tool.clone()])),
             None if name == "web_search" => Ok(no_search_engine()),
             None if self.find_toolset(name).is_some() => {
                 Err(fault().with_hint("it is a toolset: list it under `toolsets`"))
@@ -175,15 +166,15 @@ impl Catalogue {
         }
     }
 
-    fn find_toolset(&self, name: &str) -> Option<&Supply> {
-        self.toolsets.iter().find(|(known, _)| known == name).map(|(_, supply)| supply)
+    fn find_toolset(&self, name: &str) -> Option<&ToolSource> {
+        self.toolsets.iter().find(|(known, _)| known == name).map(|(_, source)| source)
     }
 
-    pub(super) fn toolset(&self, name: &str) -> Result<Supply, Diagnostic> {
+    pub(super) fn toolset(&self, name: &str) -> Result<ToolSource, Diagnostic> {
         let fault = || Diagnostic::error(format!("there is no toolset named `{name}`"));
         match self.find_toolset(name) {
-            Some(Supply::Unusable(fault)) => Err(fault.clone()),
-            Some(supply) => Ok(supply.clone()),
+            Some(ToolSource::Unusable(fault)) => Err(fault.clone()),
+            Some(source) => Ok(source.clone()),
             None if self.tool(name).is_ok() => {
                 Err(fault().with_hint("it is a single tool: list it under `tools`"))
             }
@@ -194,19 +185,19 @@ impl Catalogue {
     }
 
     /// What supplies a tool that is named in `before` and not offered to the model.
-    pub(super) fn supplier_of(&self, tool: &str) -> Result<Supply, Diagnostic> {
-        let server = self.toolsets.iter().find(|(name, supply)| match supply {
-            Supply::Mcp(server) => server.may_have(tool),
-            Supply::Missing(_) => {
+    pub(super) fn source_of(&self, tool: &str) -> Result<ToolSource, Diagnostic> {
+        let server = self.toolsets.iter().find(|(name, source)| match source {
+            ToolSource::Mcp(server) => server.may_have(tool),
+            ToolSource::Missing(_) => {
                 tool.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with("__"))
             }
             _ => false,
         });
         self.tool(tool).or_else(|fault| match (self.find_toolset(tool), server) {
-            (Some(Supply::Shell(_)), _) if tool == "shell" => {
-                Ok(Supply::Shell(ShellAccess { anything: true, ..READING }))
+            (Some(ToolSource::Shell(_)), _) if tool == "shell" => {
+                Ok(ToolSource::Shell(ShellAccess { anything: true, ..READING }))
             }
-            (Some(Supply::Tools(tools)), _)
+            (Some(ToolSource::Tools(tools)), _)
                 if tools.iter().any(|own| own.spec().name() == tool) =>
             {
                 self.toolset(tool)
@@ -230,11 +221,11 @@ impl Catalogue {
         let always = ["shell", "agent_create", "agent_call", "web_search"];
         // What is in a toolset of Python is known only once an agent opens it.
         let may_be_pythons = !self.has_name(tool)
-            && self.toolsets.iter().any(|(_, supply)| matches!(supply, Supply::Python(_)));
+            && self.toolsets.iter().any(|(_, source)| matches!(source, ToolSource::Python(_)));
         if may_be_pythons
             || tool.contains('*')
             || always.contains(&tool)
-            || self.supplier_of(tool).is_ok()
+            || self.source_of(tool).is_ok()
         {
             return Ok(());
         }
@@ -253,14 +244,14 @@ impl Catalogue {
     }
 }
 
-fn no_search_engine() -> Supply {
+fn no_search_engine() -> ToolSource {
     let hint = "set SEARXNG_URL, BRAVE_API_KEY or TAVILY_API_KEY; or for fetching alone, write `tools: [web_fetch]`";
-    Supply::Missing(Diagnostic::error("`web_search` has no search service").with_hint(hint))
+    ToolSource::Missing(Diagnostic::error("`web_search` has no search service").with_hint(hint))
 }
 
-fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources) -> Supply {
-    if let Err(fault) = declared::check_tool_name(&file.name) {
-        return Supply::Unusable(fault);
+fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources) -> ToolSource {
+    if let Err(fault) = commands::check_tool_name(&file.name) {
+        return ToolSource::Unusable(fault);
     }
     let description = file
         .frontmatter
@@ -268,7 +259,7 @@ fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources)
         .clone()
         .unwrap_or_else(|| file.instructions.chars().take(DESCRIPTION_CHARS).collect());
     let approval = sources.project.manifest.runtime.agent_approvals().of(&file.name);
-    Supply::Tools(vec![Arc::new(AgentTool::new(
+    ToolSource::Tools(vec![Arc::new(AgentTool::new(
         &file.name,
         &description,
         input_schema.clone(),

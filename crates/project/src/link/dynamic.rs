@@ -16,9 +16,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    agent_tools::{AgentTools, LinkError},
     catalogue::Catalogue,
-    declared::check_tool_name,
-    equipment::{Equipment, Lack},
+    commands::check_tool_name,
 };
 use crate::{
     agent_file::EXTENSION, diagnostic::Diagnostic, document::read_text, manifest::AgentApprovals,
@@ -29,7 +29,7 @@ const MARK: &str =
     "# Made by agent_create, which may replace this file for as long as it has this line.";
 
 /// What a made agent is put together from.
-pub(super) struct Workshop {
+pub(super) struct AgentFactory {
     pub(super) catalogue: Catalogue,
     pub(super) providers: Arc<Providers>,
     /// `--model` was given, and wins for these agents too.
@@ -42,45 +42,45 @@ pub(super) struct Workshop {
 
 /// The toolset, as one agent has it.
 #[derive(Clone)]
-pub(super) struct Maker {
-    workshop: Arc<Workshop>,
+pub(super) struct DynamicAgents {
+    factory: Arc<AgentFactory>,
     name: String,
     model: Arc<dyn Model>,
-    equipment: Arc<Equipment>,
+    agent_tools: Arc<AgentTools>,
 }
 
 /// The agents that one maker has made in this run. No other can call them, since it may lack their tools.
 #[derive(Default)]
-struct Made(Mutex<HashMap<String, Arc<Agent>>>);
+struct CreatedAgents(Mutex<HashMap<String, Arc<Agent>>>);
 
-impl RunResource for Made {}
+impl RunResource for CreatedAgents {}
 
-impl Made {
+impl CreatedAgents {
     fn agents(&self) -> MutexGuard<'_, HashMap<String, Arc<Agent>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Workshop {
-    /// Gives `agent` its equipment, and the means to make agents if that is part of it.
-    pub(super) fn equip(
+impl AgentFactory {
+    /// Gives `agent` its tools, and the means to make agents if that is part of it.
+    pub(super) fn add_tools(
         self: &Arc<Self>,
         agent: Agent,
         model: Arc<dyn Model>,
         lineage: &str,
-        equipment: Equipment,
+        agent_tools: AgentTools,
     ) -> Agent {
-        let (workshop, name) = (self.clone(), lineage.to_owned());
-        equipment.give_to(agent, |equipment| {
-            Arc::new(Maker { workshop, name, model, equipment: Arc::new(equipment) })
+        let (factory, name) = (self.clone(), lineage.to_owned());
+        agent_tools.give_to(agent, |agent_tools| {
+            Arc::new(DynamicAgents { factory, name, model, agent_tools: Arc::new(agent_tools) })
         })
     }
 }
 
 #[async_trait]
-impl Toolset for Maker {
+impl Toolset for DynamicAgents {
     async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        let made = context.resource::<Made>(&self.name);
+        let made = context.resource::<CreatedAgents>(&self.name);
         let text = |description| json!({ "type": "string", "description": description });
         let names = |description| json!({ "type": "array", "items": { "type": "string" }, "description": description });
         let object = |properties: Value, required: &[&str]| json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
@@ -116,7 +116,7 @@ impl Toolset for Maker {
         }
         Ok(vec![
             Arc::new(create),
-            Arc::new(Call { spec: Arc::new(call), workshop: self.workshop.clone(), made }),
+            Arc::new(Call { spec: Arc::new(call), factory: self.factory.clone(), made }),
         ])
     }
 }
@@ -155,21 +155,20 @@ fn refusal(fault: Diagnostic) -> ToolError {
 
 struct Create {
     spec: Arc<ToolSpec>,
-    maker: Maker,
-    made: Arc<Made>,
+    maker: DynamicAgents,
+    made: Arc<CreatedAgents>,
 }
 
 impl Create {
     fn build(&self, design: &Design) -> Result<Agent, ToolError> {
-        let (Maker { workshop, model: own_model, .. }, name) = (&self.maker, &design.name);
+        let (DynamicAgents { factory, model: own_model, .. }, name) = (&self.maker, &design.name);
         check_tool_name(name).map_err(refusal)?;
         let is_a_persons = |path: &PathBuf| {
-            let is_listed =
-                path.canonicalize().is_ok_and(|real| workshop.own_files.contains(&real));
+            let is_listed = path.canonicalize().is_ok_and(|real| factory.own_files.contains(&real));
             path.exists() && (is_listed || !read_text(path).is_ok_and(|text| text.contains(MARK)))
         };
         let is_own_file = self.path(design).as_ref().is_some_and(is_a_persons);
-        if workshop.catalogue.has_name(name) || is_own_file || self.made.agents().contains_key(name)
+        if factory.catalogue.has_name(name) || is_own_file || self.made.agents().contains_key(name)
         {
             return Err(ToolError::new(format!("the name `{name}` is taken; choose another")));
         }
@@ -177,22 +176,24 @@ impl Create {
         let model = match design
             .model
             .as_deref()
-            .filter(|id| !workshop.is_model_forced && *id != own_model.id())
+            .filter(|id| !factory.is_model_forced && *id != own_model.id())
         {
-            Some(id) => workshop.providers.model(id).map_err(|error| {
+            Some(id) => factory.providers.model(id).map_err(|error| {
                 ToolError::new(format!(
                     "cannot use the model `{id}`: {error}; leave `model` out to use your own"
                 ))
             })?,
             None => own_model.clone(),
         };
-        let (equipment, lacks) =
-            Equipment::gather(&workshop.catalogue, &design.toolsets, &design.tools);
-        if let Some((.., Lack::Missing(fault) | Lack::Wrong(fault))) = lacks.into_iter().next() {
+        let (agent_tools, errors) =
+            AgentTools::gather(&factory.catalogue, &design.toolsets, &design.tools);
+        if let Some((.., LinkError::Missing(fault) | LinkError::Wrong(fault))) =
+            errors.into_iter().next()
+        {
             return Err(refusal(fault));
         }
         let agent = Agent::new(name, model.clone()).with_instructions(design.instructions.trim());
-        Ok(workshop.equip(agent, model, &format!("{}/{name}", self.maker.name), equipment))
+        Ok(factory.add_tools(agent, model, &format!("{}/{name}", self.maker.name), agent_tools))
     }
 
     fn note_key(&self) -> String {
@@ -200,17 +201,17 @@ impl Create {
     }
 
     fn path(&self, design: &Design) -> Option<PathBuf> {
-        Some(self.maker.workshop.save_in.as_ref()?.join(format!("{}.{EXTENSION}", design.name)))
+        Some(self.maker.factory.save_in.as_ref()?.join(format!("{}.{EXTENSION}", design.name)))
     }
 
     /// The tools and toolsets of the design that its maker lacks.
     fn gains<'a>(&self, design: &'a Design) -> Vec<&'a str> {
-        let catalogue = &self.maker.workshop.catalogue;
+        let catalogue = &self.maker.factory.catalogue;
         let toolsets = design.toolsets.iter().map(|name| (name, catalogue.toolset(name)));
         let named = toolsets.chain(design.tools.iter().map(|name| (name, catalogue.tool(name))));
         named
-            .filter(|(_, supply)| {
-                !supply.as_ref().is_ok_and(|supply| self.maker.equipment.covers(supply))
+            .filter(|(_, source)| {
+                !source.as_ref().is_ok_and(|source| self.maker.agent_tools.covers(source))
             })
             .map(|(name, _)| name.as_str())
             .collect()
@@ -266,8 +267,8 @@ impl Tool for Create {
 
 struct Call {
     spec: Arc<ToolSpec>,
-    workshop: Arc<Workshop>,
-    made: Arc<Made>,
+    factory: Arc<AgentFactory>,
+    made: Arc<CreatedAgents>,
 }
 
 impl Call {
@@ -299,7 +300,7 @@ impl Tool for Call {
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         let (agent, input) = self.target(args)?;
         Ok(self
-            .workshop
+            .factory
             .approvals
             .of(agent.name())
             .review(agent.name(), &input)

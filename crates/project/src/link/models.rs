@@ -8,14 +8,14 @@ use std::{
 
 use globset::GlobBuilder;
 use llm_do_providers::{ProviderError, Providers, ScriptModel};
-use llm_do_runtime::Model;
+use llm_do_runtime::{Model, support::Environment};
 
-use super::environment::{self, Environment};
+use super::variables::{self, Variables};
 use crate::{
-    ProjectBuilder,
     agent_file::AgentFile,
     diagnostic::{Diagnostic, Report},
     document::{self, Document, UnknownKeys},
+    options::LoadOptions,
     sources::Sources,
 };
 
@@ -42,9 +42,9 @@ enum Fault {
 
 impl<'a> Models<'a> {
     pub(super) fn new(
-        options: &'a ProjectBuilder,
+        options: &'a LoadOptions,
         sources: &'a Sources,
-        environment: &mut Environment,
+        variables: &mut Variables,
         report: &mut Report,
     ) -> Self {
         let (mut configs, document) =
@@ -58,7 +58,7 @@ impl<'a> Models<'a> {
                 );
                 report.add(error.with_hint("choose another name, with no colon"));
             }
-            if config.api_key_env.take_if(|name| !environment::is_variable_name(name)).is_some() {
+            if config.api_key_env.take_if(|name| !variables::is_variable_name(name)).is_some() {
                 // No line of source, which may well hold the key itself.
                 let error = Diagnostic::error(format!(
                     "`providers.{prefix}.api_key_env` is not the name of a variable"
@@ -73,7 +73,7 @@ impl<'a> Models<'a> {
             for (text, is_header) in
                 config.base_url.iter_mut().map(|url| (url, false)).chain(headers)
             {
-                match environment.expand(text, is_header) {
+                match variables.expand(text, is_header) {
                     Ok(expanded) => *text = expanded,
                     Err(variable) => drop(unset.insert(prefix.clone(), variable)),
                 }
@@ -84,8 +84,9 @@ impl<'a> Models<'a> {
             .iter_mut()
             .filter(|(prefix, _)| unset.contains_key(*prefix))
             .for_each(|(_, config)| config.base_url = Some(String::new()));
-        let providers = Arc::new(Providers::new(configs));
-        providers.key_variables().for_each(|name| environment.keep_secret(name));
+        let providers =
+            Arc::new(Providers::new(configs).with_environment(options.environment.clone()));
+        providers.key_variables().for_each(|name| variables.keep_secret(name));
         Self {
             forced: options.model.as_deref(),
             root: &sources.root,
@@ -99,38 +100,40 @@ impl<'a> Models<'a> {
         self.providers.clone()
     }
 
+    /// The agent's model; `None` if a fault has been reported. The error is what this machine lacks for it.
     pub(super) fn of(
         &mut self,
         file: &AgentFile,
-        needed: bool,
         environment: &Environment,
         report: &mut Report,
-    ) -> Option<Arc<dyn Model>> {
-        let from_variable = environment::variable(MODEL_VARIABLE);
+    ) -> Result<Option<Arc<dyn Model>>, Diagnostic> {
+        let from_variable = environment.variable(MODEL_VARIABLE);
         let own = file.frontmatter.model.as_deref().filter(|_| self.forced.is_none());
         let id = self.forced.or(own).or(from_variable.as_deref()).unwrap_or(LOCAL).trim();
         report.note(check_compatible(file, id));
 
         // A path is looked for first where its writer stands.
         let beside_file = file.document.path().parent().unwrap_or(self.root);
+        let working_folder = environment.resolve(Path::new(""));
         let folders =
-            if own.is_some() { [self.root, beside_file] } else { [Path::new(""), self.root] };
+            if own.is_some() { [self.root, beside_file] } else { [&working_folder, self.root] };
         let placed = |fault| {
             if own.is_some() { file.document.place(&["model"], false, fault) } else { fault }
         };
-        match self.make(id, folders, report) {
-            Ok(model) => return Some(model),
-            Err(Fault::Missing(fault)) => environment.report_missing(placed(fault), needed, report),
+        match self.make(id, folders, environment, report) {
+            Ok(model) => return Ok(Some(model)),
+            Err(Fault::Missing(fault)) => return Err(placed(fault)),
             Err(Fault::Wrong(fault)) => report.add(placed(fault)),
             Err(Fault::Reported) => {}
         }
-        None
+        Ok(None)
     }
 
     fn make(
         &mut self,
         id: &str,
         folders: [&Path; 2],
+        environment: &Environment,
         report: &mut Report,
     ) -> Result<Arc<dyn Model>, Fault> {
         let (prefix, name) =
@@ -144,8 +147,8 @@ impl<'a> Models<'a> {
             return Ok(model.clone());
         }
         let model = match (prefix, name) {
-            (LOCAL, None) => local(None, folder)?,
-            (LOCAL, Some(name)) if !name.is_empty() => local(Some(name), folder)?,
+            (LOCAL, None) => local(None, folder, environment)?,
+            (LOCAL, Some(name)) if !name.is_empty() => local(Some(name), folder, environment)?,
             (SCRIPT, Some(name)) => script(id, &folder.join(name), report)?,
             _ => self.hosted(id, prefix)?,
         };
@@ -176,12 +179,18 @@ impl<'a> Models<'a> {
 }
 
 #[cfg(feature = "local")]
-fn local(name: Option<&str>, folder: &Path) -> Result<Arc<dyn Model>, Fault> {
-    Ok(Arc::new(llm_do_local_model::LocalModel::new(name, folder)))
+fn local(
+    name: Option<&str>,
+    folder: &Path,
+    environment: &Environment,
+) -> Result<Arc<dyn Model>, Fault> {
+    Ok(Arc::new(
+        llm_do_local_model::LocalModel::new(name, folder).with_environment(environment.clone()),
+    ))
 }
 
 #[cfg(not(feature = "local"))]
-fn local(_: Option<&str>, _: &Path) -> Result<Arc<dyn Model>, Fault> {
+fn local(_: Option<&str>, _: &Path, _: &Environment) -> Result<Arc<dyn Model>, Fault> {
     let fault = Diagnostic::error("this build of llm-do has no local model");
     Err(Fault::Missing(fault.with_hint("name another model, or build with the feature `local`")))
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use llm_do_runtime::support::Environment;
 use llm_do_tools::{Python, PythonFault, PythonPlan};
 
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
 pub(super) fn load(
     sources: &Sources,
     root: &Path,
+    environment: &Environment,
     report: &mut Report,
 ) -> Result<Option<Python>, ()> {
     let manifest = &sources.project.manifest;
@@ -44,7 +46,7 @@ pub(super) fn load(
     if plan.files.is_empty() && plan.entry.is_none() && plan.models.is_empty() {
         return Ok(None);
     }
-    Python::load(plan).map(Some).map_err(|faults| {
+    Python::load_in(plan, environment.clone()).map(Some).map_err(|faults| {
         faults.into_iter().for_each(|fault| report.add(diagnostic(fault, sources, root)))
     })
 }

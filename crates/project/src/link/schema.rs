@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use llm_do_runtime::support::{SchemaError, check_schema};
 use serde_json::Value;
 
 use crate::{
@@ -25,12 +26,9 @@ pub(super) fn of_object(mut schema: Value) -> Result<Value, Diagnostic> {
 }
 
 fn valid(schema: Value) -> Result<Value, Diagnostic> {
-    jsonschema::validator_for(&schema).map_err(|error| {
-        Diagnostic::error(format!(
-            "this is not a valid JSON Schema, at `{}`: {error}",
-            error.instance_path()
-        ))
-        .with_hint(HINT)
+    check_schema(&schema).map_err(|SchemaError { path, message, .. }| {
+        Diagnostic::error(format!("this is not a valid JSON Schema, at `{path}`: {message}"))
+            .with_hint(HINT)
     })?;
     Ok(schema)
 }

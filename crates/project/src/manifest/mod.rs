@@ -109,6 +109,8 @@ pub(crate) struct RuntimeSection {
     timeout_s: Option<Seconds>,
     /// Model requests under way at once. Default: 32.
     max_concurrency: Option<NonZeroU32>,
+    /// Called agents that are at work at once. Default: 10000.
+    max_agents: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -210,6 +212,7 @@ impl RuntimeSection {
         limits.timeout_ms = self.timeout_s.map(|seconds| seconds.0.as_millis() as u64);
         limits.max_concurrency =
             self.max_concurrency.map_or(limits.max_concurrency, NonZeroU32::get);
+        limits.max_agents = self.max_agents.map_or(limits.max_agents, NonZeroU32::get);
         limits.max_turns = self.max_turns.map_or(limits.max_turns, NonZeroU32::get);
         limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
         settings

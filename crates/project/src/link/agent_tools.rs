@@ -5,11 +5,11 @@ use std::sync::Arc;
 use llm_do_runtime::{Agent, Tool, Toolset};
 use llm_do_tools::{McpServer, ShellAccess};
 
-use super::catalogue::{Catalogue, Supply, Tools};
+use super::catalogue::{Catalogue, ToolSource, Tools};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Default)]
-pub(super) struct Equipment {
+pub(super) struct AgentTools {
     pub(super) tools: Tools,
     servers: Vec<Arc<McpServer>>,
     of_python: Vec<Arc<dyn Toolset>>,
@@ -18,38 +18,40 @@ pub(super) struct Equipment {
 }
 
 /// Why a name gives an agent nothing.
-pub(super) enum Lack {
+pub(super) enum LinkError {
     /// This machine lacks something.
     Missing(Diagnostic),
     Wrong(Diagnostic),
 }
 
-impl Equipment {
-    /// The equipment for these names, and what went wrong with each that failed, by its key and position.
+impl AgentTools {
+    /// The tools for these names, and what went wrong with each that failed, by its key and position.
     pub(super) fn gather(
         catalogue: &Catalogue,
         toolsets: &[String],
         tools: &[String],
-    ) -> (Self, Vec<(&'static str, usize, Lack)>) {
+    ) -> (Self, Vec<(&'static str, usize, LinkError)>) {
         let toolsets =
             toolsets.iter().enumerate().map(|(at, name)| ("toolsets", at, catalogue.toolset(name)));
         let tools = tools.iter().enumerate().map(|(at, name)| ("tools", at, catalogue.tool(name)));
-        let mut equipment = Self::default();
+        let mut agent_tools = Self::default();
         let added = toolsets
             .chain(tools)
-            .map(|(key, at, supply)| (key, at, equipment.add(supply, catalogue)));
-        let lacks = added.filter_map(|(key, at, added)| Some((key, at, added.err()?))).collect();
-        (equipment, lacks)
+            .map(|(key, at, source)| (key, at, agent_tools.add(source, catalogue)));
+        let errors = added.filter_map(|(key, at, added)| Some((key, at, added.err()?))).collect();
+        (agent_tools, errors)
     }
 
     pub(super) fn add(
         &mut self,
-        supply: Result<Supply, Diagnostic>,
+        source: Result<ToolSource, Diagnostic>,
         catalogue: &Catalogue,
-    ) -> Result<(), Lack> {
-        match supply.map_err(Lack::Wrong)? {
-            Supply::Tools(tools) => return tools.into_iter().try_for_each(|tool| self.offer(tool)),
-            Supply::Shell(more) => {
+    ) -> Result<(), LinkError> {
+        match source.map_err(LinkError::Wrong)? {
+            ToolSource::Tools(tools) => {
+                return tools.into_iter().try_for_each(|tool| self.offer(tool));
+            }
+            ToolSource::Shell(more) => {
                 if self.shell != ShellAccess::default() {
                     self.tools.retain(|tool| tool.spec().name() != "shell");
                 }
@@ -61,20 +63,20 @@ impl Equipment {
                 };
                 return self.offer(catalogue.shells.tool(self.shell));
             }
-            Supply::Mcp(server) if self.servers.iter().any(|other| Arc::ptr_eq(other, &server)) => {
-            }
-            Supply::Mcp(server) => self.servers.push(server),
-            Supply::Python(toolset)
+            ToolSource::Mcp(server)
+                if self.servers.iter().any(|other| Arc::ptr_eq(other, &server)) => {}
+            ToolSource::Mcp(server) => self.servers.push(server),
+            ToolSource::Python(toolset)
                 if self.of_python.iter().any(|own| Arc::ptr_eq(own, &toolset)) => {}
-            Supply::Python(toolset) => self.of_python.push(toolset),
-            Supply::DynamicAgents => self.has_dynamic_agents = true,
-            Supply::Missing(fault) => return Err(Lack::Missing(fault)),
-            Supply::Unusable(fault) => return Err(Lack::Wrong(fault)),
+            ToolSource::Python(toolset) => self.of_python.push(toolset),
+            ToolSource::DynamicAgents => self.has_dynamic_agents = true,
+            ToolSource::Missing(fault) => return Err(LinkError::Missing(fault)),
+            ToolSource::Unusable(fault) => return Err(LinkError::Wrong(fault)),
         }
         Ok(())
     }
 
-    fn offer(&mut self, tool: Arc<dyn Tool>) -> Result<(), Lack> {
+    fn offer(&mut self, tool: Arc<dyn Tool>) -> Result<(), LinkError> {
         let name = tool.spec().name();
         match self.tool(name) {
             None => self.tools.push(tool),
@@ -82,7 +84,7 @@ impl Equipment {
             Some(_) => {
                 let fault =
                     Diagnostic::error(format!("this gives the agent a second tool named `{name}`"));
-                return Err(Lack::Wrong(
+                return Err(LinkError::Wrong(
                     fault.with_hint("keep one of the two, or give each to an agent of its own"),
                 ));
             }
@@ -98,25 +100,27 @@ impl Equipment {
         self.servers.first()
     }
 
-    /// Whether this has all that `supply` would give, so that passing it on widens nothing.
-    pub(super) fn covers(&self, supply: &Supply) -> bool {
-        match supply {
-            Supply::Tools(tools) => {
+    /// Whether this has all that `source` would give, so that passing it on widens nothing.
+    pub(super) fn covers(&self, source: &ToolSource) -> bool {
+        match source {
+            ToolSource::Tools(tools) => {
                 tools.iter().all(|tool| self.tools.iter().any(|own| Arc::ptr_eq(own, tool)))
             }
-            Supply::Shell(wanted) => {
+            ToolSource::Shell(wanted) => {
                 (self.shell.reading || !wanted.reading)
                     && (self.shell.moving || !wanted.moving)
                     && (self.shell.anything || !wanted.anything)
             }
-            Supply::Mcp(server) => self.servers.iter().any(|own| Arc::ptr_eq(own, server)),
-            Supply::Python(toolset) => self.of_python.iter().any(|own| Arc::ptr_eq(own, toolset)),
-            Supply::DynamicAgents => self.has_dynamic_agents,
-            Supply::Missing(_) | Supply::Unusable(_) => false,
+            ToolSource::Mcp(server) => self.servers.iter().any(|own| Arc::ptr_eq(own, server)),
+            ToolSource::Python(toolset) => {
+                self.of_python.iter().any(|own| Arc::ptr_eq(own, toolset))
+            }
+            ToolSource::DynamicAgents => self.has_dynamic_agents,
+            ToolSource::Missing(_) | ToolSource::Unusable(_) => false,
         }
     }
 
-    /// Gives it all to `agent`. `dynamic_agents` makes that toolset for a maker with this equipment.
+    /// Gives it all to `agent`. `dynamic_agents` makes that toolset for a maker with these tools.
     pub(super) fn give_to(
         self,
         agent: Agent,

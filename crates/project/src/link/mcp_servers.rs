@@ -1,18 +1,19 @@
-//! The tools that `project.json` declares: commands and MCP servers.
+//! The MCP servers that `project.json` declares.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
-use llm_do_runtime::{Tool, ToolSpec};
-use llm_do_tools::{CommandTool, McpServer, McpTimeouts, McpTransport};
-use serde_json::{Value, json};
+use llm_do_tools::{McpServer, McpTimeouts, McpTransport};
+use serde_json::Value;
 
-use super::{catalogue::Supply, environment::Environment, schema};
+use super::variables::{self, Variables};
 use crate::{
     diagnostic::{Diagnostic, Report},
     manifest::{ManifestFile, McpConfig, Seconds},
 };
 
-const COMMAND_TIME: Duration = Duration::from_secs(300);
 const MCP_KEYS: [&str; 11] = [
     "type",
     "command",
@@ -27,65 +28,23 @@ const MCP_KEYS: [&str; 11] = [
     "call_timeout_s",
 ];
 
-/// Refuses a name that some provider would.
-pub(super) fn check_tool_name(name: &str) -> Result<(), Diagnostic> {
-    let is_legal = name.len() <= 64
-        && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    let hint = "use at most 64 letters, digits, `_` and `-`, starting with a letter";
-    if is_legal {
-        Ok(())
-    } else {
-        Err(Diagnostic::error(format!("`{name}` cannot be a tool's name")).with_hint(hint))
-    }
-}
+/// Words in a variable's name that make it a credential.
+const CREDENTIAL_WORDS: [&str; 8] =
+    ["KEY", "TOKEN", "SECRET", "PASS", "CRED", "AUTH", "COOKIE", "DSN"];
 
-pub(super) fn commands(
+/// Each server by its name: `None` if it gives no tools, and an error if this machine lacks something for it.
+pub(super) fn link(
     project: &ManifestFile,
     root: &Path,
+    variables: &mut Variables,
     report: &mut Report,
-) -> Vec<Arc<dyn Tool>> {
-    let document = &project.document;
-    let tools = project.manifest.commands.iter().map(|(name, config)| {
-        report.note(
-            check_tool_name(name).map_err(|fault| document.place(&["commands", name], true, fault)),
-        );
-        if config.run.is_empty() {
-            report.add(
-                document
-                    .error(&["commands", name, "run"], "`run` is empty")
-                    .with_hint(r#"write it like ["python3", "tool.py"]"#),
-            );
-        }
-        let parameters =
-            config.parameters.clone().and_then(|fields| {
-                report.note(schema::of_object(fields.into()).map_err(|fault| {
-                    document.place(&["commands", name, "parameters"], false, fault)
-                }))
-            });
-        let spec = ToolSpec::new(
-            name,
-            &config.description,
-            parameters.unwrap_or(json!({ "type": "object" })),
-        );
-        let spec = if config.pre_approved { spec } else { spec.needs_approval() };
-        Arc::new(CommandTool::new(
-            spec,
-            &config.run,
-            root,
-            Seconds::or(config.timeout_s, COMMAND_TIME),
-        )) as _
-    });
-    tools.collect()
-}
-
-pub(super) fn mcp_servers(
-    project: &ManifestFile,
-    root: &Path,
-    environment: &mut Environment,
-    report: &mut Report,
-) -> Vec<(String, Supply)> {
+) -> Vec<(String, Result<Option<McpServer>, Diagnostic>)> {
     let (manifest, document) = (&project.manifest, &project.document);
+    // All are found first, or a server would inherit the secrets of those that come after it.
+    let mut hidden: BTreeSet<_> = variables.secret_names().map(String::from).collect();
+    for config in manifest.mcp_servers.values().chain(manifest.mcp_servers_as_pasted.values()) {
+        hidden.extend(credentials(config, variables));
+    }
     let mut servers = Vec::new();
     for (key, configs) in
         [("mcp_servers", &manifest.mcp_servers), ("mcpServers", &manifest.mcp_servers_as_pasted)]
@@ -103,30 +62,62 @@ pub(super) fn mcp_servers(
                 report.add(fault.with_choices(unknown, MCP_KEYS).into_warning());
             }
             let placed = |fault| document.place(&[key, name], true, fault);
-            let supply = match check_transport(config).map_err(placed) {
-                _ if config.disabled => Supply::Tools(Vec::new()),
+            let source = match check_transport(config).map_err(placed) {
+                _ if config.disabled => Ok(None),
                 Err(fault) => {
                     report.add(fault);
-                    Supply::Tools(Vec::new())
+                    Ok(None)
                 }
-                Ok(()) => match transport(config, root, environment) {
-                    Ok(transport) => {
-                        Supply::Mcp(Arc::new(McpServer::new(name, transport, timeouts(config))))
-                    }
+                Ok(()) => match transport(config, root, &hidden, variables) {
+                    Ok(transport) => Ok(Some(
+                        McpServer::new(name, transport, timeouts(config))
+                            .with_environment(variables.environment.clone()),
+                    )),
                     Err(variable) => {
                         let fault = Diagnostic::error(format!(
                             "the MCP server `{name}` needs the variable {variable}, which is not set"
                         ));
-                        Supply::Missing(placed(
+                        Err(placed(
                             fault.with_hint(format!("set it, or write ${{{variable}:-default}}")),
                         ))
                     }
                 },
             };
-            servers.push((name.clone(), supply));
+            servers.push((name.clone(), source));
         }
     }
     servers
+}
+
+/// The variables that give this server a credential. No server inherits those; one that needs a
+/// credential names it in its own `env`.
+fn credentials(config: &McpConfig, variables: &Variables) -> Vec<String> {
+    let is_credential = |name: &str| {
+        let name = name.to_uppercase();
+        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+            || name.split('_').any(|word| word == "PAT")
+    };
+    let has_password = |name: &str| {
+        let value = variables.environment.variable(name).unwrap_or_default();
+        let user = value.split_once("://").and_then(|(_, rest)| rest.split_once('@'));
+        user.is_some_and(|(user, _)| user.contains(':')) && !name.to_uppercase().ends_with("_PROXY")
+    };
+    let in_env =
+        config.env.iter().filter_map(|(key, value)| Some((value.as_str()?, is_credential(key))));
+    let in_headers = config.headers.values().map(|text| (text.as_str(), true));
+    let others = config
+        .args
+        .iter()
+        .chain(&config.url)
+        .chain(&config.command)
+        .map(|text| (text.as_str(), false));
+    let named = in_env.chain(in_headers).chain(others).flat_map(|(text, is_secret)| {
+        // A path, as in `"CREDENTIALS": "${HOME}/key.json"`, is no secret.
+        let is_secret = is_secret && !text.contains("}/");
+        variables::named_in(text)
+            .filter(move |name| is_secret || is_credential(name) || has_password(name))
+    });
+    named.map(String::from).collect()
 }
 
 fn check_transport(config: &McpConfig) -> Result<(), Diagnostic> {
@@ -158,18 +149,19 @@ fn timeouts(config: &McpConfig) -> McpTimeouts {
 fn transport(
     config: &McpConfig,
     root: &Path,
-    environment: &mut Environment,
+    hidden: &BTreeSet<String>,
+    variables: &mut Variables,
 ) -> Result<McpTransport, String> {
-    let hidden_variables = environment.secret_names().map(String::from).collect();
+    let hidden_variables = hidden.iter().cloned().collect();
     let mut expand = |text: &str| {
-        environment.expand(&text.replace("${workspaceFolder}", &root.to_string_lossy()), false)
+        variables.expand(&text.replace("${workspaceFolder}", &root.to_string_lossy()), false)
     };
     if let Some(url) = &config.url {
         let url = expand(url)?;
         let headers = config
             .headers
             .iter()
-            .map(|(name, value)| Ok((name.clone(), environment.expand(value, true)?)));
+            .map(|(name, value)| Ok((name.clone(), variables.expand(value, true)?)));
         return Ok(McpTransport::Http { url, headers: headers.collect::<Result<_, String>>()? });
     }
     let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
