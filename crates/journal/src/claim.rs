@@ -3,14 +3,14 @@
 
 use std::{
     fs::{self, File},
-    io::{Seek, Write},
+    io::{self, Seek, Write},
     path::PathBuf,
 };
 
 use llm_do_runtime_events::{AgentEvent, RunId};
 
 use crate::{
-    Header, JournalError, Status, Store, Summary,
+    Header, JournalError, Status, Store, Successor, Summary,
     error::{Result, cannot},
     private, reader,
 };
@@ -24,7 +24,9 @@ pub struct Claim {
     summary: Summary,
     /// `None` for a completed run, which may be carried on any number of times.
     next: Option<(File, PathBuf)>,
-    _no_removal: File,
+    /// The run's journal, under a shared lock. If the run is removed meanwhile, that lock keeps its
+    /// journal on disk for the run that is about to follow it.
+    _pinned: File,
 }
 
 impl Store {
@@ -34,7 +36,21 @@ impl Store {
     ///
     /// It is still running; or it is unfinished, and has been or is being resumed.
     pub fn claim(&self, run: &RunId) -> Result<Claim> {
-        let _no_removal = self.hold_off_removal()?;
+        let path = self.path_of(run.as_str())?;
+        let pinned =
+            File::options().read(true).write(true).open(&path).map_err(|error| {
+                match error.kind() {
+                    io::ErrorKind::NotFound => JournalError::NotFound(run.to_string()),
+                    _ => cannot("write", &path)(error),
+                }
+            })?;
+        if private::is_held(pinned.try_lock_shared())
+            && self.summary(run)?.status == Status::Running
+        {
+            return Err(JournalError::Alive(run.clone()));
+        }
+        // Its writer may have ended just now. Read only after the lock: a removal may have come first.
+        let _ = pinned.try_lock_shared();
         let summary = self.summary(run)?;
         let next = match summary.status {
             Status::Running => return Err(JournalError::Alive(run.clone())),
@@ -42,9 +58,8 @@ impl Store {
             _ => Some(self.lock_next(run)?),
         };
         // What the new run puts on disk is of no use without this.
-        let path = self.path_of(run.as_str())?;
-        private::open(&path).and_then(|file| file.sync_data()).map_err(cannot("write", &path))?;
-        Ok(Claim { summary, next, _no_removal })
+        pinned.sync_data().map_err(cannot("write", &path))?;
+        Ok(Claim { summary, next, _pinned: pinned })
     }
 
     pub(crate) fn next_path(&self, run: &RunId) -> Result<PathBuf> {
@@ -53,23 +68,30 @@ impl Store {
 
     fn lock_next(&self, run: &RunId) -> Result<(File, PathBuf)> {
         let path = self.next_path(run)?;
-        let file = private::open(&path).map_err(cannot("write", &path))?;
+        let file = self.change(None, || private::open(&path)).map_err(cannot("write", &path))?;
         if private::is_held(file.try_lock()) {
             return Err(JournalError::Claimed(run.clone()));
         }
-        let next = std::io::read_to_string(&file).map_err(cannot("read", &path))?;
-        match next.as_str() {
-            OFF_RECORD => Err(JournalError::ResumedOffRecord(run.clone())),
-            by if self.locate(by).is_ok_and(|path| reader::has_begun(&path)) => {
-                Err(JournalError::Resumed { run: run.clone(), by: by.into() })
-            }
-            _ => Ok((file, path)),
-        }
+        self.successor(run)?.map_or(Ok((file, path)), |successor| Err(successor.refusal(run)))
     }
 
-    /// Keeps `earlier` from being resumed again once `removed`, which carried it on, has gone;
-    /// unless that changed nothing, and neither can any run after it have.
-    pub(crate) fn strike_from_record(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
+    /// What has resumed the unfinished run `run`, if anything has.
+    pub(crate) fn successor(&self, run: &RunId) -> Result<Option<Successor>> {
+        let path = self.next_path(run)?;
+        let next = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            next => next.map_err(cannot("read", &path))?,
+        };
+        if next == OFF_RECORD {
+            return Ok(Some(Successor::NotStored));
+        }
+        let has_begun = self.locate(&next).is_ok_and(|path| reader::has_begun(&path));
+        Ok(has_begun.then(|| Successor::Stored(next.as_str().into())))
+    }
+
+    /// `removed` resumed `earlier`, and is being removed. `earlier` can then be resumed again only
+    /// if `removed` had no side effects and was not resumed itself.
+    pub(crate) fn forget_successor(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
         let path = self.next_path(earlier)?;
         match fs::read_to_string(&path) {
             Ok(next) if next == removed.as_str() => {

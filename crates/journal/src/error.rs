@@ -27,6 +27,10 @@ pub enum JournalError {
     Newer { path: PathBuf, version: u64 },
     #[error("the attachment {} has been changed since it was stored", .0.display())]
     ChangedAttachment(PathBuf),
+    #[error("the history {} has been changed since it was stored", .0.display())]
+    ChangedHistory(PathBuf),
+    #[error("{} belongs to another user, and only its owner can answer or cancel the runs in it", .0.display())]
+    NotOwner(PathBuf),
     #[error("the run {0} is still running")]
     Alive(RunId),
     #[error("another process is resuming the run {0}")]
@@ -37,7 +41,7 @@ pub enum JournalError {
         "the run {0} has been resumed already, by a run that is not stored, and resuming it again could repeat what that one did"
     )]
     ResumedOffRecord(RunId),
-    #[error("a run is just being resumed; try again in a moment")]
+    #[error("another process has locked the stored runs; try again in a moment")]
     Busy,
 }
 

@@ -1,7 +1,7 @@
 //! The records of a journal. Each is a JSON object on one line, whose last key is `sum`.
 //!
 //! ```json
-//! {"version":1,"run_id":"5f…","started_at_ms":1798000000000,"agent":"main","prompt":"Hi",…,"sum":"0c2f81aa"}
+//! {"version":2,"run_id":"5f…","started_at_ms":1798000000000,"agent":"main","prompt":"Hi",…,"sum":"0c2f81aa"}
 //! {"at":1798000000003,"event":{"state_changed":"running"},"sum":"77e1b20d"}
 //! {"at":1798000000009,"deltas":{"scope":{…},"message_id":"m1","reasoning":false,"pieces":["He","llo"]},"sum":"…"}
 //! {"end":{"status":"completed","duration_ms":12,"usage":{…}},"sum":"…"}
@@ -9,17 +9,18 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use llm_do_runtime_events::{AgentScope, EventKind, MessageId, RunId, Usage};
+use llm_do_runtime_events::{AgentScope, EventKind, MessageId, RunId, RuntimeEvent, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Status;
+use crate::{Status, blobs::histories::SharedHistory};
 
 /// The version that is written. Every earlier one is read too.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 
 /// A tool's JSON may be as deep as the parser's usual bound, and a record puts levels around it.
 const MAX_NESTING: usize = 300;
+pub(crate) const PROMPT_CHARS: usize = 200;
 const SEAL_BYTES: usize = r#","sum":"00000000"}"#.len() + 1;
 
 /// A journal's first record.
@@ -41,12 +42,45 @@ pub struct Header {
     pub origin: Origin,
 }
 
+impl Header {
+    /// The header of the run that begins with the event `first`, and follows the run of `earlier`.
+    /// `None` if that is not a run's first event.
+    pub fn new(first: &RuntimeEvent, origin: Origin, earlier: Option<&Self>) -> Option<Self> {
+        let EventKind::RunStarted { agent, input, resumed_from, .. } = &first.kind else {
+            return None;
+        };
+        Some(Self {
+            version: FORMAT_VERSION,
+            run_id: first.run_id.clone(),
+            started_at_ms: first.timestamp_ms,
+            agent: agent.clone(),
+            prompt: match earlier {
+                Some(earlier) if input.is_null() => earlier.prompt.clone(),
+                _ => start_of(input, PROMPT_CHARS),
+            },
+            resumed_from: earlier.map(|earlier| earlier.run_id.clone()).or(resumed_from.clone()),
+            origin,
+        })
+    }
+
+    /// The version of the format that the journal was written in.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+}
+
+/// The first characters of an input's text, or of its JSON if it has no text.
+pub(crate) fn start_of(input: &Value, characters: usize) -> String {
+    let start = |text: &str| text.trim_start().chars().take(characters).collect();
+    input["input"].as_str().map_or_else(|| start(&input.to_string()), start)
+}
+
 /// Where a run came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Origin {
-    /// The process's current folder.
+    /// The working folder.
     pub folder: String,
     /// The project's path, as it was given.
     pub project: String,
@@ -73,6 +107,8 @@ pub(crate) struct Record {
     #[serde(default)]
     pub(crate) at: u64,
     pub(crate) event: Option<EventKind>,
+    #[serde(default)]
+    pub(crate) shared: Vec<SharedHistory>,
     pub(crate) deltas: Option<Deltas>,
     pub(crate) end: Option<End>,
 }
@@ -87,11 +123,17 @@ pub(crate) struct Deltas {
 }
 
 /// The last record. It repeats what a list of runs shows, and unlike the last event it is short.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct End {
     pub(crate) status: Status,
     pub(crate) duration_ms: u64,
     pub(crate) usage: Usage,
+    /// What the runs before it used on the same task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier_usage: Option<Usage>,
+    /// Whether calls may wait for an answer. Version 1 does not say.
+    #[serde(default)]
+    pub(crate) may_wait: Option<bool>,
 }
 
 /// The CRC-32 of all the records so far, each up to its `,"sum"`. So it also tells of a line that is missing.

@@ -1,23 +1,30 @@
 //! Keeps runs: one append-only file of JSON lines for each, in a [`Store`].
 //!
-//! This crate knows events and files. It knows nothing of the runtime, and does not interpret a
-//! run: whoever reads the events back does that. docs/journal.md describes the format.
+//! This crate knows events and files. It knows nothing of the runtime, and reads of a run only
+//! what a list shows. docs/journal.md describes the format.
 
-mod attachments;
+mod blobs;
 mod claim;
 mod error;
 mod format;
+mod inbox;
+mod index;
+mod info;
 mod private;
+mod progress;
 mod reader;
 mod removal;
 mod store;
 mod summary;
 mod writer;
 
-pub use attachments::digest;
+pub use blobs::digest;
 pub use claim::Claim;
 pub use error::JournalError;
 pub use format::{FORMAT_VERSION, Header, Origin};
+pub use inbox::SentMessage;
+pub use info::{Filter, Listing, RunInfo, Successor};
+pub use progress::{Progress, WaitingCall};
 pub use reader::Reader;
 pub use store::Store;
 pub use summary::{Status, Summary};

@@ -1,9 +1,11 @@
 //! Files and folders that only their owner can read, and the locks on them.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions, TryLockError},
+    fs::{DirBuilder, File, Metadata, OpenOptions, TryLockError},
     io,
     path::Path,
+    thread,
+    time::{Duration, Instant},
 };
 
 pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
@@ -42,4 +44,24 @@ pub(crate) fn has_writer(journal: &File) -> bool {
     let has_writer = is_held(journal.try_lock_shared());
     let _ = journal.unlock();
     has_writer
+}
+
+/// Takes the exclusive lock on `file`. False if another still has it after `patience`.
+pub(crate) fn lock_within(file: &File, patience: Duration) -> bool {
+    let started = Instant::now();
+    while is_held(file.try_lock()) {
+        if started.elapsed() >= patience {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    true
+}
+
+/// Whether the file belongs to the user that this process runs as.
+pub(crate) fn is_own(file: &Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::uid(file) == rustix::process::geteuid().as_raw();
+    #[cfg(not(unix))]
+    return file.is_file() || file.is_dir();
 }

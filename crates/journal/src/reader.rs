@@ -8,7 +8,8 @@ use llm_do_runtime_events::{AgentEvent, EventKind, RuntimeEvent};
 use serde::de::IgnoredAny;
 
 use crate::{
-    FORMAT_VERSION, Header, JournalError, Store, attachments,
+    FORMAT_VERSION, Header, JournalError, Store,
+    blobs::{BlobNames, attachments},
     error::{Result, cannot},
     format::{self, Deltas, Preamble, Record, Sum},
     private,
@@ -28,6 +29,11 @@ pub struct Reader {
     deltas: Option<(Deltas, u64)>,
     /// Where attachments are loaded from, if they are wanted.
     attachments: Option<Store>,
+    /// Where shared histories are loaded from, if they are wanted.
+    histories: Option<Store>,
+    /// The shared histories that the records so far have named.
+    history_names: Vec<String>,
+    skips_deltas: bool,
 }
 
 struct Lines {
@@ -95,13 +101,18 @@ pub(crate) fn has_begun(path: &Path) -> bool {
     read.is_err() || first.ends_with(b"\n")
 }
 
+/// Tells a record of deltas by its second key, without parsing it.
+fn is_deltas(line: &[u8]) -> bool {
+    line.splitn(2, |&byte| byte == b',').nth(1).is_some_and(|rest| rest.starts_with(b"\"deltas\""))
+}
+
 pub(crate) fn preamble(path: &Path) -> Result<Preamble> {
     Lines::first(path).map(|(_, preamble)| preamble)
 }
 
 impl Reader {
     /// Opens the journal at `path`, which need not be in a store. The data of each attachment is
-    /// left as its digest.
+    /// left as its digest, and a journal that is not in its store lacks the history that it shares with others.
     ///
     /// # Errors
     ///
@@ -113,7 +124,40 @@ impl Reader {
         }
         lines.verify()?;
         let header = format::parse(&lines.line).map_err(|error| lines.damaged(error))?;
-        Ok(Self { lines, header, deltas: None, attachments: None })
+        let histories =
+            path.parent().filter(|folder| folder.join("histories").is_dir()).map(Store::new);
+        Ok(Self {
+            lines,
+            header,
+            deltas: None,
+            attachments: None,
+            histories,
+            history_names: Vec::new(),
+            skips_deltas: false,
+        })
+    }
+
+    pub(crate) fn with_histories_from(self, store: Option<&Store>) -> Self {
+        Self { histories: store.cloned(), ..self }
+    }
+
+    /// Passes over the deltas of text and reasoning, which are most of a journal.
+    #[must_use]
+    pub fn without_deltas(self) -> Self {
+        Self { skips_deltas: true, ..self }
+    }
+
+    /// The blobs that the journal has. `None` if it is damaged or has no end, since its run may
+    /// then have stored a blob that no record names.
+    pub(crate) fn blob_names(self) -> Option<BlobNames> {
+        let (mut journal, mut names, mut has_ended) =
+            (self.without_deltas(), BlobNames::default(), false);
+        while let Some((_, mut kind)) = journal.next_kind().ok()? {
+            names.attachments.extend(attachments::data_in(&mut kind).map(|name| name.to_string()));
+            has_ended = matches!(kind, EventKind::RunFinished { .. });
+        }
+        names.histories = journal.history_names;
+        has_ended.then_some(names)
     }
 
     /// Has attachments come with their data.
@@ -154,8 +198,15 @@ impl Reader {
             if !self.lines.advance()? || !self.lines.verify()? {
                 return Ok(None);
             }
+            if self.skips_deltas && is_deltas(&self.lines.line) {
+                continue;
+            }
             match format::parse(&self.lines.line).map_err(|error| self.lines.damaged(error))? {
-                Record { at, event: Some(mut kind), .. } => {
+                Record { at, event: Some(mut kind), shared, .. } => {
+                    if let Some(store) = self.histories.as_ref().filter(|_| !shared.is_empty()) {
+                        store.restore_histories(&mut kind, &shared)?;
+                    }
+                    self.history_names.extend(shared.into_iter().map(|history| history.name));
                     if let Some(store) = &self.attachments {
                         for data in attachments::data_in(&mut kind) {
                             *data = store.load_attachment(data)?.into();

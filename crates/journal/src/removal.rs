@@ -1,85 +1,104 @@
 //! Removing runs without breaking those that stay.
+//!
+//! A removed run's journal first moves to `removed/`, where it is not listed or found. It is deleted
+//! from there once no stored run follows it.
 
 use std::{
     collections::HashSet,
     fs::{self, File},
-    thread,
     time::Duration,
 };
 
 use llm_do_runtime_events::RunId;
 
 use crate::{
-    JournalError, Store,
+    JournalError, Reader, Store,
     error::{Result, cannot},
+    index::{Index, IndexError},
     private, reader,
-    store::ids_in,
 };
 
-const LOCK_ATTEMPTS: u32 = 250;
-const LOCK_WAIT: Duration = Duration::from_millis(20);
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+/// Longer than the lock lasts of someone who only looks whether a run is alive.
+const PIN_PATIENCE: Duration = Duration::from_millis(5);
 
 impl Store {
     /// Removes these runs, and the attachments that only they had.
     ///
-    /// One that a kept run carries on is no longer listed or found, but its journal stays until the
-    /// last such run is removed. Those are returned.
+    /// If a later run continues one that is removed, its journal is hidden but kept until that run
+    /// is removed too. The runs that are kept in this way are returned.
     ///
     /// # Errors
     ///
     /// One of them is still running, in which case none is removed; or a file cannot be removed.
     pub fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
-        let _alone = self.lock_for_removal()?;
+        let lock = self.lock_file()?;
+        if !private::lock_within(&lock, LOCK_PATIENCE) {
+            return Err(JournalError::Busy);
+        }
         for run in runs {
             let journal = File::open(self.path_of(run.as_str())?);
-            if private::has_writer(&journal.map_err(|_| JournalError::NotFound(run.to_string()))?) {
+            let journal = journal.map_err(|_| JournalError::NotFound(run.to_string()))?;
+            // A writer keeps its lock for a moment after the run's last record.
+            if private::has_writer(&journal) && !self.ends(run).is_ok_and(|(_, end)| end.is_some())
+            {
                 return Err(JournalError::Alive(run.clone()));
             }
         }
         let removed = self.removed();
         private::make_folder(removed.folder()).map_err(cannot("make", removed.folder()))?;
         for run in runs.iter().collect::<HashSet<_>>() {
-            if let Some(earlier) = self.earlier(run) {
-                self.strike_from_record(&earlier, run)?;
-            }
-            let path = self.path_of(run.as_str())?;
-            fs::rename(&path, removed.path_of(run.as_str())?).map_err(cannot("remove", &path))?;
+            self.hide(run)?;
+        }
+        self.with_index(|index| self.delete_unneeded(index))?;
+        Ok(runs.iter().filter(|run| self.locate(run.as_str()).is_ok()).cloned().collect())
+    }
+
+    fn hide(&self, run: &RunId) -> Result<()> {
+        let (path, next) = (self.path_of(run.as_str())?, self.next_path(run)?);
+        if let Some(earlier) = reader::preamble(&path).ok().and_then(|first| first.resumed_from) {
+            self.forget_successor(&earlier, run)?;
+        }
+        let hidden = self.removed().path_of(run.as_str())?;
+        let moved = self.change(Some(run), || {
+            fs::rename(&path, hidden)?;
             // Only an unfinished run that was resumed has one.
-            let _ = fs::remove_file(self.next_path(run)?);
-        }
+            let _ = fs::remove_file(next);
+            Ok(())
+        });
+        moved.map_err(cannot("remove", &path))
+    }
 
-        let needed = self.carried_on()?;
-        for run in ids_in(removed.folder())?.into_iter().filter(|run| !needed.contains(run)) {
-            let path = removed.path_of(run.as_str())?;
+    /// Deletes the hidden journals that no stored run follows.
+    fn delete_unneeded(&self, index: &mut Index<'_>) -> Result<(), IndexError> {
+        let (mut candidates, mut has_unknown_blobs) = (index.hidden_leaves()?, None);
+        while let Some(run) = candidates.pop() {
+            let path = self.removed().path_of(run.as_str())?;
+            // A hidden run cannot be claimed. So once no earlier claim pins it, all the runs that
+            // follow it have been created, and the index learns of them here.
+            let is_unpinned = File::options()
+                .read(true)
+                .write(true)
+                .open(&path)
+                .is_ok_and(|file| private::lock_within(&file, PIN_PATIENCE));
+            index.catch_up()?;
+            if !is_unpinned || index.has_follower(&run)? {
+                continue;
+            }
+            let blobs = Reader::open(&path)
+                .ok()
+                .and_then(|journal| journal.with_histories_from(Some(self)).blob_names());
+            candidates.extend(reader::preamble(&path).ok().and_then(|first| first.resumed_from));
             fs::remove_file(&path).map_err(cannot("remove", &path))?;
-        }
-        self.sweep_attachments()?;
-        Ok(runs.iter().filter(|run| needed.contains(run)).cloned().collect())
-    }
-
-    fn earlier(&self, run: &RunId) -> Option<RunId> {
-        reader::preamble(&self.locate(run.as_str()).ok()?).ok()?.resumed_from
-    }
-
-    /// The runs that some listed run carries on, directly or not.
-    fn carried_on(&self) -> Result<HashSet<RunId>> {
-        let mut needed = HashSet::new();
-        for mut run in ids_in(self.folder())? {
-            while let Some(earlier) = self.earlier(&run).filter(|run| needed.insert(run.clone())) {
-                run = earlier;
+            index.update(&run)?;
+            match blobs {
+                Some(blobs) => self.release_blobs(&run, &blobs)?,
+                None => has_unknown_blobs = Some(run),
             }
         }
-        Ok(needed)
-    }
-
-    fn lock_for_removal(&self) -> Result<File> {
-        let lock = self.lock_file()?;
-        for _ in 0..LOCK_ATTEMPTS {
-            if !private::is_held(lock.try_lock()) {
-                return Ok(lock);
-            }
-            thread::sleep(LOCK_WAIT);
+        if let Some(run) = has_unknown_blobs {
+            self.release_blobs(&run, &self.all_blobs())?;
         }
-        Err(JournalError::Busy)
+        Ok(())
     }
 }

@@ -12,6 +12,7 @@ use llm_do_runtime_events::RunId;
 use crate::{
     JournalError, Reader, Summary,
     error::{Result, cannot},
+    format::End,
     private, reader,
 };
 
@@ -44,8 +45,7 @@ impl Store {
         if self.path_of(prefix)?.exists() {
             return Ok(prefix.into());
         }
-        let mut ids = ids_in(&self.folder)?;
-        ids.retain(|id| id.as_str().starts_with(prefix));
+        let mut ids = self.ids_with_prefix(prefix)?;
         match (ids.pop(), ids.len()) {
             (Some(only), 0) => Ok(only),
             (Some(_), others) => {
@@ -56,7 +56,7 @@ impl Store {
     }
 
     /// All runs, newest first, and what is wrong with each journal that does not open. It reads
-    /// the first and last line of each, and nothing between.
+    /// the first and last line of each; [`query`](Self::query) finds some runs without reading all.
     ///
     /// # Errors
     ///
@@ -81,6 +81,10 @@ impl Store {
     ///
     /// It has been removed, or its journal does not open.
     pub fn summary(&self, run: &RunId) -> Result<Summary> {
+        self.ends(run).map(|(summary, _)| summary)
+    }
+
+    pub(crate) fn ends(&self, run: &RunId) -> Result<(Summary, Option<End>)> {
         let path = self.path_of(run.as_str())?;
         let journal = Reader::open(&path).map_err(|error| match error {
             JournalError::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
@@ -97,7 +101,7 @@ impl Store {
     ///
     /// Those of [`Reader::open`].
     pub fn open(&self, run: &RunId) -> Result<Reader> {
-        Reader::open(&self.locate(run.as_str())?)
+        Ok(Reader::open(&self.locate(run.as_str())?)?.with_histories_from(Some(self)))
     }
 
     /// The runs that `run` carries on, oldest first, and then itself.
@@ -136,12 +140,26 @@ impl Store {
             .ok_or_else(|| JournalError::NotFound(id.into()))
     }
 
+    /// Refuses a process that does not run as the user who owns the store, even if that is root.
+    ///
+    /// # Errors
+    ///
+    /// The store is another user's.
+    pub fn check_owner(&self) -> Result<()> {
+        match self.folder.metadata() {
+            Ok(folder) if !private::is_own(&folder) => {
+                Err(JournalError::NotOwner(self.folder.to_path_buf()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn lock_file(&self) -> Result<File> {
         let path = self.folder.join("lock");
         private::open(&path).map_err(cannot("write", &path))
     }
 
-    /// While the result lives, nothing is removed.
+    /// While the result lives, nothing is removed. Hold it only for a moment: removals wait for it.
     pub(crate) fn hold_off_removal(&self) -> Result<File> {
         self.lock_file().inspect(|lock| drop(lock.lock_shared()))
     }

@@ -68,7 +68,8 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(journal: Reader) -> io::Result<Self> {
+    /// The summary, and the journal's last record if the run has ended.
+    pub(crate) fn of(journal: Reader) -> io::Result<(Self, Option<End>)> {
         let (is_alive, header, mut file) =
             (journal.is_alive(), journal.header().clone(), journal.file());
         let (metadata, mut tail) = (file.metadata()?, Vec::with_capacity(TAIL_BYTES as usize));
@@ -77,15 +78,16 @@ impl Summary {
         let last =
             tail.strip_suffix(b"\n").and_then(|tail| tail.rsplit(|&byte| byte == b'\n').next());
         let end = last.and_then(|line| format::parse::<Record>(line).ok()?.end);
-        if let Some(End { status, duration_ms, usage }) = end {
-            return Ok(Self { header, status, duration_ms, usage: Some(usage) });
+        if let Some(End { status, duration_ms, usage, .. }) = end {
+            return Ok((Self { header, status, duration_ms, usage: Some(usage) }, end));
         }
         let written_at = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-        Ok(Self {
+        let summary = Self {
             status: if is_alive { Status::Running } else { Status::Interrupted },
             duration_ms: (written_at.as_millis() as u64).saturating_sub(header.started_at_ms),
             usage: None,
             header,
-        })
+        };
+        Ok((summary, None))
     }
 }

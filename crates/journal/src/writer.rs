@@ -7,20 +7,20 @@ use std::{
 };
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, EventKind, MessageId, RunId, RuntimeEvent, StepId,
+    AgentEvent, AgentScope, EventKind, MessageId, Outcome, RunError, RunId, RuntimeEvent, StepId,
+    Usage,
 };
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::{
-    Claim, FORMAT_VERSION, Header, JournalError, Origin, Store, attachments,
+    Claim, Header, JournalError, Origin, Store,
+    blobs::{attachments, histories::SharedHistory},
     error::{Result, cannot},
     format::{End, Sum},
     private,
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
-const PROMPT_CHARS: usize = 200;
 
 /// Appends one run's events to its journal. While it lives, the run counts as running.
 pub struct Writer {
@@ -34,6 +34,7 @@ pub struct Writer {
     open_deltas: Option<((u64, MessageId, bool), usize)>,
     /// Running steps whose tools have side effects.
     with_effects: HashSet<StepId>,
+    earlier_usage: Option<Usage>,
     must_sync: bool,
     has_synced: bool,
     /// A write has failed, maybe halfway. Anything after it would turn a torn line into damage.
@@ -45,7 +46,8 @@ pub struct Writer {
 pub struct SyncHandle {
     file: Arc<File>,
     path: PathBuf,
-    with_folder: bool,
+    /// Set the first time, when the journal's name must reach the disk too.
+    store: Option<Store>,
 }
 
 impl SyncHandle {
@@ -55,9 +57,10 @@ impl SyncHandle {
     ///
     /// The disk has failed.
     pub fn wait(self) -> Result<()> {
-        let folder = self.path.parent().filter(|_| self.with_folder);
-        let synced =
-            self.file.sync_data().and_then(|()| folder.map_or(Ok(()), private::sync_folder));
+        let synced = self
+            .file
+            .sync_data()
+            .and_then(|()| self.store.as_ref().map_or(Ok(()), Store::sync_changes));
         synced.map_err(cannot("write", &self.path))
     }
 }
@@ -75,27 +78,17 @@ impl Store {
         claim: Option<Claim>,
     ) -> Result<Writer> {
         let path = self.path_of(first.run_id.as_str())?;
-        let EventKind::RunStarted { agent, input, resumed_from, .. } = &first.kind else {
-            return Err(cannot("begin", &path)(io::Error::other(
-                "this is not a run's first event",
-            )));
-        };
-        let earlier = claim.as_ref().map(Claim::header);
-        let header = Header {
-            version: FORMAT_VERSION,
-            run_id: first.run_id.clone(),
-            started_at_ms: first.timestamp_ms,
-            agent: agent.clone(),
-            prompt: match earlier {
-                Some(earlier) if input.is_null() => earlier.prompt.clone(),
-                _ => prompt_of(input),
-            },
-            resumed_from: earlier.map(|earlier| earlier.run_id.clone()).or(resumed_from.clone()),
-            origin,
-        };
-        let file = private::open(&path).map_err(cannot("write", &path))?;
-        // It waits only for someone who is looking whether the run is alive.
-        let _ = file.lock();
+        let header =
+            Header::new(first, origin, claim.as_ref().map(Claim::header)).ok_or_else(|| {
+                cannot("begin", &path)(io::Error::other("this is not a run's first event"))
+            })?;
+        let created = self.change(Some(&first.run_id), || {
+            let file = private::open(&path)?;
+            // It waits only for someone who is looking whether the run is alive.
+            let _ = file.lock();
+            Ok(file)
+        });
+        let file = created.map_err(cannot("write", &path))?;
         let mut writer = Writer {
             store: self.clone(),
             run_id: first.run_id.clone(),
@@ -105,6 +98,7 @@ impl Store {
             sum: Sum::default(),
             open_deltas: None,
             with_effects: HashSet::new(),
+            earlier_usage: None,
             must_sync: false,
             has_synced: false,
             is_broken: false,
@@ -120,11 +114,6 @@ impl Store {
         }
         Ok(writer)
     }
-}
-
-fn prompt_of(input: &Value) -> String {
-    let start = |text: &str| text.trim_start().chars().take(PROMPT_CHARS).collect();
-    input["input"].as_str().map_or_else(|| start(&input.to_string()), start)
 }
 
 impl Writer {
@@ -144,14 +133,11 @@ impl Writer {
             }
             kind if attachments::may_be_in(kind) => {
                 let mut kind = kind.clone();
-                for data in attachments::data_in(&mut kind) {
-                    let digest = self.store.store_attachment(&self.run_id, data);
-                    self.is_broken |= digest.is_err();
-                    *data = digest?.into();
-                }
-                self.add_event(at, &kind);
+                let shared = self.store_blobs(&mut kind);
+                self.is_broken |= shared.is_err();
+                self.add_event(at, &kind, &shared?);
             }
-            kind => self.add_event(at, kind),
+            kind => self.add_event(at, kind, &[]),
         }
         if self.buffer.len() >= BUFFER_BYTES { self.write_out() } else { Ok(()) }
     }
@@ -167,15 +153,26 @@ impl Writer {
         Ok(std::mem::take(&mut self.must_sync).then(|| SyncHandle {
             file: self.file.clone(),
             path: self.path.clone(),
-            with_folder: !std::mem::replace(&mut self.has_synced, true),
+            store: (!std::mem::replace(&mut self.has_synced, true)).then(|| self.store.clone()),
         }))
     }
 
-    fn add_event(&mut self, at: u64, kind: &EventKind) {
+    /// Moves what is stored apart out of the event.
+    fn store_blobs(&self, kind: &mut EventKind) -> Result<Vec<SharedHistory>> {
+        for data in attachments::data_in(kind) {
+            *data = self.store.store_attachment(&self.run_id, data)?.into();
+        }
+        self.store.share_histories(&self.run_id, kind)
+    }
+
+    fn add_event(&mut self, at: u64, kind: &EventKind, shared: &[SharedHistory]) {
         self.close_deltas();
         let start = self.buffer.len();
         self.field(r#"{"at":"#, &at);
         self.field(r#","event":"#, kind);
+        if !shared.is_empty() {
+            self.field(r#","shared":"#, shared);
+        }
         self.sum.close(&mut self.buffer, start);
         match *kind {
             EventKind::Agent {
@@ -187,9 +184,20 @@ impl Writer {
             EventKind::Agent { event: AgentEvent::StepFinished { step_id, .. }, .. } => {
                 self.must_sync |= self.with_effects.remove(&step_id);
             }
+            EventKind::Agent { event: AgentEvent::TaskResumed { earlier_usage }, .. } => {
+                self.earlier_usage = Some(earlier_usage);
+            }
             EventKind::RunFinished { ref outcome, usage, duration_ms, .. } => {
                 let start = self.buffer.len();
-                self.field(r#"{"end":"#, &End { status: outcome.into(), duration_ms, usage });
+                let may_wait = Some(matches!(
+                    outcome,
+                    Outcome::Paused | Outcome::Failed(RunError::NeedsApproval { .. })
+                ));
+                let (status, earlier_usage) = (outcome.into(), self.earlier_usage);
+                self.field(
+                    r#"{"end":"#,
+                    &End { status, duration_ms, usage, earlier_usage, may_wait },
+                );
                 self.sum.close(&mut self.buffer, start);
             }
             _ => {}

@@ -1,29 +1,14 @@
-//! Attachments are stored once, as `attachments/<digest>/content`. In a journal the digest stands
-//! in place of the data. Beside the content is an empty file named for each run that has it.
+//! Attachments are stored once. In a journal, the digest of an attachment stands in place of its data.
 
-use std::{fmt::Write as _, fs, io::Write, path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use llm_do_runtime_events::{
     AgentEvent, Attachment, AttachmentData, EventKind, Message, Part, RunId, ToolResult,
     UserMessage,
 };
-use sha2::{Digest, Sha256};
 
-use crate::{
-    JournalError, Store,
-    error::{Result, cannot},
-    private,
-};
-
-const CONTENT: &str = "content";
-
-/// The SHA-256 of `bytes`, in hexadecimal.
-pub fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().fold(String::new(), |mut hex, byte| {
-        let _ = write!(hex, "{byte:02x}");
-        hex
-    })
-}
+use super::{Blobs, digest};
+use crate::{JournalError, Store, error::Result};
 
 /// Saves cloning the events that have none, which is nearly all.
 pub(crate) fn may_be_in(kind: &EventKind) -> bool {
@@ -84,49 +69,25 @@ pub(crate) fn data_in(kind: &mut EventKind) -> impl Iterator<Item = &mut Arc<str
 }
 
 impl Store {
-    fn attachments(&self) -> PathBuf {
-        self.folder().join("attachments")
+    pub(super) fn attachments(&self) -> Blobs {
+        Blobs(self.folder().join("attachments"))
     }
 
     /// Stores `data` for `run`, and returns its digest.
     pub(crate) fn store_attachment(&self, run: &RunId, data: &str) -> Result<String> {
         let _no_removal = self.hold_off_removal()?;
-        let digest = digest(data.as_bytes());
-        let folder = self.attachments().join(&digest);
-        let (content, draft) = (folder.join(CONTENT), folder.join(format!("{run}.draft")));
-        let stored = private::open(&folder.join(run.as_str())).and_then(|_| {
-            if content.exists() {
-                return Ok(());
-            }
-            let mut file = private::open(&draft)?;
-            file.write_all(data.as_bytes())?;
-            file.sync_data()?;
-            fs::rename(&draft, &content)?;
-            private::sync_folder(&folder)
-        });
-        stored.map(|()| digest).map_err(cannot("write", &content))
+        let (attachments, digest) = (self.attachments(), digest(data.as_bytes()));
+        attachments.hold(&digest, run.as_str())?;
+        attachments.write(&digest, run, data.as_bytes())?;
+        Ok(digest)
     }
 
     pub(crate) fn load_attachment(&self, name: &str) -> Result<String> {
-        let name: String = name.chars().filter(char::is_ascii_hexdigit).collect();
-        let path = self.attachments().join(&name).join(CONTENT);
-        let data = fs::read_to_string(&path).map_err(cannot("read the attachment", &path))?;
+        let data = self.attachments().read(name, "read the attachment")?;
         if digest(data.as_bytes()) == name {
             Ok(data)
         } else {
-            Err(JournalError::ChangedAttachment(path))
+            Err(JournalError::ChangedAttachment(self.attachments().content(name)))
         }
-    }
-
-    /// Deletes the attachments that no journal has.
-    pub(crate) fn sweep_attachments(&self) -> Result<()> {
-        for folder in fs::read_dir(self.attachments()).into_iter().flatten().flatten() {
-            let folder = folder.path();
-            let mut names = fs::read_dir(&folder).map_err(cannot("read", &folder))?.flatten();
-            if !names.any(|name| self.locate(&name.file_name().to_string_lossy()).is_ok()) {
-                fs::remove_dir_all(&folder).map_err(cannot("remove", &folder))?;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,0 +1,183 @@
+//! What a list tells of a run, and how runs are picked for a list.
+
+use llm_do_runtime_events::{EventKind, RunId, Usage};
+use serde_json::Value;
+
+use crate::{
+    Header, JournalError, Status, Store, Summary,
+    error::Result,
+    format::{self, End},
+    progress::{Progress, WaitingCall},
+};
+
+/// How much of a run's input a search looks at.
+const SEARCHED_CHARS: usize = 2000;
+
+/// Where a stored run stands.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its journal's first record.
+    pub header: Header,
+    /// Whether it is alive, or how it ended.
+    pub status: Status,
+    /// How long it took or, if it has no end, the time to its last event.
+    pub duration_ms: u64,
+    /// What it has used.
+    pub usage: Usage,
+    /// The same, with what the runs that it resumes used on the same input.
+    pub task_usage: Usage,
+    /// The calls that wait for an answer. A run that has been resumed has none.
+    pub waiting: Vec<WaitingCall>,
+    /// What has resumed it, if it is unfinished and something has.
+    pub successor: Option<Successor>,
+}
+
+/// The run that has resumed an unfinished one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Successor {
+    /// This one.
+    Stored(RunId),
+    /// One that kept no journal, or has been removed.
+    NotStored,
+}
+
+impl Successor {
+    /// Why `run`, which this has resumed, cannot be resumed again.
+    pub fn refusal(self, run: &RunId) -> JournalError {
+        match self {
+            Self::Stored(by) => JournalError::Resumed { run: run.clone(), by },
+            Self::NotStored => JournalError::ResumedOffRecord(run.clone()),
+        }
+    }
+}
+
+impl RunInfo {
+    /// For a store of another kind than [`Store`]: the run whose events have been given to `progress`.
+    pub fn new(
+        header: Header,
+        progress: &Progress,
+        is_alive: bool,
+        successor: Option<Successor>,
+    ) -> Self {
+        let no_end = if is_alive { Status::Running } else { Status::Interrupted };
+        let status = progress.ending.unwrap_or(no_end);
+        let waits = successor.is_none() && status != Status::Interrupted;
+        Self {
+            status,
+            duration_ms: progress.last_event_ms.saturating_sub(header.started_at_ms),
+            usage: progress.usage,
+            task_usage: sum(progress.usage, progress.earlier_usage),
+            waiting: if waits { progress.waiting() } else { Vec::new() },
+            successor,
+            header,
+        }
+    }
+
+    /// Whether one of its calls waits for an approval.
+    pub fn waits_for_approval(&self) -> bool {
+        self.waiting.iter().any(|call| call.needs_approval)
+    }
+}
+
+fn sum(mut own: Usage, earlier: Option<Usage>) -> Usage {
+    own += earlier.unwrap_or_default();
+    own
+}
+
+/// Picks runs. The default picks all.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Filter {
+    /// Only the newest this many.
+    pub limit: Option<usize>,
+    /// Only runs of this entry agent.
+    pub agent: Option<String>,
+    /// Only runs with this status.
+    pub status: Option<Status>,
+    /// Only runs that worked in this folder.
+    pub folder: Option<String>,
+    /// Only runs whose [`search_text`](Self::search_text) has this text, in any letter case.
+    pub search: Option<String>,
+    /// Only runs that wait for an approval.
+    pub waiting: bool,
+}
+
+impl Filter {
+    /// Whether the run meets all the conditions but `search`.
+    pub fn matches(&self, run: &RunInfo) -> bool {
+        self.agent.as_ref().is_none_or(|agent| *agent == run.header.agent)
+            && self.status.is_none_or(|status| status == run.status)
+            && self.folder.as_ref().is_none_or(|folder| *folder == run.header.origin.folder)
+            && (!self.waiting || run.waits_for_approval())
+    }
+
+    /// What `search` looks at in a run with this header and input: the start of the input, in lower case.
+    pub fn search_text(header: &Header, input: &Value) -> String {
+        match input {
+            Value::Null => header.prompt.to_lowercase(),
+            input => format::start_of(input, SEARCHED_CHARS).to_lowercase(),
+        }
+    }
+}
+
+/// The runs that a [`Filter`] has picked.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Newest first.
+    pub runs: Vec<RunInfo>,
+    /// What is wrong with each journal that does not open, whatever the filter.
+    pub unreadable: Vec<JournalError>,
+}
+
+impl Store {
+    /// Where `run` stands. It reads only the two ends of the journal, unless the run has no end or may be waiting.
+    ///
+    /// # Errors
+    ///
+    /// It has been removed, or its journal does not open.
+    pub fn info(&self, run: &RunId) -> Result<RunInfo> {
+        let (Summary { header, status, duration_ms, .. }, end) = self.ends(run)?;
+        let is_resumable = !matches!(status, Status::Running | Status::Completed);
+        let successor = if is_resumable { self.successor(run)? } else { None };
+        if let Some(End { usage, earlier_usage, may_wait, .. }) = end
+            && (successor.is_some()
+                || !may_wait.unwrap_or(matches!(status, Status::Error | Status::Paused)))
+        {
+            let task_usage = sum(usage, earlier_usage);
+            return Ok(RunInfo {
+                header,
+                status,
+                duration_ms,
+                usage,
+                task_usage,
+                waiting: Vec::new(),
+                successor,
+            });
+        }
+        let mut progress = Progress::default();
+        // Damage further on is reported to whoever replays or resumes the run.
+        for event in
+            self.open(run)?.with_histories_from(None).without_deltas().map_while(Result::ok)
+        {
+            progress.apply(&event);
+        }
+        progress.ending = progress.ending.or(end.map(|end| end.status));
+        Ok(RunInfo {
+            duration_ms,
+            ..RunInfo::new(header, &progress, status == Status::Running, successor)
+        })
+    }
+
+    pub(crate) fn search_text(&self, header: &Header) -> String {
+        let read_input =
+            || match self.open(&header.run_id).ok()?.with_histories_from(None).next()?.ok()?.kind {
+                EventKind::RunStarted { input, .. } => Some(input),
+                _ => None,
+            };
+        // Most prompts are whole in the header, which saves reading on.
+        let is_cut = header.prompt.chars().count() == format::PROMPT_CHARS;
+        Filter::search_text(header, &is_cut.then(read_input).flatten().unwrap_or_default())
+    }
+}

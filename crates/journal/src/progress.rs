@@ -1,0 +1,124 @@
+//! Folds a run's events into what it has used, and which of its calls wait.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use llm_do_runtime_events::{
+    AgentEvent, AgentScope, ApprovalMode, ApprovalRequest, EventKind, Outcome, RunError,
+    RuntimeEvent, StepFailure, StepId, ToolCall, Usage,
+};
+
+use crate::Status;
+
+/// A call that cannot go on until someone answers.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WaitingCall {
+    /// Its step, by which it is answered.
+    pub step_id: StepId,
+    /// The agent that makes it.
+    pub agent: String,
+    /// The tool and the arguments.
+    pub call: ToolCall,
+    /// True if it waits for an approval, and false if for the result of a tool that the run's caller executes.
+    pub needs_approval: bool,
+    /// The question that was put. A run that had nobody to ask has put none.
+    pub request: Option<Arc<ApprovalRequest>>,
+}
+
+/// Give it a run's events, and then give it to [`RunInfo::new`](crate::RunInfo::new).
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub(crate) usage: Usage,
+    pub(crate) earlier_usage: Option<Usage>,
+    pub(crate) ending: Option<Status>,
+    pub(crate) last_event_ms: u64,
+    rejects_all: bool,
+    /// The steps that are open.
+    steps: BTreeMap<StepId, Step>,
+    /// The calls whose steps ended without an answer. They can be answered once the run has ended.
+    stopped: Vec<WaitingCall>,
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    call: WaitingCall,
+    is_waiting: bool,
+    has_executed: bool,
+    has_children: bool,
+}
+
+impl Progress {
+    /// Takes the next event.
+    pub fn apply(&mut self, event: &RuntimeEvent) {
+        self.last_event_ms = event.timestamp_ms;
+        match &event.kind {
+            EventKind::RunStarted { settings, .. } => {
+                self.rejects_all = settings.approval_mode == ApprovalMode::RejectAll
+            }
+            EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),
+            EventKind::RunFinished { outcome, usage, .. } => {
+                (self.ending, self.usage) = (Some(outcome.into()), *usage);
+                let waits = match outcome {
+                    Outcome::Paused => true,
+                    Outcome::Failed(RunError::NeedsApproval { .. }) => !self.rejects_all,
+                    _ => false,
+                };
+                self.stopped.retain(|_| waits);
+                self.stopped.sort_by_key(|call| call.step_id);
+            }
+            _ => {}
+        }
+    }
+
+    fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
+        match event {
+            AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } => {
+                self.usage += *usage
+            }
+            AgentEvent::TaskResumed { earlier_usage } => self.earlier_usage = Some(*earlier_usage),
+            &AgentEvent::StepStarted { step_id, ref call, within, .. } => {
+                let (agent, call) = (scope.agent.clone(), call.clone());
+                let call =
+                    WaitingCall { step_id, agent, call, needs_approval: true, request: None };
+                self.steps.insert(
+                    step_id,
+                    Step { call, is_waiting: false, has_executed: false, has_children: false },
+                );
+                self.steps.get_mut(&within.or(scope.parent_step_id)?)?.has_children = true;
+            }
+            AgentEvent::ApprovalRequested(request) => {
+                let step = self.steps.get_mut(&request.step_id)?;
+                (step.is_waiting, step.call.request) = (true, Some(request.clone()));
+            }
+            AgentEvent::ApprovalResolved { step_id, .. }
+            | AgentEvent::ApprovalDeferred { step_id, .. } => {
+                self.steps.get_mut(step_id)?.is_waiting = false;
+            }
+            AgentEvent::ToolExecuting { step_id, .. } => {
+                self.steps.get_mut(step_id)?.has_executed = true
+            }
+            AgentEvent::StepFinished { step_id, failure, .. } => {
+                let mut step = self.steps.remove(step_id)?;
+                // The steps above a call that waits end in the same way, but need no answer themselves.
+                let waits = match failure {
+                    Some(StepFailure::Paused) => !step.has_children,
+                    Some(StepFailure::NeedsApproval) => !step.has_executed,
+                    _ => false,
+                };
+                if waits {
+                    step.call.needs_approval = !step.has_executed;
+                    self.stopped.push(step.call);
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub(crate) fn waiting(&self) -> Vec<WaitingCall> {
+        if self.ending.is_some() {
+            return self.stopped.clone();
+        }
+        self.steps.values().filter(|step| step.is_waiting).map(|step| step.call.clone()).collect()
+    }
+}
