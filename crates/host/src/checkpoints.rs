@@ -1,0 +1,80 @@
+//! Folds stored runs into a [`Checkpoint`]. The newest folds are kept, so that the next turn of a
+//! long conversation reads one journal, and not all of them.
+
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use llm_do_project::{Checkpoint, events::RunId};
+
+use crate::{error::HostError, log::Detail, runs::Runs};
+
+const MAX_BYTES: usize = 64 << 20;
+/// What even the smallest takes. It also bounds how many are kept.
+const MIN_BYTES: usize = 16 << 10;
+
+#[derive(Default)]
+pub(crate) struct Checkpoints(Mutex<Cache>);
+
+#[derive(Default)]
+struct Cache {
+    by_run: HashMap<RunId, Kept>,
+    bytes: usize,
+    uses: u64,
+}
+
+struct Kept {
+    checkpoint: Checkpoint,
+    bytes: usize,
+    last_use: u64,
+}
+
+impl Cache {
+    fn remove(&mut self, run: &RunId) {
+        self.bytes -= self.by_run.remove(run).map_or(0, |kept| kept.bytes);
+    }
+
+    fn insert(&mut self, run: &RunId, checkpoint: Checkpoint, bytes: usize) {
+        self.remove(run);
+        while self.bytes + bytes > MAX_BYTES
+            && let Some((oldest, _)) = self.by_run.iter().min_by_key(|(_, kept)| kept.last_use)
+        {
+            self.remove(&oldest.clone());
+        }
+        self.uses += 1;
+        self.bytes += bytes;
+        self.by_run.insert(run.clone(), Kept { checkpoint, bytes, last_use: self.uses });
+    }
+}
+
+impl Checkpoints {
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Where `run` stands. It must not be alive, so that what is kept of it stays true.
+    pub(crate) async fn of(&self, runs: &Runs, run: &RunId) -> Result<Checkpoint, HostError> {
+        let mut start = None;
+        let is_kept = |run: &RunId| {
+            start = self.cache().by_run.get(run).map(|kept| kept.checkpoint.clone());
+            start.is_some()
+        };
+        let lineage = runs.lineage_from(run, is_kept).await?;
+        let (folded, to_fold) = lineage.split_at(start.is_some().into());
+        let mut checkpoint = start.unwrap_or_default();
+        for run in to_fold {
+            let mut reader = runs.log.read(run, Detail::Resume).await?;
+            while let Some(events) = reader.next_batch().await?.filter(|events| !events.is_empty())
+            {
+                events.iter().for_each(|event| checkpoint.apply(event));
+            }
+        }
+        let (kept, bytes) = (checkpoint.clone(), checkpoint.size_hint().max(MIN_BYTES));
+        let mut cache = self.cache();
+        // A conversation nearly always goes on from its newest turn.
+        folded.iter().for_each(|earlier| cache.remove(earlier));
+        cache.insert(run, kept, bytes);
+        Ok(checkpoint)
+    }
+}

@@ -1,0 +1,103 @@
+use llm_do_project::{
+    Checkpoint, EventCallback, Outcome, RuntimeEvent,
+    events::{RunError, RunId},
+    journal::Status,
+    runtime::Session,
+};
+
+use crate::{
+    error::HostError,
+    handle::RunHandle,
+    host::{Carried, Host},
+    spec::RunSpec,
+};
+
+/// A chain of runs, each of which continues the one before. They share their MCP servers and their
+/// Python, and need no log.
+///
+/// It holds no claim between its turns, since a conversation may sit idle for days.
+#[derive(Default)]
+pub struct Conversation {
+    checkpoint: Checkpoint,
+    session: Session,
+    /// The newest turn, if it is stored.
+    stored: Option<RunId>,
+    is_unfinished: bool,
+}
+
+impl Conversation {
+    /// A conversation with nothing said yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The conversation that the stored run `run` is the newest turn of.
+    ///
+    /// # Errors
+    ///
+    /// That run cannot be followed.
+    pub async fn open(host: &Host, run: &RunId) -> Result<Self, HostError> {
+        let log = host.runs_with(run)?.log();
+        let _claim = log.claim(run).await?;
+        Ok(Self {
+            checkpoint: host.checkpoint(run).await?,
+            session: Session::new(),
+            stored: Some(run.clone()),
+            is_unfinished: log.info(run).await?.status != Status::Completed,
+        })
+    }
+
+    /// [`Host::start`], for the next turn. A `spec` with no input resumes the newest turn.
+    ///
+    /// # Errors
+    ///
+    /// Those of `Host::start`.
+    pub async fn start<'a, R: EventCallback + 'a>(
+        &'a mut self,
+        host: &Host,
+        mut spec: RunSpec,
+        reader: R,
+    ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<'a, R>), HostError> {
+        let Self { checkpoint, session, stored, is_unfinished } = self;
+        spec.follows.clone_from(stored);
+        // The checkpoint takes in a refused turn too, so the log must have it.
+        spec.forget_if_refused = false;
+        let is_stored = host.runs().is_some() && !spec.no_journal;
+        let carried = Carried { checkpoint: checkpoint.clone(), session: session.clone() };
+        let fold = |event: &RuntimeEvent| checkpoint.apply(event);
+        let (handle, run) = host.start_with(spec, Some(carried), (fold, reader)).await?;
+        let id = handle.id().clone();
+        let turn = async move {
+            *stored = is_stored.then_some(id);
+            *is_unfinished = true;
+            let outcome = run.await;
+            *is_unfinished = !matches!(outcome, Outcome::Completed(_));
+            // A server that did not start gets another chance.
+            if matches!(outcome, Outcome::Failed(RunError::Toolset(_))) {
+                session.close().await;
+            }
+            outcome
+        };
+        Ok((handle, turn))
+    }
+
+    /// Whether it has had a turn.
+    pub fn has_begun(&self) -> bool {
+        self.checkpoint.run_id().is_some()
+    }
+
+    /// Whether its newest turn stopped before it had an answer.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_unfinished
+    }
+
+    /// Its newest turn, if that is stored.
+    pub fn stored_run(&self) -> Option<&RunId> {
+        self.stored.as_ref()
+    }
+
+    /// Ends its MCP servers and its Python.
+    pub async fn close(self) {
+        self.session.close().await;
+    }
+}

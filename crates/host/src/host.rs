@@ -1,0 +1,314 @@
+use std::{sync::Arc, time::Duration};
+
+use llm_do_project::{
+    Checkpoint, EventCallback, Outcome, Project, RunRequest,
+    events::RunId,
+    journal::{RunInfo, Status},
+    runtime::{Decision, Session, ToolOutput, support::new_run_id},
+};
+use serde_json::{Map, Value, json};
+
+use crate::{
+    checkpoints::Checkpoints,
+    error::HostError,
+    events::Events,
+    handle::{HostApprover, RunHandle},
+    live::LiveRuns,
+    log::{LogClaim, RunLog},
+    overrides,
+    recording::{Recording, Unstored},
+    runs::Runs,
+    spec::{Answer, RunSpec},
+};
+
+/// Starts the runs of a project. It is cheap to clone, and clones share their live runs.
+#[derive(Clone)]
+#[must_use]
+pub struct Host {
+    project: Arc<Project>,
+    runs: Option<Runs>,
+    extra: Arc<Map<String, Value>>,
+    log_hint: Arc<str>,
+    live: Arc<LiveRuns>,
+    checkpoints: Arc<Checkpoints>,
+}
+
+/// What a conversation carries in memory from one run to the next.
+pub(crate) struct Carried {
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) session: Session,
+}
+
+impl Host {
+    /// A host that stores no runs.
+    pub fn new(project: Project) -> Self {
+        Self {
+            project: Arc::new(project),
+            runs: None,
+            extra: Arc::default(),
+            log_hint: Arc::default(),
+            live: Arc::default(),
+            checkpoints: Arc::default(),
+        }
+    }
+
+    /// Stores its runs in `log`, so that they can be resumed, and watched and answered from elsewhere.
+    pub fn with_log(self, log: impl RunLog) -> Self {
+        Self {
+            runs: Some(Runs::new(log)),
+            live: Arc::default(),
+            checkpoints: Arc::default(),
+            ..self
+        }
+    }
+
+    /// Keeps `value` in the first record of each run, under [`Origin::extra`](llm_do_project::journal::Origin::extra).
+    pub fn with_extra(mut self, name: impl Into<String>, value: Value) -> Self {
+        Arc::make_mut(&mut self.extra).insert(name.into(), value);
+        self
+    }
+
+    /// Adds `hint`, which says what the user can do, to the error of a run that cannot be stored.
+    pub fn with_log_hint(self, hint: &str) -> Self {
+        Self { log_hint: format!("; {hint}").into(), ..self }
+    }
+
+    /// The project.
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    /// The stored runs, if it has a log.
+    pub fn runs(&self) -> Option<&Runs> {
+        self.runs.as_ref()
+    }
+
+    pub(crate) fn runs_with(&self, run: &RunId) -> Result<&Runs, HostError> {
+        self.runs().ok_or_else(|| HostError::NoLog(run.clone()))
+    }
+
+    pub(crate) async fn checkpoint(&self, run: &RunId) -> Result<Checkpoint, HostError> {
+        self.checkpoints.of(self.runs_with(run)?, run).await
+    }
+
+    /// Makes a run ready, and returns its handle and its future. `reader` gets every event.
+    ///
+    /// The run begins when the future is polled, on whichever thread does that. Dropping the future
+    /// stops the run as a crash would; [`RunHandle::cancel`] stops it with every step closed.
+    ///
+    /// # Errors
+    ///
+    /// There is no such agent, the run to follow cannot be followed or does not wait for these
+    /// answers, or the host is shutting down.
+    pub async fn start<R: EventCallback>(
+        &self,
+        spec: RunSpec,
+        reader: R,
+    ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<R>), HostError> {
+        self.start_with(spec, None, reader).await
+    }
+
+    pub(crate) async fn start_with<R: EventCallback>(
+        &self,
+        mut spec: RunSpec,
+        carried: Option<Carried>,
+        reader: R,
+    ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<R>), HostError> {
+        let handle = RunHandle::new(new_run_id(), spec.cancel.get_or_insert_default().clone());
+        let registration = self.live.register(&handle)?;
+        let (project, request, run) = self.prepare(spec, carried, &handle).await?;
+        if let Some(log) = &run.log {
+            self.live.listen(log);
+        }
+        let recording = Recording::new(handle.clone(), run, self.log_hint.clone(), reader);
+        let run = async move {
+            let outcome = project.runtime().run(request, recording).await;
+            registration.end().await;
+            outcome
+        };
+        Ok((handle, run))
+    }
+
+    async fn prepare(
+        &self,
+        mut spec: RunSpec,
+        carried: Option<Carried>,
+        handle: &RunHandle,
+    ) -> Result<(Arc<Project>, RunRequest, Unstored), HostError> {
+        let (checkpoint, session) =
+            carried.map(|Carried { checkpoint, session }| (checkpoint, session)).unzip();
+        let (claim, checkpoint) = match spec.follows.clone() {
+            Some(run) => {
+                let (claim, checkpoint) = self.follow(&run, &mut spec, checkpoint).await?;
+                (Some(claim), checkpoint)
+            }
+            None => (None, checkpoint.unwrap_or_default()),
+        };
+        let project = match spec
+            .agent
+            .as_deref()
+            .filter(|&name| name != self.project.runtime().entry_name())
+        {
+            Some(name) => Arc::new(
+                self.project.with_entry(name).ok_or_else(|| HostError::NoSuchAgent(name.into()))?,
+            ),
+            None => self.project.clone(),
+        };
+
+        let mut origin = project.origin().clone();
+        origin.extra.insert(overrides::KEY.into(), json!(spec.overrides));
+        origin.extra.extend(Map::clone(&self.extra));
+        let log = self.runs.as_ref().filter(|_| !spec.no_journal).map(|runs| runs.log.clone());
+        let run = Unstored {
+            waits_for_agent: spec.forget_if_refused || log.is_none(),
+            log,
+            origin,
+            claim,
+        };
+
+        let mut request = to_request(spec, checkpoint, &project, handle);
+        if let Some(session) = &session {
+            request = request.with_session(session);
+        }
+        Ok((project, request, run))
+    }
+
+    /// Claims the run that `spec` follows, folds its events unless they are `known`, and has `spec` inherit from it.
+    async fn follow(
+        &self,
+        run: &RunId,
+        spec: &mut RunSpec,
+        known: Option<Checkpoint>,
+    ) -> Result<(Box<dyn LogClaim>, Checkpoint), HostError> {
+        let log = self.runs_with(run)?.log();
+        let earlier = log.info(run).await?;
+        let claim = log.claim(run).await?;
+        // It may have ended just between the two.
+        let earlier =
+            if earlier.status == Status::Running { log.info(run).await? } else { earlier };
+        let mut checkpoint = match known {
+            Some(checkpoint) => checkpoint,
+            None => self.checkpoint(run).await?,
+        };
+        give_answers(spec, &earlier, &mut checkpoint)?;
+
+        if !spec.reset_overrides {
+            let is_same_task = spec.resumes();
+            spec.overrides.inherit(&earlier.header, is_same_task)?;
+        }
+        spec.agent = spec.agent.take().or(earlier.header.origin.agent.clone());
+        if spec.resumes() && earlier.status == Status::Completed {
+            spec.warnings.push(
+                "this run has completed, and this is its answer; add a prompt to go on".into(),
+            );
+        }
+        let changed = self.project.changes_since(&earlier.header.origin);
+        if !changed.is_empty() {
+            spec.warnings.push(format!(
+                "the project's files have changed since that run: {}",
+                changed.join(", ")
+            ));
+        }
+        Ok((claim, checkpoint))
+    }
+
+    /// The handle of `run`, if it is live on this host.
+    pub fn live(&self, run: &RunId) -> Option<RunHandle> {
+        self.live.get(run)
+    }
+
+    /// [`Runs::watch`], for a run in this host's log. It waits for one that has been started here and
+    /// is not in the log yet.
+    ///
+    /// # Errors
+    ///
+    /// There is no such run, or it cannot be read.
+    pub async fn watch(&self, run: &RunId, after: usize) -> Result<Events, HostError> {
+        let runs = self.runs_with(run)?;
+        if let Some(handle) = self.live(run) {
+            handle.stored.cancelled().await;
+        }
+        runs.watch(run, after).await
+    }
+
+    /// Cancels a stored run, whether it is live on this host or on another, and waits for it to end.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Runs::cancel`].
+    pub async fn cancel(&self, run: &RunId) -> Result<(), HostError> {
+        let runs = self.runs_with(run)?;
+        let Some(handle) = self.live(run) else { return runs.cancel(run).await };
+        handle.cancel();
+        handle.stored.cancelled().await;
+        runs.ended(run).await
+    }
+
+    /// Starts no more runs, gives the live ones `drain` to finish, cancels the rest, and waits for them to end.
+    pub async fn shutdown(&self, drain: Duration) {
+        self.live.shutdown(drain).await;
+    }
+}
+
+fn give_answers(
+    spec: &mut RunSpec,
+    earlier: &RunInfo,
+    checkpoint: &mut Checkpoint,
+) -> Result<(), HostError> {
+    let mut waiting: Vec<_> = earlier.waiting.iter().collect();
+    for (step, answer) in std::mem::take(&mut spec.answers) {
+        let is_decision = !matches!(answer, Answer::Result(..));
+        let position = waiting
+            .iter()
+            .position(|call| call.step_id == step && call.needs_approval == is_decision);
+        waiting.swap_remove(
+            position.ok_or_else(|| HostError::NotWaiting {
+                run: earlier.header.run_id.clone(),
+                step,
+            })?,
+        );
+        match answer {
+            Answer::Approve => checkpoint.give_decision(step, Decision::Approve),
+            Answer::Deny(reason) => checkpoint.give_decision(step, Decision::Deny(reason)),
+            Answer::Result(content, files) => {
+                checkpoint.give_result(
+                    step,
+                    files.into_iter().fold(ToolOutput::new(content), ToolOutput::with_attachment),
+                );
+            }
+        }
+    }
+    if spec.resumes() && waiting.iter().any(|call| !call.needs_approval) {
+        return Err(HostError::NeedsResult);
+    }
+    Ok(())
+}
+
+fn to_request(
+    spec: RunSpec,
+    checkpoint: Checkpoint,
+    project: &Project,
+    handle: &RunHandle,
+) -> RunRequest {
+    let mut settings = project.runtime().settings().clone();
+    spec.overrides.apply(&mut settings);
+    let approver = HostApprover {
+        handle: handle.clone(),
+        approvals: spec.approvals,
+        of_project: project.runtime().approver().cloned(),
+    };
+    let mut request = match spec.compact {
+        true => RunRequest::compacting(checkpoint),
+        false => RunRequest::new(spec.input).after(checkpoint),
+    };
+    request = spec.attachments.into_iter().fold(request, RunRequest::with_attachment);
+    request = spec.warnings.into_iter().fold(request, RunRequest::with_warning);
+    if let Some(options) = spec.options {
+        request = request.with_options(options);
+    }
+    request
+        .with_id(handle.id().clone())
+        .with_settings(settings)
+        .with_approver(Arc::new(approver))
+        .with_cancel(spec.cancel.unwrap_or_default())
+}

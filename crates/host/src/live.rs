@@ -1,0 +1,147 @@
+//! The live runs of a host, and the messages that other processes send them.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use llm_do_project::{
+    events::{RunId, StepId},
+    runtime::Decision,
+};
+use serde::{Deserialize, Serialize};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+use crate::{error::HostError, handle::RunHandle, log::RunLog};
+
+/// One look at the log serves all the runs of a host.
+const RECEIVE_EVERY: Duration = Duration::from_millis(100);
+
+/// What another process asks of a live run.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "method", rename_all = "snake_case")]
+pub(crate) enum Message {
+    Decide { step: StepId, approved: bool, reason: Option<String> },
+    Cancel,
+}
+
+#[derive(Default)]
+pub(crate) struct LiveRuns {
+    state: Mutex<State>,
+    /// Counts the runs that are live, and those that are being started.
+    tracker: TaskTracker,
+    /// Held from taking a message to replying to it.
+    receiving: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    handles: HashMap<RunId, RunHandle>,
+    is_listening: bool,
+}
+
+/// A run's place among the live ones, which it gives up when this is dropped.
+pub(crate) struct Registration {
+    runs: Arc<LiveRuns>,
+    id: RunId,
+    _counted: TaskTrackerToken,
+}
+
+impl LiveRuns {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn get(&self, run: &RunId) -> Option<RunHandle> {
+        self.state().handles.get(run).cloned()
+    }
+
+    pub(crate) fn register(
+        self: &Arc<Self>,
+        handle: &RunHandle,
+    ) -> Result<Registration, HostError> {
+        // Counted before the check, so that a shutdown either waits for the run or has refused it.
+        let (counted, mut state) = (self.tracker.token(), self.state());
+        if self.tracker.is_closed() {
+            return Err(HostError::ShuttingDown);
+        }
+        state.handles.insert(handle.id().clone(), handle.clone());
+        Ok(Registration { runs: self.clone(), id: handle.id().clone(), _counted: counted })
+    }
+
+    pub(crate) async fn shutdown(&self, drain: Duration) {
+        self.tracker.close();
+        if tokio::time::timeout(drain, self.tracker.wait()).await.is_err() {
+            self.state().handles.values().for_each(RunHandle::terminate);
+            self.tracker.wait().await;
+        }
+    }
+
+    /// Takes the messages for these runs from `log`, for as long as there is a live run.
+    pub(crate) fn listen(self: &Arc<Self>, log: &Arc<dyn RunLog>) {
+        if std::mem::replace(&mut self.state().is_listening, true) {
+            return;
+        }
+        let (listener, log) = (Listener(Some(self.clone())), log.clone());
+        tokio::spawn(listener.run(log));
+    }
+
+    fn take(&self, run: &RunId, message: &str) -> Option<bool> {
+        let handle = self.get(run)?;
+        Some(match serde_json::from_str(message) {
+            Ok(Message::Decide { step, approved: true, .. }) => {
+                handle.decide(step, Decision::Approve)
+            }
+            Ok(Message::Decide { step, reason, .. }) => handle.decide(step, Decision::Deny(reason)),
+            Ok(Message::Cancel) => {
+                handle.cancel();
+                true
+            }
+            Err(_) => false,
+        })
+    }
+}
+
+/// The task that receives messages. It is `None` once it has ended by itself.
+struct Listener(Option<Arc<LiveRuns>>);
+
+impl Listener {
+    async fn run(mut self, log: Arc<dyn RunLog>) {
+        while let Some(runs) = self.0.clone() {
+            tokio::time::sleep(RECEIVE_EVERY).await;
+            let _receiving = runs.receiving.lock().await;
+            log.receive(&mut |run, message| runs.take(run, message)).await;
+            let mut state = runs.state();
+            if state.handles.is_empty() {
+                state.is_listening = false;
+                self.0 = None;
+            }
+        }
+    }
+}
+
+/// A host may outlive the Tokio runtime that its listener ran on.
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Some(runs) = &self.0 {
+            runs.state().is_listening = false;
+        }
+    }
+}
+
+impl Registration {
+    /// A message may have ended the run, and the process may exit as soon as this returns. So it
+    /// waits until the message's sender has its reply.
+    pub(crate) async fn end(self) {
+        drop(self.runs.receiving.lock().await);
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        if let Some(handle) = self.runs.state().handles.remove(&self.id) {
+            handle.stored.cancel();
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The journal's [`Store`] as a [`RunLog`]. What may take long is done on another thread.
+
+use std::{io, time::Duration};
+
+use llm_do_project::{
+    RuntimeEvent,
+    events::RunId,
+    journal::{
+        Claim, Filter, Header, JournalError, Listing, Origin, Reader, RunInfo, Store, Writer,
+    },
+    runtime::async_trait,
+};
+
+use super::{Detail, LogClaim, LogReader, LogWriter, Result, RunLog, TakeMessage};
+
+const BATCH_EVENTS: usize = 512;
+const CHECK_FOR_REPLY_EVERY: Duration = Duration::from_millis(10);
+
+async fn on_thread<T: Send + 'static>(
+    store: &Store,
+    work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let own = store.clone();
+    let done = tokio::task::spawn_blocking(move || work(&own)).await;
+    done.map_err(|error| JournalError::Io {
+        action: "use",
+        path: store.folder().into(),
+        source: io::Error::other(error),
+    })?
+}
+
+fn create(
+    store: &Store,
+    first: &RuntimeEvent,
+    origin: Origin,
+    claim: Option<Claim>,
+) -> Result<Box<dyn LogWriter>> {
+    Ok(Box::new(FileWriter { writer: store.create(first, origin, claim)?, store: store.clone() }))
+}
+
+#[async_trait]
+impl RunLog for Store {
+    async fn create(&self, first: &RuntimeEvent, origin: Origin) -> Result<Box<dyn LogWriter>> {
+        create(self, first, origin, None)
+    }
+
+    async fn claim(&self, run: &RunId) -> Result<Box<dyn LogClaim>> {
+        let run = run.clone();
+        let claim = on_thread(self, move |store| store.claim(&run)).await?;
+        Ok(Box::new(FileClaim { store: self.clone(), claim }))
+    }
+
+    async fn read(&self, run: &RunId, detail: Detail) -> Result<Box<dyn LogReader>> {
+        let journal = match detail {
+            Detail::Replay => self.open(run)?,
+            Detail::Resume => self.open(run)?.with_attachments_from(self).without_deltas(),
+        };
+        let header = journal.header().clone();
+        Ok(Box::new(FileReader {
+            store: self.clone(),
+            header,
+            journal: Some(journal),
+            error: None,
+        }))
+    }
+
+    async fn info(&self, run: &RunId) -> Result<RunInfo> {
+        let run = run.clone();
+        on_thread(self, move |store| store.info(&run)).await
+    }
+
+    async fn find(&self, prefix: &str) -> Result<RunId> {
+        let prefix = prefix.to_owned();
+        on_thread(self, move |store| store.find(&prefix)).await
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Listing> {
+        let filter = filter.clone();
+        on_thread(self, move |store| store.query(&filter)).await
+    }
+
+    async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
+        let runs = runs.to_vec();
+        on_thread(self, move |store| store.remove(&runs)).await
+    }
+
+    async fn send(&self, run: &RunId, message: &str) -> Result<bool> {
+        let sent = Store::send(self, run, message)?;
+        loop {
+            tokio::time::sleep(CHECK_FOR_REPLY_EVERY).await;
+            if let Some(is_accepted) = sent.reply() {
+                return Ok(is_accepted);
+            }
+        }
+    }
+
+    async fn receive(&self, take: &mut TakeMessage<'_>) {
+        Store::receive(self, take);
+    }
+
+    fn check_owner(&self) -> Result<()> {
+        Store::check_owner(self)
+    }
+}
+
+struct FileClaim {
+    store: Store,
+    claim: Claim,
+}
+
+#[async_trait]
+impl LogClaim for FileClaim {
+    async fn create(
+        self: Box<Self>,
+        first: &RuntimeEvent,
+        origin: Origin,
+    ) -> Result<Box<dyn LogWriter>> {
+        create(&self.store, first, origin, Some(self.claim))
+    }
+
+    async fn use_off_record(self: Box<Self>) -> Result<()> {
+        let Self { store, claim } = *self;
+        on_thread(&store, |_| claim.use_off_record()).await
+    }
+}
+
+struct FileWriter {
+    store: Store,
+    writer: Writer,
+}
+
+#[async_trait]
+impl LogWriter for FileWriter {
+    fn append(&mut self, event: &RuntimeEvent) -> Result<()> {
+        self.writer.append(event)
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        match self.writer.flush()? {
+            Some(sync) => on_thread(&self.store, |_| sync.wait()).await,
+            None => Ok(()),
+        }
+    }
+}
+
+struct FileReader {
+    store: Store,
+    header: Header,
+    /// `None` once no more will come from it.
+    journal: Option<Reader>,
+    /// Damage that is reported after the events in front of it.
+    error: Option<JournalError>,
+}
+
+#[async_trait]
+impl LogReader for FileReader {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    async fn next_batch(&mut self) -> Result<Option<Vec<RuntimeEvent>>> {
+        let Some(mut journal) = self.journal.take() else {
+            return self.error.take().map_or(Ok(None), Err);
+        };
+        let read = on_thread(&self.store, move |_| {
+            // Asked first, or what the run writes just before it ends would be missed.
+            let (is_alive, mut events) = (journal.is_alive(), Vec::new());
+            for event in journal.by_ref().take(BATCH_EVENTS) {
+                match event {
+                    Ok(event) => events.push(event),
+                    Err(error) => return Ok((events, None, Some(error))),
+                }
+            }
+            let may_have_more = is_alive || events.len() == BATCH_EVENTS;
+            Ok((events, may_have_more.then_some(journal), None))
+        });
+        let events;
+        (events, self.journal, self.error) = read.await?;
+        if events.is_empty() && self.journal.is_none() {
+            return self.next_batch().await;
+        }
+        Ok(Some(events))
+    }
+}

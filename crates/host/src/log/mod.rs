@@ -1,0 +1,111 @@
+//! Where runs are kept. `files` is the store of the `llm-do` command, and `memory` keeps nothing
+//! past its process. The conformance tests hold both to what the traits here promise.
+
+mod files;
+mod memory;
+
+use llm_do_project::{
+    RuntimeEvent,
+    events::RunId,
+    journal::{Filter, Header, JournalError, Listing, Origin, RunInfo},
+    runtime::async_trait,
+};
+
+pub use self::memory::MemoryLog;
+
+pub(crate) type Result<T> = std::result::Result<T, JournalError>;
+
+/// Gets a message for a run, and says whether it accepts it. `None` leaves it for another host.
+pub type TakeMessage<'a> = dyn FnMut(&RunId, &str) -> Option<bool> + Send + 'a;
+
+/// Keeps the events of runs. A [`Store`](llm_do_project::journal::Store) is one, and so is a [`MemoryLog`].
+#[async_trait]
+pub trait RunLog: Send + Sync + 'static {
+    /// Begins to keep the run whose first event is `first`. It counts as running until the writer is dropped.
+    async fn create(&self, first: &RuntimeEvent, origin: Origin) -> Result<Box<dyn LogWriter>>;
+
+    /// Takes the right to follow `run` with another. A completed run may be followed any number of
+    /// times, an unfinished one only once, and a live one not at all.
+    async fn claim(&self, run: &RunId) -> Result<Box<dyn LogClaim>>;
+
+    /// Reads a run from its first event, also one that is kept only because a later run follows it.
+    async fn read(&self, run: &RunId, detail: Detail) -> Result<Box<dyn LogReader>>;
+
+    /// Where a run stands.
+    async fn info(&self, run: &RunId) -> Result<RunInfo>;
+
+    /// The one run whose id begins with `prefix`.
+    async fn find(&self, prefix: &str) -> Result<RunId>;
+
+    /// The runs that `filter` picks, newest first.
+    async fn list(&self, filter: &Filter) -> Result<Listing>;
+
+    /// Removes runs, unless one of them is running. Those that a later run still needs are hidden
+    /// until that run is removed too, and are returned.
+    async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>>;
+
+    /// Sends one line of text to the host of a live run, and waits to hear whether it was accepted.
+    /// Dropping the future withdraws the message.
+    async fn send(&self, run: &RunId, message: &str) -> Result<bool>;
+
+    /// Offers each message that waits to `take`, and replies to its sender.
+    async fn receive(&self, take: &mut TakeMessage<'_>);
+
+    /// Refuses a process that may read these runs, but may not answer or cancel them.
+    ///
+    /// # Errors
+    ///
+    /// This process is such a one.
+    fn check_owner(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What a reader of a run needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Detail {
+    /// Every event, to show the run. The data of attachments may be left out.
+    Replay,
+    /// What it takes to resume the run: attachments have their data, and deltas may be left out.
+    Resume,
+}
+
+/// The right to follow a run. Dropping it gives the right back.
+#[async_trait]
+pub trait LogClaim: Send + Sync {
+    /// [`RunLog::create`], for the run that follows the claimed one.
+    async fn create(
+        self: Box<Self>,
+        first: &RuntimeEvent,
+        origin: Origin,
+    ) -> Result<Box<dyn LogWriter>>;
+
+    /// Uses the right for a run that is not kept.
+    async fn use_off_record(self: Box<Self>) -> Result<()>;
+}
+
+/// Appends the events of one run.
+#[async_trait]
+pub trait LogWriter: Send {
+    /// Takes the next event. It may wait in memory until the next flush.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be kept.
+    fn append(&mut self, event: &RuntimeEvent) -> Result<()>;
+
+    /// Returns once readers can see all the events so far. A tool executes only after this, so the
+    /// start and the end of a call with side effects must by then be safe from a crash.
+    async fn flush(&mut self) -> Result<()>;
+}
+
+/// Reads the events of one run.
+#[async_trait]
+pub trait LogReader: Send {
+    /// What the run is, and which run it follows.
+    fn header(&self) -> &Header;
+
+    /// The next events. They are empty if the run is alive and has nothing new, and `None` if no more will come.
+    async fn next_batch(&mut self) -> Result<Option<Vec<RuntimeEvent>>>;
+}

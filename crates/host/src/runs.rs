@@ -1,0 +1,191 @@
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use llm_do_project::{
+    events::{RunId, StepId},
+    journal::{RunInfo, Status, Successor},
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    caller,
+    error::HostError,
+    events::Events,
+    live::Message,
+    log::{Detail, RunLog},
+};
+
+/// How long a live run gets to take a message, and to end once it has been cancelled.
+const PATIENCE: Duration = Duration::from_secs(10);
+const CHECK_EVERY: Duration = Duration::from_millis(20);
+
+/// The stored runs of every process that shares a log. It needs no project.
+#[derive(Clone)]
+pub struct Runs {
+    pub(crate) log: Arc<dyn RunLog>,
+}
+
+impl Runs {
+    /// The runs in `log`.
+    pub fn new(log: impl RunLog) -> Self {
+        Self { log: Arc::new(log) }
+    }
+
+    /// The log, which finds, lists and removes runs.
+    pub fn log(&self) -> &dyn RunLog {
+        &*self.log
+    }
+
+    /// The events that `run` has had so far.
+    ///
+    /// # Errors
+    ///
+    /// There is no such run, or it cannot be read.
+    pub async fn read(&self, run: &RunId) -> Result<Events, HostError> {
+        Ok(Events::new(self.log.read(run, Detail::Replay).await?, false, 0))
+    }
+
+    /// The events of `run` after the first `after`, until it ends or its process dies.
+    ///
+    /// # Errors
+    ///
+    /// There is no such run, or it cannot be read.
+    pub async fn watch(&self, run: &RunId, after: usize) -> Result<Events, HostError> {
+        Ok(Events::new(self.log.read(run, Detail::Replay).await?, true, after))
+    }
+
+    /// The runs that `run` follows, oldest first, and then itself.
+    ///
+    /// # Errors
+    ///
+    /// One of them is missing, or cannot be read.
+    pub async fn lineage(&self, run: &RunId) -> Result<Vec<RunId>, HostError> {
+        self.lineage_from(run, |_| false).await
+    }
+
+    /// The lineage, from the newest run in it that `is_start` picks.
+    pub(crate) async fn lineage_from(
+        &self,
+        run: &RunId,
+        mut is_start: impl FnMut(&RunId) -> bool,
+    ) -> Result<Vec<RunId>, HostError> {
+        let (mut lineage, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(run.clone()));
+        // Journals can be edited into a circle.
+        while let Some(run) = next.take().filter(|run| seen.insert(run.clone())) {
+            if !is_start(&run) {
+                next.clone_from(&self.log.read(&run, Detail::Replay).await?.header().resumed_from);
+            }
+            lineage.push(run);
+        }
+        lineage.reverse();
+        Ok(lineage)
+    }
+
+    /// Where the work of `run` stands now: it goes from each run to the one that resumed it, for as
+    /// long as `goes_on` picks that one.
+    ///
+    /// # Errors
+    ///
+    /// There is no such run, or it cannot be read.
+    pub async fn latest(
+        &self,
+        run: &RunId,
+        goes_on: impl Fn(&RunInfo) -> bool,
+    ) -> Result<RunInfo, HostError> {
+        let (mut latest, mut seen) = (self.log.info(run).await?, HashSet::from([run.clone()]));
+        while let Some(Successor::Stored(next)) = &latest.successor
+            && seen.insert(next.clone())
+            && let Some(next) = self.log.info(next).await.ok().filter(&goes_on)
+        {
+            latest = next;
+        }
+        Ok(latest)
+    }
+
+    /// Refuses a process that may not answer approvals.
+    ///
+    /// # Errors
+    ///
+    /// The runs are another user's, or a run has started this process.
+    pub fn check_may_answer(&self) -> Result<(), HostError> {
+        self.log.check_owner()?;
+        if caller::is_started_by_a_run() { Err(HostError::StartedByRun) } else { Ok(()) }
+    }
+
+    /// Lets the call of `step` go on, in a live run of any process. To answer a run that has stopped, resume it
+    /// with [`RunSpec::answering`](crate::RunSpec::answering).
+    ///
+    /// # Errors
+    ///
+    /// This process may not answer, the run is not live, or another answer has come first.
+    pub async fn approve(&self, run: &RunId, step: StepId) -> Result<(), HostError> {
+        self.decide(run, step, true, None).await
+    }
+
+    /// The opposite of [`approve`](Self::approve). The model is told the reason.
+    ///
+    /// # Errors
+    ///
+    /// Those of `approve`.
+    pub async fn deny(
+        &self,
+        run: &RunId,
+        step: StepId,
+        reason: Option<String>,
+    ) -> Result<(), HostError> {
+        self.decide(run, step, false, reason).await
+    }
+
+    async fn decide(
+        &self,
+        run: &RunId,
+        step: StepId,
+        approved: bool,
+        reason: Option<String>,
+    ) -> Result<(), HostError> {
+        self.check_may_answer()?;
+        match self.send(run, Message::Decide { step, approved, reason }).await {
+            Ok(true) => Ok(()),
+            Ok(false) | Err(HostError::NotRunning(_)) => {
+                Err(HostError::NotWaiting { run: run.clone(), step })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Cancels a live run of any process, and waits for it to end.
+    ///
+    /// # Errors
+    ///
+    /// The run is not live or is another user's, or its process does not respond.
+    pub async fn cancel(&self, run: &RunId) -> Result<(), HostError> {
+        self.send(run, Message::Cancel).await?;
+        self.ended(run).await
+    }
+
+    async fn send(&self, run: &RunId, message: Message) -> Result<bool, HostError> {
+        let message = json!(message).to_string();
+        let gone = async {
+            self.ended(run).await?;
+            // The reply may be on its way, if it was this message that ended the run.
+            sleep(10 * CHECK_EVERY).await;
+            Err(HostError::NotRunning(run.clone()))
+        };
+        tokio::select! {
+            biased;
+            accepted = self.log.send(run, &message) => Ok(accepted?),
+            gone = gone => gone,
+        }
+    }
+
+    pub(crate) async fn ended(&self, run: &RunId) -> Result<(), HostError> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.log.info(run).await?.status == Status::Running {
+            if Instant::now() > deadline {
+                return Err(HostError::NoResponse(run.clone()));
+            }
+            sleep(CHECK_EVERY).await;
+        }
+        Ok(())
+    }
+}
