@@ -1,32 +1,23 @@
-//! `--chat`: a conversation, in which each turn is a run that carries on the one before.
+//! `--chat`: a conversation, in which each turn is a run that continues the one before.
 
-use std::{
-    io::IsTerminal,
-    path::{Path, PathBuf},
-    sync::Mutex,
-};
+use std::{io::IsTerminal, sync::Mutex};
 
-use llm_do_project::{
-    CancelHandle, Checkpoint, Outcome, Project, RunRequest, RuntimeEvent,
-    events::{RunError, RunId},
-    journal::Status,
-    runtime::Session,
-};
+use llm_do_host::{Conversation, Host, HostError};
+use llm_do_project::{CancelHandle, Outcome, Project, RuntimeEvent, journal::Header};
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{LineEditor, Tally, TerminalMode, short_id};
 use serde_json::{Value, json};
 
 use crate::{
+    approvers::CommandApprover,
     args::RunFlags,
-    ask::Person,
-    commands::{fail, tell},
     display::{Display, terminal_look},
     exit::Exit,
     input,
-    journal::{self, Journal},
-    resume,
-    run::{Earlier, Start},
+    output::{fail, tell},
+    plan::{Plan, Start},
     signals::Interrupts,
+    store,
 };
 
 const COMMANDS: [(&str, &str); 8] = [
@@ -42,19 +33,15 @@ const COMMANDS: [(&str, &str); 8] = [
 const KEYS: &str = "Ctrl-C stops a turn. Alt-Enter, or \\ and Enter, begins a new line. Up and Ctrl-R find earlier messages.";
 
 struct Chat {
-    path: PathBuf,
+    plan: Plan,
     flags: RunFlags,
-    project: Project,
+    host: Host,
+    conversation: Conversation,
     display: Display,
-    person: Person,
-    session: Session,
+    approver: CommandApprover,
     interrupts: Interrupts,
     /// Ends the whole chat.
     cancel: CancelHandle,
-    checkpoint: Checkpoint,
-    /// The newest turn, if it is stored.
-    stored: Option<RunId>,
-    is_unfinished: bool,
     tally: Tally,
     /// How the last turn that did not complete ended.
     failure: Option<Exit>,
@@ -67,14 +54,15 @@ pub(crate) async fn chat(
     interrupts: Interrupts,
 ) -> Exit {
     let _mode = TerminalMode::save();
-    let mut chat = match Chat::open(start, flags, cancel, interrupts) {
+    let mut chat = match Chat::open(start, flags, cancel, interrupts).await {
         Ok(chat) => chat,
         Err(message) => return fail(Exit::Usage, &message),
     };
     let ended = chat.converse().await;
-    chat.session.close().await;
+    let stored = chat.conversation.stored_run().cloned();
+    chat.conversation.close().await;
     if let Some(run) =
-        chat.stored.as_ref().filter(|_| !chat.flags.output.quiet && chat.cancel.reason().is_none())
+        stored.as_ref().filter(|_| !chat.flags.output.quiet && chat.cancel.reason().is_none())
     {
         tell(&format!("to go on: llm-do resume {} --chat", short_id(run)));
     }
@@ -88,82 +76,77 @@ pub(crate) async fn chat(
     }
 }
 
-fn load(path: &Path, flags: &RunFlags, person: &Person) -> Result<Project, String> {
-    let project = flags.project(path);
-    let project =
-        if flags.output.nobody_is_asked() { project } else { project.approver(person.clone()) };
-    let project = project.load().map_err(|error| error.to_string())?;
-    if project.allows_cli_input() { Ok(project) } else { Err(input::NO_INPUT_ALLOWED.into()) }
+fn load(plan: &Plan, approver: &CommandApprover) -> Result<Host, String> {
+    let project = plan.project(approver).load().map_err(|error| error.to_string())?;
+    if project.allows_cli_input() {
+        plan.host(project)
+    } else {
+        Err(input::NO_INPUT_ALLOWED.into())
+    }
 }
 
 impl Chat {
-    fn open(
+    async fn open(
         start: Start,
-        mut flags: RunFlags,
+        flags: RunFlags,
         cancel: CancelHandle,
         interrupts: Interrupts,
     ) -> Result<Self, String> {
-        let (path, earlier) = start.open(&mut flags)?;
+        let mut plan = Plan::new(start, &flags).await?;
         let display = Display::new(&flags.output, |options| options.is_turn = true);
-        let person = Person::new(display.on_terminal());
+        let approver = CommandApprover::new(&flags, display.on_terminal(), &cancel)?;
+        let (host, earlier) = (load(&plan, &approver)?, plan.earlier.take());
+        for warning in plan.spec.warnings.drain(..) {
+            tell(&format!("warning: {warning}"));
+        }
+        let (conversation, tally) = (Conversation::new(), Tally::default());
         let mut chat = Self {
-            project: load(&path, &flags, &person)?,
-            path,
+            plan,
             flags,
+            host,
+            conversation,
             display,
-            person,
-            session: Session::new(),
+            approver,
             interrupts,
             cancel,
-            checkpoint: Checkpoint::default(),
-            stored: None,
-            is_unfinished: false,
-            tally: Tally::default(),
+            tally,
             failure: None,
         };
         if let Some(earlier) = earlier {
-            chat.pick_up(earlier).map_err(|error| error.to_string())?;
+            chat.load_previous(&earlier.header).await.map_err(|error| error.to_string())?;
         }
         Ok(chat)
     }
 
-    /// The claim is let go, and taken again for each turn: a chat may sit idle for days.
-    fn pick_up(
-        &mut self,
-        Earlier { checkpoint, claim, warnings }: Earlier,
-    ) -> Result<(), Box<dyn std::error::Error>> {
-        for warning in warnings.into_iter().chain(resume::changes(&self.project, &claim)) {
-            tell(&format!("warning: {warning}"));
+    fn project(&self) -> &Project {
+        self.host.project()
+    }
+
+    async fn load_previous(&mut self, header: &Header) -> Result<(), HostError> {
+        self.conversation = Conversation::open(&self.host, &header.run_id).await?;
+        if let Some(runs) = self.host.runs() {
+            store::each_ui_event(runs, &header.run_id, |event| self.tally.apply(event)).await?;
         }
-        let (store, header) = (journal::store()?, claim.header());
-        for run in store.lineage(&header.run_id)? {
-            for event in store.open(&run)? {
-                adapt(&event?).iter().for_each(|event| self.tally.apply(event));
-            }
-        }
-        self.is_unfinished = claim.status() != Status::Completed;
-        let unfinished = if self.is_unfinished {
-            "\nThat turn is unfinished; /continue goes on with it."
-        } else {
-            ""
+        let unfinished = match self.conversation.is_unfinished() {
+            true => "\nThat turn is unfinished; /continue goes on with it.",
+            false => "",
         };
         tell(&format!(
             "Going on after: {}{unfinished}",
             header.prompt.lines().next().unwrap_or_default()
         ));
-        (self.checkpoint, self.stored) = (checkpoint, Some(header.run_id.clone()));
         Ok(())
     }
 
     async fn converse(&mut self) -> std::io::Result<()> {
-        let history = journal::store().ok().filter(|_| !self.flags.no_journal);
+        let history = store::open().ok().filter(|_| !self.flags.no_journal);
         let history = history.map(|store| store.folder().with_file_name("chat-history"));
         let commands = COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next()).collect();
         let editor = std::sync::Arc::new(Mutex::new(LineEditor::new(commands, history)?));
         if std::io::stdin().is_terminal() && !self.flags.output.quiet {
             tell(&format!(
                 "Chatting with {}. /help lists the commands; Ctrl-D leaves.",
-                self.project.runtime().entry_name()
+                self.project().runtime().entry_name()
             ));
         }
         if let Some(first) = self.flags.input.prompt.take().or(self.flags.input.input_json.take()) {
@@ -190,7 +173,6 @@ impl Chat {
     }
 
     async fn command(&mut self, name: &str, argument: &str) {
-        let has_begun = self.checkpoint.run_id().is_some();
         match (name, argument) {
             ("help", _) => {
                 let lines: String =
@@ -202,38 +184,34 @@ impl Chat {
                 tell(self.tally.to_text(columns, terminal_look()).trim_end());
             }
             ("clear", _) => {
-                self.session.close().await;
-                (self.checkpoint, self.stored, self.is_unfinished) =
-                    (Checkpoint::default(), None, false);
+                std::mem::take(&mut self.conversation).close().await;
                 self.flags.input.attach.clear();
-                self.person.forget_answers().await;
+                self.approver.forget_answers().await;
                 tell("The conversation begins anew.");
             }
-            ("compact", _) if has_begun => {
-                self.turn(RunRequest::compacting(self.checkpoint.clone())).await
-            }
-            ("continue", _) if self.is_unfinished => {
-                self.turn(RunRequest::resuming(self.checkpoint.clone())).await
+            ("compact", _) if self.conversation.has_begun() => self.turn(Value::Null, true).await,
+            ("continue", _) if self.conversation.is_unfinished() => {
+                self.turn(Value::Null, false).await
             }
             ("compact" | "continue", _) => tell(&format!("There is nothing to {name}.")),
             ("model", "") => {
-                tell(&format!("The model is {}.", self.project.runtime().entry_model()))
+                tell(&format!("The model is {}.", self.project().runtime().entry_model()))
             }
             ("model", id) => {
-                let before = self.flags.choice.model.replace(id.to_owned());
-                match load(&self.path, &self.flags, &self.person) {
-                    Ok(project) => {
-                        self.project = project;
+                let before = self.plan.choice.model.replace(id.to_owned());
+                match load(&self.plan, &self.approver) {
+                    Ok(host) => {
+                        self.host = host;
                         tell(&format!("The model is now {id}."));
                     }
                     Err(message) => {
-                        self.flags.choice.model = before;
+                        self.plan.choice.model = before;
                         self.failure = Some(fail(Exit::Usage, &message));
                     }
                 }
             }
             ("attach", "") => tell("Name a file, as in /attach notes.md"),
-            ("attach", path) => match input::find_typed(path, self.project.root()) {
+            ("attach", path) => match input::find_typed(path, self.project().root()) {
                 Some(path) => {
                     tell(&format!("{path} goes with the next message."));
                     self.flags.input.attach.push(path);
@@ -250,51 +228,42 @@ impl Chat {
 
     async fn say(&mut self, message: &str) {
         let typed =
-            serde_json::from_str(message).ok().filter(|_| !self.project.runtime().takes_text());
+            serde_json::from_str(message).ok().filter(|_| !self.project().runtime().takes_text());
         let mut input = typed.map_or_else(|| json!({ "input": message.trim() }), Value::Object);
         let mut paths = std::mem::take(&mut self.flags.input.attach).into_iter();
-        match paths.try_for_each(|path| input::attach(&mut input, &path, self.project.root())) {
-            Ok(()) => self.turn(RunRequest::new(input).after(self.checkpoint.clone())).await,
+        match paths.try_for_each(|path| input::attach(&mut input, &path, self.project().root())) {
+            Ok(()) => self.turn(input, false).await,
             Err(message) => self.failure = Some(fail(Exit::Usage, &message)),
         }
     }
 
-    fn open_journal(&self) -> Result<Option<Journal>, String> {
-        let claim = |run| {
-            journal::store()?.claim(run).map_err(|error| format!("{error}; /clear begins anew"))
+    /// Runs a turn on `input`. With none, it resumes the newest turn or, with `compact`, summarises.
+    async fn turn(&mut self, input: Value, compact: bool) {
+        let (mut spec, turn) = (self.plan.spec.clone(), self.interrupts.next_turn());
+        spec.input = input;
+        spec.compact = compact;
+        spec.cancel = Some(turn.clone());
+        let reader = self.display.next_reader(self.cancel.clone()).await.keeping_to_the_timeout();
+        let count =
+            |event: &RuntimeEvent| adapt(event).iter().for_each(|event| self.tally.apply(event));
+        let (handle, run) = match self.conversation.start(&self.host, spec, (reader, count)).await {
+            Ok(started) => started,
+            Err(error) => {
+                self.failure = Some(fail(Exit::Failed, &format!("{error}; /clear begins anew")));
+                return;
+            }
         };
-        Journal::open(&self.project, &self.flags, self.stored.as_ref().map(claim).transpose()?)
-    }
-
-    async fn turn(&mut self, request: RunRequest) {
-        let journal = match self.open_journal() {
-            Ok(journal) => journal,
-            Err(message) => return self.failure = Some(fail(Exit::Failed, &message)),
-        };
-        let (turn, is_stored) = (self.interrupts.next_turn(), journal.is_some());
-        let reader = self.display.next_reader(self.cancel.clone()).await;
-        let remember = |event: &RuntimeEvent| {
-            self.checkpoint.apply(event);
-            adapt(event).iter().for_each(|event| self.tally.apply(event));
-        };
-        let request = request.with_session(&self.session).with_cancel(turn.clone());
-        let run = self
-            .display
-            .ticking(self.project.runtime().run(request, (journal, (reader, remember))));
+        self.approver.set_run(handle.id());
         let pass_on_cancel = async {
             turn.cancel_because(self.cancel.cancelled().await);
             std::future::pending().await
         };
         let outcome = tokio::select! {
-            outcome = run => outcome,
+            outcome = self.display.ticking(run) => outcome,
             never = pass_on_cancel => never,
         };
-        self.stored = self.checkpoint.run_id().cloned().filter(|_| is_stored);
-        self.is_unfinished = !matches!(outcome, Outcome::Completed(_));
-        self.failure = self.is_unfinished.then(|| (&outcome).into()).or(self.failure);
-        // A server that did not start gets another chance.
-        if matches!(outcome, Outcome::Failed(RunError::Toolset(_))) {
-            self.session.close().await;
+        if !matches!(outcome, Outcome::Completed(_)) {
+            self.failure = Some((&outcome).into());
         }
         if std::io::stderr().is_terminal() {
             tell("");

@@ -19,8 +19,9 @@ use llm_do_ui_display::{
 use tokio::sync::Mutex;
 
 use crate::{
-    args::{DisplayChoice, OutputArgs},
+    args::{DisplayChoice, OutputArgs, in_ci},
     logging,
+    stall::StallWatch,
 };
 
 pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
@@ -45,10 +46,6 @@ pub(crate) fn stdout_look() -> (Look, usize) {
         Some((_, columns)) => (terminal_look(), columns.into()),
         None => (Look::PLAIN, 120),
     }
-}
-
-pub(crate) fn in_ci() -> bool {
-    variable("CI").is_some_and(|value| value != "false" && value != "0")
 }
 
 /// A prompt holds this for as long as it has the terminal.
@@ -97,7 +94,13 @@ impl Display {
             }
             _ => Box::new(PlainDisplay::new(io::stderr(), answer, self.options)),
         });
-        Reader { backend: self.backend.clone(), backlog: Vec::new(), cancel }
+        Reader {
+            backend: self.backend.clone(),
+            backlog: Vec::new(),
+            cancel,
+            keeps_timeout: false,
+            stall_watch: None,
+        }
     }
 
     /// Tells the display the time, every second until `work` is done.
@@ -133,9 +136,16 @@ pub(crate) struct Reader {
     /// Events that came during a question, so that steps which need no approval could go on.
     backlog: Vec<UiEvent>,
     cancel: CancelHandle,
+    keeps_timeout: bool,
+    stall_watch: Option<StallWatch>,
 }
 
 impl Reader {
+    /// For a live run: its time limit holds even if the output blocks.
+    pub(crate) fn keeping_to_the_timeout(self) -> Self {
+        Self { keeps_timeout: true, ..self }
+    }
+
     /// For events that end before their run does.
     pub(crate) async fn close(&self) -> Result<(), CallbackError> {
         self.checked(self.backend.lock().await.iter_mut().try_for_each(|backend| backend.close()))
@@ -154,6 +164,12 @@ impl Reader {
 /// Its writes block, which is safe here: it has the main thread to itself.
 impl EventCallback for Reader {
     async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
+        if let EventKind::RunStarted { settings, .. } = &event.kind
+            && self.keeps_timeout
+        {
+            self.stall_watch =
+                settings.limits.timeout_ms.map(Duration::from_millis).map(StallWatch::start);
+        }
         self.backlog.extend(adapt(event));
         let must_wait =
             self.backlog.len() > MAX_BACKLOG || matches!(event.kind, EventKind::RunFinished { .. });
@@ -163,13 +179,16 @@ impl EventCallback for Reader {
             Err(_) => return Ok(()),
         };
         let Some(backend) = &mut *backend else { return Ok(()) };
-        let written = self.backlog.drain(..).try_for_each(|event| backend.show(&event));
+        let show = || self.backlog.drain(..).try_for_each(|event| backend.show(&event));
+        let written = StallWatch::during(self.stall_watch.as_ref(), show);
         self.checked(written)
     }
 
     async fn flush(&mut self) -> Result<(), CallbackError> {
         match self.backend.try_lock().as_deref_mut() {
-            Ok(Some(backend)) => self.checked(backend.flush()),
+            Ok(Some(backend)) => {
+                self.checked(StallWatch::during(self.stall_watch.as_ref(), || backend.flush()))
+            }
             _ => Ok(()),
         }
     }

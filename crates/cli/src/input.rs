@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use llm_do_project::{Project, RunRequest};
+use llm_do_host::RunSpec;
+use llm_do_project::Project;
 use llm_do_tools::{MAX_ATTACHMENT_BYTES, attachment_from_bytes, text};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -19,7 +20,11 @@ pub(crate) const NO_INPUT_ALLOWED: &str =
     "this project takes no input on the command line: its `allow_cli_input` is false";
 const STDIN: &str = "-";
 
-pub(crate) async fn gather(args: &InputArgs, project: &Project) -> Result<RunRequest, String> {
+pub(crate) async fn gather(
+    args: &InputArgs,
+    project: &Project,
+    spec: &mut RunSpec,
+) -> Result<(), String> {
     let is_given = args.is_given();
     if is_given && !project.allows_cli_input() {
         return Err(NO_INPUT_ALLOWED.into());
@@ -40,20 +45,19 @@ pub(crate) async fn gather(args: &InputArgs, project: &Project) -> Result<RunReq
     for path in args.attach.iter().filter(|path| *path != STDIN) {
         attach(&mut input, path, project.root())?;
     }
-    let mut request = RunRequest::new(input);
+    spec.input = input;
     if attaches_stdin {
         let bytes = read_stdin(None).await?.unwrap_or_default();
-        request = request.with_attachment(
-            attachment_from_bytes("stdin", &bytes).map_err(|error| error.to_string())?,
-        );
+        spec.attachments
+            .push(attachment_from_bytes("stdin", &bytes).map_err(|error| error.to_string())?);
     }
     if piped.is_none() {
         let seconds = STDIN_PATIENCE.as_secs();
-        request = request.with_warning(format!(
+        spec.warnings.push(format!(
             "nothing came on stdin in {seconds} s, so the run goes on without it; `-a -` waits for it, and --no-stdin skips it"
         ));
     }
-    Ok(request)
+    Ok(())
 }
 
 fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, String> {

@@ -1,34 +1,35 @@
 //! The `llm-do` command: flags, signals and wiring. What a run does is decided in the other crates.
 
+mod approvers;
 mod args;
-mod ask;
 mod chat;
 mod commands;
-mod control;
 mod display;
 mod exit;
 mod input;
-mod journal;
 mod logging;
 mod man;
-mod replay;
-mod resume;
+mod output;
+mod plan;
 mod run;
 mod runs;
 mod serve;
 mod signals;
+mod stall;
+mod store;
 
 use std::process::ExitCode;
 
-use args::Command;
-use run::Start;
+use self::{
+    args::{Command, RunFlags},
+    exit::Exit,
+    plan::Start,
+};
 
 fn main() -> ExitCode {
     let exit = match args::parse() {
-        Command::Run { path, flags } => run::run(Start::Project(path), *flags),
-        Command::Resume { run, reset_flags, flags } => {
-            run::run(Start::StoredRun { name: run, reset_flags }, *flags)
-        }
+        Command::Run { path, flags } => run_or_chat(Start::Project(path), *flags),
+        Command::Resume { args, flags } => run_or_chat(Start::Resume(args), *flags),
         Command::Runs { command } => runs::runs(command),
         Command::Check { path, choice } => commands::check(&path, &choice),
         Command::Init { folder } => commands::init(&folder),
@@ -38,4 +39,14 @@ fn main() -> ExitCode {
         Command::Man => commands::man(),
     };
     ExitCode::from(exit as u8)
+}
+
+fn run_or_chat(start: Start, flags: RunFlags) -> Exit {
+    if let Err(message) = logging::start(&flags.output) {
+        return output::fail(Exit::Usage, &message);
+    }
+    signals::with_signals(async |cancel, interrupts| match flags.input.chat {
+        true => chat::chat(start, flags, cancel, interrupts).await,
+        false => run::run(start, &flags, cancel).await,
+    })
 }

@@ -8,9 +8,10 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
     args::ServeArgs,
-    commands::{fail, tell},
     exit::Exit,
-    journal, logging, signals,
+    logging,
+    output::{fail, tell},
+    signals, store,
 };
 
 const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
@@ -29,18 +30,23 @@ pub(crate) fn serve(args: &ServeArgs) -> Exit {
 }
 
 async fn run(args: &ServeArgs) -> Result<(), String> {
-    let settings = args.settings.clone();
-    let project = args.choice.project(&args.path).settings(move |run| settings.apply(run));
+    let overrides = args.settings.to_overrides();
+    let applied = overrides.clone();
+    let project = args.choice.project(&args.path).settings(move |settings| applied.apply(settings));
     let project = project.load().map_err(|error| error.to_string())?;
     let agents = project.runtime().agent_names().join(", ");
     project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
+    for (name, why) in project.runtime().unavailable_agents() {
+        tell(&format!("warning: the agent `{name}` is not served: {why}"));
+    }
 
-    // So that `llm-do resume` keeps to the same rules and limits.
-    let flags = serde_json::to_value(&args.settings).map_err(|error| error.to_string())?;
-    let server =
-        Server::new(project).with_extra(journal::FLAGS, flags).with_max_runs(args.max_runs);
-    let server = server.with_drain_time(Duration::from_secs(args.drain_timeout));
-    let server = if args.no_journal { server } else { server.with_store(journal::store()?) };
+    let mut server = Server::new(project)
+        .with_overrides(overrides)
+        .with_max_runs(args.max_runs)
+        .with_drain_time(Duration::from_secs(args.drain_timeout));
+    if !args.no_journal {
+        server = server.with_store(store::open()?);
+    }
     let key = variable(KEY_VARIABLE);
     let cannot_listen =
         |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
@@ -60,11 +66,10 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
             args.drain_timeout
         ));
     };
-    key.into_iter()
-        .fold(server, Server::with_key)
-        .serve(listener, shutdown, second)
-        .await
-        .map_err(cannot_listen)
+    if let Some(key) = key {
+        server = server.with_key(key);
+    }
+    server.serve(listener, shutdown, second).await.map_err(cannot_listen)
 }
 
 async fn listen(args: &ServeArgs, has_key: bool) -> io::Result<TcpListener> {

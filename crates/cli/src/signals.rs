@@ -5,11 +5,15 @@ use std::{io, time::Duration};
 use llm_do_project::CancelHandle;
 use tokio::sync::watch;
 
-use crate::exit::Exit;
+use crate::{exit::Exit, output::fail};
 
-/// How long a cancelled run may take to say its last words. It runs out only when the output is a
-/// full pipe that nobody reads.
-const GRACE: Duration = Duration::from_secs(3);
+/// Agents mostly wait, and a second thread would only pass each delta back and forth. The main
+/// thread writes the output.
+const WORKER_THREADS: usize = 1;
+
+/// How long a run that has been stopped may take to write its last events. It runs out only when the
+/// output is a full pipe that nobody reads.
+pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
 /// What Ctrl-C cancels: everything, until a chat has it cancel only its turns.
 #[derive(Clone)]
@@ -27,8 +31,27 @@ impl Interrupts {
     }
 }
 
+/// Does `work` on this thread, with Ctrl-C and the like wired to the handle that it is given.
+pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle, Interrupts) -> Exit) -> Exit {
+    let mut threads = tokio::runtime::Builder::new_multi_thread();
+    let threads = match threads.worker_threads(WORKER_THREADS).enable_all().build() {
+        Ok(threads) => threads,
+        Err(error) => return fail(Exit::Failed, &format!("cannot start: {error}")),
+    };
+    let exit = threads.block_on(async {
+        let cancel = CancelHandle::new();
+        match watch(&cancel) {
+            Ok(interrupts) => work(cancel, interrupts).await,
+            Err(error) => fail(Exit::Failed, &format!("cannot watch for signals: {error}")),
+        }
+    });
+    // A thread may be blocked on stdin for ever.
+    threads.shutdown_background();
+    exit
+}
+
 /// Cancels the run on Ctrl-C, SIGTERM and SIGHUP, and when stdout's reader leaves.
-pub(crate) fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
+fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
     let interrupts = Interrupts(watch::Sender::new(cancel.clone()));
     platform::watch(cancel, interrupts.clone())?;
     #[cfg(unix)]

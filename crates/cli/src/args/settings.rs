@@ -1,11 +1,10 @@
-//! The flags for approvals and limits. A journal keeps them by their fields' names.
+//! The flags for approvals and limits.
 
 use clap::{Args, value_parser};
-use llm_do_project::events::{ApprovalMode, Rule, RunSettings};
-use serde::{Deserialize, Serialize};
+use llm_do_host::Overrides;
+use llm_do_project::events::Rule;
 
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Approvals and limits")]
 pub(crate) struct SettingsArgs {
     /// Run every call without asking
@@ -41,52 +40,31 @@ pub(crate) struct SettingsArgs {
     /// Model requests under way at once [default: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_concurrency: Option<u32>,
+    /// Called agents that are at work at once [default: 10000]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_agents: Option<u32>,
     /// The price of all requests, in US dollars
     #[arg(long, value_name = "USD", value_parser = above_zero)]
     max_cost: Option<f64>,
 }
 
 impl SettingsArgs {
-    /// Takes over an earlier run's flags where none is given anew. What was allowed was allowed for
-    /// one task, so it passes only to a run that goes on with that task.
-    pub(crate) fn inherit(&mut self, earlier: Self, is_same_task: bool) {
-        if !self.approve_all && !self.reject_all {
-            (self.approve_all, self.reject_all) =
-                (earlier.approve_all && is_same_task, earlier.reject_all);
-        }
-        let add = |rules: &mut Vec<Rule>, more: Vec<Rule>| {
-            rules.retain(|rule| !more.contains(rule));
-            rules.extend(more);
-        };
-        add(&mut self.deny, earlier.deny);
-        add(&mut self.allow, if is_same_task { earlier.allow } else { Vec::new() });
-        self.max_turns = self.max_turns.or(earlier.max_turns);
-        self.max_retries = self.max_retries.or(earlier.max_retries);
-        self.max_depth = self.max_depth.or(earlier.max_depth);
-        self.max_repeats = self.max_repeats.or(earlier.max_repeats);
-        self.max_tokens = self.max_tokens.or(earlier.max_tokens);
-        self.timeout = self.timeout.or(earlier.timeout);
-        self.max_concurrency = self.max_concurrency.or(earlier.max_concurrency);
-        self.max_cost = self.max_cost.or(earlier.max_cost);
-    }
-
-    pub(crate) fn apply(&self, settings: &mut RunSettings) {
-        if self.approve_all {
-            settings.approval_mode = ApprovalMode::ApproveAll;
-        } else if self.reject_all {
-            settings.approval_mode = ApprovalMode::RejectAll;
-        }
-        settings.allow.extend_from_slice(&self.allow);
-        settings.deny.extend_from_slice(&self.deny);
-        let limits = &mut settings.limits;
-        limits.max_depth = self.max_depth.unwrap_or(limits.max_depth);
-        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
-        limits.max_tokens = self.max_tokens.or(limits.max_tokens);
-        limits.max_cost_usd = self.max_cost.or(limits.max_cost_usd);
-        limits.timeout_ms = self.timeout.or(limits.timeout_ms);
-        limits.max_concurrency = self.max_concurrency.unwrap_or(limits.max_concurrency);
-        limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
-        limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
+    pub(crate) fn to_overrides(&self) -> Overrides {
+        let mut overrides = Overrides::default();
+        overrides.approve_all = self.approve_all;
+        overrides.reject_all = self.reject_all;
+        overrides.max_turns = self.max_turns;
+        overrides.max_retries = self.max_retries;
+        overrides.allow.clone_from(&self.allow);
+        overrides.deny.clone_from(&self.deny);
+        overrides.max_depth = self.max_depth;
+        overrides.max_repeats = self.max_repeats;
+        overrides.max_tokens = self.max_tokens;
+        overrides.timeout_ms = self.timeout;
+        overrides.max_concurrency = self.max_concurrency;
+        overrides.max_cost_usd = self.max_cost;
+        overrides.max_agents = self.max_agents;
+        overrides
     }
 }
 

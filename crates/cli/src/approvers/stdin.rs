@@ -13,7 +13,7 @@ use llm_do_project::{
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use crate::commands::tell;
+use crate::output::tell;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_WAITING_ANSWERS: usize = 10_000;
@@ -43,9 +43,9 @@ struct Inbox {
     has_ended: bool,
 }
 
-pub(crate) struct Program(watch::Sender<Inbox>);
+pub(crate) struct StdinApprover(watch::Sender<Inbox>);
 
-impl Program {
+impl StdinApprover {
     pub(crate) fn listen(cancel: CancelHandle) -> io::Result<Self> {
         let inbox = watch::Sender::new(Inbox::default());
         let filled = inbox.clone();
@@ -86,7 +86,7 @@ fn read_messages(mut input: impl BufRead, inbox: &watch::Sender<Inbox>, cancel: 
 }
 
 #[async_trait]
-impl Approver for Program {
+impl Approver for StdinApprover {
     async fn decide(&self, request: &ApprovalRequest) -> Decision {
         let (id, mut inbox) = (request.approval_id, self.0.subscribe());
         // It cannot fail while `self` holds the sender.

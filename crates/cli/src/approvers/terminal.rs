@@ -16,42 +16,42 @@ use tokio::sync::{Mutex, oneshot};
 use crate::display::{SharedDisplay, terminal_look};
 
 #[derive(Clone)]
-pub(crate) struct Person {
+pub(crate) struct TerminalApprover {
     /// Opened at the first question. Holding it is having the turn to ask.
-    desk: Arc<OnceLock<Option<Arc<Mutex<Desk>>>>>,
+    state: Arc<OnceLock<Option<Arc<Mutex<PromptState>>>>>,
     /// The display that has to step aside, if it is on the terminal.
     display: Option<SharedDisplay>,
 }
 
-struct Desk {
+struct PromptState {
     prompt: Prompt,
     /// Rules that were said yes to. The runtime learns of one just too late for the question next in line.
     granted: HashSet<String>,
 }
 
-impl Person {
+impl TerminalApprover {
     pub(crate) fn new(display: Option<SharedDisplay>) -> Self {
-        Self { desk: Arc::default(), display }
+        Self { state: Arc::default(), display }
     }
 
     pub(crate) async fn forget_answers(&self) {
-        if let Some(Some(desk)) = self.desk.get() {
-            desk.lock().await.granted.clear();
+        if let Some(Some(state)) = self.state.get() {
+            state.lock().await.granted.clear();
         }
     }
 
-    fn desk(&self) -> Option<&Arc<Mutex<Desk>>> {
+    fn state(&self) -> Option<&Arc<Mutex<PromptState>>> {
         let open = || {
-            Some(Arc::new(Mutex::new(Desk {
+            Some(Arc::new(Mutex::new(PromptState {
                 prompt: Prompt::open(terminal_look())?,
                 granted: HashSet::new(),
             })))
         };
-        self.desk.get_or_init(open).as_ref()
+        self.state.get_or_init(open).as_ref()
     }
 }
 
-impl Desk {
+impl PromptState {
     fn ask(&mut self, question: &Question, is_withdrawn: &dyn Fn() -> bool) -> Decision {
         match self.prompt.ask(question, is_withdrawn) {
             Ok(Some(Answer::Yes)) => Decision::Approve,
@@ -66,17 +66,18 @@ impl Desk {
 }
 
 #[async_trait]
-impl Approver for Person {
+impl Approver for TerminalApprover {
     fn is_available(&self) -> bool {
-        self.desk().is_some()
+        self.state().is_some()
     }
 
     async fn decide(&self, request: &ApprovalRequest) -> Decision {
-        let Some((desk, question)) = self.desk().zip(Question::new(adapt_approval(request))) else {
+        let Some((state, question)) = self.state().zip(Question::new(adapt_approval(request)))
+        else {
             return Decision::Unavailable;
         };
-        let mut desk = desk.clone().lock_owned().await;
-        if question.rule().is_some_and(|rule| desk.granted.contains(rule)) {
+        let mut state = state.clone().lock_owned().await;
+        if question.rule().is_some_and(|rule| state.granted.contains(rule)) {
             return Decision::Approve;
         }
         let mut display = match &self.display {
@@ -87,7 +88,7 @@ impl Approver for Person {
         // The thread keeps both locks until it has left the terminal, even if this future is dropped.
         tokio::task::spawn_blocking(move || {
             let mut decision = Decision::Unavailable;
-            let mut ask = || decision = desk.ask(&question, &|| answer.is_closed());
+            let mut ask = || decision = state.ask(&question, &|| answer.is_closed());
             match display.as_mut().and_then(|display| display.as_mut()) {
                 Some(display) => display.step_aside(&mut ask),
                 None => ask(),

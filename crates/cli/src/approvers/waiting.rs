@@ -1,0 +1,29 @@
+//! `--wait-for-approval`: tells whoever reads the output how to answer.
+
+use llm_do_project::events::{ApprovalRequest, RunId};
+use llm_do_ui_display::short_id;
+
+use crate::{display::SharedDisplay, output::tell};
+
+pub(super) async fn announce(
+    run: &RunId,
+    request: &ApprovalRequest,
+    display: Option<SharedDisplay>,
+) {
+    let (call, agent) =
+        (format!("{} {}", short_id(run), request.step_id), request.agent_path.last());
+    // Only names from the project go in here. A model's words could pass for another command.
+    let notice = format!(
+        "{} waits for an approval to use {}. To answer:\n  llm-do runs approve {call}\n  llm-do runs deny {call}",
+        agent.map_or("the run", String::as_str),
+        request.tool,
+    );
+    // On a thread, since the write may block.
+    let written = tokio::task::spawn_blocking(move || {
+        match display.as_ref().map(|display| display.blocking_lock()).as_deref_mut() {
+            Some(Some(display)) => display.step_aside(&mut || tell(&notice)),
+            _ => tell(&notice),
+        }
+    });
+    let _ = written.await;
+}

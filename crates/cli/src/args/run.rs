@@ -1,0 +1,137 @@
+//! The flags of a run.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args, ValueEnum};
+use llm_do_project::{Project, ProjectBuilder, runtime::support::variable};
+
+use super::settings::SettingsArgs;
+
+pub(super) const RUN_HELP: &str =
+    "A run's id, the start of one, or `last` for the newest that was started in this folder";
+
+/// Which stored run to go on with.
+#[derive(Args, Clone)]
+pub(crate) struct ResumeArgs {
+    #[arg(help = RUN_HELP)]
+    pub(crate) run: String,
+    /// Keep none of the earlier run's flags for approvals and limits
+    #[arg(long)]
+    pub(crate) reset_flags: bool,
+    /// Where the project is now, if it has moved since that run
+    #[arg(long, value_name = "PATH")]
+    pub(crate) project: Option<PathBuf>,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Choice {
+    /// The model for every agent, as provider:name
+    #[arg(short, long, value_name = "ID")]
+    pub(crate) model: Option<String>,
+    /// Begin with this agent
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+}
+
+impl Choice {
+    pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
+        let builder = self.model.iter().fold(Project::builder(path), ProjectBuilder::model);
+        self.agent.iter().fold(builder, ProjectBuilder::agent)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct RunFlags {
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+    /// Do not store the run
+    #[arg(long)]
+    pub(crate) no_journal: bool,
+    /// With nobody to ask, wait until `llm-do runs approve` or `runs deny` answers
+    #[arg(long, conflicts_with = "no_journal", help_heading = "Approvals and limits")]
+    pub(crate) wait_for_approval: bool,
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+    #[command(flatten)]
+    pub(crate) settings: SettingsArgs,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct InputArgs {
+    /// What to ask. Text piped on stdin is added to it
+    pub(crate) prompt: Option<String>,
+    /// The whole input, as a JSON object
+    #[arg(long, value_name = "JSON", conflicts_with = "prompt", help_heading = "Input")]
+    pub(crate) input_json: Option<String>,
+    /// Attach a text file, an image or a PDF; `-` is stdin. May be repeated
+    #[arg(short, long, value_name = "FILE", help_heading = "Input")]
+    pub(crate) attach: Vec<String>,
+    /// Take no input from stdin
+    #[arg(long, help_heading = "Input")]
+    pub(crate) no_stdin: bool,
+    /// Talk with the agent, turn by turn
+    #[arg(long, conflicts_with_all = ["control", "no_stdin"], help_heading = "Input")]
+    pub(crate) chat: bool,
+    /// Take answers to approvals, and `run.cancel`, as JSON-RPC lines
+    #[arg(long, value_enum, value_name = "FROM", help_heading = "Approvals and limits")]
+    pub(crate) control: Option<Control>,
+}
+
+impl InputArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.prompt.is_some() || self.input_json.is_some() || !self.attach.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Control {
+    Stdin,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct OutputArgs {
+    /// How to show the run
+    #[arg(long, value_enum, default_value_t = DisplayChoice::Auto)]
+    pub(crate) display: DisplayChoice,
+    /// Hide progress
+    #[arg(short, long, conflicts_with = "verbose")]
+    pub(crate) quiet: bool,
+    /// -v adds arguments and results, -vv streams text in plain too, -vvv logs the model requests
+    #[arg(short, long, action = ArgAction::Count)]
+    pub(crate) verbose: u8,
+    /// Plain, silent without -v, and never asking
+    #[arg(long, conflicts_with_all = ["display", "tui"])]
+    pub(crate) headless: bool,
+    /// The same as --display rich
+    #[arg(long, conflicts_with = "display")]
+    pub(crate) tui: bool,
+    /// Log what llm-do itself is doing
+    #[arg(long)]
+    pub(crate) debug: bool,
+}
+
+impl OutputArgs {
+    /// A CI system may lend its jobs a terminal, but nobody sits at it.
+    pub(crate) fn nobody_is_asked(&self) -> bool {
+        self.headless || in_ci()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum DisplayChoice {
+    /// Rich on a terminal, else plain
+    Auto,
+    /// Appended lines on stderr, and the answer on stdout
+    Plain,
+    /// A live view on stderr, and the answer on stdout
+    Rich,
+    /// One JSON event a line on stdout
+    Json,
+}
+
+pub(crate) fn in_ci() -> bool {
+    variable("CI").is_some_and(|value| value != "false" && value != "0")
+}

@@ -1,0 +1,197 @@
+//! From the command line, and the stored run that it names, to a host and a run's spec.
+
+use std::path::{Path, PathBuf};
+
+use llm_do_host::{Approvals, Host, RunSpec, Runs};
+use llm_do_project::{
+    Project, ProjectBuilder,
+    journal::{Origin, RunInfo, Status},
+};
+use llm_do_ui_display::short_id;
+
+use crate::{
+    approvers::CommandApprover,
+    args::{Choice, ResumeArgs, RunFlags},
+    store,
+};
+
+const NO_JOURNAL_HINT: &str = "to run without a journal, pass --no-journal";
+
+/// What a run begins from.
+pub(crate) enum Start {
+    Project(PathBuf),
+    /// The stored run that these name, or the one that has resumed it since.
+    Resume(ResumeArgs),
+    /// This stored run and no other, since the spec has answers for its calls.
+    Answer(ResumeArgs, Box<RunInfo>, Box<RunSpec>),
+}
+
+pub(crate) struct Plan {
+    path: PathBuf,
+    /// The working folder, if it is not the current one.
+    folder: Option<PathBuf>,
+    pub(crate) choice: Choice,
+    /// All but the input.
+    pub(crate) spec: RunSpec,
+    pub(crate) earlier: Option<RunInfo>,
+}
+
+impl Plan {
+    pub(crate) async fn new(start: Start, flags: &RunFlags) -> Result<Self, String> {
+        let mut plan = Self {
+            path: PathBuf::new(),
+            folder: None,
+            choice: flags.choice.clone(),
+            spec: RunSpec::default(),
+            earlier: None,
+        };
+        let earlier = match start {
+            Start::Project(path) => {
+                plan.path = path;
+                None
+            }
+            Start::Resume(args) => {
+                let earlier = plan.find_earlier(&args.run).await?;
+                Some((args, earlier))
+            }
+            Start::Answer(args, earlier, spec) => {
+                plan.spec = *spec;
+                Some((args, *earlier))
+            }
+        };
+        plan.spec.overrides = flags.settings.to_overrides();
+        plan.spec.no_journal = flags.no_journal;
+        plan.spec.approvals =
+            if flags.wait_for_approval { Approvals::Wait } else { Approvals::Ask };
+        // They are inherited here, since the project is checked against them as it loads.
+        plan.spec.reset_overrides = true;
+        if let Some((args, earlier)) = earlier {
+            if !args.reset_flags {
+                let is_same_task = !flags.input.is_given() && !flags.input.chat;
+                plan.spec
+                    .overrides
+                    .inherit(&earlier.header, is_same_task)
+                    .map_err(|error| error.to_string())?;
+            }
+            plan.locate(&earlier.header.origin, args.project.as_deref())?;
+            plan.spec.follows = Some(earlier.header.run_id.clone());
+            plan.earlier = Some(earlier);
+        }
+        Ok(plan)
+    }
+
+    async fn find_earlier(&mut self, name: &str) -> Result<RunInfo, String> {
+        let runs = Runs::new(store::open()?);
+        let named = store::find(&runs, name).await?;
+        let latest = runs.latest(&named, |successor| successor.status != Status::Completed).await;
+        let latest = latest.map_err(|error| error.to_string())?;
+        let (run, short) = (&latest.header.run_id, short_id(&latest.header.run_id));
+        if *run != named {
+            self.spec.warnings.push(format!(
+                "the run {} was resumed as {short}, so this goes on from there",
+                short_id(&named)
+            ));
+        }
+        // The host would refuse these too, but only once the project had loaded.
+        match &latest.successor {
+            Some(successor) => Err(successor.clone().refusal(run).to_string()),
+            None if latest.status == Status::Running => Err(format!(
+                "the run {run} is still running; `llm-do runs replay {short} --follow` watches it"
+            )),
+            None => Ok(latest),
+        }
+    }
+
+    /// Takes the project, the working folder and the choices of the earlier run. Its shell commands
+    /// and relative paths mean the same only in that folder.
+    fn locate(&mut self, origin: &Origin, moved_to: Option<&Path>) -> Result<(), String> {
+        let (mut folder, mut path) =
+            (PathBuf::from(&origin.folder), PathBuf::from(&origin.project));
+        match moved_to {
+            Some(moved_to) => (folder, path) = after_move(&folder, &path, moved_to)?,
+            None => {
+                if let Some(gone) =
+                    [folder.clone(), folder.join(&path)].into_iter().find(|place| !place.exists())
+                {
+                    return Err(format!(
+                        "{} is no longer there; if the project has moved, name its new place with --project",
+                        gone.display()
+                    ));
+                }
+            }
+        }
+        self.path = path;
+        self.folder =
+            Some(folder).filter(|folder| std::env::current_dir().ok().as_ref() != Some(folder));
+        if let Some((prefix @ ("script" | "local"), typed)) =
+            self.choice.model.as_ref().and_then(|id| id.split_once(':'))
+            && let Some(from_here) = std::path::absolute(typed)
+                .ok()
+                .filter(|path| self.folder.is_some() && path.exists())
+        {
+            self.choice.model = Some(format!("{prefix}:{}", from_here.display()));
+        }
+        self.choice.model = self.choice.model.take().or(origin.model.clone());
+        self.choice.agent = self.choice.agent.take().or(origin.agent.clone());
+        Ok(())
+    }
+
+    pub(crate) fn project(&self, approver: &CommandApprover) -> ProjectBuilder {
+        let overrides = self.spec.overrides.clone();
+        let project =
+            self.choice.project(&self.path).settings(move |settings| overrides.apply(settings));
+        self.folder.iter().fold(project.approver(approver.clone()), ProjectBuilder::working_folder)
+    }
+
+    pub(crate) fn host(&self, project: Project) -> Result<Host, String> {
+        let host = Host::new(project).with_log_hint(NO_JOURNAL_HINT);
+        match store::open() {
+            Ok(store) => Ok(host.with_log(store)),
+            Err(_) if self.spec.no_journal => Ok(host),
+            Err(error) => Err(format!("{error}; {NO_JOURNAL_HINT}")),
+        }
+    }
+}
+
+/// The working folder and the project's path, for a run that had `folder` and `path` and whose
+/// project is now at `moved_to`.
+fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, PathBuf), String> {
+    let moved_to = moved_to
+        .canonicalize()
+        .map_err(|error| format!("--project {}: {error}", moved_to.display()))?;
+    let old = without_dots(&folder.join(path));
+    let is_file = old.extension().is_some_and(|ending| {
+        ending.eq_ignore_ascii_case("agent") || ending.eq_ignore_ascii_case("json")
+    });
+    let (old_root, file) =
+        if is_file { (old.parent().unwrap_or(&old), old.file_name()) } else { (&*old, None) };
+    let (new_root, path) = match file {
+        _ if !moved_to.is_dir() => {
+            (moved_to.parent().unwrap_or(&moved_to).to_owned(), moved_to.clone())
+        }
+        Some(file) => (moved_to.clone(), moved_to.join(file)),
+        None => (moved_to.clone(), moved_to.clone()),
+    };
+    // A working folder in the project has moved with it, and so may one that the project is in.
+    let inside =
+        folder.strip_prefix(old_root).ok().map(|rest| new_root.join(rest).components().collect());
+    let above = old_root.strip_prefix(folder).ok().filter(|rest| new_root.ends_with(rest));
+    let above = above
+        .and_then(|rest| new_root.ancestors().nth(rest.components().count()))
+        .map(Path::to_owned);
+    let candidates = [inside, Some(folder.to_owned()), above, std::env::current_dir().ok()];
+    let folder = candidates.into_iter().flatten().find(|folder: &PathBuf| folder.is_dir());
+    Ok((folder.unwrap_or(new_root), path))
+}
+
+/// The old place is gone, so its `..` cannot be resolved on the disk.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            std::path::Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain
+}

@@ -1,0 +1,162 @@
+//! `llm-do runs approve` and `llm-do runs deny`.
+
+use llm_do_host::{Answer, HostError, RunSpec, Runs};
+use llm_do_project::{
+    CancelHandle,
+    events::{ApprovalId, ApprovalRequest},
+    journal::{RunInfo, Status, Successor, WaitingCall},
+};
+use llm_do_ui_adapter::{adapt_approval, subject_of};
+use llm_do_ui_display::{Look, Question, short_id};
+
+use super::{Error, list::waiting_for_approval};
+use crate::{
+    args::AnswerArgs,
+    exit::Exit,
+    logging,
+    output::{fail, print, tell},
+    plan::Start,
+    run,
+    store::find,
+};
+
+pub(super) async fn answer(
+    runs: &Runs,
+    args: AnswerArgs,
+    answer: Answer,
+    cancel: CancelHandle,
+) -> Result<Exit, Error> {
+    runs.check_may_answer()?;
+    let id = find(runs, &args.resume.run).await?;
+    let info = runs.log().info(&id).await?;
+    let calls = choose(&info, &args)?;
+    if info.status == Status::Running {
+        return Ok(tokio::select! {
+            exit = answer_live(runs, &info, &calls, &answer) => exit,
+            reason = cancel.cancelled() => reason.into(),
+        });
+    }
+    if info.waiting.iter().any(|call| !call.needs_approval) {
+        return Err("this run also waits for the output of a client's function, so answer it through the server".into());
+    }
+
+    let (mut spec, verb) =
+        (RunSpec::default(), if answer == Answer::Approve { "approving" } else { "denying" });
+    for call in calls {
+        tell(&format!("{}{verb} {}, and resuming the run here", describe(call), call.step_id));
+        spec = spec.answering(call.step_id, answer.clone());
+    }
+    let (resume, flags) = (args.resume.clone(), args.into_flags());
+    logging::start(&flags.output)?;
+    Ok(run::run(Start::Answer(resume, Box::new(info), Box::new(spec)), &flags, cancel).await)
+}
+
+async fn answer_live(runs: &Runs, info: &RunInfo, calls: &[&WaitingCall], answer: &Answer) -> Exit {
+    let run = &info.header.run_id;
+    // All at once, since the run looks for messages only now and then.
+    let mut sending = Vec::new();
+    for call in calls {
+        let (runs, run, step, answer) = (runs.clone(), run.clone(), call.step_id, answer.clone());
+        sending.push(tokio::spawn(async move {
+            match answer {
+                Answer::Deny(reason) => runs.deny(&run, step, reason).await.map(|()| "denied"),
+                _ => runs.approve(&run, step).await.map(|()| "approved"),
+            }
+        }));
+    }
+    let mut exit = Exit::Success;
+    for (call, sent) in calls.iter().zip(sending) {
+        let step = call.step_id;
+        let done = match sent.await {
+            Ok(Ok(verb)) => {
+                print(&format!("{}{verb} {step} of the run {}", describe(call), short_id(run)))
+            }
+            Ok(Err(HostError::NotWaiting { .. })) => fail(
+                Exit::Usage,
+                &format!(
+                    "{step} no longer waits: it has been answered already, or the run has ended; this answer was not used"
+                ),
+            ),
+            Ok(Err(error)) => fail(Exit::Failed, &error.to_string()),
+            Err(error) => fail(Exit::Failed, &error.to_string()),
+        };
+        if done != Exit::Success {
+            exit = done;
+        }
+    }
+    exit
+}
+
+/// The calls that the command line means.
+fn choose<'a>(info: &'a RunInfo, args: &AnswerArgs) -> Result<Vec<&'a WaitingCall>, String> {
+    let (waiting, run): (Vec<_>, _) =
+        (waiting_for_approval(info).collect(), short_id(&info.header.run_id));
+    if waiting.is_empty() {
+        let why = match &info.successor {
+            Some(Successor::Stored(by)) => {
+                format!("it has been answered or resumed already, as {}", short_id(by))
+            }
+            Some(Successor::NotStored) => "it has been answered or resumed already".into(),
+            None if info.status == Status::Running => {
+                "any call that did has been answered already".into()
+            }
+            None => format!("its status is {}", info.status),
+        };
+        return Err(format!(
+            "the run {run} waits for no approval: {why}; `llm-do runs list --waiting` shows those that do"
+        ));
+    }
+    let listed = || {
+        let line = |waiting: &&WaitingCall| {
+            format!(
+                "\n  {}  {}: {} {}",
+                waiting.step_id,
+                waiting.agent,
+                waiting.call.name,
+                subject_of(&waiting.call.args)
+            )
+        };
+        waiting.iter().map(line).collect::<String>()
+    };
+    // The displays show a request's own id, such as `a1`, so that is taken too.
+    let is_named = |call: &WaitingCall, name: &String| {
+        name.parse() == Ok(call.step_id)
+            || call.request.as_ref().is_some_and(|request| name.parse() == Ok(request.approval_id))
+    };
+    if let Some(name) =
+        args.calls.iter().find(|name| !waiting.iter().any(|call| is_named(call, name)))
+    {
+        return Err(format!(
+            "`{name}` does not wait in the run {run}; it may have been answered already. These wait:{}",
+            listed()
+        ));
+    }
+    if args.calls.is_empty() && !args.all && waiting.len() > 1 {
+        return Err(format!(
+            "{} calls wait in the run {run}; name those to answer, or pass --all:{}",
+            waiting.len(),
+            listed()
+        ));
+    }
+    let is_chosen = |call: &&WaitingCall| {
+        args.calls.is_empty() || args.calls.iter().any(|name| is_named(call, name))
+    };
+    Ok(waiting.iter().copied().filter(is_chosen).collect())
+}
+
+/// The call as a person at the prompt would see it, with a line feed at its end.
+fn describe(waiting: &WaitingCall) -> String {
+    let request = waiting.request.as_deref().cloned().unwrap_or_else(|| {
+        let mut request = ApprovalRequest::new(
+            ApprovalId::new(0),
+            waiting.step_id,
+            &waiting.call.name,
+            waiting.call.args.clone(),
+        );
+        request.agent_path = vec![waiting.agent.clone()];
+        request.description = waiting.call.args.to_string();
+        request
+    });
+    let text = Question::new(adapt_approval(&request)).map(|question| question.render(Look::PLAIN));
+    text.unwrap_or_default().trim_start().to_owned()
+}

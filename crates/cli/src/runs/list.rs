@@ -1,0 +1,91 @@
+//! `llm-do runs list`.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use llm_do_host::Runs;
+use llm_do_project::journal::{Filter, RunInfo, Status, WaitingCall};
+use llm_do_ui_adapter::inert_json;
+use llm_do_ui_display::{ListedRun, RunNotes, annotated_run_list};
+use serde_json::{Value, json};
+
+use super::Error;
+use crate::{
+    args::ListArgs,
+    display::stdout_look,
+    exit::Exit,
+    output::{print, tell},
+};
+
+pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, Error> {
+    let mut filter = Filter::default();
+    filter.limit = args.limit;
+    filter.waiting = args.waiting;
+    filter.agent = args.agent;
+    filter.status = args.status;
+    filter.search = args.search;
+    let listing = runs.log().list(&filter).await?;
+    listing.unreadable.iter().for_each(|error| tell(&format!("warning: {error}")));
+    if !args.json {
+        return Ok(print_table(&listing.runs));
+    }
+    let entries: Vec<_> = listing.runs.iter().map(|run| inert_json(&to_json(run))).collect();
+    Ok(print(&format!("[{}]", entries.join(",\n"))))
+}
+
+pub(super) fn age(run: &RunInfo) -> Duration {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    now.saturating_sub(Duration::from_millis(run.header.started_at_ms))
+}
+
+pub(super) fn waiting_for_approval(run: &RunInfo) -> impl Iterator<Item = &WaitingCall> {
+    run.waiting.iter().filter(|call| call.needs_approval)
+}
+
+fn to_json(run: &RunInfo) -> Value {
+    let RunInfo { header, status, duration_ms, usage, task_usage, .. } = run;
+    // Programs take these for final figures, so a live run has none.
+    let usage = (*status != Status::Running).then_some(usage);
+    let waiting = waiting_for_approval(run).map(|waiting| {
+        json!({ "id": waiting.step_id, "tool": waiting.call.name, "args": waiting.call.args, "agent": waiting.agent })
+    });
+    json!({
+        "run_id": header.run_id,
+        "status": status,
+        "started_at": header.started_at_ms,
+        "agent": header.agent,
+        "prompt": header.prompt,
+        "duration_ms": duration_ms,
+        "input_tokens": usage.map(|usage| usage.input_tokens),
+        "output_tokens": usage.map(|usage| usage.output_tokens),
+        "cost_usd": usage.and_then(|usage| usage.cost_usd),
+        "resumed_from": header.resumed_from,
+        "folder": header.origin.folder,
+        "project": header.origin.project,
+        "task_input_tokens": task_usage.input_tokens,
+        "task_output_tokens": task_usage.output_tokens,
+        "task_cost_usd": task_usage.cost_usd,
+        "waiting_for": waiting.collect::<Vec<_>>(),
+    })
+}
+
+pub(super) fn print_table(runs: &[RunInfo]) -> Exit {
+    let rows = runs.iter().map(|run| {
+        let listed = ListedRun {
+            run_id: &run.header.run_id,
+            status: run.status.to_string(),
+            age: age(run),
+            agent: &run.header.agent,
+            prompt: &run.header.prompt,
+            duration_ms: run.duration_ms,
+            cost_usd: run.usage.cost_usd,
+        };
+        let mut notes = RunNotes::default();
+        notes.waits_for =
+            waiting_for_approval(run).map(|waiting| waiting.call.name.clone()).collect();
+        notes.task_cost_usd =
+            run.task_usage.cost_usd.filter(|&usd| usd > run.usage.cost_usd.unwrap_or_default());
+        (listed, notes)
+    });
+    let (look, columns) = stdout_look();
+    print(&annotated_run_list(rows, columns, look))
+}

@@ -1,0 +1,39 @@
+//! `llm-do runs show`.
+
+use std::{fs::File, io::BufWriter, path::Path};
+
+use llm_do_host::Runs;
+use llm_do_project::events::RunId;
+use llm_do_ui_display::Timeline;
+
+use super::Error;
+use crate::{
+    display::stdout_look,
+    exit::Exit,
+    output::{print, tell},
+    store,
+};
+
+/// More is for `--all` and the page.
+const WATERFALL_ROWS: usize = 200;
+
+pub(super) async fn show(
+    runs: &Runs,
+    run: &RunId,
+    page: Option<&Path>,
+    all: bool,
+) -> Result<Exit, Error> {
+    let mut timeline = Timeline::default();
+    store::each_ui_event(runs, run, |event| timeline.push(event)).await?;
+    let Some(page) = page else {
+        let ((look, columns), rows) =
+            (stdout_look(), if all { usize::MAX } else { WATERFALL_ROWS });
+        return Ok(print(&timeline.to_text(columns, rows, look)));
+    };
+    let title = runs.read(run).await?.header().prompt.clone();
+    let written =
+        File::create(page).and_then(|file| timeline.write_html(&title, BufWriter::new(file)));
+    written.map_err(|error| format!("cannot write {}: {error}", page.display()))?;
+    tell(&format!("wrote {}", page.display()));
+    Ok(Exit::Success)
+}
