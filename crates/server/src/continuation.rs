@@ -2,74 +2,80 @@
 
 use std::collections::HashMap;
 
+use llm_do_host::Answer;
 use llm_do_project::{
-    Checkpoint, RuntimeEvent,
-    events::{EventKind, RunId},
-    journal::{Claim, JournalError, Status},
-    reopen,
-    runtime::Awaited,
+    RuntimeEvent,
+    events::{EventKind, StepId},
+    journal::{JournalError, RunInfo, Status, WaitingCall},
 };
 
 use crate::{
     api::{Echo, response_id, run_of, waiting_id, waiting_step},
     error::ApiError,
-    request::{Answer, InputItem, Order},
-    serve::State,
+    request::{CheckedRequest, InputItem},
+    state::State,
+    stored,
     translate::Context,
 };
 
-/// How often a client may send the same answers again after a failure. It also ends a forged circle.
-const MAX_SEQUELS: usize = 1000;
-
-pub(crate) struct Earlier {
-    pub(crate) checkpoint: Checkpoint,
-    pub(crate) claim: Claim,
+/// The response that a request goes on with.
+pub(crate) struct Previous {
+    pub(crate) info: RunInfo,
+    pub(crate) answers: Vec<(StepId, Answer)>,
     /// System messages that still hold.
     pub(crate) standing: Vec<String>,
 }
 
-fn last_said(order: &Order) -> Option<&InputItem> {
-    order.items.iter().rfind(|item| !item.is_instruction())
+fn last_said(request: &CheckedRequest) -> Option<&InputItem> {
+    request.items.iter().rfind(|item| !item.is_instruction())
 }
 
-pub(crate) fn may_go_on(order: &Order) -> bool {
-    order.echo.previous_response_id.is_some()
-        || last_said(order).is_some_and(|item| item.answers().is_some())
-}
-
-/// Takes out of `order` the items that the stored run has or has now been given. It blocks.
-pub(crate) fn take_up(
+/// Takes out of `request` the items that the stored run has, and those that answer its calls.
+pub(crate) async fn load_previous(
     state: &State,
-    order: &mut Order,
+    request: &mut CheckedRequest,
     agent: &str,
-) -> Result<Option<Earlier>, ApiError> {
-    match order.echo.previous_response_id.clone() {
-        Some(id) => by_id(state, &id, order).map(Some),
-        None => by_answers(state, order, agent),
+) -> Result<Option<Previous>, ApiError> {
+    match request.echo.previous_response_id.clone() {
+        Some(id) => by_id(state, &id, request).await.map(Some),
+        None => by_answers(state, request, agent).await,
     }
 }
 
-fn by_id(state: &State, id: &str, order: &mut Order) -> Result<Earlier, ApiError> {
-    let open = || {
+async fn by_id(
+    state: &State,
+    id: &str,
+    request: &mut CheckedRequest,
+) -> Result<Previous, ApiError> {
+    let open = async {
         let run = run_of(id).ok_or_else(|| ApiError::no_response(id))?;
-        let store = state.store_with(&run)?;
-        let (checkpoint, claim) = reopen(store, &run)?;
-        let first = store.open(&run)?.next().ok_or_else(|| ApiError::no_response(id))??;
-        Ok((run, first, checkpoint, claim))
+        let (runs, info) = state.stored(&run).await?;
+        check_can_go_on(&info)?;
+        Ok((stored::first_event(runs, &run).await?, info))
     };
-    let (run, first, checkpoint, claim) =
-        open().map_err(|error: ApiError| error.about("previous_response_id"))?;
+    let (first, info) =
+        open.await.map_err(|error: ApiError| error.about("previous_response_id"))?;
     let Context { echo, standing, .. } = Context::of(&first);
-    if order.items.is_empty() {
-        inherit(order, &first, echo);
+    if request.items.is_empty() {
+        inherit(request, &first, echo);
     }
-    answer(Earlier { checkpoint, claim, standing }, &run, order)
+    Ok(Previous { answers: take_answers(&info, request)?, info, standing })
+}
+
+/// The host checks this too, but a client should hear it ahead of anything about its answers.
+fn check_can_go_on(info: &RunInfo) -> Result<(), JournalError> {
+    let run = &info.header.run_id;
+    match &info.successor {
+        Some(successor) => Err(successor.clone().refusal(run)),
+        None if info.status == Status::Running => Err(JournalError::Alive(run.clone())),
+        None => Ok(()),
+    }
 }
 
 /// A request with no input goes on with the same task, so what it leaves out stays as it was.
-fn inherit(order: &mut Order, first: &RuntimeEvent, before: Echo) {
+fn inherit(request: &mut CheckedRequest, first: &RuntimeEvent, before: Echo) {
     let EventKind::RunStarted { options: Some(earlier), .. } = &first.kind else { return };
-    let Order { options, echo, .. } = order;
+    let CheckedRequest { options, echo, .. } = request;
     if echo.instructions.is_none() {
         options.instructions = before.instructions.clone().filter(|text| !text.is_empty());
         echo.instructions = before.instructions;
@@ -91,44 +97,38 @@ fn inherit(order: &mut Order, first: &RuntimeEvent, before: Echo) {
 }
 
 /// For a client that sends the whole conversation back. What the server did in between is only in the journal.
-fn by_answers(state: &State, order: &mut Order, agent: &str) -> Result<Option<Earlier>, ApiError> {
-    let Some((paused, _)) = last_said(order).and_then(InputItem::answers).and_then(waiting_step)
+async fn by_answers(
+    state: &State,
+    request: &mut CheckedRequest,
+    agent: &str,
+) -> Result<Option<Previous>, ApiError> {
+    let Some((paused, _)) = last_said(request).and_then(InputItem::answers).and_then(waiting_step)
     else {
-        return refuse_loose_approval(order);
+        return refuse_loose_approval(request);
     };
-    let store = match state.store_with(&paused) {
-        Ok(store) if store.summary(&paused)?.header.agent == agent => store,
+    let runs = match state.stored(&paused).await {
+        Ok((runs, info)) if info.header.agent == agent => runs,
         Err(error) if !error.is_not_found() => return Err(error),
         // It is not stored, or the conversation has been handed to another agent.
-        _ => return refuse_loose_approval(order),
+        _ => return refuse_loose_approval(request),
     };
-    let was_cut_short = |run: &RunId| {
-        store.summary(run).is_ok_and(|run| {
-            matches!(run.status, Status::Error | Status::Cancelled | Status::Interrupted)
-        })
+    // A client that tries again goes on from its failed attempt. To begin anew would repeat what that has done.
+    let was_cut_short = |run: &RunInfo| {
+        matches!(run.status, Status::Error | Status::Cancelled | Status::Interrupted)
     };
-    let (mut run, mut sequels) = (paused.clone(), 0..MAX_SEQUELS);
-    let (checkpoint, claim) = loop {
-        match reopen(store, &run) {
-            // The client is trying again. To begin anew would repeat what has been done.
-            Err(JournalError::Resumed { by, .. })
-                if was_cut_short(&by) && sequels.next().is_some() =>
-            {
-                run = by
-            }
-            reopened => break reopened.map_err(|error| ApiError::from(error).about("input"))?,
-        }
-    };
+    let info = runs.latest(&paused, was_cut_short).await?;
+    check_can_go_on(&info).map_err(|error| ApiError::from(error).about("input"))?;
+    let run = &info.header.run_id;
     let is_awaited = |item: &InputItem| {
-        item.answers().and_then(waiting_step).is_some_and(|(other, _)| other == run)
+        item.answers().and_then(waiting_step).is_some_and(|(other, _)| other == *run)
     };
-    order.items.retain(|item| item.is_instruction() || is_awaited(item));
-    order.echo.previous_response_id = Some(response_id(&run));
-    answer(Earlier { checkpoint, claim, standing: Vec::new() }, &run, order).map(Some)
+    request.items.retain(|item| item.is_instruction() || is_awaited(item));
+    request.echo.previous_response_id = Some(response_id(run));
+    Ok(Some(Previous { answers: take_answers(&info, request)?, info, standing: Vec::new() }))
 }
 
-fn refuse_loose_approval(order: &Order) -> Result<Option<Earlier>, ApiError> {
-    match last_said(order) {
+fn refuse_loose_approval(request: &CheckedRequest) -> Result<Option<Previous>, ApiError> {
+    match last_said(request) {
         Some(InputItem::McpApprovalResponse { approval_request_id: id, .. }) => {
             Err(waits_for_nothing(id))
         }
@@ -143,43 +143,40 @@ fn waits_for_nothing(id: &str) -> ApiError {
     )
 }
 
-fn answer(mut earlier: Earlier, run: &RunId, order: &mut Order) -> Result<Earlier, ApiError> {
-    let id_of = |(step, awaited)| {
-        (
-            waiting_id(if awaited == Awaited::Result { "call" } else { "mcpr" }, run, step),
-            (step, awaited),
-        )
+fn take_answers(
+    info: &RunInfo,
+    request: &mut CheckedRequest,
+) -> Result<Vec<(StepId, Answer)>, ApiError> {
+    let run = &info.header.run_id;
+    let id_of = |call: &WaitingCall| {
+        waiting_id(if call.needs_approval { "mcpr" } else { "call" }, run, call.step_id)
     };
-    let mut waiting: HashMap<_, _> = earlier.checkpoint.waiting().map(id_of).collect();
-    let (mut rest, mut has_decision) = (Vec::new(), false);
-    for item in std::mem::take(&mut order.items) {
-        let awaited = item.answers().and_then(|id| waiting.remove(id));
-        if awaited.is_some() {
-            // Some clients send back what the model said, too.
-            rest.retain(|item: &InputItem| !item.is_the_models());
-        }
-        match (awaited, item.to_answer(), &item) {
-            (Some((step, Awaited::Result)), Some(Answer::Result(output)), _) => {
-                earlier.checkpoint.give_result(step, output)
+    let mut waiting: HashMap<_, _> = info.waiting.iter().map(|call| (id_of(call), call)).collect();
+    let (mut answers, mut rest, mut has_decision) = (Vec::new(), Vec::new(), false);
+    for item in std::mem::take(&mut request.items) {
+        let is_decision = matches!(item, InputItem::McpApprovalResponse { .. });
+        let call = item
+            .answers()
+            .and_then(|id| waiting.remove(id))
+            .filter(|call| call.needs_approval == is_decision);
+        match (call.and_then(|call| Some((call.step_id, item.to_answer()?))), &item) {
+            (Some(answer), _) => {
+                // Some clients send back what the model said, too.
+                rest.retain(|item: &InputItem| !item.is_the_models());
+                answers.push(answer);
+                has_decision |= is_decision;
             }
-            (Some((step, Awaited::Decision)), Some(Answer::Decision(decision)), _) => {
-                earlier.checkpoint.give_decision(step, decision);
-                has_decision = true;
-            }
-            (.., InputItem::McpApprovalResponse { approval_request_id: id, .. }) => {
+            (_, InputItem::McpApprovalResponse { approval_request_id: id, .. }) => {
                 return Err(waits_for_nothing(id));
             }
             // Some clients send the calls back beside their outputs.
-            (.., InputItem::FunctionCall { call_id, .. })
+            (_, InputItem::FunctionCall { call_id, .. })
                 if waiting_step(call_id).is_some_and(|(other, _)| other == *run) => {}
             _ => rest.push(item),
         }
     }
-    if let Some(id) = waiting
-        .iter()
-        .filter(|(_, (_, awaited))| *awaited == Awaited::Result)
-        .map(|(id, _)| id)
-        .min()
+    if let Some(id) =
+        waiting.iter().filter(|(_, call)| !call.needs_approval).map(|(id, _)| id).min()
     {
         return Err(ApiError::invalid("input", format!("the function call `{id}` has no output")));
     }
@@ -193,6 +190,6 @@ fn answer(mut earlier: Earlier, run: &RunId, order: &mut Order) -> Result<Earlie
             "a new message would drop the call that is answered here; send it afterwards",
         ));
     }
-    order.items = rest;
-    Ok(earlier)
+    request.items = rest;
+    Ok(answers)
 }

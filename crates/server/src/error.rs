@@ -2,6 +2,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use llm_do_host::HostError;
 use llm_do_project::journal::JournalError;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -68,6 +69,10 @@ impl ApiError {
         Self::new(404, "not_found", format!("there is no stored response `{id:.100}`"))
     }
 
+    pub(crate) fn shutting_down() -> Self {
+        Self::new(503, "shutting_down", "the server is shutting down")
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.status == 404
     }
@@ -86,6 +91,19 @@ impl From<JournalError> for ApiError {
             | JournalError::Claimed(_)
             | JournalError::Resumed { .. }
             | JournalError::ResumedOffRecord(_) => {
+                Self::new(400, "invalid_state", error.to_string())
+            }
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<HostError> for ApiError {
+    fn from(error: HostError) -> Self {
+        match error {
+            HostError::Log(error) => error.into(),
+            HostError::ShuttingDown => Self::shutting_down(),
+            HostError::NotWaiting { .. } | HostError::NeedsResult | HostError::NoResponse(_) => {
                 Self::new(400, "invalid_state", error.to_string())
             }
             _ => Self::internal(error),

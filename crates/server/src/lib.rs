@@ -15,6 +15,7 @@ mod request;
 mod retries;
 mod routes;
 mod serve;
+mod state;
 mod stored;
 mod translate;
 mod wire;

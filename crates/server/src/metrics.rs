@@ -30,6 +30,7 @@ struct Counts {
     counters: BTreeMap<(&'static str, String), f64>,
     durations: [u64; BUCKETS_S.len()],
     runs: u64,
+    active_runs: u64,
     seconds: f64,
 }
 
@@ -70,8 +71,10 @@ impl Metrics {
                     1.0,
                 );
             }
+            EventKind::RunStarted { .. } => self.counts().active_runs += 1,
             EventKind::RunFinished { outcome, usage, duration_ms, .. } => {
                 let (mut counts, seconds) = (self.counts(), *duration_ms as f64 / 1000.0);
+                counts.active_runs -= 1;
                 counts.add("runs_total", format!(r#"{{status="{}"}}"#, Status::from(outcome)), 1.0);
                 counts.add(
                     "tokens_total",
@@ -95,7 +98,7 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn to_text(&self, active_runs: usize) -> String {
+    pub(crate) fn to_text(&self) -> String {
         let (counts, mut text) = (self.counts(), String::new());
         let heading = |name: &str, kind: &str, help: &str| {
             format!("# HELP llm_do_{name} {help}\n# TYPE llm_do_{name} {kind}\n")
@@ -109,7 +112,7 @@ impl Metrics {
             }
         }
         text += &heading("runs_active", "gauge", "Runs that are under way.");
-        let _ = writeln!(text, "llm_do_runs_active {active_runs}");
+        let _ = writeln!(text, "llm_do_runs_active {}", counts.active_runs);
         text += &heading("run_duration_seconds", "histogram", "How long runs took.");
         let buckets = BUCKETS_S.iter().map(f64::to_string).zip(counts.durations);
         for (most, count) in buckets.chain([("+Inf".into(), counts.runs)]) {

@@ -1,12 +1,11 @@
 //! Carries a run's events to its client.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use llm_do_project::{
     CancelHandle, EventCallback, Outcome, RuntimeEvent,
     events::{AgentEvent, CancelReason, EventKind, RunError, RunId},
-    journal::Claim,
     runtime::CallbackError,
 };
 use tokio::{
@@ -17,20 +16,19 @@ use tokio::{
 use crate::{
     api::{Response, StreamEvent},
     error::ApiError,
-    serve::State,
+    retries::Digest,
+    state::State,
     translate::Translator,
     wire::Wire,
 };
 
 /// Each is what a run said between two flushes. Past this many, a slow client holds its run back.
 const CHUNKS_IN_FLIGHT: usize = 4;
-/// A client that reads nothing for this long, or for the run's own time limit, counts as gone.
-const STALL_TIME: Duration = Duration::from_secs(75);
 
-/// What a request hears of its run.
-pub(crate) struct Heard {
+/// How a request learns what its run does.
+pub(crate) struct Receivers {
     /// The response as it was created, or why the input was not taken.
-    pub(crate) verdict: oneshot::Receiver<(RunId, Result<Response, ApiError>)>,
+    pub(crate) accepted: oneshot::Receiver<(RunId, Result<Response, ApiError>)>,
     pub(crate) chunks: mpsc::Receiver<Bytes>,
     pub(crate) ended: oneshot::Receiver<(Response, Outcome)>,
 }
@@ -49,12 +47,11 @@ pub(crate) struct Relay {
     wire: Option<Wire>,
     bytes: Vec<u8>,
     send: mpsc::Sender<Bytes>,
-    stall_time: Duration,
     accept: Option<oneshot::Sender<(RunId, Result<Response, ApiError>)>>,
     end: Option<oneshot::Sender<(Response, Outcome)>>,
     slot: Option<OwnedSemaphorePermit>,
-    /// For a run with no journal. It is used only once the input has been taken.
-    off_record: Option<Claim>,
+    /// The request, if its client waits for the whole response and so may retry, until it has been noted.
+    retryable: Option<Digest>,
 }
 
 impl Relay {
@@ -63,9 +60,9 @@ impl Relay {
         cancel: CancelHandle,
         wire: Option<Wire>,
         slot: OwnedSemaphorePermit,
-        off_record: Option<Claim>,
-    ) -> (Self, Heard) {
-        let ((accept, verdict), (end, ended)) = (oneshot::channel(), oneshot::channel());
+        retryable: Option<Digest>,
+    ) -> (Self, Receivers) {
+        let ((accept, accepted), (end, ended)) = (oneshot::channel(), oneshot::channel());
         let (send, chunks) = mpsc::channel(CHUNKS_IN_FLIGHT);
         let relay = Self {
             state,
@@ -78,13 +75,12 @@ impl Relay {
             wire,
             bytes: Vec::new(),
             send,
-            stall_time: STALL_TIME,
             accept: Some(accept),
             end: Some(end),
             slot: Some(slot),
-            off_record,
+            retryable,
         };
-        (relay, Heard { verdict, chunks, ended })
+        (relay, Receivers { accepted, chunks, ended })
     }
 }
 
@@ -93,24 +89,26 @@ impl EventCallback for Relay {
         self.state.metrics.count_event(event);
         let translator = self.translator.get_or_insert_with(|| {
             let translator = Translator::new(event);
-            self.state.live().insert(event.run_id.clone(), self.cancel.clone());
             self.created = Some((event.run_id.clone(), translator.response()));
             translator
         });
         translator.push(event, &mut self.events);
         match &event.kind {
-            EventKind::RunStarted { settings, .. } => {
-                let limit = settings.limits.timeout_ms.map_or(STALL_TIME, Duration::from_millis);
-                self.stall_time = limit.min(STALL_TIME);
-            }
-            EventKind::Agent { event: AgentEvent::Started { .. }, .. } => {
-                if let Some(claim) = self.off_record.take() {
-                    tokio::task::spawn_blocking(|| claim.use_off_record()).await??;
+            EventKind::Agent { event: AgentEvent::Started { .. }, .. } => self.has_begun = true,
+            EventKind::Agent {
+                event: AgentEvent::ToolExecuting { read_only: false, .. }, ..
+            } => {
+                if let Some(request) = self.retryable.take() {
+                    let (state, run) = (self.state.clone(), event.run_id.clone());
+                    let noted = tokio::task::spawn_blocking(move || {
+                        state.unanswered.write_note(&request, &run)
+                    });
+                    noted.await?.map_err(|error| {
+                        format!("cannot note the request in the store: {error}")
+                    })?;
                 }
-                self.has_begun = true;
             }
             EventKind::RunFinished { outcome, .. } => {
-                self.state.live().remove(&event.run_id);
                 self.outcome = Some(outcome.clone());
                 // A client that asks again as soon as it has its answer must find a place.
                 self.slot = None;
@@ -130,15 +128,14 @@ impl EventCallback for Relay {
             return Ok(());
         }
         if let Some((accept, (run, created))) = self.accept.take().zip(self.created.take()) {
-            self.off_record = None;
-            let verdict = match &self.outcome {
+            let accepted = match &self.outcome {
                 Some(Outcome::Failed(
                     error @ (RunError::InvalidInput(_) | RunError::Callback(_)),
                 )) if !self.has_begun => Err(refusal(error)),
                 _ => Ok(created),
             };
             // If the client has gone, its run is being cancelled.
-            let _ = accept.send((run, verdict));
+            let _ = accept.send((run, accepted));
         }
         if let Some((outcome, translator)) = self.outcome.take().zip(self.translator.as_ref())
             && let Some(end) = self.end.take()
@@ -149,7 +146,7 @@ impl EventCallback for Relay {
             let sending = self.send.send(std::mem::take(&mut self.bytes).into());
             let is_sent = tokio::select! {
                 biased;
-                sent = timeout(self.stall_time, sending) => sent.is_ok(),
+                sent = timeout(self.state.stall_time, sending) => sent.is_ok(),
                 _ = self.cancel.cancelled() => false,
             };
             if !is_sent {

@@ -1,15 +1,24 @@
-//! The official SDKs send a request again when it times out. That would run the agent again, side
-//! effects and all, so such a retry is refused.
+//! The official SDKs send a request again when it times out or loses its connection. That would run
+//! the agent again, side effects and all, so such a retry is refused.
+//!
+//! The retry may reach a server that has restarted, or another one on the same store. So before a
+//! run's first side effect, its request is noted in the store, as the empty file
+//! `unanswered/<digest of the request>.<run>`. The note is removed when the client has its answer.
 
 use std::{
     collections::VecDeque,
-    hash::{BuildHasher, RandomState},
+    fs, io,
+    path::PathBuf,
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use axum::http::HeaderMap;
-use llm_do_project::events::RunId;
+use llm_do_host::Host;
+use llm_do_project::{
+    events::RunId,
+    journal::{Store, digest},
+};
 
 use crate::{api::response_id, error::ApiError};
 
@@ -17,59 +26,129 @@ const RETRY_COUNT: &str = "x-stainless-retry-count";
 /// The SDKs wait 8 s at most before a retry.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED: usize = 4096;
+/// A note is written while its request is young, and the SDKs wait ten minutes for an answer.
+const NOTED_FOR: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Digest(u64);
+/// Names the body of a request to this project.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Digest(String);
 
-/// The requests whose clients left while they waited for a whole response.
-#[derive(Default)]
-pub(crate) struct Abandoned {
-    hasher: RandomState,
-    requests: Mutex<VecDeque<(Digest, RunId, Instant)>>,
+/// The requests whose clients have not had the whole response that they wait for.
+pub(crate) struct Unanswered {
+    /// Those whose clients have left this server, whether or not their runs had side effects.
+    abandoned: Mutex<VecDeque<(Digest, RunId, Instant)>>,
+    folder: Option<PathBuf>,
+    project: String,
 }
 
-impl Abandoned {
-    fn requests(&self) -> MutexGuard<'_, VecDeque<(Digest, RunId, Instant)>> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+impl Unanswered {
+    pub(crate) fn new(store: Option<&Store>, project: String) -> Self {
+        let folder = store.map(|store| store.folder().join("unanswered"));
+        let unanswered = Self { abandoned: Mutex::default(), folder, project };
+        // Reading the notes removes those that have expired.
+        unanswered.notes();
+        unanswered
     }
 
-    /// Refuses a retry of one of them.
-    pub(crate) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<Digest, ApiError> {
-        let digest = Digest(self.hasher.hash_one(body));
+    fn abandoned(&self) -> MutexGuard<'_, VecDeque<(Digest, RunId, Instant)>> {
+        self.abandoned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn notes(&self) -> Vec<(Digest, RunId)> {
+        let entries = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
+        let notes = entries.filter_map(|entry| {
+            if entry.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > NOTED_FOR) {
+                let _ = fs::remove_file(entry.path());
+                return None;
+            }
+            let name = entry.file_name();
+            let (digest, run) = name.to_str()?.split_once('.')?;
+            Some((Digest(digest.into()), run.into()))
+        });
+        notes.collect()
+    }
+
+    fn path(&self, Digest(digest): &Digest, run: &RunId) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(format!("{digest}.{run}")))
+    }
+
+    /// Refuses a retry of one of them. It blocks.
+    pub(crate) fn check(
+        &self,
+        host: &Host,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Digest, ApiError> {
+        let request = Digest(digest(format!("{}{}", digest(body), self.project).as_bytes()));
         if headers.get(RETRY_COUNT).is_none_or(|count| count == "0") {
-            return Ok(digest);
+            return Ok(request);
         }
-        let mut requests = self.requests();
-        let found = requests
-            .iter()
-            .rposition(|(own, _, at)| *own == digest && at.elapsed() < REMEMBERED_FOR);
-        let Some((_, run, _)) = found.and_then(|at| requests.remove(at)) else { return Ok(digest) };
+        let abandoned = {
+            let mut abandoned = self.abandoned();
+            let found = abandoned
+                .iter()
+                .rposition(|(own, _, at)| *own == request && at.elapsed() < REMEMBERED_FOR);
+            found.and_then(|at| abandoned.remove(at)).map(|(_, run, _)| run)
+        };
+        // A run that is live here, and not abandoned, is another client's with the same words.
+        let noted = || {
+            self.notes().into_iter().find(|(own, run)| *own == request && host.live(run).is_none())
+        };
+        let Some(run) = abandoned.or_else(|| noted().map(|(_, run)| run)) else {
+            return Ok(request);
+        };
+        self.remove_note(&request, &run);
         let message = format!(
-            "this request timed out, and a retry would repeat what its tools have done; its response, {}, \
-             was cancelled, and `previous_response_id` resumes it; raise the client's timeout, or stream",
+            "this request timed out or lost its connection, and a retry would repeat what its tools have done; its response \
+             is {}, and `previous_response_id` resumes that; raise the client's timeout, or stream",
             response_id(&run)
         );
         Err(ApiError::new(400, "timed_out", message))
     }
 
+    /// Notes that `run`, which answers `request`, is about to have a side effect. It blocks.
+    pub(crate) fn write_note(&self, request: &Digest, run: &RunId) -> io::Result<()> {
+        let Some((folder, path)) = self.folder.as_ref().zip(self.path(request, run)) else {
+            return Ok(());
+        };
+        let (mut folders, mut files) = (fs::DirBuilder::new(), fs::File::options());
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+            folders.mode(0o700);
+            files.mode(0o600);
+        }
+        folders.recursive(true).create(folder)?;
+        files.append(true).create(true).open(path)?.sync_all()
+    }
+
+    fn remove_note(&self, request: &Digest, run: &RunId) {
+        if let Some(path) = self.path(request, run) {
+            // A run with no side effect has none.
+            let _ = fs::remove_file(path);
+        }
+    }
+
     /// Waits for `end`. If that wait is dropped, the request is remembered.
-    pub(crate) async fn watch<F: Future>(&self, digest: Digest, run: RunId, end: F) -> F::Output {
-        let mut watch = Watch(self, Some((digest, run)));
+    pub(crate) async fn watch<F: Future>(&self, request: Digest, run: RunId, end: F) -> F::Output {
+        let mut watch = Watch(self, Some((request, run)));
         let ended = end.await;
-        watch.1 = None;
+        if let Some((request, run)) = watch.1.take() {
+            self.remove_note(&request, &run);
+        }
         ended
     }
 }
 
-struct Watch<'a>(&'a Abandoned, Option<(Digest, RunId)>);
+struct Watch<'a>(&'a Unanswered, Option<(Digest, RunId)>);
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let Some((digest, run)) = self.1.take() else { return };
-        let mut requests = self.0.requests();
-        if requests.len() == MAX_REMEMBERED {
-            requests.pop_front();
+        let Some((request, run)) = self.1.take() else { return };
+        let mut abandoned = self.0.abandoned();
+        if abandoned.len() == MAX_REMEMBERED {
+            abandoned.pop_front();
         }
-        requests.push_back((digest, run, Instant::now()));
+        abandoned.push_back((request, run, Instant::now()));
     }
 }

@@ -10,28 +10,29 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use llm_do_project::events::RunId;
+use llm_do_host::{HostError, Runs};
+use llm_do_project::{events::RunId, journal::Status};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{sleep, timeout};
+use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
-    api::{self, ResponseStatus, run_of},
+    api::{self, run_of},
     chat::{self, ChatStream},
     error::ApiError,
     guard,
-    launch::{Launched, launch},
-    request::{self, ChatRequest, ResponseRequest},
+    launch::{Delivery, Launched, launch},
+    request::{self, ChatRequest, CheckedRequest, ResponseRequest},
     retries::Digest,
-    serve::State,
+    state::State,
     stored::{self, Replay},
     wire::{self, Wire, json},
 };
 
 const MAX_BODY_BYTES: usize = 32 << 20;
 const BODY_TIME: Duration = Duration::from_secs(60);
-/// A cancelled run ends within a second or two.
-const CANCEL_CHECKS: u32 = 500;
+/// A larger body takes long enough to parse that other runs would notice.
+const PARSED_IN_PLACE_BYTES: usize = 64 << 10;
 
 type Shared = extract::State<Arc<State>>;
 type Reply = Result<Response, ApiError>;
@@ -75,8 +76,8 @@ async fn admit(state: Shared, request: Request, next: Next) -> Response {
     response
 }
 
-async fn body<T: DeserializeOwned>(
-    state: &State,
+async fn body<T: DeserializeOwned + Send + 'static>(
+    state: &Arc<State>,
     request: Request,
 ) -> Result<(T, Digest), ApiError> {
     let media_type =
@@ -106,8 +107,12 @@ async fn body<T: DeserializeOwned>(
     let bytes = bytes
         .map_err(|_| ApiError::new(408, "request_timeout", "the body did not come within 60 s"))?
         .map_err(|_| too_large())?;
-    let digest = state.abandoned.check(&head.headers, &bytes)?;
-    Ok((request::from_json(&bytes)?, digest))
+    let (state, is_small) = (state.clone(), bytes.len() <= PARSED_IN_PLACE_BYTES);
+    let parse = move || {
+        let digest = state.unanswered.check(&state.host, &head.headers, &bytes)?;
+        Ok((request::from_json(&bytes)?, digest))
+    };
+    if is_small { parse() } else { spawn_blocking(parse).await.map_err(ApiError::internal)? }
 }
 
 struct Query(HashMap<String, String>);
@@ -129,23 +134,37 @@ fn run_named(id: &str) -> Result<RunId, ApiError> {
     run_of(id).ok_or_else(|| ApiError::no_response(id))
 }
 
+/// Checks the request, which compiles its schemas. Those are a client's, so that is not done on a
+/// thread that other runs need.
+async fn check(state: &State, request: ResponseRequest) -> Result<CheckedRequest, ApiError> {
+    let can_store = state.can_store();
+    if request.schemas().next().is_none() {
+        return request.check(can_store);
+    }
+    spawn_blocking(move || request.check(can_store)).await.map_err(ApiError::internal)?
+}
+
 async fn create(extract::State(state): Shared, request: Request) -> Reply {
     // Ahead of the body, so that the limit on runs is also one on bodies in memory.
     let slot = state.slot()?;
     let (request, digest) = body::<ResponseRequest>(&state, request).await?;
     let streams = request.stream == Some(true);
-    let order = request.check(state.store.is_some())?;
-    let in_background = order.echo.background;
-    let wire = (streams && !in_background).then_some(Wire::Responses);
+    let request = check(&state, request).await?;
+    let in_background = request.echo.background;
+    let delivery = match (in_background, streams) {
+        (true, _) => Delivery::Background,
+        (false, true) => Delivery::Stream(Wire::Responses),
+        (false, false) => Delivery::Whole(digest.clone()),
+    };
     let Launched { run, created, chunks, ended, client } =
-        launch(state.clone(), slot, order, wire, true).await?;
+        launch(&state, slot, request, delivery, true).await?;
     Ok(match (in_background, streams) {
         // From the journal, so that no client can hold the run back.
-        (true, true) => wire::events(state.with_stored(&run, Replay::open).await?.follow(None), ()),
+        (true, true) => follow(&state, &run, None, ()).await?,
         (true, false) => json(&created),
         (false, true) => wire::events(chunks, client),
         (false, false) => {
-            json(&state.abandoned.watch(digest, run, ended).await.map_err(ApiError::internal)?.0)
+            json(&state.unanswered.watch(digest, run, ended).await.map_err(ApiError::internal)?.0)
         }
     })
 }
@@ -156,30 +175,41 @@ async fn complete_chat(extract::State(state): Shared, request: Request) -> Reply
     let stream = ChatStream::new(request.wants_usage());
     let request = ResponseRequest::from(request);
     let streams = request.stream == Some(true);
-    let launched = match request.check(state.store.is_some()) {
-        Ok(order) => {
-            launch(state.clone(), slot, order, streams.then_some(Wire::Chat(stream)), false).await
-        }
-        Err(error) => Err(error),
+    let delivery = if streams {
+        Delivery::Stream(Wire::Chat(stream))
+    } else {
+        Delivery::Whole(digest.clone())
     };
-    let Launched { run, chunks, ended, client, .. } = launched.map_err(ApiError::in_chat_terms)?;
+    let launched =
+        async { launch(&state, slot, check(&state, request).await?, delivery, false).await };
+    let Launched { run, chunks, ended, client, .. } =
+        launched.await.map_err(ApiError::in_chat_terms)?;
     if streams {
         return Ok(wire::events(chunks, client));
     }
     let (response, outcome) =
-        state.abandoned.watch(digest, run, ended).await.map_err(ApiError::internal)?;
+        state.unanswered.watch(digest, run, ended).await.map_err(ApiError::internal)?;
     Ok(json(&chat::completion(&response, &outcome)?))
+}
+
+/// The stream of a stored response. `held` is dropped when it ends.
+async fn follow(
+    state: &State,
+    run: &RunId,
+    after: Option<u64>,
+    held: impl Send + 'static,
+) -> Reply {
+    let replay = Replay::new(state.host.watch(run, 0).await?).await?;
+    Ok(wire::events(replay.follow(after, state.stall_time, held), ()))
 }
 
 async fn retrieve(state: Shared, Path(id): Path<String>, query: RawQuery) -> Reply {
     let (run, query) = (run_named(&id)?, Query::new(query));
+    let (runs, _) = state.stored(&run).await?;
     if query.get("stream")? == Some(true) {
-        let (after, slot) = (query.get("starting_after")?, state.slot()?);
-        return Ok(wire::events(state.with_stored(&run, Replay::open).await?.follow(after), slot));
+        return follow(&state, &run, query.get("starting_after")?, state.slot()?).await;
     }
-    Ok(json(
-        &state.with_stored(&run, |store, run| Replay::open(store, run)?.into_response()).await?,
-    ))
+    Ok(json(&Replay::response(runs, &run).await?))
 }
 
 async fn input_items(state: Shared, Path(id): Path<String>, query: RawQuery) -> Reply {
@@ -193,36 +223,26 @@ async fn input_items(state: Shared, Path(id): Path<String>, query: RawQuery) -> 
         Some("desc") | None => false,
         _ => return Err(ApiError::invalid("order", "it must be `asc` or `desc`")),
     };
-    let list = move |store: &_, run: &_| {
-        stored::input_items(store, run, oldest_first, after.as_deref(), limit)
-    };
-    Ok(json(&state.with_stored(&run_named(&id)?, list).await?))
+    let run = run_named(&id)?;
+    let first = stored::first_event(state.stored(&run).await?.0, &run).await?;
+    Ok(json(&stored::input_items(&first, oldest_first, after.as_deref(), limit)?))
 }
 
-/// Stops the run if it is one of this process, and returns its response once it has ended.
-async fn stop(state: &Arc<State>, run: &RunId) -> Result<api::Response, ApiError> {
-    state.with_stored(run, |_, _| Ok(())).await?;
-    state.live().get(run).inspect(|run| run.cancel());
-    for _ in 0..CANCEL_CHECKS {
-        if !state.with_stored(run, |store, run| Ok(store.open(run)?.is_alive())).await? {
-            break;
-        }
-        sleep(Duration::from_millis(10)).await;
+/// Cancels the response if it is running, here or at another server, and waits for it to end.
+async fn stop<'a>(state: &'a State, run: &RunId) -> Result<&'a Runs, ApiError> {
+    let (runs, info) = state.stored(run).await?;
+    if info.status != Status::Running {
+        return Ok(runs);
     }
-    let response =
-        state.with_stored(run, |store, run| Replay::open(store, run)?.into_response()).await?;
-    match response.status {
-        ResponseStatus::InProgress => Err(ApiError::new(
-            400,
-            "invalid_state",
-            "another process runs this response; ask that one",
-        )),
-        _ => Ok(response),
+    match state.host.cancel(run).await {
+        Ok(()) | Err(HostError::NotRunning(_)) => Ok(runs),
+        Err(error) => Err(error.into()),
     }
 }
 
 async fn cancel(state: Shared, Path(id): Path<String>) -> Reply {
-    Ok(json(&stop(&state, &run_named(&id)?).await?))
+    let run = run_named(&id)?;
+    Ok(json(&Replay::response(stop(&state, &run).await?, &run).await?))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -234,8 +254,7 @@ pub(crate) struct Deleted {
 
 async fn delete(state: Shared, Path(id): Path<String>) -> Reply {
     let run = run_named(&id)?;
-    stop(&state, &run).await?;
-    state.with_stored(&run, |store, run| Ok(store.remove(std::slice::from_ref(run))?)).await?;
+    stop(&state, &run).await?.log().remove(std::slice::from_ref(&run)).await?;
     Ok(json(&Deleted { id, object: "response", deleted: true }))
 }
 
@@ -257,23 +276,13 @@ pub(crate) struct ModelList {
 
 impl State {
     fn agents(&self) -> impl Iterator<Item = ModelEntry> {
-        let names = self.project.runtime().agent_names().into_iter();
+        let names = self.host.project().runtime().agent_names().into_iter();
         names.map(|name| ModelEntry {
             id: name.into(),
             object: "model",
             created: 0,
             owned_by: "llm-do",
         })
-    }
-
-    pub(crate) fn no_such_agent(&self, name: &str) -> ApiError {
-        let names = self.project.runtime().agent_names().join(", ");
-        ApiError::new(
-            404,
-            "model_not_found",
-            format!("there is no agent named `{name:.100}`; `model` may be {names}"),
-        )
-        .about("model")
     }
 }
 
@@ -290,6 +299,6 @@ async fn readiness(state: Shared) -> Result<&'static str, ApiError> {
 }
 
 async fn metrics(state: Shared) -> Response {
-    let text = state.metrics.to_text(state.live().len());
+    let text = state.metrics.to_text();
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text).into_response()
 }

@@ -1,32 +1,28 @@
 //! Accepts connections, and winds down.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use llm_do_project::{CancelHandle, Project, events::RunId, journal::Store};
+use llm_do_host::{Host, Overrides};
+use llm_do_project::{Project, journal::Store};
 use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::Semaphore,
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{error::ApiError, metrics::Metrics, retries::Abandoned, routes};
+use crate::{routes, state::State};
 
 /// Also how long a connection may sit idle.
 const HEADER_TIME: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// For the last bytes of each stream to reach its client.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// A project, as an HTTP API.
 ///
@@ -42,30 +38,12 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 /// ```
 #[must_use]
 pub struct Server {
-    project: Project,
+    host: Host,
     store: Option<Store>,
-    extra: Vec<(String, Value)>,
+    overrides: Overrides,
     key: Option<String>,
     max_runs: usize,
     drain_time: Duration,
-}
-
-/// What every request shares.
-pub(crate) struct State {
-    pub(crate) project: Project,
-    pub(crate) store: Option<Store>,
-    pub(crate) extra: Vec<(String, Value)>,
-    pub(crate) abandoned: Abandoned,
-    pub(crate) key: Option<String>,
-    pub(crate) metrics: Metrics,
-    pub(crate) runs: TaskTracker,
-    /// No more runs begin.
-    pub(crate) draining: CancellationToken,
-    /// Those that are left are cancelled.
-    pub(crate) stopping: CancellationToken,
-    max_runs: usize,
-    slots: Arc<Semaphore>,
-    live: Mutex<HashMap<RunId, CancelHandle>>,
 }
 
 impl Server {
@@ -77,9 +55,9 @@ impl Server {
     /// A server that stores nothing and asks for no key. It must then listen on a loopback address.
     pub fn new(project: Project) -> Self {
         Self {
-            project,
+            host: Host::new(project),
             store: None,
-            extra: Vec::new(),
+            overrides: Overrides::default(),
             key: None,
             max_runs: Self::DEFAULT_MAX_RUNS,
             drain_time: Self::DEFAULT_DRAIN_TIME,
@@ -91,10 +69,14 @@ impl Server {
         Self { store: Some(store), ..self }
     }
 
-    /// Keeps `value` in each journal, as [`Recorder::with_extra`](llm_do_project::Recorder::with_extra) does.
-    pub fn with_extra(mut self, name: impl Into<String>, value: Value) -> Self {
-        self.extra.push((name.into(), value));
-        self
+    /// Keeps `value` in each journal, as [`Host::with_extra`] does.
+    pub fn with_extra(self, name: impl Into<String>, value: Value) -> Self {
+        Self { host: self.host.with_extra(name, value), ..self }
+    }
+
+    /// Runs every response with these overrides. Its journal keeps them, so `llm-do resume` keeps to them too.
+    pub fn with_overrides(self, overrides: Overrides) -> Self {
+        Self { overrides, ..self }
     }
 
     /// Asks for this bearer token on all but the health routes.
@@ -126,30 +108,16 @@ impl Server {
         if self.key.is_none() && !listener.local_addr()?.ip().to_canonical().is_loopback() {
             return Err(io::Error::other("an address that other machines can reach needs a key"));
         }
-        let Self { project, store, extra, key, max_runs, drain_time } = self;
-        let state = Arc::new(State {
-            project,
-            store,
-            extra,
-            abandoned: Abandoned::default(),
-            key,
-            metrics: Metrics::default(),
-            runs: TaskTracker::new(),
-            draining: CancellationToken::new(),
-            stopping: CancellationToken::new(),
-            max_runs,
-            slots: Arc::new(Semaphore::new(max_runs)),
-            live: Mutex::default(),
-        });
+        let Self { host, store, overrides, key, max_runs, drain_time } = self;
+        let (state, stopping) =
+            (Arc::new(State::new(host, store, overrides, key, max_runs)), CancellationToken::new());
         let (router, connections) = (routes::router(state.clone()), TaskTracker::new());
         let accept = async {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(connections.spawn(converse(
-                        stream,
-                        router.clone(),
-                        state.stopping.clone(),
-                    ))),
+                    Ok((stream, _)) => {
+                        drop(connections.spawn(converse(stream, router.clone(), stopping.clone())))
+                    }
                     // Most likely there are too many open files, which passes.
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
@@ -162,9 +130,8 @@ impl Server {
         let drain = async {
             shutdown.await;
             state.draining.cancel();
-            state.runs.close();
             tokio::select! {
-                _ = timeout(drain_time, state.runs.wait()) => {}
+                () = state.host.shutdown(drain_time) => {}
                 _ = hurry => {}
             }
         };
@@ -172,10 +139,10 @@ impl Server {
             never = accept => never,
             () = drain => {}
         }
-        state.stopping.cancel();
-        state.runs.wait().await;
+        stopping.cancel();
+        state.host.shutdown(Duration::ZERO).await;
         connections.close();
-        let _ = timeout(LAST_WORDS, connections.wait()).await;
+        let _ = timeout(FLUSH_TIME, connections.wait()).await;
         Ok(())
     }
 }
@@ -192,26 +159,5 @@ async fn converse(stream: TcpStream, router: axum::Router, stopping: Cancellatio
         connection.as_mut().graceful_shutdown();
         // A client that has left is no fault of ours.
         let _ = connection.await;
-    }
-}
-
-impl State {
-    /// A place among the runs, or among the streams that follow one.
-    pub(crate) fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
-        if self.draining.is_cancelled() {
-            return Err(ApiError::new(503, "shutting_down", "the server is shutting down"));
-        }
-        self.slots.clone().try_acquire_owned().map_err(|_| {
-            let message = format!(
-                "{} runs are under way, which is the limit (--max-runs); try again shortly",
-                self.max_runs
-            );
-            ApiError::new(429, "rate_limit_exceeded", message)
-        })
-    }
-
-    /// The runs of this process that have not ended.
-    pub(crate) fn live(&self) -> MutexGuard<'_, HashMap<RunId, CancelHandle>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

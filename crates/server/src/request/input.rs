@@ -3,12 +3,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use llm_do_project::{
-    events::{
-        AssistantTurn, Attachment, Block, BlockContent, Message, Part, ToolCall, ToolResult,
-        UserMessage,
-    },
-    runtime::{Decision, ToolOutput},
+use llm_do_host::Answer;
+use llm_do_project::events::{
+    AssistantTurn, Attachment, Block, BlockContent, Message, Part, ToolCall, ToolResult,
+    UserMessage,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -17,7 +15,7 @@ use serde_json::{Value, json};
 use super::parse;
 use crate::error::ApiError;
 
-const MAX_ITEMS: usize = 100_000;
+const MAX_ITEMS: usize = 20_000;
 
 /// A user's text, or a conversation.
 #[derive(JsonSchema)]
@@ -153,12 +151,6 @@ pub(super) fn items(input: Value) -> Result<Vec<InputItem>, ApiError> {
     }
 }
 
-/// What a client says to a step that waits for it.
-pub(crate) enum Answer {
-    Result(ToolOutput),
-    Decision(Decision),
-}
-
 impl InputItem {
     /// The id of what it answers, if it is an answer.
     pub(crate) fn answers(&self) -> Option<&str> {
@@ -173,12 +165,10 @@ impl InputItem {
         Some(match self.clone() {
             Self::FunctionCallOutput { output, .. } => {
                 let (text, files) = output.split();
-                Answer::Result(
-                    files.into_iter().fold(ToolOutput::new(text), ToolOutput::with_attachment),
-                )
+                Answer::Result(text.into(), files)
             }
-            Self::McpApprovalResponse { approve: true, .. } => Answer::Decision(Decision::Approve),
-            Self::McpApprovalResponse { reason, .. } => Answer::Decision(Decision::Deny(reason)),
+            Self::McpApprovalResponse { approve: true, .. } => Answer::Approve,
+            Self::McpApprovalResponse { reason, .. } => Answer::Deny(reason),
             _ => return None,
         })
     }
@@ -221,7 +211,7 @@ impl InputItem {
 
 /// Items, parted around the last message of the user's.
 #[derive(Default)]
-pub(crate) struct Conversation {
+pub(crate) struct History {
     pub(crate) instructions: Vec<String>,
     pub(crate) earlier: Vec<Message>,
     pub(crate) task: Option<(String, Vec<Attachment>)>,
@@ -258,7 +248,7 @@ impl Turn {
     }
 }
 
-impl Conversation {
+impl History {
     /// The calls get ids that begin with `salt`: a client's own may be repeated, or of a form that a provider refuses.
     pub(crate) fn of(items: Vec<InputItem>, salt: &str) -> Result<Self, ApiError> {
         let (mut history, mut instructions, mut turn) = (Vec::new(), Vec::new(), Turn::default());

@@ -5,17 +5,24 @@ mod input;
 
 use std::collections::BTreeMap;
 
-use llm_do_project::events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice};
+use llm_do_project::{
+    events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice},
+    runtime::support::check_schema,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::{
     chat::ChatRequest,
-    input::{Answer, Conversation, InputItem},
+    input::{History, InputItem},
 };
-use crate::{api::Echo, error::ApiError};
+use crate::{api::Echo, error::ApiError, wire::to_bytes};
 
+/// In memory, a value takes some hundred times the two bytes that it may take in the body.
+const MAX_VALUES: usize = 200_000;
+/// The same, for the schemas of the tools and of the answer, of which a run keeps several copies.
+const MAX_SCHEMA_VALUES: usize = 50_000;
 const MAX_TOOLS: usize = 512;
 const MAX_METADATA: (usize, usize, usize) = (16, 64, 512);
 /// These only help OpenAI to route, cache or account for a request.
@@ -100,7 +107,7 @@ enum Summary {
 }
 
 /// A request that has been checked.
-pub(crate) struct Order {
+pub(crate) struct CheckedRequest {
     pub(crate) agent: Option<String>,
     pub(crate) items: Vec<InputItem>,
     pub(crate) options: RunOptions,
@@ -108,6 +115,13 @@ pub(crate) struct Order {
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    if count_values(body) > MAX_VALUES {
+        return Err(ApiError::new(
+            413,
+            "request_too_large",
+            format!("the body has over {MAX_VALUES} JSON values"),
+        ));
+    }
     let fields = serde_json::from_slice(body).map_err(|error| {
         ApiError::new(
             400,
@@ -116,6 +130,20 @@ pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError>
         )
     });
     parse("", Value::Object(fields?))
+}
+
+/// About how many values some JSON has, without the memory that parsing it would take.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut in_text, mut bytes) = (1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, in_text) {
+            (b'"', _) => in_text = !in_text,
+            (b'\\', true) => drop(bytes.next()),
+            (b',' | b'[' | b'{', false) => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// Parses the part of a request at `path`, and names the parameter that is wrong.
@@ -152,7 +180,7 @@ fn refuse_others(prefix: &str, others: &Map<String, Value>) -> Result<(), ApiErr
 }
 
 fn checked_schema(param: &str, schema: Value) -> Result<Value, ApiError> {
-    let fault = jsonschema::validator_for(&schema).err().map(|error| error.masked().to_string());
+    let fault = check_schema(&schema).err().map(|error| error.short_message);
     fault.map_or(Ok(schema), |fault| {
         Err(ApiError::invalid(
             param,
@@ -214,7 +242,12 @@ fn output_schema(format: &mut Value) -> Result<Option<Value>, ApiError> {
 }
 
 impl ResponseRequest {
-    pub(crate) fn check(self, can_store: bool) -> Result<Order, ApiError> {
+    /// Its tools and its format, which have the schemas that [`check`](Self::check) compiles.
+    pub(crate) fn schemas(&self) -> impl Iterator<Item = &Value> {
+        self.tools.iter().flatten().chain(self.text.iter().flat_map(|text| &text.format))
+    }
+
+    pub(crate) fn check(self, can_store: bool) -> Result<CheckedRequest, ApiError> {
         self.check_bounds(can_store)?;
         let (text, reasoning) = (self.text.unwrap_or_default(), self.reasoning.unwrap_or_default());
         refuse_others("", &self.other)?;
@@ -257,7 +290,7 @@ impl ResponseRequest {
             background: self.background.unwrap_or(false),
             metadata: self.metadata.unwrap_or_default(),
         };
-        Ok(Order { agent: self.model, items: input::items(self.input)?, options, echo })
+        Ok(CheckedRequest { agent: self.model, items: input::items(self.input)?, options, echo })
     }
 
     fn check_bounds(&self, can_store: bool) -> Result<(), ApiError> {
@@ -286,6 +319,12 @@ impl ResponseRequest {
                 "tools",
                 self.tools.as_ref().is_some_and(|tools| tools.len() > MAX_TOOLS),
                 format!("there may be {MAX_TOOLS} at most"),
+            ),
+            (
+                if self.tools.is_some() { "tools" } else { "text.format" },
+                self.schemas().map(|schema| count_values(&to_bytes(schema))).sum::<usize>()
+                    > MAX_SCHEMA_VALUES,
+                format!("a request's schemas may have {MAX_SCHEMA_VALUES} JSON values at most"),
             ),
             (
                 "include",

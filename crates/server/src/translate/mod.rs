@@ -11,7 +11,7 @@ use llm_do_project::{
     events::{AgentEvent, EventKind, Limit, RunError, RunId, StepId},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::{speech::Speech, steps::Step};
 use crate::api::{
@@ -24,7 +24,9 @@ use crate::api::{
 #[serde(default)]
 pub(crate) struct Context {
     pub(crate) echo: Echo,
-    /// The request's input, as `input_items` lists it.
+    /// The request's input, as `input_items` lists it. It can be large, so it is never copied:
+    /// [`of`](Self::of) leaves it empty, and [`items_in`](Self::items_in) lends it.
+    #[serde(skip)]
     pub(crate) items: Vec<Value>,
     /// The answer is held to a schema, so it is sent only once it has passed.
     pub(crate) holds_text: bool,
@@ -41,6 +43,21 @@ impl Context {
             }
             _ => Self::default(),
         }
+    }
+
+    pub(crate) fn items_in(first: &RuntimeEvent) -> &[Value] {
+        match &first.kind {
+            EventKind::RunStarted { options: Some(options), .. } => {
+                options.context["items"].as_array().map_or(&[], Vec::as_slice)
+            }
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn into_value(self) -> Value {
+        let mut value = json!(self);
+        value["items"] = self.items.into();
+        value
     }
 }
 
@@ -116,7 +133,7 @@ impl Translator {
                 | AgentEvent::Retrying { .. }
                 | AgentEvent::ModelReplied { .. } => {
                     if scope.depth == 0 {
-                        self.hear(event);
+                        self.follow_reply(event);
                     }
                 }
                 _ => self.follow_step(scope, event),

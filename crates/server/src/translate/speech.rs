@@ -35,7 +35,7 @@ impl Voice {
 }
 
 impl Translator {
-    pub(super) fn hear(&mut self, event: &AgentEvent) {
+    pub(super) fn follow_reply(&mut self, event: &AgentEvent) {
         match event {
             AgentEvent::TextDelta { delta, .. } if !self.holds_text => self.say(Voice::Text, delta),
             AgentEvent::ReasoningDelta { delta, .. } => {

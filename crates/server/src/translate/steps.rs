@@ -34,6 +34,7 @@ impl Translator {
         let (AgentEvent::StepStarted { step_id, .. }
         | AgentEvent::ToolExecuting { step_id, .. }
         | AgentEvent::ApprovalResolved { step_id, .. }
+        | AgentEvent::ApprovalDeferred { step_id, .. }
         | AgentEvent::StepFinished { step_id, .. }) = *event
         else {
             return;
@@ -57,6 +58,8 @@ impl Translator {
                 step.has_executed = true;
                 step.shown = self.begin_call(&step);
             }
+            AgentEvent::ApprovalDeferred { .. } => step.awaits_approval = true,
+            // A journal of version 1 has a deferred approval as one that was not given.
             AgentEvent::ApprovalResolved { approved, .. } => step.awaits_approval = !approved,
             AgentEvent::StepFinished { failure: Some(StepFailure::Paused), .. } => {
                 return self.hand_to_client(step_id, &step);
