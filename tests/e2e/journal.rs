@@ -138,7 +138,7 @@ fn damage_and_a_newer_version_are_errors_that_change_nothing() {
     let sandbox = saying("One two three");
     let run = sandbox.json(&[]).exits(0);
     let journal = sandbox.journal(run.id());
-    assert!(journal.starts_with(r#"{"version":1,"#));
+    assert!(journal.starts_with(r#"{"version":2,"#));
     let lines: Vec<_> = journal.split_inclusive('\n').collect();
     let with_line_3 = |text: &str| [&lines[..2].concat(), text, &lines[3..].concat()].concat();
     for (content, message) in [
@@ -147,8 +147,8 @@ fn damage_and_a_newer_version_are_errors_that_change_nothing() {
         (with_line_3("\0\0\0\n"), "line 3: it is not JSON"),
         (with_line_3(&format!("{}\n", "[".repeat(100_000))), "line 3: it is not JSON"),
         (
-            journal.replacen(r#""version":1"#, r#""version":2"#, 1),
-            "version 2, and this llm-do reads up to 1; upgrade",
+            journal.replacen(r#""version":2"#, r#""version":3"#, 1),
+            "version 3, and this llm-do reads up to 2; upgrade",
         ),
         (journal[20..].to_owned(), "line 1"),
     ] {

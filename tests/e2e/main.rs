@@ -9,6 +9,7 @@ mod conformance;
 mod examples;
 mod file_search;
 mod filesystem;
+mod host;
 mod journal;
 mod layers;
 mod limits;
@@ -21,13 +22,20 @@ mod providers;
 mod python;
 mod random_trees;
 mod resume;
+mod resume_edits;
+mod run_log;
 mod runs;
+mod secrets;
 mod serve;
+mod serve_limits;
+mod serve_store;
 mod shell;
 mod signals;
+mod store;
 mod terminal;
 mod timeline;
 mod vendors;
+mod waiting;
 mod web;
 
 use std::{

@@ -7,7 +7,7 @@ use llm_do_tests::{
     journal::{ANSWER, EFFECTS, agent_events, three_deep},
     process::{Running, Signal, eventually},
     protocol::JsonRun,
-    sandbox::{Sandbox, repository},
+    sandbox::Sandbox,
 };
 use serde_json::{Value, json};
 
@@ -316,17 +316,9 @@ fn a_refusal_is_asked_anew_and_a_made_agent_is_still_there() {
 /// The files under `data/journal-v1` never change: every release must open and resume them.
 #[test]
 fn a_version_1_journal_opens_replays_and_resumes() {
-    let (data, sandbox) = (repository().join("tests/data/journal-v1"), Sandbox::default());
-    let copy = |from: &str, to| {
-        let copied = std::process::Command::new("cp")
-            .arg("-R")
-            .arg(data.join(from))
-            .arg(sandbox.path(to))
-            .status();
-        assert!(copied.unwrap().success());
-    };
-    copy("project/.", "");
-    copy("home", "../home");
+    let sandbox = Sandbox::default();
+    sandbox.copy_data("journal-v1/project", "");
+    sandbox.copy_data("journal-v1/home", "../home");
     let runs = sandbox.stored_runs();
     let id = runs[0]["run_id"].as_str().unwrap();
     assert_eq!((runs.len(), &runs[0]["status"]), (1, &json!("error")));

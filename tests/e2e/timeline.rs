@@ -44,7 +44,7 @@ fn the_waterfall_has_the_tree_the_totals_and_the_slowest_steps_across_a_resume()
     assert!(row("      shell echo left again").find('█') > row("  read_file brief").find('█'));
     row("  middle right");
     row("    leaf right");
-    assert_eq!(row("middle ").split_whitespace().nth(1), Some("4"));
+    assert_eq!(row("middle ").split_whitespace().nth(1), Some("2"), "a resumed call counts once");
     assert!(text.split_once("Slowest steps\n").unwrap().1.contains("shell echo"));
     assert!(
         text.lines().all(|row| row.chars().count() <= 120) && !text.contains('\u{1b}'),

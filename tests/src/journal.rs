@@ -23,7 +23,27 @@ impl Sandbox {
 
     /// `llm-do runs list --json`.
     pub fn stored_runs(&self) -> Vec<Value> {
-        serde_json::from_str(&self.llm_do(&["runs", "list", "--json"]).exits(0).stdout).unwrap()
+        self.runs_with(&[])
+    }
+
+    /// The same, with more arguments.
+    pub fn runs_with(&self, more: &[&str]) -> Vec<Value> {
+        let listed = self.llm_do(&[&["runs", "list", "--json"], more].concat()).exits(0);
+        serde_json::from_str(&listed.stdout).unwrap()
+    }
+
+    /// Copies `from`, a folder under `tests/data`, into the sandbox.
+    pub fn copy_data(&self, from: &str, to: &str) {
+        let from = crate::sandbox::repository().join("tests/data").join(from).join(".");
+        assert!(
+            std::process::Command::new("cp")
+                .arg("-R")
+                .arg(from)
+                .arg(self.path(to))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// The lines that the calls of [`three_deep`] have written, sorted.

@@ -27,10 +27,11 @@ const TABLE: &[(&str, May)] = &[
         May::Use(&["runtime", "runtime-events", "providers", "local-model", "tools", "journal"]),
     ),
     ("journal", May::Use(&["runtime-events"])),
+    ("host", May::Use(&["project", "runtime", "runtime-events", "journal"])),
     ("server", May::UseAllBut(&["ui-display", "llm-do"])),
     ("llm-do", May::UseAllBut(&[])),
     ("tests", May::UseAllBut(&[])),
-    ("embed", May::Use(&["project"])),
+    ("embed", May::Use(&["project", "host"])),
 ];
 const TERMINAL_CRATES: [&str; 2] = ["indicatif", "console"];
 const MAY_REACH_A_TERMINAL: [&str; 3] = ["ui-display", "llm-do", "tests"];

@@ -86,6 +86,7 @@ impl JsonRun {
             let story = types
                 .join(" ")
                 .replace("call approval_request approval_result", "call")
+                .replace("call approval_request approval_deferred", "call")
                 .replace("progress tool_result", "result");
             assert_eq!(story, "step_start tool_call tool_result step_complete", "{step}");
         }

@@ -5,6 +5,8 @@ use std::{
     net::TcpStream,
 };
 
+use serde_json::Value;
+
 use crate::{process::Running, sandbox::Sandbox};
 
 pub struct Served {
@@ -23,16 +25,56 @@ impl Served {
 
     /// Sends a request. With a body, it is a POST.
     pub fn send(&self, path: &str, body: &str) -> TcpStream {
+        self.request(if body.is_empty() { "GET" } else { "POST" }, path, "", body)
+    }
+
+    /// Each of `more_headers` ends in a line break.
+    pub fn request(&self, method: &str, path: &str, more_headers: &str, body: &str) -> TcpStream {
         let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
-        let (method, length) = (if body.is_empty() { "GET" } else { "POST" }, body.len());
+        let length = body.len();
         let headers = format!(
-            "host: localhost\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {length}"
+            "{more_headers}host: localhost\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {length}"
         );
         stream
             .write_all(format!("{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes())
             .unwrap();
         stream
     }
+
+    /// The status and the body of the reply to `POST /v1/responses`.
+    pub fn post(&self, body: Value) -> (u16, Value) {
+        json_reply(self.send("/v1/responses", &body.to_string()))
+    }
+
+    /// The response to a request that succeeds.
+    #[track_caller]
+    pub fn respond(&self, body: Value) -> Value {
+        let (status, response) = self.post(body);
+        assert_eq!(status, 200, "{response}");
+        response
+    }
+
+    /// A figure of `/proc/PID/status`, such as `VmHWM`.
+    pub fn mib(&self, field: &str) -> f64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+pub fn json_reply(mut stream: TcpStream) -> (u16, Value) {
+    let mut text = String::new();
+    stream.read_to_string(&mut text).unwrap();
+    let (head, body) = text.split_once("\r\n\r\n").unwrap();
+    (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap())
+}
+
+/// The text of a response's last message.
+pub fn output_text(response: &Value) -> &str {
+    let last = response["output"].as_array().and_then(|items| items.last());
+    last.and_then(|item| item["content"][0]["text"].as_str())
+        .unwrap_or_else(|| panic!("{response}"))
 }
 
 /// The body of the reply, still in its chunks if it has any.

@@ -9,13 +9,14 @@ mod python;
 mod race;
 mod scaling;
 mod serving;
+mod store;
 mod work;
 
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 10] = [
+const PARTS: [(&str, fn()); 12] = [
     ("race", race::all),
     ("local", local::all),
     ("command", scaling::loud_command),
@@ -23,6 +24,8 @@ const PARTS: [(&str, fn()); 10] = [
     ("compaction", scaling::long_run),
     ("journal", journal::all),
     ("replay", journal::replaying),
+    ("store", store::many_runs),
+    ("conversation", store::long_conversation),
     ("view", live_view::all),
     ("serve", serving::all),
     ("python", python::all),

@@ -1,6 +1,6 @@
 //! The server under load. Its memory is read from /proc.
 
-use std::{fs, time::Instant};
+use std::time::Instant;
 
 use llm_do_tests::{
     chat,
@@ -14,12 +14,6 @@ use crate::work::END;
 const STREAMS: usize = 1000;
 const WORDS: usize = 50;
 const REQUEST: &str = r#"{"model": "main", "input": "Go", "stream": true}"#;
-
-fn mib(served: &Served, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", served.process.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
-}
 
 fn is_whole(stream: &str, deltas: usize) -> bool {
     stream.matches("event: response.output_text.delta").count() == deltas
@@ -46,7 +40,7 @@ pub fn all() {
     println!(
         "| 1,000 | {whole} | {:.1} s | {:.0} MiB |\n",
         started.elapsed().as_secs_f64(),
-        mib(&served, "VmHWM")
+        served.mib("VmHWM")
     );
 
     let model = chat::replying([chat::text(END)]);
@@ -55,7 +49,7 @@ pub fn all() {
     let after = |requests: usize| {
         (0..requests)
             .for_each(|_| assert!(is_whole(&reply(served.send("/v1/responses", REQUEST)), 1)));
-        mib(&served, "VmRSS")
+        served.mib("VmRSS")
     };
     let (early, started) = (after(1000), Instant::now());
     let (late, each_ms) = (after(9000), started.elapsed().as_secs_f64() / 9.0);

@@ -1,0 +1,290 @@
+//! What every `RunLog` must do. Each test runs against the files and against memory.
+
+use std::{sync::Arc, time::Duration};
+
+use llm_do_host::{
+    Detail, LogWriter, MemoryLog, RunLog,
+    project::{
+        Outcome, RuntimeEvent,
+        events::*,
+        journal::{Filter, JournalError, Origin, Status, Store, Successor},
+    },
+};
+use serde_json::{Value, json};
+
+macro_rules! for_each_log {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use super::*;
+
+            #[tokio::test]
+            async fn files() {
+                let folder = tempfile::tempdir().unwrap();
+                $test(&Store::new(folder.path().join("runs"))).await;
+            }
+
+            #[tokio::test]
+            async fn memory() {
+                $test(&MemoryLog::new()).await;
+            }
+        }
+    )*};
+}
+
+for_each_log!(
+    a_reader_gets_what_was_flushed_and_learns_of_the_end,
+    a_run_that_is_dropped_is_interrupted_with_its_usage,
+    an_unfinished_run_is_followed_once_and_a_completed_one_often,
+    a_removed_run_stays_hidden_for_as_long_as_it_is_needed,
+    runs_are_found_and_listed,
+    a_message_reaches_one_receiver_unless_it_is_withdrawn,
+);
+
+const STEP: StepId = StepId::new(1);
+
+/// The ids end in a digit, which is also the time at which the run began.
+fn started(id: &str, input: Value) -> RuntimeEvent {
+    let attachments = vec![Attachment::text("notes", "Buy milk")];
+    let kind = EventKind::RunStarted {
+        agent: id[..1].into(),
+        input,
+        attachments,
+        options: None,
+        settings: Box::default(),
+        resumed_from: None,
+    };
+    RuntimeEvent::new(id.into(), id[id.len() - 1..].parse().unwrap(), kind)
+}
+
+fn of_agent(id: &str, event: AgentEvent) -> RuntimeEvent {
+    RuntimeEvent::new(
+        id.into(),
+        10,
+        EventKind::Agent { scope: Arc::new(AgentScope::entry("main")), event },
+    )
+}
+
+async fn end(mut writer: Box<dyn LogWriter>, id: &str, outcome: Outcome) {
+    if outcome == Outcome::Paused {
+        let call = ToolCall::new("c1", "shell", json!({}));
+        let (result, kind) =
+            (Arc::new(ToolResult::new(&call, Value::Null, true)), ToolKind::Function);
+        writer
+            .append(&of_agent(
+                id,
+                AgentEvent::StepStarted {
+                    step_id: STEP,
+                    call,
+                    kind,
+                    origin: StepOrigin::Model,
+                    within: None,
+                },
+            ))
+            .unwrap();
+        writer
+            .append(&of_agent(
+                id,
+                AgentEvent::StepFinished {
+                    step_id: STEP,
+                    kind,
+                    result,
+                    failure: Some(StepFailure::Paused),
+                    duration_ms: 0,
+                },
+            ))
+            .unwrap();
+    }
+    let last = EventKind::RunFinished {
+        agent: "main".into(),
+        outcome,
+        usage: Usage::default(),
+        duration_ms: 1,
+    };
+    writer.append(&RuntimeEvent::new(id.into(), 10, last)).unwrap();
+    writer.flush().await.unwrap();
+}
+
+async fn begin(log: &dyn RunLog, id: &str) -> Box<dyn LogWriter> {
+    let mut writer = log
+        .create(&started(id, json!({ "input": format!("Task {id}") })), Origin::default())
+        .await
+        .unwrap();
+    writer.flush().await.unwrap();
+    writer
+}
+
+async fn store(log: &dyn RunLog, id: &str, outcome: Outcome) {
+    end(begin(log, id).await, id, outcome).await;
+}
+
+async fn follow(log: &dyn RunLog, earlier: &str, id: &str) -> Box<dyn LogWriter> {
+    let claim = log.claim(&earlier.into()).await.unwrap();
+    claim.create(&started(id, Value::Null), Origin::default()).await.unwrap()
+}
+
+fn done() -> Outcome {
+    Outcome::Completed("Done".into())
+}
+
+async fn listed(log: &dyn RunLog, change: impl FnOnce(&mut Filter)) -> String {
+    let mut filter = Filter::default();
+    change(&mut filter);
+    let runs = log.list(&filter).await.unwrap().runs;
+    runs.iter().map(|run| run.header.run_id.as_str()).collect::<Vec<_>>().join(" ")
+}
+
+async fn a_reader_gets_what_was_flushed_and_learns_of_the_end(log: &dyn RunLog) {
+    let (mut writer, id) = (begin(log, "a1").await, &RunId::from("a1"));
+    let mut reader = log.read(id, Detail::Replay).await.unwrap();
+    assert_eq!(
+        (reader.header().prompt.as_str(), log.info(id).await.unwrap().status),
+        ("Task a1", Status::Running)
+    );
+    assert_eq!(reader.next_batch().await.unwrap().unwrap().len(), 1);
+    assert_eq!(reader.next_batch().await.unwrap(), Some(Vec::new()));
+
+    let delta = |number: usize| {
+        of_agent(
+            "a1",
+            AgentEvent::TextDelta { message_id: MessageId::new(1), delta: number.to_string() },
+        )
+    };
+    let (written, mut read): (Vec<_>, _) = ((0..1500).map(delta).collect(), Vec::new());
+    written.iter().for_each(|event| writer.append(event).unwrap());
+    end(writer, "a1", done()).await;
+    while let Some(batch) = reader.next_batch().await.unwrap() {
+        assert!(!batch.is_empty());
+        read.extend(batch);
+    }
+    assert!(matches!(read.pop().unwrap().kind, EventKind::RunFinished { .. }) && read == written);
+    let for_a_resume =
+        log.read(id, Detail::Resume).await.unwrap().next_batch().await.unwrap().unwrap();
+    assert_eq!(for_a_resume[0], started("a1", json!({ "input": "Task a1" })));
+    assert!(matches!(log.read(&"b2".into(), Detail::Replay).await, Err(JournalError::NotFound(_))));
+}
+
+async fn a_run_that_is_dropped_is_interrupted_with_its_usage(log: &dyn RunLog) {
+    let (mut writer, usage) = (begin(log, "a1").await, Usage::new(3, 4).with_cost_usd(0.5));
+    writer.append(&of_agent("a1", AgentEvent::TaskResumed { earlier_usage: usage })).unwrap();
+    writer
+        .append(&of_agent("a1", AgentEvent::Spent { model: "m".into(), usage, duration_ms: 1 }))
+        .unwrap();
+    writer.flush().await.unwrap();
+    assert_eq!(listed(log, |filter| filter.status = Some(Status::Running)).await, "a1");
+    drop(writer);
+    let info = log.info(&"a1".into()).await.unwrap();
+    assert_eq!(
+        (info.status, info.usage, info.task_usage.cost_usd),
+        (Status::Interrupted, usage, Some(1.0))
+    );
+    assert_eq!(listed(log, |filter| filter.status = Some(Status::Interrupted)).await, "a1");
+}
+
+async fn an_unfinished_run_is_followed_once_and_a_completed_one_often(log: &dyn RunLog) {
+    let (writer, paused) = (begin(log, "a1").await, &RunId::from("a1"));
+    assert!(matches!(log.claim(paused).await, Err(JournalError::Alive(_))));
+    end(writer, "a1", Outcome::Paused).await;
+    let claim = log.claim(paused).await.unwrap();
+    assert!(matches!(log.claim(paused).await, Err(JournalError::Claimed(_))));
+    drop(claim);
+    assert_eq!(log.info(paused).await.unwrap().waiting[0].step_id, STEP);
+
+    end(follow(log, "a1", "a2").await, "a2", done()).await;
+    assert!(
+        matches!(log.claim(paused).await, Err(JournalError::Resumed { by, .. }) if by.as_str() == "a2")
+    );
+    let (earlier, later) =
+        (log.info(paused).await.unwrap(), log.info(&"a2".into()).await.unwrap().header);
+    assert_eq!(
+        (earlier.successor, earlier.waiting),
+        (Some(Successor::Stored("a2".into())), Vec::new())
+    );
+    assert_eq!((later.resumed_from.as_ref(), later.prompt.as_str()), (Some(paused), "Task a1"));
+    drop([follow(log, "a2", "a3").await, follow(log, "a2", "a4").await]);
+
+    log.claim(&"a3".into()).await.unwrap().use_off_record().await.unwrap();
+    assert!(matches!(log.claim(&"a3".into()).await, Err(JournalError::ResumedOffRecord(_))));
+}
+
+async fn a_removed_run_stays_hidden_for_as_long_as_it_is_needed(log: &dyn RunLog) {
+    let [first, second] = ["a1", "a2"].map(|id| [RunId::from(id)]);
+    store(log, "a1", done()).await;
+    // A claim does not hold a removal up, and the removal does not take its history from it.
+    let claim = log.claim(&first[0]).await.unwrap();
+    assert_eq!(log.remove(&first).await.unwrap(), first);
+    let writer = claim.create(&started("a2", Value::Null), Origin::default()).await.unwrap();
+    assert!(matches!(log.remove(&second).await, Err(JournalError::Alive(_))));
+    end(writer, "a2", done()).await;
+    assert!(
+        log.info(&first[0]).await.is_err()
+            && log.claim(&first[0]).await.is_err()
+            && log.find("a1").await.is_err()
+    );
+    assert!(listed(log, |_| {}).await == "a2" && log.read(&first[0], Detail::Resume).await.is_ok());
+    assert_eq!(log.remove(&second).await.unwrap(), []);
+    assert!(log.read(&first[0], Detail::Resume).await.is_err());
+    assert!(matches!(log.remove(&second).await, Err(JournalError::NotFound(_))));
+
+    // Removing a resume gives the earlier run back only if the resume had no side effect.
+    store(log, "b3", Outcome::Paused).await;
+    for (read_only, waiting) in [(true, "b3"), (false, "")] {
+        let mut writer = follow(log, "b3", "b4").await;
+        writer
+            .append(&of_agent(
+                "b4",
+                AgentEvent::ToolExecuting {
+                    step_id: STEP,
+                    tool: "shell".into(),
+                    kind: ToolKind::Function,
+                    read_only,
+                },
+            ))
+            .unwrap();
+        end(writer, "b4", done()).await;
+        assert_eq!(listed(log, |filter| filter.waiting = true).await, "");
+        log.remove(&["b4".into()]).await.unwrap();
+        assert_eq!(listed(log, |filter| filter.waiting = true).await, waiting);
+        assert_eq!(log.claim(&"b3".into()).await.is_ok(), read_only);
+    }
+}
+
+async fn runs_are_found_and_listed(log: &dyn RunLog) {
+    assert_eq!(listed(log, |_| {}).await, "");
+    for (id, outcome) in [("ab2", done()), ("ac3", Outcome::Paused), ("b1", done())] {
+        store(log, id, outcome).await;
+    }
+    assert_eq!(listed(log, |_| {}).await, "ac3 ab2 b1");
+    assert_eq!(listed(log, |filter| filter.limit = Some(2)).await, "ac3 ab2");
+    assert_eq!(listed(log, |filter| filter.agent = Some("b".into())).await, "b1");
+    assert_eq!(listed(log, |filter| filter.status = Some(Status::Completed)).await, "ab2 b1");
+    assert_eq!(listed(log, |filter| filter.search = Some("TASK A".into())).await, "ac3 ab2");
+    assert_eq!(listed(log, |filter| filter.folder = Some("/elsewhere".into())).await, "");
+    assert_eq!(listed(log, |filter| filter.waiting = true).await, "ac3");
+    assert_eq!(log.find("ab").await.unwrap().as_str(), "ab2");
+    assert!(matches!(log.find("a").await, Err(JournalError::Ambiguous { count: 2, .. })));
+    for prefix in ["c", "", "../b1"] {
+        assert!(matches!(log.find(prefix).await, Err(JournalError::NotFound(_))));
+    }
+}
+
+async fn a_message_reaches_one_receiver_unless_it_is_withdrawn(log: &dyn RunLog) {
+    let (_writer, run, mut taken) = (begin(log, "a1").await, &RunId::from("a1"), Vec::new());
+    assert!(
+        tokio::time::timeout(Duration::from_millis(1), log.send(run, "withdrawn")).await.is_err()
+    );
+    let receive = async {
+        for _ in 0..2 {
+            log.receive(&mut |_, _| None).await;
+            log.receive(&mut |to, message| {
+                taken.push(format!("{to} {message}"));
+                Some(message == "yes")
+            })
+            .await;
+        }
+    };
+    let (yes, no, ()) = tokio::join!(biased; log.send(run, "yes"), log.send(run, "no"), receive);
+    assert_eq!(
+        (yes.unwrap(), no.unwrap(), taken),
+        (true, false, vec!["a1 yes".to_owned(), "a1 no".to_owned()])
+    );
+}
