@@ -15,9 +15,7 @@ pub(crate) enum LoadError {
 
 impl LoadError {
     pub(crate) fn damaged(part: impl Display, fault: impl Display) -> Self {
-        // Candle appends a backtrace to its errors.
-        let fault = fault.to_string();
-        Self::Damaged(format!("{part}: {}", fault.lines().next().unwrap_or_default()))
+        Self::Damaged(format!("{part}: {fault}"))
     }
 
     pub(crate) fn unsupported(feature: impl Display) -> Self {

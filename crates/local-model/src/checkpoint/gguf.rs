@@ -1,12 +1,11 @@
 //! Reads llama.cpp's GGUF files.
 
-use std::{collections::HashMap, io::Cursor, panic, path::Path};
-
-use candle_core::quantized::gguf_file::{Content, Value};
+use std::{collections::HashMap, path::Path};
 
 use super::{
-    Checkpoint, Format, ModelFiles, Tensor, Tensors, gguf_tokenizer, no_template, pretrained,
-    read_text,
+    Checkpoint, Format, ModelFiles, Tensor, Tensors,
+    gguf_header::{Header, TensorInfo, Value},
+    gguf_tokenizer, no_template, pretrained, read_text,
     tensors::{Location, map},
 };
 use crate::{
@@ -50,27 +49,12 @@ fn add_file(
     tensors: &mut Tensors,
 ) -> Result<(), LoadError> {
     let file = map(&folder.join(name))?;
-    // Candle divides by an alignment that it takes from the file.
-    let content = panic::catch_unwind(|| Content::read(&mut Cursor::new(&file[..])))
-        .map_err(|_| LoadError::damaged(name, "its header is impossible"))?
-        .map_err(|error| match error.to_string().contains("unknown dtype") {
-            true => LoadError::Unsupported(
-                "its quantization is not supported; choose a file such as Q4_K_M or Q8_0".into(),
-            ),
-            false => LoadError::damaged(name, error),
-        })?;
-    metadata.0.extend(content.metadata);
+    let header = Header::read(name, &file)?;
+    metadata.0.extend(header.metadata);
     // Before the tensors, which another architecture would fail on for a less telling reason.
     metadata.architecture()?;
-    for (name, info) in content.tensor_infos {
-        let offset = content.tensor_data_offset.saturating_add(info.offset);
-        let location = Location {
-            file: file.clone(),
-            offset: offset.try_into().unwrap_or(usize::MAX),
-            dtype: info.ggml_dtype,
-            shape: info.shape.into_dims(),
-        };
-        tensors.insert(name, location)?;
+    for TensorInfo { name, shape, encoding, offset } in header.tensors {
+        tensors.insert(name, Location { file: file.clone(), offset, encoding, shape })?;
     }
     Ok(())
 }
@@ -81,7 +65,7 @@ fn parse_config(metadata: &Metadata, tensors: &Tensors) -> Result<Config, LoadEr
     let missing = |name: &str| LoadError::damaged(key(name), "it is missing");
     let size = |name| metadata.size(&key(name));
     let need = |name| size(name).ok_or_else(|| missing(name));
-    let float = |name| metadata.0.get(&key(name)).and_then(|value| value.to_f32().ok());
+    let float = |name| metadata.0.get(&key(name)).and_then(Value::as_float);
 
     let (hidden, heads) = (need("embedding_length")?, need("attention.head_count")?);
     let head_size = size("attention.key_length").unwrap_or(hidden / heads.max(1));
@@ -123,21 +107,22 @@ pub(super) struct Metadata(pub(super) HashMap<String, Value>);
 
 impl Metadata {
     pub(super) fn text(&self, key: &str) -> Option<&str> {
-        Some(self.0.get(key)?.to_string().ok()?)
+        Some(self.0.get(key)?.as_text()?)
     }
 
     pub(super) fn size(&self, key: &str) -> Option<usize> {
-        self.0.get(key)?.to_u64().ok()?.try_into().ok()
+        self.0.get(key)?.as_integer()?.try_into().ok()
     }
 
     pub(super) fn list<'a, T>(
         &'a self,
         key: &str,
-        item: impl Fn(&'a Value) -> candle_core::Result<T>,
+        item: impl Fn(&'a Value) -> Option<T>,
     ) -> Result<Vec<T>, LoadError> {
         let list = self.0.get(key).ok_or_else(|| LoadError::damaged(key, "it is missing"))?;
-        let items = list.to_vec().and_then(|values| values.iter().map(item).collect());
-        items.map_err(|_| LoadError::damaged(key, "it has the wrong type"))
+        let items =
+            if let Value::List(values) = list { values.iter().map(item).collect() } else { None };
+        items.ok_or_else(|| LoadError::damaged(key, "it has the wrong type"))
     }
 
     fn architecture(&self) -> Result<(Architecture, &str), LoadError> {

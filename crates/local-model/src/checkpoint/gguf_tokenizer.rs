@@ -2,7 +2,6 @@
 //!
 //! Candle's own conversion does not know how Llama 3 and SmolLM split words, and guesses.
 
-use candle_core::quantized::gguf_file::Value;
 use tokenizers::{
     AddedToken, SplitDelimiterBehavior, Tokenizer,
     models::bpe::{BPE, BpeBuilder, Merges, Vocab},
@@ -16,22 +15,22 @@ use tokenizers::{
     },
 };
 
-use super::gguf::Metadata;
+use super::{gguf::Metadata, gguf_header::Value};
 use crate::error::LoadError;
 
 /// The values of `tokenizer.ggml.token_type` that mark a token as matched whole.
-const CONTROL: i32 = 3;
-const USER_DEFINED: i32 = 4;
+const CONTROL: i64 = 3;
+const USER_DEFINED: i64 = 4;
 
 pub(super) fn build(metadata: &Metadata) -> Result<Tokenizer, LoadError> {
-    let tokens = metadata.list("tokenizer.ggml.tokens", Value::to_string)?;
+    let tokens = metadata.list("tokenizer.ggml.tokens", Value::as_text)?;
     let vocabulary: Vocab = tokens.iter().map(|&token| token.clone()).zip(0..).collect();
     let mut tokenizer = match metadata.text("tokenizer.ggml.model").unwrap_or("unknown") {
         "gpt2" => byte_level(metadata, vocabulary)?,
         "llama" => sentence_piece(metadata, &tokens, vocabulary)?,
         other => return Err(unknown(other)),
     };
-    let types = metadata.list("tokenizer.ggml.token_type", Value::to_i32)?;
+    let types = metadata.list("tokenizer.ggml.token_type", Value::as_integer)?;
     let added = tokens.iter().zip(types).filter(|(_, kind)| [CONTROL, USER_DEFINED].contains(kind));
     let added =
         added.map(|(&token, kind)| AddedToken::from(token, kind == CONTROL).normalized(false));
@@ -50,7 +49,7 @@ fn byte_level(metadata: &Metadata, vocabulary: Vocab) -> Result<Tokenizer, LoadE
         "gpt-2" => vec![bytes(true).into()],
         other => return Err(unknown(other)),
     };
-    let merges = metadata.list("tokenizer.ggml.merges", Value::to_string)?;
+    let merges = metadata.list("tokenizer.ggml.merges", Value::as_text)?;
     let merges = merges.iter().filter_map(|merge| merge.split_once(' '));
     let merges = merges.map(|(left, right)| (left.into(), right.into())).collect();
     let mut tokenizer =
@@ -81,7 +80,7 @@ fn sentence_piece(
     tokens: &[&String],
     vocabulary: Vocab,
 ) -> Result<Tokenizer, LoadError> {
-    let scores = metadata.list("tokenizer.ggml.scores", Value::to_f32)?;
+    let scores = metadata.list("tokenizer.ggml.scores", Value::as_float)?;
     let mut scored: Vec<_> = tokens.iter().zip(scores).collect();
     scored.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     let merges: Merges = scored
@@ -119,16 +118,16 @@ mod tests {
     use super::*;
 
     fn split(model: &str, pre: &str, tokens: &[&str], merges: &[&str], text: &str) -> Vec<String> {
-        let string = |text: &str| Value::String(text.into());
-        let strings = |texts: &[&str]| Value::Array(texts.iter().copied().map(string).collect());
-        let scores = (0..tokens.len()).map(|rank| Value::F32(-(rank as f32)));
+        let string = |text: &str| Value::Text(text.into());
+        let strings = |texts: &[&str]| Value::List(texts.iter().copied().map(string).collect());
+        let scores = (0..tokens.len()).map(|rank| Value::Float(-(rank as f32)));
         let metadata = [
             ("model", string(model)),
             ("pre", string(pre)),
             ("tokens", strings(tokens)),
             ("merges", strings(merges)),
-            ("scores", Value::Array(scores.collect())),
-            ("token_type", Value::Array(vec![Value::I32(1); tokens.len()])),
+            ("scores", Value::List(scores.collect())),
+            ("token_type", Value::List(vec![Value::Integer(1); tokens.len()])),
         ];
         let metadata = metadata.map(|(key, value)| (format!("tokenizer.ggml.{key}"), value));
         let tokenizer = build(&Metadata(metadata.into())).unwrap();

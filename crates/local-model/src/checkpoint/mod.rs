@@ -1,6 +1,7 @@
 //! Reads a model's files.
 
 mod gguf;
+mod gguf_header;
 mod gguf_tokenizer;
 mod pretrained;
 mod selection;

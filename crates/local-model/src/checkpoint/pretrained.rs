@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use candle_core::quantized::GgmlDType;
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,6 +13,7 @@ use super::{
 };
 use crate::{
     chat::TemplateSource,
+    compute::Encoding,
     error::LoadError,
     network::{Architecture, Config, RopeScaling},
     sampling::Sampling,
@@ -83,14 +83,14 @@ fn add_tensors(folder: &Path, name: &str, tensors: &mut Tensors) -> Result<(), L
     let (header_bytes, header) =
         SafeTensors::read_metadata(&file).map_err(|error| LoadError::damaged(name, error))?;
     for (name, info) in header.tensors() {
-        let dtype = match info.dtype {
-            Dtype::F32 => GgmlDType::F32,
-            Dtype::F16 => GgmlDType::F16,
-            Dtype::BF16 => GgmlDType::BF16,
+        let encoding = match info.dtype {
+            Dtype::F32 => Encoding::F32,
+            Dtype::F16 => Encoding::F16,
+            Dtype::BF16 => Encoding::BF16,
             other => return Err(LoadError::unsupported(format_args!("the tensor type {other:?}"))),
         };
         let offset = size_of::<u64>() + header_bytes + info.data_offsets.0;
-        let location = Location { file: file.clone(), offset, dtype, shape: info.shape.clone() };
+        let location = Location { file: file.clone(), offset, encoding, shape: info.shape.clone() };
         tensors.insert(name, location)?;
     }
     Ok(())

@@ -2,12 +2,11 @@
 
 use std::{collections::HashMap, fs::File, path::Path, sync::Arc};
 
-use candle_core::quantized::GgmlDType;
 use memmap2::Mmap;
 
 use super::Format;
 use crate::{
-    compute::{Isa, Matrix},
+    compute::{Encoding, Isa, Matrix},
     error::LoadError,
 };
 
@@ -60,7 +59,7 @@ impl Tensor {
 pub(super) struct Location {
     pub(super) file: Arc<Mmap>,
     pub(super) offset: usize,
-    pub(super) dtype: GgmlDType,
+    pub(super) encoding: Encoding,
     pub(super) shape: Vec<usize>,
 }
 
@@ -108,7 +107,7 @@ impl Tensors {
         if found.shape != stored {
             return Err(damaged(&format!("its shape is {:?}, not {stored:?}", found.shape)));
         }
-        Matrix::new(found.file.clone(), found.offset, found.dtype, shape).map_err(damaged)
+        Matrix::new(found.file.clone(), found.offset, found.encoding, shape).map_err(damaged)
     }
 }
 

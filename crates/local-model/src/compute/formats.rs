@@ -98,6 +98,6 @@ static FIFTH_BITS: [u64; 256] = {
 };
 
 #[inline(always)]
-fn bytes<const N: usize>(block: &[u8], at: usize) -> [u8; N] {
+pub(super) fn bytes<const N: usize>(block: &[u8], at: usize) -> [u8; N] {
     block[at..].as_chunks().0[0]
 }

@@ -1,10 +1,13 @@
 //! Arithmetic on weights that stay in their file, in the precision that they were stored in.
 //!
-//! Candle's tensors own their data, so they would copy every weight into memory. This module
-//! borrows the mapped file instead: K-quants go to candle's kernels, and the rest to our own.
+//! A tensor library would copy every weight into memory, and take minutes to compile. The tests
+//! hold these kernels to one, candle.
 
 mod activations;
+mod byte_simd;
+mod encoding;
 mod formats;
+mod k_quants;
 pub(crate) mod kernels;
 mod matrix;
 mod simd;
@@ -12,6 +15,7 @@ mod simd;
 mod tests;
 
 pub(crate) use activations::Activations;
+pub(crate) use encoding::Encoding;
 pub(crate) use formats::F32;
 pub(crate) use kernels::{PANEL, Strided};
 pub(crate) use matrix::Matrix;

@@ -4,6 +4,8 @@
     expect(unsafe_code, reason = "vector instructions that the build does not assume")
 )]
 
+use super::byte_simd::ByteSimd;
+
 /// The floats in one vector.
 pub(crate) const LANES: usize = 8;
 
@@ -60,7 +62,7 @@ macro_rules! kernel {
 pub(super) use kernel;
 
 /// Operations on vectors of [`LANES`] floats. Holding a value proves that the CPU has them.
-pub(crate) trait Simd: Copy {
+pub(crate) trait Simd: ByteSimd {
     type Vector: Copy;
 
     fn splat(self, value: f32) -> Self::Vector;

@@ -6,7 +6,7 @@ use candle_core::{
 };
 use memmap2::MmapMut;
 
-use super::{Activations, Isa, Matrix, PANEL, kernels};
+use super::{Activations, Encoding, Isa, Matrix, PANEL, kernels};
 
 fn random(count: usize, seed: u64) -> Vec<f32> {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -23,25 +23,34 @@ fn assert_close(ours: impl IntoIterator<Item = f32>, exact: &[f32], tolerance: f
 }
 
 /// A matrix, and the floats that candle decodes it to.
-fn matrix(dtype: GgmlDType, shape: [usize; 2], offset: usize) -> (Matrix, Vec<Vec<f32>>) {
+fn matrix(dtype: GgmlDType, number: u32, shape: [usize; 2]) -> (Matrix, Vec<Vec<f32>>) {
     let values = Tensor::from_vec(random(shape[0] * shape[1], 99), &shape, &Device::Cpu).unwrap();
     let stored = QTensor::quantize(&values, dtype).unwrap();
     let bytes = stored.data().unwrap();
+    // Nothing need be aligned.
+    let offset = 1;
     let mut file = MmapMut::map_anon(offset + bytes.len()).unwrap();
     file[offset..].copy_from_slice(&bytes);
-    let matrix = Matrix::new(Arc::new(file.make_read_only().unwrap()), offset, dtype, shape);
+    let matrix = Matrix::new(
+        Arc::new(file.make_read_only().unwrap()),
+        offset,
+        Encoding::from_gguf(number).unwrap(),
+        shape,
+    );
     (matrix.unwrap(), stored.dequantize(&Device::Cpu).unwrap().to_vec2().unwrap())
 }
 
 #[test]
 fn products_equal_plain_sums_in_every_format_on_every_instruction_set() {
-    // Sizes that leave a remainder at each level of tiling. Floats need not be aligned.
-    let floats = [F32, F16, BF16].map(|dtype| (dtype, 536, 1, 1e-4));
-    let blocks = [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0].map(|dtype| (dtype, 544, 1, 1e-4));
+    // Sizes that leave a remainder at each level of tiling. Each type has its number in GGUF.
+    let floats = [(F32, 0), (F16, 1), (BF16, 30)].map(|dtype| (dtype, 536, 1e-4));
+    let blocks =
+        [(Q4_0, 2), (Q4_1, 3), (Q5_0, 6), (Q5_1, 7), (Q8_0, 8)].map(|dtype| (dtype, 544, 1e-4));
     // Against a lone token, these round its features to 8 bits.
-    let k_quants = [Q2K, Q3K, Q4K, Q5K, Q6K].map(|dtype| (dtype, 768, 32, 0.2));
-    for (dtype, columns, offset, tolerance) in [&floats[..], &blocks, &k_quants].concat() {
-        let (matrix, rows) = matrix(dtype, [59, columns], offset);
+    let k_quants =
+        [(Q2K, 10), (Q3K, 11), (Q4K, 12), (Q5K, 13), (Q6K, 14)].map(|dtype| (dtype, 768, 0.2));
+    for ((dtype, number), columns, tolerance) in [&floats[..], &blocks, &k_quants].concat() {
+        let (matrix, rows) = matrix(dtype, number, [59, columns]);
         let tokens: Vec<_> = (0..PANEL + 3).map(|token| random(columns, token as u64)).collect();
         let mut prompt = Activations::<PANEL>::zeros(tokens.len(), columns);
         for (index, token) in tokens.iter().enumerate() {

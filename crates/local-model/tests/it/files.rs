@@ -84,6 +84,33 @@ async fn a_truncated_file_is_an_error_with_a_fix() {
 }
 
 #[tokio::test]
+async fn an_impossible_count_type_or_offset_in_a_gguf_header_is_named() {
+    let folder = both_formats(&Tiny::new("llama"));
+    let path = folder.path().join("tiny.gguf");
+    let sound = fs::read(&path).unwrap();
+    let type_of_embeddings = {
+        let name = b"token_embd.weight";
+        sound.windows(name.len()).position(|bytes| bytes == name).unwrap() + name.len() + 4 + 16
+    };
+    for (at, words) in [
+        (0, "does not begin as a GGUF file does"),
+        (4, "GGUF version 255"),
+        (15, "too many values"),
+        (23, "too many values"),
+        (31, "ends inside its header"),
+        (type_of_embeddings - 20, "too many dimensions"),
+        (type_of_embeddings - 1, "the file ends before it does"),
+        (type_of_embeddings, "its quantization is not supported"),
+        (type_of_embeddings + 11, "the file ends before it does"),
+    ] {
+        let mut broken = sound.clone();
+        broken[at] = 0xff;
+        fs::write(&path, broken).unwrap();
+        ask(folder.path(), "tiny.gguf").await.assert_fails_with(words);
+    }
+}
+
+#[tokio::test]
 async fn a_configuration_that_does_not_fit_is_an_error() {
     let folder = both_formats(&Tiny::new("llama"));
     let path = folder.path().join("folder/config.json");
