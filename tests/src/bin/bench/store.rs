@@ -33,6 +33,8 @@ fn store_of(runs: usize) -> Sandbox {
         served.respond(json!({ "model": "main", "input": format!("Row {number}") }));
     }
     drop(served);
+    // The first query builds the index.
+    list_newest(&sandbox);
     sandbox
 }
 
