@@ -133,7 +133,9 @@ fn a_thousand_steps_fold_and_still_yield_to_ctrl_c() {
         json!([{ "tool": "idle", "args": { "input": "$item" }, "each": vec!["task"; 1000] }]);
     let replies = json!([{ "agent": "main", "calls": calls }, { "delay_ms": FOR_EVER_MS }]);
     let sandbox = Sandbox::scripted("toolsets: [idle]", replies).agent("idle", "");
-    let mut terminal = Terminal::start(&sandbox.run_command(&[]), 20, 80);
+    // All may send a request, since on a busy machine the first agent need not be the first to try.
+    let mut terminal =
+        Terminal::start(&sandbox.run_command(&["--max-concurrency", "1000"]), 20, 80);
     // A frame can come after the steps have opened and before their agents have begun.
     terminal.wait_until(|rows| {
         rows.len() == 18
