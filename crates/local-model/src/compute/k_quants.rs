@@ -209,8 +209,7 @@ kernel! {
                 let products = simd.load(&simd.dot_i16(minimums, &input.sums_of_groups));
                 excess = simd.mul_add(products, simd.mul(minimum_factor, factor), excess);
             }
-            let [a, b, c, d, e, f, g, h] = simd.to_array(simd.mul_add(excess, simd.splat(-1.0), sum));
-            *out = ((a + e) + (c + g)) + ((b + f) + (d + h));
+            *out = simd.sum_lanes(simd.mul_add(excess, simd.splat(-1.0), sum));
         }
     }
 }

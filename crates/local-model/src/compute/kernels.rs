@@ -47,8 +47,7 @@ kernel! {
                 sums[0] = simd.mul_add(F::load(simd, block, 0), simd.load(input), sums[0]);
             }
             let sum = simd.add(simd.add(sums[0], sums[1]), simd.add(sums[2], sums[3]));
-            let [a, b, c, d, e, f, g, h] = simd.to_array(sum);
-            *out = ((a + e) + (c + g)) + ((b + f) + (d + h));
+            *out = simd.sum_lanes(sum);
         }
     }
 }

@@ -76,6 +76,12 @@ pub(crate) trait Simd: ByteSimd {
     fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `a * b + c`
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+
+    #[inline(always)]
+    fn sum_lanes(self, vector: Self::Vector) -> f32 {
+        let [a, b, c, d, e, f, g, h] = self.to_array(vector);
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
 }
 
 /// Plain loops, which the compiler turns into what every CPU of the target has: SSE2 or NEON.
