@@ -3,6 +3,8 @@
 target="${CARGO_TARGET_DIR:-$PWD/target}"
 tools="$target/tools"
 
+llama_cpp='llama.cpp=9222=cpu*'
+
 step() {
     printf '\n== %s\n' "$*" >&2
     "$@"
@@ -27,4 +29,17 @@ install_python() {
         step "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}"
         echo "${packages[*]}" >"$tools/python/installed"
     fi
+}
+
+# Writes the hub's model named first as $tools/models/NAME-BF16.gguf and NAME-Q8_0.gguf, where NAME
+# is the second argument. It needs llama.cpp in $tools/peers or on the PATH.
+install_gguf() {
+    local stem="$tools/models/$2"
+    [ -f "$stem-Q8_0.gguf" ] && return
+    mkdir -p "$tools/models"
+    step python3 -m venv "$tools/gguf"
+    step "$tools/gguf/bin/pip" install -q --disable-pip-version-check gguf huggingface-hub
+    step env HF_HUB_DISABLE_TELEMETRY=1 "$tools/gguf/bin/python" crates/local-model/scripts/to_gguf.py "$1" "$stem-BF16.gguf"
+    PATH="$PATH:$tools/peers/bin" step llama-quantize "$stem-BF16.gguf" "$stem.partial" Q8_0 >/dev/null 2>&1
+    mv "$stem.partial" "$stem-Q8_0.gguf"
 }

@@ -8,10 +8,11 @@ use llm_do_tests::{
 
 /// The first run has to download the model.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(1800);
+const SMALLEST: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
+const FALLBACK: &str = "local:ibm-granite/granite-4.0-350m";
 
-fn start(sandbox: &Sandbox, size: &str, path: &str, prompt: &str) -> Running {
-    let model = format!("local:HuggingFaceTB/SmolLM2-{size}-Instruct");
-    let mut command = sandbox.command(&["run", path, prompt, "-m", &model, "--display", "json"]);
+fn start(sandbox: &Sandbox, model: &str, path: &str, prompt: &str) -> Running {
+    let mut command = sandbox.command(&["run", path, prompt, "-m", model, "--display", "json"]);
     // The hub needs the machine's cache, proxy and certificates.
     let machine = std::env::vars_os().filter(|(name, _)| name != "LLM_DO_HOME");
     Running::start(command.env_remove("HF_HUB_OFFLINE").envs(machine))
@@ -20,7 +21,7 @@ fn start(sandbox: &Sandbox, size: &str, path: &str, prompt: &str) -> Running {
 #[test]
 fn the_smallest_model_answers_and_stops_when_told() {
     let sandbox = Sandbox::default().file("main.agent", "---\n---\n");
-    let running = start(&sandbox, "135M", "main.agent", "What is the capital of France?");
+    let running = start(&sandbox, SMALLEST, "main.agent", "What is the capital of France?");
     let run = JsonRun::checked(running.finish_within(PATIENCE)).exits(0);
     assert!(
         run.answer().contains("Paris") && run.events("text_delta").len() > 1,
@@ -30,7 +31,7 @@ fn the_smallest_model_answers_and_stops_when_told() {
     assert!(run.outline().contains(&"run.context") && run.last()["usage"]["cost_usd"] == 0.0);
 
     let running =
-        start(&sandbox, "135M", "main.agent", "Write a very long story about a lighthouse.");
+        start(&sandbox, SMALLEST, "main.agent", "Write a very long story about a lighthouse.");
     running.wait_for("text_delta").signal(Signal::INT);
     JsonRun::checked(running.finish()).exits(130);
 }
@@ -40,8 +41,20 @@ fn the_smallest_model_answers_and_stops_when_told() {
 fn the_fallback_model_answers_from_the_handbook() {
     let (sandbox, handbook) = (Sandbox::default(), repository().join("examples/handbook"));
     let running =
-        start(&sandbox, "360M", handbook.to_str().unwrap(), "How many days of leave do I get?");
+        start(&sandbox, FALLBACK, handbook.to_str().unwrap(), "How many days of leave do I get?");
     let run = JsonRun::checked(running.finish_within(PATIENCE)).exits(0);
     assert_eq!(run.results()[0]["result"][0]["path"], "policies/time-off.md");
     assert!(run.answer().contains("27 days"), "{}", run.answer());
+}
+
+#[test]
+fn the_fallback_model_chooses_a_tool_and_answers_from_its_result() {
+    let sandbox = Sandbox::default()
+        .file("main.agent", "---\ntoolsets: [filesystem_cwd_ro]\n---\n")
+        .file("notes.txt", "Buy milk. The door code is 7291.\n");
+    let prompt = "Read the file notes.txt and tell me the door code.";
+    let running = start(&sandbox, FALLBACK, "main.agent", prompt);
+    let run = JsonRun::checked(running.finish_within(PATIENCE)).exits(0);
+    assert_eq!(run.each("tool_call", "tool"), serde_json::json!(["read_file"]));
+    assert!(run.answer().contains("7291"), "{}", run.answer());
 }

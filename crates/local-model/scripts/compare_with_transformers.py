@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import gguf
+import to_gguf
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 # The logits of this many last tokens are compared: one read as a prompt, the rest one by one.
 STEPS = 8
 EXACT = 1e-3
@@ -80,7 +81,7 @@ def save_random(folder: Path, tokenizer: Any, model_type: str, **fields: Any) ->
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, tokenizer: Any) -> None:
-    """Describes SmolLM2's tokenizer, which all the models here use."""
+    """Describes SmolLM2's tokenizer, which the random models use too."""
     tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
     added = tokenizer.added_tokens_decoder
     kinds = gguf.TokenType
@@ -169,7 +170,10 @@ def cases_of(name: str, folder: Path, work: Path, tokenizer: Any) -> list[Case]:
         }
 
     bf16 = work / f"{name}-BF16.gguf"
-    save_gguf(bf16, model, tokenizer)
+    if name in GRANITE:
+        to_gguf.convert(folder, bf16)
+    else:
+        save_gguf(bf16, model, tokenizer)
     cases = [case("safetensors", folder, EXACT), case("GGUF BF16", bf16, EXACT)]
     if name in REAL_MODEL and shutil.which("llama-quantize"):
         # The kernels for K-quants round a lone token's activations to 8 bits, as llama.cpp's do.
@@ -189,7 +193,7 @@ def main() -> None:
     work = Path(sys.argv[1]).resolve()
     work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
-    real = Path(snapshot_download(REAL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
+    real = to_gguf.fetch(REAL_MODEL)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(real)
     llama3_rope = {
         "rope_type": "llama3",
@@ -206,6 +210,10 @@ def main() -> None:
             work / "qwen3", tokenizer, "qwen3", head_dim=64, tie_word_embeddings=True
         ),
     }
+    cases = [c for n, f in folders.items() for c in cases_of(n, f, work, tokenizer)]
+    granite = to_gguf.fetch(GRANITE)
+    its_tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(granite)
+    cases += cases_of("granite-4.0-350m", granite, work, its_tokenizer)
     templates = [Path(path).read_text(encoding="utf-8") for path in sys.argv[2:]]
     reference = {
         "messages": MESSAGES,
@@ -213,7 +221,7 @@ def main() -> None:
         "bos_token": tokenizer.bos_token,
         "eos_token": tokenizer.eos_token,
         "templates": [[template, render(tokenizer, template)] for template in templates],
-        "cases": [c for n, f in folders.items() for c in cases_of(n, f, work, tokenizer)],
+        "cases": cases,
     }
     (work / "reference.json").write_text(json.dumps(reference), encoding="utf-8")
     test = subprocess.run(

@@ -161,7 +161,9 @@ impl Engine {
             (Architecture::Qwen3, true) => {
                 self.advised_sampling.unwrap_or(Sampling::QWEN3_THINKING)
             }
-            (Architecture::Llama, _) => self.advised_sampling.unwrap_or(Sampling::GREEDY),
+            (Architecture::Llama | Architecture::Granite, _) => {
+                self.advised_sampling.unwrap_or(Sampling::GREEDY)
+            }
         };
         let temperature = settings.temperature.map_or(usual.temperature, |chosen| chosen as f32);
         Sampling { temperature, ..usual }

@@ -1,6 +1,6 @@
 //! A language model that runs in this process, on the CPU: no key, no server, no system package.
 //!
-//! [`LocalModel`] runs Llama and Qwen3 models from safetensors or GGUF, on disk or from the
+//! [`LocalModel`] runs Llama, Qwen3 and Granite models from safetensors or GGUF, on disk or from the
 //! Hugging Face hub.
 //!
 //! ```no_run
@@ -10,7 +10,7 @@
 //! use llm_do_runtime::{Agent, Runtime, RuntimeEvent};
 //!
 //! # async fn example() {
-//! let model = LocalModel::new(Some("HuggingFaceTB/SmolLM2-360M-Instruct"), Path::new("."));
+//! let model = LocalModel::new(Some("ibm-granite/granite-4.0-350m"), Path::new("."));
 //! let runtime = Runtime::builder(Agent::new("main", Arc::new(model))).build();
 //! let outcome = runtime.run("Name a river.", |_: &RuntimeEvent| ()).await;
 //! # }

@@ -22,7 +22,7 @@ use crate::{
     source::{self, Progress},
 };
 
-/// A Llama or Qwen3 model on this machine's CPU.
+/// A Llama, Qwen3 or Granite model on this machine's CPU.
 ///
 /// Share one among agents: it loads once, and serves their requests in turn, each on all cores.
 pub struct LocalModel {

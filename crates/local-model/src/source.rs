@@ -7,12 +7,15 @@ use llm_do_runtime::{ModelError, support::Environment};
 use crate::{
     background::News,
     checkpoint::{ModelFiles, Selection, list_files},
-    hub::{Hub, HubError, is_plain_name},
+    hub::{Hub, HubError, RepoCache, is_plain_name},
 };
 
 const DEFAULT: &str = "Qwen/Qwen3-0.6B";
 /// Stands in for the default where the hub refuses that.
-const FALLBACK: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const FALLBACK: &str = "ibm-granite/granite-4.0-350m";
+
+/// An earlier release's fallback, which a machine that is offline may have in place of this one.
+const FORMER_FALLBACK: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 /// News of a model that is getting ready.
 pub(crate) enum Progress {
@@ -74,32 +77,38 @@ struct Fetcher<'a> {
 
 impl Fetcher<'_> {
     fn default_model(&self) -> Result<(String, ModelFiles), ModelError> {
-        let warn = |refused: &str| {
-            let warning = format!(
-                "the hub {refused}, so this run uses the weaker {FALLBACK}; choose \
-                 `local:{FALLBACK}` or another model to go without this notice"
-            );
-            let _ = self.news.send(Progress::Warning(warning));
-        };
-        let cache = self.hub.cache(FALLBACK);
-        let files = match self.fetch(DEFAULT, None) {
+        let status = match self.fetch(DEFAULT, None) {
             Ok(files) => return Ok((DEFAULT.into(), files)),
-            Err(HubError::Refused(status)) => {
-                warn(&format!("refused {DEFAULT} (HTTP {status})"));
-                let files = self.fetch(FALLBACK, None).map_err(|e| cannot_fetch(FALLBACK, &e))?;
-                if let Err(error) = cache.mark_stand_in() {
-                    tracing::warn!(%error, "cannot note the refusal for runs that are offline");
-                }
-                files
-            }
-            Err(error @ (HubError::Offline | HubError::Network(_))) if cache.is_stand_in() => {
-                let files = cache.model(None).ok_or_else(|| cannot_fetch(DEFAULT, &error))?;
-                warn(&format!("is out of reach, and refused {DEFAULT} earlier"));
-                files
+            Err(HubError::Refused(status)) => status,
+            Err(HubError::TokenRefused) => 401,
+            Err(error @ (HubError::Offline | HubError::Network(_) | HubError::Certificate(_))) => {
+                return self.cached_fallback().ok_or_else(|| cannot_fetch(DEFAULT, &error));
             }
             Err(error) => return Err(cannot_fetch(DEFAULT, &error)),
         };
+        self.warn_of(FALLBACK, &format!("refused {DEFAULT} (HTTP {status})"));
+        let files = self.fetch(FALLBACK, None).map_err(|error| cannot_fetch(FALLBACK, &error))?;
+        if let Err(error) = self.hub.cache(FALLBACK).mark_stand_in() {
+            tracing::warn!(%error, "cannot note the refusal for runs that are offline");
+        }
         Ok((FALLBACK.into(), files))
+    }
+
+    /// The model that stood in for the default when the hub could last be reached.
+    fn cached_fallback(&self) -> Option<(String, ModelFiles)> {
+        [FALLBACK, FORMER_FALLBACK].into_iter().find_map(|name| {
+            let files = Some(self.hub.cache(name)).filter(RepoCache::is_stand_in)?.model(None)?;
+            self.warn_of(name, &format!("is out of reach, and refused {DEFAULT} earlier"));
+            Some((name.into(), files))
+        })
+    }
+
+    fn warn_of(&self, fallback: &str, refused: &str) {
+        let warning = format!(
+            "the hub {refused}, so this run uses the smaller {fallback}; choose \
+             `local:{fallback}` or another model to go without this notice"
+        );
+        let _ = self.news.send(Progress::Warning(warning));
     }
 
     /// Runs on a runtime of its own, so that the caller's neither waits for the disk nor, at exit,

@@ -24,6 +24,16 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
+/// The fix for a fault that [`is_untrusted_certificate`].
+pub const CERTIFICATE_HINT: &str = "if your organisation's own authority signed its certificate, \
+    set SSL_CERT_FILE to a PEM file that has that authority's certificate";
+
+/// Whether a connection's [`root_cause`] is that no known authority signed the server's certificate.
+pub fn is_untrusted_certificate(cause: &str) -> bool {
+    let signs = ["UnknownIssuer", "CaUsedAsEndEntity", "not trusted"];
+    cause.contains("certificate") && signs.iter().any(|sign| cause.contains(sign))
+}
+
 pub(crate) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     chat::TemplateSource,
     error::LoadError,
-    network::{Architecture, Config, RopeScaling},
+    network::{Architecture, Config, Multipliers, RopeScaling},
 };
 
 pub(super) fn read(files: &ModelFiles) -> Result<Checkpoint, LoadError> {
@@ -75,6 +75,9 @@ fn parse_config(metadata: &Metadata, tensors: &Tensors) -> Result<Config, LoadEr
     if size("rope.dimension_count").is_some_and(|rotated| rotated != head_size) {
         return Err(LoadError::unsupported("rotating only part of a head"));
     }
+    if architecture == Architecture::Granite && size("rope.scaling.finetuned") == Some(0) {
+        return Err(LoadError::unsupported("attention without rotary positions"));
+    }
     let rope_scaling = match metadata.text(&key("rope.scaling.type")) {
         _ if tensors.shape(Tensor::ROPE_FACTORS).is_some() => {
             RopeScaling::Each(tensors.vector(Tensor::ROPE_FACTORS, head_size / 2)?)
@@ -98,7 +101,13 @@ fn parse_config(metadata: &Metadata, tensors: &Tensors) -> Result<Config, LoadEr
         tied_embeddings: tensors.shape(Tensor::OUTPUT).is_none(),
         rope_base: float("rope.freq_base").unwrap_or(10_000.0),
         rope_scaling,
-        rope_pairs_neighbours: architecture == Architecture::Llama,
+        rope_pairs_neighbours: architecture != Architecture::Qwen3,
+        multipliers: Multipliers {
+            embedding: float("embedding_scale"),
+            attention: float("attention.scale"),
+            residual: float("residual_scale"),
+            logits: float("logit_scale"),
+        },
     })
 }
 
@@ -110,8 +119,16 @@ impl Metadata {
         Some(self.0.get(key)?.as_text()?)
     }
 
+    /// A size may be given once for each layer. It counts only if the layers agree.
     pub(super) fn size(&self, key: &str) -> Option<usize> {
-        self.0.get(key)?.as_integer()?.try_into().ok()
+        let size = match self.0.get(key)? {
+            Value::List(sizes) => {
+                let first = sizes.first()?.as_integer()?;
+                sizes.iter().all(|size| size.as_integer() == Some(first)).then_some(first)?
+            }
+            size => size.as_integer()?,
+        };
+        size.try_into().ok()
     }
 
     pub(super) fn list<'a, T>(

@@ -43,7 +43,7 @@ fn byte_level(metadata: &Metadata, vocabulary: Vocab) -> Result<Tokenizer, LoadE
     let name = metadata.text("tokenizer.ggml.pre").unwrap_or("gpt-2");
     let is_llama3 = matches!(name, "llama-bpe" | "llama3" | "llama-v3");
     let steps = match name {
-        _ if is_llama3 => vec![words(3)?.into(), bytes(false).into()],
+        _ if is_llama3 || name == "dbrx" => vec![words(3)?.into(), bytes(false).into()],
         "qwen2" => vec![words(1)?.into(), bytes(false).into()],
         "smollm" => vec![Digits::new(true).into(), bytes(true).into()],
         "gpt-2" => vec![bytes(true).into()],
@@ -59,7 +59,7 @@ fn byte_level(metadata: &Metadata, vocabulary: Vocab) -> Result<Tokenizer, LoadE
     Ok(tokenizer)
 }
 
-/// How Llama 3 and Qwen split text. They differ only in how many digits stay together.
+/// How Llama 3, Granite 4 and Qwen split text. They differ only in how many digits stay together.
 fn words(digits: usize) -> Result<Split, LoadError> {
     let alternatives = [
         r"(?i:'s|'t|'re|'ve|'m|'ll|'d)",
@@ -139,6 +139,7 @@ mod tests {
         let digits = |pre| split("gpt2", pre, &["1", "11"], &["1 1"], "1111");
         assert_eq!(digits("gpt-2"), ["11", "11"]);
         assert_eq!(digits("llama-bpe"), ["11", "1", "1"]);
+        assert_eq!(digits("dbrx"), ["11", "1", "1"]);
         assert_eq!(digits("qwen2"), ["1"; 4]);
         assert_eq!(digits("smollm"), ["1"; 4]);
     }

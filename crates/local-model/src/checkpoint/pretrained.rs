@@ -15,7 +15,7 @@ use crate::{
     chat::TemplateSource,
     compute::Encoding,
     error::LoadError,
-    network::{Architecture, Config, RopeScaling},
+    network::{Architecture, Config, Multipliers, RopeScaling},
     sampling::Sampling,
 };
 
@@ -91,9 +91,22 @@ fn add_tensors(folder: &Path, name: &str, tensors: &mut Tensors) -> Result<(), L
         };
         let offset = size_of::<u64>() + header_bytes + info.data_offsets.0;
         let location = Location { file: file.clone(), offset, encoding, shape: info.shape.clone() };
-        tensors.insert(name, location)?;
+        add_tensor(tensors, name, location)?;
     }
     Ok(())
+}
+
+/// Gives Granite 4.0's feed-forward matrices the names that the other models use. It keeps the gate
+/// and the up matrix as one, with the gate's rows first.
+fn add_tensor(tensors: &mut Tensors, name: String, location: Location) -> Result<(), LoadError> {
+    if let Some(layer) = name.strip_suffix("shared_mlp.input_linear.weight") {
+        let halves = location.halves();
+        let [gate, up] = halves.ok_or_else(|| LoadError::damaged(&name, "it has no two halves"))?;
+        tensors.insert(format!("{layer}mlp.gate_proj.weight"), gate)?;
+        tensors.insert(format!("{layer}mlp.up_proj.weight"), up)
+    } else {
+        tensors.insert(name.replace("shared_mlp.output_linear", "mlp.down_proj"), location)
+    }
 }
 
 #[derive(Deserialize)]
@@ -114,6 +127,15 @@ struct ConfigFile {
     rope_scaling: Option<RopeFields>,
     /// Where `transformers` 5 keeps the two fields above.
     rope_parameters: Option<RopeFields>,
+    // The rest are Granite's.
+    shared_intermediate_size: Option<usize>,
+    num_local_experts: Option<usize>,
+    layer_types: Option<Vec<String>>,
+    position_embedding_type: Option<String>,
+    embedding_multiplier: Option<f32>,
+    attention_multiplier: Option<f32>,
+    residual_multiplier: Option<f32>,
+    logits_scaling: Option<f32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -137,12 +159,25 @@ fn parse_config(json: &Value) -> Result<Config, LoadError> {
     if file.use_sliding_window == Some(true) {
         return Err(LoadError::unsupported("sliding-window attention"));
     }
+    if file.num_local_experts.is_some_and(|experts| experts > 0) {
+        return Err(LoadError::unsupported("a mixture of experts"));
+    }
+    if json["model_type"] == "granitemoehybrid" {
+        let mut kinds = file.layer_types.iter().flatten();
+        if let Some(kind) = kinds.find(|kind| !["attention", "full_attention"].contains(&&***kind))
+        {
+            return Err(LoadError::unsupported(format_args!("a `{kind}` layer")));
+        }
+        if file.position_embedding_type.as_deref() != Some("rope") {
+            return Err(LoadError::unsupported("attention without rotary positions"));
+        }
+    }
     let rope = file.rope_parameters.or(file.rope_scaling).unwrap_or_default();
     Ok(Config {
         architecture,
         vocabulary: file.vocab_size,
         hidden: file.hidden_size,
-        feed_forward: file.intermediate_size,
+        feed_forward: file.shared_intermediate_size.unwrap_or(file.intermediate_size),
         layers: file.num_hidden_layers,
         heads: file.num_attention_heads,
         kv_heads: file.num_key_value_heads.unwrap_or(file.num_attention_heads),
@@ -153,6 +188,12 @@ fn parse_config(json: &Value) -> Result<Config, LoadError> {
         rope_base: rope.rope_theta.or(file.rope_theta).unwrap_or(10_000.0),
         rope_scaling: rope.scaling()?,
         rope_pairs_neighbours: false,
+        multipliers: Multipliers {
+            embedding: file.embedding_multiplier,
+            attention: file.attention_multiplier,
+            residual: file.residual_multiplier,
+            logits: file.logits_scaling,
+        },
     })
 }
 

@@ -63,6 +63,21 @@ pub(super) struct Location {
     pub(super) shape: Vec<usize>,
 }
 
+impl Location {
+    /// The upper and the lower half of a matrix's rows.
+    pub(super) fn halves(&self) -> Option<[Self; 2]> {
+        let &[rows, columns] = &self.shape[..] else { return None };
+        let row_bytes = self.encoding.bytes_for(columns);
+        let half = |index: usize| Self {
+            file: self.file.clone(),
+            offset: self.offset + index * (rows / 2) * row_bytes,
+            encoding: self.encoding,
+            shape: vec![rows / 2, columns],
+        };
+        rows.is_multiple_of(2).then(|| [half(0), half(1)])
+    }
+}
+
 /// The tensors of all of a model's files.
 pub(crate) struct Tensors {
     format: Format,

@@ -47,6 +47,15 @@ impl<const LANES: usize> Activations<LANES> {
         }
     }
 
+    /// Multiplies every value by `factor`, if there is one.
+    #[must_use]
+    pub(crate) fn scaled(mut self, factor: Option<f32>) -> Self {
+        if let Some(factor) = factor {
+            self.values_mut().iter_mut().for_each(|value| *value *= factor);
+        }
+        self
+    }
+
     /// Applies an RMS norm to each run of `gains.len()` features: all of a token's, or one head's.
     #[must_use]
     pub(crate) fn normalised(mut self, gains: &[f32], epsilon: f32) -> Self {

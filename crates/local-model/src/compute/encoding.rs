@@ -22,6 +22,11 @@ pub(crate) struct Encoding {
 }
 
 impl Encoding {
+    /// How many bytes hold this many weights, which are whole blocks.
+    pub(crate) fn bytes_for(&self, weights: usize) -> usize {
+        weights / self.block_weights * self.block_bytes
+    }
+
     pub(crate) const F32: Self = Self::simple::<F32>();
     pub(crate) const F16: Self = Self::simple::<F16>();
     pub(crate) const BF16: Self = Self::simple::<Bf16>();

@@ -95,7 +95,7 @@ impl Matrix {
     }
 
     fn widen(&self, isa: Isa, row: usize, column: usize, out: &mut [f32]) {
-        let size = |weights| weights / self.encoding.block_weights * self.encoding.block_bytes;
+        let size = |weights| self.encoding.bytes_for(weights);
         let stored = &self.file[self.bytes.clone()][size(row * self.columns + column)..];
         (self.encoding.widen)(isa, &stored[..size(out.len())], out);
     }

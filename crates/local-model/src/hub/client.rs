@@ -1,7 +1,8 @@
 //! The three requests that fetch a model: its commit, its list of files, and a file.
 
-use std::{error::Error, time::Duration};
+use std::{cell::Cell, time::Duration};
 
+use llm_do_runtime::support::{CERTIFICATE_HINT, is_untrusted_certificate, root_cause};
 use reqwest::{Response, StatusCode, Url, header, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -17,6 +18,8 @@ pub(super) struct Client<'a> {
     hub: &'a Hub,
     endpoint: Url,
     repo: &'a str,
+    /// The hub refuses a token that has expired even for a public model, so it is not sent again.
+    is_token_refused: Cell<bool>,
 }
 
 /// A file of a repository. Its path is safe to use on disk.
@@ -63,7 +66,7 @@ impl<'a> Client<'a> {
             .map_err(network)?;
         let endpoint = Url::parse(&hub.endpoint)
             .map_err(|error| HubError::Network(format!("the hub's address is no URL: {error}")))?;
-        Ok(Self { http, hub, endpoint, repo })
+        Ok(Self { http, hub, endpoint, repo, is_token_refused: false.into() })
     }
 
     pub(super) async fn latest_commit(&self) -> Result<String, HubError> {
@@ -114,7 +117,8 @@ impl<'a> Client<'a> {
         for _ in 0..MAX_REDIRECTS {
             let at_hub = url.origin() == self.endpoint.origin();
             let mut request = self.http.get(url.clone());
-            if let Some(token) = self.hub.token.as_ref().filter(|_| at_hub) {
+            let token = self.hub.token.as_ref().filter(|_| at_hub && !self.is_token_refused.get());
+            if let Some(token) = token {
                 request = request.bearer_auth(token);
             }
             if from > 0 {
@@ -127,6 +131,10 @@ impl<'a> Client<'a> {
             match (status.as_u16(), location) {
                 (200 | 206, _) => return Ok(response),
                 (301..=308, Some(location)) => url = location,
+                (401, _) if token.is_some() => self.is_token_refused.set(true),
+                (401 | 403, _) if at_hub && self.is_token_refused.get() => {
+                    return Err(HubError::TokenRefused);
+                }
                 (code @ (401 | 403 | 404), _) if at_hub => return Err(HubError::Refused(code)),
                 _ => return Err(HubError::Network(format!("{} answered {status}", origin(&url)))),
             }
@@ -159,12 +167,11 @@ async fn json<T: DeserializeOwned>(mut response: Response) -> Result<T, HubError
 /// Names the server and the root cause. The whole URL may hold a signature or a password.
 pub(super) fn network(error: reqwest::Error) -> HubError {
     let server = error.url().map_or("the hub".into(), origin);
-    let error = error.without_url();
-    let mut cause: &dyn Error = &error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
+    let cause = root_cause(&error.without_url());
+    match is_untrusted_certificate(&cause) {
+        true => HubError::Certificate(format!("{server}: {cause}; {CERTIFICATE_HINT}")),
+        false => HubError::Network(format!("the connection to {server} failed: {cause}")),
     }
-    HubError::Network(format!("the connection to {server} failed: {cause}"))
 }
 
 fn origin(url: &Url) -> String {

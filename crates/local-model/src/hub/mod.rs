@@ -37,6 +37,13 @@ pub(crate) enum HubError {
          its terms and set HF_TOKEN"
     )]
     Refused(u16),
+    #[error(
+        "the hub refused your token (HTTP 401), and has no public model of this name; check the \
+         name, and run `hf auth login` or renew HF_TOKEN"
+    )]
+    TokenRefused,
+    #[error("cannot trust {0}")]
+    Certificate(String),
     #[error("it is not in the cache, and HF_HUB_OFFLINE is set; unset that for one run")]
     Offline,
     #[error("{0}; check the network and HF_ENDPOINT, then run again to resume")]

@@ -15,6 +15,7 @@ const POSITIONS_AT_ONCE: usize = 64;
 pub(super) fn attend<const N: usize>(
     isa: Isa,
     [queries, keys, values]: [Activations<N>; 3],
+    scale: f32,
     caches: &mut [HeadCache],
 ) -> Activations<N> {
     let head_size = keys.features / caches.len();
@@ -27,7 +28,6 @@ pub(super) fn attend<const N: usize>(
     }
 
     let heads = queries.features / head_size;
-    let scale = (head_size as f32).sqrt().recip();
     let mut out = Activations::zeros(queries.tokens, queries.features);
     let tasks = queries.values().par_chunks(head_size * N);
     let tasks = tasks.zip(out.values_mut().par_chunks_mut(head_size * N)).enumerate();

@@ -7,6 +7,8 @@ pub(crate) enum Architecture {
     Llama,
     /// Llama with an RMS norm on each head's query and key.
     Qwen3,
+    /// Llama with [`Multipliers`].
+    Granite,
 }
 
 impl Architecture {
@@ -14,6 +16,8 @@ impl Architecture {
         match name {
             "llama" => Ok(Self::Llama),
             "qwen3" => Ok(Self::Qwen3),
+            // Granite 4.0 names the hybrid class even where it has no experts and no Mamba layers.
+            "granite" | "granitemoehybrid" => Ok(Self::Granite),
             _ => Err(LoadError::unsupported(format_args!("the architecture `{name}`"))),
         }
     }
@@ -38,6 +42,19 @@ pub(crate) struct Config {
     /// A rotation pairs neighbouring features, rather than the two halves of a head. llama.cpp
     /// reorders the rows of Llama's query and key weights to make it so.
     pub(crate) rope_pairs_neighbours: bool,
+    pub(crate) multipliers: Multipliers,
+}
+
+/// The four constants that Granite scales its activations by. `None` leaves one as Llama has it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Multipliers {
+    pub(crate) embedding: Option<f32>,
+    /// In place of one over the square root of a head's size.
+    pub(crate) attention: Option<f32>,
+    /// For what each attention and feed-forward block adds.
+    pub(crate) residual: Option<f32>,
+    /// The logits are divided by this one.
+    pub(crate) logits: Option<f32>,
 }
 
 /// How rotations are slowed to stretch the context window.
@@ -61,6 +78,11 @@ impl Config {
             || self.context_window == 0
         {
             return Err(LoadError::damaged("its configuration", "the sizes are impossible"));
+        }
+        let Multipliers { embedding, attention, residual, logits } = self.multipliers;
+        let mut multipliers = [embedding, attention, residual, logits].into_iter().flatten();
+        if !multipliers.all(|factor| factor.is_normal() && factor > 0.0) {
+            return Err(LoadError::damaged("its configuration", "a multiplier is not above 0"));
         }
         if [hidden, feed_forward, head_size].iter().any(|size| !size.is_multiple_of(LANES)) {
             let feature = format!("a layer or head whose size is not a multiple of {LANES}");

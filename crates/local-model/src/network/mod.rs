@@ -7,7 +7,7 @@ mod rope;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use config::{Architecture, Config, RopeScaling};
+pub(crate) use config::{Architecture, Config, Multipliers, RopeScaling};
 use kv_cache::HeadCache;
 pub(crate) use kv_cache::KvCache;
 use rayon::prelude::*;
@@ -92,7 +92,8 @@ impl Network {
             last.set_token(0, features?);
         }
         let last = last.normalised(&self.output_norm, self.config.norm_epsilon);
-        Ok(self.output.apply(self.isa, &last).lines.into_flattened())
+        let logits = self.output.apply(self.isa, &last);
+        Ok(logits.scaled(self.config.multipliers.logits.map(f32::recip)).lines.into_flattened())
     }
 
     /// Gives the features of the last token.
@@ -108,13 +109,15 @@ impl Network {
         for (index, &token) in tokens.iter().enumerate() {
             state.set_token(index, self.embeddings.row(self.isa, token as usize));
         }
+        let Multipliers { embedding, residual, .. } = self.config.multipliers;
+        let mut state = state.scaled(embedding);
         for (layer, heads) in self.layers.iter().zip(cache.heads.chunks_mut(self.config.kv_heads)) {
             if cancelled() {
                 cache.truncate(start);
                 return Err(Cancelled);
             }
-            state.add(&self.attention(layer, &state, &rotations, heads));
-            state.add(&self.feed_forward(layer, &state));
+            state.add(&self.attention(layer, &state, &rotations, heads).scaled(residual));
+            state.add(&self.feed_forward(layer, &state).scaled(residual));
         }
         cache.tokens.extend(tokens);
         Ok(state.token(tokens.len() - 1, 0).collect())
@@ -139,7 +142,10 @@ impl Network {
         }
         rotations.apply(&mut queries);
         rotations.apply(&mut keys);
-        layer.attention_output.apply(isa, &attention::attend(isa, [queries, keys, values], heads))
+        let usual_scale = || (self.config.head_size as f32).sqrt().recip();
+        let scale = self.config.multipliers.attention.unwrap_or_else(usual_scale);
+        let attended = attention::attend(isa, [queries, keys, values], scale, heads);
+        layer.attention_output.apply(isa, &attended)
     }
 
     fn feed_forward<const N: usize>(
@@ -170,7 +176,7 @@ impl Layer {
             key: matrix(Tensor::KEY, [keys, hidden])?,
             value: matrix(Tensor::VALUE, [keys, hidden])?,
             query_and_key_norms: match config.architecture {
-                Architecture::Llama => None,
+                Architecture::Llama | Architecture::Granite => None,
                 Architecture::Qwen3 => Some((
                     vector(Tensor::QUERY_NORM, head_size)?,
                     vector(Tensor::KEY_NORM, head_size)?,

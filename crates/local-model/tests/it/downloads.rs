@@ -15,7 +15,7 @@ use crate::{
 
 const REPO: Option<&str> = Some("acme/tiny");
 const DEFAULT: &str = "Qwen/Qwen3-0.6B";
-const FALLBACK: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const FALLBACK: &str = "ibm-granite/granite-4.0-350m";
 const HELLO: &[&[&str]] = &[&[">", "Hello", "<|im_end|>"]];
 
 struct World {
@@ -194,6 +194,17 @@ async fn the_token_goes_to_the_hub_alone() {
         let expected = (!request.at_storage).then_some("Bearer made-up");
         assert_eq!(request.authorization.as_deref(), expected, "{request:?}");
     }
+}
+
+#[tokio::test]
+async fn an_expired_login_does_not_keep_a_public_model_away() {
+    let mut world = World::new();
+    world.hub = world.hub.with_token("expired");
+    assert_eq!(world.ask(REPO).await.text(), "Hello");
+    let with_token = |request: &&crate::mock_hub::Request| request.authorization.is_some();
+    assert_eq!(world.server.state().requests.iter().filter(with_token).count(), 1);
+    world.server.state().statuses.insert("acme/private", 401);
+    world.ask(Some("acme/private")).await.assert_fails_with("hf auth login");
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ fn both_formats(tiny: &Tiny) -> tempfile::TempDir {
 #[tokio::test]
 async fn every_format_of_a_model_gives_the_same_answer() {
     let mut answers = Vec::new();
-    for tiny in ["llama", "qwen3"].map(Tiny::new) {
+    for tiny in ["llama", "qwen3", "granite"].map(Tiny::new) {
         let folder = both_formats(&tiny);
         let root = folder.path();
         tiny.save_safetensors(&root.join("shards"), DType::F32, 3);
@@ -36,7 +36,7 @@ async fn every_format_of_a_model_gives_the_same_answer() {
         }
         answers.push(answer);
     }
-    assert_ne!(answers[0], answers[1]);
+    assert!(answers[0] != answers[1] && answers[0] != answers[2]);
 }
 
 #[tokio::test]
@@ -119,6 +119,9 @@ async fn a_configuration_that_does_not_fit_is_an_error() {
         ("num_key_value_heads", serde_json::json!(0), "the sizes are impossible"),
         ("head_dim", (1_u64 << 62).into(), "the sizes are impossible"),
         ("num_hidden_layers", 3.into(), "`model.layers.2.input_layernorm.weight`: it is missing"),
+        ("num_local_experts", 8.into(), "a mixture of experts"),
+        ("logits_scaling", 0.into(), "a multiplier is not above 0"),
+        ("model_type", "granitemoehybrid".into(), "without rotary positions"),
         ("hidden_size", 32.into(), "its shape is"),
         ("rope_scaling", serde_json::json!({"rope_type": "yarn"}), "`yarn` rope scaling"),
     ];

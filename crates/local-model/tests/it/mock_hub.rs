@@ -136,7 +136,11 @@ impl State {
         self.requests.push(request.clone());
         let path = request.path;
         let redirect = |to| Response::new(302, "").with("location", to);
-        if let Some((_, &status)) = self.statuses.iter().find(|(repo, _)| path.contains(*repo)) {
+        if request.authorization.as_deref() == Some("Bearer expired") {
+            Response::new(401, "")
+        } else if let Some((_, &status)) =
+            self.statuses.iter().find(|(repo, _)| path.contains(*repo))
+        {
             Response::new(status, "")
         } else if path.ends_with("/revision/main") {
             Response::new(200, json!({"sha": self.commit.unwrap_or(COMMIT)}).to_string())

@@ -49,6 +49,17 @@ impl Tiny {
         Self { chains, ..Self::new("qwen3") }
     }
 
+    /// Granite's, with their names in `config.json` and in GGUF.
+    fn multipliers(&self) -> &'static [(&'static str, &'static str, f32)] {
+        const ALL: [(&str, &str, f32); 4] = [
+            ("embedding_multiplier", "embedding_scale", 3.0),
+            ("attention_multiplier", "attention.scale", 0.5),
+            ("residual_multiplier", "residual_scale", 0.25),
+            ("logits_scaling", "logit_scale", 4.0),
+        ];
+        if self.architecture == "granite" { &ALL } else { &[] }
+    }
+
     /// Every byte, the special tokens, and the links of the chains.
     fn tokens(&self) -> Vec<String> {
         let mut tokens: Vec<_> = ByteLevel::alphabet().into_iter().map(String::from).collect();
@@ -124,12 +135,15 @@ impl Tiny {
 
     pub(crate) fn save_safetensors(&self, folder: &Path, dtype: DType, shards: usize) {
         fs::create_dir_all(folder).unwrap();
-        let config = json!({
+        let mut config = json!({
             "model_type": self.architecture, "vocab_size": self.tokens().len(),
             "hidden_size": HIDDEN, "intermediate_size": FEED_FORWARD, "num_hidden_layers": LAYERS,
             "num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS, "head_dim": HEAD_SIZE,
             "max_position_embeddings": self.window, "rms_norm_eps": 1e-5, "rope_theta": 1000,
         });
+        for (key, _, factor) in self.multipliers() {
+            config[key] = (*factor).into();
+        }
         fs::write(folder.join("config.json"), config.to_string()).unwrap();
         let config = json!({"eos_token": "<|im_end|>", "chat_template": self.template});
         fs::write(folder.join("tokenizer_config.json"), config.to_string()).unwrap();
@@ -152,7 +166,7 @@ impl Tiny {
 
     pub(crate) fn save_gguf(&self, path: &Path, dtype: GgmlDType) {
         let store = |(_, name, mut values): Named| {
-            if self.architecture == "llama" && name.ends_with(['q', 'k']) {
+            if self.architecture != "qwen3" && name.ends_with(['q', 'k']) {
                 let halves = values.reshape(((), 2, HEAD_SIZE / 2, HIDDEN)).unwrap();
                 values = halves.transpose(1, 2).unwrap().reshape(values.shape()).unwrap();
             }
@@ -171,13 +185,18 @@ impl Tiny {
 
     fn metadata(&self) -> Vec<(String, Value)> {
         let (size, text) = (|n: usize| Value::U32(n as u32), |t: &str| Value::String(t.into()));
+        // llama.cpp writes Granite's for each layer.
+        let kv_heads = match self.architecture {
+            "granite" => Value::Array(vec![size(KV_HEADS); LAYERS]),
+            _ => size(KV_HEADS),
+        };
         let shape = [
             ("embedding_length", size(HIDDEN)),
             ("feed_forward_length", size(FEED_FORWARD)),
             ("block_count", size(LAYERS)),
             ("context_length", Value::U32(self.window)),
             ("attention.head_count", size(HEADS)),
-            ("attention.head_count_kv", size(KV_HEADS)),
+            ("attention.head_count_kv", kv_heads),
             ("attention.key_length", size(HEAD_SIZE)),
             ("attention.layer_norm_rms_epsilon", Value::F32(1e-5)),
             ("rope.freq_base", Value::F32(1000.0)),
@@ -199,6 +218,8 @@ impl Tiny {
         ];
         let template = self.template.map(|jinja| ("tokenizer.chat_template", text(jinja)));
         let general = general.into_iter().chain(template).map(|(key, value)| (key.into(), value));
+        let multipliers = self.multipliers().iter().map(|&(_, key, x)| (key, Value::F32(x)));
+        let shape = shape.into_iter().chain(multipliers);
         general.chain(shape.map(|(key, v)| (format!("{}.{key}", self.architecture), v))).collect()
     }
 }
