@@ -56,6 +56,7 @@ pub(crate) fn schema(name: SchemaName) -> Exit {
         SchemaName::Events => llm_do_ui_adapter::json_schema(),
         SchemaName::Agent => llm_do_project::agent_schema(),
         SchemaName::Project => llm_do_project::project_schema(),
+        SchemaName::Config => llm_do_project::config_schema(),
         SchemaName::Script => llm_do_project::script_schema(),
     };
     print(&format!("{schema:#}"))

@@ -9,6 +9,7 @@ mod exit;
 mod input;
 mod logging;
 mod man;
+mod models;
 mod output;
 mod plan;
 mod run;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         Command::Run { path, flags } => run_or_chat(Start::Project(path), *flags),
         Command::Resume { args, flags } => run_or_chat(Start::Resume(args), *flags),
         Command::Runs { command } => runs::runs(command),
+        Command::Models(args) => models::models(args),
         Command::Check { path, choice } => commands::check(&path, &choice),
         Command::Init { folder } => commands::init(&folder),
         Command::Schema { name } => commands::schema(name),

@@ -123,15 +123,21 @@ impl Plan {
         self.path = path;
         self.folder =
             Some(folder).filter(|folder| std::env::current_dir().ok().as_ref() != Some(folder));
-        if let Some((prefix @ ("script" | "local"), typed)) =
-            self.choice.model.as_ref().and_then(|id| id.split_once(':'))
-            && let Some(from_here) = std::path::absolute(typed)
-                .ok()
-                .filter(|path| self.folder.is_some() && path.exists())
-        {
-            self.choice.model = Some(format!("{prefix}:{}", from_here.display()));
+        let choice = &mut self.choice;
+        if self.folder.is_some() {
+            choice.model.iter_mut().chain(&mut choice.fallback_model).for_each(anchor_model_path);
+            for path in &mut choice.env_file {
+                *path =
+                    std::path::absolute(&*path).map_err(|error| format!("--env-file: {error}"))?;
+            }
         }
-        self.choice.model = self.choice.model.take().or(origin.model.clone());
+        if choice.fallback_model.is_empty() {
+            choice.fallback_model.clone_from(&origin.fallback_models);
+        }
+        if choice.env_file.is_empty() {
+            choice.env_file = origin.env_files.iter().map(PathBuf::from).collect();
+        }
+        choice.model = choice.model.take().or(origin.model.clone());
         self.choice.agent = self.choice.agent.take().or(origin.agent.clone());
         Ok(())
     }
@@ -150,6 +156,15 @@ impl Plan {
             Err(_) if self.spec.no_journal => Ok(host),
             Err(error) => Err(format!("{error}; {NO_JOURNAL_HINT}")),
         }
+    }
+}
+
+/// Makes a path in a model's id absolute, if it was typed for the current folder.
+fn anchor_model_path(id: &mut String) {
+    if let Some((prefix @ ("script" | "local"), typed)) = id.split_once(':')
+        && let Some(from_here) = std::path::absolute(typed).ok().filter(|path| path.exists())
+    {
+        *id = format!("{prefix}:{}", from_here.display());
     }
 }
 

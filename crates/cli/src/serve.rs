@@ -32,7 +32,11 @@ pub(crate) fn serve(args: &ServeArgs) -> Exit {
 async fn run(args: &ServeArgs) -> Result<(), String> {
     let overrides = args.settings.to_overrides();
     let applied = overrides.clone();
-    let project = args.choice.project(&args.path).settings(move |settings| applied.apply(settings));
+    let project = args
+        .choice
+        .project(&args.path)
+        .any_entry()
+        .settings(move |settings| applied.apply(settings));
     let project = project.load().map_err(|error| error.to_string())?;
     let agents = project.runtime().agent_names().join(", ");
     project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
@@ -40,6 +44,7 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
         tell(&format!("warning: the agent `{name}` is not served: {why}"));
     }
 
+    let key = project.variable(KEY_VARIABLE);
     let mut server = Server::new(project)
         .with_overrides(overrides)
         .with_max_runs(args.max_runs)
@@ -47,7 +52,6 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
     if !args.no_journal {
         server = server.with_store(store::open()?);
     }
-    let key = variable(KEY_VARIABLE);
     let cannot_listen =
         |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
     let listener = listen(args, key.is_some()).await.map_err(cannot_listen)?;

@@ -86,6 +86,12 @@ pub struct Origin {
     pub project: String,
     /// The model that was chosen for every agent.
     pub model: Option<String>,
+    /// The fallback models that were chosen for every agent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fallback_models: Vec<String>,
+    /// The dotenv files that were named for the run, as they were given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env_files: Vec<String>,
     /// The entry agent, if one was chosen.
     pub agent: Option<String>,
     /// The [`digest`](crate::digest) of each of the project's files, by its path from the root.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     diagnostic::{Diagnostic, Report},
-    document::{Document, UnknownKeys, place_in},
+    document::{Document, OneOrMore, UnknownKeys, place_in},
 };
 
 pub(crate) const EXTENSION: &str = "agent";
@@ -23,8 +23,8 @@ pub(crate) struct Frontmatter {
     name: Option<String>,
     /// What the agent does.
     pub(crate) description: Option<String>,
-    /// A model's id, `provider:name`. `--model` overrides it.
-    pub(crate) model: Option<String>,
+    /// A model's id, `provider:name`, or a list of a model and its fallbacks. `--model` overrides it.
+    pub(crate) model: Option<OneOrMore>,
     /// In place of `model`: globs, one of which the model's id must match, ignoring case.
     pub(crate) compatible_models: Option<Vec<String>>,
     /// Single tools, by name.

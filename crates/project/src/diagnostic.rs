@@ -50,6 +50,11 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..self }
     }
 
+    /// Puts what follows from the fault in front of its message.
+    pub(crate) fn after(self, outcome: &str) -> Self {
+        Self { message: format!("{outcome}: {}", self.message), ..self }
+    }
+
     pub(crate) fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

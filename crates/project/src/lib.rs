@@ -15,8 +15,11 @@
 //! ```
 
 mod agent_file;
+mod available_models;
+mod config;
 mod diagnostic;
 mod document;
+mod env_file;
 mod init;
 mod link;
 mod manifest;
@@ -26,9 +29,11 @@ mod project;
 mod recorder;
 mod sources;
 
+pub use available_models::AvailableModels;
 pub use diagnostic::{Diagnostic, LoadError, Report, Severity};
 pub use init::init;
 pub use llm_do_journal as journal;
+pub use llm_do_providers::{Listing as ProviderListing, ModelInfo};
 pub use llm_do_runtime::{
     self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Outcome, RunRequest, Runtime,
     RuntimeEvent, ToolContext, ToolError, events,
@@ -45,6 +50,11 @@ pub fn agent_schema() -> Value {
 /// The JSON Schema of `project.json`.
 pub fn project_schema() -> Value {
     schemars::schema_for!(manifest::Manifest).to_value()
+}
+
+/// The JSON Schema of the user's `config.json`.
+pub fn config_schema() -> Value {
+    schemars::schema_for!(config::Config).to_value()
 }
 
 /// The JSON Schema of the file behind a `script:` model.

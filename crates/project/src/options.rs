@@ -3,15 +3,18 @@ use std::{path::PathBuf, sync::Arc};
 use etcetera::BaseStrategy;
 use llm_do_runtime::{Approver, Tool, events::RunSettings, support::Environment};
 
-type Adjustment = Box<dyn Fn(&mut RunSettings) + Send + Sync>;
+type Adjustment = Arc<dyn Fn(&mut RunSettings) + Send + Sync>;
 
 /// What a `ProjectBuilder` has been told.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct LoadOptions {
     pub(crate) path: PathBuf,
     pub(crate) environment: Environment,
     pub(crate) model: Option<String>,
+    pub(crate) fallback_models: Vec<String>,
+    pub(crate) env_files: Vec<PathBuf>,
     pub(crate) agent: Option<String>,
+    pub(crate) has_any_entry: bool,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) entry: Option<Arc<dyn Tool>>,

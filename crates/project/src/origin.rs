@@ -12,6 +12,8 @@ pub(crate) fn of(options: &LoadOptions, sources: &Sources) -> Origin {
     origin.folder = text(&options.environment.folder());
     origin.project = text(&options.path);
     (origin.model, origin.agent) = (options.model.clone(), options.agent.clone());
+    origin.fallback_models.clone_from(&options.fallback_models);
+    origin.env_files = options.env_files.iter().map(|path| text(path)).collect();
     let of_agents = sources.agents.iter().flat_map(|file| {
         schema::paths(file, &sources.root).chain([file.document.path().to_owned()])
     });

@@ -5,12 +5,14 @@ use std::{
 };
 
 use llm_do_journal::{Origin, Store};
-use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings};
+use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings, support::Environment};
 use serde_json::Value;
 
 use crate::{
-    Recorder,
+    AvailableModels, Recorder,
+    config::ConfigFile,
     diagnostic::{LoadError, Report, Severity},
+    env_file,
     link::{self, Linked, Purpose},
     options::{LoadOptions, default_state_folder},
     origin,
@@ -25,6 +27,7 @@ pub struct Project {
     default_input: Option<Value>,
     allows_cli_input: bool,
     origin: Origin,
+    environment: Environment,
 }
 
 impl Project {
@@ -62,6 +65,11 @@ impl Project {
         origin::differences(run, &self.origin)
     }
 
+    /// An environment variable as its runs see it, which may be from a dotenv file.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.environment.variable(name)
+    }
+
     /// The folder that its paths are relative to.
     pub fn root(&self) -> &Path {
         &self.root
@@ -88,6 +96,26 @@ impl ProjectBuilder {
         Self(LoadOptions { model: Some(id.into()), ..self.0 })
     }
 
+    /// Has every agent go on with this model when its own is unavailable, in place of the fallbacks
+    /// that it lists. Several are tried in the order given.
+    pub fn fallback_model(mut self, id: impl Into<String>) -> Self {
+        self.0.fallback_models.push(id.into());
+        self
+    }
+
+    /// Takes the variables that the environment lacks from this dotenv file. A later file wins over
+    /// an earlier one, and over the project's `env_file`.
+    pub fn env_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.env_files.push(path.into());
+        self
+    }
+
+    /// Says that runs may begin at any agent, through [`Project::with_entry`], as a server's do. A
+    /// cloud's credentials are then hidden from tools if any agent uses that cloud.
+    pub fn any_entry(self) -> Self {
+        Self(LoadOptions { has_any_entry: true, ..self.0 })
+    }
+
     /// Has runs begin with this agent.
     pub fn agent(self, name: impl Into<String>) -> Self {
         Self(LoadOptions { agent: Some(name.into()), ..self.0 })
@@ -101,8 +129,8 @@ impl ProjectBuilder {
     }
 
     /// Has these environment variables and no others, in place of the process's. Keys and settings
-    /// are read from them, and the processes that a run starts inherit them. The state folder, proxies
-    /// and certificates stay the process's.
+    /// are read from them, and the processes that a run starts inherit them. The state folder, the
+    /// configuration folder, proxies and certificates stay the process's.
     pub fn variables(
         mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -156,7 +184,7 @@ impl ProjectBuilder {
 
     /// Changes the settings that `project.json` gives.
     pub fn settings(mut self, adjust: impl Fn(&mut RunSettings) + Send + Sync + 'static) -> Self {
-        self.0.adjustments.push(Box::new(adjust));
+        self.0.adjustments.push(Arc::new(adjust));
         self
     }
 
@@ -181,15 +209,44 @@ impl ProjectBuilder {
         report
     }
 
+    /// The providers and models that the project could use, without linking its agents. If the
+    /// project's path is empty, they are the user's alone.
+    ///
+    /// # Errors
+    ///
+    /// The project, a dotenv file or the user's configuration cannot be read.
+    pub fn models(&self) -> Result<AvailableModels, LoadError> {
+        let mut report = Report::default();
+        let has_project = !self.0.path.as_os_str().is_empty();
+        let sources =
+            if has_project { self.read_sources(&mut report) } else { Some(Sources::none()) };
+        let models = sources.and_then(|sources| {
+            let (options, config) = self.read_settings(&sources, &mut report)?;
+            Some(AvailableModels::new(&options, &sources, &config, &mut report))
+        });
+        models.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
+    }
+
+    fn read_sources(&self, report: &mut Report) -> Option<Sources> {
+        Sources::read(&self.0.environment.resolve(&self.0.path), self.0.agent.as_deref(), report)
+    }
+
+    /// The options with the variables of the dotenv files, and the user's configuration.
+    fn read_settings(
+        &self,
+        sources: &Sources,
+        report: &mut Report,
+    ) -> Option<(LoadOptions, ConfigFile)> {
+        let environment = env_file::extend(&self.0, sources, report);
+        let config = ConfigFile::load(&environment, report)?;
+        Some((LoadOptions { environment, ..self.0.clone() }, config))
+    }
+
     fn link(&self, purpose: Purpose, report: &mut Report) -> Option<Project> {
-        let options = &self.0;
-        let sources = Sources::read(
-            &options.environment.resolve(&options.path),
-            options.agent.as_deref(),
-            report,
-        )?;
+        let sources = self.read_sources(report)?;
+        let (options, config) = &self.read_settings(&sources, report)?;
         let Linked { runtime, root, default_input } =
-            link::link(options, &sources, purpose, report)?;
+            link::link(options, &sources, config, purpose, report)?;
         let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
         Some(Project {
             runtime,
@@ -197,6 +254,7 @@ impl ProjectBuilder {
             default_input,
             allows_cli_input,
             origin: origin::of(options, &sources),
+            environment: options.environment.clone(),
         })
     }
 }

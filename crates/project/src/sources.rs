@@ -57,6 +57,16 @@ impl Sources {
         Some(sources)
     }
 
+    /// No project at all.
+    pub(crate) fn none() -> Self {
+        Self {
+            root: PathBuf::new(),
+            project: ManifestFile::absent(Path::new("")),
+            agents: Vec::new(),
+            named_agent: None,
+        }
+    }
+
     /// Reads an agent file, unless it has been read, and returns its position.
     fn add(&mut self, path: &Path, report: &mut Report) -> Result<usize, Diagnostic> {
         let real = path.canonicalize().map_err(|error| unreadable(path, &error))?;
@@ -119,6 +129,11 @@ impl Sources {
         }
     }
 
+    /// The root in a form that stays put if the program changes its folder.
+    pub(crate) fn absolute_root(&self) -> PathBuf {
+        std::path::absolute(self.root.join(".")).unwrap_or_else(|_| self.root.clone())
+    }
+
     pub(crate) fn agent(&self, name: &str) -> Option<&AgentFile> {
         self.agents.iter().find(|agent| agent.name == name)
     }
@@ -132,6 +147,16 @@ impl Sources {
                 .chain(frontmatter.before.iter().map(|call| &call.tool))
                 .any(|name| name == tool)
         })
+    }
+
+    /// Whether some agent lists this MCP server under `toolsets`, or one of its tools under `before`.
+    pub(crate) fn names_server(&self, server: &str) -> bool {
+        let mut rests = self
+            .agents
+            .iter()
+            .flat_map(AgentFile::possible_callees)
+            .filter_map(|name| name.strip_prefix(server));
+        rests.any(|rest| rest.is_empty() || rest.starts_with("__"))
     }
 
     fn agent_names(&self) -> impl Iterator<Item = &str> {

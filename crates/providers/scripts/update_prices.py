@@ -13,7 +13,7 @@ from typing import Any
 
 from genai_prices.data import providers
 
-VENDORS = "anthropic deepseek google groq mistral openai openrouter x-ai"
+VENDORS = "anthropic aws deepseek google groq mistral openai openrouter x-ai"
 RATES = "input_mtok output_mtok cache_read_mtok cache_write_mtok web_searches_kcount"
 # The data gives no window for these.
 WINDOWS = {
@@ -21,6 +21,15 @@ WINDOWS = {
     "gemini-3-pro-preview": 1048576,
     "gemini-3.1-pro-preview": 1048576,
 }
+# Names that the vendor has moved to a newer model, and that the data still gives to the older one.
+MOVED = {"mistral-large-latest": "mistral-large-4"}
+# Models that are newer than the data, by their patterns, with the window and prices that
+# their vendor gives. They come first, since an older model's pattern may cover them too.
+NEWER = [
+    ("anthropic", "claude-opus-5-6|claude-opus-5-6-########", ",4,20,0.2,5,10"),
+    ("anthropic", "claude-sonnet-5-6|claude-sonnet-5-6-########", ",2,10,0.1,2.5,10"),
+]
+NEWER_WINDOW = "1000000"
 
 
 def from_regex(regex: str) -> list[str]:
@@ -72,6 +81,7 @@ def tariff(constraint: Any, prices: Any) -> str:
 
 
 rows = [f"# From genai-prices {version('genai-prices')}; see NOTICE beside this file."]
+rows += ["\t".join([vendor, ids, NEWER_WINDOW, rates]) for vendor, ids, rates in NEWER]
 for provider in (p for p in providers if p.id in VENDORS.split()):
     for model in provider.models:
         if isinstance(model.prices, list):
@@ -79,7 +89,7 @@ for provider in (p for p in providers if p.id in VENDORS.split()):
         else:
             tariffs = [tariff(None, model.prices)]
         window = str(model.context_window or WINDOWS.get(model.id) or "")
-        rows.append(
-            "\t".join([provider.id, "|".join(patterns(model.match)), window, *tariffs])
-        )
+        names = [name for name in patterns(model.match) if name not in MOVED]
+        names += [name for name, target in MOVED.items() if target in names]
+        rows.append("\t".join([provider.id, "|".join(names), window, *tariffs]))
 (Path(__file__).parent / "../src/prices/table.tsv").write_text("\n".join(rows) + "\n")

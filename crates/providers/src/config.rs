@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU64, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -29,6 +29,16 @@ pub struct ProviderConfig {
     pub base_url: Option<String>,
     /// The name of the environment variable that holds its key.
     pub api_key_env: Option<String>,
+    /// In place of `api_key_env`: a command that prints a key or token. It is run again when that is
+    /// five minutes old, or is refused.
+    pub api_key_command: Option<KeyCommand>,
+    /// Where that command runs: the folder of the file that names it.
+    #[serde(skip)]
+    pub command_folder: PathBuf,
+    /// The most requests that are sent in a minute, evenly spaced.
+    pub requests_per_minute: Option<NonZeroU64>,
+    /// The most tokens, read and written, that are used in any minute.
+    pub tokens_per_minute: Option<NonZeroU64>,
     /// More headers for every request.
     pub headers: BTreeMap<String, String>,
     /// Whether a reply's reasoning text is sent back with the history.
@@ -43,6 +53,49 @@ pub struct ProviderConfig {
     pub first_event_timeout_s: Option<f64>,
     /// Seconds to wait for each later event. Default: 120.
     pub idle_timeout_s: Option<f64>,
+}
+
+impl ProviderConfig {
+    /// These settings, with those of `lower` where they have none. Settings with their own address
+    /// take nothing, or a key that is meant for one server would go to another.
+    #[must_use]
+    pub fn over(self, mut lower: Self) -> Self {
+        if self.base_url.is_some() {
+            return self;
+        }
+        if self.api_key_env.is_some() || self.api_key_command.is_some() {
+            lower.api_key_env = self.api_key_env;
+            lower.api_key_command = self.api_key_command;
+            lower.command_folder = self.command_folder;
+        }
+        lower.headers.extend(self.headers);
+        lower.models.extend(self.models);
+        Self {
+            api: self.api.or(lower.api),
+            requests_per_minute: self.requests_per_minute.or(lower.requests_per_minute),
+            tokens_per_minute: self.tokens_per_minute.or(lower.tokens_per_minute),
+            replay_reasoning: self.replay_reasoning.or(lower.replay_reasoning),
+            prompt_cache: self.prompt_cache.or(lower.prompt_cache),
+            connect_timeout_s: self.connect_timeout_s.or(lower.connect_timeout_s),
+            first_event_timeout_s: self.first_event_timeout_s.or(lower.first_event_timeout_s),
+            idle_timeout_s: self.idle_timeout_s.or(lower.idle_timeout_s),
+            ..lower
+        }
+    }
+}
+
+/// A command that prints a key.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "it must be a command line, or a list of a program and its arguments"
+)]
+#[non_exhaustive]
+pub enum KeyCommand {
+    /// A line for the shell.
+    Line(String),
+    /// A program and its arguments.
+    Words(Vec<String>),
 }
 
 /// What a project knows of a model, in place of the built-in table.

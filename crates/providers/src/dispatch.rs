@@ -1,35 +1,85 @@
-//! Makes a [`Hosted`] model a [`Model`], by passing each request to its provider's dialect.
+//! Makes a [`Hosted`] model a [`Model`], and learns what its provider refuses.
 
 use llm_do_runtime::{
-    Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
-    events::{ModelSettings, ReasoningEffort, ServerTool, ServerToolType},
+    Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply, async_trait,
+    events::{ModelSettings, ServerTool, ServerToolType},
 };
 
-use crate::{Dialect, anthropic, chat, gemini, hosted::Hosted, responses};
+use crate::{
+    Dialect, chat,
+    exchange::Exchange,
+    hosted::Hosted,
+    http::Fault,
+    ollama,
+    refusals::{self, Adapted, Refusal},
+};
 
 impl Hosted {
-    /// The settings without those that this model is known to refuse, so that an agent runs on any model.
-    async fn accepted(&self, settings: &ModelSettings, deltas: &Deltas) -> ModelSettings {
-        let is_openais_reasoner =
-            ["gpt-5", "gpt-6", "o1", "o3", "o4"].iter().any(|family| self.name.starts_with(family));
-        let refuses_temperature = match self.provider.dialect {
-            Dialect::Anthropic => !anthropic::takes_temperature(&self.name, settings),
-            _ => is_openais_reasoner && settings.reasoning_effort != Some(ReasoningEffort::None),
-        };
-        let mut settings = settings.clone();
-        let temperature =
-            settings.temperature.take_if(|_| refuses_temperature).map(|_| "temperature");
-        let effort =
-            settings.reasoning_effort.take_if(|_| self.never_reasons()).map(|_| "reasoning_effort");
-        if let Some(key) = temperature.or(effort).filter(|_| self.is_first_warning()) {
-            deltas
-                .warn(format!(
-                    "`{}` takes no `{key}` with these settings, so none is sent",
-                    self.id
-                ))
-                .await;
+    /// Makes the request, and makes it again without each thing that the provider refuses and that
+    /// we can do without. A refusal is remembered only once the request has passed without that
+    /// thing, since an error may name a setting that is not its cause.
+    async fn negotiate(
+        &self,
+        request: &ModelRequest<'_>,
+        deltas: &Deltas,
+    ) -> Result<Reply, ModelError> {
+        let ollama = ollama::detect(self).await?;
+        let mut refusals = self.refusals().clone();
+        let remembered = refusals.len();
+        let mut error_of_chat = None;
+        loop {
+            let adapted = Adapted::new(self, ollama, request, &refusals);
+            let exchange = Exchange::new(self, ollama, &adapted, deltas);
+            for warning in &adapted.warnings {
+                self.warn_once(deltas, warning).await;
+            }
+            let Fault { error, failure } = match exchange.run().await {
+                Ok(reply) => {
+                    self.remember(refusals.split_off(remembered), deltas).await;
+                    return Ok(reply);
+                }
+                Err(fault) => fault,
+            };
+            let Some(failure) = failure else { return Err(error) };
+            if let Some(reply) = chat::unparsed_call(self, &failure) {
+                return Ok(reply);
+            }
+            let sent = exchange.fingerprint();
+            let changes_the_request = |refusal: &Refusal| {
+                let adapted = Adapted::new(
+                    self,
+                    ollama,
+                    request,
+                    &[&refusals[..], std::slice::from_ref(refusal)].concat(),
+                );
+                Exchange::new(self, ollama, &adapted, deltas).fingerprint() != sent
+            };
+            match refusals::suspects(&failure, &exchange.request)
+                .into_iter()
+                .find(changes_the_request)
+            {
+                Some(refusal) => {
+                    error_of_chat =
+                        error_of_chat.or((refusal == Refusal::ChatCompletions).then_some(error));
+                    refusals.push(refusal);
+                }
+                // The gateway lacks the other route, and its first answer says more.
+                None if error.kind() == ModelErrorKind::Fatal => {
+                    return Err(error_of_chat.unwrap_or(error));
+                }
+                None => return Err(error),
+            }
         }
-        settings
+    }
+
+    async fn remember(&self, refusals: Vec<Refusal>, deltas: &Deltas) {
+        for refusal in refusals {
+            self.warn_once(deltas, &refusal.warning()).await;
+            let mut known = self.refusals();
+            if !known.contains(&refusal) {
+                known.push(refusal);
+            }
+        }
     }
 }
 
@@ -40,7 +90,11 @@ impl Model for Hosted {
     }
 
     fn context_window(&self) -> Option<u64> {
-        self.facts().window
+        self.facts().window.or_else(|| self.ollama.get()?.as_ref()?.window())
+    }
+
+    async fn prepare(&self, _: &LoadProgress) -> Result<(), ModelError> {
+        ollama::detect(self).await.map(drop)
     }
 
     fn takes_tool_choice(&self) -> bool {
@@ -96,14 +150,6 @@ impl Model for Hosted {
             .iter()
             .try_for_each(|tool| self.check_server_tool(tool))
             .map_err(ModelError::fatal)?;
-        let (settings, mut request) = (self.accepted(request.settings, deltas).await, *request);
-        request.settings = &settings;
-        let request = &request;
-        match self.provider.dialect {
-            Dialect::Chat => chat::reply(self, request, deltas).await,
-            Dialect::Responses => responses::reply(self, request, deltas).await,
-            Dialect::Anthropic => anthropic::reply(self, request, deltas).await,
-            Dialect::Gemini => gemini::reply(self, request, deltas).await,
-        }
+        self.negotiate(request, deltas).await
     }
 }

@@ -4,21 +4,34 @@ use std::{
     borrow::Cow,
     collections::HashSet,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicU64},
 };
 
-use llm_do_runtime::events::{AssistantTurn, Block, Message};
+use llm_do_runtime::{
+    Deltas,
+    events::{AssistantTurn, Block, Message},
+};
 use serde_json::Value;
 
-use crate::{Dialect, config::ModelConfig, http::Endpoint, prices::Facts, vendors::Quirks};
+use crate::{
+    Dialect,
+    config::ModelConfig,
+    http::Endpoint,
+    limiter::Limiter,
+    ollama,
+    prices::Facts,
+    refusals::Refusal,
+    vendors::{Quirks, Service},
+};
 
 /// What the models of one provider share.
 pub(crate) struct Provider {
     pub(crate) prefix: String,
+    pub(crate) service: Service,
     pub(crate) dialect: Dialect,
+    /// The settings name the dialect, so no other is tried.
+    pub(crate) is_dialect_stated: bool,
+    pub(crate) limiter: Arc<Limiter>,
     pub(crate) endpoint: Endpoint,
     pub(crate) quirks: Quirks,
     /// Its name in the table of prices.
@@ -33,7 +46,13 @@ pub(crate) struct Hosted {
     void_signatures: Mutex<HashSet<String>>,
     config: Option<ModelConfig>,
     facts: OnceLock<Facts>,
-    has_warned: AtomicBool,
+    warnings: Mutex<HashSet<String>>,
+    /// What it has been found to refuse.
+    refusals: Mutex<Vec<Refusal>>,
+    /// How many of its requests the provider has taken.
+    pub(crate) served_count: AtomicU64,
+    /// What Ollama says of it, once that is known; `None` inside if the server is not Ollama.
+    pub(crate) ollama: tokio::sync::OnceCell<Option<ollama::Served>>,
 }
 
 impl Hosted {
@@ -46,7 +65,10 @@ impl Hosted {
             void_signatures: Mutex::default(),
             config,
             facts: OnceLock::new(),
-            has_warned: false.into(),
+            warnings: Mutex::default(),
+            refusals: Mutex::default(),
+            served_count: 0.into(),
+            ollama: tokio::sync::OnceCell::new(),
         }
     }
 
@@ -55,17 +77,21 @@ impl Hosted {
             .get_or_init(|| Facts::of(self.provider.price_list, &self.name, self.config.as_ref()))
     }
 
-    /// Whether this is one of OpenAI's models from before it had reasoning.
-    pub(crate) fn never_reasons(&self) -> bool {
-        ["gpt-3", "gpt-4", "chatgpt"].iter().any(|old| self.name.starts_with(old))
-    }
-
     pub(crate) fn void_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
         self.void_signatures.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn is_first_warning(&self) -> bool {
-        !self.has_warned.swap(true, Ordering::Relaxed)
+    /// Gives a warning about this model, unless it has been given.
+    pub(crate) async fn warn_once(&self, deltas: &Deltas, what: &str) {
+        let is_new =
+            self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(what.into());
+        if is_new {
+            deltas.warn(format!("`{}` {what}", self.id)).await;
+        }
+    }
+
+    pub(crate) fn refusals(&self) -> MutexGuard<'_, Vec<Refusal>> {
+        self.refusals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether this provider wrote the turn. Another's signatures mean nothing to it.

@@ -6,20 +6,31 @@
 //! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod anthropic;
+mod catalogue;
 mod chat;
+mod clouds;
 mod config;
 mod content;
+mod credentials;
 mod dispatch;
+mod exchange;
 mod gemini;
 mod hosted;
 mod http;
 mod json;
+mod limiter;
+mod names;
+mod ollama;
 mod prices;
+mod refusals;
 mod registry;
 mod responses;
 mod script;
+mod setup;
 mod vendors;
 
-pub use config::{Dialect, ModelConfig, Price, ProviderConfig};
-pub use registry::{ProviderError, Providers};
+pub use catalogue::{Listing, ModelInfo};
+pub use config::{Dialect, KeyCommand, ModelConfig, Price, ProviderConfig};
+pub use registry::Providers;
 pub use script::{Script, ScriptModel};
+pub use setup::ProviderError;

@@ -2,47 +2,35 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
 use llm_do_runtime::{Model, support::Environment};
-use reqwest::{
-    Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
-};
 
 use crate::{
-    Dialect, ProviderConfig,
+    ProviderConfig, clouds,
     hosted::{Hosted, Provider},
-    http::{Endpoint, Timeout, Timeouts},
-    vendors::{OPENAI_HOST, Quirks, VENDORS, Vendor, implied_prefix},
+    limiter::Limiter,
+    setup::{ProviderError, Setup},
+    vendors::{Service, VENDORS, implied_prefix},
 };
 
-/// The built-in providers and a project's own. Models of one provider share its connections.
+/// The built-in providers and a project's own. Models of one provider share its connections and
+/// its rate limit.
 #[derive(Default)]
 pub struct Providers {
     configs: BTreeMap<String, ProviderConfig>,
     environment: Environment,
-    connected: Mutex<HashMap<String, Arc<Provider>>>,
+    made: Mutex<Made>,
 }
 
-/// Why a model's id gives no model.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ProviderError {
-    /// The id is not `provider:name`.
-    #[error("`{0}` is not a model id, which is `provider:name`")]
-    MalformedId(String),
-    /// No provider has this prefix.
-    #[error("unknown provider `{0}`")]
-    UnknownPrefix(String),
-    /// The variable that holds the provider's key is unset or empty.
-    #[error("the environment variable {0} is not set")]
-    MissingKey(String),
-    /// A setting is wrong, in this way.
-    #[error("{0}")]
-    BadSetting(String),
+#[derive(Default)]
+struct Made {
+    limiters: HashMap<String, Arc<Limiter>>,
+    /// A cloud has one for each of its dialects.
+    providers: Vec<Arc<Provider>>,
+    /// Kept, because a model remembers what its provider has refused.
+    models: HashMap<String, Arc<Hosted>>,
 }
 
 impl Providers {
@@ -59,13 +47,42 @@ impl Providers {
 
     /// Every prefix that is known.
     pub fn prefixes(&self) -> impl Iterator<Item = &str> {
-        VENDORS.iter().map(|vendor| vendor.prefix).chain(self.configs.keys().map(String::as_str))
+        let own = self.configs.keys().map(String::as_str);
+        let own = own.filter(|prefix| VENDORS.iter().all(|vendor| vendor.prefix != *prefix));
+        VENDORS.iter().map(|vendor| vendor.prefix).chain(own)
     }
 
-    /// The environment variables that may hold a provider's key.
+    /// The environment variables that may hold a provider's key, other than a cloud's.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         let built_in = VENDORS.iter().flat_map(|vendor| vendor.key_vars.iter().copied());
         built_in.chain(self.configs.values().filter_map(|config| config.api_key_env.as_deref()))
+    }
+
+    /// If this is the id of a cloud's model, the variables that hold that cloud's secrets. Other
+    /// programs use them too, so they are hidden from tools only when a run uses the cloud.
+    pub fn cloud_variables(&self, id: &str) -> &'static [&'static str] {
+        let setup = self.split(id).and_then(|(prefix, _)| self.setup(prefix));
+        setup.map_or(&[], |setup| clouds::secret_variables(setup.service()))
+    }
+
+    /// Takes out of `config` what a variable sets for the provider `prefix`, so that the variable wins.
+    pub fn yield_to_variables(
+        prefix: &str,
+        config: &mut ProviderConfig,
+        environment: &Environment,
+    ) {
+        let is_set = |name: &&str| environment.variable(name).is_some();
+        if let Some(vendor) = VENDORS.iter().find(|vendor| vendor.prefix == prefix) {
+            config.base_url.take_if(|_| is_set(&vendor.base_url_var));
+            // A key that is meant for the vendor must not go to the address that `config` keeps.
+            if vendor.key_vars.iter().any(is_set) && config.base_url.is_none() {
+                config.api_key_command = None;
+                config.api_key_env.take_if(|name| !is_set(&name.as_str()));
+            }
+        }
+        config.connect_timeout_s.take_if(|_| is_set(&"LLM_DO_CONNECT_TIMEOUT_S"));
+        config.first_event_timeout_s.take_if(|_| is_set(&"LLM_DO_FIRST_EVENT_TIMEOUT_S"));
+        config.idle_timeout_s.take_if(|_| is_set(&"LLM_DO_IDLE_TIMEOUT_S"));
     }
 
     /// The model with this id. Nothing is sent or loaded until it is asked for a reply.
@@ -74,173 +91,97 @@ impl Providers {
     ///
     /// The id, the provider's settings or its key are not usable.
     pub fn model(&self, id: &str) -> Result<Arc<dyn Model>, ProviderError> {
-        let (prefix, name) = implied_prefix(id)
+        let (prefix, name) = self.split(id)?;
+        let (setup, provider) = (self.setup(prefix)?, self.provider(prefix, name)?);
+        let config = setup.config.models.get(name);
+        if config.and_then(|config| config.price.as_ref()).is_some_and(|price| price.is_negative())
+        {
+            return Err(ProviderError::BadSetting(format!(
+                "its price in `providers.{prefix}.models` is below 0"
+            )));
+        }
+        // There, the name is a part of the path.
+        if setup.service() == Service::Vertex && name.contains(['/', '\\', '?', '#', '%']) {
+            return Err(ProviderError::BadSetting(
+                "give only the model's name, as in `vertex:gemini-2.5-pro`".into(),
+            ));
+        }
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let model = made.models.entry(format!("{prefix}:{name}"));
+        Ok(model.or_insert_with(|| Arc::new(Hosted::new(provider, name, config.cloned()))).clone())
+    }
+
+    /// The prefix and the name.
+    fn split<'a>(&self, id: &'a str) -> Result<(&'a str, &'a str), ProviderError> {
+        implied_prefix(id)
             .filter(|_| !self.prefixes().any(|known| id.split(':').next() == Some(known)))
             .map(|prefix| (prefix, id))
             .or_else(|| id.split_once(':'))
-            .filter(|(prefix, name)| !prefix.is_empty() && !name.trim().is_empty())
-            .ok_or_else(|| ProviderError::MalformedId(id.to_owned()))?;
-        let mut connected = self.connected.lock().unwrap_or_else(PoisonError::into_inner);
-        let provider = match connected.get(prefix) {
-            Some(provider) => provider.clone(),
-            None => connected
-                .entry(prefix.to_owned())
-                .or_insert(Arc::new(self.provider(prefix)?))
-                .clone(),
-        };
-        let config = self.configs.get(prefix).and_then(|config| config.models.get(name.trim()));
-        if config.and_then(|config| config.price.as_ref()).is_some_and(|price| price.is_negative())
-        {
-            return Err(ProviderError::BadSetting("its price in project.json is below 0".into()));
-        }
-        Ok(Arc::new(Hosted::new(provider, name.trim(), config.cloned())))
+            .map(|(prefix, name)| (prefix, name.trim()))
+            .filter(|(prefix, name)| !prefix.is_empty() && !name.is_empty())
+            .ok_or_else(|| ProviderError::MalformedId(id.to_owned()))
     }
 
-    fn provider(&self, prefix: &str) -> Result<Provider, ProviderError> {
-        let vendor = VENDORS.iter().find(|vendor| vendor.prefix == prefix);
-        let config = match (self.configs.get(prefix), vendor) {
-            (Some(config), _) => config,
-            (None, Some(_)) => &ProviderConfig::default(),
-            (None, None) => return Err(ProviderError::UnknownPrefix(prefix.to_owned())),
-        };
-        let environment = &self.environment;
-        let base_url = base_url(environment, prefix, config, vendor)?;
-        let dialect = config.api.unwrap_or(match vendor {
-            // Most servers that stand in for OpenAI speak only Chat Completions.
-            Some(_) if prefix == "openai" && base_url.host_str() != Some(OPENAI_HOST) => {
-                Dialect::Chat
-            }
-            Some(vendor) => vendor.dialect,
-            None => Dialect::Chat,
+    pub(crate) fn setup<'a>(&'a self, prefix: &'a str) -> Result<Setup<'a>, ProviderError> {
+        static UNCHANGED: LazyLock<ProviderConfig> = LazyLock::new(ProviderConfig::default);
+        let own = self.configs.get(prefix);
+        let has_own_address = own.is_some_and(|config| config.base_url.is_some());
+        // Projects had providers of their own by the clouds' names before these were built in.
+        let vendor = VENDORS.iter().find(|vendor| {
+            vendor.prefix == prefix && !(vendor.service.is_cloud() && has_own_address)
         });
-        let timeouts = Timeouts {
-            connect: timeout(
-                environment,
-                prefix,
-                "connect_timeout_s",
-                config.connect_timeout_s,
-                10.0,
-            )?,
-            first_event: timeout(
-                environment,
-                prefix,
-                "first_event_timeout_s",
-                config.first_event_timeout_s,
-                300.0,
-            )?,
-            idle: timeout(environment, prefix, "idle_timeout_s", config.idle_timeout_s, 120.0)?,
-        };
-        let mut headers = HeaderMap::new();
-        for (name, value) in &config.headers {
-            let bad = || {
-                ProviderError::BadSetting(format!(
-                    "`providers.{prefix}.headers` has `{name}`, which HTTP cannot carry"
-                ))
-            };
-            headers.insert(
-                HeaderName::try_from(name).map_err(|_| bad())?,
-                secret_header(value).ok_or_else(bad)?,
-            );
+        if own.is_none() && vendor.is_none() {
+            return Err(ProviderError::UnknownPrefix(prefix.to_owned()));
         }
-        let key = key(environment, config, vendor)?;
-        if let Some((variable, key)) = &key {
-            let bad = || {
-                ProviderError::BadSetting(format!(
-                    "{variable} holds a character that no key has; copy the key again"
-                ))
-            };
-            let (name, value) = match dialect {
-                Dialect::Anthropic => (HeaderName::from_static("x-api-key"), key.clone()),
-                Dialect::Gemini => (HeaderName::from_static("x-goog-api-key"), key.clone()),
-                Dialect::Chat | Dialect::Responses => (AUTHORIZATION, format!("Bearer {key}")),
-            };
-            headers.entry(name).or_insert(secret_header(&value).ok_or_else(bad)?);
-        }
-        if dialect == Dialect::Anthropic {
-            headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
-        }
-        let mut quirks = vendor.map_or(Quirks::USUAL, |vendor| vendor.quirks);
-        quirks.replays_reasoning = config.replay_reasoning.unwrap_or(quirks.replays_reasoning);
-        quirks.marks_cache = config.prompt_cache.unwrap_or(true);
-        let endpoint =
-            Endpoint::new(base_url, headers, key.map(|(variable, _)| variable), timeouts);
-        Ok(Provider {
-            prefix: prefix.into(),
-            dialect,
-            endpoint,
-            quirks,
-            price_list: vendor.map(|vendor| vendor.price_list),
+        Ok(Setup {
+            prefix,
+            vendor,
+            config: own.unwrap_or(&UNCHANGED),
+            environment: &self.environment,
         })
     }
-}
 
-fn secret_header(value: &str) -> Option<HeaderValue> {
-    let mut header = HeaderValue::from_str(value).ok().filter(|_| value.is_ascii())?;
-    header.set_sensitive(true);
-    Some(header)
-}
-
-fn base_url(
-    environment: &Environment,
-    prefix: &str,
-    config: &ProviderConfig,
-    vendor: Option<&Vendor>,
-) -> Result<Url, ProviderError> {
-    let key = format!("`providers.{prefix}.base_url`");
-    let (setting, url) = match (&config.base_url, vendor) {
-        (Some(url), _) => (key.as_str(), url.clone()),
-        (None, Some(vendor)) => (
-            vendor.base_url_var,
-            environment.variable(vendor.base_url_var).unwrap_or(vendor.base_url.into()),
-        ),
-        (None, None) => return Err(ProviderError::BadSetting(format!("{key} is missing"))),
-    };
-    let parsed = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    parsed.ok_or_else(|| {
-        ProviderError::BadSetting(format!(
-            "{setting} must be a URL that starts with http:// or https://"
-        ))
-    })
-}
-
-/// The variable that holds the key, and the key.
-fn key(
-    environment: &Environment,
-    config: &ProviderConfig,
-    vendor: Option<&Vendor>,
-) -> Result<Option<(String, String)>, ProviderError> {
-    let (names, needed) = match (&config.api_key_env, vendor) {
-        (Some(name), _) => (vec![name.as_str()], true),
-        (None, Some(vendor)) => (vendor.key_vars.to_vec(), vendor.needs_key),
-        (None, None) => return Ok(None),
-    };
-    match names.iter().find_map(|&name| Some((name.to_owned(), environment.variable(name)?))) {
-        None if needed => Err(ProviderError::MissingKey(names.join(" or "))),
-        found => Ok(found),
+    /// The provider `prefix`, as it serves the model `name`.
+    pub(crate) fn provider(
+        &self,
+        prefix: &str,
+        name: &str,
+    ) -> Result<Arc<Provider>, ProviderError> {
+        let setup = self.setup(prefix)?;
+        let dialect = setup.dialect(name)?;
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) =
+            made.providers.iter().find(|known| known.prefix == prefix && known.dialect == dialect)
+        {
+            return Ok(known.clone());
+        }
+        let owner = self.limit_owner(&setup);
+        let limits = self.setup(owner)?.config;
+        let limiter = made.limiters.entry(owner.to_owned()).or_insert_with(|| {
+            Arc::new(Limiter::new(limits.requests_per_minute, limits.tokens_per_minute))
+        });
+        let provider = Arc::new(setup.provider(dialect, limiter.clone())?);
+        made.providers.push(provider.clone());
+        Ok(provider)
     }
-}
 
-fn timeout(
-    environment: &Environment,
-    prefix: &str,
-    key: &str,
-    configured: Option<f64>,
-    default: f64,
-) -> Result<Timeout, ProviderError> {
-    /// Longer than any real wait, and short enough to add to a clock.
-    const LONGEST_SECONDS: f64 = 1e8;
-    let name = format!("LLM_DO_{}", key.to_uppercase());
-    let (setting, seconds) = match (configured, environment.variable(&name)) {
-        (Some(seconds), _) => (format!("`providers.{prefix}.{key}`"), Some(seconds)),
-        (None, Some(text)) => (name, text.parse().ok()),
-        (None, None) => (name, Some(default)),
-    };
-    match seconds.filter(|&seconds| seconds > 0.0) {
-        Some(seconds) => {
-            Ok(Timeout { limit: Duration::from_secs_f64(seconds.min(LONGEST_SECONDS)), setting })
-        }
-        None => {
-            Err(ProviderError::BadSetting(format!("{setting} must be a number of seconds above 0")))
-        }
+    /// The prefix whose rate limit applies. `openai-chat` is the same account as `openai`, unless
+    /// either has been changed to another, or it states limits of its own.
+    fn limit_owner<'a>(&self, setup: &Setup<'a>) -> &'a str {
+        let is_usual = |config: &ProviderConfig| {
+            config.base_url.is_none()
+                && config.api_key_env.is_none()
+                && config.api_key_command.is_none()
+        };
+        let has_limits =
+            setup.config.requests_per_minute.or(setup.config.tokens_per_minute).is_some();
+        let first = setup
+            .vendor
+            .filter(|own| !own.service.is_cloud() && is_usual(setup.config) && !has_limits)
+            .and_then(|own| VENDORS.iter().find(|vendor| vendor.base_url_var == own.base_url_var));
+        first
+            .map(|vendor| vendor.prefix)
+            .filter(|first| self.configs.get(*first).is_none_or(is_usual))
+            .unwrap_or(setup.prefix)
     }
 }

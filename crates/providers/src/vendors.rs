@@ -14,8 +14,28 @@ pub(crate) struct Vendor {
     pub(crate) key_vars: &'static [&'static str],
     pub(crate) needs_key: bool,
     pub(crate) quirks: Quirks,
+    pub(crate) service: Service,
     /// Its name in the table of prices.
     pub(crate) price_list: &'static str,
+}
+
+/// The services that need code of their own, beyond a row of the table.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Service {
+    Usual,
+    Ollama,
+    OpenRouter,
+    DeepSeek,
+    Mistral,
+    Azure,
+    Bedrock,
+    Vertex,
+}
+
+impl Service {
+    pub(crate) fn is_cloud(self) -> bool {
+        matches!(self, Self::Azure | Self::Bedrock | Self::Vertex)
+    }
 }
 
 /// Where servers that speak one dialect differ.
@@ -29,6 +49,12 @@ pub(crate) struct Quirks {
     pub(crate) takes_json_schema: bool,
     /// It caches only what a request marks.
     pub(crate) marks_cache: bool,
+    /// It gives a summary of its reasoning when asked.
+    pub(crate) takes_summary: bool,
+    /// It gives its reasoning in encrypted form when asked.
+    pub(crate) takes_include: bool,
+    /// It wants the other one of `max_tokens` and `max_completion_tokens` than its address suggests.
+    pub(crate) swaps_limit_key: bool,
 }
 
 impl Quirks {
@@ -37,6 +63,9 @@ impl Quirks {
         takes_stream_options: true,
         takes_json_schema: true,
         marks_cache: true,
+        takes_summary: true,
+        takes_include: true,
+        swaps_limit_key: false,
     };
 }
 
@@ -50,6 +79,7 @@ macro_rules! chat_vendor {
             key_vars: &[concat!($name, "_API_KEY")],
             needs_key: true,
             quirks: Quirks::USUAL,
+            service: Service::Usual,
             price_list: $prefix,
         }
     };
@@ -65,6 +95,19 @@ const GOOGLE: Vendor = Vendor {
     ..chat_vendor!("google", "GOOGLE_GEMINI", "https://generativelanguage.googleapis.com")
 };
 
+/// A cloud's address, dialect and credentials depend on the account and the model; see `clouds`.
+const fn cloud(prefix: &'static str, service: Service, price_list: &'static str) -> Vendor {
+    Vendor {
+        prefix,
+        service,
+        price_list,
+        base_url: "",
+        base_url_var: "",
+        key_vars: &[],
+        ..OPENAI_CHAT
+    }
+}
+
 pub(crate) const VENDORS: &[Vendor] = &[
     Vendor { prefix: "openai", dialect: Dialect::Responses, ..OPENAI_CHAT },
     Vendor { prefix: "openai-responses", dialect: Dialect::Responses, ..OPENAI_CHAT },
@@ -75,21 +118,33 @@ pub(crate) const VENDORS: &[Vendor] = &[
     },
     GOOGLE,
     Vendor { prefix: "google-gla", ..GOOGLE },
-    Vendor { needs_key: false, ..chat_vendor!("ollama", "OLLAMA", "http://localhost:11434/v1") },
-    chat_vendor!("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1"),
+    Vendor {
+        needs_key: false,
+        service: Service::Ollama,
+        ..chat_vendor!("ollama", "OLLAMA", "http://localhost:11434/v1")
+    },
+    Vendor {
+        service: Service::OpenRouter,
+        ..chat_vendor!("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1")
+    },
     Vendor {
         quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
         ..chat_vendor!("groq", "GROQ", "https://api.groq.com/openai/v1")
     },
     Vendor {
         quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
+        service: Service::DeepSeek,
         ..chat_vendor!("deepseek", "DEEPSEEK", "https://api.deepseek.com")
     },
     Vendor {
-        quirks: Quirks { replays_reasoning: false, takes_stream_options: false, ..Quirks::USUAL },
+        quirks: Quirks { takes_stream_options: false, ..Quirks::USUAL },
+        service: Service::Mistral,
         ..chat_vendor!("mistral", "MISTRAL", "https://api.mistral.ai/v1")
     },
     Vendor { price_list: "x-ai", ..chat_vendor!("xai", "XAI", "https://api.x.ai/v1") },
+    cloud("azure", Service::Azure, "openai"),
+    cloud("bedrock", Service::Bedrock, "aws"),
+    cloud("vertex", Service::Vertex, "google"),
 ];
 
 /// The provider that a bare model name implies.

@@ -342,4 +342,44 @@ pub enum AgentEvent {
         /// How long it took.
         duration_ms: u64,
     },
+    /// A request is held back, to keep within its provider's rate limit.
+    Throttled {
+        /// The model's id.
+        model: String,
+        /// The reply that is waited for.
+        message_id: MessageId,
+        /// The expected wait. If it grows, another of these events follows.
+        delay_ms: u64,
+    },
+    /// A model is unavailable, and the agent call goes on with the next of its models.
+    FellBack {
+        /// The id of the model that is given up.
+        from: String,
+        /// The id of the one that takes over.
+        to: String,
+        /// What failed.
+        reason: String,
+    },
+    /// The last reply had a slip whose meaning was certain, and that meaning is acted on.
+    Repaired {
+        /// The sort of slip.
+        kind: RepairKind,
+        /// What was changed, in words.
+        detail: String,
+    },
+}
+
+/// A sort of slip in a model's reply that the runtime mends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RepairKind {
+    /// A tool's argument had the wrong type.
+    Arguments,
+    /// The model wrote its thinking into the text.
+    Thinking,
+    /// It wrote a tool call as text.
+    ToolCall,
+    /// It wrote something around the JSON of its answer.
+    Answer,
 }

@@ -15,7 +15,9 @@ mod settings;
 mod step;
 mod usage;
 
-pub use event::{AgentEvent, AgentScope, AgentStatus, EventKind, RunState, RuntimeEvent};
+pub use event::{
+    AgentEvent, AgentScope, AgentStatus, EventKind, RepairKind, RunState, RuntimeEvent,
+};
 pub use ids::{ApprovalId, MessageId, RunId, StepId};
 pub use message::{
     ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,

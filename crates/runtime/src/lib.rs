@@ -2,7 +2,7 @@
 //! [`RuntimeEvent`]s comes out through an [`EventCallback`].
 //!
 //! This crate knows nothing of HTTP, of terminals, or of who reads the events. Each of its folders
-//! uses only those before it: `schema`, `call`, `history`, `run`, `agent`, `agent_loop`.
+//! uses only those before it: `schema`, `call`, `repair`, `history`, `run`, `agent`, `agent_loop`.
 //!
 //! ```
 //! use llm_do_runtime::{events::*, *};
@@ -35,6 +35,7 @@ mod agent_loop;
 mod call;
 mod environment;
 mod history;
+mod repair;
 mod request;
 mod run;
 mod runtime;
@@ -46,9 +47,10 @@ pub use agent::{
     agent_tool::{AgentApproval, AgentTool},
     before::BeforeStep,
     definition::Agent,
+    deltas::Deltas,
     fn_tool::FnTool,
     input::{PromptPart, Prompter},
-    model::{Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
+    model::{LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
     server_step::ServerStep,
     tool::{Tool, ToolContext},
     toolset::{Toolset, ToolsetContext},

@@ -72,7 +72,7 @@ impl RuntimeBuilder {
     }
 
     /// Masks `secret` in tool results and errors, before any event or model gets them.
-    pub fn secret(mut self, secret: &str) -> Self {
+    pub fn secret(self, secret: &str) -> Self {
         self.config.secrets.add(secret);
         self
     }

@@ -140,6 +140,15 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         AgentEvent::CompactionFinished { history } => {
             vec![Ui::CompactionComplete { timestamp, compacted: history.is_some() }]
         }
+        &AgentEvent::Throttled { ref model, message_id, delay_ms } => {
+            vec![Ui::RateLimit { model: model.clone(), message_id, delay_ms }]
+        }
+        AgentEvent::FellBack { from, to, reason } => {
+            vec![Ui::ModelFallback { from: from.clone(), to: to.clone(), reason: reason.clone() }]
+        }
+        AgentEvent::Repaired { kind, detail } => {
+            vec![Ui::Repair { kind: *kind, detail: detail.clone() }]
+        }
         AgentEvent::Warning(message) => vec![Ui::Warning { message: message.clone() }],
         &AgentEvent::Finished { ref model, status, ref usage, duration_ms } => {
             let (model, usage) = (model.clone(), tokens(usage));

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentScope, AgentStatus, ApprovalId, MessageId, RunId, StepFailure, StepId, ToolKind,
+    AgentScope, AgentStatus, ApprovalId, MessageId, RepairKind, RunId, StepFailure, StepId,
+    ToolKind,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -285,4 +286,10 @@ pub enum UiAgentEvent {
     ApprovalDeferred { step_id: StepId, approval_id: ApprovalId, tool: String },
     /// The run goes on with the input of the runs before it, which have used `earlier_usage` on it.
     TaskResumed { earlier_usage: TokenUsage },
+    /// The request for `message_id` waits about `delay_ms`, to keep within a rate limit.
+    RateLimit { model: String, message_id: MessageId, delay_ms: u64 },
+    /// The model `from` is unavailable, and the agent goes on with `to`.
+    ModelFallback { from: String, to: String, reason: String },
+    /// A slip in the last reply was mended. `detail` says how.
+    Repair { kind: RepairKind, detail: String },
 }

@@ -182,6 +182,22 @@ fn a_model_request() {
 }
 
 #[test]
+fn a_wait_a_fallback_and_a_repair() {
+    becomes(
+        AgentEvent::Throttled { model: "m".into(), message_id: MESSAGE, delay_ms: 5 },
+        json!([{ "type": "rate_limit", "model": "m", "message_id": "m2", "delay_ms": 5 }]),
+    );
+    becomes(
+        AgentEvent::FellBack { from: "a".into(), to: "b".into(), reason: "busy".into() },
+        json!([{ "type": "model_fallback", "from": "a", "to": "b", "reason": "busy" }]),
+    );
+    becomes(
+        AgentEvent::Repaired { kind: llm_do_ui_adapter::RepairKind::ToolCall, detail: "so".into() },
+        json!([{ "type": "repair", "kind": "tool_call", "detail": "so" }]),
+    );
+}
+
+#[test]
 fn a_step() {
     let (step_id, kind, tool) = (STEP, ToolKind::Mcp, || "read_file".to_owned());
     becomes(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use llm_do_ui_adapter::{AgentScope, AgentUpdate, StepId, UiAgentEvent};
+use llm_do_ui_adapter::{AgentScope, AgentUpdate, RepairKind, StepId, UiAgentEvent};
 use serde_json::Value;
 
 use crate::{
@@ -14,6 +14,7 @@ const GIST_COLUMNS: usize = 100;
 /// An error is what a person came to read, so it gets more room.
 const ERROR_COLUMNS: usize = 500;
 const NAME_COLUMNS: usize = 64;
+const NOTABLE_WAIT_MS: u64 = 500;
 
 /// What a line is, from which rich takes its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,11 +90,27 @@ pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
         UiAgentEvent::Warning { message } => {
             (Tone::Warning, format!("warning: {}", one_line(message, ERROR_COLUMNS)))
         }
+        UiAgentEvent::ModelFallback { from, to, .. } => {
+            let [from, to] = [from, to].map(|model| one_line(model, NAME_COLUMNS));
+            (Tone::Warning, format!("warning: {from} is unavailable; going on with {to}"))
+        }
         _ if verbosity == Verbosity::Quiet => return Vec::new(),
         UiAgentEvent::ToolCall { args, .. } => return details(args, verbosity),
         UiAgentEvent::Retry { attempt, delay_ms, reason, .. } => {
             let (delay, reason) = (duration(*delay_ms), one_line(reason, ERROR_COLUMNS));
             (Tone::Warning, format!("retry {attempt} in {delay}: {reason}"))
+        }
+        UiAgentEvent::RateLimit { model, delay_ms, .. }
+            if *delay_ms >= NOTABLE_WAIT_MS || verbosity >= Verbosity::Detailed =>
+        {
+            let (delay, model) = (duration(*delay_ms), one_line(model, NAME_COLUMNS));
+            (Tone::Note, format!("waiting {delay} for the rate limit of {model}"))
+        }
+        // A model that thinks aloud does so on every turn.
+        UiAgentEvent::Repair { kind, detail }
+            if *kind != RepairKind::Thinking || verbosity >= Verbosity::Detailed =>
+        {
+            (Tone::Note, format!("repaired: {}", one_line(detail, ERROR_COLUMNS)))
         }
         UiAgentEvent::CompactionComplete { compacted: true, .. } => {
             (Tone::Note, "compacted the context".into())

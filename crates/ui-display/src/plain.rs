@@ -181,7 +181,7 @@ impl<W: Write> PlainDisplay<W> {
             Some(format!("[{}] {doing}: {} · {time}{output}", step.agent, step.title()))
         });
         let waits = self.state.agents().filter_map(move |agent| match agent.wait.as_ref()? {
-            Wait::Reply { model, since_ms } => Some(format!(
+            Wait::Reply { model, since_ms, .. } => Some(format!(
                 "[{}] still running: a request to {model} · {}",
                 agent.name,
                 due(*since_ms)?

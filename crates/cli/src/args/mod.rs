@@ -1,5 +1,7 @@
 //! The command line. The doc comments are its help.
 
+mod clash;
+mod models;
 mod run;
 mod runs;
 mod settings;
@@ -11,6 +13,7 @@ use llm_do_server::Server;
 
 use self::settings::SettingsArgs;
 pub(crate) use self::{
+    models::{ModelsArgs, ModelsCommand},
     run::{Choice, Control, DisplayChoice, InputArgs, OutputArgs, ResumeArgs, RunFlags, in_ci},
     runs::{AnswerArgs, ListArgs, ReplayArgs, RunsCommand},
 };
@@ -51,6 +54,8 @@ pub(crate) enum Command {
     },
     /// Serve a project's agents as an OpenAI-compatible API
     Serve(Box<ServeArgs>),
+    /// List providers and their models, or test a model
+    Models(ModelsArgs),
     /// Report every fault in a project, without calling a model
     Check {
         /// A project's folder, its project.json, or one .agent file
@@ -105,6 +110,8 @@ pub(crate) enum SchemaName {
     Agent,
     /// project.json
     Project,
+    /// The user's config.json
+    Config,
     /// The file of a `script:` model
     Script,
 }
@@ -112,7 +119,9 @@ pub(crate) enum SchemaName {
 /// Parses the command line, where `run` may be left out.
 pub(crate) fn parse() -> Command {
     let mut words: Vec<_> = std::env::args_os().collect();
-    if words.get(1).is_some_and(|first| implies_run(&first.to_string_lossy())) {
+    if words.get(1).is_some_and(|first| implies_run(&first.to_string_lossy()))
+        || clash::means_the_project(&words)
+    {
         words.insert(1, "run".into());
     }
     Cli::parse_from(words).command

@@ -23,11 +23,17 @@ pub(crate) struct ResumeArgs {
     pub(crate) project: Option<PathBuf>,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct Choice {
-    /// The model for every agent, as provider:name
+    /// The model for every agent, as provider:name or an alias
     #[arg(short, long, value_name = "ID")]
     pub(crate) model: Option<String>,
+    /// The model to go on with when an agent's own is unavailable. May be repeated
+    #[arg(long, value_name = "ID")]
+    pub(crate) fallback_model: Vec<String>,
+    /// Take the variables that the environment lacks from a dotenv file. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) env_file: Vec<PathBuf>,
     /// Begin with this agent
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
@@ -36,6 +42,8 @@ pub(crate) struct Choice {
 impl Choice {
     pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
         let builder = self.model.iter().fold(Project::builder(path), ProjectBuilder::model);
+        let builder = self.fallback_model.iter().fold(builder, ProjectBuilder::fallback_model);
+        let builder = self.env_file.iter().fold(builder, ProjectBuilder::env_file);
         self.agent.iter().fold(builder, ProjectBuilder::agent)
     }
 }

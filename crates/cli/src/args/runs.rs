@@ -134,7 +134,7 @@ impl AnswerArgs {
     pub(crate) fn into_flags(self) -> RunFlags {
         let Self { model, wait_for_approval, output, settings, .. } = self;
         RunFlags {
-            choice: Choice { model, agent: None },
+            choice: Choice { model, ..Choice::default() },
             no_journal: false,
             wait_for_approval,
             input: InputArgs::default(),

@@ -1,6 +1,7 @@
 //! A YAML or JSON file, read so that every fault in it is found and has a place.
 
 mod locate;
+mod one_or_more;
 mod syntax;
 mod typed;
 
@@ -15,6 +16,7 @@ use llm_do_tools::text;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::one_or_more::OneOrMore;
 use self::{locate::Places, typed::Fault};
 use crate::diagnostic::{Diagnostic, Place, Report};
 
@@ -56,6 +58,8 @@ pub(crate) struct Document {
     places: OnceCell<Option<Places>>,
     /// What was dropped as faulty, in order. Dropping from a list moves what follows.
     dropped: Vec<Vec<String>>,
+    /// The unknown keys that were only warned of, with their values.
+    ignored: Vec<(String, Value)>,
 }
 
 /// What an unknown key is.
@@ -89,7 +93,14 @@ impl Document {
 
     fn new(path: &Path, value: Value, text: String) -> Self {
         let value = if value.is_null() { Value::Object(Default::default()) } else { value };
-        Self { path: path.to_owned(), text, value, places: OnceCell::new(), dropped: Vec::new() }
+        Self {
+            path: path.to_owned(),
+            text,
+            value,
+            places: OnceCell::new(),
+            dropped: Vec::new(),
+            ignored: Vec::new(),
+        }
     }
 
     pub(crate) fn into_value(self) -> Value {
@@ -98,6 +109,16 @@ impl Document {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The folder that it is in, as an absolute path.
+    pub(crate) fn folder(&self) -> PathBuf {
+        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        path.parent().unwrap_or(&path).to_owned()
+    }
+
+    pub(crate) fn ignored(&self) -> &[(String, Value)] {
+        &self.ignored
     }
 
     /// An error that points at the value at `keys`, or at as much of the way there as exists.
@@ -162,6 +183,9 @@ impl Document {
                         .with_choices(&key, known.iter().copied());
                     let tolerated = unknown_keys == UnknownKeys::WarnAtTopLevel && keys.len() == 1;
                     report.add(if tolerated { error.into_warning() } else { error });
+                    if tolerated {
+                        self.ignored.push((key.clone(), self.value[&key].clone()));
+                    }
                 }
                 // Its absence is our own doing, and its fault has been reported.
                 Fault::MissingKey(key)

@@ -39,7 +39,7 @@ pub(super) struct Linker<'a> {
     pub(super) python: Option<&'a Python>,
     pub(super) has_budget: bool,
     pub(super) variables: Variables,
-    pub(super) models: Models<'a>,
+    pub(super) models: Models,
     pub(super) factory: Arc<AgentFactory>,
     /// The agents that this machine lacks something for, and what that is.
     pub(super) unavailable: Vec<(String, String)>,
@@ -50,12 +50,20 @@ impl Linker<'_> {
     /// The file is checked to its end even if it gives no agent.
     pub(super) fn agent(&mut self, file: &AgentFile, input_schema: Option<Value>) -> Option<Agent> {
         let (factory, frontmatter) = (self.factory.clone(), &file.frontmatter);
-        let model = self.models.of(file, &self.variables.environment, self.report).unwrap_or_else(
-            |missing| {
+        let mut warnings = Vec::new();
+        let models = self
+            .models
+            .of(file, &self.variables, &mut warnings, self.report)
+            .unwrap_or_else(|missing| {
                 self.report_missing(file, missing);
                 None
-            },
-        );
+            });
+        if self.purpose == Purpose::Check
+            || self.options.has_any_entry
+            || self.needed.contains(file.name.as_str())
+        {
+            warnings.into_iter().for_each(|warning| self.report.add(warning));
+        }
         let (mut agent_tools, errors) =
             AgentTools::gather(&factory.catalogue, &frontmatter.toolsets, &frontmatter.tools);
         let mut is_whole = errors.is_empty();
@@ -93,10 +101,11 @@ impl Linker<'_> {
         }
 
         let output_schema = self.report.note(schema::of_output(file, &self.sources.root)).flatten();
-        let model = model
-            .inspect(|model| self.check_abilities(file, model.as_ref(), &agent_tools))
+        let models = models
+            .inspect(|models| self.check_abilities(file, models.first.as_ref(), &agent_tools))
             .filter(|_| is_whole)?;
-        let agent = Agent::new(&file.name, model.clone())
+        let agent = models
+            .agent(&file.name)
             .with_instructions(file.instructions.as_str())
             .with_settings(frontmatter.model_settings());
         let agent = frontmatter
@@ -113,7 +122,7 @@ impl Linker<'_> {
             .and_then(|python| python.input_model(&file.name))
             .map(|(_, prompter)| prompter);
         let agent = prompter.into_iter().fold(agent, Agent::with_prompter);
-        Some(factory.add_tools(agent, model, &file.name, agent_tools))
+        Some(factory.add_tools(agent, models, &file.name, agent_tools))
     }
 
     /// Finds now what the model would refuse, or could not be held to, in the middle of a run.
@@ -146,9 +155,9 @@ impl Linker<'_> {
                 model.id(),
                 if listed.is_empty() { "" } else { " or of its server-side tools" }
             ));
-            self.report.add(
-                fault.with_hint("give its prices in project.json, under its provider's `models`"),
-            );
+            self.report.add(fault.with_hint(
+                "give its prices in project.json or config.json, under its provider's `models`",
+            ));
         }
     }
 

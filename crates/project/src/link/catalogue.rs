@@ -1,6 +1,6 @@
 //! The tools and toolsets that a project's agents can name.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use llm_do_runtime::{
     AgentTool, Tool, Toolset,
@@ -15,6 +15,7 @@ use serde_json::Value;
 use super::{commands, mcp_servers, variables::Variables};
 use crate::{
     agent_file::{AgentFile, BUILT_IN_TOOLSETS},
+    config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     manifest::Seconds,
     options::LoadOptions,
@@ -49,6 +50,8 @@ pub(super) struct Catalogue {
     /// The first of a name is the one that it stands for.
     singles: Tools,
     pub(super) shells: Shells,
+    /// What `web_search` is, if it is not among those.
+    no_search: ToolSource,
 }
 
 impl Catalogue {
@@ -56,7 +59,7 @@ impl Catalogue {
     pub(super) fn new(
         options: &LoadOptions,
         sources: &Sources,
-        root: &Path,
+        user: &ConfigFile,
         input_schemas: &[Option<Value>],
         python: Option<&Python>,
         variables: &mut Variables,
@@ -64,7 +67,14 @@ impl Catalogue {
     ) -> Self {
         let (project, manifest) = (&sources.project, &sources.project.manifest);
         SearchEngine::KEY_VARIABLES.into_iter().for_each(|name| variables.keep_secret(name));
-        let servers = mcp_servers::link(project, root, variables, report).into_iter().map(
+        let root = &sources.absolute_root();
+        let is_taken = |name: &str| {
+            BUILT_IN_TOOLSETS.contains(&name)
+                || sources.agent(name).is_some()
+                || python.into_iter().flat_map(Python::toolsets).any(|(own, _)| own == name)
+        };
+        let servers = mcp_servers::declared(sources, user, is_taken);
+        let servers = mcp_servers::link(&servers, root, variables, report).into_iter().map(
             |(name, server)| match server {
                 Ok(Some(server)) => (name, ToolSource::Mcp(Arc::new(server))),
                 Ok(None) => (name, ToolSource::Tools(Vec::new())),
@@ -98,6 +108,7 @@ impl Catalogue {
         let fetch = web_fetch(manifest.web.allow_hosts.clone(), web_time);
         let searching = SearchEngine::from_variables(|name| options.environment.variable(name))
             .map(|engine| web_search(engine, web_time));
+        let no_search = no_search_engine(variables);
         let built_in = [
             ToolSource::Tools(project_files.clone()),
             ToolSource::Tools(of_project.reading),
@@ -107,9 +118,10 @@ impl Catalogue {
             ToolSource::Shell(READING),
             ToolSource::Shell(MOVING),
             ToolSource::Shell(ANYTHING),
-            searching.clone().map_or_else(no_search_engine, |searching| {
-                ToolSource::Tools(vec![searching, fetch.clone()])
-            }),
+            searching.clone().map_or_else(
+                || no_search.clone(),
+                |searching| ToolSource::Tools(vec![searching, fetch.clone()]),
+            ),
             ToolSource::DynamicAgents,
         ];
         let mut toolsets: Vec<_> =
@@ -149,14 +161,14 @@ impl Catalogue {
         }
         let own = options.tools.iter().rev().cloned().chain(commands).chain(functions);
         let singles = own.chain(project_files).chain([search, fetch]).chain(searching).collect();
-        Self { toolsets, singles, shells }
+        Self { toolsets, singles, shells, no_search }
     }
 
     pub(super) fn tool(&self, name: &str) -> Result<ToolSource, Diagnostic> {
         let fault = || Diagnostic::error(format!("there is no tool named `{name}`"));
         match self.singles.iter().find(|tool| tool.spec().name() == name) {
             Some(tool) => Ok(ToolSource::Tools(vec![tool.clone()])),
-            None if name == "web_search" => Ok(no_search_engine()),
+            None if name == "web_search" => Ok(self.no_search.clone()),
             None if self.find_toolset(name).is_some() => {
                 Err(fault().with_hint("it is a toolset: list it under `toolsets`"))
             }
@@ -244,9 +256,12 @@ impl Catalogue {
     }
 }
 
-fn no_search_engine() -> ToolSource {
+fn no_search_engine(variables: &Variables) -> ToolSource {
     let hint = "set SEARXNG_URL, BRAVE_API_KEY or TAVILY_API_KEY; or for fetching alone, write `tools: [web_fetch]`";
-    ToolSource::Missing(Diagnostic::error("`web_search` has no search service").with_hint(hint))
+    ToolSource::Missing(
+        Diagnostic::error("`web_search` has no search service")
+            .with_hint(variables.hint_for_unset(hint)),
+    )
 }
 
 fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources) -> ToolSource {

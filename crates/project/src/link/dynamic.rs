@@ -7,9 +7,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use llm_do_providers::Providers;
 use llm_do_runtime::{
-    Agent, Model, Review, RunResource, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
+    Agent, Review, RunResource, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
     Toolset, ToolsetContext, async_trait, events::TextEdit,
 };
 use serde::Deserialize;
@@ -19,6 +18,8 @@ use super::{
     agent_tools::{AgentTools, LinkError},
     catalogue::Catalogue,
     commands::check_tool_name,
+    models::AgentModels,
+    providers::LinkedProviders,
 };
 use crate::{
     agent_file::EXTENSION, diagnostic::Diagnostic, document::read_text, manifest::AgentApprovals,
@@ -31,7 +32,9 @@ const MARK: &str =
 /// What a made agent is put together from.
 pub(super) struct AgentFactory {
     pub(super) catalogue: Catalogue,
-    pub(super) providers: Arc<Providers>,
+    pub(super) providers: Arc<LinkedProviders>,
+    /// The variables that tools do not get.
+    pub(super) hidden_variables: Vec<String>,
     /// `--model` was given, and wins for these agents too.
     pub(super) is_model_forced: bool,
     pub(super) approvals: AgentApprovals,
@@ -45,7 +48,7 @@ pub(super) struct AgentFactory {
 pub(super) struct DynamicAgents {
     factory: Arc<AgentFactory>,
     name: String,
-    model: Arc<dyn Model>,
+    models: AgentModels,
     agent_tools: Arc<AgentTools>,
 }
 
@@ -62,17 +65,30 @@ impl CreatedAgents {
 }
 
 impl AgentFactory {
+    /// Only a hosted model can be chosen: any other id would have us read or download what a model names.
+    fn chosen_model(&self, id: &str) -> Result<AgentModels, String> {
+        let credentials = self.providers.known.cloud_variables(id);
+        if !credentials.iter().all(|name| self.hidden_variables.iter().any(|hidden| hidden == name))
+        {
+            return Err("no agent of this run uses that cloud".into());
+        }
+        Ok(AgentModels {
+            first: self.providers.model(id).map_err(|error| error.to_string())?,
+            fallbacks: Vec::new(),
+        })
+    }
+
     /// Gives `agent` its tools, and the means to make agents if that is part of it.
     pub(super) fn add_tools(
         self: &Arc<Self>,
         agent: Agent,
-        model: Arc<dyn Model>,
+        models: AgentModels,
         lineage: &str,
         agent_tools: AgentTools,
     ) -> Agent {
         let (factory, name) = (self.clone(), lineage.to_owned());
         agent_tools.give_to(agent, |agent_tools| {
-            Arc::new(DynamicAgents { factory, name, model, agent_tools: Arc::new(agent_tools) })
+            Arc::new(DynamicAgents { factory, name, models, agent_tools: Arc::new(agent_tools) })
         })
     }
 }
@@ -161,7 +177,7 @@ struct Create {
 
 impl Create {
     fn build(&self, design: &Design) -> Result<Agent, ToolError> {
-        let (DynamicAgents { factory, model: own_model, .. }, name) = (&self.maker, &design.name);
+        let (DynamicAgents { factory, models: own_models, .. }, name) = (&self.maker, &design.name);
         check_tool_name(name).map_err(refusal)?;
         let is_a_persons = |path: &PathBuf| {
             let is_listed = path.canonicalize().is_ok_and(|real| factory.own_files.contains(&real));
@@ -172,18 +188,17 @@ impl Create {
         {
             return Err(ToolError::new(format!("the name `{name}` is taken; choose another")));
         }
-        // Only a hosted model can be chosen: any other id would have us read or download what a model names.
-        let model = match design
+        let models = match design
             .model
             .as_deref()
-            .filter(|id| !factory.is_model_forced && *id != own_model.id())
+            .filter(|id| !factory.is_model_forced && *id != own_models.first.id())
         {
-            Some(id) => factory.providers.model(id).map_err(|error| {
+            Some(id) => factory.chosen_model(id).map_err(|error| {
                 ToolError::new(format!(
                     "cannot use the model `{id}`: {error}; leave `model` out to use your own"
                 ))
             })?,
-            None => own_model.clone(),
+            None => own_models.clone(),
         };
         let (agent_tools, errors) =
             AgentTools::gather(&factory.catalogue, &design.toolsets, &design.tools);
@@ -192,8 +207,8 @@ impl Create {
         {
             return Err(refusal(fault));
         }
-        let agent = Agent::new(name, model.clone()).with_instructions(design.instructions.trim());
-        Ok(factory.add_tools(agent, model, &format!("{}/{name}", self.maker.name), agent_tools))
+        let agent = models.agent(name).with_instructions(design.instructions.trim());
+        Ok(factory.add_tools(agent, models, &format!("{}/{name}", self.maker.name), agent_tools))
     }
 
     fn note_key(&self) -> String {

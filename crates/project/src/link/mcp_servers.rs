@@ -1,4 +1,4 @@
-//! The MCP servers that `project.json` declares.
+//! The MCP servers that `project.json` and the user's `config.json` declare.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,8 +10,11 @@ use serde_json::Value;
 
 use super::variables::{self, Variables};
 use crate::{
+    config::ConfigFile,
     diagnostic::{Diagnostic, Report},
-    manifest::{ManifestFile, McpConfig, Seconds},
+    document::Document,
+    manifest::{McpConfig, Seconds},
+    sources::Sources,
 };
 
 const MCP_KEYS: [&str; 11] = [
@@ -32,61 +35,101 @@ const MCP_KEYS: [&str; 11] = [
 const CREDENTIAL_WORDS: [&str; 8] =
     ["KEY", "TOKEN", "SECRET", "PASS", "CRED", "AUTH", "COOKIE", "DSN"];
 
+/// A server as a file declares it.
+pub(super) struct Declared<'a> {
+    document: &'a Document,
+    /// The key of the file that it is under.
+    key: &'static str,
+    name: &'a str,
+    config: &'a McpConfig,
+}
+
+/// The servers of a file, under either spelling of their key.
+fn declared_in<'a>(
+    document: &'a Document,
+    servers: [&'a BTreeMap<String, McpConfig>; 2],
+) -> impl Iterator<Item = Declared<'a>> {
+    ["mcp_servers", "mcpServers"].into_iter().zip(servers).flat_map(move |(key, configs)| {
+        configs.iter().map(move |(name, config)| Declared { document, key, name, config })
+    })
+}
+
+/// The project's servers, and those of the user's that an agent names and whose name is not `taken`.
+pub(super) fn declared<'a>(
+    sources: &'a Sources,
+    user: &'a ConfigFile,
+    is_taken: impl Fn(&str) -> bool,
+) -> Vec<Declared<'a>> {
+    let (manifest, config) = (&sources.project.manifest, &user.config);
+    let mut servers: Vec<_> = declared_in(
+        &sources.project.document,
+        [&manifest.mcp_servers, &manifest.mcp_servers_as_pasted],
+    )
+    .collect();
+    for server in declared_in(&user.document, [&config.mcp_servers, &config.mcp_servers_as_pasted])
+    {
+        if sources.names_server(server.name)
+            && !is_taken(server.name)
+            && servers.iter().all(|own| own.name != server.name)
+        {
+            servers.push(server);
+        }
+    }
+    servers
+}
+
 /// Each server by its name: `None` if it gives no tools, and an error if this machine lacks something for it.
 pub(super) fn link(
-    project: &ManifestFile,
+    servers: &[Declared<'_>],
     root: &Path,
     variables: &mut Variables,
     report: &mut Report,
 ) -> Vec<(String, Result<Option<McpServer>, Diagnostic>)> {
-    let (manifest, document) = (&project.manifest, &project.document);
     // All are found first, or a server would inherit the secrets of those that come after it.
     let mut hidden: BTreeSet<_> = variables.secret_names().map(String::from).collect();
-    for config in manifest.mcp_servers.values().chain(manifest.mcp_servers_as_pasted.values()) {
-        hidden.extend(credentials(config, variables));
-    }
-    let mut servers = Vec::new();
-    for (key, configs) in
-        [("mcp_servers", &manifest.mcp_servers), ("mcpServers", &manifest.mcp_servers_as_pasted)]
-    {
-        for (name, config) in configs {
-            for (unknown, _) in config
-                .other
-                .iter()
-                .filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty))
-            {
-                let fault = document.key_error(
-                    &[key, name, unknown],
-                    format!("llm-do does not use an MCP server's `{unknown}`"),
-                );
-                report.add(fault.with_choices(unknown, MCP_KEYS).into_warning());
-            }
-            let placed = |fault| document.place(&[key, name], true, fault);
-            let source = match check_transport(config).map_err(placed) {
-                _ if config.disabled => Ok(None),
-                Err(fault) => {
-                    report.add(fault);
-                    Ok(None)
-                }
-                Ok(()) => match transport(config, root, &hidden, variables) {
-                    Ok(transport) => Ok(Some(
-                        McpServer::new(name, transport, timeouts(config))
-                            .with_environment(variables.environment.clone()),
-                    )),
-                    Err(variable) => {
-                        let fault = Diagnostic::error(format!(
-                            "the MCP server `{name}` needs the variable {variable}, which is not set"
-                        ));
-                        Err(placed(
-                            fault.with_hint(format!("set it, or write ${{{variable}:-default}}")),
-                        ))
-                    }
-                },
-            };
-            servers.push((name.clone(), source));
-        }
-    }
+    hidden.extend(servers.iter().flat_map(|server| credentials(server.config, variables)));
     servers
+        .iter()
+        .map(|server| (server.name.to_owned(), server.link(root, &hidden, variables, report)))
+        .collect()
+}
+
+impl Declared<'_> {
+    fn link(
+        &self,
+        root: &Path,
+        hidden: &BTreeSet<String>,
+        variables: &mut Variables,
+        report: &mut Report,
+    ) -> Result<Option<McpServer>, Diagnostic> {
+        let Self { document, key, name, config } = *self;
+        for (unknown, _) in
+            config.other.iter().filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty))
+        {
+            let fault = document.key_error(
+                &[key, name, unknown],
+                format!("llm-do does not use an MCP server's `{unknown}`"),
+            );
+            report.add(fault.with_choices(unknown, MCP_KEYS).into_warning());
+        }
+        let placed = |fault| document.place(&[key, name], true, fault);
+        if config.disabled || report.note(check_transport(config).map_err(placed)).is_none() {
+            return Ok(None);
+        }
+        let transport =
+            transport(config, root, &document.folder(), hidden, variables).map_err(|variable| {
+                let fault = Diagnostic::error(format!(
+                    "the MCP server `{name}` needs the variable {variable}, which is not set"
+                ));
+                placed(fault.with_hint(
+                    variables.hint_for_unset(&format!("set it, or write ${{{variable}:-default}}")),
+                ))
+            })?;
+        Ok(Some(
+            McpServer::new(name, transport, timeouts(config))
+                .with_environment(variables.environment.clone()),
+        ))
+    }
 }
 
 /// The variables that give this server a credential. No server inherits those; one that needs a
@@ -145,10 +188,11 @@ fn timeouts(config: &McpConfig) -> McpTimeouts {
     timeouts
 }
 
-/// The transport, or the name of a variable that it lacks.
+/// The transport, or the name of a variable that it lacks. `folder` is that of the declaring file.
 fn transport(
     config: &McpConfig,
     root: &Path,
+    folder: &Path,
     hidden: &BTreeSet<String>,
     variables: &mut Variables,
 ) -> Result<McpTransport, String> {
@@ -170,7 +214,7 @@ fn transport(
     Ok(McpTransport::Stdio {
         command: expand(config.command.as_deref().unwrap_or_default())?,
         args: config.args.iter().map(|argument| expand(argument)).collect::<Result<_, _>>()?,
-        cwd: root.join(expand(config.cwd.as_deref().unwrap_or("."))?),
+        cwd: folder.join(expand(config.cwd.as_deref().unwrap_or("."))?),
         hidden_variables,
         env,
     })

@@ -8,6 +8,7 @@ mod commands;
 mod dynamic;
 mod mcp_servers;
 mod models;
+mod providers;
 mod python;
 pub(crate) mod schema;
 mod variables;
@@ -18,12 +19,9 @@ use llm_do_runtime::{Agent, Runtime};
 use llm_do_tools::{FileAttachments, Python};
 use serde_json::Value;
 
-pub(crate) use self::agent::Purpose;
-use self::{
-    agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, models::Models,
-    variables::Variables,
-};
-use crate::{diagnostic::Report, options::LoadOptions, sources::Sources};
+use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory};
+pub(crate) use self::{agent::Purpose, models::Models, variables::Variables};
+use crate::{config::ConfigFile, diagnostic::Report, options::LoadOptions, sources::Sources};
 
 /// A project's agents, ready to run.
 pub(crate) struct Linked {
@@ -36,12 +34,11 @@ pub(crate) struct Linked {
 pub(crate) fn link(
     options: &LoadOptions,
     sources: &Sources,
+    user: &ConfigFile,
     purpose: Purpose,
     report: &mut Report,
 ) -> Option<Linked> {
-    // Absolute, so that the tools stay put if the program changes its folder.
-    let root: PathBuf =
-        std::path::absolute(sources.root.join(".")).unwrap_or_else(|_| sources.root.clone());
+    let root = sources.absolute_root();
     let manifest = &sources.project.manifest;
 
     // Without it, every name that it defines would be reported too.
@@ -57,8 +54,20 @@ pub(crate) fn link(
     let mut settings = manifest.runtime.settings();
     options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
 
-    let mut variables = Variables::new(options.environment.clone());
-    let models = Models::new(options, sources, &mut variables, report);
+    let mut variables = Variables::new(options, sources);
+    let models = Models::new(options, sources, user, &mut variables, report);
+    let needed: HashSet<_> = match code {
+        // Code may call any of them.
+        Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
+        None => reachable(sources, entry),
+    };
+    for file in sources
+        .agents
+        .iter()
+        .filter(|file| options.has_any_entry || needed.contains(file.name.as_str()))
+    {
+        models.hide_cloud_credentials(file, &mut variables);
+    }
     let input_schemas: Vec<_> = sources
         .agents
         .iter()
@@ -73,13 +82,14 @@ pub(crate) fn link(
         catalogue: Catalogue::new(
             options,
             sources,
-            &root,
+            user,
             &input_schemas,
             python.as_ref(),
             &mut variables,
             report,
         ),
-        providers: models.providers(),
+        providers: models.providers.clone(),
+        hidden_variables: variables.secret_names().map(String::from).collect(),
         is_model_forced: options.model.is_some(),
         approvals: manifest.runtime.agent_approvals(),
         save_in: manifest
@@ -97,11 +107,7 @@ pub(crate) fn link(
         purpose,
         sources,
         entry,
-        // Code may call any of them.
-        needed: match code {
-            Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
-            None => reachable(sources, entry),
-        },
+        needed,
         python: python.as_ref(),
         has_budget: settings.limits.max_cost_usd.is_some(),
         variables,

@@ -1,36 +1,67 @@
 //! Which model each agent gets.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use globset::GlobBuilder;
-use llm_do_providers::{ProviderError, Providers, ScriptModel};
-use llm_do_runtime::{Model, support::Environment};
+use llm_do_providers::{ProviderError, ScriptModel};
+use llm_do_runtime::{Agent, Model, support::Environment};
 
-use super::variables::{self, Variables};
+use super::{
+    providers::{LOCAL, LinkedProviders, SCRIPT},
+    variables::Variables,
+};
 use crate::{
     agent_file::AgentFile,
+    config::ConfigFile,
     diagnostic::{Diagnostic, Report},
-    document::{self, Document, UnknownKeys},
+    document::{self, Document, OneOrMore, UnknownKeys},
     options::LoadOptions,
     sources::Sources,
 };
 
 const MODEL_VARIABLE: &str = "LLM_DO_MODEL";
-const LOCAL: &str = "local";
-const SCRIPT: &str = "script";
 
-pub(super) struct Models<'a> {
-    forced: Option<&'a str>,
-    root: &'a Path,
-    providers: Arc<Providers>,
-    /// The variable that a provider's settings need and lack, by prefix.
-    unset: HashMap<String, String>,
+pub(crate) struct Models {
+    forced: Option<String>,
+    forced_fallbacks: Vec<String>,
+    /// For an agent that names no model, and where that was said.
+    default: (Vec<String>, Source),
+    aliases: BTreeMap<String, OneOrMore>,
+    root: PathBuf,
+    config_folder: PathBuf,
+    pub(crate) providers: Arc<LinkedProviders>,
     /// Agents with one id share one model, and so one copy of a local model's weights.
     made: HashMap<(String, PathBuf), Arc<dyn Model>>,
+}
+
+/// Where a model's id was written.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    /// A flag or a variable.
+    Command,
+    AgentFile,
+    Config,
+    Nowhere,
+}
+
+/// An agent's model, and those that take over from it.
+#[derive(Clone)]
+pub(super) struct AgentModels {
+    pub(super) first: Arc<dyn Model>,
+    pub(super) fallbacks: Vec<Arc<dyn Model>>,
+}
+
+impl AgentModels {
+    pub(super) fn agent(&self, name: &str) -> Agent {
+        self.fallbacks
+            .iter()
+            .cloned()
+            .fold(Agent::new(name, self.first.clone()), Agent::with_fallback)
+    }
 }
 
 enum Fault {
@@ -40,108 +71,182 @@ enum Fault {
     Reported,
 }
 
-impl<'a> Models<'a> {
-    pub(super) fn new(
-        options: &'a LoadOptions,
-        sources: &'a Sources,
+impl Models {
+    pub(crate) fn new(
+        options: &LoadOptions,
+        sources: &Sources,
+        user: &ConfigFile,
         variables: &mut Variables,
         report: &mut Report,
     ) -> Self {
-        let (mut configs, document) =
-            (sources.project.manifest.providers.clone(), &sources.project.document);
-        let mut unset = HashMap::new();
-        for (prefix, config) in &mut configs {
-            if prefix == LOCAL || prefix == SCRIPT || prefix.contains(':') {
-                let error = document.key_error(
-                    &["providers", prefix],
-                    format!("`{prefix}` cannot be a provider's prefix"),
-                );
-                report.add(error.with_hint("choose another name, with no colon"));
-            }
-            if config.api_key_env.take_if(|name| !variables::is_variable_name(name)).is_some() {
-                // No line of source, which may well hold the key itself.
-                let error = Diagnostic::error(format!(
-                    "`providers.{prefix}.api_key_env` is not the name of a variable"
-                ));
-                report.add(
-                    error
-                        .with_hint("put the key in an environment variable, and name that")
-                        .in_file(document.path(), None),
-                );
-            }
-            let headers = config.headers.values_mut().map(|value| (value, true));
-            for (text, is_header) in
-                config.base_url.iter_mut().map(|url| (url, false)).chain(headers)
-            {
-                match variables.expand(text, is_header) {
-                    Ok(expanded) => *text = expanded,
-                    Err(variable) => drop(unset.insert(prefix.clone(), variable)),
-                }
-            }
-        }
-        // A made agent must not be able to pick a provider whose settings are only half there.
-        configs
-            .iter_mut()
-            .filter(|(prefix, _)| unset.contains_key(*prefix))
-            .for_each(|(_, config)| config.base_url = Some(String::new()));
-        let providers =
-            Arc::new(Providers::new(configs).with_environment(options.environment.clone()));
-        providers.key_variables().for_each(|name| variables.keep_secret(name));
+        let default = match (options.environment.variable(MODEL_VARIABLE), &user.config.model) {
+            (Some(id), _) => (vec![id], Source::Command),
+            (None, Some(ids)) => (ids.all().to_vec(), Source::Config),
+            (None, None) => (vec![LOCAL.to_owned()], Source::Nowhere),
+        };
         Self {
-            forced: options.model.as_deref(),
-            root: &sources.root,
-            providers,
-            unset,
+            forced: options.model.clone(),
+            forced_fallbacks: options.fallback_models.clone(),
+            default,
+            aliases: user.config.aliases.clone(),
+            root: sources.root.clone(),
+            config_folder: user.folder(),
+            providers: Arc::new(LinkedProviders::new(sources, user, variables, report)),
             made: HashMap::new(),
         }
     }
 
-    pub(super) fn providers(&self) -> Arc<Providers> {
-        self.providers.clone()
+    pub(crate) fn default_ids(&self) -> &[String] {
+        &self.default.0
     }
 
-    /// The agent's model; `None` if a fault has been reported. The error is what this machine lacks for it.
+    pub(crate) fn aliases(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.aliases.iter().map(|(name, ids)| (name.as_str(), ids.all()))
+    }
+
+    fn without_aliases(&self, ids: &[String], source: Source) -> Vec<(String, Source)> {
+        let expanded = ids.iter().flat_map(|id| {
+            let (ids, source) = match self.aliases.get(id.trim()) {
+                Some(ids) => (ids.all(), Source::Config),
+                None => (std::slice::from_ref(id), source),
+            };
+            ids.iter().map(move |id| (id.trim().to_owned(), source))
+        });
+        expanded.collect()
+    }
+
+    /// The ids of the agent's model and of its fallbacks.
+    fn ids_for(&self, file: &AgentFile) -> Vec<(String, Source)> {
+        let mut ids = match (&self.forced, &file.frontmatter.model) {
+            (Some(id), _) => self.without_aliases(std::slice::from_ref(id), Source::Command),
+            (None, Some(ids)) => self.without_aliases(ids.all(), Source::AgentFile),
+            (None, None) => self.without_aliases(&self.default.0, self.default.1),
+        };
+        if !self.forced_fallbacks.is_empty() {
+            ids.truncate(1);
+            ids.extend(self.without_aliases(&self.forced_fallbacks, Source::Command));
+        }
+        ids
+    }
+
+    /// Marks the credentials of each cloud that this agent may use as secret.
+    pub(super) fn hide_cloud_credentials(&self, file: &AgentFile, variables: &mut Variables) {
+        for (id, _) in self.ids_for(file) {
+            self.providers
+                .known
+                .cloud_variables(&id)
+                .iter()
+                .for_each(|name| variables.keep_secret(name));
+        }
+    }
+
+    /// The model with an id that the user typed; `None` if a fault has been reported.
+    pub(crate) fn named(
+        &mut self,
+        id: &str,
+        variables: &Variables,
+        report: &mut Report,
+    ) -> Option<Arc<dyn Model>> {
+        let (id, source) =
+            self.without_aliases(&[id.to_owned()], Source::Command).into_iter().next()?;
+        match self.make(&id, source, None, variables, report) {
+            Ok(model) => return Some(model),
+            Err(Fault::Missing(fault) | Fault::Wrong(fault)) => report.add(fault),
+            Err(Fault::Reported) => {}
+        }
+        None
+    }
+
+    /// The agent's models; `None` if a fault has been reported. The error is what this machine lacks
+    /// for the first. A fallback that it lacks something for is left out, and that goes to `warnings`.
     pub(super) fn of(
         &mut self,
         file: &AgentFile,
-        environment: &Environment,
+        variables: &Variables,
+        warnings: &mut Vec<Diagnostic>,
         report: &mut Report,
-    ) -> Result<Option<Arc<dyn Model>>, Diagnostic> {
-        let from_variable = environment.variable(MODEL_VARIABLE);
-        let own = file.frontmatter.model.as_deref().filter(|_| self.forced.is_none());
-        let id = self.forced.or(own).or(from_variable.as_deref()).unwrap_or(LOCAL).trim();
-        report.note(check_compatible(file, id));
-
-        // A path is looked for first where its writer stands.
-        let beside_file = file.document.path().parent().unwrap_or(self.root);
-        let working_folder = environment.resolve(Path::new(""));
-        let folders =
-            if own.is_some() { [self.root, beside_file] } else { [&working_folder, self.root] };
-        let placed = |fault| {
-            if own.is_some() { file.document.place(&["model"], false, fault) } else { fault }
-        };
-        match self.make(id, folders, environment, report) {
-            Ok(model) => return Ok(Some(model)),
-            Err(Fault::Missing(fault)) => return Err(placed(fault)),
-            Err(Fault::Wrong(fault)) => report.add(placed(fault)),
-            Err(Fault::Reported) => {}
+    ) -> Result<Option<AgentModels>, Diagnostic> {
+        let (mut models, mut seen) = (Vec::new(), Vec::new());
+        for (id, source) in self.ids_for(file) {
+            if seen.contains(&id) {
+                continue;
+            }
+            let is_first = seen.is_empty();
+            seen.push(id.clone());
+            let placed = |fault| match source {
+                Source::AgentFile => file.document.place(&["model"], false, fault),
+                _ => fault,
+            };
+            let mut left_out = |fault: Diagnostic| {
+                warnings.push(fault.after("a fallback is left out").into_warning())
+            };
+            match check_compatible(file, &id) {
+                Err(fault) if is_first => report.add(fault),
+                Err(fault) => {
+                    left_out(fault);
+                    continue;
+                }
+                Ok(()) if source == Source::Nowhere => self.check_for_a_typo(file)?,
+                Ok(()) => {}
+            }
+            match self.make(&id, source, Some(file), variables, report) {
+                Ok(model) => models.push(model),
+                Err(Fault::Missing(fault)) if is_first => return Err(placed(fault)),
+                Err(Fault::Missing(fault)) => left_out(placed(fault)),
+                Err(Fault::Wrong(fault)) => report.add(placed(fault)),
+                Err(Fault::Reported) => {}
+            }
         }
-        Ok(None)
+        let mut models = models.into_iter();
+        Ok(models.next().map(|first| AgentModels { first, fallbacks: models.collect() }))
+    }
+
+    /// An agent that names no model gets the local one, which is a large download. That must not
+    /// happen to an agent whose writer did name a model, under a misspelt key.
+    fn check_for_a_typo(&self, file: &AgentFile) -> Result<(), Diagnostic> {
+        let is_an_id = |text: &str| {
+            let has_prefix =
+                |(prefix, _)| self.providers.known.prefixes().any(|known| known == prefix);
+            !text.contains(' ') && text.split_once(':').is_some_and(has_prefix)
+        };
+        let typo = file.document.ignored().iter().find(|(key, value)| {
+            let key = key.to_lowercase();
+            (key != "mode" && strsim::damerau_levenshtein(&key, "model") <= 1)
+                || value.as_str().is_some_and(is_an_id)
+        });
+        typo.map_or(Ok(()), |(key, _)| {
+            let error = file.document.key_error(
+                &[key],
+                format!("the agent has no `model`, and `{key}` seems to be meant for it"),
+            );
+            Err(error.with_hint("write `model`; for the local model, write `model: local`"))
+        })
     }
 
     fn make(
         &mut self,
         id: &str,
-        folders: [&Path; 2],
-        environment: &Environment,
+        source: Source,
+        file: Option<&AgentFile>,
+        variables: &Variables,
         report: &mut Report,
     ) -> Result<Arc<dyn Model>, Fault> {
+        let environment = &variables.environment;
         let (prefix, name) =
             id.split_once(':').map_or((id, None), |(prefix, name)| (prefix, Some(name.trim())));
+        // A path is looked for first where its writer stands.
+        let (root, working_folder) = (self.root.as_path(), environment.resolve(Path::new("")));
+        let folders = match source {
+            Source::AgentFile => {
+                [root, file.and_then(|file| file.document.path().parent()).unwrap_or(root)]
+            }
+            Source::Config => [&self.config_folder, root],
+            Source::Command | Source::Nowhere => [&working_folder, root],
+        };
         let folder = folders
             .into_iter()
             .find(|folder| name.is_some_and(|name| folder.join(name).exists()))
-            .unwrap_or(self.root);
+            .unwrap_or(root);
         let key = (id.to_owned(), folder.to_owned());
         if let Some(model) = self.made.get(&key) {
             return Ok(model.clone());
@@ -150,24 +255,26 @@ impl<'a> Models<'a> {
             (LOCAL, None) => local(None, folder, environment)?,
             (LOCAL, Some(name)) if !name.is_empty() => local(Some(name), folder, environment)?,
             (SCRIPT, Some(name)) => script(id, &folder.join(name), report)?,
-            _ => self.hosted(id, prefix)?,
+            _ => self.hosted(id, variables)?,
         };
         Ok(self.made.entry(key).or_insert(model).clone())
     }
 
-    fn hosted(&self, id: &str, prefix: &str) -> Result<Arc<dyn Model>, Fault> {
-        let made = match self.unset.get(prefix) {
-            Some(variable) => Err(ProviderError::MissingKey(variable.clone())),
-            None => self.providers.model(id),
-        };
-        made.map_err(|error| {
+    fn hosted(&self, id: &str, variables: &Variables) -> Result<Arc<dyn Model>, Fault> {
+        self.providers.model(id).map_err(|error| {
             let fault = Diagnostic::error(format!("cannot use the model `{id}`: {error}"));
             match error {
-                ProviderError::MissingKey(variable) => Fault::Missing(
-                    fault.with_hint(format!("set {variable}, or choose another model")),
-                ),
-                ProviderError::UnknownPrefix(given) => Fault::Wrong(
-                    fault.with_choices(&given, self.providers.prefixes().chain([LOCAL, SCRIPT])),
+                ProviderError::MissingKey(variable) => Fault::Missing(fault.with_hint(
+                    variables.hint_for_unset(&format!("set {variable}, or choose another model")),
+                )),
+                ProviderError::UnknownPrefix(given) => {
+                    Fault::Wrong(fault.with_choices(
+                        &given,
+                        self.providers.known.prefixes().chain([LOCAL, SCRIPT]),
+                    ))
+                }
+                ProviderError::MalformedId(_) if !self.aliases.is_empty() => Fault::Wrong(
+                    fault.with_choices(id, self.aliases.keys().map(String::as_str).chain([LOCAL])),
                 ),
                 ProviderError::MalformedId(_) => Fault::Wrong(
                     fault.with_hint("such as `local`, `ollama:qwen3` or `openai:gpt-5`"),

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 
 use llm_do_runtime::support::Environment;
 
-pub(super) struct Variables {
+use crate::{env_file, options::LoadOptions, sources::Sources};
+
+pub(crate) struct Variables {
     pub(super) environment: Environment,
     /// The variables that hold keys.
     secret_names: BTreeSet<String>,
+    dotenv_advice: Option<String>,
 }
 
 pub(super) fn is_variable_name(name: &str) -> bool {
@@ -15,15 +18,26 @@ pub(super) fn is_variable_name(name: &str) -> bool {
 }
 
 impl Variables {
-    pub(super) fn new(environment: Environment) -> Self {
-        Self { environment, secret_names: ["HF_TOKEN".into(), "LLM_DO_SERVE_KEY".into()].into() }
+    pub(crate) fn new(options: &LoadOptions, sources: &Sources) -> Self {
+        Self {
+            environment: options.environment.clone(),
+            secret_names: ["HF_TOKEN".into(), "LLM_DO_SERVE_KEY".into()].into(),
+            dotenv_advice: env_file::advice(options, sources),
+        }
+    }
+
+    /// The `hint` for a variable that is not set, and how to use a `.env` that may have it.
+    pub(super) fn hint_for_unset(&self, hint: &str) -> String {
+        self.dotenv_advice
+            .as_ref()
+            .map_or_else(|| hint.to_owned(), |advice| format!("{hint}; {advice}"))
     }
 
     pub(super) fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.secret_names.iter().map(String::as_str)
     }
 
-    pub(super) fn secrets(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
         self.secret_names().filter_map(|name| self.environment.variable(name))
     }
 

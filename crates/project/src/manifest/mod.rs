@@ -21,7 +21,7 @@ use self::tools::{CommandConfig, ShellConfig, WebConfig};
 pub(crate) use self::tools::{McpConfig, Seconds};
 use crate::{
     diagnostic::Report,
-    document::{self, Document, UnknownKeys},
+    document::{self, Document, OneOrMore, UnknownKeys},
 };
 
 pub(crate) const FILE_NAME: &str = "project.json";
@@ -44,6 +44,8 @@ pub(crate) struct Manifest {
     pub(crate) python_files: Vec<String>,
     /// False makes input on the command line an error. Default: true.
     pub(crate) allow_cli_input: Option<bool>,
+    /// A dotenv file, or a list of them. It sets the variables that the environment lacks.
+    pub(crate) env_file: Option<OneOrMore>,
     /// Approvals and limits.
     pub(crate) runtime: RuntimeSection,
     /// Model providers, by the prefix of a model's id. `${VAR}` expands in `base_url` and `headers`.

@@ -58,7 +58,7 @@ pub(crate) struct McpConfig {
     pub(crate) args: Vec<String>,
     /// More variables. A provider's key reaches the server only from here.
     pub(crate) env: BTreeMap<String, Value>,
-    /// Its folder. Default: the project's.
+    /// Its folder. Default: that of this file.
     pub(crate) cwd: Option<String>,
     /// The address of a streamable HTTP server.
     #[serde(alias = "serverUrl", alias = "httpUrl")]

@@ -5,13 +5,13 @@ mod request;
 mod schema;
 
 use llm_do_runtime::{
-    Deltas, ModelError, ModelErrorKind, ModelRequest, Reply,
+    ModelError, ModelErrorKind, Reply,
     events::{AssistantTurn, Message, Usage},
 };
 
 use self::reply::Assembler;
-pub(crate) use self::request::takes_temperature;
-use crate::{hosted::Hosted, json::text_of};
+pub(crate) use self::request::encode;
+use crate::{exchange::Exchange, hosted::Hosted, http::Fault, json::text_of, vendors::Service};
 
 /// Marks a block's provider data as this dialect's.
 const KEY: &str = "anthropic";
@@ -30,34 +30,26 @@ fn void_thinking(model: &Hosted, messages: &[Message]) -> bool {
     void.len() > before
 }
 
-pub(crate) async fn reply(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    deltas: &Deltas,
-) -> Result<Reply, ModelError> {
+pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut usage = Usage::default();
-    reply_through_pauses(model, request, deltas, &mut usage)
+    reply_through_pauses(exchange, &mut usage)
         .await
-        .map_err(|error| error.with_usage(usage))
+        .map_err(|fault| Fault { error: fault.error.with_usage(usage), ..fault })
 }
 
-async fn reply_through_pauses(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    deltas: &Deltas,
-    usage: &mut Usage,
-) -> Result<Reply, ModelError> {
+async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Result<Reply, Fault> {
+    let &Exchange { model, request, deltas, .. } = exchange;
+    let route = match model.provider.service {
+        Service::Vertex => format!("/models/{}:streamRawPredict", model.name),
+        _ => "/v1/messages".into(),
+    };
     let mut turn = AssistantTurn::new(&model.id, Vec::new());
     let mut assembler = Assembler::new(deltas);
     for _ in 0..=MAX_PAUSES {
         let send = || async {
-            model
-                .provider
-                .endpoint
-                .post("/v1/messages", request::encode(model, request, &turn, &assembler.container)?)
-                .await
+            exchange.post(&route, encode(exchange, Some(&turn), &assembler.container)?).await
         };
-        let is_about_thinking = |error: &ModelError| {
+        let is_about_thinking = |Fault { error, .. }: &Fault| {
             let message = error.to_string();
             error.kind() == ModelErrorKind::Fatal
                 && message.contains("thinking")
@@ -75,7 +67,8 @@ async fn reply_through_pauses(
         }
         events.release();
         *usage += model.facts().usage(assembler.finish(&mut turn));
-        let stopped = |kind, why| Err(ModelError::new(kind, format!("`{}` {why}", model.id)));
+        let stopped =
+            |kind, why| Err(ModelError::new(kind, format!("`{}` {why}", model.id)).into());
         match turn.raw_stop.as_deref() {
             Some("schema_enforcement_failed") => {
                 return stopped(ModelErrorKind::Transient(None), "could not keep to the schema");
@@ -104,5 +97,5 @@ async fn reply_through_pauses(
     Err(ModelError::fatal(format!(
         "`{}` paused its turn over {MAX_PAUSES} times; lower the `max_uses` of its server-side tools",
         model.id
-    )))
+    )).into())
 }

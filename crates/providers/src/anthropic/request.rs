@@ -1,8 +1,8 @@
 use llm_do_runtime::{
-    ModelError, ModelRequest,
+    ModelError,
     events::{
-        AssistantTurn, BlockContent, Message, ModelSettings, ReasoningEffort, ServerTool,
-        ServerToolType, ToolChoice, ToolResult,
+        AssistantTurn, BlockContent, Message, ReasoningEffort, ServerTool, ServerToolType,
+        ToolChoice, ToolResult,
     },
 };
 use serde_json::{Value, json};
@@ -10,27 +10,16 @@ use serde_json::{Value, json};
 use super::{KEY, schema};
 use crate::{
     content::{Content, legal_name, parameters},
+    exchange::Exchange,
     hosted::Hosted,
     json::pruned,
+    names::{always_thinks, claude_version},
+    vendors::Service,
 };
 
 const LEAST_BUDGET: u64 = 1024;
-
-/// The model's version, such as `(4, 5)`. One that names none is taken for another vendor's.
-fn version(name: &str) -> Option<(u32, u32)> {
-    let numbers =
-        name.strip_prefix("claude-")?.split(['-', '.']).filter_map(|part| part.parse().ok());
-    let mut numbers = numbers.filter(|&number| number < 100);
-    Some((numbers.next()?, numbers.next().unwrap_or(0)))
-}
-
-fn thinks(settings: &ModelSettings) -> bool {
-    settings.reasoning_effort.is_some_and(|effort| effort != ReasoningEffort::None)
-}
-
-pub(crate) fn takes_temperature(name: &str, settings: &ModelSettings) -> bool {
-    !thinks(settings) && version(name).is_none_or(|version| version <= (4, 6))
-}
+/// Vertex takes the version of the API in the body.
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
 pub(super) fn signature(block: &Value) -> Option<&str> {
     match block["type"].as_str()? {
@@ -41,13 +30,14 @@ pub(super) fn signature(block: &Value) -> Option<&str> {
 }
 
 /// `paused` is the turn so far, which is empty unless the API has paused it.
-pub(super) fn encode(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    paused: &AssistantTurn,
+pub(crate) fn encode(
+    exchange: &Exchange<'_>,
+    paused: Option<&AssistantTurn>,
     container: &Value,
 ) -> Result<Vec<u8>, ModelError> {
-    let (settings, version) = (request.settings, version(&model.name));
+    let Exchange { model, request, quirks, .. } = exchange;
+    let (settings, version) = (request.settings, claude_version(&model.name));
+    let is_vertex = model.provider.service == Service::Vertex;
     let mut messages = Vec::new();
     for (message, turn) in Hosted::with_turns(request.messages) {
         let (role, content): (_, Vec<_>) = match message {
@@ -80,9 +70,9 @@ pub(super) fn encode(
     let ends = asked
         .filter_map(|message| message["content"].as_array_mut()?.last_mut())
         .chain(system.last_mut());
-    ends.filter(|_| model.provider.quirks.marks_cache)
+    ends.filter(|_| quirks.marks_cache)
         .for_each(|block| block["cache_control"] = json!({ "type": "ephemeral" }));
-    if !paused.blocks.is_empty() {
+    if let Some(paused) = paused.filter(|paused| !paused.blocks.is_empty()) {
         messages.push(json!({ "role": "assistant", "content": assistant_blocks(model, paused) }));
     }
 
@@ -94,13 +84,14 @@ pub(super) fn encode(
     let format = request
         .output_schema
         .filter(|_| version.is_some_and(|version| version >= (4, 5)))
-        .and_then(schema::subset);
+        .and_then(schema::bindable);
     let output_config = pruned(
         json!({ "effort": effort, "format": format.map(|schema| json!({ "type": "json_schema", "schema": schema })) }),
     );
-    let own_tools = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "input_schema": parameters(spec) }));
+    let own_tools = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "input_schema": schema::as_one_object(parameters(spec)) }));
     let mut body = pruned(json!({
-        "model": model.name,
+        "model": (!is_vertex).then_some(&model.name),
+        "anthropic_version": is_vertex.then_some(VERTEX_VERSION),
         "max_tokens": max_tokens,
         "stream": true,
         "system": system,
@@ -121,11 +112,10 @@ fn thinking(
     model: &str,
     max_tokens: u64,
 ) -> Result<(Value, Option<&'static str>), ModelError> {
-    let version = version(model);
+    let version = claude_version(model);
     let (name, budget) = match effort {
         None => return Ok((Value::Null, None)),
-        // These always think.
-        Some(ReasoningEffort::None) if model.contains("fable") || model.contains("mythos") => {
+        Some(ReasoningEffort::None) if always_thinks(model) => {
             return Ok((Value::Null, Some("low")));
         }
         Some(ReasoningEffort::None) => return Ok((json!({ "type": "disabled" }), None)),

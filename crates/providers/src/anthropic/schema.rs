@@ -1,10 +1,89 @@
-//! Anthropic binds a reply to only a part of JSON Schema, and refuses a schema with more in it.
+//! Anthropic takes only a part of JSON Schema, and refuses a schema with more in it.
 
-use serde_json::{Map, Value};
+use std::borrow::Cow;
+
+use serde_json::{Map, Value, json};
+
+use crate::json::items_of;
+
+/// The most fields, in a whole schema that a reply is bound to, that may be optional, and that may
+/// have a choice of types.
+const MAX_OPTIONAL_FIELDS: usize = 24;
+const MAX_UNIONS: usize = 16;
+const COMBINERS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+
+/// What a reply can be bound to, for an answer of this `schema`.
+pub(super) fn bindable(schema: &Value) -> Option<Value> {
+    let (kept, mut optional, mut unions) = (subset(schema)?, 0, 0);
+    let mut pending = vec![&kept];
+    while let Some(part) = pending.pop() {
+        unions += usize::from(part["anyOf"].is_array() || part["type"].is_array());
+        for (name, field) in part["properties"].as_object().into_iter().flatten() {
+            optional +=
+                usize::from(!items_of(&part["required"]).iter().any(|required| required == name));
+            pending.push(field);
+        }
+        pending.extend(items_of(&part["anyOf"]).iter().chain(part.get("items")));
+    }
+    (optional <= MAX_OPTIONAL_FIELDS && unions <= MAX_UNIONS).then_some(kept)
+}
+
+/// A tool's parameters without `anyOf`, `oneOf` or `allOf` at the top, where they are refused. The
+/// result has the fields of all the branches, and its description keeps the rule. The runtime still
+/// checks each call against the real schema.
+pub(super) fn as_one_object(schema: Cow<'_, Value>) -> Cow<'_, Value> {
+    let Some(top) =
+        schema.as_object().filter(|top| COMBINERS.iter().any(|key| top.contains_key(*key)))
+    else {
+        return schema;
+    };
+    let (rules, mut merged): (Map<_, _>, Map<_, _>) =
+        top.clone().into_iter().partition(|(key, _)| COMBINERS.contains(&key.as_str()));
+    let mut fields = schema["properties"].as_object().cloned().unwrap_or_default();
+    let mut required = items_of(&schema["required"]).to_vec();
+    for (combiner, branches) in &rules {
+        let branches: Vec<_> =
+            items_of(branches).iter().map(|branch| resolved(branch, &schema)).collect();
+        for (name, field) in
+            branches.iter().filter_map(|branch| branch["properties"].as_object()).flatten()
+        {
+            match fields.get_mut(name) {
+                Some(known) if known != field && schema["properties"].get(name).is_none() => {
+                    *known = json!({ "anyOf": [known.take(), field] });
+                }
+                Some(_) => {}
+                None => drop(fields.insert(name.clone(), field.clone())),
+            }
+        }
+        for name in branches.iter().flat_map(|branch| items_of(&branch["required"])) {
+            let is_always = combiner == "allOf"
+                || branches.iter().all(|branch| items_of(&branch["required"]).contains(name));
+            if is_always && !required.contains(name) {
+                required.push(name.clone());
+            }
+        }
+    }
+    let own = schema["description"].as_str().unwrap_or_default();
+    let description =
+        format!("{own} The arguments must also suit this schema: {}", Value::from(rules));
+    merged.extend([
+        ("type".into(), "object".into()),
+        ("description".into(), description.trim_start().into()),
+        ("properties".into(), fields.into()),
+        ("required".into(), required.into()),
+    ]);
+    Cow::Owned(merged.into())
+}
+
+fn resolved<'a>(branch: &'a Value, root: &'a Value) -> &'a Value {
+    let target =
+        branch["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
+    target.unwrap_or(branch)
+}
 
 /// The part of `schema` that it takes; the runtime still checks the rest. `None` where that part
 /// would forbid a valid answer, as for an object with free keys.
-pub(super) fn subset(schema: &Value) -> Option<Value> {
+fn subset(schema: &Value) -> Option<Value> {
     let fields = schema.as_object()?;
     let is_object = schema["type"] == "object"
         || schema["type"].as_array().is_some_and(|types| types.contains(&"object".into()));

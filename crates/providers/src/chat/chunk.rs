@@ -1,11 +1,14 @@
 //! One event of a stream, or a whole reply. Every field is optional, because some server omits each.
 //! The rare ones are boxed: a chunk is made and moved for every few letters of a reply.
 
-use llm_do_runtime::ModelError;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{http::EventStream, json::count_of, prices::Bill};
+use crate::{
+    http::{EventStream, Fault},
+    json::count_of,
+    prices::Bill,
+};
 
 type Rare = Option<Box<Value>>;
 
@@ -75,7 +78,7 @@ struct WireUsage {
 }
 
 impl Chunk {
-    pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, ModelError> {
+    pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, Fault> {
         let reported = || events.reported(data);
         match serde_json::from_str::<Self>(data) {
             // Decoding is lenient, so an error would otherwise pass for an empty chunk.
@@ -87,7 +90,7 @@ impl Chunk {
             {
                 Err(reported())
             }
-            Err(fault) => Err(events.unreadable(fault)),
+            Err(fault) => Err(events.unreadable(fault).into()),
         }
     }
 

@@ -5,18 +5,25 @@ mod chunk;
 mod reply;
 mod request;
 
-use llm_do_runtime::{Deltas, ModelError, ModelRequest, Reply};
+use llm_do_runtime::{
+    Reply,
+    events::{ArgumentDefect, AssistantTurn, BlockContent, ToolCall},
+};
+use serde_json::Value;
 
+pub(crate) use self::request::encode;
 use self::{chunk::Chunk, reply::Assembler};
-use crate::{hosted::Hosted, http::END_OF_STREAM};
+use crate::{
+    exchange::Exchange,
+    hosted::Hosted,
+    http::{END_OF_STREAM, Failure, Fault},
+    json::text_of,
+    prices::Bill,
+};
 
-pub(crate) async fn reply(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    deltas: &Deltas,
-) -> Result<Reply, ModelError> {
-    let mut events =
-        model.provider.endpoint.post("/chat/completions", request::encode(model, request)?).await?;
+pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
+    let &Exchange { model, deltas, .. } = exchange;
+    let mut events = exchange.post("/chat/completions", encode(exchange)?).await?;
     let mut reply = Assembler::default();
     loop {
         // Usage comes after the finish reason, so read on; but the reply no longer depends on it.
@@ -30,9 +37,25 @@ pub(crate) async fn reply(
                 deltas.text(news.text).await;
             }
             None if reply.is_finished() => break,
-            None => return Err(events.cut_short()),
+            None => return Err(events.cut_short().into()),
         }
     }
     events.release();
     Ok(reply.finish(model))
+}
+
+/// Groq answers with an error when its model writes a call that does not parse, or does not suit
+/// the tool's schema. That is the model's slip, so it becomes a broken call, and the model is told.
+pub(crate) fn unparsed_call(model: &Hosted, failure: &Failure) -> Option<Reply> {
+    if !failure.shows(&["tool_use_failed"]) {
+        return None;
+    }
+    let written = failure.failed_generation.as_deref().unwrap_or_default();
+    let parsed: Value = serde_json::from_str(written).unwrap_or_default();
+    let mut call = ToolCall::new("", text_of(&parsed["name"]), Value::Null);
+    let written = &written[..written.floor_char_boundary(500)];
+    call.defect =
+        Some(ArgumentDefect::Malformed(format!("{} You wrote: {written}", failure.message)));
+    let turn = AssistantTurn::new(&model.id, vec![BlockContent::ToolCall(call).into()]);
+    Some(Reply::new(turn, Some(model.facts().usage(Bill::default()))))
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use llm_do_runtime::{
-    ModelError, ModelRequest,
+    ModelError,
     events::{
         AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolChoice, ToolResult,
         UserMessage,
@@ -14,8 +14,9 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     content::{Content, legal_name, parameters},
+    exchange::Exchange,
     hosted::Hosted,
-    vendors::OPENAI_HOST,
+    vendors::{OPENAI_HOST, Service},
 };
 
 #[derive(Serialize)]
@@ -45,13 +46,13 @@ struct Body<'a> {
 #[serde(tag = "role", rename_all = "snake_case")]
 enum WireMessage<'a> {
     System {
-        content: &'a str,
+        content: Text<'a>,
     },
     User {
-        content: Value,
+        content: Text<'a>,
     },
     Assistant {
-        content: Option<String>,
+        content: Option<Text<'a>>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<WireCall<'a>>,
         #[serde(flatten)]
@@ -59,8 +60,31 @@ enum WireMessage<'a> {
     },
     Tool {
         tool_call_id: Cow<'a, str>,
-        content: Cow<'a, str>,
+        content: Text<'a>,
     },
+}
+
+/// A message's content. It is a plain string wherever that will do: not every server takes parts.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Text<'a> {
+    Plain(Cow<'a, str>),
+    Parts(Vec<Value>),
+}
+
+impl Text<'_> {
+    fn mark_for_cache(&mut self) {
+        if let Self::Plain(text) = self
+            && !text.is_empty()
+        {
+            *self = Self::Parts(vec![json!({ "type": "text", "text": text })]);
+        }
+        if let Self::Parts(parts) = self
+            && let Some(last) = parts.iter_mut().rfind(|part| part["type"] == "text")
+        {
+            last["cache_control"] = json!({ "type": "ephemeral" });
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -91,64 +115,94 @@ struct Invocation {
     arguments: String,
 }
 
-pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
+    let Exchange { model, request, quirks, .. } = exchange;
+    let service = model.provider.service;
     let mut messages = Vec::with_capacity(request.messages.len() + 1);
     if !request.instructions.is_empty() {
-        messages.push(WireMessage::System { content: request.instructions });
+        messages.push(WireMessage::System { content: Text::Plain(request.instructions.into()) });
     }
     for (message, turn) in Hosted::with_turns(request.messages) {
         match message {
-            Message::User(user) => messages.push(user_message(user)?),
-            Message::Assistant(turn) => messages.push(assistant_message(model, turn)),
+            Message::User(user) => messages.push(user_message(user, service)?),
+            Message::Assistant(turn) => messages.push(assistant_message(exchange, turn)),
             Message::ToolResults(results) => {
-                push_results(&mut messages, results, |id| model.call_id(turn, id))?
+                push_results(&mut messages, results, service, |id| model.call_id(turn, id))?
             }
         }
     }
+    if service == Service::OpenRouter && quirks.marks_cache && model.name.contains("claude") {
+        mark_for_cache(&mut messages);
+    }
     // OpenAI's reasoning models refuse the old key, and many other servers ignore the new one.
     let is_openai = model.provider.endpoint.host() == OPENAI_HOST
-        || model.provider.endpoint.host().ends_with(".azure.com");
+        || model.provider.endpoint.host().ends_with(".azure.com")
+        || service == Service::Azure;
+    let takes_new_key = is_openai != quirks.swaps_limit_key;
     // Other servers bind every reply to the schema, which leaves no way to call a tool.
-    let can_bind =
-        model.provider.quirks.takes_json_schema && (is_openai || request.tools.is_empty());
+    let can_bind = quirks.takes_json_schema && (is_openai || request.tools.is_empty());
     let schema = request.output_schema.filter(|schema| can_bind && schema["type"] == "object");
     let body = Body {
         response_format: schema.map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema, "strict": false } })),
         model: &model.name,
         messages,
         stream: true,
-        stream_options: model.provider.quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
+        stream_options: quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
         tools: request.tools.iter().map(|spec| Function { function: Definition { name: spec.name(), description: spec.description(), parameters: parameters(spec) } }).collect(),
         tool_choice: tool_choice(request.tool_choice),
         temperature: request.settings.temperature,
-        max_tokens: request.settings.max_output_tokens.filter(|_| !is_openai),
-        max_completion_tokens: request.settings.max_output_tokens.filter(|_| is_openai),
+        max_tokens: request.settings.max_output_tokens.filter(|_| !takes_new_key),
+        max_completion_tokens: request.settings.max_output_tokens.filter(|_| takes_new_key),
         reasoning_effort: request.settings.reasoning_effort,
     };
     serde_json::to_vec(&body)
         .map_err(|error| ModelError::fatal(format!("cannot encode the request: {error}")))
 }
 
-fn user_message(user: &UserMessage) -> Result<WireMessage<'static>, ModelError> {
-    // A plain string wherever it will do: not every server takes parts.
+/// Claude caches only up to a marker. They are placed as in its own dialect: on the instructions,
+/// on the newest message, and on the end of the request before.
+fn mark_for_cache(messages: &mut [WireMessage<'_>]) {
+    let (mut is_end_of_request, mut ends) = (true, 0);
+    for message in messages.iter_mut().rev() {
+        match message {
+            WireMessage::System { content } => content.mark_for_cache(),
+            WireMessage::Assistant { .. } => is_end_of_request = true,
+            WireMessage::User { content } | WireMessage::Tool { content, .. } => {
+                if std::mem::take(&mut is_end_of_request) && ends < 2 {
+                    content.mark_for_cache();
+                    ends += 1;
+                }
+            }
+        }
+    }
+}
+
+fn user_message(user: &UserMessage, service: Service) -> Result<WireMessage<'static>, ModelError> {
     let content = match user.to_text() {
-        Ok(text) => text.into(),
-        Err(_) => user.parts.iter().map(content_part).collect::<Result<_, _>>()?,
+        Ok(text) => Text::Plain(text.into()),
+        Err(_) => Text::Parts(
+            user.parts.iter().map(|part| content_part(part, service)).collect::<Result<_, _>>()?,
+        ),
     };
     Ok(WireMessage::User { content })
 }
 
-fn content_part(part: &Part) -> Result<Value, ModelError> {
+fn content_part(part: &Part, service: Service) -> Result<Value, ModelError> {
     Ok(match Content::of(part)? {
         Content::Text(text) => json!({ "type": "text", "text": text }),
         Content::Image(file) => json!({ "type": "image_url", "image_url": { "url": file.url() } }),
+        Content::Pdf(file) if service == Service::Mistral => {
+            json!({ "type": "document_url", "document_url": file.url() })
+        }
         Content::Pdf(file) => {
             json!({ "type": "file", "file": { "filename": file.name, "file_data": file.url() } })
         }
     })
 }
 
-fn assistant_message<'a>(model: &Hosted, turn: &'a AssistantTurn) -> WireMessage<'a> {
+fn assistant_message<'a>(exchange: &Exchange<'_>, turn: &'a AssistantTurn) -> WireMessage<'a> {
+    let Exchange { model, quirks, .. } = exchange;
+    let (service, mut thinking) = (model.provider.service, None);
     let is_own = model.wrote(turn);
     let (mut tool_calls, mut replayed) = (Vec::new(), Map::new());
     for block in &turn.blocks {
@@ -164,7 +218,12 @@ fn assistant_message<'a>(model: &Hosted, turn: &'a AssistantTurn) -> WireMessage
                     extra_content,
                 });
             }
-            BlockContent::Reasoning(text) if model.provider.quirks.replays_reasoning => {
+            // Mistral has thinking in the content, and its models that do not think refuse it there.
+            BlockContent::Reasoning(text) if service == Service::Mistral => {
+                thinking =
+                    Some(text).filter(|_| quirks.replays_reasoning && turn.model == model.id);
+            }
+            BlockContent::Reasoning(text) if quirks.replays_reasoning => {
                 replayed
                     .extend(data["key"].as_str().map(|key| (key.to_owned(), text.as_str().into())));
                 let details =
@@ -178,7 +237,20 @@ fn assistant_message<'a>(model: &Hosted, turn: &'a AssistantTurn) -> WireMessage
             }
         }
     }
-    let content = Some(turn.text()).filter(|text| !text.is_empty() || tool_calls.is_empty());
+    // DeepSeek wants the key on every turn with a call, even if there was no reasoning.
+    if service == Service::DeepSeek && quirks.replays_reasoning && !tool_calls.is_empty() {
+        replayed.entry("reasoning_content").or_insert("".into());
+    }
+    let text = Some(turn.text()).filter(|text| !text.is_empty() || tool_calls.is_empty());
+    let content = match thinking {
+        Some(thinking) => {
+            let thinking =
+                json!({ "type": "thinking", "thinking": [{ "type": "text", "text": thinking }] });
+            let text = text.map(|text| json!({ "type": "text", "text": text }));
+            Some(Text::Parts([thinking].into_iter().chain(text).collect()))
+        }
+        None => text.map(|text| Text::Plain(text.into())),
+    };
     WireMessage::Assistant { content, tool_calls, replayed }
 }
 
@@ -186,13 +258,14 @@ fn assistant_message<'a>(model: &Hosted, turn: &'a AssistantTurn) -> WireMessage
 fn push_results<'a>(
     messages: &mut Vec<WireMessage<'a>>,
     results: &'a [std::sync::Arc<ToolResult>],
+    service: Service,
     id_of: impl Fn(&'a str) -> Cow<'a, str>,
 ) -> Result<(), ModelError> {
     let mut files = Vec::new();
     for result in results {
         messages.push(WireMessage::Tool {
             tool_call_id: id_of(&result.call_id),
-            content: result.flagged_text(),
+            content: Text::Plain(result.flagged_text()),
         });
         for file in &result.attachments {
             files.extend([
@@ -202,7 +275,7 @@ fn push_results<'a>(
         }
     }
     if !files.is_empty() {
-        messages.push(user_message(&UserMessage::new(files))?);
+        messages.push(user_message(&UserMessage::new(files), service)?);
     }
     Ok(())
 }

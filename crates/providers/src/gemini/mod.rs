@@ -3,16 +3,20 @@
 mod request;
 
 use llm_do_runtime::{
-    Deltas, ModelError, ModelRequest, Reply, ServerStep,
+    Deltas, ModelError, Reply, ServerStep,
     events::{AssistantTurn, Block, BlockContent, ServerToolType, StopReason, ToolCall},
 };
 use serde_json::{Value, json};
 
+pub(crate) use self::request::encode;
 use crate::{
     content::kind_of,
+    exchange::Exchange,
     hosted::Hosted,
+    http::Fault,
     json::{append, count_of, items_of, text_of},
     prices::Bill,
+    vendors::Service,
 };
 
 /// Marks a block's provider data as this dialect's.
@@ -31,21 +35,20 @@ const FILTERED: [&str; 8] = [
 const STUMBLED: [&str; 4] =
     ["MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "OTHER"];
 
-pub(crate) async fn reply(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    deltas: &Deltas,
-) -> Result<Reply, ModelError> {
+pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
+    let &Exchange { model, deltas, .. } = exchange;
+    // Vertex has its version in the base URL.
+    let version = if model.provider.service == Service::Vertex { "" } else { "/v1beta" };
     let route = format!(
-        "/v1beta/models/{}:streamGenerateContent?alt=sse",
+        "{version}/models/{}:streamGenerateContent?alt=sse",
         model.name.trim_start_matches("models/")
     );
-    let mut events = model.provider.endpoint.post(&route, request::encode(model, request)?).await?;
+    let mut events = exchange.post(&route, encode(exchange)?).await?;
     let mut assembler = Assembler::default();
     while let Some(chunk) = events.next_json(assembler.reason.is_some()).await? {
         assembler.take(chunk, deltas).await.map_err(|fault| events.unreadable(fault))?;
     }
-    assembler.finish(model, deltas)
+    Ok(assembler.finish(model, deltas)?)
 }
 
 #[derive(Default)]

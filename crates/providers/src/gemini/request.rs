@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
 use llm_do_runtime::{
-    ModelError, ModelRequest,
+    ModelError,
     events::{
-        AssistantTurn, BlockContent, Message, ReasoningEffort, ServerToolType, ToolChoice,
+        AssistantTurn, Block, BlockContent, Message, ReasoningEffort, ServerToolType, ToolChoice,
         ToolResult,
     },
 };
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::KEY;
 use crate::{
     content::{Content, legal_name, parameters, without_dialect},
+    exchange::Exchange,
     hosted::Hosted,
     json::pruned,
 };
@@ -24,7 +25,8 @@ pub(super) fn is_older(name: &str) -> bool {
     name.contains("gemini-1") || name.contains("gemini-2")
 }
 
-pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
+    let Exchange { model, request, .. } = exchange;
     let (settings, is_older) = (request.settings, is_older(&model.name));
     let mut contents = Vec::new();
     for (message, turn) in Hosted::with_turns(request.messages) {
@@ -104,7 +106,11 @@ fn part(content: Content<'_>) -> Value {
 
 /// All in one content, each with the signature that it came with.
 fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
-    let mut placeholder = (!model.wrote(turn)).then_some(PLACEHOLDER_SIGNATURE);
+    // A call that the model wrote as text has no data from Gemini either.
+    let is_call = |block: &&Block| matches!(block.content, BlockContent::ToolCall(_));
+    let is_geminis =
+        turn.blocks.iter().filter(is_call).any(|block| model.own_data(turn, block, KEY).is_some());
+    let mut placeholder = (!is_geminis).then_some(PLACEHOLDER_SIGNATURE);
     let parts = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
         (BlockContent::ToolCall(call), raw) => {
             let raw = raw.unwrap_or(&Value::Null);
@@ -121,7 +127,7 @@ fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
     parts.collect()
 }
 
-/// All the results first, and then their files.
+/// From Gemini 3 on, a result holds its own files. Older models get all the results, and then the files.
 fn result_parts(
     model: &Hosted,
     turn: Option<&AssistantTurn>,
@@ -133,18 +139,25 @@ fn result_parts(
             .filter_map(|block| model.own_data(turn, block, KEY))
             .any(|raw| raw["functionCall"]["id"].is_string())
     });
-    let responses = results.iter().map(|result| {
-        let response = json!({ (if result.is_error { "error" } else { "output" }): result.text() });
-        Ok(json!({ "functionResponse": pruned(json!({ "id": sent_ids.then_some(&result.call_id), "name": legal_name(&result.tool), "response": response })) }))
-    });
-    responses
-        .chain(
-            results
-                .iter()
-                .flat_map(|result| &result.attachments)
-                .map(|file| Content::of_file(file).map(part)),
-        )
-        .collect()
+    let (mut responses, mut after) = (Vec::new(), Vec::new());
+    for result in results {
+        let (mut text, mut inside) = (result.text().into_owned(), Vec::new());
+        for file in &result.attachments {
+            match Content::of_file(file)? {
+                content if is_older(&model.name) => after.push(part(content)),
+                Content::Text(more) => text.extend(["\n\n", &more]),
+                content => inside.push(part(content)),
+            }
+        }
+        responses.push(json!({ "functionResponse": pruned(json!({
+            "id": sent_ids.then_some(&result.call_id),
+            "name": legal_name(&result.tool),
+            "response": { (if result.is_error { "error" } else { "output" }): text },
+            "parts": inside,
+        })) }));
+    }
+    responses.append(&mut after);
+    Ok(responses)
 }
 
 fn tool_choice(choice: &ToolChoice) -> Option<Value> {

@@ -19,9 +19,13 @@ use llm_do_runtime::ModelError;
 use reqwest::{Response, header::CONTENT_TYPE};
 use serde_json::Value;
 use sse_stream::SseByteStream;
-use tokio::time::{Instant, Sleep, sleep_until, timeout};
+use tokio::{
+    io::{AsyncBufReadExt, Lines},
+    time::{Instant, Sleep, sleep_until, timeout},
+};
+use tokio_util::io::StreamReader;
 
-use super::{Failure, Timeouts, root_cause};
+use super::{Failure, Fault, Timeouts, root_cause};
 
 /// A server that streams for ever must not fill the memory.
 pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -36,6 +40,7 @@ enum Body {
     /// Its first bytes will tell which of the others it is.
     Unread(Chunks),
     Events(Box<SseByteStream<Chunks>>),
+    Lines(Box<Lines<StreamReader<Chunks, Bytes>>>),
     Spent,
 }
 
@@ -48,6 +53,7 @@ pub(crate) struct EventStream<'a> {
     timeouts: &'a Timeouts,
     read_bytes: usize,
     has_begun: bool,
+    events_read: usize,
     /// One for the whole stream: moving a timer on costs far less than making one for each event.
     timer: Option<Pin<Box<Sleep>>>,
 }
@@ -85,8 +91,17 @@ impl<'a> EventStream<'a> {
             timeouts,
             read_bytes: 0,
             has_begun: false,
+            events_read: 0,
             timer,
         }
+    }
+
+    /// Takes each line for an event, as Ollama sends them.
+    pub(crate) fn by_lines(mut self) -> Self {
+        if let Body::Unread(chunks) = std::mem::replace(&mut self.body, Body::Spent) {
+            self.body = Body::Lines(Box::new(StreamReader::new(chunks).lines()));
+        }
+        self
     }
 
     pub(crate) fn url(&self) -> &str {
@@ -95,7 +110,7 @@ impl<'a> EventStream<'a> {
 
     /// The next event's data, or `None` when the server has closed the stream. A server that
     /// ignores `stream` and sends one JSON body gives one event.
-    pub(crate) async fn next(&mut self) -> Result<Option<String>, ModelError> {
+    pub(crate) async fn next(&mut self) -> Result<Option<String>, Fault> {
         let idle = || Instant::now() + self.timeouts.idle.limit;
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep_until(idle())));
         if self.has_begun {
@@ -112,14 +127,16 @@ impl<'a> EventStream<'a> {
                 Err(ModelError::fatal(format!(
                     "{} answered with a web page, not a model's reply; check the base URL",
                     self.url
-                )))
+                ))
+                .into())
             }
             (Some(event), _) => event,
-            (None, false) => Err(no_first_event(&self.url, self.timeouts)),
+            (None, false) => Err(no_first_event(&self.url, self.timeouts).into()),
             (None, true) => Err(ModelError::transient(format!(
                 "timed out: the reply from {} stalled for {}",
                 self.url, self.timeouts.idle
-            ))),
+            ))
+            .into()),
         }
     }
 
@@ -129,13 +146,10 @@ impl<'a> EventStream<'a> {
     }
 
     /// The next event as a JSON object. The stream may end only once the reply `is_finished`.
-    pub(crate) async fn next_json(
-        &mut self,
-        is_finished: bool,
-    ) -> Result<Option<Value>, ModelError> {
+    pub(crate) async fn next_json(&mut self, is_finished: bool) -> Result<Option<Value>, Fault> {
         let data = if is_finished { self.next_trailer().await } else { self.next().await? };
         let Some(data) = data.filter(|data| data.trim() != END_OF_STREAM) else {
-            return if is_finished { Ok(None) } else { Err(self.cut_short()) };
+            return if is_finished { Ok(None) } else { Err(self.cut_short().into()) };
         };
         // These events wrap each few letters in a hundred bytes or more.
         self.read_bytes += data.len();
@@ -144,7 +158,8 @@ impl<'a> EventStream<'a> {
                 "the stream from {} is over {} MiB",
                 self.url,
                 (4 * MAX_REPLY_BYTES) >> 20
-            )));
+            ))
+            .into());
         }
         let event =
             Value::Object(serde_json::from_str(&data).map_err(|fault| self.unreadable(fault))?);
@@ -157,8 +172,10 @@ impl<'a> EventStream<'a> {
         Ok(Some(event))
     }
 
-    pub(crate) fn reported(&self, error: &str) -> ModelError {
-        Failure::of_body(None, error).into_error(&self.url, None)
+    pub(crate) fn reported(&self, error: &str) -> Fault {
+        let mut failure = Failure::of_body(None, error);
+        failure.is_late = self.events_read > 1;
+        failure.into_fault(&self.url, None)
     }
 
     pub(crate) fn unreadable(&self, fault: impl std::fmt::Display) -> ModelError {
@@ -171,14 +188,28 @@ impl<'a> EventStream<'a> {
 
     /// Reads to the end in the background, so that the connection can be used again.
     pub(crate) fn release(self) {
-        if let Body::Events(events) = self.body {
-            tokio::spawn(timeout(TRAILER_WAIT, events.for_each(|_| async {})));
+        match self.body {
+            Body::Events(events) => {
+                drop(tokio::spawn(timeout(TRAILER_WAIT, events.for_each(|_| async {}))))
+            }
+            Body::Lines(mut lines) => {
+                drop(tokio::spawn(timeout(TRAILER_WAIT, async move { lines.next_line().await })))
+            }
+            Body::Unread(_) | Body::Spent => {}
         }
     }
 
-    async fn read(&mut self) -> Result<Option<String>, ModelError> {
+    async fn read(&mut self) -> Result<Option<String>, Fault> {
         if let Some(whole) = self.sniff().await.map_err(|error| self.broken(&error))? {
             return Ok(Some(whole));
+        }
+        while let Body::Lines(lines) = &mut self.body {
+            let line = lines.next_line().await.map_err(|error| self.broken(&error))?;
+            if line.as_ref().is_none_or(|line| !line.trim().is_empty()) {
+                self.pending_bytes.store(0, Relaxed);
+                self.events_read += 1;
+                return Ok(line);
+            }
         }
         loop {
             let Body::Events(events) = &mut self.body else { return Ok(None) };
@@ -187,6 +218,7 @@ impl<'a> EventStream<'a> {
             // Comments and blocks without data are not events, so they do not reset the clock.
             let Some(data) = block.data.filter(|data| !data.trim().is_empty()) else { continue };
             self.pending_bytes.store(0, Relaxed);
+            self.events_read += 1;
             if block.event.as_deref() == Some("error") {
                 return Err(self.reported(&data));
             }

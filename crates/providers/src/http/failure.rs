@@ -29,8 +29,28 @@ const OVERFLOW_SIGNS: [&str; 12] = [
     "reduce the length of the messages",
 ];
 /// A 429 that no wait will mend.
-const QUOTA_SIGNS: [&str; 4] =
-    ["insufficient_quota", "billing_hard_limit", "insufficient balance", "credit balance"];
+const QUOTA_SIGNS: &[&str] = &[
+    "insufficient_quota",
+    "billing_hard_limit",
+    "insufficient balance",
+    "insufficient credits",
+    "credit balance",
+    "credit_balance",
+    "credits are depleted",
+    "spend limit",
+    "spend_limit",
+    "spending limit",
+    "spending cap",
+    "api usage limits",
+    "usage_limit_",
+    "key limit exceeded",
+    "budget has been exceeded",
+    "blocked_api_access",
+];
+/// One request is larger than a whole minute's allowance of tokens, so only a smaller one can pass.
+const TOO_LARGE_SIGN: &str = "request too large";
+/// OpenAI says where its newer models take tools while they reason.
+pub(crate) const RESPONSES_SIGN: &str = "use /v1/responses";
 /// For an error in a stream, which has no status to go by.
 const TRANSIENT_SIGNS: [&str; 11] = [
     "overloaded",
@@ -46,16 +66,35 @@ const TRANSIENT_SIGNS: [&str; 11] = [
     "try again",
 ];
 
+/// A request that gave no reply.
+pub(crate) struct Fault {
+    pub(crate) error: ModelError,
+    /// What the provider said, if it said anything.
+    pub(crate) failure: Option<Box<Failure>>,
+}
+
+impl From<ModelError> for Fault {
+    fn from(error: ModelError) -> Self {
+        Self { error, failure: None }
+    }
+}
+
 pub(crate) struct Failure {
-    status: Option<u16>,
-    message: String,
-    /// The message, type and code in lower case, to look for signs in.
+    pub(crate) status: Option<u16>,
+    pub(crate) message: String,
+    /// The message, type, code and parameter in lower case, to look for signs in.
     signs: String,
-    retry_after: Option<Duration>,
+    pub(crate) retry_after: Option<Duration>,
+    /// It came as an event, after a status of success.
+    pub(crate) is_in_stream: bool,
+    /// A part of the reply came before it.
+    pub(crate) is_late: bool,
+    /// The text of a tool call that the provider could not parse.
+    pub(crate) failed_generation: Option<String>,
 }
 
 impl Failure {
-    pub(super) async fn of_response(mut response: Response) -> Self {
+    pub(crate) async fn of_response(mut response: Response) -> Self {
         let mut body = Vec::new();
         // The status says enough if the body is slow, broken or endless.
         let _ = tokio::time::timeout(BODY_WAIT, async {
@@ -84,7 +123,7 @@ impl Failure {
         let json = json.get(0).unwrap_or(&json);
         let candidates = [&json["error"], &json["choices"][0]["error"], &json["response"]["error"]];
         let error = candidates.into_iter().find(|error| !error.is_null()).unwrap_or(json);
-        let texts = [error, &error["message"], &error["detail"]];
+        let texts = [&json["error_description"], error, &error["message"], &error["detail"]];
         let message = texts.into_iter().find_map(Value::as_str).unwrap_or(body);
         let inner_status = ["code", "status", "status_code"].into_iter().find_map(|key| {
             let code = error[key].as_u64().or_else(|| error[key].as_str()?.parse().ok())?;
@@ -93,7 +132,14 @@ impl Failure {
         Self {
             status: status.or(inner_status),
             message: shorten(message),
-            signs: format!("{message} {} {}", error["type"], error["code"]).to_lowercase(),
+            signs: format!(
+                "{message} {} {} {} {}",
+                error["type"], error["code"], error["param"], error["metadata"]["raw"]
+            )
+            .to_lowercase(),
+            is_in_stream: status.is_none(),
+            is_late: false,
+            failed_generation: error["failed_generation"].as_str().map(String::from),
             // Google puts it in the body.
             retry_after: error["details"].as_array().into_iter().flatten().find_map(|detail| {
                 Duration::try_from_secs_f64(
@@ -104,10 +150,28 @@ impl Failure {
         }
     }
 
-    fn kind(&self) -> ModelErrorKind {
-        let shows = |signs: &[&str]| signs.iter().any(|sign| self.signs.contains(sign));
+    /// Whether it has any of these words, which are in lower case.
+    pub(crate) fn shows(&self, signs: &[&str]) -> bool {
+        signs.iter().any(|sign| self.signs.contains(sign))
+    }
+
+    pub(crate) fn is_rate_limit(&self) -> bool {
+        matches!(self.kind(), ModelErrorKind::Transient(_))
+            && self
+                .status
+                .map_or_else(|| self.shows(&["rate_limit", "rate limit"]), |status| status == 429)
+    }
+
+    /// Whether the provider will not serve this model at all, whatever the request.
+    pub(crate) fn is_out_of_service(&self) -> bool {
+        self.shows(QUOTA_SIGNS) || matches!(self.status, Some(402 | 404))
+    }
+
+    pub(crate) fn kind(&self) -> ModelErrorKind {
+        let shows = |signs| self.shows(signs);
         match self.status {
-            _ if shows(&QUOTA_SIGNS) => ModelErrorKind::Fatal,
+            _ if shows(QUOTA_SIGNS) => ModelErrorKind::Fatal,
+            Some(413 | 429) if shows(&[TOO_LARGE_SIGN]) => ModelErrorKind::ContextOverflow,
             Some(429) => ModelErrorKind::Transient(self.retry_after),
             _ if shows(&OVERFLOW_SIGNS) => ModelErrorKind::ContextOverflow,
             Some(408 | 409 | 500 | 502..=504 | 520..) => {
@@ -118,13 +182,18 @@ impl Failure {
         }
     }
 
-    pub(crate) fn into_error(self, url: &str, key_variable: Option<&str>) -> ModelError {
+    /// `key_source` says where the request's key came from, as in "the key in LAB_KEY".
+    pub(crate) fn into_fault(self, url: &str, key_source: Option<&str>) -> Fault {
         let what =
             self.status.map_or("reported an error".into(), |status| format!("answered {status}"));
-        let fix = match (self.status, key_variable) {
-            (Some(401 | 403), Some(variable)) => format!("; check the key in {variable}"),
+        let fix = match (self.status, key_source) {
+            (Some(401 | 403), Some(source)) => format!("; check {source}"),
             (Some(401), None) => {
                 "; if it needs a key, name its variable in the provider's `api_key_env`".into()
+            }
+            _ if self.shows(&[RESPONSES_SIGN]) && url.ends_with("/chat/completions") => {
+                "; use the prefix `openai-responses:`, or set the provider's `api` to `responses`"
+                    .into()
             }
             (Some(404), _) => "; check the model's name and the base URL".into(),
             (Some(300..=399), _) => "; correct the base URL".into(),
@@ -133,7 +202,12 @@ impl Failure {
         let message =
             if fix.is_empty() { &self.message } else { self.message.trim_end_matches('.') };
         let colon = if message.is_empty() { "" } else { ": " };
-        ModelError::new(self.kind(), format!("{url} {what}{colon}{message}{fix}"))
+        let message = format!("{url} {what}{colon}{message}{fix}");
+        let error = match self.kind() {
+            ModelErrorKind::Fatal if self.is_out_of_service() => ModelError::unavailable(message),
+            kind => ModelError::new(kind, message),
+        };
+        Fault { error, failure: Some(Box::new(self)) }
     }
 }
 

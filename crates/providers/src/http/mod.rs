@@ -7,25 +7,31 @@ use std::{fmt, sync::OnceLock, time::Duration};
 
 use llm_do_runtime::{
     ModelError, ModelErrorKind,
-    support::{is_loopback, root_cause},
+    support::{CERTIFICATE_HINT, is_loopback, is_untrusted_certificate, root_cause},
 };
 use reqwest::{
-    Client, Url,
+    Client, Response, Url,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap},
     redirect,
 };
+use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::{
     events::{END_OF_STREAM, EventStream, MAX_REPLY_BYTES},
-    failure::Failure,
+    failure::{Failure, Fault, RESPONSES_SIGN},
 };
+
+use crate::credentials::{Credential, Credentials};
+
+/// Far more than a list of models or a token takes.
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 /// One provider's address, credentials and connections.
 pub(crate) struct Endpoint {
     base_url: Url,
     headers: HeaderMap,
-    key_variable: Option<String>,
+    pub(crate) credentials: Credentials,
     timeouts: Timeouts,
     client: OnceLock<Result<Client, String>>,
 }
@@ -53,29 +59,28 @@ impl Endpoint {
     pub(crate) fn new(
         base_url: Url,
         headers: HeaderMap,
-        key_variable: Option<String>,
+        credentials: Credentials,
         timeouts: Timeouts,
     ) -> Self {
-        Self { base_url, headers, key_variable, timeouts, client: OnceLock::new() }
+        Self { base_url, headers, credentials, timeouts, client: OnceLock::new() }
     }
 
     pub(crate) fn host(&self) -> &str {
         self.base_url.host_str().unwrap_or_default()
     }
 
-    /// Posts `body` to `route`, and returns the reply's events once it has begun with success.
+    /// Posts `body` to `url`, and returns the reply's events once it has begun with success.
     pub(crate) async fn post(
         &self,
-        route: &str,
-        body: Vec<u8>,
-    ) -> Result<EventStream<'_>, ModelError> {
-        let url = self.url(route);
+        url: Url,
+        body: bytes::Bytes,
+        credential: Option<&Credential>,
+    ) -> Result<EventStream<'_>, Fault> {
         let shown = without_credentials(&url);
         tracing::debug!(url = shown, body = %String::from_utf8_lossy(&body), "model request");
+        let headers = self.headers_for(&url, &body, credential)?;
         let request = self.client()?.post(url).header(CONTENT_TYPE, "application/json");
-        let request =
-            request.header(ACCEPT, "text/event-stream").headers(self.headers.clone()).body(body);
-
+        let request = request.header(ACCEPT, "text/event-stream").headers(headers).body(body);
         let deadline = Instant::now() + self.timeouts.first_event.limit;
         let response = timeout_at(deadline, request.send())
             .await
@@ -85,11 +90,60 @@ impl Endpoint {
         if response.status().is_success() {
             return Ok(EventStream::new(response, shown, &self.timeouts, deadline));
         }
-        Err(Failure::of_response(response).await.into_error(&shown, self.key_variable.as_deref()))
+        Err(Failure::of_response(response).await.into_fault(&shown, self.credentials.source()))
+    }
+
+    /// Gets a JSON document, or posts `body` for one. It is null if the answer is something else.
+    pub(crate) async fn query(
+        &self,
+        url: Url,
+        body: Option<Value>,
+        patience: Duration,
+    ) -> Result<Value, Fault> {
+        let (shown, credential) = (without_credentials(&url), self.credentials.current().await?);
+        let headers = self.headers_for(&url, b"", credential.as_deref())?;
+        let request = match body {
+            Some(body) => self
+                .client()?
+                .post(url)
+                .header(CONTENT_TYPE, "application/json")
+                .body(body.to_string()),
+            None => self.client()?.get(url),
+        };
+        let sent = request.headers(headers).timeout(patience).send().await;
+        let response = sent.map_err(|error| self.unsent(&shown, &error))?;
+        if !response.status().is_success() {
+            return Err(Failure::of_response(response)
+                .await
+                .into_fault(&shown, self.credentials.source()));
+        }
+        let body = read_document(response).await.map_err(|error| self.unsent(&shown, &error))?;
+        Ok(serde_json::from_slice(&body).unwrap_or_default())
+    }
+
+    /// A header that the provider's settings give wins over the one that carries the credential.
+    fn headers_for(
+        &self,
+        url: &Url,
+        body: &[u8],
+        credential: Option<&Credential>,
+    ) -> Result<HeaderMap, ModelError> {
+        let headers = credential.map(|credential| self.credentials.headers(credential, url, body));
+        let mut headers = headers.transpose().map_err(ModelError::fatal)?.unwrap_or_default();
+        headers.extend(self.headers.clone());
+        Ok(headers)
+    }
+
+    /// The URL of a route that is beside the base's `/v1`, not under it.
+    pub(crate) fn url_beside_v1(&self, route: &str) -> Url {
+        let base = self.base_url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{route}", base.trim_end_matches("/v1")));
+        url
     }
 
     /// Keeps the base's query, and forgives a base that already ends in the route, or in its first part.
-    fn url(&self, route: &str) -> Url {
+    pub(crate) fn url(&self, route: &str) -> Url {
         let (route, query) = route
             .split_once('?')
             .map_or((route, None), |(route, query)| (route, query.split_once('=')));
@@ -108,21 +162,8 @@ impl Endpoint {
     }
 
     fn client(&self) -> Result<&Client, ModelError> {
-        let client = self.client.get_or_init(|| {
-            let mut builder = Client::builder()
-                .user_agent(concat!("llm-do/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(self.timeouts.connect.limit)
-                // A redirect would carry the key, and the conversation, somewhere else.
-                .redirect(redirect::Policy::none());
-            if self.base_url.scheme() == "http" {
-                // Loading the root certificates takes longer than a whole local request.
-                builder = builder.tls_certs_only([]);
-            }
-            if is_loopback(self.host()) {
-                builder = builder.no_proxy();
-            }
-            builder.build().map_err(|error| root_cause(&error))
-        });
+        let client =
+            self.client.get_or_init(|| client_for(&self.base_url, self.timeouts.connect.limit));
         client.as_ref().map_err(|cause| ModelError::fatal(format!("cannot set up HTTPS: {cause}")))
     }
 
@@ -130,6 +171,11 @@ impl Endpoint {
         let cause = root_cause(error);
         if !error.is_connect() {
             return ModelError::transient(format!("the request to {url} failed: {cause}"));
+        }
+        if is_untrusted_certificate(&cause) {
+            return ModelError::unavailable(format!(
+                "cannot trust {url}: {cause}; {CERTIFICATE_HINT}"
+            ));
         }
         let message = if error.is_timeout() {
             format!("timed out connecting to {url} after {}", self.timeouts.connect)
@@ -142,6 +188,36 @@ impl Endpoint {
     }
 }
 
-fn without_credentials(url: &Url) -> String {
+/// A client for requests to the host of `url`.
+pub(crate) fn client_for(url: &Url, connect_timeout: Duration) -> Result<Client, String> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("llm-do/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(connect_timeout)
+        // A redirect would carry the key, and the conversation, somewhere else.
+        .redirect(redirect::Policy::none());
+    if url.scheme() == "http" {
+        // Loading the root certificates takes longer than a whole local request.
+        builder = builder.tls_certs_only([]);
+    }
+    // A proxy would reach its own loopback, and its own cloud's metadata service.
+    let host = url.host_str().unwrap_or_default();
+    if is_loopback(host) || host.starts_with("169.254.") || host == "metadata.google.internal" {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| root_cause(&error))
+}
+
+/// The body, or the start of one that is too long.
+pub(crate) async fn read_document(mut response: Response) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < MAX_DOCUMENT_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+pub(crate) fn without_credentials(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }

@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use llm_do_runtime::events::Usage;
 
+pub(crate) use self::table::names;
 use crate::config::ModelConfig;
 
 #[derive(Default)]
@@ -50,6 +51,10 @@ pub(crate) struct Bill {
     pub(crate) charged_usd: Option<f64>,
 }
 
+fn this_minute() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 60
+}
+
 impl Facts {
     /// What the project says of the model, over what the table does.
     pub(crate) fn of(vendor: Option<&str>, name: &str, own: Option<&ModelConfig>) -> Self {
@@ -73,15 +78,18 @@ impl Facts {
         self.tariffs.last().is_some_and(|tariff| !with_searches || tariff.searches.is_some())
     }
 
+    /// Dollars for a million tokens read and written, in a short request that is made now.
+    pub(crate) fn price(&self) -> Option<(f64, f64)> {
+        self.tariff(this_minute()).map(|tariff| (tariff.input.base, tariff.output.base))
+    }
+
     pub(crate) fn usage(&self, bill: Bill) -> Usage {
-        let minute =
-            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 60;
         let mut usage = Usage::new(bill.input, bill.output).with_cached_tokens(bill.cache_read);
-        usage.cost_usd = bill.charged_usd.or_else(|| self.cost(bill, minute));
+        usage.cost_usd = bill.charged_usd.or_else(|| self.cost(bill, this_minute()));
         usage
     }
 
-    fn cost(&self, bill: Bill, unix_minute: u64) -> Option<f64> {
+    fn tariff(&self, unix_minute: u64) -> Option<&Tariff> {
         let (day, minute) = (unix_minute / 1440, unix_minute % 1440);
         let applies = |tariff: &&Tariff| match tariff.when {
             When::Always => true,
@@ -89,12 +97,11 @@ impl Facts {
             When::Minutes(from, to) if from <= to => (from..to).contains(&minute),
             When::Minutes(from, to) => !(to..from).contains(&minute),
         };
-        let tariff = self
-            .tariffs
-            .iter()
-            .rfind(applies)
-            .or(self.tariffs.first())
-            .filter(|_| !bill.has_extras)?;
+        self.tariffs.iter().rfind(applies).or(self.tariffs.first())
+    }
+
+    fn cost(&self, bill: Bill, unix_minute: u64) -> Option<f64> {
+        let tariff = self.tariff(unix_minute).filter(|_| !bill.has_extras)?;
         let at = |rate: &Rate| {
             rate.tiers
                 .iter()

@@ -12,12 +12,23 @@ use super::{Facts, Rate, Tariff, When};
 
 const TABLE: &str = include_str!("table.tsv");
 
+/// The patterns of each of a vendor's rows, and the rest of the row.
+fn rows(vendor: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    TABLE
+        .lines()
+        .filter_map(move |row| row.strip_prefix(vendor)?.strip_prefix('\t')?.split_once('\t'))
+}
+
+/// One name for each of a vendor's models that writes text.
+pub(crate) fn names(vendor: &str) -> impl Iterator<Item = &'static str> {
+    rows(vendor).filter(|(_, rest)| !facts(rest).tariffs.is_empty()).filter_map(|(patterns, _)| {
+        Some(patterns.split('|').find(|pattern| !pattern.contains(['#', '!']))?.trim_matches('*'))
+    })
+}
+
 pub(super) fn look_up(vendor: &str, name: &str) -> Option<Facts> {
     let name = name.to_lowercase();
-    let rows = TABLE
-        .lines()
-        .filter_map(|row| row.strip_prefix(vendor)?.strip_prefix('\t')?.split_once('\t'));
-    let mut matching = rows.filter(|(patterns, _)| {
+    let mut matching = rows(vendor).filter(|(patterns, _)| {
         let mut patterns = patterns.split('|');
         patterns.clone().any(|pattern| matches(pattern, &name))
             && !patterns.any(|pattern| {

@@ -5,14 +5,17 @@ mod request;
 use std::collections::HashMap;
 
 use llm_do_runtime::{
-    Deltas, ModelError, ModelRequest, Reply, ServerStep,
+    Deltas, Reply, ServerStep,
     events::{AssistantTurn, Block, BlockContent, ServerToolType, StopReason, ToolCall},
 };
 use serde_json::{Value, json};
 
+pub(crate) use self::request::encode;
 use crate::{
     content::kind_of,
+    exchange::Exchange,
     hosted::Hosted,
+    http::Fault,
     json::{count_of, items_of, text_of},
     prices::Bill,
 };
@@ -20,13 +23,9 @@ use crate::{
 /// Marks a block's provider data as this dialect's.
 const KEY: &str = "responses";
 
-pub(crate) async fn reply(
-    model: &Hosted,
-    request: &ModelRequest<'_>,
-    deltas: &Deltas,
-) -> Result<Reply, ModelError> {
-    let mut events =
-        model.provider.endpoint.post("/responses", request::encode(model, request)?).await?;
+pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
+    let &Exchange { model, deltas, .. } = exchange;
+    let mut events = exchange.post("/responses", encode(exchange)?).await?;
     let mut assembler =
         Assembler { deltas, items: Vec::new(), streamed: String::new(), steps: HashMap::new() };
     loop {

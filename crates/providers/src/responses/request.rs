@@ -1,5 +1,5 @@
 use llm_do_runtime::{
-    ModelError, ModelRequest,
+    ModelError,
     events::{
         AssistantTurn, BlockContent, Message, ReasoningEffort, ServerTool, ServerToolType,
         ToolChoice, ToolResult,
@@ -10,13 +10,23 @@ use serde_json::{Value, json};
 use super::KEY;
 use crate::{
     content::{Content, legal_name, parameters},
+    exchange::Exchange,
     hosted::Hosted,
     json::{items_of, pruned},
+    names,
 };
 
-pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u8>, ModelError> {
+pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
+    let Exchange { model, request, quirks, .. } = exchange;
     let settings = request.settings;
     let mut input = Vec::new();
+    let mut instructions = Some(request.instructions).filter(|text| !text.is_empty());
+    // From GPT-6.2 on, `instructions` is not cached, and the messages are.
+    if let Some(text) =
+        instructions.take_if(|_| names::dotted_version(&model.name, "gpt-") >= Some((6, 2)))
+    {
+        input.push(json!({ "role": "system", "content": [part(Content::Text(text.into()))] }));
+    }
     for (message, turn) in Hosted::with_turns(request.messages) {
         match message {
             Message::User(user) => {
@@ -42,17 +52,17 @@ pub(super) fn encode(model: &Hosted, request: &ModelRequest<'_>) -> Result<Vec<u
     let format = request.output_schema.filter(|schema| schema["type"] == "object");
     let mut body = pruned(json!({
         "model": model.name,
-        "instructions": Some(request.instructions).filter(|text| !text.is_empty()),
+        "instructions": instructions,
         "stream": true,
         "store": false,
-        "include": (!model.never_reasons()).then_some(["reasoning.encrypted_content"]),
+        "include": (quirks.takes_include && !names::never_reasons(&model.name)).then_some(["reasoning.encrypted_content"]),
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
         "tool_choice": tool_choice(request.tool_choice),
         "max_tool_calls": settings.server_side_tools.iter().find_map(|tool| tool.max_uses),
         "temperature": settings.temperature,
         "max_output_tokens": settings.max_output_tokens,
         "reasoning": settings.reasoning_effort.map(|effort| {
-            pruned(json!({ "effort": effort, "summary": (effort != ReasoningEffort::None).then_some("auto") }))
+            pruned(json!({ "effort": effort, "summary": (quirks.takes_summary && effort != ReasoningEffort::None).then_some("auto") }))
         }),
         "text": format.map(|schema| json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": false } })),
     }));
@@ -119,7 +129,7 @@ fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
             }))),
             BlockContent::Text(_) if keeps_ids && raw.is_object() => Some(raw.clone()),
             BlockContent::Text(text) => (!text.is_empty()).then(|| {
-                pruned(json!({ "role": "assistant", "content": text, "phase": raw["phase"] }))
+                pruned(json!({ "type": "message", "role": "assistant", "content": text, "phase": raw["phase"] }))
             }),
             // A picture would be looked up by its id, or sent again in full on every turn.
             _ => (raw.is_object() && raw["type"] != "image_generation_call").then(|| raw.clone()),

@@ -6,8 +6,9 @@ use serde_json::Value;
 use crate::{
     agent::{
         before::BeforeStep,
+        deltas::Deltas,
         input::Prompter,
-        model::{Deltas, Model, ModelError, ModelRequest, Reply},
+        model::{Model, ModelError, ModelRequest, Reply},
         output,
         tool::Tool,
         toolset::{ToolSource, Toolset},
@@ -22,6 +23,7 @@ use crate::{
 pub struct Agent {
     name: String,
     pub(crate) model: Arc<dyn Model>,
+    pub(crate) fallbacks: Vec<Arc<dyn Model>>,
     pub(crate) instructions: Arc<str>,
     pub(crate) tool_choice: ToolChoice,
     pub(crate) output_schema: Option<LazySchema>,
@@ -32,7 +34,7 @@ pub struct Agent {
     pub(crate) prompter: Option<Arc<dyn Prompter>>,
     /// What it is in place of a model and tools.
     pub(crate) code: Option<Arc<dyn Tool>>,
-    context_window: Option<u64>,
+    pub(crate) context_window: Option<u64>,
 }
 
 impl Agent {
@@ -41,6 +43,7 @@ impl Agent {
         Self {
             name: name.into(),
             model,
+            fallbacks: Vec::new(),
             instructions: "".into(),
             tool_choice: ToolChoice::Auto,
             tools: Vec::new(),
@@ -65,6 +68,13 @@ impl Agent {
     /// Has `prompter` check the agent's input, and make the message of it.
     pub fn with_prompter(self, prompter: Arc<dyn Prompter>) -> Self {
         Self { prompter: Some(prompter), ..self }
+    }
+
+    /// Adds a model that takes over a call of this agent when the models before it are still
+    /// unavailable after their retries.
+    pub fn with_fallback(mut self, model: Arc<dyn Model>) -> Self {
+        self.fallbacks.push(model);
+        self
     }
 
     /// Sets the system prompt.
@@ -124,8 +134,8 @@ impl Agent {
         self.output_schema.as_ref().map_or_else(|| self.instructions.clone(), with_schema)
     }
 
-    pub(crate) fn context_window(&self) -> Option<u64> {
-        self.context_window.or_else(|| self.model.context_window()).filter(|&tokens| tokens > 0)
+    pub(crate) fn window_with(&self, model: &dyn Model) -> Option<u64> {
+        self.context_window.or_else(|| model.context_window()).filter(|&tokens| tokens > 0)
     }
 }
 

@@ -4,6 +4,7 @@
 pub(crate) mod agent_tool;
 pub(crate) mod before;
 pub(crate) mod definition;
+pub(crate) mod deltas;
 pub(crate) mod fn_tool;
 pub(crate) mod input;
 pub(crate) mod model;

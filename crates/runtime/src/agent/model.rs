@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use crate::{
+    agent::deltas::Deltas,
     call::spec::ToolSpec,
-    events::{
-        AgentEvent, AssistantTurn, Message, MessageId, ModelSettings, ServerTool, ToolChoice, Usage,
-    },
+    events::{AgentEvent, AssistantTurn, Message, ModelSettings, ServerTool, ToolChoice, Usage},
+    history::size,
     run::emitter::Emitter,
 };
 
@@ -76,6 +76,17 @@ pub struct ModelRequest<'a> {
     pub output_schema: Option<&'a serde_json::Value>,
     /// How many tokens of the window are kept free for the reply, where the window is known.
     pub output_room: Option<u64>,
+    /// The size of the window, where the agent states one.
+    pub context_window: Option<u64>,
+}
+
+impl ModelRequest<'_> {
+    /// A guess at how many tokens the model will read.
+    #[doc(hidden)]
+    pub fn estimated_tokens(&self) -> u64 {
+        let tools: usize = self.tools.iter().map(|tool| size::of_tool(tool)).sum();
+        size::usual_tokens(self.instructions.len() + tools + size::of_messages(self.messages))
+    }
 }
 
 /// A model's whole reply.
@@ -104,6 +115,8 @@ pub struct ModelError {
     kind: ModelErrorKind,
     message: String,
     pub(crate) usage: Option<Usage>,
+    pub(crate) served_count: Option<u64>,
+    is_out_of_service: bool,
 }
 
 /// What the runtime should do about a [`ModelError`].
@@ -123,7 +136,13 @@ pub enum ModelErrorKind {
 impl ModelError {
     /// An error of this kind.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), usage: None }
+        Self {
+            kind,
+            message: message.into(),
+            usage: None,
+            served_count: None,
+            is_out_of_service: false,
+        }
     }
 
     /// Says what the attempt was billed for all the same.
@@ -137,6 +156,26 @@ impl ModelError {
         Self::new(ModelErrorKind::Fatal, message)
     }
 
+    /// The model cannot be used at present, such as for want of credit. It is not asked again, but
+    /// an agent's fallback model takes over.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self { is_out_of_service: true, ..Self::fatal(message) }
+    }
+
+    /// For a refusal by a rate limit: says how many requests the provider has served so far. While
+    /// that count rises, the request's turn will come, so it does not use up its retries.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_served_count(self, count: u64) -> Self {
+        Self { served_count: Some(count), ..self }
+    }
+
+    /// Whether the fault is the model's or its provider's, so that another model might answer.
+    pub(crate) fn is_unavailable(&self) -> bool {
+        self.is_out_of_service
+            || matches!(self.kind, ModelErrorKind::Transient(_) | ModelErrorKind::Unreachable)
+    }
+
     /// An error that may pass.
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(ModelErrorKind::Transient(None), message)
@@ -145,37 +184,6 @@ impl ModelError {
     /// What to do about it.
     pub fn kind(&self) -> ModelErrorKind {
         self.kind
-    }
-}
-
-/// Takes a reply as it is written. Its methods wait while the run's reader is behind.
-pub struct Deltas {
-    pub(crate) emitter: Emitter,
-    pub(crate) message_id: MessageId,
-    /// False for a summary, which is not something that the agent says.
-    pub(crate) emits_deltas: bool,
-}
-
-impl Deltas {
-    /// Reports more text.
-    pub async fn text(&self, delta: impl Into<String>) {
-        let (message_id, delta) = (self.message_id, delta.into());
-        if self.emits_deltas && !delta.is_empty() {
-            self.emitter.emit(AgentEvent::TextDelta { message_id, delta }).await;
-        }
-    }
-
-    /// Tells the user something that they should know.
-    pub async fn warn(&self, message: impl Into<String>) {
-        self.emitter.warn(message.into()).await;
-    }
-
-    /// Reports more reasoning.
-    pub async fn reasoning(&self, delta: impl Into<String>) {
-        let (message_id, delta) = (self.message_id, delta.into());
-        if self.emits_deltas && !delta.is_empty() {
-            self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::schema::LazySchema;
+use crate::{repair, schema::LazySchema};
 
 /// How often a model is asked again.
 pub(crate) const MAX_CORRECTIONS: u32 = 2;
@@ -16,13 +16,26 @@ pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
     if own.is_empty() { rule } else { format!("{own}\n\n{rule}") }
 }
 
-/// The answer as compact JSON, or what is wrong with it.
-pub(crate) async fn check(answer: &str, schema: &LazySchema) -> Result<String, String> {
+/// An answer that suits its schema.
+pub(crate) struct Checked {
+    /// Compact JSON.
+    pub(crate) json: String,
+    /// There were other words around it.
+    pub(crate) was_wrapped: bool,
+}
+
+/// The answer, or what is wrong with it.
+pub(crate) async fn check(answer: &str, schema: &LazySchema) -> Result<Checked, String> {
     let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let text = fenced.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside));
-    let value: Value =
-        serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-    schema.check(&value).await.map(|()| value.to_string())
+    let (value, was_wrapped) = match serde_json::from_str::<Value>(text) {
+        Ok(value) => (value, fenced.is_some()),
+        Err(error) => {
+            let found = repair::find_json(answer, schema.as_value());
+            (found.ok_or_else(|| format!("it is not JSON: {error}"))?, true)
+        }
+    };
+    schema.check(&value).await.map(|()| Checked { json: value.to_string(), was_wrapped })
 }
 
 pub(crate) fn correction(fault: &str) -> String {

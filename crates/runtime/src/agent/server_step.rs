@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    agent::model::Deltas,
+    agent::deltas::Deltas,
     events::{AgentEvent, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult},
     run::{emitter::Emitter, step_error::StepError},
     support::millis,

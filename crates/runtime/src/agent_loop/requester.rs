@@ -1,6 +1,6 @@
-//! An agent call's requests to its model: retried, counted and reported.
+//! An agent call's requests to its model: retried, passed to a fallback model, counted and reported.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -8,17 +8,21 @@ use tracing::Instrument;
 use crate::{
     agent::{
         definition::Agent,
-        model::{Deltas, LoadProgress, ModelError, ModelErrorKind, ModelRequest, Reply},
+        deltas::Deltas,
+        model::{LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
+        output,
     },
     agent_loop::retry::Retries,
-    events::{AgentEvent, AssistantTurn, Message, MessageId, RunError, Usage},
+    call::spec::ToolSpec,
+    events::{
+        AgentEvent, AssistantTurn, Message, MessageId, RepairKind, RunError, StopReason,
+        ToolChoice, Usage,
+    },
     history::{call_ids::CallIds, size},
+    repair::{self, Repair, TextFilter},
     run::{emitter::Emitter, state::Interrupt},
     support::{contain, millis},
 };
-
-/// About what English and code take.
-const BYTES_PER_TOKEN: usize = 4;
 
 /// Whether a reply is something that the agent says, or a summary for its own use.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,36 +34,72 @@ pub(crate) enum ReplyKind {
 /// A turn, with the tokens of its request and its own; zeros where those are not known.
 pub(crate) type Counted = (Arc<AssistantTurn>, (u64, u64));
 
+/// What an agent call has used so far.
+pub(crate) struct Used {
+    /// The agent's own model, or the fallback that has taken over.
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) usage: Usage,
+}
+
+impl Used {
+    pub(crate) fn by(agent: &Agent) -> Self {
+        Self { model: agent.model.clone(), usage: Usage::default() }
+    }
+}
+
 pub(crate) struct Requester<'a> {
     agent: &'a Agent,
     emitter: &'a Emitter,
-    usage: &'a mut Usage,
+    used: &'a mut Used,
+    /// Those that have not been tried.
+    fallbacks: std::slice::Iter<'a, Arc<dyn Model>>,
     call_ids: CallIds,
+    has_warned_of_text_calls: bool,
+}
+
+/// The tools that a reply to `request` may call.
+fn callable<'a>(request: &ModelRequest<'a>) -> &'a [Arc<ToolSpec>] {
+    if *request.tool_choice == ToolChoice::None { &[] } else { request.tools }
 }
 
 impl<'a> Requester<'a> {
-    /// Gets the agent's model ready. What its requests use is added to `usage`.
+    /// Gets the agent's model ready. What its requests use is added to `used`.
     pub(crate) async fn prepare(
         agent: &'a Agent,
         emitter: &'a Emitter,
-        usage: &'a mut Usage,
+        used: &'a mut Used,
         call_ids: CallIds,
     ) -> Result<Self, Interrupt> {
-        if emitter.run.config.settings.limits.max_cost_usd.is_some()
-            && !agent.model.is_priced(&agent.settings)
-        {
-            let message = format!(
+        let fallbacks = agent.fallbacks.iter();
+        let mut requester =
+            Self { agent, emitter, used, fallbacks, call_ids, has_warned_of_text_calls: false };
+        requester
+            .check_price(&*agent.model)
+            .map_err(|fault| Interrupt::Failed(RunError::InvalidProject(fault)))?;
+        if let Err(error) = requester.load(&*agent.model).await? {
+            requester.fall_back(&error, error.to_string(), None).await?;
+        }
+        Ok(requester)
+    }
+
+    /// The model that is asked now.
+    pub(crate) fn model(&self) -> &dyn Model {
+        &*self.used.model
+    }
+
+    fn check_price(&self, model: &dyn Model) -> Result<(), String> {
+        let has_budget = self.emitter.run.config.settings.limits.max_cost_usd.is_some();
+        if has_budget && !model.is_priced(&self.agent.settings) {
+            return Err(format!(
                 "the price of `{}` is unknown, so max_cost_usd cannot be kept to",
-                agent.model.id()
-            );
-            return Err(Interrupt::Failed(RunError::InvalidProject(message)));
+                model.id()
+            ));
         }
-        let progress = LoadProgress { emitter: emitter.clone() };
-        let requester = Self { agent, emitter, usage, call_ids };
-        match requester.guarded(agent.model.prepare(&progress)).await? {
-            Ok(()) => Ok(requester),
-            Err(error) => Err(requester.give_up(&error, error.to_string())),
-        }
+        Ok(())
+    }
+
+    async fn load(&self, model: &dyn Model) -> Result<Result<(), ModelError>, Interrupt> {
+        self.guarded(model.prepare(&LoadProgress { emitter: self.emitter.clone() })).await
     }
 
     /// Gets the next turn, trying again after a failure that may pass.
@@ -69,49 +109,154 @@ impl<'a> Requester<'a> {
         kind: ReplyKind,
     ) -> Result<Counted, Interrupt> {
         let run = &self.emitter.run;
-        let mut retries = Retries::new(run.config.settings.limits.max_retries);
+        let max_retries = run.config.settings.limits.max_retries;
+        let mut retries = Retries::new(max_retries);
         loop {
             let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
             run.check_budget()?;
             let message_id = self.announce().await?;
-            let started = Instant::now();
-            let span =
-                tracing::info_span!("model_request", model = self.agent.model.id(), %message_id);
-            let deltas = Deltas {
-                emitter: self.emitter.clone(),
-                message_id,
-                emits_deltas: kind == ReplyKind::Turn,
-            };
-            let error = match self
-                .guarded(self.agent.model.reply(request, &deltas))
-                .instrument(span)
-                .await?
-            {
-                Ok(reply) => {
-                    self.estimate_if_uncounted(request, &reply).await;
-                    return Ok(self.record(kind, message_id, reply, started).await);
-                }
+            let error = match self.attempt(request, kind, message_id).await? {
+                Ok(counted) => return Ok(counted),
                 Err(error) => error,
             };
             drop(slot);
-            if let Some(usage) = error.usage {
-                *self.usage += usage;
-                run.spend(usage);
-                let (model, duration_ms) =
-                    (self.agent.model.id().to_owned(), millis(started.elapsed()));
-                self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
+            match retries.after(&error) {
+                Ok(delay) => {
+                    self.report_retry(message_id, retries.made, delay, &error.to_string()).await;
+                    self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
+                }
+                Err(message) => {
+                    self.fall_back(&error, message, Some((message_id, retries.made + 1))).await?;
+                    retries = Retries::new(max_retries);
+                }
             }
-            let delay = retries.after(&error).map_err(|message| self.give_up(&error, message))?;
-            self.emitter
-                .emit(AgentEvent::Retrying {
-                    message_id,
-                    attempt: retries.made,
-                    delay_ms: millis(delay),
-                    reason: self.emitter.secrets().masked(error.to_string()),
-                })
-                .await;
-            self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
         }
+    }
+
+    async fn attempt(
+        &mut self,
+        request: &ModelRequest<'_>,
+        kind: ReplyKind,
+        message_id: MessageId,
+    ) -> Result<Result<Counted, ModelError>, Interrupt> {
+        let (model, started) = (self.used.model.clone(), Instant::now());
+        let span = tracing::info_span!("model_request", model = model.id(), %message_id);
+        let filter = (kind == ReplyKind::Turn).then(|| TextFilter::new(callable(request)));
+        let deltas = Deltas::new(self.emitter, model.id(), message_id, filter);
+        let mut reply = match self.guarded(model.reply(request, &deltas)).instrument(span).await? {
+            Ok(reply) => reply,
+            Err(error) => {
+                if let Some(usage) = error.usage {
+                    self.spend(usage);
+                    let (model, duration_ms) = (model.id().to_owned(), millis(started.elapsed()));
+                    self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
+                }
+                return Ok(Err(error));
+            }
+        };
+        let repairs = self.mend(&mut reply.turn, callable(request)).await;
+        deltas.finish(repairs.iter().any(|repair| repair.kind == RepairKind::ToolCall)).await;
+        self.estimate_if_uncounted(request, &reply).await;
+        let counted = self.record(kind, message_id, reply, started).await;
+        if kind == ReplyKind::Turn {
+            self.report_repairs(repairs).await;
+        }
+        Ok(Ok(counted))
+    }
+
+    /// Goes on with the next model that can do the agent's work, or fails the call with `message`.
+    /// `failed` is the reply that came to nothing, and the number of the retry that would follow it.
+    async fn fall_back(
+        &mut self,
+        error: &ModelError,
+        message: String,
+        failed: Option<(MessageId, u32)>,
+    ) -> Result<(), Interrupt> {
+        while error.is_unavailable()
+            && let Some(next) = self.fallbacks.next()
+        {
+            let ready = match self.check_fitness(&**next) {
+                Ok(()) => self.load(&**next).await?.map_err(|error| error.to_string()),
+                unfit => unfit,
+            };
+            if let Err(fault) = ready {
+                self.emitter
+                    .warn(format!("the fallback `{}` is passed over: {fault}", next.id()))
+                    .await;
+                continue;
+            }
+            // Readers already know this event as the one that voids a reply's deltas.
+            if let Some((message_id, attempt)) = failed {
+                self.report_retry(message_id, attempt, Duration::ZERO, &message).await;
+            }
+            let from = std::mem::replace(&mut self.used.model, next.clone()).id().to_owned();
+            let reason = self.emitter.secrets().masked(message);
+            self.emitter
+                .emit(AgentEvent::FellBack { from, to: next.id().to_owned(), reason })
+                .await;
+            return Ok(());
+        }
+        Err(self.give_up(error, message))
+    }
+
+    fn check_fitness(&self, model: &dyn Model) -> Result<(), String> {
+        self.check_price(model)?;
+        if self.agent.tool_choice != ToolChoice::Auto && !model.takes_tool_choice() {
+            return Err("it takes no `tool_choice`".into());
+        }
+        self.agent
+            .settings
+            .server_side_tools
+            .iter()
+            .try_for_each(|tool| model.check_server_tool(tool))
+    }
+
+    async fn report_retry(
+        &self,
+        message_id: MessageId,
+        attempt: u32,
+        delay: Duration,
+        reason: &str,
+    ) {
+        let (delay_ms, reason) = (millis(delay), self.emitter.secrets().masked(reason.into()));
+        self.emitter.emit(AgentEvent::Retrying { message_id, attempt, delay_ms, reason }).await;
+    }
+
+    async fn mend(&self, turn: &mut AssistantTurn, tools: &[Arc<ToolSpec>]) -> Vec<Repair> {
+        let mut repairs = Vec::from_iter(repair::separate_thinking(turn));
+        if turn.stop == StopReason::Length || tools.is_empty() {
+            return repairs;
+        }
+        // An answer may have the fields `name` and `arguments` too.
+        let is_the_answer = match &self.agent.output_schema {
+            Some(schema) if repair::looks_like_a_call(&turn.text(), tools).is_some() => {
+                output::check(&turn.text(), schema).await.is_ok_and(|checked| !checked.was_wrapped)
+            }
+            _ => false,
+        };
+        if !is_the_answer {
+            repairs.extend(repair::adopt_text_calls(turn, tools));
+        }
+        repairs.extend(repair::coerce_arguments(turn, tools));
+        repairs
+    }
+
+    async fn report_repairs(&mut self, repairs: Vec<Repair>) {
+        for Repair { kind, detail } in repairs {
+            if kind == RepairKind::ToolCall
+                && !std::mem::replace(&mut self.has_warned_of_text_calls, true)
+            {
+                let model = self.model().id();
+                self.emitter.warn(format!("`{model}` wrote a tool call as text, and the call is made; its server may lack the right chat template")).await;
+            }
+            let detail = self.emitter.secrets().masked(detail);
+            self.emitter.emit(AgentEvent::Repaired { kind, detail }).await;
+        }
+    }
+
+    fn spend(&mut self, usage: Usage) {
+        self.used.usage += usage;
+        self.emitter.run.spend(usage);
     }
 
     /// Keeps `max_tokens` in force when a provider reports no usage.
@@ -122,12 +267,9 @@ impl<'a> Requester<'a> {
         {
             return;
         }
-        let bytes = request.instructions.len()
-            + request.tools.iter().map(|tool| size::of_tool(tool)).sum::<usize>()
-            + size::of_messages(request.messages)
-            + size::of_message(&Message::Assistant(Arc::new(reply.turn.clone())));
-        if run.spend_estimate(bytes.div_ceil(BYTES_PER_TOKEN) as u64) {
-            let model = self.agent.model.id();
+        let written = size::of_message(&Message::Assistant(Arc::new(reply.turn.clone())));
+        if run.spend_estimate(request.estimated_tokens() + size::usual_tokens(written)) {
+            let model = self.model().id();
             self.emitter
                 .warn(format!(
                     "`{model}` reports no usage, so max_tokens is kept to by an estimate"
@@ -137,7 +279,7 @@ impl<'a> Requester<'a> {
     }
 
     async fn announce(&self) -> Result<MessageId, Interrupt> {
-        let model = self.agent.model.id().to_owned();
+        let model = self.model().id().to_owned();
         let announced = self.emitter.emit_with(|tail| {
             tail.counters().messages += 1;
             let message_id = MessageId::new(tail.counters().messages);
@@ -157,8 +299,7 @@ impl<'a> Requester<'a> {
         let Reply { mut turn, usage, is_cumulative } = reply;
         self.call_ids.normalise(&mut turn);
         let (turn, usage) = (Arc::new(turn), usage.unwrap_or(Usage::new(0, 0)));
-        *self.usage += usage;
-        self.emitter.run.spend(usage);
+        self.spend(usage);
         let duration_ms = millis(started.elapsed());
         let replied = match kind {
             ReplyKind::Turn => {

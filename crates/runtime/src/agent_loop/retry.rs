@@ -10,17 +10,23 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
 const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_TOTAL_WAIT: Duration = Duration::from_secs(300);
 const UNREACHABLE_RETRIES: u32 = 2;
+/// A request that a rate limit refuses this often, while it serves others, is never going to fit.
+const MAX_RETRIES_WHILE_SERVING: u32 = 100;
 
 /// The retries of one request.
 pub(crate) struct Retries {
     allowed: u32,
     pub(crate) made: u32,
+    /// Those that count towards `allowed`, and their waits.
+    counted: u32,
     waited: Duration,
+    /// How many requests the provider had served when it last refused this one.
+    served_count: Option<u64>,
 }
 
 impl Retries {
     pub(crate) fn new(allowed: u32) -> Self {
-        Self { allowed, made: 0, waited: Duration::ZERO }
+        Self { allowed, made: 0, counted: 0, waited: Duration::ZERO, served_count: None }
     }
 
     /// The wait before the next attempt, or the message to give up with.
@@ -35,21 +41,27 @@ impl Retries {
         if let Some(wait) = requested.filter(|&wait| wait > LONGEST_REQUESTED_WAIT) {
             return Err(format!("{error} (the provider says to try again in {})", in_words(wait)));
         }
+        let before = std::mem::replace(&mut self.served_count, error.served_count);
+        let are_others_served = before.is_some() && error.served_count > before;
+        if are_others_served && self.made < MAX_RETRIES_WHILE_SERVING {
+            (self.counted, self.waited) = (0, Duration::ZERO);
+        }
         let delay = requested.unwrap_or_else(|| self.backoff());
         self.waited += delay;
-        if self.made >= allowed || self.waited > LONGEST_TOTAL_WAIT {
+        if self.counted >= allowed || self.waited > LONGEST_TOTAL_WAIT {
             return Err(match self.made {
                 0 => error.to_string(),
                 retries => format!("{error} (gave up after {} attempts)", retries + 1),
             });
         }
         self.made += 1;
+        self.counted += 1;
         Ok(delay)
     }
 
     /// Doubles each time, less up to a quarter so that concurrent agents do not retry as one.
     fn backoff(&self) -> Duration {
-        let doubled = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.made));
+        let doubled = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.counted));
         doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
     }
 }

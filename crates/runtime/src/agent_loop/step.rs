@@ -17,7 +17,7 @@ use crate::{
     events::{
         AgentEvent, ArgumentDefect, RunError, StepFailure, StepId, StepOrigin, ToolKind, ToolResult,
     },
-    history::{child::ChildState, record::StepRecord, size::Allowance},
+    history::{call_ids::NAMELESS, child::ChildState, record::StepRecord, size::Allowance},
     run::{emitter::Emitter, state::Interrupt, step_error::StepError},
     support::{contain, millis},
 };
@@ -72,6 +72,10 @@ impl Step {
         let call = record.call();
         let tool = tools.iter().find(|tool| tool.spec().name() == call.name).cloned();
         let tool = tool.ok_or_else(|| {
+            if let (NAMELESS, Some(ArgumentDefect::Malformed(fault))) = (&*call.name, &call.defect)
+            {
+                return ToolError(format!("your tool call could not be read: {fault}"));
+            }
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
             let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
             ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))

@@ -14,16 +14,17 @@ use crate::{
         toolset,
     },
     agent_loop::{
+        answer::{AnswerCheck, Verdict, out_of_output},
         entry_function,
         repeats::Repeats,
-        requester::Requester,
+        requester::{Requester, Used},
         step::{self, Step},
         task::Task,
         window::ContextWindow,
     },
     events::{
-        AgentEvent, AgentStatus, ArgumentDefect, AssistantTurn, Limit, Limits, Message, Outcome,
-        Part, RunError, StepOrigin, StopReason, ToolChoice, Usage, UserMessage,
+        AgentEvent, AgentStatus, ArgumentDefect, Limit, Limits, Message, Outcome, Part, RunError,
+        StepOrigin, ToolChoice, UserMessage,
     },
     history::{
         call_ids::CallIds,
@@ -53,10 +54,10 @@ pub(crate) async fn call(
         })
         .await;
 
-    let mut usage = Usage::default();
+    let mut used = Used::by(&agent);
     let answer = match &agent.code {
         Some(function) => entry_function::call(function, &emitter, task).instrument(span).await,
-        None => converse(&agent, &emitter, task, &mut usage).instrument(span).await,
+        None => converse(&agent, &emitter, task, &mut used).instrument(span).await,
     };
 
     let status = match &answer {
@@ -67,7 +68,8 @@ pub(crate) async fn call(
         Err(Interrupt::Paused) => AgentStatus::Cancelled,
         Err(_) => AgentStatus::Error,
     };
-    let (model, duration_ms) = (agent.model.id().to_owned(), millis(started.elapsed()));
+    let (model, usage) = (used.model.id().to_owned(), used.usage);
+    let duration_ms = millis(started.elapsed());
     emitter.emit(AgentEvent::Finished { model, status, usage, duration_ms }).await;
     answer
 }
@@ -76,7 +78,7 @@ async fn converse(
     agent: &Agent,
     emitter: &Emitter,
     Task { agents, input, message, mut record, only_compacts }: Task,
-    usage: &mut Usage,
+    used: &mut Used,
 ) -> Result<String, Interrupt> {
     record_callers_results(agent, emitter, &agents, &mut record).await?;
     if let Some(message) = message.map(Arc::new) {
@@ -86,7 +88,7 @@ async fn converse(
     }
     let call_ids = CallIds::of(record.transcript.history(), record.turn.as_deref());
     // First, so that a model that cannot be had fails the call before any tool has run.
-    let mut requester = Requester::prepare(agent, emitter, usage, call_ids).await?;
+    let mut requester = Requester::prepare(agent, emitter, used, call_ids).await?;
     if only_compacts {
         record.close_turn();
         let mut window = ContextWindow::new(agent, emitter, Vec::new(), record.transcript);
@@ -109,7 +111,7 @@ async fn converse(
     }
     if let Some(answer) = transcript.answer().filter(|_| record.turn.is_none()) {
         let Some(schema) = &agent.output_schema else { return Ok(answer) };
-        return Ok(output::check(&answer, schema).await.unwrap_or(answer));
+        return Ok(output::check(&answer, schema).await.map_or(answer, |checked| checked.json));
     }
     let window = ContextWindow::new(agent, emitter, specs, transcript);
     take_turns(agent, emitter, &agents, &tools, window, requester, record).await
@@ -144,7 +146,8 @@ async fn take_turns(
 ) -> Result<String, Interrupt> {
     let run = &emitter.run;
     let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
-    let (mut cut_off_turns, mut corrections, mut repeats) = (0, 0, Repeats::default());
+    let (mut cut_off_turns, mut repeats) = (0, Repeats::default());
+    let mut answers = AnswerCheck::new(agent, emitter);
     for _ in 0..u64::from(max_turns) + u64::from(record.turn.is_some()) {
         let (turn, tools) = match record.turn.take() {
             Some(turn) => (turn, tools),
@@ -162,17 +165,10 @@ async fn take_turns(
             .map(|call| Step::new(record.take_step(call), tools, StepOrigin::Model))
             .collect();
         if steps.is_empty() {
-            let Some(schema) = &agent.output_schema else { return answer(emitter, &turn).await };
-            let fault = match emitter.unless_stopped(output::check(&turn.text(), schema)).await? {
-                Ok(json) => return Ok(json),
-                Err(fault) if corrections == output::MAX_CORRECTIONS => {
-                    return Err(Interrupt::Failed(RunError::InvalidOutput(fault)));
-                }
-                Err(fault) => fault,
+            let correction = match answers.judge(&turn, window.callable_tools()).await? {
+                Verdict::Answer(answer) => return Ok(answer),
+                Verdict::AskAgain(words) => Arc::new(UserMessage::new(vec![Part::Text(words)])),
             };
-            corrections += 1;
-            let correction =
-                Arc::new(UserMessage::new(vec![Part::Text(output::correction(&fault))]));
             emitter.emit(AgentEvent::UserMessage(correction.clone())).await;
             window.push(turn, Message::User(correction));
             continue;
@@ -241,24 +237,4 @@ async fn open_tools(
     }
     emitter.emit(AgentEvent::Equipped { tools: names }).await;
     Ok((tools, before))
-}
-
-async fn answer(emitter: &Emitter, turn: &AssistantTurn) -> Result<String, Interrupt> {
-    let text = turn.text();
-    match (turn.stop == StopReason::Length, text.trim().is_empty()) {
-        (true, true) => {
-            return Err(out_of_output("before its answer began, the reply was cut off"));
-        }
-        (true, false) => {
-            emitter.warn("the answer was cut off by the model's output limit".into()).await
-        }
-        (false, true) => emitter.warn("the model's answer is empty".into()).await,
-        (false, false) => {}
-    }
-    Ok(text)
-}
-
-fn out_of_output(what: &str) -> Interrupt {
-    let message = format!("{what} by the model's output limit; raise `max_output_tokens`");
-    Interrupt::Failed(RunError::Model(message))
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, StopReason};
 
 /// Stands in for a call's missing name, so that the model hears of its mistake.
-const NAMELESS: &str = "unnamed_tool";
+pub(crate) const NAMELESS: &str = "unnamed_tool";
 
 /// The call ids of one conversation.
 pub(crate) struct CallIds(HashSet<String>);

@@ -13,6 +13,22 @@ const FRAME_BYTES: usize = 60;
 const IMAGE_BYTES: usize = 4800;
 const NOTE_BYTES: usize = 240;
 
+/// The tokens that this much English or code comes to.
+pub(crate) fn usual_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
+
+/// Of the part of a message that every provider counts: not reasoning, pictures or wrapping.
+pub(crate) fn of_text(message: &Message) -> usize {
+    match message {
+        Message::User(user) => {
+            user.parts.iter().flat_map(Part::to_text).map(|text| text.len()).sum()
+        }
+        Message::Assistant(turn) => turn.text().len(),
+        Message::ToolResults(results) => results.iter().map(|result| result.text().len()).sum(),
+    }
+}
+
 pub(crate) fn of_tool(spec: &ToolSpec) -> usize {
     FRAME_BYTES + spec.name().len() + spec.description().len() + spec.parameters().to_string().len()
 }

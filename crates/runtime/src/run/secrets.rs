@@ -1,5 +1,5 @@
 use std::sync::{
-    Arc,
+    Arc, PoisonError, RwLock, RwLockReadGuard,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -14,19 +14,24 @@ const MASK: &str = "[masked]";
 /// The keys that no event may hold.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    keys: Vec<String>,
+    keys: Arc<RwLock<Vec<String>>>,
     /// Whether a key has been masked in this run, or in one that it follows.
     has_masked: Arc<AtomicBool>,
 }
 
 impl Secrets {
-    pub(crate) fn add(&mut self, secret: &str) {
+    pub(crate) fn add(&self, secret: &str) {
         let secret = secret.trim();
-        if secret.len() >= MIN_SECRET_BYTES {
-            self.keys.push(secret.to_owned());
+        if secret.len() >= MIN_SECRET_BYTES && !self.keys().iter().any(|key| key == secret) {
+            let mut keys = self.keys.write().unwrap_or_else(PoisonError::into_inner);
+            keys.push(secret.to_owned());
             // Longest first, or a key that starts with another would keep its tail.
-            self.keys.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+            keys.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         }
+    }
+
+    fn keys(&self) -> RwLockReadGuard<'_, Vec<String>> {
+        self.keys.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The same keys, for a new run.
@@ -49,7 +54,7 @@ impl Secrets {
     ) -> Result<(), String> {
         let would_lose_key = match (edit, args) {
             (Some(TextEdit { old_text: Some(old), new_text: new, .. }), _) => {
-                self.keys.iter().any(|key| old.matches(key).count() > new.matches(key).count())
+                self.keys().iter().any(|key| old.matches(key).count() > new.matches(key).count())
                     && new.contains(MASK)
             }
             (None, Some(args)) => self.has_masked() && args.to_string().contains(MASK),
@@ -65,7 +70,7 @@ impl Secrets {
     }
 
     pub(crate) fn mask(&self, text: &mut String) {
-        for secret in &self.keys {
+        for secret in self.keys().iter() {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
                 self.has_masked.store(true, Ordering::Relaxed);
@@ -81,7 +86,7 @@ impl Secrets {
     pub(crate) fn mask_files(&self, files: &mut [Attachment]) {
         for file in files {
             if let AttachmentData::Text(text) = &mut file.data
-                && self.keys.iter().any(|secret| text.contains(secret))
+                && self.keys().iter().any(|secret| text.contains(secret))
             {
                 *text = self.masked(text.to_string()).into();
             }
@@ -94,11 +99,11 @@ impl Secrets {
     ) {
         // Looking at the text first takes far less memory than a tree of values.
         let has_key = |text: String| {
-            self.keys
+            self.keys()
                 .iter()
                 .any(|key| text.contains(Value::from(key.as_str()).to_string().trim_matches('"')))
         };
-        if !self.keys.is_empty()
+        if !self.keys().is_empty()
             && serde_json::to_string(&*whole).is_ok_and(has_key)
             && let Ok(mut value) = serde_json::to_value(&*whole)
         {
@@ -115,7 +120,7 @@ impl Secrets {
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.mask_json(field));
-                if fields.keys().any(|key| self.keys.iter().any(|secret| key.contains(secret))) {
+                if fields.keys().any(|key| self.keys().iter().any(|secret| key.contains(secret))) {
                     let unmasked = std::mem::take(fields).into_iter();
                     fields.extend(unmasked.map(|(key, field)| (self.masked(key), field)));
                 }

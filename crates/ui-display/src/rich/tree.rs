@@ -167,6 +167,13 @@ impl<'a> Tree<'a> {
                 let seconds = at_ms.saturating_sub(self.now_ms).div_ceil(1000);
                 lead.and(Style::new().yellow(), format!("↻ retry {attempt} in {seconds}s"))
             }
+            (Some(Wait::Reply { model, since_ms, is_held: true }), _)
+                if *since_ms > self.now_ms && self.view.voice(under).is_none() =>
+            {
+                let seconds = (since_ms - self.now_ms).div_ceil(1000);
+                let words = format!("◷ rate limit of {} · {seconds}s", clip(model, 36));
+                lead.and(Style::new().yellow(), words)
+            }
             (_, Some(since_ms)) => self.titled(
                 lead,
                 Row::new(Style::new().blue(), "≡ compacting the context…"),
@@ -179,7 +186,7 @@ impl<'a> Tree<'a> {
                     .then(&bar(done_bytes as f64, total_bytes as f64));
                 row.and(Style::new(), sizes).and(dim(), format!(" · {model}"))
             }
-            (Some(Wait::Reply { model, since_ms }), _) => {
+            (Some(Wait::Reply { model, since_ms, .. }), _) => {
                 let (pulse, voice) =
                     (PULSE[(self.now_ms / 300 % 4) as usize], self.view.voice(under));
                 let doing = match voice {

@@ -17,9 +17,21 @@ pub(crate) struct RunningAgent {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Wait {
-    Download { model: String, done_bytes: u64, total_bytes: u64 },
-    Reply { model: String, since_ms: u64 },
-    Retry { attempt: u32, at_ms: u64 },
+    Download {
+        model: String,
+        done_bytes: u64,
+        total_bytes: u64,
+    },
+    /// `is_held` if a rate limit keeps the request from being sent until `since_ms`.
+    Reply {
+        model: String,
+        since_ms: u64,
+        is_held: bool,
+    },
+    Retry {
+        attempt: u32,
+        at_ms: u64,
+    },
 }
 
 impl RunningAgent {
@@ -41,11 +53,19 @@ impl RunningAgent {
                 self.wait = Some(Wait::Reply {
                     model: one_line(model, MODEL_COLUMNS),
                     since_ms: timestamp,
+                    is_held: false,
                 });
             }
             UiAgentEvent::Retry { attempt, delay_ms, .. } => {
                 self.wait =
                     Some(Wait::Retry { attempt, at_ms: timestamp.saturating_add(delay_ms) });
+            }
+            UiAgentEvent::RateLimit { ref model, delay_ms, .. } => {
+                self.wait = Some(Wait::Reply {
+                    model: one_line(model, MODEL_COLUMNS),
+                    since_ms: timestamp.saturating_add(delay_ms),
+                    is_held: true,
+                });
             }
             UiAgentEvent::Usage { .. } => self.wait = None,
             UiAgentEvent::CompactionStart { .. } => self.compacting_since_ms = Some(timestamp),

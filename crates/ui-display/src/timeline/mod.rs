@@ -68,7 +68,7 @@ struct Span {
 
 impl Span {
     fn duration_ms(&self, now_ms: u64) -> u64 {
-        self.end_ms.unwrap_or(now_ms).saturating_sub(self.start_ms)
+        self.end_ms.unwrap_or(now_ms).min(now_ms).saturating_sub(self.start_ms)
     }
 
     fn add_text(&mut self, heading: &'static str, text: &str) {
@@ -169,6 +169,11 @@ impl Timeline {
                 self.spans[wait].add_text("Reason", reason);
                 self.waits.insert(under, wait);
             }
+            UiAgentEvent::RateLimit { delay_ms, .. } => self.add_rate_limit(under, *delay_ms),
+            UiAgentEvent::ModelFallback { from, to, .. } => {
+                self.spans[agent].add_text("Fallback", &format!("from {from} to {to}"));
+            }
+            UiAgentEvent::Repair { detail, .. } => self.spans[agent].add_text("Repair", detail),
             UiAgentEvent::CompactionStart { .. } => {
                 let compaction = self.add(Some(agent), Kind::Compaction, "compaction");
                 self.compactions.insert(under, compaction);
@@ -185,6 +190,15 @@ impl Timeline {
             }
             _ => drop(self.push_step(event)),
         }
+    }
+
+    /// Shows the wait under the request that it holds back.
+    fn add_rate_limit(&mut self, under: Option<StepId>, delay_ms: u64) {
+        let Some(&request) = self.waits.get(&under) else { return };
+        let known = self.spans[request].children.last().copied();
+        let wait =
+            known.unwrap_or_else(|| self.add(Some(request), Kind::Retry, "wait for rate limit"));
+        self.end(wait, Ending::Fine).end_ms = Some(self.now_ms.saturating_add(delay_ms));
     }
 
     fn push_step(&mut self, event: &UiAgentEvent) -> Option<()> {
@@ -276,6 +290,6 @@ impl Timeline {
     /// Where the span begins and ends, from 0 to 1.
     fn extent(&self, span: &Span) -> (f64, f64) {
         let share = |ms: u64| ms as f64 / self.now_ms.max(1) as f64;
-        (share(span.start_ms), share(span.end_ms.unwrap_or(self.now_ms)))
+        (share(span.start_ms), share(span.end_ms.unwrap_or(self.now_ms).min(self.now_ms)))
     }
 }

@@ -135,6 +135,7 @@ impl ContextWindow<'_> {
                 settings: &settings,
                 output_schema: None,
                 output_room: Some(self.output_room(window)),
+                context_window: self.agent.context_window,
             };
             match requester.ask(&request, ReplyKind::Summary).await {
                 Ok((turn, _)) if turn.text().trim().is_empty() => {

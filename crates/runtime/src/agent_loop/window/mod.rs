@@ -23,6 +23,8 @@ const MOST_BYTES_PER_TOKEN: f64 = 5.0;
 const MAX_OUTPUT_ROOM: u64 = 32_000;
 /// Each one shrinks the window that is believed in by a quarter.
 const MAX_OVERFLOWS: u32 = 3;
+/// Below this, an estimate is too rough to show that a prompt was cut, and every window has room.
+const LEAST_TOKENS_TO_CUT: u64 = 2000;
 
 pub(crate) struct ContextWindow<'a> {
     agent: &'a Agent,
@@ -40,6 +42,9 @@ pub(crate) struct ContextWindow<'a> {
     /// The provider's last count of tokens, and `total_bytes` at that point.
     counted: Option<(u64, usize)>,
     window: Option<u64>,
+    /// What the model says of its window. `window` is less after an overflow.
+    stated_window: Option<u64>,
+    has_warned_of_a_cut: bool,
 }
 
 impl<'a> ContextWindow<'a> {
@@ -75,7 +80,9 @@ impl<'a> ContextWindow<'a> {
             bytes_per_token: counted
                 .map_or(FIRST_BYTES_PER_TOKEN, |(tokens, bytes)| rate(bytes, tokens)),
             counted,
-            window: agent.context_window(),
+            window: agent.window_with(&*agent.model),
+            stated_window: agent.window_with(&*agent.model),
+            has_warned_of_a_cut: false,
             transcript,
         }
     }
@@ -124,6 +131,7 @@ impl<'a> ContextWindow<'a> {
         requester: &mut Requester<'_>,
     ) -> Result<Arc<AssistantTurn>, Interrupt> {
         let mut overflows = 0;
+        self.follow_model(requester);
         loop {
             if let Some(window) = self.window {
                 if self.fixed_bytes as f64 / MOST_BYTES_PER_TOKEN > window as f64 {
@@ -144,9 +152,13 @@ impl<'a> ContextWindow<'a> {
                 settings: &self.agent.settings,
                 output_schema: self.agent.output_schema.as_ref().map(|schema| schema.as_value()),
                 output_room: self.window.map(|window| self.output_room(window)),
+                context_window: self.agent.context_window,
             };
-            match requester.ask(&request, ReplyKind::Turn).await {
+            let reply = requester.ask(&request, ReplyKind::Turn).await;
+            self.follow_model(requester);
+            match reply {
                 Ok((turn, counted)) => {
+                    self.warn_if_cut(requester.model().id(), counted.0).await;
                     self.learn(&turn, counted).await;
                     // Or the model could never answer.
                     if self.tool_choice != ToolChoice::None {
@@ -164,6 +176,37 @@ impl<'a> ContextWindow<'a> {
                 }
                 Err(interrupt) => return Err(interrupt),
             }
+        }
+    }
+
+    /// Takes up the window of a fallback model, or one that has only now become known.
+    fn follow_model(&mut self, requester: &Requester<'_>) {
+        let stated = self.agent.window_with(requester.model());
+        if stated != self.stated_window {
+            (self.window, self.stated_window) = (stated, stated);
+        }
+    }
+
+    /// The tools that the model may call.
+    pub(crate) fn callable_tools(&self) -> &[Arc<ToolSpec>] {
+        if self.tool_choice == ToolChoice::None { &[] } else { &self.tools }
+    }
+
+    /// Some servers drop the part of a prompt that does not fit, and say nothing. Their count of
+    /// the tokens that they have `read` gives that away.
+    async fn warn_if_cut(&mut self, model: &str, read: u64) {
+        let is_far_below = |sent: u64| sent >= LEAST_TOKENS_TO_CUT && (1..sent / 2).contains(&read);
+        if self.has_warned_of_a_cut || !is_far_below(size::usual_tokens(self.total_bytes)) {
+            return;
+        }
+        let text_bytes: usize = self.transcript.history().iter().map(size::of_text).sum();
+        let sent = size::usual_tokens(self.outside_bytes + text_bytes);
+        if is_far_below(sent) {
+            self.has_warned_of_a_cut = true;
+            self.emitter.warn(format!(
+                "`{model}` counted {read} tokens in a prompt of about {sent}, so its server may have cut the prompt; \
+                 serve a larger context window, or set the agent's `context_window` to the one that is served"
+            )).await;
         }
     }
 

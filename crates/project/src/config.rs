@@ -1,0 +1,97 @@
+//! The user's `config.json`, whose settings hold in every project. The doc comments are the
+//! descriptions in its JSON Schema.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+use llm_do_providers::ProviderConfig;
+use llm_do_runtime::support::Environment;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{
+    diagnostic::Report,
+    document::{self, Document, OneOrMore, UnknownKeys},
+    manifest::McpConfig,
+};
+
+const VARIABLE: &str = "LLM_DO_CONFIG";
+
+/// A user's settings. Flags, environment variables and the project win over them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "llm-do configuration")]
+pub(crate) struct Config {
+    /// For editors; llm-do does not read it.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// The model of an agent that names none, or a list of a model and its fallbacks.
+    pub(crate) model: Option<OneOrMore>,
+    /// Short names for models. Each stands for an id, or for a list of a model and its fallbacks.
+    pub(crate) aliases: BTreeMap<String, OneOrMore>,
+    /// Model providers, by the prefix of a model's id, as in `project.json`.
+    pub(crate) providers: BTreeMap<String, ProviderConfig>,
+    /// MCP servers, by the toolset's name. Only an agent that names one gets it.
+    pub(crate) mcp_servers: BTreeMap<String, McpConfig>,
+    /// The same, as other MCP clients spell it.
+    #[serde(rename = "mcpServers")]
+    pub(crate) mcp_servers_as_pasted: BTreeMap<String, McpConfig>,
+}
+
+pub(crate) struct ConfigFile {
+    pub(crate) config: Config,
+    pub(crate) document: Document,
+}
+
+impl ConfigFile {
+    /// The file in the platform's folder may be absent, but one that the variable names may not.
+    pub(crate) fn load(environment: &Environment, report: &mut Report) -> Option<Self> {
+        let named = environment.variable(VARIABLE);
+        let path = match &named {
+            Some(path) => environment.resolve(&environment.expand_home(path)),
+            None => usual_path().unwrap_or_default(),
+        };
+        let text = match document::read_text(&path) {
+            Ok(text) => text,
+            Err(_) if path == Path::new("/dev/null") || (named.is_none() && !path.exists()) => {
+                String::new()
+            }
+            Err(error) => {
+                report.add(
+                    document::unreadable(&path, &error)
+                        .with_hint(format!("{VARIABLE} names the configuration file")),
+                );
+                return None;
+            }
+        };
+        if text.trim().is_empty() {
+            return Some(Self { config: Config::default(), document: Document::empty(&path) });
+        }
+        let mut document = report.note(Document::json(&path, text))?;
+        let config: Config = document.read(UnknownKeys::Refuse, report)?;
+        for name in config.aliases.keys().filter(|name| *name == "local" || name.contains(':')) {
+            let error = document.key_error(
+                &["aliases", name],
+                format!("`{name}` reads as a model's id, so it cannot be an alias"),
+            );
+            report.add(error.with_hint("choose another name, with no colon"));
+        }
+        Some(Self { config, document })
+    }
+
+    /// The folder that its paths are relative to.
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.document.folder()
+    }
+}
+
+fn usual_path() -> Option<PathBuf> {
+    let platform = etcetera::base_strategy::choose_native_strategy().ok()?;
+    // On macOS that is Library/Preferences, which is meant for the system's own property lists.
+    let folder =
+        if cfg!(target_os = "macos") { platform.data_dir() } else { platform.config_dir() };
+    Some(folder.join("llm-do").join("config.json"))
+}

@@ -1,0 +1,107 @@
+//! Writes the body of a request to `/api/chat`.
+
+use llm_do_runtime::{
+    ModelError,
+    events::{AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolChoice},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    content::{Content, parameters, without_dialect},
+    exchange::Exchange,
+    hosted::Hosted,
+    json::pruned,
+};
+
+pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec<u8>, ModelError> {
+    let Exchange { model, request, .. } = exchange;
+    let mut messages = Vec::new();
+    if !request.instructions.is_empty() {
+        messages.push(json!({ "role": "system", "content": request.instructions }));
+    }
+    for message in request.messages {
+        match message {
+            Message::User(user) => messages.push(with_content(model, "user", user.parts.iter())?),
+            Message::Assistant(turn) => messages.push(assistant_message(exchange, turn)),
+            Message::ToolResults(results) => {
+                for result in results {
+                    let files = result.attachments.iter().cloned().map(Part::Attachment);
+                    let parts: Vec<_> = [Part::Text(result.flagged_text().into())]
+                        .into_iter()
+                        .chain(files)
+                        .collect();
+                    let mut message = with_content(model, "tool", parts.iter())?;
+                    message["tool_name"] = result.tool.as_str().into();
+                    message["tool_call_id"] = result.call_id.as_str().into();
+                    messages.push(message);
+                }
+            }
+        }
+    }
+    // It has no `tool_choice`, so a model that may call nothing is offered nothing.
+    let tools = if *request.tool_choice == ToolChoice::None { &[] } else { request.tools };
+    let functions = tools.iter().map(|spec| {
+        json!({ "type": "function", "function": { "name": spec.name(), "description": spec.description(), "parameters": parameters(spec) } })
+    });
+    let settings = request.settings;
+    let mut body = pruned(json!({
+        "model": model.name,
+        "stream": true,
+        // With these off, what does not fit is an error, and nothing is dropped.
+        "truncate": false,
+        "shift": false,
+        "tools": functions.collect::<Value>(),
+        // A reply that is bound to a schema cannot call a tool.
+        "format": request.output_schema.filter(|_| tools.is_empty()).map(without_dialect),
+        "think": settings.reasoning_effort.map(|effort| think(effort, &model.name)),
+        "options": pruned(json!({ "num_ctx": window, "temperature": settings.temperature, "num_predict": settings.max_output_tokens })),
+    }));
+    body["messages"] = messages.into();
+    Ok(body.to_string().into())
+}
+
+/// gpt-oss takes a level, and every other model a switch.
+fn think(effort: ReasoningEffort, name: &str) -> Value {
+    match effort {
+        _ if !name.contains("gpt-oss") => (effort != ReasoningEffort::None).into(),
+        ReasoningEffort::None | ReasoningEffort::Minimal | ReasoningEffort::Low => "low".into(),
+        ReasoningEffort::Medium => "medium".into(),
+        _ => "high".into(),
+    }
+}
+
+fn with_content<'a>(
+    model: &Hosted,
+    role: &str,
+    parts: impl Iterator<Item = &'a Part>,
+) -> Result<Value, ModelError> {
+    let may_see = model.ollama.get().and_then(Option::as_ref).is_none_or(|served| served.may_see());
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for part in parts {
+        match Content::of(part)? {
+            Content::Text(text) => texts.push(text),
+            Content::Image(file) if may_see => images.push(file.base64),
+            Content::Image(file) | Content::Pdf(file) => {
+                let (id, name, media_type) = (&model.id, file.name, file.media_type);
+                return Err(ModelError::fatal(format!(
+                    "`{id}` cannot read `{name}`, which is {media_type}; choose a model that can"
+                )));
+            }
+        }
+    }
+    Ok(pruned(json!({ "role": role, "content": texts.join("\n\n"), "images": images })))
+}
+
+fn assistant_message(exchange: &Exchange<'_>, turn: &AssistantTurn) -> Value {
+    let is_replayed = exchange.quirks.replays_reasoning && exchange.model.wrote(turn);
+    let thinking = turn.blocks.iter().find_map(|block| match &block.content {
+        BlockContent::Reasoning(text) if is_replayed => Some(text),
+        _ => None,
+    });
+    let calls = turn.tool_calls().map(
+        |call| json!({ "id": call.id, "function": { "name": call.name, "arguments": call.args } }),
+    );
+    pruned(
+        json!({ "role": "assistant", "content": turn.text(), "thinking": thinking, "tool_calls": calls.collect::<Value>() }),
+    )
+}

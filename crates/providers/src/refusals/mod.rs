@@ -1,0 +1,123 @@
+//! Does without the settings and files that a model refuses, so that an agent runs on any model.
+//!
+//! `known` has what some models are known to refuse. That table is soon out of date, so the rest is
+//! learned from the provider's errors: see [`suspects`].
+
+mod adapted;
+mod attachments;
+mod known;
+
+use llm_do_runtime::{ModelErrorKind, ModelRequest, events::ReasoningEffort};
+
+pub(crate) use self::adapted::Adapted;
+use self::attachments::Files;
+use crate::http::{Failure, RESPONSES_SIGN};
+
+/// Something that a model refuses, and that a request can do without.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Refusal {
+    /// Any temperature, or only this one.
+    Temperature(Option<f64>),
+    Effort(ReasoningEffort),
+    ReasoningSummary,
+    EncryptedReasoning,
+    ReplayedReasoning,
+    StreamOptions,
+    OutputLimitKey,
+    BoundSchema,
+    ForcedToolChoice,
+    CacheMarkers,
+    /// It takes tools only through Responses.
+    ChatCompletions,
+    /// These files from tools. A user's own attachment is never left out.
+    Attachments(Files),
+}
+
+impl Refusal {
+    /// What the user is told, after the model's id.
+    pub(crate) fn warning(&self) -> String {
+        let (what, instead) = match self {
+            Self::Temperature(_) => ("`temperature`", "none is sent"),
+            Self::Effort(_) => ("this `reasoning_effort`", "none is sent"),
+            Self::ReasoningSummary => ("`reasoning.summary`", "its reasoning is not shown"),
+            Self::EncryptedReasoning => ("`include`", "its reasoning is not kept between turns"),
+            Self::ReplayedReasoning => ("its own earlier reasoning", "that is not sent back"),
+            Self::StreamOptions => ("`stream_options`", "it may report no usage"),
+            Self::OutputLimitKey => {
+                ("one of `max_tokens` and `max_completion_tokens`", "the other is sent")
+            }
+            Self::BoundSchema => {
+                ("`output_schema` as a `response_format`", "the schema is only stated and checked")
+            }
+            Self::ForcedToolChoice => {
+                ("a `tool_choice` that forces a call", "the instructions ask for the call")
+            }
+            Self::CacheMarkers => ("`cache_control`", "nothing is marked for caching"),
+            Self::ChatCompletions => {
+                ("tools through Chat Completions", "Responses is used, as with `openai-responses:`")
+            }
+            Self::Attachments(files) => {
+                (files.in_words(), "the model is told that such an attachment was left out")
+            }
+        };
+        format!("refuses {what}, so {instead}")
+    }
+}
+
+/// What `failure` may be about, the likeliest first. Some of it may not have been sent at all.
+pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Refusal> {
+    if failure.is_late || failure.kind() == ModelErrorKind::ContextOverflow {
+        return Vec::new();
+    }
+    let is_bad_request = failure.kind() == ModelErrorKind::Fatal
+        && match failure.status {
+            None | Some(400 | 413 | 415 | 422) => !failure.is_out_of_service(),
+            // OpenRouter's answer when none of its routes takes the request.
+            Some(404) => failure.shows(&["no endpoints found"]),
+            Some(_) => false,
+        };
+    let named = [
+        (Some(Refusal::ChatCompletions), &[RESPONSES_SIGN][..]),
+        (Some(Refusal::OutputLimitKey), &["max_completion_tokens"]),
+        (Some(Refusal::StreamOptions), &["stream_options", "include_usage"]),
+        (Some(Refusal::ForcedToolChoice), &["tool_choice", "tool choice", "function calling mode"]),
+        (Some(Refusal::CacheMarkers), &["cache_control"]),
+        (Some(temperature(failure, request)), &["temperature"]),
+        (Some(Refusal::ReasoningSummary), &["reasoning.summary", "reasoning summaries"]),
+        (
+            Some(Refusal::EncryptedReasoning),
+            &["encrypted content", "encrypted_content", "\"include\"", "'include'"],
+        ),
+        (
+            Some(Refusal::ReplayedReasoning),
+            &["reasoning_content", "reasoning_details", "property 'reasoning'"],
+        ),
+        (
+            request.settings.reasoning_effort.map(Refusal::Effort),
+            &["effort", "thinking", "reasoning", "think value"],
+        ),
+        (
+            Some(Refusal::BoundSchema),
+            &[
+                "response_format",
+                "response format",
+                "schema",
+                "text.format",
+                "output_config.format",
+                "grammar",
+                "structured output",
+                "mime type",
+            ],
+        ),
+    ];
+    let named = named.into_iter().filter(|(_, signs)| is_bad_request && failure.shows(signs));
+    let files = attachments::suspect(failure, is_bad_request, request.messages);
+    named.filter_map(|(refusal, _)| refusal).chain(files.map(Refusal::Attachments)).collect()
+}
+
+/// A value that is out of range says nothing against another agent's value.
+fn temperature(failure: &Failure, request: &ModelRequest<'_>) -> Refusal {
+    let is_about_range =
+        failure.shows(&["range", "between", "less than", "maximum", "at most", "<="]);
+    Refusal::Temperature(request.settings.temperature.filter(|_| is_about_range))
+}

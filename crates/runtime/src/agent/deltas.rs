@@ -1,0 +1,89 @@
+//! What a model tells the run while it writes a reply.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use crate::{
+    events::{AgentEvent, MessageId},
+    repair::{Pieces, TextFilter},
+    run::emitter::Emitter,
+    support::millis,
+};
+
+/// Takes a reply as it is written. Its methods wait while the run's reader is behind.
+pub struct Deltas {
+    pub(crate) emitter: Emitter,
+    model: String,
+    message_id: MessageId,
+    /// `None` for a summary, which is not something that the agent says.
+    filter: Option<Mutex<TextFilter>>,
+}
+
+impl Deltas {
+    pub(crate) fn new(
+        emitter: &Emitter,
+        model: &str,
+        message_id: MessageId,
+        filter: Option<TextFilter>,
+    ) -> Self {
+        Self {
+            emitter: emitter.clone(),
+            model: model.into(),
+            message_id,
+            filter: filter.map(Mutex::new),
+        }
+    }
+
+    /// Reports more text.
+    pub async fn text(&self, delta: impl Into<String>) {
+        let pieces = self.filter().map(|mut filter| filter.push(delta.into()));
+        self.show(pieces.unwrap_or_default()).await;
+    }
+
+    /// Tells the user something that they should know.
+    pub async fn warn(&self, message: impl Into<String>) {
+        self.emitter.warn(message.into()).await;
+    }
+
+    /// Reports more reasoning.
+    pub async fn reasoning(&self, delta: impl Into<String>) {
+        let (message_id, delta) = (self.message_id, delta.into());
+        if self.filter.is_some() && !delta.is_empty() {
+            self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
+        }
+    }
+
+    /// Reports that a rate limit holds the request back for about this long.
+    pub async fn throttled(&self, delay: Duration) {
+        let (model, message_id) = (self.model.clone(), self.message_id);
+        self.emitter
+            .emit(AgentEvent::Throttled { model, message_id, delay_ms: millis(delay) })
+            .await;
+    }
+
+    /// Masks a credential that was not known when the run began, such as a fresh token.
+    #[doc(hidden)]
+    pub fn keep_secret(&self, secret: &str) {
+        self.emitter.secrets().add(secret);
+    }
+
+    /// Shows what the filter still holds, unless that has turned out to be a tool call.
+    pub(crate) async fn finish(&self, was_a_call: bool) {
+        let pieces = self.filter().filter(|_| !was_a_call).map(|mut filter| filter.finish());
+        self.show(pieces.unwrap_or_default()).await;
+    }
+
+    fn filter(&self) -> Option<MutexGuard<'_, TextFilter>> {
+        Some(self.filter.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    async fn show(&self, Pieces { reasoning, text }: Pieces) {
+        self.reasoning(reasoning).await;
+        if !text.is_empty() {
+            let message_id = self.message_id;
+            self.emitter.emit(AgentEvent::TextDelta { message_id, delta: text }).await;
+        }
+    }
+}
