@@ -3,6 +3,7 @@
 target="${CARGO_TARGET_DIR:-$PWD/target}"
 tools="$target/tools"
 
+aichat='aichat=0.30.0'
 llama_cpp='llama.cpp=9222=cpu*'
 
 step() {
@@ -22,8 +23,8 @@ install_conda() {
 }
 
 install_python() {
-    local packages=(ruff==0.17.8 mypy==2.5.0 anthropic==2.25.0 genai-prices==0.4.0 google-genai==3.12.0
-        openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0)
+    local packages=(ruff==0.17.8 mypy==2.5.0 anthropic==2.25.0 botocore==1.45.8 genai-prices==0.4.0
+        google-genai==3.12.0 openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0)
     if ! has_installed python "${packages[@]}"; then
         step python3 -m venv --clear "$tools/python"
         step "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}"

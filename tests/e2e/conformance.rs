@@ -212,7 +212,7 @@ fn the_requests_suit_the_sdks_and_the_costs_agree_with_genai_prices() {
         "xai:grok-4",
         "deepseek:deepseek-chat",
         "groq:llama-3.3-70b-versatile",
-        "mistral:mistral-large-latest",
+        "mistral:mistral-large-4",
         "openrouter:anthropic/claude-sonnet-4.5",
     ] {
         let server =

@@ -58,9 +58,9 @@ fn each_vendor_gets_its_own_key_and_no_other() {
             .env(&format!("{name}_BASE_URL"), &url)
             .env(&format!("{name}_API_KEY"), &format!("{vendor}-key\r\n"))
     });
-    for (number, vendor) in vendors.iter().enumerate() {
+    for vendor in vendors {
         sandbox.run(&["-m", &format!("{vendor}:org/model:8b")]).exits(0);
-        let request = &server.requests()[number];
+        let request = server.requests().pop().unwrap();
         assert_eq!(
             (&request.path, &request.body["model"]),
             (&format!("/{vendor}/chat/completions"), &json!("org/model:8b"))

@@ -11,3 +11,4 @@ pub mod sandbox;
 pub mod served;
 pub mod server;
 pub mod terminal;
+pub mod throttled;

@@ -23,6 +23,8 @@ pub struct Request {
     pub headers: HashMap<String, String>,
     /// Null if the body is not JSON.
     pub body: Value,
+    /// The body as it was sent.
+    pub text: Arc<str>,
 }
 
 #[derive(Clone)]
@@ -240,9 +242,11 @@ fn serve(stream: &TcpStream, shared: &Shared) -> io::Result<()> {
         let response = match &shared.respond {
             Responder::Lean(respond) => respond(&body),
             Responder::Parsed(respond) => {
+                let text = String::from_utf8_lossy(&body).into();
                 let body = serde_json::from_slice(&body).unwrap_or_default();
                 let mut requests = shared.requests.lock().unwrap();
-                let request = Request { number: requests.len(), path: path.into(), headers, body };
+                let request =
+                    Request { number: requests.len(), path: path.into(), headers, body, text };
                 requests.push(request.clone());
                 drop(requests);
                 respond(&request)

@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import to_gguf
 import torch
 import transformers
+
+import to_gguf
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-4.0-350m"

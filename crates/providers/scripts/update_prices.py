@@ -81,7 +81,7 @@ def tariff(constraint: Any, prices: Any) -> str:
 
 
 rows = [f"# From genai-prices {version('genai-prices')}; see NOTICE beside this file."]
-rows += ["\t".join([vendor, ids, NEWER_WINDOW, rates]) for vendor, ids, rates in NEWER]
+rows += [f"{vendor}\t{ids}\t{NEWER_WINDOW}\t{rates}" for vendor, ids, rates in NEWER]
 for provider in (p for p in providers if p.id in VENDORS.split()):
     for model in provider.models:
         if isinstance(model.prices, list):

@@ -112,6 +112,10 @@ fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
     let (mut items, mut waiting, mut keeps_ids) = (Vec::new(), Vec::new(), false);
     for block in &turn.blocks {
         let raw = model.own_data(turn, block, KEY).unwrap_or(&Value::Null);
+        // A block that the runtime has repaired is no longer the item that its reasoning led to.
+        if raw.is_null() {
+            (waiting, keeps_ids) = (Vec::new(), false);
+        }
         let item = match &block.content {
             BlockContent::Reasoning(_) => {
                 keeps_ids = raw["encrypted_content"].is_string();

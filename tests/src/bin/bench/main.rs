@@ -7,6 +7,7 @@ mod local;
 mod measure;
 mod python;
 mod race;
+mod rate_limit;
 mod scaling;
 mod serving;
 mod store;
@@ -16,7 +17,7 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 13] = [
     ("race", race::all),
     ("local", local::all),
     ("command", scaling::loud_command),
@@ -27,6 +28,7 @@ const PARTS: [(&str, fn()); 12] = [
     ("store", store::many_runs),
     ("conversation", store::long_conversation),
     ("view", live_view::all),
+    ("rate", rate_limit::all),
     ("serve", serving::all),
     ("python", python::all),
 ];
