@@ -70,9 +70,8 @@ fn each_check_of_a_model_can_pass_and_can_fail() {
                     (2, chat::calls(&[("get_door_code", json!({ "room": "Atlas" }))]))
                 }
                 _ if last.contains("door code") => (2, chat::text(last)),
-                _ if last.contains("cat") => {
-                    (3, chat::text(messages[0]["content"].as_str().unwrap()))
-                }
+                _ if last.contains("river") => (3, chat::text("The Tagus")),
+                _ if messages[0].to_string().contains("Portugal") => (3, chat::text("Lisbon")),
                 _ => (4, chat::text(r#"{"city": "Lisbon", "year": 1998}"#)),
             };
             if check == faulty { chat::text("No") } else { reply }

@@ -1,6 +1,8 @@
 //! A real model behind the real llama.cpp and Ollama. `scripts/test-real` installs them and runs these.
 
 use std::{
+    fs::File,
+    io::Read,
     net::{TcpListener, TcpStream},
     path::PathBuf,
 };
@@ -23,6 +25,21 @@ fn tool(path: &str) -> PathBuf {
 
 fn gguf() -> String {
     tool("models/granite-4.0-350m-Q8_0.gguf").to_str().unwrap().into()
+}
+
+/// The model calls tools only when it is asked in the words that it was trained on. So each `@name@`
+/// in our template becomes the text of that variable in the Jinja template in the model's header.
+fn ollama_template() -> String {
+    let mut header = Vec::new();
+    File::open(gguf()).unwrap().take(16 << 20).read_to_end(&mut header).unwrap();
+    let header = String::from_utf8_lossy(&header);
+    let wording = |name| {
+        let (_, rest) = header.split_once(&format!("set {name} = '")).unwrap();
+        rest.split_once('\'').unwrap().0.replace("\\n", "\n").replace("\\\"", "\"")
+    };
+    let template = std::fs::read_to_string(repository().join("tests/data/granite.gotmpl")).unwrap();
+    let parts = template.trim_end().split('@').enumerate();
+    parts.map(|(at, part)| if at % 2 == 1 { wording(part) } else { part.to_owned() }).collect()
 }
 
 fn free_port() -> u16 {
@@ -65,8 +82,12 @@ fn exercise(sandbox: &Sandbox, model: &str) {
         ask(sandbox, model, "tools.agent", "Read the file notes.txt and tell me the door code.");
     assert_eq!(run.each("tool_call", "tool"), json!(["read_file"]), "{}", run.last());
     assert!(run.answer().contains("7291"), "{}", run.answer());
-    let run = sandbox.resume("last", &["What does the file tell me to buy?"]);
-    assert!(run.answer().to_lowercase().contains("milk"), "{}", run.answer());
+    let run = sandbox.resume("last", &["Which file did you read?"]);
+    assert!(
+        run.answer().contains("notes.txt") && !run.answer().contains("7291"),
+        "{}",
+        run.answer()
+    );
     let run = ask(sandbox, model, "city.agent", "The fair opened in Lisbon. Name its city.");
     assert_eq!(serde_json::from_str::<Value>(run.answer()).unwrap()["city"], "Lisbon");
     print!("{}", sandbox.llm_do(&["models", "test", model]).exits(0).stdout);
@@ -116,7 +137,6 @@ fn llama_cpp() {
 #[ignore = "scripts/test-real runs it"]
 fn ollama() {
     let (program, port) = (tool("ollama/bin/ollama"), free_port());
-    let template = std::fs::read_to_string(repository().join("tests/data/granite.gotmpl")).unwrap();
     let home = Sandbox::default()
         .env("OLLAMA_HOST", &format!("127.0.0.1:{port}"))
         .env("OLLAMA_NO_CLOUD", "1")
@@ -124,7 +144,7 @@ fn ollama() {
         .file("../home/.keep", "")
         .file(
             "Modelfile",
-            format!("FROM {}\nTEMPLATE \"\"\"{}\"\"\"\n", gguf(), template.trim_end()),
+            format!("FROM {}\nTEMPLATE \"\"\"{}\"\"\"\n", gguf(), ollama_template()),
         );
     let _server = RealServer(Some(Running::start(&mut home.program(&program, &["serve"]))));
     eventually(|| TcpStream::connect(("127.0.0.1", port)).ok()).expect("Ollama does not listen");

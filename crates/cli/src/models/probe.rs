@@ -134,8 +134,9 @@ impl Probe {
                 expect(DOOR_CODE, &answer)
             }
             Check::SecondTurn => {
-                self.ask(agent.clone(), "My cat is called Biscuit. Greet her.", seen).await?;
-                expect("Biscuit", &self.ask(agent, "What is my cat called?", seen).await?)
+                self.ask(agent.clone(), "Name one river in Portugal.", seen).await?;
+                let question = "What is the capital of the country that I asked about?";
+                expect("Lisbon", &self.ask(agent, question, seen).await?)
             }
             Check::Schema => {
                 let properties =
