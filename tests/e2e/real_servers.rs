@@ -100,7 +100,7 @@ fn overlong(sandbox: &Sandbox, model: &str) -> JsonRun {
         sandbox,
         model,
         "plain.agent",
-        &format!("The password is PELICAN.\n\n{filler}\n\nWhat is the password?"),
+        &format!("The name of our ship is Pelican.\n\n{filler}\n\nWhat is the name of our ship?"),
     )
 }
 
@@ -161,10 +161,12 @@ fn ollama() {
     exercise(&sandbox, "ollama:granite");
     let run = overlong(&sandbox, "ollama:granite");
     assert!(
-        run.answer().contains("PELICAN") && run.events("warning").is_empty(),
+        run.answer().contains("Pelican") && run.events("warning").is_empty(),
         "{}",
         run.answer()
     );
+    let read = run.each("usage", "input_tokens")[0].as_u64().unwrap();
+    assert!(read > 2 * WINDOW.parse::<u64>().unwrap(), "it read only {read} tokens");
     // Through these the window cannot be set, so the cut can only be noticed.
     for model in ["chat:granite", "responses:granite", "messages:granite"] {
         exercise(&sandbox, model);
