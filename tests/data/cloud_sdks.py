@@ -64,7 +64,10 @@ def vertex_gemini(model):
     from google import genai
 
     # With a base URL of its own, it leaves these two out unless they are passed.
-    place = {key: os.environ[f"GOOGLE_CLOUD_{key.upper()}"] for key in ("project", "location")}
+    place = {
+        key: os.environ[f"GOOGLE_CLOUD_{key.upper()}"]
+        for key in ("project", "location")
+    }
     client = genai.Client(vertexai=True, http_options={"api_version": "v1"}, **place)
     list(client.models.generate_content_stream(model=model, contents="Go"))
 

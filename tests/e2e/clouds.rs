@@ -63,7 +63,9 @@ fn assert_as_the_sdk(sandbox: &Sandbox, server: &Server, client: &str, id: &str)
         let path = request.path.trim_end_matches("?api-version=v1").to_owned();
         let headers = ["authorization", "api-key", "x-goog-user-project"]
             .map(|name| request.headers.get(name).cloned());
-        (path, headers, request.body["model"].clone(), request.body["anthropic_version"].clone())
+        // The SDK names the newest version of Anthropic's API, and our bodies are written for the one before.
+        let has_version = request.body["anthropic_version"].is_string();
+        (path, headers, request.body["model"].clone(), has_version)
     };
     let sent = essentials(ours(sandbox, server, id));
     let count = server.requests().len();
@@ -130,6 +132,7 @@ fn the_sdks_and_we_sign_in_to_vertex_and_address_it_alike() {
         ("GOOGLE_CLOUD_PROJECT", "lab"),
         ("GOOGLE_CLOUD_LOCATION", "europe-west4"),
         ("GOOGLE_VERTEX_BASE_URL", &server.url()),
+        ("ANTHROPIC_VERTEX_PROJECT_ID", "claude-lab"),
         ("CLOUD_ML_REGION", "us-east5"),
         ("ANTHROPIC_VERTEX_BASE_URL", &format!("{}/v1", server.url())),
     ]);
@@ -139,9 +142,12 @@ fn the_sdks_and_we_sign_in_to_vertex_and_address_it_alike() {
     );
     assert_as_the_sdk(&sandbox, &server, "vertex_gemini", "vertex:gemini-2.5-pro");
     let requests = server.requests();
-    let [ours, theirs] = [0, 2].map(|at| sdk(&sandbox, &["claims"], Some(&requests[at])));
-    assert_eq!(ours, theirs);
-    assert_as_the_sdk(&sandbox, &server, "vertex_claude", "vertex:claude-sonnet-4-5@20250929");
+    let [our_claims, their_claims] =
+        [0, 2].map(|at| sdk(&sandbox, &["claims"], Some(&requests[at])));
+    assert_eq!(our_claims, their_claims);
+    let claude = "vertex:claude-sonnet-4-5@20250929";
+    assert_as_the_sdk(&sandbox, &server, "vertex_claude", claude);
+    assert_eq!(ours(&sandbox, &server, claude).body["anthropic_version"], "vertex-2023-10-16");
 }
 
 #[test]

@@ -38,6 +38,7 @@ fn the_conversation_goes_on_in_another_dialect_at_that_models_price() {
         (&event["from"], &event["to"]),
         (&json!("lab:first"), &json!("anthropic:claude-sonnet-4-5"))
     );
+    assert_eq!(run.each("retry", "attempt"), json!([1, 2, 3, 4]));
     assert_eq!(second.requests()[0].body["messages"][2]["content"][0]["type"], "tool_result");
     let costs: Vec<_> =
         run.events("usage").iter().map(|usage| usage["cost_usd"].as_f64().unwrap()).collect();
@@ -47,7 +48,18 @@ fn the_conversation_goes_on_in_another_dialect_at_that_models_price() {
     );
     sandbox
         .llm_do(&["runs", "replay", "last"])
-        .says("lab:first is unavailable; going on with anthropic:claude-sonnet-4-5");
+        .says("lab:first is unavailable; going on with anthropic:claude-sonnet-4-5: http");
+}
+
+#[test]
+fn the_text_of_a_reply_that_broke_off_is_withdrawn_before_the_fallback_writes() {
+    let half = json!({ "choices": [{ "index": 0, "delta": { "content": "Half" } }] });
+    let first = chat::replying([Response::stream().event(half)]);
+    let second = Dialect::Anthropic.saying([Say::text("Done")]);
+    let run = with_two("model: [lab:first, claude-sonnet-4-5]", &first, &second)
+        .json(&["--max-retries", "0"]);
+    assert_eq!(run.answer(), "Done");
+    assert_eq!(run.each("retry", "message_id"), json!([run.events("text_delta")[0]["message_id"]]));
 }
 
 #[test]
@@ -56,6 +68,8 @@ fn only_a_model_that_is_unavailable_is_replaced() {
         (error(429, "Slow down"), true),
         (error(429, "insufficient_quota"), true),
         (error(404, "The model has been retired"), true),
+        (error(400, "The provided model identifier is invalid."), true),
+        (error(400, "a/b is not a valid model ID"), true),
         (error(400, "Bad message"), false),
         (error(400, "context_length_exceeded"), false),
         (error(401, "Wrong key"), false),

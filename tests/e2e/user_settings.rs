@@ -82,6 +82,31 @@ fn a_provider_is_merged_but_its_key_never_follows_another_address() {
 }
 
 #[test]
+fn a_gateways_key_and_headers_do_not_go_to_the_address_in_a_variable() {
+    let (gateway, other) = (greeter(), greeter());
+    let ollama = json!({ "api": "chat", "base_url": gateway.url(), "api_key_command": "echo gateways", "headers": { "x-pass": "a" } });
+    let sandbox = configured(
+        Sandbox::default().agent("main", "model: ollama:m"),
+        json!({ "providers": { "ollama": ollama } }),
+    );
+    let sandbox = sandbox.env("OLLAMA_BASE_URL", &format!("{}/", gateway.url()));
+    assert_eq!(asked(&sandbox, &gateway, &[])[1], "gateways");
+    let sandbox = sandbox.env("OLLAMA_BASE_URL", &other.url());
+    assert_eq!(asked(&sandbox, &other, &[])[1], "");
+    assert!(!other.requests()[0].headers.contains_key("x-pass"));
+}
+
+#[test]
+fn a_clouds_variable_wins_over_the_configured_command() {
+    let server = greeter();
+    let config = json!({ "providers": { "bedrock": { "api_key_command": "echo fetched" } } });
+    let sandbox = configured(Sandbox::default().agent("main", "model: bedrock:m"), config)
+        .env("AWS_BEDROCK_BASE_URL", &server.url());
+    assert_eq!(asked(&sandbox, &server, &[])[1], "fetched");
+    assert_eq!(asked(&sandbox.env("AWS_BEARER_TOKEN_BEDROCK", "set"), &server, &[])[1], "set");
+}
+
+#[test]
 fn a_configured_mcp_server_is_only_for_an_agent_that_names_it() {
     let server = |owner| json!({ "command": "python3", "args": [repository().join("tests/data/awkward_mcp_server.py")], "env": { "OWNER": owner } });
     let servers = json!({ "notes": server("user"), "shell": server("user"), "unused": server("${LAB_TOKEN}") });
@@ -116,6 +141,7 @@ fn a_fault_in_the_configuration_has_its_place() {
     for (text, part) in [
         (r#"{"modle": "a:b"}"#, "did you mean `model`?"),
         (r#"{"aliases": {"a:b": "c:d"}}"#, "cannot be an alias"),
+        (r#"{"aliases": {"a": "b", "b": "c:d"}}"#, "names the alias `b`"),
         ("{", "mine.json:1"),
     ] {
         sandbox.write("mine.json", text);

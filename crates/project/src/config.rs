@@ -79,6 +79,15 @@ impl ConfigFile {
             );
             report.add(error.with_hint("choose another name, with no colon"));
         }
+        for (name, ids) in &config.aliases {
+            if let Some(inner) =
+                ids.all().iter().find(|id| config.aliases.contains_key(*id) && *id != name)
+            {
+                let message = format!("the alias `{name}` names the alias `{inner}`");
+                let error = document.key_error(&["aliases", name], message);
+                report.add(error.with_hint("write the model's own id here"));
+            }
+        }
         Some(Self { config, document })
     }
 

@@ -65,7 +65,7 @@ fn parse(path: &Path, text: &str) -> Result<Vec<(String, String)>, Diagnostic> {
         };
         let place = start.map_or("a line".into(), |start| format!("line {}", text[..start].matches('\n').count() + 1));
         Diagnostic::error(format!("{place} is not NAME=value"))
-            .with_hint("put a value that has spaces, quotes or backslashes in single quotes, and begin a comment with #")
+            .with_hint("put a value that has spaces, quotes, backslashes or $ in single quotes, and begin a comment with #")
             .in_file(path, None)
     })
 }

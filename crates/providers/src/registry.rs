@@ -73,9 +73,19 @@ impl Providers {
     ) {
         let is_set = |name: &&str| environment.variable(name).is_some();
         if let Some(vendor) = VENDORS.iter().find(|vendor| vendor.prefix == prefix) {
-            config.base_url.take_if(|_| is_set(&vendor.base_url_var));
+            if let Some(address) = environment.variable(vendor.base_url_var)
+                && let Some(configured) = config.base_url.take()
+                && address.trim_end_matches('/') != configured.trim_end_matches('/')
+            {
+                // These were meant for the server at the configured address.
+                config.api_key_command = None;
+                config.api_key_env = None;
+                config.headers.clear();
+            }
             // A key that is meant for the vendor must not go to the address that `config` keeps.
-            if vendor.key_vars.iter().any(is_set) && config.base_url.is_none() {
+            let mut key_variables =
+                vendor.key_vars.iter().chain(clouds::secret_variables(vendor.service));
+            if key_variables.any(is_set) && config.base_url.is_none() {
                 config.api_key_command = None;
                 config.api_key_env.take_if(|name| !is_set(&name.as_str()));
             }

@@ -90,9 +90,10 @@ pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
         UiAgentEvent::Warning { message } => {
             (Tone::Warning, format!("warning: {}", one_line(message, ERROR_COLUMNS)))
         }
-        UiAgentEvent::ModelFallback { from, to, .. } => {
+        UiAgentEvent::ModelFallback { from, to, reason } => {
             let [from, to] = [from, to].map(|model| one_line(model, NAME_COLUMNS));
-            (Tone::Warning, format!("warning: {from} is unavailable; going on with {to}"))
+            let reason = one_line(reason, ERROR_COLUMNS);
+            (Tone::Warning, format!("warning: {from} is unavailable; going on with {to}: {reason}"))
         }
         _ if verbosity == Verbosity::Quiet => return Vec::new(),
         UiAgentEvent::ToolCall { args, .. } => return details(args, verbosity),

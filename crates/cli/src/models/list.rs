@@ -29,7 +29,9 @@ pub(super) async fn list(available: &AvailableModels, only: Option<&str>, as_jso
             let known = available.prefixes().collect::<Vec<_>>().join(", ");
             fail(
                 Exit::Usage,
-                &format!("no list is kept for `{only}`; the providers that have one are: {known}"),
+                &format!(
+                    "`{only}` is not a provider with a list of models; choose one of: {known}"
+                ),
             )
         }
         _ if as_json => print(&inert_json(&to_json(available, &listings))),

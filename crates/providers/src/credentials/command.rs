@@ -66,7 +66,8 @@ impl Command {
         match status.map_err(|error| error.to_string())? {
             status if !status.success() => {
                 let said: String = stderr.trim().chars().take(SHOWN_ERROR_CHARS).collect();
-                Err(format!("the command failed ({status}): {said}"))
+                let colon = if said.is_empty() { "" } else { ": " };
+                Err(format!("the command failed ({status}){colon}{said}"))
             }
             _ if stdout.trim().is_empty() => Err("the command printed nothing".into()),
             _ => Ok(stdout.trim().to_owned()),

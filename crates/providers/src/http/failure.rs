@@ -47,6 +47,14 @@ const QUOTA_SIGNS: &[&str] = &[
     "budget has been exceeded",
     "blocked_api_access",
 ];
+/// Bedrock, DeepSeek, OpenRouter and Groq answer 400, not 404, for a model that they lack.
+const NO_MODEL_SIGNS: &[&str] = &[
+    "model identifier is invalid",
+    "model not exist",
+    "not a valid model id",
+    "model_decommissioned",
+    "model_not_found",
+];
 /// One request is larger than a whole minute's allowance of tokens, so only a smaller one can pass.
 const TOO_LARGE_SIGN: &str = "request too large";
 /// OpenAI says where its newer models take tools while they reason.
@@ -164,7 +172,9 @@ impl Failure {
 
     /// Whether the provider will not serve this model at all, whatever the request.
     pub(crate) fn is_out_of_service(&self) -> bool {
-        self.shows(QUOTA_SIGNS) || matches!(self.status, Some(402 | 404))
+        self.shows(QUOTA_SIGNS)
+            || self.shows(NO_MODEL_SIGNS)
+            || matches!(self.status, Some(402 | 404))
     }
 
     pub(crate) fn kind(&self) -> ModelErrorKind {

@@ -78,7 +78,10 @@ pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Ref
         };
     let named = [
         (Some(Refusal::ChatCompletions), &[RESPONSES_SIGN][..]),
-        (Some(Refusal::OutputLimitKey), &["max_completion_tokens"]),
+        (
+            Some(Refusal::OutputLimitKey),
+            &["max_completion_tokens", "'max_tokens' is not supported"],
+        ),
         (Some(Refusal::StreamOptions), &["stream_options", "include_usage"]),
         (Some(Refusal::ForcedToolChoice), &["tool_choice", "tool choice", "function calling mode"]),
         (Some(Refusal::CacheMarkers), &["cache_control"]),

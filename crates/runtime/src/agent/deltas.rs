@@ -1,7 +1,10 @@
 //! What a model tells the run while it writes a reply.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -19,6 +22,7 @@ pub struct Deltas {
     message_id: MessageId,
     /// `None` for a summary, which is not something that the agent says.
     filter: Option<Mutex<TextFilter>>,
+    has_streamed: AtomicBool,
 }
 
 impl Deltas {
@@ -33,6 +37,7 @@ impl Deltas {
             model: model.into(),
             message_id,
             filter: filter.map(Mutex::new),
+            has_streamed: AtomicBool::new(false),
         }
     }
 
@@ -51,6 +56,7 @@ impl Deltas {
     pub async fn reasoning(&self, delta: impl Into<String>) {
         let (message_id, delta) = (self.message_id, delta.into());
         if self.filter.is_some() && !delta.is_empty() {
+            self.has_streamed.store(true, Relaxed);
             self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
         }
     }
@@ -69,6 +75,11 @@ impl Deltas {
         self.emitter.secrets().add(secret);
     }
 
+    /// Whether any of the reply has reached the run's reader.
+    pub(crate) fn has_streamed(&self) -> bool {
+        self.has_streamed.load(Relaxed)
+    }
+
     /// Shows what the filter still holds, unless that has turned out to be a tool call.
     pub(crate) async fn finish(&self, was_a_call: bool) {
         let pieces = self.filter().filter(|_| !was_a_call).map(|mut filter| filter.finish());
@@ -83,6 +94,7 @@ impl Deltas {
         self.reasoning(reasoning).await;
         if !text.is_empty() {
             let message_id = self.message_id;
+            self.has_streamed.store(true, Relaxed);
             self.emitter.emit(AgentEvent::TextDelta { message_id, delta: text }).await;
         }
     }

@@ -115,7 +115,9 @@ impl<'a> Requester<'a> {
             let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
             run.check_budget()?;
             let message_id = self.announce().await?;
-            let error = match self.attempt(request, kind, message_id).await? {
+            let filter = (kind == ReplyKind::Turn).then(|| TextFilter::new(callable(request)));
+            let deltas = Deltas::new(self.emitter, self.model().id(), message_id, filter);
+            let error = match self.attempt(request, kind, message_id, &deltas).await? {
                 Ok(counted) => return Ok(counted),
                 Err(error) => error,
             };
@@ -126,7 +128,8 @@ impl<'a> Requester<'a> {
                     self.emitter.unless_stopped(tokio::time::sleep(delay)).await?;
                 }
                 Err(message) => {
-                    self.fall_back(&error, message, Some((message_id, retries.made + 1))).await?;
+                    let begun = deltas.has_streamed().then_some((message_id, retries.made + 1));
+                    self.fall_back(&error, message, begun).await?;
                     retries = Retries::new(max_retries);
                 }
             }
@@ -138,12 +141,11 @@ impl<'a> Requester<'a> {
         request: &ModelRequest<'_>,
         kind: ReplyKind,
         message_id: MessageId,
+        deltas: &Deltas,
     ) -> Result<Result<Counted, ModelError>, Interrupt> {
         let (model, started) = (self.used.model.clone(), Instant::now());
         let span = tracing::info_span!("model_request", model = model.id(), %message_id);
-        let filter = (kind == ReplyKind::Turn).then(|| TextFilter::new(callable(request)));
-        let deltas = Deltas::new(self.emitter, model.id(), message_id, filter);
-        let mut reply = match self.guarded(model.reply(request, &deltas)).instrument(span).await? {
+        let mut reply = match self.guarded(model.reply(request, deltas)).instrument(span).await? {
             Ok(reply) => reply,
             Err(error) => {
                 if let Some(usage) = error.usage {
@@ -165,12 +167,12 @@ impl<'a> Requester<'a> {
     }
 
     /// Goes on with the next model that can do the agent's work, or fails the call with `message`.
-    /// `failed` is the reply that came to nothing, and the number of the retry that would follow it.
+    /// `begun` is a reply that broke off midway, and the number of the retry that would follow it.
     async fn fall_back(
         &mut self,
         error: &ModelError,
         message: String,
-        failed: Option<(MessageId, u32)>,
+        begun: Option<(MessageId, u32)>,
     ) -> Result<(), Interrupt> {
         while error.is_unavailable()
             && let Some(next) = self.fallbacks.next()
@@ -186,11 +188,12 @@ impl<'a> Requester<'a> {
                 continue;
             }
             // Readers already know this event as the one that voids a reply's deltas.
-            if let Some((message_id, attempt)) = failed {
+            if let Some((message_id, attempt)) = begun {
                 self.report_retry(message_id, attempt, Duration::ZERO, &message).await;
             }
             let from = std::mem::replace(&mut self.used.model, next.clone()).id().to_owned();
             let reason = self.emitter.secrets().masked(message);
+            tracing::warn!(from, to = next.id(), reason, "falling back to another model");
             self.emitter
                 .emit(AgentEvent::FellBack { from, to: next.id().to_owned(), reason })
                 .await;
