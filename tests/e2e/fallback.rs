@@ -14,7 +14,7 @@ use serde_json::json;
 const FILES: &str = "toolsets: [filesystem_project_ro]";
 
 fn error(status: u16, message: &str) -> Response {
-    Response::json(status, json!({ "error": { "message": message } })).header("retry-after", "0")
+    Response::error(status, message).header("retry-after", "0")
 }
 
 /// `lab:first` is at `first` and costs $1 a token written; Anthropic is at `second`.

@@ -13,10 +13,6 @@ use crate::assert_error;
 
 const FILES: &str = "toolsets: [filesystem_project_ro]";
 
-fn refusal(status: u16, message: &str) -> Response {
-    Response::json(status, json!({ "error": { "message": message } }))
-}
-
 fn listing() -> Say {
     Say::calls(&[("list_files", json!({}))])
 }
@@ -92,7 +88,7 @@ fn a_refused_setting_is_dropped_with_one_warning_and_stays_dropped() {
         ),
     ] {
         let server = dialect.serve_raw(u64::MAX, move |request| match request.number {
-            _ if request.text.contains(&format!("\"{sent}\"")) => refusal(400, message),
+            _ if request.text.contains(&format!("\"{sent}\"")) => Response::error(400, message),
             1 => dialect.render(&listing(), request),
             _ => dialect.render(&Say::text("Done"), request),
         });
@@ -108,7 +104,8 @@ fn a_refused_setting_is_dropped_with_one_warning_and_stays_dropped() {
 
 #[test]
 fn an_error_that_outlasts_the_setting_is_reported_and_teaches_nothing() {
-    let server = chat::replying([refusal(400, "The temperature outside is not a valid message")]);
+    let server =
+        chat::replying([Response::error(400, "The temperature outside is not a valid message")]);
     let run =
         Sandbox::served("temperature: 0.5", &server).json(&[]).fails(1, &["not a valid message"]);
     assert_eq!((server.requests().len(), run.events("warning").len()), (2, 0));
@@ -120,7 +117,7 @@ fn a_tools_image_that_is_refused_is_left_out_now_and_in_a_later_turn() {
         let server = dialect.serve_raw(u64::MAX, move |request| match request.number {
             0 => dialect.render(&Say::calls(&[("s__picture", json!({}))]), request),
             _ if !request.text.contains("was left out") => {
-                refusal(400, "This model does not support image input")
+                Response::error(400, "This model does not support image input")
             }
             _ => dialect.render(&Say::text("Done"), request),
         });
@@ -136,7 +133,7 @@ fn a_tools_image_that_is_refused_is_left_out_now_and_in_a_later_turn() {
 
 #[test]
 fn a_users_own_attachment_is_never_left_out() {
-    let server = chat::replying([refusal(400, "This model does not support file input")]);
+    let server = chat::replying([Response::error(400, "This model does not support file input")]);
     Sandbox::served("", &server)
         .file("a.pdf", b"%PDF-1.4\n\xff\x00")
         .json(&["-a", "a.pdf"])
@@ -236,8 +233,8 @@ fn a_gateway_that_wants_responses_gets_it_or_the_error_names_the_prefix() {
     let gateway = |has_responses: bool| {
         Server::start(move |request| match request.path.ends_with("/responses") {
             true if has_responses => Dialect::Responses.render(&Say::text("Hi"), request),
-            true => refusal(404, "No such route"),
-            false => refusal(
+            true => Response::error(404, "No such route"),
+            false => Response::error(
                 400,
                 "Function tools with reasoning_effort are not supported in /v1/chat/completions. Please use /v1/responses instead.",
             ),
@@ -258,7 +255,7 @@ fn groqs_failed_call_goes_back_to_the_model_and_its_size_limit_compacts() {
     let server = chat::replying([
         Response::json(400, json!({ "error": failed })),
         chat::calls(&[("read_file", json!({ "path": "long" }))]),
-        refusal(
+        Response::error(
             413,
             "Request too large for model on tokens per minute (TPM): Limit 6000, Requested 9000",
         ),
@@ -340,7 +337,7 @@ fn a_spending_limit_fails_at_once() {
         "You have reached your specified API usage limits.",
         "Your project has exceeded its monthly spending cap.",
     ] {
-        let server = chat::replying([refusal(429, message)]);
+        let server = chat::replying([Response::error(429, message)]);
         Sandbox::served("", &server).json(&[]).fails(1, &[message.trim_end_matches('.')]);
         assert_eq!(server.requests().len(), 1);
     }

@@ -56,6 +56,10 @@ impl Response {
         Self::new(status, "application/json").bytes(body.to_string())
     }
 
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::json(status, serde_json::json!({ "error": { "message": message } }))
+    }
+
     pub fn stream() -> Self {
         Self::new(200, "text/event-stream")
     }

@@ -20,8 +20,7 @@ pub fn server(most: u64) -> Server {
         *window = (now, if window.0 == now { window.1 + 1 } else { 1 });
         match window.1 <= most {
             true => chat::text(ANSWER),
-            false => Response::json(429, json!({ "error": { "message": "Rate limit reached" } }))
-                .header("retry-after", "1"),
+            false => Response::error(429, "Rate limit reached").header("retry-after", "1"),
         }
     })
 }

@@ -8,7 +8,7 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use crate::args::OutputArgs;
 
-pub(crate) const VARIABLE: &str = "LLM_DO_LOG";
+const VARIABLE: &str = "LLM_DO_LOG";
 
 /// The filter that is asked for, if any.
 pub(crate) fn filter(output: &OutputArgs) -> Option<String> {
@@ -24,7 +24,12 @@ pub(crate) fn start(output: &OutputArgs) -> Result<(), String> {
     start_with(filter(output))
 }
 
-pub(crate) fn start_with(filter: Option<String>) -> Result<(), String> {
+/// For a command that has no flags for logging.
+pub(crate) fn start_from_variable() -> Result<(), String> {
+    start_with(variable(VARIABLE))
+}
+
+fn start_with(filter: Option<String>) -> Result<(), String> {
     let Some(filter) = filter else { return Ok(()) };
     let targets: Targets = filter.parse().map_err(|error| {
         format!("{VARIABLE} is not a filter like `debug` or `llm_do_runtime=trace`: {error}")

@@ -2,7 +2,6 @@
 
 use std::{io, time::Duration};
 
-use llm_do_project::runtime::support::variable;
 use llm_do_server::Server;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -19,7 +18,7 @@ const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn serve(args: &ServeArgs) -> Exit {
-    let served = logging::start_with(variable(logging::VARIABLE)).and_then(|()| {
+    let served = logging::start_from_variable().and_then(|()| {
         let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
         let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
         let served = threads.block_on(run(args));

@@ -90,11 +90,6 @@ impl ConfigFile {
         }
         Some(Self { config, document })
     }
-
-    /// The folder that its paths are relative to.
-    pub(crate) fn folder(&self) -> PathBuf {
-        self.document.folder()
-    }
 }
 
 fn usual_path() -> Option<PathBuf> {

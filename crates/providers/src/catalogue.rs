@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{
     Providers,
     hosted::Provider,
+    http::Fault,
     json::items_of,
     ollama,
     prices::{self, Facts},
@@ -87,12 +88,7 @@ async fn ask(provider: &Provider) -> Result<Vec<(String, Option<u64>)>, String> 
     let answer = match endpoint.query(endpoint.url("/models"), None, PATIENCE).await {
         Ok(answer) => answer,
         // It is there, and has no list.
-        Err(fault)
-            if fault
-                .failure
-                .as_ref()
-                .is_some_and(|failure| !matches!(failure.status, Some(401 | 403))) =>
-        {
+        Err(Fault { failure: Some(failure), .. }) if !failure.is_unauthorized() => {
             return Ok(Vec::new());
         }
         Err(fault) => return Err(fault.error.to_string()),

@@ -97,8 +97,8 @@ impl Setup<'_> {
             }
             _ => ("/openai/v1", &["AWS_BEDROCK_BASE_URL"]),
         };
-        let shared = || self.url_in(&["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_BASE_URL"]);
-        let base_url = match (self.url_in(own_variables)?, shared()?) {
+        let shared = ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_BASE_URL"];
+        let base_url = match (self.url_in(own_variables)?, self.url_in(&shared)?) {
             (Some(whole), _) if whole.path() != "/" => whole,
             (Some(root), _) | (None, Some(root)) => with_route(root, &["/openai/v1", "/v1"], route),
             (None, None) => parse_url(

@@ -112,10 +112,8 @@ impl<'a> Exchange<'a> {
                 }
                 Err(fault) => fault,
             };
-            let is_refused = fault
-                .failure
-                .as_ref()
-                .is_some_and(|failure| matches!(failure.status, Some(401 | 403)));
+            let is_refused =
+                fault.failure.as_ref().is_some_and(|failure| failure.is_unauthorized());
             match credential.filter(|_| is_refused && std::mem::take(&mut may_renew)) {
                 Some(refused) if endpoint.credentials.replace(&refused).await? => {}
                 _ => return Err(fault),

@@ -14,9 +14,7 @@ use crate::{
 };
 
 pub(crate) fn models(args: ModelsArgs) -> Exit {
-    if let Err(message) =
-        logging::start_with(llm_do_project::runtime::support::variable(logging::VARIABLE))
-    {
+    if let Err(message) = logging::start_from_variable() {
         return fail(Exit::Usage, &message);
     }
     let project = Project::builder(args.project.unwrap_or_default());

@@ -90,7 +90,7 @@ impl Models {
             default,
             aliases: user.config.aliases.clone(),
             root: sources.root.clone(),
-            config_folder: user.folder(),
+            config_folder: user.document.folder(),
             providers: Arc::new(LinkedProviders::new(sources, user, variables, report)),
             made: HashMap::new(),
         }

@@ -163,6 +163,11 @@ impl Failure {
         signs.iter().any(|sign| self.signs.contains(sign))
     }
 
+    /// Whether the provider has refused the request's credential.
+    pub(crate) fn is_unauthorized(&self) -> bool {
+        matches!(self.status, Some(401 | 403))
+    }
+
     pub(crate) fn is_rate_limit(&self) -> bool {
         matches!(self.kind(), ModelErrorKind::Transient(_))
             && self
@@ -197,7 +202,7 @@ impl Failure {
         let what =
             self.status.map_or("reported an error".into(), |status| format!("answered {status}"));
         let fix = match (self.status, key_source) {
-            (Some(401 | 403), Some(source)) => format!("; check {source}"),
+            (_, Some(source)) if self.is_unauthorized() => format!("; check {source}"),
             (Some(401), None) => {
                 "; if it needs a key, name its variable in the provider's `api_key_env`".into()
             }

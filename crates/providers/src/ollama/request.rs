@@ -2,7 +2,7 @@
 
 use llm_do_runtime::{
     ModelError,
-    events::{AssistantTurn, BlockContent, Message, Part, ReasoningEffort, ToolChoice},
+    events::{AssistantTurn, BlockContent, Message, Part, ReasoningEffort},
 };
 use serde_json::{Value, json};
 
@@ -39,7 +39,7 @@ pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec
         }
     }
     // It has no `tool_choice`, so a model that may call nothing is offered nothing.
-    let tools = if *request.tool_choice == ToolChoice::None { &[] } else { request.tools };
+    let tools = request.callable_tools();
     let functions = tools.iter().map(|spec| {
         json!({ "type": "function", "function": { "name": spec.name(), "description": spec.description(), "parameters": parameters(spec) } })
     });

@@ -19,7 +19,7 @@ use crate::{
 pub struct Deltas {
     pub(crate) emitter: Emitter,
     model: String,
-    message_id: MessageId,
+    pub(crate) message_id: MessageId,
     /// `None` for a summary, which is not something that the agent says.
     filter: Option<Mutex<TextFilter>>,
     has_streamed: AtomicBool,

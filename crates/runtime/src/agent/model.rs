@@ -81,6 +81,12 @@ pub struct ModelRequest<'a> {
 }
 
 impl ModelRequest<'_> {
+    /// The tools that the reply may call.
+    #[doc(hidden)]
+    pub fn callable_tools(&self) -> &[Arc<ToolSpec>] {
+        if *self.tool_choice == ToolChoice::None { &[] } else { self.tools }
+    }
+
     /// A guess at how many tokens the model will read.
     #[doc(hidden)]
     pub fn estimated_tokens(&self) -> u64 {

@@ -57,11 +57,6 @@ pub(crate) struct Requester<'a> {
     has_warned_of_text_calls: bool,
 }
 
-/// The tools that a reply to `request` may call.
-fn callable<'a>(request: &ModelRequest<'a>) -> &'a [Arc<ToolSpec>] {
-    if *request.tool_choice == ToolChoice::None { &[] } else { request.tools }
-}
-
 impl<'a> Requester<'a> {
     /// Gets the agent's model ready. What its requests use is added to `used`.
     pub(crate) async fn prepare(
@@ -115,9 +110,10 @@ impl<'a> Requester<'a> {
             let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
             run.check_budget()?;
             let message_id = self.announce().await?;
-            let filter = (kind == ReplyKind::Turn).then(|| TextFilter::new(callable(request)));
+            let filter =
+                (kind == ReplyKind::Turn).then(|| TextFilter::new(request.callable_tools()));
             let deltas = Deltas::new(self.emitter, self.model().id(), message_id, filter);
-            let error = match self.attempt(request, kind, message_id, &deltas).await? {
+            let error = match self.attempt(request, kind, &deltas).await? {
                 Ok(counted) => return Ok(counted),
                 Err(error) => error,
             };
@@ -140,9 +136,9 @@ impl<'a> Requester<'a> {
         &mut self,
         request: &ModelRequest<'_>,
         kind: ReplyKind,
-        message_id: MessageId,
         deltas: &Deltas,
     ) -> Result<Result<Counted, ModelError>, Interrupt> {
+        let message_id = deltas.message_id;
         let (model, started) = (self.used.model.clone(), Instant::now());
         let span = tracing::info_span!("model_request", model = model.id(), %message_id);
         let mut reply = match self.guarded(model.reply(request, deltas)).instrument(span).await? {
@@ -156,7 +152,7 @@ impl<'a> Requester<'a> {
                 return Ok(Err(error));
             }
         };
-        let repairs = self.mend(&mut reply.turn, callable(request)).await;
+        let repairs = self.mend(&mut reply.turn, request.callable_tools()).await;
         deltas.finish(repairs.iter().any(|repair| repair.kind == RepairKind::ToolCall)).await;
         self.estimate_if_uncounted(request, &reply).await;
         let counted = self.record(kind, message_id, reply, started).await;
