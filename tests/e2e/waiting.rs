@@ -138,6 +138,8 @@ fn of_answers_that_race_one_wins_and_the_others_are_told() {
             running.finish().exits(0);
         }
         assert_eq!((won.len(), sandbox.read("out").is_some()), (1, won[0].0 == "approve"));
+        // The slowest of them may come only after the run has ended.
+        start("approve").1.finish().exits(2).says("already");
         for (_, ended) in lost {
             let told = ended.exits(2).stderr;
             assert!(

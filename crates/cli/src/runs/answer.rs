@@ -100,6 +100,9 @@ fn choose<'a>(info: &'a RunInfo, args: &AnswerArgs) -> Result<Vec<&'a WaitingCal
             None if info.status == Status::Running => {
                 "any call that did has been answered already".into()
             }
+            None if info.status == Status::Completed => {
+                "its status is completed, so any call that did has been answered already".into()
+            }
             None => format!("its status is {}", info.status),
         };
         return Err(format!(
