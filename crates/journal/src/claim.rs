@@ -1,5 +1,6 @@
-//! An unfinished run may be carried on once: a second time would repeat its waiting calls. The file
-//! `<id>.next` is locked by whoever is about to, and then holds the id of the run that did.
+//! An unfinished run may be resumed or continued only once, since a second time would repeat its
+//! waiting calls. The process that is about to do so locks the file `<id>.next`, and then writes
+//! the new run's id to it.
 
 use std::{
     fs::{self, File},
@@ -15,14 +16,15 @@ use crate::{
     private, reader,
 };
 
-/// In place of an id: the run that carried on has been removed, or kept no journal.
+/// Written instead of an id if the successor has been removed, or kept no journal.
 const OFF_RECORD: &str = "?";
 
-/// The right to carry on a run. Give it to [`Store::create`]; dropping it gives the right back.
+/// The right to resume or continue a run. Pass it to [`Store::create`]. Dropping it releases the
+/// right.
 #[must_use]
 pub struct Claim {
     summary: Summary,
-    /// `None` for a completed run, which may be carried on any number of times.
+    /// `None` for a completed run, which may be continued any number of times.
     next: Option<(File, PathBuf)>,
     /// The run's journal, under a shared lock. If the run is removed meanwhile, that lock keeps its
     /// journal on disk for the run that is about to follow it.
@@ -30,7 +32,7 @@ pub struct Claim {
 }
 
 impl Store {
-    /// Takes the right to carry on `run`.
+    /// Takes the right to resume or continue `run`.
     ///
     /// # Errors
     ///
@@ -49,7 +51,8 @@ impl Store {
         {
             return Err(JournalError::Alive(run.clone()));
         }
-        // Its writer may have ended just now. Read only after the lock: a removal may have come first.
+        // The run's writer may have ended just now. Read the summary only after taking the lock,
+        // since the run may have been removed first.
         let _ = pinned.try_lock_shared();
         let summary = self.summary(run)?;
         let next = match summary.status {
@@ -57,7 +60,7 @@ impl Store {
             Status::Completed => None,
             _ => Some(self.lock_next(run)?),
         };
-        // What the new run puts on disk is of no use without this.
+        // Sync the old journal, since the new one is useless without it.
         pinned.sync_data().map_err(cannot("write", &path))?;
         Ok(Claim { summary, next, _pinned: pinned })
     }
@@ -75,7 +78,7 @@ impl Store {
         self.successor(run)?.map_or(Ok((file, path)), |successor| Err(successor.refusal(run)))
     }
 
-    /// What has resumed the unfinished run `run`, if anything has.
+    /// The run that has resumed the unfinished run `run`, if any.
     pub(crate) fn successor(&self, run: &RunId) -> Result<Option<Successor>> {
         let path = self.next_path(run)?;
         let next = match fs::read_to_string(&path) {
@@ -133,7 +136,7 @@ impl Claim {
     ///
     /// # Errors
     ///
-    /// That cannot be noted.
+    /// The claim's file cannot be written.
     pub fn use_off_record(self) -> Result<()> {
         self.record(OFF_RECORD)
     }

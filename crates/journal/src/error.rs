@@ -47,7 +47,7 @@ pub enum JournalError {
 
 pub(crate) type Result<T, E = JournalError> = std::result::Result<T, E>;
 
-/// For `map_err`.
+/// Builds the closure for `map_err` that names the action and the path.
 pub(crate) fn cannot(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> JournalError {
     move |source| JournalError::Io { action, path: path.to_owned(), source }
 }

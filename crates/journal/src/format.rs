@@ -18,7 +18,7 @@ use crate::{Status, blobs::histories::SharedHistory};
 /// The version that is written. Every earlier one is read too.
 pub const FORMAT_VERSION: u64 = 2;
 
-/// A tool's JSON may be as deep as the parser's usual bound, and a record puts levels around it.
+/// A tool's JSON may be nested up to the parser's usual limit, and a record adds levels around it.
 const MAX_NESTING: usize = 300;
 pub(crate) const PROMPT_CHARS: usize = 200;
 const SEAL_BYTES: usize = r#","sum":"00000000"}"#.len() + 1;
@@ -34,11 +34,11 @@ pub struct Header {
     pub started_at_ms: u64,
     /// Its entry agent.
     pub agent: String,
-    /// The start of its input, or of the input that it goes on with.
+    /// The start of the run's input or, for a resumed run, of the original input.
     pub prompt: String,
-    /// The run that it carries on.
+    /// The run that this one resumes or continues.
     pub resumed_from: Option<RunId>,
-    /// What it takes to set the run up again.
+    /// What is needed to set the run up again.
     pub origin: Origin,
 }
 
@@ -84,6 +84,9 @@ pub struct Origin {
     pub folder: String,
     /// The project's path, as it was given.
     pub project: String,
+    /// In place of a project, the run had the built-in agent for work on code.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_coder: bool,
     /// The model that was chosen for every agent.
     pub model: Option<String>,
     /// The fallback models that were chosen for every agent.
@@ -96,11 +99,12 @@ pub struct Origin {
     pub agent: Option<String>,
     /// The [`digest`](crate::digest) of each of the project's files, by its path from the root.
     pub files: BTreeMap<String, String>,
-    /// What the program that started the run wants to keep, under a name of its own.
+    /// Data that the program which started the run stores under a name of its own.
     pub extra: Map<String, Value>,
 }
 
-/// What the first record has in every version, so that even a newer run's ancestors are kept.
+/// The fields that the first record has in every version. With them, the earlier runs that a newer
+/// journal needs are kept too.
 #[derive(Deserialize)]
 pub(crate) struct Preamble {
     pub(crate) version: u64,
@@ -128,7 +132,8 @@ pub(crate) struct Deltas {
     pub(crate) pieces: Vec<String>,
 }
 
-/// The last record. It repeats what a list of runs shows, and unlike the last event it is short.
+/// The last record. It repeats what a list of runs shows because, unlike the last event, it is
+/// always short.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct End {
     pub(crate) status: Status,
@@ -137,12 +142,13 @@ pub(crate) struct End {
     /// What the runs before it used on the same task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) earlier_usage: Option<Usage>,
-    /// Whether calls may wait for an answer. Version 1 does not say.
+    /// Whether calls may be waiting for an answer. Version 1 does not record this.
     #[serde(default)]
     pub(crate) may_wait: Option<bool>,
 }
 
-/// The CRC-32 of all the records so far, each up to its `,"sum"`. So it also tells of a line that is missing.
+/// The CRC-32 of all the records so far, each up to its `,"sum"`. Being cumulative, it also detects
+/// a missing line.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Sum(u32);
 
@@ -167,7 +173,7 @@ impl Sum {
         buffer.extend_from_slice(&self.seal());
     }
 
-    /// Takes the next line, if it is the one that was written next.
+    /// Adds the next line to the checksum. Returns false if the line's own sum does not match.
     pub(crate) fn accept(&mut self, line: &[u8]) -> bool {
         let (body, seal) = line.split_at(line.len().saturating_sub(SEAL_BYTES));
         let next = self.then(body);
@@ -179,7 +185,12 @@ impl Sum {
     }
 }
 
-pub(crate) fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> serde_json::Result<T> {
+/// Parses JSON that may be as deep as a record.
+///
+/// # Errors
+///
+/// The line is not valid JSON of that type, or is nested too deep.
+pub fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> serde_json::Result<T> {
     serde_json::from_slice(line).or_else(|error| {
         if nesting(line) > MAX_NESTING {
             return Err(error);

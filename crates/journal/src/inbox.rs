@@ -21,7 +21,8 @@ use crate::{
 };
 
 const REPLIES: [(&str, bool); 2] = [("accepted", true), ("refused", false)];
-/// A sender locks its message as soon as it has made it, so an older one without a lock is litter.
+/// A sender locks its message as soon as it has created it, so an older one without a lock has been
+/// abandoned.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 /// A message that has been sent. Dropping it withdraws it.
@@ -71,7 +72,7 @@ impl Store {
         Ok(SentMessage { _locked: written.map_err(cannot("write", &path))?, path })
     }
 
-    /// Offers each message that waits to `take`, oldest first. That returns whether it accepts the
+    /// Offers each waiting message to `take`, oldest first. `take` returns whether it accepts the
     /// message, or `None` if the run is not its own.
     pub fn receive(&self, mut take: impl FnMut(&RunId, &str) -> Option<bool>) {
         let entries = fs::read_dir(self.folder().join("inbox")).into_iter().flatten().flatten();

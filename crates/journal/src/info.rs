@@ -1,4 +1,4 @@
-//! What a list tells of a run, and how runs are picked for a list.
+//! The summary of a run in a list, and the filter that selects runs for a list.
 
 use llm_do_runtime_events::{EventKind, RunId, Usage};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::{
 /// How much of a run's input a search looks at.
 const SEARCHED_CHARS: usize = 2000;
 
-/// Where a stored run stands.
+/// The state of a stored run.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RunInfo {
@@ -25,25 +25,25 @@ pub struct RunInfo {
     pub duration_ms: u64,
     /// What it has used.
     pub usage: Usage,
-    /// The same, with what the runs that it resumes used on the same input.
+    /// The usage of this run and of the runs that it resumes.
     pub task_usage: Usage,
     /// The calls that wait for an answer. A run that has been resumed has none.
     pub waiting: Vec<WaitingCall>,
-    /// What has resumed it, if it is unfinished and something has.
+    /// The run that has resumed this one, if any.
     pub successor: Option<Successor>,
 }
 
 /// The run that has resumed an unfinished one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Successor {
-    /// This one.
+    /// A stored run.
     Stored(RunId),
-    /// One that kept no journal, or has been removed.
+    /// A run that kept no journal, or has been removed.
     NotStored,
 }
 
 impl Successor {
-    /// Why `run`, which this has resumed, cannot be resumed again.
+    /// The error for an attempt to resume `run` again.
     pub fn refusal(self, run: &RunId) -> JournalError {
         match self {
             Self::Stored(by) => JournalError::Resumed { run: run.clone(), by },
@@ -53,7 +53,8 @@ impl Successor {
 }
 
 impl RunInfo {
-    /// For a store of another kind than [`Store`]: the run whose events have been given to `progress`.
+    /// Builds the summary from `progress`, which has been given the run's events. This is for
+    /// stores other than [`Store`].
     pub fn new(
         header: Header,
         progress: &Progress,
@@ -85,7 +86,7 @@ fn sum(mut own: Usage, earlier: Option<Usage>) -> Usage {
     own
 }
 
-/// Picks runs. The default picks all.
+/// Selects runs. The default selects all.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Filter {
@@ -121,7 +122,7 @@ impl Filter {
     }
 }
 
-/// The runs that a [`Filter`] has picked.
+/// The runs that a [`Filter`] has selected.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Listing {
@@ -132,7 +133,8 @@ pub struct Listing {
 }
 
 impl Store {
-    /// Where `run` stands. It reads only the two ends of the journal, unless the run has no end or may be waiting.
+    /// The state of `run`. This reads only the two ends of the journal, unless the run has no end
+    /// or may be waiting.
     ///
     /// # Errors
     ///

@@ -1,7 +1,7 @@
 //! Keeps runs: one append-only file of JSON lines for each, in a [`Store`].
 //!
-//! This crate knows events and files. It knows nothing of the runtime, and reads of a run only
-//! what a list shows. docs/journal.md describes the format.
+//! This crate knows events and files, but not the runtime. It interprets only as much of a run as a
+//! list shows. docs/journal.md describes the format.
 
 mod blobs;
 mod claim;
@@ -21,9 +21,13 @@ mod writer;
 pub use blobs::digest;
 pub use claim::Claim;
 pub use error::JournalError;
+#[doc(hidden)]
+pub use format::parse as parse_record;
 pub use format::{FORMAT_VERSION, Header, Origin};
 pub use inbox::SentMessage;
 pub use info::{Filter, Listing, RunInfo, Successor};
+#[doc(hidden)]
+pub use private::open as open_private;
 pub use progress::{Progress, WaitingCall};
 pub use reader::Reader;
 pub use store::Store;

@@ -16,7 +16,11 @@ pub(crate) fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Opens `path` to read and write, making it and its folder if they are not there.
-pub(crate) fn open(path: &Path) -> io::Result<File> {
+///
+/// # Errors
+///
+/// Any error of the file system.
+pub fn open(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -29,17 +33,19 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     })
 }
 
-/// A new name is on disk only once its folder is.
+/// Syncs a folder. A new file's name is safe on disk only after that.
 pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
-/// On a file system without locks nothing is ever held, which is better than keeping no runs there.
+/// Whether another process holds the lock. On a file system without locks the answer is always no,
+/// so that runs can still be stored there.
 pub(crate) fn is_held(attempt: Result<(), TryLockError>) -> bool {
     matches!(attempt, Err(TryLockError::WouldBlock))
 }
 
-/// Whether a journal's writer still has it. The system lets go for one that has died.
+/// Whether a journal's writer still holds its lock. The system releases the lock of a process that
+/// dies.
 pub(crate) fn has_writer(journal: &File) -> bool {
     let has_writer = is_held(journal.try_lock_shared());
     let _ = journal.unlock();

@@ -1,4 +1,4 @@
-//! Folds a run's events into what it has used, and which of its calls wait.
+//! Computes a run's usage and its waiting calls from its events.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,11 +21,11 @@ pub struct WaitingCall {
     pub call: ToolCall,
     /// True if it waits for an approval, and false if for the result of a tool that the run's caller executes.
     pub needs_approval: bool,
-    /// The question that was put. A run that had nobody to ask has put none.
+    /// The request for approval. A run that had nobody to ask has made none.
     pub request: Option<Arc<ApprovalRequest>>,
 }
 
-/// Give it a run's events, and then give it to [`RunInfo::new`](crate::RunInfo::new).
+/// Accumulates a run's events, for [`RunInfo::new`](crate::RunInfo::new).
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub(crate) usage: Usage,
@@ -48,7 +48,7 @@ struct Step {
 }
 
 impl Progress {
-    /// Takes the next event.
+    /// Applies the next event.
     pub fn apply(&mut self, event: &RuntimeEvent) {
         self.last_event_ms = event.timestamp_ms;
         match &event.kind {
@@ -93,6 +93,10 @@ impl Progress {
             AgentEvent::ApprovalResolved { step_id, .. }
             | AgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.steps.get_mut(step_id)?.is_waiting = false;
+            }
+            // If a hook has changed the arguments, the approver must see the changed call.
+            AgentEvent::HookFinished { run, outcome, .. } => {
+                self.steps.get_mut(&run.step_id?)?.call.call.args = outcome.args.clone()?
             }
             AgentEvent::ToolExecuting { step_id, .. } => {
                 self.steps.get_mut(step_id)?.has_executed = true

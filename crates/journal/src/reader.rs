@@ -15,17 +15,17 @@ use crate::{
     private,
 };
 
-/// Past the largest reply that a provider may send.
+/// Larger than the largest reply that a provider may send.
 const MAX_LINE_BYTES: u64 = 1 << 30;
 
 /// A journal's events, in order. It holds one record in memory at a time.
 ///
-/// A torn last line is dropped. So the end that it comes to is only the end for now: if the run is
-/// alive, asking again later gives what has been written since.
+/// An incomplete last line is skipped. If the run is still running, reading again later gives what
+/// has been written since.
 pub struct Reader {
     lines: Lines,
     header: Header,
-    /// The rest of a record of deltas, in reverse, and its time.
+    /// The remaining deltas of the current record, in reverse order, and the record's time.
     deltas: Option<(Deltas, u64)>,
     /// Where attachments are loaded from, if they are wanted.
     attachments: Option<Store>,
@@ -40,7 +40,7 @@ struct Lines {
     path: PathBuf,
     file: BufReader<File>,
     line: Vec<u8>,
-    /// `line` has been given out, rather than being the start of the next.
+    /// `line` has been returned already. Otherwise it holds the start of the next line.
     is_spent: bool,
     number: u64,
     sum: Sum,
@@ -63,7 +63,7 @@ impl Lines {
         Ok(self.is_spent)
     }
 
-    /// False for a last line that a crash has garbled.
+    /// Checks the line's checksum. Returns false for a last line that a crash has garbled.
     fn verify(&mut self) -> Result<bool> {
         if self.sum.accept(&self.line) {
             return Ok(true);
@@ -93,7 +93,7 @@ impl Lines {
     }
 }
 
-/// False for a journal that has no whole line: its run has done nothing yet, or never did.
+/// Whether the journal has at least one whole line. If not, its run has done nothing yet.
 pub(crate) fn has_begun(path: &Path) -> bool {
     let mut first = Vec::new();
     let read = File::open(path)
@@ -101,7 +101,7 @@ pub(crate) fn has_begun(path: &Path) -> bool {
     read.is_err() || first.ends_with(b"\n")
 }
 
-/// Tells a record of deltas by its second key, without parsing it.
+/// Recognises a record of deltas by its second key, without parsing it.
 fn is_deltas(line: &[u8]) -> bool {
     line.splitn(2, |&byte| byte == b',').nth(1).is_some_and(|rest| rest.starts_with(b"\"deltas\""))
 }
@@ -141,7 +141,7 @@ impl Reader {
         Self { histories: store.cloned(), ..self }
     }
 
-    /// Passes over the deltas of text and reasoning, which are most of a journal.
+    /// Skips the deltas of text and reasoning, which are most of a journal.
     #[must_use]
     pub fn without_deltas(self) -> Self {
         Self { skips_deltas: true, ..self }
@@ -160,7 +160,7 @@ impl Reader {
         has_ended.then_some(names)
     }
 
-    /// Has attachments come with their data.
+    /// Loads the data of attachments from `store`.
     #[must_use]
     pub fn with_attachments_from(self, store: &Store) -> Self {
         Self { attachments: Some(store.clone()), ..self }
@@ -171,7 +171,8 @@ impl Reader {
         &self.header
     }
 
-    /// Whether the run's process is still writing. Ask before reading to the end, not after.
+    /// Whether the run's process is still writing. Check this before reading to the end, or the
+    /// last events may be missed.
     pub fn is_alive(&self) -> bool {
         private::has_writer(self.file())
     }

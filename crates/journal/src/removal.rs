@@ -18,9 +18,9 @@ use crate::{
     private, reader,
 };
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
-/// Longer than the lock lasts of someone who only looks whether a run is alive.
-const PIN_PATIENCE: Duration = Duration::from_millis(5);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+/// Longer than a process holds the lock when it only checks whether a run is alive.
+const PIN_TIMEOUT: Duration = Duration::from_millis(5);
 
 impl Store {
     /// Removes these runs, and the attachments that only they had.
@@ -33,7 +33,7 @@ impl Store {
     /// One of them is still running, in which case none is removed; or a file cannot be removed.
     pub fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
         let lock = self.lock_file()?;
-        if !private::lock_within(&lock, LOCK_PATIENCE) {
+        if !private::lock_within(&lock, LOCK_TIMEOUT) {
             return Err(JournalError::Busy);
         }
         for run in runs {
@@ -59,10 +59,14 @@ impl Store {
         if let Some(earlier) = reader::preamble(&path).ok().and_then(|first| first.resumed_from) {
             self.forget_successor(&earlier, run)?;
         }
+        let changes = self.changes_folder(run)?;
+        if changes.exists() {
+            fs::remove_dir_all(&changes).map_err(cannot("remove", &changes))?;
+        }
         let hidden = self.removed().path_of(run.as_str())?;
         let moved = self.change(Some(run), || {
             fs::rename(&path, hidden)?;
-            // Only an unfinished run that was resumed has one.
+            // The file exists only for an unfinished run that was resumed.
             let _ = fs::remove_file(next);
             Ok(())
         });
@@ -74,13 +78,13 @@ impl Store {
         let (mut candidates, mut has_unknown_blobs) = (index.hidden_leaves()?, None);
         while let Some(run) = candidates.pop() {
             let path = self.removed().path_of(run.as_str())?;
-            // A hidden run cannot be claimed. So once no earlier claim pins it, all the runs that
-            // follow it have been created, and the index learns of them here.
+            // A hidden run cannot be claimed. So once no earlier claim holds its lock, every run
+            // that follows it has been created, and the index can find them.
             let is_unpinned = File::options()
                 .read(true)
                 .write(true)
                 .open(&path)
-                .is_ok_and(|file| private::lock_within(&file, PIN_PATIENCE));
+                .is_ok_and(|file| private::lock_within(&file, PIN_TIMEOUT));
             index.catch_up()?;
             if !is_unpinned || index.has_follower(&run)? {
                 continue;

@@ -99,12 +99,12 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// Those of [`Reader::open`].
+    /// The errors of [`Reader::open`].
     pub fn open(&self, run: &RunId) -> Result<Reader> {
         Ok(Reader::open(&self.locate(run.as_str())?)?.with_histories_from(Some(self)))
     }
 
-    /// The runs that `run` carries on, oldest first, and then itself.
+    /// The runs that `run` resumes or continues, oldest first, followed by `run` itself.
     ///
     /// # Errors
     ///
@@ -119,7 +119,18 @@ impl Store {
         Ok(lineage)
     }
 
-    /// An id may come from outside, and must not become a way out of the folder.
+    /// The folder for the record of what `run` changed in its working folder. It is removed with the run.
+    ///
+    /// # Errors
+    ///
+    /// `run` is not a valid run id.
+    #[doc(hidden)]
+    pub fn changes_folder(&self, run: &RunId) -> Result<PathBuf> {
+        self.path_of(run.as_str()).map(|_| self.folder.join("changes").join(run.as_str()))
+    }
+
+    /// The path of a journal. The id may come from outside, so it must not be able to lead outside
+    /// the store.
     pub(crate) fn path_of(&self, id: &str) -> Result<PathBuf> {
         let is_plain = (1..=128).contains(&id.len())
             && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
@@ -159,7 +170,8 @@ impl Store {
         private::open(&path).map_err(cannot("write", &path))
     }
 
-    /// While the result lives, nothing is removed. Hold it only for a moment: removals wait for it.
+    /// Blocks removals until the returned file is dropped. Hold it only briefly, since they wait
+    /// for it.
     pub(crate) fn hold_off_removal(&self) -> Result<File> {
         self.lock_file().inspect(|lock| drop(lock.lock_shared()))
     }

@@ -1,4 +1,4 @@
-//! What can be told of a run from its journal's first and last lines.
+//! The summary of a run that its journal's first and last lines give.
 
 use std::{
     fmt,
@@ -14,15 +14,15 @@ use crate::{
     format::{self, End, Record},
 };
 
-/// More than the last record of a run that has ended takes.
+/// Larger than any end record.
 const TAIL_BYTES: u64 = 512;
 
-/// Where a stored run stands.
+/// The status of a stored run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
-    /// Its process is still at it.
+    /// Its process is still running it.
     Running,
     /// Its process died.
     Interrupted,
@@ -59,7 +59,7 @@ impl From<&Outcome> for Status {
 pub struct Summary {
     /// Its journal's first record.
     pub header: Header,
-    /// Where it stands.
+    /// The run's status.
     pub status: Status,
     /// How long it took or, if it has no end, the time to its last event.
     pub duration_ms: u64,

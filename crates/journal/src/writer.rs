@@ -30,23 +30,26 @@ pub struct Writer {
     file: Arc<File>,
     buffer: Vec<u8>,
     sum: Sum,
-    /// The record of deltas that more can join: its time, reply and kind, and where it starts.
+    /// The record that further deltas can be merged into: its time, reply and kind, and its offset
+    /// in the buffer.
     open_deltas: Option<((u64, MessageId, bool), usize)>,
     /// Running steps whose tools have side effects.
     with_effects: HashSet<StepId>,
     earlier_usage: Option<Usage>,
     must_sync: bool,
     has_synced: bool,
-    /// A write has failed, maybe halfway. Anything after it would turn a torn line into damage.
+    /// A write has failed, perhaps halfway. Nothing more is written, since an incomplete line is
+    /// harmless only at the end.
     is_broken: bool,
 }
 
-/// Waits for the disk. It is apart from its [`Writer`] so that another thread can do the waiting.
+/// Syncs a journal to the disk. It is separate from its [`Writer`] so that another thread can wait
+/// for the sync.
 #[must_use = "the run must not go on before `wait` has returned"]
 pub struct SyncHandle {
     file: Arc<File>,
     path: PathBuf,
-    /// Set the first time, when the journal's name must reach the disk too.
+    /// Set for the first sync, when the journal's name must reach the disk too.
     store: Option<Store>,
 }
 
@@ -66,7 +69,8 @@ impl SyncHandle {
 }
 
 impl Store {
-    /// Begins a journal with a run's first event. A run that carries on another passes its claim to that one.
+    /// Begins a journal with a run's first event. A run that resumes or continues another passes
+    /// its claim on that run.
     ///
     /// # Errors
     ///
@@ -84,7 +88,7 @@ impl Store {
             })?;
         let created = self.change(Some(&first.run_id), || {
             let file = private::open(&path)?;
-            // It waits only for someone who is looking whether the run is alive.
+            // This can only block on a process that is checking whether the run is alive.
             let _ = file.lock();
             Ok(file)
         });
@@ -108,7 +112,8 @@ impl Store {
         writer.sum.close(&mut writer.buffer, 0);
         writer.append(first)?;
         if let Some(claim) = claim {
-            // In this order, a crash leaves a claim that names no journal, and such a claim is void.
+            // Record the claim first. A crash then leaves a claim that names no journal, which is
+            // ignored.
             claim.record(first.run_id.as_str())?;
             writer.write_out()?;
         }
@@ -117,7 +122,7 @@ impl Store {
 }
 
 impl Writer {
-    /// Takes the next event. It may wait in memory until [`flush`](Self::flush).
+    /// Appends an event. It may stay in memory until [`flush`](Self::flush).
     ///
     /// # Errors
     ///
@@ -142,8 +147,9 @@ impl Writer {
         if self.buffer.len() >= BUFFER_BYTES { self.write_out() } else { Ok(()) }
     }
 
-    /// Hands all to the system, after which it outlasts this process. If a call with side effects
-    /// has started or ended, it must outlast the machine too, and there is a handle to wait on.
+    /// Writes the buffered records, so that they survive a crash of this process. If a call with
+    /// side effects has started or ended, they must survive a crash of the machine too, so this
+    /// returns a handle that syncs them.
     ///
     /// # Errors
     ///
@@ -157,7 +163,7 @@ impl Writer {
         }))
     }
 
-    /// Moves what is stored apart out of the event.
+    /// Moves attachments and shared histories out of the event, into blobs.
     fn store_blobs(&self, kind: &mut EventKind) -> Result<Vec<SharedHistory>> {
         for data in attachments::data_in(kind) {
             *data = self.store.store_attachment(&self.run_id, data)?.into();
@@ -183,6 +189,10 @@ impl Writer {
             }
             EventKind::Agent { event: AgentEvent::StepFinished { step_id, .. }, .. } => {
                 self.must_sync |= self.with_effects.remove(&step_id);
+            }
+            // A hook may have done anything, so it counts as a call with effects.
+            EventKind::Agent { event: AgentEvent::HookFinished { .. }, .. } => {
+                self.must_sync = true
             }
             EventKind::Agent { event: AgentEvent::TaskResumed { earlier_usage }, .. } => {
                 self.earlier_usage = Some(earlier_usage);
@@ -240,20 +250,23 @@ impl Writer {
             false => (&*self.file).write_all(&self.buffer),
         };
         self.is_broken = written.is_err();
+        // Thousands of runs may be idle at once, so free the capacity that was not just needed.
+        let room = self.buffer.len().min(2 * BUFFER_BYTES);
         self.buffer.clear();
-        self.buffer.shrink_to(2 * BUFFER_BYTES);
+        self.buffer.shrink_to(room);
         written.map_err(cannot("write", &self.path))
     }
 }
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        // Whoever needs to know has flushed.
+        // An error is ignored here. A caller that needs to know has called `flush`.
         let _ = self.write_out();
         if self.is_broken && !crate::reader::has_begun(&self.path) {
             let _ = std::fs::remove_file(&self.path);
         }
-        // A child process that is just being started holds a copy of the file, and so of the lock.
+        // Unlock explicitly: a child process that is just being started shares the open file, and
+        // would keep the lock.
         let _ = self.file.unlock();
     }
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, ApprovalRequest, AssistantTurn, Attachment, MessageId, ModelSettings, Outcome,
-    Rule, RunId, RunOptions, RunSettings, StepFailure, StepId, StepOrigin, ToolCall, ToolKind,
-    ToolResult, Usage, UserMessage,
+    ApprovalId, ApprovalRequest, AssistantTurn, Attachment, BackgroundCommand, HookOutcome,
+    HookRun, MessageId, ModelSettings, Outcome, Rule, RunId, RunOptions, RunSettings, StepFailure,
+    StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -18,7 +18,7 @@ pub struct RuntimeEvent {
     pub run_id: RunId,
     /// When, in Unix milliseconds. It never falls within a run.
     pub timestamp_ms: u64,
-    /// What.
+    /// What happened.
     pub kind: EventKind,
 }
 
@@ -28,7 +28,7 @@ impl RuntimeEvent {
         Self { run_id, timestamp_ms, kind }
     }
 
-    /// What an agent did, unless this event is about the run as a whole.
+    /// The agent's event, or `None` if this event is about the run as a whole.
     pub fn agent_event(&self) -> Option<&AgentEvent> {
         match &self.kind {
             EventKind::Agent { event, .. } => Some(event),
@@ -46,17 +46,17 @@ pub enum EventKind {
     RunStarted {
         /// The entry agent.
         agent: String,
-        /// Its input; null in a run that goes on with that of the run before.
+        /// The run's input. It is null in a resumed run, which keeps the input of the previous one.
         input: Value,
         /// The files that came with the input from memory, rather than by their paths.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
-        /// What the caller asks of the entry agent, if anything.
+        /// The caller's options for the entry agent, if any.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         options: Option<Arc<RunOptions>>,
         /// The run's settings.
         settings: Box<RunSettings>,
-        /// The run that this one carries on.
+        /// The run that this one resumes or continues.
         resumed_from: Option<RunId>,
     },
     /// The run began or stopped waiting for an approval.
@@ -65,7 +65,7 @@ pub enum EventKind {
     ContextMeasured {
         /// Tokens in the conversation.
         used_tokens: u64,
-        /// Tokens that fit.
+        /// The size of the window, in tokens.
         window: u64,
     },
     /// An agent did something.
@@ -95,7 +95,7 @@ pub enum EventKind {
 pub enum RunState {
     /// Nothing waits for an approval.
     Running,
-    /// At least one step does. Others may go on.
+    /// At least one step waits for an approval. Other steps may still be running.
     AwaitingApproval,
 }
 
@@ -136,7 +136,8 @@ pub enum AgentStatus {
     Cancelled,
 }
 
-/// Something that one agent call did. An event that ends something repeats what a reader needs.
+/// Something that one agent call did. An event that ends something repeats the facts that a reader
+/// needs, so that the reader need not remember the start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(not(feature = "exhaustive"), non_exhaustive)]
@@ -147,11 +148,11 @@ pub enum AgentEvent {
         model: String,
         /// The system prompt.
         instructions: Arc<str>,
-        /// How the model is asked to write.
+        /// The model's settings.
         settings: ModelSettings,
     },
-    /// The agent's input, which the results of `before` steps go in front of; or, later, the request
-    /// to correct an answer.
+    /// A user message: the agent's input or, later, a request to correct an answer. The model reads
+    /// the results of `before` steps ahead of the input.
     UserMessage(Arc<UserMessage>),
     /// The agent's toolsets are open.
     Equipped {
@@ -167,11 +168,11 @@ pub enum AgentEvent {
         /// Bytes in all.
         total_bytes: u64,
     },
-    /// The wait for a reply begins.
+    /// A request has been sent to the model.
     ModelRequested {
         /// The model's id.
         model: String,
-        /// Names the reply.
+        /// The id of the reply.
         message_id: MessageId,
     },
     /// More of the reply's text.
@@ -190,20 +191,20 @@ pub enum AgentEvent {
     },
     /// A request failed and will be made again.
     Retrying {
-        /// The failed reply, whose deltas are void.
+        /// The failed reply, whose deltas must be discarded.
         message_id: MessageId,
         /// 1 for the first retry.
         attempt: u32,
-        /// The wait before it.
+        /// The wait before the retry.
         delay_ms: u64,
         /// What failed.
         reason: String,
     },
-    /// The reply is whole, and now part of the history.
+    /// The reply is complete, and is now part of the history.
     ModelReplied {
         /// The reply.
         message_id: MessageId,
-        /// All of it.
+        /// The whole reply.
         turn: Arc<AssistantTurn>,
         /// What the request used.
         usage: Usage,
@@ -218,7 +219,7 @@ pub enum AgentEvent {
         call: ToolCall,
         /// What executes the tool.
         kind: ToolKind,
-        /// Who asked.
+        /// What made the call.
         origin: StepOrigin,
         /// The step whose code made the call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -239,7 +240,8 @@ pub enum AgentEvent {
         /// The allow rule that the answer added for the rest of the run.
         remembered: Option<Rule>,
     },
-    /// The answer to a request for approval is put off. The step pauses, and a later run gets the answer.
+    /// The answer to a request for approval is deferred. The step pauses, and a later run gets the
+    /// answer.
     ApprovalDeferred {
         /// The step.
         step_id: StepId,
@@ -248,19 +250,20 @@ pub enum AgentEvent {
         /// The tool's name.
         tool: String,
     },
-    /// The run was started with the answer for a step that waited in the run before. It comes ahead
-    /// of all the steps, so that the answer holds even if this run ends before it reaches that one.
+    /// The run was started with the answer for a step that waited in the previous run. This event
+    /// comes before all steps, so that the answer is recorded even if this run ends before it
+    /// reaches that step.
     DecisionGiven {
-        /// The step, as the run before numbered it.
+        /// The step's id in the previous run.
         earlier_step_id: StepId,
         /// Whether the call may run.
         approved: bool,
-        /// Why not.
+        /// The reason for a denial.
         reason: Option<String>,
     },
-    /// The run goes on with the input of the runs before it.
+    /// The run resumes the task of earlier runs.
     TaskResumed {
-        /// What those have used on that input.
+        /// The usage of those runs on this task.
         earlier_usage: Usage,
     },
     /// The agent's `before` list has changed since the run that is being resumed. A call that was
@@ -277,27 +280,27 @@ pub enum AgentEvent {
         tool: String,
         /// What executes it.
         kind: ToolKind,
-        /// It changes nothing itself, so it is safe to run again.
+        /// The tool has no side effects, so it is safe to run again.
         read_only: bool,
     },
-    /// A running tool has news.
+    /// A running tool reports progress.
     ToolProgress {
         /// The step.
         step_id: StepId,
         /// The tool's name.
         tool: String,
-        /// Its output or its words.
+        /// The tool's output, or a message about its progress.
         message: String,
         /// How much is done.
         progress: Option<f64>,
         /// How much there is to do.
         total: Option<f64>,
     },
-    /// A tool has something to be kept for the runs that carry on from this one.
+    /// A tool has stored a value for the runs that resume or continue this one.
     Noted {
-        /// What it is kept under.
+        /// The key.
         key: String,
-        /// What is kept.
+        /// The value.
         value: Value,
     },
     /// A step ended.
@@ -315,7 +318,7 @@ pub enum AgentEvent {
     },
     /// Older history is being summarised.
     CompactionStarted,
-    /// A request that gave no turn was billed: one for a summary, or one that failed part of the way.
+    /// A request was billed but produced no turn: it was for a summary, or it failed midway.
     Spent {
         /// The model's id.
         model: String,
@@ -326,7 +329,7 @@ pub enum AgentEvent {
     },
     /// The compaction has ended.
     CompactionFinished {
-        /// The history from now on; `None` when it failed and nothing changed.
+        /// The new history, or `None` if the compaction failed and nothing changed.
         history: Option<Vec<crate::Message>>,
     },
     /// Something is wrong, but the run goes on.
@@ -335,7 +338,7 @@ pub enum AgentEvent {
     Finished {
         /// The model's id.
         model: String,
-        /// How.
+        /// How it ended.
         status: AgentStatus,
         /// The sum of this call's own requests.
         usage: Usage,
@@ -351,35 +354,96 @@ pub enum AgentEvent {
         /// The expected wait. If it grows, another of these events follows.
         delay_ms: u64,
     },
-    /// A model is unavailable, and the agent call goes on with the next of its models.
+    /// A model is unavailable, and the agent call switches to its next fallback model.
     FellBack {
-        /// The id of the model that is given up.
+        /// The id of the unavailable model.
         from: String,
-        /// The id of the one that takes over.
+        /// The id of the fallback model.
         to: String,
         /// What failed.
         reason: String,
     },
-    /// The last reply had a slip whose meaning was certain, and that meaning is acted on.
+    /// The last reply had a mistake that the runtime could repair without guessing.
     Repaired {
-        /// The sort of slip.
+        /// The kind of mistake.
         kind: RepairKind,
         /// What was changed, in words.
         detail: String,
     },
+    /// The user has sent the entry agent a message during the run. It waits for the next request.
+    SteeringQueued(Arc<UserMessage>),
+    /// All the messages that were waiting are now part of the history.
+    SteeringDelivered,
+    /// The run was stopped during a reply of the entry agent.
+    ReplyInterrupted {
+        /// The reply.
+        message_id: MessageId,
+        /// The text that its deltas had shown.
+        text: String,
+    },
+    /// The step that is about to execute changes this file, and no other.
+    FileTargeted {
+        /// The step.
+        step_id: StepId,
+        /// The file's absolute path.
+        path: String,
+    },
+    /// A background command has started, written something or ended. A run also begins with one of
+    /// these events for each command that an earlier turn has left running.
+    Background(BackgroundCommand),
+    /// The agent call is about to fail for a reason that would affect any request, such as a wrong
+    /// key.
+    ModelUnusable {
+        /// The model's id.
+        model: String,
+        /// What failed.
+        reason: String,
+    },
+    /// The agent's toolsets add this to its system prompt, in place of what they added in earlier runs.
+    Instructed {
+        /// The added text.
+        text: Arc<str>,
+        /// The instruction files that are in it, such as AGENTS.md.
+        files: Vec<String>,
+    },
+    /// A hook begins.
+    HookStarted(HookRun),
+    /// A hook has ended. A resumed run uses this outcome instead of running the hook again.
+    HookFinished {
+        /// Which hook ran, and for what.
+        run: HookRun,
+        /// The hook's outcome.
+        outcome: Arc<HookOutcome>,
+        /// How long it took.
+        duration_ms: u64,
+    },
+    /// A tool has returned its result. Hooks see it before the step ends.
+    ToolReturned {
+        /// The step.
+        step_id: StepId,
+        /// The result, with nothing from a hook in it.
+        result: Arc<ToolResult>,
+    },
+    /// Hooks have added to a queued steering message, or have refused it.
+    SteeringRevised {
+        /// The message's position in the queue.
+        position: usize,
+        /// The message that the model gets instead.
+        message: Arc<UserMessage>,
+    },
 }
 
-/// A sort of slip in a model's reply that the runtime mends.
+/// A kind of mistake in a model's reply that the runtime repairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RepairKind {
     /// A tool's argument had the wrong type.
     Arguments,
-    /// The model wrote its thinking into the text.
+    /// The model wrote its reasoning into the text.
     Thinking,
-    /// It wrote a tool call as text.
+    /// The model wrote a tool call as text.
     ToolCall,
-    /// It wrote something around the JSON of its answer.
+    /// The model wrote other text around the JSON of its answer.
     Answer,
 }

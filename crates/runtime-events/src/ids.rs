@@ -3,7 +3,7 @@ use std::{borrow::Cow, fmt, str::FromStr, sync::Arc};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Names one run, among all runs.
+/// Identifies a run. It is globally unique.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct RunId(Arc<str>);
@@ -40,7 +40,7 @@ macro_rules! numbered_id {
                 Self(number)
             }
 
-            /// Its place in the run, from 1.
+            /// The id's number, counted from 1.
             pub const fn number(self) -> u64 {
                 self.0
             }

@@ -6,6 +6,7 @@
 //! Later releases add variants and fields, so match with a wildcard arm and with `..`.
 
 mod event;
+mod hook;
 mod ids;
 mod message;
 mod options;
@@ -18,16 +19,20 @@ mod usage;
 pub use event::{
     AgentEvent, AgentScope, AgentStatus, EventKind, RepairKind, RunState, RuntimeEvent,
 };
+pub use hook::{HookDecision, HookOutcome, HookPoint, HookRun};
 pub use ids::{ApprovalId, MessageId, RunId, StepId};
 pub use message::{
     ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
     StopReason, ToolCall, ToolResult, UserMessage,
 };
-pub use options::{CallerTool, RunOptions, ToolChoice};
+pub use options::{CallerTool, CannedResult, RunOptions, ToolChoice};
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
 pub use rule::{MalformedRule, Pattern, Rule};
 pub use settings::{
-    ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings, ServerTool, ServerToolType,
+    ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool,
+    ServerToolType,
 };
-pub use step::{ApprovalRequest, StepFailure, StepOrigin, TextEdit, ToolKind};
+pub use step::{
+    ApprovalRequest, BackgroundCommand, Form, StepFailure, StepOrigin, TextEdit, ToolKind,
+};
 pub use usage::Usage;

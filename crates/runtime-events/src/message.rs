@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
-    /// What the agent was asked.
+    /// A message from the user or the calling agent.
     User(Arc<UserMessage>),
     /// What the model replied.
     Assistant(Arc<AssistantTurn>),
@@ -17,7 +17,7 @@ pub enum Message {
     ToolResults(Vec<Arc<ToolResult>>),
 }
 
-/// What an agent was asked.
+/// A message from the user or the calling agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UserMessage {
@@ -46,7 +46,7 @@ impl UserMessage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
-    /// Words.
+    /// Text.
     Text(String),
     /// A file.
     Attachment(Attachment),
@@ -115,21 +115,23 @@ pub enum AttachmentData {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AssistantTurn {
-    /// The id of the model that wrote it, which tells a provider whether the blocks' data is its own.
+    /// The id of the model that wrote the turn. A provider uses it to tell whether the blocks'
+    /// `provider_data` is its own.
     pub model: String,
     /// The reply, in the order that it was written.
     pub blocks: Vec<Block>,
     /// Why the reply ended.
     pub stop: StopReason,
-    /// The provider's own word for that.
+    /// The provider's own stop reason.
     pub raw_stop: Option<String>,
-    /// The history before it has been rewritten since, so what was signed for that history is void.
+    /// The history before this turn has been rewritten, so the provider's signatures in it are no
+    /// longer valid.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_rebased: bool,
 }
 
 impl AssistantTurn {
-    /// A turn that ended of its own accord.
+    /// A turn that the model finished normally.
     pub fn new(model: impl Into<String>, blocks: Vec<Block>) -> Self {
         Self {
             model: model.into(),
@@ -157,7 +159,7 @@ impl AssistantTurn {
         })
     }
 
-    /// `Some` when the model declined or was filtered, with its words if it gave any.
+    /// `Some` if the model refused or was filtered, with its explanation if it gave one.
     pub fn refusal(&self) -> Option<&str> {
         let words = self.blocks.iter().find_map(|block| match &block.content {
             BlockContent::Refusal(text) => Some(text.as_str()),
@@ -174,9 +176,9 @@ impl AssistantTurn {
 pub enum StopReason {
     /// The model was done.
     Finished,
-    /// The output limit cut it.
+    /// The reply reached the output limit.
     Length,
-    /// The provider's content filter cut it.
+    /// The provider's content filter stopped the reply.
     Filtered,
 }
 
@@ -184,7 +186,7 @@ pub enum StopReason {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Block {
-    /// What every provider understands.
+    /// The content, in a form that every provider understands.
     pub content: BlockContent,
     /// What only its provider understands (a signature, encrypted reasoning), replayed unchanged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -209,9 +211,9 @@ impl From<BlockContent> for Block {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BlockContent {
-    /// Words for the user.
+    /// Text for the user.
     Text(String),
-    /// The model's thinking.
+    /// The model's reasoning.
     Reasoning(String),
     /// A request to run a tool.
     ToolCall(ToolCall),
@@ -225,7 +227,7 @@ pub enum BlockContent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
-    /// Pairs the call with its result. The runtime replaces one that is empty or taken.
+    /// Pairs the call with its result. The runtime replaces an id that is empty or already used.
     pub id: String,
     /// The tool's name.
     pub name: String,
@@ -276,7 +278,7 @@ impl ToolCall {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ArgumentDefect {
-    /// The reply ended before they did.
+    /// The reply was cut off in the middle of the arguments.
     CutOff,
     /// They are not a JSON object, for this reason.
     Malformed(String),
@@ -300,13 +302,28 @@ pub struct ToolResult {
     pub attachments: Vec<Attachment>,
     /// The call failed, and `content` says why.
     pub is_error: bool,
+    /// The text stays in the model's context after a compaction, as a loaded skill must.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lasting: bool,
+    /// Tools that a search has found. The model is offered them while this result is in its history.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found_tools: Vec<String>,
 }
 
 impl ToolResult {
     /// The result of `call`.
     pub fn new(call: &ToolCall, content: Value, is_error: bool) -> Self {
         let (call_id, tool) = (call.id.clone(), call.name.clone());
-        Self { call_id, tool, content, prose: None, attachments: Vec::new(), is_error }
+        Self {
+            call_id,
+            tool,
+            content,
+            prose: None,
+            attachments: Vec::new(),
+            is_error,
+            is_lasting: false,
+            found_tools: Vec::new(),
+        }
     }
 
     /// What the model reads: the prose, or a string as it is, or anything else as compact JSON.
@@ -317,7 +334,8 @@ impl ToolResult {
         }
     }
 
-    /// [`text`](Self::text), with a failure marked in words, for a model that has no flag for it.
+    /// Like [`text`](Self::text), with `Error: ` in front of a failure. This is for APIs that have
+    /// no error flag.
     pub fn flagged_text(&self) -> Cow<'_, str> {
         if self.is_error { format!("Error: {}", self.text()).into() } else { self.text() }
     }

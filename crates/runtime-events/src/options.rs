@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::{Message, ReasoningEffort};
+use crate::{Message, ReasoningEffort, Sampling};
 
-/// What the caller of one run asks of its entry agent, beyond the input.
+/// The caller's options for the entry agent of one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -12,7 +12,7 @@ pub struct RunOptions {
     pub instructions: Option<String>,
     /// A conversation that comes ahead of the input. Every call in it must have its result.
     pub earlier: Vec<Message>,
-    /// Turns on this input that have been taken already, each with its results.
+    /// Turns that follow the input and have already been taken, each with its results.
     pub later: Vec<Message>,
     /// Tools that the caller runs itself. A call of one pauses the run.
     pub caller_tools: Vec<CallerTool>,
@@ -20,18 +20,57 @@ pub struct RunOptions {
     pub tool_choice: ToolChoice,
     /// The JSON Schema of the answer, in place of any that the agent has.
     pub output_schema: Option<Value>,
-    /// In place of the agent's own.
+    /// Overrides the agent's temperature.
     pub temperature: Option<f64>,
-    /// In place of the agent's own.
+    /// Overrides the agent's output limit.
     pub max_output_tokens: Option<u64>,
-    /// In place of the agent's own.
+    /// Overrides the agent's reasoning effort.
     pub reasoning_effort: Option<ReasoningEffort>,
     /// The calls of each turn run one after another, in every agent.
     pub one_call_at_a_time: bool,
-    /// The input comes from someone who must not name files on this machine.
+    /// The input comes from a remote caller, so it cannot attach a file by its path.
     pub is_remote: bool,
-    /// Whatever the caller wants to find again in the run's first event.
+    /// Any data that the caller wants to store in the run's first event.
     pub context: Value,
+    /// Results that stand in for tools, in every agent. A tool that has one is never executed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub canned: Vec<CannedResult>,
+    /// Overrides the agent's sampling settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Box<Sampling>>,
+    /// How many calls of its own tools the entry agent's model may make in this run. Any more get an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tool_calls: Option<u64>,
+    /// The caller's W3C trace context.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
+}
+
+/// A prepared result that a call gets instead of running its tool. The first one that matches is
+/// used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CannedResult {
+    /// The tool's name.
+    pub tool: String,
+    /// The result matches only a call that has these among its arguments.
+    pub args: Map<String, Value>,
+    /// The result.
+    pub content: Value,
+    /// Whether the result is an error.
+    pub is_error: bool,
+}
+
+impl CannedResult {
+    /// A result for the calls of `tool` that have `args`.
+    pub fn new(
+        tool: impl Into<String>,
+        args: Map<String, Value>,
+        content: Value,
+        is_error: bool,
+    ) -> Self {
+        Self { tool: tool.into(), args, content, is_error }
+    }
 }
 
 /// A tool that a run's caller executes.
@@ -53,17 +92,18 @@ impl CallerTool {
     }
 }
 
-/// Whether a model may, or must, call a tool. A must holds only for a run's first request.
+/// Whether a model may, or must, call a tool. A required call applies only to a run's first
+/// request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolChoice {
-    /// As it likes.
+    /// The model decides.
     #[default]
     Auto,
-    /// It may not.
+    /// The model must not call a tool.
     None,
-    /// It must call one.
+    /// The model must call a tool.
     Required,
-    /// It must call this one.
+    /// The model must call this tool.
     Named(String),
 }

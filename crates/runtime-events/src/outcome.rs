@@ -25,7 +25,7 @@ impl Outcome {
     ///
     /// # Errors
     ///
-    /// Why there is none.
+    /// The reason why the run has no answer.
     pub fn into_result(self) -> Result<String, RunError> {
         match self {
             Self::Completed(answer) => Ok(answer),
@@ -68,18 +68,19 @@ pub enum RunError {
     /// The model declined, in these words if it gave any.
     #[error("the model declined to answer{}{}", if .0.is_empty() { "" } else { ": " }, .0)]
     Refusal(String),
-    /// The model's answer still broke the agent's `output_schema`, in this way, after it was told.
+    /// The answer was still invalid under the agent's `output_schema` after the model was asked to
+    /// correct it.
     #[error("the answer does not suit the agent's `output_schema`, even after corrections: {0}")]
     InvalidOutput(String),
     /// A limit was reached.
     #[error("{0}")]
     Limit(Limit),
-    /// A call needed an approval that could not be had.
+    /// A call needed an approval, and nobody could give it.
     #[error("`{tool}` needs an approval that could not be had")]
     NeedsApproval {
         /// The tool's name.
         tool: String,
-        /// The allow rule that would pass it.
+        /// An allow rule that would let the call run.
         rule: Rule,
     },
     /// A toolset, such as an MCP server, could not be started.
@@ -119,7 +120,7 @@ pub enum Limit {
     MaxCost(f64),
     /// The run took this many milliseconds.
     Timeout(u64),
-    /// This many agents were at work at once, and one more was called.
+    /// This many agents were running at once, and one more was called.
     MaxAgents(u32),
 }
 

@@ -14,9 +14,9 @@ pub struct Rule {
 /// Which of a tool's calls a [`Rule`] is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pattern {
-    /// Those whose path, command or other subject this matches.
+    /// The calls whose path, command or other subject matches this pattern.
     Glob(String),
-    /// Those whose subject is this text, to the letter.
+    /// The calls whose subject is exactly this text.
     Exact(String),
 }
 

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +12,18 @@ use crate::Rule;
 pub struct RunSettings {
     /// What happens to a call that needs approval.
     pub approval_mode: ApprovalMode,
-    /// An approval that cannot be had goes back to the model as an error, rather than ending the run.
+    /// If nobody can approve a call, the model gets an error and the run goes on. Otherwise the run
+    /// ends.
     pub return_permission_errors: bool,
-    /// Calls that these match are refused, whatever else holds.
+    /// Calls that match one of these rules are refused, whatever else allows them.
     pub deny: Vec<Rule>,
-    /// Calls that these match need no approval.
+    /// Calls that match one of these rules need no approval.
     pub allow: Vec<Rule>,
-    /// Where the run is stopped.
+    /// The run's limits.
     pub limits: Limits,
+    /// The values of the variables that agents declare.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
 }
 
 /// What happens to a call that needs approval.
@@ -41,9 +47,10 @@ pub enum ApprovalMode {
 pub struct Limits {
     /// Model turns in one agent call.
     pub max_turns: u32,
-    /// Further attempts at one model request, after a failure that may pass.
+    /// Retries of one model request after a temporary failure.
     pub max_retries: u32,
-    /// Agents inside one another, the entry agent being the first. A call past it is an error result.
+    /// How deep agents may be nested, counting the entry agent as 1. A deeper call gets an error
+    /// result.
     pub max_depth: u32,
     /// How often an agent may repeat a call and get the same result, with nothing new in between; 0 is off.
     pub max_repeats: u32,
@@ -55,7 +62,8 @@ pub struct Limits {
     pub timeout_ms: Option<u64>,
     /// Model requests under way at once.
     pub max_concurrency: u32,
-    /// Called agents that are at work at once, at any depth. Each takes memory, even while it waits.
+    /// Called agents that are running at once, at any depth. Each takes memory, even while it
+    /// waits.
     pub max_agents: u32,
 }
 
@@ -75,7 +83,7 @@ impl Default for Limits {
     }
 }
 
-/// How an agent asks its model to write. What is `None` is left to the model.
+/// An agent's settings for its model. A setting that is `None` is left to the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -88,6 +96,33 @@ pub struct ModelSettings {
     pub reasoning_effort: Option<ReasoningEffort>,
     /// Tools that the provider runs itself.
     pub server_side_tools: Vec<ServerTool>,
+    /// Further sampling settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Box<Sampling>>,
+}
+
+/// Settings that only some models have. One that a model lacks is not sent to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sampling {
+    /// Nucleus sampling: only the likeliest tokens, up to this total probability, can be chosen.
+    pub top_p: Option<f64>,
+    /// Makes a token less likely once it has been written.
+    pub presence_penalty: Option<f64>,
+    /// Makes a token less likely each time that it is written.
+    pub frequency_penalty: Option<f64>,
+    /// Stop sequences, at which a reply ends.
+    pub stop: Option<Vec<String>>,
+    /// Makes sampling repeatable.
+    pub seed: Option<i64>,
+}
+
+impl ModelSettings {
+    /// Its [`sampling`](Self::sampling), or the default.
+    pub fn sampling(&self) -> Sampling {
+        self.sampling.as_deref().cloned().unwrap_or_default()
+    }
 }
 
 /// A tool that the provider runs itself.
@@ -95,7 +130,7 @@ pub struct ModelSettings {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerTool {
-    /// Which.
+    /// Which tool it is.
     pub tool_type: ServerToolType,
     /// The most calls in one reply.
     pub max_uses: Option<u32>,

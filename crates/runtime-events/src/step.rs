@@ -22,7 +22,7 @@ pub enum ToolKind {
     WebSearch,
 }
 
-/// Who asked for a step.
+/// What made a step's call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,11 +31,11 @@ pub enum StepOrigin {
     Model,
     /// The agent's `before` list.
     Before,
-    /// The model, of its provider, which runs the tool itself.
+    /// The model, using a tool that its provider executes.
     Provider,
     /// The code of another step.
     Code,
-    /// Nobody: the agent is code, and this step is all of it.
+    /// The agent is code, and this step is its whole call.
     Entry,
 }
 
@@ -59,17 +59,17 @@ pub enum StepFailure {
 }
 
 impl StepFailure {
-    /// Whether the step is still to be done, and a resumed run takes it up.
+    /// Whether the step is unfinished, so that a resumed run goes on with it.
     pub fn leaves_unfinished(self) -> bool {
         !matches!(self, Self::Failed | Self::Denied)
     }
 }
 
-/// A question: may this call run?
+/// A request to approve one call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ApprovalRequest {
-    /// Names this question.
+    /// The request's id.
     pub approval_id: ApprovalId,
     /// The step that waits for the answer.
     pub step_id: StepId,
@@ -83,12 +83,34 @@ pub struct ApprovalRequest {
     pub description: String,
     /// The change that it would make to a file.
     pub edit: Option<TextEdit>,
-    /// The narrow rule that a yes for the whole run would add; `None` where no rule would be safe.
+    /// The narrow allow rule that an approval for the whole run would add, or `None` if no rule
+    /// would be safe.
     pub rule: Option<Rule>,
+    /// A running tool's question to the user. Only an approver that takes forms gets such a
+    /// request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
+}
+
+/// A running tool's question to the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Form {
+    /// The question.
+    pub message: String,
+    /// The JSON Schema of the answer: an object whose fields are texts, numbers, booleans or choices.
+    pub schema: Value,
+}
+
+impl Form {
+    /// A question whose answer has this schema.
+    pub fn new(message: impl Into<String>, schema: Value) -> Self {
+        Self { message: message.into(), schema }
+    }
 }
 
 impl ApprovalRequest {
-    /// A request that says no more than which tool is called, and with what.
+    /// A request with only the tool's name and arguments.
     pub fn new(approval_id: ApprovalId, step_id: StepId, tool: &str, args: Value) -> Self {
         let (tool, description) = (tool.to_owned(), tool.to_owned());
         Self {
@@ -100,6 +122,7 @@ impl ApprovalRequest {
             description,
             edit: None,
             rule: None,
+            form: None,
         }
     }
 }
@@ -118,5 +141,28 @@ impl TextEdit {
     /// A change from `old_text`, if the file exists, to `new_text`.
     pub fn new(old_text: Option<String>, new_text: String) -> Self {
         Self { old_text, new_text }
+    }
+}
+
+/// A command that keeps running after its step has ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct BackgroundCommand {
+    /// Counts from 1 across a run, or across a chat.
+    pub job: u64,
+    /// The command line.
+    pub command: String,
+    /// When it started, in Unix milliseconds.
+    pub started_at_ms: u64,
+    /// The newest line of its output.
+    pub last_line: String,
+    /// Null while it is running.
+    pub exit_code: Option<i32>,
+}
+
+impl BackgroundCommand {
+    /// A command that has just started.
+    pub fn new(job: u64, command: String, started_at_ms: u64) -> Self {
+        Self { job, command, started_at_ms, last_line: String::new(), exit_code: None }
     }
 }

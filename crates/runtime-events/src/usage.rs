@@ -36,6 +36,19 @@ impl Usage {
         Self { cost_usd: Some(cost_usd), ..self }
     }
 
+    /// The usage that has been added since this sum was `earlier`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            requests: self.requests.saturating_sub(earlier.requests),
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cost_usd: self.cost_usd.map(|usd| (usd - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+        }
+    }
+
     /// Input and output tokens together.
     pub fn total_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
@@ -49,7 +62,7 @@ impl AddAssign for Usage {
             (_, 0) => self.cost_usd,
             _ => self.cost_usd.zip(other.cost_usd).map(|(ours, theirs)| ours + theirs),
         };
-        // The counts come from a server, which may say anything.
+        // Saturate, because the counts come from a server and may be absurd.
         self.requests = self.requests.saturating_add(other.requests);
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);

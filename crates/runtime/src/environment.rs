@@ -11,14 +11,14 @@ use std::{
 /// Every process that a run starts has this variable. `llm-do runs approve` refuses such a caller.
 pub const IN_RUN_VARIABLE: &str = "LLM_DO_IN_RUN";
 
-/// A working folder and environment variables. What is not given is the process's own.
+/// A working folder and environment variables. Each defaults to the process's own.
 #[derive(Clone, Default)]
 pub struct Environment {
     folder: Option<Arc<Path>>,
     variables: Option<Arc<BTreeMap<OsString, OsString>>>,
 }
 
-/// Without the variables, which hold keys.
+/// Leaves out the variables, which may hold keys.
 impl std::fmt::Debug for Environment {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Environment").field("folder", &self.folder).finish_non_exhaustive()
@@ -33,7 +33,7 @@ impl Environment {
         Self { folder: Some(folder.into()), ..self }
     }
 
-    /// Has these variables, and no others.
+    /// Uses these variables instead of the process's.
     #[must_use]
     pub fn with_variables(self, variables: BTreeMap<OsString, OsString>) -> Self {
         Self { variables: Some(Arc::new(variables)), ..self }
@@ -52,7 +52,7 @@ impl Environment {
         self.folder.as_ref().map_or_else(|| path.to_owned(), |folder| folder.join(path))
     }
 
-    /// A variable as it is. An empty one counts as unset.
+    /// A variable's exact value. An empty one counts as unset.
     pub fn raw_variable(&self, name: &str) -> Option<OsString> {
         let value = match &self.variables {
             Some(variables) => variables.get(std::ffi::OsStr::new(name)).cloned(),
@@ -79,7 +79,40 @@ impl Environment {
             .unwrap_or_else(|| path.into())
     }
 
-    /// A command that runs `program` in this folder, with these variables.
+    /// The names of the variables that would let a tool read every run of a fleet, or approve its
+    /// own calls. Other programs use these variables too, so they are hidden only when runs are
+    /// kept in a shared store.
+    pub fn fleet_credentials(&self) -> Vec<String> {
+        const OF_THE_STORE: [&str; 8] = [
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+            "AWS_TOKEN",
+            "AWS_WEB_IDENTITY_TOKEN_FILE",
+            "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+            "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+        ];
+        const OF_TEMPORAL: [&str; 4] = [
+            "TEMPORAL_API_KEY",
+            "TEMPORAL_TLS_CLIENT_",
+            "TEMPORAL_GRPC_META_",
+            "TEMPORAL_CODEC_AUTH",
+        ];
+        if self.variable("LLM_DO_STORE").is_none() {
+            return Vec::new();
+        }
+        let names = self.variables().into_keys().filter_map(|name| name.into_string().ok());
+        names
+            .filter(|name| {
+                OF_THE_STORE.contains(&name.as_str())
+                    || OF_TEMPORAL.iter().any(|start| name.starts_with(start))
+            })
+            .collect()
+    }
+
+    /// A command that runs `program` in this folder, with these variables except for a fleet's
+    /// credentials.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         if let Some(variables) = &self.variables {
@@ -87,6 +120,9 @@ impl Environment {
         }
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
+        }
+        for name in self.fleet_credentials() {
+            command.env_remove(name);
         }
         command.env(IN_RUN_VARIABLE, "1");
         command

@@ -55,9 +55,11 @@ pub use agent::{
     tool::{Tool, ToolContext},
     toolset::{Toolset, ToolsetContext},
 };
+
 pub use async_trait::async_trait;
 pub use call::{
     approver::{Approver, Decision},
+    hook::{Hook, HookEvent},
     output::{ToolError, ToolOutput},
     review::Review,
     rules::Subject,
@@ -71,5 +73,6 @@ pub use run::{
     callback::{CallbackError, CallbackReturn, EventCallback},
     cancel::CancelHandle,
     session::{RunResource, Session},
+    steering::SteerHandle,
 };
 pub use runtime::{Runtime, RuntimeBuilder};

@@ -6,7 +6,7 @@ use crate::{
     call::approver::Approver,
     events::{Attachment, RunId, RunOptions, RunSettings},
     history::checkpoint::Checkpoint,
-    run::{cancel::CancelHandle, session::Session},
+    run::{budget::Budget, cancel::CancelHandle, session::Session, steering::SteerHandle},
 };
 
 /// What to run. A prompt or a JSON input converts into one.
@@ -18,6 +18,7 @@ pub struct RunRequest {
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) warnings: Vec<String>,
     pub(crate) cancel: CancelHandle,
+    pub(crate) steering: SteerHandle,
     pub(crate) checkpoint: Checkpoint,
     pub(crate) session: Option<Session>,
     pub(crate) options: Option<Arc<RunOptions>>,
@@ -25,6 +26,7 @@ pub struct RunRequest {
     pub(crate) only_compacts: bool,
     pub(crate) run_id: Option<RunId>,
     pub(crate) settings: Option<RunSettings>,
+    pub(crate) shared_budget: Option<Budget>,
 }
 
 impl RunRequest {
@@ -35,6 +37,7 @@ impl RunRequest {
             attachments: Vec::new(),
             warnings: Vec::new(),
             cancel: CancelHandle::new(),
+            steering: SteerHandle::new(),
             checkpoint: Checkpoint::default(),
             session: None,
             options: None,
@@ -42,10 +45,11 @@ impl RunRequest {
             only_compacts: false,
             run_id: None,
             settings: None,
+            shared_budget: None,
         }
     }
 
-    /// A run that goes on from where another stopped.
+    /// A run that resumes an unfinished one.
     ///
     /// No request or call that had finished is made again, at any depth. A call that was cut off
     /// runs again if it is read-only; otherwise the model is told that its outcome is unknown.
@@ -69,23 +73,24 @@ impl RunRequest {
         self
     }
 
-    /// Has the run begin with this warning.
+    /// Adds a warning that the run emits when it starts.
     pub fn with_warning(mut self, message: impl Into<String>) -> Self {
         self.warnings.push(message.into());
         self
     }
 
-    /// Shapes the entry agent for this run. A resumed run that is given none keeps those of the run before.
+    /// Sets options for the entry agent. A resumed run that is given none keeps those of the
+    /// previous run.
     pub fn with_options(self, options: RunOptions) -> Self {
         Self { options: Some(Arc::new(options)), ..self }
     }
 
-    /// Has this run ask `approver`, in place of the runtime's.
+    /// Uses `approver` for this run, instead of the runtime's.
     pub fn with_approver(self, approver: Arc<dyn Approver>) -> Self {
         Self { approver: Some(approver), ..self }
     }
 
-    /// Has this run use `settings`, in place of the runtime's.
+    /// Uses `settings` for this run, instead of the runtime's.
     pub fn with_settings(self, settings: RunSettings) -> Self {
         Self { settings: Some(settings), ..self }
     }
@@ -95,12 +100,23 @@ impl RunRequest {
         Self { run_id: Some(run_id), ..self }
     }
 
+    /// Limits the run by `budget`, in addition to its own limits.
+    #[doc(hidden)]
+    pub fn with_shared_budget(self, budget: Option<Budget>) -> Self {
+        Self { shared_budget: budget, ..self }
+    }
+
     /// Lets `cancel` stop the run.
     pub fn with_cancel(self, cancel: CancelHandle) -> Self {
         Self { cancel, ..self }
     }
 
-    /// Has the run use the session's MCP servers and the like, and leave them running.
+    /// Lets `steering` send messages to the run.
+    pub fn with_steering(self, steering: SteerHandle) -> Self {
+        Self { steering, ..self }
+    }
+
+    /// Uses the session's resources, such as MCP servers, and leaves them open when the run ends.
     pub fn with_session(self, session: &Session) -> Self {
         Self { session: Some(session.clone()), ..self }
     }

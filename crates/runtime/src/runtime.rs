@@ -1,12 +1,19 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    agent::{definition::Agent, options},
-    agent_loop::{message, nested::Agents, task::Task, turns},
-    call::approver::{Approver, Decision},
+    agent::{definition::Agent, options, toolset::ToolSource, variables},
+    agent_loop::{hooks, message, nested::Agents, task::Task, turns},
+    call::{
+        approver::{Approver, Decision},
+        hook::Hook,
+    },
     events::{
         AgentEvent, EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, StepId, Usage,
     },
@@ -18,8 +25,9 @@ use crate::{
         emitter::Emitter,
         queue::EventQueue,
         state::{Config, Interrupt, Run},
+        steering::CloseOnDrop,
     },
-    support::{contain, new_run_id},
+    support::{Schema, contain, new_run_id},
 };
 
 /// Agents that are ready to run. It is cheap to clone, and any number of runs may share it.
@@ -31,7 +39,7 @@ pub struct Runtime {
     entry: Arc<Agent>,
 }
 
-/// Puts a [`Runtime`] together.
+/// Builds a [`Runtime`].
 #[must_use]
 pub struct RuntimeBuilder {
     config: Config,
@@ -47,7 +55,8 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Names an agent that cannot run here, say for want of a key, so that a call of it says `why`.
+    /// Registers an agent that cannot run here, for example because its key is missing. A call of
+    /// it fails with `why`.
     pub fn unavailable_agent(mut self, name: impl Into<String>, why: impl Into<String>) -> Self {
         self.agents.unavailable.push((name.into(), why.into()));
         self
@@ -65,6 +74,12 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Adds a hook, which runs after those that were added before it.
+    pub fn hook(mut self, hook: Arc<dyn Hook>) -> Self {
+        self.config.hooks.push(hook);
+        self
+    }
+
     /// Sets what reads the paths in an input's `attachments`.
     pub fn attachments(mut self, source: Arc<dyn AttachmentSource>) -> Self {
         self.config.attachments = Some(source);
@@ -77,13 +92,13 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Has every run begin with this warning.
+    /// Adds a warning that every run emits when it starts.
     pub fn warning(mut self, message: impl Into<String>) -> Self {
         self.warnings.push(message.into());
         self
     }
 
-    /// The runtime.
+    /// Builds the runtime.
     pub fn build(self) -> Runtime {
         Runtime {
             config: Arc::new(self.config),
@@ -95,7 +110,7 @@ impl RuntimeBuilder {
 }
 
 impl Runtime {
-    /// Starts on a runtime whose runs begin with `entry`.
+    /// A builder for a runtime whose entry agent is `entry`.
     pub fn builder(entry: Agent) -> RuntimeBuilder {
         let entry = Arc::new(entry);
         let mut agents = Agents::default();
@@ -103,7 +118,7 @@ impl Runtime {
         RuntimeBuilder { config: Config::default(), agents, warnings: Vec::new(), entry }
     }
 
-    /// The same agents, with runs beginning at the one of this name.
+    /// A runtime with the same agents, whose entry agent is the named one.
     pub fn with_entry(&self, name: &str) -> Option<Self> {
         Some(Self { entry: self.agents.by_name.get(name)?.clone(), ..self.clone() })
     }
@@ -135,19 +150,77 @@ impl Runtime {
         self.entry.name()
     }
 
-    /// The id of that agent's model.
+    /// The id of the entry agent's model.
     pub fn entry_model(&self) -> &str {
         self.entry.model.id()
     }
 
-    /// Whether that agent takes `{"input": text}`, rather than an input of its own schema.
+    /// Whether the entry agent takes `{"input": text}`, rather than an input of its own schema.
     pub fn takes_text(&self) -> bool {
         self.entry.input_schema.is_none()
     }
 
-    /// Whether that agent has an output schema.
+    /// Whether runs begin with code, and not with an agent.
+    #[doc(hidden)]
+    pub fn begins_with_code(&self) -> bool {
+        self.entry.code.is_some()
+    }
+
+    /// Whether the entry agent has an output schema.
     pub fn answers_in_json(&self) -> bool {
         self.entry.output_schema.is_some()
+    }
+
+    /// The entry agent's input schema.
+    #[doc(hidden)]
+    pub fn input_schema(&self) -> Option<Schema> {
+        self.entry.input_schema.clone().map(Schema)
+    }
+
+    /// The entry agent's output schema.
+    #[doc(hidden)]
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.entry.output_schema.as_ref().map(|schema| schema.as_value())
+    }
+
+    /// The entry agent's description.
+    pub fn entry_description(&self) -> &str {
+        &self.entry.description
+    }
+
+    /// The variables of all reachable agents. A variable that is required maps to the name of an
+    /// agent that has no default for it.
+    #[doc(hidden)]
+    pub fn variables(&self) -> BTreeMap<&str, Option<&str>> {
+        self.agents.variables_from(&self.entry)
+    }
+
+    /// The tools of all agents. `None` if some are known only once a run has opened their toolset.
+    #[doc(hidden)]
+    pub fn tool_names(&self) -> Option<BTreeSet<&str>> {
+        let mut names = BTreeSet::new();
+        for agent in self.agents.by_name.values() {
+            for source in agent.tools.iter().chain(agent.before.iter().map(|step| &step.source)) {
+                let (ToolSource::Tool(tool), None) = (source, &agent.code) else { return None };
+                names.insert(tool.spec().name());
+            }
+            names.extend(agent.settings.server_side_tools.iter().map(|tool| tool.tool_type.name()));
+        }
+        // Code can call any agent, so the names are not known for an entry function.
+        Some(names).filter(|_| self.entry.code.is_none())
+    }
+
+    /// Whether some agent has a tool of this name, apart from those that a toolset brings when it is opened.
+    #[doc(hidden)]
+    pub fn has_tool(&self, name: &str) -> bool {
+        let mut sources = self.agents.by_name.values().flat_map(|agent| &agent.tools);
+        sources.any(|source| matches!(source, ToolSource::Tool(tool) if tool.spec().name() == name))
+    }
+
+    /// Returns `text` with the providers' keys masked.
+    #[doc(hidden)]
+    pub fn masked(&self, text: String) -> String {
+        self.config.secrets.masked(text)
     }
 
     /// The warnings that every run begins with.
@@ -181,14 +254,19 @@ impl Runtime {
         request: impl Into<RunRequest>,
         callback: impl EventCallback,
     ) -> Outcome {
-        let mut request = request.into();
-        let config = Config {
+        // Box the request. Otherwise each future that it is moved through would hold a copy's worth
+        // of memory for the whole run.
+        let mut request = Box::new(request.into());
+        let mut config = Config {
             settings: request.settings.take().unwrap_or_else(|| self.config.settings.clone()),
             approver: request.approver.take().or_else(|| self.config.approver.clone()),
             attachments: self.config.attachments.clone(),
+            hooks: self.config.hooks.clone(),
             secrets: self.config.secrets.for_run(request.checkpoint.has_masked_a_key()),
+            shared_budget: request.shared_budget.take(),
         };
         config.secrets.mask_json(&mut request.input);
+        config.settings.variables.values_mut().for_each(|value| config.secrets.mask(value));
         config.secrets.mask_files(&mut request.attachments);
         request.options.iter_mut().for_each(|options| config.secrets.mask_within(options));
         request.checkpoint.take_input(
@@ -205,10 +283,12 @@ impl Runtime {
             config,
             is_code,
             &request.cancel,
+            request.steering.clone(),
             &request.checkpoint,
             session,
         ));
         let _stop_when_dropped = run.stop.clone().drop_guard();
+        let _close_when_dropped = CloseOnDrop(run.steering.clone());
         let agent = self.entry_name().to_owned();
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
@@ -224,7 +304,8 @@ impl Runtime {
         let mut dispatcher = Dispatcher::new(&run, callback);
         dispatcher.drain().await;
 
-        // Decided only now: a run whose reader failed or left on the way has not completed.
+        // Decide the outcome only now, because a run whose callback has failed does not count as
+        // completed.
         let outcome = match agents.await {
             _ if run.stop.is_cancelled() => run.stopped(),
             Ok(Ok(answer)) => Outcome::Completed(answer),
@@ -240,7 +321,7 @@ impl Runtime {
             duration_ms: run.queue.elapsed_ms(),
         });
         match (dispatcher.finish(&last).await, outcome) {
-            // An answer that could not be handed over is no success.
+            // The run has not completed if its callback did not accept the last event.
             (false, Outcome::Completed(_) | Outcome::Paused) => run.stopped(),
             (_, outcome) => outcome,
         }
@@ -250,7 +331,7 @@ impl Runtime {
 async fn report_decisions(emitter: &Emitter, decisions: &[(StepId, Decision)]) {
     for &(earlier_step_id, ref decision) in decisions {
         let (approved, reason) = match decision {
-            Decision::Approve | Decision::ApproveForRun => (true, None),
+            Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => (true, None),
             Decision::Deny(reason) => {
                 (false, reason.clone().map(|text| emitter.secrets().masked(text)))
             }
@@ -263,9 +344,14 @@ async fn report_decisions(emitter: &Emitter, decisions: &[(StepId, Decision)]) {
 async fn run_entry(
     run: Arc<Run>,
     runtime: Runtime,
-    request: RunRequest,
+    request: Box<RunRequest>,
 ) -> Result<String, Interrupt> {
-    let RunRequest { input, checkpoint, warnings, session, only_compacts, .. } = request;
+    // The braces free the box now, and not at the end of the run.
+    let RunRequest { input, mut checkpoint, warnings, session, only_compacts, options, .. } =
+        *{ request };
+    if let Some(options) = options.filter(|_| only_compacts) {
+        checkpoint.add_history(options);
+    }
     let mut agent = runtime.entry;
     let emitter = Emitter::entry(&run, agent.name());
     let answer = contain(async {
@@ -276,8 +362,22 @@ async fn run_entry(
         for warning in runtime.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;
         }
+        if (agent.code.is_some() || only_compacts) && run.steering.close() > 0 {
+            emitter
+                .warn("this run cannot be steered, so the message for it is left out".into())
+                .await;
+        }
         let invalid = |fault| Interrupt::Failed(RunError::InvalidInput(fault));
         let input = checkpoint.input.ok_or_else(|| invalid("there is no input".into()))?;
+        let values = &run.config.settings.variables;
+        for (name, needed_by) in runtime.agents.variables_from(&agent) {
+            if let Some(agent) = needed_by.filter(|_| !values.contains_key(name)) {
+                return Err(invalid(variables::missing(agent, name)));
+            }
+        }
+        // Fill in the variables before the caller's instructions are added, since those are not a
+        // template.
+        agent = variables::fill(agent, values).map_err(invalid)?;
         if let Some(options) = &input.options {
             agent = Arc::new(options::adapt(&agent, options).map_err(invalid)?);
         }
@@ -287,13 +387,17 @@ async fn run_entry(
             let source =
                 if run.options.is_remote { InputSource::Remote } else { InputSource::Caller };
             let made = message::from_input(&emitter, &agent, value, source, files);
-            message = Some(emitter.unless_stopped(made).await?.map_err(invalid)?);
+            let made = emitter.unless_stopped(made).await?.map_err(invalid)?;
+            let is_first = !checkpoint.entry.has_begun();
+            message = Some(
+                hooks::submit_prompt(&emitter, made, is_first, &mut checkpoint.entry.hooks).await?,
+            );
         }
         let task = Task {
             agents: runtime.agents,
             input: input.value,
             message,
-            record: checkpoint.entry,
+            record: checkpoint.entry.into(),
             only_compacts,
         };
         turns::call(agent, emitter, task).await
@@ -303,7 +407,7 @@ async fn run_entry(
             tokio::time::sleep(Duration::from_millis(ms)).await;
             run.halt(RunError::Limit(Limit::Timeout(ms)));
         }
-        // The agents end the run, once they have closed their steps.
+        // Keep waiting: the agents end the run once they have closed their steps.
         std::future::pending().await
     };
     let answer = tokio::select! {

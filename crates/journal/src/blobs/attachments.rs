@@ -10,17 +10,25 @@ use llm_do_runtime_events::{
 use super::{Blobs, digest};
 use crate::{JournalError, Store, error::Result};
 
-/// Saves cloning the events that have none, which is nearly all.
+/// Whether the event can hold attachments. This avoids cloning the events that cannot, which are
+/// nearly all.
 pub(crate) fn may_be_in(kind: &EventKind) -> bool {
     match kind {
         EventKind::RunStarted { attachments, options, .. } => {
             !attachments.is_empty() || options.is_some()
         }
-        EventKind::Agent { event: AgentEvent::StepFinished { result, .. }, .. } => {
-            !result.attachments.is_empty()
-        }
+        EventKind::Agent {
+            event: AgentEvent::StepFinished { result, .. } | AgentEvent::ToolReturned { result, .. },
+            ..
+        } => !result.attachments.is_empty(),
         EventKind::Agent { event, .. } => {
-            matches!(event, AgentEvent::UserMessage(_) | AgentEvent::CompactionFinished { .. })
+            matches!(
+                event,
+                AgentEvent::UserMessage(_)
+                    | AgentEvent::SteeringQueued(_)
+                    | AgentEvent::SteeringRevised { .. }
+                    | AgentEvent::CompactionFinished { .. }
+            )
         }
         _ => false,
     }
@@ -54,8 +62,12 @@ pub(crate) fn data_in(kind: &mut EventKind) -> impl Iterator<Item = &mut Arc<str
             attachments.iter_mut().chain(given.flat_map(of_message)).collect()
         }
         EventKind::Agent { event, .. } => match event {
-            AgentEvent::UserMessage(message) => of_user(message),
-            AgentEvent::StepFinished { result, .. } => of_result(result),
+            AgentEvent::UserMessage(message)
+            | AgentEvent::SteeringQueued(message)
+            | AgentEvent::SteeringRevised { message, .. } => of_user(message),
+            AgentEvent::StepFinished { result, .. } | AgentEvent::ToolReturned { result, .. } => {
+                of_result(result)
+            }
             AgentEvent::CompactionFinished { history } => {
                 history.iter_mut().flatten().flat_map(of_message).collect()
             }

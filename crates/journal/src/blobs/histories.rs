@@ -1,5 +1,6 @@
-//! Many clients send the whole conversation with every turn. Stored as they come, the turns of one
-//! conversation would take space that grows with its square, so they share what they have in common.
+//! Many clients send the whole conversation with every turn. Storing each copy would take space
+//! that grows with the square of the turns, so the runs of a conversation share their common
+//! messages.
 //!
 //! A stored history is a chain of segments. A segment's first line is the name of the segment
 //! before it, or is empty, and each further line is one item as JSON. Its name is a hash of all the
@@ -14,14 +15,14 @@ use serde_json::Value;
 use super::{Blobs, digest};
 use crate::{JournalError, Store, error::Result, format};
 
-/// Fewer new bytes than this stay in the journal, since a segment takes two blocks of the disk.
+/// Less new content than this stays in the journal, since a segment takes at least two disk blocks.
 const MIN_SEGMENT_BYTES: usize = 4 << 10;
 const READ: &str = "read the history";
 
-/// Says that the items after the first of a list are stored as the history `name`.
+/// A reference to a stored history, which holds the items of a list from its second one on.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SharedHistory {
-    /// The list's key in the `context` of the run's options; `None` for their `earlier`.
+    /// The list's key in the `context` of the run's options, or `None` for the option `earlier`.
     context_key: Option<String>,
     pub(crate) name: String,
 }
@@ -128,7 +129,7 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes the segments of a history, from its end, for as long as nothing else holds them.
+    /// Deletes the segments of a history, starting from its end, until one is still in use.
     pub(super) fn release_history(&self, name: &str, run: &RunId) -> Result<()> {
         let histories = self.histories();
         let exists =

@@ -32,7 +32,8 @@ pub fn digest(bytes: &[u8]) -> String {
 struct Blobs(PathBuf);
 
 impl Blobs {
-    /// A name comes from a journal, and must not become a way out of the folder.
+    /// The blob's folder. The name comes from a journal, so it must not be able to lead outside the
+    /// store.
     fn folder(&self, name: &str) -> PathBuf {
         let name: String = name.chars().filter(char::is_ascii_hexdigit).collect();
         self.0.join(if name.is_empty() { "0" } else { &name })
@@ -47,7 +48,8 @@ impl Blobs {
         private::open(&path).map(drop).map_err(cannot("write", &path))
     }
 
-    /// Writes the blob, unless it is there. Other runs will rely on it, so it appears only when it is whole.
+    /// Writes the blob if it does not exist. It appears atomically, since other runs will rely on
+    /// it.
     fn write(&self, name: &str, run: &RunId, bytes: &[u8]) -> Result<()> {
         let (folder, content) = (self.folder(name), self.content(name));
         if content.exists() {
@@ -73,7 +75,8 @@ impl Blobs {
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
     }
 
-    /// Takes `holder` off the blob, and says whether the blob has no holder left that `exists`.
+    /// Removes `holder` from the blob's holders. Returns true if no holder that still `exists` is
+    /// left.
     fn release(&self, name: &str, holder: &str, exists: impl Fn(&str) -> bool) -> bool {
         let folder = self.folder(name);
         let _ = fs::remove_file(folder.join(holder));

@@ -1,9 +1,9 @@
 //! How the index learns what has changed, without reading the folder of runs.
 //!
-//! Whoever adds or removes a journal appends its id to `index/changes`, which costs a run far less
-//! than opening the database would. But older releases and people change the folder too, and note
-//! nothing. So after each noted change, the folder's time of modification is set to a value that the
-//! clock would not give it. Any other time means that the folder must be read again.
+//! A process that adds or removes a journal appends the run's id to `index/changes`, which is far
+//! cheaper than opening the database. But older releases and people change the folder too, and
+//! record nothing. So after each recorded change, the folder's modification time is set to a
+//! special value. Any other time means that the folder must be read again.
 
 use std::{
     fs::{self, File},
@@ -16,16 +16,17 @@ use llm_do_runtime_events::RunId;
 
 use crate::{Store, private};
 
-/// In place of an id: anything may have changed.
+/// Written instead of an id to say that anything may have changed.
 pub(super) const EVERYTHING: &str = "*";
-/// A change takes microseconds. Whoever holds the lock for this long has been stopped.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+/// A change takes microseconds, so a process that holds the lock for this long has been suspended.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The folder of runs, locked against the changes of others.
+/// The folder of runs, locked against changes by other processes.
 struct LockedFolder(File);
 
 impl LockedFolder {
-    /// The fraction of a second that marks the folder. It depends on the inode, so a copy is not marked.
+    /// The nanoseconds of the special modification time. They depend on the inode, so a copy of the
+    /// folder does not count as marked.
     fn mark(folder: &fs::Metadata) -> u32 {
         #[cfg(unix)]
         let inode = std::os::unix::fs::MetadataExt::ino(folder);
@@ -53,7 +54,8 @@ impl LockedFolder {
 
 impl Drop for LockedFolder {
     fn drop(&mut self) {
-        // A child process that is just being started holds a copy of the file, and so of the lock.
+        // Unlock explicitly: a child process that is just being started shares the open file, and
+        // would keep the lock.
         let _ = self.0.unlock();
     }
 }
@@ -62,7 +64,7 @@ impl Store {
     fn lock_folder(&self) -> Option<LockedFolder> {
         let folder = File::open(self.folder()).ok()?;
         let is_locked = match folder.try_lock() {
-            Err(fs::TryLockError::WouldBlock) => private::lock_within(&folder, LOCK_PATIENCE),
+            Err(fs::TryLockError::WouldBlock) => private::lock_within(&folder, LOCK_TIMEOUT),
             attempt => attempt.is_ok(),
         };
         is_locked.then(|| LockedFolder(folder))
@@ -96,7 +98,7 @@ impl Store {
         done
     }
 
-    /// Has the changes so far outlast the machine.
+    /// Syncs the recorded changes to the disk.
     pub(crate) fn sync_changes(&self) -> io::Result<()> {
         if let Ok(changes) = File::open(self.changes_path()) {
             changes.sync_data()?;
@@ -104,7 +106,8 @@ impl Store {
         private::sync_folder(self.folder())
     }
 
-    /// The notes since they were last [cleared](Self::clear_changes), a line each. `None` if none can be kept here.
+    /// The changes that were recorded since the last [clearing](Self::clear_changes), one on each
+    /// line. `None` if changes cannot be recorded here.
     pub(super) fn read_changes(&self) -> Option<Vec<u8>> {
         let folder = self.lock_folder()?;
         if !folder.is_marked() {
@@ -114,7 +117,7 @@ impl Store {
         fs::read(self.changes_path()).ok().filter(|_| folder.is_marked())
     }
 
-    /// Drops the first `bytes` of the notes, which the index now has.
+    /// Drops the first `bytes` of the recorded changes, which the index has now applied.
     pub(super) fn clear_changes(&self, bytes: usize) -> io::Result<()> {
         let Some(_folder) = self.lock_folder() else { return Ok(()) };
         let path = self.changes_path();

@@ -1,7 +1,7 @@
 //! An SQLite index of the journals, so that finding a few runs does not take reading them all.
 //!
-//! It is only a cache. It says which runs to look at, and what is told of them comes from their
-//! journals. One that is missing or damaged is built anew.
+//! The index is only a cache. It says which runs to look at, and their details come from their
+//! journals. An index that is missing or damaged is rebuilt.
 
 mod changes;
 mod query;
@@ -42,10 +42,10 @@ const HIDDEN: &str = "hidden";
 const EMPTY: &str = "empty";
 const UNREADABLE: &str = "unreadable";
 /// Enough for another process to build the index of a million runs.
-const LOCK_PATIENCE: Duration = Duration::from_secs(120);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) enum IndexError {
-    /// The index is at fault, and another may do better.
+    /// The database failed, so a rebuilt index may work.
     Database(rusqlite::Error),
     Journal(JournalError),
 }
@@ -65,14 +65,14 @@ impl From<JournalError> for IndexError {
 pub(crate) struct Index<'a> {
     store: &'a Store,
     database: Connection,
-    /// How many bytes of the store's notes of changes it has taken in.
+    /// How many bytes of the store's recorded changes have been applied.
     taken: usize,
     has_read_folder: bool,
 }
 
 impl Store {
-    /// Does `work` with an index that is up to date. If the index turns out to be damaged, `work` is
-    /// done again with a new one; and with one in memory where the disk is full or read-only.
+    /// Runs `work` with an up-to-date index. If the index is damaged, it is rebuilt and `work` runs
+    /// again. If the disk is full or read-only, an index in memory is used.
     pub(crate) fn with_index<T>(
         &self,
         mut work: impl FnMut(&mut Index<'_>) -> Result<T, IndexError>,
@@ -80,7 +80,7 @@ impl Store {
         let path = self.folder().join("index/runs.sqlite");
         let may_write = self.folder().is_dir() && self.check_owner().is_ok();
         let lock = may_write.then(|| private::open(&path.with_file_name("lock")).ok()).flatten();
-        if let Some(_lock) = lock.filter(|lock| private::lock_within(lock, LOCK_PATIENCE)) {
+        if let Some(_lock) = lock.filter(|lock| private::lock_within(lock, LOCK_TIMEOUT)) {
             for _ in 0..2 {
                 match self.attempt(Some(&path), &mut work) {
                     Ok(done) => return Ok(done),
@@ -107,13 +107,13 @@ impl Store {
     ) -> Result<T, IndexError> {
         let database = match path {
             Some(path) => {
-                // SQLite would make a file that others can read.
+                // Create the file first, since SQLite would make it readable by other users.
                 let _ = private::open(path);
                 Connection::open(path)?
             }
             None => Connection::open_in_memory()?,
         };
-        // The index has the start of each prompt, which must go when its run does.
+        // The index holds the start of each prompt, which must be erased when its run is removed.
         database.execute_batch("PRAGMA secure_delete = ON; BEGIN")?;
         let is_new = database
             .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))?
@@ -129,7 +129,7 @@ impl Store {
         let done = work(&mut index)?;
         index.database.execute_batch("COMMIT")?;
         if path.is_some() && index.taken > 0 {
-            // Notes that stay are only taken in again.
+            // A failure is harmless: the same changes are applied again next time.
             let _ = self.clear_changes(index.taken);
         }
         Ok(done)
@@ -137,7 +137,7 @@ impl Store {
 }
 
 impl Index<'_> {
-    /// Takes in what has changed since the last time.
+    /// Applies the changes since the index was last used.
     pub(crate) fn catch_up(&mut self) -> Result<(), IndexError> {
         let Some(notes) = self.store.read_changes() else { return self.read_folder_once() };
         let new = String::from_utf8_lossy(notes.get(self.taken..).unwrap_or_default());
@@ -167,7 +167,8 @@ impl Index<'_> {
         Ok(())
     }
 
-    /// Updates the runs that were alive, and have ended or died since; and those that did not open.
+    /// Updates the runs that were running and may have ended since, and those whose journal did not
+    /// open.
     fn update_unsettled(&self) -> Result<(), IndexError> {
         let running =
             self.ids("SELECT id FROM runs WHERE state = ?", [Status::Running.to_string()])?;
@@ -268,7 +269,8 @@ impl Index<'_> {
     }
 
     pub(crate) fn has_follower(&self, run: &RunId) -> Result<bool, IndexError> {
-        // A journal that was still empty may have named the run since.
+        // A journal that was empty when it was indexed may now name this run as the one that it
+        // follows.
         for empty in self.ids("SELECT id FROM runs WHERE state = ?", [EMPTY])? {
             self.update(&empty)?;
         }

@@ -23,6 +23,21 @@ impl Store {
         })
     }
 
+    /// The runs that resume or continue `run`, oldest first, with those that are kept only for a later one.
+    ///
+    /// # Errors
+    ///
+    /// The folder cannot be read.
+    #[doc(hidden)]
+    pub fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
+        self.with_index(|index| {
+            index.ids(
+                "SELECT id FROM runs WHERE follows = ? ORDER BY started_at, rowid",
+                [run.as_str()],
+            )
+        })
+    }
+
     pub(crate) fn ids_with_prefix(&self, prefix: &str) -> Result<Vec<RunId>> {
         // `~` comes after every character that an id may have.
         let query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || '~' AND state != ?2";

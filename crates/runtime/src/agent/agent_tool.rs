@@ -1,4 +1,4 @@
-//! An agent as the tool of another.
+//! Lets one agent call another as a tool.
 
 use std::sync::Arc;
 
@@ -21,9 +21,9 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AgentApproval {
-    /// Always.
+    /// Every call needs approval.
     pub calls: bool,
-    /// When its input has attachments.
+    /// A call needs approval if its input has attachments.
     pub attachments: bool,
 }
 
@@ -33,7 +33,7 @@ impl AgentApproval {
         Self { calls, attachments }
     }
 
-    /// The review of a call of `agent` with this input.
+    /// Decides whether a call of `agent` with this input needs approval.
     pub fn review(self, agent: &str, input: &Value) -> Review {
         let attached = input::attachment_paths(input);
         let review = Review::new(self.calls || (self.attachments && !attached.is_empty()))
@@ -48,8 +48,8 @@ impl AgentApproval {
     }
 }
 
-/// Calls the runtime's agent of the same name. It goes by name so that agents can call each other,
-/// and themselves.
+/// A tool that calls one of the runtime's agents. It looks the agent up by name when it is called,
+/// so agents can call each other, and themselves.
 pub struct AgentTool {
     spec: Arc<ToolSpec>,
     approval: AgentApproval,
@@ -64,7 +64,10 @@ impl AgentTool {
         approval: AgentApproval,
     ) -> Self {
         let parameters = input_schema.unwrap_or_else(input::default_schema);
-        Self { spec: Arc::new(ToolSpec::new(name, description, parameters).read_only()), approval }
+        // Hooks that were written for Claude Code know every call of an agent by this name.
+        let spec =
+            ToolSpec::new(name, description, parameters).with_alias("Task".into()).read_only();
+        Self { spec: Arc::new(spec), approval }
     }
 }
 

@@ -13,7 +13,8 @@ use crate::{
     history::record,
 };
 
-/// A tool call that runs ahead of the first model turn. Its result goes in front of the input.
+/// A tool call that runs before the first model turn. The model reads its result ahead of the
+/// input.
 #[derive(Clone)]
 pub struct BeforeStep {
     pub(crate) source: ToolSource,
@@ -30,12 +31,13 @@ impl BeforeStep {
         Self { tool: tool.spec().name().to_owned(), source: ToolSource::Tool(tool), args }
     }
 
-    /// A call of the tool of this name that `toolset` turns out to have.
+    /// A call of the named tool in `toolset`. The name is looked up once the toolset has been
+    /// opened.
     pub fn of_toolset(toolset: Arc<dyn Toolset>, tool: impl Into<String>, args: Value) -> Self {
         Self { source: ToolSource::Toolset(toolset), tool: tool.into(), args }
     }
 
-    /// The input field that an argument's text stands for, if it stands for one.
+    /// The input field that `text` refers to, if it has the form `$name`.
     pub fn field_named_by(text: &str) -> Option<&str> {
         text.strip_prefix('$').filter(|name| {
             name.starts_with(|first: char| first.is_alphabetic() || first == '_')

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -32,9 +32,15 @@ pub struct Agent {
     pub(crate) before: Vec<BeforeStep>,
     pub(crate) settings: ModelSettings,
     pub(crate) prompter: Option<Arc<dyn Prompter>>,
-    /// What it is in place of a model and tools.
+    /// For an agent that is code: the function that runs instead of a model.
     pub(crate) code: Option<Arc<dyn Tool>>,
     pub(crate) context_window: Option<u64>,
+    /// The declared variables, each with its default if it has one.
+    pub(crate) variables: BTreeMap<String, Option<String>>,
+    /// If the agent has a tool search: the tools that the model gets without searching.
+    pub(crate) always_offered: Option<Vec<String>>,
+    pub(crate) inherits_model: bool,
+    pub(crate) description: Arc<str>,
 }
 
 impl Agent {
@@ -54,6 +60,10 @@ impl Agent {
             prompter: None,
             code: None,
             context_window: None,
+            variables: BTreeMap::new(),
+            always_offered: None,
+            inherits_model: false,
+            description: Arc::default(),
         }
     }
 
@@ -65,7 +75,7 @@ impl Agent {
         Self { input_schema, code: Some(function), ..Self::new(name, Arc::new(NoModel)) }
     }
 
-    /// Has `prompter` check the agent's input, and make the message of it.
+    /// Uses `prompter` to check the agent's input and turn it into the user message.
     pub fn with_prompter(self, prompter: Arc<dyn Prompter>) -> Self {
         Self { prompter: Some(prompter), ..self }
     }
@@ -82,7 +92,7 @@ impl Agent {
         Self { instructions: instructions.into(), ..self }
     }
 
-    /// Offers the model a tool, in place of any other of that name.
+    /// Offers the model a tool. It replaces any other tool of the same name.
     pub fn with_tool(mut self, tool: Arc<dyn Tool>) -> Self {
         let name = tool.spec().name();
         self.tools.retain(
@@ -92,18 +102,20 @@ impl Agent {
         self
     }
 
-    /// Offers the model a toolset's tools, which is opened at the start of each call of this agent.
+    /// Offers the model a toolset's tools. The toolset is opened at the start of each call of this
+    /// agent.
     pub fn with_toolset(mut self, toolset: Arc<dyn Toolset>) -> Self {
         self.tools.push(ToolSource::Toolset(toolset));
         self
     }
 
-    /// Has the agent take an object of this JSON Schema, which its model reads as JSON.
+    /// Makes the agent's input an object of this JSON Schema. The model reads it as JSON.
     pub fn with_input_schema(self, schema: Value) -> Self {
         Self { input_schema: Some(LazySchema::new(schema)), ..self }
     }
 
-    /// Has the agent answer with JSON of this schema. A model that does not is told so, twice at most.
+    /// Requires the answer to be JSON of this schema. A model whose answer is invalid is asked to
+    /// correct it, at most twice.
     pub fn with_output_schema(self, schema: Value) -> Self {
         Self { output_schema: Some(LazySchema::new(schema)), ..self }
     }
@@ -114,17 +126,41 @@ impl Agent {
         self
     }
 
-    /// Sets how the model is asked to write.
+    /// Sets the model's settings, such as its temperature.
     pub fn with_settings(self, settings: ModelSettings) -> Self {
         Self { settings, ..self }
     }
 
-    /// Says how many tokens fit, whatever the model says.
+    /// Sets the context window in tokens, overriding the model's own.
     pub fn with_context_window(self, tokens: u64) -> Self {
         Self { context_window: Some(tokens), ..self }
     }
 
-    /// Its name.
+    /// Sets the description that other agents and programs see when this agent is offered as a
+    /// tool.
+    pub fn with_description(self, description: impl Into<Arc<str>>) -> Self {
+        Self { description: description.into(), ..self }
+    }
+
+    /// Declares a variable, whose value replaces `{{name}}` in the instructions. The value comes
+    /// from the run's [`variables`](crate::events::RunSettings::variables), and is required if
+    /// there is no default.
+    pub fn with_variable(mut self, name: impl Into<String>, default: Option<String>) -> Self {
+        self.variables.insert(name.into(), default);
+        self
+    }
+
+    /// Offers the model only the tools named here, and `tool_search`, with which it finds the others.
+    pub fn with_tool_search(self, always_offered: Vec<String>) -> Self {
+        Self { always_offered: Some(always_offered), ..self }
+    }
+
+    /// Makes the agent use its caller's model. It uses its own only when it is the entry agent.
+    pub fn inheriting_model(self) -> Self {
+        Self { inherits_model: true, ..self }
+    }
+
+    /// The agent's name.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -139,7 +175,7 @@ impl Agent {
     }
 }
 
-/// What an agent that is code has in place of a model.
+/// The placeholder model of an agent that is code.
 struct NoModel;
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! What a model tells the run while it writes a reply.
+//! How a model streams its reply to the run.
 
 use std::{
     sync::{
@@ -15,14 +15,16 @@ use crate::{
     support::millis,
 };
 
-/// Takes a reply as it is written. Its methods wait while the run's reader is behind.
+/// Receives a reply piece by piece. Its methods wait while the run's callback is behind.
 pub struct Deltas {
     pub(crate) emitter: Emitter,
     model: String,
     pub(crate) message_id: MessageId,
-    /// `None` for a summary, which is not something that the agent says.
+    /// `None` for a compaction's summary, which is not streamed to the user.
     filter: Option<Mutex<TextFilter>>,
     has_streamed: AtomicBool,
+    /// The text so far, kept only for the entry agent, whose reply the user is reading.
+    shown: Mutex<String>,
 }
 
 impl Deltas {
@@ -38,6 +40,7 @@ impl Deltas {
             message_id,
             filter: filter.map(Mutex::new),
             has_streamed: AtomicBool::new(false),
+            shown: Mutex::default(),
         }
     }
 
@@ -47,7 +50,7 @@ impl Deltas {
         self.show(pieces.unwrap_or_default()).await;
     }
 
-    /// Tells the user something that they should know.
+    /// Emits a warning for the user.
     pub async fn warn(&self, message: impl Into<String>) {
         self.emitter.warn(message.into()).await;
     }
@@ -75,15 +78,24 @@ impl Deltas {
         self.emitter.secrets().add(secret);
     }
 
-    /// Whether any of the reply has reached the run's reader.
+    /// Whether any part of the reply has been emitted.
     pub(crate) fn has_streamed(&self) -> bool {
         self.has_streamed.load(Relaxed)
     }
 
-    /// Shows what the filter still holds, unless that has turned out to be a tool call.
+    /// Emits the text that the filter has held back, unless it turned out to be a tool call.
     pub(crate) async fn finish(&self, was_a_call: bool) {
         let pieces = self.filter().filter(|_| !was_a_call).map(|mut filter| filter.finish());
         self.show(pieces.unwrap_or_default()).await;
+    }
+
+    /// Records the text that was shown of a reply, when the run is stopped before the reply ends.
+    pub(crate) async fn interrupt(&self) {
+        let text = std::mem::take(&mut *self.shown.lock().unwrap_or_else(PoisonError::into_inner));
+        if !text.trim().is_empty() {
+            let message_id = self.message_id;
+            self.emitter.emit(AgentEvent::ReplyInterrupted { message_id, text }).await;
+        }
     }
 
     fn filter(&self) -> Option<MutexGuard<'_, TextFilter>> {
@@ -95,6 +107,9 @@ impl Deltas {
         if !text.is_empty() {
             let message_id = self.message_id;
             self.has_streamed.store(true, Relaxed);
+            if self.emitter.scope.depth == 0 {
+                self.shown.lock().unwrap_or_else(PoisonError::into_inner).push_str(&text);
+            }
             self.emitter.emit(AgentEvent::TextDelta { message_id, delta: text }).await;
         }
     }

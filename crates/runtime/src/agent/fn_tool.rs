@@ -58,7 +58,8 @@ impl FnTool {
         Self::with_context(name, description, move |args, _| function(args))
     }
 
-    /// The same, for a closure that reports progress or [calls agents](ToolContext::call_agent).
+    /// Like [`new`](Self::new), for a closure that reports progress or [calls
+    /// agents](ToolContext::call_agent).
     pub fn with_context<Args, Fut, Output>(
         name: impl Into<String>,
         description: impl Into<String>,

@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{agent::toolset::ToolsetContext, call::output::ToolError};
 
-/// Makes an agent's message of its input, in place of the input as JSON.
+/// Turns an agent's input into its user message. Without a prompter, the model reads the input as
+/// JSON.
 #[async_trait]
 pub trait Prompter: Send + Sync {
-    /// The message. An error says that the input is not what the agent takes.
+    /// Builds the message. An error means that the input is invalid for this agent.
     async fn prompt(
         &self,
         input: &Value,
@@ -16,13 +17,14 @@ pub trait Prompter: Send + Sync {
     ) -> Result<Vec<PromptPart>, ToolError>;
 }
 
-/// A piece of what a [`Prompter`] makes.
+/// One part of the message that a [`Prompter`] builds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PromptPart {
-    /// Words.
+    /// Text.
     Text(String),
-    /// The path of a file. Whoever wrote the input is taken to have named it.
+    /// The path of a file to attach. The same access rules apply as if the input's author had
+    /// attached it.
     File(String),
 }
 

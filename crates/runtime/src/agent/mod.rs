@@ -12,4 +12,6 @@ pub(crate) mod options;
 pub(crate) mod output;
 pub(crate) mod server_step;
 pub(crate) mod tool;
+pub(crate) mod tool_search;
 pub(crate) mod toolset;
+pub(crate) mod variables;

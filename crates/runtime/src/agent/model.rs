@@ -15,31 +15,32 @@ use crate::{
 /// A language model. Dropping one of its futures cancels that work.
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// Its `provider:name`. [`prepare`](Self::prepare) may make it more exact.
+    /// The model's id, as `provider:name`. It may become more specific after
+    /// [`prepare`](Self::prepare).
     fn id(&self) -> &str;
 
-    /// How many tokens fit in a conversation, where that is known.
+    /// The context window in tokens, if it is known.
     fn context_window(&self) -> Option<u64> {
         None
     }
 
-    /// Whether its replies come with their cost, under these settings. A run with a budget refuses a
-    /// model whose do not.
+    /// Whether replies report their cost under these settings. A run with a cost limit refuses a
+    /// model whose replies do not.
     fn is_priced(&self, settings: &ModelSettings) -> bool {
         let _ = settings;
         false
     }
 
-    /// Whether it keeps to a request's `tool_choice`. One that does not is never asked to.
+    /// Whether the model obeys a request's `tool_choice`. If not, the runtime does not rely on it.
     fn takes_tool_choice(&self) -> bool {
         false
     }
 
-    /// Says whether its provider can run this tool, with these options.
+    /// Checks that the provider can run this server-side tool with these options.
     ///
     /// # Errors
     ///
-    /// What it lacks.
+    /// A message that says what the provider does not support.
     fn check_server_tool(&self, tool: &ServerTool) -> Result<(), String> {
         Err(format!("`{}` has no server-side `{}`", self.id(), tool.tool_type.name()))
     }
@@ -56,11 +57,11 @@ pub trait Model: Send + Sync {
     -> Result<Reply, ModelError>;
 }
 
-/// Everything that a model is told.
+/// One request to a model.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct ModelRequest<'a> {
-    /// The name of the agent that asks.
+    /// The name of the agent that makes the request.
     pub agent: &'a str,
     /// The system prompt; it may be empty.
     pub instructions: &'a str,
@@ -68,15 +69,15 @@ pub struct ModelRequest<'a> {
     pub messages: &'a [Message],
     /// The tools on offer, always in the same order.
     pub tools: &'a [Arc<ToolSpec>],
-    /// Whether one of them may, or must, be called.
+    /// Whether the model may, or must, call a tool.
     pub tool_choice: &'a ToolChoice,
-    /// How to write.
+    /// The model's settings, such as its temperature.
     pub settings: &'a ModelSettings,
     /// The JSON Schema of the final answer. The instructions state it too, and the runtime checks it.
     pub output_schema: Option<&'a serde_json::Value>,
     /// How many tokens of the window are kept free for the reply, where the window is known.
     pub output_room: Option<u64>,
-    /// The size of the window, where the agent states one.
+    /// The context window in tokens, if the agent sets one.
     pub context_window: Option<u64>,
 }
 
@@ -87,7 +88,7 @@ impl ModelRequest<'_> {
         if *self.tool_choice == ToolChoice::None { &[] } else { self.tools }
     }
 
-    /// A guess at how many tokens the model will read.
+    /// An estimate of the request's input tokens.
     #[doc(hidden)]
     pub fn estimated_tokens(&self) -> u64 {
         let tools: usize = self.tools.iter().map(|tool| size::of_tool(tool)).sum();
@@ -99,11 +100,12 @@ impl ModelRequest<'_> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reply {
-    /// What it wrote.
+    /// What the model wrote.
     pub turn: AssistantTurn,
-    /// What that used; `None` when the provider does not say.
+    /// The tokens and cost, or `None` if the provider does not report them.
     pub usage: Option<Usage>,
-    /// The usage covers more than one pass over the conversation, so it says nothing of its size.
+    /// The usage covers several passes over the conversation, so it cannot be used to measure the
+    /// conversation's size.
     pub is_cumulative: bool,
 }
 
@@ -123,15 +125,16 @@ pub struct ModelError {
     pub(crate) usage: Option<Usage>,
     pub(crate) served_count: Option<u64>,
     is_out_of_service: bool,
+    is_unauthorized: bool,
 }
 
 /// What the runtime should do about a [`ModelError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ModelErrorKind {
-    /// It may pass: try again, after the wait that the provider asked for, if any.
+    /// The failure may be temporary. Retry, after the wait that the provider asked for, if any.
     Transient(Option<Duration>),
-    /// Nothing answers there. Tried again only briefly: it is seldom a passing fault.
+    /// The server cannot be reached. This is seldom temporary, so it is retried only briefly.
     Unreachable,
     /// The request does not fit the model's window.
     ContextOverflow,
@@ -148,28 +151,41 @@ impl ModelError {
             usage: None,
             served_count: None,
             is_out_of_service: false,
+            is_unauthorized: false,
         }
     }
 
-    /// Says what the attempt was billed for all the same.
+    /// Adds the usage that the failed attempt was billed for.
     #[must_use]
     pub fn with_usage(self, usage: Usage) -> Self {
         Self { usage: (usage.requests > 0).then_some(usage), ..self }
     }
 
-    /// An error that trying again will not mend.
+    /// An error that a retry would not fix.
     pub fn fatal(message: impl Into<String>) -> Self {
         Self::new(ModelErrorKind::Fatal, message)
     }
 
-    /// The model cannot be used at present, such as for want of credit. It is not asked again, but
-    /// an agent's fallback model takes over.
+    /// The model cannot be used at present, for example because the account has no credit. The
+    /// request is not retried, but the agent's fallback model takes over.
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self { is_out_of_service: true, ..Self::fatal(message) }
     }
 
-    /// For a refusal by a rate limit: says how many requests the provider has served so far. While
-    /// that count rises, the request's turn will come, so it does not use up its retries.
+    /// The provider has refused the credential. No fallback takes over, since that would hide the fault.
+    #[doc(hidden)]
+    pub fn unauthorized(message: impl Into<String>) -> Self {
+        Self { is_unauthorized: true, ..Self::fatal(message) }
+    }
+
+    /// Whether any other request would fail in the same way.
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.is_unauthorized || self.is_out_of_service || self.kind == ModelErrorKind::Unreachable
+    }
+
+    /// For a rate limit error: records how many requests the provider has served so far. While that
+    /// count keeps rising, this request will get through too, so its retries do not count towards
+    /// `max_retries`.
     #[doc(hidden)]
     #[must_use]
     pub fn with_served_count(self, count: u64) -> Self {
@@ -182,18 +198,18 @@ impl ModelError {
             || matches!(self.kind, ModelErrorKind::Transient(_) | ModelErrorKind::Unreachable)
     }
 
-    /// An error that may pass.
+    /// An error that may be temporary.
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(ModelErrorKind::Transient(None), message)
     }
 
-    /// What to do about it.
+    /// What the runtime should do about this error.
     pub fn kind(&self) -> ModelErrorKind {
         self.kind
     }
 }
 
-/// Takes the news of a model that is getting ready.
+/// Receives progress reports from a model that is being downloaded or loaded.
 pub struct LoadProgress {
     pub(crate) emitter: Emitter,
 }
@@ -205,7 +221,7 @@ impl LoadProgress {
         self.emitter.emit(AgentEvent::ModelLoading { model, done_bytes, total_bytes }).await;
     }
 
-    /// Tells the user something that they should know.
+    /// Emits a warning for the user.
     pub async fn warn(&self, message: impl Into<String>) {
         self.emitter.warn(message.into()).await;
     }

@@ -1,4 +1,4 @@
-//! Shapes the entry agent as a run's caller has asked.
+//! Applies a run's options to its entry agent.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ impl Tool for Placeholder {
     }
 }
 
-/// The error begins with the name of the option that cannot be had.
+/// Returns the agent with `options` applied. An error begins with the name of the invalid option.
 pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String> {
     let needs_a_model = [
         ("instructions", options.instructions.is_some()),
@@ -78,13 +78,15 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
         agent.instructions = format!("{}\n\n{more}", agent.instructions).trim().into();
     }
     let settings = &mut agent.settings;
+    settings.sampling = options.sampling.clone().or(settings.sampling.take());
     settings.temperature = options.temperature.or(settings.temperature);
     settings.max_output_tokens = options.max_output_tokens.or(settings.max_output_tokens);
     settings.reasoning_effort = options.reasoning_effort.or(settings.reasoning_effort);
     Ok(options.output_schema.iter().cloned().fold(agent, Agent::with_output_schema))
 }
 
-/// Holds the names in `options` against all the entry agent's tools, some of which are known only once its toolsets are open.
+/// Checks the tool names in `options` against the entry agent's tools. This runs after its toolsets
+/// have opened, since some tools are known only then.
 pub(crate) fn check_names(options: &RunOptions, tools: &[Arc<dyn Tool>]) -> Result<(), String> {
     match &options.tool_choice {
         ToolChoice::Named(name) if count(tools, name) == 0 => {

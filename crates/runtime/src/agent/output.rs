@@ -1,13 +1,13 @@
-//! Holds an agent's answer to its `output_schema`.
+//! Checks an agent's answer against its `output_schema`.
 
 use serde_json::Value;
 
 use crate::{repair, schema::LazySchema};
 
-/// How often a model is asked again.
+/// How many times a model is asked to correct an invalid answer.
 pub(crate) const MAX_CORRECTIONS: u32 = 2;
 
-/// The instructions also state the schema, since not every model can be bound to one.
+/// Adds the schema to the instructions, since not every provider can enforce a schema.
 pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
     let rule = format!(
         "Your final answer must be JSON alone, valid against this JSON Schema:\n{}",
@@ -16,11 +16,11 @@ pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
     if own.is_empty() { rule } else { format!("{own}\n\n{rule}") }
 }
 
-/// An answer that suits its schema.
+/// An answer that is valid under its schema.
 pub(crate) struct Checked {
     /// Compact JSON.
     pub(crate) json: String,
-    /// There were other words around it.
+    /// The JSON was found inside other text.
     pub(crate) was_wrapped: bool,
 }
 

@@ -12,7 +12,8 @@ use crate::{
     support::millis,
 };
 
-/// A provider's own call, shown as a step. One that is dropped unfinished is closed as a failure.
+/// A call that the provider executes, shown as a step. If it is dropped before it finishes, the
+/// step fails.
 pub struct ServerStep {
     emitter: Emitter,
     step_id: StepId,
@@ -43,7 +44,7 @@ impl Deltas {
 }
 
 impl ServerStep {
-    /// Reports its result.
+    /// Reports the call's result, and ends the step.
     pub fn finish(mut self, content: Value, is_error: bool) {
         self.result = Some((content, is_error));
     }

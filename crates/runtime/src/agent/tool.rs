@@ -1,6 +1,9 @@
 //! The interface between the agent loop and a tool.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -12,9 +15,9 @@ use crate::{
         review::Review,
         spec::ToolSpec,
     },
-    events::{AgentEvent, StepId, StepOrigin},
+    events::{AgentEvent, RunId, RunSettings, StepId, StepOrigin},
     history::child::ChildState,
-    run::{emitter::Emitter, session::RunResource},
+    run::{background::BackgroundReport, emitter::Emitter, session::RunResource},
 };
 
 /// Something that an agent can call. For a closure, see [`FnTool`](crate::FnTool).
@@ -23,13 +26,34 @@ use crate::{
 /// its futures cancels that work.
 #[async_trait]
 pub trait Tool: Send + Sync {
-    /// What the tool is called, takes and does.
+    /// The tool's name, description and parameters.
     fn spec(&self) -> &Arc<ToolSpec>;
 
-    /// Says what a call would do, without doing it. An error here spares asking for an approval.
+    /// Describes what a call would do, without doing it. If this fails, the call fails and nobody
+    /// is asked for approval.
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         let _ = args;
         Ok(Review::new(self.spec().needs_approval))
+    }
+
+    /// Like [`review`](Self::review), for a built-in tool that must also obey the run's rules for
+    /// other tools.
+    #[doc(hidden)]
+    async fn review_under(
+        &self,
+        args: &Value,
+        settings: &RunSettings,
+    ) -> Result<Review, ToolError> {
+        let _ = settings;
+        self.review(args).await
+    }
+
+    /// Starts anything that the call needs, such as a process. If the run stops during this, the
+    /// call is known to have had no side effect.
+    #[doc(hidden)]
+    async fn get_ready(&self, context: &crate::ToolsetContext) -> Result<(), ToolError> {
+        let _ = context;
+        Ok(())
     }
 
     /// Executes a call. An error goes back to the model, and the run goes on.
@@ -40,7 +64,7 @@ pub trait Tool: Send + Sync {
 /// depend on the loop that runs them.
 #[async_trait]
 pub(crate) trait AgentDirectory: Send + Sync {
-    /// Why the agent of this name cannot be called, if it cannot.
+    /// Checks that the named agent can be called.
     fn check(&self, name: &str) -> Result<(), ToolError>;
 
     /// Runs the agent of this name under the step of `context`, and returns its answer.
@@ -59,18 +83,19 @@ pub struct ToolContext {
     pub(crate) agents: Arc<dyn AgentDirectory>,
     pub(crate) step_id: StepId,
     pub(crate) spec: Arc<ToolSpec>,
-    /// Cancelled when the step ends, for whatever reason.
+    /// Cancelled when the step ends, for any reason.
     pub(crate) ended: CancellationToken,
     /// The agents that run under the step.
     pub(crate) children: TaskTracker,
     pub(crate) origin: StepOrigin,
-    /// Cancelled when the call cannot end until the run's caller has answered.
+    /// Cancelled to signal that the step has paused to wait for the run's caller.
     pub(crate) paused: CancellationToken,
     pub(crate) child_state: Arc<Mutex<ChildState>>,
+    pub(crate) target: Option<PathBuf>,
 }
 
 impl ToolContext {
-    /// Leaves the step unfinished, whatever the tool goes on to return.
+    /// Pauses the step. It stays unfinished, whatever the tool returns afterwards.
     pub(crate) fn pause(&self) -> ToolError {
         self.paused.cancel();
         ToolError::new("the run is paused")
@@ -80,12 +105,13 @@ impl ToolContext {
         self.child_state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `work` as a task that the step waits for, unless the step is over.
+    /// Spawns `work` as a task that the step waits for. Fails if the step has already ended.
     pub(crate) async fn spawn_under<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, ToolError> {
-        // Counted before the check, so that a step that is closing either waits for it or has refused it.
+        // Register the task before the check. A step that is closing then either waits for the task
+        // or refuses it.
         let counted = self.children.token();
         if self.ended.is_cancelled() {
             return Err(ToolError::new("the step has ended"));
@@ -100,12 +126,54 @@ impl ToolContext {
         self.emitter.run.session.resource(name)
     }
 
-    /// Reports output or news. It waits while the run's reader is behind.
+    /// The run's approval mode, rules and limits.
+    #[doc(hidden)]
+    pub fn settings(&self) -> &RunSettings {
+        &self.emitter.run.config.settings
+    }
+
+    /// Whether the result goes to a model, rather than to code.
+    #[doc(hidden)]
+    pub fn is_for_a_model(&self) -> bool {
+        self.origin != StepOrigin::Code
+    }
+
+    /// The file that the call's review named, and so the one that was approved.
+    #[doc(hidden)]
+    pub fn target(&self) -> Option<&Path> {
+        self.target.as_deref()
+    }
+
+    /// The API keys and other secrets that a tool must not store.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> Vec<String> {
+        self.emitter.secrets().all()
+    }
+
+    /// Masks `secret` from now on, as a provider's key is masked.
+    #[doc(hidden)]
+    pub fn keep_secret(&self, secret: &str) {
+        self.emitter.secrets().add(secret);
+    }
+
+    /// The run that the call is part of.
+    #[doc(hidden)]
+    pub fn run_id(&self) -> &RunId {
+        &self.emitter.run.id
+    }
+
+    /// Announces a command that outlives this step, to this run and to the later runs of its session.
+    #[doc(hidden)]
+    pub fn background(&self, command: &str) -> BackgroundReport {
+        self.emitter.run.session.background.start(command)
+    }
+
+    /// Reports output or progress. This waits while the run's callback is behind.
     pub async fn progress(&self, message: impl Into<String>) {
         self.progress_of(message, None, None).await;
     }
 
-    /// Reports news, with how much is done and how much there is to do.
+    /// Reports progress, with how much is done and the total.
     pub async fn progress_of(
         &self,
         message: impl Into<String>,
@@ -120,14 +188,14 @@ impl ToolContext {
         self.emitter.emit_unless(&self.ended, event).await;
     }
 
-    /// Tells the user of something that is wrong but does not fail the call.
+    /// Emits a warning for the user. The call does not fail.
     pub async fn warn(&self, message: impl Into<String>) {
         let event = self.emitter.warning(message.into());
         self.emitter.emit_unless(&self.ended, event).await;
     }
 
-    /// Keeps `value` for the runs that carry on from this one, in which this call is not made
-    /// again. A toolset gets it back from [`ToolsetContext::notes`](crate::ToolsetContext::notes).
+    /// Stores `value` for later runs that resume or continue this one, which will not make this
+    /// call again. A toolset reads it from [`ToolsetContext::notes`](crate::ToolsetContext::notes).
     pub async fn note(&self, key: impl Into<String>, mut value: Value) {
         self.emitter.secrets().mask_json(&mut value);
         self.emitter.emit_unless(&self.ended, AgentEvent::Noted { key: key.into(), value }).await;

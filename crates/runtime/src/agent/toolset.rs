@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     agent::tool::Tool,
     call::output::ToolError,
-    events::RunError,
+    events::{RunError, RunSettings},
     run::{emitter::Emitter, session::RunResource, state::Interrupt},
     support::contain,
 };
@@ -19,6 +19,23 @@ use crate::{
 pub trait Toolset: Send + Sync {
     /// The tools for one agent call. An error fails that call. An agent's toolsets open concurrently.
     async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError>;
+
+    /// Like [`open`](Self::open), for a toolset that also has instructions for the model.
+    #[doc(hidden)]
+    async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
+        Ok(Equipment { tools: self.open(context).await?, ..Equipment::default() })
+    }
+}
+
+/// What a toolset gives one agent call.
+#[derive(Default)]
+pub struct Equipment {
+    /// The tools.
+    pub tools: Vec<Arc<dyn Tool>>,
+    /// Text for the end of the system prompt.
+    pub instructions: String,
+    /// The instruction files that the text is from.
+    pub files: Vec<String>,
 }
 
 /// An opening toolset's link to its run.
@@ -27,17 +44,30 @@ pub struct ToolsetContext {
 }
 
 impl ToolsetContext {
-    /// This run's `R` of this name, which is made when it is first asked for.
+    /// The run's resource of type `R` with this name. It is created on first use.
     pub fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
         self.emitter.run.session.resource(name)
     }
 
-    /// What tools [noted](crate::ToolContext::note) under `key` in the runs that this one carries on.
+    /// The values that tools [stored](crate::ToolContext::note) under `key` in the runs that this
+    /// one resumes or continues.
     pub fn notes<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Value> {
         self.emitter.run.notes.iter().filter(move |note| note.0 == key).map(|note| &note.1)
     }
 
-    /// Tells the user of something that is wrong but does not fail the agent call.
+    /// The run's approval mode, rules and limits.
+    #[doc(hidden)]
+    pub fn settings(&self) -> &RunSettings {
+        &self.emitter.run.config.settings
+    }
+
+    /// Masks `secret` from now on, as a provider's key is masked.
+    #[doc(hidden)]
+    pub fn keep_secret(&self, secret: &str) {
+        self.emitter.secrets().add(secret);
+    }
+
+    /// Emits a warning for the user. The agent call does not fail.
     pub async fn warn(&self, message: impl Into<String>) {
         self.emitter.warn(message.into()).await;
     }
@@ -51,21 +81,21 @@ pub(crate) enum ToolSource {
 }
 
 impl ToolSource {
-    async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, String> {
+    async fn open(&self, context: &ToolsetContext) -> Result<Equipment, String> {
         match self {
-            Self::Tool(tool) => Ok(vec![tool.clone()]),
+            Self::Tool(tool) => Ok(Equipment { tools: vec![tool.clone()], ..Equipment::default() }),
             Self::Toolset(toolset) => {
-                contain(toolset.open(context)).await?.map_err(|error| error.0)
+                contain(toolset.equip(context)).await?.map_err(|error| error.0)
             }
         }
     }
 }
 
-/// The tools of each source.
+/// Opens all the sources, and returns what each provides.
 pub(crate) async fn open_all(
     emitter: &Emitter,
     sources: Vec<&ToolSource>,
-) -> Result<Vec<Vec<Arc<dyn Tool>>>, Interrupt> {
+) -> Result<Vec<Equipment>, Interrupt> {
     let context = ToolsetContext { emitter: emitter.clone() };
     let opening: Vec<_> = sources.into_iter().map(|source| source.open(&context)).collect();
     let opened = emitter.unless_stopped(try_join_all(opening)).await?;

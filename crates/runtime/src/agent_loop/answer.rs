@@ -13,11 +13,11 @@ use crate::{
 
 pub(super) enum Verdict {
     Answer(String),
-    /// With these words.
+    /// Ask the model again, with this message.
     AskAgain(String),
 }
 
-/// Judges the would-be answers of one agent call, and counts how often it has asked again.
+/// Checks each answer that a model proposes in one agent call, and counts the corrections.
 pub(super) struct AnswerCheck<'a> {
     schema: Option<&'a LazySchema>,
     emitter: &'a Emitter,
@@ -44,7 +44,7 @@ impl<'a> AnswerCheck<'a> {
         let fault = match self.schema {
             Some(schema) => {
                 match self.emitter.unless_stopped(output::check(&text, schema)).await? {
-                    // What came before the cut may be only a draft, or an example.
+                    // JSON inside a reply that was cut off may be only a draft or an example.
                     Ok(checked) if checked.was_wrapped && is_cut => {
                         Some("it was cut off by the output limit".into())
                     }
@@ -58,7 +58,7 @@ impl<'a> AnswerCheck<'a> {
             && !self.has_queried_a_call
             && let Some(tool) = repair::looks_like_a_call(&text, tools)
         {
-            return Ok(self.query_call(tool).await);
+            return Ok(self.ask_about_text_call(tool).await);
         }
         match fault {
             None => self.accept_text(text, is_cut).await,
@@ -93,8 +93,9 @@ impl<'a> AnswerCheck<'a> {
         Ok(Verdict::Answer(text))
     }
 
-    /// Asks only once: the text may really be the answer, such as an example of a call.
-    async fn query_call(&mut self, tool: &str) -> Verdict {
+    /// Asks the model whether it meant to call `tool`. It asks only once, because the text may
+    /// really be the answer, such as an example of a call.
+    async fn ask_about_text_call(&mut self, tool: &str) -> Verdict {
         self.has_queried_a_call = true;
         let warning = format!(
             "the model's text looks like a call of `{tool}`, so it is asked whether it meant one"

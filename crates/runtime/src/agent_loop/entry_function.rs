@@ -12,7 +12,7 @@ use crate::{
     run::{emitter::Emitter, state::Interrupt},
 };
 
-/// The call of an agent that is code: one step, whose result is the answer.
+/// Runs an agent that is code. It has one step, whose result is the answer.
 pub(crate) async fn call(
     function: &Arc<dyn Tool>,
     emitter: &Emitter,

@@ -4,25 +4,27 @@
 use std::sync::Arc;
 
 use crate::{
+    agent_loop::question,
     call::{
-        approver::{Approver, Decision},
+        approver::Decision,
         review::Review,
         rules::{self, Subject},
     },
     events::{
-        AgentEvent, ApprovalId, ApprovalMode, ApprovalRequest, EventKind, Rule, RunError, RunState,
-        StepFailure, StepId, ToolCall,
+        AgentEvent, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Pattern, Rule,
+        RunError, StepFailure, StepId, ToolCall,
     },
     run::{emitter::Emitter, step_error::StepError},
-    support::contain,
 };
 
-/// One call, on its way through the rules.
+/// The state of one call while the rules are applied to it.
 pub(crate) struct Gate<'a> {
     emitter: &'a Emitter,
     step_id: StepId,
     call: &'a ToolCall,
     review: Review,
+    /// What the hooks have decided, and why.
+    of_hooks: (Option<HookDecision>, &'a str),
 }
 
 impl<'a> Gate<'a> {
@@ -32,14 +34,24 @@ impl<'a> Gate<'a> {
         call: &'a ToolCall,
         review: Review,
     ) -> Self {
-        Self { emitter, step_id, call, review }
+        Self { emitter, step_id, call, review, of_hooks: (None, "") }
     }
 
-    /// `given` is the answer to the question at which the step paused in the run before.
+    pub(crate) fn after_hooks(mut self, decision: Option<HookDecision>, reason: &'a str) -> Self {
+        if decision == Some(HookDecision::Ask) {
+            // Do not offer to remember the answer: the hook would ask again whatever the rules say.
+            (self.review.needs_approval, self.review.rememberable) = (true, false);
+        }
+        Self { of_hooks: (decision, reason), ..self }
+    }
+
+    /// Returns `Ok` if the call may run. If the step paused for an approval in the previous run,
+    /// `given` is the answer.
     pub(crate) async fn pass(self, given: Option<Decision>) -> Result<(), StepError> {
         let (run, tool) = (&self.emitter.run, &self.call.name);
         let settings = &run.config.settings;
-        // An explicit no comes first: rules that have changed since must not overrule it.
+        // Check for the user's denial first, so that an allow rule added since then cannot override
+        // it.
         if let Some(Decision::Deny(reason)) = given {
             self.report_given(false).await;
             return Err(denied_by_user(reason));
@@ -53,13 +65,29 @@ impl<'a> Gate<'a> {
             .clone()
             .unwrap_or_else(|| Subject::text(self.call.args.to_string()));
         let denied = |message| Err(StepError { failure: StepFailure::Denied, message });
-        if let Some(rule) = rules::denying(&settings.deny, tool, &subject) {
+        let names = [tool, self.rule_tool()];
+        if let Some(rule) =
+            names.iter().find_map(|name| rules::denying(&settings.deny, name, &subject))
+        {
             return denied(format!("this call is denied by the rule `{rule}`"));
         }
-        let is_allowed =
-            |rules: &Vec<Rule>| rules::allow(rules, tool, &subject, self.review.exceptional);
-        let is_free = !self.review.needs_approval || is_allowed(&run.allow.borrow());
-        let is_approved = matches!(given, Some(Decision::Approve | Decision::ApproveForRun));
+        let is_allowed = |rules: &Vec<Rule>| match self.review.only_by_name {
+            _ if self.of_hooks.0 == Some(HookDecision::Ask) => false,
+            true => rules::allow_by_name(rules, self.rule_tool(), &subject),
+            false => rules::allow(rules, self.rule_tool(), &subject, self.review.exceptional),
+        };
+        // A hook's `allow` acts as an allow rule for exactly this call. It therefore cannot let a
+        // command out of the sandbox or change a protected file. A hook that was written for
+        // another program does not know of those cases.
+        let hooks_allow = || {
+            let exact = Rule::new(tool, Some(Pattern::Exact(subject.as_text().into())));
+            self.of_hooks.0 == Some(HookDecision::Allow)
+                && !self.review.only_by_name
+                && is_allowed(&vec![exact])
+        };
+        let is_free =
+            !self.review.needs_approval || is_allowed(&run.allow.borrow()) || hooks_allow();
+        let is_approved = given.as_ref().is_some_and(Decision::is_yes);
         if is_approved && (is_free || settings.approval_mode != ApprovalMode::RejectAll) {
             self.report_given(true).await;
             return Ok(());
@@ -82,15 +110,24 @@ impl<'a> Gate<'a> {
                 Decision::Approve
             }
             (ApprovalMode::Prompt, Some(approver)) if approver.is_available() => {
-                self.ask(approver.as_ref(), &rule, &is_allowed).await?
+                let asked = question::ask(
+                    self.emitter,
+                    approver.as_ref(),
+                    self.request(&rule),
+                    &is_allowed,
+                );
+                asked.await.ok_or_else(|| StepError::stopped(run, self.step_id))?
             }
             _ => Decision::Unavailable,
         };
         match decision {
-            Decision::Approve | Decision::ApproveForRun => Ok(()),
+            Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => Ok(()),
             Decision::Deny(reason) => Err(denied_by_user(reason)),
             Decision::Later => Err(StepError::paused()),
             Decision::Unavailable => {
+                if self.of_hooks.0 == Some(HookDecision::Ask) {
+                    self.emitter.warn("a hook wants this call approved, so no allow rule passes it; `llm-do runs approve last` does".into()).await;
+                }
                 let error = RunError::NeedsApproval { tool: tool.clone(), rule };
                 let message = error.to_string();
                 if settings.return_permission_errors {
@@ -110,15 +147,21 @@ impl<'a> Gate<'a> {
         }
     }
 
+    /// The name that allow rules know the call by.
+    fn rule_tool(&self) -> &str {
+        self.review.rule_tool.unwrap_or(&self.call.name)
+    }
+
     fn narrowest_rule(&self) -> Rule {
-        let tool = &self.call.name;
+        let tool = self.rule_tool();
         self.review
             .subject
             .as_ref()
             .map_or_else(|| Rule::new(tool, None), |subject| subject.rule(tool))
     }
 
-    /// Puts the question, and the answer that the run was started with, among this step's events.
+    /// Emits the approval request, and the answer that the run was started with, as events of this
+    /// step.
     async fn report_given(&self, approved: bool) {
         let (emitter, mut request) = (self.emitter, self.request(&self.narrowest_rule()));
         let reported = emitter.emit_with(|tail| {
@@ -139,18 +182,20 @@ impl<'a> Gate<'a> {
     }
 
     fn description(&self) -> String {
-        self.review
+        let own = self
+            .review
             .description
             .clone()
-            .unwrap_or_else(|| format!("{} {}", self.call.name, self.call.args))
+            .unwrap_or_else(|| format!("{} {}", self.call.name, self.call.args));
+        match self.of_hooks {
+            (Some(HookDecision::Ask), reason) => format!("{own} (a hook asks: {reason})"),
+            _ => own,
+        }
     }
 
     fn request(&self, rule: &Rule) -> ApprovalRequest {
         let (emitter, ToolCall { name, args, .. }) = (self.emitter, self.call);
-        let mut request =
-            ApprovalRequest::new(ApprovalId::new(0), self.step_id, name, args.clone());
-        let agents = emitter.ancestors.iter().map(|(agent, _)| agent).chain([&emitter.scope.agent]);
-        request.agent_path = agents.cloned().collect();
+        let mut request = question::request(emitter, self.step_id, name, args.clone());
         request.description = self.description();
         request.rule = Some(rule.clone()).filter(|_| self.review.rememberable);
         request.edit = self.review.edit.clone();
@@ -161,65 +206,6 @@ impl<'a> Gate<'a> {
                 .for_each(|text| emitter.secrets().mask(text));
         }
         request
-    }
-
-    async fn ask(
-        &self,
-        approver: &dyn Approver,
-        rule: &Rule,
-        is_allowed: &(dyn Fn(&Vec<Rule>) -> bool + Sync),
-    ) -> Result<Decision, StepError> {
-        let (emitter, run) = (self.emitter, &self.emitter.run);
-        let (receipt, shown) = tokio::sync::oneshot::channel();
-        let mut request = self.request(rule);
-        let request = {
-            let mut tail = run.queue.tail();
-            tail.counters().approvals += 1;
-            tail.counters().open_approvals += 1;
-            request.approval_id = ApprovalId::new(tail.counters().approvals);
-            let request = Arc::new(request);
-            tail.push_with_receipt(
-                emitter.scoped(AgentEvent::ApprovalRequested(request.clone())),
-                Some(receipt),
-            );
-            if tail.counters().open_approvals == 1 {
-                tail.push(EventKind::StateChanged(RunState::AwaitingApproval));
-            }
-            request
-        };
-
-        let answered = emitter.unless_stopped(async {
-            shown.await.ok()?;
-            let mut rules = run.allow.subscribe();
-            Some(tokio::select! {
-                biased;
-                // The answer to another question may settle this one too.
-                _ = async { rules.wait_for(is_allowed).await.map(drop) } => Decision::Approve,
-                decision = contain(approver.decide(&request)) => decision.unwrap_or(Decision::Unavailable),
-            })
-        });
-        let decision = answered.await.ok().flatten();
-        let remembered = request.rule.clone().filter(|_| decision == Some(Decision::ApproveForRun));
-        if let Some(rule) = &remembered {
-            run.allow.send_modify(|rules| rules.push(rule.clone()));
-        }
-
-        let (step_id, approval_id, tool) =
-            (self.step_id, request.approval_id, request.tool.clone());
-        let approved = matches!(decision, Some(Decision::Approve | Decision::ApproveForRun));
-        let resolved = match decision {
-            Some(Decision::Later) => AgentEvent::ApprovalDeferred { step_id, approval_id, tool },
-            _ => AgentEvent::ApprovalResolved { step_id, approval_id, tool, approved, remembered },
-        };
-        let emitted = emitter.emit_with(|tail| {
-            tail.push(emitter.scoped(resolved));
-            tail.counters().open_approvals -= 1;
-            if tail.counters().open_approvals == 0 {
-                tail.push(EventKind::StateChanged(RunState::Running));
-            }
-        });
-        emitted.await;
-        decision.ok_or_else(|| StepError::stopped(run, self.step_id))
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) async fn from_input(
     if agent.code.is_some() && !in_memory.is_empty() {
         return Err(format!("`{}` is code, and takes files only by their paths", agent.name()));
     }
-    let wanted = match &agent.prompter {
+    let mut wanted = match &agent.prompter {
         Some(prompter) => {
             let made =
                 contain(prompter.prompt(input, &ToolsetContext { emitter: emitter.clone() }))
@@ -51,6 +51,9 @@ pub(crate) async fn from_input(
             [PromptPart::Text(to_text(agent, input).await?)].into_iter().chain(files).collect()
         }
     };
+    // A remote caller sends the content of the files that its input names, so those are not read
+    // from disk.
+    wanted.retain(|part| !matches!(part, PromptPart::File(path) if in_memory.iter().any(|file| file.name == *path)));
     let files =
         in_memory.len() + wanted.iter().filter(|part| matches!(part, PromptPart::File(_))).count();
     if files > MAX_ATTACHMENTS {
@@ -99,7 +102,8 @@ async fn load(run: &Run, path: &str, source: InputSource) -> Result<Attachment, 
         .ok_or("this runtime has no `AttachmentSource` to read attachments")?;
     let mut file = files.load(path, source).await.map_err(|error| error.0)?;
     let subject = Subject::path(&file.name).or_maybe(Subject::path(path));
-    // A child's answer could hand the file's content straight back.
+    // Apply the deny rules for `read_file`, since the called agent could return the file's content
+    // in its answer.
     if let Some(rule) = rules::denying(&run.config.settings.deny, "read_file", &subject)
         .filter(|_| source == InputSource::Model)
     {

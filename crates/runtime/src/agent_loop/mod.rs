@@ -1,11 +1,16 @@
 //! Runs an agent. `turns` is the loop: it asks the model through `window` and `requester`, and runs
-//! each tool call as a `step`, which must pass the `gate`. `nested` is how a step calls another agent.
+//! each tool call as a `step`, which must pass the `hooks` and the `gate`. `nested` is how a step calls
+//! another agent.
 
 mod answer;
 mod entry_function;
+mod equip;
+pub(crate) mod form;
 mod gate;
+pub(crate) mod hooks;
 pub(crate) mod message;
 pub(crate) mod nested;
+mod question;
 mod repeats;
 mod requester;
 mod retry;

@@ -1,6 +1,9 @@
 //! How a step calls agents: a model through an `AgentTool`, and code through `call_agent`.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use serde::{Serialize, de::DeserializeOwned};
@@ -11,6 +14,7 @@ use crate::{
         agent_tool::{AgentApproval, AgentTool},
         definition::Agent,
         tool::{AgentDirectory, Tool, ToolContext},
+        toolset::ToolSource,
     },
     agent_loop::{
         message,
@@ -46,7 +50,8 @@ impl ToolContext {
             Arc::new(AgentTool::new(name, "", Some(json!({})), AgentApproval::default()));
         let step = Step::new(record, &[tool], StepOrigin::Code);
 
-        // A task, which this step waits for: were it dropped with this future, its own would stay open.
+        // Run the call in a task that this step waits for. If it were dropped with this future, no
+        // event would close its step.
         let (emitter, context) =
             (self.emitter.within(self.step_id, self.ended.child_token()), self.clone());
         let _stop_when_dropped = emitter.stop.clone().drop_guard();
@@ -65,7 +70,8 @@ impl ToolContext {
         match ended.await?.map(|mut results| results.pop()) {
             Ok(Some(result)) if result.is_error => Err(ToolError::new(result.text())),
             Ok(Some(result)) => Ok(result.text().into_owned()),
-            // The code is not told, or it would give up the calls beside this one. It is dropped once they have ended.
+            // Do not return the pause as an error, or the calling code would abandon its other
+            // calls. The code is dropped once those have ended.
             Err(Interrupt::Paused) => {
                 self.ended.cancelled().await;
                 Err(ToolError::new("the run is paused"))
@@ -74,11 +80,11 @@ impl ToolContext {
         }
     }
 
-    /// [`call_agent`](Self::call_agent), for an agent whose `output_schema` describes a `T`.
+    /// Like [`call_agent`](Self::call_agent), for an agent whose `output_schema` describes a `T`.
     ///
     /// # Errors
     ///
-    /// Those of `call_agent`, or the answer is no `T`.
+    /// The errors of `call_agent`, or the answer cannot be parsed as a `T`.
     pub async fn call_agent_as<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -102,8 +108,9 @@ impl ToolContext {
     }
 
     /// Runs `agent` under this step, with a fresh history and only its own tools, and returns its
-    /// answer. The attachments in `input` are taken to be named by a model. A step can do this once;
-    /// it is for agents that the runtime does not have. For those that it has, see [`call_agent`](Self::call_agent).
+    /// answer. Attachments in `input` are restricted as if a model had named them. A step can do
+    /// this once. Use it for an agent that the runtime does not have, and
+    /// [`call_agent`](Self::call_agent) for the others.
     ///
     /// # Errors
     ///
@@ -140,9 +147,15 @@ impl ToolContext {
                     .map_err(ToolError)?,
             );
         }
-        let task =
-            Task { agents: self.agents.clone(), input, message, record, only_compacts: false };
-        // A task, which the step waits for: were it dropped with this future, its steps would stay open.
+        let task = Task {
+            agents: self.agents.clone(),
+            input,
+            message,
+            record: record.into(),
+            only_compacts: false,
+        };
+        // Run the agent in a task that the step waits for. If it were dropped with this future, no
+        // event would close its steps.
         let emitter = self.emitter.child(&name, self.step_id, self.ended.child_token());
         let _stop_when_dropped = emitter.stop.clone().drop_guard();
         match self.spawn_under(turns::call(agent, emitter, task)).await? {
@@ -160,11 +173,43 @@ impl ToolContext {
 #[derive(Default)]
 pub(crate) struct Agents {
     pub(crate) by_name: HashMap<String, Arc<Agent>>,
-    /// The names of those that cannot run here, and why.
+    /// The agents that cannot run here, each with the reason.
     pub(crate) unavailable: Vec<(String, String)>,
 }
 
 impl Agents {
+    /// The variables of all agents that are reachable from `entry`. A variable that is required
+    /// maps to the name of an agent that has no default for it.
+    pub(crate) fn variables_from<'a>(
+        &'a self,
+        entry: &'a Agent,
+    ) -> BTreeMap<&'a str, Option<&'a str>> {
+        let mut variables = BTreeMap::new();
+        if self.by_name.values().all(|agent| agent.variables.is_empty()) {
+            return variables;
+        }
+        let (mut unseen, mut pending): (HashMap<_, _>, _) = (
+            self.by_name.iter().map(|(name, agent)| (name.as_str(), &**agent)).collect(),
+            vec![entry],
+        );
+        while let Some(agent) = pending.pop() {
+            for (name, default) in &agent.variables {
+                let needed_by: &mut Option<_> = variables.entry(name.as_str()).or_default();
+                *needed_by = needed_by.or(default.is_none().then(|| agent.name()));
+            }
+            if agent.code.is_some() {
+                // Code can call any agent, so all of them are reachable.
+                pending.extend(unseen.drain().map(|(_, agent)| agent));
+            }
+            for source in agent.tools.iter().chain(agent.before.iter().map(|step| &step.source)) {
+                if let ToolSource::Tool(tool) = source {
+                    pending.extend(unseen.remove(tool.spec().name()));
+                }
+            }
+        }
+        variables
+    }
+
     fn get(&self, name: &str) -> Result<&Arc<Agent>, ToolError> {
         self.by_name.get(name).ok_or_else(|| {
             if let Some((_, why)) = self.unavailable.iter().find(|(other, _)| other == name) {
@@ -190,6 +235,18 @@ impl AgentDirectory for Agents {
         input: Value,
         context: &ToolContext,
     ) -> Result<String, ToolError> {
-        context.run_agent(self.get(name)?.clone(), input).await
+        let (mut agent, emitter) = (self.get(name)?.clone(), &context.emitter);
+        if agent.inherits_model {
+            let callers =
+                emitter.ancestors.iter().map(|(name, _)| name).chain([&emitter.scope.agent]);
+            let mut callers = callers.rev().filter_map(|name| self.by_name.get(name));
+            if let Some(caller) =
+                callers.find(|caller| !caller.inherits_model && caller.code.is_none())
+            {
+                let agent = Arc::make_mut(&mut agent);
+                (agent.model, agent.fallbacks) = (caller.model.clone(), caller.fallbacks.clone());
+            }
+        }
+        context.run_agent(agent, input).await
     }
 }

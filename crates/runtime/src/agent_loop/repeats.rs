@@ -1,4 +1,4 @@
-//! Notices an agent that is going round in circles.
+//! Detects an agent that keeps repeating the same calls.
 
 use std::{
     collections::HashMap,
@@ -8,18 +8,21 @@ use std::{
 
 use crate::events::{AssistantTurn, ToolResult};
 
-/// How often each call has come back with a result that it had before, since anything new last
-/// happened. So `A B A B …` is caught, and a check that recurs between real steps is not.
+/// Counts how often each call has returned a result that it returned before. The counts restart
+/// whenever a call or a result is new. So `A B A B …` is caught, but a test that is run again after
+/// each edit is not.
 #[derive(Default)]
 pub(crate) struct Repeats {
     hasher: RandomState,
-    /// By the hash of a call and its result: its repeats, and the era in which they were counted.
+    /// Maps the hash of a call and its result to its number of repeats, and the era in which they
+    /// were counted. A new era begins with each new call or result.
     seen: HashMap<u64, (u32, u64)>,
     era: u64,
 }
 
 impl Repeats {
-    /// Takes a turn, in which equal calls count once, and names a tool that has now repeated `most` times.
+    /// Records a turn, and returns the name of a tool that has now been repeated `most` times.
+    /// Equal calls in one turn count once.
     pub(crate) fn exceeded<'a>(
         &mut self,
         turn: &'a AssistantTurn,

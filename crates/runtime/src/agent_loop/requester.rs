@@ -1,4 +1,5 @@
-//! An agent call's requests to its model: retried, passed to a fallback model, counted and reported.
+//! Makes an agent call's model requests. It retries them, switches to fallback models, and reports
+//! their usage.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,14 +25,14 @@ use crate::{
     support::{contain, millis},
 };
 
-/// Whether a reply is something that the agent says, or a summary for its own use.
+/// Whether a reply is one of the agent's turns, or a summary for a compaction.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ReplyKind {
     Turn,
     Summary,
 }
 
-/// A turn, with the tokens of its request and its own; zeros where those are not known.
+/// A turn, with its input and output tokens. A count that is not known is zero.
 pub(crate) type Counted = (Arc<AssistantTurn>, (u64, u64));
 
 /// What an agent call has used so far.
@@ -51,14 +52,15 @@ pub(crate) struct Requester<'a> {
     agent: &'a Agent,
     emitter: &'a Emitter,
     used: &'a mut Used,
-    /// Those that have not been tried.
+    /// The fallback models that have not been tried yet.
     fallbacks: std::slice::Iter<'a, Arc<dyn Model>>,
     call_ids: CallIds,
     has_warned_of_text_calls: bool,
+    is_loaded: bool,
 }
 
 impl<'a> Requester<'a> {
-    /// Gets the agent's model ready. What its requests use is added to `used`.
+    /// Prepares the agent's model. The usage of each request will be added to `used`.
     pub(crate) async fn prepare(
         agent: &'a Agent,
         emitter: &'a Emitter,
@@ -66,18 +68,26 @@ impl<'a> Requester<'a> {
         call_ids: CallIds,
     ) -> Result<Self, Interrupt> {
         let fallbacks = agent.fallbacks.iter();
-        let mut requester =
-            Self { agent, emitter, used, fallbacks, call_ids, has_warned_of_text_calls: false };
+        let mut requester = Self {
+            agent,
+            emitter,
+            used,
+            fallbacks,
+            call_ids,
+            has_warned_of_text_calls: false,
+            is_loaded: false,
+        };
         requester
             .check_price(&*agent.model)
             .map_err(|fault| Interrupt::Failed(RunError::InvalidProject(fault)))?;
         if let Err(error) = requester.load(&*agent.model).await? {
             requester.fall_back(&error, error.to_string(), None).await?;
         }
+        requester.is_loaded = true;
         Ok(requester)
     }
 
-    /// The model that is asked now.
+    /// The model that is in use now.
     pub(crate) fn model(&self) -> &dyn Model {
         &*self.used.model
     }
@@ -86,7 +96,7 @@ impl<'a> Requester<'a> {
         let has_budget = self.emitter.run.config.settings.limits.max_cost_usd.is_some();
         if has_budget && !model.is_priced(&self.agent.settings) {
             return Err(format!(
-                "the price of `{}` is unknown, so max_cost_usd cannot be kept to",
+                "the price of `{}` is unknown, so max_cost_usd cannot be enforced",
                 model.id()
             ));
         }
@@ -97,7 +107,7 @@ impl<'a> Requester<'a> {
         self.guarded(model.prepare(&LoadProgress { emitter: self.emitter.clone() })).await
     }
 
-    /// Gets the next turn, trying again after a failure that may pass.
+    /// Gets the next turn, and retries after a temporary failure.
     pub(crate) async fn ask(
         &mut self,
         request: &ModelRequest<'_>,
@@ -141,7 +151,11 @@ impl<'a> Requester<'a> {
         let message_id = deltas.message_id;
         let (model, started) = (self.used.model.clone(), Instant::now());
         let span = tracing::info_span!("model_request", model = model.id(), %message_id);
-        let mut reply = match self.guarded(model.reply(request, deltas)).instrument(span).await? {
+        let replied = self.guarded(model.reply(request, deltas)).instrument(span).await;
+        if replied.is_err() {
+            deltas.interrupt().await;
+        }
+        let mut reply = match replied? {
             Ok(reply) => reply,
             Err(error) => {
                 if let Some(usage) = error.usage {
@@ -162,8 +176,8 @@ impl<'a> Requester<'a> {
         Ok(Ok(counted))
     }
 
-    /// Goes on with the next model that can do the agent's work, or fails the call with `message`.
-    /// `begun` is a reply that broke off midway, and the number of the retry that would follow it.
+    /// Switches to the next usable fallback model, or fails the call with `message` if there is
+    /// none. If a reply broke off midway, `begun` holds its id and the number of the retry.
     async fn fall_back(
         &mut self,
         error: &ModelError,
@@ -179,11 +193,11 @@ impl<'a> Requester<'a> {
             };
             if let Err(fault) = ready {
                 self.emitter
-                    .warn(format!("the fallback `{}` is passed over: {fault}", next.id()))
+                    .warn(format!("the fallback `{}` is skipped: {fault}", next.id()))
                     .await;
                 continue;
             }
-            // Readers already know this event as the one that voids a reply's deltas.
+            // Emit a retry event, which tells readers to discard the deltas of the broken reply.
             if let Some((message_id, attempt)) = begun {
                 self.report_retry(message_id, attempt, Duration::ZERO, &message).await;
             }
@@ -194,6 +208,12 @@ impl<'a> Requester<'a> {
                 .emit(AgentEvent::FellBack { from, to: next.id().to_owned(), reason })
                 .await;
             return Ok(());
+        }
+        // A model that failed to load would fail for any other request too.
+        if error.is_lasting() || !self.is_loaded {
+            let (model, reason) =
+                (self.model().id().into(), self.emitter.secrets().masked(message.clone()));
+            self.emitter.emit(AgentEvent::ModelUnusable { model, reason }).await;
         }
         Err(self.give_up(error, message))
     }
@@ -226,7 +246,8 @@ impl<'a> Requester<'a> {
         if turn.stop == StopReason::Length || tools.is_empty() {
             return repairs;
         }
-        // An answer may have the fields `name` and `arguments` too.
+        // A structured answer may itself have the fields `name` and `arguments`, and so look like a
+        // call.
         let is_the_answer = match &self.agent.output_schema {
             Some(schema) if repair::looks_like_a_call(&turn.text(), tools).is_some() => {
                 output::check(&turn.text(), schema).await.is_ok_and(|checked| !checked.was_wrapped)
@@ -261,9 +282,7 @@ impl<'a> Requester<'a> {
     /// Keeps `max_tokens` in force when a provider reports no usage.
     async fn estimate_if_uncounted(&self, request: &ModelRequest<'_>, reply: &Reply) {
         let run = &self.emitter.run;
-        if run.config.settings.limits.max_tokens.is_none()
-            || reply.usage.is_some_and(|usage| usage.total_tokens() > 0)
-        {
+        if !run.counts_tokens() || reply.usage.is_some_and(|usage| usage.total_tokens() > 0) {
             return;
         }
         let written = size::of_message(&Message::Assistant(Arc::new(reply.turn.clone())));
@@ -271,7 +290,7 @@ impl<'a> Requester<'a> {
             let model = self.model().id();
             self.emitter
                 .warn(format!(
-                    "`{model}` reports no usage, so max_tokens is kept to by an estimate"
+                    "`{model}` reports no usage, so max_tokens is enforced by an estimate"
                 ))
                 .await;
         }
@@ -312,7 +331,7 @@ impl<'a> Requester<'a> {
         (turn, if is_cumulative { (0, 0) } else { (usage.input_tokens, usage.output_tokens) })
     }
 
-    /// Runs the model's code until the run stops, and takes its panic as its failure.
+    /// Runs the model's future until it ends or the run stops. A panic becomes an error.
     async fn guarded<T>(
         &self,
         work: impl Future<Output = Result<T, ModelError>>,

@@ -6,18 +6,19 @@ use crate::agent::model::{ModelError, ModelErrorKind};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
-/// A provider that asks for longer is out of quota, and its user should hear that now.
+/// A provider that asks for a longer wait is out of quota, so the user is told at once.
 const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_TOTAL_WAIT: Duration = Duration::from_secs(300);
 const UNREACHABLE_RETRIES: u32 = 2;
-/// A request that a rate limit refuses this often, while it serves others, is never going to fit.
+/// A request that is rate limited this many times, while others get through, is probably too large
+/// for the limit.
 const MAX_RETRIES_WHILE_SERVING: u32 = 100;
 
 /// The retries of one request.
 pub(crate) struct Retries {
     allowed: u32,
     pub(crate) made: u32,
-    /// Those that count towards `allowed`, and their waits.
+    /// How many retries have counted towards `allowed`.
     counted: u32,
     waited: Duration,
     /// How many requests the provider had served when it last refused this one.
@@ -29,7 +30,7 @@ impl Retries {
         Self { allowed, made: 0, counted: 0, waited: Duration::ZERO, served_count: None }
     }
 
-    /// The wait before the next attempt, or the message to give up with.
+    /// Returns the wait before the next attempt, or the error message if there will be none.
     pub(crate) fn after(&mut self, error: &ModelError) -> Result<Duration, String> {
         let (allowed, requested) = match error.kind() {
             ModelErrorKind::Transient(requested) => (self.allowed, requested),
@@ -59,7 +60,8 @@ impl Retries {
         Ok(delay)
     }
 
-    /// Doubles each time, less up to a quarter so that concurrent agents do not retry as one.
+    /// The wait doubles each time. Up to a quarter is taken off at random, so that concurrent
+    /// agents do not all retry at once.
     fn backoff(&self) -> Duration {
         let doubled = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(self.counted));
         doubled.min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)

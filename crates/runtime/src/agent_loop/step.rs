@@ -11,22 +11,36 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
 use crate::{
-    agent::tool::{AgentDirectory, Tool, ToolContext},
-    agent_loop::gate::Gate,
-    call::output::{ToolError, ToolOutput},
+    agent::{
+        tool::{AgentDirectory, Tool, ToolContext},
+        tool_search,
+        toolset::ToolsetContext,
+    },
+    agent_loop::{
+        gate::Gate,
+        hooks::{self, Verdict},
+    },
+    call::{
+        hook::HookEvent,
+        output::{ToolError, ToolOutput},
+        review::Review,
+    },
     events::{
-        AgentEvent, ArgumentDefect, RunError, StepFailure, StepId, StepOrigin, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, CannedResult, HookPoint, RunError, StepFailure, StepId,
+        StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{call_ids::NAMELESS, child::ChildState, record::StepRecord, size::Allowance},
     run::{emitter::Emitter, state::Interrupt, step_error::StepError},
-    support::{contain, millis},
+    support::{contain, is_subset, millis},
 };
 
 pub(crate) struct Step {
-    /// The call, and how far it had come in the runs before.
+    /// The call, and its progress in earlier runs.
     record: StepRecord,
     tool: Result<Arc<dyn Tool>, ToolError>,
     origin: StepOrigin,
+    /// What the hooks have said about the call.
+    verdict: Verdict,
 }
 
 #[derive(Default)]
@@ -35,9 +49,9 @@ struct Execution {
     has_effects: bool,
 }
 
-/// Runs the steps of one turn and returns their results in the same order. They run side by side,
-/// except that an ordered one runs alone. Every step is opened and closed, even if the run stops;
-/// but once one has paused, no more are begun.
+/// Runs the steps of one turn and returns their results in the same order. They run concurrently,
+/// except that a step whose tool is `ordered` runs alone. Every step is opened and closed, even if
+/// the run stops. Once a step has paused, no more are started.
 pub(crate) async fn run_all(
     emitter: &Emitter,
     agents: &Arc<dyn AgentDirectory>,
@@ -77,10 +91,22 @@ impl Step {
                 return ToolError(format!("your tool call could not be read: {fault}"));
             }
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
+            if names.contains(&tool_search::NAME) {
+                return ToolError(format!(
+                    "there is no tool named `{}`; find tools with `{}`",
+                    call.name,
+                    tool_search::NAME
+                ));
+            }
             let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
             ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))
         });
-        Self { record, tool, origin }
+        Self { record, tool, origin, verdict: Verdict::default() }
+    }
+
+    /// The call, with any changes that hooks have made.
+    fn call(&self) -> &ToolCall {
+        self.verdict.call.as_ref().unwrap_or(self.record.call())
     }
 
     fn is_ordered(&self) -> bool {
@@ -91,8 +117,9 @@ impl Step {
         self.tool.as_ref().map_or(ToolKind::Function, |tool| tool.spec().kind)
     }
 
-    /// Opens the step here, so that steps are numbered in the model's order, and leaves the rest
-    /// to a task. One that finished in a run before has its result, and is not opened again.
+    /// Opens the step, and spawns a task for the rest. Opening it here numbers the steps in the
+    /// model's order. A step that finished in an earlier run keeps its result, and is not opened
+    /// again.
     async fn start(
         self,
         emitter: &Emitter,
@@ -111,7 +138,7 @@ impl Step {
         ))
     }
 
-    /// `None` if it waits for an answer.
+    /// Runs the step. Returns `None` if it has paused for an answer.
     async fn run(
         mut self,
         emitter: Emitter,
@@ -122,19 +149,27 @@ impl Step {
         let mut execution = Execution::default();
         let (mut result, failure) =
             match self.attempt(&emitter, agents, step_id, &mut execution).await {
-                Ok(ToolOutput { content, prose, attachments, is_error }) => {
-                    let mut result = ToolResult::new(self.record.call(), content, is_error);
-                    result.prose = prose.map(|prose| emitter.secrets().masked(prose));
-                    result.attachments = attachments;
-                    emitter.secrets().mask_files(&mut result.attachments);
-                    (result, is_error.then_some(StepFailure::Failed))
+                Ok(result) => {
+                    let failure = result.is_error.then_some(StepFailure::Failed);
+                    (result, failure)
                 }
                 Err(fault) => (
-                    ToolResult::new(self.record.call(), fault.message.into(), true),
+                    ToolResult::new(
+                        self.record.call(),
+                        emitter.secrets().masked(fault.message).into(),
+                        true,
+                    ),
                     Some(fault.failure),
                 ),
             };
-        emitter.secrets().mask_json(&mut result.content);
+        // Do not add the hooks' text to a result that goes to code, which may parse it.
+        if !self.verdict.context.is_empty() && self.origin != StepOrigin::Code {
+            result.prose = Some(format!(
+                "{}\n\n{}",
+                result.text(),
+                hooks::tagged(&self.verdict.context.join("\n"))
+            ));
+        }
         if let Some(allowance) = allowance {
             allowance.fit(&mut result);
         }
@@ -165,35 +200,160 @@ impl Step {
         agents: Arc<dyn AgentDirectory>,
         step_id: StepId,
         execution: &mut Execution,
-    ) -> Result<ToolOutput, StepError> {
+    ) -> Result<ToolResult, StepError> {
         if let Some(output) = self.record.output.take() {
-            return Ok(output);
+            return Ok(self.result_of(emitter, output));
         }
-        if let Some(why) = self.record.reason_not_to_repeat() {
+        if let Some(why) =
+            self.record.reason_not_to_repeat().filter(|_| self.record.returned.is_none())
+        {
             return Err(ToolError::new(why).into());
         }
-        let child = self.record.child.take().unwrap_or_default();
+        if let (Some(result), Err(_)) = (&self.record.returned, &self.tool) {
+            return Ok(ToolResult::clone(result));
+        }
         let tool = self.tool.clone()?;
         guarded(emitter, step_id, self.check_arguments(&*tool)).await?;
-        let spec = tool.spec();
-        let mut review = guarded(emitter, step_id, tool.review(&self.record.call().args)).await?;
+        if self.origin == StepOrigin::Entry {
+            let output = self.execute(emitter, agents, step_id, &*tool, execution).await?;
+            return Ok(self.result_of(emitter, output));
+        }
+        self.count_call(emitter)?;
+        self.verdict = self.run_hooks(emitter, step_id, &*tool, None).await?;
+        let returned = self.record.returned.take();
+        if self.verdict.blocks() && returned.is_none() {
+            let message = format!("a hook has blocked this call: {}", self.verdict.reason);
+            return Err(StepError { failure: StepFailure::Denied, message });
+        }
+        if self.verdict.call.is_some() {
+            let checked = guarded(emitter, step_id, self.check_arguments(&*tool)).await;
+            checked.map_err(|fault| StepError {
+                message: format!("a hook has changed this call: {}", fault.message),
+                ..fault
+            })?;
+        }
+        let canned =
+            emitter.run.options.canned.iter().filter(|canned| canned.tool == tool.spec().name());
+        if canned.clone().next().is_some() {
+            let output = Box::pin(self.take_canned(emitter, step_id, &*tool, canned)).await?;
+            return Ok(self.result_of(emitter, output));
+        }
+        let result = match returned {
+            Some(result) => Arc::unwrap_or_clone(result),
+            None => {
+                let output = self.execute(emitter, agents, step_id, &*tool, execution).await?;
+                self.result_of(emitter, output)
+            }
+        };
+        let after = self.run_hooks(emitter, step_id, &*tool, Some(&result)).await?;
+        self.verdict
+            .context
+            .extend(after.blocks().then_some(after.reason).into_iter().chain(after.context));
+        Ok(result)
+    }
+
+    fn count_call(&self, emitter: &Emitter) -> Result<(), ToolError> {
+        let options = &emitter.run.options;
+        let is_counted = emitter.scope.depth == 0
+            && self.origin == StepOrigin::Model
+            && options.caller_tools.iter().all(|tool| tool.name != self.call().name);
+        match options.max_tool_calls.filter(|_| is_counted) {
+            Some(most)
+                if emitter.run.tool_calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+                    >= most =>
+            {
+                Err(ToolError(format!(
+                    "you may make no more than {most} calls; answer with what you have"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn result_of(&self, emitter: &Emitter, output: ToolOutput) -> ToolResult {
+        let ToolOutput { content, prose, attachments, is_error, is_lasting, found_tools } = output;
+        let mut result = ToolResult::new(self.record.call(), content, is_error);
+        result.prose = prose.map(|prose| emitter.secrets().masked(prose));
+        (result.attachments, result.is_lasting, result.found_tools) =
+            (attachments, is_lasting, found_tools);
+        emitter.secrets().mask_files(&mut result.attachments);
+        emitter.secrets().mask_json(&mut result.content);
+        result
+    }
+
+    /// Runs the hooks that come before the call or, with its `result`, those that come after it.
+    async fn run_hooks(
+        &mut self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        result: Option<&ToolResult>,
+    ) -> Result<Verdict, StepError> {
+        if emitter.run.config.hooks.is_empty() {
+            return Ok(Verdict::default());
+        }
+        let mut record = std::mem::take(&mut self.record.hooks);
+        let point = if result.is_some() { HookPoint::PostToolUse } else { HookPoint::PreToolUse };
+        let event = HookEvent {
+            call: Some((tool.spec(), self.call())),
+            result,
+            ..emitter.hook_event(point)
+        };
+        if let Some(result) = result.filter(|_| emitter.has_hooks_for(&event)) {
+            // A run that is stopped during a slow hook must not lose the result.
+            Box::pin(
+                emitter
+                    .emit(AgentEvent::ToolReturned { step_id, result: Arc::new(result.clone()) }),
+            )
+            .await;
+        }
+        let verdict = Box::pin(emitter.run_hooks(event, Some(step_id), &mut record)).await;
+        self.record.hooks = record;
+        verdict.map_err(|_| StepError::stopped(&emitter.run, step_id))
+    }
+
+    /// Applies the approval rules to the call, and then executes it.
+    async fn execute(
+        &mut self,
+        emitter: &Emitter,
+        agents: Arc<dyn AgentDirectory>,
+        step_id: StepId,
+        tool: &dyn Tool,
+        execution: &mut Execution,
+    ) -> Result<ToolOutput, StepError> {
+        let (child, spec) = (self.record.child.take().unwrap_or_default(), tool.spec());
+        let review = tool.review_under(&self.call().args, &emitter.run.config.settings);
+        let mut review = guarded(emitter, step_id, review).await?;
+        if let Some(warning) = review.warning.take() {
+            emitter.warn(warning).await;
+        }
+        let target = review.target.take();
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         if !read_only {
-            let from_model = (self.origin == StepOrigin::Model).then_some(&self.record.call().args);
+            let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
             emitter
                 .secrets()
                 .check_write(review.edit.as_ref(), from_model)
                 .map_err(ToolError::new)?;
         }
-        Gate::new(emitter, step_id, self.record.call(), review)
-            .pass(self.record.decision.clone())
-            .await?;
+        let gate = Gate::new(emitter, step_id, self.call(), review).after_hooks(
+            self.verdict.decision.filter(|_| !self.record.was_executing),
+            &self.verdict.reason,
+        );
+        // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
+        // until the step ends.
+        Box::pin(gate.pass(self.record.decision.clone())).await?;
 
+        guarded(emitter, step_id, tool.get_ready(&ToolsetContext { emitter: emitter.clone() }))
+            .await?;
+        if let Some(path) = target.as_deref().and_then(|path| path.to_str()) {
+            emitter.emit(AgentEvent::FileTargeted { step_id, path: path.into() }).await;
+        }
         let executing = AgentEvent::ToolExecuting {
             step_id,
-            tool: self.record.call().name.clone(),
+            tool: self.call().name.clone(),
             kind: spec.kind,
             read_only,
         };
@@ -216,9 +376,10 @@ impl Step {
             origin: self.origin,
             paused: paused.clone(),
             child_state: Arc::new(Mutex::new(ChildState::Untouched(child))),
+            target,
         };
         let started = Instant::now();
-        let call = guarded(emitter, step_id, tool.call(self.record.call().args.clone(), context));
+        let call = guarded(emitter, step_id, tool.call(self.call().args.clone(), context));
         let output = paused.run_until_cancelled(call).await;
         ended.cancel();
         children.close();
@@ -227,8 +388,33 @@ impl Step {
         output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(StepError::paused()))
     }
 
+    /// Returns a canned result. No approval is needed, since nothing executes, but deny rules still
+    /// apply.
+    async fn take_canned(
+        &self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        mut results: impl Iterator<Item = &CannedResult>,
+    ) -> Result<ToolOutput, StepError> {
+        let call = self.call();
+        let review =
+            guarded(emitter, step_id, tool.review_under(&call.args, &emitter.run.config.settings))
+                .await;
+        let review =
+            Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
+        Gate::new(emitter, step_id, call, review).pass(None).await?;
+        match results.find(|result| is_subset(&result.args.clone().into(), &call.args)) {
+            Some(result) => Ok(ToolOutput::new(result.content.clone()).failed_if(result.is_error)),
+            None => Err(ToolError::new(
+                "no canned result fits these arguments, and the tool was not executed",
+            )
+            .into()),
+        }
+    }
+
     async fn check_arguments(&self, tool: &dyn Tool) -> Result<(), ToolError> {
-        let fault = match &self.record.call().defect {
+        let fault = match &self.call().defect {
             Some(ArgumentDefect::CutOff) => {
                 let advice = "the reply was cut off by the output limit, so this call was not run; \
                               send it again, shorter or in several parts";
@@ -236,19 +422,18 @@ impl Step {
             }
             Some(ArgumentDefect::Malformed(fault)) => Some(fault.clone()),
             None if tool.spec().checks_own_arguments => None,
-            None => tool.spec().parameters.check(&self.record.call().args).await.err(),
+            None => tool.spec().parameters.check(&self.call().args).await.err(),
         };
         match fault {
-            Some(fault) => Err(ToolError(format!(
-                "invalid arguments for `{}`: {fault}",
-                self.record.call().name
-            ))),
+            Some(fault) => {
+                Err(ToolError(format!("invalid arguments for `{}`: {fault}", self.call().name)))
+            }
             None => Ok(()),
         }
     }
 }
 
-/// Runs a tool's code until the run stops, and takes its panic as its failure.
+/// Runs a tool's future until it ends or the run stops. A panic becomes an error.
 async fn guarded<T>(
     emitter: &Emitter,
     step_id: StepId,
@@ -256,7 +441,7 @@ async fn guarded<T>(
 ) -> Result<T, StepError> {
     match emitter.unless_stopped(contain(work)).await {
         Ok(Ok(Ok(value))) => Ok(value),
-        // A tool that gives up because it saw the stop has not failed.
+        // An error that a tool returns because the run was stopped is not the tool's failure.
         Ok(Ok(Err(error))) if !emitter.is_stopped() => Err(error.into()),
         Ok(Err(panic)) => Err(ToolError(format!("the tool panicked: {panic}")).into()),
         Ok(Ok(Err(_))) | Err(_) => Err(StepError::stopped(&emitter.run, step_id)),

@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use crate::{agent::tool::AgentDirectory, events::UserMessage, history::record::CallRecord};
 
-/// What an agent is called on.
+/// The input and context of one agent call.
 pub(crate) struct Task {
     /// The agents that its tools may call.
     pub(crate) agents: Arc<dyn AgentDirectory>,
     pub(crate) input: Value,
-    /// The input as a message; `None` if the record has it already.
+    /// The input as a message, or `None` if `record` already has it.
     pub(crate) message: Option<UserMessage>,
-    /// How far the call had come in the runs before.
-    pub(crate) record: CallRecord,
+    /// The call's progress in earlier runs.
+    pub(crate) record: Box<CallRecord>,
     pub(crate) only_compacts: bool,
 }

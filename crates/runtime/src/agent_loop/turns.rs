@@ -2,25 +2,26 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use crate::{
     agent::{
         definition::Agent,
-        options, output,
+        output,
         tool::{AgentDirectory, Tool},
-        toolset,
+        variables,
     },
     agent_loop::{
         answer::{AnswerCheck, Verdict, out_of_output},
         entry_function,
+        equip::{Equipped, equip},
+        hooks::{self, StopHooks},
         repeats::Repeats,
         requester::{Requester, Used},
         step::{self, Step},
         task::Task,
-        window::ContextWindow,
+        window::{ContextWindow, Offer},
     },
     events::{
         AgentEvent, AgentStatus, ArgumentDefect, Limit, Limits, Message, Outcome, Part, RunError,
@@ -30,11 +31,11 @@ use crate::{
         call_ids::CallIds,
         record::{self, CallRecord},
     },
-    run::{emitter::Emitter, state::Interrupt},
+    run::{emitter::Emitter, state::Interrupt, steering::SteerHandle},
     support::millis,
 };
 
-/// A model that is cut off this many turns in a row is not going to write less.
+/// The agent call fails if this many turns in a row reach the output limit.
 const MAX_CUT_OFF_TURNS: u32 = 3;
 
 pub(crate) async fn call(
@@ -42,6 +43,8 @@ pub(crate) async fn call(
     emitter: Emitter,
     mut task: Task,
 ) -> Result<String, Interrupt> {
+    let agent = variables::fill(agent, &emitter.run.config.settings.variables)
+        .map_err(|fault| Interrupt::Failed(RunError::InvalidInput(fault)))?;
     let instructions = agent.system_prompt();
     task.record.begin(&instructions);
     let started = Instant::now();
@@ -54,11 +57,20 @@ pub(crate) async fn call(
         })
         .await;
 
+    let is_entry = emitter.scope.depth == 0;
+    let listening = is_entry.then(|| emitter.run.session.background.listen(&emitter));
     let mut used = Used::by(&agent);
     let answer = match &agent.code {
-        Some(function) => entry_function::call(function, &emitter, task).instrument(span).await,
+        Some(function) => {
+            Box::pin(entry_function::call(function, &emitter, task)).instrument(span).await
+        }
         None => converse(&agent, &emitter, task, &mut used).instrument(span).await,
     };
+
+    drop(listening);
+    if is_entry {
+        emitter.run.steering.close();
+    }
 
     let status = match &answer {
         Ok(_) => AgentStatus::Completed,
@@ -86,35 +98,47 @@ async fn converse(
         emitter.emit(AgentEvent::UserMessage(message.clone())).await;
         record.accept_input(message, (emitter.scope.depth == 0).then_some(&emitter.run.options));
     }
+    if let Some(steering) = emitter.steering() {
+        steering.open(emitter, std::mem::take(&mut record.steering));
+    }
     let call_ids = CallIds::of(record.transcript.history(), record.turn.as_deref());
-    // First, so that a model that cannot be had fails the call before any tool has run.
+    // Prepare the model first, so that an unavailable model fails the call before any tool has run.
     let mut requester = Requester::prepare(agent, emitter, used, call_ids).await?;
     if only_compacts {
         record.close_turn();
-        let mut window = ContextWindow::new(agent, emitter, Vec::new(), record.transcript);
+        let mut window = ContextWindow::new(agent, emitter, Offer::default(), record.transcript);
         return window.compact_all(&mut requester).await;
     }
 
-    let (tools, before_steps) = open_tools(agent, emitter, &input, &mut record).await?;
-    let specs: Vec<_> = tools.iter().map(|tool| tool.spec().clone()).collect();
+    let Equipped { agent, tools, offer, before_steps } =
+        equip(agent, emitter, &input, &mut record).await?;
+    let agent = &*agent;
     let mut transcript = std::mem::take(&mut record.transcript);
     if let Some(mut prompt) = record.prompt.take() {
         if !before_steps.is_empty() {
             let mut so_far = transcript.clone();
             so_far.set_task(prompt.clone(), Vec::new());
-            let allowance = ContextWindow::new(agent, emitter, specs.clone(), so_far)
+            let allowance = ContextWindow::new(agent, emitter, offer.clone(), so_far)
                 .allowance(before_steps.len());
-            let results = step::run_all(emitter, &agents, before_steps, allowance).await?;
+            let results =
+                Box::pin(step::run_all(emitter, &agents, before_steps, allowance)).await?;
             prompt = record::first_message(&results, &prompt);
         }
         transcript.set_task(prompt, std::mem::take(&mut record.later));
     }
-    if let Some(answer) = transcript.answer().filter(|_| record.turn.is_none()) {
+    if let Some(answer) =
+        transcript.answer().filter(|_| record.turn.is_none() && may_answer(emitter))
+    {
         let Some(schema) = &agent.output_schema else { return Ok(answer) };
         return Ok(output::check(&answer, schema).await.map_or(answer, |checked| checked.json));
     }
-    let window = ContextWindow::new(agent, emitter, specs, transcript);
+    let window = ContextWindow::new(agent, emitter, offer, transcript);
     take_turns(agent, emitter, &agents, &tools, window, requester, record).await
+}
+
+/// An answer does not end the run while a message from the user waits to be read.
+fn may_answer(emitter: &Emitter) -> bool {
+    emitter.steering().is_none_or(SteerHandle::close_if_empty)
 }
 
 /// Records the caller's tool results first: the caller will not send them again.
@@ -126,15 +150,16 @@ async fn record_callers_results(
 ) -> Result<(), Interrupt> {
     let calls = record.answered_by_caller();
     let Some(turn) = record.turn.as_ref().filter(|_| !calls.is_empty()) else { return Ok(()) };
-    let allowance = ContextWindow::new(agent, emitter, Vec::new(), record.transcript.clone())
+    let allowance = ContextWindow::new(agent, emitter, Offer::default(), record.transcript.clone())
         .allowance(turn.tool_calls().count());
     let steps = calls.iter().map(|call| Step::new(record.take_step(call), &[], StepOrigin::Model));
-    let results = step::run_all(emitter, agents, steps.collect(), allowance).await?;
+    let results = Box::pin(step::run_all(emitter, agents, steps.collect(), allowance)).await?;
     calls.iter().zip(results).for_each(|(call, result)| record.set_result(call, result));
     Ok(())
 }
 
-/// `record` has the turn to begin with, if one was under way, and how far its steps had come.
+/// The loop of turns. On a resume, `record` holds the turn that was under way and the progress of
+/// its steps.
 async fn take_turns(
     agent: &Agent,
     emitter: &Emitter,
@@ -142,13 +167,23 @@ async fn take_turns(
     tools: &[Arc<dyn Tool>],
     mut window: ContextWindow<'_>,
     mut requester: Requester<'_>,
-    mut record: CallRecord,
+    mut record: Box<CallRecord>,
 ) -> Result<String, Interrupt> {
     let run = &emitter.run;
     let Limits { max_turns, max_repeats, .. } = run.config.settings.limits;
     let (mut cut_off_turns, mut repeats) = (0, Repeats::default());
     let mut answers = AnswerCheck::new(agent, emitter);
+    let mut stop_hooks = StopHooks { was_sent_back: record.was_sent_back, refusals: 0 };
     for _ in 0..u64::from(max_turns) + u64::from(record.turn.is_some()) {
+        // The recorded hook outcomes apply only to the turn that was under way.
+        let mut earlier_hooks = Default::default();
+        match record.turn {
+            Some(_) => earlier_hooks = std::mem::take(&mut record.hooks),
+            None => hooks::deliver_steering(emitter)
+                .await?
+                .into_iter()
+                .for_each(|message| window.steer(message)),
+        }
         let (turn, tools) = match record.turn.take() {
             Some(turn) => (turn, tools),
             // Some models call a tool although they were told not to, so offer none to the step.
@@ -165,18 +200,31 @@ async fn take_turns(
             .map(|call| Step::new(record.take_step(call), tools, StepOrigin::Model))
             .collect();
         if steps.is_empty() {
-            let correction = match answers.judge(&turn, window.callable_tools()).await? {
-                Verdict::Answer(answer) => return Ok(answer),
-                Verdict::AskAgain(words) => Arc::new(UserMessage::new(vec![Part::Text(words)])),
+            let words = match answers.judge(&turn, window.callable_tools()).await? {
+                Verdict::Answer(answer) => {
+                    match stop_hooks.judge(emitter, &answer, earlier_hooks).await? {
+                        Some(words) => words,
+                        None if may_answer(emitter) => return Ok(answer),
+                        None => {
+                            window.push(turn, None);
+                            continue;
+                        }
+                    }
+                }
+                Verdict::AskAgain(words) => words,
             };
+            let correction = Arc::new(UserMessage::new(vec![Part::Text(words)]));
             emitter.emit(AgentEvent::UserMessage(correction.clone())).await;
-            window.push(turn, Message::User(correction));
+            window.push(turn, Some(Message::User(correction)));
             continue;
         }
+        stop_hooks.refusals = 0;
         // Past the budget, the steps are still opened and closed, but no tool runs.
         let within_budget = run.check_budget();
         let allowance = window.allowance(steps.len());
-        let results = step::run_all(emitter, agents, steps, allowance).await?;
+        // Box this large future, so that an agent does not hold its memory while it waits for the
+        // model.
+        let results = Box::pin(step::run_all(emitter, agents, steps, allowance)).await?;
         within_budget?;
         if let Some(tool) = repeats.exceeded(&turn, &results, max_repeats) {
             return Err(run.halt(RunError::Limit(Limit::MaxRepeats {
@@ -192,49 +240,7 @@ async fn take_turns(
                 "{MAX_CUT_OFF_TURNS} tool calls in a row were cut off"
             )));
         }
-        window.push(turn, Message::ToolResults(results));
+        window.push(turn, Some(Message::ToolResults(results)));
     }
     Err(run.halt(RunError::Limit(Limit::MaxTurns(max_turns))))
-}
-
-/// Opens the agent's toolsets, and returns the tools for its model and its `before` steps.
-async fn open_tools(
-    agent: &Agent,
-    emitter: &Emitter,
-    input: &Value,
-    record: &mut CallRecord,
-) -> Result<(Vec<Arc<dyn Tool>>, Vec<Step>), Interrupt> {
-    let sources = agent.tools.iter().chain(agent.before.iter().map(|before| &before.source));
-    let mut opened = toolset::open_all(emitter, sources.collect()).await?;
-    let calls =
-        agent.before.iter().enumerate().map(|(position, step)| step.to_call(position, input));
-    let calls: Vec<_> = calls.collect();
-    if record.before_steps_differ(&calls) {
-        record.rematch_before_steps(&calls);
-        emitter.emit(AgentEvent::BeforeStepsChanged { calls: calls.clone() }).await;
-    }
-    let before = calls.iter().zip(opened.split_off(agent.tools.len()));
-    let before =
-        before.map(|(call, tools)| Step::new(record.take_step(call), &tools, StepOrigin::Before));
-    let before = before.collect();
-
-    let opened: Vec<_> = opened.into_iter().flatten().collect();
-    if emitter.scope.depth == 0 {
-        options::check_names(&emitter.run.options, &opened)
-            .map_err(|fault| Interrupt::Failed(RunError::Toolset(fault)))?;
-    }
-    let (mut tools, mut names) = (Vec::new(), Vec::new());
-    for tool in opened {
-        let name = tool.spec().name().to_owned();
-        if names.contains(&name) {
-            emitter
-                .warn(format!("the agent has two tools named `{name}`, and uses the first"))
-                .await;
-        } else {
-            names.push(name);
-            tools.push(tool);
-        }
-    }
-    emitter.emit(AgentEvent::Equipped { tools: names }).await;
-    Ok((tools, before))
 }

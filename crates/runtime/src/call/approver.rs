@@ -1,4 +1,5 @@
 use async_trait::async_trait;
+use serde_json::{Map, Value};
 
 use crate::events::ApprovalRequest;
 
@@ -9,9 +10,15 @@ pub trait Approver: Send + Sync {
     /// by now. Dropping the future withdraws the question.
     async fn decide(&self, request: &ApprovalRequest) -> Decision;
 
-    /// Whether anybody is there. If not, no request is made, and none shows in the events.
+    /// Whether anyone can answer. If not, no request is made, and none shows in the events.
     fn is_available(&self) -> bool {
         true
+    }
+
+    /// Whether the approver can show a [`form`](ApprovalRequest::form), which is a running tool's
+    /// question. If not, it is sent none.
+    fn takes_forms(&self) -> bool {
+        false
     }
 }
 
@@ -21,13 +28,23 @@ pub trait Approver: Send + Sync {
 pub enum Decision {
     /// Run the call.
     Approve,
-    /// Run it, and for the rest of the run all that the request's `rule` allows.
+    /// Run the call, and allow everything that matches the request's `rule` for the rest of the
+    /// run.
     ApproveForRun,
     /// Do not run it. The model is told, with this reason if there is one.
     Deny(Option<String>),
-    /// The answer comes later, through [`Checkpoint::give_decision`](crate::Checkpoint::give_decision).
-    /// The run pauses once the steps beside this one have ended.
+    /// The answer comes later, through
+    /// [`Checkpoint::give_decision`](crate::Checkpoint::give_decision). The run pauses once its
+    /// other running steps have ended.
     Later,
     /// Nobody is there to answer.
     Unavailable,
+    /// Yes, with these values for the request's form. A field that is left out has its default.
+    Fill(Map<String, Value>),
+}
+
+impl Decision {
+    pub(crate) fn is_yes(&self) -> bool {
+        matches!(self, Self::Approve | Self::ApproveForRun | Self::Fill(_))
+    }
 }

@@ -2,7 +2,9 @@
 //! Nothing here knows of a run.
 
 pub(crate) mod approver;
+pub(crate) mod hook;
 pub(crate) mod output;
+pub(crate) mod path_rules;
 pub(crate) mod review;
 pub(crate) mod rules;
 pub(crate) mod spec;

@@ -11,12 +11,21 @@ pub struct ToolOutput {
     pub(crate) prose: Option<String>,
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) is_error: bool,
+    pub(crate) is_lasting: bool,
+    pub(crate) found_tools: Vec<String>,
 }
 
 impl ToolOutput {
     /// A string, or any other JSON.
     pub fn new(content: impl Into<Value>) -> Self {
-        Self { content: content.into(), prose: None, attachments: Vec::new(), is_error: false }
+        Self {
+            content: content.into(),
+            prose: None,
+            attachments: Vec::new(),
+            is_error: false,
+            is_lasting: false,
+            found_tools: Vec::new(),
+        }
     }
 
     /// Adds an image or another file.
@@ -26,13 +35,21 @@ impl ToolOutput {
         self
     }
 
-    /// Marks it as a failure, for one that has more to show than a [`ToolError`] can.
+    /// Marks the output as a failure. Use it for a failure that has more to show than a
+    /// [`ToolError`] can hold.
     #[must_use]
     pub fn failed_if(self, is_error: bool) -> Self {
         Self { is_error, ..self }
     }
 
-    /// Gives the model this to read, while the run's readers still get the JSON.
+    /// Keeps the text in the model's instructions after a compaction has removed the call.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn lasting(self) -> Self {
+        Self { is_lasting: true, ..self }
+    }
+
+    /// Sets the text that the model reads. Events still carry the JSON content.
     #[must_use]
     pub fn with_prose(self, prose: impl Into<String>) -> Self {
         Self { prose: Some(prose.into()), ..self }

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use crate::{call::rules::Subject, events::TextEdit};
 
 /// What one call would do.
@@ -11,6 +13,10 @@ pub struct Review {
     pub(crate) only_from_a_model: bool,
     pub(crate) exceptional: bool,
     pub(crate) rememberable: bool,
+    pub(crate) only_by_name: bool,
+    pub(crate) rule_tool: Option<&'static str>,
+    pub(crate) warning: Option<String>,
+    pub(crate) target: Option<PathBuf>,
 }
 
 impl Review {
@@ -25,10 +31,14 @@ impl Review {
             only_from_a_model: false,
             exceptional: false,
             rememberable: true,
+            only_by_name: false,
+            rule_tool: None,
+            warning: None,
+            target: None,
         }
     }
 
-    /// Says what the patterns of rules are matched against. By default that is the arguments as JSON.
+    /// Sets what the patterns of rules are matched against. The default is the arguments as JSON.
     #[must_use]
     pub fn with_subject(self, subject: Subject) -> Self {
         Self { subject: Some(subject), ..self }
@@ -40,32 +50,62 @@ impl Review {
         Self { read_only: true, ..self }
     }
 
-    /// Says that the call needs no approval when it is the project's own, as in a `before` step.
+    /// Marks the call as needing approval only when a model makes it, and not in a `before` step.
     #[must_use]
     pub fn only_from_a_model(self) -> Self {
         Self { only_from_a_model: true, ..self }
     }
 
-    /// Says that the call asks for more than the tool usually does. A rule for the whole tool does
-    /// not cover it, and approving everything passes it only with a warning.
+    /// Marks the call as asking for more than the tool usually does. A rule for the whole tool does
+    /// not allow it, and `approve_all` allows it with a warning.
     #[must_use]
     pub fn exceptional(self) -> Self {
         Self { exceptional: true, ..self }
     }
 
-    /// Says that no rule for this call is narrow enough to offer for the rest of the run.
+    /// Stops the approver from offering to remember the answer, because no rule would be narrow
+    /// enough.
     #[must_use]
     pub fn once_only(self) -> Self {
         Self { rememberable: false, ..self }
     }
 
-    /// Describes the call to whoever is asked.
+    /// Requires an allow rule to name the call's subject literally, with no wildcard.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn only_by_name(self) -> Self {
+        Self { only_by_name: true, ..self.exceptional().once_only() }
+    }
+
+    /// Makes allow rules for `tool` apply instead of those for the tool's own name. Deny rules for
+    /// either name apply.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn under_rules_for(self, tool: &'static str) -> Self {
+        Self { rule_tool: Some(tool), ..self }
+    }
+
+    /// Adds a warning that is shown before the request for approval.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_warning(self, warning: Option<String>) -> Self {
+        Self { warning, ..self }
+    }
+
+    /// Records that the call changes the file at this absolute path, and no other.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_target(self, path: PathBuf) -> Self {
+        Self { target: Some(path), ..self }
+    }
+
+    /// Sets the description in the request for approval.
     #[must_use]
     pub fn with_description(self, description: impl Into<String>) -> Self {
         Self { description: Some(description.into()), ..self }
     }
 
-    /// Shows them the change that it would make to a file.
+    /// Adds the change to a file, so that the request for approval can show it as a diff.
     #[must_use]
     pub fn with_edit(self, edit: TextEdit) -> Self {
         Self { edit: Some(edit), ..self }

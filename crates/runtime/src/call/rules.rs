@@ -1,15 +1,17 @@
 //! Matches approval rules against calls.
 
-use globset::GlobBuilder;
-
-use crate::events::{Pattern, Rule};
+use crate::{
+    call::path_rules,
+    events::{Pattern, Rule},
+};
 
 /// What a call is about, which is what a rule's pattern is matched against.
 #[derive(Clone, Debug)]
 pub struct Subject {
     text: String,
     form: Form,
-    /// What else the call may turn out to be. Only deny rules see these.
+    /// Other things that the call might do, such as commands hidden in a shell line. Only deny
+    /// rules are matched against these.
     suspects: Vec<Form>,
     wider: Option<String>,
 }
@@ -20,7 +22,7 @@ enum Form {
     Path(String),
     /// Every one of these commands must be allowed.
     Commands(Vec<Vec<String>>),
-    /// A command line that is not understood, so that no pattern of words can vouch for it.
+    /// A command line that could not be parsed, so no pattern of words can allow it.
     Unknown,
 }
 
@@ -41,14 +43,14 @@ impl Subject {
         Self::new(path.clone(), Form::Path(path))
     }
 
-    /// A command line, and the words of each command in it if it is wholly understood. A pattern is
-    /// matched word by word, and a last `*` stands for any further words.
+    /// A command line, with the words of each command in it if it could be fully parsed. A pattern
+    /// is matched word by word, and a final `*` matches any further words.
     pub fn command(line: impl Into<String>, commands: Option<Vec<Vec<String>>>) -> Self {
         let commands = commands.filter(|commands| !commands.is_empty());
         Self::new(line.into(), commands.map_or(Form::Unknown, Form::Commands))
     }
 
-    /// Has deny rules also match what `other` is about.
+    /// Makes deny rules match `other` too.
     #[must_use]
     pub fn or_maybe(mut self, other: Self) -> Self {
         self.suspects.push(other.form);
@@ -59,6 +61,10 @@ impl Subject {
     #[must_use]
     pub fn proposing(self, pattern: impl Into<String>) -> Self {
         Self { wider: Some(pattern.into()), ..self }
+    }
+
+    pub(crate) fn as_text(&self) -> &str {
+        &self.text
     }
 
     /// The narrowest rule for `tool` that allows this.
@@ -86,6 +92,9 @@ impl Form {
             Self::Commands(commands) => commands
                 .iter()
                 .all(|words| patterns.iter().any(|pattern| words_match(pattern, words, true))),
+            Self::Path(path) => {
+                patterns.iter().any(|pattern| path_rules::matches(pattern, path, true))
+            }
             _ => patterns.iter().any(|pattern| self.matches_any(pattern)),
         }
     }
@@ -94,12 +103,7 @@ impl Form {
     fn matches_any(&self, pattern: &str) -> bool {
         match self {
             Self::Text(text) => wildcard_matches(pattern, text),
-            Self::Path(path) => {
-                let glob = GlobBuilder::new(pattern.trim_start_matches("./"))
-                    .literal_separator(true)
-                    .build();
-                glob.map_or(pattern == path, |glob| glob.compile_matcher().is_match(path))
-            }
+            Self::Path(path) => path_rules::matches(pattern, path, false),
             Self::Commands(commands) => {
                 commands.iter().any(|words| words_match(pattern, words, false))
             }
@@ -109,7 +113,30 @@ impl Form {
 }
 
 fn for_tool<'a>(rules: &'a [Rule], tool: &'a str) -> impl Iterator<Item = &'a Rule> {
-    rules.iter().filter(move |rule| wildcard_matches(rule.tool(), tool))
+    rules.iter().filter(move |rule| is_for(rule, tool))
+}
+
+pub(super) fn is_for(rule: &Rule, tool: &str) -> bool {
+    wildcard_matches(rule.tool(), tool)
+}
+
+/// Whether the rules deny every call of `tool`, so that there is no point in offering it.
+pub(crate) fn deny_all(rules: &[Rule], tool: &str) -> bool {
+    for_tool(rules, tool).any(|rule| rule.pattern().is_none_or(is_any))
+}
+
+fn is_any(pattern: &Pattern) -> bool {
+    matches!(pattern, Pattern::Glob(glob) if glob == "*" || glob == "**")
+}
+
+/// Whether an allow rule names this very subject, with no wildcard.
+pub(crate) fn allow_by_name(rules: &[Rule], tool: &str, subject: &Subject) -> bool {
+    for_tool(rules, tool).any(|rule| match rule.pattern() {
+        Some(Pattern::Exact(text) | Pattern::Glob(text)) => {
+            path_rules::trimmed(text) == subject.text
+        }
+        None => false,
+    })
 }
 
 /// The first rule that denies the call.
@@ -117,8 +144,8 @@ pub(crate) fn denying<'a>(rules: &'a [Rule], tool: &'a str, subject: &Subject) -
     for_tool(rules, tool).find(|rule| match rule.pattern() {
         None => true,
         Some(Pattern::Exact(text)) => *text == subject.text,
-        Some(Pattern::Glob(glob)) => {
-            glob == "*"
+        Some(pattern @ Pattern::Glob(glob)) => {
+            is_any(pattern)
                 || subject.suspects.iter().chain([&subject.form]).any(|form| form.matches_any(glob))
         }
     })
@@ -141,8 +168,27 @@ pub(crate) fn allow(rules: &[Rule], tool: &str, subject: &Subject, by_pattern_on
     subject.form.matches_all(&globs)
 }
 
+/// Redirections that write no file. A rule sees a command without them.
+pub const HARMLESS_REDIRECTIONS: [&str; 7] =
+    ["2>&1", "1>&2", ">&2", ">/dev/null", "1>/dev/null", "2>/dev/null", "</dev/null"];
+
+/// The variable that `word` would set, if it stood in front of a command.
+pub fn assigned_name(word: &str) -> Option<&str> {
+    let name = word.split_once('=')?.0;
+    let is_name = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_name.then_some(name)
+}
+
 fn words_match(pattern: &str, words: &[String], to_allow: bool) -> bool {
     let mut expected = shlex::split(pattern).unwrap_or_default();
+    expected.retain(|word| !HARMLESS_REDIRECTIONS.contains(&word.as_str()));
+    // `py*` does not mean the assignment in `pyx=1 rm`, whose program is another.
+    let assignments = words.iter().map_while(|word| assigned_name(word));
+    let is_named = |(name, pattern): (&str, &String)| assigned_name(pattern) == Some(name);
+    if to_allow && expected != ["*"] && !assignments.zip(&expected).all(is_named) {
+        return false;
+    }
     let open_ended = expected.pop_if(|last| last == "*").is_some();
     let word_matches = |(pattern, word): (&String, &String)| {
         // `cat docs/*` does not mean `cat docs/../secret`.
@@ -204,6 +250,10 @@ mod tests {
             (&["tool(cat docs/*)"], command("cat docs/../secret"), false),
             (&["tool(echo *)"], Subject::command("echo $(id)", None), false),
             (&["tool(=echo *)"], command("echo hi"), false),
+            (&["tool(reports)", "tool(x/)"], Subject::path("reports/a/b.md"), true),
+            (&["tool(A=* pytest *)"], command("A=src pytest -q"), true),
+            (&["tool(A=* pytest *)", "tool(pytest *)"], command("A=src B=x pytest"), false),
+            (&["tool(py* *)", "tool(* rm *)"], command("pyx=1 rm a"), false),
         ] {
             assert_eq!(allows(rules, &subject), expected, "{rules:?} on {subject:?}");
         }

@@ -1,8 +1,10 @@
+use std::path::{Path, PathBuf};
+
 use serde_json::Value;
 
 use crate::{events::ToolKind, schema::LazySchema};
 
-/// What a tool is called, takes and does.
+/// A tool's name, description, parameters and properties.
 #[derive(Clone, Debug)]
 pub struct ToolSpec {
     name: String,
@@ -13,11 +15,14 @@ pub struct ToolSpec {
     pub(crate) ordered: bool,
     pub(crate) checks_own_arguments: bool,
     pub(crate) needs_approval: bool,
+    folder: Option<PathBuf>,
+    alias: Option<String>,
 }
 
 impl ToolSpec {
-    /// A function that takes an object of the JSON Schema `parameters`. It is taken to have side
-    /// effects, runs beside the other calls of its turn, and needs no approval.
+    /// A function that takes an object of the JSON Schema `parameters`. By default it is assumed to
+    /// have side effects, runs concurrently with the other calls of its turn, and needs no
+    /// approval.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         Self {
             name: name.into(),
@@ -28,17 +33,19 @@ impl ToolSpec {
             ordered: false,
             checks_own_arguments: false,
             needs_approval: false,
+            folder: None,
+            alias: None,
         }
     }
 
-    /// Says what executes the tool.
+    /// Sets what executes the tool.
     #[must_use]
     pub fn with_kind(self, kind: ToolKind) -> Self {
         Self { kind, ..self }
     }
 
-    /// Says that it changes nothing itself, so that a call is safe to repeat. The agents that it
-    /// calls may change things: their steps are on record.
+    /// Marks the tool as having no side effects, so that a call is safe to repeat. Agents that it
+    /// calls may have side effects, since their steps are recorded separately.
     #[must_use]
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
@@ -51,7 +58,8 @@ impl ToolSpec {
         Self { ordered: true, ..self }
     }
 
-    /// Leaves the arguments to the tool, for one that converts what its schema would refuse.
+    /// Turns off the validation of arguments, for a tool that converts values which its schema
+    /// would reject.
     #[must_use]
     pub fn checks_own_arguments(self) -> Self {
         Self { checks_own_arguments: true, ..self }
@@ -63,12 +71,38 @@ impl ToolSpec {
         Self { needs_approval: true, ..self }
     }
 
+    /// Sets the folder that the argument `path` is relative to.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_folder(self, folder: &Path) -> Self {
+        Self { folder: Some(folder.into()), ..self }
+    }
+
+    /// For a file tool, the folder that its argument `path` is relative to.
+    #[doc(hidden)]
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    /// Sets Claude Code's name for the tool.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_alias(self, alias: String) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    /// Claude Code's name for the tool, if it cannot be derived from the tool's own name.
+    #[doc(hidden)]
+    pub fn alias(&self) -> Option<&str> {
+        self.alias.as_deref()
+    }
+
     /// The name that a model calls it by.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// What the model is told that it does.
+    /// The description that the model reads.
     pub fn description(&self) -> &str {
         &self.description
     }

@@ -1,10 +1,10 @@
-//! Makes any model's turn fit to be stored and replayed.
+//! Normalises a turn's tool calls, so that any provider accepts them when the history is sent back.
 
 use std::collections::HashSet;
 
 use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, StopReason};
 
-/// Stands in for a call's missing name, so that the model hears of its mistake.
+/// Replaces a call's missing name, so that the model gets an error about it.
 pub(crate) const NAMELESS: &str = "unnamed_tool";
 
 /// The call ids of one conversation.
@@ -26,7 +26,8 @@ impl CallIds {
         )
     }
 
-    /// Gives every call a name and an id of its own, and marks the calls of a turn that was cut.
+    /// Gives every call a name and a unique id. If the turn was cut off, its calls are marked as
+    /// defective.
     pub(crate) fn normalise(&mut self, turn: &mut AssistantTurn) {
         for block in &mut turn.blocks {
             let BlockContent::ToolCall(call) = &mut block.content else { continue };

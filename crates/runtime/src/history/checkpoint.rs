@@ -10,40 +10,45 @@ use serde_json::Value;
 use crate::{
     call::{approver::Decision, output::ToolOutput},
     events::{
-        AgentEvent, AgentScope, Attachment, EventKind, Outcome, Rule, RunError, RunId, RunOptions,
-        RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
+        AgentEvent, AgentScope, Attachment, EventKind, HookDecision, HookPoint, Outcome, Rule,
+        RunError, RunId, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
     },
-    history::{record::CallRecord, size},
+    history::{hooks::HookRecord, record::CallRecord, size},
 };
 
 /// The key of the note which says that a model has seen a masked key.
 pub(crate) const MASKING_NOTE: &str = "llm-do:masked";
 
-/// Where a run stands, at every depth. Give it the events of a run, after those of the runs that
-/// it carried on, and hand it to [`RunRequest::resuming`](crate::RunRequest::resuming).
+/// The state of a run's agents, at every depth, rebuilt from events. Apply the events of the
+/// earlier runs of the conversation and then those of the run itself, and pass the result to
+/// [`RunRequest::resuming`](crate::RunRequest::resuming).
 ///
 /// The events may stop anywhere. A step that has finished keeps only its result, so a checkpoint
 /// is no larger than the histories of the agents that are still at work.
 #[derive(Clone, Debug, Default)]
 pub struct Checkpoint {
     run_id: Option<RunId>,
+    /// The run that began the conversation.
+    pub(crate) first_run_id: Option<RunId>,
     pub(crate) entry: CallRecord,
     /// The newest input.
     pub(crate) input: Option<Input>,
-    /// Allow rules that answers have added since then.
+    /// Allow rules that approvals have added since that input.
     pub(crate) remembered: Vec<Rule>,
-    /// What has been used since then.
+    /// The usage since that input.
     pub(crate) task_usage: Usage,
-    /// Those three as they were before it, in case it is refused.
+    /// The previous values of the three fields above. They are restored if a hook refuses the
+    /// input.
     displaced: Option<(Input, Vec<Rule>, Usage)>,
     pub(crate) notes: Vec<(String, Value)>,
-    /// For each open step of the newest run, the ids of the calls that lead to it, and its own.
+    /// The path of each open step of the newest run: the ids of the calls that lead to it, and its
+    /// own.
     paths: HashMap<StepId, Vec<String>>,
-    /// The same for those of its steps that wait for the caller.
+    /// The paths of the steps that wait for the caller.
     waiting: BTreeMap<StepId, (Awaited, Vec<String>)>,
-    /// The same for those that need an approval, whether they paused or had nobody to ask.
+    /// The paths of the steps that need an approval, whether they paused or had nobody to ask.
     unapproved: HashMap<StepId, Vec<String>>,
-    /// That of the run before the newest, to which the newest's first events refer.
+    /// `unapproved` as it was in the previous run. The newest run's first events refer to it.
     earlier_unapproved: HashMap<StepId, Vec<String>>,
     /// The decisions that have been given since the newest run, and are not yet in any event.
     pub(crate) decisions: Vec<(StepId, Decision)>,
@@ -64,12 +69,12 @@ pub(crate) struct Input {
     pub(crate) value: Value,
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) options: Option<Arc<RunOptions>>,
-    /// It has become a message of the entry agent.
+    /// The input has become a message of the entry agent.
     pub(crate) is_accepted: bool,
 }
 
 impl Checkpoint {
-    /// The newest run that it has seen.
+    /// The id of the newest run whose events have been applied.
     pub fn run_id(&self) -> Option<&RunId> {
         self.run_id.as_ref()
     }
@@ -110,15 +115,35 @@ impl Checkpoint {
         self.entry.bytes() + inputs.map(of_input).sum::<usize>()
     }
 
+    /// Adds a caller's own conversation, for a run that only summarises.
+    pub(crate) fn add_history(&mut self, options: Arc<RunOptions>) {
+        self.entry.close_turn();
+        for message in options.earlier.iter().cloned() {
+            match message {
+                crate::events::Message::User(task) => {
+                    self.entry.transcript.set_task(task, Vec::new())
+                }
+                other => self.entry.transcript.add(other),
+            }
+        }
+        self.input = Some(Input {
+            value: Value::Null,
+            attachments: Vec::new(),
+            options: Some(options),
+            is_accepted: true,
+        });
+    }
+
     pub(crate) fn has_masked_a_key(&self) -> bool {
         self.notes.iter().any(|(key, _)| key == MASKING_NOTE)
     }
 
-    /// Takes the next event.
+    /// Applies the next event.
     pub fn apply(&mut self, event: &RuntimeEvent) {
         match &event.kind {
             EventKind::RunStarted { input, attachments, options, .. } => {
                 self.run_id = Some(event.run_id.clone());
+                self.first_run_id.get_or_insert_with(|| event.run_id.clone());
                 self.paths.clear();
                 self.waiting.clear();
                 self.decisions.clear();
@@ -154,6 +179,7 @@ impl Checkpoint {
             }
             return;
         }
+        self.entry.hooks = HookRecord::default();
         let (value, attachments, options) = (value.clone(), attachments.to_vec(), options.cloned());
         let earlier = self.input.replace(Input { value, attachments, options, is_accepted: false });
         let (remembered, usage) =
@@ -161,7 +187,8 @@ impl Checkpoint {
         self.displaced = earlier.map(|input| (input, remembered, usage));
     }
 
-    /// `None` for an event about something that is not kept, such as a provider's own step.
+    /// Returns `None` for an event about something that is not tracked, such as a provider's own
+    /// step.
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
         if let AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } = event {
             self.task_usage += *usage;
@@ -204,6 +231,23 @@ impl Checkpoint {
                 self.remembered.extend(remembered.clone());
                 self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
             }
+            AgentEvent::Instructed { text, .. } => drop(call.instruct(text)),
+            AgentEvent::HookFinished { run, outcome, .. } => match &run.step_id {
+                Some(step_id) => {
+                    self.entry.step_at(self.paths.get(step_id)?)?.hooks.add(run, outcome)
+                }
+                None => {
+                    call.hooks.add(run, outcome);
+                    call.was_sent_back |= outcome.decision == Some(HookDecision::Block)
+                        && matches!(run.point, HookPoint::Stop | HookPoint::SubagentStop);
+                }
+            },
+            AgentEvent::ToolReturned { step_id, result } => {
+                self.entry.step_at(self.paths.get(step_id)?)?.returned = Some(result.clone());
+            }
+            AgentEvent::SteeringRevised { position, message } => {
+                call.revise_steering(*position, message)
+            }
             AgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
             }
@@ -228,7 +272,8 @@ impl Checkpoint {
                     Some(StepFailure::Paused) if step.child.is_none() => {
                         self.waiting.insert(*step_id, (Awaited::Result, path));
                     }
-                    // The steps above it end in the same way, but they had begun to execute.
+                    // The steps above it end with the same failure, but they had begun to execute,
+                    // so they need no approval.
                     Some(StepFailure::NeedsApproval) if !step.was_executing => {
                         self.unapproved.insert(*step_id, path);
                     }
@@ -236,6 +281,9 @@ impl Checkpoint {
                     _ => step.finish(result.clone()),
                 }
             }
+            AgentEvent::SteeringQueued(message) => call.queue_steering(message),
+            AgentEvent::SteeringDelivered => call.deliver_steering(),
+            AgentEvent::ReplyInterrupted { text, .. } => call.interrupted = Some(text.clone()),
             AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),
             AgentEvent::Finished { status, .. } => call.end(*status),
             _ => {}

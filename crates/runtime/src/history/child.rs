@@ -10,7 +10,7 @@ use crate::{
 };
 
 pub(crate) enum ChildState {
-    /// Nothing yet. This is how far it had come in the runs before.
+    /// Nothing has run under the step yet. This holds the progress from earlier runs.
     Untouched(Box<CallRecord>),
     Agent,
     CodeCalls(CodeCalls),
@@ -18,7 +18,8 @@ pub(crate) enum ChildState {
 
 #[derive(Default)]
 pub(crate) struct CodeCalls {
-    /// By agent and input, since code that runs again need not come to them in the same order.
+    /// The calls from earlier runs, by agent and input. Code that runs again may make them in
+    /// another order.
     recorded: HashMap<(String, String), VecDeque<StepRecord>>,
     made: usize,
     pub(crate) running: usize,

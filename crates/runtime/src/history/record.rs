@@ -1,7 +1,7 @@
-//! What is kept of an agent call that has not ended, and of its steps.
+//! The state of an unfinished agent call and its steps.
 //!
-//! The agent loop goes on from the same methods that the events are folded with, so the history
-//! that a model is sent and the one that is rebuilt cannot drift apart.
+//! The agent loop and the checkpoint update this state through the same methods, so the history
+//! that a model is sent and the one that is rebuilt from events cannot differ.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -10,28 +10,39 @@ use crate::{
     events::{
         AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
     },
-    history::{size, transcript::Transcript},
+    history::{hooks::HookRecord, size, transcript::Transcript},
 };
 
-const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
+/// The result of a call that was cut off.
+pub const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
     it may have taken effect in full, in part or not at all; check before you repeat it";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CallRecord {
     instructions: Option<Arc<str>>,
+    /// The instructions that the toolsets have added.
+    added_instructions: Arc<str>,
     pub(crate) transcript: Transcript,
     /// An input that waits for its `before` steps, and is not yet in the transcript.
     pub(crate) prompt: Option<Arc<UserMessage>>,
-    /// Turns on that input which the caller has supplied.
+    /// Messages that the caller has supplied to follow that input.
     pub(crate) later: Vec<Message>,
-    /// The newest reply, which joins the transcript together with what answers it.
+    /// The newest reply. It is added to the transcript together with its results.
     pub(crate) turn: Option<Arc<AssistantTurn>>,
     /// The steps of that input or that reply, by the id of their call.
     steps: HashMap<String, StepRecord>,
+    /// Messages from the user that the model has not been sent yet.
+    pub(crate) steering: Vec<Arc<UserMessage>>,
+    /// The text of a reply that was stopped. A new input may refer to it, while a resume asks again.
+    pub(super) interrupted: Option<String>,
+    /// The outcomes of the hooks that ran on the new input, or on the newest reply as an answer.
+    pub(crate) hooks: HookRecord,
+    /// A hook has refused an answer to this input.
+    pub(crate) was_sent_back: bool,
     has_failed: bool,
-    /// This record with the steps of agents that have just failed left unfinished. It holds until
-    /// the model has answered to those failures: if it never does, as when the provider is down for
-    /// all, a resume goes back into those agents rather than have their work done again.
+    /// A copy of this record in which the called agents that have just failed are still unfinished.
+    /// It is kept until the model has replied to those failures. If it never does, for example
+    /// because the provider is down, a resume continues those agents instead of losing their work.
     fallback: Option<Box<CallRecord>>,
 }
 
@@ -43,11 +54,14 @@ pub(crate) struct StepRecord {
     /// Its tool has begun to execute, so it had any approval that it needs.
     pub(crate) was_executing: bool,
     has_effects: bool,
-    /// It has asked for an approval, and has had none.
+    /// The step has asked for approval, and has not had an answer.
     pub(super) has_asked: bool,
-    /// What the caller has supplied since it paused.
+    /// The result that the caller has supplied since the step paused.
     pub(crate) output: Option<ToolOutput>,
     pub(crate) decision: Option<Decision>,
+    pub(crate) hooks: HookRecord,
+    /// The tool's result, if the step was stopped while its `PostToolUse` hooks ran.
+    pub(crate) returned: Option<Arc<ToolResult>>,
     /// The agent that runs under it, or a record that holds only the calls that its code has made.
     pub(crate) child: Option<Box<CallRecord>>,
 }
@@ -61,14 +75,33 @@ impl CallRecord {
         self.has_failed = false;
         let earlier = self.instructions.replace(instructions.clone());
         if earlier.is_some_and(|earlier| earlier != *instructions) {
-            self.transcript.rebase();
-            self.turn.iter_mut().for_each(|turn| Arc::make_mut(turn).is_rebased = true);
+            self.rebase();
         }
     }
 
-    /// Takes a new input. What was under way is left unfinished, and the model is told so.
+    /// Sets the instructions that the toolsets add. Returns whether they have changed.
+    pub(crate) fn instruct(&mut self, added: &Arc<str>) -> bool {
+        let has_changed = std::mem::replace(&mut self.added_instructions, added.clone()) != *added;
+        if has_changed {
+            self.rebase();
+        }
+        has_changed
+    }
+
+    fn rebase(&mut self) {
+        self.transcript.rebase();
+        self.turn.iter_mut().for_each(|turn| Arc::make_mut(turn).is_rebased = true);
+    }
+
+    /// Accepts a new input. Any calls that were under way stay unfinished, and the model is told
+    /// so.
     pub(crate) fn accept_input(&mut self, message: Arc<UserMessage>, options: Option<&RunOptions>) {
         self.close_turn();
+        self.steering.clear();
+        self.was_sent_back = false;
+        if let Some(text) = self.interrupted.take() {
+            self.transcript.add_interrupted(&text);
+        }
         if let Some(RunOptions { earlier, later, .. }) = options {
             earlier.iter().for_each(|message| self.transcript.add(message.clone()));
             self.later.clone_from(later);
@@ -76,7 +109,23 @@ impl CallRecord {
         (self.prompt, self.fallback) = (Some(message), None);
     }
 
+    pub(super) fn queue_steering(&mut self, message: &Arc<UserMessage>) {
+        self.fallback.iter_mut().for_each(|fallback| fallback.queue_steering(message));
+        self.steering.push(message.clone());
+    }
+
+    pub(super) fn revise_steering(&mut self, position: usize, message: &Arc<UserMessage>) {
+        self.fallback.iter_mut().for_each(|fallback| fallback.revise_steering(position, message));
+        self.steering.get_mut(position).into_iter().for_each(|earlier| *earlier = message.clone());
+    }
+
+    pub(super) fn deliver_steering(&mut self) {
+        self.request();
+        self.steering.drain(..).for_each(|message| self.transcript.steer(message));
+    }
+
     pub(super) fn request(&mut self) {
+        self.interrupted = None;
         if self.steps.values().any(StepRecord::can_reopen) {
             let mut fallback = self.clone();
             fallback.reopen_failed_agents();
@@ -107,15 +156,17 @@ impl CallRecord {
 
     pub(super) fn reply(&mut self, turn: Arc<AssistantTurn>) {
         (self.turn, self.fallback) = (Some(turn), None);
+        self.hooks = HookRecord::default();
     }
 
     pub(super) fn end(&mut self, status: AgentStatus) {
         if let Some(fallback) = self.fallback.take().filter(|_| status != AgentStatus::Completed) {
-            *self = *fallback;
+            *self = Self { interrupted: self.interrupted.take(), ..*fallback };
         }
         self.has_failed = status == AgentStatus::Error;
         match &self.turn {
-            // A reply that failed the call, such as a refusal, would only fail it again.
+            // Drop a reply that failed the call, such as a refusal, or it would fail the resumed
+            // call too.
             Some(turn)
                 if self.has_failed
                     && (turn.refusal().is_some() || turn.tool_calls().next().is_none()) =>
@@ -199,7 +250,7 @@ impl CallRecord {
             .insert(call.id.clone(), StepRecord { result: Some(result), ..StepRecord::new(call) });
     }
 
-    /// Whether the `before` steps on record are not those at the same places in `calls`.
+    /// Whether the recorded `before` steps differ from `calls`, position by position.
     pub(crate) fn before_steps_differ(&self, calls: &[ToolCall]) -> bool {
         self.prompt.is_some() && self.steps.values().any(|step| !calls.contains(&step.call))
     }
@@ -230,7 +281,8 @@ impl CallRecord {
         self.steps.insert(call_id, step);
     }
 
-    /// How far this call has come. One that only shares its id is another call.
+    /// Removes and returns the record of `call`. A record with the same id but another tool or
+    /// other arguments does not count.
     pub(crate) fn take_step(&mut self, call: &ToolCall) -> StepRecord {
         let earlier = self.steps.remove(&call.id).filter(|step| step.call == *call);
         earlier.unwrap_or_else(|| StepRecord::new(call))
@@ -247,6 +299,8 @@ impl StepRecord {
             has_asked: false,
             output: None,
             decision: None,
+            hooks: HookRecord::default(),
+            returned: None,
             child: None,
         }
     }
@@ -264,11 +318,12 @@ impl StepRecord {
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
         self.child.take_if(|_| !result.is_error);
-        self.result = Some(result);
+        (self.result, self.returned) = (Some(result), None);
     }
 
-    /// Whether it ended in the failure of an agent, and can go back into that agent. Code with side
-    /// effects of its own cannot: it would have to run again from its start.
+    /// Whether the step failed because an agent under it did, and that agent can be resumed. It
+    /// cannot be if the step is code with side effects, which would have to run again from its
+    /// start.
     fn can_reopen(&self) -> bool {
         !self.has_effects
             && self.child.as_ref().is_some_and(|child| {
@@ -277,7 +332,7 @@ impl StepRecord {
             })
     }
 
-    /// Takes back its error, and those of the agents that its code called, so that they go on.
+    /// Clears the step's error, and those of the agents that its code called, so that they resume.
     pub(crate) fn reopen_if_failed(&mut self) {
         if self.result.take_if(|result| result.is_error).is_some() {
             self.child
@@ -287,8 +342,8 @@ impl StepRecord {
         }
     }
 
-    /// What the model is told in place of a second attempt, if there must be none. A tool that had
-    /// called an agent does run again: that is the only way back to the agent.
+    /// If the call must not be repeated, the result that the model gets instead. A tool that had
+    /// called an agent does run again, since that is the only way to resume the agent.
     pub(crate) fn reason_not_to_repeat(&self) -> Option<&'static str> {
         (self.has_effects && self.child.is_none()).then_some(OUTCOME_UNKNOWN)
     }
@@ -298,7 +353,9 @@ impl StepRecord {
             true if self.has_effects || self.child.is_some() => OUTCOME_UNKNOWN,
             _ => "the run was stopped before this call could be made",
         };
-        self.result.unwrap_or_else(|| Arc::new(ToolResult::new(&self.call, why.into(), true)))
+        self.result
+            .or(self.returned)
+            .unwrap_or_else(|| Arc::new(ToolResult::new(&self.call, why.into(), true)))
     }
 }
 
@@ -311,7 +368,7 @@ pub(crate) fn before_call_id(position: usize) -> String {
 pub(crate) fn first_message(results: &[Arc<ToolResult>], input: &UserMessage) -> Arc<UserMessage> {
     let mut parts = Vec::new();
     for result in results {
-        // Of the forms tried, small models least often echo this one rather than use it.
+        // Small models echo this format less often than the others that were tried.
         parts.push(Part::Text(format!("<{0}>\n{1}\n</{0}>", result.tool, result.flagged_text())));
         parts.extend(result.attachments.iter().cloned().map(Part::Attachment));
     }

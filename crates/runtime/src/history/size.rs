@@ -7,18 +7,19 @@ use crate::{
     events::{Attachment, AttachmentData, BlockContent, Message, Part, ToolResult},
 };
 
-/// What a provider wraps around each message, call and result.
+/// An allowance for the markup that a provider puts around each message, call and result.
 const FRAME_BYTES: usize = 60;
-/// What a picture comes to at most, whatever the size of its file.
+/// The most that an image counts for, whatever the size of its file.
 const IMAGE_BYTES: usize = 4800;
 const NOTE_BYTES: usize = 240;
 
-/// The tokens that this much English or code comes to.
+/// Estimates the tokens in this many bytes of English or code.
 pub(crate) fn usual_tokens(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64
 }
 
-/// Of the part of a message that every provider counts: not reasoning, pictures or wrapping.
+/// The size of the part of a message that every provider counts. That leaves out reasoning, images
+/// and markup.
 pub(crate) fn of_text(message: &Message) -> usize {
     match message {
         Message::User(user) => {
@@ -75,7 +76,7 @@ pub(crate) fn of_message(message: &Message) -> usize {
     FRAME_BYTES + inside
 }
 
-/// The memory that a message takes. Unlike its size for a model, that has the whole of each file.
+/// The memory that a message takes. Unlike [`of_message`], this counts the whole of each file.
 pub(crate) fn held_by(message: &Message) -> usize {
     match message {
         Message::User(user) => {
@@ -101,10 +102,10 @@ pub(crate) fn held_by_file(file: &Attachment) -> usize {
     data.len()
 }
 
-/// The room for the results of one turn. Each takes what it needs as it finishes, leaving a little
-/// for every one that is still to come.
+/// The space for the results of one turn. Each result takes what it needs as it finishes, but
+/// leaves a little for each one that has not.
 pub(crate) struct Allowance {
-    /// Bytes left, and results to come.
+    /// The bytes that are left, and the number of results still to come.
     left: Mutex<(usize, usize)>,
     reserved_each: usize,
 }
@@ -126,8 +127,8 @@ impl Allowance {
     }
 }
 
-/// Has the model read only the first `bytes`, and tells it how to get the rest. Readers of the run
-/// still get the whole content.
+/// Cuts the text that the model reads to `bytes`, and tells the model how to get the rest. Events
+/// still carry the whole content.
 fn cut(result: &mut ToolResult, bytes: usize) {
     let page = result.content["content"].as_str().zip(result.content["offset"].as_u64());
     let whole = page.map_or_else(|| result.text(), |(text, _)| text.into());

@@ -1,21 +1,25 @@
-//! An agent call's history, and which message in it is the task at hand.
+//! An agent call's history, and the position of its current task in it.
 
 use std::sync::Arc;
 
-use crate::events::{AssistantTurn, BlockContent, Message, Part, UserMessage};
+use crate::events::{AssistantTurn, BlockContent, Message, Part, ToolResult, UserMessage};
 
 const SUMMARY_OPENS: &str = "<summary of=\"what came before, and your work on this so far\">\n";
+const INTERRUPTED: &str = "(I was interrupted here.)";
 const SUMMARY_CLOSES: &str = "\n</summary>";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transcript {
     history: Vec<Message>,
-    /// The place of the newest input, which no compaction changes.
+    /// The index of the newest input, which compaction always keeps.
     task_at: usize,
     /// A count of tokens, and how many of the messages it covers.
     pub(crate) measured: Option<(u64, usize)>,
     /// The last answer before the whole conversation was replaced with a summary.
     compacted_answer: Option<String>,
+    /// Results that must survive compaction and that one has removed from the history, oldest
+    /// first.
+    lasting: Vec<Arc<ToolResult>>,
 }
 
 impl Transcript {
@@ -23,7 +27,7 @@ impl Transcript {
         &self.history
     }
 
-    /// Adds an input, and the turns on it that the caller has taken already.
+    /// Adds an input, and the messages that the caller has supplied to follow it.
     pub(crate) fn set_task(&mut self, task: Arc<UserMessage>, later: Vec<Message>) {
         self.add(Message::User(task));
         self.task_at = self.history.len() - 1;
@@ -31,24 +35,48 @@ impl Transcript {
     }
 
     pub(crate) fn add(&mut self, message: Message) {
-        // Some providers refuse an input that follows anything but a turn of the model's.
-        if matches!(message, Message::User(_))
-            && self.history.last().is_some_and(|last| !matches!(last, Message::Assistant(_)))
-        {
-            self.history.push(placeholder_turn("(I was interrupted here.)"));
+        if matches!(message, Message::User(_)) {
+            self.end_in_a_turn(INTERRUPTED);
         }
         self.history.push(message);
     }
 
-    /// Adds a turn together with what answers it, so that no request can hold a call without its result.
-    pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Option<Message>) {
-        // No provider takes back a turn with nothing in it.
-        let has_content = turn.tool_calls().next().is_some() || !turn.text().trim().is_empty();
-        self.history.extend(has_content.then_some(Message::Assistant(turn)));
-        self.history.extend(answer);
+    /// Adds a message that the user sent during the work on the task.
+    pub(crate) fn steer(&mut self, message: Arc<UserMessage>) {
+        self.end_in_a_turn("(I will read the user's new message, and then go on.)");
+        self.history.push(Message::User(message));
     }
 
-    /// Takes the history that a compaction leaves, which begins with the task.
+    /// Adds what the user saw of a reply that they stopped.
+    pub(crate) fn add_interrupted(&mut self, text: &str) {
+        self.end_in_a_turn(&format!("{text}\n\n{INTERRUPTED}"));
+    }
+
+    /// Adds a placeholder turn if the history does not end in one. Some providers refuse a user
+    /// message that follows anything else.
+    fn end_in_a_turn(&mut self, text: &str) {
+        if self.history.last().is_some_and(|last| !matches!(last, Message::Assistant(_))) {
+            self.history.push(placeholder_turn(text));
+        }
+    }
+
+    /// Adds a turn together with its results, so that no request can hold a call without its
+    /// result.
+    pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Option<Message>) {
+        // Every provider rejects an empty turn in the history.
+        let has_content = turn.tool_calls().next().is_some() || !turn.text().trim().is_empty();
+        self.history.extend(has_content.then_some(Message::Assistant(turn)));
+        let finds_tools =
+            results_in(answer.as_slice()).any(|result| !result.found_tools.is_empty());
+        self.history.extend(answer);
+        // The list of tools is about to change, and it is part of what a provider's signatures
+        // cover.
+        if finds_tools {
+            self.rebase();
+        }
+    }
+
+    /// Replaces the history after a compaction. The new one begins with the task.
     pub(crate) fn replace(&mut self, history: Vec<Message>) {
         let is_answer =
             |turn: &AssistantTurn| !is_placeholder(turn) && turn.tool_calls().next().is_none();
@@ -57,10 +85,22 @@ impl Transcript {
             _ => None,
         });
         let compacted_answer = newest.or(self.compacted_answer.take());
-        *self = Self { history, compacted_answer, ..Self::default() };
+        let mut lasting = std::mem::take(&mut self.lasting);
+        for result in results_in(&self.history).filter(|result| result.is_lasting) {
+            if !results_in(&history).any(|kept| kept == result) {
+                lasting.retain(|other| other.content != result.content);
+                lasting.push(result.clone());
+            }
+        }
+        *self = Self { history, compacted_answer, lasting, ..Self::default() };
     }
 
-    /// Voids what providers have signed, because something in front of it has changed.
+    pub(crate) fn lasting(&self) -> &[Arc<ToolResult>] {
+        &self.lasting
+    }
+
+    /// Marks the providers' signatures as invalid, because something earlier in the prompt has
+    /// changed.
     pub(crate) fn rebase(&mut self) {
         rebase(&mut self.history);
     }
@@ -80,7 +120,7 @@ impl Transcript {
         self.history.get(self.task_at).map_or(&[], |task| split_summary(task).0)
     }
 
-    /// What the last compaction left of the messages that it removed.
+    /// The summary from the last compaction.
     pub(crate) fn summary(&self) -> &str {
         self.history.first().map_or("", |first| split_summary(first).1)
     }
@@ -94,10 +134,17 @@ impl Transcript {
         earlier
     }
 
-    /// The work on the task.
+    /// The messages after the task.
     pub(crate) fn steps(&self) -> &[Message] {
         self.history.get(self.task_at + 1..).unwrap_or_default()
     }
+}
+
+pub(crate) fn results_in(messages: &[Message]) -> impl Iterator<Item = &Arc<ToolResult>> {
+    messages.iter().flat_map(|message| match message {
+        Message::ToolResults(results) => results.as_slice(),
+        _ => &[],
+    })
 }
 
 pub(crate) fn rebase(messages: &mut [Message]) {

@@ -1,15 +1,15 @@
-//! Gives an argument the type that its schema asks for, where only one value can be meant.
+//! Converts an argument to the type that its schema asks for, if the conversion is unambiguous.
 //!
-//! A value of a type that the schema allows is never changed. What cannot be mended is left for the
-//! check of the arguments, which tells the model what is wrong.
+//! A value of a type that the schema allows is never changed. A value that cannot be converted is
+//! left for validation, which tells the model what is wrong.
 
 use serde_json::Value;
 
-/// How many schemas are looked at for one value. References may go round in a circle.
+/// How many schemas are visited for one value. This ends a cycle of references.
 const MAX_SCHEMAS: usize = 64;
 const MAX_NAMED_CHANGES: usize = 8;
 
-/// Mends `args`, and describes the changes.
+/// Converts the values in `args`, and describes each change.
 pub(super) fn coerce(args: &mut Value, schema: &Value) -> Vec<String> {
     let mut coercion = Coercion { root: schema, changes: Vec::new() };
     coercion.mend(args, schema, "");
@@ -34,7 +34,7 @@ impl<'a> Coercion<'a> {
             self.changes.push(format!("`{path}` is taken as {}", kind_in_words(&meant)));
             *value = meant;
         }
-        // Inside the value, the meaning is certain only if one schema applies.
+        // Descend into the value only if exactly one schema applies to it.
         let mut applying = choices.iter().filter(|choice| allows(choice, value));
         if let (Some(schema), None) = (applying.next(), applying.next()) {
             self.mend_inside(value, schema, path);
@@ -69,7 +69,8 @@ impl<'a> Coercion<'a> {
         choices.is_some_and(|choices| !choices.iter().any(|choice| allows(choice, &Value::Null)))
     }
 
-    /// The schemas of which a value must suit one. `None` if any value might do.
+    /// The alternative schemas, one of which a value must match. `None` if any value might be
+    /// valid.
     fn choices(&self, schema: &'a Value) -> Option<Vec<&'a Value>> {
         let (mut pending, mut choices) = (vec![schema], Vec::new());
         for _ in 0..MAX_SCHEMAS {
@@ -86,7 +87,7 @@ impl<'a> Coercion<'a> {
     }
 }
 
-/// The value of another type that `value` is a plain spelling of.
+/// Parses a string as the number, boolean or other JSON value that it spells.
 fn reading_of(value: &Value) -> Option<Value> {
     // A number is never taken for text: it may have lost digits, as 007 and 1.10 do.
     match value.as_str()?.trim() {
@@ -96,7 +97,8 @@ fn reading_of(value: &Value) -> Option<Value> {
     }
 }
 
-/// A whole number that is too long for 64 bits is read as a fraction, which is another number.
+/// Whether `text` was parsed without loss. An integer that is too long for 64 bits is parsed as a
+/// float, which rounds it.
 fn is_exact(read: &Value, text: &str) -> bool {
     !read.is_string() && (!read.is_f64() || text.contains(['.', 'e', 'E']))
 }

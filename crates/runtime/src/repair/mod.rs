@@ -1,6 +1,6 @@
-//! Mends those slips of a weak model whose meaning is certain.
+//! Repairs the mistakes of a weak model, where what it meant is certain.
 //!
-//! A turn is mended before it is recorded. So rules, approvals, the journal and a resumed run all
+//! A turn is repaired before it is recorded. So rules, approvals, the journal and a resumed run all
 //! see the call that is really made.
 
 mod arguments;
@@ -25,7 +25,7 @@ pub(crate) struct Repair {
     pub(crate) detail: String,
 }
 
-/// Makes reasoning of a `<think>` block at the start of the text.
+/// Turns a `<think>` block at the start of the text into a reasoning block.
 pub(crate) fn separate_thinking(turn: &mut AssistantTurn) -> Option<Repair> {
     let text = turn.text();
     if !text.trim_start().starts_with(text_filter::THINK) {
@@ -41,7 +41,7 @@ pub(crate) fn separate_thinking(turn: &mut AssistantTurn) -> Option<Repair> {
     Some(Repair { kind: RepairKind::Thinking, detail })
 }
 
-/// Makes real calls of a text that is nothing but calls of these tools.
+/// If the text consists only of calls of these tools, turns it into real calls.
 pub(crate) fn adopt_text_calls(
     turn: &mut AssistantTurn,
     tools: &[Arc<ToolSpec>],

@@ -9,7 +9,7 @@ use crate::{call::spec::ToolSpec, events::ToolCall};
 
 const OPEN: &str = "<tool_call>";
 const CLOSE: &str = "</tool_call>";
-/// Enough of a text to hold the longest name of a tool, and what comes before it.
+/// Enough characters to hold the start of a call, up to the end of the longest tool name.
 const OPENING_CHARS: usize = 200;
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Written {
     _id: Option<String>,
 }
 
-/// Whether `start` could grow into a text that [`parse`] takes.
+/// Whether `start` could be the beginning of a text that [`parse`] accepts.
 pub(super) fn may_begin(start: &str, tools: &[Arc<ToolSpec>]) -> bool {
     if tools.is_empty() || !start.starts_with(['<', '{', '[']) {
         return false;

@@ -8,7 +8,8 @@ use crate::call::spec::ToolSpec;
 pub(super) const THINK: &str = "<think>";
 const END_THINK: &str = "</think>";
 
-/// Sorts streamed text. It holds text back only while that could be a tag or a call.
+/// Separates streamed text into reasoning and answer. It holds text back only while that could be a
+/// tag or a call.
 pub(crate) struct TextFilter {
     tools: Vec<Arc<ToolSpec>>,
     stage: Stage,
@@ -19,7 +20,7 @@ pub(crate) struct TextFilter {
 enum Stage {
     Start,
     Thinking,
-    /// Among the blank lines that follow the thinking.
+    /// In the blank lines that follow the reasoning.
     AfterThinking,
     MaybeCall,
     Answer,
@@ -38,7 +39,7 @@ impl TextFilter {
         Self { tools: tools.to_vec(), stage: Stage::Start, held: String::new() }
     }
 
-    /// Sorts a whole text, exactly as its stream was.
+    /// Splits a whole text in the same way as its stream was split.
     pub(super) fn split(text: String) -> Pieces {
         let mut filter = Self::new(&[]);
         let (first, rest) = (filter.push(text), filter.finish());
@@ -51,7 +52,8 @@ impl TextFilter {
             return Pieces { text: delta, ..pieces };
         }
         self.held.push_str(&delta);
-        // Blank text decides nothing at the start, and an endless run of it must not be read again and again.
+        // Skip blank deltas outside the reasoning. They decide nothing, and a long run of them
+        // would be scanned again for each one.
         if self.stage == Stage::Thinking || !delta.trim().is_empty() {
             while let Some(next) = self.advance(&mut pieces) {
                 self.stage = next;
@@ -60,7 +62,7 @@ impl TextFilter {
         pieces
     }
 
-    /// What was held when the reply ended.
+    /// Returns the text that was still held back when the reply ended.
     pub(crate) fn finish(&mut self) -> Pieces {
         let held = mem::take(&mut self.held);
         match self.stage {

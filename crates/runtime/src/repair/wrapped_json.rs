@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// Each try may read the rest of the text.
+/// Each attempt may scan the rest of the text, so their number is limited.
 const MAX_TRIES: usize = 100;
 
 /// The one object or array in `text` that is of the schema's type. `None` if there are several

@@ -17,7 +17,7 @@ pub enum InputSource {
 /// Reads the files that an input names in its `attachments`.
 #[async_trait]
 pub trait AttachmentSource: Send + Sync {
-    /// Reads the file at `path`. One that a model names should be named for where it really is,
-    /// which is what deny rules are matched against.
+    /// Reads the file at `path`. If a model named it, give the attachment the file's real path as
+    /// its name, since deny rules are matched against that.
     async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
 }

@@ -3,15 +3,15 @@ use crate::events::RuntimeEvent;
 /// Why a callback could not take an event.
 pub type CallbackError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Reads a run: every event, once, in order.
+/// Receives every event of a run, once and in order.
 ///
 /// A closure that takes a `&RuntimeEvent` is one, and so is a pair of callbacks. Implement the
 /// trait to wait without blocking a thread.
 ///
 /// - A slow callback slows the run; the queue behind it is bounded.
 /// - An error stops the run. The callback is still offered the events that close it.
-/// - Neither holds up a cancel. Models and tools stop at once, and if the callback then takes more
-///   than a second over one event, the run ends without it.
+/// - Neither delays a cancellation. Models and tools stop at once. If the callback then takes more
+///   than a second for one event, the run ends without waiting for it.
 pub trait EventCallback: Send {
     /// Takes the next event.
     fn on_event(

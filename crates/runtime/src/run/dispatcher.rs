@@ -1,6 +1,9 @@
 //! Hands a run's events to its callback.
 
-use std::time::Duration;
+use std::{
+    pin::{Pin, pin},
+    time::Duration,
+};
 
 use crate::{
     events::{RunError, RuntimeEvent},
@@ -21,7 +24,7 @@ pub(crate) struct Dispatcher<'a, C> {
     health: Health,
 }
 
-/// The worst that the callback has done so far.
+/// The callback's worst failure so far.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Health {
     Healthy,
@@ -39,15 +42,18 @@ impl<'a, C: EventCallback> Dispatcher<'a, C> {
     pub(crate) async fn drain(&mut self) {
         let mut batch = Vec::new();
         while self.run.queue.take(&mut batch).await {
-            let mut receipts = Vec::new();
+            let (mut receipts, count) = (Vec::new(), batch.len());
             for Queued { event, receipt } in batch.drain(..) {
                 self.deliver(&event).await;
                 receipts.extend(receipt);
             }
+            // Thousands of runs may be idle at once, so free the capacity that this batch did not
+            // need.
+            batch.shrink_to(count);
             self.flush().await;
             if self.health == Health::Healthy {
                 for receipt in receipts {
-                    // Nothing waits for this if the run has been stopped.
+                    // The receiver is gone if the run has been stopped.
                     let _ = receipt.send(());
                 }
             }
@@ -55,7 +61,7 @@ impl<'a, C: EventCallback> Dispatcher<'a, C> {
     }
 
     /// Delivers the last event, and says whether the callback has accepted them all.
-    pub(crate) async fn finish(mut self, last: &RuntimeEvent) -> bool {
+    pub(crate) async fn finish(&mut self, last: &RuntimeEvent) -> bool {
         self.deliver(last).await;
         self.flush().await;
         self.health == Health::Healthy
@@ -63,19 +69,23 @@ impl<'a, C: EventCallback> Dispatcher<'a, C> {
 
     async fn deliver(&mut self, event: &RuntimeEvent) {
         if self.health != Health::Hung {
-            self.health = self.health.max(watch(self.run, self.callback.on_event(event)).await);
+            self.health =
+                self.health.max(watch(self.run, pin!(self.callback.on_event(event))).await);
         }
     }
 
     async fn flush(&mut self) {
         if self.health != Health::Hung {
-            self.health = self.health.max(watch(self.run, self.callback.flush()).await);
+            self.health = self.health.max(watch(self.run, pin!(self.callback.flush())).await);
         }
     }
 }
 
 /// Waits for one call of the callback, and stops the run if it fails.
-async fn watch(run: &Run, call: impl Future<Output = Result<(), CallbackError>>) -> Health {
+async fn watch(
+    run: &Run,
+    call: Pin<&mut impl Future<Output = Result<(), CallbackError>>>,
+) -> Health {
     let grace_expired = async {
         run.cancel.token.cancelled().await;
         tokio::time::sleep(CANCEL_GRACE).await;

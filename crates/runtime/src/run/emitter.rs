@@ -10,6 +10,7 @@ use crate::{
         queue::Tail,
         secrets::Secrets,
         state::{Interrupt, Run},
+        steering::SteerHandle,
     },
 };
 
@@ -20,9 +21,9 @@ pub(crate) struct Emitter {
     pub(crate) scope: Arc<AgentScope>,
     /// Each agent above this one, from the entry agent down, and its step that leads here.
     pub(crate) ancestors: Arc<[(String, StepId)]>,
-    /// The steps whose code has led here, outermost first.
+    /// The steps whose code made this call, outermost first.
     pub(crate) within: Arc<[StepId]>,
-    /// The last of them, if it is one of this same agent.
+    /// The last step of `within`, if it belongs to this same agent.
     pub(crate) own_within: Option<StepId>,
     /// Cancelled when this call must end: with the run, or with the step that made it.
     pub(crate) stop: CancellationToken,
@@ -54,13 +55,14 @@ impl Emitter {
         }
     }
 
-    /// For a step that the code of `step_id` makes.
+    /// An emitter for the steps that the code of `step_id` starts.
     pub(crate) fn within(&self, step_id: StepId, stop: CancellationToken) -> Self {
         let within = self.within.iter().copied().chain([step_id]).collect();
         Self { within, own_within: Some(step_id), stop, ..self.clone() }
     }
 
-    /// A cancel reaches the tokens below the run's one by one, so the run's is asked too.
+    /// Checks the run's token too, since a cancellation takes a moment to reach the tokens below
+    /// it.
     pub(crate) fn is_stopped(&self) -> bool {
         self.run.stop.is_cancelled() || self.stop.is_cancelled()
     }
@@ -80,7 +82,7 @@ impl Emitter {
         EventKind::Agent { scope: self.scope.clone(), event }
     }
 
-    /// Numbers a step, and says that it has started.
+    /// Gives a step its id, and emits `StepStarted`.
     pub(crate) fn open_step(
         &self,
         tail: &mut Tail<'_>,
@@ -95,12 +97,17 @@ impl Emitter {
         step_id
     }
 
+    /// Only the entry agent is steered: it is the one that the user talks with.
+    pub(crate) fn steering(&self) -> Option<&SteerHandle> {
+        (self.scope.depth == 0).then_some(&self.run.steering)
+    }
+
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.run.config.secrets
     }
 
-    /// Lets `write` number and add events with nothing in between, then waits for room. A run that
-    /// is ending does not wait: all that it has left to say is one event for each open thing.
+    /// Lets `write` add events with no others in between, then waits for room in the queue. A run
+    /// that is stopping does not wait, since it only has to close what is open.
     pub(crate) async fn emit_with<T>(&self, write: impl FnOnce(&mut Tail<'_>) -> T) -> T {
         let (value, full) = {
             let mut tail = self.run.queue.tail();
@@ -108,7 +115,7 @@ impl Emitter {
         };
         if full {
             self.stop.run_until_cancelled(self.run.queue.room()).await;
-            // A source that is always ready must still give its caller a chance to drop it.
+            // Yield now and then, so that a model that never waits can still be cancelled.
             tokio::task::yield_now().await;
         }
         value
@@ -118,7 +125,8 @@ impl Emitter {
         self.emit_with(|tail| tail.push(self.scoped(event))).await;
     }
 
-    /// Emits for a tool, which may have handed its context to a task that outlives the step.
+    /// Emits an event unless the step has `ended`. A tool may have passed its context to a task
+    /// that outlives the step.
     pub(crate) async fn emit_unless(&self, ended: &CancellationToken, event: AgentEvent) {
         self.emit_with(|tail| {
             if !ended.is_cancelled() {
@@ -135,7 +143,7 @@ impl Emitter {
         self.unless_stopped(accepted).await?.map_err(|_| Interrupt::Stopped)
     }
 
-    /// Tells the runs that follow this one that the model has seen a masked key, once it has.
+    /// Records, for later runs of the conversation, that the model has seen a masked key.
     pub(crate) async fn note_masking(&self) {
         if self.secrets().has_masked() && !self.run.has_noted_masking.swap(true, Ordering::Relaxed)
         {

@@ -2,6 +2,8 @@
 //! Nothing here knows what an agent is.
 
 pub(crate) mod attachments;
+pub(crate) mod background;
+pub(crate) mod budget;
 pub(crate) mod callback;
 pub(crate) mod cancel;
 pub(crate) mod dispatcher;
@@ -10,4 +12,5 @@ pub(crate) mod queue;
 pub(crate) mod secrets;
 pub(crate) mod session;
 pub(crate) mod state;
+pub(crate) mod steering;
 pub(crate) mod step_error;

@@ -16,17 +16,18 @@ use crate::{
     support::millis,
 };
 
-/// Emitters wait while this many events do. It bounds memory, and the lag of what a person sees.
+/// Emitters wait while this many events are queued. This bounds memory, and how far a display can
+/// lag.
 const CAPACITY: usize = 256;
 const DELTAS_WAIT: Duration = Duration::from_millis(1);
 
 pub(crate) struct Queued {
     pub(crate) event: RuntimeEvent,
-    /// Answered once the callback has accepted the event; dropped if it has not.
+    /// Signalled once the callback has accepted the event, and dropped if it fails to.
     pub(crate) receipt: Option<oneshot::Sender<()>>,
 }
 
-/// Counts that must move in step with the order of events.
+/// Counters for ids, which must increase in the order of the events.
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) steps: u64,
@@ -49,7 +50,7 @@ pub(crate) struct EventQueue {
     started: Instant,
     started_unix_ms: u64,
     state: Mutex<State>,
-    /// The first wakes [`batch_deltas`](Self::batch_deltas), and the second the reader.
+    /// Wakes [`batch_deltas`](Self::batch_deltas), which signals `wake_reader` after a delay.
     filled: Notify,
     wake_reader: Notify,
     drained: Notify,
@@ -113,7 +114,8 @@ impl EventQueue {
         millis(self.started.elapsed())
     }
 
-    /// Stamps by the monotonic clock, so that a change of the wall clock cannot reorder a run.
+    /// Adds the time from the monotonic clock, so that a change of the wall clock cannot reorder
+    /// events.
     pub(crate) fn stamp(&self, kind: EventKind) -> RuntimeEvent {
         RuntimeEvent::new(self.run_id.clone(), self.started_unix_ms + self.elapsed_ms(), kind)
     }
@@ -130,14 +132,14 @@ impl EventQueue {
         }
     }
 
-    /// Says that no more events will come.
+    /// Closes the queue. No more events will be added.
     pub(crate) fn close(&self) {
         self.tail().state.closed = true;
         self.wake_reader.notify_one();
     }
 
-    /// Wakes the reader a moment after a delta has come, for ever. Waking it for each one would cost
-    /// more than all else that is done with a delta, and so would the reader's write of each.
+    /// Wakes the reader a moment after a delta arrives, and never returns. Waking the reader and
+    /// writing the output for each delta would cost more than all the other work on it.
     pub(crate) async fn batch_deltas(&self) -> std::convert::Infallible {
         loop {
             self.filled.notified().await;
@@ -146,7 +148,8 @@ impl EventQueue {
         }
     }
 
-    /// Swaps all waiting events into the empty `batch`. False once there will be no more.
+    /// Moves all queued events into the empty `batch`. Returns false once the queue is closed and
+    /// empty.
     pub(crate) async fn take(&self, batch: &mut Vec<Queued>) -> bool {
         loop {
             let closed = {

@@ -9,7 +9,8 @@ use crate::events::{Attachment, AttachmentData, TextEdit};
 
 /// Shorter keys are dummies such as `x` or `ollama`, and masking them would garble text.
 const MIN_SECRET_BYTES: usize = 12;
-const MASK: &str = "[masked]";
+/// The text that replaces a key.
+pub const MASK: &str = "[masked]";
 
 /// The keys that no event may hold.
 #[derive(Clone, Default)]
@@ -34,7 +35,12 @@ impl Secrets {
         self.keys.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The same keys, for a new run.
+    /// Longest first.
+    pub(crate) fn all(&self) -> Vec<String> {
+        self.keys().clone()
+    }
+
+    /// A copy with the same keys, for a new run.
     pub(crate) fn for_run(&self, has_masked: bool) -> Self {
         Self { keys: self.keys.clone(), has_masked: Arc::new(has_masked.into()) }
     }
@@ -46,7 +52,7 @@ impl Secrets {
     /// Refuses a call that would write the mask where a key was. A model that has read a file sees
     /// only the mask, and would otherwise destroy the key by writing the file back.
     ///
-    /// A tool that shows its `edit` is judged by that. Of any other, only the arguments are known.
+    /// If the tool provides an `edit`, that is checked. Otherwise its arguments are.
     pub(crate) fn check_write(
         &self,
         edit: Option<&TextEdit>,
@@ -97,7 +103,7 @@ impl Secrets {
         &self,
         whole: &mut T,
     ) {
-        // Looking at the text first takes far less memory than a tree of values.
+        // Search the JSON text first, which takes far less memory than a tree of values.
         let has_key = |text: String| {
             self.keys()
                 .iter()

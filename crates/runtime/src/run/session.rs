@@ -1,4 +1,4 @@
-//! What toolsets keep open, for one run or for several.
+//! Resources that toolsets keep open, for one run or for several.
 
 use std::{
     any::{Any, TypeId},
@@ -10,12 +10,13 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use crate::support::contain;
+use crate::{run::background::Background, support::contain};
 
 /// Something that the agents of a run share, such as a connection.
 #[async_trait]
 pub trait RunResource: Any + Send + Sync {
-    /// Called once, however the run or its [`Session`] ends. That end waits for it, so it must be quick.
+    /// Called once when the run or its [`Session`] ends, for any reason. The run waits for it, so
+    /// it must be quick.
     async fn close(&self) {}
 }
 
@@ -24,7 +25,10 @@ type Resources = HashMap<(TypeId, String), Arc<dyn RunResource>>;
 /// Keeps MCP servers and other [`RunResource`]s open from one run to the next, as a chat wants.
 /// A run without one has its own.
 #[derive(Clone, Default)]
-pub struct Session(Arc<Mutex<Resources>>);
+pub struct Session {
+    resources: Arc<Mutex<Resources>>,
+    pub(crate) background: Background,
+}
 
 impl Session {
     /// A session with nothing open yet.
@@ -38,7 +42,9 @@ impl Session {
         join_all(resources.values().map(|resource| contain(resource.close()))).await;
     }
 
-    pub(crate) fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
+    /// The session's resource of type `R` with this name. It is created on first use.
+    #[doc(hidden)]
+    pub fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
         let mut resources = self.resources();
         let resource = resources
             .entry((TypeId::of::<R>(), name.to_owned()))
@@ -47,7 +53,7 @@ impl Session {
     }
 
     fn resources(&self) -> MutexGuard<'_, Resources> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.resources.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,23 +1,20 @@
 //! The state of one run.
 
-use std::sync::{
-    Arc, Mutex, OnceLock, PoisonError,
-    atomic::{AtomicBool, AtomicU64, Ordering},
-};
+use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    call::approver::Approver,
+    call::{approver::Approver, hook::Hook},
     events::{
         CancelReason, Limit, Outcome, Rule, RunError, RunId, RunOptions, RunSettings, StepId, Usage,
     },
     history::checkpoint::Checkpoint,
     run::{
-        attachments::AttachmentSource, cancel::CancelHandle, queue::EventQueue, secrets::Secrets,
-        session::Session,
+        attachments::AttachmentSource, budget::Budget, cancel::CancelHandle, queue::EventQueue,
+        secrets::Secrets, session::Session, steering::SteerHandle,
     },
 };
 
@@ -27,37 +24,44 @@ pub(crate) struct Config {
     pub(crate) settings: RunSettings,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) attachments: Option<Arc<dyn AttachmentSource>>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) secrets: Secrets,
+    /// A budget that the run shares with others, in addition to its own limits.
+    pub(crate) shared_budget: Option<Budget>,
 }
 
 pub(crate) struct Run {
+    pub(crate) id: RunId,
+    pub(crate) conversation_id: RunId,
     pub(crate) config: Config,
     /// An entry function does not count towards `max_depth`.
     pub(crate) begins_with_code: bool,
     pub(crate) options: Arc<RunOptions>,
     pub(crate) queue: EventQueue,
     pub(crate) cancel: CancelHandle,
+    pub(crate) steering: SteerHandle,
     /// Cancelled when the run must end, for a cause inside it or outside.
     pub(crate) stop: CancellationToken,
     /// The settings' allow rules, and those that approvals have added.
     pub(crate) allow: watch::Sender<Vec<Rule>>,
-    /// Counts requests rather than agents, so that a parent that waits holds no place.
+    /// Limits concurrent model requests rather than agents, so that a parent that waits for its
+    /// children takes no slot.
     pub(crate) request_slots: Semaphore,
     pub(crate) session: Session,
-    /// What tools noted in the runs before.
+    /// The notes that tools stored in earlier runs.
     pub(crate) notes: Vec<(String, Value)>,
     pub(crate) has_noted_masking: AtomicBool,
+    /// The number of calls that count towards the option `max_tool_calls`.
+    pub(crate) tool_calls: std::sync::atomic::AtomicU64,
     /// The run was started with answers to approvals.
     has_decisions: bool,
-    /// The approval that it lacks, if it is letting the approved calls finish first.
+    /// The error for a missing approval, which ends the run once the approved calls have finished.
     unanswered: OnceLock<RunError>,
-    /// One for each called agent that may yet be at work.
+    /// Enforces `max_agents`: each called agent holds a permit while it runs.
     agent_slots: Arc<Semaphore>,
-    /// The tokens of the requests whose provider did not count them.
-    estimated_tokens: AtomicU64,
     failure: OnceLock<RunError>,
     waiting_steps: OnceLock<Vec<StepId>>,
-    usage: Mutex<Usage>,
+    budget: Budget,
 }
 
 /// Why an agent call has no answer.
@@ -76,10 +80,12 @@ impl Run {
         config: Config,
         begins_with_code: bool,
         cancel: &CancelHandle,
+        steering: SteerHandle,
         checkpoint: &Checkpoint,
         session: Session,
     ) -> Self {
         Self {
+            conversation_id: checkpoint.first_run_id.clone().unwrap_or_else(|| run_id.clone()),
             allow: watch::Sender::new(
                 [&config.settings.allow[..], &checkpoint.remembered].concat(),
             ),
@@ -93,21 +99,27 @@ impl Run {
                 .as_ref()
                 .and_then(|input| input.options.clone())
                 .unwrap_or_default(),
+            tool_calls: 0.into(),
             has_noted_masking: checkpoint.has_masked_a_key().into(),
             has_decisions: !checkpoint.decisions.is_empty(),
             unanswered: OnceLock::new(),
             agent_slots: Arc::new(Semaphore::new(
                 (config.settings.limits.max_agents as usize).min(Semaphore::MAX_PERMITS),
             )),
-            estimated_tokens: AtomicU64::new(0),
+            budget: Budget::new(
+                config.settings.limits.max_tokens,
+                config.settings.limits.max_cost_usd,
+                Usage::default(),
+            ),
             begins_with_code,
             waiting_steps: OnceLock::new(),
             config,
-            queue: EventQueue::new(run_id),
+            queue: EventQueue::new(run_id.clone()),
+            id: run_id,
             stop: cancel.token.child_token(),
             cancel: cancel.clone(),
+            steering,
             failure: OnceLock::new(),
-            usage: Mutex::default(),
         }
     }
 
@@ -120,10 +132,12 @@ impl Run {
         Interrupt::Stopped
     }
 
-    /// Ends the run for want of an approval that the steps `waiting` were waiting for further down.
+    /// Ends the run because an approval is missing. `waiting` are the steps above the one that
+    /// needs it.
     pub(crate) fn halt_for_approval(&self, error: RunError, waiting: Vec<StepId>) {
         if self.has_decisions {
-            // Stopping now would cut off a call that has just been approved. The run ends as a pause does.
+            // Stopping now would interrupt a call that has just been approved. Let the other steps
+            // finish first, as in a pause.
             self.unanswered.get_or_init(|| error);
             return;
         }
@@ -136,15 +150,25 @@ impl Run {
         self.unanswered.get().cloned().map_or(Outcome::Paused, Outcome::Failed)
     }
 
-    /// Counts a called agent for as long as the result lives, or ends the run if there are too many.
+    /// Takes a slot for a called agent, or ends the run if `max_agents` is reached.
     pub(crate) fn admit_agent(&self) -> Result<OwnedSemaphorePermit, Interrupt> {
         let limit = Limit::MaxAgents(self.config.settings.limits.max_agents);
         self.agent_slots.clone().try_acquire_owned().map_err(|_| self.halt(RunError::Limit(limit)))
     }
 
-    /// Counts tokens towards `max_tokens` that no provider has reported. True the first time.
+    /// Counts estimated tokens towards `max_tokens`, for a provider that reports none. Returns true
+    /// the first time.
     pub(crate) fn spend_estimate(&self, tokens: u64) -> bool {
-        self.estimated_tokens.fetch_add(tokens.max(1), Ordering::Relaxed) == 0
+        self.config.shared_budget.iter().for_each(|shared| _ = shared.spend_estimate(tokens));
+        self.budget.spend_estimate(tokens)
+    }
+
+    fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        [&self.budget].into_iter().chain(&self.config.shared_budget)
+    }
+
+    pub(crate) fn counts_tokens(&self) -> bool {
+        self.budgets().any(|budget| budget.max_tokens.is_some())
     }
 
     pub(crate) fn was_waiting_for_approval(&self, step_id: StepId) -> bool {
@@ -161,25 +185,14 @@ impl Run {
 
     /// Ends the run if it has used all the tokens or money that it may.
     pub(crate) fn check_budget(&self) -> Result<(), Interrupt> {
-        let (limits, used) = (&self.config.settings.limits, self.usage());
-        let tokens =
-            used.total_tokens().saturating_add(self.estimated_tokens.load(Ordering::Relaxed));
-        let error = match (limits.max_tokens, limits.max_cost_usd, used.cost_usd) {
-            (Some(most), ..) if tokens >= most => RunError::Limit(Limit::MaxTokens(most)),
-            (_, Some(most), Some(cost)) if cost >= most => RunError::Limit(Limit::MaxCost(most)),
-            (_, Some(_), None) if used.requests > 0 => RunError::Model(
-                "a reply came without its usage, so max_cost_usd cannot be kept to".into(),
-            ),
-            _ => return Ok(()),
-        };
-        Err(self.halt(error))
+        self.budgets().try_for_each(Budget::check).map_err(|error| self.halt(error))
     }
 
     pub(crate) fn spend(&self, usage: Usage) {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+        self.budgets().for_each(|budget| budget.spend(usage));
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+        self.budget.usage()
     }
 }

@@ -24,7 +24,7 @@ impl StepError {
         }
     }
 
-    /// For a step that the end of the run has overtaken.
+    /// The error of a step that was interrupted by the end of the run.
     pub(crate) fn stopped(run: &Run, step_id: StepId) -> Self {
         let failure = match run.stopped() {
             Outcome::Failed(RunError::Limit(_)) => StepFailure::Limit,

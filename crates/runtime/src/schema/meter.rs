@@ -35,7 +35,7 @@ thread_local! {
     static BUDGET: Cell<Option<Budget>> = const { Cell::new(None) };
 }
 
-/// What unwinds out of the validator.
+/// The payload with which the validator is unwound.
 struct Exhausted;
 
 fn stack_position() -> usize {

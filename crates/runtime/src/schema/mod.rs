@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use self::meter::Metered;
 
-/// Enough for a model to mend its call, and little enough to leave room in its window.
+/// How many validation errors are reported. This is enough for a model to correct its call, without
+/// filling its window.
 const MAX_FAULTS: usize = 5;
 const MAX_VALUES: usize = 100_000;
 const MAX_REFERENCES: usize = 10_000;
@@ -23,8 +24,8 @@ const MAX_PATTERNS: usize = 2000;
 /// The memory for a schema's compiled patterns, and for any one of them.
 const ALL_PATTERNS_BYTES: usize = 128 << 20;
 const ONE_PATTERN_BYTES: usize = 10 << 20;
-/// Reads of a value, to decide whether it is valid and then to say why not. Saying why builds an
-/// error for nearly every read, so it gets far fewer.
+/// The limits on reads of a value: first to decide whether it is valid, then to explain why not.
+/// Explaining builds an error for nearly every read, so its limit is far lower.
 const READS_TO_DECIDE: u64 = 50_000_000;
 const READS_TO_EXPLAIN: u64 = 100_000;
 /// A schema up to this size, with no reference or pattern, is checked in microseconds.
@@ -38,7 +39,7 @@ pub struct SchemaError {
     pub path: String,
     /// What is wrong there.
     pub message: String,
-    /// The same, without quoting the schema, which may be huge.
+    /// The message without the quoted schema, which may be huge.
     pub short_message: String,
 }
 
@@ -48,7 +49,7 @@ impl SchemaError {
     }
 }
 
-/// What in a schema makes it costly.
+/// The properties of a schema that make it costly to compile.
 #[derive(Default)]
 struct Size {
     values: usize,
@@ -84,7 +85,8 @@ impl Size {
                 pending.push((field, depth + 1));
             }
         }
-        // Under different ids, the same words can name different targets.
+        // If the schema has several `$id` scopes, equal references can have different targets, so
+        // count them all.
         size.chain = if has_scopes { depth_of_all } else { deepest_of_target.values().sum() };
         size
     }
@@ -135,7 +137,8 @@ fn compile(schema: &Value) -> Result<Compiled, SchemaError> {
     Ok(Compiled { validator: Some(validator), chain })
 }
 
-/// Says whether `schema` is a JSON Schema that stands alone, and is within the limits. It blocks.
+/// Checks that `schema` is a valid JSON Schema with no outside references, and is within the
+/// limits. This blocks the thread.
 ///
 /// # Errors
 ///
@@ -169,8 +172,8 @@ impl LazySchema {
         &self.0.schema
     }
 
-    /// Says where and how `value` breaks the schema. A schema that does not compile checks
-    /// nothing: it is some other program's, and that program still checks its own input.
+    /// Validates `value`. If the schema does not compile, every value passes: such a schema comes
+    /// from another program, which still checks its own input.
     pub(crate) async fn check(&self, value: &Value) -> Result<(), String> {
         let is_simple = self.0.is_simple.get_or_init(|| {
             matches!(
@@ -181,10 +184,35 @@ impl LazySchema {
         if *is_simple {
             return self.0.check(value);
         }
-        // On a thread, so that other runs, and this one's time limit, need not wait for it.
+        // Validate on a blocking thread, so that other runs and this run's timeout are not held up.
         let (shared, value) = (self.0.clone(), value.clone());
         let checked = tokio::task::spawn_blocking(move || shared.check(&value)).await;
         checked.unwrap_or_else(|error| Err(format!("it could not be checked: {error}")))
+    }
+}
+
+/// A JSON Schema, for code that checks values outside a run.
+#[derive(Clone, Debug)]
+pub struct Schema(pub(crate) LazySchema);
+
+impl Schema {
+    /// Wraps a schema that has passed [`check_schema`].
+    pub fn new(schema: Value) -> Self {
+        Self(LazySchema::new(schema))
+    }
+
+    /// The schema itself.
+    pub fn as_value(&self) -> &Value {
+        self.0.as_value()
+    }
+
+    /// Validates `value`. This blocks the thread.
+    ///
+    /// # Errors
+    ///
+    /// Where and how `value` breaks the schema.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        self.0.0.check(value)
     }
 }
 
@@ -224,7 +252,7 @@ fn validate(validator: &Validator<Metered>, value: &Value) -> Result<(), String>
         }))
 }
 
-/// Without the value, which may be huge, and which its author has already.
+/// Describes a validation error without quoting the value, which may be huge.
 fn describe(fault: ValidationError<'_>) -> String {
     match fault.instance_path().to_string().strip_prefix('/') {
         Some(path) => format!("`{path}`: {}", fault.masked()),

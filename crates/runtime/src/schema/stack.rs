@@ -9,7 +9,8 @@ const BYTES_PER_LEVEL: usize = 8 << 10;
 const SHALLOW: usize = 64;
 const BASE_BYTES: usize = 2 << 20;
 
-/// The result of `work`, which may recurse through `levels` levels. `None` if no such stack can be had.
+/// Runs `work` on a stack that is large enough for `levels` levels of recursion. Returns `None` if
+/// no such thread can be started.
 pub(super) fn with_room<T: Send>(levels: usize, work: impl FnOnce() -> T + Send) -> Option<T> {
     if levels <= SHALLOW {
         return Some(work());

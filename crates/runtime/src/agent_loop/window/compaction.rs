@@ -1,7 +1,8 @@
 //! Replaces the older steps of a history with a summary of them.
 //!
-//! Of the room that the instructions, tools and task leave, the newest step may keep a half, it and
-//! those before it a quarter, and the summary takes at most another quarter.
+//! The free space is what the instructions, the tools and the task leave of the window. The newest
+//! step may keep half of it, or the newest few steps a quarter together. The summary takes at most
+//! another quarter.
 
 use std::{fmt::Write, sync::Arc};
 
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// With less room than this, every turn would need a compaction.
-const LEAST_FREE_BYTES: usize = 1200;
+const MIN_FREE_BYTES: usize = 1200;
 const MAX_SUMMARY_BYTES: usize = 16_000;
 const BYTES_PER_WORD: usize = 8;
 const MAX_ATTEMPTS: u32 = 4;
@@ -35,7 +36,7 @@ impl ContextWindow<'_> {
         requester: &mut Requester<'_>,
         window: u64,
     ) -> Result<(), Interrupt> {
-        if self.free_bytes(window) < LEAST_FREE_BYTES {
+        if self.free_bytes(window) < MIN_FREE_BYTES {
             return Err(self.no_room(window));
         }
         self.emitter.emit(AgentEvent::CompactionStarted).await;
@@ -49,7 +50,7 @@ impl ContextWindow<'_> {
         requester: &mut Requester<'_>,
     ) -> Result<String, Interrupt> {
         let window = self.window.unwrap_or(2 * self.tokens_in(self.total_bytes) + 8000);
-        if self.free_bytes(window) < LEAST_FREE_BYTES {
+        if self.free_bytes(window) < MIN_FREE_BYTES {
             return Err(self.no_room(window));
         }
         self.emitter.emit(AgentEvent::CompactionStarted).await;
@@ -67,7 +68,7 @@ impl ContextWindow<'_> {
         let finished = AgentEvent::CompactionFinished { history: history.as_ref().ok().cloned() };
         self.emitter.emit(finished).await;
         self.transcript.replace(history?);
-        self.total_bytes = self.outside_bytes + size::of_messages(self.transcript.history());
+        self.lay_out();
         self.counted = None;
         self.report(self.total_bytes).await;
         Ok(())
@@ -80,7 +81,8 @@ impl ContextWindow<'_> {
     ) -> Result<Vec<Message>, Interrupt> {
         let (mut older, steps) = (self.transcript.earlier(), self.transcript.steps());
         let mut kept = newest_steps(steps, self.free_bytes(window));
-        // Then what fills the window cannot be seen here, such as sealed reasoning, and all must go.
+        // If every step would be kept, the window is filled by something that cannot be measured
+        // here, such as encrypted reasoning. Summarise them all.
         if older.is_empty() && kept == steps {
             kept.clear();
         }
@@ -111,7 +113,7 @@ impl ContextWindow<'_> {
             format!("{INSTRUCTIONS} Use at most {} words.", most_bytes / BYTES_PER_WORD);
         let mut settings = self.agent.settings.clone();
         settings.server_side_tools.clear();
-        settings.max_output_tokens = None;
+        (settings.max_output_tokens, settings.sampling) = (None, None);
         let task: String = self
             .transcript
             .task()
@@ -139,7 +141,7 @@ impl ContextWindow<'_> {
             };
             match requester.ask(&request, ReplyKind::Summary).await {
                 Ok((turn, _)) if turn.text().trim().is_empty() => {
-                    self.emitter.warn("the model wrote no summary, so an excerpt of the older steps stands in for one".into()).await;
+                    self.emitter.warn("the model wrote no summary, so an excerpt of the older steps is used instead".into()).await;
                     return Ok(shorten(&record, most_bytes));
                 }
                 Ok((turn, _)) => return Ok(shorten(turn.text().trim(), most_bytes)),
@@ -152,7 +154,8 @@ impl ContextWindow<'_> {
     }
 }
 
-/// The end of `steps` that is kept. It begins with a turn, so no call is parted from its result.
+/// The newest steps, which the compaction keeps. They begin with a turn, so no call is separated
+/// from its result.
 fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
     let mut starts =
         (0..steps.len()).rev().filter(|&at| matches!(steps[at], Message::Assistant(_)));
@@ -169,7 +172,7 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
         first = start;
     }
     let mut kept = steps[first..].to_vec();
-    // They were fitted to the window as it was believed to be, if at all.
+    // Cut the results again: they were fitted to a larger window, or to none.
     let room = (free / 8 * 5).saturating_sub(size::of_message(&steps[newest]));
     if let Some(Message::ToolResults(results)) =
         kept.last_mut().filter(|last| size::of_message(last) > room)
@@ -177,11 +180,12 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
         let allowance = Allowance::new(room, results.len());
         results.iter_mut().for_each(|result| allowance.fit(Arc::make_mut(result)));
     }
-    // So many results that even their notes do not fit.
+    // Keep nothing if there are so many results that they do not fit even when cut.
     if size::of_messages(&kept) > free / 4 * 3 { Vec::new() } else { kept }
 }
 
-/// The steps as plain text of about `bytes`, which any model takes, with no calls to pair up.
+/// Renders the steps as plain text of about `bytes`. Unlike tool calls, plain text is valid for any
+/// model.
 fn record(earlier_summary: &str, steps: &[Message], bytes: usize) -> String {
     let mut entries = Vec::new();
     for message in steps {
@@ -208,7 +212,7 @@ fn record(earlier_summary: &str, steps: &[Message], bytes: usize) -> String {
         }
     }
     let mut record = shorten(earlier_summary, bytes / 2);
-    // The longest entries give way first, so that every step keeps a trace.
+    // Shorten the longest entries first, so that something is left of every step.
     let (room, mut each) = (bytes - record.len().min(bytes), bytes);
     while each > 80 && entries.iter().map(|entry| entry.len().min(each) + 1).sum::<usize>() > room {
         each = each / 4 * 3;
@@ -219,7 +223,7 @@ fn record(earlier_summary: &str, steps: &[Message], bytes: usize) -> String {
     shorten(record.trim_start(), bytes)
 }
 
-/// At most about `bytes`, from the start and the end.
+/// Shortens `text` to about `bytes`, keeping its start and its end.
 fn shorten(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();

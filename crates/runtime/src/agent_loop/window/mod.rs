@@ -1,4 +1,4 @@
-//! One agent call's history, and keeping it within the model's window.
+//! Holds one agent call's history, and keeps it within the model's context window.
 
 mod compaction;
 
@@ -8,7 +8,7 @@ use crate::{
     agent::{definition::Agent, model::ModelRequest},
     agent_loop::requester::{ReplyKind, Requester},
     call::spec::ToolSpec,
-    events::{AssistantTurn, EventKind, Message, RunError, ToolChoice},
+    events::{AssistantTurn, EventKind, Message, RunError, ToolChoice, UserMessage},
     history::{
         size::{self, Allowance},
         transcript::{self, Transcript},
@@ -16,33 +16,46 @@ use crate::{
     run::{emitter::Emitter, state::Interrupt},
 };
 
-/// Until a provider has counted. Fewer than most text takes, so the first guess errs towards too many tokens.
+/// The rate that is assumed until the provider reports a token count. It is lower than that of most
+/// text, so the first estimate errs towards too many tokens.
 const FIRST_BYTES_PER_TOKEN: f64 = 3.0;
-/// More than nearly any text takes: what does not fit at this rate is not worth sending.
-const MOST_BYTES_PER_TOKEN: f64 = 5.0;
+/// Nearly all text has a lower rate than this, so a request that does not fit at this rate is not
+/// worth sending.
+const MAX_BYTES_PER_TOKEN: f64 = 5.0;
 const MAX_OUTPUT_ROOM: u64 = 32_000;
-/// Each one shrinks the window that is believed in by a quarter.
+/// How many context overflows are retried. Each reduces the assumed window by a quarter.
 const MAX_OVERFLOWS: u32 = 3;
-/// Below this, an estimate is too rough to show that a prompt was cut, and every window has room.
-const LEAST_TOKENS_TO_CUT: u64 = 2000;
+/// A smaller prompt is not checked for truncation: the estimate is too rough, and it fits any
+/// window.
+const MIN_TOKENS_TO_DETECT_A_CUT: u64 = 2000;
+
+/// The tools that a model is sent.
+#[derive(Clone, Default)]
+pub(crate) struct Offer {
+    pub(crate) at_once: Vec<Arc<ToolSpec>>,
+    /// Tools that are sent only while the history holds a search that found them.
+    pub(crate) on_search: Vec<Arc<ToolSpec>>,
+}
 
 pub(crate) struct ContextWindow<'a> {
     agent: &'a Agent,
     emitter: &'a Emitter,
+    offer: Offer,
+    /// The tools that are sent now.
     tools: Vec<Arc<ToolSpec>>,
     tool_choice: ToolChoice,
     instructions: Arc<str>,
     transcript: Transcript,
-    /// Of the instructions and the tools.
+    /// The size of the instructions and the tools.
     outside_bytes: usize,
-    /// Of the instructions, the tools and the task.
+    /// The size of the instructions, the tools and the task.
     fixed_bytes: usize,
     total_bytes: usize,
     bytes_per_token: f64,
     /// The provider's last count of tokens, and `total_bytes` at that point.
     counted: Option<(u64, usize)>,
     window: Option<u64>,
-    /// What the model says of its window. `window` is less after an overflow.
+    /// The window that the model or the agent states. `window` is smaller after an overflow.
     stated_window: Option<u64>,
     has_warned_of_a_cut: bool,
 }
@@ -51,52 +64,116 @@ impl<'a> ContextWindow<'a> {
     pub(crate) fn new(
         agent: &'a Agent,
         emitter: &'a Emitter,
-        mut tools: Vec<Arc<ToolSpec>>,
+        mut offer: Offer,
         transcript: Transcript,
     ) -> Self {
         if agent.tool_choice == ToolChoice::None && !agent.model.takes_tool_choice() {
-            tools.clear();
+            offer = Offer::default();
         }
-        let instructions = agent.system_prompt();
-        let outside_bytes =
-            instructions.len() + tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>();
-        let bytes_of = |messages| outside_bytes + size::of_messages(messages);
-        let counted = transcript.measured.and_then(|(tokens, messages)| {
-            Some((tokens.max(1), bytes_of(transcript.history().get(..messages)?)))
-        });
-        Self {
+        let mut window = Self {
             agent,
             emitter,
-            tool_choice: if tools.is_empty() {
+            tool_choice: if offer.at_once.is_empty() {
                 ToolChoice::Auto
             } else {
                 agent.tool_choice.clone()
             },
-            tools,
-            instructions,
-            outside_bytes,
-            fixed_bytes: bytes_of(&[transcript::with_summary(transcript.task(), "")]),
-            total_bytes: bytes_of(transcript.history()),
-            bytes_per_token: counted
-                .map_or(FIRST_BYTES_PER_TOKEN, |(tokens, bytes)| rate(bytes, tokens)),
-            counted,
+            offer,
+            tools: Vec::new(),
+            instructions: Arc::default(),
+            outside_bytes: 0,
+            fixed_bytes: 0,
+            total_bytes: 0,
+            bytes_per_token: FIRST_BYTES_PER_TOKEN,
+            counted: None,
             window: agent.window_with(&*agent.model),
             stated_window: agent.window_with(&*agent.model),
             has_warned_of_a_cut: false,
             transcript,
+        };
+        window.lay_out();
+        if let Some((tokens, messages)) = window.transcript.measured
+            && let Some(measured) = window.transcript.history().get(..messages)
+        {
+            let (tokens, bytes) =
+                (tokens.max(1), window.outside_bytes + size::of_messages(measured));
+            (window.counted, window.bytes_per_token) = (Some((tokens, bytes)), rate(bytes, tokens));
         }
+        window
     }
 
-    /// Adds a turn together with what answers it.
-    pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Message) {
+    /// Recomputes the instructions, the tools and the sizes from the current history.
+    fn lay_out(&mut self) {
+        let history = self.transcript.history();
+        self.tools.clone_from(&self.offer.at_once);
+        for name in transcript::results_in(history).flat_map(|result| &result.found_tools) {
+            if self.tools.iter().all(|spec| spec.name() != name) {
+                self.tools
+                    .extend(self.offer.on_search.iter().find(|spec| spec.name() == name).cloned());
+            }
+        }
+        self.instructions = self.instructions_with_lasting_results();
+        self.outside_bytes = self.instructions.len()
+            + self.tools.iter().map(|spec| size::of_tool(spec)).sum::<usize>();
+        self.fixed_bytes = self.outside_bytes
+            + size::of_message(&transcript::with_summary(self.transcript.task(), ""));
+        self.total_bytes = self.outside_bytes + size::of_messages(history);
+    }
+
+    /// Appends the results that must survive compaction, such as loaded skills. They may take a
+    /// third of the window. Past that, the oldest keep only their first line.
+    fn instructions_with_lasting_results(&self) -> Arc<str> {
+        let own = self.agent.system_prompt();
+        if self.transcript.lasting().is_empty() {
+            return own;
+        }
+        let mut room = self
+            .window
+            .map_or(usize::MAX, |tokens| (tokens as f64 * FIRST_BYTES_PER_TOKEN / 3.0) as usize);
+        let mut texts = Vec::new();
+        for text in self.transcript.lasting().iter().rev().map(|result| result.text()) {
+            match room.checked_sub(text.len()) {
+                Some(left) => {
+                    room = left;
+                    texts.push(text);
+                }
+                None => texts.push(
+                    format!(
+                        "{:.200} [No room for the rest: load it again if you need it.]",
+                        text.lines().next().unwrap_or_default()
+                    )
+                    .into(),
+                ),
+            }
+        }
+        texts.reverse();
+        format!("{own}\n\nYou loaded this earlier, and it still holds:\n\n{}", texts.join("\n\n"))
+            .into()
+    }
+
+    /// Adds a turn, and the tool results or the correction that follows it.
+    pub(crate) fn push(&mut self, turn: Arc<AssistantTurn>, answer: Option<Message>) {
+        self.grow(|transcript| transcript.push(turn, answer));
+    }
+
+    pub(crate) fn steer(&mut self, message: Arc<UserMessage>) {
+        self.grow(|transcript| transcript.steer(message));
+    }
+
+    fn grow(&mut self, add: impl FnOnce(&mut Transcript)) {
         let known = self.transcript.history().len();
-        self.transcript.push(turn, Some(answer));
-        self.total_bytes += size::of_messages(&self.transcript.history()[known..]);
+        add(&mut self.transcript);
+        let added = &self.transcript.history()[known..];
+        self.total_bytes += size::of_messages(added);
+        if transcript::results_in(added).any(|result| !result.found_tools.is_empty()) {
+            self.lay_out();
+        }
     }
 
     fn tokens_in(&self, bytes: usize) -> u64 {
         match self.counted {
-            // What is new may be denser than what was counted.
+            // Assume the cautious rate for new text, which may have more tokens per byte than what
+            // was counted.
             Some((tokens, then)) => tokens.saturating_add(
                 (bytes.saturating_sub(then) as f64
                     / self.bytes_per_token.min(FIRST_BYTES_PER_TOKEN)) as u64,
@@ -120,12 +197,14 @@ impl<'a> ContextWindow<'a> {
         (free_tokens * self.bytes_per_token.min(FIRST_BYTES_PER_TOKEN)) as usize
     }
 
-    /// The room for a turn's results: half of what is free, so that a compaction can always keep them.
+    /// The space for a turn's results. It is half of the free space, so that a compaction can
+    /// always keep them.
     pub(crate) fn allowance(&self, results: usize) -> Option<Arc<Allowance>> {
         Some(Arc::new(Allowance::new(self.free_bytes(self.window?) / 2, results)))
     }
 
-    /// Gets the next turn, compacting first if the request would not fit, or when it turns out not to.
+    /// Gets the next turn. It compacts the history first if the request would not fit, or after the
+    /// provider reports an overflow.
     pub(crate) async fn ask(
         &mut self,
         requester: &mut Requester<'_>,
@@ -134,7 +213,7 @@ impl<'a> ContextWindow<'a> {
         self.follow_model(requester);
         loop {
             if let Some(window) = self.window {
-                if self.fixed_bytes as f64 / MOST_BYTES_PER_TOKEN > window as f64 {
+                if self.fixed_bytes as f64 / MAX_BYTES_PER_TOKEN > window as f64 {
                     return Err(self.no_room(window));
                 }
                 let is_too_full =
@@ -160,7 +239,7 @@ impl<'a> ContextWindow<'a> {
                 Ok((turn, counted)) => {
                     self.warn_if_cut(requester.model().id(), counted.0).await;
                     self.learn(&turn, counted).await;
-                    // Or the model could never answer.
+                    // Force a tool call only on the first turn, or the model could never answer.
                     if self.tool_choice != ToolChoice::None {
                         self.tool_choice = ToolChoice::Auto;
                     }
@@ -179,7 +258,8 @@ impl<'a> ContextWindow<'a> {
         }
     }
 
-    /// Takes up the window of a fallback model, or one that has only now become known.
+    /// Updates the window when a fallback model takes over, or when the model's window becomes
+    /// known.
     fn follow_model(&mut self, requester: &Requester<'_>) {
         let stated = self.agent.window_with(requester.model());
         if stated != self.stated_window {
@@ -192,10 +272,11 @@ impl<'a> ContextWindow<'a> {
         if self.tool_choice == ToolChoice::None { &[] } else { &self.tools }
     }
 
-    /// Some servers drop the part of a prompt that does not fit, and say nothing. Their count of
-    /// the tokens that they have `read` gives that away.
+    /// Warns if the server seems to have truncated the prompt. Some servers do that silently, but
+    /// their count of the tokens that they have `read` shows it.
     async fn warn_if_cut(&mut self, model: &str, read: u64) {
-        let is_far_below = |sent: u64| sent >= LEAST_TOKENS_TO_CUT && (1..sent / 2).contains(&read);
+        let is_far_below =
+            |sent: u64| sent >= MIN_TOKENS_TO_DETECT_A_CUT && (1..sent / 2).contains(&read);
         if self.has_warned_of_a_cut || !is_far_below(size::usual_tokens(self.total_bytes)) {
             return;
         }
@@ -210,7 +291,7 @@ impl<'a> ContextWindow<'a> {
         }
     }
 
-    /// Corrects the estimate by what the provider counted: the request's tokens, and the reply's.
+    /// Corrects the size estimate with the provider's counts of input and output tokens.
     async fn learn(&mut self, turn: &Arc<AssistantTurn>, (read, written): (u64, u64)) {
         let with_turn = self.total_bytes + size::of_message(&Message::Assistant(turn.clone()));
         if read > 0 {
@@ -238,5 +319,5 @@ impl<'a> ContextWindow<'a> {
 }
 
 fn rate(bytes: usize, tokens: u64) -> f64 {
-    (bytes as f64 / tokens as f64).clamp(1.0, MOST_BYTES_PER_TOKEN)
+    (bytes as f64 / tokens as f64).clamp(1.0, MAX_BYTES_PER_TOKEN)
 }
