@@ -1,4 +1,4 @@
-//! Which providers are set up, and what models they have.
+//! Lists the providers that are set up and their models, from the servers and the `prices` table.
 
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use crate::{
     http::Fault,
     json::items_of,
     ollama,
-    prices::{self, Facts},
+    prices::{self, ModelFacts},
     vendors::Service,
 };
 
-/// A list is for a person who waits, so a server that is slow to give one is left out.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// A person is waiting for the list, so a server that takes longer than this is left out.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A provider and its models.
 #[derive(Clone, Debug)]
@@ -21,9 +21,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Listing {
     /// The prefix of its models' ids.
     pub prefix: String,
-    /// Why it cannot be used on this machine, if it cannot.
+    /// Why the provider cannot be used on this machine, or `None` if it can.
     pub fault: Option<String>,
-    /// Those that it is known to have.
+    /// The models that the provider is known to have.
     pub models: Vec<ModelInfo>,
 }
 
@@ -33,9 +33,9 @@ pub struct Listing {
 pub struct ModelInfo {
     /// Its id without the prefix.
     pub name: String,
-    /// How many tokens fit.
+    /// The size of its context window, in tokens.
     pub context_window: Option<u64>,
-    /// US dollars for a million tokens read, and for a million written.
+    /// US dollars per million input tokens, and per million output tokens.
     pub price: Option<(f64, f64)>,
 }
 
@@ -50,13 +50,13 @@ impl Providers {
         };
         let served = match provider {
             Ok(provider) if provider.service == Service::Ollama || setup.vendor.is_none() => {
-                ask(&provider).await
+                fetch_models(&provider).await
             }
             other => other.map(|_| Vec::new()),
         };
         let served = served.map_err(|fault| listing.fault = Some(fault)).unwrap_or_default();
         let price_list = setup.vendor.map(|vendor| vendor.price_list);
-        // Google's list has what it sells only through Vertex too.
+        // Google's price list includes Claude models, which it sells only through Vertex.
         let in_table = price_list.into_iter().flat_map(prices::names).filter(|name| {
             price_list != Some("google")
                 || setup.service() == Service::Vertex
@@ -65,7 +65,7 @@ impl Providers {
         let known = setup.config.models.keys().cloned().chain(in_table.map(String::from));
         for (name, window) in served.into_iter().chain(known.map(|name| (name, None))) {
             if listing.models.iter().all(|model| model.name != name) {
-                let facts = Facts::of(price_list, &name, setup.config.models.get(&name));
+                let facts = ModelFacts::of(price_list, &name, setup.config.models.get(&name));
                 listing.models.push(ModelInfo {
                     name,
                     context_window: facts.window.or(window),
@@ -77,17 +77,17 @@ impl Providers {
     }
 }
 
-/// The models that a server says it has, with their windows where it gives those.
-async fn ask(provider: &Provider) -> Result<Vec<(String, Option<u64>)>, String> {
+/// Asks a server for its models, with their context windows if it reports them.
+async fn fetch_models(provider: &Provider) -> Result<Vec<(String, Option<u64>)>, String> {
     let endpoint = &provider.endpoint;
     if provider.service == Service::Ollama
-        && let Some(models) = ollama::list(endpoint, PATIENCE).await
+        && let Some(models) = ollama::list(endpoint, QUERY_TIMEOUT).await
     {
         return Ok(models);
     }
-    let answer = match endpoint.query(endpoint.url("/models"), None, PATIENCE).await {
+    let answer = match endpoint.query(endpoint.url("/models"), None, QUERY_TIMEOUT).await {
         Ok(answer) => answer,
-        // It is there, and has no list.
+        // The server is up, but does not list its models.
         Err(Fault { failure: Some(failure), .. }) if !failure.is_unauthorized() => {
             return Ok(Vec::new());
         }

@@ -45,8 +45,9 @@ fn missing(what: &str) -> ProviderError {
     ProviderError::MissingKey(what.into())
 }
 
-/// A region or a project. It becomes part of a host name or a path, and must not change the rest.
-fn plain(what: &str, value: String) -> Result<String, ProviderError> {
+/// Validates a region or a project id. The value becomes part of a host name or a path, so it must
+/// not be able to change the rest of the URL.
+fn validate_url_part(what: &str, value: String) -> Result<String, ProviderError> {
     match value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
         true => Ok(value),
         false => Err(ProviderError::BadSetting(format!(
@@ -55,7 +56,8 @@ fn plain(what: &str, value: String) -> Result<String, ProviderError> {
     }
 }
 
-/// `url` with `route` after its path, in place of the first of `endings` that the path has.
+/// Appends `route` to the path of `url`, after removing the first of `endings` that the path ends
+/// with.
 fn with_route(mut url: Url, endings: &[&str], route: &str) -> Url {
     let path = url.path().trim_end_matches('/');
     let root = endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path);
@@ -74,7 +76,7 @@ impl Setup<'_> {
             .url_in(&["AZURE_OPENAI_ENDPOINT"])?
             .ok_or_else(|| missing("AZURE_OPENAI_ENDPOINT"))?;
         let key_header = KeyHeader::Named("api-key");
-        // A command is there to fetch a token, and a variable holds a key.
+        // A command is expected to print a bearer token, and a variable to hold an API key.
         let own_header =
             if self.config.api_key_command.is_some() { KeyHeader::Bearer } else { key_header };
         let credentials = self
@@ -90,7 +92,7 @@ impl Setup<'_> {
         let region =
             self.first_set(&["AWS_REGION", "AWS_DEFAULT_REGION"]).map(|(_, region)| region);
         let region = region.or_else(|| profile.get("region")).ok_or_else(|| missing("AWS_REGION"));
-        let region = region.and_then(|region| plain("region", region));
+        let region = region.and_then(|region| validate_url_part("region", region));
         let (route, own_variables): (_, &[&str]) = match dialect {
             Dialect::Anthropic => {
                 ("/anthropic", &["ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL"])
@@ -118,7 +120,7 @@ impl Setup<'_> {
     }
 
     pub(crate) fn vertex(&self, dialect: Dialect) -> Result<Access, ProviderError> {
-        // Each SDK's own variables come first for its models.
+        // Prefer Anthropic's variables for Claude models, and Google's for the others.
         let is_claude = dialect == Dialect::Anthropic;
         let setting = |of_google, of_anthropic| {
             let order =
@@ -141,8 +143,8 @@ impl Setup<'_> {
             .or_else(|| quota_project.clone())
             .ok_or_else(|| missing("GOOGLE_CLOUD_PROJECT"))?;
         // An older project's id has its domain in front, as in `example.com:name`.
-        plain("project", project.replace(['.', ':'], "-"))?;
-        let location = plain(
+        validate_url_part("project", project.replace(['.', ':'], "-"))?;
+        let location = validate_url_part(
             "location",
             setting("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION").unwrap_or("global".into()),
         )?;

@@ -1,3 +1,6 @@
+//! The settings of a provider, as a project or a user writes them. `setup` turns them into a
+//! working provider.
+
 use std::{collections::BTreeMap, num::NonZeroU64, path::PathBuf};
 
 use schemars::JsonSchema;
@@ -56,8 +59,8 @@ pub struct ProviderConfig {
 }
 
 impl ProviderConfig {
-    /// These settings, with those of `lower` where they have none. Settings with their own address
-    /// take nothing, or a key that is meant for one server would go to another.
+    /// Merges these settings over `lower`, which fills in whatever is unset. Settings with their
+    /// own `base_url` inherit nothing, so that a key meant for one server never goes to another.
     #[must_use]
     pub fn over(self, mut lower: Self) -> Self {
         if self.base_url.is_some() {

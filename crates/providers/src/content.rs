@@ -51,14 +51,14 @@ impl<'a> Content<'a> {
 
 /// A tool's parameters, without the `$schema` that Gemini refuses, and with the `properties` that OpenAI wants.
 pub(crate) fn parameters(spec: &ToolSpec) -> Cow<'_, Value> {
-    let mut schema = without_dialect(spec.parameters());
+    let mut schema = without_schema_keyword(spec.parameters());
     if schema.is_object() && schema.get("properties").is_none() {
         schema.to_mut()["properties"] = json!({});
     }
     schema
 }
 
-pub(crate) fn without_dialect(schema: &Value) -> Cow<'_, Value> {
+pub(crate) fn without_schema_keyword(schema: &Value) -> Cow<'_, Value> {
     let mut schema = Cow::Borrowed(schema);
     if schema.get("$schema").is_some() {
         schema.to_mut().as_object_mut().and_then(|fields| fields.shift_remove("$schema"));
@@ -66,7 +66,8 @@ pub(crate) fn without_dialect(schema: &Value) -> Cow<'_, Value> {
     schema
 }
 
-/// A model can invent a name that its own API then refuses in the history.
+/// Replaces illegal characters in a tool name and truncates it. A model can invent a name that its
+/// own API then rejects in the history.
 pub(crate) fn legal_name(name: &str) -> String {
     let legal =
         |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };

@@ -1,4 +1,5 @@
-//! Makes a [`Hosted`] model a [`Model`], and learns what its provider refuses.
+//! Implements [`Model`] for a [`Hosted`] model. When the provider refuses a setting, the request is
+//! retried without it; `refusals` decides what to drop, and `exchange` sends each attempt.
 
 use llm_do_runtime::{
     Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply, async_trait,
@@ -15,9 +16,9 @@ use crate::{
 };
 
 impl Hosted {
-    /// Makes the request, and makes it again without each thing that the provider refuses and that
-    /// we can do without. A refusal is remembered only once the request has passed without that
-    /// thing, since an error may name a setting that is not its cause.
+    /// Sends the request, and retries it without each optional setting or file that the provider
+    /// refuses. A refusal is remembered only after the request has succeeded without that thing,
+    /// since an error may name a setting that did not cause it.
     async fn negotiate(
         &self,
         request: &ModelRequest<'_>,
@@ -26,7 +27,7 @@ impl Hosted {
         let ollama = ollama::detect(self).await?;
         let mut refusals = self.refusals().clone();
         let remembered = refusals.len();
-        let mut error_of_chat = None;
+        let mut chat_error = None;
         loop {
             let adapted = Adapted::new(self, ollama, request, &refusals);
             let exchange = Exchange::new(self, ollama, &adapted, deltas);
@@ -59,13 +60,14 @@ impl Hosted {
                 .find(changes_the_request)
             {
                 Some(refusal) => {
-                    error_of_chat =
-                        error_of_chat.or((refusal == Refusal::ChatCompletions).then_some(error));
+                    chat_error =
+                        chat_error.or((refusal == Refusal::ChatCompletions).then_some(error));
                     refusals.push(refusal);
                 }
-                // The gateway lacks the other route, and its first answer says more.
+                // If the fallback to Responses failed too, the gateway lacks that route, and its
+                // error from Chat Completions is more useful.
                 None if error.kind() == ModelErrorKind::Fatal => {
-                    return Err(error_of_chat.unwrap_or(error));
+                    return Err(chat_error.unwrap_or(error));
                 }
                 None => return Err(error),
             }
@@ -143,7 +145,7 @@ impl Model for Hosted {
         request: &ModelRequest<'_>,
         deltas: &Deltas,
     ) -> Result<Reply, ModelError> {
-        // A library's agent has not been through a project's checks.
+        // An agent that was built through the library has not been through a project's checks.
         request
             .settings
             .server_side_tools

@@ -1,4 +1,5 @@
-//! One try at a reply: what a dialect is given, and how it sends a request.
+//! One attempt to get a reply. An [`Exchange`] holds what a dialect needs and sends its HTTP
+//! request; `dispatch` creates one for each attempt.
 
 use std::sync::atomic::Ordering;
 
@@ -8,6 +9,7 @@ use reqwest::Url;
 
 use crate::{
     Dialect, anthropic, chat, gemini,
+    history::Encoding,
     hosted::Hosted,
     http::{EventStream, Fault},
     ollama,
@@ -18,19 +20,19 @@ use crate::{
 
 pub(crate) struct Exchange<'a> {
     pub(crate) model: &'a Hosted,
-    /// Without what the model is known to refuse.
+    /// The request, without what the model is known to refuse.
     pub(crate) request: ModelRequest<'a>,
     pub(crate) quirks: Quirks,
     pub(crate) deltas: &'a Deltas,
     dialect: Dialect,
-    /// If there is one, Ollama's own API is used in place of `dialect`.
-    ollama: Option<&'a ollama::Served>,
+    /// If this is set, Ollama's native API is used instead of `dialect`.
+    ollama: Option<&'a ollama::OllamaModel>,
 }
 
 impl<'a> Exchange<'a> {
     pub(crate) fn new(
         model: &'a Hosted,
-        ollama: Option<&'a ollama::Served>,
+        ollama: Option<&'a ollama::OllamaModel>,
         adapted: &'a Adapted<'a>,
         deltas: &'a Deltas,
     ) -> Self {
@@ -44,7 +46,15 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// Waits for the provider's rate limit, gets a reply, and tells the limiter how that went.
+    pub(crate) fn encoding(&self) -> Encoding {
+        Encoding {
+            dialect: self.ollama.is_none().then_some(self.dialect),
+            replays_reasoning: self.quirks.replays_reasoning,
+            rejected_signatures: self.model.rejected_signatures().len(),
+        }
+    }
+
+    /// Waits for the provider's rate limit, gets a reply, and reports the outcome to the limiter.
     pub(crate) async fn run(&self) -> Result<Reply, Fault> {
         let limiter = &self.model.provider.limiter;
         let tokens = if limiter.counts_tokens() { self.request.estimated_tokens() } else { 0 };
@@ -69,7 +79,7 @@ impl<'a> Exchange<'a> {
                     .clone()
                     .with_served_count(self.model.served_count.load(Ordering::Relaxed));
             }
-            Err(Fault { failure: Some(failure), .. }) if !failure.is_late => {
+            Err(Fault { failure: Some(failure), .. }) if !failure.is_mid_reply => {
                 limiter.settle(ticket, 0)
             }
             Err(_) => {}
@@ -94,7 +104,7 @@ impl<'a> Exchange<'a> {
         self.post_to(self.model.provider.endpoint.url(route), body).await
     }
 
-    /// Posts `body`, and once more if its credential turns out to have expired.
+    /// Posts `body`. If the credential is rejected and can be refreshed, retries once.
     pub(crate) async fn post_to(&self, url: Url, body: Vec<u8>) -> Result<EventStream<'a>, Fault> {
         let (endpoint, body) = (&self.model.provider.endpoint, Bytes::from(body));
         let mut may_renew = true;

@@ -1,4 +1,5 @@
-//! A model behind an HTTP API, as the dialects see it. `dispatch` chooses among them.
+//! The state of a model behind an HTTP API, which all dialects share. `dispatch` implements `Model`
+//! for it.
 
 use std::{
     borrow::Cow,
@@ -9,17 +10,18 @@ use std::{
 
 use llm_do_runtime::{
     Deltas,
-    events::{AssistantTurn, Block, Message},
+    events::{AssistantTurn, Block},
 };
 use serde_json::Value;
 
 use crate::{
     Dialect,
     config::ModelConfig,
+    history::HistoryCache,
     http::Endpoint,
     limiter::Limiter,
     ollama,
-    prices::Facts,
+    prices::ModelFacts,
     refusals::Refusal,
     vendors::{Quirks, Service},
 };
@@ -29,12 +31,12 @@ pub(crate) struct Provider {
     pub(crate) prefix: String,
     pub(crate) service: Service,
     pub(crate) dialect: Dialect,
-    /// The settings name the dialect, so no other is tried.
+    /// Whether the settings name the dialect, in which case no other is tried.
     pub(crate) is_dialect_stated: bool,
     pub(crate) limiter: Arc<Limiter>,
     pub(crate) endpoint: Endpoint,
     pub(crate) quirks: Quirks,
-    /// Its name in the table of prices.
+    /// The vendor's name in the price table.
     pub(crate) price_list: Option<&'static str>,
 }
 
@@ -42,17 +44,19 @@ pub(crate) struct Hosted {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) provider: Arc<Provider>,
-    /// Signatures that the API has refused, which would be refused on every later turn too.
-    void_signatures: Mutex<HashSet<String>>,
+    /// Thinking signatures that the API has rejected, and would reject on every later turn too.
+    rejected_signatures: Mutex<HashSet<String>>,
+    pub(crate) history_cache: HistoryCache,
     config: Option<ModelConfig>,
-    facts: OnceLock<Facts>,
+    facts: OnceLock<ModelFacts>,
     warnings: Mutex<HashSet<String>>,
-    /// What it has been found to refuse.
+    /// What the provider's errors have shown that this model refuses.
     refusals: Mutex<Vec<Refusal>>,
-    /// How many of its requests the provider has taken.
+    /// How many requests for this model the provider has accepted.
     pub(crate) served_count: AtomicU64,
-    /// What Ollama says of it, once that is known; `None` inside if the server is not Ollama.
-    pub(crate) ollama: tokio::sync::OnceCell<Option<ollama::Served>>,
+    /// Ollama's metadata for the model, once fetched. The inner value is `None` if the server is
+    /// not Ollama.
+    pub(crate) ollama: tokio::sync::OnceCell<Option<ollama::OllamaModel>>,
 }
 
 impl Hosted {
@@ -62,7 +66,8 @@ impl Hosted {
             id,
             name: name.into(),
             provider,
-            void_signatures: Mutex::default(),
+            rejected_signatures: Mutex::default(),
+            history_cache: HistoryCache::default(),
             config,
             facts: OnceLock::new(),
             warnings: Mutex::default(),
@@ -72,16 +77,17 @@ impl Hosted {
         }
     }
 
-    pub(crate) fn facts(&self) -> &Facts {
-        self.facts
-            .get_or_init(|| Facts::of(self.provider.price_list, &self.name, self.config.as_ref()))
+    pub(crate) fn facts(&self) -> &ModelFacts {
+        self.facts.get_or_init(|| {
+            ModelFacts::of(self.provider.price_list, &self.name, self.config.as_ref())
+        })
     }
 
-    pub(crate) fn void_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.void_signatures.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn rejected_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.rejected_signatures.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives a warning about this model, unless it has been given.
+    /// Emits a warning about this model, unless the same one has already been emitted.
     pub(crate) async fn warn_once(&self, deltas: &Deltas, what: &str) {
         let is_new =
             self.warnings.lock().unwrap_or_else(PoisonError::into_inner).insert(what.into());
@@ -94,12 +100,12 @@ impl Hosted {
         self.refusals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether this provider wrote the turn. Another's signatures mean nothing to it.
+    /// Whether this provider wrote the turn. Signatures from another provider are not valid here.
     pub(crate) fn wrote(&self, turn: &AssistantTurn) -> bool {
         turn.model.split(':').next() == Some(&self.provider.prefix)
     }
 
-    /// A block as this provider sent it, in the dialect `key`.
+    /// The raw block as this provider sent it, stored under the dialect's `key`.
     pub(crate) fn own_data<'a>(
         &self,
         turn: &AssistantTurn,
@@ -109,19 +115,8 @@ impl Hosted {
         block.provider_data.as_ref().filter(|_| self.wrote(turn))?.get(key)
     }
 
-    /// Each message, with the turn that it is or that it answers.
-    pub(crate) fn with_turns(
-        messages: &[Message],
-    ) -> impl Iterator<Item = (&Message, Option<&AssistantTurn>)> {
-        messages.iter().scan(None, |last, message| {
-            if let Message::Assistant(turn) = message {
-                *last = Some(&**turn);
-            }
-            Some((message, *last))
-        })
-    }
-
-    /// A call's id. Another provider's may break this one's rules, so it becomes nine letters and digits.
+    /// The id to send for a tool call. An id from another provider may break this one's format
+    /// rules, so it is hashed to nine letters and digits.
     pub(crate) fn call_id<'a>(&self, turn: Option<&AssistantTurn>, id: &'a str) -> Cow<'a, str> {
         match turn.is_some_and(|turn| self.wrote(turn)) {
             true => id.into(),

@@ -1,4 +1,4 @@
-//! Reading and building the loose JSON of the dialects.
+//! Helpers that the dialects use to read and build untyped JSON.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! [`Model`](llm_do_runtime::Model)s: one for each wire dialect, and one that follows a script.
+//! Implementations of [`Model`](llm_do_runtime::Model): one for each dialect (a provider's HTTP API
+//! format), and one that follows a script.
 //!
 //! A vendor that speaks a known dialect is a row of a table, not code. This crate knows nothing of
 //! projects, tools or displays.
@@ -15,6 +16,7 @@ mod credentials;
 mod dispatch;
 mod exchange;
 mod gemini;
+mod history;
 mod hosted;
 mod http;
 mod json;
@@ -31,6 +33,8 @@ mod vendors;
 
 pub use catalogue::{Listing, ModelInfo};
 pub use config::{Dialect, KeyCommand, ModelConfig, Price, ProviderConfig};
+#[doc(hidden)]
+pub use limiter::RateShare;
 pub use registry::Providers;
 pub use script::{Script, ScriptModel};
 pub use setup::ProviderError;

@@ -1,4 +1,4 @@
-//! What a model's name says about it.
+//! Reads a model's family and version from its name, for the dialects and `refusals`.
 
 /// The maker's own name for a model, without what a gateway or a cloud puts around it, as in
 /// `anthropic/claude-opus-5.5`, `us.anthropic.claude-opus-5-5-v1:0` and `claude-opus-5-5@default`.
@@ -9,7 +9,8 @@ pub(crate) fn base_name(name: &str) -> &str {
     name.split(['@', ':']).next().unwrap_or(name)
 }
 
-/// The version of a Claude model, such as `(4, 5)`. One that names none is taken for another maker's.
+/// The version of a Claude model, such as `(4, 5)`. A name without a version gives `None`, like
+/// another maker's model.
 pub(crate) fn claude_version(name: &str) -> Option<(u32, u32)> {
     let numbers = base_name(name)
         .strip_prefix("claude-")?

@@ -1,4 +1,5 @@
-//! From a model's id to its [`Model`].
+//! Resolves a model id to its [`Model`], and caches the models, providers and rate limiters.
+//! `setup` builds each provider.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -21,20 +22,22 @@ use crate::{
 pub struct Providers {
     configs: BTreeMap<String, ProviderConfig>,
     environment: Environment,
-    made: Mutex<Made>,
+    rate_share: crate::RateShare,
+    cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
-struct Made {
+struct Cache {
     limiters: HashMap<String, Arc<Limiter>>,
-    /// A cloud has one for each of its dialects.
+    /// A cloud has one provider for each of its dialects.
     providers: Vec<Arc<Provider>>,
-    /// Kept, because a model remembers what its provider has refused.
+    /// Cached, because a model remembers what its provider has refused.
     models: HashMap<String, Arc<Hosted>>,
 }
 
 impl Providers {
-    /// The built-in providers, with `configs` added or laid over them by prefix.
+    /// The built-in providers, plus `configs`. A config with a built-in prefix overrides that
+    /// provider's settings.
     pub fn new(configs: BTreeMap<String, ProviderConfig>) -> Self {
         Self { configs, ..Self::default() }
     }
@@ -43,6 +46,13 @@ impl Providers {
     #[must_use]
     pub fn with_environment(self, environment: Environment) -> Self {
         Self { environment, ..self }
+    }
+
+    /// Limits this process to its share of each configured rate limit.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_rate_share(self, rate_share: crate::RateShare) -> Self {
+        Self { rate_share, ..self }
     }
 
     /// Every prefix that is known.
@@ -65,7 +75,8 @@ impl Providers {
         setup.map_or(&[], |setup| clouds::secret_variables(setup.service()))
     }
 
-    /// Takes out of `config` what a variable sets for the provider `prefix`, so that the variable wins.
+    /// Removes from `config` the settings that an environment variable also sets for the provider
+    /// `prefix`, so that the variable wins.
     pub fn yield_to_variables(
         prefix: &str,
         config: &mut ProviderConfig,
@@ -110,18 +121,18 @@ impl Providers {
                 "its price in `providers.{prefix}.models` is below 0"
             )));
         }
-        // There, the name is a part of the path.
+        // Vertex puts the model's name in the URL path.
         if setup.service() == Service::Vertex && name.contains(['/', '\\', '?', '#', '%']) {
             return Err(ProviderError::BadSetting(
                 "give only the model's name, as in `vertex:gemini-2.5-pro`".into(),
             ));
         }
-        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
-        let model = made.models.entry(format!("{prefix}:{name}"));
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let model = cache.models.entry(format!("{prefix}:{name}"));
         Ok(model.or_insert_with(|| Arc::new(Hosted::new(provider, name, config.cloned()))).clone())
     }
 
-    /// The prefix and the name.
+    /// Splits a model id into the provider's prefix and the model's name.
     fn split<'a>(&self, id: &'a str) -> Result<(&'a str, &'a str), ProviderError> {
         implied_prefix(id)
             .filter(|_| !self.prefixes().any(|known| id.split(':').next() == Some(known)))
@@ -136,7 +147,8 @@ impl Providers {
         static UNCHANGED: LazyLock<ProviderConfig> = LazyLock::new(ProviderConfig::default);
         let own = self.configs.get(prefix);
         let has_own_address = own.is_some_and(|config| config.base_url.is_some());
-        // Projects had providers of their own by the clouds' names before these were built in.
+        // For compatibility, a provider with a cloud's name and its own `base_url` is the project's
+        // own provider, not the built-in cloud.
         let vendor = VENDORS.iter().find(|vendor| {
             vendor.prefix == prefix && !(vendor.service.is_cloud() && has_own_address)
         });
@@ -159,24 +171,27 @@ impl Providers {
     ) -> Result<Arc<Provider>, ProviderError> {
         let setup = self.setup(prefix)?;
         let dialect = setup.dialect(name)?;
-        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) =
-            made.providers.iter().find(|known| known.prefix == prefix && known.dialect == dialect)
+            cache.providers.iter().find(|known| known.prefix == prefix && known.dialect == dialect)
         {
             return Ok(known.clone());
         }
         let owner = self.limit_owner(&setup);
         let limits = self.setup(owner)?.config;
-        let limiter = made.limiters.entry(owner.to_owned()).or_insert_with(|| {
-            Arc::new(Limiter::new(limits.requests_per_minute, limits.tokens_per_minute))
+        let limiter = cache.limiters.entry(owner.to_owned()).or_insert_with(|| {
+            let mut limiter = Limiter::new(limits.requests_per_minute, limits.tokens_per_minute);
+            limiter.share = self.rate_share.clone();
+            Arc::new(limiter)
         });
         let provider = Arc::new(setup.provider(dialect, limiter.clone())?);
-        made.providers.push(provider.clone());
+        cache.providers.push(provider.clone());
         Ok(provider)
     }
 
-    /// The prefix whose rate limit applies. `openai-chat` is the same account as `openai`, unless
-    /// either has been changed to another, or it states limits of its own.
+    /// The prefix whose rate limiter this provider uses. `openai-chat` shares the limiter of
+    /// `openai`, since they are one account, unless either has its own address or key, or
+    /// `openai-chat` has limits of its own.
     fn limit_owner<'a>(&self, setup: &Setup<'a>) -> &'a str {
         let is_usual = |config: &ProviderConfig| {
             config.base_url.is_none()

@@ -47,6 +47,8 @@ struct ScriptedReply {
     /// message and the newest results. With a JSON pointer, as in `$result/0/url`, they pick a part.
     text: Text,
     calls: Vec<ScriptedCall>,
+    /// `$input` and the like are only text here.
+    literal: bool,
     usage: Option<ScriptedUsage>,
 }
 
@@ -82,8 +84,8 @@ struct ScriptedUsage {
     cost_usd: f64,
 }
 
-/// Replies from a [`Script`]. It goes by the request alone and keeps no cursor, so it gives the
-/// same replies however calls interleave.
+/// A model that replies from a [`Script`]. It is stateless and chooses each reply from the request
+/// alone, so it gives the same replies however concurrent calls interleave.
 pub struct ScriptModel {
     id: String,
     script: Script,
@@ -96,45 +98,46 @@ impl ScriptModel {
     }
 }
 
-/// What conditions and placeholders see of a request.
-struct Situation<'a> {
+/// The parts of a request that conditions and placeholders refer to.
+struct RequestView<'a> {
     agent: &'a str,
     turn: usize,
     input: String,
     result: Option<String>,
     /// The content of the first of the newest results.
     content: Option<&'a Value>,
+    is_literal: bool,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> RequestView<'a> {
     fn of(request: &ModelRequest<'a>) -> Self {
-        let mut situation = Self {
+        let mut view = Self {
             agent: request.agent,
             turn: 1,
             input: String::new(),
             result: None,
             content: None,
+            is_literal: false,
         };
         for message in request.messages.iter().rev() {
             match message {
-                Message::Assistant(_) => situation.turn += 1,
+                Message::Assistant(_) => view.turn += 1,
                 Message::ToolResults(results) => {
-                    situation.content =
-                        situation.content.or(results.first().map(|result| &result.content));
+                    view.content = view.content.or(results.first().map(|result| &result.content));
                     let texts = results.iter().map(|result| result.flagged_text());
-                    situation.result.get_or_insert_with(|| texts.collect::<Vec<_>>().join("\n"));
+                    view.result.get_or_insert_with(|| texts.collect::<Vec<_>>().join("\n"));
                 }
                 Message::User(user) => {
                     let texts: Vec<_> = user.parts.iter().flat_map(Part::to_text).collect();
-                    situation.input = texts.join("\n\n");
+                    view.input = texts.join("\n\n");
                     break;
                 }
             }
         }
-        situation
+        view
     }
 
-    fn suits(&self, reply: &ScriptedReply) -> bool {
+    fn matches(&self, reply: &ScriptedReply) -> bool {
         let newest = self.result.as_ref().unwrap_or(&self.input);
         reply.agent.as_ref().is_none_or(|agent| agent == self.agent)
             && reply.turn.is_none_or(|turn| turn == self.turn)
@@ -144,7 +147,7 @@ impl<'a> Situation<'a> {
 
     /// `template`, or what it stands for if it is a placeholder.
     fn fill(&self, template: &Value, item: &Value) -> Value {
-        let text = template.as_str().unwrap_or_default();
+        let text = template.as_str().filter(|_| !self.is_literal).unwrap_or_default();
         let (name, pointer) = text.split_at(text.find('/').unwrap_or(text.len()));
         let part_of = |whole: &Value| whole.pointer(pointer).cloned().unwrap_or_default();
         match (name, pointer) {
@@ -219,21 +222,22 @@ impl Model for ScriptModel {
         request: &ModelRequest<'_>,
         deltas: &Deltas,
     ) -> Result<Reply, ModelError> {
-        let situation = Situation::of(request);
+        let view = RequestView::of(request);
         let reply =
-            self.script.replies.iter().find(|reply| situation.suits(reply)).ok_or_else(|| {
-                let (id, Situation { agent, turn, .. }) = (&self.id, &situation);
+            self.script.replies.iter().find(|reply| view.matches(reply)).ok_or_else(|| {
+                let (id, RequestView { agent, turn, .. }) = (&self.id, &view);
                 ModelError::fatal(format!(
                     "{id} has no reply for turn {turn} of agent `{agent}`; add one to `replies`"
                 ))
             })?;
+        let view = RequestView { is_literal: reply.literal, ..view };
         let wait = async |ms| {
             if ms > 0 {
                 tokio::time::sleep(Duration::from_millis(ms)).await;
             }
         };
         wait(reply.delay_ms).await;
-        let text = situation.text(&reply.text);
+        let text = view.text(&reply.text);
         for word in reply.reasoning.split_inclusive(' ') {
             deltas.reasoning(word).await;
             wait(reply.word_delay_ms).await;
@@ -252,7 +256,7 @@ impl Model for ScriptModel {
         let reasoning =
             (!reply.reasoning.is_empty()).then(|| BlockContent::Reasoning(reply.reasoning.clone()));
         let text = (!text.is_empty()).then(|| BlockContent::Text(text));
-        let calls = reply.calls.iter().flat_map(|call| situation.calls(call));
+        let calls = reply.calls.iter().flat_map(|call| view.calls(call));
         let blocks = reasoning.into_iter().chain(text).map(Block::from).chain(calls).collect();
         let ScriptedUsage { input_tokens, output_tokens, cost_usd } =
             reply.usage.unwrap_or_default();

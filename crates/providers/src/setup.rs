@@ -1,4 +1,5 @@
-//! From a provider's settings and the environment to its address, credentials and limits of time.
+//! Builds a provider's address, credentials and timeouts from its settings and the environment, for
+//! `registry`. `clouds` does the part that is specific to Azure, Bedrock and Vertex.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -17,7 +18,7 @@ use crate::{
     vendors::{OPENAI_HOST, Quirks, Service, Vendor},
 };
 
-/// Why a model's id gives no model.
+/// Why a model id could not be resolved to a model.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum ProviderError {
@@ -30,12 +31,12 @@ pub enum ProviderError {
     /// The variable that holds the provider's key is unset or empty.
     #[error("the environment variable {0} is not set")]
     MissingKey(String),
-    /// A setting is wrong, in this way.
+    /// A setting is invalid. The text says how.
     #[error("{0}")]
     BadSetting(String),
 }
 
-/// Where a provider is, and how to get in.
+/// A provider's address, credentials and extra headers.
 pub(crate) struct Access {
     base_url: Url,
     credentials: Credentials,
@@ -57,10 +58,10 @@ pub(crate) struct Setup<'a> {
 
 impl Setup<'_> {
     pub(crate) fn service(&self) -> Service {
-        self.vendor.map_or(Service::Usual, |vendor| vendor.service)
+        self.vendor.map_or(Service::Standard, |vendor| vendor.service)
     }
 
-    /// The API through which it serves the model of this name.
+    /// The API through which this provider serves the model `name`.
     pub(crate) fn dialect(&self, name: &str) -> Result<Dialect, ProviderError> {
         Ok(match (self.config.api, self.vendor) {
             (Some(dialect), _) => dialect,
@@ -105,7 +106,7 @@ impl Setup<'_> {
         if dialect == Dialect::Anthropic && service != Service::Vertex {
             headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
         }
-        let mut quirks = self.vendor.map_or(Quirks::USUAL, |vendor| vendor.quirks);
+        let mut quirks = self.vendor.map_or(Quirks::DEFAULT, |vendor| vendor.quirks);
         quirks.replays_reasoning = config.replay_reasoning.unwrap_or(quirks.replays_reasoning);
         quirks.marks_cache = config.prompt_cache.unwrap_or(true);
         Ok(Provider {
@@ -205,7 +206,7 @@ impl Setup<'_> {
         configured: Option<f64>,
         default: f64,
     ) -> Result<Timeout, ProviderError> {
-        /// Longer than any real wait, and short enough to add to a clock.
+        /// Longer than any real wait, and small enough not to overflow when added to an `Instant`.
         const LONGEST_SECONDS: f64 = 1e8;
         let name = format!("LLM_DO_{}", key.to_uppercase());
         let (setting, seconds) = match (configured, self.environment.variable(&name)) {

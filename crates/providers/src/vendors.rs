@@ -1,4 +1,4 @@
-//! The built-in providers.
+//! The table of built-in providers, which `registry` and `setup` read.
 
 use crate::Dialect;
 
@@ -10,19 +10,19 @@ pub(crate) struct Vendor {
     pub(crate) dialect: Dialect,
     pub(crate) base_url: &'static str,
     pub(crate) base_url_var: &'static str,
-    /// The first that is set is used.
+    /// The variables that may hold the API key. The first one that is set is used.
     pub(crate) key_vars: &'static [&'static str],
     pub(crate) needs_key: bool,
     pub(crate) quirks: Quirks,
     pub(crate) service: Service,
-    /// Its name in the table of prices.
+    /// The vendor's name in the price table.
     pub(crate) price_list: &'static str,
 }
 
 /// The services that need code of their own, beyond a row of the table.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Service {
-    Usual,
+    Standard,
     Ollama,
     OpenRouter,
     DeepSeek,
@@ -38,27 +38,29 @@ impl Service {
     }
 }
 
-/// Where servers that speak one dialect differ.
+/// The ways in which servers that speak the same dialect differ.
 #[derive(Clone, Copy)]
 pub(crate) struct Quirks {
-    /// It wants its own reasoning text back, rather than refusing it.
+    /// The server expects its reasoning text to be sent back in the history. Others reject it.
     pub(crate) replays_reasoning: bool,
-    /// It reports usage only if `stream_options` asks, rather than refusing that key.
+    /// The server accepts `stream_options`, and reports usage only if that asks for it. Others
+    /// reject the key.
     pub(crate) takes_stream_options: bool,
-    /// It can bind a reply to a JSON Schema.
+    /// The server can constrain a reply to a JSON Schema.
     pub(crate) takes_json_schema: bool,
-    /// It caches only what a request marks.
+    /// The server caches only what a request marks with `cache_control`.
     pub(crate) marks_cache: bool,
-    /// It gives a summary of its reasoning when asked.
+    /// The server returns a summary of the reasoning when asked.
     pub(crate) takes_summary: bool,
-    /// It gives its reasoning in encrypted form when asked.
+    /// The server returns the reasoning in encrypted form when `include` asks for it.
     pub(crate) takes_include: bool,
-    /// It wants the other one of `max_tokens` and `max_completion_tokens` than its address suggests.
+    /// Of `max_tokens` and `max_completion_tokens`, the server needs the one that its address does
+    /// not suggest.
     pub(crate) swaps_limit_key: bool,
 }
 
 impl Quirks {
-    pub(crate) const USUAL: Self = Self {
+    pub(crate) const DEFAULT: Self = Self {
         replays_reasoning: true,
         takes_stream_options: true,
         takes_json_schema: true,
@@ -78,8 +80,8 @@ macro_rules! chat_vendor {
             base_url_var: concat!($name, "_BASE_URL"),
             key_vars: &[concat!($name, "_API_KEY")],
             needs_key: true,
-            quirks: Quirks::USUAL,
-            service: Service::Usual,
+            quirks: Quirks::DEFAULT,
+            service: Service::Standard,
             price_list: $prefix,
         }
     };
@@ -128,16 +130,16 @@ pub(crate) const VENDORS: &[Vendor] = &[
         ..chat_vendor!("openrouter", "OPENROUTER", "https://openrouter.ai/api/v1")
     },
     Vendor {
-        quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
+        quirks: Quirks { takes_json_schema: false, ..Quirks::DEFAULT },
         ..chat_vendor!("groq", "GROQ", "https://api.groq.com/openai/v1")
     },
     Vendor {
-        quirks: Quirks { takes_json_schema: false, ..Quirks::USUAL },
+        quirks: Quirks { takes_json_schema: false, ..Quirks::DEFAULT },
         service: Service::DeepSeek,
         ..chat_vendor!("deepseek", "DEEPSEEK", "https://api.deepseek.com")
     },
     Vendor {
-        quirks: Quirks { takes_stream_options: false, ..Quirks::USUAL },
+        quirks: Quirks { takes_stream_options: false, ..Quirks::DEFAULT },
         service: Service::Mistral,
         ..chat_vendor!("mistral", "MISTRAL", "https://api.mistral.ai/v1")
     },

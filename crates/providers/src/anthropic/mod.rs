@@ -1,4 +1,5 @@
-//! Anthropic Messages.
+//! The Anthropic Messages dialect. `request` encodes a request, `reply` assembles the streamed
+//! reply, and `schema` reduces a JSON Schema to what the API accepts.
 
 mod reply;
 mod request;
@@ -13,21 +14,22 @@ use self::reply::Assembler;
 pub(crate) use self::request::encode;
 use crate::{exchange::Exchange, hosted::Hosted, http::Fault, json::text_of, vendors::Service};
 
-/// Marks a block's provider data as this dialect's.
+/// The key under which this dialect stores the raw block in a block's provider data.
 const KEY: &str = "anthropic";
 const MAX_PAUSES: usize = 10;
 
-/// Gives up all the thinking in `messages`, and says whether there was any left.
-fn void_thinking(model: &Hosted, messages: &[Message]) -> bool {
+/// Marks the signature of every thinking block in `messages` as rejected, so that those blocks are
+/// not sent again. Returns whether any signature was newly marked.
+fn reject_thinking(model: &Hosted, messages: &[Message]) -> bool {
     let blocks = messages.iter().flat_map(|message| {
         if let Message::Assistant(turn) = message { &turn.blocks[..] } else { &[] }
     });
     let signatures =
         blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?));
-    let mut void = model.void_signatures();
-    let before = void.len();
-    void.extend(signatures.map(String::from));
-    void.len() > before
+    let mut rejected = model.rejected_signatures();
+    let before = rejected.len();
+    rejected.extend(signatures.map(String::from));
+    rejected.len() > before
 }
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
@@ -56,7 +58,7 @@ async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Res
                 && (message.contains("signature") || message.contains("block"))
         };
         let mut events = match send().await {
-            Err(error) if is_about_thinking(&error) && void_thinking(model, request.messages) => {
+            Err(error) if is_about_thinking(&error) && reject_thinking(model, request.messages) => {
                 send().await?
             }
             sent => sent?,
@@ -71,7 +73,7 @@ async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Res
             |kind, why| Err(ModelError::new(kind, format!("`{}` {why}", model.id)).into());
         match turn.raw_stop.as_deref() {
             Some("schema_enforcement_failed") => {
-                return stopped(ModelErrorKind::Transient(None), "could not keep to the schema");
+                return stopped(ModelErrorKind::Transient(None), "could not follow the schema");
             }
             Some("model_context_window_exceeded") => {
                 return stopped(
@@ -81,7 +83,7 @@ async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Res
             }
             _ => {}
         }
-        // A long search is paused, and goes on when the turn so far is sent back as it is.
+        // The API pauses a long search. It carries on when the partial turn is sent back unchanged.
         if turn.raw_stop.as_deref() != Some("pause_turn") {
             let used_server = turn.blocks.iter().any(|block| {
                 block

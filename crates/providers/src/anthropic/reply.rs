@@ -1,4 +1,5 @@
-//! Builds a turn from its events. Each block is kept as it was sent, to be replayed unchanged.
+//! Assembles an Anthropic turn from its stream of events. Raw blocks are kept, so that later
+//! requests can send them back unchanged.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,16 +18,17 @@ use crate::{
 
 pub(super) struct Assembler<'a> {
     deltas: &'a Deltas,
-    /// The provider's own calls, by id. One may stay open across a pause.
+    /// The server-side tool calls in progress, by id. A call may stay open across a pause.
     steps: HashMap<String, ServerStep>,
-    /// Where code runs, which a paused turn must name again.
+    /// The id of the container that runs the model's code. It must be sent again after a pause.
     pub(super) container: Value,
     message: Partial,
 }
 
 #[derive(Default)]
 struct Partial {
-    /// By index, with the text of its input. One may start before the last has stopped.
+    /// The blocks by index, each with the JSON text of its tool input. A block may start before the
+    /// previous one has stopped.
     blocks: BTreeMap<u64, (Value, String)>,
     usage: serde_json::Map<String, Value>,
     stop_reason: Option<String>,
@@ -56,7 +58,8 @@ impl<'a> Assembler<'a> {
         self.message.has_stopped
     }
 
-    /// An unknown event is skipped; a known one that lacks what it needs is an error.
+    /// Handles one event. An unknown event is skipped; a known one with a missing field is an
+    /// error.
     pub(super) async fn take(&mut self, mut event: Value) -> Result<(), &'static str> {
         let index = event["index"].as_u64().ok_or("a block has no index");
         match text_of(&event["type"]) {
@@ -66,7 +69,7 @@ impl<'a> Assembler<'a> {
             "content_block_stop" => self.stop(index?),
             "message_delta" => self.end(&event["delta"], &event["usage"]),
             "message_stop" => self.message.has_stopped = true,
-            // A server that does not stream.
+            // A server that does not stream sends the whole message as one event.
             "message" => {
                 for (index, block) in (0..).zip(items_of(&event["content"])) {
                     self.start(index, block.clone()).await?;
@@ -101,7 +104,7 @@ impl<'a> Assembler<'a> {
         self.deltas.reasoning(text_of(&block["thinking"])).await;
         if let Some(step) = self.steps.remove(text_of(&block["tool_use_id"])) {
             let content = &block["content"];
-            // Without the encrypted pages, which only the provider can read.
+            // Leave out the encrypted page contents, which only the provider can read.
             let hits = content.as_array().map(|hits| {
                 hits.iter().map(|hit| json!({ "title": hit["title"], "url": hit["url"] })).collect()
             });
@@ -152,7 +155,7 @@ impl<'a> Assembler<'a> {
         }
     }
 
-    /// Adds this message to `turn`, and makes ready for the next after a pause.
+    /// Adds the assembled message to `turn`, and resets for the message that follows a pause.
     pub(super) fn finish(&mut self, turn: &mut AssistantTurn) -> Bill {
         let Partial { blocks, usage, stop_reason, refusal, .. } = std::mem::take(&mut self.message);
         for (block, input) in blocks.into_values() {
@@ -190,7 +193,8 @@ impl<'a> Assembler<'a> {
             count_of(&usage["cache_creation_input_tokens"]),
         );
         Bill {
-            // Here alone, the input leaves out what the cache read and wrote.
+            // Unlike the other dialects, Anthropic leaves cache reads and writes out of
+            // `input_tokens`.
             input: count_of(&usage["input_tokens"])
                 .saturating_add(cache_read)
                 .saturating_add(cache_write),

@@ -1,3 +1,5 @@
+//! Encodes a request in the Anthropic Messages dialect.
+
 use llm_do_runtime::{
     ModelError,
     events::{
@@ -11,13 +13,14 @@ use super::{KEY, schema};
 use crate::{
     content::{Content, legal_name, parameters},
     exchange::Exchange,
+    history::History,
     hosted::Hosted,
     json::pruned,
     names::{always_thinks, claude_version},
     vendors::Service,
 };
 
-const LEAST_BUDGET: u64 = 1024;
+const MIN_THINKING_BUDGET: u64 = 1024;
 /// Vertex takes the version of the API in the body.
 const VERTEX_VERSION: &str = "vertex-2023-10-16";
 
@@ -38,8 +41,7 @@ pub(crate) fn encode(
     let Exchange { model, request, quirks, .. } = exchange;
     let (settings, version) = (request.settings, claude_version(&model.name));
     let is_vertex = model.provider.service == Service::Vertex;
-    let mut messages = Vec::new();
-    for (message, turn) in Hosted::with_turns(request.messages) {
+    let mut history = History::encode(exchange, |items, message, turn| {
         let (role, content): (_, Vec<_>) = match message {
             Message::User(user) => (
                 "user",
@@ -57,23 +59,27 @@ pub(crate) fn encode(
                     .collect::<Result<_, _>>()?,
             ),
         };
-        messages.push(Value::from_iter([("role", Value::from(role)), ("content", content.into())]));
-    }
+        items.push(Value::from_iter([("role", Value::from(role)), ("content", content.into())]));
+        Ok(())
+    })?;
     let mut system: Vec<_> = Some(request.instructions)
         .filter(|text| !text.is_empty())
         .map(|text| block(Content::Text(text.into())))
         .into_iter()
         .collect();
-    // Three markers, placed anew each time: the API allows four, and a gateway may add its own. The
-    // one before last finds the previous request's entry, however many blocks have come since.
-    let asked = messages.iter_mut().rev().filter(|message| message["role"] == "user").take(2);
+    // Place three cache markers: on the instructions and on the last two user messages. The API
+    // allows four, and a gateway may add its own. The marker on the second to last message finds
+    // the previous request's cache entry, however many blocks have been added since.
+    let asked = history.recent.iter_mut().rev().filter(|message| message["role"] == "user").take(2);
     let ends = asked
         .filter_map(|message| message["content"].as_array_mut()?.last_mut())
         .chain(system.last_mut());
     ends.filter(|_| quirks.marks_cache)
         .for_each(|block| block["cache_control"] = json!({ "type": "ephemeral" }));
     if let Some(paused) = paused.filter(|paused| !paused.blocks.is_empty()) {
-        messages.push(json!({ "role": "assistant", "content": assistant_blocks(model, paused) }));
+        history
+            .recent
+            .push(json!({ "role": "assistant", "content": assistant_blocks(model, paused) }));
     }
 
     let longest = if version.is_some_and(|version| version < (3, 7)) { 4096 } else { 32_000 };
@@ -84,12 +90,12 @@ pub(crate) fn encode(
     let format = request
         .output_schema
         .filter(|_| version.is_some_and(|version| version >= (4, 5)))
-        .and_then(schema::bindable);
+        .and_then(schema::for_structured_output);
     let output_config = pruned(
         json!({ "effort": effort, "format": format.map(|schema| json!({ "type": "json_schema", "schema": schema })) }),
     );
     let own_tools = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "input_schema": schema::as_one_object(parameters(spec)) }));
-    let mut body = pruned(json!({
+    let body = pruned(json!({
         "model": (!is_vertex).then_some(&model.name),
         "anthropic_version": is_vertex.then_some(VERTEX_VERSION),
         "max_tokens": max_tokens,
@@ -98,15 +104,18 @@ pub(crate) fn encode(
         "tools": own_tools.chain(settings.server_side_tools.iter().map(server_tool)).collect::<Value>(),
         "tool_choice": tool_choice(request.tool_choice),
         "temperature": settings.temperature,
+        // Claude models accept `temperature` or `top_p`, but not both.
+        "top_p": settings.sampling().top_p.filter(|_| settings.temperature.is_none()),
+        "stop_sequences": settings.sampling().stop,
         "thinking": thinking,
         "output_config": Some(output_config).filter(|config| *config != json!({})),
         "container": container,
     }));
-    body["messages"] = messages.into();
-    Ok(body.to_string().into())
+    history.into_body("messages", &body)
 }
 
-/// The `thinking` setting, and the effort beside it. Older models take a budget of tokens instead.
+/// Returns the `thinking` setting and the effort to send with it. Older models take a token budget
+/// instead of an effort.
 fn thinking(
     effort: Option<ReasoningEffort>,
     model: &str,
@@ -119,7 +128,7 @@ fn thinking(
             return Ok((Value::Null, Some("low")));
         }
         Some(ReasoningEffort::None) => return Ok((json!({ "type": "disabled" }), None)),
-        Some(ReasoningEffort::Minimal) => ("low", LEAST_BUDGET),
+        Some(ReasoningEffort::Minimal) => ("low", MIN_THINKING_BUDGET),
         Some(ReasoningEffort::Low) => ("low", 2048),
         Some(ReasoningEffort::Medium) => ("medium", 8192),
         Some(ReasoningEffort::High) => ("high", 16_384),
@@ -129,13 +138,13 @@ fn thinking(
     if version.is_some_and(|version| version >= (4, 6)) {
         return Ok((json!({ "type": "adaptive", "display": "summarized" }), Some(name)));
     }
-    if max_tokens <= LEAST_BUDGET {
+    if max_tokens <= MIN_THINKING_BUDGET {
         return Err(ModelError::fatal(format!(
-            "this model needs a `max_output_tokens` above {LEAST_BUDGET} to think"
+            "this model needs a `max_output_tokens` above {MIN_THINKING_BUDGET} to think"
         )));
     }
     Ok((
-        json!({ "type": "enabled", "budget_tokens": budget.min(max_tokens / 4 * 3).max(LEAST_BUDGET) }),
+        json!({ "type": "enabled", "budget_tokens": budget.min(max_tokens / 4 * 3).max(MIN_THINKING_BUDGET) }),
         None,
     ))
 }
@@ -183,13 +192,13 @@ fn tool_result(
 }
 
 fn assistant_blocks(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
-    let void = model.void_signatures();
+    let rejected = model.rejected_signatures();
     let blocks = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
         (BlockContent::ToolCall(call), _) => {
             Some(json!({ "type": "tool_use", "id": model.call_id(Some(turn), &call.id), "name": legal_name(&call.name), "input": call.args }))
         }
         (BlockContent::Text(text), _) if text.trim().is_empty() => None,
-        (_, Some(raw)) => (!signature(raw).is_some_and(|signature| turn.is_rebased || void.contains(signature))).then(|| raw.clone()),
+        (_, Some(raw)) => (!signature(raw).is_some_and(|signature| turn.is_rebased || rejected.contains(signature))).then(|| raw.clone()),
         (BlockContent::Text(text), None) => Some(json!({ "type": "text", "text": text })),
         (_, None) => None,
     });

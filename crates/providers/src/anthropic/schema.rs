@@ -1,4 +1,5 @@
-//! Anthropic takes only a part of JSON Schema, and refuses a schema with more in it.
+//! Reduces JSON Schemas for Anthropic, which supports a subset of the standard and rejects a schema
+//! that uses anything else.
 
 use std::borrow::Cow;
 
@@ -6,14 +7,15 @@ use serde_json::{Map, Value, json};
 
 use crate::json::items_of;
 
-/// The most fields, in a whole schema that a reply is bound to, that may be optional, and that may
-/// have a choice of types.
+/// Anthropic's limits for a whole structured-output schema: how many fields may be optional, and
+/// how many may have a union type.
 const MAX_OPTIONAL_FIELDS: usize = 24;
 const MAX_UNIONS: usize = 16;
 const COMBINERS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
 
-/// What a reply can be bound to, for an answer of this `schema`.
-pub(super) fn bindable(schema: &Value) -> Option<Value> {
+/// The schema to send as the structured-output format for an answer of this `schema`, or `None` if
+/// Anthropic cannot enforce it.
+pub(super) fn for_structured_output(schema: &Value) -> Option<Value> {
     let (kept, mut optional, mut unions) = (subset(schema)?, 0, 0);
     let mut pending = vec![&kept];
     while let Some(part) = pending.pop() {
@@ -28,9 +30,9 @@ pub(super) fn bindable(schema: &Value) -> Option<Value> {
     (optional <= MAX_OPTIONAL_FIELDS && unions <= MAX_UNIONS).then_some(kept)
 }
 
-/// A tool's parameters without `anyOf`, `oneOf` or `allOf` at the top, where they are refused. The
-/// result has the fields of all the branches, and its description keeps the rule. The runtime still
-/// checks each call against the real schema.
+/// Rewrites a tool's parameters without a top-level `anyOf`, `oneOf` or `allOf`, which the API
+/// rejects. The result has the fields of all the branches, and its description states the original
+/// constraint. The runtime still validates each call against the real schema.
 pub(super) fn as_one_object(schema: Cow<'_, Value>) -> Cow<'_, Value> {
     let Some(top) =
         schema.as_object().filter(|top| COMBINERS.iter().any(|key| top.contains_key(*key)))
@@ -81,8 +83,8 @@ fn resolved<'a>(branch: &'a Value, root: &'a Value) -> &'a Value {
     target.unwrap_or(branch)
 }
 
-/// The part of `schema` that it takes; the runtime still checks the rest. `None` where that part
-/// would forbid a valid answer, as for an object with free keys.
+/// The part of `schema` that Anthropic supports; the runtime still validates the rest. Returns
+/// `None` if that part would forbid a valid answer, as for an object with arbitrary keys.
 fn subset(schema: &Value) -> Option<Value> {
     let fields = schema.as_object()?;
     let is_object = schema["type"] == "object"
@@ -90,11 +92,11 @@ fn subset(schema: &Value) -> Option<Value> {
     let has_free_keys = !schema["properties"].is_object()
         || fields.get("additionalProperties").is_some_and(|more| more != false);
     let has_shape = ["type", "anyOf", "enum", "const"].iter().any(|key| fields.contains_key(*key));
-    let is_beyond = ["$ref", "allOf", "oneOf", "patternProperties", "prefixItems"]
+    let is_unsupported = ["$ref", "allOf", "oneOf", "patternProperties", "prefixItems"]
         .iter()
         .any(|key| fields.contains_key(*key));
     if !has_shape
-        || is_beyond
+        || is_unsupported
         || (is_object && has_free_keys)
         || (schema["type"] == "array" && !fields.contains_key("items"))
     {

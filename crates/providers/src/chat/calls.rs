@@ -1,5 +1,5 @@
-//! Joins the fragments of tool calls. Servers omit and reuse both `index` and `id`, so neither is
-//! trusted alone, and `index` is never a position.
+//! Joins the streamed fragments of tool calls. Some servers omit `index` or `id` and others reuse
+//! them, so neither is trusted alone, and `index` is never used as a position in the list.
 
 use llm_do_runtime::events::{Block, BlockContent, ToolCall};
 use serde::de::IgnoredAny;
@@ -43,7 +43,7 @@ impl PartialCall {
             && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok()
     }
 
-    /// Whether `fragment`, which names this call by id or index, is still the start of another.
+    /// Whether `fragment` starts a new call, although its id or index matches this one.
     fn is_followed_by(&self, fragment: &Self) -> bool {
         if fragment.name.is_empty() || self.name.is_empty() {
             return false;
@@ -60,7 +60,7 @@ impl Calls {
         self.0.len()
     }
 
-    /// Takes a fragment, and says how many bytes it held.
+    /// Adds a fragment, and returns its size in bytes.
     pub(super) fn take(&mut self, fragment: CallFragment) -> usize {
         let fragment = PartialCall::from(fragment);
         let bytes = fragment.id.len() + fragment.name.len() + fragment.arguments.len();

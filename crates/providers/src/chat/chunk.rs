@@ -1,5 +1,6 @@
-//! One event of a stream, or a whole reply. Every field is optional, because some server omits each.
-//! The rare ones are boxed: a chunk is made and moved for every few letters of a reply.
+//! A Chat Completions chunk: one event of a stream, or a whole reply. Every field is optional,
+//! because for each one some server omits it. Rare fields are boxed to keep the struct small, since
+//! a chunk is created and moved for every few characters of a reply.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use crate::{
     prices::Bill,
 };
 
-type Rare = Option<Box<Value>>;
+type BoxedValue = Option<Box<Value>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -18,10 +19,10 @@ pub(super) struct Chunk {
     pub(super) choices: Option<Vec<Choice>>,
     usage: Option<Box<WireUsage>>,
     x_groq: Option<Box<Chunk>>,
-    error: Rare,
-    /// Where an error comes bare, with no `error` key around it.
-    message: Rare,
-    detail: Rare,
+    error: BoxedValue,
+    /// Some servers send an error at the top level, with no `error` key around it.
+    message: BoxedValue,
+    detail: BoxedValue,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,7 +32,7 @@ pub(super) struct Choice {
     /// In place of `delta`, when the server does not stream.
     pub(super) message: Option<Box<Delta>>,
     pub(super) finish_reason: Option<String>,
-    error: Rare,
+    error: BoxedValue,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,11 +41,11 @@ pub(super) struct Delta {
     /// A string, or a list of typed parts.
     pub(super) content: Value,
     pub(super) refusal: Option<String>,
-    pub(super) reasoning_content: Rare,
-    pub(super) reasoning: Rare,
+    pub(super) reasoning_content: BoxedValue,
+    pub(super) reasoning: BoxedValue,
     pub(super) reasoning_details: Option<Vec<Value>>,
     pub(super) tool_calls: Option<Vec<CallFragment>>,
-    pub(super) extra_content: Rare,
+    pub(super) extra_content: BoxedValue,
 }
 
 #[derive(Default, Deserialize)]
@@ -81,7 +82,7 @@ impl Chunk {
     pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, Fault> {
         let reported = || events.reported(data);
         match serde_json::from_str::<Self>(data) {
-            // Decoding is lenient, so an error would otherwise pass for an empty chunk.
+            // Deserialization is lenient, so an error would otherwise look like an empty chunk.
             Ok(chunk) if chunk.is_error() => Err(reported()),
             Ok(chunk) => Ok(chunk),
             Err(_)
@@ -115,7 +116,7 @@ impl Chunk {
             input,
             cache_read: cached.unwrap_or(0),
             cache_write: count_of(&usage.prompt_tokens_details["cache_write_tokens"]),
-            // xAI counts reasoning in the total alone.
+            // xAI counts reasoning tokens only in `total_tokens`.
             output: count_of(&usage.completion_tokens)
                 .max(count_of(&usage.total_tokens).saturating_sub(input)),
             charged_usd: usage.cost.as_f64().filter(|&dollars| dollars >= 0.0),

@@ -1,4 +1,5 @@
-//! OpenAI Chat Completions, and the many servers that speak something like it.
+//! The OpenAI Chat Completions dialect, which many other servers imitate. `request` encodes a
+//! request, `chunk` parses the streamed events, and `reply` and `calls` assemble them.
 
 mod calls;
 mod chunk;
@@ -26,15 +27,16 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut events = exchange.post("/chat/completions", encode(exchange)?).await?;
     let mut reply = Assembler::default();
     loop {
-        // Usage comes after the finish reason, so read on; but the reply no longer depends on it.
+        // Usage comes after the finish reason, so keep reading. The reply is complete by then, so a
+        // read error does not fail it.
         let data =
             if reply.is_finished() { events.next_trailer().await } else { events.next().await? };
         match data {
             Some(data) if data.trim() == END_OF_STREAM => break,
             Some(data) => {
-                let news = reply.take(Chunk::decode(&data, &events)?, events.url())?;
-                deltas.reasoning(news.reasoning).await;
-                deltas.text(news.text).await;
+                let added = reply.take(Chunk::decode(&data, &events)?, events.url())?;
+                deltas.reasoning(added.reasoning).await;
+                deltas.text(added.text).await;
             }
             None if reply.is_finished() => break,
             None => return Err(events.cut_short().into()),
@@ -44,10 +46,11 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     Ok(reply.finish(model))
 }
 
-/// Groq answers with an error when its model writes a call that does not parse, or does not suit
-/// the tool's schema. That is the model's slip, so it becomes a broken call, and the model is told.
+/// Groq answers with an error when its model writes a tool call that does not parse or does not
+/// match the tool's schema. That is the model's mistake, so the error is turned into a malformed
+/// call, which the model is then told about.
 pub(crate) fn unparsed_call(model: &Hosted, failure: &Failure) -> Option<Reply> {
-    if !failure.shows(&["tool_use_failed"]) {
+    if !failure.mentions(&["tool_use_failed"]) {
         return None;
     }
     let written = failure.failed_generation.as_deref().unwrap_or_default();

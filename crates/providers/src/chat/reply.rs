@@ -18,7 +18,7 @@ const MAX_CALLS: usize = 10_000;
 pub(super) struct Assembler {
     text: String,
     reasoning: String,
-    /// The key that the reasoning came under, and must go back under.
+    /// The JSON key that the reasoning arrived under. It must be sent back under the same key.
     reasoning_key: Option<&'static str>,
     reasoning_details: Vec<Value>,
     extra_content: Option<Value>,
@@ -32,7 +32,7 @@ pub(super) struct Assembler {
 
 /// What one chunk added.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct ChunkText {
     pub(super) text: String,
     pub(super) reasoning: String,
 }
@@ -42,17 +42,17 @@ impl Assembler {
         self.finished
     }
 
-    pub(super) fn take(&mut self, chunk: Chunk, url: &str) -> Result<News, ModelError> {
+    pub(super) fn take(&mut self, chunk: Chunk, url: &str) -> Result<ChunkText, ModelError> {
         self.bill = chunk.bill().or(self.bill);
-        let mut news = News::default();
-        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(news) };
+        let mut added = ChunkText::default();
+        let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(added) };
         match (choice.delta, choice.message) {
-            (Some(delta), _) => self.take_delta(delta, &mut news),
+            (Some(delta), _) => self.take_delta(delta, &mut added),
             (None, Some(mut whole)) if self.bytes == 0 => {
                 for (position, call) in (0..).zip(whole.tool_calls.iter_mut().flatten()) {
                     call.index = Some(position);
                 }
-                self.take_delta(*whole, &mut news);
+                self.take_delta(*whole, &mut added);
                 self.finished = true;
             }
             _ => {}
@@ -64,7 +64,7 @@ impl Assembler {
                     "{url} gave up on its reply ({reason})"
                 )));
             }
-            // The first reason stands: a later `stop` must not hide a cut.
+            // Keep the first reason: a later `stop` must not hide that the reply was truncated.
             self.finish_reason.get_or_insert(reason);
             self.finished = true;
         }
@@ -74,10 +74,10 @@ impl Assembler {
                 "the reply from {url} is over {limit} MiB or {MAX_CALLS} tool calls"
             )));
         }
-        Ok(news)
+        Ok(added)
     }
 
-    fn take_delta(&mut self, delta: Delta, news: &mut News) {
+    fn take_delta(&mut self, delta: Delta, added: &mut ChunkText) {
         let keyed =
             [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
         // Some servers send the same text under both keys.
@@ -86,17 +86,17 @@ impl Assembler {
             _ => None,
         }) {
             self.reasoning_key.get_or_insert(key);
-            news.reasoning = text;
+            added.reasoning = text;
         }
         match delta.content {
-            Value::String(text) => news.text = text,
-            Value::Array(parts) => parts.iter().for_each(|part| take_part(part, news)),
+            Value::String(text) => added.text = text,
+            Value::Array(parts) => parts.iter().for_each(|part| take_part(part, added)),
             _ => {}
         }
         let refusal = delta.refusal.unwrap_or_default();
-        self.bytes += news.text.len() + news.reasoning.len() + refusal.len();
-        self.text.push_str(&news.text);
-        self.reasoning.push_str(&news.reasoning);
+        self.bytes += added.text.len() + added.reasoning.len() + refusal.len();
+        self.text.push_str(&added.text);
+        self.reasoning.push_str(&added.reasoning);
         self.refusal.push_str(&refusal);
         if let Some(extra) = delta.extra_content {
             self.extra_content = Some(*extra);
@@ -142,11 +142,11 @@ impl Assembler {
 }
 
 /// Mistral's reasoning models send content as parts: `text`, and `thinking` with parts of its own.
-fn take_part(part: &Value, news: &mut News) {
-    news.text.extend(part["text"].as_str());
-    news.reasoning.extend(part["thinking"].as_str());
+fn take_part(part: &Value, added: &mut ChunkText) {
+    added.text.extend(part["text"].as_str());
+    added.reasoning.extend(part["thinking"].as_str());
     let thoughts = part["thinking"].as_array().into_iter().flatten();
-    news.reasoning.extend(thoughts.filter_map(|thought| thought["text"].as_str()));
+    added.reasoning.extend(thoughts.filter_map(|thought| thought["text"].as_str()));
 }
 
 /// OpenRouter streams a signed detail in pieces, and wants it back whole.

@@ -1,4 +1,4 @@
-//! Writes a request's body. It borrows from the history, which is sent whole on every turn.
+//! Encodes a Chat Completions request. The types borrow from the history to avoid copying it.
 
 use std::borrow::Cow;
 
@@ -15,14 +15,14 @@ use serde_json::{Map, Value, json};
 use crate::{
     content::{Content, legal_name, parameters},
     exchange::Exchange,
-    hosted::Hosted,
+    history::History,
     vendors::{OPENAI_HOST, Service},
 };
 
+/// The request, apart from its `messages`.
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    messages: Vec<WireMessage<'a>>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<Value>,
@@ -32,6 +32,8 @@ struct Body<'a> {
     tool_choice: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
+    #[serde(flatten)]
+    sampling: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +66,8 @@ enum WireMessage<'a> {
     },
 }
 
-/// A message's content. It is a plain string wherever that will do: not every server takes parts.
+/// A message's content. It is a plain string whenever possible, because not every server accepts a
+/// list of parts.
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Text<'a> {
@@ -118,52 +121,55 @@ struct Invocation {
 pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
     let Exchange { model, request, quirks, .. } = exchange;
     let service = model.provider.service;
-    let mut messages = Vec::with_capacity(request.messages.len() + 1);
-    if !request.instructions.is_empty() {
-        messages.push(WireMessage::System { content: Text::Plain(request.instructions.into()) });
-    }
-    for (message, turn) in Hosted::with_turns(request.messages) {
+    let mut history = History::encode(exchange, |items, message, turn| {
         match message {
-            Message::User(user) => messages.push(user_message(user, service)?),
-            Message::Assistant(turn) => messages.push(assistant_message(exchange, turn)),
+            Message::User(user) => items.push(user_message(user, service)?),
+            Message::Assistant(turn) => items.push(assistant_message(exchange, turn)),
             Message::ToolResults(results) => {
-                push_results(&mut messages, results, service, |id| model.call_id(turn, id))?
+                push_results(items, results, service, |id| model.call_id(turn, id))?
             }
         }
+        Ok(())
+    })?;
+    if !request.instructions.is_empty() {
+        history.first =
+            Some(WireMessage::System { content: Text::Plain(request.instructions.into()) });
     }
     if service == Service::OpenRouter && quirks.marks_cache && model.name.contains("claude") {
-        mark_for_cache(&mut messages);
+        mark_for_cache(history.first.iter_mut().chain(&mut history.recent));
     }
-    // OpenAI's reasoning models refuse the old key, and many other servers ignore the new one.
+    // OpenAI's reasoning models reject `max_tokens`, and many other servers ignore the newer
+    // `max_completion_tokens`.
     let is_openai = model.provider.endpoint.host() == OPENAI_HOST
         || model.provider.endpoint.host().ends_with(".azure.com")
         || service == Service::Azure;
     let takes_new_key = is_openai != quirks.swaps_limit_key;
-    // Other servers bind every reply to the schema, which leaves no way to call a tool.
-    let can_bind = quirks.takes_json_schema && (is_openai || request.tools.is_empty());
-    let schema = request.output_schema.filter(|schema| can_bind && schema["type"] == "object");
+    // Other servers force every reply to match the schema, so the model could not call a tool.
+    let can_enforce_schema = quirks.takes_json_schema && (is_openai || request.tools.is_empty());
+    let schema =
+        request.output_schema.filter(|schema| can_enforce_schema && schema["type"] == "object");
     let body = Body {
         response_format: schema.map(|schema| json!({ "type": "json_schema", "json_schema": { "name": "answer", "schema": schema, "strict": false } })),
         model: &model.name,
-        messages,
         stream: true,
         stream_options: quirks.takes_stream_options.then(|| json!({ "include_usage": true })),
         tools: request.tools.iter().map(|spec| Function { function: Definition { name: spec.name(), description: spec.description(), parameters: parameters(spec) } }).collect(),
         tool_choice: tool_choice(request.tool_choice),
         temperature: request.settings.temperature,
+        sampling: request.settings.sampling.as_ref().map(|sampling| crate::json::pruned(json!(sampling))),
         max_tokens: request.settings.max_output_tokens.filter(|_| !takes_new_key),
         max_completion_tokens: request.settings.max_output_tokens.filter(|_| takes_new_key),
         reasoning_effort: request.settings.reasoning_effort,
     };
-    serde_json::to_vec(&body)
-        .map_err(|error| ModelError::fatal(format!("cannot encode the request: {error}")))
+    history.into_body("messages", &body)
 }
 
-/// Claude caches only up to a marker. They are placed as in its own dialect: on the instructions,
-/// on the newest message, and on the end of the request before.
-fn mark_for_cache(messages: &mut [WireMessage<'_>]) {
+/// Places cache markers, since Claude caches a prompt only up to a marker. They go where the
+/// Anthropic dialect puts them: on the instructions, on the newest message, and on the last message
+/// of the previous request.
+fn mark_for_cache<'a, 'b: 'a>(messages: impl DoubleEndedIterator<Item = &'a mut WireMessage<'b>>) {
     let (mut is_end_of_request, mut ends) = (true, 0);
-    for message in messages.iter_mut().rev() {
+    for message in messages.rev() {
         match message {
             WireMessage::System { content } => content.mark_for_cache(),
             WireMessage::Assistant { .. } => is_end_of_request = true,
@@ -218,7 +224,8 @@ fn assistant_message<'a>(exchange: &Exchange<'_>, turn: &'a AssistantTurn) -> Wi
                     extra_content,
                 });
             }
-            // Mistral has thinking in the content, and its models that do not think refuse it there.
+            // Mistral carries thinking inside `content`, and its non-reasoning models reject it
+            // there.
             BlockContent::Reasoning(text) if service == Service::Mistral => {
                 thinking =
                     Some(text).filter(|_| quirks.replays_reasoning && turn.model == model.id);

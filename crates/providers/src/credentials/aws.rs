@@ -1,4 +1,4 @@
-//! Finds AWS credentials in the places, and the order, that the AWS SDKs do.
+//! Finds AWS credentials in the same places, and in the same order, as the AWS SDKs.
 
 use std::{collections::HashMap, time::SystemTime};
 
@@ -7,14 +7,15 @@ use llm_do_runtime::{async_trait, support::Environment};
 use serde_json::Value;
 
 use super::{
-    Command, Credential, Credentials, Fetched, Issuer, KeyHeader, ask, post_form, sigv4::Signer,
+    Command, Credential, Credentials, Fetched, Issuer, KeyHeader, fetch_text, post_form,
+    sigv4::Signer,
 };
 use crate::KeyCommand;
 
-/// Where a container's credentials are, under the path that ECS names.
+/// The origin of the ECS credentials endpoint. ECS gives the path in an environment variable.
 const ECS_ORIGIN: &str = "http://169.254.170.2";
 
-/// The chosen profile's keys, from `~/.aws/config` and `~/.aws/credentials`.
+/// The selected profile's settings, from `~/.aws/config` and `~/.aws/credentials`.
 pub(crate) struct Profile {
     name: String,
     keys: HashMap<String, Option<String>>,
@@ -49,7 +50,7 @@ impl Profile {
         self.keys.get(key).cloned().flatten()
     }
 
-    /// Its keys, unless they only serve to take on a role.
+    /// The profile's access keys, unless they are only used to assume a role.
     fn own_keys(&self) -> Option<Value> {
         let [id, secret, token] =
             ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"]
@@ -58,7 +59,7 @@ impl Profile {
     }
 }
 
-/// Keys in the form that every other source gives them.
+/// Puts access keys into the JSON shape that the other sources return.
 fn keys(id: Option<String>, secret: Option<String>, token: Option<String>) -> Option<Value> {
     Some(
         serde_json::json!({ "AccessKeyId": id?, "SecretAccessKey": secret?, "SessionToken": token }),
@@ -67,7 +68,7 @@ fn keys(id: Option<String>, secret: Option<String>, token: Option<String>) -> Op
 
 enum Source {
     Variables(Value),
-    /// Read anew each time, since another program may keep the file fresh.
+    /// The profile is reread on every fetch, since another program may refresh the file.
     Profile,
     Process(Command),
     WebIdentity {
@@ -84,7 +85,7 @@ struct Aws {
     environment: Environment,
 }
 
-/// The first source that this machine has. It asks no server yet.
+/// Chooses the first source of credentials that this machine has, without contacting a server.
 pub(crate) fn find(
     environment: &Environment,
     profile: &Profile,
@@ -182,10 +183,12 @@ impl Aws {
         let in_file =
             variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE").map(|path| read_token(&path));
         let token = in_file.transpose()?.or_else(|| variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"));
-        let answer = ask(url, |client, url| {
-            token
-                .iter()
-                .fold(client.get(url), |request, token| request.header("authorization", token))
+        let answer = fetch_text(url, |client, url| {
+            let mut request = client.get(url);
+            if let Some(token) = &token {
+                request = request.header("authorization", token);
+            }
+            request
         });
         Ok(parsed(&answer.await?))
     }
@@ -193,15 +196,15 @@ impl Aws {
 
 async fn of_instance(service: &str) -> Result<Value, String> {
     let latest = format!("{}/latest", service.trim_end_matches('/'));
-    let token = ask(&format!("{latest}/api/token"), |client, url| {
+    let token = fetch_text(&format!("{latest}/api/token"), |client, url| {
         client.put(url).header("x-aws-ec2-metadata-token-ttl-seconds", "60")
     })
     .await?;
     let get =
         |client: &reqwest::Client, url| client.get(url).header("x-aws-ec2-metadata-token", &token);
     let roles = format!("{latest}/meta-data/iam/security-credentials/");
-    let role = ask(&roles, get).await?;
-    Ok(parsed(&ask(&format!("{roles}{}", role.trim()), get).await?))
+    let role = fetch_text(&roles, get).await?;
+    Ok(parsed(&fetch_text(&format!("{roles}{}", role.trim()), get).await?))
 }
 
 #[async_trait]

@@ -1,4 +1,4 @@
-//! A program that prints a credential.
+//! Gets a credential by running a command and reading its standard output.
 
 use std::{path::Path, process::Stdio, time::Duration};
 
@@ -18,7 +18,7 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    /// It runs in `folder`, and not in the working folder, whose files are not trusted.
+    /// The command runs in `folder` rather than the working folder, whose files are not trusted.
     pub(crate) fn new(command: &KeyCommand, folder: &Path, environment: &Environment) -> Self {
         let words = match command {
             KeyCommand::Words(words) => words.clone(),
@@ -30,7 +30,7 @@ impl Command {
         Self { words, environment: environment.clone().with_folder(folder) }
     }
 
-    /// A vendor's own tool, if it is on the PATH.
+    /// A command for a vendor's CLI, such as `aws` or `gcloud`, if that is on the PATH.
     pub(super) fn installed(words: &[&str], environment: &Environment) -> Option<Self> {
         let (program, path) = (words.first()?, environment.raw_variable("PATH")?);
         let endings: &[&str] = if cfg!(windows) { &["exe", "cmd"] } else { &[""] };
@@ -48,7 +48,8 @@ impl Command {
         ))
     }
 
-    /// What it prints. An error never has that, since it may be a key.
+    /// Runs the command and returns its standard output. An error never includes that output, since
+    /// it may hold a key.
     pub(super) async fn output(&self) -> Result<String, String> {
         let (program, arguments) = self.words.split_first().ok_or("the command is empty")?;
         let mut command = tokio::process::Command::from(self.environment.command(program));
@@ -78,7 +79,7 @@ impl Command {
 async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
-        // A pipe that breaks gives too little, which the caller reports.
+        // A read error leaves the output incomplete, which the caller reports.
         let _ = pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await;
     }
     String::from_utf8_lossy(&bytes).into_owned()

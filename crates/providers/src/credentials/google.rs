@@ -11,15 +11,15 @@ use llm_do_runtime::{async_trait, support::Environment};
 use rustls_pki_types::{PrivatePkcs8KeyDer, pem::PemObject};
 use serde_json::{Value, json};
 
-use super::{Command, Credential, Credentials, Fetched, Issuer, KeyHeader, ask, post_form};
+use super::{Command, Credential, Credentials, Fetched, Issuer, KeyHeader, fetch_text, post_form};
 use crate::json::text_of;
 
 pub(crate) const FILE_VARIABLE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
-/// The file that the variable names, or the one that `gcloud auth application-default login` wrote.
-/// It is null if there is neither.
+/// Reads the credentials file that `FILE_VARIABLE` names, or else the one that
+/// `gcloud auth application-default login` wrote. Returns null if there is neither.
 pub(crate) fn read_file(environment: &Environment) -> Result<Value, String> {
     let path = match environment.variable(FILE_VARIABLE) {
         Some(path) => environment.resolve(path.as_ref()),
@@ -45,7 +45,7 @@ pub(crate) fn read_file(environment: &Environment) -> Result<Value, String> {
     serde_json::from_slice(&text).map_err(|error| unreadable(error.to_string()))
 }
 
-/// The source that this machine has. It asks no server yet.
+/// Chooses the source of credentials that this machine has, without contacting a server.
 pub(crate) fn find(environment: &Environment, file: Value) -> Option<Credentials> {
     const SOURCE: &str = "Google's Application Default Credentials";
     let issuer = match (text_of(&file["type"]), environment.variable("GCE_METADATA_HOST")) {
@@ -117,9 +117,10 @@ impl Issuer for Google {
                 let url = format!(
                     "http://{host}/computeMetadata/v1/instance/service-accounts/default/token"
                 );
-                let answer =
-                    ask(&url, |client, url| client.get(url).header("metadata-flavor", "Google"))
-                        .await?;
+                let answer = fetch_text(&url, |client, url| {
+                    client.get(url).header("metadata-flavor", "Google")
+                })
+                .await?;
                 serde_json::from_str(&answer).unwrap_or_default()
             }
         };

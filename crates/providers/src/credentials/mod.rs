@@ -1,4 +1,5 @@
-//! What proves to a provider who is asking: a fixed key, or one that expires and is fetched anew.
+//! Authenticates requests to a provider, with a fixed key or with a credential that expires and is
+//! refreshed. `command`, `aws` and `google` fetch the latter kind.
 
 pub(crate) mod aws;
 mod command;
@@ -21,10 +22,10 @@ pub(crate) use self::command::Command;
 use crate::http::{Failure, client_for, read_document, without_credentials};
 
 /// How long a credential that states no expiry is used.
-const USUAL_LIFE: Duration = Duration::from_secs(300);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
 /// A credential is renewed this long before it expires, so that it outlasts the request.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(120);
-const FETCH_TIME: Duration = Duration::from_secs(30);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
 pub(crate) enum Credential {
@@ -58,33 +59,33 @@ pub(crate) enum KeyHeader {
     Named(&'static str),
 }
 
-/// A provider's credentials, as they are over time.
+/// A provider's credentials. Those that expire are cached and refreshed.
 pub(crate) struct Credentials {
-    supply: Supply,
+    storage: Storage,
     header: KeyHeader,
     /// Where they come from, as in "the key in LAB_KEY".
     source: String,
 }
 
-enum Supply {
+enum Storage {
     None,
     Fixed(Arc<Credential>),
-    /// The lock is held during a fetch, so that many requests at once cause only one.
+    /// The lock is held during a fetch, so that concurrent requests cause only one fetch.
     Renewed(Box<dyn Issuer>, Mutex<Option<(Arc<Credential>, SystemTime)>>),
 }
 
 impl Credentials {
     pub(crate) fn none() -> Self {
-        Self { supply: Supply::None, header: KeyHeader::Bearer, source: String::new() }
+        Self { storage: Storage::None, header: KeyHeader::Bearer, source: String::new() }
     }
 
     /// The `key` that is in `variable`.
     pub(crate) fn key(variable: &str, key: String, header: KeyHeader) -> Result<Self, String> {
         secret_header(&key).ok_or_else(|| {
-            format!("{variable} holds a character that no key has; copy the key again")
+            format!("{variable} holds a character that is not valid in a key; copy the key again")
         })?;
-        let supply = Supply::Fixed(Arc::new(Credential::Token(key)));
-        Ok(Self { supply, header, source: format!("the key in {variable}") })
+        let storage = Storage::Fixed(Arc::new(Credential::Token(key)));
+        Ok(Self { storage, header, source: format!("the key in {variable}") })
     }
 
     pub(crate) fn renewed(
@@ -93,7 +94,7 @@ impl Credentials {
         source: impl Into<String>,
     ) -> Self {
         Self {
-            supply: Supply::Renewed(Box::new(issuer), Mutex::default()),
+            storage: Storage::Renewed(Box::new(issuer), Mutex::default()),
             header,
             source: source.into(),
         }
@@ -104,26 +105,27 @@ impl Credentials {
     }
 
     pub(crate) async fn current(&self) -> Result<Option<Arc<Credential>>, ModelError> {
-        let (issuer, mut cached) = match &self.supply {
-            Supply::None => return Ok(None),
-            Supply::Fixed(credential) => return Ok(Some(credential.clone())),
-            Supply::Renewed(issuer, cached) => (issuer, cached.lock().await),
+        let (issuer, mut cached) = match &self.storage {
+            Storage::None => return Ok(None),
+            Storage::Fixed(credential) => return Ok(Some(credential.clone())),
+            Storage::Renewed(issuer, cached) => (issuer, cached.lock().await),
         };
-        // By the wall clock, which goes on while a laptop sleeps.
+        // Use the wall clock, which keeps running while a laptop sleeps.
         let now = SystemTime::now();
         if cached.as_ref().is_none_or(|(_, good_until)| *good_until <= now) {
             let (credential, expiry) = issuer.fetch().await.map_err(|cause| {
                 ModelError::fatal(format!("cannot get {}: {cause}", self.source))
             })?;
             let good_until = expiry.and_then(|expiry| expiry.checked_sub(EXPIRY_MARGIN));
-            *cached = Some((Arc::new(credential), good_until.unwrap_or(now + USUAL_LIFE)));
+            *cached = Some((Arc::new(credential), good_until.unwrap_or(now + DEFAULT_LIFETIME)));
         }
         Ok(cached.as_ref().map(|(credential, _)| credential.clone()))
     }
 
-    /// Gives up a credential that the provider has refused, and says whether there is another to try.
+    /// Drops a credential that the provider has rejected, and fetches again. Returns whether that
+    /// gave a different credential to try.
     pub(crate) async fn replace(&self, refused: &Arc<Credential>) -> Result<bool, ModelError> {
-        let Supply::Renewed(_, cached) = &self.supply else { return Ok(false) };
+        let Storage::Renewed(_, cached) = &self.storage else { return Ok(false) };
         cached.lock().await.take_if(|(credential, _)| Arc::ptr_eq(credential, refused));
         Ok(self.current().await?.is_some_and(|fresh| fresh != *refused))
     }
@@ -145,9 +147,9 @@ impl Credentials {
         let headers = pairs
             .into_iter()
             .map(|(name, value)| Some((HeaderName::try_from(name).ok()?, secret_header(&value)?)));
-        headers
-            .collect::<Option<_>>()
-            .ok_or_else(|| format!("there is a character that no key has in {}", self.source))
+        headers.collect::<Option<_>>().ok_or_else(|| {
+            format!("there is a character that is not valid in a key in {}", self.source)
+        })
     }
 }
 
@@ -157,15 +159,15 @@ pub(crate) fn secret_header(value: &str) -> Option<HeaderValue> {
     Some(header)
 }
 
-/// Asks a service that hands out credentials, and returns its answer.
-async fn ask(
+/// Sends a request to a service that issues credentials, and returns the response body.
+async fn fetch_text(
     url: &str,
     request: impl FnOnce(&Client, Url) -> RequestBuilder,
 ) -> Result<String, String> {
     let url = Url::parse(url).map_err(|error| format!("`{url}` is not a URL: {error}"))?;
-    let (shown, client) = (without_credentials(&url), client_for(&url, FETCH_TIME)?);
+    let (shown, client) = (without_credentials(&url), client_for(&url, FETCH_TIMEOUT)?);
     let failed = |error: reqwest::Error| format!("cannot reach {shown}: {}", root_cause(&error));
-    let response = request(&client, url).timeout(FETCH_TIME).send().await.map_err(failed)?;
+    let response = request(&client, url).timeout(FETCH_TIMEOUT).send().await.map_err(failed)?;
     if !response.status().is_success() {
         let status = response.status().as_u16();
         return Err(format!(
@@ -178,7 +180,7 @@ async fn ask(
 
 async fn post_form(url: &str, fields: &[(&str, &str)]) -> Result<serde_json::Value, String> {
     let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    let answer = ask(url, |client, url| {
+    let answer = fetch_text(url, |client, url| {
         let request = client.post(url).header("content-type", "application/x-www-form-urlencoded");
         request.header("accept", "application/json").body(form)
     });

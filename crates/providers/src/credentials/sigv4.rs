@@ -1,4 +1,4 @@
-//! AWS Signature Version 4, for a POST. The tests hold it against botocore's.
+//! AWS Signature Version 4, for a POST. The tests compare its signatures with botocore's.
 
 use aws_lc_rs::{digest, hmac};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -29,7 +29,7 @@ impl Signer {
         let service =
             if host.starts_with("bedrock-mantle.") { "bedrock-mantle" } else { "bedrock" };
         let host = url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"));
-        // In the order of their names, as the signature needs them.
+        // Sorted by name, as the signature requires.
         let mut headers = vec![("host", host), ("x-amz-date", time.clone())];
         headers.extend(self.session_token.clone().map(|token| ("x-amz-security-token", token)));
         let names = headers.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(";");
@@ -65,7 +65,7 @@ fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
 
-/// The path is escaped already, and the rules ask for that to be done twice.
+/// The path is already percent-encoded, and Signature Version 4 requires encoding it again.
 fn canonical_path(url: &Url) -> String {
     url.path().split('/').map(escaped).collect::<Vec<_>>().join("/")
 }

@@ -1,4 +1,5 @@
-//! Google Gemini.
+//! The Google Gemini dialect. This module assembles the streamed reply, and `request` encodes the
+//! request.
 
 mod request;
 
@@ -19,7 +20,7 @@ use crate::{
     vendors::Service,
 };
 
-/// Marks a block's provider data as this dialect's.
+/// The key under which this dialect stores the raw part in a block's provider data.
 const KEY: &str = "gemini";
 const FILTERED: [&str; 8] = [
     "SAFETY",
@@ -31,8 +32,8 @@ const FILTERED: [&str; 8] = [
     "IMAGE_PROHIBITED_CONTENT",
     "MODEL_ARMOR",
 ];
-/// The model stumbled, and may not the next time.
-const STUMBLED: [&str; 4] =
+/// Finish reasons for a failed generation that may succeed on a retry.
+const RETRYABLE: [&str; 4] =
     ["MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "OTHER"];
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
@@ -67,7 +68,8 @@ fn server_step(deltas: &Deltas, tool: ServerToolType, args: Value) -> ServerStep
     deltas.server_step(ToolCall::new(tool.name(), tool.name(), args), kind_of(tool.name()))
 }
 
-/// Text that may be joined to more of its kind. A signature must stay on the very part that it came on.
+/// Whether a part is text that can be merged with adjacent text. A part with a signature cannot:
+/// the signature must stay on the part that it arrived on.
 fn is_plain_text(part: &Value) -> bool {
     part["text"].is_string() && part["thoughtSignature"].is_null()
 }
@@ -99,8 +101,9 @@ impl Assembler {
                 deltas.text(text).await
             }
             if let Some(code) = part.get("executableCode") {
-                (self.running_code, self.has_run_code) =
-                    (Some(server_step(deltas, ServerToolType::CodeExecution, code.clone())), true);
+                self.running_code =
+                    Some(server_step(deltas, ServerToolType::CodeExecution, code.clone()));
+                self.has_run_code = true;
             }
             if let Some((result, step)) = part
                 .get("codeExecutionResult")
@@ -124,7 +127,7 @@ impl Assembler {
     }
 
     fn finish(self, model: &Hosted, deltas: &Deltas) -> Result<Reply, ModelError> {
-        // Searches and fetches are told of only afterwards.
+        // Gemini reports its searches and fetches only after they have finished.
         let queries = items_of(&self.grounding["webSearchQueries"]);
         if let Some(query) = queries.first() {
             let sources = items_of(&self.grounding["groundingChunks"])
@@ -146,7 +149,8 @@ impl Assembler {
         let count = |key| count_of(&self.usage[key]);
         // Before Gemini 3, a grounded request is billed once however often it searches.
         let searches =
-            queries.len().min(if request::is_older(&model.name) { 1 } else { usize::MAX }) as u64;
+            queries.len().min(if request::predates_gemini_3(&model.name) { 1 } else { usize::MAX })
+                as u64;
         let bill = self.usage["promptTokenCount"].as_u64().map(|prompt| Bill {
             input: prompt.saturating_add(count("toolUsePromptTokenCount")),
             cache_read: count("cachedContentTokenCount"),
@@ -164,7 +168,7 @@ impl Assembler {
             _ if self.is_prompt_blocked || FILTERED.contains(&reason.as_str()) => {
                 StopReason::Filtered
             }
-            _ if STUMBLED.contains(&reason.as_str()) => {
+            _ if RETRYABLE.contains(&reason.as_str()) => {
                 return Err(ModelError::transient(gave_up).with_usage(usage.unwrap_or_default()));
             }
             _ => return Err(ModelError::fatal(gave_up).with_usage(usage.unwrap_or_default())),
@@ -187,6 +191,7 @@ fn block(part: Value) -> Block {
         (None, Some(text)) => BlockContent::Text(text.into()),
         (None, None) => BlockContent::Opaque,
     };
-    let is_all_said = is_plain_text(&part) && part["thought"] != true;
-    Block::from(content).with_provider_data((!is_all_said).then(|| Value::from_iter([(KEY, part)])))
+    let is_text_only = is_plain_text(&part) && part["thought"] != true;
+    Block::from(content)
+        .with_provider_data((!is_text_only).then(|| Value::from_iter([(KEY, part)])))
 }

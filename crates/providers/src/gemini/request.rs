@@ -1,3 +1,5 @@
+//! Encodes a request in the Gemini dialect.
+
 use std::sync::Arc;
 
 use llm_do_runtime::{
@@ -11,25 +13,25 @@ use serde_json::{Value, json};
 
 use super::KEY;
 use crate::{
-    content::{Content, legal_name, parameters, without_dialect},
+    content::{Content, legal_name, parameters, without_schema_keyword},
     exchange::Exchange,
+    history::History,
     hosted::Hosted,
     json::pruned,
 };
 
-/// What Google documents for a call that another model made, which has no signature.
+/// The signature that Google documents for a call made by another model, which has none.
 const PLACEHOLDER_SIGNATURE: &str = "skip_thought_signature_validator";
 
-/// Before Gemini 3.
-pub(super) fn is_older(name: &str) -> bool {
+/// Whether the model is older than Gemini 3.
+pub(super) fn predates_gemini_3(name: &str) -> bool {
     name.contains("gemini-1") || name.contains("gemini-2")
 }
 
 pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
     let Exchange { model, request, .. } = exchange;
-    let (settings, is_older) = (request.settings, is_older(&model.name));
-    let mut contents = Vec::new();
-    for (message, turn) in Hosted::with_turns(request.messages) {
+    let (settings, predates_gemini_3) = (request.settings, predates_gemini_3(&model.name));
+    let history = History::encode(exchange, |items, message, turn| {
         let (role, parts) = match message {
             Message::User(user) => (
                 "user",
@@ -41,10 +43,12 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
             Message::Assistant(turn) => ("model", model_parts(model, turn)),
             Message::ToolResults(results) => ("user", result_parts(model, turn, results)?),
         };
-        contents.push(Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]));
-    }
+        items.push(Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]));
+        Ok(())
+    })?;
 
-    // `parameters` takes only a part of JSON Schema; this key takes it all.
+    // `parameters` supports only a subset of JSON Schema; `parametersJsonSchema` supports all of
+    // it.
     let declarations = request.tools.iter().map(|spec| json!({ "name": spec.name(), "description": spec.description(), "parametersJsonSchema": parameters(spec) }));
     let own_tools = (!request.tools.is_empty())
         .then(|| json!({ "functionDeclarations": declarations.collect::<Value>() }));
@@ -53,29 +57,37 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
         ServerToolType::WebFetch => json!({ "urlContext": {} }),
         _ => json!({ "codeExecution": {} }),
     });
-    let is_mixed = own_tools.is_some() && !settings.server_side_tools.is_empty() && !is_older;
+    let is_mixed =
+        own_tools.is_some() && !settings.server_side_tools.is_empty() && !predates_gemini_3;
     let tools: Vec<_> = own_tools.into_iter().chain(server_tools).collect();
-    // Older models refuse a schema beside tools.
-    let schema =
-        request.output_schema.filter(|_| tools.is_empty() || !is_older).map(without_dialect);
+    // Older models reject a response schema in a request that has tools.
+    let schema = request
+        .output_schema
+        .filter(|_| tools.is_empty() || !predates_gemini_3)
+        .map(without_schema_keyword);
     let tool_config = pruned(json!({
         "includeServerSideToolInvocations": is_mixed.then_some(true),
         "functionCallingConfig": tool_choice(request.tool_choice),
     }));
-    let mut body = pruned(json!({
+    let sampling = settings.sampling();
+    let body = pruned(json!({
         "systemInstruction": Some(request.instructions).filter(|text| !text.is_empty()).map(|text| json!({ "parts": [{ "text": text }] })),
         "tools": tools,
         "toolConfig": Some(tool_config).filter(|config| *config != json!({})),
         "generationConfig": pruned(json!({
             "temperature": settings.temperature,
+            "topP": sampling.top_p,
+            "presencePenalty": sampling.presence_penalty,
+            "frequencyPenalty": sampling.frequency_penalty,
+            "stopSequences": sampling.stop,
+            "seed": sampling.seed.map(|seed| seed as i32),
             "maxOutputTokens": settings.max_output_tokens,
             "thinkingConfig": settings.reasoning_effort.map(|effort| thinking(effort, &model.name)),
             "responseMimeType": schema.as_ref().map(|_| "application/json"),
             "responseJsonSchema": schema,
         })),
     }));
-    body["contents"] = contents.into();
-    Ok(body.to_string().into())
+    history.into_body("contents", &body)
 }
 
 fn thinking(effort: ReasoningEffort, model: &str) -> Value {
@@ -88,7 +100,7 @@ fn thinking(effort: ReasoningEffort, model: &str) -> Value {
         _ => ("HIGH", 24_576),
     };
     let shown = effort != ReasoningEffort::None;
-    if is_older(model) {
+    if predates_gemini_3(model) {
         json!({ "includeThoughts": shown, "thinkingBudget": budget })
     } else {
         json!({ "includeThoughts": shown, "thinkingLevel": level })
@@ -104,13 +116,15 @@ fn part(content: Content<'_>) -> Value {
     }
 }
 
-/// All in one content, each with the signature that it came with.
+/// The parts of an assistant turn, which all go in one `contents` entry. Each keeps the signature
+/// that it arrived with.
 fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
-    // A call that the model wrote as text has no data from Gemini either.
+    // A call that the model wrote as plain text has no Gemini data either, so it also gets the
+    // placeholder.
     let is_call = |block: &&Block| matches!(block.content, BlockContent::ToolCall(_));
-    let is_geminis =
+    let has_gemini_calls =
         turn.blocks.iter().filter(is_call).any(|block| model.own_data(turn, block, KEY).is_some());
-    let mut placeholder = (!is_geminis).then_some(PLACEHOLDER_SIGNATURE);
+    let mut placeholder = (!has_gemini_calls).then_some(PLACEHOLDER_SIGNATURE);
     let parts = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
         (BlockContent::ToolCall(call), raw) => {
             let raw = raw.unwrap_or(&Value::Null);
@@ -144,7 +158,7 @@ fn result_parts(
         let (mut text, mut inside) = (result.text().into_owned(), Vec::new());
         for file in &result.attachments {
             match Content::of_file(file)? {
-                content if is_older(&model.name) => after.push(part(content)),
+                content if predates_gemini_3(&model.name) => after.push(part(content)),
                 Content::Text(more) => text.extend(["\n\n", &more]),
                 content => inside.push(part(content)),
             }

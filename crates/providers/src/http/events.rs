@@ -1,4 +1,5 @@
-//! Reads a reply as events, within limits of time and size.
+//! Reads a response body as a stream of events, with timeouts and size limits. The body may be
+//! server-sent events, JSON lines or a single JSON document.
 
 use std::{
     io,
@@ -27,21 +28,21 @@ use tokio_util::io::StreamReader;
 
 use super::{Failure, Fault, Timeouts, root_cause};
 
-/// A server that streams for ever must not fill the memory.
+/// Keeps a server that streams forever from exhausting memory.
 pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 pub(crate) const END_OF_STREAM: &str = "[DONE]";
 const MAX_EVENT_BYTES: usize = 16 << 20;
-/// How long a reply that is complete may take over its usage and its last bytes.
+/// How long to wait for the usage and the last bytes after a reply is complete.
 const TRAILER_WAIT: Duration = Duration::from_secs(2);
 
 type Chunks = BoxStream<'static, io::Result<Bytes>>;
 
 enum Body {
-    /// Its first bytes will tell which of the others it is.
+    /// Not read yet. The first bytes will show the body's format.
     Unread(Chunks),
     Events(Box<SseByteStream<Chunks>>),
     Lines(Box<Lines<StreamReader<Chunks, Bytes>>>),
-    Spent,
+    Consumed,
 }
 
 pub(crate) struct EventStream<'a> {
@@ -54,7 +55,7 @@ pub(crate) struct EventStream<'a> {
     read_bytes: usize,
     has_begun: bool,
     events_read: usize,
-    /// One for the whole stream: moving a timer on costs far less than making one for each event.
+    /// One timer for the whole stream: resetting it is far cheaper than creating one per event.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
@@ -96,9 +97,9 @@ impl<'a> EventStream<'a> {
         }
     }
 
-    /// Takes each line for an event, as Ollama sends them.
+    /// Treats each line as an event, which is how Ollama streams.
     pub(crate) fn by_lines(mut self) -> Self {
-        if let Body::Unread(chunks) = std::mem::replace(&mut self.body, Body::Spent) {
+        if let Body::Unread(chunks) = std::mem::replace(&mut self.body, Body::Consumed) {
             self.body = Body::Lines(Box::new(StreamReader::new(chunks).lines()));
         }
         self
@@ -140,7 +141,8 @@ impl<'a> EventStream<'a> {
         }
     }
 
-    /// The next event of a reply that is already complete, which no fault can spoil any more.
+    /// The next event after the reply is complete. Errors and timeouts give `None`, since they must
+    /// not fail a complete reply.
     pub(crate) async fn next_trailer(&mut self) -> Option<String> {
         timeout(TRAILER_WAIT, self.next()).await.ok()?.ok()?
     }
@@ -151,7 +153,8 @@ impl<'a> EventStream<'a> {
         let Some(data) = data.filter(|data| data.trim() != END_OF_STREAM) else {
             return if is_finished { Ok(None) } else { Err(self.cut_short().into()) };
         };
-        // These events wrap each few letters in a hundred bytes or more.
+        // Allow four times the reply limit, because each event wraps a few characters in a hundred
+        // bytes or more.
         self.read_bytes += data.len();
         if self.read_bytes > 4 * MAX_REPLY_BYTES {
             return Err(ModelError::fatal(format!(
@@ -174,7 +177,7 @@ impl<'a> EventStream<'a> {
 
     pub(crate) fn reported(&self, error: &str) -> Fault {
         let mut failure = Failure::of_body(None, error);
-        failure.is_late = self.events_read > 1;
+        failure.is_mid_reply = self.events_read > 1;
         failure.into_fault(&self.url, None)
     }
 
@@ -186,7 +189,7 @@ impl<'a> EventStream<'a> {
         ModelError::transient(format!("the reply from {} ended before it was complete", self.url))
     }
 
-    /// Reads to the end in the background, so that the connection can be used again.
+    /// Drains the body in the background, so that the connection can be reused.
     pub(crate) fn release(self) {
         match self.body {
             Body::Events(events) => {
@@ -195,7 +198,7 @@ impl<'a> EventStream<'a> {
             Body::Lines(mut lines) => {
                 drop(tokio::spawn(timeout(TRAILER_WAIT, async move { lines.next_line().await })))
             }
-            Body::Unread(_) | Body::Spent => {}
+            Body::Unread(_) | Body::Consumed => {}
         }
     }
 
@@ -215,7 +218,7 @@ impl<'a> EventStream<'a> {
             let Body::Events(events) = &mut self.body else { return Ok(None) };
             let Some(block) = events.next().await else { return Ok(None) };
             let block = block.map_err(|error| self.broken(&error))?;
-            // Comments and blocks without data are not events, so they do not reset the clock.
+            // Comments and blocks without data are not events, so they do not reset the timeout.
             let Some(data) = block.data.filter(|data| !data.trim().is_empty()) else { continue };
             self.pending_bytes.store(0, Relaxed);
             self.events_read += 1;
@@ -226,7 +229,7 @@ impl<'a> EventStream<'a> {
         }
     }
 
-    /// On the first call, finds out what the body is, and returns it if it is one JSON document.
+    /// On the first call, detects the body's format. Returns the body if it is one JSON document.
     async fn sniff(&mut self) -> io::Result<Option<String>> {
         let Body::Unread(chunks) = &mut self.body else { return Ok(None) };
         let mut start = Vec::new();
@@ -236,7 +239,7 @@ impl<'a> EventStream<'a> {
             first_byte = first_byte.or(chunk.trim_ascii_start().first().copied());
             start.extend_from_slice(&chunk);
         }
-        match std::mem::replace(&mut self.body, Body::Spent) {
+        match std::mem::replace(&mut self.body, Body::Consumed) {
             Body::Unread(rest) if first_byte != Some(b'{') => {
                 let chunks = stream::iter([Ok(start.into())]).chain(rest).boxed();
                 self.body = Body::Events(Box::new(SseByteStream::new(chunks)));

@@ -1,4 +1,5 @@
-//! Sorts a provider's error, in an HTTP status or inside a stream, into retry, overflow and fatal.
+//! Classifies a provider's error, from an HTTP status or from inside a stream, as transient,
+//! context overflow or fatal. Vendors share no error format, so this also looks for known phrases.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +15,7 @@ const BODY_WAIT: Duration = Duration::from_secs(5);
 const MAX_MESSAGE_WORDS: usize = 120;
 const MAX_WORD_BYTES: usize = 500;
 
-const OVERFLOW_SIGNS: [&str; 12] = [
+const OVERFLOW_PHRASES: [&str; 12] = [
     "context_length",
     "context limit",
     "request_too_large",
@@ -28,8 +29,8 @@ const OVERFLOW_SIGNS: [&str; 12] = [
     "exceeds the maximum number of tokens",
     "reduce the length of the messages",
 ];
-/// A 429 that no wait will mend.
-const QUOTA_SIGNS: &[&str] = &[
+/// An exhausted quota or balance. It may come as a 429, but waiting does not help.
+const QUOTA_PHRASES: &[&str] = &[
     "insufficient_quota",
     "billing_hard_limit",
     "insufficient balance",
@@ -48,7 +49,7 @@ const QUOTA_SIGNS: &[&str] = &[
     "blocked_api_access",
 ];
 /// Bedrock, DeepSeek, OpenRouter and Groq answer 400, not 404, for a model that they lack.
-const NO_MODEL_SIGNS: &[&str] = &[
+const NO_MODEL_PHRASES: &[&str] = &[
     "model identifier is invalid",
     "model not exist",
     "not a valid model id",
@@ -56,11 +57,11 @@ const NO_MODEL_SIGNS: &[&str] = &[
     "model_not_found",
 ];
 /// One request is larger than a whole minute's allowance of tokens, so only a smaller one can pass.
-const TOO_LARGE_SIGN: &str = "request too large";
-/// OpenAI says where its newer models take tools while they reason.
-pub(crate) const RESPONSES_SIGN: &str = "use /v1/responses";
-/// For an error in a stream, which has no status to go by.
-const TRANSIENT_SIGNS: [&str; 11] = [
+const TOO_LARGE_PHRASE: &str = "request too large";
+/// OpenAI's error when a newer model supports tools with reasoning only through Responses.
+pub(crate) const RESPONSES_PHRASE: &str = "use /v1/responses";
+/// Phrases that mark an error as transient when it comes inside a stream, and so has no status.
+const TRANSIENT_PHRASES: [&str; 11] = [
     "overloaded",
     "rate_limit",
     "rate limit",
@@ -77,7 +78,7 @@ const TRANSIENT_SIGNS: [&str; 11] = [
 /// A request that gave no reply.
 pub(crate) struct Fault {
     pub(crate) error: ModelError,
-    /// What the provider said, if it said anything.
+    /// The provider's error response, if it sent one.
     pub(crate) failure: Option<Box<Failure>>,
 }
 
@@ -87,16 +88,17 @@ impl From<ModelError> for Fault {
     }
 }
 
+/// A provider's error response, parsed.
 pub(crate) struct Failure {
     pub(crate) status: Option<u16>,
     pub(crate) message: String,
-    /// The message, type, code and parameter in lower case, to look for signs in.
-    signs: String,
+    /// The message, type, code and parameter in lower case, which `mentions` searches.
+    phrases: String,
     pub(crate) retry_after: Option<Duration>,
-    /// It came as an event, after a status of success.
+    /// Whether the error came as a stream event, after a successful HTTP status.
     pub(crate) is_in_stream: bool,
-    /// A part of the reply came before it.
-    pub(crate) is_late: bool,
+    /// Whether part of the reply had already arrived.
+    pub(crate) is_mid_reply: bool,
     /// The text of a tool call that the provider could not parse.
     pub(crate) failed_generation: Option<String>,
 }
@@ -125,7 +127,7 @@ impl Failure {
         failure
     }
 
-    /// From a body in any vendor's shape, or in none.
+    /// Parses an error body in any vendor's format. Anything else becomes the message as it is.
     pub(crate) fn of_body(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
@@ -140,15 +142,15 @@ impl Failure {
         Self {
             status: status.or(inner_status),
             message: shorten(message),
-            signs: format!(
+            phrases: format!(
                 "{message} {} {} {} {}",
                 error["type"], error["code"], error["param"], error["metadata"]["raw"]
             )
             .to_lowercase(),
             is_in_stream: status.is_none(),
-            is_late: false,
+            is_mid_reply: false,
             failed_generation: error["failed_generation"].as_str().map(String::from),
-            // Google puts it in the body.
+            // Google puts the retry delay in the body.
             retry_after: error["details"].as_array().into_iter().flatten().find_map(|detail| {
                 Duration::try_from_secs_f64(
                     detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok()?,
@@ -158,9 +160,9 @@ impl Failure {
         }
     }
 
-    /// Whether it has any of these words, which are in lower case.
-    pub(crate) fn shows(&self, signs: &[&str]) -> bool {
-        signs.iter().any(|sign| self.signs.contains(sign))
+    /// Whether the error contains any of these phrases, which must be in lower case.
+    pub(crate) fn mentions(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.phrases.contains(phrase))
     }
 
     /// Whether the provider has refused the request's credential.
@@ -170,29 +172,30 @@ impl Failure {
 
     pub(crate) fn is_rate_limit(&self) -> bool {
         matches!(self.kind(), ModelErrorKind::Transient(_))
-            && self
-                .status
-                .map_or_else(|| self.shows(&["rate_limit", "rate limit"]), |status| status == 429)
+            && self.status.map_or_else(
+                || self.mentions(&["rate_limit", "rate limit"]),
+                |status| status == 429,
+            )
     }
 
     /// Whether the provider will not serve this model at all, whatever the request.
     pub(crate) fn is_out_of_service(&self) -> bool {
-        self.shows(QUOTA_SIGNS)
-            || self.shows(NO_MODEL_SIGNS)
+        self.mentions(QUOTA_PHRASES)
+            || self.mentions(NO_MODEL_PHRASES)
             || matches!(self.status, Some(402 | 404))
     }
 
     pub(crate) fn kind(&self) -> ModelErrorKind {
-        let shows = |signs| self.shows(signs);
+        let mentions = |phrases| self.mentions(phrases);
         match self.status {
-            _ if shows(QUOTA_SIGNS) => ModelErrorKind::Fatal,
-            Some(413 | 429) if shows(&[TOO_LARGE_SIGN]) => ModelErrorKind::ContextOverflow,
+            _ if mentions(QUOTA_PHRASES) => ModelErrorKind::Fatal,
+            Some(413 | 429) if mentions(&[TOO_LARGE_PHRASE]) => ModelErrorKind::ContextOverflow,
             Some(429) => ModelErrorKind::Transient(self.retry_after),
-            _ if shows(&OVERFLOW_SIGNS) => ModelErrorKind::ContextOverflow,
+            _ if mentions(&OVERFLOW_PHRASES) => ModelErrorKind::ContextOverflow,
             Some(408 | 409 | 500 | 502..=504 | 520..) => {
                 ModelErrorKind::Transient(self.retry_after)
             }
-            None if shows(&TRANSIENT_SIGNS) => ModelErrorKind::Transient(None),
+            None if mentions(&TRANSIENT_PHRASES) => ModelErrorKind::Transient(None),
             _ => ModelErrorKind::Fatal,
         }
     }
@@ -206,7 +209,7 @@ impl Failure {
             (Some(401), None) => {
                 "; if it needs a key, name its variable in the provider's `api_key_env`".into()
             }
-            _ if self.shows(&[RESPONSES_SIGN]) && url.ends_with("/chat/completions") => {
+            _ if self.mentions(&[RESPONSES_PHRASE]) && url.ends_with("/chat/completions") => {
                 "; use the prefix `openai-responses:`, or set the provider's `api` to `responses`"
                     .into()
             }
@@ -220,13 +223,20 @@ impl Failure {
         let message = format!("{url} {what}{colon}{message}{fix}");
         let error = match self.kind() {
             ModelErrorKind::Fatal if self.is_out_of_service() => ModelError::unavailable(message),
+            // Gemini answers a wrong key with a 400.
+            ModelErrorKind::Fatal
+                if self.is_unauthorized() || self.mentions(&["api key not valid"]) =>
+            {
+                ModelError::unauthorized(message)
+            }
             kind => ModelError::new(kind, message),
         };
         Fault { error, failure: Some(Box::new(self)) }
     }
 }
 
-/// Cuts between words, so that a key that the server echoes stays whole and can be masked.
+/// Truncates `text` at a word boundary, so that a key that the server echoes stays whole and can be
+/// masked.
 fn shorten(text: &str) -> String {
     let mut words =
         text.split_whitespace().map(|word| if word.len() > MAX_WORD_BYTES { "…" } else { word });

@@ -1,4 +1,5 @@
-//! What all dialects share: one POST, and the stream of JSON events that answers it.
+//! The HTTP client that all dialects share. It posts a request; `events` reads the streamed
+//! response, and `failure` classifies an error.
 
 mod events;
 mod failure;
@@ -19,12 +20,12 @@ use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::{
     events::{END_OF_STREAM, EventStream, MAX_REPLY_BYTES},
-    failure::{Failure, Fault, RESPONSES_SIGN},
+    failure::{Failure, Fault, RESPONSES_PHRASE},
 };
 
 use crate::credentials::{Credential, Credentials};
 
-/// Far more than a list of models or a token takes.
+/// The size limit for a response that is not streamed. A model list or a token needs far less.
 const MAX_DOCUMENT_BYTES: usize = 16 << 20;
 
 /// One provider's address, credentials and connections.
@@ -36,7 +37,7 @@ pub(crate) struct Endpoint {
     client: OnceLock<Result<Client, String>>,
 }
 
-/// Three limits rather than one: a reply that streams steadily may take as long as it likes.
+/// There is no overall timeout, so a reply that streams steadily may take any length of time.
 pub(crate) struct Timeouts {
     pub(crate) connect: Timeout,
     pub(crate) first_event: Timeout,
@@ -45,7 +46,7 @@ pub(crate) struct Timeouts {
 
 pub(crate) struct Timeout {
     pub(crate) limit: Duration,
-    /// The variable or key that changes it.
+    /// The environment variable or setting that changes this timeout, for error messages.
     pub(crate) setting: String,
 }
 
@@ -69,7 +70,7 @@ impl Endpoint {
         self.base_url.host_str().unwrap_or_default()
     }
 
-    /// Posts `body` to `url`, and returns the reply's events once it has begun with success.
+    /// Posts `body` to `url`, and returns the event stream if the response has a success status.
     pub(crate) async fn post(
         &self,
         url: Url,
@@ -85,7 +86,7 @@ impl Endpoint {
         let response = timeout_at(deadline, request.send())
             .await
             .map_err(|_| events::no_first_event(&shown, &self.timeouts))?
-            .map_err(|error| self.unsent(&shown, &error))?;
+            .map_err(|error| self.send_error(&shown, &error))?;
         tracing::debug!(status = response.status().as_u16(), "model response");
         if response.status().is_success() {
             return Ok(EventStream::new(response, shown, &self.timeouts, deadline));
@@ -93,12 +94,13 @@ impl Endpoint {
         Err(Failure::of_response(response).await.into_fault(&shown, self.credentials.source()))
     }
 
-    /// Gets a JSON document, or posts `body` for one. It is null if the answer is something else.
+    /// Fetches a JSON document, with a POST if there is a `body` and a GET otherwise. Returns null
+    /// if the response is not JSON.
     pub(crate) async fn query(
         &self,
         url: Url,
         body: Option<Value>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Value, Fault> {
         let (shown, credential) = (without_credentials(&url), self.credentials.current().await?);
         let headers = self.headers_for(&url, b"", credential.as_deref())?;
@@ -110,14 +112,15 @@ impl Endpoint {
                 .body(body.to_string()),
             None => self.client()?.get(url),
         };
-        let sent = request.headers(headers).timeout(patience).send().await;
-        let response = sent.map_err(|error| self.unsent(&shown, &error))?;
+        let sent = request.headers(headers).timeout(timeout).send().await;
+        let response = sent.map_err(|error| self.send_error(&shown, &error))?;
         if !response.status().is_success() {
             return Err(Failure::of_response(response)
                 .await
                 .into_fault(&shown, self.credentials.source()));
         }
-        let body = read_document(response).await.map_err(|error| self.unsent(&shown, &error))?;
+        let body =
+            read_document(response).await.map_err(|error| self.send_error(&shown, &error))?;
         Ok(serde_json::from_slice(&body).unwrap_or_default())
     }
 
@@ -142,7 +145,8 @@ impl Endpoint {
         url
     }
 
-    /// Keeps the base's query, and forgives a base that already ends in the route, or in its first part.
+    /// The URL of `route` under the base URL, whose query is kept. If the base already ends in the
+    /// route, or in its version prefix such as `/v1`, that part is not repeated.
     pub(crate) fn url(&self, route: &str) -> Url {
         let (route, query) = route
             .split_once('?')
@@ -167,7 +171,7 @@ impl Endpoint {
         client.as_ref().map_err(|cause| ModelError::fatal(format!("cannot set up HTTPS: {cause}")))
     }
 
-    fn unsent(&self, url: &str, error: &reqwest::Error) -> ModelError {
+    fn send_error(&self, url: &str, error: &reqwest::Error) -> ModelError {
         let cause = root_cause(error);
         if !error.is_connect() {
             return ModelError::transient(format!("the request to {url} failed: {cause}"));
@@ -199,7 +203,7 @@ pub(crate) fn client_for(url: &Url, connect_timeout: Duration) -> Result<Client,
         // Loading the root certificates takes longer than a whole local request.
         builder = builder.tls_certs_only([]);
     }
-    // A proxy would reach its own loopback, and its own cloud's metadata service.
+    // Through a proxy, these addresses would reach the proxy's own loopback or metadata service.
     let host = url.host_str().unwrap_or_default();
     if is_loopback(host) || host.starts_with("169.254.") || host == "metadata.google.internal" {
         builder = builder.no_proxy();
@@ -207,7 +211,7 @@ pub(crate) fn client_for(url: &Url, connect_timeout: Duration) -> Result<Client,
     builder.build().map_err(|error| root_cause(&error))
 }
 
-/// The body, or the start of one that is too long.
+/// Reads a response body, and stops early once it reaches `MAX_DOCUMENT_BYTES`.
 pub(crate) async fn read_document(mut response: Response) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
     while body.len() < MAX_DOCUMENT_BYTES

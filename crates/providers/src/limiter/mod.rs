@@ -1,5 +1,6 @@
-//! Keeps the requests to one provider within its rate limit: the one that its settings state, and
-//! the one that its refusals show. Requests pass in the order that they came.
+//! Keeps the requests to one provider within its rate limit: both the configured limit and the one
+//! inferred from its rate-limit errors. Requests are admitted first in, first out. `schedule`
+//! computes when the next one may go, and `pace` infers the limit.
 
 mod pace;
 mod schedule;
@@ -9,8 +10,8 @@ mod tests;
 use std::{
     num::NonZeroU64,
     sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -25,20 +26,33 @@ const NOTABLE_WAIT: Duration = Duration::from_millis(100);
 /// A wait is reported again once it has outlasted its estimate by this much.
 const REPORT_SLACK: Duration = Duration::from_millis(500);
 
+/// How many processes share the providers' configured rate limits. Clones share one counter.
+#[derive(Clone, Default)]
+pub struct RateShare(Arc<AtomicU32>);
+
+impl RateShare {
+    /// Limits this process to an equal share among `processes`.
+    pub fn divide_by(&self, processes: usize) {
+        self.0.store(processes.min(100_000) as u32, Relaxed);
+    }
+}
+
 pub(crate) struct Limiter {
+    pub(crate) share: RateShare,
     schedule: Mutex<Schedule>,
-    /// Held by the request whose turn is next. Tokio's lock is fair, so it is also the queue.
-    turnstile: tokio::sync::Mutex<()>,
+    /// Held by the request at the head of the queue. Tokio's mutex is fair, so its waiters are the
+    /// queue.
+    queue: tokio::sync::Mutex<()>,
     /// How many requests have joined the queue, and how many have left it.
     joined: AtomicU64,
     left: AtomicU64,
     counts_tokens: bool,
 }
 
-/// Counts a request as gone from the queue, also when it is cancelled.
-struct Place<'a>(&'a AtomicU64);
+/// On drop, counts a request as having left the queue, so that a cancelled request counts too.
+struct QueueGuard<'a>(&'a AtomicU64);
 
-impl Drop for Place<'_> {
+impl Drop for QueueGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_add(1, Relaxed);
     }
@@ -50,8 +64,9 @@ impl Limiter {
         tokens_per_minute: Option<NonZeroU64>,
     ) -> Self {
         Self {
+            share: RateShare::default(),
             schedule: Mutex::new(Schedule::new(requests_per_minute, tokens_per_minute)),
-            turnstile: tokio::sync::Mutex::default(),
+            queue: tokio::sync::Mutex::default(),
             joined: 0.into(),
             left: 0.into(),
             counts_tokens: tokens_per_minute.is_some(),
@@ -68,21 +83,23 @@ impl Limiter {
         tokens: u64,
         report: impl Fn(Duration) -> R,
     ) -> Ticket {
-        let (number, _place) = (self.joined.fetch_add(1, Relaxed), Place(&self.left));
+        let (number, _place) = (self.joined.fetch_add(1, Relaxed), QueueGuard(&self.left));
         let turn = async {
-            let _turn = self.turnstile.lock().await;
+            let _turn = self.queue.lock().await;
             loop {
                 let admitted = self.schedule().try_admit(tokens, Instant::now());
                 match admitted {
                     Ok(ticket) => return ticket,
-                    // Looked at again each second, since a reply that used few tokens may make room.
+                    // Check again every second: a reply that used fewer tokens than estimated may
+                    // make room.
                     Err(ready_at) => {
                         sleep_until(ready_at.min(Instant::now() + Duration::from_secs(1))).await
                     }
                 }
             }
         };
-        // Beside the wait and not in it, so that one run's slow reader holds up no other run.
+        // Reports run concurrently with the wait, so that a run whose events are read slowly does
+        // not block the queue for other runs.
         let reports = async {
             loop {
                 let ahead = number.saturating_sub(self.left.load(Relaxed));
@@ -100,19 +117,21 @@ impl Limiter {
         }
     }
 
-    /// Corrects a request's tokens to what it really used.
+    /// Replaces a request's estimated token count with the actual one.
     pub(crate) fn settle(&self, ticket: Ticket, tokens: u64) {
         if self.counts_tokens {
             self.schedule().settle(ticket, tokens);
         }
     }
 
-    /// Slows every request down, since the provider has refused this one for its rate.
+    /// Slows all requests down, because the provider answered this one with a rate-limit error.
     pub(crate) fn refused(&self, ticket: Ticket, retry_after: Option<Duration>) {
         self.schedule().refused(ticket, retry_after, Instant::now());
     }
 
     fn schedule(&self) -> MutexGuard<'_, Schedule> {
-        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut schedule = self.schedule.lock().unwrap_or_else(PoisonError::into_inner);
+        schedule.sharers = self.share.0.load(Relaxed).max(1);
+        schedule
     }
 }

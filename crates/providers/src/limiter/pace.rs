@@ -1,39 +1,42 @@
-//! The rate that a provider's refusals show it to allow.
+//! Infers a provider's rate limit from its refusals (rate-limit errors), for `schedule`.
 //!
-//! After a refusal, everything pauses for as long as the provider asks. Requests then go on evenly,
-//! a little below the rate at which they were accepted just before. That rate grows slowly at first,
-//! since each new refusal costs a whole pause, and then faster, until it limits nothing.
+//! After a refusal, all requests pause for as long as the provider asks. They are then evenly
+//! spaced, a little below the rate at which they were accepted just before. That rate grows slowly
+//! at first, since each new refusal costs a whole pause, and then faster, until the limit is
+//! lifted.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// The part of the measured rate at which requests go on.
+/// The fraction of the measured rate at which requests are sent after a pause.
 const HEADROOM: f64 = 0.97;
 const SHORTEST_WINDOW: Duration = Duration::from_secs(1);
-/// A rate is measured over up to this many windows, which evens out the provider's own.
+/// A rate is measured over up to this many windows, to smooth out the provider's window boundaries.
 const MEASURED_WINDOWS: u32 = 3;
 /// The rate has doubled after this many windows, and is lifted after twice as many.
 const WINDOWS_TO_DOUBLE: u32 = 30;
 const LONGEST_TIME_TO_DOUBLE: Duration = Duration::from_secs(300);
-/// So few requests say little about the rate, so it doubles with each window until the next refusal.
+/// This many accepted requests or fewer say little about the limit. The rate then doubles with each
+/// window until the next refusal.
 const TOO_FEW_TO_MEASURE: usize = 2;
 
 pub(super) struct Pace {
     pub(super) resumes_at: Instant,
-    /// The provider's window is taken to be about as long as the pause that it asks for.
+    /// The provider's rate-limit window, assumed to be about as long as the pause that it asks for.
     window: Duration,
-    /// The time before the refusal in which `accepted` requests were sent.
+    /// The start of the period before the refusal in which the `accepted` requests were sent.
     measured_from: Option<Instant>,
     measured_for: Duration,
     accepted: usize,
-    /// One refusal alone may be chance, and causes only the pause.
+    /// Whether there has been a second refusal. A single one may be chance, and causes only the
+    /// pause.
     is_confirmed: bool,
     is_first: bool,
 }
 
 impl Pace {
-    /// `accepted_since` counts the requests after a time that have not been refused.
+    /// `accepted_since` counts the requests that were sent after a given time and not refused.
     pub(super) fn after_refusal(
         earlier: Option<&Self>,
         pause: Duration,
@@ -83,7 +86,7 @@ impl Pace {
         self.is_first && self.accepted <= TOO_FEW_TO_MEASURE
     }
 
-    /// The time since the pause: 1 when the rate has doubled.
+    /// The time since the pause ended, scaled so that it is 1 when the rate has doubled.
     fn progress(&self, now: Instant) -> f64 {
         let time_to_double = (self.window * WINDOWS_TO_DOUBLE).min(LONGEST_TIME_TO_DOUBLE);
         now.saturating_duration_since(self.resumes_at).div_duration_f64(time_to_double)

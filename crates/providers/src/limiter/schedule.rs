@@ -1,4 +1,5 @@
-//! When the next request may be sent.
+//! Computes when the limiter may send the next request, from the configured limits and the rate
+//! that `pace` has inferred.
 
 use std::{collections::VecDeque, num::NonZeroU64, time::Duration};
 
@@ -7,17 +8,19 @@ use tokio::time::Instant;
 use super::pace::Pace;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// The pause after a refusal that asks for none.
-const USUAL_PAUSE: Duration = Duration::from_secs(1);
-/// The runtime fails a request that is asked to wait for longer, so the others need not wait either.
+/// The pause after a rate-limit error that has no `Retry-After`.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+/// A longer pause is ignored: the runtime fails the request that was asked to wait so long, so the
+/// other requests need not wait either.
 const LONGEST_PAUSE: Duration = MINUTE;
 /// No rate is measured over more time than this.
 const REMEMBERED_TIME: Duration = Duration::from_secs(180);
 const REMEMBERED_REQUESTS: usize = 100_000;
-/// Timers fire a millisecond or so late, which would slow a very high rate by much.
-const FORGIVEN_LATENESS: Duration = Duration::from_millis(2);
+/// Timers fire about a millisecond late. Without this allowance, a very high rate would be slowed a
+/// lot.
+const TIMER_TOLERANCE: Duration = Duration::from_millis(2);
 
-/// Names a request that was let through.
+/// Identifies a request that was admitted.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket {
     number: u64,
@@ -30,15 +33,17 @@ struct Sent {
 }
 
 pub(super) struct Schedule {
-    /// The stated time between two requests.
+    /// The time between two requests that `requests_per_minute` implies.
     spacing: Duration,
     tokens_per_minute: Option<NonZeroU64>,
+    /// How many processes share the configured limits.
+    pub(super) sharers: u32,
     /// The recent requests that were not refused, oldest first.
     sent: VecDeque<Sent>,
     /// The number of the next ticket.
     issued: u64,
     last_sent_at: Option<Instant>,
-    /// What the newest refusals have shown, and the first ticket that was issued after them.
+    /// The pace inferred from the latest refusals, and the first ticket number issued after them.
     pace: Option<(Pace, u64)>,
 }
 
@@ -52,6 +57,7 @@ impl Schedule {
         Self {
             spacing,
             tokens_per_minute,
+            sharers: 1,
             sent: VecDeque::new(),
             issued: 0,
             last_sent_at: None,
@@ -59,7 +65,7 @@ impl Schedule {
         }
     }
 
-    /// Counts a request as sent, or says when to ask again.
+    /// Records a request as sent, or returns the time at which to try again.
     pub(super) fn try_admit(&mut self, tokens: u64, now: Instant) -> Result<Ticket, Instant> {
         let ready_at = self.ready_at(tokens, now);
         if let Some(ready_at) = ready_at.filter(|&ready_at| ready_at > now) {
@@ -73,13 +79,13 @@ impl Schedule {
         let ticket = Ticket { number: self.issued, sent_at: now };
         self.issued += 1;
         self.sent.push_back(Sent { ticket, tokens });
-        let is_fast = self.interval(now) < 10 * FORGIVEN_LATENESS;
-        let on_time = ready_at.filter(|&ready_at| is_fast && now - ready_at <= FORGIVEN_LATENESS);
+        let is_fast = self.interval(now) < 10 * TIMER_TOLERANCE;
+        let on_time = ready_at.filter(|&ready_at| is_fast && now - ready_at <= TIMER_TOLERANCE);
         self.last_sent_at = Some(on_time.unwrap_or(now));
         Ok(ticket)
     }
 
-    /// About how long a request waits that has `ahead` like it in front.
+    /// Estimates the wait of a request that has `ahead` similar requests in front of it.
     pub(super) fn expected_wait(&self, tokens: u64, ahead: u64, now: Instant) -> Duration {
         let first = self
             .ready_at(tokens, now)
@@ -96,11 +102,14 @@ impl Schedule {
     }
 
     pub(super) fn refused(&mut self, ticket: Ticket, retry_after: Option<Duration>, now: Instant) {
-        let pause = retry_after.unwrap_or(USUAL_PAUSE);
-        self.position(ticket).and_then(|position| self.sent.remove(position));
+        let pause = retry_after.unwrap_or(DEFAULT_PAUSE);
+        if let Some(position) = self.position(ticket) {
+            self.sent.remove(position);
+        }
         match &mut self.pace {
             _ if pause > LONGEST_PAUSE => {}
-            // It was on its way when the last refusal came, so it belongs to the same overload.
+            // This request was in flight when the last refusal came, so it is part of the same
+            // overload.
             Some((pace, first_after)) if ticket.number < *first_after => {
                 pace.also_refused(ticket.sent_at, now + pause)
             }
@@ -124,7 +133,10 @@ impl Schedule {
     }
 
     fn interval(&self, now: Instant) -> Duration {
-        self.pace.as_ref().map_or(Duration::ZERO, |(pace, _)| pace.interval(now)).max(self.spacing)
+        self.pace
+            .as_ref()
+            .map_or(Duration::ZERO, |(pace, _)| pace.interval(now))
+            .max(self.spacing * self.sharers)
     }
 
     fn ready_at(&self, tokens: u64, now: Instant) -> Option<Instant> {
@@ -136,7 +148,7 @@ impl Schedule {
     /// When the last minute's tokens leave room for `tokens` more. A request that is larger than
     /// the whole limit gets a minute to itself.
     fn room_at(&self, tokens: u64, now: Instant) -> Option<Instant> {
-        let most = self.tokens_per_minute?.get();
+        let most = (self.tokens_per_minute?.get() / u64::from(self.sharers)).max(1);
         let mut total = tokens.min(most);
         let mut newest_first =
             self.sent.iter().rev().take_while(|sent| now - sent.ticket.sent_at < MINUTE);

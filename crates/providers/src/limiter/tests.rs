@@ -1,4 +1,4 @@
-//! The limiter against the ways in which providers count, on a simulated clock.
+//! Tests the limiter against the rate-limiting algorithms that providers use, on a simulated clock.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Ollama's own API. Through its OpenAI routes the window cannot be set, and a longer prompt is
-//! cut with no word of it.
+//! Ollama's native API. Its OpenAI-compatible routes cannot set the context window, and silently
+//! truncate a prompt that is too long. `request` encodes a request, and `served` sizes the window.
 
 mod request;
 mod served;
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub(crate) use self::{
     request::encode,
-    served::{Served, detect, list},
+    served::{OllamaModel, detect, list},
 };
 use crate::{
     exchange::Exchange,
@@ -23,10 +23,10 @@ use crate::{
     prices::Bill,
 };
 
-/// A reply that ends this near to the window's end has been stopped by it.
+/// A reply that ends within this many tokens of the window's end was cut off by the window.
 const WINDOW_SLACK: u64 = 16;
 
-pub(crate) async fn reply(exchange: &Exchange<'_>, served: &Served) -> Result<Reply, Fault> {
+pub(crate) async fn reply(exchange: &Exchange<'_>, served: &OllamaModel) -> Result<Reply, Fault> {
     let Exchange { model, request, .. } = exchange;
     let stated = request.context_window.or(model.facts().window);
     let url = model.provider.endpoint.url_beside_v1("/api/chat");

@@ -7,19 +7,16 @@ use llm_do_runtime::{
 use serde_json::{Value, json};
 
 use crate::{
-    content::{Content, parameters, without_dialect},
+    content::{Content, parameters, without_schema_keyword},
     exchange::Exchange,
+    history::History,
     hosted::Hosted,
     json::pruned,
 };
 
 pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec<u8>, ModelError> {
     let Exchange { model, request, .. } = exchange;
-    let mut messages = Vec::new();
-    if !request.instructions.is_empty() {
-        messages.push(json!({ "role": "system", "content": request.instructions }));
-    }
-    for message in request.messages {
+    let mut history = History::encode(exchange, |messages, message, _| {
         match message {
             Message::User(user) => messages.push(with_content(model, "user", user.parts.iter())?),
             Message::Assistant(turn) => messages.push(assistant_message(exchange, turn)),
@@ -37,30 +34,38 @@ pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec
                 }
             }
         }
+        Ok(())
+    })?;
+    if !request.instructions.is_empty() {
+        history.first = Some(json!({ "role": "system", "content": request.instructions }));
     }
-    // It has no `tool_choice`, so a model that may call nothing is offered nothing.
+    // Ollama has no `tool_choice`, so a model that must not call tools is sent none.
     let tools = request.callable_tools();
     let functions = tools.iter().map(|spec| {
         json!({ "type": "function", "function": { "name": spec.name(), "description": spec.description(), "parameters": parameters(spec) } })
     });
     let settings = request.settings;
-    let mut body = pruned(json!({
+    let sampling = settings.sampling();
+    let body = pruned(json!({
         "model": model.name,
         "stream": true,
-        // With these off, what does not fit is an error, and nothing is dropped.
+        // With these off, a prompt that does not fit is an error instead of being truncated.
         "truncate": false,
         "shift": false,
         "tools": functions.collect::<Value>(),
-        // A reply that is bound to a schema cannot call a tool.
-        "format": request.output_schema.filter(|_| tools.is_empty()).map(without_dialect),
+        // A reply that is constrained to a schema cannot call a tool.
+        "format": request.output_schema.filter(|_| tools.is_empty()).map(without_schema_keyword),
         "think": settings.reasoning_effort.map(|effort| think(effort, &model.name)),
-        "options": pruned(json!({ "num_ctx": window, "temperature": settings.temperature, "num_predict": settings.max_output_tokens })),
+        "options": pruned(json!({
+            "num_ctx": window, "temperature": settings.temperature, "num_predict": settings.max_output_tokens,
+            "top_p": sampling.top_p, "presence_penalty": sampling.presence_penalty, "frequency_penalty": sampling.frequency_penalty,
+            "stop": sampling.stop, "seed": sampling.seed,
+        })),
     }));
-    body["messages"] = messages.into();
-    Ok(body.to_string().into())
+    history.into_body("messages", &body)
 }
 
-/// gpt-oss takes a level, and every other model a switch.
+/// The value of `think`: a level for gpt-oss, and a boolean for every other model.
 fn think(effort: ReasoningEffort, name: &str) -> Value {
     match effort {
         _ if !name.contains("gpt-oss") => (effort != ReasoningEffort::None).into(),
@@ -75,12 +80,13 @@ fn with_content<'a>(
     role: &str,
     parts: impl Iterator<Item = &'a Part>,
 ) -> Result<Value, ModelError> {
-    let may_see = model.ollama.get().and_then(Option::as_ref).is_none_or(|served| served.may_see());
+    let accepts_images =
+        model.ollama.get().and_then(Option::as_ref).is_none_or(|served| served.accepts_images());
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for part in parts {
         match Content::of(part)? {
             Content::Text(text) => texts.push(text),
-            Content::Image(file) if may_see => images.push(file.base64),
+            Content::Image(file) if accepts_images => images.push(file.base64),
             Content::Image(file) | Content::Pdf(file) => {
                 let (id, name, media_type) = (&model.id, file.name, file.media_type);
                 return Err(ModelError::fatal(format!(

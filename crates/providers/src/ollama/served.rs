@@ -1,4 +1,4 @@
-//! What Ollama says of a model, and how large a window we ask it for.
+//! Fetches Ollama's metadata for a model, and chooses the context window (`num_ctx`) to request.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -15,25 +15,25 @@ use crate::{
     vendors::Service,
 };
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_WINDOW: u64 = 8192;
-/// For a model that does not say how much it can read.
+/// The maximum window for a model that does not report its context length.
 const ASSUMED_LIMIT: u64 = 131_072;
-const USUAL_REPLY_TOKENS: u64 = 2048;
+const DEFAULT_REPLY_TOKENS: u64 = 2048;
 
-pub(crate) struct Served {
+pub(crate) struct OllamaModel {
     /// The `num_ctx` of its Modelfile.
     fixed_window: Option<u64>,
-    /// The most that it was trained to read.
+    /// The context length that the model was trained for.
     limit: Option<u64>,
     capabilities: Vec<Value>,
-    /// A window takes memory, and each change of it reloads the model. So it starts small, doubles
-    /// when a request needs that, and never shrinks.
+    /// A larger window takes more memory, and every change reloads the model. So the window starts
+    /// small, doubles when a request needs more, and never shrinks.
     current_window: AtomicU64,
 }
 
-impl Served {
-    /// From the answer of `/api/show`; `None` if that is not Ollama's.
+impl OllamaModel {
+    /// Parses the response of `/api/show`. Returns `None` if it is not in Ollama's format.
     fn of(shown: &Value) -> Option<Self> {
         ["model_info", "capabilities", "modelfile", "details"]
             .iter()
@@ -61,22 +61,23 @@ impl Served {
     }
 
     /// False if Ollama says that the model takes no images.
-    pub(crate) fn may_see(&self) -> bool {
+    pub(crate) fn accepts_images(&self) -> bool {
         self.capabilities.is_empty()
             || self.capabilities.iter().any(|capability| capability == "vision")
     }
 
-    /// The `num_ctx` for `request`: the one that is `stated` for it, or else enough.
+    /// The `num_ctx` for `request`: the `stated` window, or else the Modelfile's, or else one that
+    /// is large enough for the request.
     pub(super) fn window_for(&self, request: &ModelRequest<'_>, stated: Option<u64>) -> u64 {
         stated.or(self.fixed_window).unwrap_or_else(|| {
-            let reply = request.settings.max_output_tokens.unwrap_or(USUAL_REPLY_TOKENS);
+            let reply = request.settings.max_output_tokens.unwrap_or(DEFAULT_REPLY_TOKENS);
             let needed = (request.estimated_tokens() / 3 * 4).saturating_add(reply);
             let needed = needed.checked_next_power_of_two().unwrap_or(needed);
             self.current_window.fetch_max(needed, Relaxed).max(needed).min(self.most())
         })
     }
 
-    /// Makes the window larger than `window`, unless it cannot be.
+    /// Grows the window beyond `window`. Returns false if it is fixed or already at its maximum.
     pub(super) fn grow_past(&self, window: u64) -> bool {
         self.current_window.fetch_max(window.saturating_mul(2), Relaxed);
         self.fixed_window.is_none() && window < self.most()
@@ -90,22 +91,23 @@ impl Served {
 async fn show(
     endpoint: &Endpoint,
     name: &str,
-    patience: Duration,
-) -> Result<Option<Served>, Fault> {
+    timeout: Duration,
+) -> Result<Option<OllamaModel>, Fault> {
     let shown = endpoint
-        .query(endpoint.url_beside_v1("/api/show"), Some(json!({ "model": name })), patience)
+        .query(endpoint.url_beside_v1("/api/show"), Some(json!({ "model": name })), timeout)
         .await?;
-    Ok(Served::of(&shown))
+    Ok(OllamaModel::of(&shown))
 }
 
-/// What Ollama says of the model; `None` if its server is another program, or cannot say at present.
-pub(crate) async fn detect(model: &Hosted) -> Result<Option<&Served>, ModelError> {
+/// Fetches and caches Ollama's metadata for the model. Returns `None` if the server is not Ollama,
+/// or cannot answer at the moment.
+pub(crate) async fn detect(model: &Hosted) -> Result<Option<&OllamaModel>, ModelError> {
     let (provider, name) = (&model.provider, &model.name);
     if provider.service != Service::Ollama || provider.is_dialect_stated {
         return Ok(None);
     }
     let known = model.ollama.get_or_try_init(async || {
-        match show(&provider.endpoint, name, PATIENCE).await {
+        match show(&provider.endpoint, name, QUERY_TIMEOUT).await {
             Ok(served) => Ok(served),
             Err(Fault { failure: Some(failure), .. })
                 if failure.status == Some(404)
@@ -120,7 +122,8 @@ pub(crate) async fn detect(model: &Hosted) -> Result<Option<&Served>, ModelError
             {
                 Ok(None)
             }
-            // The request for the reply meets the same fault, reports it and is retried. Then we ask again.
+            // Cache nothing. The chat request will hit the same error and report it, and its retry
+            // repeats this detection.
             Err(_) => Err(None),
         }
     });
@@ -133,12 +136,12 @@ pub(crate) async fn detect(model: &Hosted) -> Result<Option<&Served>, ModelError
 /// The models that Ollama has, with their windows; `None` if it does not answer as Ollama.
 pub(crate) async fn list(
     endpoint: &Endpoint,
-    patience: Duration,
+    timeout: Duration,
 ) -> Option<Vec<(String, Option<u64>)>> {
-    let tags = endpoint.query(endpoint.url_beside_v1("/api/tags"), None, patience).await.ok()?;
+    let tags = endpoint.query(endpoint.url_beside_v1("/api/tags"), None, timeout).await.ok()?;
     let mut models = Vec::new();
     for name in tags["models"].as_array()?.iter().map(|model| text_of(&model["name"])) {
-        let served = show(endpoint, name, patience).await.ok().flatten();
+        let served = show(endpoint, name, timeout).await.ok().flatten();
         models.push((name.to_owned(), served.and_then(|served| served.window())));
     }
     Some(models)

@@ -1,4 +1,5 @@
-//! What a model costs, and how much it can read.
+//! A model's prices and context window, from the built-in `table` or the project's settings, and
+//! the cost of a request.
 
 mod table;
 
@@ -10,7 +11,7 @@ pub(crate) use self::table::names;
 use crate::config::ModelConfig;
 
 #[derive(Default)]
-pub(crate) struct Facts {
+pub(crate) struct ModelFacts {
     pub(crate) window: Option<u64>,
     tariffs: Vec<Tariff>,
 }
@@ -32,22 +33,23 @@ enum When {
 
 struct Rate {
     base: f64,
-    /// A request that reads more than a tier's tokens pays its rate for all of them.
+    /// Pairs of a token threshold and a rate. A request whose input exceeds a threshold pays that
+    /// rate for all its tokens.
     tiers: Vec<(u64, f64)>,
 }
 
 /// What one request is billed for.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Bill {
-    /// With those read from and written to a cache.
+    /// Input tokens, including those read from and written to the cache.
     pub(crate) input: u64,
     pub(crate) cache_read: u64,
     pub(crate) cache_write: u64,
     pub(crate) output: u64,
     pub(crate) searches: u64,
-    /// It used something that the table has no price for.
+    /// Whether the request used something that the table has no price for.
     pub(crate) has_extras: bool,
-    /// What the provider says that it cost.
+    /// The cost that the provider itself reported.
     pub(crate) charged_usd: Option<f64>,
 }
 
@@ -55,8 +57,8 @@ fn this_minute() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() / 60
 }
 
-impl Facts {
-    /// What the project says of the model, over what the table does.
+impl ModelFacts {
+    /// Looks a model up in the built-in table. The project's `own` settings override the table.
     pub(crate) fn of(vendor: Option<&str>, name: &str, own: Option<&ModelConfig>) -> Self {
         let known = vendor.and_then(|vendor| table::look_up(vendor, name)).unwrap_or_default();
         let flat = |base| Rate { base, tiers: Vec::new() };
@@ -78,7 +80,7 @@ impl Facts {
         self.tariffs.last().is_some_and(|tariff| !with_searches || tariff.searches.is_some())
     }
 
-    /// Dollars for a million tokens read and written, in a short request that is made now.
+    /// The current dollars per million input and output tokens, at the base tier.
     pub(crate) fn price(&self) -> Option<(f64, f64)> {
         self.tariff(this_minute()).map(|tariff| (tariff.input.base, tariff.output.base))
     }

@@ -1,14 +1,16 @@
 //! The built-in prices and windows, which `scripts/update_prices.py` writes.
 //!
-//! The table is text that is searched when a model is first used, so start-up builds nothing. A row
-//! has a vendor, patterns, a window and tariffs, between tabs; the first row that matches holds.
+//! The table is text that is searched when a model is first used, so it costs nothing at start-up.
+//! A row has a vendor, name patterns, a window and tariffs, separated by tabs. The first matching
+//! row wins.
 //!
-//! - Patterns are between `|`. `#` is a digit, `*` at either end is anything, and `!` excludes.
-//! - A tariff is `when,input,output,cache read,cache write,1,000 searches`; the last that applies holds.
+//! - `|` separates patterns. `#` is a digit, `*` at either end is any text, and `!` excludes.
+//! - A tariff is `when,input,output,cache read,cache write,1,000 searches`.
+//!   The last tariff that applies wins.
 //! - `when` is empty, a first day counted from 1970, or `from-to` in minutes of the UTC day.
-//! - A rate is dollars a million tokens, then `>tokens:rate` for each tier of longer requests.
+//! - A rate is dollars per million tokens, then `>tokens:rate` for each tier of longer requests.
 
-use super::{Facts, Rate, Tariff, When};
+use super::{ModelFacts, Rate, Tariff, When};
 
 const TABLE: &str = include_str!("table.tsv");
 
@@ -26,7 +28,7 @@ pub(crate) fn names(vendor: &str) -> impl Iterator<Item = &'static str> {
     })
 }
 
-pub(super) fn look_up(vendor: &str, name: &str) -> Option<Facts> {
+pub(super) fn look_up(vendor: &str, name: &str) -> Option<ModelFacts> {
     let name = name.to_lowercase();
     let mut matching = rows(vendor).filter(|(patterns, _)| {
         let mut patterns = patterns.split('|');
@@ -53,10 +55,10 @@ fn matches(pattern: &str, name: &str) -> bool {
         .any(fits_at)
 }
 
-fn facts(fields: &str) -> Facts {
+fn facts(fields: &str) -> ModelFacts {
     let mut fields = fields.split('\t');
     let window = fields.next().and_then(|tokens| tokens.parse().ok());
-    Facts { window, tariffs: fields.filter_map(tariff).collect() }
+    ModelFacts { window, tariffs: fields.filter_map(tariff).collect() }
 }
 
 fn tariff(text: &str) -> Option<Tariff> {

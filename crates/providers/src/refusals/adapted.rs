@@ -1,4 +1,5 @@
-//! A request, changed to suit its model.
+//! Adapts a request to its model, by applying both the refusals in `known` and those learned from
+//! errors.
 
 use std::borrow::Cow;
 
@@ -15,21 +16,21 @@ use super::{
 use crate::{Dialect, hosted::Hosted, names, ollama, vendors::Quirks};
 
 pub(crate) struct Adapted<'a> {
-    /// What is not below is taken from here.
+    /// The original request. The fields below override parts of it.
     base: ModelRequest<'a>,
     instructions: Cow<'a, str>,
     messages: Cow<'a, [Message]>,
     settings: ModelSettings,
     pub(crate) quirks: Quirks,
     pub(crate) dialect: Dialect,
-    /// Of the changes that were made because of what is known of the model, rather than learned.
+    /// Warnings about the changes made for known refusals. `dispatch` warns about the learned ones.
     pub(crate) warnings: Vec<String>,
 }
 
 impl<'a> Adapted<'a> {
     pub(crate) fn new(
         model: &Hosted,
-        ollama: Option<&ollama::Served>,
+        ollama: Option<&ollama::OllamaModel>,
         request: &ModelRequest<'a>,
         learned: &[Refusal],
     ) -> Self {
@@ -47,7 +48,7 @@ impl<'a> Adapted<'a> {
         let known = adapted.known_refusals(&model.name, ollama);
         adapted.warnings.extend(known.iter().map(Refusal::warning));
         let all = || known.iter().chain(learned);
-        all().for_each(|refusal| adapted.do_without(refusal, model));
+        all().for_each(|refusal| adapted.apply_refusal(refusal, model));
         adapted.messages = attachments::without(request.messages, |file| {
             all().any(|refusal| matches!(refusal, Refusal::Attachments(files) if files.has(file)))
         });
@@ -56,8 +57,9 @@ impl<'a> Adapted<'a> {
 
     pub(crate) fn request(&self) -> ModelRequest<'_> {
         let mut request = self.base;
-        (request.instructions, request.messages, request.settings) =
-            (&self.instructions, &self.messages, &self.settings);
+        request.instructions = &self.instructions;
+        request.messages = &self.messages;
+        request.settings = &self.settings;
         request
     }
 
@@ -73,7 +75,8 @@ impl<'a> Adapted<'a> {
             self.warnings
                 .push(format!("takes no `reasoning_effort` of {asked}, so {nearest} is sent"));
         }
-        // Anthropic's encoder gives the least effort itself, and then asks for no summary of the thinking.
+        // Anthropic's encoder turns `None` into the lowest effort itself, and then asks for no
+        // summary of the thinking.
         if self.dialect != Dialect::Anthropic || asked != ReasoningEffort::None {
             self.settings.reasoning_effort = Some(nearest);
         }
@@ -84,17 +87,26 @@ impl<'a> Adapted<'a> {
         if self.settings.temperature.take_if(|_| is_refused).is_some() {
             self.warn_of_unsent("temperature");
         }
+        if self
+            .settings
+            .sampling
+            .as_mut()
+            .and_then(|sampling| sampling.top_p.take_if(|_| is_refused))
+            .is_some()
+        {
+            self.warn_of_unsent("top_p");
+        }
     }
 
     fn warn_of_unsent(&mut self, key: &str) {
         self.warnings.push(format!("takes no `{key}` with these settings, so none is sent"));
     }
 
-    fn known_refusals(&self, name: &str, ollama: Option<&ollama::Served>) -> Vec<Refusal> {
+    fn known_refusals(&self, name: &str, ollama: Option<&ollama::OllamaModel>) -> Vec<Refusal> {
         let kinds = [
             (Files::Others, true),
             (Files::Pdfs, ollama.is_some()),
-            (Files::Images, ollama.is_some_and(|served| !served.may_see())),
+            (Files::Images, ollama.is_some_and(|served| !served.accepts_images())),
         ];
         let kinds = kinds.into_iter().filter(|(files, is_refused)| {
             *is_refused && attachments::from_tools(self.base.messages).any(|file| files.has(file))
@@ -109,7 +121,7 @@ impl<'a> Adapted<'a> {
             .collect()
     }
 
-    fn do_without(&mut self, refusal: &Refusal, model: &Hosted) {
+    fn apply_refusal(&mut self, refusal: &Refusal, model: &Hosted) {
         match *refusal {
             Refusal::Temperature(only) => {
                 _ = self
@@ -120,14 +132,26 @@ impl<'a> Adapted<'a> {
             Refusal::Effort(effort) => {
                 _ = self.settings.reasoning_effort.take_if(|value| *value == effort)
             }
+            Refusal::TopP | Refusal::Penalties | Refusal::Stop | Refusal::Seed => {
+                let Some(sampling) = &mut self.settings.sampling else { return };
+                match refusal {
+                    Refusal::TopP => sampling.top_p = None,
+                    Refusal::Penalties => {
+                        sampling.presence_penalty = None;
+                        sampling.frequency_penalty = None;
+                    }
+                    Refusal::Stop => sampling.stop = None,
+                    _ => sampling.seed = None,
+                }
+            }
             Refusal::ReasoningSummary => self.quirks.takes_summary = false,
             Refusal::EncryptedReasoning => self.quirks.takes_include = false,
             Refusal::ReplayedReasoning => self.quirks.replays_reasoning = false,
             Refusal::StreamOptions => self.quirks.takes_stream_options = false,
             Refusal::OutputLimitKey => self.quirks.swaps_limit_key = true,
             Refusal::CacheMarkers => self.quirks.marks_cache = false,
-            Refusal::BoundSchema => self.base.output_schema = None,
-            Refusal::ForcedToolChoice => self.ask_for_the_call(),
+            Refusal::StructuredOutput => self.base.output_schema = None,
+            Refusal::ForcedToolChoice => self.request_call_in_instructions(),
             Refusal::ChatCompletions
                 if model.provider.prefix == "openai" && !model.provider.is_dialect_stated =>
             {
@@ -137,7 +161,7 @@ impl<'a> Adapted<'a> {
         }
     }
 
-    fn ask_for_the_call(&mut self) {
+    fn request_call_in_instructions(&mut self) {
         let tool = match self.base.tool_choice {
             ToolChoice::Required => "one of your tools".to_owned(),
             ToolChoice::Named(name) => format!("the tool `{name}`"),

@@ -1,4 +1,4 @@
-//! Leaves out those of the tools' files that a model refuses.
+//! Finds which attachments of tool results a model refuses, and removes them from the history.
 
 use std::{
     borrow::Cow,
@@ -10,13 +10,13 @@ use llm_do_runtime::events::{Attachment, AttachmentData, Message, ToolResult};
 
 use crate::http::Failure;
 
-const IMAGE_SIGNS: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
-const PDF_SIGNS: &[&str] = &["pdf", "document", "file"];
-/// The model takes no such files at all.
-const LACK_SIGNS: &[&str] =
+const IMAGE_PHRASES: &[&str] = &["image", "vision", "multimodal", "multi-modal"];
+const PDF_PHRASES: &[&str] = &["pdf", "document", "file"];
+/// Phrases that mean that the model does not support this kind of file at all.
+const UNSUPPORTED_PHRASES: &[&str] =
     &["support", "multimodal", "multi-modal", "unknown variant", "not enabled", "only"];
-/// The fault is in one file.
-const FILE_FAULT_SIGNS: &[&str] =
+/// Phrases that mean that one particular file is at fault.
+const FILE_FAULT_PHRASES: &[&str] =
     &["format", "unsupported image", "too large", "exceed", "decode", "corrupt"];
 
 /// Which files a model refuses. Text is never among them.
@@ -27,7 +27,7 @@ pub(crate) enum Files {
     /// Whatever is neither an image nor a PDF, which no dialect can carry.
     Others,
     All,
-    /// By a hash of their content.
+    /// Particular files, identified by a hash of their content.
     These(Vec<u64>),
 }
 
@@ -73,33 +73,34 @@ pub(super) fn from_tools(messages: &[Message]) -> impl Iterator<Item = &Attachme
     messages.iter().flat_map(results).flat_map(|result| &result.attachments)
 }
 
-/// The tools' files that `failure` may be about. Servers word this refusal in too many ways to
-/// know, so any bad request is tried once without the files.
+/// The tool attachments that may have caused `failure`. Servers word this error in too many ways to
+/// list, so any bad request is retried once without the files.
 pub(super) fn suspect(
     failure: &Failure,
     is_bad_request: bool,
     messages: &[Message],
 ) -> Option<Files> {
-    let is_lacking = failure.shows(LACK_SIGNS) && !failure.shows(FILE_FAULT_SIGNS);
-    let is_about_images = failure.shows(IMAGE_SIGNS);
-    // llama.cpp says so with a 500.
-    if !(is_bad_request || (is_lacking && is_about_images && failure.status == Some(500))) {
+    let is_unsupported =
+        failure.mentions(UNSUPPORTED_PHRASES) && !failure.mentions(FILE_FAULT_PHRASES);
+    let is_about_images = failure.mentions(IMAGE_PHRASES);
+    // llama.cpp reports a lack of image support with a 500.
+    if !(is_bad_request || (is_unsupported && is_about_images && failure.status == Some(500))) {
         return None;
     }
     let kinds = [
         (Files::Images, is_about_images),
-        (Files::Pdfs, failure.shows(PDF_SIGNS)),
-        (Files::All, failure.shows(&["text"])),
+        (Files::Pdfs, failure.mentions(PDF_PHRASES)),
+        (Files::All, failure.mentions(&["text"])),
     ];
     let mut named =
-        kinds.into_iter().filter(|(_, is_named)| is_lacking && *is_named).map(|(kind, _)| kind);
+        kinds.into_iter().filter(|(_, is_named)| is_unsupported && *is_named).map(|(kind, _)| kind);
     named.find(|kind| from_tools(messages).any(|file| kind.has(file))).or_else(|| {
         let hashes: Vec<_> = from_tools(messages).filter_map(encoded).map(hash).collect();
         (!hashes.is_empty()).then_some(Files::These(hashes))
     })
 }
 
-/// The history with a note in place of each tool's file that `is_refused`.
+/// Returns the history with a note in place of each tool attachment that `is_refused`.
 pub(super) fn without(
     messages: &[Message],
     is_refused: impl Fn(&Attachment) -> bool,

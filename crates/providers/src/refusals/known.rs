@@ -1,5 +1,5 @@
-//! What models are known to refuse, by their names. It saves a request that would fail, and lets an
-//! effort become the nearest that the model has.
+//! What models are known to refuse, judged by name. Knowing it in advance saves a request that
+//! would fail, and lets an unsupported reasoning effort be replaced with the nearest supported one.
 
 use llm_do_runtime::events::{ModelSettings, ReasoningEffort};
 
@@ -39,7 +39,7 @@ pub(super) fn refuses_forced_choice(name: &str, settings: &ModelSettings) -> boo
     }
 }
 
-/// The effort nearest to `asked` that the model has. Of two as near, it is the higher.
+/// The supported effort that is nearest to `asked`. A tie goes to the higher one.
 pub(super) fn nearest_effort(name: &str, asked: ReasoningEffort) -> ReasoningEffort {
     let rank = |effort| SCALE.iter().position(|known| *known == effort).unwrap_or_default();
     let had = efforts(name).iter().rev().copied();

@@ -1,7 +1,8 @@
-//! Does without the settings and files that a model refuses, so that an agent runs on any model.
+//! Drops the settings and files that a model refuses, so that an agent runs on any model.
 //!
-//! `known` has what some models are known to refuse. That table is soon out of date, so the rest is
-//! learned from the provider's errors: see [`suspects`].
+//! `known` lists what some models are known to refuse. Such a list soon goes out of date, so the
+//! rest is learned from the provider's errors: see [`suspects`]. `adapted` applies both to a
+//! request.
 
 mod adapted;
 mod attachments;
@@ -11,7 +12,7 @@ use llm_do_runtime::{ModelErrorKind, ModelRequest, events::ReasoningEffort};
 
 pub(crate) use self::adapted::Adapted;
 use self::attachments::Files;
-use crate::http::{Failure, RESPONSES_SIGN};
+use crate::http::{Failure, RESPONSES_PHRASE};
 
 /// Something that a model refuses, and that a request can do without.
 #[derive(Clone, PartialEq)]
@@ -19,15 +20,19 @@ pub(crate) enum Refusal {
     /// Any temperature, or only this one.
     Temperature(Option<f64>),
     Effort(ReasoningEffort),
+    TopP,
+    Penalties,
+    Stop,
+    Seed,
     ReasoningSummary,
     EncryptedReasoning,
     ReplayedReasoning,
     StreamOptions,
     OutputLimitKey,
-    BoundSchema,
+    StructuredOutput,
     ForcedToolChoice,
     CacheMarkers,
-    /// It takes tools only through Responses.
+    /// The model supports tools only through Responses.
     ChatCompletions,
     /// These files from tools. A user's own attachment is never left out.
     Attachments(Files),
@@ -38,6 +43,10 @@ impl Refusal {
     pub(crate) fn warning(&self) -> String {
         let (what, instead) = match self {
             Self::Temperature(_) => ("`temperature`", "none is sent"),
+            Self::TopP => ("`top_p`", "none is sent"),
+            Self::Penalties => ("penalties", "none is sent"),
+            Self::Stop => ("`stop`", "none is sent"),
+            Self::Seed => ("`seed`", "none is sent"),
             Self::Effort(_) => ("this `reasoning_effort`", "none is sent"),
             Self::ReasoningSummary => ("`reasoning.summary`", "its reasoning is not shown"),
             Self::EncryptedReasoning => ("`include`", "its reasoning is not kept between turns"),
@@ -46,7 +55,7 @@ impl Refusal {
             Self::OutputLimitKey => {
                 ("one of `max_tokens` and `max_completion_tokens`", "the other is sent")
             }
-            Self::BoundSchema => {
+            Self::StructuredOutput => {
                 ("`output_schema` as a `response_format`", "the schema is only stated and checked")
             }
             Self::ForcedToolChoice => {
@@ -64,20 +73,21 @@ impl Refusal {
     }
 }
 
-/// What `failure` may be about, the likeliest first. Some of it may not have been sent at all.
+/// The refusals that may explain `failure`, most likely first. Some may concern a setting that the
+/// request did not contain.
 pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Refusal> {
-    if failure.is_late || failure.kind() == ModelErrorKind::ContextOverflow {
+    if failure.is_mid_reply || failure.kind() == ModelErrorKind::ContextOverflow {
         return Vec::new();
     }
     let is_bad_request = failure.kind() == ModelErrorKind::Fatal
         && match failure.status {
             None | Some(400 | 413 | 415 | 422) => !failure.is_out_of_service(),
             // OpenRouter's answer when none of its routes takes the request.
-            Some(404) => failure.shows(&["no endpoints found"]),
+            Some(404) => failure.mentions(&["no endpoints found"]),
             Some(_) => false,
         };
     let named = [
-        (Some(Refusal::ChatCompletions), &[RESPONSES_SIGN][..]),
+        (Some(Refusal::ChatCompletions), &[RESPONSES_PHRASE][..]),
         (
             Some(Refusal::OutputLimitKey),
             &["max_completion_tokens", "'max_tokens' is not supported"],
@@ -86,6 +96,10 @@ pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Ref
         (Some(Refusal::ForcedToolChoice), &["tool_choice", "tool choice", "function calling mode"]),
         (Some(Refusal::CacheMarkers), &["cache_control"]),
         (Some(temperature(failure, request)), &["temperature"]),
+        (Some(Refusal::TopP), &["top_p", "topp"]),
+        (Some(Refusal::Penalties), &["penalty"]),
+        (Some(Refusal::Stop), &["stop"]),
+        (Some(Refusal::Seed), &["seed"]),
         (Some(Refusal::ReasoningSummary), &["reasoning.summary", "reasoning summaries"]),
         (
             Some(Refusal::EncryptedReasoning),
@@ -100,7 +114,7 @@ pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Ref
             &["effort", "thinking", "reasoning", "think value"],
         ),
         (
-            Some(Refusal::BoundSchema),
+            Some(Refusal::StructuredOutput),
             &[
                 "response_format",
                 "response format",
@@ -113,14 +127,16 @@ pub(crate) fn suspects(failure: &Failure, request: &ModelRequest<'_>) -> Vec<Ref
             ],
         ),
     ];
-    let named = named.into_iter().filter(|(_, signs)| is_bad_request && failure.shows(signs));
+    let named =
+        named.into_iter().filter(|(_, phrases)| is_bad_request && failure.mentions(phrases));
     let files = attachments::suspect(failure, is_bad_request, request.messages);
     named.filter_map(|(refusal, _)| refusal).chain(files.map(Refusal::Attachments)).collect()
 }
 
-/// A value that is out of range says nothing against another agent's value.
+/// If the error is about the range, only this temperature is refused: another agent's value may
+/// still be valid.
 fn temperature(failure: &Failure, request: &ModelRequest<'_>) -> Refusal {
     let is_about_range =
-        failure.shows(&["range", "between", "less than", "maximum", "at most", "<="]);
+        failure.mentions(&["range", "between", "less than", "maximum", "at most", "<="]);
     Refusal::Temperature(request.settings.temperature.filter(|_| is_about_range))
 }

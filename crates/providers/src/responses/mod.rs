@@ -1,4 +1,5 @@
-//! OpenAI Responses, as a client that stores nothing at the provider.
+//! The OpenAI Responses dialect, used statelessly: nothing is stored at the provider. This module
+//! assembles the streamed reply, and `request` encodes the request.
 
 mod request;
 
@@ -20,7 +21,7 @@ use crate::{
     prices::Bill,
 };
 
-/// Marks a block's provider data as this dialect's.
+/// The key under which this dialect stores the raw item in a block's provider data.
 const KEY: &str = "responses";
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
@@ -44,7 +45,8 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
 
 struct Assembler<'a> {
     deltas: &'a Deltas,
-    /// The finished ones, in order. Not every server numbers them, or repeats them at the end.
+    /// The finished output items, in order. Not every server numbers them, or repeats them at the
+    /// end.
     items: Vec<Value>,
     streamed: String,
     steps: HashMap<String, ServerStep>,
@@ -60,8 +62,8 @@ fn server_tool_of(item: &Value) -> Option<ServerToolType> {
 }
 
 impl Assembler<'_> {
-    /// Takes an event, and returns the response once that has ended. An unknown event is skipped; a
-    /// known one that lacks what it needs is an error.
+    /// Handles one event, and returns the response once it has ended. An unknown event is skipped;
+    /// a known one with a missing field is an error.
     async fn take(&mut self, mut event: Value) -> Result<Option<Value>, &'static str> {
         let delta = event["delta"].as_str().ok_or("a delta has no text");
         match text_of(&event["type"]) {
@@ -72,10 +74,11 @@ impl Assembler<'_> {
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
                 self.deltas.reasoning(delta?).await
             }
-            "response.output_item.added" => drop(
-                self.open_step(&event["item"])
-                    .map(|step| self.steps.insert(text_of(&event["item"]["id"]).into(), step)),
-            ),
+            "response.output_item.added" => {
+                if let Some(step) = self.open_step(&event["item"]) {
+                    self.steps.insert(text_of(&event["item"]["id"]).into(), step);
+                }
+            }
             "response.output_item.done" => self.add(event["item"].take())?,
             ending @ ("response.completed" | "response.incomplete" | "response.failed") => {
                 let status = ending.trim_start_matches("response.").to_owned();
@@ -87,7 +90,7 @@ impl Assembler<'_> {
                 }
                 return self.end(response).map(Some);
             }
-            // A server that does not stream.
+            // A server that does not stream sends the whole response as one event.
             "" if event["object"] == "response" => return self.end(event).map(Some),
             _ => {}
         }
@@ -95,7 +98,7 @@ impl Assembler<'_> {
     }
 
     fn end(&mut self, mut response: Value) -> Result<Value, &'static str> {
-        // Those that never got an event of their own, such as one that was cut off.
+        // Add the items that never got an event of their own, such as one that was cut off.
         if let Value::Array(items) = response["output"].take() {
             items.into_iter().skip(self.items.len()).try_for_each(|item| self.add(item))?;
         }
@@ -120,10 +123,9 @@ impl Assembler<'_> {
             self.steps.remove(text_of(&item["id"])).or_else(|| self.open_step(&item))
         {
             let mut result = item.clone();
-            result
-                .as_object_mut()
-                .into_iter()
-                .for_each(|fields| fields.retain(|key, _| key != "id" && key != "type"));
+            if let Some(fields) = result.as_object_mut() {
+                fields.retain(|key, _| key != "id" && key != "type");
+            }
             step.finish(result, item["status"] == "failed");
         }
         self.items.push(item);

@@ -1,3 +1,5 @@
+//! Encodes a request in the OpenAI Responses dialect.
+
 use llm_do_runtime::{
     ModelError,
     events::{
@@ -11,6 +13,7 @@ use super::KEY;
 use crate::{
     content::{Content, legal_name, parameters},
     exchange::Exchange,
+    history::History,
     hosted::Hosted,
     json::{items_of, pruned},
     names,
@@ -19,15 +22,7 @@ use crate::{
 pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
     let Exchange { model, request, quirks, .. } = exchange;
     let settings = request.settings;
-    let mut input = Vec::new();
-    let mut instructions = Some(request.instructions).filter(|text| !text.is_empty());
-    // From GPT-6.2 on, `instructions` is not cached, and the messages are.
-    if let Some(text) =
-        instructions.take_if(|_| names::dotted_version(&model.name, "gpt-") >= Some((6, 2)))
-    {
-        input.push(json!({ "role": "system", "content": [part(Content::Text(text.into()))] }));
-    }
-    for (message, turn) in Hosted::with_turns(request.messages) {
+    let mut history = History::encode(exchange, |input, message, turn| {
         match message {
             Message::User(user) => {
                 let content: Value = user
@@ -44,13 +39,22 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
                 }
             }
         }
+        Ok(())
+    })?;
+    let mut instructions = Some(request.instructions).filter(|text| !text.is_empty());
+    // From GPT-6.2 on, `instructions` is not cached, and the messages are.
+    if let Some(text) =
+        instructions.take_if(|_| names::dotted_version(&model.name, "gpt-") >= Some((6, 2)))
+    {
+        history.first =
+            Some(json!({ "role": "system", "content": [part(Content::Text(text.into()))] }));
     }
-    // Left out, `strict` would be true, which makes every optional argument required.
+    // `strict` defaults to true, which would make every optional argument required.
     let own_tools = request.tools.iter().map(|spec| {
         json!({ "type": "function", "name": spec.name(), "description": spec.description(), "parameters": parameters(spec), "strict": false })
     });
     let format = request.output_schema.filter(|schema| schema["type"] == "object");
-    let mut body = pruned(json!({
+    let body = pruned(json!({
         "model": model.name,
         "instructions": instructions,
         "stream": true,
@@ -60,14 +64,14 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
         "tool_choice": tool_choice(request.tool_choice),
         "max_tool_calls": settings.server_side_tools.iter().find_map(|tool| tool.max_uses),
         "temperature": settings.temperature,
+        "top_p": settings.sampling().top_p,
         "max_output_tokens": settings.max_output_tokens,
         "reasoning": settings.reasoning_effort.map(|effort| {
             pruned(json!({ "effort": effort, "summary": (quirks.takes_summary && effort != ReasoningEffort::None).then_some("auto") }))
         }),
         "text": format.map(|schema| json!({ "format": { "type": "json_schema", "name": "answer", "schema": schema, "strict": false } })),
     }));
-    body["input"] = input.into();
-    Ok(body.to_string().into())
+    history.into_body("input", &body)
 }
 
 fn server_tool(tool: &ServerTool) -> Value {
@@ -105,16 +109,20 @@ fn output(result: &ToolResult) -> Result<Value, ModelError> {
     content.map(|content| content.map(part)).collect()
 }
 
-/// A reasoning item and the item after it go together or not at all. Nothing is stored, so an id
-/// alone means nothing: reasoning goes back only with its encrypted content, and the items after
-/// it keep their ids only if it does.
+/// The input items for an assistant turn.
+///
+/// A reasoning item must be sent together with the item after it, or not at all. The provider
+/// stores nothing, so it cannot look an item up by id. Reasoning is therefore sent back only with
+/// its encrypted content, and the items after it keep their ids only in that case.
 fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
     let (mut items, mut waiting, mut keeps_ids) = (Vec::new(), Vec::new(), false);
     for block in &turn.blocks {
         let raw = model.own_data(turn, block, KEY).unwrap_or(&Value::Null);
-        // A block that the runtime has repaired is no longer the item that its reasoning led to.
+        // A block that the runtime has repaired differs from the item that followed the reasoning,
+        // so that reasoning is dropped.
         if raw.is_null() {
-            (waiting, keeps_ids) = (Vec::new(), false);
+            waiting.clear();
+            keeps_ids = false;
         }
         let item = match &block.content {
             BlockContent::Reasoning(_) => {
@@ -135,12 +143,16 @@ fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
             BlockContent::Text(text) => (!text.is_empty()).then(|| {
                 pruned(json!({ "type": "message", "role": "assistant", "content": text, "phase": raw["phase"] }))
             }),
-            // A picture would be looked up by its id, or sent again in full on every turn.
+            // Skip a generated image: it would be looked up by its id, or resent in full on every
+            // turn.
             _ => (raw.is_object() && raw["type"] != "image_generation_call").then(|| raw.clone()),
         };
         match item {
             Some(item) => items.extend(waiting.drain(..).chain([item])),
-            None => (waiting, keeps_ids) = (Vec::new(), false),
+            None => {
+                waiting.clear();
+                keeps_ids = false;
+            }
         }
     }
     items
