@@ -5,13 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use llm_do_runtime::ModelError;
 use tokio::sync::{mpsc, oneshot};
 
-/// Where work sends its news. It closes when the [`Job`] is dropped, which tells the work to stop.
+/// The channel on which work reports progress. It closes when the [`Job`] is dropped, which tells
+/// the work to stop.
 ///
-/// It has no bound, so that a slow reader does not hold the model from other runs. The news is
+/// It is unbounded, so that a slow reader does not keep the model from other runs. The messages are
 /// small: a reply's text, or a few reports a second.
-pub(crate) type News<N> = mpsc::UnboundedSender<N>;
+pub(crate) type ProgressSender<N> = mpsc::UnboundedSender<N>;
 
-/// The waiting end of some work.
+/// A handle for waiting on work that runs on another thread.
 pub(crate) struct Job<N, T> {
     news: mpsc::UnboundedReceiver<N>,
     result: oneshot::Receiver<Result<T, ModelError>>,
@@ -20,7 +21,7 @@ pub(crate) struct Job<N, T> {
 impl<N: Send, T: Send> Job<N, T> {
     /// The job, and the closure to run on another thread.
     pub(crate) fn new(
-        work: impl FnOnce(&News<N>) -> Result<T, ModelError> + Send,
+        work: impl FnOnce(&ProgressSender<N>) -> Result<T, ModelError> + Send,
     ) -> (Self, impl FnOnce() + Send) {
         let (news_sender, news) = mpsc::unbounded_channel();
         let (result_sender, result) = oneshot::channel();
@@ -34,7 +35,7 @@ impl<N: Send, T: Send> Job<N, T> {
     }
 
     /// `None` once the work has ended.
-    pub(crate) async fn next_news(&mut self) -> Option<N> {
+    pub(crate) async fn next_progress(&mut self) -> Option<N> {
         self.news.recv().await
     }
 

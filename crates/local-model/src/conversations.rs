@@ -11,8 +11,8 @@ const MAX_BYTES: usize = 2 << 30;
 pub(crate) struct Conversations(Vec<KvCache>);
 
 impl Conversations {
-    /// A cache that holds as much as is known of `prompt`, short of its last token: reading that
-    /// is what gives the first logits.
+    /// Takes the cache that shares the longest prefix with `prompt`. It stops short of the last
+    /// token, since reading that gives the first logits.
     pub(crate) fn take(&mut self, prompt: &[u32], config: &Config) -> KvCache {
         let reusable = &prompt[..prompt.len().saturating_sub(1)];
         let shared = |cache: &KvCache| {
@@ -20,7 +20,8 @@ impl Conversations {
         };
         match self.0.iter().map(shared).enumerate().max_by_key(|&(_, shared)| shared) {
             None => KvCache::new(config),
-            // Mostly different, so it is another conversation, which may yet go on.
+            // The prompt is mostly different, so this is another conversation. Copy the shared
+            // prefix and keep the original.
             Some((index, shared)) if shared < self.0[index].tokens().len() / 2 => {
                 self.0[index].fork(shared)
             }

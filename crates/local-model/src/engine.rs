@@ -6,7 +6,7 @@ use llm_do_runtime::{
 };
 
 use crate::{
-    background::News,
+    background::ProgressSender,
     chat::{ChatTemplate, Conversation, Delta, ReplyParser, TextStream, Vocabulary},
     checkpoint::ModelFiles,
     conversations::Conversations,
@@ -58,7 +58,7 @@ impl Engine {
         mut conversation: Conversation,
         settings: &ModelSettings,
         caches: &mut Conversations,
-        deltas: &News<Delta>,
+        deltas: &ProgressSender<Delta>,
     ) -> Result<Written, ModelError> {
         let first = self.attempt(&conversation, settings, caches, deltas)?;
         if !first.blocks.is_empty()
@@ -80,7 +80,7 @@ impl Engine {
         conversation: &Conversation,
         settings: &ModelSettings,
         caches: &mut Conversations,
-        deltas: &News<Delta>,
+        deltas: &ProgressSender<Delta>,
     ) -> Result<Written, ModelError> {
         let text =
             self.template.render(conversation, wants_thinking(settings), &self.vocabulary)?;
@@ -102,7 +102,8 @@ impl Engine {
             );
             ModelError::new(ModelErrorKind::ContextOverflow, message)
         };
-        // Tokenizing takes time and memory, so spare it where the answer is plain.
+        // Refuse a prompt that is clearly too long before tokenizing it, which takes time and
+        // memory.
         if self.vocabulary.fewest_tokens(text) >= config.context_window {
             return Err(overflow(format!("{} bytes", text.len())));
         }
@@ -125,13 +126,17 @@ impl Engine {
         settings: &ModelSettings,
         mut parser: ReplyParser,
         cache: &mut KvCache,
-        deltas: &News<Delta>,
+        deltas: &ProgressSender<Delta>,
     ) -> Result<Written, ModelError> {
         let cancelled = || deltas.is_closed();
         // A closed channel is noticed at the next layer.
         let mut send = |delta| drop(deltas.send(delta));
         let (sampling, limit) = (self.sampling(settings), self.output_limit(settings, prompt));
-        let (mut stream, mut random) = (TextStream::default(), fastrand::Rng::new());
+        let mut stream = TextStream::default();
+        let mut random = settings
+            .sampling()
+            .seed
+            .map_or_else(fastrand::Rng::new, |seed| fastrand::Rng::with_seed(seed as u64));
 
         let cached = cache.tokens().len();
         let mut logits = self.network.read(&prompt[cached..], cache, &cancelled)?;
@@ -166,7 +171,8 @@ impl Engine {
             }
         };
         let temperature = settings.temperature.map_or(usual.temperature, |chosen| chosen as f32);
-        Sampling { temperature, ..usual }
+        let top_p = settings.sampling().top_p.map_or(usual.top_p, |chosen| chosen as f32);
+        Sampling { temperature, top_p, ..usual }
     }
 
     fn output_limit(&self, settings: &ModelSettings, prompt: &[u32]) -> u64 {

@@ -1,4 +1,4 @@
-//! The asynchronous face of the engine.
+//! The asynchronous interface to the engine.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, OnceCell};
 
 use crate::{
     Hub,
-    background::{Job, News},
+    background::{Job, ProgressSender},
     chat::{Conversation, Delta},
     conversations::Conversations,
     engine::Engine,
@@ -38,7 +38,7 @@ struct Loaded {
     id: String,
     engine: Arc<Engine>,
     threads: ThreadPool,
-    /// Whoever holds these has the model, and the others queue in order.
+    /// The KV caches. Their lock also gives one request at a time the model, in order of arrival.
     caches: Arc<Mutex<Conversations>>,
 }
 
@@ -80,7 +80,7 @@ impl LocalModel {
         });
         // Not tokio's blocking pool, which a process waits for when it exits.
         thread::Builder::new().name("local-model-load".into()).spawn(work).map_err(no_threads)?;
-        while let Some(news) = job.next_news().await {
+        while let Some(news) = job.next_progress().await {
             match news {
                 Progress::Downloaded { name, done, total } => {
                     progress.downloaded(&model_id(&name), done, total).await;
@@ -98,7 +98,7 @@ impl Loaded {
         base_dir: &Path,
         environment: &Environment,
         hub: &Hub,
-        news: &News<Progress>,
+        news: &ProgressSender<Progress>,
     ) -> Result<Self, ModelError> {
         let (name, files) = source::locate(name, base_dir, environment, hub, news)?;
         let engine = Engine::load(&files).map_err(|error| {
@@ -147,7 +147,7 @@ impl Model for LocalModel {
             span.in_scope(|| engine.reply(conversation, &settings, &mut caches, news))
         });
         loaded.threads.spawn(work);
-        while let Some(delta) = job.next_news().await {
+        while let Some(delta) = job.next_progress().await {
             match delta {
                 Delta::Text(text) => deltas.text(text).await,
                 Delta::Reasoning(text) => deltas.reasoning(text).await,

@@ -5,7 +5,7 @@ use std::path::Path;
 use llm_do_runtime::{ModelError, support::Environment};
 
 use crate::{
-    background::News,
+    background::ProgressSender,
     checkpoint::{ModelFiles, Selection, list_files},
     hub::{Hub, HubError, RepoCache, is_plain_name},
 };
@@ -14,10 +14,10 @@ const DEFAULT: &str = "Qwen/Qwen3-0.6B";
 /// Stands in for the default where the hub refuses that.
 const FALLBACK: &str = "ibm-granite/granite-4.0-350m";
 
-/// An earlier release's fallback, which a machine that is offline may have in place of this one.
+/// An earlier release's fallback model, which an offline machine may have cached instead.
 const FORMER_FALLBACK: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-/// News of a model that is getting ready.
+/// Progress of a model that is being downloaded or loaded.
 pub(crate) enum Progress {
     Downloaded { name: String, done: u64, total: u64 },
     Warning(String),
@@ -29,7 +29,7 @@ pub(crate) fn locate(
     base_dir: &Path,
     environment: &Environment,
     hub: &Hub,
-    news: &News<Progress>,
+    news: &ProgressSender<Progress>,
 ) -> Result<(String, ModelFiles), ModelError> {
     let fetcher = Fetcher { hub, news };
     let Some(name) = name else { return fetcher.default_model() };
@@ -62,7 +62,7 @@ pub(crate) fn on_disk(path: &Path, variant: Option<&str>) -> Result<ModelFiles, 
     let (folder, variant) = match (path.parent(), path.file_name().and_then(|name| name.to_str())) {
         _ if path.is_dir() => (path, variant),
         (Some(folder), Some(file)) if file.ends_with(".gguf") => (folder, Some(file)),
-        _ => return Err("it is no .gguf file; for safetensors, name their folder".into()),
+        _ => return Err("it is not a .gguf file; for safetensors, name their folder".into()),
     };
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
     let names = list_files(folder, 0)
@@ -72,7 +72,7 @@ pub(crate) fn on_disk(path: &Path, variant: Option<&str>) -> Result<ModelFiles, 
 
 struct Fetcher<'a> {
     hub: &'a Hub,
-    news: &'a News<Progress>,
+    news: &'a ProgressSender<Progress>,
 }
 
 impl Fetcher<'_> {

@@ -27,7 +27,7 @@ impl From<&ModelRequest<'_>> for Conversation {
     }
 }
 
-/// What a template can show. The rest is put into plain turns for it.
+/// What a template supports. Anything else is rewritten as plain turns.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Abilities {
     pub(super) system_role: bool,
@@ -167,7 +167,7 @@ impl<'a> Messages<'a> {
     fn result(&self, result: &ToolResult) -> Result<String, ModelError> {
         let mut parts = vec![result.flagged_text().into_owned()];
         for file in &result.attachments {
-            // The user did not choose to send this, so it is named rather than refused.
+            // Name the file instead of failing, since a tool sent it and not the user.
             let left_out = |file: &Attachment| {
                 format!("[{} ({}) is left out: you can read only text]", file.name, file.media_type)
             };

@@ -72,7 +72,7 @@ impl ChatTemplate {
     }
 }
 
-/// Finds what a template can show by trying it: most drop what they do not know, without a word.
+/// Finds what a template supports by trying it, since most silently drop what they do not know.
 fn probe(template: &ChatTemplate) -> Abilities {
     const MARK: &str = "probe_4711";
     let shows_mark = |messages: Value, tools: Value| {

@@ -23,7 +23,7 @@ pub(super) fn read(files: &ModelFiles) -> Result<Checkpoint, LoadError> {
     }
     let config = parse_config(&metadata, &tensors)?;
 
-    // The file's own word comes first: what lies beside it may belong to another model.
+    // Prefer the tokenizer inside the file, since one beside it may belong to another model.
     let tokenizer = match gguf_tokenizer::build(&metadata) {
         Ok(tokenizer) => tokenizer,
         Err(error) => pretrained::read_tokenizer(folder)?.ok_or(error)?,
@@ -51,7 +51,8 @@ fn add_file(
     let file = map(&folder.join(name))?;
     let header = Header::read(name, &file)?;
     metadata.0.extend(header.metadata);
-    // Before the tensors, which another architecture would fail on for a less telling reason.
+    // Check the architecture first, since an unsupported one would fail on its tensors with a less
+    // helpful error.
     metadata.architecture()?;
     for TensorInfo { name, shape, encoding, offset } in header.tensors {
         tensors.insert(name, Location { file: file.clone(), offset, encoding, shape })?;

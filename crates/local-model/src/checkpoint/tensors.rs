@@ -90,7 +90,7 @@ impl Tensors {
     }
 
     pub(super) fn insert(&mut self, name: String, location: Location) -> Result<(), LoadError> {
-        // To leave it out would give wrong answers and no error.
+        // Refuse a bias tensor. Ignoring it would give wrong answers with no error.
         if name.ends_with(".bias") {
             return Err(LoadError::unsupported(format_args!("a bias (`{name}`)")));
         }

@@ -72,9 +72,46 @@ pub(crate) struct Strided<'a> {
     pub(crate) column_step: usize,
 }
 
+impl Strided<'_> {
+    /// The matrix from `first_row` on, after a check that it has `rows` more rows of `columns`
+    /// values. The inner loops rely on this check in place of one for each value.
+    #[inline(always)]
+    pub(super) fn checked_tile(self, first_row: usize, rows: usize, columns: usize) -> Self {
+        let values = &self.values[first_row * self.row_step..];
+        let last = (rows - 1)
+            .saturating_mul(self.row_step)
+            .saturating_add(columns.saturating_sub(1).saturating_mul(self.column_step));
+        assert!(last < values.len(), "the matrix is smaller than the product");
+        Self { values, ..self }
+    }
+}
+
+/// Adds `matrix × panel` to `out`.
+pub(crate) fn add_product(isa: Isa, matrix: Strided<'_>, panel: &[Line], out: &mut [Line]) {
+    add_products(isa, matrix, [panel], [out]);
+}
+
+/// [`add_product`] for several panels. AVX-512 has the registers to load each weight once for all.
+pub(super) fn add_products<const PANELS: usize>(
+    isa: Isa,
+    matrix: Strided<'_>,
+    panels: [&[Line]; PANELS],
+    outs: [&mut [Line]; PANELS],
+) {
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512(avx512) => avx512.add_products(matrix, panels, outs),
+        _ => {
+            for (panel, out) in panels.into_iter().zip(outs) {
+                add_product_in_halves(isa, matrix, panel, out);
+            }
+        }
+    }
+}
+
 kernel! {
-    /// Adds `matrix × panel` to `out`.
-    fn add_product(simd, matrix: Strided<'_>, panel: &[Line], out: &mut [Line]) {
+    /// [`add_product`] with vectors that each hold half of a line.
+    fn add_product_in_halves(simd, matrix: Strided<'_>, panel: &[Line], out: &mut [Line]) {
         // Six rows of two vectors, and their operands, fill AVX2's sixteen registers.
         let (tiles, rest) = out.as_chunks_mut::<6>();
         let (pairs, singles) = rest.as_chunks_mut::<2>();
@@ -91,27 +128,24 @@ kernel! {
     }
 }
 
-/// [`add_product`] for the rows from `first_row`. Returns how many those were.
+/// [`add_product`] for `ROWS` rows from `first_row`. Returns `ROWS`.
 #[inline(always)]
 fn add_tile<S: Simd, const ROWS: usize>(
     simd: S,
-    Strided { values, row_step, column_step }: Strided<'_>,
+    matrix: Strided<'_>,
     first_row: usize,
     panel: &[Line],
     out: &mut [Line; ROWS],
 ) -> usize {
-    let values = &values[first_row * row_step..];
-    let last = (ROWS - 1)
-        .saturating_mul(row_step)
-        .saturating_add(panel.len().saturating_sub(1).saturating_mul(column_step));
-    assert!(last < values.len(), "the matrix is smaller than the product");
+    let Strided { values, row_step, column_step } =
+        matrix.checked_tile(first_row, ROWS, panel.len());
 
     let mut sums = [[simd.splat(0.0); 2]; ROWS];
     for (column, line) in panel.iter().enumerate() {
         let halves = line.as_chunks().0;
         let (low, high) = (simd.load(&halves[0]), simd.load(&halves[1]));
         for (row, sums) in sums.iter_mut().enumerate() {
-            // SAFETY: the index is at most `last`.
+            // SAFETY: `checked_tile` has checked the index of the last row and column.
             let value = unsafe { *values.get_unchecked(row * row_step + column * column_step) };
             let value = simd.splat(value);
             *sums = [simd.mul_add(value, low, sums[0]), simd.mul_add(value, high, sums[1])];

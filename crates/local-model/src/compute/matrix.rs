@@ -87,8 +87,14 @@ impl Matrix {
                     self.widen(isa, row, column, values);
                 }
                 let tile = Strided { values: &tile, row_step: width, column_step: 1 };
-                for (panel, out) in input.chunks_exact(self.columns).zip(&mut share) {
-                    kernels::add_product(isa, tile, &panel[column..][..width], out);
+                let panel = |at: usize| &input[at * self.columns + column..][..width];
+                let (pairs, rest) = share.as_chunks_mut::<2>();
+                for (at, [first, second]) in pairs.iter_mut().enumerate() {
+                    let panels = [panel(2 * at), panel(2 * at + 1)];
+                    kernels::add_products(isa, tile, panels, [first, second]);
+                }
+                if let [last] = rest {
+                    kernels::add_product(isa, tile, panel(2 * pairs.len()), last);
                 }
             }
         });

@@ -4,6 +4,8 @@
 //! hold these kernels to one, candle.
 
 mod activations;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod byte_simd;
 mod encoding;
 mod formats;

@@ -4,6 +4,8 @@
     expect(unsafe_code, reason = "vector instructions that the build does not assume")
 )]
 
+#[cfg(target_arch = "x86_64")]
+use super::avx512::Avx512;
 use super::byte_simd::ByteSimd;
 
 /// The floats in one vector.
@@ -12,6 +14,8 @@ pub(crate) const LANES: usize = 8;
 /// The instructions that a kernel runs on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Isa {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(Avx2),
     Baseline,
@@ -25,9 +29,30 @@ impl Isa {
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c")
         {
-            return Self::Avx2(Avx2(()));
+            return Avx512::detect(Avx2(())).map_or(Self::Avx2(Avx2(())), Self::Avx512);
         }
         Self::Baseline
+    }
+
+    /// The proof of AVX2, which every CPU with AVX-512 has too.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn avx2(self) -> Option<Avx2> {
+        match self {
+            Self::Avx512(avx512) => Some(avx512.avx2()),
+            Self::Avx2(avx2) => Some(avx2),
+            Self::Baseline => None,
+        }
+    }
+
+    /// Every instruction set that this CPU can run.
+    #[cfg(test)]
+    pub(super) fn all() -> Vec<Self> {
+        let best = Self::detect();
+        match best {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(avx512) => vec![best, Self::Avx2(avx512.avx2()), Self::Baseline],
+            _ => vec![best, Self::Baseline],
+        }
     }
 }
 
@@ -46,7 +71,7 @@ macro_rules! kernel {
 
             match isa {
                 #[cfg(target_arch = "x86_64")]
-                Isa::Avx2(simd) => {
+                _ if let Some(simd) = isa.avx2() => {
                     #[target_feature(enable = "avx2,fma,f16c")]
                     fn avx2<S: Simd $(, $generic: $bound)?>(simd: S $(, $arg: $type)*) {
                         body::<S $(, $generic)?>(simd $(, $arg)*)
@@ -54,7 +79,7 @@ macro_rules! kernel {
                     // SAFETY: an `Avx2` is made only on a CPU with these features.
                     unsafe { avx2::<_ $(, $generic)?>(simd $(, $arg)*) }
                 }
-                Isa::Baseline => body::<_ $(, $generic)?>(Baseline $(, $arg)*),
+                _ => body::<_ $(, $generic)?>(Baseline $(, $arg)*),
             }
         }
     };

@@ -50,13 +50,14 @@ fn products_equal_plain_sums_in_every_format_on_every_instruction_set() {
     let k_quants =
         [(Q2K, 10), (Q3K, 11), (Q4K, 12), (Q5K, 13), (Q6K, 14)].map(|dtype| (dtype, 768, 0.2));
     for ((dtype, number), columns, tolerance) in [&floats[..], &blocks, &k_quants].concat() {
-        let (matrix, rows) = matrix(dtype, number, [59, columns]);
-        let tokens: Vec<_> = (0..PANEL + 3).map(|token| random(columns, token as u64)).collect();
+        let (matrix, rows) = matrix(dtype, number, [65, columns]);
+        let tokens: Vec<_> =
+            (0..2 * PANEL + 3).map(|token| random(columns, token as u64)).collect();
         let mut prompt = Activations::<PANEL>::zeros(tokens.len(), columns);
         for (index, token) in tokens.iter().enumerate() {
             prompt.set_token(index, token.iter().copied());
         }
-        for isa in [Isa::detect(), Isa::Baseline] {
+        for isa in Isa::all() {
             let (case, together) = (format!("{dtype:?} on {isa:?}"), matrix.apply(isa, &prompt));
             assert_close(matrix.row(isa, 58), &rows[58], 1e-6, &case);
             for (index, token) in tokens.iter().enumerate() {
@@ -80,7 +81,7 @@ fn functions_of_exp_equal_the_standard_librarys() {
     let gates = [&scores[..], &[500.0]].concat();
     let gated: Vec<_> = gates.iter().map(|x| x / (1.0 + (-x).exp()) * 2.0).collect();
 
-    for isa in [Isa::detect(), Isa::Baseline] {
+    for isa in Isa::all() {
         let mut alone = scores.clone();
         kernels::softmax(isa, &mut alone, 0.5);
         assert_close(alone, &shares, 1e-6, "softmax");

@@ -44,7 +44,7 @@ impl RemoteFile {
         let (hash, digits) = self.lfs.as_ref().map_or((&self.oid, 40), |lfs| (&lfs.oid, 64));
         match is_hex(hash, digits) {
             true => Ok(hash),
-            // So the hub lists a gated model to someone who may not fetch it.
+            // The hub hides the hashes of a gated model from someone who may not fetch it.
             false if hash.starts_with('*') => Err(HubError::Refused(StatusCode::FORBIDDEN.into())),
             false => Err(HubError::BadAnswer(format!("{} has no valid checksum", self.path))),
         }
@@ -64,8 +64,9 @@ impl<'a> Client<'a> {
             .redirect(redirect::Policy::none())
             .build()
             .map_err(network)?;
-        let endpoint = Url::parse(&hub.endpoint)
-            .map_err(|error| HubError::Network(format!("the hub's address is no URL: {error}")))?;
+        let endpoint = Url::parse(&hub.endpoint).map_err(|error| {
+            HubError::Network(format!("the hub's address is not a URL: {error}"))
+        })?;
         Ok(Self { http, hub, endpoint, repo, is_token_refused: false.into() })
     }
 

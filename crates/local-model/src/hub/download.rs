@@ -18,7 +18,7 @@ use super::{
 };
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
-/// The waits before trying again after a failure that gained nothing.
+/// The waits before retrying a download that failed without making progress.
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
 pub(super) async fn fetch_file(
@@ -31,7 +31,7 @@ pub(super) async fn fetch_file(
     let hash = file.hash()?;
     let blob = cache.blob(hash);
     let path = blob.with_extension("incomplete");
-    // While another process fetches it, its progress is ours.
+    // While another process downloads the file, report its progress.
     let watch = || meter.show(path.metadata().map_or(0, |partial| partial.len()));
     let _lock = cache.lock(hash, watch).await?;
 
@@ -62,7 +62,8 @@ async fn download(
             Ok(()) if partial.hasher.hex() == file.hash()? => {
                 return Ok(partial.out.sync_all().map_err(|error| at(path, error))?);
             }
-            // The fault may lie in what an earlier run left.
+            // The hash may be wrong because of a partial file from an earlier run, so start again
+            // once.
             Ok(()) if inherited => {
                 inherited = false;
                 partial.restart()?;

@@ -96,7 +96,7 @@ impl Hub {
         });
         let endpoint = variable("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT.into());
         let mut hub = Self::new(&endpoint, path("HF_HUB_CACHE").unwrap_or(home.join("hub")));
-        // The file is what `hf auth login` leaves.
+        // `hf auth login` stores its token in this file.
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
         hub.token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
         hub.offline = variable("HF_HUB_OFFLINE")
@@ -131,7 +131,8 @@ impl Hub {
         let names: Vec<_> = listing.iter().map(|file| file.path.clone()).collect();
         let selection = Selection::choose(&names, variant).map_err(HubError::NoModel)?;
 
-        // Weights last: with them a snapshot counts as whole, so all else must be there by then.
+        // Download the weights last. A snapshot that has them counts as complete, so all else must
+        // be there by then.
         let wanted = selection.companions.iter().chain(&selection.weights);
         let wanted: Vec<&RemoteFile> =
             wanted.filter_map(|name| listing.iter().find(|file| file.path == *name)).collect();

@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// How many tokens of a prompt share one pass over the weights.
-const BATCH: usize = 8 * PANEL;
+const BATCH: usize = 32 * PANEL;
 
-/// Nobody wants the result any more.
+/// The work was cancelled.
 #[derive(Debug)]
 pub(crate) struct Cancelled;
 
