@@ -14,7 +14,8 @@ use crate::{
 /// The largest file that can be attached.
 pub const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;
 
-/// Finds relative attachments from a project's root, and keeps a model's inside it.
+/// Reads attachments from disk. A relative path starts at the project's root, and a path that a
+/// model names must stay inside it.
 pub struct FileAttachments {
     root: PathBuf,
 }
@@ -48,7 +49,8 @@ impl AttachmentSource for FileAttachments {
     }
 }
 
-/// An attachment whose type is told from its content, since names lie.
+/// An attachment whose media type is detected from its content, since a file's name may be
+/// misleading.
 ///
 /// # Errors
 ///

@@ -28,8 +28,8 @@ pub struct CommandTool {
 }
 
 impl CommandTool {
-    /// A tool that runs `words`. Each that is the path of a file under `root` is made absolute,
-    /// unless it is the program's bare name.
+    /// A tool that runs the command `words`. A word that is the path of a file under `root` is made
+    /// absolute, unless it is the program's bare name.
     pub fn new(spec: ToolSpec, words: &[String], root: &Path, time_limit: Duration) -> Self {
         let words = words.iter().enumerate().map(|(position, word)| {
             let is_path = (position > 0 || word.contains('/')) && root.join(word).is_file();
@@ -70,7 +70,7 @@ impl Tool for CommandTool {
             kept_bytes: KEPT_BYTES,
             shows_stdout: false,
         };
-        let Finished { stdout, stderr, exit_code } = job.run(&context).await?;
+        let Finished { stdout, stderr, exit_code, .. } = job.run(&context).await?;
         let (stdout, stderr) = (stdout.into_text().0, stderr.into_text().0);
         let fault = match exit_code {
             Some(0) => return Ok(ToolOutput::new(stdout.trim_end_matches(['\r', '\n']))),

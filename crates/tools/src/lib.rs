@@ -5,23 +5,33 @@
 
 mod attachments;
 mod blocking;
+mod boundary;
+pub mod claude_names;
 mod command;
 mod filesystem;
+mod hooks;
 mod mcp;
 mod paging;
 mod process;
 mod python;
 mod root;
+mod sandbox;
 mod search;
 mod shell;
 pub mod text;
 mod web;
 
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};
+pub use boundary::{Boundary, ProjectPaths, Reader};
 pub use command::CommandTool;
-pub use filesystem::{FileTools, filesystem};
-pub use mcp::{McpServer, McpTimeouts, McpTransport};
+pub use filesystem::{Buffers, FileTools, code, filesystem, filesystem_through};
+pub use hooks::{CommandHook, HookCommand, HookMatcher, HookOwner};
+pub use mcp::{
+    LoginState, McpLogin, McpPrompt, McpSelection, McpServer, McpTimeouts, McpTransport,
+    PendingLogin,
+};
+pub use process::run_program;
 pub use python::{Python, PythonFault, PythonPlan};
 pub use search::file_search;
-pub use shell::{ShellAccess, Shells};
+pub use shell::{SandboxedShells, ShellAccess, Shells, UNSANDBOXED_RULE, why_no_command_matches};
 pub use web::{SearchEngine, web_fetch, web_search};

@@ -27,17 +27,55 @@ impl Page {
         })
     }
 
+    pub(crate) fn pager(self) -> Pager {
+        let max_chars = self.max_chars.unwrap_or(DEFAULT_CHARS).min(MAX_CHARS);
+        Pager {
+            offset: self.offset.unwrap_or(0),
+            max_chars,
+            content: String::new(),
+            chars_read: 0,
+            total_chars: 0,
+        }
+    }
+
     pub(crate) fn of(self, text: &str) -> Value {
-        let (offset, max_chars) =
-            (self.offset.unwrap_or(0), self.max_chars.unwrap_or(DEFAULT_CHARS).min(MAX_CHARS));
-        let content: String = text.chars().skip(offset).take(max_chars).collect();
-        let (total_chars, chars_read) = (text.chars().count(), content.chars().count());
+        let mut pager = self.pager();
+        pager.push(text);
+        pager.into_json()
+    }
+}
+
+/// Keeps one page of a text that comes in pieces.
+pub(crate) struct Pager {
+    pub(crate) offset: usize,
+    max_chars: usize,
+    pub(crate) content: String,
+    pub(crate) chars_read: usize,
+    total_chars: usize,
+}
+
+impl Pager {
+    pub(crate) fn push(&mut self, text: &str) {
+        let (chars, to_skip) = (text.chars().count(), self.offset.saturating_sub(self.total_chars));
+        let to_take = chars.saturating_sub(to_skip).min(self.max_chars - self.chars_read);
+        if to_take > 0 {
+            self.content.extend(text.chars().skip(to_skip).take(to_take));
+        }
+        self.chars_read += to_take;
+        self.total_chars += chars;
+    }
+
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.offset.saturating_add(self.chars_read) < self.total_chars
+    }
+
+    pub(crate) fn into_json(self) -> Value {
         json!({
-            "content": content,
-            "truncated": offset.saturating_add(chars_read) < total_chars,
-            "total_chars": total_chars,
-            "offset": offset,
-            "chars_read": chars_read,
+            "content": self.content,
+            "truncated": self.is_truncated(),
+            "total_chars": self.total_chars,
+            "offset": self.offset,
+            "chars_read": self.chars_read,
         })
     }
 }

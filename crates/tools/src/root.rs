@@ -1,7 +1,8 @@
-//! A folder that no path can leave.
+//! A folder that confines paths: none can lead outside it.
 
 use std::{
     ffi::OsString,
+    fs::File,
     io,
     path::{Component, Path, PathBuf},
 };
@@ -26,6 +27,11 @@ pub(crate) struct Inside(PathBuf);
 impl Inside {
     pub(crate) fn as_path(&self) -> &Path {
         if self.0.as_os_str().is_empty() { Path::new(".") } else { &self.0 }
+    }
+
+    /// Empty for the root itself.
+    pub(crate) fn relative(&self) -> &Path {
+        &self.0
     }
 
     /// With `/` between its parts on every platform.
@@ -70,7 +76,7 @@ impl Root {
         if path.as_os_str().len() > MAX_PATH_BYTES {
             return Err(ToolError::new(format!("the path is over {MAX_PATH_BYTES} bytes long")));
         }
-        let real = follow_links(self.path.clone(), path)
+        let real = follow_links(self.path.clone(), path, |_| {})
             .ok_or_else(|| ToolError::new(format!("`{}` has a loop of links", path.display())))?;
         let inside = real.strip_prefix(&self.path).map_err(|_| {
             ToolError::new(format!(
@@ -81,8 +87,45 @@ impl Root {
         Ok(Inside(inside.to_owned()))
     }
 
-    /// The content of a regular file. A pipe or a device might never end.
-    pub(crate) fn read(&self, file: &Inside, max_bytes: u64) -> io::Result<Vec<u8>> {
+    /// Opens a path that has been resolved. A sandboxed command that runs at the same time could
+    /// have swapped in a link since, so any link is refused, even one that stays inside.
+    pub(crate) fn open_resolved(&self, path: &Path, to_write: bool) -> io::Result<File> {
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::{
+                fs::{Mode, OFlags, ResolveFlags, openat2},
+                io::Errno,
+            };
+            let access = if to_write { OFlags::WRONLY } else { OFlags::RDONLY };
+            let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+            match openat2(&self.dir, path, flags, Mode::empty(), resolve) {
+                // A kernel without this call has no sandbox either.
+                Err(Errno::NOSYS | Errno::PERM) => {}
+                opened => return Ok(opened?.into()),
+            }
+        }
+        let mut options = cap_std::fs::OpenOptions::new();
+        Ok(self.dir.open_with(path, options.read(!to_write).write(to_write))?.into_std())
+    }
+
+    /// [`open_resolved`](Self::open_resolved), for a folder. Missing ones are made.
+    pub(crate) fn make_folder(&self, path: &Path) -> io::Result<Dir> {
+        let open = |path| match cfg!(target_os = "linux") {
+            true => self.open_resolved(path, false).map(Dir::from_std_file),
+            false => self.dir.open_dir(path),
+        };
+        let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
+            return self.dir.try_clone();
+        };
+        open(path).or_else(|_| match self.make_folder(above)?.create_dir(name) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => open(path),
+        })
+    }
+
+    /// Opens a regular file to read. A pipe or a device might never end.
+    pub(crate) fn open_file(&self, file: &Inside, max_bytes: u64) -> io::Result<File> {
         let metadata = self.dir.metadata(file.as_path())?;
         if !metadata.is_file() {
             return Err(io::Error::other(if metadata.is_dir() {
@@ -94,12 +137,21 @@ impl Root {
         if metadata.len() > max_bytes {
             return Err(text::too_large(max_bytes));
         }
-        text::read_at_most(self.dir.open(file.as_path())?, max_bytes)
+        self.open_resolved(file.as_path(), false)
+    }
+
+    pub(crate) fn read(&self, file: &Inside, max_bytes: u64) -> io::Result<Vec<u8>> {
+        text::read_at_most(self.open_file(file, max_bytes)?, max_bytes)
     }
 }
 
 /// Like `canonicalize`, but it goes on past parts that do not exist, and through dangling links.
-fn follow_links(mut real: PathBuf, path: &Path) -> Option<PathBuf> {
+/// `on_link` gets each link on the way.
+pub(crate) fn follow_links(
+    mut real: PathBuf,
+    path: &Path,
+    mut on_link: impl FnMut(&Path),
+) -> Option<PathBuf> {
     let reversed = |path: &Path| {
         path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
     };
@@ -116,6 +168,7 @@ fn follow_links(mut real: PathBuf, path: &Path) -> Option<PathBuf> {
                     if links > MAX_LINKS {
                         return None;
                     }
+                    on_link(&real);
                     real.pop();
                     pending.extend(reversed(&target));
                 }

@@ -1,81 +1,130 @@
-//! Text as people save it: UTF-8 with or without a mark, UTF-16, or Windows-1252.
+//! Text as people save it, in any encoding.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{CoderResult, UTF_8, UTF_16BE, UTF_16LE};
+
+pub(crate) const CHUNK_BYTES: usize = 64 << 10;
 
 /// How a text was stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoding {
-    charset: Charset,
-    mark: &'static [u8],
+    charset: &'static encoding_rs::Encoding,
+    has_mark: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Charset {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-    Windows1252,
-}
-
-const MARKED: [Encoding; 3] = [
-    Encoding { charset: Charset::Utf8, mark: b"\xef\xbb\xbf" },
-    Encoding { charset: Charset::Utf16Le, mark: b"\xff\xfe" },
-    Encoding { charset: Charset::Utf16Be, mark: b"\xfe\xff" },
-];
-
-/// The text in `bytes`, without its mark. `None` if they are not text.
+/// The text in `bytes`, without its byte-order mark. `None` if they are not text.
 pub fn decode(bytes: &[u8]) -> Option<(String, Encoding)> {
-    let marked = MARKED.into_iter().find(|encoding| bytes.starts_with(encoding.mark));
-    let encoding = marked.unwrap_or_else(|| Encoding { charset: guess(bytes), mark: b"" });
-    let bytes = &bytes[encoding.mark.len()..];
-    let text = match encoding.charset {
-        Charset::Utf8 => String::from_utf8_lossy(bytes),
-        Charset::Utf16Le => UTF_16LE.decode_without_bom_handling(bytes).0,
-        Charset::Utf16Be => UTF_16BE.decode_without_bom_handling(bytes).0,
-        Charset::Windows1252 => WINDOWS_1252.decode_without_bom_handling(bytes).0,
-    };
+    let encoding = Encoding::of(bytes).ok()?;
+    let text = encoding.charset.decode_with_bom_removal(bytes).0;
     (!text.contains('\0')).then(|| (text.into_owned(), encoding))
 }
 
-fn guess(bytes: &[u8]) -> Charset {
-    // UTF-16 without a mark shows itself by starting with plain letters, each beside a zero.
-    let start = &bytes[..bytes.len().min(16)];
-    let is_letter = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    let is_utf16 = |letter: usize| {
-        start.len() >= 4
-            && start.chunks_exact(2).all(|pair| is_letter(pair[letter]) && pair[1 - letter] == 0)
-    };
-    if is_utf16(0) {
-        return Charset::Utf16Le;
+/// Detects UTF-16 without a byte-order mark, which the detector does not know, by the zero byte
+/// beside each ASCII letter.
+fn unmarked_utf16(start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
+    match start {
+        [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
+        [0, 1..0x80, 0, 1..0x80, ..] => Some(UTF_16BE),
+        _ => None,
     }
-    if is_utf16(1) {
-        return Charset::Utf16Be;
-    }
-    // A few stray bytes do not make UTF-8 another charset.
-    let (mut wide, mut stray) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        wide += chunk.valid().len() - chunk.valid().chars().count();
-        stray += chunk.invalid().len();
-    }
-    if stray > wide { Charset::Windows1252 } else { Charset::Utf8 }
+}
+
+/// One stray byte in a log rules out UTF-8 for the detector, which would then garble all the rest.
+fn is_damaged_utf8(sample: &[u8]) -> bool {
+    let wide = |text: &str| text.len() - text.chars().count();
+    let wide: usize = sample.utf8_chunks().map(|chunk| wide(chunk.valid())).sum();
+    wide >= 4 * sample.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>()
 }
 
 impl Encoding {
-    /// `text`, stored this way. `None` if the charset lacks one of its characters.
-    pub fn encode(self, text: &str) -> Option<Vec<u8>> {
-        let mut bytes = self.mark.to_vec();
-        match self.charset {
-            Charset::Utf8 => bytes.extend_from_slice(text.as_bytes()),
-            Charset::Utf16Le => bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes)),
-            Charset::Utf16Be => bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes)),
-            Charset::Windows1252 => match WINDOWS_1252.encode(text) {
-                (encoded, _, false) => bytes.extend_from_slice(&encoded),
-                (_, _, true) => return None,
-            },
+    /// With no byte-order mark.
+    pub const UTF_8: Self = Self { charset: UTF_8, has_mark: false };
+
+    /// Reads no further than a little past the first byte that is not ASCII.
+    ///
+    /// # Errors
+    ///
+    /// Any error from `source`.
+    pub fn of(mut source: impl BufRead) -> io::Result<Self> {
+        let start = source.fill_buf()?;
+        let marked = encoding_rs::Encoding::for_bom(start).map(|(charset, _)| charset);
+        if let Some(charset) = marked.or_else(|| unmarked_utf16(start)) {
+            return Ok(Self { charset, has_mark: marked.is_some() });
         }
-        Some(bytes)
+        // The letters in front of that byte help the detector too.
+        const LEAD_BYTES: usize = 64;
+        loop {
+            let chunk = source.fill_buf()?;
+            if chunk.is_empty() {
+                return Ok(Self::UTF_8);
+            }
+            let (length, ascii) = (chunk.len(), encoding_rs::Encoding::ascii_valid_up_to(chunk));
+            source.consume(if ascii < length { ascii.saturating_sub(LEAD_BYTES) } else { length });
+            if ascii < length {
+                break;
+            }
+        }
+        let mut sample = Vec::new();
+        source.take(CHUNK_BYTES as u64).read_to_end(&mut sample)?;
+        if is_damaged_utf8(&sample) {
+            return Ok(Self::UTF_8);
+        }
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&sample, sample.len() < CHUNK_BYTES);
+        Ok(Self { charset: detector.guess(None, Utf8Detection::Allow), has_mark: false })
+    }
+
+    pub(crate) fn has_mark(self) -> bool {
+        self.has_mark
+    }
+
+    /// The encoding's name, unless it is Unicode. Any other encoding is a guess, and may be wrong.
+    pub(crate) fn guessed_name(self) -> Option<&'static str> {
+        (![UTF_8, UTF_16LE, UTF_16BE].contains(&self.charset)).then(|| self.charset.name())
+    }
+
+    /// Gives `take` the text of `source` piece by piece, for as long as it returns true.
+    ///
+    /// # Errors
+    ///
+    /// Any error from `source`.
+    pub fn stream(
+        self,
+        mut source: impl BufRead,
+        mut take: impl FnMut(&str) -> bool,
+    ) -> io::Result<()> {
+        let mut decoder = self.charset.new_decoder_with_bom_removal();
+        let mut text = String::with_capacity(CHUNK_BYTES);
+        loop {
+            let bytes = source.fill_buf()?;
+            let is_last = bytes.is_empty();
+            text.clear();
+            let (result, read, _) = decoder.decode_to_string(bytes, &mut text, is_last);
+            source.consume(read);
+            if !take(&text) || (is_last && result == CoderResult::InputEmpty) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Encodes `text`. Returns `None` if the charset lacks one of its characters.
+    pub fn encode(self, text: &str) -> Option<Vec<u8>> {
+        let text = [if self.has_mark { "\u{feff}" } else { "" }, text].concat();
+        // The library writes no UTF-16, since the web has no use for it.
+        match self.charset {
+            charset if charset == UTF_16LE => {
+                Some(text.encode_utf16().flat_map(u16::to_le_bytes).collect())
+            }
+            charset if charset == UTF_16BE => {
+                Some(text.encode_utf16().flat_map(u16::to_be_bytes).collect())
+            }
+            charset => {
+                let (bytes, _, is_lossy) = charset.encode(&text);
+                (!is_lossy).then(|| bytes.into_owned())
+            }
+        }
     }
 }
 
@@ -88,7 +137,7 @@ pub fn unix_lines(text: String) -> String {
 ///
 /// # Errors
 ///
-/// Those of `source`, or one that states the limit.
+/// Any error from `source`, or one that states the limit.
 pub fn read_at_most(source: impl Read, max_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(max_bytes + 1).read_to_end(&mut bytes)?;
@@ -108,11 +157,16 @@ mod tests {
 
     #[test]
     fn every_encoding_round_trips() {
-        let unmarked = [Charset::Utf8, Charset::Utf16Le, Charset::Utf16Be, Charset::Windows1252];
-        for encoding in
-            MARKED.into_iter().chain(unmarked.map(|charset| Encoding { charset, mark: b"" }))
-        {
-            let text = "Our menu: café – 5 €\r\n";
+        let unicode =
+            [UTF_8, UTF_16LE, UTF_16BE].map(|charset| [(charset, true), (charset, false)]);
+        let texts = unicode.into_iter().flatten().chain([(encoding_rs::WINDOWS_1252, false)]);
+        let texts =
+            texts.map(|(charset, has_mark)| (charset, has_mark, "Our menu: café – 5 €\r\n"));
+        for (charset, has_mark, text) in texts.chain([
+            (encoding_rs::GBK, false, "# 这是一个测试文件，用于检查编码。\n"),
+            (encoding_rs::SHIFT_JIS, false, "# これは文字コードのテストです。\n"),
+        ]) {
+            let encoding = Encoding { charset, has_mark };
             assert_eq!(decode(&encoding.encode(text).unwrap()), Some((text.into(), encoding)));
         }
     }

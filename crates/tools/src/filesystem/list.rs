@@ -1,23 +1,20 @@
-use std::{path::Path, sync::Arc};
+//! `list_files`.
 
-use globset::GlobBuilder;
-use ignore::WalkBuilder;
-use llm_do_runtime::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
+use llm_do_worktree::Ignores;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    blocking::blocking,
-    root::{Root, cannot, with_slashes},
-};
+use super::{Folder, MAX_RESULT_BYTES, Scope, walking};
+use crate::root::with_slashes;
 
-/// A cut list would pass for a whole one, so a longer one is an error.
+const MAX_NAMED_FOLDERS: usize = 20;
+/// A longer listing is an error, since a truncated one would look complete.
 const MAX_FILES: usize = 10_000;
-
-pub(super) struct ListFiles {
-    root: Arc<Path>,
-    spec: Arc<ToolSpec>,
-}
 
 #[derive(Deserialize)]
 struct Args {
@@ -25,87 +22,143 @@ struct Args {
     pattern: Option<String>,
 }
 
-impl ListFiles {
-    pub(super) fn new(root: Arc<Path>) -> Self {
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "path": { "type": "string", "default": ".", "description": "The folder to look in." },
-                "pattern": { "type": "string", "default": "**/*", "description": "A glob: `*.md` is this folder only, `**/*.md` any depth." },
-            },
-            "additionalProperties": false,
-        });
-        let description =
-            "Lists the files in a folder that match a pattern, relative to that folder.";
-        Self {
-            root,
-            spec: Arc::new(ToolSpec::new("list_files", description, parameters).read_only()),
-        }
-    }
+pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "path": { "type": "string", "default": ".", "description": "The folder to look in." },
+            "pattern": { "type": "string", "default": "**/*", "description": "A glob: `*.md` is this folder only, `**/*.md` any depth." },
+        },
+        "additionalProperties": false,
+    });
+    let description = "Lists the files in a folder that match a pattern, relative to that folder.";
+    walking::tool(
+        scope,
+        ToolSpec::new("list_files", description, parameters),
+        |folder, args, context| {
+            let lines = list(folder, args, context)?;
+            Ok(match folder.boundary {
+                Some(_) => ToolOutput::new(to_text(&lines)),
+                None => ToolOutput::new(lines),
+            })
+        },
+    )
 }
 
-#[async_trait]
-impl Tool for ListFiles {
-    fn spec(&self) -> &Arc<ToolSpec> {
-        &self.spec
-    }
-
-    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        super::review_reading(&self.root, args).await
-    }
-
-    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let (Args { path, pattern }, root) = (serde_json::from_value(args)?, self.root.clone());
-        blocking(move || {
-            let pattern =
-                pattern.as_deref().filter(|pattern| !pattern.is_empty()).unwrap_or("**/*");
-            let files =
-                list(&Root::open(&root)?, path.as_deref().unwrap_or("."), pattern, &context)?;
-            Ok(ToolOutput::new(files))
-        })
-        .await
-    }
+/// One listing, which may be tried with and without the ignored folders.
+struct Listing<'a> {
+    folder: &'a Folder,
+    start: &'a Path,
+    glob: GlobMatcher,
+    depth: Option<usize>,
+    context: &'a ToolContext,
 }
 
-fn list(
-    root: &Root,
-    path: &str,
-    pattern: &str,
-    context: &ToolContext,
-) -> Result<Vec<String>, ToolError> {
+/// Lists the files. If there are too many, ignored folders are left out, and a last entry names
+/// them.
+fn list(folder: &Folder, args: &Args, context: &ToolContext) -> Result<Vec<String>, ToolError> {
+    let pattern = args.pattern.as_deref().filter(|pattern| !pattern.is_empty()).unwrap_or("**/*");
     let pattern = pattern.trim_start_matches("./");
     if pattern.starts_with('/') || pattern.split('/').any(|part| part == "..") {
         return Err(ToolError::new("`pattern` cannot lead outside `path`"));
     }
     let glob = GlobBuilder::new(pattern).literal_separator(true).build()?.compile_matcher();
-    let folder = root.resolve(path)?;
-    root.dir().read_dir(folder.as_path()).map_err(|error| cannot("list", path, &error))?;
-
-    let folder = root.path().join(folder.as_path());
+    let (start, follows_ignores) = folder.start("list", args.path.as_deref())?;
+    start
+        .read_dir()
+        .map_err(|error| folder.cannot("list", args.path.as_deref().unwrap_or("."), &error))?;
     let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
-    let mut walk = WalkBuilder::new(&folder);
-    walk.standard_filters(false).max_depth(depth).filter_entry(|entry| entry.file_name() != ".git");
-    let mut files = Vec::new();
-    for entry in walk.build().flatten().take_while(|_| !context.is_cancelled()) {
-        let relative = entry.path().strip_prefix(&folder)?;
-        let is_file = match entry.file_type() {
-            Some(kind) if kind.is_symlink() => {
-                root.resolve(entry.path()).is_ok() && entry.path().is_file()
-            }
-            kind => kind.is_some_and(|kind| kind.is_file()),
-        };
-        if is_file && glob.is_match(relative) {
-            files.push(with_slashes(relative));
-        }
-        if files.len() > MAX_FILES {
-            return Err(too_many(&folder));
-        }
+    let listing = Listing { folder, start: &start, glob, depth, context };
+
+    let all = listing.files(|_| true);
+    // Code can take a long list, and would not expect a note in it.
+    let fits =
+        |files: &Vec<String>| !context.is_for_a_model() || files.concat().len() <= MAX_RESULT_BYTES;
+    if !follows_ignores || all.as_ref().is_some_and(fits) {
+        return all.ok_or_else(|| too_many(&start));
     }
-    files.sort_unstable();
-    Ok(files)
+    let (mut ignores, mut left_out) = (Ignores::of(&start), BTreeSet::new());
+    let kept = listing.files(|inner| {
+        let is_ignored = super::is_ignored_folder(&mut ignores, inner);
+        left_out.extend(is_ignored.then(|| (inner.iter().count(), with_slashes(inner) + "/")));
+        !is_ignored
+    });
+    let mut kept = kept.filter(|_| context.is_for_a_model()).ok_or_else(|| too_many(&start))?;
+    if !left_out.is_empty() {
+        let names: Vec<_> =
+            left_out.iter().take(MAX_NAMED_FOLDERS).map(|(_, name)| name.as_str()).collect();
+        let more = if left_out.len() > names.len() { ", and more" } else { "" };
+        kept.push(format!("[ignored folders, left out: {}{more}]", names.join(", ")));
+    }
+    Ok(kept)
 }
 
-/// Names the folders, which no listing of files would show.
+impl Listing<'_> {
+    /// The sorted files in the folders that `enters` accepts, or `None` if there are too many.
+    fn files(&self, mut enters: impl FnMut(&Path) -> bool) -> Option<Vec<String>> {
+        let (mut files, mut pending) = (Vec::new(), vec![self.start.to_owned()]);
+        while let Some(current) = pending.pop().filter(|_| !self.context.is_cancelled()) {
+            for entry in current.read_dir().into_iter().flatten().flatten() {
+                let (path, kind) = (entry.path(), entry.file_type().ok());
+                let relative = path.strip_prefix(self.start).ok()?;
+                if entry.file_name() == ".git" || self.is_hidden(&path) {
+                    continue;
+                }
+                let is_file = match kind {
+                    Some(kind) if kind.is_symlink() => {
+                        self.folder.root.resolve(&path).is_ok() && path.is_file()
+                    }
+                    kind => kind.is_some_and(|kind| kind.is_file()),
+                };
+                if is_file && self.glob.is_match(relative) {
+                    files.push(with_slashes(relative));
+                }
+                let is_shallow = self.depth.is_none_or(|depth| relative.iter().count() < depth);
+                if kind.is_some_and(|kind| kind.is_dir()) && is_shallow && enters(relative) {
+                    pending.push(path);
+                }
+                if files.len() > MAX_FILES {
+                    return None;
+                }
+            }
+        }
+        files.sort_unstable();
+        Some(files)
+    }
+
+    fn is_hidden(&self, path: &Path) -> bool {
+        let Folder { root, hidden, boundary, .. } = self.folder;
+        boundary.is_some()
+            && path.strip_prefix(root.path()).is_ok_and(|path| hidden.why(path).is_some())
+    }
+}
+
+/// One line for each file or, if that is too long, one for each top-level entry.
+fn to_text(lines: &[String]) -> String {
+    if lines.is_empty() {
+        return "No file matches.".into();
+    }
+    if lines.concat().len() <= MAX_RESULT_BYTES {
+        return lines.join("\n");
+    }
+    let is_note = |line: &str| line.starts_with("[ignored");
+    let top = |line: &String| {
+        line.find('/').filter(|_| !is_note(line)).map(|end| line[..=end].to_owned())
+    };
+    let groups = lines.chunk_by(|a, b| top(a).is_some() && top(a) == top(b));
+    let mut text = String::new();
+    for group in groups {
+        if text.len() < MAX_RESULT_BYTES || is_note(&group[0]) {
+            text += &top(&group[0])
+                .map_or(group[0].clone(), |folder| format!("{folder} ({} files)", group.len()));
+            text.push('\n');
+        }
+    }
+    text + "[too many files to list; narrow `pattern` or `path`]"
+}
+
+/// The error for a folder with too many files. It names the subfolders, so that the model can list
+/// one of them.
 fn too_many(folder: &Path) -> ToolError {
     let entries =
         folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());

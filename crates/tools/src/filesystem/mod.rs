@@ -1,43 +1,122 @@
-//! Tools that read and write the files under one folder.
+//! Tools that read, search and write the files under one folder.
+//!
+//! There are two sets. The tools of `filesystem` answer in JSON. Those of `code` answer in text,
+//! and obey a [`Boundary`].
 
+mod buffers;
+mod glob;
+mod grep;
 mod list;
+mod nearest;
 mod read;
+mod replace;
+mod walking;
 mod write;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use llm_do_runtime::{Review, Subject, Tool, ToolError};
+use ignore::WalkBuilder;
+use llm_do_runtime::{Review, Subject, Tool, ToolError, events::Rule};
+use llm_do_worktree::Ignores;
 use serde_json::Value;
 
+pub use self::buffers::Buffers;
+use self::buffers::Editor;
 use crate::{
     blocking::blocking,
+    boundary::{Boundary, Hidden},
     root::{Inside, Root, cannot},
-    text::{self, Encoding},
 };
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// About the most text that a search or a listing gives a model.
+const MAX_RESULT_BYTES: usize = 20_000;
 
 /// The file tools of one folder.
 #[non_exhaustive]
 pub struct FileTools {
-    /// `read_file` and `list_files`.
+    /// The read-only tools.
     pub reading: Vec<Arc<dyn Tool>>,
     /// `write_file` and `edit_file`, which need approval.
     pub writing: Vec<Arc<dyn Tool>>,
 }
 
-/// The file tools, confined to `root`.
+/// `read_file`, `list_files`, `write_file` and `edit_file`, confined to `root`.
 pub fn filesystem(root: &Path) -> FileTools {
-    let root: Arc<Path> = root.into();
-    FileTools {
-        reading: vec![
-            Arc::new(read::ReadFile::new(root.clone())),
-            Arc::new(list::ListFiles::new(root.clone())),
-        ],
-        writing: vec![
-            Arc::new(write::ChangeFile::write_file(root.clone())),
-            Arc::new(write::ChangeFile::edit_file(root)),
-        ],
+    filesystem_through(root, None)
+}
+
+/// Like [`filesystem`], with an editor's buffers in place of the disk.
+pub fn filesystem_through(root: &Path, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
+    Scope { folder: root.into(), boundary: None, buffers }.tools()
+}
+
+/// The file tools with `grep` and `glob`, for work on the code in the boundary's working folder.
+pub fn code(boundary: &Boundary, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
+    let scope = Scope {
+        folder: boundary.environment.folder().into(),
+        boundary: Some(boundary.clone()),
+        buffers,
+    };
+    let mut tools = scope.tools();
+    tools.reading.push(grep::tool(scope.clone()));
+    tools.reading.push(glob::tool(scope));
+    tools
+}
+
+/// What a file tool works on.
+#[derive(Clone)]
+struct Scope {
+    folder: Arc<Path>,
+    /// `Some` for the tools of `code`.
+    boundary: Option<Boundary>,
+    buffers: Option<Arc<dyn Buffers>>,
+}
+
+impl Scope {
+    fn tools(&self) -> FileTools {
+        FileTools {
+            reading: vec![Arc::new(read::ReadFile::new(self.clone())), list::tool(self.clone())],
+            writing: vec![
+                Arc::new(write::ChangeFile::write_file(self.clone())),
+                Arc::new(write::ChangeFile::edit_file(self.clone())),
+            ],
+        }
+    }
+
+    fn is_code(&self) -> bool {
+        self.boundary.is_some()
+    }
+
+    /// Opens the folder, and runs `work` on a blocking thread.
+    async fn with_folder<T: Send + 'static>(
+        &self,
+        deny: &[Rule],
+        work: impl FnOnce(Folder) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let (Self { folder, boundary, buffers }, deny) = (self.clone(), deny.to_vec());
+        let editor = buffers.map(|buffers| Editor(buffers, tokio::runtime::Handle::current()));
+        blocking(move || {
+            let root = Root::open(&folder)?;
+            let hidden = Arc::new(match &boundary {
+                Some(boundary) => boundary.hidden(root.path(), &deny).within_root(),
+                None => Hidden::by_rules(root.path(), &deny),
+            });
+            work(Folder { root, hidden, boundary, deny, editor })
+        })
+        .await
+    }
+
+    async fn review_reading(&self, args: &Value) -> Result<Review, ToolError> {
+        let (root, path) = (self.folder.clone(), args["path"].as_str().unwrap_or(".").to_owned());
+        blocking(move || {
+            Ok(Review::new(false).with_subject(subject(&Root::open(&root)?.resolve(&path)?, &path)))
+        })
+        .await
     }
 }
 
@@ -47,23 +126,96 @@ fn subject(file: &Inside, as_written: &str) -> Subject {
     Subject::path(file.name()).or_maybe(Subject::path(as_written.trim_start_matches("./")))
 }
 
-async fn review_reading(root: &Arc<Path>, args: &Value) -> Result<Review, ToolError> {
-    let (root, path) = (root.clone(), args["path"].as_str().unwrap_or(".").to_owned());
-    blocking(move || {
-        Ok(Review::new(false).with_subject(subject(&Root::open(&root)?.resolve(&path)?, &path)))
-    })
-    .await
+/// A path for a result that has one on each line.
+fn on_one_line(path: &Path) -> String {
+    crate::root::with_slashes(path).replace('\n', "\\n")
 }
 
-struct TextFile {
-    bytes: Vec<u8>,
-    text: String,
-    encoding: Encoding,
+/// Whether `folder` is ignored. A Python virtual environment counts, since it has its own
+/// `.gitignore` that ignores everything in it.
+fn is_ignored_folder(ignores: &mut Ignores, folder: &Path) -> bool {
+    ignores.covers(folder, true)
+        || ignores.covers(&folder.join(".gitignore"), false)
+            && ignores.covers(&folder.join("any name"), false)
 }
 
-fn read_text(root: &Root, file: &Inside, path: &str) -> Result<TextFile, ToolError> {
-    let bytes = root.read(file, MAX_FILE_BYTES).map_err(|error| cannot("read", path, &error))?;
-    let (text, encoding) = text::decode(&bytes)
-        .ok_or_else(|| ToolError::new(format!("`{path}` is not a text file")))?;
-    Ok(TextFile { bytes, text, encoding })
+/// A scope, opened for one call.
+struct Folder {
+    root: Root,
+    hidden: Arc<Hidden>,
+    boundary: Option<Boundary>,
+    deny: Vec<Rule>,
+    editor: Option<Editor>,
+}
+
+impl Folder {
+    fn whole_path(&self, file: &Inside) -> PathBuf {
+        self.root.path().join(file.relative())
+    }
+
+    /// The editor, if changes go through it.
+    fn changing_editor(&self) -> Option<&Editor> {
+        self.editor.as_ref().filter(|editor| editor.0.takes_writes())
+    }
+
+    /// Resolves `path`, and fails if the boundary hides it.
+    fn resolve(&self, verb: &str, path: &str) -> Result<Inside, ToolError> {
+        let file = self.root.resolve(path)?;
+        match self.why_hidden(&file, path).filter(|_| self.boundary.is_some()) {
+            Some(why) => Err(ToolError::new(format!("cannot {verb} `{path}`: {why}"))),
+            None => Ok(file),
+        }
+    }
+
+    fn why_hidden(&self, file: &Inside, as_written: &str) -> Option<String> {
+        let by_name =
+            || self.hidden.denied.covering(Path::new(as_written.trim_start_matches("./")));
+        self.hidden
+            .why(file.relative())
+            .or_else(|| Some(format!("it is denied by the rule `{}`", by_name()?)))
+    }
+
+    /// The error for `path`. If the path does not exist, the error suggests the most similar one
+    /// that does.
+    fn cannot(&self, verb: &str, path: &str, error: &io::Error) -> ToolError {
+        let plain = cannot(verb, path, error);
+        match (error.kind() == io::ErrorKind::NotFound).then(|| nearest::path(self, path)).flatten()
+        {
+            Some(nearest) => ToolError::new(format!("{plain}; the nearest is `{nearest}`")),
+            None => plain,
+        }
+    }
+
+    /// Where a walk of `path` begins, and whether ignore files apply. They do not apply if the
+    /// folder is itself ignored, since a model that names it wants to see into it.
+    fn start(&self, verb: &str, path: Option<&str>) -> Result<(PathBuf, bool), ToolError> {
+        let path = path.unwrap_or(".");
+        let inside = self.resolve(verb, path)?;
+        let found = self.root.dir().metadata(inside.as_path());
+        let is_folder = found.map_err(|error| self.cannot(verb, path, &error))?.is_dir();
+        let mut ignores = Ignores::of(self.root.path());
+        let path = inside.relative();
+        let is_ignored =
+            is_folder && path.parent().is_some() && is_ignored_folder(&mut ignores, path);
+        Ok((self.root.path().join(inside.relative()), !is_ignored))
+    }
+
+    /// A walk that leaves out `.git`, what is hidden and, if it `follows_ignores`, what is ignored.
+    fn walk(&self, start: &Path, follows_ignores: bool) -> WalkBuilder {
+        let (root, hidden) = (self.root.path().to_owned(), self.hidden.clone());
+        let hides_nothing = hidden.is_empty();
+        let mut walk = llm_do_worktree::walker(start);
+        if !follows_ignores {
+            walk.standard_filters(false);
+        }
+        walk.filter_entry(move |entry| {
+            entry.file_name() != ".git"
+                && (hides_nothing
+                    || entry
+                        .path()
+                        .strip_prefix(&root)
+                        .is_ok_and(|path| hidden.why(path).is_none()))
+        });
+        walk
+    }
 }

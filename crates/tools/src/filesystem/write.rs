@@ -1,40 +1,55 @@
-use std::{
-    io::{self, Write},
-    path::Path,
-    sync::{Arc, Mutex, PoisonError},
-};
+//! `write_file` and `edit_file`: each works out a file's new content, which is then shown or stored.
 
-use cap_tempfile::TempFile;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::TextEdit,
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
+    events::{RunSettings, TextEdit},
+    support::DeniedPaths,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{TextFile, read_text, subject};
+use super::{Folder, MAX_FILE_BYTES, Scope, nearest, replace::replace, subject};
 use crate::{
-    blocking::blocking,
-    root::{Inside, Root, cannot},
+    root::{Inside, cannot},
+    text::{self, Encoding},
 };
 
-/// Held from reading a file to replacing it, so that edits by concurrent agents all land.
+/// Held from reading a file until it is replaced, so that concurrent edits do not overwrite each
+/// other.
 static WRITING: Mutex<()> = Mutex::new(());
 
-/// `write_file` and `edit_file`: each works out a file's new content, which is then shown or stored.
+const MAX_NAMED_LINES: usize = 10;
+
 pub(super) struct ChangeFile {
-    root: Arc<Path>,
+    scope: Scope,
     spec: Arc<ToolSpec>,
 }
 
 #[derive(Deserialize)]
+struct Args {
+    path: String,
+    #[serde(flatten)]
+    action: Action,
+}
+
+#[derive(Deserialize)]
 #[serde(untagged)]
-enum Args {
-    Write { path: String, content: String },
-    Edit { path: String, old_text: String, new_text: String },
+enum Action {
+    Write { content: String },
+    Edit(Edit),
+}
+
+#[derive(Deserialize)]
+struct Edit {
+    old_text: String,
+    new_text: String,
+    #[serde(default)]
+    replace_all: bool,
 }
 
 struct Change {
-    file: Inside,
     edit: TextEdit,
     bytes: Vec<u8>,
     /// What the model is told afterwards.
@@ -42,36 +57,48 @@ struct Change {
 }
 
 impl ChangeFile {
-    pub(super) fn write_file(root: Arc<Path>) -> Self {
+    pub(super) fn write_file(scope: Scope) -> Self {
         let description =
             "Writes a text file, replacing any that is there. Missing folders are made.";
-        Self::new(root, "write_file", description, &[("content", "The whole new content.")])
+        Self::new(
+            scope,
+            "write_file",
+            description,
+            parameters(&[("content", "The whole new content.")]),
+        )
     }
 
-    pub(super) fn edit_file(root: Arc<Path>) -> Self {
-        let fields = [
+    pub(super) fn edit_file(scope: Scope) -> Self {
+        let mut parameters = parameters(&[
             ("old_text", "The exact text to replace. It must occur once."),
             ("new_text", "What to put in its place."),
-        ];
-        Self::new(root, "edit_file", "Replaces one piece of text in a file.", &fields)
+        ]);
+        if scope.is_code() {
+            parameters["properties"]["replace_all"] = json!({ "type": "boolean", "default": false, "description": "Replace it wherever it occurs." });
+        }
+        Self::new(scope, "edit_file", "Replaces one piece of text in a file.", parameters)
     }
 
-    fn new(root: Arc<Path>, name: &str, description: &str, fields: &[(&str, &str)]) -> Self {
-        let fields = || [("path", "The file's path.")].iter().chain(fields);
-        let properties = fields().map(|(name, description)| {
-            (*name, json!({ "type": "string", "description": description }))
-        });
-        let parameters = json!({
-            "type": "object",
-            "properties": properties.collect::<Value>(),
-            "required": fields().map(|(name, _)| *name).collect::<Value>(),
-            "additionalProperties": false,
-        });
-        Self {
-            root,
-            spec: Arc::new(ToolSpec::new(name, description, parameters).ordered().needs_approval()),
-        }
+    fn new(scope: Scope, name: &str, description: &str, parameters: Value) -> Self {
+        let spec = ToolSpec::new(name, description, parameters)
+            .in_folder(&scope.folder)
+            .ordered()
+            .needs_approval();
+        Self { scope, spec: Arc::new(spec) }
     }
+}
+
+fn parameters(fields: &[(&str, &str)]) -> Value {
+    let fields = || [("path", "The file's path.")].iter().chain(fields);
+    let properties = fields().map(|(name, description)| {
+        (*name, json!({ "type": "string", "description": description }))
+    });
+    json!({
+        "type": "object",
+        "properties": properties.collect::<Value>(),
+        "required": fields().map(|(name, _)| *name).collect::<Value>(),
+        "additionalProperties": false,
+    })
 }
 
 #[async_trait]
@@ -81,111 +108,187 @@ impl Tool for ChangeFile {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        let as_written = args["path"].as_str().unwrap_or_default();
-        let (args, root) = (Args::deserialize(args)?, self.root.clone());
-        let Change { file, edit, .. } = blocking(move || plan(&Root::open(&root)?, args)).await?;
-        let verb = if edit.old_text.is_some() { "change" } else { "create" };
-        Ok(Review::new(true)
-            .with_description(format!("{verb} {}", file.name()))
-            .with_edit(edit)
-            .with_subject(subject(&file, as_written)))
+        self.review_under(args, &RunSettings::default()).await
     }
 
-    async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
-        let (args, root) = (serde_json::from_value(args)?, self.root.clone());
-        blocking(move || {
+    async fn review_under(
+        &self,
+        args: &Value,
+        settings: &RunSettings,
+    ) -> Result<Review, ToolError> {
+        let args = Args::deserialize(args)?;
+        self.scope.with_folder(&settings.deny, move |folder| review(&folder, &args)).await
+    }
+
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let (args, approved): (Args, _) =
+            (serde_json::from_value(args)?, context.target().map(ToOwned::to_owned));
+        let write = move |folder: Folder| {
             let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
-            let root = Root::open(&root)?;
-            let Change { file, bytes, report, .. } = plan(&root, args)?;
-            replace(&root, &file, &bytes).map_err(|error| cannot("write", &file.name(), &error))?;
-            Ok(ToolOutput::new(report))
-        })
-        .await
-    }
-}
-
-fn plan(root: &Root, args: Args) -> Result<Change, ToolError> {
-    match args {
-        Args::Write { path, content } => {
-            let file = root.resolve(&path)?;
-            let old_text = match root.dir().metadata(file.as_path()) {
-                Ok(metadata) if metadata.is_file() => Some(
-                    read_text(root, &file, &path)
-                        .map_or_else(|why| format!("({why})\n"), |old| old.text),
-                ),
-                Err(_) if !path.ends_with('/') => None,
-                _ => {
-                    return Err(ToolError::new(format!(
-                        "cannot write `{path}`: it is not a regular file"
-                    )));
-                }
-            };
-            let report = format!("Wrote {} characters to {path}", content.chars().count());
-            Ok(Change {
-                file,
-                bytes: content.clone().into(),
-                edit: TextEdit::new(old_text, content),
-                report,
-            })
-        }
-        Args::Edit { path, old_text, new_text } => {
-            let file = root.resolve(&path)?;
-            let TextFile { bytes, text, encoding } = read_text(root, &file, &path)?;
-            let refuse = |why: &str| ToolError::new(format!("cannot edit `{path}`: {why}"));
-            if encoding.encode(&text) != Some(bytes) {
-                return Err(refuse("it has bytes that are not text, which an edit would destroy"));
+            let (file, Change { bytes, report, edit }) = plan(&folder, &args)?;
+            if approved.is_some_and(|approved| approved != folder.whole_path(&file)) {
+                return Err(ToolError::new(format!(
+                    "`{}` now leads to another file than was approved",
+                    args.path
+                )));
             }
-            let edited = replace_once(&text, &old_text, &new_text).map_err(refuse)?;
-            let bytes = encoding
-                .encode(&edited)
-                .ok_or_else(|| refuse("its encoding lacks a character of `new_text`"))?;
-            Ok(Change {
-                file,
-                bytes,
-                edit: TextEdit::new(Some(text), edited),
-                report: format!("Edited {path}"),
-            })
-        }
+            let unwritable = |error| cannot("write", &file.name(), &error);
+            match folder.changing_editor() {
+                Some(editor) => {
+                    folder
+                        .root
+                        .make_folder(file.relative().parent().unwrap_or(file.relative()))
+                        .map_err(unwritable)?;
+                    editor.write(&folder.whole_path(&file), &edit.new_text)?;
+                }
+                None => replace(&folder.root, &file, &bytes).map_err(unwritable)?,
+            }
+            Ok(ToolOutput::new(report))
+        };
+        self.scope.with_folder(&context.settings().deny, write).await
     }
 }
 
-fn replace_once(text: &str, old: &str, new: &str) -> Result<String, &'static str> {
-    if old.is_empty() {
-        return Err("`old_text` is empty");
+fn review(folder: &Folder, args: &Args) -> Result<Review, ToolError> {
+    let (root, (file, Change { edit, .. })) = (folder.root.path(), plan(folder, args)?);
+    let description =
+        format!("{} {}", if edit.old_text.is_some() { "change" } else { "create" }, file.name());
+    let review = Review::new(true).with_edit(edit).with_target(root.join(file.relative()));
+    let subject = subject(&file, &args.path);
+    Ok(match &folder.boundary {
+        Some(boundary) if boundary.protected(root)?.covers(root, file.relative()) => {
+            let description =
+                format!("{description}, which llm-do or git may later run or take settings from");
+            review.only_by_name().with_subject(subject).with_description(description)
+        }
+        // Propose a rule for all files. Work on code changes many, so a rule for one would rarely
+        // apply again.
+        Some(_) => review.with_subject(subject.proposing("**")).with_description(description),
+        None => review.with_subject(subject).with_description(description),
+    })
+}
+
+fn plan(folder: &Folder, Args { path, action }: &Args) -> Result<(Inside, Change), ToolError> {
+    let file = folder.resolve("change", path)?;
+    // The runtime applies a tool's own deny rules. In `code`, those for the other writing tool
+    // apply too.
+    let other = if matches!(action, Action::Edit(_)) { "write_file" } else { "edit_file" };
+    let exists = || folder.root.dir().exists(file.as_path());
+    if folder.boundary.is_some()
+        && let Some(rule) = DeniedPaths::new(&folder.deny, &[other]).covering(file.relative())
+        && exists()
+    {
+        return Err(ToolError::new(format!(
+            "cannot change `{path}`: it is denied by the rule `{rule}`"
+        )));
     }
-    // Models write line feeds whatever the file has.
-    let all_crlf =
-        text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-    let in_style = |piece: &str| {
-        if all_crlf { piece.replace("\r\n", "\n").replace('\n', "\r\n") } else { piece.to_owned() }
+    let change = match action {
+        Action::Write { content } => plan_write(folder, &file, path, content)?,
+        Action::Edit(edit) => plan_edit(folder, &file, path, edit)?,
     };
-    let (old, new) = (in_style(old), in_style(new));
-    match (text.find(&old), text.rfind(&old)) {
-        (None, _) => Err("`old_text` is not in it; read the file and copy the text exactly"),
-        (first, last) if first != last => {
-            Err("`old_text` occurs more than once; include more of the text around it")
-        }
-        _ => Ok(text.replacen(&old, &new, 1)),
-    }
+    Ok((file, change))
 }
 
-/// Writes beside the file and renames, so that a kill leaves the old content or the new, never half.
-fn replace(root: &Root, file: &Inside, bytes: &[u8]) -> io::Result<()> {
-    let name = file.as_path().file_name().ok_or(io::ErrorKind::IsADirectory)?;
-    let parent = file
-        .as_path()
-        .parent()
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
-    root.dir().create_dir_all(parent)?;
-    let folder = root.dir().open_dir(parent)?;
-    let mut temporary = TempFile::new(&folder)?;
-    if let Ok(old) = folder.metadata(name) {
-        if old.permissions().readonly() {
-            return Err(io::Error::other("it is read-only"));
-        }
-        temporary.as_file().set_permissions(old.permissions())?;
+fn read_text(
+    folder: &Folder,
+    file: &Inside,
+    path: &str,
+) -> Result<(Vec<u8>, String, Encoding), ToolError> {
+    if let Some(text) =
+        folder.changing_editor().and_then(|editor| editor.read(&folder.whole_path(file)))
+    {
+        return Ok((text.clone().into(), text, Encoding::UTF_8));
     }
-    temporary.write_all(bytes)?;
-    temporary.replace(name)
+    let bytes = folder
+        .root
+        .read(file, MAX_FILE_BYTES)
+        .map_err(|error| folder.cannot("read", path, &error))?;
+    let (text, encoding) = text::decode(&bytes)
+        .ok_or_else(|| ToolError::new(format!("`{path}` is not a text file")))?;
+    Ok((bytes, text, encoding))
+}
+
+/// `piece` with the line endings of `text`. Models write line feeds whatever the file has.
+fn in_style_of(text: &str, piece: &str) -> String {
+    let is_crlf =
+        text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
+    if is_crlf { piece.replace("\r\n", "\n").replace('\n', "\r\n") } else { piece.to_owned() }
+}
+
+fn plan_write(
+    folder: &Folder,
+    file: &Inside,
+    path: &str,
+    content: &str,
+) -> Result<Change, ToolError> {
+    let (old_text, encoding) = match folder.root.dir().metadata(file.as_path()) {
+        Ok(metadata) if metadata.is_file() => match read_text(folder, file, path) {
+            Ok((_, text, encoding)) => (Some(text), encoding),
+            Err(why) => (Some(format!("({why})\n")), Encoding::UTF_8),
+        },
+        Err(_) if !path.ends_with('/') => (None, Encoding::UTF_8),
+        _ => {
+            return Err(ToolError::new(format!("cannot write `{path}`: it is not a regular file")));
+        }
+    };
+    let mut report = format!("Wrote {} characters to {path}", content.chars().count());
+    let content =
+        if encoding.has_mark() { content.trim_start_matches('\u{feff}') } else { content };
+    let content = in_style_of(old_text.as_deref().unwrap_or_default(), content);
+    let bytes = encoding.encode(&content).unwrap_or_else(|| {
+        report.push_str(", as UTF-8, since the encoding that it had lacks some of them");
+        content.clone().into()
+    });
+    Ok(Change { bytes, edit: TextEdit::new(old_text, content), report })
+}
+
+fn plan_edit(folder: &Folder, file: &Inside, path: &str, edit: &Edit) -> Result<Change, ToolError> {
+    let (bytes, text, encoding) = read_text(folder, file, path)?;
+    let refuse = |why: &str| ToolError::new(format!("cannot edit `{path}`: {why}"));
+    if encoding.encode(&text) != Some(bytes) {
+        return Err(refuse("it has bytes that are not text, which an edit would destroy"));
+    }
+    let (old, new) = (in_style_of(&text, &edit.old_text), in_style_of(&text, &edit.new_text));
+    let count = match (text.find(&old), text.rfind(&old)) {
+        _ if old.is_empty() => return Err(refuse("`old_text` is empty")),
+        (None, _) => {
+            let may_be_read = folder.why_hidden(file, path).is_none();
+            let advice = may_be_read.then(|| nearest::passage(&text, &old)).flatten();
+            let advice = advice.unwrap_or_else(|| "read the file and copy the text exactly".into());
+            return Err(refuse(&format!("`old_text` is not in it; {advice}")));
+        }
+        (first, last) if first != last && !edit.replace_all => {
+            let other_way = if folder.boundary.is_some() { ", or pass `replace_all`" } else { "" };
+            let places = places(&text, &old);
+            return Err(refuse(&format!(
+                "`old_text` occurs more than once: {places}; include more of the text around it{other_way}"
+            )));
+        }
+        _ => text.matches(&old).count(),
+    };
+    if count.saturating_mul(new.len()) as u64 > MAX_FILE_BYTES {
+        return Err(refuse(&text::too_large(MAX_FILE_BYTES).to_string()));
+    }
+    let edited = text.replace(&old, &new);
+    let bytes = encoding
+        .encode(&edited)
+        .ok_or_else(|| refuse("its encoding lacks a character of `new_text`"))?;
+    let report = if count == 1 {
+        format!("Edited {path}")
+    } else {
+        format!("Edited {path} in {count} places")
+    };
+    Ok(Change { bytes, edit: TextEdit::new(Some(text), edited), report })
+}
+
+/// Such as `3 times, at lines 4, 9, 12`.
+fn places(text: &str, piece: &str) -> String {
+    let starts = text.match_indices(piece).take(MAX_NAMED_LINES);
+    let lines: Vec<_> =
+        starts.map(|(at, _)| (text[..at].matches('\n').count() + 1).to_string()).collect();
+    match text.matches(piece).count() {
+        1 => format!("it overlaps itself at line {}", lines.concat()),
+        count @ ..=MAX_NAMED_LINES => format!("{count} times, at lines {}", lines.join(", ")),
+        count => format!("{count} times, first at lines {}", lines.join(", ")),
+    }
 }

@@ -1,202 +1,117 @@
-//! One run's connection to one server.
+//! A session's connection to one server. It is made when it is first needed.
 
 use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
-use llm_do_runtime::{RunResource, Tool, ToolError, async_trait};
-use rmcp::{
-    Peer, RoleClient, ServiceExt,
-    model::{ClientConfig, Implementation, ProgressNotificationParam, ProtocolVersion},
-    service::{ClientInitializeError, RunningService},
-    transport::{
-        StreamableHttpClientTransport, Transport,
-        streamable_http_client::StreamableHttpClientTransportConfig,
-    },
-};
-use tokio::{
-    process::Command,
-    sync::{OnceCell, broadcast},
-    time::timeout,
-};
+use llm_do_runtime::{RunResource, ToolError, async_trait};
+use tokio::time::{Instant, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{
-    McpServer, McpTransport,
-    stdio::{self, Remarks},
-    tap::Tap,
-    tool::McpTool,
-};
-use crate::web::http;
+use super::{McpTransport, Settings, link::Link, lock, oauth::Tokens, start, stdio::Diagnostics};
 
-const MAX_PAGES: usize = 1000;
-/// Progress that a slow reader has not taken is dropped past this many.
-const PROGRESS_BACKLOG: usize = 1024;
-/// For last words to the server: cancel notices, and then the end of the session.
-const FAREWELL: Duration = Duration::from_millis(250);
+/// How long a failure to start is remembered, for servers that are retried at all.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Connection {
-    /// A failure is kept too, so that a hundred agents do not each wait for it.
-    tools: OnceCell<Result<Vec<Arc<dyn Tool>>, ToolError>>,
-    service: Mutex<Option<RunningService<RoleClient, ClientConfig>>>,
-    health: Arc<Health>,
-    notices: TaskTracker,
-    processes: TaskTracker,
-    shutdown: CancellationToken,
+    state: tokio::sync::Mutex<State>,
+    /// The server's name, and the diagnostics of its newest process.
+    diagnostics: Mutex<(String, Arc<Diagnostics>)>,
+    warnings: Mutex<Vec<String>>,
+    pub(super) tokens: Arc<Tokens>,
+    pub(super) processes: TaskTracker,
+    pub(super) shutdown: CancellationToken,
 }
 
 #[derive(Default)]
-pub(super) struct Health {
-    name: std::sync::OnceLock<String>,
-    remarks: Arc<Remarks>,
-    has_warned: AtomicBool,
-}
-
-/// What the tools of a connection share.
-pub(super) struct Link {
-    pub(super) server: McpServer,
-    pub(super) peer: Peer<RoleClient>,
-    pub(super) progress: broadcast::Sender<ProgressNotificationParam>,
-    pub(super) health: Arc<Health>,
-    pub(super) notices: TaskTracker,
-}
-
-impl Health {
-    fn name(&self) -> &str {
-        self.name.get().map_or("", String::as_str)
-    }
-
-    /// Once only.
-    pub(super) fn take_warning(&self) -> Option<String> {
-        let line = self
-            .remarks
-            .stray_line
-            .get()
-            .filter(|_| !self.has_warned.swap(true, Ordering::Relaxed))?;
-        Some(format!(
-            "the MCP server `{}` writes lines that are not messages to its stdout, and they are skipped: {line}",
-            self.name()
-        ))
-    }
-
-    /// An error for a server that is lost or silent, with what it said last.
-    pub(super) fn failure(&self, what: &str, cause: &str) -> ToolError {
-        let cause = self.remarks.end.get().map_or(cause, String::as_str);
-        let stderr = Some(self.remarks.stderr()).filter(|text| !text.is_empty());
-        let stderr = stderr.map(|text| format!("\nits stderr:\n{text}")).unwrap_or_default();
-        ToolError::new(format!("the MCP server `{}` {what}: {cause}{stderr}", self.name()))
-    }
+enum State {
+    #[default]
+    Unused,
+    Linked(Arc<Link>),
+    /// The failure is cached, so that a hundred agents do not each wait for the same one.
+    Failed(ToolError, Instant),
 }
 
 impl Connection {
-    pub(super) fn take_warning(&self) -> Option<String> {
-        self.health.take_warning()
-    }
-
-    pub(super) async fn tools(&self, server: &McpServer) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        self.health.name.get_or_init(|| server.name.clone());
-        let connected = self.tools.get_or_init(|| async {
-            let limit = server.timeouts.start;
-            let late = || {
-                ToolError::new(format!(
-                    "it was not ready in {} s (its `start_timeout_s`)",
-                    limit.as_secs_f64()
-                ))
-            };
-            let connected =
-                timeout(limit, self.connect(server)).await.unwrap_or_else(|_| Err(late()));
-            connected.map_err(|cause| self.health.failure("did not start", &cause.to_string()))
-        });
-        connected.await.clone()
-    }
-
-    async fn connect(&self, server: &McpServer) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        match &server.transport {
-            McpTransport::Stdio { command, args, cwd, hidden_variables, env } => {
-                if !cwd.is_dir() {
-                    return Err(ToolError::new(format!(
-                        "its `cwd`, {}, is not a folder",
-                        cwd.display()
-                    )));
-                }
-                let program =
-                    if command.contains('/') { cwd.join(command) } else { command.into() };
-                let mut process = Command::from(server.environment.command(program));
-                for name in hidden_variables {
-                    process.env_remove(name);
-                }
-                process.args(args).current_dir(cwd).envs(env);
-                self.greet(
-                    server,
-                    stdio::start(process, &self.health.remarks, &self.processes, &self.shutdown)?,
-                )
-                .await
+    pub(super) async fn link(&self, server: &Arc<Settings>) -> Result<Arc<Link>, ToolError> {
+        let mut state = self.state.lock().await;
+        // Retry an HTTP server, since a chat's user may have logged in meanwhile.
+        let tries_again = server.is_shared || matches!(server.transport, McpTransport::Http { .. });
+        match &*state {
+            _ if self.shutdown.is_cancelled() => {
+                return Err(ToolError::new(format!(
+                    "the MCP server `{}` has been closed",
+                    server.name
+                )));
             }
-            McpTransport::Http { url, headers } => {
-                let client = http::client_for(&url.parse()?).build()?;
-                let headers =
-                    headers.iter().map(|(name, value)| Ok((name.parse()?, value.parse()?)));
-                let headers = headers.collect::<Result<HashMap<_, _>, ToolError>>()?;
-                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers);
-                self.greet(server, StreamableHttpClientTransport::with_client(client, config)).await
+            State::Linked(link) if server.is_shared && link.is_lost() => {
+                self.warn(format!(
+                    "{}; starting it again",
+                    link.failure("was lost", "its connection has closed")
+                ));
             }
+            State::Linked(link) => return Ok(link.clone()),
+            State::Failed(error, at) if !tries_again || at.elapsed() < RETRY_DELAY => {
+                return Err(error.clone());
+            }
+            State::Unused | State::Failed(..) => {}
         }
+        *state = State::Unused;
+        let limit = server.timeouts.start;
+        let late = |_| {
+            Err(ToolError::new(format!(
+                "it was not ready in {} s (its `start_timeout_s`)",
+                limit.as_secs_f64()
+            )))
+        };
+        let started =
+            self.shutdown.run_until_cancelled(timeout(limit, start::link(self, server))).await;
+        let started = started.unwrap_or_else(|| Ok(Err(ToolError::new("it has been closed"))));
+        let linked =
+            started.unwrap_or_else(late).map(Arc::new).map_err(|cause| match cause.to_string() {
+                // An error from a listing already has this context.
+                text if text.starts_with("the MCP server `") => cause,
+                text => lock(&self.diagnostics).1.failure(&server.name, "did not start", &text),
+            });
+        *state =
+            linked.clone().map_or_else(|error| State::Failed(error, Instant::now()), State::Linked);
+        linked
     }
 
-    async fn greet(
-        &self,
-        server: &McpServer,
-        transport: impl Transport<RoleClient> + 'static,
-    ) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        let progress = broadcast::Sender::new(PROGRESS_BACKLOG);
-        let mut config = ClientConfig::default();
-        config.client_info = Implementation::new("llm-do", env!("CARGO_PKG_VERSION"));
-        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        let service =
-            config.serve(Tap { transport, progress: progress.clone() }).await.map_err(|error| {
-                match error {
-                    // Its own message names rmcp's types rather than the cause.
-                    ClientInitializeError::TransportError { error, .. } => {
-                        ToolError::new(http::causes(&*error.error))
-                    }
-                    other => other.into(),
-                }
-            })?;
-        let peer = service.peer().clone();
-        *self.service.lock().unwrap_or_else(PoisonError::into_inner) = Some(service);
+    /// Starts fresh diagnostics for a new attempt to reach the server.
+    pub(super) fn new_diagnostics(&self, server: &Settings) -> Arc<Diagnostics> {
+        let diagnostics = Arc::<Diagnostics>::default();
+        *lock(&self.diagnostics) = (server.name.clone(), diagnostics.clone());
+        diagnostics
+    }
 
-        let listed = peer.list_all_tools_with_max_pages(MAX_PAGES).await?;
-        let link = Arc::new(Link {
-            server: server.clone(),
-            peer,
-            progress,
-            health: self.health.clone(),
-            notices: self.notices.clone(),
-        });
-        Ok(listed
-            .items
+    pub(super) fn warn(&self, warning: String) {
+        lock(&self.warnings).push(warning);
+    }
+
+    /// Removes and returns the warnings that have not been reported.
+    pub(super) fn take_warnings(&self) -> Vec<String> {
+        let (name, diagnostics) = &*lock(&self.diagnostics);
+        std::mem::take(&mut *lock(&self.warnings))
             .into_iter()
-            .map(|tool| Arc::new(McpTool::new(link.clone(), tool)) as _)
-            .collect())
+            .chain(diagnostics.take_warning(name))
+            .collect()
+    }
+
+    pub(super) fn secrets(&self) -> Vec<String> {
+        self.tokens.secrets()
     }
 }
 
 #[async_trait]
 impl RunResource for Connection {
     async fn close(&self) {
-        self.notices.close();
-        // A server that does not listen is ended all the same.
-        let _ = timeout(FAREWELL, self.notices.wait()).await;
-        let service = self.service.lock().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(mut service) = service {
-            let _ = service.close_with_timeout(FAREWELL).await;
+        // The lock is held only by a start that is under way, which the shutdown ends.
+        let state = self.state.try_lock().map(|mut state| std::mem::take(&mut *state));
+        if let Ok(State::Linked(link)) = state {
+            link.close().await;
         }
         self.shutdown.cancel();
         self.processes.close();

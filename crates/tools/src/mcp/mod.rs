@@ -1,26 +1,70 @@
-//! The tools of a Model Context Protocol server, on rmcp.
+//! The client of the Model Context Protocol, on rmcp.
 
 mod connection;
+mod http;
+mod link;
+mod listing;
 mod names;
+mod oauth;
+mod old_sse;
+mod probe;
+mod prompts;
+mod questions;
+mod request;
+mod resources;
 mod result;
+mod selection;
+mod start;
 mod stdio;
 mod tap;
+mod task;
 mod tool;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
-use llm_do_runtime::{Tool, ToolError, Toolset, ToolsetContext, async_trait, support::Environment};
+use llm_do_runtime::{
+    Session, Tool, ToolError, Toolset, ToolsetContext, async_trait,
+    support::{Environment, Equipment},
+};
 
-use self::connection::Connection;
+use self::{connection::Connection, tool::McpTool};
+pub use self::{
+    oauth::{LoginState, McpLogin, PendingLogin},
+    prompts::McpPrompt,
+    selection::McpSelection,
+};
+
+/// What is kept of a server's `instructions`, which are a part of every request.
+const MAX_INSTRUCTION_CHARS: usize = 8000;
 
 /// An MCP server as a [`Toolset`]. It is started when the first agent that uses it runs, shared by
 /// the agents of that run, and ended with it.
 #[derive(Clone, Debug)]
 pub struct McpServer {
+    settings: Arc<Settings>,
+    /// Holds the connection in place of each run's own session.
+    shared: Option<Session>,
+    selection: McpSelection,
+}
+
+#[derive(Clone, Debug)]
+struct Settings {
     name: String,
     transport: McpTransport,
     timeouts: McpTimeouts,
     environment: Environment,
+    prefers_old_sse: bool,
+    offers_resources: bool,
+    is_shared: bool,
+    login: Option<McpLogin>,
+    /// The server spoke an older revision last time, so the next start does not ask for the current
+    /// one.
+    is_old: Arc<AtomicBool>,
 }
 
 /// How a server is reached.
@@ -48,7 +92,7 @@ pub enum McpTransport {
     },
 }
 
-/// Without its values, which hold keys.
+/// Leaves out the values, which may hold keys.
 impl std::fmt::Debug for McpTransport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if matches!(self, Self::Stdio { .. }) { "Stdio" } else { "Http" })
@@ -61,9 +105,9 @@ impl std::fmt::Debug for McpTransport {
 pub struct McpTimeouts {
     /// To start and list its tools.
     pub start: Duration,
-    /// Over a call, without reporting progress.
+    /// For a call, without reporting progress.
     pub idle: Duration,
-    /// Over a call, in all.
+    /// For a call, in total.
     pub call: Duration,
 }
 
@@ -80,29 +124,129 @@ impl Default for McpTimeouts {
 impl McpServer {
     /// A server whose tools are named `<name>__<tool>`.
     pub fn new(name: impl Into<String>, transport: McpTransport, timeouts: McpTimeouts) -> Self {
-        Self { name: name.into(), transport, timeouts, environment: Environment::default() }
+        let settings = Settings {
+            name: name.into(),
+            transport,
+            timeouts,
+            environment: Environment::default(),
+            prefers_old_sse: false,
+            offers_resources: false,
+            is_shared: false,
+            login: None,
+            is_old: Arc::default(),
+        };
+        Self { settings: Arc::new(settings), shared: None, selection: McpSelection::all() }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.settings));
+        self
     }
 
     /// Has its process inherit these variables, in place of this process's.
     #[must_use]
     pub fn with_environment(self, environment: Environment) -> Self {
-        Self { environment, ..self }
+        self.with(|settings| settings.environment = environment)
     }
 
-    /// Whether `tool` has the form of this server's names.
+    /// Tries the old SSE transport at its address first, rather than last.
+    #[must_use]
+    pub fn preferring_old_sse(self) -> Self {
+        self.with(|settings| settings.prefers_old_sse = true)
+    }
+
+    /// Adds tools that list and read its resources, if it has any.
+    #[must_use]
+    pub fn with_resources(self) -> Self {
+        self.with(|settings| settings.offers_resources = true)
+    }
+
+    /// Sends it the token of an OAuth login, once there is one.
+    #[must_use]
+    pub fn with_login(self, login: McpLogin) -> Self {
+        self.with(|settings| settings.login = Some(login))
+    }
+
+    /// Makes all runs share one connection, which lasts as long as `session` and is reopened if it
+    /// is lost.
+    #[must_use]
+    pub fn shared_in(self, session: Session) -> Self {
+        Self { shared: Some(session), ..self.with(|settings| settings.is_shared = true) }
+    }
+
+    /// The same server, giving an agent only these tools.
+    #[must_use]
+    pub fn selecting(&self, selection: McpSelection) -> Self {
+        Self { selection, ..self.clone() }
+    }
+
+    /// The server's name in the project.
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    /// How it is reached.
+    pub fn transport(&self) -> &McpTransport {
+        &self.settings.transport
+    }
+
+    /// Whether `tool` has this server's prefix.
     pub fn may_have(&self, tool: &str) -> bool {
-        tool.starts_with(&names::prefix(&self.name))
+        tool.starts_with(&names::prefix(self.name()))
+    }
+
+    /// The part of `tool` after this server's prefix, if it has that prefix.
+    pub fn part_of<'a>(&self, tool: &'a str) -> Option<&'a str> {
+        let as_written = || tool.strip_prefix(self.name())?.strip_prefix("__");
+        tool.strip_prefix(&names::prefix(self.name())).or_else(as_written)
+    }
+
+    fn connection_in(&self, session: &Session) -> Arc<Connection> {
+        self.shared.as_ref().unwrap_or(session).resource(self.name())
     }
 }
 
 #[async_trait]
 impl Toolset for McpServer {
     async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
-        let connection = context.resource::<Connection>(&self.name);
-        let tools = connection.tools(self).await;
-        if let Some(warning) = connection.take_warning() {
+        Ok(self.equip(context).await?.tools)
+    }
+
+    async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
+        let name = self.name();
+        let connection: Arc<Connection> = self
+            .shared
+            .as_ref()
+            .map_or_else(|| context.resource(name), |session| session.resource(name));
+        let linked = connection.link(&self.settings).await;
+        connection.secrets().iter().for_each(|secret| context.keep_secret(secret));
+        for warning in connection.take_warnings() {
             context.warn(warning).await;
         }
-        tools
+        let link = match linked {
+            Err(error) if self.selection.is_optional() => {
+                context.warn(format!("going on without its tools, since {error}")).await;
+                return Ok(Equipment::default());
+            }
+            linked => linked?,
+        };
+        let (chosen, warnings) = self.selection.choose(&self.settings, &link.tools)?;
+        for warning in warnings {
+            context.warn(warning).await;
+        }
+        let tool =
+            |listed| Arc::new(McpTool::new(listed, &self.settings, &connection)) as Arc<dyn Tool>;
+        let tools: Vec<_> = chosen.into_iter().map(tool).collect();
+        let instructions = match link.instructions.trim() {
+            text if text.is_empty() || tools.is_empty() => String::new(),
+            text => {
+                format!("<mcp_server name={name:?}>\n{text:.MAX_INSTRUCTION_CHARS$}\n</mcp_server>")
+            }
+        };
+        Ok(Equipment { tools, instructions, files: Vec::new() })
     }
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

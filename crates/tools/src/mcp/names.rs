@@ -1,11 +1,11 @@
-//! MCP allows names that providers refuse. Calls are routed by the tool that holds the name, so
-//! the mapping never has to be undone.
+//! Maps MCP's tool names to names that providers accept. Each tool keeps its original name for
+//! calls, so the mapping never has to be reversed.
 
 const MAX_NAME: usize = 64;
 const MAX_SERVER_PART: usize = 40;
 const DIGEST_LETTERS: usize = 8;
 
-fn legal(name: &str) -> String {
+pub(super) fn legal(name: &str) -> String {
     name.chars()
         .map(|letter| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' })
         .collect()
@@ -18,8 +18,8 @@ pub(super) fn prefix(server: &str) -> String {
     format!("{start}{:.MAX_SERVER_PART$}__", legal(server))
 }
 
-/// `<server>__<tool>`. Where that had to be changed or could be another pair's too, a digest of
-/// the pair follows, so a name depends on nothing else and stays the same from run to run.
+/// The name `<server>__<tool>`. If that had to be changed or could be ambiguous, a digest of both
+/// names is appended. So a name does not depend on other tools, and is the same in every run.
 pub(super) fn for_model(server: &str, tool: &str) -> String {
     let name = prefix(server) + &legal(tool);
     let is_ambiguous = server.contains("__") || server.ends_with('_');

@@ -1,14 +1,17 @@
-//! Passes on all of a result that a model can take, and names what it cannot.
+//! Converts a tool's result for a model, with a note in place of any content that a model cannot
+//! read.
 
 use llm_do_runtime::{ToolOutput, events::Attachment};
 use serde_json::Value;
 
 const TAKEN: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
 
-pub(super) fn to_output(result: &Value) -> ToolOutput {
-    let structured = result.get("structuredContent").filter(|structured| !structured.is_null());
+/// The texts and the files in blocks of content.
+pub(super) fn parts<'a>(
+    blocks: impl IntoIterator<Item = &'a Value>,
+) -> (Vec<String>, Vec<Attachment>) {
     let (mut texts, mut files) = (Vec::new(), Vec::new());
-    for block in result["content"].as_array().into_iter().flatten() {
+    for block in blocks {
         let inner = block.get("resource").unwrap_or(block);
         let text_of = |key| inner.get(key).and_then(Value::as_str);
         let kind = block["type"].as_str().unwrap_or("content");
@@ -16,10 +19,6 @@ pub(super) fn to_output(result: &Value) -> ToolOutput {
             (text_of("uri").unwrap_or(kind), text_of("mimeType").unwrap_or("of unknown type"));
         match (text_of("text"), text_of("data").or(text_of("blob"))) {
             (Some(text), _) if kind == "resource" => texts.push(format!("{name}:\n{text}")),
-            // Servers repeat their structured content as text, for old clients.
-            (Some(text), _)
-                if structured.is_some()
-                    && serde_json::from_str::<Value>(text).ok().as_ref() == structured => {}
             (Some(text), _) => texts.push(text.to_owned()),
             (None, Some(data)) if TAKEN.contains(&media_type) => {
                 files.push(Attachment::base64(name, media_type, data))
@@ -30,6 +29,40 @@ pub(super) fn to_output(result: &Value) -> ToolOutput {
             (None, None) => texts.push(block.to_string()),
         }
     }
+    (texts, files)
+}
+
+fn spells(text: &str, value: &Value) -> bool {
+    value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+}
+
+/// Whether the structured content only wraps the text. It must be an object, so SDKs put any other
+/// result under a single key.
+fn only_wraps(structured: &Value, content: &Value, texts: &[String]) -> bool {
+    let inner = structured
+        .as_object()
+        .filter(|fields| fields.len() == 1)
+        .and_then(|fields| fields.get("result").or(fields.get("content")));
+    let is_one_each = |items: &Vec<Value>| {
+        !items.is_empty()
+            && items.len() == texts.len()
+            && texts.iter().zip(items).all(|(text, item)| spells(text, item))
+    };
+    inner.is_some_and(|inner| {
+        !texts.is_empty() && spells(&texts.join("\n"), inner)
+            || inner
+                .as_array()
+                .is_some_and(|items| is_one_each(items) || !items.is_empty() && inner == content)
+    })
+}
+
+pub(super) fn to_output(result: &Value) -> ToolOutput {
+    let (mut texts, files) = parts(result["content"].as_array().into_iter().flatten());
+    let structured = result.get("structuredContent").filter(|structured| {
+        !structured.is_null() && !only_wraps(structured, &result["content"], &texts)
+    });
+    // Servers repeat their structured content as text, for old clients.
+    texts.retain(|text| structured.is_none_or(|structured| !spells(text, structured)));
     let text = texts.join("\n");
     let output = match structured {
         None if text.is_empty() && !files.is_empty() => ToolOutput::new("The result is attached."),

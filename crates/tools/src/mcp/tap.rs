@@ -1,5 +1,5 @@
-//! Takes progress off a transport in the order that it came. rmcp hands each notification to a task
-//! of its own, which may run after the call's result.
+//! Intercepts progress notifications on a transport, to keep their order. rmcp handles each
+//! notification in a separate task, which may run after the call's result.
 
 use rmcp::{
     RoleClient,
@@ -29,7 +29,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
             match self.transport.receive().await? {
-                // No other notification is of use: an agent's tools stay fixed while it runs.
+                // Drop other notifications: an agent's tools stay fixed while it runs.
                 JsonRpcMessage::Notification(message) => {
                     if let ServerNotification::ProgressNotification(progress) = message.notification
                     {

@@ -11,7 +11,7 @@ struct Tail {
 }
 
 impl Tail {
-    /// Keeps up to twice `most`, so that old bytes are moved seldom.
+    /// Appends bytes. The buffer may grow to twice `most`, so that it is rarely shifted.
     fn push(&mut self, bytes: &[u8], most: usize) {
         if bytes.len() >= most {
             self.dropped += (self.bytes.len() + bytes.len() - most) as u64;
@@ -59,7 +59,11 @@ impl Capture {
         self.tail.push(rest, self.half);
     }
 
-    /// The text, which says how much of its middle is missing, and whether any is.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.head.is_empty()
+    }
+
+    /// Returns the text, with a note on how much of its middle was cut, and whether any was.
     pub(crate) fn into_text(mut self) -> (String, bool) {
         self.tail.trim(self.half);
         if self.tail.dropped == 0 {

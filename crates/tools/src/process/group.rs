@@ -1,13 +1,14 @@
-//! A child and all that it starts. Killing only the child would leave what a launcher or a shell ran.
+//! A child process and its descendants. Killing only the child would leave what a launcher or a
+//! shell has started.
 
 use std::io;
 
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-/// Killed when it is dropped.
+/// A process group, which is killed when this is dropped.
 pub(crate) struct Group {
     child: Child,
-    /// `None` once killed, after which the number may become another's.
+    /// `None` once the group is killed, since its id may then be reused.
     id: Option<u32>,
 }
 
@@ -24,10 +25,27 @@ impl Group {
         (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take())
     }
 
-    /// The child's exit code. As in a shell, death by a signal is 128 and its number.
+    /// Waits for the child's exit code. As in a shell, death by a signal gives 128 plus the
+    /// signal's number.
     pub(crate) async fn wait(&mut self) -> io::Result<i32> {
         let status = self.child.wait().await?;
         Ok(status.code().unwrap_or_else(|| 128 + platform::signal_of(status)))
+    }
+
+    /// Waits for the child, and then for all that it has left running.
+    pub(crate) async fn wait_for_all(&mut self) {
+        let _ = self.child.wait().await;
+        while self.has_members() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.id.unwrap_or(0)
+    }
+
+    pub(crate) fn has_members(&self) -> bool {
+        self.id.is_some_and(platform::has_members)
     }
 
     /// Asks the group to end.
@@ -55,10 +73,10 @@ pub(crate) mod platform {
         process::ExitStatus,
     };
 
-    use rustix::process::{Pid, Signal, kill_process_group, setsid};
+    use rustix::process::{Pid, Signal, kill_process_group, setsid, test_kill_process_group};
 
-    /// A session rather than just a group: without a controlling terminal, a program that asks
-    /// for a password fails rather than waits.
+    /// Starts the child in a new session, not just a new group. Without a controlling terminal, a
+    /// program that asks for a password fails instead of waiting.
     #[expect(unsafe_code, reason = "the standard library has no stable way to call setsid")]
     pub(crate) fn isolate(command: &mut std::process::Command) {
         // SAFETY: the closure makes one system call, which is safe between fork and exec, and allocates nothing.
@@ -69,9 +87,16 @@ pub(crate) mod platform {
 
     fn send(id: u32, signal: Signal) {
         if let Some(group) = id.try_into().ok().and_then(Pid::from_raw) {
-            // It fails when the group is empty, which is what is wanted.
+            // This fails if the group is already empty, which is fine.
             let _ = kill_process_group(group, signal);
         }
+    }
+
+    pub(super) fn has_members(id: u32) -> bool {
+        id.try_into()
+            .ok()
+            .and_then(Pid::from_raw)
+            .is_some_and(|group| test_kill_process_group(group).is_ok())
     }
 
     pub(super) fn terminate(id: u32) {
@@ -91,6 +116,10 @@ pub(crate) mod platform {
 #[cfg(not(unix))]
 pub(crate) mod platform {
     pub(crate) fn isolate(_: &mut std::process::Command) {}
+
+    pub(super) fn has_members(_: u32) -> bool {
+        false
+    }
 
     pub(super) fn terminate(_: u32) {}
 

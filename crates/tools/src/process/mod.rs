@@ -1,11 +1,11 @@
-//! Child processes that outlive nothing, and whose output cannot fill the memory.
+//! Runs child processes. None outlives its call, and its output cannot fill the memory.
 
 mod capture;
 mod group;
 
-use std::{io, process::Stdio, time::Duration};
+use std::{io, path::PathBuf, process::Stdio, time::Duration};
 
-use llm_do_runtime::{ToolContext, ToolError};
+use llm_do_runtime::{ToolContext, ToolError, support::Environment};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -19,7 +19,7 @@ pub(crate) use self::{
     group::{Group, platform},
 };
 
-/// Output becomes at most one event a stream in this time, however fast it comes.
+/// Each stream gives at most one progress event in this interval, however fast its output comes.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 /// After a command has ended, how long something that escaped its group may hold its pipes.
 const DRAIN_WAIT: Duration = Duration::from_millis(500);
@@ -39,6 +39,25 @@ pub(crate) struct Finished {
     pub(crate) stderr: Capture,
     /// `None` if it ran out of time.
     pub(crate) exit_code: Option<i32>,
+    /// Some of its group were still running when it ended, and have been killed.
+    pub(crate) left_processes: bool,
+}
+
+/// Finds a program on the `PATH`, skipping entries that the working folder's own files could
+/// supply.
+pub(crate) fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
+    let (path, working) =
+        (environment.raw_variable("PATH").unwrap_or_default(), environment.folder());
+    let working = working.canonicalize().unwrap_or(working);
+    let is_trusted = |folder: &PathBuf| {
+        folder.is_absolute()
+            && folder.join(name).is_file()
+            && folder.canonicalize().is_ok_and(|real| !real.starts_with(&working))
+    };
+    let folders = std::env::split_paths(&path)
+        .filter(is_trusted)
+        .chain(["/usr/bin", "/bin"].map(PathBuf::from));
+    folders.map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 pub(crate) fn cannot_start(command: &Command, error: &io::Error) -> ToolError {
@@ -54,7 +73,14 @@ pub(crate) fn cannot_start(command: &Command, error: &io::Error) -> ToolError {
 impl Job {
     /// Runs it to its end, or to its time limit. Its whole process group ends then, or when this
     /// future is dropped.
-    pub(crate) async fn run(mut self, context: &ToolContext) -> Result<Finished, ToolError> {
+    pub(crate) async fn run(self, context: &ToolContext) -> Result<Finished, ToolError> {
+        self.run_telling(Some(context)).await
+    }
+
+    pub(crate) async fn run_telling(
+        mut self,
+        progress: Option<&ToolContext>,
+    ) -> Result<Finished, ToolError> {
         let stdin = if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut group =
@@ -71,18 +97,41 @@ impl Job {
         });
         let wait = async {
             let exit_code = timeout(self.time_limit, group.wait()).await.ok();
+            let left_processes = group.has_members();
             group.kill();
             ended.cancel();
-            exit_code
+            (exit_code, left_processes)
         };
-        let (exit_code, ..) = tokio::join!(
+        let ((exit_code, left_processes), ..) = tokio::join!(
             wait,
             feed,
-            pump(stdout, &mut out, self.shows_stdout.then_some(context), &ended),
-            pump(stderr, &mut err, Some(context), &ended),
+            pump(stdout, &mut out, progress.filter(|_| self.shows_stdout), &ended),
+            pump(stderr, &mut err, progress, &ended),
         );
-        Ok(Finished { stdout: out, stderr: err, exit_code: exit_code.transpose()? })
+        Ok(Finished { stdout: out, stderr: err, exit_code: exit_code.transpose()?, left_processes })
     }
+}
+
+/// Runs a program outside any run, with `stdin` as its input. It returns the exit code, which is `None`
+/// if the time ran out, and the start and the end of the output.
+///
+/// # Errors
+///
+/// It cannot be started.
+pub async fn run_program(
+    command: std::process::Command,
+    stdin: Vec<u8>,
+    time_limit: Duration,
+) -> Result<(Option<i32>, String), ToolError> {
+    let job = Job {
+        command: command.into(),
+        stdin: Some(stdin),
+        time_limit,
+        kept_bytes: 4000,
+        shows_stdout: false,
+    };
+    let Finished { stdout, stderr, exit_code, .. } = job.run_telling(None).await?;
+    Ok((exit_code, [stdout, stderr].map(|stream| stream.into_text().0).concat()))
 }
 
 /// Reads a stream to its end, reporting its lines to `progress`.

@@ -1,5 +1,5 @@
-//! JSON-RPC with the interpreter, one message a line. Three threads do the blocking: one writes,
-//! one reads, and one takes what child processes and C code print.
+//! JSON-RPC with the Python interpreter, one message on each line. Three threads do the blocking
+//! I/O: one writes, one reads, and one collects what child processes and C code print.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,10 +24,10 @@ use super::{
 };
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
-/// A little more than the host gives the project's own clean-up.
+/// A little more than the Python side allows for the project's own clean-up.
 const CLOSE_TIME: Duration = Duration::from_millis(1200);
-/// For a dying interpreter's last words to come through the other pipe.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long to wait for the stderr of an interpreter that is exiting.
+const STDERR_WAIT: Duration = Duration::from_millis(200);
 const MAX_LINE_BYTES: u64 = 64 << 20;
 const UNHEARD_BYTES: usize = 4096;
 const DESCRIBE: u64 = 0;
@@ -48,13 +48,15 @@ struct State {
     /// `None` once the channel is closed.
     outgoing: Option<sync_mpsc::Sender<Value>>,
     last_id: u64,
-    /// With each, whether it is a step, which can show output.
-    requests: BTreeMap<u64, (mpsc::Sender<News>, bool)>,
+    /// The open requests by id, each with whether it is a step that can show output.
+    requests: BTreeMap<u64, (mpsc::Sender<HostMessage>, bool)>,
     /// The end of what was printed while no step ran. The next step shows it.
-    unheard: String,
+    unshown_output: String,
     /// The end of all that came on the interpreter's stderr.
     stderr: String,
     death: Option<String>,
+    /// Whether several runs use this interpreter.
+    is_shared: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -83,8 +85,8 @@ struct Incoming {
     error: Option<Failure>,
 }
 
-/// What the host has to say about one request.
-enum News {
+/// A message from the interpreter about one request.
+enum HostMessage {
     Output(String),
     CallAgent { id: u64, name: String, input: Value },
     CancelAgent(u64),
@@ -137,9 +139,9 @@ impl Host {
         let host = Arc::downgrade(&shared);
         thread::Builder::new().spawn(move || {
             let cause = read_channel(stdout, &host, &describe);
-            let _ = is_quiet.recv_timeout(LAST_WORDS);
+            let _ = is_quiet.recv_timeout(STDERR_WAIT);
             if let Some(host) = host.upgrade() {
-                let _ = describe.send(Err(host.bury(cause)));
+                let _ = describe.send(Err(host.fail_all(cause)));
             }
         })?;
         Ok(Self { shared, description: Mutex::new(description) })
@@ -153,11 +155,17 @@ impl Host {
         })??)
     }
 
+    /// Marks the interpreter as shared. Output that cannot be attributed to a step is then dropped,
+    /// since it may be another run's.
+    pub(super) fn share(&self) {
+        lock(&self.shared.state).is_shared = true;
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         lock(&self.shared.state).death.is_some()
     }
 
-    /// Makes a request whose answer is of no interest.
+    /// Sends a request and ignores its answer.
     pub(super) fn tell(&self, method: &str, params: Value) {
         let mut state = lock(&self.shared.state);
         state.last_id += 1;
@@ -172,7 +180,7 @@ impl Host {
         step: Option<&ToolContext>,
     ) -> Result<Value, Failure> {
         let (sender, mut news) = mpsc::channel(64);
-        let (pending, unheard) = {
+        let (pending, unshown_output) = {
             let mut state = lock(&self.shared.state);
             state.last_id += 1;
             let id = state.last_id;
@@ -184,23 +192,23 @@ impl Host {
             }
             (
                 Pending { host: &self.shared, id },
-                step.map(|step| (step, std::mem::take(&mut state.unheard))),
+                step.map(|step| (step, std::mem::take(&mut state.unshown_output))),
             )
         };
-        if let Some((step, text)) = unheard.filter(|(_, text)| !text.is_empty()) {
+        if let Some((step, text)) = unshown_output.filter(|(_, text)| !text.is_empty()) {
             step.progress(text).await;
         }
         let (mut agents, mut stops) = (FuturesUnordered::new(), HashMap::new());
         loop {
             tokio::select! {
                 next = news.recv() => match (next, step) {
-                    (Some(News::Done(result)), _) => return result,
-                    (Some(News::Output(text)), Some(step)) => step.progress(text).await,
-                    (Some(News::CallAgent { id, name, input }), Some(step)) => {
+                    (Some(HostMessage::Done(result)), _) => return result,
+                    (Some(HostMessage::Output(text)), Some(step)) => step.progress(text).await,
+                    (Some(HostMessage::CallAgent { id, name, input }), Some(step)) => {
                         let stop: &mut CancellationToken = stops.entry(id).or_default();
                         agents.push(stop.clone().run_until_cancelled_owned(async move { (id, step.call_agent(&name, input).await) }));
                     }
-                    (Some(News::CancelAgent(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
+                    (Some(HostMessage::CancelAgent(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
                     (Some(_), None) => {}
                     (None, _) => return Err(Failure { message: lock(&pending.host.state).death.clone().unwrap_or_default(), ..Failure::default() }),
                 },
@@ -258,7 +266,7 @@ impl Drop for Pending<'_> {
 }
 
 impl Shared {
-    fn step(&self, id: Option<u64>) -> Option<mpsc::Sender<News>> {
+    fn step(&self, id: Option<u64>) -> Option<mpsc::Sender<HostMessage>> {
         lock(&self.state)
             .requests
             .get(&id?)
@@ -266,7 +274,8 @@ impl Shared {
             .map(|(news, _)| news.clone())
     }
 
-    /// What cannot be told to be some step's goes to the newest. A step that is behind holds the printer up.
+    /// Passes output to its step, or to the newest step if it has no `id`. This blocks while the
+    /// step is behind.
     fn show(&self, id: Option<u64>, text: String) {
         let newest = || {
             lock(&self.state)
@@ -276,9 +285,13 @@ impl Shared {
                 .find(|(_, is_step)| *is_step)
                 .map(|(news, _)| news.clone())
         };
-        match self.step(id).or_else(newest) {
-            Some(step) => drop(step.blocking_send(News::Output(text))),
-            None => keep_end(&mut lock(&self.state).unheard, &text),
+        let own = self.step(id);
+        if own.is_none() && lock(&self.state).is_shared {
+            return;
+        }
+        match own.or_else(newest) {
+            Some(step) => drop(step.blocking_send(HostMessage::Output(text))),
+            None => keep_end(&mut lock(&self.state).unshown_output, &text),
         }
     }
 
@@ -287,16 +300,21 @@ impl Shared {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (to, news) = match (method.as_deref(), id) {
             (Some("output"), _) => return self.show(request, text(&params["text"])),
-            (Some("cancel"), _) => {
-                (self.step(request), News::CancelAgent(params["id"].as_u64().unwrap_or_default()))
-            }
+            (Some("cancel"), _) => (
+                self.step(request),
+                HostMessage::CancelAgent(params["id"].as_u64().unwrap_or_default()),
+            ),
             (Some("call_agent"), Some(id)) => (
                 self.step(request),
-                News::CallAgent { id, name: text(&params["name"]), input: params["input"].take() },
+                HostMessage::CallAgent {
+                    id,
+                    name: text(&params["name"]),
+                    input: params["input"].take(),
+                },
             ),
             (None, Some(id)) => (
                 lock(&self.state).requests.remove(&id).map(|(news, _)| news),
-                News::Done(error.map_or(Ok(result), Err)),
+                HostMessage::Done(error.map_or(Ok(result), Err)),
             ),
             _ => return,
         };
@@ -304,7 +322,7 @@ impl Shared {
             Some(to) => to.blocking_send(news).err().map(|error| error.0),
             None => Some(news),
         };
-        if let Some(News::CallAgent { id, .. }) = undelivered {
+        if let Some(HostMessage::CallAgent { id, .. }) = undelivered {
             lock(&self.state).send(reply(
                 id,
                 Err(ToolError::new(
@@ -314,8 +332,8 @@ impl Shared {
         }
     }
 
-    /// Fails every request, and says why.
-    fn bury(&self, cause: Option<String>) -> Failure {
+    /// Fails every open request after the interpreter has ended, and returns the failure.
+    fn fail_all(&self, cause: Option<String>) -> Failure {
         let status = lock(&self.interpreter).kill();
         let mut state = lock(&self.state);
         let message =
@@ -329,7 +347,7 @@ impl Shared {
     }
 }
 
-/// Returns when the channel ends, with the cause if that is not the interpreter's own end.
+/// Reads messages until the channel ends. Returns the cause, unless the interpreter simply exited.
 fn read_channel(
     channel: impl Read,
     host: &Weak<Shared>,
@@ -348,7 +366,8 @@ fn read_channel(
             Err(error) if has_spoken && line.ends_with(b"\n") => {
                 return Some(format!("it sent a message that cannot be read: {error}"));
             }
-            // A launcher or `sitecustomize` may print before the channel has been moved.
+            // Ignore a line that is not JSON: a launcher or `sitecustomize` may print before the
+            // channel is set up.
             Err(_) => {}
         }
         line.clear();

@@ -8,12 +8,12 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use llm_do_runtime::{
-    PromptPart, Prompter, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
-    support::Environment,
+    PromptPart, Prompter, RunResource, Session, Tool, ToolError, Toolset, ToolsetContext,
+    async_trait, support::Environment,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,7 +23,9 @@ use self::{
     tool::{Definition, PythonTool, PythonToolset},
 };
 
-/// What Python a project has.
+const ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
+
+/// The Python that a project declares.
 #[derive(Debug, Default, Serialize)]
 pub struct PythonPlan {
     /// The project's folder, as an absolute path.
@@ -36,7 +38,7 @@ pub struct PythonPlan {
     pub models: BTreeMap<String, (String, PathBuf)>,
     /// The agents that do not take the default input.
     pub typed_agents: Vec<String>,
-    /// All that agents have under `tools`.
+    /// Every name that an agent lists under `tools`.
     pub named_tools: Vec<String>,
 }
 
@@ -49,7 +51,7 @@ pub struct PythonFault {
     pub file: Option<PathBuf>,
     pub line: Option<usize>,
     pub column: Option<usize>,
-    /// `entry`, or `agent:` and a name, if that is what led to it.
+    /// Where the fault was declared, if known: `entry`, or `agent:` and a name.
     pub key: Option<String>,
 }
 
@@ -67,13 +69,15 @@ pub struct Python {
     description: Description,
 }
 
-/// Gives each run a host of its own.
+/// Gives each run a host of its own, or all runs the same one.
 struct Launcher {
     interpreter: OsString,
     plan: PythonPlan,
     environment: Environment,
     /// The host that loaded the project. The first run takes it over, so that no file is imported twice.
     spare: Mutex<Option<Host>>,
+    /// Holds one host for all runs, if they share it.
+    shared: OnceLock<Session>,
 }
 
 #[derive(Default)]
@@ -90,7 +94,7 @@ fn interpreter(root: &Path, environment: &Environment) -> OsString {
     let environments = variable("VIRTUAL_ENV")
         .map(PathBuf::from)
         .into_iter()
-        .chain([".venv", "venv"].map(|name| root.join(name)));
+        .chain(ENVIRONMENTS.map(|name| root.join(name)));
     let found = || {
         environments
             .map(|folder| folder.join(inside))
@@ -123,13 +127,34 @@ impl Python {
             plan,
             environment,
             spare: Mutex::default(),
+            shared: OnceLock::new(),
         };
         let (host, description) = launcher.launch()?;
         *lock(&launcher.spare) = Some(host);
         Ok(Self { launcher: Arc::new(launcher), description })
     }
 
-    /// Those of `TOOLS` and `__all__`.
+    /// Has all runs use one process, which lasts as long as `session`.
+    pub fn share_in(&self, session: Session) {
+        self.launcher.shared.get_or_init(|| session);
+    }
+
+    /// The virtual environments that hold its interpreter, or would if they were there.
+    pub fn environments(&self) -> Vec<PathBuf> {
+        let Launcher { interpreter, plan, .. } = &*self.launcher;
+        let own = Path::new(interpreter)
+            .ancestors()
+            .nth(2)
+            .filter(|folder| folder.join("pyvenv.cfg").is_file());
+        let usual = ENVIRONMENTS
+            .iter()
+            .map(|name| plan.root.join(name))
+            .take_while(|folder| Some(&**folder) != own);
+        let program = Some(PathBuf::from(interpreter)).filter(|path| path.is_file());
+        usual.chain(own.map(Path::to_owned)).chain(program).collect()
+    }
+
+    /// The tools that the files export in `TOOLS` and `__all__`.
     pub fn tools(&self) -> impl Iterator<Item = Arc<dyn Tool>> {
         self.description
             .tools
@@ -148,7 +173,7 @@ impl Python {
             .map(move |name| (name.as_str(), toolset(name) as Arc<dyn Toolset>))
     }
 
-    /// The schema of this agent's input class, and what makes a message of an input.
+    /// The schema of this agent's input class, and the prompter that turns an input into a message.
     pub fn input_model(&self, agent: &str) -> Option<(Value, Arc<dyn Prompter>)> {
         let prompter = InputModel { launcher: self.launcher.clone(), agent: agent.into() };
         Some((self.description.schemas.get(agent)?.clone(), Arc::new(prompter)))
@@ -182,7 +207,7 @@ impl Launcher {
         }
     }
 
-    /// One that has died is replaced, or a chat would be without its tools from then on.
+    /// The interpreter for a run. One that has died is replaced, so that a chat keeps its tools.
     async fn host(self: &Arc<Self>, of_run: Arc<HostOfRun>) -> Result<Arc<Host>, ToolError> {
         let start = async || {
             if let Some(spare) = lock(&self.spare).take() {
@@ -196,10 +221,17 @@ impl Launcher {
                 )
             })
         };
-        let mut host = of_run.0.lock().await;
+        let holder = self.shared.get().map_or(of_run, |session| session.resource(""));
+        let mut host = holder.0.lock().await;
         match host.as_ref().filter(|host| !host.has_ended()) {
             Some(host) => Ok(host.clone()),
-            None => Ok(host.insert(start().await?).clone()),
+            None => {
+                let started = start().await?;
+                if self.shared.get().is_some() {
+                    started.share();
+                }
+                Ok(host.insert(started).clone())
+            }
         }
     }
 }

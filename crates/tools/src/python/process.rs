@@ -40,8 +40,9 @@ pub(super) fn package() -> Value {
     PACKAGE.iter().copied().collect()
 }
 
-/// Killed when it is dropped, with all that it has started. It is the standard library's child
-/// rather than Tokio's, because a project may be loaded where no runtime is.
+/// The interpreter's process. It is killed, with all that it has started, when this is dropped. It
+/// uses the standard library's `Child` rather than Tokio's, because a project may be loaded outside
+/// a Tokio runtime.
 pub(super) struct Interpreter {
     pub(super) child: Child,
     is_killed: bool,
@@ -59,9 +60,9 @@ impl Interpreter {
         Ok(Self { child: command.spawn()?, is_killed: false })
     }
 
-    /// Ends it, and says how it ended.
+    /// Kills the process, and describes how it ended.
     pub(super) fn kill(&mut self) -> String {
-        // Only until it has been waited for is its number sure to be its own.
+        // Kill only once: after the process has been reaped, its id may be reused.
         if !std::mem::replace(&mut self.is_killed, true) {
             platform::kill(self.child.id());
             let _ = self.child.kill();

@@ -15,7 +15,7 @@ pub(super) struct Definition {
     description: String,
     parameters: Value,
     ordered: bool,
-    /// `None` if its toolset has to look at each call.
+    /// `None` if the toolset decides for each call.
     needs_approval: Option<bool>,
 }
 
@@ -74,6 +74,15 @@ impl Tool for PythonTool {
         };
         let params = json!({ "handle": opened.handle, "name": self.spec.name(), "args": args });
         Ok(Review::new(opened.host.ask("review", params, None).await? != false))
+    }
+
+    async fn get_ready(&self, context: &ToolsetContext) -> Result<(), ToolError> {
+        match &self.home {
+            Home::Tools(launcher) | Home::Entry(launcher) => {
+                launcher.host(context.resource("")).await.map(drop)
+            }
+            Home::Toolset(_) => Ok(()),
+        }
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {

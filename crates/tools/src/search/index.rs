@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::ToolError;
+use llm_do_runtime::{ToolError, support::MASK};
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 
@@ -47,7 +47,7 @@ pub(super) fn path_for(folder: &Path, root: &Path) -> PathBuf {
 impl Index {
     pub(super) fn open(path: &Path) -> Result<Self, ToolError> {
         let mut folder = DirBuilder::new();
-        // It holds copies of the project's text.
+        // Make the folder private, since the index holds copies of the project's text.
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         folder.recursive(true).create(path.parent().unwrap_or(path))?;
@@ -70,11 +70,26 @@ impl Index {
         Ok(Self(connection))
     }
 
+    /// Empties the index if it holds one of `secrets`, as it does when the file was indexed by a run
+    /// that did not know the key. Only a vacuum takes deleted text off the disk.
+    pub(super) fn purge(&self, secrets: &[String]) -> rusqlite::Result<()> {
+        for secret in secrets {
+            if self.0.prepare("SELECT 1 FROM passages WHERE instr(text, ?)")?.exists([secret])? {
+                let drop = "DROP TABLE terms; DROP TABLE passages; DROP TABLE files;";
+                return self
+                    .0
+                    .execute_batch(&format!("BEGIN IMMEDIATE; {drop} {TABLES} COMMIT; VACUUM;"));
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the index agree with `files`. What was done before a cancel is kept.
     pub(super) fn update(
         &mut self,
         root: &Root,
         files: &HashMap<String, Found>,
+        secrets: &[String],
         cancelled: &dyn Fn() -> bool,
         warnings: &mut Vec<String>,
     ) -> rusqlite::Result<()> {
@@ -93,7 +108,7 @@ impl Index {
             forget(&transaction, name)?;
             let Ok(inside) = root.resolve(&file.path) else { continue };
             match root.read(&inside, MAX_FILE_BYTES) {
-                Ok(bytes) => learn(&transaction, name, &bytes)?,
+                Ok(bytes) => learn(&transaction, name, &bytes, secrets)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 Err(error) => warnings.push(format!("file_search leaves out `{name}`: {error}")),
             }
@@ -128,10 +143,16 @@ fn forget(transaction: &Transaction<'_>, name: &str) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn learn(transaction: &Transaction<'_>, name: &str, bytes: &[u8]) -> rusqlite::Result<()> {
+fn learn(
+    transaction: &Transaction<'_>,
+    name: &str,
+    bytes: &[u8],
+    secrets: &[String],
+) -> rusqlite::Result<()> {
     let Some((text, _)) = text::decode(bytes).filter(|_| !bytes.starts_with(b"%PDF-")) else {
         return Ok(());
     };
+    let text = secrets.iter().fold(text, |text, secret| text.replace(secret, MASK));
     let mut add_passage =
         transaction.prepare_cached("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)")?;
     let mut add_terms =

@@ -39,7 +39,8 @@ pub fn file_search(root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> 
     let spec = ToolSpec::new("file_search", description, parameters)
         .with_kind(ToolKind::FileSearch)
         .read_only();
-    let searcher = Searcher { root: root.to_owned(), index_folder, index: None };
+    let searcher =
+        Searcher { root: root.to_owned(), index_folder, index: None, secrets: Vec::new() };
     Arc::new(FileSearch { spec: Arc::new(spec), searcher: Arc::new(Mutex::new(searcher)) })
 }
 
@@ -69,7 +70,13 @@ impl Tool for FileSearch {
             let mut warnings = Vec::new();
             let mut searcher = searcher.lock().unwrap_or_else(PoisonError::into_inner);
             Ok((
-                searcher.search(&query, limit, &|| cancel.is_cancelled(), &mut warnings)?,
+                searcher.search(
+                    &query,
+                    limit,
+                    cancel.secrets(),
+                    &|| cancel.is_cancelled(),
+                    &mut warnings,
+                )?,
                 warnings,
             ))
         })
@@ -77,7 +84,7 @@ impl Tool for FileSearch {
         for warning in warnings {
             context.warn(warning).await;
         }
-        // Small models describe JSON rather than read it.
+        // Give the model plain text, since small models describe JSON instead of using it.
         let passages = hits.iter().map(|hit| {
             format!("From {}, lines {}-{}:\n{}", hit.path, hit.start_line, hit.end_line, hit.text)
         });
@@ -94,6 +101,8 @@ struct Searcher {
     root: PathBuf,
     index_folder: Option<PathBuf>,
     index: Option<Index>,
+    /// The keys that the index is known not to hold.
+    secrets: Vec<String>,
 }
 
 impl Searcher {
@@ -101,6 +110,7 @@ impl Searcher {
         &mut self,
         query: &str,
         limit: u32,
+        secrets: Vec<String>,
         cancelled: &dyn Fn() -> bool,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Hit>, ToolError> {
@@ -109,16 +119,22 @@ impl Searcher {
         let files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;
         let stored =
             self.index_folder.as_deref().map(|folder| index::path_for(folder, root.path()));
+        let is_checked = self.secrets == secrets;
         let mut attempt = |open: &dyn Fn() -> Result<Index, ToolError>,
                            warnings: &mut Vec<String>| {
             let mut index = self.index.take().map_or_else(open, Ok)?;
-            index.update(&root, &files, cancelled, warnings)?;
+            if !is_checked {
+                index.purge(&secrets)?;
+            }
+            self.secrets.clone_from(&secrets);
+            index.update(&root, &files, &secrets, cancelled, warnings)?;
             let hits = index.search(&expression, limit)?;
             self.index = Some(index);
             Ok::<_, ToolError>(hits)
         };
         let Some(stored) = stored else { return attempt(&Index::in_memory, warnings) };
-        // The index is only a cache: one that is damaged is rebuilt, and one that cannot be kept is done without.
+        // The index is only a cache. A damaged one is rebuilt, and one that cannot be stored is
+        // kept in memory.
         attempt(&|| Index::open(&stored), warnings)
             .or_else(|_| attempt(&|| Index::rebuild(&stored), warnings))
             .or_else(|error| {

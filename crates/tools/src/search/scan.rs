@@ -13,12 +13,13 @@ use llm_do_runtime::ToolError;
 use crate::root::{Root, with_slashes};
 
 const MAX_FILES: usize = 100_000;
-/// Clocks on files are coarse: one written this recently may change again under the same time.
+/// File times are coarse, so a file that was written this recently may change again without its
+/// time changing.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Found {
     pub(super) path: PathBuf,
-    /// Differs when the file has changed. `None` when that cannot be told yet.
+    /// A value that changes when the file does, or `None` if the file is too new to tell.
     pub(super) stamp: Option<String>,
 }
 
@@ -63,7 +64,8 @@ fn stamp(metadata: &Metadata) -> Option<String> {
         return None;
     }
     let nanos = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-    // Copying or unpacking can keep the size and the time, but not the time of the inode's change.
+    // Include the inode's change time, since copying or unpacking can preserve the size and the
+    // modification time.
     #[cfg(unix)]
     let nanos = {
         use std::os::unix::fs::MetadataExt;

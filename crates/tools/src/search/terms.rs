@@ -1,10 +1,11 @@
-//! From text and questions to the terms of the index.
+//! Turns text and queries into the terms of the index.
 
 use std::collections::HashSet;
 
 const MAX_QUERY_TERMS: usize = 256;
 
-/// Words that make a sentence a question. In a small corpus they are rare enough to outrank its subject.
+/// Stop words that are common in questions. In a small corpus they can be rare enough to outrank
+/// the question's subject.
 const FILLERS: &str = "a about am an and any are as at be by can could did do does for from get had has have how i \
     if in is it many me much my of on or our s should so that the their there this to us was we were what when where \
     which who whom why will with would you your";

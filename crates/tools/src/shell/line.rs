@@ -1,13 +1,17 @@
 //! Reads a command line as `sh` would, as far as that can be done without running it. Unlike a
 //! plain word splitter, it knows which characters were quoted, and says what it did not understand.
 
-use llm_do_runtime::Subject;
+use llm_do_runtime::{
+    Subject,
+    support::{HARMLESS_REDIRECTIONS, assigned_name},
+};
 
-/// Programs and keywords that run their arguments or their input.
-const LAUNCHERS: &str = "! bash builtin bun busybox command dash deno do doas elif else env eval exec find fish git if ksh \
+/// Programs and keywords that execute their arguments or their input.
+const LAUNCHERS: &str = "! bash builtin bun busybox case command coproc dash deno do doas elif else env eval exec find fish function git if ksh \
     lua make nice node nohup npx perl php pwsh python ruby setsid sh source ssh stdbuf su sudo then time timeout until \
     watch while xargs zsh .";
-/// A deny rule is tried at this many places in a line that is not understood, which keeps that linear.
+/// In a line that cannot be parsed, deny rules are tried at no more than this many positions, which
+/// keeps the work linear.
 const MAX_SUSPECTS: usize = 2000;
 const SUSPECT_WORDS: usize = 32;
 
@@ -16,9 +20,12 @@ pub(super) struct Line {
     /// The words of each command between `&&`, `||`, `;`, `|` and line ends.
     commands: Vec<Vec<String>>,
     has_operators: bool,
+    /// The line sets a variable for a command, or has a redirection that writes no file.
+    needs_a_shell: bool,
     /// Something that a shell would expand to file names.
     has_wildcards: bool,
-    /// A substitution, redirection or other syntax, after which the words are not what will run.
+    /// The line has a substitution, a redirection or other syntax, so its words do not show what
+    /// will run.
     is_opaque: bool,
 }
 
@@ -27,6 +34,8 @@ struct Reader {
     line: Line,
     words: Vec<String>,
     word: Option<String>,
+    /// The word has an `=` that makes it an assignment.
+    assigns: bool,
 }
 
 impl Reader {
@@ -35,7 +44,17 @@ impl Reader {
     }
 
     fn end_word(&mut self) {
+        let assigns = std::mem::take(&mut self.assigns);
+        // A shell treats `"A"=b`, with a quoted name, as a program. A rule must not treat it as an
+        // assignment.
+        let looks_so =
+            self.word.as_deref().and_then(assigned_name).is_some() && self.is_before_program();
+        self.line.is_opaque |= looks_so != assigns;
         self.words.extend(self.word.take());
+    }
+
+    fn is_before_program(&self) -> bool {
+        self.words.iter().map_while(|word| assigned_name(word)).count() == self.words.len()
     }
 
     fn end_command(&mut self) {
@@ -76,9 +95,19 @@ impl Reader {
 impl Line {
     pub(super) fn parse(text: &str) -> Self {
         let (mut reader, mut letters) =
-            (Reader::default(), text.trim_matches([' ', '\t', '\n']).chars().peekable());
-        while let Some(letter) = letters.next() {
-            let starts_word = reader.word.is_none();
+            (Reader::default(), text.trim_matches([' ', '\t', '\n']).chars());
+        let mut word_start = letters.as_str();
+        loop {
+            let (rest, starts_word) = (letters.as_str(), reader.word.is_none());
+            if starts_word {
+                word_start = rest;
+                if let Some(after) = after_harmless_redirection(rest) {
+                    reader.line.needs_a_shell = true;
+                    letters = after.chars();
+                    continue;
+                }
+            }
+            let Some(letter) = letters.next() else { break };
             match letter {
                 ' ' | '\t' => reader.end_word(),
                 '\'' | '"' => reader.quoted(letter, &mut letters),
@@ -87,16 +116,22 @@ impl Line {
                     Some(escaped) => reader.add(escaped),
                 },
                 ';' | '\n' | '|' | '&' => {
-                    let is_doubled = letters.next_if_eq(&letter).is_some();
+                    let is_doubled =
+                        letters.as_str().starts_with(letter) && letters.next().is_some();
                     reader.line.is_opaque |= letter == '&' && !is_doubled;
                     reader.line.has_operators = true;
                     reader.end_command();
                 }
                 _ => {
-                    let assigns = letter == '=' && reader.words.is_empty();
+                    if letter == '=' && !reader.assigns && reader.is_before_program() {
+                        let typed = &word_start[..word_start.len() - letters.as_str().len()];
+                        reader.assigns = assigned_name(typed).is_some();
+                        reader.line.needs_a_shell = true;
+                        reader.line.is_opaque |= !reader.assigns;
+                    }
                     reader.line.is_opaque |= "<>()$`".contains(letter)
-                        || assigns
-                        || (starts_word && "#~".contains(letter));
+                        || (starts_word && letter == '#')
+                        || ((starts_word || reader.assigns) && letter == '~');
                     reader.line.has_wildcards |= "*?[{".contains(letter);
                     reader.add(letter);
                 }
@@ -112,12 +147,14 @@ impl Line {
 
     /// The words, if the line is one plain command that needs no shell.
     pub(super) fn single_command(&self) -> Option<&[String]> {
-        self.commands.first().filter(|_| !self.has_operators && !self.is_opaque).map(Vec::as_slice)
+        let is_plain = !self.has_operators && !self.is_opaque && !self.needs_a_shell;
+        self.commands.first().filter(|_| is_plain).map(Vec::as_slice)
     }
 
-    /// Such as `python3` alone. As a rule, it would let anything be piped into that.
+    /// Whether the line is a launcher with no arguments, such as `python3`. A rule for that would
+    /// allow any code to be piped into it.
     pub(super) fn is_bare_launcher(&self) -> bool {
-        matches!(self.single_command(), Some([program]) if is_launcher(program))
+        matches!(&self.commands[..], [words] if !self.is_opaque && matches!(&words[..], [program] if is_launcher(program)))
     }
 
     /// The line as rules see it. `without_shell` says that wildcards will stay as they are.
@@ -153,19 +190,52 @@ impl Line {
         }
         // `git rm` is not `rm`.
         let launches = |words: &Vec<String>| {
-            words.first().is_some_and(|program| program != "git" && is_launcher(program))
+            words.first().is_some_and(|program| {
+                // `{ rm x; }`, `{rm,x}` and `A=1 rm x` all run a later word.
+                (program != "git" && is_launcher(program)) || program.contains(['{', '='])
+            })
         };
         if self.is_opaque || self.commands.iter().any(launches) {
             for piece in
                 text.replace(['\'', '"', '\\'], "").split(|letter| ";|&\n<>()`{}".contains(letter))
             {
-                let words: Vec<_> = piece.split_whitespace().map(String::from).collect();
+                let words = piece.split(|letter: char| letter.is_whitespace() || letter == ',');
+                let words: Vec<_> =
+                    words.filter(|word| !word.is_empty()).map(String::from).collect();
                 suspects.extend(
                     (0..words.len()).take(MAX_SUSPECTS).map(|start| by_name(&words[start..])),
                 );
             }
         }
         suspects
+    }
+}
+
+/// What follows a redirection that writes no file, if `text` begins with one.
+fn after_harmless_redirection(text: &str) -> Option<&str> {
+    HARMLESS_REDIRECTIONS.iter().find_map(|redirection| {
+        let rest = match redirection.strip_suffix("/dev/null") {
+            Some(sign) => {
+                text.strip_prefix(sign)?.trim_start_matches(' ').strip_prefix("/dev/null")?
+            }
+            None => text.strip_prefix(redirection)?,
+        };
+        (rest.is_empty() || rest.starts_with([' ', '\t', '\n', ';', '|', '&'])).then_some(rest)
+    })
+}
+
+/// Why no command can match the pattern of a rule, if none can. A deny rule is also tried on the
+/// words of a line that is not understood.
+pub fn why_no_command_matches(pattern: &str, is_deny: bool) -> Option<&'static str> {
+    let line = Line::parse(pattern);
+    if line.has_operators {
+        Some("a pattern is for one command, and this has several")
+    } else if line.is_opaque && !is_deny {
+        Some(
+            "a pattern cannot hold a substitution, a redirection to a file, a `~` or an open quote",
+        )
+    } else {
+        None
     }
 }
 
@@ -217,7 +287,12 @@ mod tests {
             "a <b",
             "a & b",
             "(a)",
-            "X=1 a",
+            "X=~ a",
+            "'X'=1 a",
+            "'X=1' a",
+            "X+=1 a",
+            "a 2>&1x",
+            "a >/dev/null/../x",
             "a ~",
             "a #'\nb",
             "a 'b",

@@ -1,11 +1,14 @@
-//! The `shell` tool, at its three levels of access.
+//! The `shell` tool, at each level of access.
 
+mod background;
 mod confined;
 mod line;
+mod outcome;
+mod sandboxed;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicBool},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -16,18 +19,19 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use self::{confined::Confined, line::Line};
-use crate::{
-    blocking::blocking,
-    process::{Finished, Job},
-};
+use self::{background::Launch, confined::Confined, line::Line, outcome::run_to_its_end};
+pub use self::{line::why_no_command_matches, sandboxed::UNSANDBOXED_RULE};
+use crate::{blocking::blocking, boundary::Boundary, process::find_program};
 
 const DEFAULT_SECONDS: f64 = 30.0;
 const MAX_SECONDS: f64 = 86_400.0;
 const MAX_LINE_BYTES: usize = 100_000;
 const KEPT_BYTES: usize = 40_000;
 
-/// So that no program waits for a person who is not there.
+const LEFT_RUNNING: &str = "What the command left running has been ended. To keep a server running, start it \
+    in a call of its own with `background: true`.";
+
+/// Variables that keep programs from waiting for input.
 const NON_INTERACTIVE: [(&str, &str); 10] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
@@ -41,14 +45,15 @@ const NON_INTERACTIVE: [(&str, &str); 10] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
 
-/// What a `shell` tool may run. An agent with several shell toolsets has the sum of them.
+/// What a `shell` tool may run. An agent with several shell toolsets gets the union of their
+/// access.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ShellAccess {
     /// Programs that only read, confined to the folder, with no approval.
     pub reading: bool,
     /// `ls`, and `mv` with approval, confined to the folder.
     pub moving: bool,
-    /// Any command line, through `sh -c`, with approval.
+    /// Any command line, through a shell, with approval.
     pub anything: bool,
 }
 
@@ -56,11 +61,65 @@ pub struct ShellAccess {
 #[derive(Clone)]
 pub struct Shells(Arc<Settings>);
 
+/// Makes the tools of the toolset `shell_sandboxed`.
+pub struct SandboxedShells(Arc<Settings>, Arc<sandboxed::Shared>);
+
 struct Settings {
     folder: PathBuf,
     environment: Environment,
     hidden_variables: Vec<String>,
     has_warned_of_kernel: AtomicBool,
+    shell: OnceLock<PathBuf>,
+}
+
+impl Settings {
+    /// Models write bash, so that is the shell wherever it is installed.
+    fn shell(&self) -> &Path {
+        let find =
+            || ["bash", "sh"].into_iter().find_map(|name| find_program(name, &self.environment));
+        self.shell.get_or_init(|| find().unwrap_or_else(|| "sh".into()))
+    }
+
+    fn shell_name(&self) -> &str {
+        if self.shell().ends_with("bash") { "bash" } else { "sh" }
+    }
+
+    /// The command that starts the shell, without its script.
+    fn shell_command(&self) -> std::process::Command {
+        let mut command = self.environment.command(self.shell());
+        command.args(["-c", "--"]).current_dir(&self.folder).envs(NON_INTERACTIVE);
+        for name in &self.hidden_variables {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    fn through_shell(&self, text: &str) -> Command {
+        let mut command = self.shell_command();
+        command.arg(text);
+        command.into()
+    }
+}
+
+/// The arguments of a `shell` that takes any command line.
+fn parameters(default_seconds: f64) -> Value {
+    json!({
+        "type": "object",
+        "properties": {
+            "command": { "type": "string", "description": "The command line." },
+            "timeout": { "type": "number", "exclusiveMinimum": 0, "default": default_seconds as u64, "description": "Seconds after which it is ended." },
+            "background": { "type": "boolean", "default": false, "description": "Return at once and leave it running, as a server needs." },
+        },
+        "required": ["command"],
+        "additionalProperties": false,
+    })
+}
+
+impl SandboxedShells {
+    /// The tools for an agent whose other shell toolsets give it `access`.
+    pub fn tools(&self, access: ShellAccess) -> Vec<Arc<dyn Tool>> {
+        sandboxed::tools(self.0.clone(), self.1.clone(), access)
+    }
 }
 
 impl Shells {
@@ -69,38 +128,47 @@ impl Shells {
         Self::in_environment(Environment::default().with_folder(folder), hidden_variables)
     }
 
-    /// The same, with the folder and the variables of `environment`.
+    /// Like [`new`](Self::new), with the folder and the variables of `environment`.
     pub fn in_environment(environment: Environment, hidden_variables: Vec<String>) -> Self {
         Self(Arc::new(Settings {
             folder: environment.folder(),
             environment,
             hidden_variables,
             has_warned_of_kernel: false.into(),
+            shell: OnceLock::new(),
         }))
+    }
+
+    /// For commands within `boundary`, which get `passed_variables` even if those hold credentials.
+    pub fn sandboxed(&self, boundary: Boundary, passed_variables: Vec<String>) -> SandboxedShells {
+        SandboxedShells(
+            self.0.clone(),
+            Arc::new(sandboxed::Shared::new(boundary, passed_variables)),
+        )
     }
 
     /// The tool with this access.
     pub fn tool(&self, access: ShellAccess) -> Arc<dyn Tool> {
         let programs = confined::programs(access).join(", ");
         let description = match (access.anything, programs.is_empty()) {
-            (true, true) => "Runs a command line with `sh -c`.".into(),
+            (true, true) => format!("Runs a command line with `{} -c`.", self.0.shell_name()),
             (true, false) => {
-                format!("Runs a command line with `sh -c`. Prefer single commands of: {programs}.")
+                format!(
+                    "Runs a command line with `{} -c`. Prefer single commands of: {programs}.",
+                    self.0.shell_name()
+                )
             }
             (false, _) => format!(
                 "Runs one of these programs on files in the current folder: {programs}. There is no shell: no pipes, \
                  redirection, variables or wildcards in file names."
             ),
         };
-        let parameters = json!({
-            "type": "object",
-            "properties": {
-                "command": { "type": "string", "description": "The command line." },
-                "timeout": { "type": "number", "exclusiveMinimum": 0, "default": 30, "description": "Seconds after which it is ended." },
-            },
-            "required": ["command"],
-            "additionalProperties": false,
-        });
+        let mut parameters = parameters(DEFAULT_SECONDS);
+        if let Some(properties) =
+            parameters["properties"].as_object_mut().filter(|_| !access.anything)
+        {
+            properties.remove("background");
+        }
         let spec = Arc::new(ToolSpec::new("shell", description, parameters).ordered());
         Arc::new(Shell { spec, access, settings: self.0.clone() })
     }
@@ -116,19 +184,43 @@ struct Shell {
 struct Args {
     command: String,
     timeout: Option<f64>,
+    #[serde(default)]
+    background: bool,
+    #[serde(default)]
+    unsandboxed: bool,
 }
 
-impl Shell {
-    /// The line, and its confined form if it is to run in that; else it goes to `sh`.
-    async fn plan(&self, text: &str) -> Result<(Line, Option<Confined>), ToolError> {
+impl Args {
+    fn line(&self) -> Result<Line, ToolError> {
+        let text = &self.command;
         if text.trim().is_empty() || text.len() > MAX_LINE_BYTES || text.contains('\0') {
             return Err(ToolError::new(format!(
                 "the command must be text of 1 to {MAX_LINE_BYTES} bytes"
             )));
         }
-        let (line, access, settings) = (Line::parse(text), self.access, self.settings.clone());
+        Ok(Line::parse(text))
+    }
+
+    fn time_limit(&self, default_seconds: f64) -> Duration {
+        Duration::from_secs_f64(self.timeout.unwrap_or(default_seconds).clamp(0.001, MAX_SECONDS))
+    }
+
+    fn description(&self) -> String {
+        format!("{}{}", if self.background { "in the background: " } else { "" }, self.command)
+    }
+}
+
+impl Shell {
+    /// Parses the line. It also returns a confined command if the line is to run as one, rather
+    /// than in the shell.
+    async fn plan(&self, args: &Args) -> Result<(Line, Option<Confined>), ToolError> {
+        let (line, access, settings) = (args.line()?, self.access, self.settings.clone());
+        if args.background {
+            return Ok((line, None));
+        }
         blocking(move || {
-            // With a real shell at hand, a wildcard should do what its writer expects.
+            // If a real shell is available, send a line with wildcards there, so that they are
+            // expanded.
             let confined = match Confined::check(&line, access, &settings.folder) {
                 Ok(confined) if !(access.anything && line.has_wildcards()) => Some(confined),
                 Err(refusal) if !access.anything => return Err(refusal),
@@ -137,15 +229,6 @@ impl Shell {
             Ok((line, confined))
         })
         .await
-    }
-
-    fn through_sh(&self, text: &str) -> Command {
-        let mut command = Command::from(self.settings.environment.command("sh"));
-        command.args(["-c", "--", text]).current_dir(&self.settings.folder).envs(NON_INTERACTIVE);
-        for name in &self.settings.hidden_variables {
-            command.env_remove(name);
-        }
-        command
     }
 }
 
@@ -156,15 +239,16 @@ impl Tool for Shell {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        let text = Args::deserialize(args)?.command;
-        let (line, confined) = self.plan(&text).await?;
+        let args = Args::deserialize(args)?;
+        let (line, confined) = self.plan(&args).await?;
         let review = match &confined {
             Some(confined) if confined.only_reads() => Review::new(false).read_only(),
             None if line.is_bare_launcher() => Review::new(true).once_only(),
             _ => Review::new(true),
         };
-        let subject = line.subject(&text, confined.is_some());
-        // Confined, one move is like the next, except that only some can overwrite.
+        let subject = line.subject(&args.command, confined.is_some());
+        // Propose one rule for all confined moves, since they differ only in whether they can
+        // overwrite.
         let moves = if line
             .single_command()
             .is_some_and(|words| words.get(1).is_some_and(|word| word == "-n"))
@@ -178,12 +262,12 @@ impl Tool for Shell {
         } else {
             subject
         };
-        Ok(review.with_subject(subject).with_description(text))
+        Ok(review.with_subject(subject).with_description(args.description()))
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let Args { command: text, timeout } = serde_json::from_value(args)?;
-        let (line, confined) = self.plan(&text).await?;
+        let args: Args = serde_json::from_value(args)?;
+        let (line, confined) = self.plan(&args).await?;
         let kept_wildcards = confined.is_some() && line.has_wildcards();
         let command = match confined {
             Some(confined) => {
@@ -195,29 +279,20 @@ impl Tool for Shell {
                     )
                     .await?
             }
-            None if self.access.anything => self.through_sh(&text),
+            None if self.access.anything => self.settings.through_shell(&args.command),
             None => return Err(ToolError::new("this command is not allowed")),
         };
-        let seconds = timeout.unwrap_or(DEFAULT_SECONDS).clamp(0.001, MAX_SECONDS);
-        let job = Job {
-            command,
-            stdin: None,
-            time_limit: Duration::from_secs_f64(seconds),
-            kept_bytes: KEPT_BYTES,
-            shows_stdout: true,
-        };
-        let Finished { stdout, stderr, exit_code } = job.run(&context).await?;
-        let ((stdout, cut_out), (mut stderr, cut_err)) = (stdout.into_text(), stderr.into_text());
-        if kept_wildcards && !stderr.is_empty() {
-            stderr.push_str("Wildcards in file names are not expanded here; use find, or grep -r with --include.\n");
+        if args.background {
+            let (text, time_limit) =
+                (&args.command, args.timeout.map(|_| args.time_limit(DEFAULT_SECONDS)));
+            return Launch { text, command, guard: None, time_limit, has_job_tools: false }
+                .start(&context)
+                .await;
         }
-        if exit_code.is_none() {
-            stderr.insert_str(
-                0,
-                &format!("The command timed out after {seconds} s, and was ended.\n"),
-            );
+        let mut ended = run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &context).await?;
+        if kept_wildcards && !ended.stderr.is_empty() {
+            ended.note("Wildcards in file names are not expanded here; use find, or grep -r with --include.");
         }
-        let result = json!({ "stdout": stdout, "stderr": stderr, "exit_code": exit_code.unwrap_or(-1), "truncated": cut_out || cut_err });
-        Ok(ToolOutput::new(result).failed_if(exit_code.is_none()))
+        Ok(ended.into_output())
     }
 }

@@ -44,7 +44,8 @@ pub(super) fn refusal(host: &str) -> String {
     )
 }
 
-/// Checks the very addresses that will be connected to, so a name cannot change its answer in between.
+/// A DNS resolver that refuses private addresses. It checks the addresses that will really be
+/// connected to, so a name cannot resolve differently in between.
 pub(super) struct PublicOnly;
 
 impl Resolve for PublicOnly {

@@ -4,6 +4,7 @@ use std::{
 };
 
 use encoding_rs::Encoding;
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
     support::root_cause,
@@ -40,7 +41,7 @@ struct WebFetch {
     allowed_hosts: Vec<String>,
     time_limit: Duration,
     guarded: OnceLock<reqwest::Result<Client>>,
-    /// For allowed hosts.
+    /// The client for allowed hosts, which does not check addresses.
     unguarded: OnceLock<reqwest::Result<Client>>,
 }
 
@@ -65,12 +66,25 @@ fn parse(url: &str) -> Result<Url, ToolError> {
     })
 }
 
+/// Decompresses a body. The size limit applies to the decompressed bytes.
+fn decompress(body: Vec<u8>, compression: &str) -> Result<Vec<u8>, ToolError> {
+    let limit = http::MAX_BODY_BYTES as u64;
+    match compression {
+        "" | "identity" => Ok(body),
+        "gzip" | "x-gzip" => Ok(text::read_at_most(MultiGzDecoder::new(&body[..]), limit)?),
+        "deflate" => Ok(text::read_at_most(ZlibDecoder::new(&body[..]), limit)?),
+        other => Err(ToolError::new(format!(
+            "the server compressed it with {other}, though asked for gzip"
+        ))),
+    }
+}
+
 impl WebFetch {
     /// Refuses what can be told from the URL alone, and says whether its host is an allowed one.
     fn vet(&self, url: &Url) -> Result<bool, ToolError> {
         let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
         let host = host.ok_or_else(|| ToolError::new("only http and https URLs can be fetched"))?;
-        // `https://docs.rs@evil.example` is made to be misread, by a person or a rule.
+        // Refuse a login in the URL: `https://docs.rs@evil.example` can mislead a person or a rule.
         if !url.username().is_empty() || url.password().is_some() {
             return Err(ToolError::new("a URL may not hold a user name or a password"));
         }
@@ -86,7 +100,8 @@ impl WebFetch {
         }
     }
 
-    /// Neither uses a proxy, which would resolve the name itself, unchecked.
+    /// The client for `url`. It never uses a proxy, which would resolve the name itself without our
+    /// check.
     fn client(&self, url: &Url) -> Result<&Client, ToolError> {
         let client = match self.vet(url)? {
             true => self.unguarded.get_or_init(|| http::client().no_proxy().build()),
@@ -104,7 +119,7 @@ impl WebFetch {
                 .get(url.clone())
                 .header(ACCEPT, "text/markdown, text/html, text/plain, */*;q=0.5");
             let response = request
-                .header(ACCEPT_ENCODING, "identity")
+                .header(ACCEPT_ENCODING, "gzip")
                 .send()
                 .await
                 .map_err(|error| ToolError::new(root_cause(&error)))?;
@@ -125,15 +140,11 @@ impl WebFetch {
                     )));
                 }
                 _ => {
-                    if let Some(encoding) =
-                        header(CONTENT_ENCODING).filter(|encoding| encoding != "identity")
-                    {
-                        return Err(ToolError::new(format!(
-                            "the server compressed it with {encoding}, though asked not to"
-                        )));
-                    }
                     let content_type = header(CONTENT_TYPE).unwrap_or_default().to_lowercase();
-                    return Ok(Fetched { url, content_type, bytes: http::body(response).await? });
+                    let compression = header(CONTENT_ENCODING).unwrap_or_default().to_lowercase();
+                    let body = http::body(response).await?;
+                    let bytes = blocking(move || decompress(body, compression.trim())).await?;
+                    return Ok(Fetched { url, content_type, bytes });
                 }
             }
         }

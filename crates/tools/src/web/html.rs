@@ -7,7 +7,8 @@ use reqwest::Url;
 const UNREAD: &str = "iframe nav noscript script select style svg template";
 const PARAGRAPHS: &str = "article aside blockquote dl figure footer form h1 h2 h3 h4 h5 h6 header hr main ol p pre section table title ul";
 const LINES: &str = "br dd div dt figcaption li tr";
-/// A short link under a long base must not make a small page a huge text.
+/// Longer links are left out. Otherwise many short links under a long base URL could turn a small
+/// page into a huge text.
 const MAX_LINK_BYTES: usize = 500;
 
 fn lists(list: &str, tag: &str) -> bool {
@@ -17,14 +18,14 @@ fn lists(list: &str, tag: &str) -> bool {
 #[derive(Default)]
 struct Writer {
     text: String,
-    /// What goes in front of the next word: a gap, then marks.
+    /// The whitespace to write before the next word. Any Markdown marks follow it.
     gap: &'static str,
     marks: String,
     /// The element that is being skipped, and how many of its kind are open.
     unread: Option<(String, usize)>,
     preformatted: bool,
-    /// The open link's target, and the text's length at its start.
-    link: Option<(Url, usize)>,
+    /// The open link's target, and whether its `[` has been written.
+    link: Option<(Url, bool)>,
 }
 
 impl Writer {
@@ -35,9 +36,16 @@ impl Writer {
 
     fn write(&mut self, word: &str) {
         let gap = std::mem::take(&mut self.gap);
+        // Markdown has no link that spans blocks, so a link around several marks only the first.
+        if gap.starts_with('\n') && self.link.as_ref().is_some_and(|(_, has_begun)| *has_begun) {
+            self.close_link();
+        }
+        let begins_link =
+            self.link.as_mut().is_some_and(|(_, has_begun)| !std::mem::replace(has_begun, true));
         self.text.extend([
             if self.text.is_empty() { "" } else { gap },
             &std::mem::take(&mut self.marks),
+            if begins_link { "[" } else { "" },
             word,
         ]);
     }
@@ -74,12 +82,8 @@ impl Writer {
     }
 
     fn close_link(&mut self) {
-        match self.link.take() {
-            Some((target, start)) if self.text.len() > start => {
-                self.text.extend(["](", target.as_str(), ")"])
-            }
-            Some(_) => drop(self.marks.pop()),
-            None => {}
+        if let Some((target, true)) = self.link.take() {
+            self.text.extend(["](", target.as_str(), ")"]);
         }
     }
 
@@ -124,8 +128,7 @@ pub(super) fn to_text(html: &str, base: Option<&Url>) -> String {
                 if let Some(target) = target.filter(|url| {
                     url.scheme().starts_with("http") && url.as_str().len() <= MAX_LINK_BYTES
                 }) {
-                    writer.link = Some((target, writer.text.len()));
-                    writer.marks.push('[');
+                    writer.link = Some((target, false));
                 }
             }
             Token::EndTag(end) => {
@@ -155,6 +158,9 @@ mod tests {
             <ul><li>a<li><a href='#top'>b</a></ul><table><tr><td>1<td>2<tr><td>3</table><pre>x\n  y</pre>";
         let expected = "T\n\n## Café\n\nOne bold, [link](https://site.example/b?x=1&y).\nTwo\n\n- a\n- b\n\n1 | 2\n3\n\nx\n  y";
         assert_eq!(to_text(page, Some(&"https://site.example/a/page".parse().unwrap())), expected);
+        let card = "<a href=/p><h2>Title</h2><p>Teaser</p></a><a href=/q><ul><li>Item</ul></a>";
+        let expected = "## [Title](https://s.example/p)\n\nTeaser\n\n- [Item](https://s.example/q)";
+        assert_eq!(to_text(card, Some(&"https://s.example".parse().unwrap())), expected);
         assert_eq!(to_text(&format!("{}deep", "<div>".repeat(100_000)), None), "deep");
     }
 }

@@ -10,7 +10,7 @@ use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 
 pub(super) const MAX_BODY_BYTES: usize = 8 << 20;
 
-/// A client that follows no redirect by itself: one could carry a key elsewhere, or skip a check.
+/// A client that follows no redirects, since one could send a key elsewhere or bypass a check.
 pub(super) fn client() -> ClientBuilder {
     Client::builder()
         .user_agent(concat!("llm-do/", env!("CARGO_PKG_VERSION")))
@@ -28,7 +28,7 @@ pub(super) fn literal_address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
-pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
+pub(crate) async fn body(mut response: Response) -> Result<Vec<u8>, ToolError> {
     let too_large =
         || ToolError::new(format!("it is over the limit of {} MiB", MAX_BODY_BYTES >> 20));
     let mut bytes = Vec::new();

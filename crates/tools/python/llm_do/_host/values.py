@@ -87,6 +87,12 @@ def to_json(value: Any) -> Any:
 
 @dataclasses.dataclass
 class Field:
+    """One parameter or field.
+
+    This docstring is needed. For a class without one, `dataclasses` writes its own from the
+    signature, and older Pythons fail at that because `empty` means "no default" there.
+    """
+
     hint: Any
     is_required: bool
     description: str | None = None

@@ -70,7 +70,7 @@ pub(super) fn check(words: &[String], root: &Root) -> Result<Vec<String>, ToolEr
         match word.strip_prefix('-') {
             Some(option) if is_harmless(option) => {}
             Some(_) => return Err(refuse("git", word)),
-            // A revision passes too: read as a path, it leads nowhere else.
+            // A git revision passes this check too, since as a path it stays inside the folder.
             None => drop(root.resolve(word)?),
         }
     }
@@ -98,13 +98,14 @@ fn is_harmless(option: &str) -> bool {
     }
 }
 
-/// Turns off all that the repository's configuration could have git run or write.
+/// Disables everything in the repository's configuration that could make git run a program or write
+/// a file.
 pub(super) async fn disarm(
     command: &mut Command,
     mut probe: Command,
     context: &ToolContext,
 ) -> Result<(), ToolError> {
-    // Filters have no one switch: each has to be found and emptied.
+    // No single setting disables all filters, so find each one and empty it.
     probe.envs(VARIABLES).args(["config", "--null", "--name-only", "--get-regexp", r"^filter\."]);
     let job = Job {
         command: probe,
@@ -122,8 +123,8 @@ pub(super) async fn disarm(
         )));
     }
     let emptied = filters.split_terminator('\0').chain(SIGNATURE_PROGRAMS).map(|key| (key, ""));
-    // `git diff` writes the index back whatever it is told of locks. Where the kernel stops that, it
-    // may go on leaving out files that were only touched.
+    // `git diff` rewrites the index even without optional locks. If the kernel blocks that write,
+    // the refresh can stay on, so that files which were only touched are left out.
     let refresh = ("diff.autoRefreshIndex", if Sandbox::is_supported() { "true" } else { "false" });
     let settings: Vec<_> = SETTINGS.into_iter().chain([refresh]).chain(emptied).collect();
     command.envs(VARIABLES).env("GIT_CONFIG_COUNT", settings.len().to_string());

@@ -1,6 +1,6 @@
-//! Has the kernel hold a command to what its arguments were checked for: it reads the folder and
-//! the system's libraries, runs no other program, opens no connection, and writes nothing, or for
-//! a move only in the folder.
+//! Has the kernel enforce what a command's arguments were checked for. The command can read the
+//! folder and the system's libraries. It cannot run another program or open a connection. It cannot
+//! write either, except that a move may write in the folder.
 
 use std::path::{Path, PathBuf};
 
@@ -76,7 +76,8 @@ mod linux {
     ];
 
     impl Sandbox {
-        /// Asked outright, because Landlock's default is to do nothing, silently, where it is missing.
+        /// Whether the kernel has Landlock. This is checked explicitly, because the library
+        /// silently does nothing without it.
         pub(in super::super) fn is_supported() -> bool {
             let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
             required.handle_access(AccessFs::from_all(ABI::V1)).and_then(Ruleset::create).is_ok()
@@ -130,8 +131,8 @@ mod linux {
         }
     }
 
-    /// What else the kernel has to execute to start `program`: its dynamic loader, or for a wrapper
-    /// script, whatever system programs that may call.
+    /// The other files that the kernel must execute to start `program`: its dynamic loader or, for
+    /// a wrapper script, the system programs that it may call.
     fn loader_of(program: &Path) -> Vec<PathBuf> {
         let mut start = Vec::new();
         // If it cannot be read it cannot be run, which is reported then.
@@ -144,7 +145,8 @@ mod linux {
         let strings = start.split(|&byte| byte == 0).filter_map(|bytes| str::from_utf8(bytes).ok());
         let named =
             strings.filter(|text| text.starts_with('/') && text.contains("/ld")).map(PathBuf::from);
-        // A linker may have put the name further in; then it is the one that started this process.
+        // The loader's name may lie beyond the bytes that were read. Then assume the loader that
+        // started this process.
         let mapped = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
         let own = mapped
             .lines()
@@ -157,7 +159,7 @@ mod linux {
     mod tests {
         use super::*;
 
-        /// Past the check of arguments, straight at the kernel.
+        /// Skips the check of arguments, to test the kernel's confinement alone.
         #[tokio::test]
         async fn the_kernel_stops_what_an_unchecked_command_tries() {
             assert!(Sandbox::is_supported(), "this test needs a kernel with Landlock");

@@ -9,7 +9,6 @@ mod kernel;
 mod options;
 
 use std::{
-    env,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
 };
@@ -19,7 +18,7 @@ use tokio::process::Command;
 
 use self::kernel::Sandbox;
 use super::{ShellAccess, line::Line};
-use crate::root::Root;
+use crate::{process::find_program, root::Root};
 
 const READING: [&str; 9] = ["cat", "find", "grep", "head", "ls", "sort", "tail", "uniq", "wc"];
 const GIT: &str = "git log/diff/show/status";
@@ -78,7 +77,8 @@ impl Confined {
         environment: &Environment,
         has_warned: &AtomicBool,
     ) -> Result<Command, ToolError> {
-        let program = self.find_program(environment)?;
+        let program = find_program(&self.program, environment)
+            .ok_or_else(|| ToolError::new(format!("`{}` is not installed", self.program)))?;
         let mut sandbox = Sandbox::new(&program, &self.folder, self.only_reads());
         if self.program == "git" {
             sandbox.also_read(git::history_folders(&self.folder));
@@ -103,20 +103,6 @@ impl Confined {
         }
         command.args(&self.arguments);
         Ok(command)
-    }
-
-    /// From the PATH, but never from a place that the folder's own files could supply.
-    fn find_program(&self, environment: &Environment) -> Result<PathBuf, ToolError> {
-        let path = environment.raw_variable("PATH").unwrap_or_default();
-        let is_trusted = |folder: &PathBuf| {
-            folder.is_absolute()
-                && folder.canonicalize().is_ok_and(|real| !real.starts_with(&self.folder))
-        };
-        let folders = env::split_paths(&path)
-            .filter(is_trusted)
-            .chain(["/usr/bin", "/bin"].map(PathBuf::from));
-        let found = folders.map(|folder| folder.join(&self.program)).find(|path| path.is_file());
-        found.ok_or_else(|| ToolError::new(format!("`{}` is not installed", self.program)))
     }
 }
 

@@ -62,15 +62,15 @@ fn grammar(program: &str) -> Grammar {
     Grammar { flags, valued, long_flags, long_valued }
 }
 
-/// The arguments, rewritten as options, `--`, operands: then every version of the program reads
-/// each word as it was checked.
+/// Checks the arguments, and rewrites them as options, `--` and operands. In that form, every
+/// version of the program reads each word as it was checked.
 pub(super) fn check(
     program: &str,
     words: &[String],
     root: &Root,
 ) -> Result<Vec<String>, ToolError> {
     let grammar = grammar(program);
-    // Each with its value, if it takes one.
+    // The options, each with its value if it takes one.
     let mut options: Vec<(String, Option<String>)> = Vec::new();
     let (mut operands, mut words) = (Vec::new(), words.iter());
     while let Some(word) = words.next() {

@@ -1,0 +1,104 @@
+//! `glob`: finds files by their names.
+
+use std::{path::Path, sync::Arc};
+
+use globset::{GlobBuilder, GlobMatcher};
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, support::DeniedPaths};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Folder, MAX_RESULT_BYTES, Scope, on_one_line, walking};
+
+const DEFAULT_RESULTS: usize = 200;
+
+#[derive(Deserialize)]
+struct Args {
+    pattern: String,
+    path: Option<String>,
+    max_results: Option<usize>,
+}
+
+pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "pattern": { "type": "string", "description": "A glob: `*.py` is any depth, `src/*.py` one folder, `src/**/*.py` all under it." },
+            "path": { "type": "string", "default": ".", "description": "The folder to look in. An ignored one is searched if you name it." },
+            "max_results": { "type": "integer", "minimum": 1, "default": DEFAULT_RESULTS, "description": "The most paths to return." },
+        },
+        "required": ["pattern"],
+        "additionalProperties": false,
+    });
+    let description =
+        "Finds files by name, and returns a path on each line. Ignored files are left out.";
+    walking::tool(scope, ToolSpec::new("glob", description, parameters), |folder, args, context| {
+        find(folder, args, context).map(ToolOutput::new)
+    })
+}
+
+/// A glob with ripgrep's meaning: without a `/` it matches at any depth, and a leading `!` inverts
+/// it.
+pub(super) struct NameFilter {
+    glob: GlobMatcher,
+    is_inverted: bool,
+}
+
+impl NameFilter {
+    pub(super) fn new(pattern: &str, root: &Path) -> Result<Self, ToolError> {
+        let (is_inverted, pattern) =
+            pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let depth = if pattern.contains('/') { "" } else { "**/" };
+        let pattern =
+            Path::new(pattern).strip_prefix(root).ok().and_then(Path::to_str).unwrap_or(pattern);
+        let glob = format!("{depth}{}", pattern.trim_start_matches("./"));
+        if glob.starts_with('/') || glob.split('/').any(|part| part == "..") {
+            return Err(ToolError::new(format!(
+                "`{pattern}` leads outside the folder that this tool may use"
+            )));
+        }
+        Ok(Self {
+            glob: GlobBuilder::new(&glob).literal_separator(true).build()?.compile_matcher(),
+            is_inverted,
+        })
+    }
+
+    /// Whether the glob matches `file`, relative either to the working folder or to the search's
+    /// start. Models write both.
+    pub(super) fn accepts(&self, file: &Path, root: &Path, start: &Path) -> bool {
+        let matches_from =
+            |base| file.strip_prefix(base).is_ok_and(|path| self.glob.is_match(path));
+        (matches_from(root) || (start != root && matches_from(start))) != self.is_inverted
+    }
+}
+
+fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+    let (root, (start, follows_ignores)) =
+        (folder.root.path(), folder.start("search", args.path.as_deref())?);
+    let (filter, denied) =
+        (NameFilter::new(&args.pattern, root)?, DeniedPaths::new(&folder.deny, &["glob"]));
+    let mut walk = folder.walk(&start, follows_ignores);
+    let entries =
+        walk.sort_by_file_name(Ord::cmp).build().flatten().take_while(|_| !context.is_cancelled());
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let (mut text, mut shown, mut total) = (String::new(), 0, 0);
+    for file in files.filter(|file| filter.accepts(file.path(), root, &start)) {
+        let path = file.path().strip_prefix(root)?;
+        if denied.covering(path).is_some() {
+            continue;
+        }
+        total += 1;
+        if shown < args.max_results.unwrap_or(DEFAULT_RESULTS) && text.len() < MAX_RESULT_BYTES {
+            text.push_str(&(on_one_line(path) + "\n"));
+            shown += 1;
+        }
+    }
+    Ok(match total {
+        0 => {
+            "No file matches. Ignored files are left out, unless `path` names their folder.".into()
+        }
+        _ if shown < total => {
+            format!("{text}[{shown} of {total} files; narrow `pattern` or `path`]")
+        }
+        _ => text.trim_end().into(),
+    })
+}

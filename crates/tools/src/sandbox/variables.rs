@@ -1,0 +1,34 @@
+//! The environment of a sandboxed command.
+
+use std::process::Command;
+
+use llm_do_runtime::support::Environment;
+
+use crate::boundary::credentials::{is_credential, without_logins};
+
+/// Variables that point outside the sandbox. Programs work without them.
+const OUTSIDE: &str = "ALL_PROXY DBUS_SESSION_BUS_ADDRESS DISPLAY DOCKER_HOST HTTP_PROXY HTTPS_PROXY STY TEMP TMP \
+    TMUX TMUX_PANE WAYLAND_DISPLAY XDG_CACHE_HOME XDG_RUNTIME_DIR";
+
+/// Removes the credentials that are not `passed`, and points the other variables at the sandbox's
+/// own folders.
+pub(super) fn filter(command: &mut Command, environment: &Environment, passed: &[String]) {
+    for (key, value) in environment.variables() {
+        let (name, value) = (key.to_string_lossy(), value.to_string_lossy());
+        if passed.iter().any(|passed| *passed == name) {
+            continue;
+        }
+        let is_outside =
+            OUTSIDE.split_whitespace().any(|outside| outside.eq_ignore_ascii_case(&name));
+        // Git's settings come in numbered variables, which are of no use unless all are there.
+        if is_outside
+            || name.starts_with("GIT_CONFIG_")
+            || is_credential(&name, &value)
+            || without_logins(&value) != value
+        {
+            command.env_remove(&key);
+        }
+    }
+    command.env("TMPDIR", "/tmp").env("CARGO_NET_OFFLINE", "true").env("GIT_OPTIONAL_LOCKS", "0");
+    command.env("npm_config_cache", "/tmp/npm-cache").env("npm_config_update_notifier", "false");
+}
