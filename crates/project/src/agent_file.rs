@@ -1,15 +1,19 @@
 //! An `.agent` file: YAML frontmatter between `---` lines, then the instructions.
 
-use std::{num::NonZeroU64, path::Path};
+use std::{collections::BTreeMap, num::NonZeroU64, path::Path};
 
-use llm_do_runtime::events::{ModelSettings, ReasoningEffort, ServerTool};
+use llm_do_runtime::{
+    events::{ModelSettings, ReasoningEffort, ServerTool},
+    support::placeholders,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    diagnostic::{Diagnostic, Report},
-    document::{Document, OneOrMore, UnknownKeys, place_in},
+    diagnostic::Report,
+    document::{Document, OneOrMore, UnknownKeys},
+    frontmatter, subagent,
 };
 
 pub(crate) const EXTENSION: &str = "agent";
@@ -27,8 +31,21 @@ pub(crate) struct Frontmatter {
     pub(crate) model: Option<OneOrMore>,
     /// In place of `model`: globs, one of which the model's id must match, ignoring case.
     pub(crate) compatible_models: Option<Vec<String>>,
-    /// Single tools, by name.
+    /// Single tools, by our names or by Claude Code's: a list, or a text with commas.
+    #[schemars(extend("type" = ["array", "string"]))]
     pub(crate) tools: Vec<String>,
+    /// Tools that the agent does not get, whatever else gives them.
+    #[serde(rename = "disallowedTools")]
+    #[schemars(extend("type" = ["array", "string"]))]
+    pub(crate) disallowed_tools: Vec<String>,
+    /// Whether the model looks tools up when it needs them, rather than being sent them all.
+    pub(crate) tool_search: bool,
+    /// Whether the AGENTS.md files of the working folder's repository join the instructions.
+    pub(crate) agents_md: bool,
+    /// The variables that `{{name}}` can refer to in the instructions, with their defaults. One
+    /// whose default is null must be set with `--var`.
+    #[schemars(with = "BTreeMap<String, Value>")]
+    variables: Value,
     /// Built-in toolsets, other agents and MCP servers, by name.
     pub(crate) toolsets: Vec<String>,
     /// The JSON Schema of the agent's input, or the path of a file that holds it.
@@ -41,7 +58,7 @@ pub(crate) struct Frontmatter {
     pub(crate) server_side_tools: Vec<ServerTool>,
     /// Tool calls that run ahead of the first model turn. Their results go in front of the input.
     pub(crate) before: Vec<BeforeCall>,
-    /// How many tokens fit the model.
+    /// The model's context window, in tokens.
     pub(crate) context_window: Option<NonZeroU64>,
     /// The sampling temperature; 0 always takes the likeliest token.
     #[schemars(range(min = 0))]
@@ -80,7 +97,24 @@ impl Frontmatter {
     }
 }
 
+/// Which program an agent's file was written for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    Agent,
+    /// A Markdown file for any program. A tool that llm-do lacks is left out, with a warning.
+    Markdown,
+    /// A Markdown file under `.claude/agents`. It inherits the settings that it does not state.
+    Subagent,
+    /// The built-in agent, which has no file, as the entry agent of a project of subagents.
+    BuiltInLead,
+}
+
 pub(crate) struct AgentFile {
+    pub(crate) dialect: Dialect,
+    /// The declared variables, each with its default.
+    pub(crate) variables: BTreeMap<String, Option<String>>,
+    /// A subagent's own `hooks`.
+    pub(crate) hooks: Option<Value>,
     pub(crate) name: String,
     pub(crate) frontmatter: Frontmatter,
     pub(crate) instructions: String,
@@ -88,20 +122,52 @@ pub(crate) struct AgentFile {
 }
 
 impl AgentFile {
-    /// The names in it that may be those of agents.
+    /// The names in the file that may refer to other agents.
     pub(crate) fn possible_callees(&self) -> impl Iterator<Item = &str> {
         let Frontmatter { toolsets, before, .. } = &self.frontmatter;
         toolsets.iter().chain(before.iter().map(|call| &call.tool)).map(String::as_str)
     }
 
-    /// A file that is too broken to read still gives an agent of its stem's name, so that those
-    /// that name it are not reported too.
+    /// The description that calling agents see.
+    pub(crate) fn description(&self) -> String {
+        const CHARS: usize = 200;
+        self.frontmatter
+            .description
+            .clone()
+            .unwrap_or_else(|| self.instructions.chars().take(CHARS).collect())
+    }
+
+    /// Whether it runs on its caller's model.
+    pub(crate) fn inherits_model(&self) -> bool {
+        match &self.frontmatter.model {
+            Some(ids) => {
+                matches!(ids.all(), [id] if id.trim().eq_ignore_ascii_case(subagent::INHERIT))
+            }
+            None => {
+                self.dialect == Dialect::Subagent && self.frontmatter.compatible_models.is_none()
+            }
+        }
+    }
+
+    /// Parses an agent file. A file that is too broken to read still gives an agent named after the
+    /// file, so that references to it are not reported as errors too.
     pub(crate) fn parse(path: &Path, text: &str, report: &mut Report) -> Self {
-        let parsed = split(path, text)
-            .and_then(|(yaml, instructions)| Ok((Document::yaml(path, yaml)?, instructions)));
+        let dialect = match path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case(subagent::EXTENSION))
+        {
+            true if subagent::repository_of(path).is_some() => Dialect::Subagent,
+            true => Dialect::Markdown,
+            false => Dialect::Agent,
+        };
+        let read = if dialect == Dialect::Agent { Document::yaml } else { frontmatter::lenient };
+        let parsed = frontmatter::split(path, text)
+            .and_then(|(yaml, instructions)| Ok((read(path, yaml)?, instructions)));
         let (mut document, instructions) =
             report.note(parsed).unwrap_or_else(|| (Document::empty(path), ""));
 
+        let hooks =
+            document.value_mut().as_object_mut().and_then(|fields| normalize(fields, dialect));
         let frontmatter: Frontmatter =
             document.read(UnknownKeys::WarnAtTopLevel, report).unwrap_or_default();
         if frontmatter.temperature.is_some_and(|temperature| temperature < 0.0) {
@@ -118,38 +184,99 @@ impl AgentFile {
             .map(str::trim)
             .filter(|name| !name.is_empty())
             .map_or_else(stem, String::from);
-        Self { name, frontmatter, instructions: instructions.trim().to_owned(), document }
+        let variables = variables(&frontmatter.variables, instructions, &document, report);
+        Self {
+            dialect,
+            variables,
+            hooks,
+            name,
+            frontmatter,
+            instructions: instructions.trim().to_owned(),
+            document,
+        }
     }
 }
 
-/// The frontmatter, on the lines that it has in the file, and the instructions.
-fn split<'a>(path: &Path, text: &'a str) -> Result<(String, &'a str), Diagnostic> {
-    let is_fence =
-        |line: &str| line.trim_end().len() >= 3 && line.trim_end().bytes().all(|byte| byte == b'-');
-    let body = text.trim_start();
-    let opening_line = text[..text.len() - body.len()].matches('\n').count() + 1;
-    let fault = |message, hint| {
-        Diagnostic::error(message).with_hint(hint).in_file(path, place_in(text, opening_line, 1))
-    };
-    let mut lines = body.split_inclusive('\n');
-    let Some(opening) = lines.next().filter(|line| is_fence(line)) else {
-        return Err(fault(
-            "the file has no frontmatter",
-            "begin it with a `---` line, then its keys, then another `---` line",
-        ));
-    };
-    let (mut yaml, mut rest) = ("\n".repeat(opening_line), &body[opening.len()..]);
-    for line in lines {
-        rest = &rest[line.len()..];
-        if is_fence(line) {
-            return Ok((yaml, rest));
+/// Turns comma-separated tools into lists, and fills in a subagent's default tools. Returns the
+/// subagent's hooks.
+fn normalize(fields: &mut Map<String, Value>, dialect: Dialect) -> Option<Value> {
+    for key in ["tools", "disallowedTools"] {
+        if let Some(Value::String(text)) = fields.get(key) {
+            fields[key] = subagent::tool_names(text).into();
         }
-        yaml.push_str(line);
     }
-    Err(fault(
-        "the frontmatter is never closed",
-        "put a `---` line between its keys and the instructions",
-    ))
+    if dialect == Dialect::Agent {
+        return None;
+    }
+    // `color` is only for Claude Code's display.
+    fields.shift_remove("color");
+    if fields.get("permissionMode").is_some_and(|mode| mode == "plan") {
+        // In Claude Code's plan mode, an agent may read but not change anything.
+        fields.shift_remove("permissionMode");
+        if let Value::Array(refused) =
+            fields.entry("disallowedTools").or_insert(Value::Array(Vec::new()))
+        {
+            refused.extend(["Edit", "Write", "Bash"].map(Value::from));
+        }
+    }
+    let is_all = |name: &Value| {
+        name.as_str().is_some_and(|name| name == "*" || name.eq_ignore_ascii_case("all"))
+    };
+    let has_all = match fields.get("tools") {
+        Some(tools) => tools.as_array().is_some_and(|names| names.first().is_some_and(is_all)),
+        // A misspelt `tools` key must not give the subagent every tool.
+        None => {
+            let is_like_tools = |key: &String| {
+                key != "disallowedTools"
+                    && (key.to_lowercase().contains("tool") && key != "tool_search")
+            };
+            dialect == Dialect::Subagent && !fields.keys().any(is_like_tools)
+        }
+    };
+    if has_all {
+        fields.insert("tools".into(), subagent::DEFAULT_TOOLS.as_slice().into());
+    }
+    if dialect == Dialect::Subagent { fields.shift_remove("hooks") } else { None }
+}
+
+fn variables(
+    declared: &Value,
+    instructions: &str,
+    document: &Document,
+    report: &mut Report,
+) -> BTreeMap<String, Option<String>> {
+    const KEY: &str = "variables";
+    let Some(declared) = declared.as_object() else {
+        if !declared.is_null() {
+            let fault = document
+                .error(&[KEY], "`variables` is not used, since it has no names with values");
+            report.add(
+                fault.with_hint("write it like {tone: polite, customer: null}").into_warning(),
+            );
+        }
+        return BTreeMap::new();
+    };
+    let is_a_name = |name: &str| {
+        !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
+    };
+    for (name, _) in placeholders(instructions)
+        .filter(|(name, _)| is_a_name(name) && !declared.contains_key(*name))
+    {
+        let fault = document.key_error(
+            &[KEY],
+            format!("`{{{{{name}}}}}` stays as it is, since there is no variable `{name}`"),
+        );
+        report.add(fault.with_choices(name, declared.keys().map(String::as_str)).into_warning());
+    }
+    for (name, number) in declared.iter().filter(|(_, default)| default.is_f64()) {
+        let fault = document
+            .error(&[KEY, name], format!("the default of `{name}` is read as the number {number}"));
+        report.add(fault.with_hint("put it in quotes, to keep it as it is written").into_warning());
+    }
+    let text = |value: &Value| {
+        (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), String::from))
+    };
+    declared.iter().map(|(name, default)| (name.clone(), text(default))).collect()
 }
 
 /// The names under `toolsets` that need no definition in the project.

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use crate::{
     diagnostic::Report,
     document::{self, Document, OneOrMore, UnknownKeys},
+    kept_rules,
     manifest::McpConfig,
 };
 
@@ -39,6 +40,17 @@ pub(crate) struct Config {
     /// The same, as other MCP clients spell it.
     #[serde(rename = "mcpServers")]
     pub(crate) mcp_servers_as_pasted: BTreeMap<String, McpConfig>,
+    /// The same, as VS Code spells it.
+    pub(crate) servers: BTreeMap<String, McpConfig>,
+    /// Hooks for every project, as in `project.json`.
+    #[schemars(extend("type" = ["object", "string", "array"]))]
+    pub(crate) hooks: serde_json::Value,
+}
+
+impl Config {
+    pub(crate) fn servers(&self) -> [&BTreeMap<String, McpConfig>; 3] {
+        [&self.mcp_servers, &self.mcp_servers_as_pasted, &self.servers]
+    }
 }
 
 pub(crate) struct ConfigFile {
@@ -49,14 +61,14 @@ pub(crate) struct ConfigFile {
 impl ConfigFile {
     /// The file in the platform's folder may be absent, but one that the variable names may not.
     pub(crate) fn load(environment: &Environment, report: &mut Report) -> Option<Self> {
-        let named = environment.variable(VARIABLE);
-        let path = match &named {
-            Some(path) => environment.resolve(&environment.expand_home(path)),
-            None => usual_path().unwrap_or_default(),
-        };
+        let named = named_path(environment);
+        let path = named.clone().or_else(usual_path).unwrap_or_default();
         let text = match document::read_text(&path) {
             Ok(text) => text,
-            Err(_) if path == Path::new("/dev/null") || (named.is_none() && !path.exists()) => {
+            Err(_)
+                if path == Path::new("/dev/null")
+                    || (named.is_none() && !document::exists(&path)) =>
+            {
                 String::new()
             }
             Err(error) => {
@@ -70,7 +82,7 @@ impl ConfigFile {
         if text.trim().is_empty() {
             return Some(Self { config: Config::default(), document: Document::empty(&path) });
         }
-        let mut document = report.note(Document::json(&path, text))?;
+        let mut document = report.note(Document::commented_json(&path, text))?;
         let config: Config = document.read(UnknownKeys::Refuse, report)?;
         for name in config.aliases.keys().filter(|name| *name == "local" || name.contains(':')) {
             let error = document.key_error(
@@ -90,6 +102,28 @@ impl ConfigFile {
         }
         Some(Self { config, document })
     }
+}
+
+fn named_path(environment: &Environment) -> Option<PathBuf> {
+    environment.variable(VARIABLE).map(|path| environment.resolve(&environment.expand_home(&path)))
+}
+
+/// The folder of the user's settings.
+pub(crate) fn folder(environment: &Environment) -> Option<PathBuf> {
+    let file = named_path(environment).filter(|path| path.is_file()).or_else(usual_path)?;
+    Some(std::path::absolute(file).ok()?.parent()?.to_owned())
+}
+
+/// Where the user's settings are, or would be found by a later run.
+pub(crate) fn own_paths(environment: &Environment) -> Vec<PathBuf> {
+    let usual = usual_path().and_then(|file| Some(file.parent()?.to_owned()));
+    let kept = folder(environment).map(|folder| folder.join(kept_rules::FILE_NAME));
+    named_path(environment)
+        .filter(|path| path.is_file())
+        .into_iter()
+        .chain(usual)
+        .chain(kept)
+        .collect()
 }
 
 fn usual_path() -> Option<PathBuf> {

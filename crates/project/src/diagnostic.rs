@@ -11,9 +11,9 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Severity {
-    /// It does not.
+    /// The project still loads.
     Warning,
-    /// It does.
+    /// The project does not load.
     Error,
 }
 
@@ -30,13 +30,14 @@ pub struct Diagnostic {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
     pub(crate) line: usize,
-    /// In characters, from 1.
+    /// The column in characters, counted from 1.
     pub(crate) column: usize,
     pub(crate) source_line: String,
 }
 
 impl Diagnostic {
-    pub(crate) fn error(message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn error(message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
             message: message.into(),
@@ -46,11 +47,12 @@ impl Diagnostic {
         }
     }
 
-    pub(crate) fn into_warning(self) -> Self {
+    #[doc(hidden)]
+    pub fn into_warning(self) -> Self {
         Self { severity: Severity::Warning, ..self }
     }
 
-    /// Puts what follows from the fault in front of its message.
+    /// Puts the fault's consequence in front of its message.
     pub(crate) fn after(self, outcome: &str) -> Self {
         Self { message: format!("{outcome}: {}", self.message), ..self }
     }
@@ -59,12 +61,9 @@ impl Diagnostic {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Hints at the choice that `given` is likely a slip for, or else lists them all.
-    pub(crate) fn with_choices<'a>(
-        self,
-        given: &str,
-        choices: impl IntoIterator<Item = &'a str>,
-    ) -> Self {
+    /// Adds a hint with the choice that is closest to `given`, or else with all the choices.
+    #[doc(hidden)]
+    pub fn with_choices<'a>(self, given: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
         let choices: Vec<_> = choices.into_iter().collect();
         let given: String = given.chars().take(100).flat_map(char::to_lowercase).collect();
         let scored = choices
@@ -151,7 +150,8 @@ impl fmt::Display for Diagnostic {
 pub struct Report(Vec<Diagnostic>);
 
 impl Report {
-    pub(crate) fn add(&mut self, diagnostic: Diagnostic) {
+    #[doc(hidden)]
+    pub fn add(&mut self, diagnostic: Diagnostic) {
         if !self.0.contains(&diagnostic) {
             let order = |other: &Diagnostic| (other.file.clone(), other.position());
             let at = self.0.partition_point(|other| order(other) <= order(&diagnostic));
@@ -159,8 +159,9 @@ impl Report {
         }
     }
 
-    /// The value, or `None` once its fault has been added.
-    pub(crate) fn note<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
+    /// Returns the value, or adds the fault to the report and returns `None`.
+    #[doc(hidden)]
+    pub fn note<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         result.map_err(|diagnostic| self.add(diagnostic)).ok()
     }
 
@@ -193,7 +194,7 @@ impl LoadError {
     }
 }
 
-/// Readable, because this is what a `main` that returns the error prints.
+/// Prints the readable report, because a `main` that returns this error prints its `Debug` form.
 impl fmt::Debug for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -30,13 +30,20 @@ fn named<'a>(
     of_project.chain(options.env_files.iter().map(|path| (environment.resolve(path), false)))
 }
 
+pub(crate) fn paths<'a>(
+    options: &'a LoadOptions,
+    sources: &'a Sources,
+) -> impl Iterator<Item = PathBuf> + 'a {
+    named(options, sources).map(|(path, _)| path)
+}
+
 /// The environment with the variables that the files set and that it lacks.
 pub(crate) fn extend(options: &LoadOptions, sources: &Sources, report: &mut Report) -> Environment {
     let mut added = BTreeMap::new();
     for (path, is_the_projects) in named(options, sources) {
         match document::read_text(&path) {
             Ok(text) => added.extend(report.note(parse(&path, &text)).into_iter().flatten()),
-            // Such a file is not committed, and in CI the variables are set in another way.
+            // Only warn: such a file is not committed, and CI sets the variables in another way.
             Err(error) if is_the_projects && error.kind() == io::ErrorKind::NotFound => {
                 let fault = document::unreadable(&path, &error).into_warning();
                 report.add(sources.project.document.place(&[KEY], false, fault));
@@ -56,7 +63,7 @@ pub(crate) fn extend(options: &LoadOptions, sources: &Sources, report: &mut Repo
     environment.with_variables(variables)
 }
 
-fn parse(path: &Path, text: &str) -> Result<Vec<(String, String)>, Diagnostic> {
+pub(crate) fn parse(path: &Path, text: &str) -> Result<Vec<(String, String)>, Diagnostic> {
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         // The line itself is never shown, since it may hold a key.
         let start = match &error {

@@ -15,28 +15,37 @@
 //! ```
 
 mod agent_file;
+mod agents_md;
 mod available_models;
 mod config;
 mod diagnostic;
 mod document;
 mod env_file;
+mod frontmatter;
 mod init;
+mod kept_rules;
 mod link;
 mod manifest;
 mod options;
 mod origin;
 mod project;
 mod recorder;
+mod skills;
 mod sources;
+mod subagent;
+#[doc(hidden)]
+pub mod support;
 
 pub use available_models::AvailableModels;
 pub use diagnostic::{Diagnostic, LoadError, Report, Severity};
-pub use init::init;
+pub use init::{init, init_coder};
+#[doc(hidden)]
+pub use kept_rules::KeptRules;
 pub use llm_do_journal as journal;
 pub use llm_do_providers::{Listing as ProviderListing, ModelInfo};
 pub use llm_do_runtime::{
-    self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Outcome, RunRequest, Runtime,
-    RuntimeEvent, ToolContext, ToolError, events,
+    self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Hook, HookEvent, Outcome,
+    RunRequest, Runtime, RuntimeEvent, ToolContext, ToolError, events,
 };
 pub use project::{Project, ProjectBuilder, default_store};
 pub use recorder::{Recorder, reopen};

@@ -1,22 +1,36 @@
 use std::{path::PathBuf, sync::Arc};
 
 use etcetera::BaseStrategy;
-use llm_do_runtime::{Approver, Tool, events::RunSettings, support::Environment};
+use llm_do_runtime::{Approver, Hook, Tool, events::RunSettings, support::Environment};
 
+pub(crate) type Observer = Arc<dyn Fn(&llm_do_runtime::RuntimeEvent) + Send + Sync>;
 type Adjustment = Arc<dyn Fn(&mut RunSettings) + Send + Sync>;
 
-/// What a `ProjectBuilder` has been told.
+/// The settings of a `ProjectBuilder`.
 #[derive(Clone, Default)]
 pub(crate) struct LoadOptions {
     pub(crate) path: PathBuf,
+    /// The built-in agent stands in for the project at `path`.
+    pub(crate) is_coder: bool,
+    /// The text of an agent that stands in for those of the project.
+    pub(crate) only_agent: Option<&'static str>,
+    pub(crate) protected: Vec<PathBuf>,
     pub(crate) environment: Environment,
     pub(crate) model: Option<String>,
     pub(crate) fallback_models: Vec<String>,
     pub(crate) env_files: Vec<PathBuf>,
     pub(crate) agent: Option<String>,
     pub(crate) has_any_entry: bool,
+    /// Its runs are sent to other machines, which have the keys.
+    pub(crate) runs_elsewhere: bool,
+    pub(crate) rate_share: llm_do_providers::RateShare,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) tools: Vec<Arc<dyn Tool>>,
+    pub(crate) buffers: Option<Arc<dyn llm_do_tools::Buffers>>,
+    /// Servers for the entry agent, each with whether it speaks the old SSE transport.
+    pub(crate) clients_servers: Vec<(String, llm_do_tools::McpTransport, bool)>,
+    pub(crate) observers: Vec<Observer>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) entry: Option<Arc<dyn Tool>>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) adjustments: Vec<Adjustment>,

@@ -1,20 +1,24 @@
 use std::{
+    collections::HashMap,
     ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use llm_do_journal::{Origin, Store};
-use llm_do_runtime::{Approver, Runtime, Tool, events::RunSettings, support::Environment};
+use llm_do_runtime::{
+    Approver, Hook, Runtime, Session, Tool, events::RunSettings, support::Environment,
+};
+use llm_do_tools::McpServer;
 use serde_json::Value;
 
 use crate::{
     AvailableModels, Recorder,
     config::ConfigFile,
-    diagnostic::{LoadError, Report, Severity},
+    diagnostic::{Diagnostic, LoadError, Report, Severity},
     env_file,
     link::{self, Linked, Purpose},
-    options::{LoadOptions, default_state_folder},
+    options::{LoadOptions, Observer, default_state_folder},
     origin,
     sources::Sources,
 };
@@ -28,17 +32,45 @@ pub struct Project {
     allows_cli_input: bool,
     origin: Origin,
     environment: Environment,
+    shared: Session,
+    observers: Arc<[Observer]>,
+    servers: Arc<HashMap<String, Vec<Arc<McpServer>>>>,
 }
 
 impl Project {
-    /// Starts on the project at `path`: a folder, a `project.json`, or one `.agent` file.
+    /// A builder for the project at `path`: a folder, a `project.json`, or one agent's file.
     pub fn builder(path: impl Into<PathBuf>) -> ProjectBuilder {
         ProjectBuilder(LoadOptions { path: path.into(), ..LoadOptions::default() })
     }
 
-    /// Its agents, linked.
+    /// A builder for the built-in agent for work on code, which has the toolsets `code`,
+    /// `shell_sandboxed` and `skills`. It reads instructions and skills from the working folder,
+    /// but nothing that starts a process.
+    pub fn coder() -> ProjectBuilder {
+        ProjectBuilder(LoadOptions { is_coder: true, ..LoadOptions::default() })
+    }
+
+    /// The project's linked agents.
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    /// Ends the MCP servers and the Python process that its runs share, and gives them time to clean up.
+    /// A later run starts them again.
+    pub async fn close(&self) {
+        self.shared.close().await;
+    }
+
+    /// The observers, to which a host passes every event.
+    #[doc(hidden)]
+    pub fn observers(&self) -> Arc<[Observer]> {
+        self.observers.clone()
+    }
+
+    /// The entry agent's MCP servers.
+    #[doc(hidden)]
+    pub fn mcp_servers(&self) -> &[Arc<McpServer>] {
+        self.servers.get(self.runtime.entry_name()).map_or(&[], Vec::as_slice)
     }
 
     /// The same project, with runs beginning at the agent of this name.
@@ -55,12 +87,12 @@ impl Project {
         Recorder::new(store, self.origin.clone())
     }
 
-    /// What a journal keeps of it.
+    /// What a journal records about the project.
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
-    /// Those of its files that are not as they were for a stored run.
+    /// The project's files that have changed since a stored run.
     pub fn changes_since(&self, run: &Origin) -> Vec<String> {
         origin::differences(run, &self.origin)
     }
@@ -68,6 +100,12 @@ impl Project {
     /// An environment variable as its runs see it, which may be from a dotenv file.
     pub fn variable(&self, name: &str) -> Option<String> {
         self.environment.variable(name)
+    }
+
+    /// A command for `program`, with the project's working folder and variables.
+    #[doc(hidden)]
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+        self.environment.command(program)
     }
 
     /// The folder that its paths are relative to.
@@ -91,13 +129,13 @@ impl Project {
 pub struct ProjectBuilder(LoadOptions);
 
 impl ProjectBuilder {
-    /// Has every agent use the model with this id.
+    /// Makes every agent use the model with this id.
     pub fn model(self, id: impl Into<String>) -> Self {
         Self(LoadOptions { model: Some(id.into()), ..self.0 })
     }
 
-    /// Has every agent go on with this model when its own is unavailable, in place of the fallbacks
-    /// that it lists. Several are tried in the order given.
+    /// Adds a fallback model for every agent, replacing the fallbacks that agents list. Several are
+    /// tried in the order given.
     pub fn fallback_model(mut self, id: impl Into<String>) -> Self {
         self.0.fallback_models.push(id.into());
         self
@@ -116,7 +154,19 @@ impl ProjectBuilder {
         Self(LoadOptions { has_any_entry: true, ..self.0 })
     }
 
-    /// Has runs begin with this agent.
+    /// Says that its runs are sent to other machines. It then loads without keys, and cannot call a model itself.
+    #[doc(hidden)]
+    pub fn runs_elsewhere(self) -> Self {
+        Self(LoadOptions { runs_elsewhere: true, ..self.0 })
+    }
+
+    /// Limits this process to a share of each rate limit in a provider's settings.
+    #[doc(hidden)]
+    pub fn rate_share(self, rate_share: llm_do_providers::RateShare) -> Self {
+        Self(LoadOptions { rate_share, ..self.0 })
+    }
+
+    /// Makes this agent the entry agent.
     pub fn agent(self, name: impl Into<String>) -> Self {
         Self(LoadOptions { agent: Some(name.into()), ..self.0 })
     }
@@ -128,9 +178,9 @@ impl ProjectBuilder {
         self
     }
 
-    /// Has these environment variables and no others, in place of the process's. Keys and settings
-    /// are read from them, and the processes that a run starts inherit them. The state folder, the
-    /// configuration folder, proxies and certificates stay the process's.
+    /// Uses these environment variables instead of the process's. Keys and settings are read from
+    /// them, and the processes that a run starts inherit them. The state folder, the configuration
+    /// folder, proxies and certificates still come from the process.
     pub fn variables(
         mut self,
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
@@ -151,8 +201,48 @@ impl ProjectBuilder {
         self
     }
 
-    /// Has runs begin with code, which takes the input, [calls agents](llm_do_runtime::ToolContext::call_agent),
-    /// and returns the answer.
+    /// Adds a hook, which runs ahead of those that files declare.
+    pub fn hook(mut self, hook: impl Hook + 'static) -> Self {
+        self.0.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Passes every event of every run that a host starts to `observer`, in addition to that run's
+    /// reader. It must not block.
+    pub fn observer(
+        mut self,
+        observer: impl Fn(&llm_do_runtime::RuntimeEvent) + Send + Sync + 'static,
+    ) -> Self {
+        self.0.observers.push(Arc::new(observer));
+        self
+    }
+
+    /// Makes the file tools use an editor's buffers.
+    #[doc(hidden)]
+    pub fn buffers(self, buffers: Arc<dyn llm_do_tools::Buffers>) -> Self {
+        Self(LoadOptions { buffers: Some(buffers), ..self.0 })
+    }
+
+    /// Gives the entry agent an MCP server, unless it has one of that name. It runs without one that does not start.
+    #[doc(hidden)]
+    pub fn clients_server(
+        mut self,
+        name: String,
+        transport: llm_do_tools::McpTransport,
+        is_old_sse: bool,
+    ) -> Self {
+        self.0.clients_servers.push((name, transport, is_old_sse));
+        self
+    }
+
+    /// Sets a variable that an agent declares.
+    pub fn var(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let (name, value) = (name.into(), value.into());
+        self.settings(move |settings| drop(settings.variables.insert(name.clone(), value.clone())))
+    }
+
+    /// Makes runs begin with code, which takes the input, [calls
+    /// agents](llm_do_runtime::ToolContext::call_agent), and returns the answer.
     ///
     /// ```
     /// use llm_do_project::{FnTool, Project, RuntimeEvent, ToolContext};
@@ -175,6 +265,20 @@ impl ProjectBuilder {
     /// ```
     pub fn entry(self, function: impl Tool + 'static) -> Self {
         Self(LoadOptions { entry: Some(Arc::new(function)), ..self.0 })
+    }
+
+    /// Replaces the project's agents with the one defined by `text`. It still uses the project's
+    /// providers and variables.
+    #[doc(hidden)]
+    pub fn only_agent(self, text: &'static str) -> Self {
+        Self(LoadOptions { only_agent: Some(text), agent: None, ..self.0 })
+    }
+
+    /// Keeps a sandboxed command from changing `path`, as it does the project's own files.
+    #[doc(hidden)]
+    pub fn protect(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.protected.push(path.into());
+        self
     }
 
     /// Sets who is asked for approvals. Without one there is nobody to ask.
@@ -201,8 +305,8 @@ impl ProjectBuilder {
         project.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
     }
 
-    /// Finds every fault in the project. Unlike [`load`](Self::load), it takes a missing key or
-    /// other variable for a warning: that is a fault of this machine, not of the project.
+    /// Finds every fault in the project. Unlike [`load`](Self::load), it treats a missing key or
+    /// other variable as a warning, since that is a fault of this machine and not of the project.
     pub fn check(&self) -> Report {
         let mut report = Report::default();
         self.link(Purpose::Check, &mut report);
@@ -216,19 +320,54 @@ impl ProjectBuilder {
     ///
     /// The project, a dotenv file or the user's configuration cannot be read.
     pub fn models(&self) -> Result<AvailableModels, LoadError> {
+        self.without_linking(AvailableModels::new)
+    }
+
+    /// Every MCP server that the project or the user declares, or what this machine lacks for it. One that
+    /// is disabled is `None`. If the project's path is empty, they are the user's alone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`models`](Self::models).
+    #[doc(hidden)]
+    #[expect(clippy::type_complexity, reason = "only the command line uses it")]
+    pub fn mcp_servers(
+        &self,
+    ) -> Result<Vec<(String, Result<Option<McpServer>, Diagnostic>)>, LoadError> {
+        self.without_linking(link::all_mcp_servers)
+    }
+
+    fn without_linking<T>(
+        &self,
+        read: impl FnOnce(&LoadOptions, &Sources, &ConfigFile, &mut Report) -> T,
+    ) -> Result<T, LoadError> {
         let mut report = Report::default();
         let has_project = !self.0.path.as_os_str().is_empty();
         let sources =
             if has_project { self.read_sources(&mut report) } else { Some(Sources::none()) };
-        let models = sources.and_then(|sources| {
+        let found = sources.and_then(|sources| {
             let (options, config) = self.read_settings(&sources, &mut report)?;
-            Some(AvailableModels::new(&options, &sources, &config, &mut report))
+            Some(read(&options, &sources, &config, &mut report))
         });
-        models.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
+        found.filter(|_| report.count(Severity::Error) == 0).ok_or(LoadError(report))
     }
 
     fn read_sources(&self, report: &mut Report) -> Option<Sources> {
-        Sources::read(&self.0.environment.resolve(&self.0.path), self.0.agent.as_deref(), report)
+        if self.0.is_coder {
+            return Some(Sources::coder(self.0.environment.resolve(Path::new("")), report));
+        }
+        let sources = Sources::read(
+            &self.0.environment.resolve(&self.0.path),
+            self.0.agent.as_deref(),
+            &self.0.environment,
+            report,
+        )?;
+        Some(
+            self.0
+                .only_agent
+                .into_iter()
+                .fold(sources, |sources, text| sources.with_only(text, report)),
+        )
     }
 
     /// The options with the variables of the dotenv files, and the user's configuration.
@@ -243,9 +382,13 @@ impl ProjectBuilder {
     }
 
     fn link(&self, purpose: Purpose, report: &mut Report) -> Option<Project> {
-        let sources = self.read_sources(report)?;
+        let mut sources = self.read_sources(report)?;
         let (options, config) = &self.read_settings(&sources, report)?;
-        let Linked { runtime, root, default_input } =
+        let is_users_server =
+            |name: &str| config.config.servers().iter().any(|servers| servers.contains_key(name));
+        sources
+            .add_subagents(|name| link::is_built_in_toolset(name) || is_users_server(name), report);
+        let Linked { runtime, root, default_input, shared, servers } =
             link::link(options, &sources, config, purpose, report)?;
         let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
         Some(Project {
@@ -255,6 +398,9 @@ impl ProjectBuilder {
             allows_cli_input,
             origin: origin::of(options, &sources),
             environment: options.environment.clone(),
+            shared,
+            servers: Arc::new(servers),
+            observers: options.observers.as_slice().into(),
         })
     }
 }

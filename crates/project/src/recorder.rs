@@ -40,7 +40,7 @@ impl Recorder {
         Self { store: store.clone(), origin, claim: None, writer: None }
     }
 
-    /// Records the run as the one that carries on the claimed one.
+    /// Records the run as the successor of the claimed one.
     #[must_use]
     pub fn after(self, claim: Claim) -> Self {
         Self { claim: Some(claim), ..self }
@@ -62,7 +62,7 @@ impl EventCallback for Recorder {
                 let origin = std::mem::take(&mut self.origin);
                 self.writer = Some(self.store.create(event, origin, self.claim.take())?);
             }
-            // The journal could not be begun, and the run has been told.
+            // Creating the journal failed, and the run has already had that error.
             (None, _) => {}
         }
         Ok(())
@@ -76,11 +76,11 @@ impl EventCallback for Recorder {
     }
 }
 
-/// Reads where a stored run stands, and takes the right to carry it on.
+/// Builds the checkpoint of a stored run, and claims the right to resume or continue it.
 ///
 /// # Errors
 ///
-/// Those of [`Store::claim`], and a journal of the run or of one before it that is damaged.
+/// The errors of [`Store::claim`], or the journal of this run or an earlier one is damaged.
 pub fn reopen(store: &Store, run: &RunId) -> Result<(Checkpoint, Claim), JournalError> {
     let (claim, mut checkpoint) = (store.claim(run)?, Checkpoint::default());
     for run in store.lineage(run)? {

@@ -1,4 +1,5 @@
-//! Where each key and value of a document stands. JSON is YAML too, so one parser serves both.
+//! Finds the line and column of each key and value in a document. JSON is YAML too, so one parser
+//! serves both.
 
 use std::fmt;
 
@@ -22,7 +23,7 @@ struct Child {
 
 impl Places {
     pub(super) fn of(text: &str) -> Option<Self> {
-        // JSON may be indented with tabs. A space is as wide, so no position moves.
+        // YAML forbids tabs as indentation, so replace each with one space. No position moves.
         serde_saphyr::from_str_with_options(&text.replace('\t', " "), super::syntax::yaml_options())
             .ok()
             .map(Self)

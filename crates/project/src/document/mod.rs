@@ -1,5 +1,6 @@
-//! A YAML or JSON file, read so that every fault in it is found and has a place.
+//! Reads a YAML or JSON file, and reports every fault in it with its position.
 
+mod comments;
 mod locate;
 mod one_or_more;
 mod syntax;
@@ -23,22 +24,25 @@ use crate::diagnostic::{Diagnostic, Place, Report};
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FAULTS: usize = 50;
 
-/// The way to a value: keys, and positions in lists.
+/// The path to a value: keys, and positions in lists.
 pub(crate) type KeyPath<'a> = &'a [&'a str];
 
-/// A file's text as a clean copy would have it: no mark, line feeds only, no trailing spaces.
+/// Reads a file as normalised text: no byte-order mark, line feeds only, and no trailing spaces.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
+    if path.is_dir() && !exists(path) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
     let bytes = text::read_at_most(File::open(path)?, MAX_FILE_BYTES)?;
     let (text, _) = text::decode(&bytes).ok_or_else(|| io::Error::other("it is not text"))?;
+    Ok(tidied(text))
+}
+
+fn tidied(text: String) -> String {
     let text = text::unix_lines(text);
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .flat_map(|line| [line.trim_end(), "\n"])
-        .collect())
+    text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
@@ -50,32 +54,83 @@ pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot read {}: {cause}", path.display()))
 }
 
-pub(crate) struct Document {
+/// A parsed file, which knows where in its text each value is.
+pub struct Document {
     path: PathBuf,
     text: String,
     value: Value,
-    /// Worked out at the first fault: a clean file is parsed once.
+    /// The positions of all values. They are computed at the first fault, so a clean file is parsed
+    /// only once.
     places: OnceCell<Option<Places>>,
-    /// What was dropped as faulty, in order. Dropping from a list moves what follows.
+    /// The paths of the faulty values that were dropped, in order. Dropping an item from a list
+    /// shifts the later ones.
     dropped: Vec<Vec<String>>,
     /// The unknown keys that were only warned of, with their values.
     ignored: Vec<(String, Value)>,
 }
 
-/// What an unknown key is.
+/// How an unknown key is treated.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum UnknownKeys {
+pub enum UnknownKeys {
+    /// An error.
     Refuse,
+    /// A warning at the top level, and an error below it.
     WarnAtTopLevel,
 }
 
 impl Document {
+    /// A larger file is refused.
+    pub const MAX_BYTES: u64 = MAX_FILE_BYTES;
+
+    /// Reads and parses the file at `path`, or says why it cannot.
+    pub fn open(path: &Path) -> Result<Self, Diagnostic> {
+        Self::parse(path, read_text(path).map_err(|error| unreadable(path, &error))?)
+    }
+
+    /// The text that [`open`](Self::open) would parse.
+    pub fn text_of(path: &Path) -> io::Result<String> {
+        read_text(path)
+    }
+
+    /// What [`open`](Self::open) would make of a file that has `text`.
+    pub fn of_text(path: &Path, text: &str) -> Result<Self, Diagnostic> {
+        Self::parse(path, tidied(text.into()))
+    }
+
+    /// The whole document, without the values that were dropped as faulty.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
     pub(crate) fn yaml(path: &Path, text: String) -> Result<Self, Diagnostic> {
         Ok(Self::new(path, syntax::yaml(path, &text)?, text))
     }
 
     pub(crate) fn json(path: &Path, text: String) -> Result<Self, Diagnostic> {
         Ok(Self::new(path, syntax::json(path, &text)?, text))
+    }
+
+    /// JSON that may have comments.
+    pub(crate) fn commented_json(path: &Path, text: String) -> Result<Self, Diagnostic> {
+        Self::json(path, comments::blank_out(text, false))
+    }
+
+    /// Another program's JSON, which may also have a comma after a last item.
+    pub(crate) fn open_foreign_json(path: &Path) -> Result<Self, Diagnostic> {
+        Self::json(
+            path,
+            comments::blank_out(read_text(path).map_err(|error| unreadable(path, &error))?, true),
+        )
+    }
+
+    /// For a JSON file, the keys that some object has twice.
+    pub(crate) fn repeated_keys(&self) -> Vec<String> {
+        comments::repeated_keys(&self.text)
+    }
+
+    /// Lets a caller normalise the value before it is read. Positions still refer to the text.
+    pub(crate) fn value_mut(&mut self) -> &mut Value {
+        &mut self.value
     }
 
     /// JSON or YAML, by the file's ending.
@@ -91,7 +146,7 @@ impl Document {
         Self::new(path, Value::Null, String::new())
     }
 
-    fn new(path: &Path, value: Value, text: String) -> Self {
+    pub(crate) fn new(path: &Path, value: Value, text: String) -> Self {
         let value = if value.is_null() { Value::Object(Default::default()) } else { value };
         Self {
             path: path.to_owned(),
@@ -112,7 +167,7 @@ impl Document {
     }
 
     /// The folder that it is in, as an absolute path.
-    pub(crate) fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
         path.parent().unwrap_or(&path).to_owned()
     }
@@ -121,8 +176,8 @@ impl Document {
         &self.ignored
     }
 
-    /// An error that points at the value at `keys`, or at as much of the way there as exists.
-    pub(crate) fn error(&self, keys: KeyPath<'_>, message: impl Into<String>) -> Diagnostic {
+    /// An error that points at the value at `keys`, or at its nearest ancestor that exists.
+    pub fn error(&self, keys: KeyPath<'_>, message: impl Into<String>) -> Diagnostic {
         self.place(keys, false, Diagnostic::error(message))
     }
 
@@ -163,7 +218,7 @@ impl Document {
 
     /// Reads the document as a `T`. Each faulty value is reported and dropped, and reading starts
     /// over, so that one fault hides no other.
-    pub(crate) fn read<T: DeserializeOwned>(
+    pub fn read<T: DeserializeOwned>(
         &mut self,
         unknown_keys: UnknownKeys,
         report: &mut Report,
@@ -187,7 +242,8 @@ impl Document {
                         self.ignored.push((key.clone(), self.value[&key].clone()));
                     }
                 }
-                // Its absence is our own doing, and its fault has been reported.
+                // The key is missing only because it was dropped, and its fault has been reported
+                // already.
                 Fault::MissingKey(key)
                     if self
                         .dropped
@@ -236,4 +292,9 @@ pub(crate) fn place_in(text: &str, line: usize, column: usize) -> Option<Place> 
     // A parser reports a file that ends too soon on the line after its last.
     let (line, source_line) = (1..=line).zip(text.lines()).last()?;
     Some(Place { line, column: column.max(1), source_line: source_line.to_owned() })
+}
+
+/// Whether `path` exists. A placeholder that another run's sandbox has put there does not count.
+pub(crate) fn exists(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !llm_do_worktree::is_placeholder(&found))
 }

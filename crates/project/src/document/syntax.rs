@@ -1,4 +1,4 @@
-//! Parses YAML and JSON, with hints for the slips that people make in each.
+//! Parses YAML and JSON, with hints for common mistakes in each.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::place_in;
 use crate::diagnostic::Diagnostic;
 
 pub(super) fn yaml_options() -> Options {
-    // Or the `y` of `required: [x, y]` would be true.
+    // Use strict booleans, or the `y` in `required: [x, y]` would be read as true.
     serde_saphyr::options! { with_snippet: false, strict_booleans: true }
 }
 
@@ -49,7 +49,7 @@ pub(super) fn json(path: &Path, text: &str) -> Result<Value, Diagnostic> {
         let mut place = place_in(text, error.line(), error.column());
         let mut culprit = None;
         if let Some(place) = &mut place {
-            // serde_json counts bytes.
+            // serde_json's column counts bytes, so convert it to characters.
             let before =
                 &place.source_line[..place.source_line.floor_char_boundary(place.column - 1)];
             culprit = place.source_line[before.len()..].chars().next();
@@ -61,7 +61,8 @@ pub(super) fn json(path: &Path, text: &str) -> Result<Value, Diagnostic> {
             _ if text.trim().is_empty() => "the file is empty",
             _ if cause == "trailing comma" => "remove the comma before this",
             _ if cause == "invalid escape" => r"write a backslash as \\, or use / in paths",
-            Some('/' | '#') => "JSON has no comments",
+            Some('/') => "this JSON file cannot have comments",
+            Some('#') => "JSON has no comments that begin with #",
             Some('\'' | '“' | '”' | '‘' | '’') => "JSON needs straight double quotes",
             Some(space) if space.is_whitespace() && !space.is_ascii() => {
                 "replace this special space with a plain one"

@@ -1,4 +1,4 @@
-//! Reads a JSON value as a Rust type, with faults that are data rather than serde's sentences.
+//! Deserializes a JSON value, with structured faults instead of serde's messages.
 
 use std::fmt;
 
@@ -31,7 +31,7 @@ pub(super) enum Fault {
     },
 }
 
-/// The value as a `T`, or the way to its first fault.
+/// Returns the value as a `T`, or the path to its first fault.
 pub(super) fn read<T: DeserializeOwned>(value: &Value) -> Result<T, (Vec<String>, Fault)> {
     serde_path_to_error::deserialize(Reader(value)).map_err(|error| {
         let keys = error.path().iter().filter_map(|segment| match segment {

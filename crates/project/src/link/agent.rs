@@ -1,9 +1,12 @@
 //! Links one agent file.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use llm_do_runtime::{Agent, Model};
-use llm_do_tools::Python;
+use llm_do_tools::{McpServer, Python, claude_names};
 use serde_json::Value;
 
 use super::{
@@ -11,12 +14,13 @@ use super::{
     before,
     catalogue::ToolSource,
     dynamic::AgentFactory,
-    models::Models,
+    models::{AgentModels, Models},
     schema,
     variables::Variables,
 };
 use crate::{
-    agent_file::AgentFile,
+    agent_file::{AgentFile, Dialect},
+    agents_md::AgentsMd,
     diagnostic::{Diagnostic, Report},
     document::KeyPath,
     options::LoadOptions,
@@ -41,36 +45,30 @@ pub(super) struct Linker<'a> {
     pub(super) variables: Variables,
     pub(super) models: Models,
     pub(super) factory: Arc<AgentFactory>,
-    /// The agents that this machine lacks something for, and what that is.
+    /// The agents that cannot run on this machine, each with what is missing.
     pub(super) unavailable: Vec<(String, String)>,
+    pub(super) servers: HashMap<String, Vec<Arc<McpServer>>>,
     pub(super) report: &'a mut Report,
 }
 
 impl Linker<'_> {
-    /// The file is checked to its end even if it gives no agent.
+    /// Links an agent. The whole file is checked even if an error means that it gives no agent.
     pub(super) fn agent(&mut self, file: &AgentFile, input_schema: Option<Value>) -> Option<Agent> {
         let (factory, frontmatter) = (self.factory.clone(), &file.frontmatter);
-        let mut warnings = Vec::new();
-        let models = self
-            .models
-            .of(file, &self.variables, &mut warnings, self.report)
-            .unwrap_or_else(|missing| {
-                self.report_missing(file, missing);
-                None
-            });
-        if self.purpose == Purpose::Check
-            || self.options.has_any_entry
-            || self.needed.contains(file.name.as_str())
-        {
-            warnings.into_iter().for_each(|warning| self.report.add(warning));
-        }
-        let (mut agent_tools, errors) =
-            AgentTools::gather(&factory.catalogue, &frontmatter.toolsets, &frontmatter.tools);
-        let mut is_whole = errors.is_empty();
-        for (key, position, error) in errors {
-            self.report_error(file, &[key, &position.to_string()], error);
-        }
+        let (models, inherits_model) = self.models_of(file);
+        let (mut agent_tools, mut is_whole) = self.tools_of(file);
         if Some(file.name.as_str()) == self.entry {
+            for server in super::mcp_servers::of_client(self.options, &mut self.variables) {
+                if agent_tools.servers().all(|own| own.name() != server.name()) {
+                    drop(agent_tools.add(
+                        Ok(ToolSource::Mcp(
+                            Arc::new(server),
+                            llm_do_tools::McpSelection::all().optional(),
+                        )),
+                        &factory.catalogue,
+                    ));
+                }
+            }
             let unnamed = self
                 .options
                 .tools
@@ -103,10 +101,11 @@ impl Linker<'_> {
         let output_schema = self.report.note(schema::of_output(file, &self.sources.root)).flatten();
         let models = models
             .inspect(|models| self.check_abilities(file, models.first.as_ref(), &agent_tools))
-            .filter(|_| is_whole)?;
+            .filter(|_| is_whole || self.options.runs_elsewhere)?;
         let agent = models
             .agent(&file.name)
             .with_instructions(file.instructions.as_str())
+            .with_description(file.description())
             .with_settings(frontmatter.model_settings());
         let agent = frontmatter
             .context_window
@@ -122,10 +121,126 @@ impl Linker<'_> {
             .and_then(|python| python.input_model(&file.name))
             .map(|(_, prompter)| prompter);
         let agent = prompter.into_iter().fold(agent, Agent::with_prompter);
+        let mut agent = file
+            .variables
+            .iter()
+            .fold(agent, |agent, (name, default)| agent.with_variable(name, default.clone()));
+        if inherits_model {
+            agent = agent.inheriting_model();
+        }
+        if frontmatter.agents_md {
+            agent =
+                agent.with_toolset(Arc::new(AgentsMd(factory.catalogue.skills.boundary.clone())));
+        }
+        if frontmatter.tool_search {
+            // Always offer the built-in tools. They are few, and nearly every task needs them.
+            let built_in = claude_names::TOOLS.iter().map(|(_, ours)| *ours).chain(["file_search"]);
+            agent = agent.with_tool_search(built_in.map(String::from).collect());
+        }
+        self.servers.insert(file.name.clone(), agent_tools.servers().cloned().collect());
         Some(factory.add_tools(agent, models, &file.name, agent_tools))
     }
 
-    /// Finds now what the model would refuse, or could not be held to, in the middle of a run.
+    /// The agent's models, and whether it uses its caller's in their place when it has a caller.
+    fn models_of(&mut self, file: &AgentFile) -> (Option<AgentModels>, bool) {
+        let entry = self
+            .entry
+            .and_then(|name| self.sources.agent(name))
+            .filter(|entry| entry.name != file.name);
+        let (mut warnings, mut inherits) = (Vec::new(), file.inherits_model());
+        let mut models = self.models.of(
+            entry.filter(|_| inherits).unwrap_or(file),
+            &self.variables,
+            &mut warnings,
+            self.report,
+        );
+        // Fall back to another model, so that a subagent that asks for `sonnet` also works for a
+        // user who has only another provider's key.
+        if let Err(missing) = &models
+            && self.models.is_named_as_in_claude_code(file)
+            && let Ok(others @ Some(_)) =
+                self.models.in_place_of_its_own(file, entry, &self.variables, self.report)
+        {
+            let whose = if entry.is_some() { "its caller's" } else { "the default" };
+            self.note(file, missing.clone().after(&format!("the agent uses {whose} model")));
+            (models, inherits) = (Ok(others), true);
+        }
+        if self.purpose == Purpose::Check
+            || self.options.has_any_entry
+            || self.needed.contains(file.name.as_str())
+        {
+            warnings.into_iter().for_each(|warning| self.report.add(warning));
+        }
+        (
+            models.unwrap_or_else(|missing| {
+                self.report_missing(file, missing);
+                None
+            }),
+            inherits,
+        )
+    }
+
+    /// The tools that the agent lists, and whether it has all that it cannot do without.
+    fn tools_of(&mut self, file: &AgentFile) -> (AgentTools, bool) {
+        let (factory, frontmatter, mut is_whole) = (self.factory.clone(), &file.frontmatter, true);
+        let catalogue = &factory.catalogue;
+        let (mut agent_tools, errors) =
+            AgentTools::gather(catalogue, &frontmatter.toolsets, &frontmatter.tools);
+        for (key, position, error) in errors {
+            let is_foreign = key == "tools"
+                && file.dialect != Dialect::Agent
+                && catalogue.tool(&frontmatter.tools[position]).is_err();
+            let error = match error {
+                LinkError::Wrong(fault) if is_foreign => {
+                    LinkError::LeftOut(fault.after("a tool is left out"))
+                }
+                error => error,
+            };
+            is_whole &= matches!(error, LinkError::LeftOut(_));
+            self.report_error(file, &[key, &position.to_string()], error);
+        }
+        for name in catalogue.own_servers.iter().filter(|_| file.dialect == Dialect::BuiltInLead) {
+            match catalogue.toolset(name) {
+                Ok(ToolSource::Mcp(server, selection)) => drop(
+                    agent_tools.add(Ok(ToolSource::Mcp(server, selection.optional())), catalogue),
+                ),
+                Ok(ToolSource::Missing(fault)) | Err(fault) => {
+                    self.note(file, fault.after("a server is left out"))
+                }
+                Ok(_) => {}
+            }
+        }
+        for (position, name) in frontmatter.disallowed_tools.iter().enumerate() {
+            agent_tools.refuse(name);
+            let is_known = |name: &str| {
+                !matches!(catalogue.tool(name), Err(_) | Ok(ToolSource::LeftOut(_)))
+                    || catalogue.has_name(name)
+            };
+            if agent_tools.servers().next().is_some()
+                && name.contains("__")
+                && !name.contains('*')
+                && !is_known(name)
+            {
+                let fault = file.document.error(
+                    &["disallowedTools", &position.to_string()],
+                    format!("`{name}` removes no tool, since there is no such MCP server"),
+                );
+                self.report.add(fault.into_warning());
+            }
+        }
+        (agent_tools, is_whole)
+    }
+
+    /// Adds a warning that shows only in `llm-do check`, or when this agent is the entry agent.
+    /// Otherwise thirty subagents could fill the screen on every run.
+    fn note(&mut self, file: &AgentFile, fault: Diagnostic) {
+        if self.purpose == Purpose::Check || Some(file.name.as_str()) == self.entry {
+            self.report.add(fault.into_warning());
+        }
+    }
+
+    /// Checks at load time that the model supports the agent's settings, instead of failing in the
+    /// middle of a run.
     fn check_abilities(&mut self, file: &AgentFile, model: &dyn Model, agent_tools: &AgentTools) {
         let listed = &file.frontmatter.server_side_tools;
         for (position, tool) in listed.iter().enumerate() {
@@ -151,7 +266,7 @@ impl Linker<'_> {
             && !model.is_priced(&file.frontmatter.model_settings())
         {
             let fault = Diagnostic::error(format!(
-                "the price of `{}`{} is unknown, so --max-cost cannot be kept to",
+                "the price of `{}`{} is unknown, so --max-cost cannot be enforced",
                 model.id(),
                 if listed.is_empty() { "" } else { " or of its server-side tools" }
             ));
@@ -168,11 +283,15 @@ impl Linker<'_> {
         match error {
             LinkError::Missing(fault) => self.report_missing(file, placed(fault)),
             LinkError::Wrong(fault) => self.report.add(placed(fault)),
+            LinkError::LeftOut(fault) => self.note(file, placed(fault)),
         }
     }
 
     /// Reports something that this machine lacks. That is an error only for a run that needs the agent.
     fn report_missing(&mut self, file: &AgentFile, fault: Diagnostic) {
+        if self.options.runs_elsewhere {
+            return;
+        }
         self.unavailable.push((file.name.clone(), fault.one_line()));
         match self.purpose {
             Purpose::Check => self.report.add(fault.into_warning()),

@@ -1,9 +1,9 @@
-//! From the names that an agent lists to the tools that it gets.
+//! Resolves the names that an agent lists to the tools that it gets.
 
 use std::sync::Arc;
 
 use llm_do_runtime::{Agent, Tool, Toolset};
-use llm_do_tools::{McpServer, ShellAccess};
+use llm_do_tools::{McpSelection, McpServer, ShellAccess, claude_names};
 
 use super::catalogue::{Catalogue, ToolSource, Tools};
 use crate::diagnostic::Diagnostic;
@@ -11,17 +11,21 @@ use crate::diagnostic::Diagnostic;
 #[derive(Default)]
 pub(super) struct AgentTools {
     pub(super) tools: Tools,
-    servers: Vec<Arc<McpServer>>,
+    servers: Vec<(Arc<McpServer>, McpSelection)>,
     of_python: Vec<Arc<dyn Toolset>>,
+    skills: Option<Arc<dyn Toolset>>,
     shell: ShellAccess,
+    has_sandbox: bool,
     has_dynamic_agents: bool,
 }
 
-/// Why a name gives an agent nothing.
+/// Why a name could not be resolved to a tool.
 pub(super) enum LinkError {
     /// This machine lacks something.
     Missing(Diagnostic),
     Wrong(Diagnostic),
+    /// The agent runs without it.
+    LeftOut(Diagnostic),
 }
 
 impl AgentTools {
@@ -49,23 +53,31 @@ impl AgentTools {
     ) -> Result<(), LinkError> {
         match source.map_err(LinkError::Wrong)? {
             ToolSource::Tools(tools) => {
-                return tools.into_iter().try_for_each(|tool| self.offer(tool));
+                return tools.into_iter().try_for_each(|tool| self.offer(tool, catalogue));
             }
             ToolSource::Shell(more) => {
-                if self.shell != ShellAccess::default() {
-                    self.tools.retain(|tool| tool.spec().name() != "shell");
-                }
+                self.remove_shell();
                 let ShellAccess { reading, moving, anything } = self.shell;
                 self.shell = ShellAccess {
                     reading: reading || more.reading,
                     moving: moving || more.moving,
                     anything: anything || more.anything,
                 };
-                return self.offer(catalogue.shells.tool(self.shell));
+                return self.offer_shell(catalogue);
             }
-            ToolSource::Mcp(server)
-                if self.servers.iter().any(|other| Arc::ptr_eq(other, &server)) => {}
-            ToolSource::Mcp(server) => self.servers.push(server),
+            ToolSource::SandboxedShell => {
+                self.remove_shell();
+                self.has_sandbox = true;
+                return self.offer_shell(catalogue);
+            }
+            ToolSource::Mcp(server, selection) => {
+                match self.servers.iter_mut().find(|(own, _)| Arc::ptr_eq(own, &server)) {
+                    Some((_, own)) => own.add(selection),
+                    None => self.servers.push((server, selection)),
+                }
+            }
+            ToolSource::Skills => self.skills = Some(catalogue.skills.clone()),
+            ToolSource::LeftOut(fault) => return Err(LinkError::LeftOut(fault)),
             ToolSource::Python(toolset)
                 if self.of_python.iter().any(|own| Arc::ptr_eq(own, &toolset)) => {}
             ToolSource::Python(toolset) => self.of_python.push(toolset),
@@ -76,11 +88,30 @@ impl AgentTools {
         Ok(())
     }
 
-    fn offer(&mut self, tool: Arc<dyn Tool>) -> Result<(), LinkError> {
+    /// An agent has one `shell`, however many toolsets give it one.
+    fn remove_shell(&mut self) {
+        if self.shell != ShellAccess::default() || self.has_sandbox {
+            self.tools.retain(|tool| tool.spec().name() != "shell");
+        }
+    }
+
+    fn offer_shell(&mut self, catalogue: &Catalogue) -> Result<(), LinkError> {
+        let tools = match self.has_sandbox {
+            true => catalogue.sandboxed_shells.tools(self.shell),
+            false => vec![catalogue.shells.tool(self.shell)],
+        };
+        tools.into_iter().try_for_each(|tool| self.offer(tool, catalogue))
+    }
+
+    fn offer(&mut self, tool: Arc<dyn Tool>, catalogue: &Catalogue) -> Result<(), LinkError> {
         let name = tool.spec().name();
         match self.tool(name) {
             None => self.tools.push(tool),
-            Some(other) if Arc::ptr_eq(other, &tool) => {}
+            Some(other) if Arc::ptr_eq(other, &tool) || catalogue.gives_way(&tool) => {}
+            Some(other) if catalogue.gives_way(other) => {
+                self.tools.retain(|other| other.spec().name() != name);
+                self.tools.push(tool);
+            }
             Some(_) => {
                 let fault =
                     Diagnostic::error(format!("this gives the agent a second tool named `{name}`"));
@@ -96,11 +127,42 @@ impl AgentTools {
         self.tools.iter().find(|tool| tool.spec().name() == name)
     }
 
-    pub(super) fn server(&self) -> Option<&Arc<McpServer>> {
-        self.servers.first()
+    pub(super) fn servers(&self) -> impl Iterator<Item = &Arc<McpServer>> {
+        self.servers.iter().map(|(server, _)| server)
     }
 
-    /// Whether this has all that `source` would give, so that passing it on widens nothing.
+    /// Removes the tool that llm-do or Claude Code calls `name`. A name with a pattern removes the
+    /// whole tool.
+    pub(super) fn refuse(&mut self, name: &str) {
+        let name = name.split_once('(').map_or(name, |(bare, _)| bare);
+        let ours = claude_names::ours(name).unwrap_or(name);
+        let is_refused = |own: &str| {
+            own == name
+                || own == ours
+                || ours == "shell" && ["shell_output", "shell_stop"].contains(&own)
+        };
+        self.tools.retain(|tool| {
+            !is_refused(tool.spec().name())
+                && !claude_names::theirs("", tool.spec().alias()).any(is_refused)
+        });
+        if ours == "shell" {
+            (self.shell, self.has_sandbox) = Default::default();
+        }
+        self.skills.take_if(|_| ours == "load_skill");
+        let of_server = name.strip_prefix("mcp__").unwrap_or(name);
+        self.servers.retain_mut(|(server, selection)| match server.part_of(of_server) {
+            // A wildcard in a tool's name may stand for any of them.
+            Some(tool) if tool.is_empty() || tool.contains('*') => false,
+            Some(tool) => {
+                selection.refuse(tool);
+                true
+            }
+            None => of_server != "*" && server.part_of(&format!("{of_server}__")) != Some(""),
+        });
+    }
+
+    /// Whether these tools include all that `source` provides, so that passing it on grants nothing
+    /// new.
     pub(super) fn covers(&self, source: &ToolSource) -> bool {
         match source {
             ToolSource::Tools(tools) => {
@@ -111,25 +173,33 @@ impl AgentTools {
                     && (self.shell.moving || !wanted.moving)
                     && (self.shell.anything || !wanted.anything)
             }
-            ToolSource::Mcp(server) => self.servers.iter().any(|own| Arc::ptr_eq(own, server)),
+            ToolSource::Mcp(server, wanted) => self
+                .servers
+                .iter()
+                .any(|(own, selection)| Arc::ptr_eq(own, server) && selection.covers(wanted)),
+            ToolSource::Skills => self.skills.is_some(),
             ToolSource::Python(toolset) => {
                 self.of_python.iter().any(|own| Arc::ptr_eq(own, toolset))
             }
+            ToolSource::SandboxedShell => self.has_sandbox,
             ToolSource::DynamicAgents => self.has_dynamic_agents,
-            ToolSource::Missing(_) | ToolSource::Unusable(_) => false,
+            ToolSource::Missing(_) | ToolSource::LeftOut(_) | ToolSource::Unusable(_) => false,
         }
     }
 
-    /// Gives it all to `agent`. `dynamic_agents` makes that toolset for a maker with these tools.
+    /// Adds all the tools to `agent`. `dynamic_agents` builds that toolset for an agent that has
+    /// these tools.
     pub(super) fn give_to(
         self,
         agent: Agent,
         dynamic_agents: impl FnOnce(Self) -> Arc<dyn Toolset>,
     ) -> Agent {
         let agent = self.tools.iter().cloned().fold(agent, Agent::with_tool);
+        let agent = self.servers.iter().fold(agent, |agent, (server, selection)| {
+            agent.with_toolset(Arc::new(server.selecting(selection.clone())))
+        });
         let agent =
-            self.servers.iter().fold(agent, |agent, server| agent.with_toolset(server.clone()));
-        let agent = self.of_python.iter().cloned().fold(agent, Agent::with_toolset);
+            self.of_python.iter().chain(&self.skills).cloned().fold(agent, Agent::with_toolset);
         if self.has_dynamic_agents { agent.with_toolset(dynamic_agents(self)) } else { agent }
     }
 }

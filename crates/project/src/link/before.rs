@@ -1,4 +1,4 @@
-//! Links an agent's `before` list, and finds now what would fail on every run.
+//! Links an agent's `before` list, and reports at load time what would fail on every run.
 
 use llm_do_runtime::BeforeStep;
 use serde_json::Value;
@@ -37,7 +37,8 @@ pub(super) fn step(
     let parameters = tool.map_or(&Value::Null, |tool| tool.spec().parameters());
     check_arguments(file, &position.to_string(), call, parameters, fields.as_deref(), report);
     let args = call.args.clone().into();
-    match (tool, extra.server()) {
+    let server = extra.servers().next();
+    match (tool, server) {
         (Some(tool), _) => Ok(BeforeStep::new(tool.clone(), args)),
         (None, Some(server)) => Ok(BeforeStep::of_toolset(server.clone(), &call.tool, args)),
         (None, None) => Err(LinkError::Wrong(Diagnostic::error(format!(

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const COMMAND_TIME: Duration = Duration::from_secs(300);
-/// Refuses a name that some provider would.
+/// Refuses a name that some provider would reject.
 pub(super) fn check_tool_name(name: &str) -> Result<(), Diagnostic> {
     let is_legal = name.len() <= 64
         && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')

@@ -25,11 +25,12 @@ use crate::{
     agent_file::EXTENSION, diagnostic::Diagnostic, document::read_text, manifest::AgentApprovals,
 };
 
-/// In a saved agent's frontmatter. A file without it is a person's work, and is never replaced.
+/// A line in the frontmatter of a saved agent. A file without it was written by a person, and is
+/// never replaced.
 const MARK: &str =
     "# Made by agent_create, which may replace this file for as long as it has this line.";
 
-/// What a made agent is put together from.
+/// Everything that is needed to build an agent during a run.
 pub(super) struct AgentFactory {
     pub(super) catalogue: Catalogue,
     pub(super) providers: Arc<LinkedProviders>,
@@ -39,7 +40,7 @@ pub(super) struct AgentFactory {
     pub(super) is_model_forced: bool,
     pub(super) approvals: AgentApprovals,
     pub(super) save_in: Option<PathBuf>,
-    /// The project's own agent files, which a made one must never replace.
+    /// The project's own agent files, which a created agent must never replace.
     pub(super) own_files: Vec<PathBuf>,
 }
 
@@ -52,7 +53,8 @@ pub(super) struct DynamicAgents {
     agent_tools: Arc<AgentTools>,
 }
 
-/// The agents that one maker has made in this run. No other can call them, since it may lack their tools.
+/// The agents that one agent has created in this run. No other agent can call them, since it may
+/// lack their tools.
 #[derive(Default)]
 struct CreatedAgents(Mutex<HashMap<String, Arc<Agent>>>);
 
@@ -65,7 +67,8 @@ impl CreatedAgents {
 }
 
 impl AgentFactory {
-    /// Only a hosted model can be chosen: any other id would have us read or download what a model names.
+    /// Resolves the model that a creator has chosen. Only hosted models are allowed, since any
+    /// other id would let a model make llm-do read or download files.
     fn chosen_model(&self, id: &str) -> Result<AgentModels, String> {
         let credentials = self.providers.known.cloud_variables(id);
         if !credentials.iter().all(|name| self.hidden_variables.iter().any(|hidden| hidden == name))
@@ -78,7 +81,7 @@ impl AgentFactory {
         })
     }
 
-    /// Gives `agent` its tools, and the means to make agents if that is part of it.
+    /// Gives `agent` its tools, including `dynamic_agents` if its design lists that.
     pub(super) fn add_tools(
         self: &Arc<Self>,
         agent: Agent,
@@ -124,7 +127,8 @@ impl Toolset for DynamicAgents {
         )
         .read_only();
         let create = Create { spec: Arc::new(create), maker: self.clone(), made: made.clone() };
-        // One that is there already, or can no longer be made, is left as it is.
+        // Recreate the agents of earlier runs. Skip one that exists already, or can no longer be
+        // built.
         for design in context.notes(&create.note_key()).flat_map(Design::deserialize) {
             if let Ok(agent) = create.build(&design) {
                 made.agents().insert(design.name, Arc::new(agent));
@@ -150,7 +154,8 @@ struct Design {
 }
 
 impl Design {
-    /// As an `.agent` file. Each value is JSON, which YAML reads too, so no text can become a key.
+    /// Renders the design as an `.agent` file. Each value is written as JSON, which is valid YAML,
+    /// so no text can inject a key.
     fn to_file(&self) -> String {
         let keys = [
             ("name", json!(self.name)),
@@ -202,8 +207,10 @@ impl Create {
         };
         let (agent_tools, errors) =
             AgentTools::gather(&factory.catalogue, &design.toolsets, &design.tools);
-        if let Some((.., LinkError::Missing(fault) | LinkError::Wrong(fault))) =
-            errors.into_iter().next()
+        if let Some((
+            ..,
+            LinkError::Missing(fault) | LinkError::Wrong(fault) | LinkError::LeftOut(fault),
+        )) = errors.into_iter().next()
         {
             return Err(refusal(fault));
         }
@@ -219,7 +226,7 @@ impl Create {
         Some(self.maker.factory.save_in.as_ref()?.join(format!("{}.{EXTENSION}", design.name)))
     }
 
-    /// The tools and toolsets of the design that its maker lacks.
+    /// The tools and toolsets in the design that its creator does not have.
     fn gains<'a>(&self, design: &'a Design) -> Vec<&'a str> {
         let catalogue = &self.maker.factory.catalogue;
         let toolsets = design.toolsets.iter().map(|name| (name, catalogue.toolset(name)));

@@ -6,28 +6,60 @@ mod before;
 mod catalogue;
 mod commands;
 mod dynamic;
+mod elsewhere;
+mod hooks;
 mod mcp_servers;
 mod models;
+mod protected;
 mod providers;
 mod python;
+mod rules;
 pub(crate) mod schema;
+mod tool_names;
 mod variables;
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use llm_do_runtime::{Agent, Runtime};
-use llm_do_tools::{FileAttachments, Python};
+use llm_do_runtime::{Agent, Runtime, Session};
+use llm_do_tools::{FileAttachments, McpServer, Python};
 use serde_json::Value;
 
-use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory};
-pub(crate) use self::{agent::Purpose, models::Models, variables::Variables};
-use crate::{config::ConfigFile, diagnostic::Report, options::LoadOptions, sources::Sources};
+use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks};
+pub(crate) use self::{
+    agent::Purpose, catalogue::is_built_in_toolset, mcp_servers::all as all_mcp_servers,
+    models::Models, variables::Variables,
+};
+use crate::{
+    config::ConfigFile,
+    diagnostic::{Diagnostic, Report},
+    options::LoadOptions,
+    sources::Sources,
+};
 
 /// A project's agents, ready to run.
 pub(crate) struct Linked {
     pub(crate) runtime: Runtime,
     pub(crate) root: PathBuf,
     pub(crate) default_input: Option<Value>,
+    /// The resources that all runs share.
+    pub(crate) shared: Session,
+    /// Each agent's MCP servers.
+    pub(crate) servers: HashMap<String, Vec<Arc<McpServer>>>,
+}
+
+/// What a project's tools are made from.
+#[derive(Clone, Copy)]
+struct Parts<'a> {
+    options: &'a LoadOptions,
+    sources: &'a Sources,
+    user: &'a ConfigFile,
+    python: Option<&'a Python>,
+    hooks: &'a Hooks,
+    shared: &'a Session,
 }
 
 /// Links as much as it can, so that `report` gets every fault.
@@ -41,8 +73,12 @@ pub(crate) fn link(
     let root = sources.absolute_root();
     let manifest = &sources.project.manifest;
 
-    // Without it, every name that it defines would be reported too.
+    // Stop if the Python does not load, or every name that it defines would be reported too.
     let python = python::load(sources, &root, &options.environment, report).ok()?;
+    let shared = Session::new();
+    if let Some(python) = python.as_ref().filter(|_| manifest.python_shared) {
+        python.share_in(shared.clone());
+    }
     let code = entry_function(options, sources, python.as_ref());
     let entry = match &code {
         Some(_) => None,
@@ -54,10 +90,16 @@ pub(crate) fn link(
     let mut settings = manifest.runtime.settings();
     options.adjustments.iter().for_each(|adjust| adjust(&mut settings));
 
+    if options.only_agent.is_none() {
+        for name in settings.variables.keys() {
+            report.note(check_variable(name, sources));
+        }
+    }
+    let mut hooks = Hooks::read(options, sources, user, report);
     let mut variables = Variables::new(options, sources);
     let models = Models::new(options, sources, user, &mut variables, report);
     let needed: HashSet<_> = match code {
-        // Code may call any of them.
+        // An entry function can call any agent.
         Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
         None => reachable(sources, entry),
     };
@@ -80,11 +122,15 @@ pub(crate) fn link(
         .collect();
     let factory = Arc::new(AgentFactory {
         catalogue: Catalogue::new(
-            options,
-            sources,
-            user,
+            Parts {
+                options,
+                sources,
+                user,
+                python: python.as_ref(),
+                hooks: &hooks,
+                shared: &shared,
+            },
             &input_schemas,
-            python.as_ref(),
             &mut variables,
             report,
         ),
@@ -114,6 +160,7 @@ pub(crate) fn link(
         models,
         factory,
         unavailable: Vec::new(),
+        servers: HashMap::new(),
         report,
     };
     let agents = sources
@@ -122,10 +169,18 @@ pub(crate) fn link(
         .zip(input_schemas)
         .filter_map(|(file, schema)| linker.agent(file, schema));
     let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
-    let Linker { variables, factory, unavailable, .. } = linker;
+    let Linker { variables, factory, unavailable, servers, .. } = linker;
+    if purpose == Purpose::Check {
+        hooks
+            .remarks
+            .drain(..)
+            .chain(factory.catalogue.remarks(sources))
+            .for_each(|remark| report.add(remark));
+    }
+    let hooks = hooks.link(&root, &factory.catalogue, &variables, report);
 
     for rule in settings.deny.iter().chain(&settings.allow) {
-        report.note(factory.catalogue.check_rule(rule));
+        report.note(rules::check(rule, settings.deny.contains(rule), &factory.catalogue));
     }
     let runs_own_entry = match code {
         Some(_) => options.entry.is_none(),
@@ -143,6 +198,9 @@ pub(crate) fn link(
     for (name, why) in unavailable {
         runtime = runtime.unavailable_agent(name, why);
     }
+    for hook in options.hooks.iter().cloned().chain(hooks) {
+        runtime = runtime.hook(hook);
+    }
     for secret in variables.secrets() {
         runtime = runtime.secret(&secret);
     }
@@ -155,9 +213,19 @@ pub(crate) fn link(
 
     Some(Linked {
         runtime: runtime.build(),
+        shared,
+        servers,
         root,
         default_input: manifest.entry.args.clone().filter(|_| runs_own_entry).map(Into::into),
     })
+}
+
+fn check_variable(name: &str, sources: &Sources) -> Result<(), Diagnostic> {
+    let declared: Vec<_> =
+        sources.agents.iter().flat_map(|file| file.variables.keys()).map(String::as_str).collect();
+    let fault = Diagnostic::error(format!("no agent has a variable named `{name}`"))
+        .with_hint("declare it under `variables` in the agent's file");
+    if declared.contains(&name) { Ok(()) } else { Err(fault.with_choices(name, declared)) }
 }
 
 /// The code that runs begin with, unless an agent has been asked for.
@@ -175,7 +243,7 @@ fn entry_function(
     Some(Agent::from_code(reference, python?.entry()?))
 }
 
-/// The agents that a run from `entry` can come to. Only these need their keys.
+/// The agents that are reachable from `entry`. Only these need their keys.
 fn reachable<'a>(sources: &'a Sources, entry: Option<&'a str>) -> HashSet<&'a str> {
     let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(entry));
     while let Some(name) = pending.pop() {

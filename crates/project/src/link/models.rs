@@ -21,6 +21,7 @@ use crate::{
     document::{self, Document, OneOrMore, UnknownKeys},
     options::LoadOptions,
     sources::Sources,
+    subagent,
 };
 
 const MODEL_VARIABLE: &str = "LLM_DO_MODEL";
@@ -28,7 +29,8 @@ const MODEL_VARIABLE: &str = "LLM_DO_MODEL";
 pub(crate) struct Models {
     forced: Option<String>,
     forced_fallbacks: Vec<String>,
-    /// For an agent that names no model, and where that was said.
+    runs_elsewhere: bool,
+    /// The models of an agent that names none, and where they were set.
     default: (Vec<String>, Source),
     aliases: BTreeMap<String, OneOrMore>,
     root: PathBuf,
@@ -48,7 +50,7 @@ enum Source {
     Nowhere,
 }
 
-/// An agent's model, and those that take over from it.
+/// An agent's model and its fallbacks.
 #[derive(Clone)]
 pub(super) struct AgentModels {
     pub(super) first: Arc<dyn Model>,
@@ -87,11 +89,12 @@ impl Models {
         Self {
             forced: options.model.clone(),
             forced_fallbacks: options.fallback_models.clone(),
+            runs_elsewhere: options.runs_elsewhere,
             default,
             aliases: user.config.aliases.clone(),
             root: sources.root.clone(),
             config_folder: user.document.folder(),
-            providers: Arc::new(LinkedProviders::new(sources, user, variables, report)),
+            providers: Arc::new(LinkedProviders::new(options, sources, user, variables, report)),
             made: HashMap::new(),
         }
     }
@@ -110,7 +113,9 @@ impl Models {
                 Some(ids) => (ids.all(), Source::Config),
                 None => (std::slice::from_ref(id), source),
             };
-            ids.iter().map(move |id| (id.trim().to_owned(), source))
+            ids.iter().map(move |id| {
+                (subagent::model_id(id).unwrap_or_else(|| id.trim().to_owned()), source)
+            })
         });
         expanded.collect()
     }
@@ -119,8 +124,10 @@ impl Models {
     fn ids_for(&self, file: &AgentFile) -> Vec<(String, Source)> {
         let mut ids = match (&self.forced, &file.frontmatter.model) {
             (Some(id), _) => self.without_aliases(std::slice::from_ref(id), Source::Command),
-            (None, Some(ids)) => self.without_aliases(ids.all(), Source::AgentFile),
-            (None, None) => self.without_aliases(&self.default.0, self.default.1),
+            (None, Some(ids)) if !file.inherits_model() => {
+                self.without_aliases(ids.all(), Source::AgentFile)
+            }
+            (None, _) => self.without_aliases(&self.default.0, self.default.1),
         };
         if !self.forced_fallbacks.is_empty() {
             ids.truncate(1);
@@ -157,8 +164,9 @@ impl Models {
         None
     }
 
-    /// The agent's models; `None` if a fault has been reported. The error is what this machine lacks
-    /// for the first. A fallback that it lacks something for is left out, and that goes to `warnings`.
+    /// The agent's models, or `None` if a fault has been reported. The error says what this machine
+    /// lacks for the first model. A fallback that cannot be used is left out, with an entry in
+    /// `warnings`.
     pub(super) fn of(
         &mut self,
         file: &AgentFile,
@@ -166,8 +174,48 @@ impl Models {
         warnings: &mut Vec<Diagnostic>,
         report: &mut Report,
     ) -> Result<Option<AgentModels>, Diagnostic> {
+        self.with_ids(self.ids_for(file), file, variables, warnings, report)
+    }
+
+    pub(super) fn is_named_as_in_claude_code(&self, file: &AgentFile) -> bool {
+        let is_its_name =
+            |id: &String| subagent::model_id(id).is_some() && !self.aliases.contains_key(id.trim());
+        self.forced.is_none()
+            && file.frontmatter.model.as_ref().is_some_and(|ids| ids.all().iter().all(is_its_name))
+    }
+
+    /// The models to use when the agent's own are unavailable: those of `entry`, or else the user's
+    /// default, if there is one.
+    pub(super) fn in_place_of_its_own(
+        &mut self,
+        file: &AgentFile,
+        entry: Option<&AgentFile>,
+        variables: &Variables,
+        report: &mut Report,
+    ) -> Result<Option<AgentModels>, Diagnostic> {
+        match entry.filter(|entry| !self.is_named_as_in_claude_code(entry)) {
+            Some(entry) => self.of(entry, variables, &mut Vec::new(), report),
+            None if self.default.1 == Source::Nowhere => Ok(None),
+            None => self.with_ids(
+                self.without_aliases(&self.default.0, self.default.1),
+                file,
+                variables,
+                &mut Vec::new(),
+                report,
+            ),
+        }
+    }
+
+    fn with_ids(
+        &mut self,
+        ids: Vec<(String, Source)>,
+        file: &AgentFile,
+        variables: &Variables,
+        warnings: &mut Vec<Diagnostic>,
+        report: &mut Report,
+    ) -> Result<Option<AgentModels>, Diagnostic> {
         let (mut models, mut seen) = (Vec::new(), Vec::new());
-        for (id, source) in self.ids_for(file) {
+        for (id, source) in ids {
             if seen.contains(&id) {
                 continue;
             }
@@ -201,8 +249,8 @@ impl Models {
         Ok(models.next().map(|first| AgentModels { first, fallbacks: models.collect() }))
     }
 
-    /// An agent that names no model gets the local one, which is a large download. That must not
-    /// happen to an agent whose writer did name a model, under a misspelt key.
+    /// Fails if the file seems to name a model under a misspelt key. The agent would otherwise get
+    /// the local model, which is a large download.
     fn check_for_a_typo(&self, file: &AgentFile) -> Result<(), Diagnostic> {
         let is_an_id = |text: &str| {
             let has_prefix =
@@ -231,10 +279,14 @@ impl Models {
         variables: &Variables,
         report: &mut Report,
     ) -> Result<Arc<dyn Model>, Fault> {
+        if self.runs_elsewhere {
+            return Ok(Arc::new(super::elsewhere::RemoteModel(id.into())));
+        }
         let environment = &variables.environment;
         let (prefix, name) =
             id.split_once(':').map_or((id, None), |(prefix, name)| (prefix, Some(name.trim())));
-        // A path is looked for first where its writer stands.
+        // Resolve a path first against the place where it was written: the project's folder for a
+        // file, or the working folder for a flag.
         let (root, working_folder) = (self.root.as_path(), environment.resolve(Path::new("")));
         let folders = match source {
             Source::AgentFile => {

@@ -1,4 +1,4 @@
-//! Lays a project's providers over the user's, and those over the built-in ones.
+//! Merges provider settings. The project's override the user's, which override the built-in ones.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -27,6 +27,7 @@ pub(crate) struct LinkedProviders {
 
 impl LinkedProviders {
     pub(super) fn new(
+        options: &crate::options::LoadOptions,
         sources: &Sources,
         user: &ConfigFile,
         variables: &mut Variables,
@@ -56,12 +57,14 @@ impl LinkedProviders {
                     Err(variable) => drop(unset.insert(prefix.clone(), variable)),
                 }
             }
-            // No way to this provider may use settings that are only half there.
+            // Disable the provider, so that nothing can use its incomplete settings.
             if unset.contains_key(prefix) {
                 config.base_url = Some(String::new());
             }
         }
-        let known = Providers::new(configs).with_environment(variables.environment.clone());
+        let known = Providers::new(configs)
+            .with_environment(variables.environment.clone())
+            .with_rate_share(options.rate_share.clone());
         known.key_variables().for_each(|name| variables.keep_secret(name));
         Self { known, unset }
     }
@@ -101,7 +104,7 @@ fn checked(
             report.add(error.with_hint("choose another name, with no colon"));
         }
         if config.api_key_env.take_if(|name| !variables::is_variable_name(name)).is_some() {
-            // No line of source, which may well hold the key itself.
+            // Do not quote the line, which may hold the key itself.
             let error = Diagnostic::error(format!(
                 "`providers.{prefix}.api_key_env` is not the name of a variable"
             ));

@@ -68,7 +68,7 @@ fn diagnostic(fault: PythonFault, sources: &Sources, root: &Path) -> Diagnostic 
             let place = line
                 .filter(|&line| line > 0)
                 .and_then(|line| place_in(&text, line, fault.column.unwrap_or(indent(line) + 1)));
-            // As the user knows it.
+            // Show the path relative to the project, as the user knows it.
             let inside = root
                 .canonicalize()
                 .ok()

@@ -14,7 +14,8 @@ use crate::{
 const HINT: &str =
     r#"write it like {"type": "object", "properties": {"path": {"type": "string"}}}"#;
 
-/// Refuses what could not be a tool's parameters, rather than let it check nothing.
+/// Validates a schema that must describe an object. An invalid one is an error, since it would
+/// otherwise check nothing.
 pub(super) fn of_object(mut schema: Value) -> Result<Value, Diagnostic> {
     if schema
         .as_object_mut()

@@ -10,6 +10,8 @@ pub(crate) struct Variables {
     pub(super) environment: Environment,
     /// The variables that hold keys.
     secret_names: BTreeSet<String>,
+    /// Keys that are in no variable, such as those in a server's own dotenv file.
+    pub(super) secret_values: Vec<String>,
     dotenv_advice: Option<String>,
 }
 
@@ -21,12 +23,16 @@ impl Variables {
     pub(crate) fn new(options: &LoadOptions, sources: &Sources) -> Self {
         Self {
             environment: options.environment.clone(),
-            secret_names: ["HF_TOKEN".into(), "LLM_DO_SERVE_KEY".into()].into(),
+            secret_names: ["HF_TOKEN".into(), "LLM_DO_SERVE_KEY".into()]
+                .into_iter()
+                .chain(options.environment.fleet_credentials())
+                .collect(),
+            secret_values: Vec::new(),
             dotenv_advice: env_file::advice(options, sources),
         }
     }
 
-    /// The `hint` for a variable that is not set, and how to use a `.env` that may have it.
+    /// Extends the `hint` for an unset variable with how to load a `.env` file that may set it.
     pub(super) fn hint_for_unset(&self, hint: &str) -> String {
         self.dotenv_advice
             .as_ref()
@@ -38,7 +44,9 @@ impl Variables {
     }
 
     pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
-        self.secret_names().filter_map(|name| self.environment.variable(name))
+        self.secret_names()
+            .filter_map(|name| self.environment.variable(name))
+            .chain(self.secret_values.iter().cloned())
     }
 
     pub(super) fn keep_secret(&mut self, name: &str) {

@@ -1,5 +1,6 @@
 //! `project.json`. The doc comments are the descriptions in its JSON Schema.
 
+mod mcp;
 mod tools;
 
 use std::{
@@ -18,7 +19,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use self::tools::{CommandConfig, ShellConfig, WebConfig};
-pub(crate) use self::tools::{McpConfig, Seconds};
+pub(crate) use self::{
+    mcp::{McpConfig, McpFile, OAuth, SERVER_KEYS},
+    tools::Seconds,
+};
 use crate::{
     diagnostic::Report,
     document::{self, Document, OneOrMore, UnknownKeys},
@@ -38,10 +42,12 @@ pub(crate) struct Manifest {
     version: Option<u64>,
     /// Where a run begins.
     pub(crate) entry: Entry,
-    /// The project's agents.
+    /// The project's agents: files, or folders of them such as `.claude/agents`.
     pub(crate) agent_files: Vec<String>,
     /// Python files, whose tools and toolsets the agents can name.
     pub(crate) python_files: Vec<String>,
+    /// Whether all the runs of a host use one Python process.
+    pub(crate) python_shared: bool,
     /// False makes input on the command line an error. Default: true.
     pub(crate) allow_cli_input: Option<bool>,
     /// A dotenv file, or a list of them. It sets the variables that the environment lacks.
@@ -59,7 +65,14 @@ pub(crate) struct Manifest {
     /// The same, as other MCP clients spell it.
     #[serde(rename = "mcpServers")]
     pub(crate) mcp_servers_as_pasted: BTreeMap<String, McpConfig>,
-    /// Settings of the `shell` toolset.
+    /// The same, as VS Code spells it.
+    pub(crate) servers: BTreeMap<String, McpConfig>,
+    /// Other clients' files of MCP servers, such as `.mcp.json`. Only an agent that names a server gets it.
+    pub(crate) mcp_config: Option<OneOrMore>,
+    /// Commands that run at fixed points: a block in Claude Code's format, or the files that hold one.
+    #[schemars(extend("type" = ["object", "string", "array"]))]
+    pub(crate) hooks: Value,
+    /// Settings of the toolsets `shell` and `shell_sandboxed`.
     pub(crate) shell: ShellConfig,
     /// Settings of the `web` toolset.
     pub(crate) web: WebConfig,
@@ -81,13 +94,14 @@ pub(crate) struct Entry {
 pub(crate) struct RuntimeSection {
     /// What happens to a call that needs approval.
     approval_mode: ApprovalMode,
-    /// An approval that cannot be had goes back to the model as an error, rather than ending the run.
+    /// If nobody can approve a call, the model gets an error and the run goes on. Otherwise the run
+    /// ends.
     return_permission_errors: bool,
     /// llm-do signs in with API keys, so `oauth_required` is an error.
     auth_mode: Option<AuthMode>,
     /// Model turns in one agent call. Default: 100.
     max_turns: Option<NonZeroU32>,
-    /// Further attempts at a model request, after a failure that may pass. Default: 4.
+    /// Retries of a model request after a temporary failure. Default: 4.
     max_retries: Option<u32>,
     /// Rules for calls that are refused, such as `read_file(.env)`.
     deny: Vec<Rule>,
@@ -95,11 +109,11 @@ pub(crate) struct RuntimeSection {
     allow: Vec<Rule>,
     /// Whether a model's call of an agent needs approval.
     agent_calls_require_approval: bool,
-    /// Whether one that has attachments does.
+    /// Whether such a call needs approval if it has attachments.
     agent_attachments_require_approval: bool,
-    /// Exceptions to those two, by the called agent's name.
+    /// Exceptions to the two settings for agent calls, by the called agent's name.
     agent_approval_overrides: BTreeMap<String, ApprovalOverride>,
-    /// Agents inside one another, the entry agent being the first. Default: 5.
+    /// How deep agents may be nested, counting the entry agent as 1. Default: 5.
     max_depth: Option<NonZeroU32>,
     /// How often an agent may repeat a call and get the same result; 0 is off. Default: 5.
     max_repeats: Option<u32>,
@@ -111,7 +125,7 @@ pub(crate) struct RuntimeSection {
     timeout_s: Option<Seconds>,
     /// Model requests under way at once. Default: 32.
     max_concurrency: Option<NonZeroU32>,
-    /// Called agents that are at work at once. Default: 10000.
+    /// Called agents that are running at once. Default: 10000.
     max_agents: Option<NonZeroU32>,
 }
 
@@ -157,7 +171,7 @@ impl ManifestFile {
     pub(crate) fn load(path: &Path, report: &mut Report) -> Option<Self> {
         let text = report
             .note(document::read_text(path).map_err(|error| document::unreadable(path, &error)))?;
-        let mut document = report.note(Document::json(path, text))?;
+        let mut document = report.note(Document::commented_json(path, text))?;
 
         let manifest: Manifest = document.read(UnknownKeys::Refuse, report)?;
         if let Some(version) = manifest.version.filter(|&version| version != 1) {
@@ -186,10 +200,26 @@ impl ManifestFile {
         Some(Self { manifest, document })
     }
 
-    /// What a project without a `project.json` has in its place.
+    /// The default manifest of a project without a `project.json`.
     pub(crate) fn absent(root: &Path) -> Self {
         Self { manifest: Manifest::default(), document: Document::empty(&root.join(FILE_NAME)) }
     }
+}
+
+impl Manifest {
+    /// Its own MCP servers, under each of [`SERVER_KEYS`].
+    pub(crate) fn servers(&self) -> [&BTreeMap<String, McpConfig>; 3] {
+        [&self.mcp_servers, &self.mcp_servers_as_pasted, &self.servers]
+    }
+}
+
+/// The files that a `hooks` key names, if it has no block of its own.
+pub(crate) fn hook_files(hooks: &Value) -> impl Iterator<Item = &str> {
+    hooks
+        .as_array()
+        .map_or(std::slice::from_ref(hooks), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_str)
 }
 
 impl RuntimeSection {

@@ -1,6 +1,6 @@
 //! The parts of `project.json` that define and tune tools.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -47,41 +47,13 @@ pub(crate) struct CommandConfig {
     pub(crate) timeout_s: Option<Seconds>,
 }
 
-/// An MCP server: a `command` to start, or a `url`. `${VAR}` expands in its texts.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub(crate) struct McpConfig {
-    /// `stdio` or `http`. It follows from the other keys.
-    #[serde(rename = "type", alias = "transport")]
-    pub(crate) kind: Option<String>,
-    pub(crate) command: Option<String>,
-    pub(crate) args: Vec<String>,
-    /// More variables. A provider's key reaches the server only from here.
-    pub(crate) env: BTreeMap<String, Value>,
-    /// Its folder. Default: that of this file.
-    pub(crate) cwd: Option<String>,
-    /// The address of a streamable HTTP server.
-    #[serde(alias = "serverUrl", alias = "httpUrl")]
-    pub(crate) url: Option<String>,
-    pub(crate) headers: BTreeMap<String, String>,
-    /// True gives its toolset no tools.
-    pub(crate) disabled: bool,
-    /// Seconds to start and list its tools. Default: 60.
-    pub(crate) start_timeout_s: Option<Seconds>,
-    /// Seconds that a call may go without a result or progress. Default: 60.
-    pub(crate) idle_timeout_s: Option<Seconds>,
-    /// Seconds that a call may take in all. Default: 3600.
-    pub(crate) call_timeout_s: Option<Seconds>,
-    /// Other clients' own keys, which a pasted block brings along.
-    #[serde(flatten)]
-    pub(crate) other: Map<String, Value>,
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ShellConfig {
-    /// Variables that hold keys, and that commands of the `shell` toolset get all the same.
+    /// Variables that shell commands get although they hold keys or other credentials.
     pub(crate) pass_env: Vec<String>,
+    /// Files and folders outside the working folder that sandboxed commands may read too.
+    pub(crate) read_paths: Vec<String>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
