@@ -7,7 +7,8 @@ pub(crate) fn is_started_by_a_run() -> bool {
     variable(IN_RUN_VARIABLE).is_some() || has_a_run_above()
 }
 
-/// A command can drop the variable, but Linux still shows the processes above it as they were started.
+/// Checks the ancestor processes. A command can unset the variable, but Linux still shows the
+/// environment that each ancestor was started with.
 fn has_a_run_above() -> bool {
     const MAX_ANCESTORS: usize = 1000;
     let parent_of = |process: &String| {

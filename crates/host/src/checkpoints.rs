@@ -1,5 +1,5 @@
-//! Folds stored runs into a [`Checkpoint`]. The newest folds are kept, so that the next turn of a
-//! long conversation reads one journal, and not all of them.
+//! Builds a [`Checkpoint`] from stored runs. Recent checkpoints are cached, so that the next turn
+//! of a long conversation reads one journal rather than all of them.
 
 use std::{
     collections::HashMap,
@@ -11,7 +11,7 @@ use llm_do_project::{Checkpoint, events::RunId};
 use crate::{error::HostError, log::Detail, runs::Runs};
 
 const MAX_BYTES: usize = 64 << 20;
-/// What even the smallest takes. It also bounds how many are kept.
+/// The least that a cached checkpoint counts for, which also limits their number.
 const MIN_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
@@ -53,7 +53,8 @@ impl Checkpoints {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Where `run` stands. It must not be alive, so that what is kept of it stays true.
+    /// The checkpoint at the end of `run`. The run must have ended, or the cached checkpoint would
+    /// go stale.
     pub(crate) async fn of(&self, runs: &Runs, run: &RunId) -> Result<Checkpoint, HostError> {
         let mut start = None;
         let is_kept = |run: &RunId| {
@@ -72,7 +73,8 @@ impl Checkpoints {
         }
         let (kept, bytes) = (checkpoint.clone(), checkpoint.size_hint().max(MIN_BYTES));
         let mut cache = self.cache();
-        // A conversation nearly always goes on from its newest turn.
+        // Drop the checkpoints of earlier turns, since a conversation is nearly always continued
+        // from its newest.
         folded.iter().for_each(|earlier| cache.remove(earlier));
         cache.insert(run, kept, bytes);
         Ok(checkpoint)

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// A chain of runs, each of which continues the one before. They share their MCP servers and their
-/// Python, and need no log.
+/// Python process, and need no log.
 ///
 /// It holds no claim between its turns, since a conversation may sit idle for days.
 #[derive(Default)]
@@ -26,16 +26,16 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    /// A conversation with nothing said yet.
+    /// An empty conversation.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The conversation that the stored run `run` is the newest turn of.
+    /// Opens the conversation whose newest turn is the stored run `run`.
     ///
     /// # Errors
     ///
-    /// That run cannot be followed.
+    /// That run cannot be resumed or continued.
     pub async fn open(host: &Host, run: &RunId) -> Result<Self, HostError> {
         let log = host.runs_with(run)?.log();
         let _claim = log.claim(run).await?;
@@ -51,7 +51,7 @@ impl Conversation {
     ///
     /// # Errors
     ///
-    /// Those of `Host::start`.
+    /// The errors of `Host::start`.
     pub async fn start<'a, R: EventCallback + 'a>(
         &'a mut self,
         host: &Host,
@@ -60,7 +60,7 @@ impl Conversation {
     ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<'a, R>), HostError> {
         let Self { checkpoint, session, stored, is_unfinished } = self;
         spec.follows.clone_from(stored);
-        // The checkpoint takes in a refused turn too, so the log must have it.
+        // The checkpoint includes a refused turn, so the log must store it too.
         spec.forget_if_refused = false;
         let is_stored = host.runs().is_some() && !spec.no_journal;
         let carried = Carried { checkpoint: checkpoint.clone(), session: session.clone() };
@@ -72,7 +72,7 @@ impl Conversation {
             *is_unfinished = true;
             let outcome = run.await;
             *is_unfinished = !matches!(outcome, Outcome::Completed(_));
-            // A server that did not start gets another chance.
+            // Close the session, so that the next turn tries again to start the server that failed.
             if matches!(outcome, Outcome::Failed(RunError::Toolset(_))) {
                 session.close().await;
             }
@@ -96,7 +96,13 @@ impl Conversation {
         self.stored.as_ref()
     }
 
-    /// Ends its MCP servers and its Python.
+    /// The session that holds its MCP servers.
+    #[doc(hidden)]
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Stops its MCP servers and its Python process.
     pub async fn close(self) {
         self.session.close().await;
     }

@@ -36,4 +36,8 @@ pub enum HostError {
     StartedByRun,
     #[error("the host is shutting down")]
     ShuttingDown,
+    #[error("{0}")]
+    BadInput(String),
+    #[error("{0}")]
+    Remote(String),
 }

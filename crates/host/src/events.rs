@@ -26,7 +26,7 @@ impl Events {
         self.reader.header()
     }
 
-    /// Once the events have run out: whether that is only because the run is still going.
+    /// Whether the run is still running. After the last event, this tells whether more may come.
     pub fn is_alive(&self) -> bool {
         self.is_alive
     }

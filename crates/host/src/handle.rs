@@ -5,19 +5,20 @@ use std::{collections::BTreeMap, sync::Arc};
 use llm_do_project::{
     CancelHandle, RuntimeEvent,
     events::{AgentEvent, ApprovalRequest, CancelReason, RunId, StepId},
-    runtime::{Approver, Decision, async_trait},
+    runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::spec::Approvals;
 
-/// Answers and cancels a run of this process. Clones are handles on the same run.
+/// Answers, steers and cancels a run of this process. Clones are handles on the same run.
 #[derive(Clone, Debug)]
 pub struct RunHandle {
     id: RunId,
     cancel: CancelHandle,
-    /// Fires once the run is in the log, or never will be.
+    steering: SteerHandle,
+    /// Cancelled once the run is in the log, or is known never to be stored.
     pub(crate) stored: CancellationToken,
     questions: watch::Sender<BTreeMap<StepId, Question>>,
 }
@@ -30,8 +31,14 @@ struct Question {
 }
 
 impl RunHandle {
-    pub(crate) fn new(id: RunId, cancel: CancelHandle) -> Self {
-        Self { id, cancel, stored: CancellationToken::new(), questions: watch::Sender::default() }
+    pub(crate) fn new(id: RunId, cancel: CancelHandle, steering: SteerHandle) -> Self {
+        Self {
+            id,
+            cancel,
+            steering,
+            stored: CancellationToken::new(),
+            questions: watch::Sender::default(),
+        }
     }
 
     /// The run's id.
@@ -42,6 +49,13 @@ impl RunHandle {
     /// Stops the run.
     pub fn cancel(&self) {
         self.cancel.cancel();
+    }
+
+    /// Sends the entry agent a message, which its model gets ahead of its next request. The tools that
+    /// are running go on. False if the message is blank, or the run can no longer take it.
+    #[must_use = "the message may have come too late"]
+    pub fn steer(&self, content: impl Into<String>) -> bool {
+        self.steering.steer(content, Vec::new())
     }
 
     pub(crate) fn terminate(&self) {
@@ -67,7 +81,8 @@ impl RunHandle {
         })
     }
 
-    /// Gets each event before the log or any reader does, so whoever sees a question can answer it at once.
+    /// Sees each event before the log or any reader does, so that a request can be answered as soon
+    /// as anyone sees it.
     pub(crate) fn observe(&self, event: &RuntimeEvent) {
         match event.agent_event() {
             Some(AgentEvent::ApprovalRequested(request)) => {
@@ -119,9 +134,21 @@ impl Approver for HostApprover {
         self.approvals != Approvals::Ask || self.available().is_some()
     }
 
+    fn takes_forms(&self) -> bool {
+        match self.approvals {
+            Approvals::Ask => self.available().is_some_and(|approver| approver.takes_forms()),
+            Approvals::Wait => true,
+            // The tool that asks is running, and cannot wait for a later run.
+            Approvals::Defer => false,
+        }
+    }
+
     async fn decide(&self, request: &ApprovalRequest) -> Decision {
         let ask = async {
-            let decision = match self.available() {
+            let decision = match self
+                .available()
+                .filter(|approver| request.form.is_none() || approver.takes_forms())
+            {
                 _ if self.approvals == Approvals::Defer => Decision::Later,
                 Some(approver) => approver.decide(request).await,
                 None => Decision::Unavailable,

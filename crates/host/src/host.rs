@@ -1,14 +1,17 @@
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::Either;
 use llm_do_project::{
-    Checkpoint, EventCallback, Outcome, Project, RunRequest,
+    Checkpoint, EventCallback, Outcome, Project, RunRequest, RuntimeEvent,
     events::RunId,
     journal::{RunInfo, Status},
     runtime::{Decision, Session, ToolOutput, support::new_run_id},
 };
+use llm_do_worktree::Baseline;
 use serde_json::{Map, Value, json};
 
 use crate::{
+    changes::{self, ChangeRecording},
     checkpoints::Checkpoints,
     error::HostError,
     events::Events,
@@ -17,6 +20,7 @@ use crate::{
     log::{LogClaim, RunLog},
     overrides,
     recording::{Recording, Unstored},
+    remote::{Remote, follow_remote},
     runs::Runs,
     spec::{Answer, RunSpec},
 };
@@ -31,6 +35,11 @@ pub struct Host {
     log_hint: Arc<str>,
     live: Arc<LiveRuns>,
     checkpoints: Arc<Checkpoints>,
+    baseline: Arc<Baseline>,
+    remote: Option<Arc<dyn Remote>>,
+    /// The working folder and the project that its runs are listed under, if they differ from its
+    /// own.
+    sender: Option<Arc<(String, String)>>,
 }
 
 /// What a conversation carries in memory from one run to the next.
@@ -49,17 +58,20 @@ impl Host {
             log_hint: Arc::default(),
             live: Arc::default(),
             checkpoints: Arc::default(),
+            baseline: Arc::default(),
+            remote: None,
+            sender: None,
         }
     }
 
     /// Stores its runs in `log`, so that they can be resumed, and watched and answered from elsewhere.
     pub fn with_log(self, log: impl RunLog) -> Self {
-        Self {
-            runs: Some(Runs::new(log)),
-            live: Arc::default(),
-            checkpoints: Arc::default(),
-            ..self
-        }
+        self.with_runs(Runs::new(log))
+    }
+
+    /// [`with_log`](Self::with_log), for a log that is in use already.
+    pub fn with_runs(self, runs: Runs) -> Self {
+        Self { runs: Some(runs), live: Arc::default(), checkpoints: Arc::default(), ..self }
     }
 
     /// Keeps `value` in the first record of each run, under [`Origin::extra`](llm_do_project::journal::Origin::extra).
@@ -71,6 +83,24 @@ impl Host {
     /// Adds `hint`, which says what the user can do, to the error of a run that cannot be stored.
     pub fn with_log_hint(self, hint: &str) -> Self {
         Self { log_hint: format!("; {hint}").into(), ..self }
+    }
+
+    /// Has `remote` execute its runs. Their handles can cancel them, but not answer or steer them.
+    #[doc(hidden)]
+    pub fn with_remote(self, remote: Arc<dyn Remote>) -> Self {
+        Self { remote: Some(remote), ..self }
+    }
+
+    /// What executes its runs, if this process does not.
+    #[doc(hidden)]
+    pub fn remote(&self) -> Option<&dyn Remote> {
+        self.remote.as_deref()
+    }
+
+    /// Lists its runs under the working folder and the project of whoever has sent them.
+    #[doc(hidden)]
+    pub fn on_behalf_of(self, sender: (String, String)) -> Self {
+        Self { sender: Some(sender.into()), ..self }
     }
 
     /// The project.
@@ -91,7 +121,7 @@ impl Host {
         self.checkpoints.of(self.runs_with(run)?, run).await
     }
 
-    /// Makes a run ready, and returns its handle and its future. `reader` gets every event.
+    /// Prepares a run, and returns its handle and its future. `reader` gets every event.
     ///
     /// The run begins when the future is polled, on whichever thread does that. Dropping the future
     /// stops the run as a crash would; [`RunHandle::cancel`] stops it with every step closed.
@@ -114,19 +144,46 @@ impl Host {
         carried: Option<Carried>,
         reader: R,
     ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<R>), HostError> {
-        let handle = RunHandle::new(new_run_id(), spec.cancel.get_or_insert_default().clone());
+        let cancel = spec.cancel.get_or_insert_default().clone();
+        let steering = spec.steering.get_or_insert_default().clone();
+        if let Some(remote) = &self.remote {
+            let (project, mut origin) = (&self.project, self.project.origin().clone());
+            origin.extra.extend(Map::clone(&self.extra));
+            let (id, run) = remote
+                .start(origin, project.root(), project.runtime().approver().cloned(), spec)
+                .await?;
+            // Box this future, so that local runs do not hold its memory.
+            let run = Box::pin(follow_remote(run, cancel.clone(), reader));
+            return Ok((RunHandle::new(id, cancel, steering), Either::Right(run)));
+        }
+        let handle =
+            RunHandle::new(spec.id.take().unwrap_or_else(new_run_id), cancel.clone(), steering);
         let registration = self.live.register(&handle)?;
         let (project, request, run) = self.prepare(spec, carried, &handle).await?;
         if let Some(log) = &run.log {
             self.live.listen(log);
         }
-        let recording = Recording::new(handle.clone(), run, self.log_hint.clone(), reader);
+        let place = run.log.as_ref().and_then(|log| log.changes_place(handle.id()));
+        let changes = place.map(|place| {
+            ChangeRecording::new(run.origin.folder.as_ref(), place, self.baseline.clone(), cancel)
+        });
+        let pending = changes.as_ref().map(|changes| changes.pending.clone()).unwrap_or_default();
+        let observers = project.observers();
+        let observe =
+            move |event: &RuntimeEvent| observers.iter().for_each(|observer| observer(event));
+        let recording =
+            Recording::new(handle.clone(), run, self.log_hint.clone(), changes, (observe, reader));
+        let request = Box::new(request);
         let run = async move {
-            let outcome = project.runtime().run(request, recording).await;
+            // The braces free the box now. Without a box, this future would hold the request's
+            // memory for the whole run.
+            let running = project.runtime().run(*{ request }, recording);
+            let outcome = running.await;
+            changes::finish(pending).await;
             registration.end().await;
             outcome
         };
-        Ok((handle, run))
+        Ok((handle, Either::Left(run)))
     }
 
     async fn prepare(
@@ -138,6 +195,7 @@ impl Host {
         let (checkpoint, session) =
             carried.map(|Carried { checkpoint, session }| (checkpoint, session)).unzip();
         let (claim, checkpoint) = match spec.follows.clone() {
+            Some(run) if spec.is_aside => (None, self.checkpoint(&run).await?),
             Some(run) => {
                 let (claim, checkpoint) = self.follow(&run, &mut spec, checkpoint).await?;
                 (Some(claim), checkpoint)
@@ -158,7 +216,14 @@ impl Host {
         let mut origin = project.origin().clone();
         origin.extra.insert(overrides::KEY.into(), json!(spec.overrides));
         origin.extra.extend(Map::clone(&self.extra));
-        let log = self.runs.as_ref().filter(|_| !spec.no_journal).map(|runs| runs.log.clone());
+        if let Some(sender) = &self.sender {
+            (origin.folder, origin.project) = (**sender).clone();
+        }
+        let log = self
+            .runs
+            .as_ref()
+            .filter(|_| !spec.no_journal && !spec.is_aside)
+            .map(|runs| runs.log.clone());
         let run = Unstored {
             waits_for_agent: spec.forget_if_refused || log.is_none(),
             log,
@@ -173,7 +238,8 @@ impl Host {
         Ok((project, request, run))
     }
 
-    /// Claims the run that `spec` follows, folds its events unless they are `known`, and has `spec` inherit from it.
+    /// Claims the run that `spec` follows, builds its checkpoint unless that is `known`, and lets
+    /// `spec` inherit its settings.
     async fn follow(
         &self,
         run: &RunId,
@@ -183,7 +249,7 @@ impl Host {
         let log = self.runs_with(run)?.log();
         let earlier = log.info(run).await?;
         let claim = log.claim(run).await?;
-        // It may have ended just between the two.
+        // The run may have ended between reading its status and claiming it.
         let earlier =
             if earlier.status == Status::Running { log.info(run).await? } else { earlier };
         let mut checkpoint = match known {
@@ -235,7 +301,7 @@ impl Host {
     ///
     /// # Errors
     ///
-    /// Those of [`Runs::cancel`].
+    /// The errors of [`Runs::cancel`].
     pub async fn cancel(&self, run: &RunId) -> Result<(), HostError> {
         let runs = self.runs_with(run)?;
         let Some(handle) = self.live(run) else { return runs.cancel(run).await };
@@ -247,6 +313,7 @@ impl Host {
     /// Starts no more runs, gives the live ones `drain` to finish, cancels the rest, and waits for them to end.
     pub async fn shutdown(&self, drain: Duration) {
         self.live.shutdown(drain).await;
+        self.project().close().await;
     }
 }
 
@@ -309,6 +376,8 @@ fn to_request(
     request
         .with_id(handle.id().clone())
         .with_settings(settings)
+        .with_shared_budget(spec.budget)
         .with_approver(Arc::new(approver))
         .with_cancel(spec.cancel.unwrap_or_default())
+        .with_steering(spec.steering.unwrap_or_default())
 }

@@ -24,6 +24,7 @@
 //! ```
 
 mod caller;
+mod changes;
 mod checkpoints;
 mod conversation;
 mod error;
@@ -34,16 +35,25 @@ mod live;
 mod log;
 mod overrides;
 mod recording;
+mod remote;
+mod run_changes;
 mod runs;
 mod spec;
 
+pub use changes::ChangesPlace;
 pub use conversation::Conversation;
 pub use error::HostError;
 pub use events::Events;
 pub use handle::RunHandle;
 pub use host::Host;
 pub use llm_do_project as project;
+#[doc(hidden)]
+pub use llm_do_worktree as worktree;
 pub use log::{Detail, LogClaim, LogReader, LogWriter, MemoryLog, RunLog, TakeMessage};
 pub use overrides::Overrides;
+#[doc(hidden)]
+pub use remote::{FLEET_MARK, JUDGE_MARK, Remote, RemoteRun, follow_remote};
+#[doc(hidden)]
+pub use run_changes::{RunChanges, quoted_path};
 pub use runs::Runs;
 pub use spec::{Answer, Approvals, RunSpec};

@@ -15,7 +15,7 @@ use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use crate::{error::HostError, handle::RunHandle, log::RunLog};
 
-/// One look at the log serves all the runs of a host.
+/// How often the log is polled for messages. One poll serves all the runs of a host.
 const RECEIVE_EVERY: Duration = Duration::from_millis(100);
 
 /// What another process asks of a live run.
@@ -23,6 +23,9 @@ const RECEIVE_EVERY: Duration = Duration::from_millis(100);
 #[serde(tag = "method", rename_all = "snake_case")]
 pub(crate) enum Message {
     Decide { step: StepId, approved: bool, reason: Option<String> },
+    Fill { step: StepId, values: serde_json::Map<String, serde_json::Value> },
+    AllowForRun { step: StepId },
+    Steer { content: String },
     Cancel,
 }
 
@@ -41,7 +44,7 @@ struct State {
     is_listening: bool,
 }
 
-/// A run's place among the live ones, which it gives up when this is dropped.
+/// Keeps a run registered as live until it is dropped.
 pub(crate) struct Registration {
     runs: Arc<LiveRuns>,
     id: RunId,
@@ -61,7 +64,8 @@ impl LiveRuns {
         self: &Arc<Self>,
         handle: &RunHandle,
     ) -> Result<Registration, HostError> {
-        // Counted before the check, so that a shutdown either waits for the run or has refused it.
+        // Register the run before the check. A shutdown then either waits for the run or refuses
+        // it.
         let (counted, mut state) = (self.tracker.token(), self.state());
         if self.tracker.is_closed() {
             return Err(HostError::ShuttingDown);
@@ -78,7 +82,7 @@ impl LiveRuns {
         }
     }
 
-    /// Takes the messages for these runs from `log`, for as long as there is a live run.
+    /// Polls `log` for messages to these runs, for as long as any run is live.
     pub(crate) fn listen(self: &Arc<Self>, log: &Arc<dyn RunLog>) {
         if std::mem::replace(&mut self.state().is_listening, true) {
             return;
@@ -94,6 +98,9 @@ impl LiveRuns {
                 handle.decide(step, Decision::Approve)
             }
             Ok(Message::Decide { step, reason, .. }) => handle.decide(step, Decision::Deny(reason)),
+            Ok(Message::Fill { step, values }) => handle.decide(step, Decision::Fill(values)),
+            Ok(Message::AllowForRun { step }) => handle.decide(step, Decision::ApproveForRun),
+            Ok(Message::Steer { content }) => handle.steer(content),
             Ok(Message::Cancel) => {
                 handle.cancel();
                 true
@@ -131,8 +138,8 @@ impl Drop for Listener {
 }
 
 impl Registration {
-    /// A message may have ended the run, and the process may exit as soon as this returns. So it
-    /// waits until the message's sender has its reply.
+    /// Waits until any message that is being handled has been replied to. That message may have
+    /// ended the run, and the process may exit as soon as this returns.
     pub(crate) async fn end(self) {
         drop(self.runs.receiving.lock().await);
     }

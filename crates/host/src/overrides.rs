@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use llm_do_project::{
     events::{ApprovalMode, Rule, RunSettings},
     journal::Header,
@@ -20,9 +22,9 @@ pub struct Overrides {
     pub reject_all: bool,
     pub max_turns: Option<u32>,
     pub max_retries: Option<u32>,
-    /// Added to the project's.
+    /// Allow rules to add to the project's.
     pub allow: Vec<Rule>,
-    /// Added to the project's.
+    /// Deny rules to add to the project's.
     pub deny: Vec<Rule>,
     pub max_depth: Option<u32>,
     pub max_repeats: Option<u32>,
@@ -33,11 +35,14 @@ pub struct Overrides {
     #[serde(rename = "max_cost")]
     pub max_cost_usd: Option<f64>,
     pub max_agents: Option<u32>,
+    /// The values of the agents' variables.
+    #[serde(rename = "var", skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
 }
 
 impl Overrides {
-    /// Takes over the overrides of the run `earlier`, where none is given anew. What was allowed was
-    /// allowed for one task, so it passes only to a run that goes on with that task.
+    /// Inherits the overrides of the run `earlier`, except those that are given anew. Allow rules
+    /// were granted for one task, so only a run that resumes that task inherits them.
     ///
     /// # Errors
     ///
@@ -63,10 +68,13 @@ impl Overrides {
         self.max_concurrency = self.max_concurrency.or(earlier.max_concurrency);
         self.max_cost_usd = self.max_cost_usd.or(earlier.max_cost_usd);
         self.max_agents = self.max_agents.or(earlier.max_agents);
+        for (name, value) in earlier.variables {
+            self.variables.entry(name).or_insert(value);
+        }
         Ok(())
     }
 
-    /// Changes `settings`. Doing that twice changes no more than doing it once.
+    /// Applies the overrides to `settings`. This is idempotent.
     pub fn apply(&self, settings: &mut RunSettings) {
         if self.approve_all {
             settings.approval_mode = ApprovalMode::ApproveAll;
@@ -75,6 +83,7 @@ impl Overrides {
         }
         add_rules(&mut settings.allow, &self.allow);
         add_rules(&mut settings.deny, &self.deny);
+        settings.variables.extend(self.variables.clone());
         let limits = &mut settings.limits;
         limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
         limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);

@@ -1,5 +1,5 @@
-//! The callback of a hosted run. It stores each event before the caller's reader gets it, so whatever
-//! a reader has been told can be built on at once.
+//! The callback of a hosted run. It stores each event before the caller's reader gets it, so the
+//! log always has whatever a reader has seen.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use llm_do_project::{
 };
 
 use crate::{
+    changes::ChangeRecording,
     handle::RunHandle,
     log::{LogClaim, LogWriter, RunLog},
 };
@@ -26,7 +27,7 @@ pub(crate) struct Unstored {
 }
 
 enum State {
-    /// With the events so far.
+    /// The run is not in the log yet. This holds its events so far.
     Unstored(Box<Unstored>, Vec<RuntimeEvent>),
     Writing(Box<dyn LogWriter>),
     /// It could not be stored, and is being stopped.
@@ -41,6 +42,7 @@ pub(crate) struct Recording<R> {
     has_finished: bool,
     /// Added to the log's errors.
     hint: Arc<str>,
+    changes: Option<ChangeRecording>,
     reader: R,
 }
 
@@ -59,12 +61,19 @@ impl Unstored {
 }
 
 impl<R> Recording<R> {
-    pub(crate) fn new(handle: RunHandle, run: Unstored, hint: Arc<str>, reader: R) -> Self {
+    pub(crate) fn new(
+        handle: RunHandle,
+        run: Unstored,
+        hint: Arc<str>,
+        changes: Option<ChangeRecording>,
+        reader: R,
+    ) -> Self {
         Self {
             handle,
             state: State::Unstored(Box::new(run), Vec::new()),
             has_finished: false,
             hint,
+            changes,
             reader,
         }
     }
@@ -90,7 +99,7 @@ impl<R> Recording<R> {
             _ => {}
         }
         if let State::Unstored(run, events) = std::mem::replace(&mut self.state, State::Failed) {
-            self.state = run.store(&events).await?;
+            self.state = Box::pin(run.store(&events)).await?;
         }
         Ok(())
     }
@@ -105,9 +114,12 @@ impl<R: EventCallback> EventCallback for Recording<R> {
         self.handle.observe(event);
         self.has_finished = matches!(event.kind, EventKind::RunFinished { .. });
         let recorded = self.record(event).await.map_err(|error| self.explain(error));
-        // To its reader, a run that cannot be stored has not begun.
+        // If the run cannot be stored, its reader gets no agent events, as if it had never begun.
         if matches!(self.state, State::Failed) && event.agent_event().is_some() {
             return recorded;
+        }
+        if let Some(changes) = &mut self.changes {
+            changes.observe(event).await;
         }
         recorded.and(self.reader.on_event(event).await)
     }
@@ -121,7 +133,8 @@ impl<R: EventCallback> EventCallback for Recording<R> {
             self.handle.stored.cancel();
         }
         if self.has_finished {
-            // The run stops counting as alive before its reader tells anyone that it has ended.
+            // Release the journal first, so that the run no longer counts as running when its
+            // reader reports the end.
             self.state = State::Off;
         }
         flushed.and(self.reader.flush().await)

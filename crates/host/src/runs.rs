@@ -1,8 +1,9 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use llm_do_project::{
+    RuntimeEvent,
     events::{RunId, StepId},
-    journal::{RunInfo, Status, Successor},
+    journal::{Filter, RunInfo, Status, Successor},
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// How long a live run gets to take a message, and to end once it has been cancelled.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_EVERY: Duration = Duration::from_millis(20);
 
 /// The stored runs of every process that shares a log. It needs no project.
@@ -63,14 +64,32 @@ impl Runs {
         self.lineage_from(run, |_| false).await
     }
 
-    /// The lineage, from the newest run in it that `is_start` picks.
+    /// The events so far of all the runs of [`lineage`](Self::lineage), with their attachments and
+    /// perhaps without their deltas.
+    ///
+    /// # Errors
+    ///
+    /// One of the runs is missing, or cannot be read.
+    #[doc(hidden)]
+    pub async fn history(&self, run: &RunId) -> Result<Vec<RuntimeEvent>, HostError> {
+        let mut all = Vec::new();
+        for run in self.lineage(run).await? {
+            let mut events = Events::new(self.log.read(&run, Detail::Resume).await?, false, 0);
+            while let Some(batch) = events.next_batch().await? {
+                all.extend(batch);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The lineage of `run`, starting at the newest run in it for which `is_start` is true.
     pub(crate) async fn lineage_from(
         &self,
         run: &RunId,
         mut is_start: impl FnMut(&RunId) -> bool,
     ) -> Result<Vec<RunId>, HostError> {
         let (mut lineage, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(run.clone()));
-        // Journals can be edited into a circle.
+        // Guard against a cycle, which edited journals could form.
         while let Some(run) = next.take().filter(|run| seen.insert(run.clone())) {
             if !is_start(&run) {
                 next.clone_from(&self.log.read(&run, Detail::Replay).await?.header().resumed_from);
@@ -81,8 +100,8 @@ impl Runs {
         Ok(lineage)
     }
 
-    /// Where the work of `run` stands now: it goes from each run to the one that resumed it, for as
-    /// long as `goes_on` picks that one.
+    /// The newest run of the task that `run` belongs to. It follows each run to the one that
+    /// resumed it, for as long as `goes_on` accepts that one.
     ///
     /// # Errors
     ///
@@ -102,6 +121,36 @@ impl Runs {
         Ok(latest)
     }
 
+    /// The newest turn of the conversation that `first` began. A finished run does not know what follows it, so
+    /// this searches the log.
+    ///
+    /// # Errors
+    ///
+    /// There is no such run, or the log cannot be listed.
+    pub async fn newest_turn(&self, first: &RunId) -> Result<RunInfo, HostError> {
+        let (mut newest, mut turns) = (self.log.info(first).await?, HashSet::from([first.clone()]));
+        let (mut filter, mut count) = (Filter::default(), 64);
+        // Only as far back as the conversation goes, since the log may be long.
+        let runs = loop {
+            filter.limit = Some(count);
+            let runs = self.log.list(&filter).await?.runs;
+            if runs
+                .get(count - 1)
+                .is_none_or(|oldest| oldest.header.started_at_ms < newest.header.started_at_ms)
+            {
+                break runs;
+            }
+            count *= 8;
+        };
+        for run in runs.into_iter().rev() {
+            if run.header.resumed_from.as_ref().is_some_and(|earlier| turns.contains(earlier)) {
+                turns.insert(run.header.run_id.clone());
+                newest = run;
+            }
+        }
+        Ok(newest)
+    }
+
     /// Refuses a process that may not answer approvals.
     ///
     /// # Errors
@@ -119,32 +168,60 @@ impl Runs {
     ///
     /// This process may not answer, the run is not live, or another answer has come first.
     pub async fn approve(&self, run: &RunId, step: StepId) -> Result<(), HostError> {
-        self.decide(run, step, true, None).await
+        self.decide(run, step, Message::Decide { step, approved: true, reason: None }).await
     }
 
-    /// The opposite of [`approve`](Self::approve). The model is told the reason.
+    /// Like [`approve`](Self::approve), and also allows everything that matches the request's rule
+    /// for the rest of the run.
     ///
     /// # Errors
     ///
-    /// Those of `approve`.
+    /// The errors of `approve`.
+    pub async fn approve_for_run(&self, run: &RunId, step: StepId) -> Result<(), HostError> {
+        self.decide(run, step, Message::AllowForRun { step }).await
+    }
+
+    /// [`RunHandle::steer`](crate::RunHandle::steer), for a live run of any process.
+    ///
+    /// # Errors
+    ///
+    /// This process may not answer, or the run is not live.
+    pub async fn steer(&self, run: &RunId, content: String) -> Result<bool, HostError> {
+        self.check_may_answer()?;
+        self.send(run, Message::Steer { content }).await
+    }
+
+    /// Answers a running tool's question, which is a request with a form, with these values.
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`approve`](Self::approve).
+    pub async fn fill(
+        &self,
+        run: &RunId,
+        step: StepId,
+        values: serde_json::Map<String, serde_json::Value>,
+    ) -> Result<(), HostError> {
+        self.decide(run, step, Message::Fill { step, values }).await
+    }
+
+    /// Denies the call of `step`. The model is told the reason.
+    ///
+    /// # Errors
+    ///
+    /// The errors of `approve`.
     pub async fn deny(
         &self,
         run: &RunId,
         step: StepId,
         reason: Option<String>,
     ) -> Result<(), HostError> {
-        self.decide(run, step, false, reason).await
+        self.decide(run, step, Message::Decide { step, approved: false, reason }).await
     }
 
-    async fn decide(
-        &self,
-        run: &RunId,
-        step: StepId,
-        approved: bool,
-        reason: Option<String>,
-    ) -> Result<(), HostError> {
+    async fn decide(&self, run: &RunId, step: StepId, message: Message) -> Result<(), HostError> {
         self.check_may_answer()?;
-        match self.send(run, Message::Decide { step, approved, reason }).await {
+        match self.send(run, message).await {
             Ok(true) => Ok(()),
             Ok(false) | Err(HostError::NotRunning(_)) => {
                 Err(HostError::NotWaiting { run: run.clone(), step })
@@ -179,7 +256,7 @@ impl Runs {
     }
 
     pub(crate) async fn ended(&self, run: &RunId) -> Result<(), HostError> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REPLY_TIMEOUT;
         while self.log.info(run).await?.status == Status::Running {
             if Instant::now() > deadline {
                 return Err(HostError::NoResponse(run.clone()));

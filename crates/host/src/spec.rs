@@ -1,13 +1,14 @@
 use llm_do_project::{
-    CancelHandle,
-    events::{Attachment, RunId, RunOptions, StepId},
+    CancelHandle, KeptRules, Project,
+    events::{ApprovalMode, Attachment, RunId, RunOptions, StepId},
+    runtime::{SteerHandle, support::Budget},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::overrides::Overrides;
 
-/// All that starts or resumes a run. A prompt converts into one.
+/// Everything that is needed to start or resume a run. A prompt converts into one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -18,9 +19,9 @@ pub struct RunSpec {
     pub input: Value,
     /// Files for the input that are already in memory.
     pub attachments: Vec<Attachment>,
-    /// What the caller asks of the entry agent, beyond the input.
+    /// The caller's options for the entry agent.
     pub options: Option<RunOptions>,
-    /// What it changes in the project's settings.
+    /// Changes to the project's settings.
     pub overrides: Overrides,
     /// The stored run that it resumes or, with an input, continues.
     pub follows: Option<RunId>,
@@ -42,6 +43,27 @@ pub struct RunSpec {
     /// needs this before it has the handle.
     #[serde(skip)]
     pub cancel: Option<CancelHandle>,
+    /// Steers the run, as [`RunHandle::steer`](crate::RunHandle::steer) does. This handle can also
+    /// attach files.
+    #[serde(skip)]
+    pub steering: Option<SteerHandle>,
+    /// The run's id, for a caller that has already given it out.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub id: Option<RunId>,
+    /// The run reads the conversation that it follows without claiming it, so that can still be
+    /// continued. The run itself is not stored.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_aside: bool,
+    /// On a remote host: start nothing, and watch the task that this run belongs to.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub attaches_to: Option<RunId>,
+    /// A budget that the run shares with other runs.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub budget: Option<Budget>,
 }
 
 /// Who is asked when a call needs an approval.
@@ -59,7 +81,7 @@ pub enum Approvals {
     Defer,
 }
 
-/// What a call that waits in a stored run is told.
+/// The answer to a call that waits in a stored run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -78,7 +100,7 @@ impl RunSpec {
         Self { input, ..Self::default() }
     }
 
-    /// A run that goes on from where `run` stopped.
+    /// A run that resumes `run`.
     pub fn resuming(run: &RunId) -> Self {
         Self::default().following(run)
     }
@@ -100,6 +122,23 @@ impl RunSpec {
     #[must_use]
     pub fn with_approvals(self, approvals: Approvals) -> Self {
         Self { approvals, ..self }
+    }
+
+    /// Adds the allow rules that the user has saved for `project`, and returns the store of those
+    /// rules.
+    #[doc(hidden)]
+    pub fn allow_kept_rules(&mut self, project: &Project) -> Option<KeptRules> {
+        let kept = KeptRules::of(project.origin())?;
+        // Saved rules replace answers to requests for approval, and `reject_all` makes no requests.
+        if project.runtime().settings().approval_mode != ApprovalMode::RejectAll {
+            match kept.rules() {
+                Ok(rules) => self.overrides.allow.extend(rules),
+                Err(error) => self.warnings.push(format!(
+                    "{error}; fix or remove the file; until then its rules do not apply"
+                )),
+            }
+        }
+        Some(kept)
     }
 
     /// Whether it goes on with the input of the run before.

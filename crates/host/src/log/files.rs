@@ -13,6 +13,8 @@ use llm_do_project::{
 
 use super::{Detail, LogClaim, LogReader, LogWriter, Result, RunLog, TakeMessage};
 
+use crate::ChangesPlace;
+
 const BATCH_EVENTS: usize = 512;
 const CHECK_FOR_REPLY_EVERY: Duration = Duration::from_millis(10);
 
@@ -79,6 +81,11 @@ impl RunLog for Store {
         on_thread(self, move |store| store.query(&filter)).await
     }
 
+    async fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let run = run.clone();
+        on_thread(self, move |store| Store::followers(store, &run)).await
+    }
+
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
         let runs = runs.to_vec();
         on_thread(self, move |store| store.remove(&runs)).await
@@ -96,6 +103,10 @@ impl RunLog for Store {
 
     async fn receive(&self, take: &mut TakeMessage<'_>) {
         Store::receive(self, take);
+    }
+
+    fn changes_place(&self, run: &RunId) -> Option<ChangesPlace> {
+        Some(ChangesPlace { record: self.changes_folder(run).ok()?, state: self.folder().into() })
     }
 
     fn check_owner(&self) -> Result<()> {
@@ -146,9 +157,9 @@ impl LogWriter for FileWriter {
 struct FileReader {
     store: Store,
     header: Header,
-    /// `None` once no more will come from it.
+    /// `None` once the journal has no more events.
     journal: Option<Reader>,
-    /// Damage that is reported after the events in front of it.
+    /// An error to report after the events that came before the damage.
     error: Option<JournalError>,
 }
 
@@ -163,7 +174,8 @@ impl LogReader for FileReader {
             return self.error.take().map_or(Ok(None), Err);
         };
         let read = on_thread(&self.store, move |_| {
-            // Asked first, or what the run writes just before it ends would be missed.
+            // Check this before reading, or what the run writes just before it ends would be
+            // missed.
             let (is_alive, mut events) = (journal.is_alive(), Vec::new());
             for event in journal.by_ref().take(BATCH_EVENTS) {
                 match event {

@@ -37,7 +37,7 @@ struct Run {
     events: Vec<RuntimeEvent>,
     progress: Progress,
     is_alive: bool,
-    /// It has been removed, and a later run needs it.
+    /// The run has been removed, but a later run still needs it.
     is_hidden: bool,
     claims: usize,
     followers: usize,

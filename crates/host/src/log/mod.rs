@@ -1,5 +1,5 @@
-//! Where runs are kept. `files` is the store of the `llm-do` command, and `memory` keeps nothing
-//! past its process. The conformance tests hold both to what the traits here promise.
+//! Where runs are stored. `files` is the store of the `llm-do` command, and `memory` lasts only as
+//! long as its process. The conformance tests check both against the contracts of these traits.
 
 mod files;
 mod memory;
@@ -12,6 +12,7 @@ use llm_do_project::{
 };
 
 pub use self::memory::MemoryLog;
+use crate::ChangesPlace;
 
 pub(crate) type Result<T> = std::result::Result<T, JournalError>;
 
@@ -31,7 +32,7 @@ pub trait RunLog: Send + Sync + 'static {
     /// Reads a run from its first event, also one that is kept only because a later run follows it.
     async fn read(&self, run: &RunId, detail: Detail) -> Result<Box<dyn LogReader>>;
 
-    /// Where a run stands.
+    /// The state of a run.
     async fn info(&self, run: &RunId) -> Result<RunInfo>;
 
     /// The one run whose id begins with `prefix`.
@@ -39,6 +40,16 @@ pub trait RunLog: Send + Sync + 'static {
 
     /// The runs that `filter` picks, newest first.
     async fn list(&self, filter: &Filter) -> Result<Listing>;
+
+    /// The runs that resume or continue `run`, oldest first. A log that has an index should answer from that.
+    async fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let all =
+            self.list(&Filter::default()).await?.runs.into_iter().rev().map(|later| later.header);
+        Ok(all
+            .filter(|later| later.resumed_from.as_ref() == Some(run))
+            .map(|later| later.run_id)
+            .collect())
+    }
 
     /// Removes runs, unless one of them is running. Those that a later run still needs are hidden
     /// until that run is removed too, and are returned.
@@ -51,11 +62,18 @@ pub trait RunLog: Send + Sync + 'static {
     /// Offers each message that waits to `take`, and replies to its sender.
     async fn receive(&self, take: &mut TakeMessage<'_>);
 
+    /// Where on this machine to record what `run` changes in its working folder. If this returns
+    /// `None`, no changes are recorded. A log that returns a place must remove it with the run.
+    fn changes_place(&self, run: &RunId) -> Option<ChangesPlace> {
+        let _ = run;
+        None
+    }
+
     /// Refuses a process that may read these runs, but may not answer or cancel them.
     ///
     /// # Errors
     ///
-    /// This process is such a one.
+    /// This process belongs to another user than the runs.
     fn check_owner(&self) -> Result<()> {
         Ok(())
     }
@@ -67,11 +85,11 @@ pub trait RunLog: Send + Sync + 'static {
 pub enum Detail {
     /// Every event, to show the run. The data of attachments may be left out.
     Replay,
-    /// What it takes to resume the run: attachments have their data, and deltas may be left out.
+    /// What is needed to resume the run: attachments have their data, and deltas may be left out.
     Resume,
 }
 
-/// The right to follow a run. Dropping it gives the right back.
+/// The right to resume or continue a run. Dropping it releases the right.
 #[async_trait]
 pub trait LogClaim: Send + Sync {
     /// [`RunLog::create`], for the run that follows the claimed one.
@@ -81,18 +99,18 @@ pub trait LogClaim: Send + Sync {
         origin: Origin,
     ) -> Result<Box<dyn LogWriter>>;
 
-    /// Uses the right for a run that is not kept.
+    /// Uses the claim for a run that is not stored.
     async fn use_off_record(self: Box<Self>) -> Result<()>;
 }
 
 /// Appends the events of one run.
 #[async_trait]
 pub trait LogWriter: Send {
-    /// Takes the next event. It may wait in memory until the next flush.
+    /// Appends an event. It may stay in memory until the next flush.
     ///
     /// # Errors
     ///
-    /// It cannot be kept.
+    /// The event cannot be stored.
     fn append(&mut self, event: &RuntimeEvent) -> Result<()>;
 
     /// Returns once readers can see all the events so far. A tool executes only after this, so the

@@ -1,0 +1,141 @@
+//! Reads, undoes and redoes what a stored run has changed in its working folder.
+
+use std::path::{Path, PathBuf};
+
+use llm_do_project::{events::RunId, journal::Status};
+use llm_do_worktree::{Direction, MAX_FILE_BYTES, Record, Restored};
+
+use crate::Runs;
+
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+fn short(run: &RunId) -> &str {
+    &run.as_str()[..run.as_str().floor_char_boundary(8)]
+}
+
+/// A list of files is cut here, so that what follows it stays on the screen.
+const MAX_LISTED: usize = 50;
+
+/// What one stored run has changed.
+pub struct RunChanges {
+    folder: PathBuf,
+    /// The files before and after.
+    pub record: Record,
+    is_running: bool,
+}
+
+impl RunChanges {
+    /// Reads the record of `run`.
+    pub async fn of(runs: &Runs, run: &RunId) -> Result<Self, Error> {
+        let (info, log) = (runs.log().info(run).await?, runs.log());
+        let open = |run| {
+            log.changes_place(run)
+                .map_or_else(|| Ok(Record::default()), |place| Record::open(&place.record))
+        };
+        let mut record = open(run)
+            .map_err(|error| format!("cannot read what the run {} changed: {error}", short(run)))?;
+        if info.status == Status::Interrupted {
+            record.notes.push(
+                "The run was killed. The changes of a call that was running at that moment were not recorded."
+                    .into(),
+            );
+        }
+        if let Some(earlier) = &info.header.resumed_from
+            && log.info(earlier).await.is_ok_and(|earlier| earlier.status != Status::Completed)
+            && open(earlier).is_ok_and(|record| !record.changes.is_empty())
+        {
+            record.notes.push(format!(
+                "It follows the run {}, whose changes are recorded separately.",
+                short(earlier)
+            ));
+        }
+        Ok(Self {
+            folder: info.header.origin.folder.into(),
+            record,
+            is_running: info.status == Status::Running,
+        })
+    }
+
+    /// Whether the run changed nothing.
+    pub fn is_empty(&self) -> bool {
+        self.record.changes.is_empty() && self.record.out_of_reach.is_empty()
+    }
+
+    /// Messages about changes that the record could not cover.
+    pub fn caveats(&self) -> Vec<String> {
+        let beyond = self
+            .record
+            .out_of_reach
+            .iter()
+            .map(|(path, why)| format!("out of reach: {} ({why})", quoted_path(path)));
+        let general = format!(
+            "Ignored files, `.git`, and files over {} MiB are not covered.",
+            MAX_FILE_BYTES >> 20
+        );
+        cut(beyond).chain(self.record.notes.iter().cloned()).chain([general]).collect()
+    }
+
+    /// Undoes or redoes the changes. Returns what was done, and the lines that report it.
+    pub fn restore(&self, direction: Direction) -> Result<(Restored, Vec<String>), Error> {
+        if self.is_running {
+            return Err("the run is still running; `llm-do runs cancel` stops it".into());
+        }
+        let folder = self.folder.canonicalize();
+        let folder = folder.map_err(|error| {
+            format!("cannot open the run's working folder {}: {error}", self.folder.display())
+        })?;
+        let done = self.record.restore(&folder, direction);
+        let verb = if direction == Direction::Undo { "undone" } else { "redone" };
+        let listed = |label: &str, paths: &[PathBuf]| {
+            cut(paths.iter().map(|path| format!("{label}: {}", quoted_path(path))))
+                .collect::<Vec<_>>()
+        };
+        let mut lines = listed(verb, &done.restored);
+        // These are the files that the user has to look at, so all of them are named.
+        let named = |words: &str, paths: &[PathBuf]| {
+            paths.iter().map(|path| format!("{words}: {}", quoted_path(path))).collect::<Vec<_>>()
+        };
+        lines.extend(named(
+            &format!("{verb} only as far as a change that something else made during the run"),
+            &done.in_part,
+        ));
+        lines.extend(named("left alone, since it has changed since", &done.changed_since));
+        lines.extend(
+            done.failed
+                .iter()
+                .map(|(path, error)| format!("cannot write {}: {error}", quoted_path(path))),
+        );
+        if lines.is_empty() {
+            lines.push(match self.record.changes.is_empty() {
+                true => "The run changed no file that is on record.".into(),
+                false => format!("The run's changes are {verb}; no file needed changing."),
+            });
+        }
+        lines.extend(self.caveats());
+        Ok((done, lines))
+    }
+}
+
+fn cut(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+    let more = lines.len().saturating_sub(MAX_LISTED);
+    lines.take(MAX_LISTED).chain((more > 0).then(|| format!("… and {more} more")))
+}
+
+/// A path as git writes it: in quotes and with escapes, if it has anything that could break a line.
+pub fn quoted_path(path: &Path) -> String {
+    match path.to_str().filter(|text| {
+        !text.contains(|letter: char| letter.is_control() || "\"\\".contains(letter))
+    }) {
+        Some(plain) => plain.to_owned(),
+        None => {
+            let escape = |&byte: &u8| match byte {
+                b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\{byte:03o}"),
+                _ => char::from(byte).to_string(),
+            };
+            format!(
+                "\"{}\"",
+                path.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>()
+            )
+        }
+    }
+}
