@@ -58,7 +58,16 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
 fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
     match event {
         AgentEvent::Started { model, .. } => vec![Ui::AgentStart { model: model.clone() }],
-        AgentEvent::UserMessage(message) => vec![user_message(message)],
+        AgentEvent::UserMessage(message) => {
+            let (content, attachments) = text_and_files(message);
+            vec![Ui::UserMessage { content, attachments }]
+        }
+        AgentEvent::SteeringQueued(message) => {
+            let (content, attachments) = text_and_files(message);
+            vec![Ui::Steer { content, attachments }]
+        }
+        AgentEvent::SteeringDelivered => vec![Ui::SteerDelivered],
+        AgentEvent::Background(command) => vec![Ui::Background(command.clone())],
         &AgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
             vec![Ui::ModelLoading { model: model.clone(), done_bytes, total_bytes }]
         }
@@ -96,7 +105,18 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
                 tool_call_id: call.id.clone(),
             },
         ],
-        AgentEvent::ApprovalRequested(request) => vec![adapt_approval(request)],
+        AgentEvent::ApprovalRequested(request) => {
+            let (step_id, approval_id) = (request.step_id, request.approval_id);
+            let question =
+                request.form.clone().map(|form| Ui::Question { step_id, approval_id, form });
+            question.into_iter().chain([adapt_approval(request)]).collect()
+        }
+        AgentEvent::Instructed { files, .. } if files.is_empty() => vec![],
+        AgentEvent::Instructed { files, .. } => vec![Ui::Instructions { files: files.clone() }],
+        AgentEvent::HookStarted(run) => vec![Ui::HookStart(run.clone())],
+        &AgentEvent::HookFinished { ref run, ref outcome, duration_ms } => {
+            vec![Ui::HookComplete { run: run.clone(), outcome: (**outcome).clone(), duration_ms }]
+        }
         &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved, .. } => {
             vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
         }
@@ -106,12 +126,18 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         AgentEvent::TaskResumed { earlier_usage } => {
             vec![Ui::TaskResumed { earlier_usage: tokens(earlier_usage) }]
         }
-        // These serve to rebuild a run, and change nothing on a screen.
+        // These events only serve to rebuild a run, and change nothing on a screen.
         AgentEvent::Equipped { .. }
         | AgentEvent::ToolExecuting { .. }
         | AgentEvent::DecisionGiven { .. }
         | AgentEvent::BeforeStepsChanged { .. }
+        | AgentEvent::ReplyInterrupted { .. }
+        | AgentEvent::FileTargeted { .. }
+        | AgentEvent::ToolReturned { .. }
+        | AgentEvent::SteeringRevised { .. }
         | AgentEvent::Noted { .. } => vec![],
+        // The failure that follows says the same.
+        AgentEvent::ModelUnusable { .. } => vec![],
         &AgentEvent::ToolProgress { step_id, ref tool, ref message, progress, total } => {
             let (tool, message) = (tool.clone(), message.clone());
             vec![Ui::ToolProgress { step_id, tool, message, progress, total }]
@@ -172,7 +198,7 @@ pub fn adapt_approval(request: &ApprovalRequest) -> Ui {
     }
 }
 
-fn user_message(message: &UserMessage) -> Ui {
+fn text_and_files(message: &UserMessage) -> (String, Vec<FileInfo>) {
     let (mut texts, mut attachments) = (Vec::new(), Vec::new());
     for part in &message.parts {
         match part {
@@ -180,7 +206,7 @@ fn user_message(message: &UserMessage) -> Ui {
             Part::Attachment(file) => attachments.push(file_info(file)),
         }
     }
-    Ui::UserMessage { content: texts.join("\n\n"), attachments }
+    (texts.join("\n\n"), attachments)
 }
 
 fn file_info(file: &Attachment) -> FileInfo {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentScope, AgentStatus, ApprovalId, MessageId, RepairKind, RunId, StepFailure, StepId,
-    ToolKind,
+    AgentScope, AgentStatus, ApprovalId, BackgroundCommand, Form, HookOutcome, HookRun, MessageId,
+    RepairKind, RunId, StepFailure, StepId, ToolKind,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -17,7 +17,7 @@ pub struct UiEvent {
     pub run_id: RunId,
     /// When, in Unix milliseconds.
     pub timestamp: u64,
-    /// What.
+    /// What happened.
     pub payload: UiPayload,
 }
 
@@ -59,7 +59,7 @@ impl From<RunStatus> for StatusUpdate {
     }
 }
 
-/// Where a run stands.
+/// The status of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -115,7 +115,7 @@ pub enum ErrorCode {
     InvalidOutput,
     /// A limit was reached.
     Limit,
-    /// A call needed an approval that could not be had.
+    /// A call needed an approval, and nobody could give it.
     NeedsApproval,
     /// A toolset, such as an MCP server, could not be started.
     ToolsetError,
@@ -165,7 +165,7 @@ pub struct AgentUpdate {
 pub enum StepStatus {
     /// The tool returned a result.
     Completed,
-    /// It did not.
+    /// The step has no result, or its result is an error.
     Error,
 }
 
@@ -230,7 +230,7 @@ pub enum UiAgentEvent {
     },
     /// The wait for an approval has ended, with an answer or because the run has stopped.
     ApprovalResult { step_id: StepId, approval_id: ApprovalId, tool: String, approved: bool },
-    /// A running tool's output or news.
+    /// A running tool's output or progress.
     ToolProgress {
         step_id: StepId,
         tool: String,
@@ -282,14 +282,43 @@ pub enum UiAgentEvent {
     Warning { message: String },
     /// The run's answer. Once, and only in a run that completed.
     Final { content: String },
-    /// In place of `approval_result`: the answer is put off, and the step pauses.
+    /// Sent instead of `approval_result` when the answer is deferred and the step pauses.
     ApprovalDeferred { step_id: StepId, approval_id: ApprovalId, tool: String },
-    /// The run goes on with the input of the runs before it, which have used `earlier_usage` on it.
+    /// The run resumes the task of earlier runs, which have used `earlier_usage` on it.
     TaskResumed { earlier_usage: TokenUsage },
     /// The request for `message_id` waits about `delay_ms`, to keep within a rate limit.
     RateLimit { model: String, message_id: MessageId, delay_ms: u64 },
     /// The model `from` is unavailable, and the agent goes on with `to`.
     ModelFallback { from: String, to: String, reason: String },
-    /// A slip in the last reply was mended. `detail` says how.
+    /// A mistake in the last reply was repaired. `detail` says how.
     Repair { kind: RepairKind, detail: String },
+    /// The user has sent a message during the run. It waits for the entry agent's next request.
+    Steer {
+        content: String,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<FileInfo>,
+    },
+    /// The model is sent all the `steer` messages that were waiting.
+    SteerDelivered,
+    /// A command that outlives its step has started, written something or ended.
+    Background(BackgroundCommand),
+    /// The agent has been given these instruction files, such as AGENTS.md.
+    Instructions { files: Vec<String> },
+    /// A hook begins.
+    HookStart(HookRun),
+    /// A hook has ended. A hook that the run's end cuts off has no such event.
+    HookComplete {
+        #[serde(flatten)]
+        run: HookRun,
+        #[serde(flatten)]
+        outcome: HookOutcome,
+        duration_ms: u64,
+    },
+    /// The `approval_request` that follows is a running tool's question, and its answer may have values.
+    Question {
+        step_id: StepId,
+        approval_id: ApprovalId,
+        #[serde(flatten)]
+        form: Form,
+    },
 }

@@ -17,8 +17,8 @@ pub use event::{
     StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload,
 };
 pub use llm_do_runtime_events::{
-    AgentScope, AgentStatus, ApprovalId, MessageId, RepairKind, RunId, StepFailure, StepId,
-    ToolKind,
+    AgentScope, AgentStatus, ApprovalId, BackgroundCommand, Form, HookDecision, HookOutcome,
+    HookPoint, HookRun, MessageId, RepairKind, RunId, StepFailure, StepId, ToolKind,
 };
 pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
 #[doc(hidden)]

@@ -53,7 +53,7 @@ impl UiEvent {
     ///
     /// # Errors
     ///
-    /// Those of `out`.
+    /// Any error from `out`.
     pub fn write_json(&self, seq: u64, mut out: impl Write) -> io::Result<()> {
         let call = match &self.payload {
             UiPayload::Status(update) => Call::Status(self.params(seq, update)),
@@ -85,7 +85,8 @@ pub fn json_schema() -> Value {
     generator.into_root_schema_for::<Notification<'_>>().to_value()
 }
 
-/// Also escapes what JSON allows bare but a terminal obeys or a line reader splits on.
+/// Also escapes the characters that JSON allows unescaped, but that a terminal interprets or a line
+/// reader splits on.
 struct OneInertLine;
 
 impl Formatter for OneInertLine {

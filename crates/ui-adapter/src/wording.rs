@@ -7,11 +7,12 @@ use crate::{ErrorCode, ErrorInfo};
 
 const MAX_SUBJECT_CHARS: usize = 80;
 /// The arguments that best say what a call is about, best first.
-const TELLING_ARGUMENTS: [&str; 7] = ["command", "query", "url", "path", "agent", "name", "input"];
+const SUBJECT_ARGUMENTS: [&str; 8] =
+    ["command", "query", "url", "pattern", "path", "agent", "name", "input"];
 
 /// What a call with these arguments is about, in one short line: its path, command or query.
 pub fn subject_of(args: &Value) -> String {
-    let telling = TELLING_ARGUMENTS.iter().find_map(|name| args.get(name)?.as_str());
+    let telling = SUBJECT_ARGUMENTS.iter().find_map(|name| args.get(name)?.as_str());
     let any_text = || args.as_object()?.values().find_map(Value::as_str);
     let words = telling.or_else(any_text).unwrap_or_default().split_whitespace();
     let mut letters = words.flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
@@ -24,7 +25,7 @@ pub(crate) fn title(call: &ToolCall) -> String {
     format!("{} {}", call.name, subject_of(&call.args)).trim_end().to_owned()
 }
 
-/// The error, with the flag that mends it.
+/// The error's message, with the flag that fixes it.
 pub(crate) fn explain(error: &RunError) -> ErrorInfo {
     let (code, fix) = match error {
         RunError::InvalidProject(_) => (ErrorCode::InvalidProject, None),
@@ -70,7 +71,8 @@ fn flag(limit: &Limit) -> &'static str {
     }
 }
 
-/// As one word of a shell's command line: the rule holds a model's text, and will be pasted.
+/// Quotes `word` for a shell. The rule holds a model's text, and the user will paste it into a
+/// command.
 fn quoted(word: &str) -> String {
     let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }

@@ -26,6 +26,8 @@ const MAX_LINE_BYTES: u64 = 32 << 20;
 pub struct LineEditor {
     editor: Option<Editor<Completions, FileHistory>>,
     history: Option<PathBuf>,
+    /// What the next prompt begins with.
+    unsent: String,
 }
 
 struct Completions {
@@ -42,7 +44,7 @@ impl LineEditor {
     pub fn new(commands: Vec<&'static str>, history: Option<PathBuf>) -> io::Result<Self> {
         if !io::stdin().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb")
         {
-            return Ok(Self { editor: None, history: None });
+            return Ok(Self { editor: None, history: None, unsent: String::new() });
         }
         // On the terminal itself, so that a redirected stdout gets only answers.
         let config =
@@ -51,9 +53,14 @@ impl LineEditor {
         let mut editor = Editor::with_config(config.build()).map_err(io::Error::other)?;
         editor.set_helper(Some(Completions { commands, files: FilenameCompleter::new() }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
-        // A chat is of use without its history.
+        // Ignore a history that cannot be read, since the chat works without it.
         history.iter().for_each(|path| drop(editor.load_history(path)));
-        Ok(Self { editor: Some(editor), history })
+        Ok(Self { editor: Some(editor), history, unsent: String::new() })
+    }
+
+    /// Puts `text`, which was typed during a turn and not sent, at the next prompt.
+    pub fn prefill(&mut self, text: &str) {
+        text.clone_into(&mut self.unsent);
     }
 
     /// The next message; empty after Ctrl-C, and `None` after Ctrl-D.
@@ -63,7 +70,7 @@ impl LineEditor {
     /// The input cannot be read.
     pub fn read(&mut self) -> io::Result<Option<String>> {
         let Some(editor) = &mut self.editor else { return read_plain_line() };
-        match read_message(editor) {
+        match read_message(editor, &std::mem::take(&mut self.unsent)) {
             Ok(message) => {
                 let message = clean(&message);
                 if editor.add_history_entry(&message).unwrap_or(false) {
@@ -79,8 +86,11 @@ impl LineEditor {
 }
 
 /// A backslash where Enter is pressed begins a new line. Those within a paste stay.
-fn read_message(editor: &mut Editor<Completions, FileHistory>) -> rustyline::Result<String> {
-    let ahead = clean(&typed_ahead().unwrap_or_default());
+fn read_message(
+    editor: &mut Editor<Completions, FileHistory>,
+    unsent: &str,
+) -> rustyline::Result<String> {
+    let ahead = clean(&[unsent, &typed_ahead().unwrap_or_default()].concat());
     let mut message = editor.readline_with_initial(PROMPT, (ahead.trim_end_matches('\n'), ""))?;
     while message.ends_with('\\') {
         message.pop();
@@ -89,14 +99,15 @@ fn read_message(editor: &mut Editor<Completions, FileHistory>) -> rustyline::Res
     Ok(message)
 }
 
-/// What came during a turn. A paste was not marked as one then, so each of its lines would be sent.
+/// The text that was typed while nothing read the keys. A paste was not bracketed then, so each of
+/// its lines would otherwise be sent as a message.
 #[cfg(unix)]
 fn typed_ahead() -> io::Result<String> {
     use rustix::termios::{LocalModes, OptionalActions::Now, tcgetattr, tcsetattr};
 
     let mut tty = std::fs::File::open("/dev/tty")?;
     let found = tcgetattr(&tty)?;
-    // A line that has not been ended can be read only so.
+    // Leave line mode, since an unfinished line can be read only in that way.
     let mut by_letter = found.clone();
     by_letter.local_modes -= LocalModes::ICANON;
     tcsetattr(&tty, Now, &by_letter)?;
@@ -131,6 +142,15 @@ fn read_plain_line() -> io::Result<Option<String>> {
     }
 }
 
+/// Whether the last word is an `@path`. A space after a backslash is a part of it.
+pub(crate) fn ends_in_mention(typed: &str) -> bool {
+    typed
+        .replace("\\ ", "_")
+        .rsplit(char::is_whitespace)
+        .next()
+        .is_some_and(|word| word.starts_with('@'))
+}
+
 impl Completer for Completions {
     type Candidate = Pair;
 
@@ -141,6 +161,7 @@ impl Completer for Completions {
         context: &Context<'_>,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         match &line[..at] {
+            typed if ends_in_mention(typed) => self.files.complete(line, at, context),
             typed if !typed.starts_with('/') => Ok((0, Vec::new())),
             typed if typed.contains(' ') => self.files.complete(line, at, context),
             typed => {
@@ -171,8 +192,8 @@ impl Highlighter for Completions {}
 
 impl Helper for Completions {}
 
-/// The terminal's mode as it was found. Dropping it puts that back, also while another thread is
-/// inside [`LineEditor::read`], as when a signal ends the process.
+/// The terminal's original mode. Dropping this restores it, even while another thread is inside
+/// [`LineEditor::read`], as when a signal ends the process.
 pub struct TerminalMode {
     #[cfg(unix)]
     saved: Option<(std::fs::File, rustix::termios::Termios)>,

@@ -20,7 +20,7 @@ impl<W: Write> JsonDisplay<W> {
 
 impl<W: Write + Send> DisplayBackend for JsonDisplay<W> {
     fn show(&mut self, event: &UiEvent) -> io::Result<()> {
-        // Built apart, so that a full buffer never sends a reader half a line.
+        // Build the line separately, so that a full buffer never sends a reader half a line.
         self.line.clear();
         event.write_json(self.seq, &mut self.line)?;
         self.seq += 1;

@@ -4,43 +4,61 @@
 //! This crate sees only [`UiEvent`]s. It knows nothing of the runtime, and cannot steer a run.
 
 mod answer;
-mod clean;
+
+mod diff;
 mod editor;
 mod json;
+mod keyboard;
 mod log;
 mod look;
 mod markdown;
 mod options;
+#[doc(hidden)]
+pub mod parts;
 mod plain;
-mod preview;
+
+mod progress;
 mod prompt;
 mod rich;
 mod row;
 mod run_list;
-mod state;
+
 mod summary;
 mod table;
 mod tally;
 mod timeline;
-mod width;
 
 use std::io;
 
 pub use answer::AnswerOutput;
-pub use clean::clean;
+
+#[doc(hidden)]
+pub use diff::patch;
 #[doc(hidden)]
 pub use editor::{LineEditor, TerminalMode};
 pub use json::JsonDisplay;
+#[doc(hidden)]
+pub use keyboard::{Keyboard, Typed, tty::restore_terminal};
 use llm_do_ui_adapter::UiEvent;
+#[doc(hidden)]
+pub use llm_do_ui_state::short_id;
+pub use llm_do_ui_state::{LastStep, RunUiState, RunningStep, clean::clean};
+use llm_do_ui_state::{
+    RunningAgent, Wait,
+    clean::{Cleaner, reveal},
+    preview, width,
+};
 pub use look::Look;
 pub use options::{DisplayOptions, Verbosity};
 pub use plain::PlainDisplay;
 #[doc(hidden)]
-pub use prompt::{Answer, Prompt, Question};
+pub use prompt::{Answer, Prompt, Question, Reply};
+#[doc(hidden)]
+pub use rich::TypingLine;
 pub use rich::{RichDisplay, Screen};
 #[doc(hidden)]
-pub use run_list::{ListedRun, RunNotes, annotated_run_list, run_list, short_id};
-pub use state::{LastStep, RunUiState, RunningStep};
+pub use run_list::{ListedRun, RunNotes, annotated_run_list, run_list};
+
 #[doc(hidden)]
 pub use tally::Tally;
 pub use timeline::Timeline;
@@ -81,7 +99,7 @@ pub trait DisplayBackend: Send {
         self.flush()
     }
 
-    /// Leaves the terminal to `work`, with all that has been shown so far written out.
+    /// Writes out everything so far, and then lets `work` use the terminal.
     fn step_aside(&mut self, work: &mut dyn FnMut()) {
         // If the output is broken, the next event finds that out.
         let _ = self.flush();

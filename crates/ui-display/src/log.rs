@@ -1,8 +1,8 @@
-//! The lines that stay, which plain and rich share.
+//! The permanent log lines, which the plain and rich displays share.
 
 use std::sync::Arc;
 
-use llm_do_ui_adapter::{AgentScope, AgentUpdate, RepairKind, StepId, UiAgentEvent};
+use llm_do_ui_adapter::{AgentScope, AgentUpdate, HookDecision, RepairKind, StepId, UiAgentEvent};
 use serde_json::Value;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 };
 
 const GIST_COLUMNS: usize = 100;
-/// An error is what a person came to read, so it gets more room.
+/// An error may be longer than other lines, since the user needs all of it.
 const ERROR_COLUMNS: usize = 500;
 const NAME_COLUMNS: usize = 64;
 const NOTABLE_WAIT_MS: u64 = 500;
@@ -107,11 +107,36 @@ pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
             let (delay, model) = (duration(*delay_ms), one_line(model, NAME_COLUMNS));
             (Tone::Note, format!("waiting {delay} for the rate limit of {model}"))
         }
-        // A model that thinks aloud does so on every turn.
+        // Do not report repaired reasoning, which such a model needs on every turn.
         UiAgentEvent::Repair { kind, detail }
             if *kind != RepairKind::Thinking || verbosity >= Verbosity::Detailed =>
         {
             (Tone::Note, format!("repaired: {}", one_line(detail, ERROR_COLUMNS)))
+        }
+        UiAgentEvent::Instructions { files } => {
+            (Tone::Note, format!("following {}", one_line(&files.join(", "), ERROR_COLUMNS)))
+        }
+        UiAgentEvent::HookComplete { run, outcome, duration_ms } => {
+            let reason = || one_line(outcome.reason.as_deref().unwrap_or_default(), GIST_COLUMNS);
+            let what = match outcome.decision {
+                Some(HookDecision::Block) => format!("objects: {}", reason()),
+                _ if outcome.args.is_some() => "changed the arguments".into(),
+                Some(HookDecision::Allow) => "allows the call".into(),
+                _ if outcome.context.is_some() => "added context".into(),
+                _ if verbosity >= Verbosity::Detailed => format!("took {}", duration(*duration_ms)),
+                _ => return Vec::new(),
+            };
+            (
+                Tone::Note,
+                format!("{} hook `{}` {what}", run.point, one_line(&run.hook, NAME_COLUMNS)),
+            )
+        }
+        UiAgentEvent::Steer { content, .. } => {
+            (Tone::Advice, format!("> {}", one_line(content, ERROR_COLUMNS)))
+        }
+        UiAgentEvent::Background(command) if let Some(code) = command.exit_code => {
+            let (job, line) = (command.job, one_line(&command.command, GIST_COLUMNS));
+            (Tone::Note, format!("job {job} has ended with exit code {code}: {line}"))
         }
         UiAgentEvent::CompactionComplete { compacted: true, .. } => {
             (Tone::Note, "compacted the context".into())

@@ -17,7 +17,7 @@ impl Look {
     /// For a file or a pipe.
     pub const PLAIN: Self = Self::new(false, true);
 
-    /// A terminal that has, or lacks, each.
+    /// A terminal with or without colour and Unicode.
     pub const fn new(colour: bool, unicode: bool) -> Self {
         Self { colour, unicode }
     }
@@ -29,7 +29,8 @@ impl Look {
         }
     }
 
-    /// One character for one, so that text which has been fitted still fits.
+    /// Replaces the display's own symbols with ASCII if needed. Each becomes one character, so
+    /// fitted text still fits.
     pub(crate) fn spell(self, text: &str) -> Cow<'_, str> {
         if self.unicode || text.is_ascii() {
             text.into()

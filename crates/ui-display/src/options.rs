@@ -1,6 +1,6 @@
 use crate::Look;
 
-/// How much plain and rich tell.
+/// How much the plain and rich displays show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Verbosity {
@@ -19,7 +19,7 @@ pub enum Verbosity {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct DisplayOptions {
-    /// How much they tell.
+    /// How much is shown.
     pub verbosity: Verbosity,
     /// What the terminal can show. Plain never uses colour.
     pub look: Look,

@@ -4,11 +4,9 @@ use indicatif::HumanBytes;
 use llm_do_ui_adapter::{AgentUpdate, MessageId, UiAgentEvent, UiEvent, UiPayload};
 
 use crate::{
-    AnswerOutput, DisplayBackend, DisplayOptions, RunUiState, Verbosity,
-    clean::Cleaner,
+    AnswerOutput, Cleaner, DisplayBackend, DisplayOptions, RunUiState, Verbosity, Wait,
     log::{self, StepResult},
     preview::{duration, first_lines, one_line},
-    state::Wait,
     summary,
 };
 
@@ -41,7 +39,7 @@ struct Stream {
 }
 
 impl<W: Write> PlainDisplay<W> {
-    /// A display that tells the story to `progress`, and buffers for itself.
+    /// A display that writes its progress lines to `progress`, through its own buffer.
     pub fn new(progress: W, answer: AnswerOutput, options: impl Into<DisplayOptions>) -> Self {
         Self {
             progress: BufWriter::new(progress),
@@ -117,7 +115,7 @@ impl<W: Write> PlainDisplay<W> {
                 self.progress.flush()?;
                 return self.answer.write(content);
             }
-            // Its `tool_call` comes next, and makes the status line worth printing.
+            // Wait for the step's `tool_call`, which comes next and has what the status line needs.
             UiAgentEvent::StepStart { .. } => return Ok(()),
             UiAgentEvent::StepComplete { .. } if !self.is_quiet() => {
                 self.print(&self.state.last_line().unwrap_or_default())?

@@ -7,14 +7,14 @@ use llm_do_ui_adapter::RunId;
 use crate::{
     Look,
     preview::{cost, duration, one_line},
+    short_id,
     table::table,
 };
 
-const SHORT_ID_CHARS: usize = 8;
 const AGENT_COLUMNS: usize = 20;
 const WAITING_COLUMNS: usize = 24;
 const TASK_COLUMNS: usize = 12;
-/// What the other columns come to, as a rule.
+/// The usual total width of the other columns.
 const OTHER_COLUMNS: usize = 66;
 
 /// One row of [`run_list`].
@@ -28,11 +28,6 @@ pub struct ListedRun<'a> {
     pub prompt: &'a str,
     pub duration_ms: u64,
     pub cost_usd: Option<f64>,
-}
-
-/// As much of an id as a person needs.
-pub fn short_id(run_id: &RunId) -> String {
-    one_line(run_id.as_str(), usize::MAX).chars().take(SHORT_ID_CHARS).collect()
 }
 
 /// What a row of [`annotated_run_list`] may have besides.

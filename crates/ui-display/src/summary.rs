@@ -26,7 +26,7 @@ pub(crate) fn lines(
     }
     if !options.is_turn {
         if state.tally.has_several_agents() {
-            let table = state.tally.to_text(columns, Look::PLAIN);
+            let table = crate::tally::to_text(&state.tally, columns, Look::PLAIN);
             lines.extend(table.lines().map(|text| Line::new(Tone::Note, text)));
         }
         let resume = resume_command(update, state).filter(|_| options.offers_resume);

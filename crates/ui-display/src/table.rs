@@ -7,7 +7,7 @@ use crate::{
 
 /// Lines up clean cells under the headings in the first row. The first `from_left` columns are
 /// text, and the rest are numbers.
-pub(crate) fn table(rows: &[Vec<String>], from_left: usize, look: Look) -> String {
+pub fn table(rows: &[Vec<String>], from_left: usize, look: Look) -> String {
     let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or_default()];
     for row in rows {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = columns_of(cell).max(*width));

@@ -11,10 +11,10 @@ use self::table::Table;
 use crate::{clean, row::Row};
 
 /// Past this, more nesting indents no further.
-const LEAST_TEXT_COLUMNS: usize = 12;
+const MIN_TEXT_COLUMNS: usize = 12;
 
 pub(crate) fn render(source: &str, width: usize) -> Vec<Row> {
-    // Markdown would take its stars and backslashes for its own.
+    // Show JSON as code, since Markdown would interpret its stars and backslashes.
     if source.trim_start().starts_with(['{', '['])
         && serde_json::from_str::<serde_json::Value>(source).is_ok()
     {
@@ -54,7 +54,7 @@ impl Page {
                 self.write(&self.style(), &text)
             }
             Event::Code(code) => self.write(&self.style().cyan(), &code),
-            // A model that breaks a line means it.
+            // Keep a model's line breaks, which are usually intended.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::TaskListMarker(done) => {
                 self.write(&self.style(), if done { "[x] " } else { "[ ] " })
@@ -190,7 +190,7 @@ impl Page {
     }
 
     fn shown_margins(&self) -> usize {
-        let (most, mut used) = (self.width.saturating_sub(LEAST_TEXT_COLUMNS).max(4), 0);
+        let (most, mut used) = (self.width.saturating_sub(MIN_TEXT_COLUMNS).max(4), 0);
         let fits = |(_, later): &&(String, String)| {
             used += later.chars().count();
             used <= most

@@ -1,16 +1,17 @@
 //! Markdown that is still being written.
 
 use super::render;
-use crate::{clean::Cleaner, row::Row};
+use crate::{Cleaner, row::Row};
 
-/// More than a screen shows. Rendering only this much keeps a frame's cost apart from the reply's length.
+/// More than a screen shows. Rendering only this much makes a frame's cost independent of the
+/// reply's length.
 const TAIL_BYTES: usize = 8 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Stream {
     text: String,
     cleaner: Cleaner,
-    /// Where the part begins that has not been taken for the scrollback.
+    /// The start of the text that has not been moved to the scrollback.
     taken: Cut,
     /// The last place where the text can be cut without changing how either side looks.
     cut: Cut,
@@ -54,8 +55,8 @@ impl Stream {
         self.text.is_empty()
     }
 
-    /// Whether some of it has been taken, and can no longer be withdrawn.
-    pub(crate) fn has_left_traces(&self) -> bool {
+    /// Whether some text has been moved to the scrollback, and can no longer be withdrawn.
+    pub(crate) fn is_in_scrollback(&self) -> bool {
         self.taken.at > 0
     }
 
@@ -108,7 +109,8 @@ impl Stream {
                     if !line.starts_with(char::is_whitespace)
                         && (self.after_blank || begins_item(line))
                     {
-                        // A list counts on from its first number, whatever the others say.
+                        // Markdown numbers a list from its first item, whatever numbers the later
+                        // ones have.
                         let (written, next) =
                             (number_of(line), self.number.map(|last| last.saturating_add(1)));
                         self.number = written.and(next).or(written);

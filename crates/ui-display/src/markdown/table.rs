@@ -6,7 +6,7 @@ use crate::row::Row;
 const GAP: &str = " │ ";
 const GAP_COLUMNS: usize = 3;
 /// With less for each column, a table is shown as a list.
-const LEAST_COLUMNS: usize = 6;
+const MIN_COLUMNS: usize = 6;
 
 pub(super) struct Table {
     alignments: Vec<Alignment>,
@@ -49,8 +49,7 @@ impl Table {
         let widths: Vec<_> =
             (0..count).map(|column| widest(column).unwrap_or_default().max(1)).collect();
         let capped = |most: usize| widths.iter().map(move |&width| width.min(most));
-        let most =
-            (LEAST_COLUMNS..=room).rev().find(|&most| capped(most).sum::<usize>() <= room)?;
+        let most = (MIN_COLUMNS..=room).rev().find(|&most| capped(most).sum::<usize>() <= room)?;
         Some(capped(most).collect())
     }
 

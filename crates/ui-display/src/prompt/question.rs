@@ -1,14 +1,14 @@
-use std::time::Duration;
-
 use console::Style;
 use llm_do_ui_adapter::UiAgentEvent;
-use similar::{ChangeTag, TextDiff};
 
-use crate::{Look, clean::reveal};
+use llm_do_ui_state::{clean::reveal, diff::revealed_lines};
 
-const CONTEXT_LINES: usize = 3;
-/// After this a diff is still right, but no longer the shortest.
-const DIFF_TIME: Duration = Duration::from_secs(1);
+use crate::{Look, diff, width::split};
+
+/// Colours text without replacing any character, since what is approved must be shown exactly.
+pub(super) fn paint(look: Look, style: &Style, text: &str) -> String {
+    Look::new(look.colour, true).paint(style, text)
+}
 
 /// A request for approval, as a person is shown it: whole, with nothing that a terminal would hide.
 #[derive(Clone, Debug)]
@@ -52,54 +52,70 @@ impl Question {
 
     /// Who asks, and for what. The diff comes first, so that however long it is, the question is what stays on the screen.
     pub fn render(&self, look: Look) -> String {
-        // What is approved is shown as it is, whatever the locale.
-        let paint = |style: &Style, text: &str| Look::new(look.colour, true).paint(style, text);
-        let mut lines = vec![String::new()];
-        if let Some((old, new)) = &self.edit {
-            lines.extend(diff(old, new).into_iter().map(|(style, line)| paint(&style, &line)));
+        self.render_with(self.diff_rows(look, usize::MAX), 0, look)
+    }
+
+    /// The same with these rows of the diff, which leave out `unseen` more.
+    pub(super) fn render_with(&self, diff: Vec<String>, unseen: usize, look: Look) -> String {
+        let mut lines = [vec![String::new()], diff].concat();
+        if unseen > 0 {
+            lines.push(look.paint(&Style::new().yellow(), &format!("… and {unseen} more lines")));
         }
         let asker = reveal(&format!(
             "? {} asks to use {}:",
             self.agent_path.join(&look.spell(" › ")),
             self.tool
         ));
-        lines.push(paint(&Style::new().yellow().bold(), &asker));
-        lines.push(format!("    {}\n", paint(&Style::new().bold(), &reveal(&self.description))));
+        lines.push(paint(look, &Style::new().yellow().bold(), &asker));
+        lines.push(format!(
+            "    {}\n",
+            paint(look, &Style::new().bold(), &reveal(&self.description))
+        ));
         lines.join("\n")
     }
 
-    pub(super) fn choices(&self, look: Look) -> String {
-        let key = |key| look.paint(&Style::new().bold(), key);
-        let always = self
-            .rule
-            .as_ref()
-            .map(|rule| format!("  {}  yes, and allow {} for this run\n", key("a"), reveal(rule)));
+    /// The same for a running tool's question.
+    pub(super) fn render_as_form(&self, look: Look) -> String {
+        let asker = reveal(&format!(
+            "? {} asks, for {}:",
+            self.tool,
+            self.agent_path.join(&look.spell(" › "))
+        ));
         format!(
-            "  {}  yes\n{}  {}  no; any words after it go to the model\n> ",
-            key("y"),
-            always.unwrap_or_default(),
-            key("n")
+            "\n{}\n    {}\n",
+            paint(look, &Style::new().yellow().bold(), &asker),
+            paint(look, &Style::new().bold(), &reveal(&self.description))
         )
     }
-}
 
-fn diff(old: &str, new: &str) -> Vec<(Style, String)> {
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
-    let mut lines = Vec::new();
-    for hunk in diff.unified_diff().context_radius(CONTEXT_LINES).iter_hunks() {
-        lines.push((Style::new().cyan(), hunk.header().to_string()));
-        for change in hunk.iter_changes() {
-            let (sign, style) = match change.tag() {
-                ChangeTag::Delete => ('-', Style::new().red()),
-                ChangeTag::Insert => ('+', Style::new().green()),
-                ChangeTag::Equal => (' ', Style::new().dim()),
-            };
-            let text = change.value();
-            lines.push((
-                style,
-                format!("{sign}{}", reveal(text.strip_suffix('\n').unwrap_or(text))),
-            ));
+    /// The diff, painted, in rows of at most `width`.
+    pub(super) fn diff_rows(&self, look: Look, width: usize) -> Vec<String> {
+        let mut rows = Vec::new();
+        let lines = self.edit.iter().flat_map(|(old, new)| revealed_lines(old, new));
+        for (style, line) in lines.map(diff::styled) {
+            let line = line.replace('\t', "    ");
+            let mut rest = line.as_str();
+            while !rest.is_empty() {
+                let (row, after) = split(rest, width.max(2));
+                rows.push(paint(look, &style, row));
+                rest = after;
+            }
         }
+        rows
     }
-    lines
+
+    pub(super) fn choices(&self, look: Look, can_keep: bool, has_more: bool) -> String {
+        let rule = self.rule.as_deref().map(reveal);
+        let choices = [
+            Some(("y", "yes".into())),
+            rule.as_ref().map(|rule| ("a", format!("yes, and allow {rule} for this run"))),
+            can_keep.then(|| ("p", "yes, and allow that always in this project".into())),
+            has_more.then(|| ("d", "page through the whole diff".into())),
+            Some(("n", "no; any words after it go to the model".into())),
+        ];
+        let line = |(key, words): (&str, String)| {
+            format!("  {}  {words}\n", look.paint(&Style::new().bold(), key))
+        };
+        choices.into_iter().flatten().map(line).collect::<String>() + "> "
+    }
 }

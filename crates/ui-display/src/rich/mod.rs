@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle, WeakProgressBar};
 use llm_do_ui_adapter::{AgentUpdate, UiAgentEvent, UiEvent, UiPayload};
 
 pub use self::canvas::Screen;
@@ -20,18 +20,41 @@ use self::{canvas::Canvas, view::View};
 use crate::{AnswerOutput, DisplayBackend, DisplayOptions, Look, row::paint_all};
 
 const TICK: Duration = Duration::from_millis(100);
-/// With this much log waiting, it is drawn ahead of the tick: a slow terminal then slows the run
-/// rather than growing the queue.
+/// With this many log lines waiting, they are drawn before the next tick. A slow terminal then
+/// slows the run rather than growing the queue.
 const MAX_WAITING_LINES: usize = 256;
 
-/// Redraws the run in place, on a tick. It never hides the cursor or changes the terminal's mode,
-/// so no way of ending the process leaves anything to restore.
+/// Redraws the run in place, on a tick. It never hides the cursor, which a kill would leave hidden.
 pub struct RichDisplay {
     view: Arc<Mutex<View>>,
     canvas: Canvas,
     live: ProgressBar,
     answer: AnswerOutput,
     look: Look,
+}
+
+/// The row of the live area that shows what a person is typing.
+#[derive(Clone)]
+pub struct TypingLine {
+    view: Arc<Mutex<View>>,
+    live: WeakProgressBar,
+}
+
+impl TypingLine {
+    pub(crate) fn with_the_view_erased(&self, work: impl FnOnce()) {
+        match self.live.upgrade() {
+            Some(live) => live.suspend(work),
+            None => work(),
+        }
+    }
+
+    /// `choices` are the paths that its last word could be completed to.
+    pub(crate) fn show(&self, line: &str, choices: &[String]) {
+        lock(&self.view).typing = (line.to_owned(), choices.join("  "));
+        if let Some(live) = self.live.upgrade() {
+            live.force_draw();
+        }
+    }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -66,6 +89,12 @@ impl RichDisplay {
             ProgressBar::with_draw_target(None, target).with_style(style.with_key("frame", draw));
         live.enable_steady_tick(TICK);
         Self { view, canvas, live, answer, look }
+    }
+
+    /// Where a [`Keyboard`](crate::Keyboard) shows its line.
+    #[doc(hidden)]
+    pub fn typing_line(&self) -> TypingLine {
+        TypingLine { view: self.view.clone(), live: self.live.downgrade() }
     }
 
     /// Writes out the log, and takes the live area away for good.

@@ -1,4 +1,4 @@
-//! The lines that are due to leave the live area for good.
+//! The finished lines that are about to move from the live area to the scrollback.
 
 use console::Style;
 use llm_do_ui_adapter::{AgentUpdate, StepFailure, UiAgentEvent};
@@ -10,7 +10,8 @@ use crate::{
     row::Row,
 };
 
-/// The steps that a cancel overtakes all end for the same reason, so past this many they are only counted.
+/// The steps that a cancel interrupts all end for the same reason, so past this many they are only
+/// counted.
 const MAX_STOPPED_LINES: u64 = 5;
 const MAX_INDENT: u32 = 8;
 
@@ -26,7 +27,7 @@ pub(super) struct Scrollback {
 
 enum Entry {
     Row(Row),
-    /// A step that went well takes one row: its title gives way to its duration.
+    /// A step that succeeded takes one row. Its title is cut to leave room for its duration.
     Step {
         title: Row,
         rest: Row,

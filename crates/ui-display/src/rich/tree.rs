@@ -6,10 +6,9 @@ use llm_do_ui_adapter::StepId;
 
 use super::view::View;
 use crate::{
-    RunningStep,
+    RunningAgent, RunningStep, Wait,
     preview::{duration, usage_words},
     row::Row,
-    state::{RunningAgent, Wait},
     width::{clip, clip_start},
 };
 
@@ -77,7 +76,7 @@ impl<'a> Tree<'a> {
         if ms < 1000 { format!(" · 0.{}s", ms / 100) } else { format!(" · {}", duration(ms)) }
     }
 
-    /// The title gives way, so that the time is always seen.
+    /// A row with a title and a time. The title is cut so that the time is always visible.
     fn titled(&self, lead: Row, title: Row, time: &str) -> Row {
         let room = self.width.saturating_sub(lead.columns() + time.chars().count());
         lead.then(&title.clipped(room.max(8))).and(dim(), time)
@@ -174,6 +173,11 @@ impl<'a> Tree<'a> {
                 let words = format!("◷ rate limit of {} · {seconds}s", clip(model, 36));
                 lead.and(Style::new().yellow(), words)
             }
+            (Some(Wait::Hook { name, since_ms }), _) => self.titled(
+                lead,
+                Row::new(Style::new().blue(), format!("↪ hook {}…", clip(name, 48))),
+                &self.since(*since_ms),
+            ),
             (_, Some(since_ms)) => self.titled(
                 lead,
                 Row::new(Style::new().blue(), "≡ compacting the context…"),

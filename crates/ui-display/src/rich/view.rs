@@ -7,20 +7,21 @@ use llm_do_ui_adapter::{AgentUpdate, StatusUpdate, StepId, UiAgentEvent, UiEvent
 
 use super::{canvas::Size, scrollback::Scrollback};
 use crate::{
-    DisplayOptions, RunUiState, Verbosity, clean,
-    clean::Cleaner,
+    Cleaner, DisplayOptions, RunUiState, Verbosity, clean,
     log::{Line, Tone},
     markdown::Stream,
     row::Row,
     summary,
 };
 
-/// More of an agent's newest words than one row shows.
+/// How much of an agent's newest text is kept, which is more than one row shows.
 const VOICE_BYTES: usize = 512;
 
 pub(super) struct View {
     pub(super) state: RunUiState,
     pub(super) scrollback: Scrollback,
+    /// What a person is typing, and what it could be completed to.
+    pub(super) typing: (String, String),
     options: DisplayOptions,
     /// The answer goes to this screen, so a long reply may move into the scrollback as it grows.
     owns_answer: bool,
@@ -45,6 +46,7 @@ impl View {
         Self {
             state: RunUiState::default(),
             scrollback: Scrollback::new(options.verbosity),
+            typing: Default::default(),
             options,
             owns_answer,
             reply: Stream::default(),
@@ -118,15 +120,19 @@ impl View {
                 }
                 if is_entry
                     && matches!(event, UiAgentEvent::Retry { .. })
-                    && std::mem::take(&mut self.reply).has_left_traces()
+                    && std::mem::take(&mut self.reply).is_in_scrollback()
                 {
-                    self.scrollback
-                        .add(Line::new(Tone::Warning, "the reply above broke off, and is void"));
+                    self.scrollback.add(Line::new(
+                        Tone::Warning,
+                        "the reply above broke off, and is discarded",
+                    ));
                 }
             }
             UiAgentEvent::Final { .. } if self.owns_answer => self.scrollback.leave_gap(),
-            // So the reply was not the answer.
-            UiAgentEvent::StepStart { .. } | UiAgentEvent::ModelRequest { .. }
+            // Another step or request shows that the reply was not the answer.
+            UiAgentEvent::StepStart { .. }
+            | UiAgentEvent::ModelRequest { .. }
+            | UiAgentEvent::SteerDelivered
                 if is_entry && !self.reply.is_empty() =>
             {
                 self.scrollback.add_speech(std::mem::take(&mut self.reply).rest(size().width()));

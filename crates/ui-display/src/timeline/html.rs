@@ -1,5 +1,5 @@
-//! The waterfall as one page. It has no script, and its policy forbids any, and any request: so
-//! even a slip in the escaping could do nothing.
+//! The waterfall as one HTML page. It has no script, and its content security policy forbids
+//! scripts and requests, so even a mistake in escaping would be harmless.
 
 use std::{
     fmt::{self, Display, Write as _},
@@ -9,13 +9,14 @@ use std::{
 use super::{Ending, Kind, Span, Timeline};
 use crate::preview::{duration, usage_words};
 
-const STYLE: &str = include_str!("page.css");
+/// The style sheet of a page.
+pub const STYLE: &str = include_str!("page.css");
 /// A browser lays out only the groups that are in sight.
 const GROUP_ROWS: usize = 200;
 const MAX_INDENT: usize = 12;
 
-/// Text that stays text, between tags and in a quoted attribute.
-struct Escaped<'a>(&'a str);
+/// Escapes text for HTML, between tags or in a quoted attribute.
+pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -26,28 +27,16 @@ impl Display for Escaped<'_> {
     }
 }
 
-fn class_of(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Run => "run",
-        Kind::Agent => "agent",
-        Kind::Model => "model",
-        Kind::Tool => "tool",
-        Kind::Approval => "approval",
-        Kind::Retry => "retry",
-        Kind::Compaction => "compaction",
-    }
-}
-
 impl Timeline {
     /// Writes a page that needs nothing else, where a click on a row opens its arguments and result.
     ///
     /// # Errors
     ///
-    /// Those of `out`.
+    /// Any error from `out`.
     pub fn write_html(&self, title: &str, mut out: impl Write) -> io::Result<()> {
         let title = crate::preview::one_line(title, 200);
         let title = Escaped(&title);
-        let steps = crate::preview::counted(self.tally.steps(), "step");
+        let steps = crate::preview::counted(self.0.tally().steps(), "step");
         write!(
             out,
             r#"<!doctype html>
@@ -57,13 +46,13 @@ impl Timeline {
 <title>{title} · llm-do</title><style>{STYLE}</style></head><body>
 <h1>{title}</h1><p class="note">run {} · {} · {steps}</p>
 <div class="totals">"#,
-            Escaped(&self.run_id),
-            duration(self.now_ms),
+            Escaped(self.0.run_id()),
+            duration(self.0.now_ms()),
         )?;
         self.write_totals(&mut out)?;
         write!(out, r#"</div><h2>Timeline</h2><p class="legend">"#)?;
         for kind in [Kind::Agent, Kind::Model, Kind::Tool, Kind::Approval, Kind::Compaction] {
-            write!(out, r#"<span class="{0}"><i></i>{0}</span>"#, class_of(kind))?;
+            write!(out, r#"<span class="{0}"><i></i>{0}</span>"#, kind.name())?;
         }
         write!(
             out,
@@ -74,11 +63,11 @@ impl Timeline {
             write!(
                 out,
                 "<span>{}</span>",
-                duration(self.now_ms / 4 * quarter + self.now_ms % 4 * quarter / 4)
+                duration(self.0.now_ms() / 4 * quarter + self.0.now_ms() % 4 * quarter / 4)
             )?;
         }
         write!(out, "</span></div><main><section>")?;
-        for (number, (index, depth)) in (1..).zip(self.rows()) {
+        for (number, (index, depth)) in (1..).zip(self.0.rows(|_| true)) {
             self.write_row(index, depth, &mut out)?;
             if number % GROUP_ROWS == 0 {
                 write!(out, "</section><section>")?;
@@ -90,34 +79,34 @@ impl Timeline {
 
     fn write_totals(&self, out: &mut impl Write) -> io::Result<()> {
         write!(out, "<table>")?;
-        for (number, row) in self.tally.rows().iter().enumerate() {
+        for (number, row) in self.0.tally().rows().iter().enumerate() {
             let tag = if number == 0 { "th" } else { "td" };
             write!(out, "<tr>")?;
             row.iter().try_for_each(|cell| write!(out, "<{tag}>{}</{tag}>", Escaped(cell)))?;
         }
         write!(out, "</table><table><tr><th>Slowest steps</th><th>Time</th>")?;
-        for index in self.slowest_steps() {
-            let span = &self.spans[index];
-            let (label, time) = (Escaped(&span.label), duration(span.duration_ms(self.now_ms)));
+        for index in self.0.slowest_steps() {
+            let span = &self.0.spans()[index];
+            let (label, time) = (Escaped(&span.label), duration(span.duration_ms(self.0.now_ms())));
             write!(out, r##"<tr><td><a href="#s{index}">{label}</a></td><td>{time}</td>"##)?;
         }
         write!(out, "</table>")
     }
 
     fn write_row(&self, index: usize, depth: usize, out: &mut impl Write) -> io::Result<()> {
-        let span @ Span { kind, label, details, .. } = &self.spans[index];
-        let (start, end) = self.extent(span);
+        let span @ Span { kind, label, details, .. } = &self.0.spans()[index];
+        let (start, end) = self.0.extent(span);
         let ending = match span.ending {
             Ending::Fine => "",
             Ending::Failed => "failed",
             Ending::Unfinished => "unfinished",
         };
-        let time = duration(span.duration_ms(self.now_ms));
+        let time = duration(span.duration_ms(self.0.now_ms()));
         let used = span.usage.and_then(|usage| usage_words(&usage));
         write!(
             out,
             r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
-            class_of(*kind),
+            kind.name(),
             depth.min(MAX_INDENT),
             Escaped(label),
             start * 100.0,

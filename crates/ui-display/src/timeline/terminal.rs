@@ -20,7 +20,7 @@ fn bar_of(kind: Kind) -> (&'static str, Style) {
         Kind::Model => ("▒", Style::new().magenta()),
         Kind::Tool => ("█", Style::new().cyan()),
         Kind::Approval => ("░", Style::new().yellow()),
-        Kind::Retry => ("·", Style::new().yellow()),
+        Kind::Retry | Kind::Message => ("·", Style::new().yellow()),
         Kind::Compaction => ("≡", Style::new().blue()),
     }
 }
@@ -32,11 +32,11 @@ impl Timeline {
         let room = columns.clamp(30, 200) - TIME_COLUMNS - 3;
         let label_columns = (room / 2).min(56);
         let bar_columns = room - label_columns;
-        let whole = duration(self.now_ms);
+        let whole = duration(self.0.now_ms());
         let scale = format!("{:label_columns$} 0{whole:>rest$}", "", rest = bar_columns - 1);
         let mut text = look.paint(&dim, &scale) + "\n";
-        for (index, depth) in self.rows().take(most_rows) {
-            let span = &self.spans[index];
+        for (index, depth) in self.0.rows(|_| true).take(most_rows) {
+            let span = &self.0.spans()[index];
             let (mark, style) = match span.ending {
                 Ending::Fine if matches!(span.kind, Kind::Run | Kind::Agent) => ("", bold.clone()),
                 Ending::Fine => ("", Style::new()),
@@ -51,10 +51,10 @@ impl Timeline {
                 "{} {} {:>TIME_COLUMNS$}",
                 look.paint(&style, &pad(&clip(&label, label_columns), label_columns)),
                 self.bar(span, bar_columns, look),
-                duration(span.duration_ms(self.now_ms)),
+                duration(span.duration_ms(self.0.now_ms())),
             );
         }
-        if let Some(hidden @ 1..) = self.spans.len().checked_sub(most_rows) {
+        if let Some(hidden @ 1..) = self.0.spans().len().checked_sub(most_rows) {
             text += &look.paint(&dim, &format!("+{hidden} more rows; --all or --html shows them"));
             text += "\n";
         }
@@ -65,14 +65,14 @@ impl Timeline {
         }
         text += &look.paint(&dim, "✗ failed  ⋯ unfinished");
         text += "\n\n";
-        text += &self.tally.to_text(columns, look);
+        text += &crate::tally::to_text(self.0.tally(), columns, look);
 
-        let slowest = self.slowest_steps();
+        let slowest = self.0.slowest_steps();
         if !slowest.is_empty() {
             text += &format!("\n{}\n", look.paint(&bold, "Slowest steps"));
         }
-        for span in slowest.into_iter().map(|index| &self.spans[index]) {
-            let time = duration(span.duration_ms(self.now_ms));
+        for span in slowest.into_iter().map(|index| &self.0.spans()[index]) {
+            let time = duration(span.duration_ms(self.0.now_ms()));
             let _ =
                 writeln!(text, "{time:>TIME_COLUMNS$}  {}", look.spell(&clip(&span.label, room)));
         }
@@ -81,7 +81,7 @@ impl Timeline {
 
     /// However short a span is, it gets one cell.
     fn bar(&self, span: &Span, columns: usize, look: Look) -> String {
-        let (start, end) = self.extent(span);
+        let (start, end) = self.0.extent(span);
         let first = ((start * columns as f64) as usize).min(columns - 1);
         let past = ((end * columns as f64).round() as usize).clamp(first + 1, columns);
         let (cell, style) = bar_of(span.kind);

@@ -5,11 +5,7 @@ use std::collections::BTreeMap;
 use llm_do_ui_adapter::{AgentUpdate, TokenUsage, UiAgentEvent, UiEvent, UiPayload};
 
 use self::resumed::{Begun, Resumable};
-use crate::{
-    Look,
-    preview::{cost, duration, one_line},
-    table::table,
-};
+use crate::preview::{cost, duration, one_line};
 
 /// Calls, steps, tokens and cost by agent, over one run or several.
 #[derive(Clone, Debug, Default)]
@@ -79,33 +75,26 @@ impl Tally {
         }
     }
 
-    /// A table, with a row for the sum if there is more than one agent. It drops columns to fit.
-    pub fn to_text(&self, columns: usize, look: Look) -> String {
-        let mut rows = self.rows();
-        for spare in [3, 1, 1] {
-            if table(&rows, 1, Look::PLAIN).lines().any(|line| line.chars().count() >= columns) {
-                rows.iter_mut().for_each(|row| drop(row.remove(spare)));
-            }
-        }
-        table(&rows, 1, look)
-    }
-
-    pub(crate) fn rows(&self) -> Vec<Vec<String>> {
+    /// The cells of a table: headings, a row for each agent, and their sum if there is more than one.
+    pub fn rows(&self) -> Vec<Vec<String>> {
         let headings = ["Agent", "Calls", "Steps", "Model time", "In", "Out", "Cost"];
         let agents = self.agents.iter().map(|(name, share)| share.cells(name));
         let all = self.has_several_agents().then(|| self.all.cells("(all)"));
         [headings.map(String::from).into()].into_iter().chain(agents).chain(all).collect()
     }
 
-    pub(crate) fn has_several_agents(&self) -> bool {
+    /// Whether more than one agent has worked.
+    pub fn has_several_agents(&self) -> bool {
         self.agents.len() > 1
     }
 
-    pub(crate) fn steps(&self) -> u64 {
+    /// The steps of all agents.
+    pub fn steps(&self) -> u64 {
         self.all.steps
     }
 
-    pub(crate) fn usage(&self) -> TokenUsage {
+    /// What all agents have used.
+    pub fn usage(&self) -> TokenUsage {
         self.all.usage()
     }
 }

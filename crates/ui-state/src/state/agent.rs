@@ -6,17 +6,21 @@ use crate::preview::one_line;
 
 const MODEL_COLUMNS: usize = 100;
 
+/// An agent call that has begun and not ended.
 #[derive(Clone, Debug)]
-pub(crate) struct RunningAgent {
-    pub(crate) name: String,
-    pub(crate) started_at_ms: u64,
-    pub(crate) wait: Option<Wait>,
+#[expect(missing_docs, reason = "the names say it")]
+pub struct RunningAgent {
+    pub name: String,
+    pub started_at_ms: u64,
+    pub wait: Option<Wait>,
     /// Since when its history is being summarised.
-    pub(crate) compacting_since_ms: Option<u64>,
+    pub compacting_since_ms: Option<u64>,
 }
 
+/// What keeps an agent from going on.
 #[derive(Clone, Debug)]
-pub(crate) enum Wait {
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Wait {
     Download {
         model: String,
         done_bytes: u64,
@@ -31,6 +35,10 @@ pub(crate) enum Wait {
     Retry {
         attempt: u32,
         at_ms: u64,
+    },
+    Hook {
+        name: String,
+        since_ms: u64,
     },
 }
 
@@ -67,7 +75,13 @@ impl RunningAgent {
                     is_held: true,
                 });
             }
-            UiAgentEvent::Usage { .. } => self.wait = None,
+            UiAgentEvent::HookStart(ref run) => {
+                self.wait = Some(Wait::Hook {
+                    name: one_line(&run.hook, MODEL_COLUMNS),
+                    since_ms: timestamp,
+                });
+            }
+            UiAgentEvent::Usage { .. } | UiAgentEvent::HookComplete { .. } => self.wait = None,
             UiAgentEvent::CompactionStart { .. } => self.compacting_since_ms = Some(timestamp),
             UiAgentEvent::CompactionComplete { .. } => self.compacting_since_ms = None,
             _ => {}

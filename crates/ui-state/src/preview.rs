@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use crate::{clean, width::clip};
 
-/// More than any preview shows. Cutting here first keeps a preview's cost apart from its source's size.
+/// More than any preview shows. Cutting the source here first makes a preview's cost independent of
+/// its size.
 const SOURCE_BYTES: usize = 8 * 1024;
 const MAX_DETAIL_LINES: usize = 20;
 const MAX_DETAIL_COLUMNS: usize = 400;
@@ -15,12 +16,12 @@ fn head(text: &str) -> &str {
 }
 
 /// `text` on one clean line of at most `columns`.
-pub(crate) fn one_line(text: &str, columns: usize) -> String {
+pub fn one_line(text: &str, columns: usize) -> String {
     clip(&clean(head(text)).split_whitespace().collect::<Vec<_>>().join(" "), columns)
 }
 
 /// The part of a result that a person would look at first.
-pub(crate) fn gist(result: &Value, columns: usize) -> String {
+pub fn gist(result: &Value, columns: usize) -> String {
     match result {
         Value::String(text) => one_line(text, columns),
         Value::Array(items) if items.is_empty() => "nothing".into(),
@@ -53,7 +54,7 @@ fn label(item: &Value) -> String {
 }
 
 /// The first lines of `text`, and how many more there are.
-pub(crate) fn first_lines(text: &str) -> Vec<String> {
+pub fn first_lines(text: &str) -> Vec<String> {
     let mut source = text.lines();
     let shown = source.by_ref().take(MAX_DETAIL_LINES);
     let mut lines: Vec<_> =
@@ -66,10 +67,10 @@ pub(crate) fn first_lines(text: &str) -> Vec<String> {
 }
 
 /// [`first_lines`] of a string, or of indented JSON.
-pub(crate) fn detail(value: &Value) -> Vec<String> {
+pub fn detail(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => first_lines(text),
-        // Its end is what tells.
+        // Show the end of a traceback, which has the error.
         _ if let Some(lines) = value["traceback"].as_array() => {
             let lines = lines[lines.len().saturating_sub(MAX_DETAIL_LINES - 1)..]
                 .iter()
@@ -86,7 +87,8 @@ pub(crate) fn detail(value: &Value) -> Vec<String> {
     }
 }
 
-pub(crate) fn duration(ms: u64) -> String {
+/// Such as `1.2s`.
+pub fn duration(ms: u64) -> String {
     match ms {
         0..1000 => format!("{ms}ms"),
         1000..60_000 => format!("{}.{}s", ms / 1000, ms % 1000 / 100),
@@ -94,7 +96,8 @@ pub(crate) fn duration(ms: u64) -> String {
     }
 }
 
-pub(crate) fn cost(usd: Option<f64>) -> String {
+/// Such as `$0.0031`.
+pub fn cost(usd: Option<f64>) -> String {
     match usd {
         Some(usd) if usd >= 1.0 => format!("${usd:.2}"),
         Some(usd) if usd > 0.0 => format!("${usd:.4}"),
@@ -104,7 +107,7 @@ pub(crate) fn cost(usd: Option<f64>) -> String {
 }
 
 /// Such as `1200 in · 45 out · $0.0031`; `None` if nothing was used.
-pub(crate) fn usage_words(usage: &TokenUsage) -> Option<String> {
+pub fn usage_words(usage: &TokenUsage) -> Option<String> {
     let (read, written) = (usage.input_tokens, usage.output_tokens);
     let tokens = (read > 0 || written > 0).then(|| format!("{read} in · {written} out"));
     let price = match usage.cost_usd {
@@ -114,6 +117,7 @@ pub(crate) fn usage_words(usage: &TokenUsage) -> Option<String> {
     tokens.into_iter().chain(price).reduce(|tokens, price| format!("{tokens} · {price}"))
 }
 
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+/// Such as `2 steps`.
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,4 @@
-//! A resumed run starts the unfinished steps and agent calls of the run before once more. This
+//! A resumed run starts the unfinished steps and agent calls of the previous run again. This module
 //! tells those from new ones, so that each is counted once.
 
 use std::{

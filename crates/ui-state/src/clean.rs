@@ -14,9 +14,11 @@ pub fn clean(text: &str) -> String {
 /// Unlike a terminal's parser, it ends any sequence at a line's end: a stray `ESC ]` must not
 /// swallow the rest of an answer.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Cleaner {
+pub enum Cleaner {
+    /// Outside any sequence.
     #[default]
     Text,
+    /// After a carriage return.
     AfterReturn,
     /// After `ESC`.
     Escape,
@@ -27,7 +29,8 @@ pub(crate) enum Cleaner {
 }
 
 impl Cleaner {
-    pub(crate) fn push(&mut self, text: &str, out: &mut String) {
+    /// Adds the clean part of the next piece to `out`.
+    pub fn push(&mut self, text: &str, out: &mut String) {
         for letter in text.chars() {
             *self = match (*self, letter) {
                 (Self::AfterReturn, '\n') => Self::Text,
@@ -61,7 +64,7 @@ fn is_control(letter: char) -> bool {
 
 /// `text` on one line, with all that a terminal would obey or hide written as an escape. For text
 /// that a person is about to approve, of which nothing may be dropped.
-pub(crate) fn reveal(text: &str) -> String {
+pub fn reveal(text: &str) -> String {
     let mut revealed = String::with_capacity(text.len());
     for letter in text.chars() {
         let is_invisible = matches!(letter, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{2029}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');

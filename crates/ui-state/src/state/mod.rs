@@ -3,11 +3,11 @@ mod agent;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
-    AgentUpdate, RunId, RunStatus, StepId, StepStatus, TokenUsage, UiAgentEvent, UiEvent,
-    UiPayload, subject_of,
+    AgentUpdate, BackgroundCommand, RunId, RunStatus, StepId, StepStatus, TokenUsage, UiAgentEvent,
+    UiEvent, UiPayload, subject_of,
 };
 
-pub(crate) use self::agent::{RunningAgent, Wait};
+pub use self::agent::{RunningAgent, Wait};
 use crate::{
     Tally, clean,
     preview::{duration, one_line},
@@ -18,10 +18,10 @@ const NAME_COLUMNS: usize = 64;
 const PREVIEW_COLUMNS: usize = 80;
 const OUTPUT_LINES: usize = 4;
 const OUTPUT_COLUMNS: usize = 200;
-/// More of the end of some output than those lines take.
+/// How much of the end of a step's output is kept, which is more than the shown lines take.
 const OUTPUT_BYTES: usize = 4096;
 
-/// What plain and rich know of a run: its [`UiEvent`]s, folded. All text in it is clean.
+/// What a live display knows of a run: its [`UiEvent`]s, folded. All text in it is clean.
 #[derive(Clone, Debug, Default)]
 pub struct RunUiState {
     run_id: Option<RunId>,
@@ -33,9 +33,17 @@ pub struct RunUiState {
     tree: BTreeSet<(Option<StepId>, StepId)>,
     /// By the step that each runs under.
     agents: BTreeMap<Option<StepId>, RunningAgent>,
-    pub(crate) tally: Tally,
+    #[doc(hidden)]
+    pub tally: Tally,
     /// What the runs that this one resumes have used.
-    pub(crate) earlier_usage: Option<TokenUsage>,
+    #[doc(hidden)]
+    pub earlier_usage: Option<TokenUsage>,
+    /// The commands that are running in the background, by their numbers. Their text is not clean.
+    #[doc(hidden)]
+    pub background: BTreeMap<u64, BackgroundCommand>,
+    /// Messages from the user that the model has not been sent yet.
+    #[doc(hidden)]
+    pub waiting_messages: usize,
 }
 
 /// A step that has started and not ended.
@@ -84,12 +92,13 @@ impl RunningStep {
         let lines = end.lines().rev().filter(|line| !line.trim().is_empty()).take(OUTPUT_LINES);
         let lines: Vec<_> = lines.map(|line| clip(line, OUTPUT_COLUMNS)).collect();
         self.output.extend(lines.into_iter().rev());
-        // Beside a bar, each message takes the place of the one before.
+        // With a progress bar, each message replaces the one before.
         let kept = if self.progress.is_some() { 1 } else { OUTPUT_LINES };
         self.output.drain(..self.output.len().saturating_sub(kept));
     }
 
-    pub(crate) fn title(&self) -> String {
+    #[doc(hidden)]
+    pub fn title(&self) -> String {
         let tool = self.tool.clone().unwrap_or_else(|| format!("step {}", self.step_number));
         format!("{tool} {}", self.args_preview).trim_end().to_owned()
     }
@@ -168,6 +177,18 @@ impl RunUiState {
             UiAgentEvent::TaskResumed { earlier_usage } => {
                 self.earlier_usage = Some(*earlier_usage)
             }
+            UiAgentEvent::Background(command) if command.exit_code.is_some() => {
+                drop(self.background.remove(&command.job))
+            }
+            UiAgentEvent::Background(command) => {
+                drop(self.background.insert(command.job, command.clone()))
+            }
+            UiAgentEvent::HookStart(run) if let Some(step_id) = run.step_id => self
+                .change(step_id, |step| {
+                    step.add_output(&format!("{} hook: {}\n", run.point, run.hook))
+                }),
+            UiAgentEvent::Steer { .. } => self.waiting_messages += 1,
+            UiAgentEvent::SteerDelivered => self.waiting_messages = 0,
             UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}
             event => {
                 let agent = self
@@ -222,21 +243,25 @@ impl RunUiState {
         self.agents().any(|agent| agent.compacting_since_ms.is_some())
     }
 
-    pub(crate) fn agents(&self) -> impl Iterator<Item = &RunningAgent> {
+    #[doc(hidden)]
+    pub fn agents(&self) -> impl Iterator<Item = &RunningAgent> {
         self.agents.values()
     }
 
     /// The agent that runs under this step; for `None`, the entry agent.
-    pub(crate) fn agent(&self, under: Option<StepId>) -> Option<&RunningAgent> {
+    #[doc(hidden)]
+    pub fn agent(&self, under: Option<StepId>) -> Option<&RunningAgent> {
         self.agents.get(&under)
     }
 
-    pub(crate) fn steps_under(&self, parent: Option<StepId>) -> impl Iterator<Item = &RunningStep> {
+    #[doc(hidden)]
+    pub fn steps_under(&self, parent: Option<StepId>) -> impl Iterator<Item = &RunningStep> {
         let children = self.tree.range((parent, StepId::new(0))..=(parent, StepId::new(u64::MAX)));
         children.filter_map(|(_, step_id)| self.running.get(step_id))
     }
 
-    pub(crate) fn step(&self, step_id: StepId) -> Option<&RunningStep> {
+    #[doc(hidden)]
+    pub fn step(&self, step_id: StepId) -> Option<&RunningStep> {
         self.running.get(&step_id)
     }
 

@@ -3,13 +3,14 @@
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// Terminals disagree on joined emoji, so take the wider count: a short row is harmless, and a row
-/// that wraps is debris.
+/// The width of a grapheme. Terminals disagree on joined emoji, so this takes the wider count: a
+/// short row is harmless, while a row that wraps corrupts the live area.
 fn columns(grapheme: &str) -> usize {
     grapheme.width().max(grapheme.chars().filter_map(UnicodeWidthChar::width).sum())
 }
 
-pub(crate) fn columns_of(text: &str) -> usize {
+/// How many columns `text` takes.
+pub fn columns_of(text: &str) -> usize {
     if text.is_ascii() {
         text.len()
     } else {
@@ -18,12 +19,12 @@ pub(crate) fn columns_of(text: &str) -> usize {
 }
 
 /// `text`, filled with spaces up to `width`.
-pub(crate) fn pad(text: &str, width: usize) -> String {
+pub fn pad(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(columns_of(text))))
 }
 
 /// Splits off as much as fits in `width` columns.
-pub(crate) fn split(text: &str, width: usize) -> (&str, &str) {
+pub fn split(text: &str, width: usize) -> (&str, &str) {
     // The byte after the cut is looked at too, since a mark that follows would belong to the last letter.
     if text.as_bytes()[..text.len().min(width.saturating_add(1))].is_ascii() {
         return text.split_at(text.len().min(width));
@@ -38,7 +39,7 @@ pub(crate) fn split(text: &str, width: usize) -> (&str, &str) {
 }
 
 /// One row of at most `width` columns, ending in `…` if it was cut.
-pub(crate) fn clip(text: &str, width: usize) -> String {
+pub fn clip(text: &str, width: usize) -> String {
     let text = text.replace(['\t', '\n'], " ");
     match split(&text, width) {
         (_, "") => text,
@@ -48,7 +49,7 @@ pub(crate) fn clip(text: &str, width: usize) -> String {
 }
 
 /// The end of `text`, beginning with `…` if it was cut.
-pub(crate) fn clip_start(text: &str, width: usize) -> String {
+pub fn clip_start(text: &str, width: usize) -> String {
     let mut used = 1;
     let overflow = text.grapheme_indices(true).rev().find(|(_, grapheme)| {
         used += columns(grapheme).max(1);

@@ -1,0 +1,300 @@
+//! A run as a tree of spans of time, which a display draws as a waterfall.
+
+mod span;
+
+use std::collections::HashMap;
+
+use llm_do_ui_adapter::{
+    AgentUpdate, FileInfo, RunStatus, StepFailure, StepId, UiAgentEvent, UiEvent, UiPayload,
+};
+
+pub use self::span::{Ending, Kind, Span};
+use crate::{Tally, preview::one_line};
+
+const LABEL_COLUMNS: usize = 200;
+const SLOWEST: usize = 5;
+
+/// Where a run's time and money went. Give it the events of any earlier runs that the run resumes
+/// or continues, and then the run's own. The time between runs is left out.
+#[derive(Default)]
+pub struct Timeline {
+    spans: Vec<Span>,
+    runs: Vec<usize>,
+    tally: Tally,
+    /// The time on the timeline's own clock, which leaves out the time between runs.
+    now_ms: u64,
+    ahead_ms: u64,
+    run_id: String,
+    steps: HashMap<StepId, usize>,
+    /// By the step that an agent runs under: its wait for a model, and its compaction.
+    waits: HashMap<Option<StepId>, usize>,
+    compactions: HashMap<Option<StepId>, usize>,
+    /// How many files the events of the newest run have had.
+    files: usize,
+}
+
+impl Timeline {
+    /// Takes the next event.
+    pub fn push(&mut self, event: &UiEvent) {
+        if self.runs.is_empty() || self.run_id != event.run_id.as_str() {
+            self.begin_run(event);
+        }
+        self.now_ms = self.now_ms.max(event.timestamp.saturating_sub(self.ahead_ms));
+        self.tally.apply(event);
+        let run = self.runs[self.runs.len() - 1];
+        match &event.payload {
+            UiPayload::Status(update) if update.status.is_terminal() => {
+                let ending = match update.status {
+                    RunStatus::Completed => Ending::Fine,
+                    RunStatus::Error => Ending::Failed,
+                    _ => Ending::Unfinished,
+                };
+                let span = self.end(run, ending);
+                span.usage = update.usage;
+                update.error.iter().for_each(|error| span.add_text("Error", &error.message));
+            }
+            UiPayload::Agent(update) => self.push_agent(update, run),
+            _ => {}
+        }
+    }
+
+    fn begin_run(&mut self, event: &UiEvent) {
+        let first_open = self.runs.last().copied().unwrap_or_default();
+        for span in &mut self.spans[first_open..] {
+            span.end_ms.get_or_insert(self.now_ms);
+        }
+        (self.steps, self.waits, self.compactions, self.files) = Default::default();
+        self.run_id = event.run_id.to_string();
+        self.ahead_ms = event.timestamp.saturating_sub(self.now_ms);
+        let run = self.add(None, Kind::Run, &format!("run {}", crate::short_id(&event.run_id)));
+        self.runs.push(run);
+    }
+
+    fn push_agent(&mut self, AgentUpdate { scope, event }: &AgentUpdate, run: usize) {
+        let under = scope.parent_step_id;
+        let agent = under.and_then(|step| self.steps.get(&step).copied()).unwrap_or(run);
+        match event {
+            UiAgentEvent::AgentStart { .. } => {
+                let span = &mut self.spans[agent];
+                match span.kind {
+                    Kind::Run => {
+                        span.label = format!("{} · {}", one_line(&scope.agent, 64), span.label)
+                    }
+                    _ => span.kind = Kind::Agent,
+                }
+            }
+            UiAgentEvent::AgentComplete { usage, .. } => {
+                self.end_wait(under, Ending::Unfinished);
+                self.spans[agent].usage = Some(*usage);
+            }
+            UiAgentEvent::UserMessage { content, attachments } => {
+                if under.is_none() {
+                    self.spans[run].add_text("Input", content);
+                }
+                self.add_files(Some(agent), attachments);
+            }
+            UiAgentEvent::Steer { content, attachments } => {
+                let message = self.add(
+                    Some(agent),
+                    Kind::Message,
+                    &format!("message: {}", one_line(content, LABEL_COLUMNS)),
+                );
+                self.end(message, Ending::Fine).add_text("Text", content);
+                self.add_files(Some(message), attachments);
+            }
+            UiAgentEvent::TextDelta { delta, .. } if let Some(&wait) = self.waits.get(&under) => {
+                span::keep_start(&mut self.spans[wait].draft, delta)
+            }
+            UiAgentEvent::ReasoningDelta { delta, .. }
+                if let Some(&wait) = self.waits.get(&under) =>
+            {
+                span::keep_start(&mut self.spans[wait].reasoning, delta)
+            }
+            UiAgentEvent::ToolResult { step_id, attachments, .. } => {
+                self.add_files(self.steps.get(step_id).copied(), attachments);
+                self.push_step(event);
+            }
+            UiAgentEvent::Final { content } => self.spans[run].add_text("Answer", content),
+            UiAgentEvent::Warning { message } => self.spans[agent].add_text("Warning", message),
+            UiAgentEvent::ModelRequest { model, .. } => {
+                self.end_wait(under, Ending::Fine);
+                let parent = self.compactions.get(&under).copied().unwrap_or(agent);
+                let wait = self.add(Some(parent), Kind::Model, model);
+                self.waits.insert(under, wait);
+            }
+            UiAgentEvent::Text { content, .. } | UiAgentEvent::Refusal { content } => {
+                if let Some(&wait) = self.waits.get(&under) {
+                    self.spans[wait].draft = String::new();
+                    self.spans[wait].add_text("Text", content);
+                }
+            }
+            UiAgentEvent::Usage { usage, .. } => {
+                if let Some(wait) = self.end_wait(under, Ending::Fine) {
+                    wait.usage = Some(*usage);
+                }
+            }
+            UiAgentEvent::Retry { attempt, reason, .. } => {
+                self.end_wait(under, Ending::Failed);
+                let wait = self.add(Some(agent), Kind::Retry, &format!("wait for retry {attempt}"));
+                self.spans[wait].add_text("Reason", reason);
+                self.waits.insert(under, wait);
+            }
+            UiAgentEvent::RateLimit { delay_ms, .. } => self.add_rate_limit(under, *delay_ms),
+            UiAgentEvent::ModelFallback { from, to, .. } => {
+                self.spans[agent].add_text("Fallback", &format!("from {from} to {to}"));
+            }
+            UiAgentEvent::Repair { detail, .. } => self.spans[agent].add_text("Repair", detail),
+            UiAgentEvent::Instructions { files } => {
+                self.spans[agent].add_text("Instructions", &files.join(", "))
+            }
+            UiAgentEvent::HookComplete { run, outcome, .. } if outcome.reason.is_some() => {
+                let reason = outcome.reason.as_deref().unwrap_or_default();
+                self.spans[agent]
+                    .add_text("Hook", &format!("{} `{}`: {reason}", run.point, run.hook));
+            }
+            UiAgentEvent::CompactionStart { .. } => {
+                let compaction = self.add(Some(agent), Kind::Compaction, "compaction");
+                self.compactions.insert(under, compaction);
+            }
+            UiAgentEvent::CompactionComplete { compacted, .. } => {
+                if let Some(compaction) = self.compactions.remove(&under) {
+                    self.end(compaction, if *compacted { Ending::Fine } else { Ending::Failed });
+                }
+            }
+            UiAgentEvent::StepStart { step_id, title, within_step_id, .. } => {
+                let code = within_step_id.and_then(|step| self.steps.get(&step).copied());
+                let step = self.add(code.or(Some(agent)), Kind::Tool, title);
+                self.steps.insert(*step_id, step);
+            }
+            _ => drop(self.push_step(event)),
+        }
+    }
+
+    fn add_files(&mut self, span: Option<usize>, files: &[FileInfo]) {
+        if let Some(span) = span {
+            self.spans[span].files.extend((self.files..).zip(files.iter().cloned()));
+        }
+        self.files += files.len();
+    }
+
+    /// Shows the wait under the request that it holds back.
+    fn add_rate_limit(&mut self, under: Option<StepId>, delay_ms: u64) {
+        let Some(&request) = self.waits.get(&under) else { return };
+        let known = self.spans[request].children.last().copied();
+        let wait =
+            known.unwrap_or_else(|| self.add(Some(request), Kind::Retry, "wait for rate limit"));
+        self.end(wait, Ending::Fine).end_ms = Some(self.now_ms.saturating_add(delay_ms));
+    }
+
+    fn push_step(&mut self, event: &UiAgentEvent) -> Option<()> {
+        match event {
+            UiAgentEvent::ToolCall { step_id, args, .. } => {
+                self.spans[*self.steps.get(step_id)?].add_json("Arguments", args);
+            }
+            UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
+                let span = &mut self.spans[*self.steps.get(step_id)?];
+                span.progress = progress.zip(total.filter(|&total| total > 0.0)).or(span.progress);
+                span.add_output(message);
+            }
+            UiAgentEvent::ApprovalRequest { step_id, description, .. } => {
+                let step = *self.steps.get(step_id)?;
+                let approval = self.add(Some(step), Kind::Approval, "wait for approval");
+                self.spans[approval].add_text("Question", description);
+            }
+            UiAgentEvent::ApprovalResult { step_id, approved, .. } => {
+                let step = *self.steps.get(step_id)?;
+                let approval = *self.spans[step].children.last()?;
+                self.end(approval, if *approved { Ending::Fine } else { Ending::Failed });
+                // Start the step's span after the approval. The wait has its own bar, and must not
+                // make the tool look slow.
+                self.spans[step].start_ms = self.now_ms;
+            }
+            UiAgentEvent::ApprovalDeferred { step_id, .. } => {
+                let approval = *self.spans[*self.steps.get(step_id)?].children.last()?;
+                self.end(approval, Ending::Unfinished);
+            }
+            UiAgentEvent::ToolResult { step_id, result, is_error, .. } => {
+                let heading = if *is_error { "Error" } else { "Result" };
+                self.spans[*self.steps.get(step_id)?].add_json(heading, result);
+            }
+            UiAgentEvent::StepComplete { step_id, reason, .. } => {
+                let ending = match reason.map(StepFailure::leaves_unfinished) {
+                    None => Ending::Fine,
+                    Some(false) => Ending::Failed,
+                    Some(true) => Ending::Unfinished,
+                };
+                let step = self.steps.remove(step_id)?;
+                self.end(step, ending);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn add(&mut self, parent: Option<usize>, kind: Kind, label: &str) -> usize {
+        let index = self.spans.len();
+        self.spans.push(Span::new(kind, one_line(label, LABEL_COLUMNS), parent, self.now_ms));
+        parent.into_iter().for_each(|parent| self.spans[parent].children.push(index));
+        index
+    }
+
+    fn end(&mut self, index: usize, ending: Ending) -> &mut Span {
+        let span = &mut self.spans[index];
+        (span.end_ms, span.ending) = (Some(self.now_ms), ending);
+        span
+    }
+
+    fn end_wait(&mut self, under: Option<StepId>, ending: Ending) -> Option<&mut Span> {
+        let wait = self.waits.remove(&under)?;
+        Some(self.end(wait, ending))
+    }
+
+    /// All spans, in the order in which they began. Other methods name a span by its index here.
+    pub fn spans(&self) -> &[Span] {
+        &self.spans
+    }
+
+    /// What each agent has used.
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// The time of the newest event, on the timeline's own clock.
+    pub fn now_ms(&self) -> u64 {
+        self.now_ms
+    }
+
+    /// The newest run.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// Each span's index and depth, every parent ahead of its children. It leaves out what is under a span that `is_open` refuses.
+    pub fn rows(&self, is_open: impl Fn(usize) -> bool) -> impl Iterator<Item = (usize, usize)> {
+        let mut pending: Vec<_> = self.runs.iter().rev().map(|&run| (run, 0)).collect();
+        std::iter::from_fn(move || {
+            let (index, depth) = pending.pop()?;
+            if is_open(index) {
+                pending.extend(
+                    self.spans[index].children.iter().rev().map(|&child| (child, depth + 1)),
+                );
+            }
+            Some((index, depth))
+        })
+    }
+
+    /// The tool calls that took longest. Agents are left out: their time is that of what they did.
+    pub fn slowest_steps(&self) -> Vec<usize> {
+        let mut steps: Vec<_> =
+            (0..self.spans.len()).filter(|&at| self.spans[at].kind == Kind::Tool).collect();
+        steps.sort_by_key(|&at| std::cmp::Reverse(self.spans[at].duration_ms(self.now_ms)));
+        steps.truncate(SLOWEST);
+        steps
+    }
+
+    /// Where the span begins and ends, from 0 to 1.
+    pub fn extent(&self, span: &Span) -> (f64, f64) {
+        let share = |ms: u64| ms as f64 / self.now_ms.max(1) as f64;
+        (share(span.start_ms), share(span.end_ms.unwrap_or(self.now_ms).min(self.now_ms)))
+    }
+}
