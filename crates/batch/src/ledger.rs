@@ -1,0 +1,289 @@
+use std::{
+    fs::{File, TryLockError},
+    io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
+    marker::PhantomData,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use llm_do_host::project::{
+    events::{RunId, Usage},
+    journal::open_private,
+};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::Value;
+
+use crate::{
+    Error,
+    lines::{self, ReaderAt},
+};
+
+const VERSION: u32 = 1;
+const LOCK_ATTEMPTS: usize = 10;
+
+/// Records which items of a batch or an eval have a run, and which have a result `T`. It is an
+/// append-only file of JSON lines, which one process locks at a time. Results are not kept in
+/// memory.
+pub struct Ledger<T> {
+    path: PathBuf,
+    state: Mutex<State>,
+    results: PhantomData<fn(T) -> T>,
+}
+
+struct State {
+    file: File,
+    length: u64,
+    header: Option<Value>,
+    items: Vec<Offsets>,
+    spent: Usage,
+}
+
+/// The offsets of an item's newest records. 0 means none, since the header is there.
+#[derive(Clone, Copy, Default)]
+struct Offsets {
+    started: u64,
+    counted: u64,
+    ended: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Record<T> {
+    Header {
+        version: u32,
+        about: Value,
+        /// In Unix milliseconds.
+        #[serde(default)]
+        begun_at_ms: u64,
+    },
+    /// How many items the work now has in all.
+    Total(usize),
+    /// An item was started from scratch. The runs that resume this one are found through it.
+    Started {
+        item: u32,
+        run_id: RunId,
+    },
+    Spent(Usage),
+    /// The item's runs on a fleet have used `total` since it was started, of which `spent` had not
+    /// been counted before.
+    Counted {
+        item: u32,
+        total: Usage,
+        spent: Usage,
+    },
+    Ended {
+        item: u32,
+        result: T,
+    },
+}
+
+impl State {
+    fn apply<T>(&mut self, record: Record<T>, length: usize) {
+        let offset = self.length;
+        self.length += length as u64;
+        if let Record::Started { item, .. }
+        | Record::Counted { item, .. }
+        | Record::Ended { item, .. } = record
+        {
+            self.items.resize(self.items.len().max(item as usize + 1), Offsets::default());
+        }
+        match record {
+            Record::Header { about, .. } => self.header = Some(about),
+            Record::Started { item, .. } => {
+                (self.items[item as usize].started, self.items[item as usize].counted) = (offset, 0)
+            }
+            Record::Counted { item, spent, .. } => {
+                self.items[item as usize].counted = offset;
+                self.spent += spent;
+            }
+            Record::Spent(usage) => self.spent += usage,
+            Record::Total(_) => {}
+            Record::Ended { item, .. } => self.items[item as usize].ended = offset,
+        }
+    }
+
+    fn load(file: File) -> io::Result<Self> {
+        let (copy, mut line) = (file.try_clone()?, Vec::new());
+        let mut state =
+            Self { file, length: 0, header: None, items: Vec::new(), spent: Usage::default() };
+        let mut reader = BufReader::new(ReaderAt::new(&copy, 0));
+        // A last line with no line feed was torn by a crash.
+        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            match serde_json::from_slice::<Record<IgnoredAny>>(&line) {
+                Ok(Record::Header { version: 0 | 2.., .. }) => {
+                    return Err(io::Error::other("it is from a newer llm-do"));
+                }
+                Ok(record) => state.apply(record, line.len()),
+                Err(_) => return Err(io::Error::other("it is damaged; remove it to begin again")),
+            }
+            line.clear();
+        }
+        state.file.set_len(state.length)?;
+        Ok(state)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Ledger<T> {
+    /// Opens the ledger at `path`, or creates it. Returns `None` if another process has locked it.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be read or written.
+    pub fn open(path: &Path) -> Result<Option<Self>, Error> {
+        let file = open_private(path).map_err(Error::cannot("write", path))?;
+        // A watcher takes the lock for a moment, to see whether anyone has it.
+        for _ in 0..LOCK_ATTEMPTS {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                _ => return Self::of(file, path).map(Some),
+            }
+        }
+        Ok(None)
+    }
+
+    /// A ledger that is deleted when this process ends.
+    ///
+    /// # Errors
+    ///
+    /// There is no temporary folder.
+    pub fn temporary() -> Result<Self, Error> {
+        let folder = std::env::temp_dir();
+        Self::of(tempfile::tempfile().map_err(Error::cannot("write in", &folder))?, &folder)
+    }
+
+    fn of(file: File, path: &Path) -> Result<Self, Error> {
+        let state = State::load(file).map_err(Error::cannot("read", path))?;
+        Ok(Self { path: path.into(), state: Mutex::new(state), results: PhantomData })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The header that was given to [`begin`](Self::begin).
+    pub fn header<H: DeserializeOwned>(&self) -> Option<H> {
+        H::deserialize(self.state().header.as_ref()?).ok()
+    }
+
+    /// Empties the ledger, and writes a new header.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be written.
+    pub fn begin(&self, header: &impl Serialize) -> Result<(), Error> {
+        let mut state = self.state();
+        state.file.set_len(0).map_err(Error::cannot("write", &self.path))?;
+        (state.length, state.items, state.spent) = Default::default();
+        drop(state);
+        let begun_at_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        self.append(Record::Header {
+            version: VERSION,
+            about: serde_json::json!(header),
+            begun_at_ms,
+        })
+    }
+
+    /// Says how many items there are, for whoever watches from another process.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be written.
+    pub fn set_total(&self, total: usize) -> Result<(), Error> {
+        self.append(Record::Total(total))
+    }
+
+    fn append(&self, record: Record<&T>) -> Result<(), Error> {
+        let mut state = self.state();
+        let mut write = || {
+            let line = [serde_json::to_vec(&record)?, b"\n".into()].concat();
+            // Seek to the known length, so that the remains of a failed write are overwritten.
+            let end = state.length;
+            state.file.seek(SeekFrom::Start(end))?;
+            state.file.write_all(&line).map(|()| line.len())
+        };
+        let length = write().map_err(Error::cannot("write", &self.path))?;
+        state.apply(record, length);
+        Ok(())
+    }
+
+    fn record(&self, item: usize, which: fn(Offsets) -> u64) -> Result<Option<Record<T>>, Error> {
+        let state = self.state();
+        let offset = state.items.get(item).copied().map(which).filter(|&offset| offset > 0);
+        let record = offset.and_then(|offset| lines::values(&state.file, offset).next());
+        record.transpose().map_err(Error::cannot("read", &self.path))
+    }
+
+    /// The item's newest result.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be read.
+    pub fn result(&self, item: usize) -> Result<Option<T>, Error> {
+        let record = self.record(item, |offsets| offsets.ended)?;
+        Ok(if let Some(Record::Ended { result, .. }) = record { Some(result) } else { None })
+    }
+
+    /// The run that the item was last begun with.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be read.
+    pub fn first_run(&self, item: usize) -> Result<Option<RunId>, Error> {
+        let record = self.record(item, |offsets| offsets.started)?;
+        Ok(if let Some(Record::Started { run_id, .. }) = record { Some(run_id) } else { None })
+    }
+
+    /// Whether the item has been begun since its newest result, if it has any.
+    pub(crate) fn is_under_way(&self, item: usize) -> bool {
+        self.state().items.get(item).is_some_and(|offsets| offsets.started > offsets.ended)
+    }
+
+    /// What all its runs have used.
+    pub fn spent(&self) -> Usage {
+        self.state().spent
+    }
+
+    /// Keeps an item's result, in place of any other.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be written.
+    pub fn end(&self, item: usize, result: &T) -> Result<(), Error> {
+        self.append(Record::Ended { item: item as u32, result })
+    }
+
+    pub(crate) fn start(&self, item: usize, run: &RunId) -> Result<(), Error> {
+        self.append(Record::Started { item: item as u32, run_id: run.clone() })
+    }
+
+    pub(crate) fn spend(&self, usage: Usage) -> Result<(), Error> {
+        self.append(Record::Spent(usage))
+    }
+
+    /// Records that an item's runs have used `total` so far. Returns the part that had not been
+    /// counted before.
+    pub(crate) fn count(&self, item: usize, total: Usage) -> Result<Usage, Error> {
+        let spent = match self.record(item, |offsets| offsets.counted)? {
+            Some(Record::Counted { total: before, .. }) => total.since(before),
+            _ => total,
+        };
+        self.append(Record::Counted { item: item as u32, total, spent }).map(|()| spent)
+    }
+
+    /// Syncs the ledger to the disk.
+    pub(crate) fn sync(&self) -> Result<(), Error> {
+        self.state().file.sync_data().map_err(Error::cannot("write", &self.path))
+    }
+}
+
+/// Unlocks explicitly: a child process that is just being started shares the open file, and would
+/// keep the lock.
+impl Drop for State {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}

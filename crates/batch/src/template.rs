@@ -1,0 +1,44 @@
+use crate::data::Row;
+
+/// Text in which `{{name}}` stands for the cell of that column.
+#[derive(Clone, Copy)]
+pub struct Template<'a>(pub &'a str);
+
+impl<'a> Template<'a> {
+    /// Each stretch of plain text, and the column after it.
+    fn pieces(self) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+        let mut rest = Some(self.0);
+        std::iter::from_fn(move || {
+            let text = rest.take()?;
+            // Braces with a quote in them are JSON, which a prompt may well show.
+            let found = text.match_indices("}}").find_map(|(end, _)| {
+                let start = text[..end].rfind("{{")?;
+                let name = text[start + 2..end].trim();
+                (!name.is_empty() && !name.contains(['"', '\n', '{', '}']))
+                    .then_some((start, name, end))
+            });
+            let Some((start, name, end)) = found else { return Some((text, None)) };
+            rest = Some(&text[end + 2..]);
+            Some((&text[..start], Some(name)))
+        })
+    }
+
+    /// The columns that it names.
+    pub fn columns(self) -> impl Iterator<Item = String> {
+        self.pieces().filter_map(|(_, name)| name.map(String::from))
+    }
+
+    /// Its text for `row`. Each cell goes through `escape`, and is never taken for a template itself.
+    ///
+    /// # Errors
+    ///
+    /// The row lacks a column.
+    pub fn fill(self, row: &Row, escape: fn(String) -> String) -> Result<String, String> {
+        let mut filled = String::new();
+        for (text, name) in self.pieces() {
+            filled.push_str(text);
+            filled.extend(name.map(|name| row.text(name)).transpose()?.map(escape));
+        }
+        Ok(filled)
+    }
+}
