@@ -1,0 +1,76 @@
+//! A check that is a program.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use llm_do_host::project::support::run_program;
+
+use super::{Finding, Subject, holds_if};
+use crate::report::Status;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+pub(super) struct CommandCheck {
+    words: Vec<OsString>,
+    /// The eval file's folder.
+    folder: PathBuf,
+}
+
+impl CommandCheck {
+    pub(super) fn of_line(line: &str, [folder, _]: [&Path; 2]) -> Self {
+        Self { words: ["sh", "-c", line].map(OsString::from).into(), folder: folder.into() }
+    }
+
+    /// A word that was `written` as the name of a file in one of `folders` is made absolute. Text
+    /// from a cell never is.
+    pub(super) fn of_words(written: &[String], filled: Vec<String>, folders: [&Path; 2]) -> Self {
+        let word = |(at, (written, filled)): (usize, (&String, String))| {
+            let places = folders.iter().filter(|_| at > 0 || written.contains('/'));
+            let file = places.map(|folder| folder.join(written)).find(|path| path.is_file());
+            file.map_or(filled.into(), OsString::from)
+        };
+        Self {
+            words: written.iter().zip(filled).enumerate().map(word).collect(),
+            folder: folders[0].into(),
+        }
+    }
+
+    pub(super) async fn apply(
+        &self,
+        Subject { answer, ended, scene, .. }: &Subject<'_>,
+    ) -> Finding {
+        let Some((program, arguments)) = self.words.split_first() else {
+            return (Status::Error, None);
+        };
+        let project = scene.host.project();
+        let mut command = project.command(program);
+        command.args(arguments).current_dir(scene.folder.unwrap_or(project.root()));
+        command.env("LLM_DO_EVAL_DIR", &self.folder).env("LLM_DO_PROJECT_DIR", project.root());
+        command
+            .env("LLM_DO_CASE", scene.case.name.replace('\0', ""))
+            .env("LLM_DO_RUN_ID", ended.run_id.as_str());
+        let (code, output) = match run_program(command, answer.as_bytes().into(), TIME_LIMIT).await
+        {
+            Ok(ended) => ended,
+            Err(error) => return (Status::Error, Some(error.to_string())),
+        };
+        let said = |what: String| {
+            Some([what, project.runtime().masked(output.clone())].join("\n").trim().to_owned())
+        };
+        match code {
+            Some(0) => holds_if(true, said(String::new()).filter(|text| !text.is_empty())),
+            Some(code @ 1..126) => holds_if(false, said(format!("it exited with {code}"))),
+            // These exit codes mean that the shell could not start the program, or that it was
+            // killed.
+            Some(code) => {
+                (Status::Error, said(format!("it did not run to its end: exit code {code}")))
+            }
+            None => {
+                (Status::Error, said(format!("it was stopped after {} s", TIME_LIMIT.as_secs())))
+            }
+        }
+    }
+}

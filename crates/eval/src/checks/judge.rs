@@ -1,0 +1,47 @@
+//! A check that a model decides. Each verdict is a run of its own, so it can be opened like any other.
+
+use llm_do_batch::Error;
+use llm_do_host::project::Outcome;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Finding, Subject, holds_if};
+use crate::report::Status;
+
+/// The judge's agent file.
+pub const AGENT: &str = include_str!("judge.agent");
+
+#[derive(Deserialize)]
+struct Verdict {
+    reason: String,
+    pass: bool,
+}
+
+/// `None` if the eval was stopped meanwhile.
+pub(super) async fn ask(
+    rubric: &str,
+    model: Option<&str>,
+    subject: &Subject<'_>,
+) -> Result<Option<Finding>, Error> {
+    let Subject { answer, scene, .. } = subject;
+    let input = &scene.case.input;
+    let input =
+        input.get("input").filter(|_| scene.host.project().runtime().takes_text()).unwrap_or(input);
+    let mut spec = scene.spec.clone();
+    // Pass the parts as JSON, so that nothing in the answer can be mistaken for the rubric.
+    spec.input = json!({ "input": format!("{:#}", json!({ "rubric": rubric, "input": input, "answer": answer })) });
+    let Some(ended) = scene.runner.run(scene.hosts.judge(model)?, spec, None, |_| {}).await? else {
+        return Ok(None);
+    };
+    scene.judged.borrow_mut().push((ended.run_id.clone(), ended.usage));
+    let verdict = match &ended.outcome {
+        Outcome::Completed(answer) => {
+            serde_json::from_str::<Verdict>(answer).map_err(|error| error.to_string())
+        }
+        _ => Err(ended.error().unwrap_or_default()),
+    };
+    Ok(Some(match verdict {
+        Ok(Verdict { reason, pass }) => holds_if(pass, Some(reason)),
+        Err(why) => (Status::Error, Some(format!("the judge gave no verdict: {why}"))),
+    }))
+}

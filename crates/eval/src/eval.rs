@@ -1,0 +1,272 @@
+//! A whole eval: every trial of every case, and then the report.
+
+use std::{cell::RefCell, collections::HashSet, path::PathBuf, time::Instant};
+
+use futures_util::{StreamExt, stream};
+use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Stop, Verdict};
+use llm_do_host::{
+    Host, RunSpec,
+    project::{
+        self, CancelHandle, Project, Severity, journal::digest, runtime::support::new_run_id,
+    },
+};
+use serde_json::json;
+
+use crate::{
+    compare,
+    hosts::{Builder, Hosts},
+    report::{CaseReport, Report, Status, Trial},
+    store::{EvalStore, Header},
+    suite::{self, Case},
+    trial::Trials,
+};
+
+const MAX_TRIALS: usize = 1_000_000;
+
+/// What to test, and how.
+pub struct Eval {
+    /// Creates the project's builder.
+    pub builder: Box<Builder>,
+    /// Builds a host for a project. The host decides where runs are executed and stored.
+    pub host: Box<dyn Fn(Project) -> Host>,
+    /// Keeps the evals.
+    pub evals: Option<EvalStore>,
+    /// The settings of each run, apart from its input.
+    pub spec: RunSpec,
+    /// Eval files, or folders of them. With none, they are the project's own.
+    pub files: Vec<PathBuf>,
+    /// The models to test. With none, the agents have their own.
+    pub models: Vec<String>,
+    /// The model for every judge.
+    pub judge_model: Option<String>,
+    /// Only the cases whose name has this in it.
+    pub filter: Option<String>,
+    /// Only the first this many cases.
+    pub limit: Option<usize>,
+    /// The trials of each case with each model.
+    pub repeat: usize,
+    /// How many trials run at once.
+    pub jobs: usize,
+    /// The eval to compare with.
+    pub baseline: Option<String>,
+    /// Resume the same eval after an interruption.
+    pub resume: bool,
+    /// The most tokens and US dollars for all runs together.
+    pub budget: (Option<u64>, Option<f64>),
+}
+
+/// How an eval's command ends.
+pub enum Finished {
+    /// Every trial has run.
+    Whole(Box<Report>),
+    /// The eval stopped before all trials had run.
+    CutOff(Stop, Progress),
+}
+
+impl Status {
+    fn verdict(self) -> Verdict {
+        match self {
+            Self::Passed => Verdict::Good,
+            Self::Failed => Verdict::Failed,
+            Self::Error => Verdict::Error,
+        }
+    }
+}
+
+impl Eval {
+    /// Checks every case, and then runs them.
+    ///
+    /// # Errors
+    ///
+    /// The project or a case is wrong, or the eval cannot be stored.
+    pub async fn run(
+        &self,
+        monitor: &dyn Monitor,
+        cancel: CancelHandle,
+    ) -> Result<Finished, Error> {
+        let (hosts, cases) = tokio::select! {
+            ready = self.prepare() => ready?,
+            reason = cancel.cancelled() => return Ok(Finished::CutOff(Stop::Cancelled(reason), Progress::default())),
+        };
+        let (models, project) = (hosts.names(), hosts.tested[0].project());
+        let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
+        let asked: Vec<_> =
+            cases.iter().map(|case| [&case.file, &case.name, &case.digest]).collect();
+        let all = json!([
+            project.origin().files,
+            project.runtime().entry_name(),
+            models,
+            hosts.judge_names(),
+            self.repeat,
+            hosts.tested[0].remote().is_some(),
+            asked
+        ]);
+        let mut header = Header {
+            id: new_run_id().as_str()[..12].into(),
+            project: root.to_string_lossy().into(),
+            cases: cases.iter().map(|case| case.name.clone()).collect(),
+            models: models.clone(),
+            repeat: self.repeat,
+            digest: digest(all.to_string().as_bytes()),
+        };
+        let names: HashSet<_> = cases.iter().map(|case| (&case.file, &case.name)).collect();
+        let shared = |old: &Report| {
+            let of_one_model = old.cases.iter().step_by(old.models.len().max(1));
+            let count =
+                of_one_model.filter(|case| names.contains(&(&case.file, &case.name))).count();
+            if old.project == header.project { count as f64 / names.len() as f64 } else { 0.0 }
+        };
+        let baseline =
+            self.baseline.as_ref().map(|name| EvalStore::find(self.evals.as_ref(), name, shared));
+        let baseline = baseline.transpose().map_err(Error::Usage)?;
+        let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
+        let ledger = match store {
+            Some(store) if self.resume => store.resume(&header).map(|(id, ledger)| {
+                header.id = id;
+                ledger
+            })?,
+            Some(store) => store.begin(&header)?,
+            None => {
+                Ledger::temporary().and_then(|ledger| ledger.begin(&header).map(|()| ledger))?
+            }
+        };
+
+        let (started, runner) =
+            (Instant::now(), Runner::new(&ledger, self.budget, cancel, monitor));
+        let progress = self.run_trials(&runner, &hosts, &cases, monitor).await?;
+        if progress.ended() < progress.total {
+            return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress));
+        }
+        let mut reports = Vec::new();
+        for (pair, (case, model)) in
+            cases.iter().flat_map(|case| models.iter().map(move |model| (case, model))).enumerate()
+        {
+            let trials = (0..self.repeat)
+                .filter_map(|repeat| ledger.result(pair * self.repeat + repeat).transpose());
+            reports.push(CaseReport::new(case, model, trials.collect::<Result<_, _>>()?));
+        }
+        let mut report = Report {
+            id: header.id,
+            project: header.project,
+            duration_ms: started.elapsed().as_millis() as u64,
+            judge_models: hosts.judge_names(),
+            ..Report::new(&models, reports)
+        };
+        report.baseline = baseline.map(|baseline| compare::reports(&baseline, &report));
+        if let Some(Err(error)) = store.map(|store| store.finish(&report)) {
+            monitor.on_warning(&format!("this eval cannot be a baseline: {error}"));
+        }
+        Ok(Finished::Whole(report.into()))
+    }
+
+    async fn prepare(&self) -> Result<(Hosts<'_>, Vec<Case>), Error> {
+        if let Some((_, twice)) =
+            self.models.iter().enumerate().find(|(at, id)| self.models[..*at].contains(id))
+        {
+            return Err(Error::Usage(format!(
+                "`{twice}` is named twice; to try a model several times, pass --repeat"
+            )));
+        }
+        let mut hosts = Hosts::load(&*self.builder, &*self.host, &self.models).await?;
+        let (project, mut faults) = (hosts.tested[0].project(), project::Report::default());
+        let files = suite::find_files(&self.files, project.root()).map_err(Error::Usage)?;
+        let mut cases = suite::read(&files, project.root(), Some(project), &mut faults);
+        if faults.count(Severity::Error) > 0 {
+            return Err(Error::Usage(format!("the cases do not load\n\n{faults}")));
+        }
+        if let Some(text) = &self.filter {
+            cases.retain(|case| case.name.to_lowercase().contains(&text.to_lowercase()));
+            if cases.is_empty() {
+                return Err(Error::Usage(format!("no case has `{text}` in its name")));
+            }
+        }
+        cases.truncate(self.limit.unwrap_or(usize::MAX));
+        if cases.len().saturating_mul(hosts.tested.len()).saturating_mul(self.repeat) > MAX_TRIALS {
+            return Err(Error::Usage(format!(
+                "the cases, models and repeats make over {MAX_TRIALS} trials"
+            )));
+        }
+        if let Some(case) =
+            cases.iter().find(|case| case.files.is_some() && hosts.tested[0].remote().is_some())
+        {
+            return Err(Error::Usage(format!(
+                "the case `{}` has `files`, which cannot be sent to a worker; run it without --fleet, or leave it out with --filter",
+                case.name
+            )));
+        }
+        for named in cases.iter().flat_map(|case| &case.checks).flat_map(|check| check.judges()) {
+            hosts.add_judge(named, self.judge_model.as_deref()).await?;
+        }
+        Ok((hosts, cases))
+    }
+
+    /// Runs the trials case by case, and within a case model by model. So changes in a provider's
+    /// load affect all models alike.
+    async fn run_trials(
+        &self,
+        runner: &Runner<'_, Trial>,
+        hosts: &Hosts<'_>,
+        cases: &[Case],
+        monitor: &dyn Monitor,
+    ) -> Result<Progress, Error> {
+        let (ledger, models) = (runner.ledger, hosts.names());
+        let (mut progress, mut due) =
+            (Progress::new(cases.len() * models.len() * self.repeat), Vec::new());
+        let count = |progress: &mut Progress, trial: &Trial| {
+            progress.add(
+                trial.status.verdict(),
+                crate::report::sum([trial.usage, trial.judge_usage].into_iter()),
+            );
+        };
+        for item in 0..progress.total {
+            match ledger.result(item)? {
+                Some(trial) => count(&mut progress, &trial),
+                None => due.push(item),
+            }
+        }
+        ledger.set_total(progress.total)?;
+        (progress.ended_before, progress.spent) = (progress.ended(), ledger.spent());
+        monitor.on_progress(&progress);
+
+        let trials = Trials {
+            runner,
+            hosts,
+            spec: &self.spec,
+            breakers: models.iter().map(|_| RefCell::default()).collect(),
+        };
+        let failure = RefCell::new(None);
+        let runs = due
+            .into_iter()
+            .take_while(|_| runner.stop().is_none() && failure.borrow().is_none())
+            .map(async |item| {
+                let (case, model) =
+                    (&cases[item / self.repeat / models.len()], item / self.repeat % models.len());
+                let Some(trial) = trials.run(item, case, model).await? else { return Ok(None) };
+                let name = if models.len() > 1 {
+                    format!("{} [{}]", case.name, models[model])
+                } else {
+                    case.name.clone()
+                };
+                ledger.end(item, &trial).map(|()| Some((name, trial)))
+            });
+        let mut runs = std::pin::pin!(stream::iter(runs).buffer_unordered(self.jobs));
+        while let Some(ended) = runs.next().await {
+            match ended {
+                Ok(Some((name, trial))) => {
+                    count(&mut progress, &trial);
+                    progress.spent = ledger.spent();
+                    monitor.on_item(
+                        &name,
+                        trial.status.verdict(),
+                        trial.run_id.as_ref(),
+                        trial.first_fault().as_deref(),
+                    );
+                    monitor.on_progress(&progress);
+                }
+                Ok(None) => {}
+                Err(error) => drop(failure.borrow_mut().get_or_insert(error)),
+            }
+        }
+        failure.take().map_or(Ok(progress), Err)
+    }
+}

@@ -1,0 +1,172 @@
+//! Stored evals: `ID.jsonl` is the ledger of one that is unfinished, and `ID.json` the report of one that has finished.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use llm_do_batch::{Error, Ledger};
+use llm_do_host::project::{journal::open_private, support::text};
+use serde::{Deserialize, Serialize};
+
+use crate::report::{Report, Trial};
+
+const MAX_REPORT_BYTES: u64 = 1 << 30;
+
+/// A folder of evals.
+pub struct EvalStore(pub PathBuf);
+
+/// The ledger's first record, which identifies the eval.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    pub(crate) id: String,
+    /// The project's folder.
+    pub project: String,
+    /// The names of the cases. Their trials follow one another, model by model.
+    #[serde(default)]
+    pub cases: Vec<String>,
+    /// The models that are tested.
+    #[serde(default)]
+    pub models: Vec<String>,
+    /// The trials of each case with each model.
+    #[serde(default)]
+    pub repeat: usize,
+    /// A digest of the project's files, the cases, the models and the repeats.
+    pub(crate) digest: String,
+}
+
+/// The header that the report's ledger had, without the digest.
+impl From<&Report> for Header {
+    fn from(report: &Report) -> Self {
+        let of_one_model = report.cases.iter().step_by(report.models.len().max(1));
+        Self {
+            id: report.id.clone(),
+            project: report.project.clone(),
+            cases: of_one_model.map(|case| case.name.clone()).collect(),
+            models: report.models.iter().map(|model| model.model.clone()).collect(),
+            repeat: report.repeat,
+            digest: String::new(),
+        }
+    }
+}
+
+/// Reads a stored report, or one that `--json` wrote.
+///
+/// # Errors
+///
+/// It cannot be read, or is not a report.
+pub fn read_report(path: &Path) -> Result<Report, String> {
+    // The size is checked first, because to read up to the limit would itself take a gigabyte.
+    if path.metadata().is_ok_and(|file| file.len() > MAX_REPORT_BYTES) {
+        let limit = MAX_REPORT_BYTES >> 20;
+        return Err(format!("{} is over the limit of {limit} MiB for a report", path.display()));
+    }
+    let bytes = fs::File::open(path).and_then(|file| text::read_at_most(file, MAX_REPORT_BYTES));
+    // A shell on Windows saves `--json > FILE` as UTF-16.
+    let text =
+        text::decode(&bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?)
+            .unwrap_or_else(|| (String::new(), text::Encoding::UTF_8))
+            .0;
+    serde_json::from_str(&text).map_err(|error| {
+        format!("{} is not what `llm-do eval --json` prints: {error}", path.display())
+    })
+}
+
+impl EvalStore {
+    /// The files with this ending, newest first, each with the time of its last change.
+    pub fn files(&self, ending: &str) -> Vec<(SystemTime, PathBuf)> {
+        let all = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let all = all.filter(|entry| entry.path().extension().is_some_and(|own| own == ending));
+        let mut files: Vec<_> = all
+            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
+            .collect();
+        files.sort_by(|a, b| b.cmp(a));
+        files
+    }
+
+    pub(crate) fn begin(&self, header: &Header) -> Result<Ledger<Trial>, Error> {
+        let ledger = Ledger::open(&self.0.join(format!("{}.jsonl", header.id)))?;
+        let ledger = ledger
+            .ok_or_else(|| Error::Storage("another process has this eval's ledger".into()))?;
+        ledger.begin(header).map(|()| ledger)
+    }
+
+    /// The newest unfinished eval that is the same as `now`, with its id.
+    pub(crate) fn resume(&self, now: &Header) -> Result<(String, Ledger<Trial>), Error> {
+        let mut why = "no eval of this project was interrupted";
+        for (_, path) in self.files("jsonl") {
+            let Ok(Some(ledger)) = Ledger::open(&path) else { continue };
+            match ledger.header::<Header>().filter(|then| then.project == now.project) {
+                Some(then) if then.digest == now.digest => return Ok((then.id, ledger)),
+                Some(_) => {
+                    why = "the project, its cases, the models or --repeat have changed since the eval was interrupted"
+                }
+                None => {}
+            }
+        }
+        Err(Error::Usage(format!("{why}; leave out --resume to begin afresh")))
+    }
+
+    /// Keeps the report in place of its ledger.
+    pub(crate) fn finish(&self, report: &Report) -> Result<(), Error> {
+        let [ledger, partial, whole] = ["jsonl", "partial", "json"]
+            .map(|ending| self.0.join(format!("{}.{ending}", report.id)));
+        let write = || {
+            let (mut file, bytes) = (open_private(&partial)?, serde_json::to_vec(report)?);
+            file.write_all(&bytes).and_then(|()| file.set_len(bytes.len() as u64))?;
+            fs::rename(&partial, &whole).and_then(|()| fs::remove_file(ledger))
+        };
+        write().map_err(Error::cannot("write", &whole))
+    }
+
+    /// Finds the report that `name` identifies: a file, the start of an id, or `last`. `shared`
+    /// returns the share of the current cases that a report also has.
+    pub(crate) fn find(
+        store: Option<&Self>,
+        name: &str,
+        shared: impl Fn(&Report) -> f64,
+    ) -> Result<Report, String> {
+        let stored = store.map(|store| store.files("json")).unwrap_or_default();
+        if name == "last" {
+            // Prefer an eval that had most of these cases. One that ran only a few, under a filter,
+            // is seldom what is meant.
+            let newest_with = |least: f64| {
+                stored
+                    .iter()
+                    .filter_map(|(_, path)| read_report(path).ok())
+                    .find(|old| shared(old) > least)
+            };
+            let newest = newest_with(0.5).or_else(|| newest_with(0.0));
+            return newest.ok_or_else(|| {
+                "no eval of these cases has finished before; run one without --baseline first"
+                    .into()
+            });
+        }
+        let has_id = |path: &&PathBuf| {
+            path.file_stem().is_some_and(|id| id.to_string_lossy().starts_with(name))
+        };
+        match stored.iter().map(|(_, path)| path).filter(has_id).collect::<Vec<_>>()[..] {
+            _ if Path::new(name).is_file() => read_report(name.as_ref()),
+            [only] => read_report(only),
+            [] => Err(format!(
+                "there is no finished eval or file `{name}`; give an eval's id, `last`, or a file that --json wrote"
+            )),
+            _ => Err(format!("the ids of several evals begin with `{name}`")),
+        }
+    }
+
+    /// Removes the evals that are at least this old, and are not running.
+    pub fn prune(&self, age: Duration) {
+        let is_old = |(at, _): &(SystemTime, PathBuf)| at.elapsed().is_ok_and(|own| own >= age);
+        let ledgers = self
+            .files("jsonl")
+            .into_iter()
+            .filter(|(_, path)| !matches!(Ledger::<Trial>::open(path), Ok(None)));
+        for (_, path) in self.files("json").into_iter().chain(ledgers).filter(is_old) {
+            // It is tried again the next time.
+            let _ = fs::remove_file(path);
+        }
+    }
+}

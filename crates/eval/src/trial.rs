@@ -1,0 +1,201 @@
+//! Runs one case with one model, and applies the case's checks.
+
+use std::{
+    cell::RefCell,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use llm_do_batch::{Breaker, Earlier, Ended, Error, Runner};
+use llm_do_host::{
+    Host, RunSpec,
+    project::{
+        Outcome,
+        events::{Limit, RunError, RunId, RunOptions, Usage},
+    },
+};
+
+use crate::{
+    checks::Subject,
+    format::Files,
+    hosts::Hosts,
+    report::{CheckResult, Status, Trial},
+    suite::Case,
+    trace::Trace,
+};
+
+/// What the trials of an eval share.
+pub(crate) struct Trials<'a> {
+    pub(crate) runner: &'a Runner<'a, Trial>,
+    pub(crate) hosts: &'a Hosts<'a>,
+    pub(crate) spec: &'a RunSpec,
+    /// One for each model, so that one which is down does not stop the others.
+    pub(crate) breakers: Vec<RefCell<Breaker>>,
+}
+
+/// What the checks of one trial work with.
+pub(crate) struct TrialContext<'a> {
+    pub(crate) runner: &'a Runner<'a, Trial>,
+    pub(crate) hosts: &'a Hosts<'a>,
+    pub(crate) spec: &'a RunSpec,
+    pub(crate) host: &'a Host,
+    pub(crate) case: &'a Case,
+    pub(crate) folder: Option<&'a Path>,
+    /// The judges' runs, and what each used.
+    pub(crate) judged: RefCell<Vec<(RunId, Usage)>>,
+}
+
+impl Trials<'_> {
+    /// `None` if the eval was stopped before the trial had ended.
+    pub(crate) async fn run(
+        &self,
+        item: usize,
+        case: &Case,
+        model: usize,
+    ) -> Result<Option<Trial>, Error> {
+        if let Some(fault) = self.breakers[model].borrow().fault() {
+            return Ok(Some(Trial::error(format!(
+                "not run, since the cases before it could not be: {fault}"
+            ))));
+        }
+        let Some(files) = &case.files else {
+            return self.run_on(&self.hosts.tested[model], item, case, model, None).await;
+        };
+        let earlier = self.runner.newest_run(&self.hosts.tested[model], item).await?;
+        let folder = match earlier.map(|run| PathBuf::from(run.header.origin.folder)) {
+            Some(folder) if folder.is_dir() => folder,
+            Some(_) => {
+                return Ok(Some(Trial::error(
+                    "its folder has been removed since the eval was interrupted".into(),
+                )));
+            }
+            None => match lay_out(files.clone()).await {
+                Ok(folder) => folder,
+                Err(error) => {
+                    return Ok(Some(Trial::error(format!("cannot create its files: {error}"))));
+                }
+            },
+        };
+        let trial = match self.hosts.in_folder(model, Some(&folder)).await {
+            Ok(host) => self.run_on(&host, item, case, model, Some(&folder)).await?,
+            Err(error) => Some(Trial::error(error.to_string())),
+        };
+        // Keep the folder unless the trial passed, so that it can be inspected or resumed.
+        Ok(trial.map(|trial| {
+            match trial.status == Status::Passed && fs::remove_dir_all(&folder).is_ok() {
+                true => trial,
+                false => Trial { folder: Some(folder.to_string_lossy().into()), ..trial },
+            }
+        }))
+    }
+
+    async fn run_on(
+        &self,
+        host: &Host,
+        item: usize,
+        case: &Case,
+        model: usize,
+        folder: Option<&Path>,
+    ) -> Result<Option<Trial>, Error> {
+        let (mut spec, mut trace) = (self.spec.clone(), Trace::default());
+        (spec.input, spec.agent) = (case.input.clone(), case.agent.clone());
+        spec.overrides.variables.extend(case.variables.clone());
+        if !case.canned.is_empty() {
+            spec.options.insert(RunOptions::default()).canned.clone_from(&case.canned);
+        }
+        let ended = self
+            .runner
+            .run(host, spec, Some((item, Earlier::Continue)), |event| trace.apply(event));
+        let Some(ended) = ended.await? else { return Ok(None) };
+        self.breakers[model].borrow_mut().note(&ended);
+        let mut trial = Trial {
+            run_id: Some(ended.run_id.clone()).filter(|_| !self.spec.no_journal),
+            usage: ended.usage,
+            turns: trace.turns,
+            duration_ms: ended.duration_ms,
+            ..Trial::default()
+        };
+        let answer = match (&ended.outcome, &ended.blocked_by) {
+            (Outcome::Completed(answer), None) => answer,
+            _ => return Ok(Some(without_an_answer(trial, &ended))),
+        };
+        let Self { runner, hosts, spec, .. } = *self;
+        let scene =
+            TrialContext { runner, hosts, spec, host, case, folder, judged: RefCell::default() };
+        let subject = Subject { answer, ended: &ended, trace: &trace, scene: &scene };
+        for check in &case.checks {
+            let Some(result) = check.apply(&subject).await? else { return Ok(None) };
+            trial.checks.push(result);
+        }
+        for (run, usage) in scene.judged.take() {
+            trial.judge_run_ids.extend(Some(run).filter(|_| !self.spec.no_journal));
+            trial.judge_usage += usage;
+        }
+        trial.status = trial.checks.iter().map(|check| check.status).max().unwrap_or_default();
+        Ok(Some(Trial { output: Some(answer.clone()), ..trial }))
+    }
+}
+
+/// Sets the status of a trial that has no answer. It has failed if the agent repeated itself,
+/// refused or violated its schema. Any other cause is an error.
+fn without_an_answer(trial: Trial, ended: &Ended) -> Trial {
+    match &ended.outcome {
+        Outcome::Failed(
+            RunError::Refusal(_)
+            | RunError::InvalidOutput(_)
+            | RunError::Limit(Limit::MaxTurns(_) | Limit::MaxRepeats { .. }),
+        ) if ended.blocked_by.is_none() => {
+            let check = CheckResult {
+                expected: "an answer".into(),
+                status: Status::Failed,
+                detail: ended.error(),
+            };
+            Trial { status: Status::Failed, checks: vec![check], ..trial }
+        }
+        _ => Trial {
+            status: Status::Error,
+            error: ended.error().or(ended.blocked_by.clone()),
+            ..trial
+        },
+    }
+}
+
+/// Makes a fresh folder with `files` in it.
+async fn lay_out(files: Files) -> io::Result<PathBuf> {
+    let work = move || {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("llm-do-case-").tempdir()?;
+        match files {
+            Files::Folder(source) => copy_into(source.as_ref(), folder.path())?,
+            Files::Texts(texts) => {
+                for (path, text) in texts {
+                    let path = folder.path().join(path);
+                    fs::create_dir_all(path.parent().unwrap_or(&path))
+                        .and_then(|()| fs::write(&path, text))?;
+                }
+            }
+        }
+        Ok(folder.keep())
+    };
+    tokio::task::spawn_blocking(work).await?
+}
+
+fn copy_into(source: &Path, folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(source)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), folder.join(entry.file_name()));
+        match entry.file_type()? {
+            // The source may be the temporary folder itself.
+            kind if kind.is_dir() && !to.starts_with(&from) => {
+                fs::create_dir(&to).and_then(|()| copy_into(&from, &to))?
+            }
+            kind if kind.is_file() => fs::copy(&from, &to).map(drop)?,
+            #[cfg(unix)]
+            kind if kind.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, &to)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

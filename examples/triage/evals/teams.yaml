@@ -1,0 +1,6 @@
+# The tickets are made up, and model-labelled.
+cases:
+  - data: labelled.csv
+    name: "{{subject}}"
+    expect:
+      - json: {team: "{{team}}"}

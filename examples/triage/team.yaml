@@ -1,0 +1,5 @@
+type: object
+properties:
+  team: {enum: [billing, shipping, technical]}
+required: [team]
+additionalProperties: false

@@ -1,0 +1,5 @@
+type: object
+properties:
+  subject: {type: string}
+  message: {type: string}
+required: [subject, message]
