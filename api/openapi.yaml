@@ -10,8 +10,17 @@ paths:
   /v1/responses:
     post:
       operationId: createResponse
-      summary: Runs an agent.
-      parameters: []
+      summary: >-
+        Runs an agent. A GET of this route opens a WebSocket that takes the same
+        requests.
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
       responses:
         "200":
           description: Done.
@@ -34,6 +43,30 @@ paths:
           application/json:
             schema:
               $ref: "#/components/schemas/ResponseRequest"
+  /v1/responses/compact:
+    post:
+      operationId: compactResponse
+      summary: Summarises a conversation as one item.
+      parameters: []
+      responses:
+        "200":
+          description: Done.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Compacted"
+        default:
+          description: An error.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ApiError"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/CompactRequest"
   "/v1/responses/{id}":
     get:
       operationId: getResponse
@@ -54,6 +87,8 @@ paths:
         required: false
         schema:
           type: integer
+          minimum: 0
+          maximum: 9223372036854775807
       responses:
         "200":
           description: Done.
@@ -107,11 +142,16 @@ paths:
         required: false
         schema:
           type: integer
+          minimum: 1
+          maximum: 100
       - name: order
         in: query
         required: false
         schema:
           type: string
+          enum:
+          - asc
+          - desc
       - name: after
         in: query
         required: false
@@ -157,7 +197,14 @@ paths:
     post:
       operationId: createChatCompletion
       summary: Runs an agent, for clients that speak only Chat Completions.
-      parameters: []
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
       responses:
         "200":
           description: Done.
@@ -372,6 +419,7 @@ components:
           items:
             type: object
             additionalProperties: true
+          minItems: 1
         tools:
           type:
           - array
@@ -392,18 +440,59 @@ components:
           - number
           - "null"
           format: double
+          minimum: 0
+          maximum: 2
         max_tokens:
           type:
           - integer
           - "null"
           format: uint64
-          minimum: 0
+          minimum: 1
         max_completion_tokens:
           type:
           - integer
           - "null"
           format: uint64
+          minimum: 1
+        top_p:
+          type:
+          - number
+          - "null"
+          format: double
           minimum: 0
+          maximum: 1
+          default: null
+        presence_penalty:
+          type:
+          - number
+          - "null"
+          format: double
+          minimum: -2
+          maximum: 2
+          default: null
+        frequency_penalty:
+          type:
+          - number
+          - "null"
+          format: double
+          minimum: -2
+          maximum: 2
+          default: null
+        stop:
+          default: null
+          type:
+          - string
+          - array
+          - "null"
+          items:
+            type: string
+          maxItems: 16
+        seed:
+          type:
+          - integer
+          - "null"
+          format: int64
+          default: null
         store:
           type:
           - boolean
@@ -422,8 +511,66 @@ components:
           description: With `include_usage`, a last chunk has the usage.
       required:
       - messages
-      additionalProperties: true
       description: Its parameters mean what those of a response do.
+      additionalProperties: true
+    CompactRequest:
+      type: object
+      properties:
+        model:
+          type: string
+          description: The agent whose model writes the summary.
+        input:
+          description: As for a response, but it may end in a message of the assistant's.
+          default: null
+        previous_response_id:
+          type:
+          - string
+          - "null"
+          description: A conversation that comes ahead of `input`. It can still be continued.
+      required:
+      - model
+      description: Any other parameter has no effect.
+    Compacted:
+      type: object
+      properties:
+        id:
+          type: string
+        object:
+          type: string
+          const: response.compaction
+        created_at:
+          type: integer
+          format: uint64
+          minimum: 0
+        output:
+          type: array
+          items:
+            $ref: "#/components/schemas/CompactionItem"
+          minItems: 1
+          maxItems: 1
+        usage:
+          $ref: "#/components/schemas/Usage"
+      required:
+      - id
+      - object
+      - created_at
+      - output
+      - usage
+    CompactionItem:
+      type: object
+      properties:
+        type:
+          type: string
+          const: compaction
+        id:
+          type: string
+        encrypted_content:
+          type: string
+          description: The summary and the system messages. They are encoded, and not encrypted.
+      required:
+      - type
+      - id
+      - encrypted_content
     Content:
       description: "Text, or parts: `input_text`, `output_text`, `refusal`, and `input_image` and `input_file` as `data:` URLs."
     Deleted:
@@ -475,7 +622,7 @@ components:
           - object
           - "null"
           additionalProperties: true
-          description: A JSON Schema, to which the model's arguments are always held.
+          description: A JSON Schema, against which the model's arguments are always validated.
         strict:
           type:
           - boolean
@@ -490,7 +637,9 @@ components:
           type:
           - string
           - "null"
-          description: "`max_output_tokens`, or null where OpenAI has no word for the cause."
+          description: |-
+            `max_output_tokens` or `max_messages`. Where OpenAI has no word for the cause it is null, or with
+            `--strict-open-responses` it is `limit`, `cancelled` or `interrupted`.
         message:
           type: string
       required:
@@ -564,6 +713,28 @@ components:
         - type
         - approval_request_id
         - approve
+      - type: object
+        properties:
+          type:
+            type: string
+            const: item_reference
+          id:
+            type: string
+        required:
+        - type
+        - id
+        description: An item of a stored response.
+      - type: object
+        properties:
+          type:
+            type: string
+            const: compaction
+          encrypted_content:
+            type: string
+        required:
+        - type
+        - encrypted_content
+        description: What `/v1/responses/compact` has made of a conversation.
       - type: object
         properties:
           type:
@@ -728,7 +899,9 @@ components:
         - type
         - role
         - content
-        description: What the entry agent says. One that a retry made void is `incomplete` and empty.
+        description: >-
+          What the entry agent says. A message that a retry has replaced is `incomplete`
+          and empty.
       - type: object
         properties:
           type:
@@ -1012,6 +1185,42 @@ components:
           additionalProperties:
             type: string
           default: {}
+        presence_penalty:
+          type: number
+          format: double
+          default: 0.0
+        frequency_penalty:
+          type: number
+          format: double
+          default: 0.0
+        top_logprobs:
+          type: integer
+          format: uint32
+          minimum: 0
+          default: 0
+        max_tool_calls:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 0
+          default: null
+        truncation:
+          $ref: "#/components/schemas/Truncation"
+          default: disabled
+        service_tier:
+          $ref: "#/components/schemas/ServiceTier"
+          default: default
+        safety_identifier:
+          type:
+          - string
+          - "null"
+          default: null
+        prompt_cache_key:
+          type:
+          - string
+          - "null"
+          default: null
       required:
       - id
       - object
@@ -1036,17 +1245,33 @@ components:
       - store
       - background
       - metadata
+      - presence_penalty
+      - frequency_penalty
+      - top_logprobs
+      - max_tool_calls
+      - truncation
+      - service_tier
+      - safety_identifier
+      - prompt_cache_key
       description: One run of an agent.
     ResponseError:
       type: object
       properties:
+        type:
+          type: string
         code:
           type: string
         message:
           type: string
+        param:
+          type:
+          - string
+          - "null"
       required:
+      - type
       - code
       - message
+      - param
     ResponseRequest:
       type: object
       properties:
@@ -1072,8 +1297,9 @@ components:
           items:
             $ref: "#/components/schemas/FunctionTool"
           description: Functions that the client runs. No other type is taken.
+          maxItems: 512
         tool_choice:
-          description: "`auto`, `none`, `required`, or `{\"type\": \"function\", \"name\": …}`."
+          description: "`auto`, `none`, `required`, `{\"type\": \"function\", \"name\": …}` or `{\"type\": \"allowed_tools\", …}`."
         parallel_tool_calls:
           type:
           - boolean
@@ -1092,12 +1318,64 @@ components:
           - number
           - "null"
           format: double
+          minimum: 0
+          maximum: 2
         max_output_tokens:
           type:
           - integer
           - "null"
           format: uint64
+          minimum: 1
+        max_tool_calls:
+          type:
+          - integer
+          - "null"
+          format: uint64
+          minimum: 1
+          description: Calls of its own tools that the agent may make.
+        top_p:
+          type:
+          - number
+          - "null"
+          format: double
           minimum: 0
+          maximum: 1
+          default: null
+        presence_penalty:
+          type:
+          - number
+          - "null"
+          format: double
+          minimum: -2
+          maximum: 2
+          default: null
+        frequency_penalty:
+          type:
+          - number
+          - "null"
+          format: double
+          minimum: -2
+          maximum: 2
+          default: null
+        stop:
+          default: null
+          type:
+          - string
+          - array
+          - "null"
+          items:
+            type: string
+          maxItems: 16
+        seed:
+          type:
+          - integer
+          - "null"
+          format: int64
+          default: null
+        truncation:
+          anyOf:
+          - $ref: "#/components/schemas/Truncation"
+          - type: "null"
         previous_response_id:
           type:
           - string
@@ -1127,10 +1405,10 @@ components:
           - "null"
           items:
             type: string
-      additionalProperties: true
       description: >-
         Any other parameter is a 400, unless it is null, has its default value, or only
         concerns OpenAI's accounting.
+      additionalProperties: true
     ResponseStatus:
       type: string
       enum:
@@ -1147,6 +1425,10 @@ components:
       - assistant
       - system
       - developer
+    ServiceTier:
+      type: string
+      enum:
+      - default
     StreamEvent:
       type: object
       oneOf:
@@ -1436,6 +1718,52 @@ components:
         properties:
           type:
             type: string
+            const: response.reasoning.delta
+          item_id:
+            type: string
+          output_index:
+            type: integer
+            format: uint
+            minimum: 0
+          content_index:
+            type: integer
+            format: uint
+            minimum: 0
+          delta:
+            type: string
+        required:
+        - type
+        - item_id
+        - output_index
+        - content_index
+        - delta
+      - type: object
+        properties:
+          type:
+            type: string
+            const: response.reasoning.done
+          item_id:
+            type: string
+          output_index:
+            type: integer
+            format: uint
+            minimum: 0
+          content_index:
+            type: integer
+            format: uint
+            minimum: 0
+          text:
+            type: string
+        required:
+        - type
+        - item_id
+        - output_index
+        - content_index
+        - text
+      - type: object
+        properties:
+          type:
+            type: string
             const: response.reasoning_summary_part.added
           item_id:
             type: string
@@ -1684,6 +2012,13 @@ components:
             type:
             - string
             - "null"
+          error:
+            anyOf:
+            - $ref: "#/components/schemas/ResponseError"
+            - type: "null"
+            description: |-
+              The same error, in the place where Open Responses has it. Only `--strict-open-responses`
+              sends it, since OpenAI's SDKs raise an exception on it and never read `response.failed`.
         required:
         - type
         - code
@@ -1718,6 +2053,8 @@ components:
       - response.refusal.done
       - response.reasoning_text.delta
       - response.reasoning_text.done
+      - response.reasoning.delta
+      - response.reasoning.done
       - response.reasoning_summary_part.added
       - response.reasoning_summary_part.done
       - response.reasoning_summary_text.delta
@@ -1748,6 +2085,12 @@ components:
         format:
           description: "`{\"type\": \"text\"}`, `{\"type\": \"json_object\"}` or `{\"type\": \"json_schema\", \"name\": …, \"schema\": …}`."
       additionalProperties: true
+    Truncation:
+      type: string
+      enum:
+      - auto
+      - disabled
+      description: "It has no effect: a history that does not fit is compacted, and never cut."
     Usage:
       type: object
       properties:

@@ -74,7 +74,7 @@ fn finish_reason(response: &Response) -> Result<&'static str, ApiError> {
             Ok("tool_calls")
         }
         (ResponseStatus::Completed, ..) => Ok("stop"),
-        (_, Some(details), _) if details.reason.is_some() => Ok("length"),
+        (_, Some(details), _) if details.reason == Some("max_output_tokens") => Ok("length"),
         (_, Some(details), _) => Err(ApiError::new(500, "incomplete", &details.message)),
         (.., Some(error)) if error.code == "invalid_prompt" => {
             Err(ApiError::invalid("messages", &error.message))
@@ -158,7 +158,9 @@ impl ChatStream {
             }
             Event::OutputTextDelta { delta, .. } => json!({ "content": delta }),
             Event::RefusalDelta { delta, .. } => json!({ "refusal": delta }),
-            Event::ReasoningTextDelta { delta, .. } => json!({ "reasoning_content": delta }),
+            Event::ReasoningTextDelta { delta, .. } | Event::ReasoningDelta { delta, .. } => {
+                json!({ "reasoning_content": delta })
+            }
             Event::OutputItemDone {
                 item:
                     OutputItem {

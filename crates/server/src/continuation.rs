@@ -1,12 +1,12 @@
-//! Finds the stored run that a request goes on with, and hands it the client's answers.
+//! Finds the stored run that a request resumes or continues, and gives it the client's answers.
 
 use std::collections::HashMap;
 
 use llm_do_host::Answer;
 use llm_do_project::{
     RuntimeEvent,
-    events::{EventKind, StepId},
-    journal::{JournalError, RunInfo, Status, WaitingCall},
+    events::{EventKind, RunId, StepId},
+    journal::{JournalError, RunInfo, Status, Successor, WaitingCall},
 };
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     translate::Context,
 };
 
-/// The response that a request goes on with.
+/// The response that a request resumes or continues.
 pub(crate) struct Previous {
     pub(crate) info: RunInfo,
     pub(crate) answers: Vec<(StepId, Answer)>,
@@ -26,18 +26,28 @@ pub(crate) struct Previous {
     pub(crate) standing: Vec<String>,
 }
 
+/// How a request relates to the stored responses.
+pub(crate) enum Relation {
+    None,
+    Follows(Box<Previous>),
+    /// This response was already made for the same answers. Running again would repeat its side
+    /// effects.
+    Repeats(RunId),
+}
+
 fn last_said(request: &CheckedRequest) -> Option<&InputItem> {
     request.items.iter().rfind(|item| !item.is_instruction())
 }
 
-/// Takes out of `request` the items that the stored run has, and those that answer its calls.
+/// Finds the previous response. It removes from `request` the items that the stored run already
+/// has, and those that answer its calls.
 pub(crate) async fn load_previous(
     state: &State,
     request: &mut CheckedRequest,
     agent: &str,
-) -> Result<Option<Previous>, ApiError> {
+) -> Result<Relation, ApiError> {
     match request.echo.previous_response_id.clone() {
-        Some(id) => by_id(state, &id, request).await.map(Some),
+        Some(id) => Ok(Relation::Follows(Box::new(by_id(state, &id, request).await?))),
         None => by_answers(state, request, agent).await,
     }
 }
@@ -62,7 +72,8 @@ async fn by_id(
     Ok(Previous { answers: take_answers(&info, request)?, info, standing })
 }
 
-/// The host checks this too, but a client should hear it ahead of anything about its answers.
+/// Checks that the run can be resumed or continued. The host checks this too, but the client should
+/// get this error before any about its answers.
 fn check_can_go_on(info: &RunInfo) -> Result<(), JournalError> {
     let run = &info.header.run_id;
     match &info.successor {
@@ -72,7 +83,7 @@ fn check_can_go_on(info: &RunInfo) -> Result<(), JournalError> {
     }
 }
 
-/// A request with no input goes on with the same task, so what it leaves out stays as it was.
+/// A request with no input resumes the same task, so it inherits the parameters that it leaves out.
 fn inherit(request: &mut CheckedRequest, first: &RuntimeEvent, before: Echo) {
     let EventKind::RunStarted { options: Some(earlier), .. } = &first.kind else { return };
     let CheckedRequest { options, echo, .. } = request;
@@ -91,17 +102,23 @@ fn inherit(request: &mut CheckedRequest, first: &RuntimeEvent, before: Echo) {
     }
     options.temperature = options.temperature.or(earlier.temperature);
     options.max_output_tokens = options.max_output_tokens.or(earlier.max_output_tokens);
+    if options.sampling.is_none() {
+        options.sampling.clone_from(&earlier.sampling);
+        (echo.top_p, echo.presence_penalty, echo.frequency_penalty) =
+            (before.top_p, before.presence_penalty, before.frequency_penalty);
+    }
     options.one_call_at_a_time |= earlier.one_call_at_a_time;
     (echo.temperature, echo.max_output_tokens) = (options.temperature, options.max_output_tokens);
     echo.parallel_tool_calls = !options.one_call_at_a_time;
 }
 
-/// For a client that sends the whole conversation back. What the server did in between is only in the journal.
+/// Finds the previous response by the ids of the calls that the request answers. This serves a
+/// client that sends the whole conversation back, which lacks what the server did in between.
 async fn by_answers(
     state: &State,
     request: &mut CheckedRequest,
     agent: &str,
-) -> Result<Option<Previous>, ApiError> {
+) -> Result<Relation, ApiError> {
     let Some((paused, _)) = last_said(request).and_then(InputItem::answers).and_then(waiting_step)
     else {
         return refuse_loose_approval(request);
@@ -112,11 +129,38 @@ async fn by_answers(
         // It is not stored, or the conversation has been handed to another agent.
         _ => return refuse_loose_approval(request),
     };
-    // A client that tries again goes on from its failed attempt. To begin anew would repeat what that has done.
+    // A client that retries resumes its failed attempt. Starting again would repeat what that
+    // attempt has done.
     let was_cut_short = |run: &RunInfo| {
         matches!(run.status, Status::Error | Status::Cancelled | Status::Interrupted)
     };
     let info = runs.latest(&paused, was_cut_short).await?;
+    if let Some(Successor::Stored(next)) = &info.successor
+        && state.stored(next).await.is_ok()
+    {
+        let is_an_answer = |item: &&serde_json::Value| {
+            let id = item["approval_request_id"]
+                .as_str()
+                .or(item["call_id"].as_str().filter(|_| item["type"] == "function_call_output"));
+            id.and_then(waiting_step).is_some_and(|(run, _)| run == paused)
+        };
+        let (first, now): (_, Vec<_>) = (
+            stored::first_event(runs, next).await?,
+            request.items.iter().filter_map(InputItem::listed).collect(),
+        );
+        return match Context::items_in(&first)
+            .iter()
+            .filter(is_an_answer)
+            .eq(now.iter().filter(is_an_answer))
+        {
+            true if request.items.iter().any(|item| item.of_the_user().is_some()) => {
+                Ok(Relation::Repeats(next.clone()))
+            }
+            // A different result makes a different conversation, and an approval can be used only
+            // once.
+            _ => refuse_loose_approval(request),
+        };
+    }
     check_can_go_on(&info).map_err(|error| ApiError::from(error).about("input"))?;
     let run = &info.header.run_id;
     let is_awaited = |item: &InputItem| {
@@ -124,15 +168,19 @@ async fn by_answers(
     };
     request.items.retain(|item| item.is_instruction() || is_awaited(item));
     request.echo.previous_response_id = Some(response_id(run));
-    Ok(Some(Previous { answers: take_answers(&info, request)?, info, standing: Vec::new() }))
+    Ok(Relation::Follows(Box::new(Previous {
+        answers: take_answers(&info, request)?,
+        info,
+        standing: Vec::new(),
+    })))
 }
 
-fn refuse_loose_approval(request: &CheckedRequest) -> Result<Option<Previous>, ApiError> {
+fn refuse_loose_approval(request: &CheckedRequest) -> Result<Relation, ApiError> {
     match last_said(request) {
         Some(InputItem::McpApprovalResponse { approval_request_id: id, .. }) => {
             Err(waits_for_nothing(id))
         }
-        _ => Ok(None),
+        _ => Ok(Relation::None),
     }
 }
 

@@ -73,6 +73,18 @@ impl ApiError {
         Self::new(503, "shutting_down", "the server is shutting down")
     }
 
+    /// The error as the `error` event of a WebSocket.
+    pub(crate) fn into_event(mut self) -> serde_json::Value {
+        if self.is_not_found() && self.error.param.as_deref() == Some("previous_response_id") {
+            (self.status, self.error.code) = (400, "previous_response_not_found");
+        }
+        serde_json::json!({ "type": "error", "status": self.status, "error": self.error })
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.error.message
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         self.status == 404
     }

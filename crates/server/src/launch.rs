@@ -8,14 +8,17 @@ use llm_do_project::{
     CancelHandle, Outcome, Runtime,
     events::{CancelReason, RunId},
     journal::Status,
+    runtime::{SteerHandle, support::new_run_id},
 };
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use crate::{
     api::Response,
-    continuation::{self, Previous},
+    continuation::{self, Previous, Relation},
     error::ApiError,
+    idempotency::{self, HeldKey},
+    references,
     relay::{Receivers, Relay},
     request::{CheckedRequest, History},
     retries::Digest,
@@ -24,28 +27,28 @@ use crate::{
     wire::Wire,
 };
 
-/// How a client takes its response.
+/// How a client receives its response.
 pub(crate) enum Delivery {
-    /// Whole, at the end of the run. A client that tires of waiting may send the same request again.
+    /// All at once, at the end of the run. A client that times out may send the same request again.
     Whole(Digest),
     Stream(Wire),
     /// Later, from the journal.
     Background,
 }
 
-/// A run that has taken its input.
+/// A run that has accepted its input.
 pub(crate) struct Launched {
     pub(crate) run: RunId,
     /// The response as it was created.
-    pub(crate) created: Response,
+    pub(crate) created: Box<Response>,
     /// The stream, if there is a [`Wire`].
     pub(crate) chunks: mpsc::Receiver<Bytes>,
-    pub(crate) ended: oneshot::Receiver<(Response, Outcome)>,
+    pub(crate) ended: oneshot::Receiver<(Box<Response>, Outcome)>,
     pub(crate) client: Client,
 }
 
 /// Cancels a run, unless it is in the background, when the request that began it is dropped.
-pub(crate) struct Client(Option<CancelHandle>);
+pub(crate) struct Client(pub(crate) Option<CancelHandle>);
 
 impl Drop for Client {
     fn drop(&mut self) {
@@ -53,47 +56,85 @@ impl Drop for Client {
     }
 }
 
+pub(crate) enum Begun {
+    New(Box<Launched>),
+    /// The request has been made before, and this is its response.
+    Seen(RunId, Delivery),
+}
+
 /// `can_ask` says whether the client's protocol has approvals.
 pub(crate) async fn launch(
     state: &Arc<State>,
     slot: OwnedSemaphorePermit,
-    request: CheckedRequest,
+    mut request: CheckedRequest,
     delivery: Delivery,
     can_ask: bool,
-) -> Result<Launched, ApiError> {
+    mut key: Option<HeldKey>,
+) -> Result<Begun, ApiError> {
+    if let Some(run) = key.as_ref().and_then(|key| key.run.clone()) {
+        match state.stored(&run).await {
+            Ok(_) => return Ok(Begun::Seen(run, delivery)),
+            Err(error) if error.is_not_found() => return Err(idempotency::not_stored()),
+            Err(error) => return Err(error),
+        }
+    }
     let cancel = CancelHandle::new();
-    let client = Client((!matches!(delivery, Delivery::Background)).then(|| cancel.clone()));
+    // Keep the run going if the client leaves. One that has sent an idempotency key will come back
+    // for the response.
+    let outlasts_client =
+        matches!(delivery, Delivery::Background) || key.is_some() && request.echo.store;
+    let client = Client((!outlasts_client).then(|| cancel.clone()));
     let follows_param =
         if request.echo.previous_response_id.is_some() { "previous_response_id" } else { "input" };
-    let mut spec = to_spec(state, request).await?;
+    let name = request.agent.as_deref().unwrap_or(state.host.project().runtime().entry_name());
+    let runtime =
+        state.host.project().runtime().with_entry(name).ok_or_else(|| state.no_such_agent(name))?;
+    references::resolve(state, &mut request.items).await?;
+    let items = request.items.iter().filter_map(|item| item.listed()).collect();
+    let previous =
+        match continuation::load_previous(state, &mut request, runtime.entry_name()).await? {
+            Relation::None => None,
+            Relation::Follows(previous) => Some(*previous),
+            Relation::Repeats(run) => return Ok(Begun::Seen(run, delivery)),
+        };
+    let mut spec = to_spec(state, &runtime, request, items, previous)?;
+    if let Some(held) = key.take() {
+        key = Some(
+            held.note(Some(spec.id.insert(new_run_id()).clone()).filter(|_| !spec.no_journal))
+                .await?,
+        );
+    }
     spec.cancel = Some(cancel.clone());
-    // Without a journal, there would be nothing for an answer to go on with.
+    // Defer approvals only with a journal, since an answer needs a stored run to resume.
     if can_ask && !spec.no_journal {
         spec.approvals = Approvals::Defer;
     }
     let (wire, retryable) = match delivery {
-        Delivery::Whole(digest) => (None, Some(digest)),
+        Delivery::Whole(digest) => (None, Some(digest).filter(|_| key.is_none())),
         Delivery::Stream(wire) => (Some(wire), None),
         Delivery::Background => (None, None),
     };
     let (relay, Receivers { accepted, chunks, ended }) =
         Relay::new(state.clone(), cancel, wire, slot, retryable);
-    let (_, run) = state.host.start(spec, relay).await.map_err(|error| match error {
-        HostError::ShuttingDown => ApiError::shutting_down(),
-        error => ApiError::from(error).about(follows_param),
-    })?;
-    tokio::spawn(run);
-    let (run, created) = accepted.await.map_err(ApiError::internal)?;
-    Ok(Launched { run, created: created?, chunks, ended, client })
+    let begin = async {
+        let (_, run) = state.host.start(spec, relay).await.map_err(|error| match error {
+            HostError::ShuttingDown => ApiError::shutting_down(),
+            error => ApiError::from(error).about(follows_param),
+        })?;
+        tokio::spawn(run);
+        let (run, created) = accepted.await.map_err(ApiError::internal)?;
+        Ok(Begun::New(Box::new(Launched { run, created: created?, chunks, ended, client })))
+    };
+    begin.await.inspect_err(|_| key.into_iter().for_each(HeldKey::forget))
 }
 
-async fn to_spec(state: &State, mut request: CheckedRequest) -> Result<RunSpec, ApiError> {
-    let runtime = state.host.project().runtime();
-    let name = request.agent.as_deref().unwrap_or(runtime.entry_name());
-    let runtime = runtime.with_entry(name).ok_or_else(|| state.no_such_agent(name))?;
-    let items = request.items.iter().filter_map(|item| item.listed()).collect();
-    let mut previous =
-        continuation::load_previous(state, &mut request, runtime.entry_name()).await?;
+fn to_spec(
+    state: &State,
+    runtime: &Runtime,
+    request: CheckedRequest,
+    items: Vec<Value>,
+    mut previous: Option<Previous>,
+) -> Result<RunSpec, ApiError> {
     let salt = previous.as_ref().map_or("call", |previous| previous.info.header.run_id.as_str());
     let History { instructions, earlier, task, later } = History::of(request.items, salt)?;
 
@@ -115,14 +156,18 @@ async fn to_spec(state: &State, mut request: CheckedRequest) -> Result<RunSpec, 
 
     let mut spec = RunSpec::default();
     spec.agent = Some(runtime.entry_name().into());
-    spec.no_journal = !request.echo.store;
+    spec.no_journal = !request.echo.store && !state.is_in_memory;
+    for (text, files) in request.steering.iter().filter_map(|item| item.of_the_user()) {
+        // It fails only for a message that is blank.
+        let _ = spec.steering.get_or_insert_with(SteerHandle::new).steer(text, files);
+    }
     spec.forget_if_refused = true;
-    // A response has the rules of the server that runs it, whatever those were for the one before.
+    // A response uses the overrides of the server that runs it, not those of the previous response.
     spec.overrides = state.overrides.clone();
     spec.reset_overrides = true;
     match (task, previous.as_ref().map(|previous| &previous.info)) {
         (Some((text, files)), _) => {
-            spec.input = input_for(&runtime, text);
+            spec.input = input_for(runtime, text);
             spec.attachments = files;
         }
         (None, Some(info)) if info.status != Status::Completed => {
@@ -131,14 +176,16 @@ async fn to_spec(state: &State, mut request: CheckedRequest) -> Result<RunSpec, 
                 return Err(ApiError::invalid("model", why));
             }
         }
-        (None, _) => return Err(ApiError::invalid("input", "it has no message of the user's")),
+        (None, _) => return Err(ApiError::invalid("input", "it has no user message")),
     }
     if let Some(Previous { info, answers, .. }) = previous {
         spec.follows = Some(info.header.run_id);
         spec.answers = answers;
     }
     let holds_text = options.output_schema.is_some() || runtime.answers_in_json();
-    options.context = Context { echo: request.echo, items, holds_text, standing }.into_value();
+    options.context =
+        Context { echo: request.echo, items, holds_text, standing, is_strict: state.is_strict }
+            .into_value();
     spec.options = Some(options);
     Ok(spec)
 }

@@ -5,16 +5,20 @@
 
 mod api;
 mod chat;
+mod compact;
 mod continuation;
 mod error;
 mod guard;
+mod idempotency;
 mod launch;
 mod metrics;
+mod references;
 mod relay;
 mod request;
 mod retries;
 mod routes;
 mod serve;
+mod socket;
 mod state;
 mod stored;
 mod translate;

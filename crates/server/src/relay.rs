@@ -14,43 +14,43 @@ use tokio::{
 };
 
 use crate::{
-    api::{Response, StreamEvent},
-    error::ApiError,
-    retries::Digest,
-    state::State,
-    translate::Translator,
+    api::Response, error::ApiError, retries::Digest, state::State, translate::Translator,
     wire::Wire,
 };
 
-/// Each is what a run said between two flushes. Past this many, a slow client holds its run back.
+/// A chunk holds a run's events between two flushes. With this many unsent, a slow client slows its
+/// run.
 const CHUNKS_IN_FLIGHT: usize = 4;
+
+/// The response as it was created, or why the input was not taken.
+type Accepted = (RunId, Result<Box<Response>, ApiError>);
 
 /// How a request learns what its run does.
 pub(crate) struct Receivers {
-    /// The response as it was created, or why the input was not taken.
-    pub(crate) accepted: oneshot::Receiver<(RunId, Result<Response, ApiError>)>,
+    pub(crate) accepted: oneshot::Receiver<Accepted>,
     pub(crate) chunks: mpsc::Receiver<Bytes>,
-    pub(crate) ended: oneshot::Receiver<(Response, Outcome)>,
+    pub(crate) ended: oneshot::Receiver<(Box<Response>, Outcome)>,
 }
 
-/// The callback that stands for the client. It comes after the journal, so whatever a client has
-/// been told can be built on at once.
+/// The callback that sends events to the client. It runs after the journal's, so the journal always
+/// has whatever a client has seen.
 pub(crate) struct Relay {
     state: Arc<State>,
     cancel: CancelHandle,
-    translator: Option<Translator>,
-    created: Option<(RunId, Response)>,
+    // Boxed, since each future that the relay is moved through would hold its memory.
+    translator: Option<Box<Translator>>,
+    created: Option<(RunId, Box<Response>)>,
     /// The entry agent has taken the input.
     has_begun: bool,
     outcome: Option<Outcome>,
-    events: Vec<StreamEvent>,
     wire: Option<Wire>,
     bytes: Vec<u8>,
     send: mpsc::Sender<Bytes>,
-    accept: Option<oneshot::Sender<(RunId, Result<Response, ApiError>)>>,
-    end: Option<oneshot::Sender<(Response, Outcome)>>,
+    accept: Option<oneshot::Sender<Accepted>>,
+    end: Option<oneshot::Sender<(Box<Response>, Outcome)>>,
     slot: Option<OwnedSemaphorePermit>,
-    /// The request, if its client waits for the whole response and so may retry, until it has been noted.
+    /// The digest of a request that may be retried, until it has been recorded in the store. Only a
+    /// client that waits for the whole response retries.
     retryable: Option<Digest>,
 }
 
@@ -71,7 +71,7 @@ impl Relay {
             created: None,
             has_begun: false,
             outcome: None,
-            events: Vec::new(),
+
             wire,
             bytes: Vec::new(),
             send,
@@ -88,11 +88,12 @@ impl EventCallback for Relay {
     async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
         self.state.metrics.count_event(event);
         let translator = self.translator.get_or_insert_with(|| {
-            let translator = Translator::new(event);
-            self.created = Some((event.run_id.clone(), translator.response()));
+            let translator = Box::new(Translator::new(event));
+            self.created = Some((event.run_id.clone(), translator.response().into()));
             translator
         });
-        translator.push(event, &mut self.events);
+        let mut events = Vec::new();
+        translator.push(event, &mut events);
         match &event.kind {
             EventKind::Agent { event: AgentEvent::Started { .. }, .. } => self.has_begun = true,
             EventKind::Agent {
@@ -110,12 +111,12 @@ impl EventCallback for Relay {
             }
             EventKind::RunFinished { outcome, .. } => {
                 self.outcome = Some(outcome.clone());
-                // A client that asks again as soon as it has its answer must find a place.
+                // Free the slot now, so that a client that asks again at once finds it free.
                 self.slot = None;
             }
             _ => {}
         }
-        for event in self.events.drain(..) {
+        for event in events {
             if self.wire.as_mut().is_some_and(|wire| !wire.write(&event, &mut self.bytes)) {
                 self.cancel.cancel();
             }
@@ -140,7 +141,7 @@ impl EventCallback for Relay {
         if let Some((outcome, translator)) = self.outcome.take().zip(self.translator.as_ref())
             && let Some(end) = self.end.take()
         {
-            let _ = end.send((translator.response(), outcome));
+            let _ = end.send((translator.response().into(), outcome));
         }
         if !self.bytes.is_empty() {
             let sending = self.send.send(std::mem::take(&mut self.bytes).into());

@@ -26,16 +26,36 @@ const RETRY_COUNT: &str = "x-stainless-retry-count";
 /// The SDKs wait 8 s at most before a retry.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
 const MAX_REMEMBERED: usize = 4096;
-/// A note is written while its request is young, and the SDKs wait ten minutes for an answer.
+/// How long a note is kept. It is written early in its request, and the SDKs wait ten minutes for
+/// an answer.
 const NOTED_FOR: Duration = Duration::from_secs(3600);
 
-/// Names the body of a request to this project.
+/// A digest that identifies a request's body and this project.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Digest(String);
 
-/// The requests whose clients have not had the whole response that they wait for.
+impl Digest {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Opens a file that only its owner can read, and makes it and its folder if need be.
+pub(crate) fn private_file(folder: &std::path::Path, name: &str) -> io::Result<fs::File> {
+    let (mut folders, mut files) = (fs::DirBuilder::new(), fs::File::options());
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+        folders.mode(0o700);
+        files.mode(0o600);
+    }
+    folders.recursive(true).create(folder)?;
+    files.read(true).write(true).create(true).truncate(false).open(folder.join(name))
+}
+
+/// The requests whose clients are waiting for a whole response, or left before they had it.
 pub(crate) struct Unanswered {
-    /// Those whose clients have left this server, whether or not their runs had side effects.
+    /// The requests whose clients have disconnected, whether or not their runs had side effects.
     abandoned: Mutex<VecDeque<(Digest, RunId, Instant)>>,
     folder: Option<PathBuf>,
     project: String,
@@ -72,7 +92,7 @@ impl Unanswered {
         Some(self.folder.as_ref()?.join(format!("{digest}.{run}")))
     }
 
-    /// Refuses a retry of one of them. It blocks.
+    /// Refuses a retry of an unanswered request. This blocks the thread.
     pub(crate) fn check(
         &self,
         host: &Host,
@@ -80,7 +100,9 @@ impl Unanswered {
         body: &[u8],
     ) -> Result<Digest, ApiError> {
         let request = Digest(digest(format!("{}{}", digest(body), self.project).as_bytes()));
-        if headers.get(RETRY_COUNT).is_none_or(|count| count == "0") {
+        if headers.get(RETRY_COUNT).is_none_or(|count| count == "0")
+            || headers.contains_key(crate::idempotency::HEADER)
+        {
             return Ok(request);
         }
         let abandoned = {
@@ -90,7 +112,8 @@ impl Unanswered {
                 .rposition(|(own, _, at)| *own == request && at.elapsed() < REMEMBERED_FOR);
             found.and_then(|at| abandoned.remove(at)).map(|(_, run, _)| run)
         };
-        // A run that is live here, and not abandoned, is another client's with the same words.
+        // A run that is live here and not abandoned belongs to another client that sent the same
+        // request.
         let noted = || {
             self.notes().into_iter().find(|(own, run)| *own == request && host.live(run).is_none())
         };
@@ -108,23 +131,13 @@ impl Unanswered {
 
     /// Notes that `run`, which answers `request`, is about to have a side effect. It blocks.
     pub(crate) fn write_note(&self, request: &Digest, run: &RunId) -> io::Result<()> {
-        let Some((folder, path)) = self.folder.as_ref().zip(self.path(request, run)) else {
-            return Ok(());
-        };
-        let (mut folders, mut files) = (fs::DirBuilder::new(), fs::File::options());
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-            folders.mode(0o700);
-            files.mode(0o600);
-        }
-        folders.recursive(true).create(folder)?;
-        files.append(true).create(true).open(path)?.sync_all()
+        let Some(folder) = &self.folder else { return Ok(()) };
+        private_file(folder, &format!("{}.{run}", request.0))?.sync_all()
     }
 
     fn remove_note(&self, request: &Digest, run: &RunId) {
         if let Some(path) = self.path(request, run) {
-            // A run with no side effect has none.
+            // The note exists only if the run had a side effect.
             let _ = fs::remove_file(path);
         }
     }

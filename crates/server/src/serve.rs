@@ -1,4 +1,4 @@
-//! Accepts connections, and winds down.
+//! Accepts connections, and shuts down gracefully.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -16,12 +16,12 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{routes, state::State};
+use crate::{guard::Guard, routes, state::State};
 
 /// Also how long a connection may sit idle.
 const HEADER_TIME: Duration = Duration::from_secs(75);
 const MAX_HEADER_BYTES: usize = 64 << 10;
-/// For the last bytes of each stream to reach its client.
+/// How long shutdown waits for the last bytes of each stream to reach its client.
 const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// A project, as an HTTP API.
@@ -41,7 +41,8 @@ pub struct Server {
     host: Host,
     store: Option<Store>,
     overrides: Overrides,
-    key: Option<String>,
+    guard: Guard,
+    is_strict: bool,
     max_runs: usize,
     drain_time: Duration,
 }
@@ -58,7 +59,8 @@ impl Server {
             host: Host::new(project),
             store: None,
             overrides: Overrides::default(),
-            key: None,
+            guard: Guard::default(),
+            is_strict: false,
             max_runs: Self::DEFAULT_MAX_RUNS,
             drain_time: Self::DEFAULT_DRAIN_TIME,
         }
@@ -80,8 +82,20 @@ impl Server {
     }
 
     /// Asks for this bearer token on all but the health routes.
-    pub fn with_key(self, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..self }
+    pub fn with_key(mut self, key: impl Into<String>) -> Self {
+        self.guard.key = Some(key.into());
+        self
+    }
+
+    /// Lets the web page or the app at `origin`, such as `https://notes.example`, call it. That needs a key.
+    pub fn with_allowed_origin(mut self, origin: impl Into<String>) -> Self {
+        self.guard.origins.push(origin.into());
+        self
+    }
+
+    /// Follows Open Responses in the few places where it conflicts with OpenAI's API.
+    pub fn with_strict_open_responses(self) -> Self {
+        Self { is_strict: true, ..self }
     }
 
     /// A request past this many gets a 429.
@@ -89,7 +103,8 @@ impl Server {
         Self { max_runs: max_runs.clamp(1, Semaphore::MAX_PERMITS), ..self }
     }
 
-    /// Runs that take longer to finish at the end are cancelled, and can be resumed.
+    /// Sets how long runs get to finish at shutdown. Those that take longer are cancelled, and can
+    /// be resumed.
     pub fn with_drain_time(self, drain_time: Duration) -> Self {
         Self { drain_time, ..self }
     }
@@ -98,27 +113,32 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// `listener` is not on a loopback address, and there is no key.
+    /// There is no key, and an origin is allowed or `listener` is not on a loopback address.
     pub async fn serve(
         self,
         listener: TcpListener,
         shutdown: impl Future,
         hurry: impl Future,
     ) -> io::Result<()> {
-        if self.key.is_none() && !listener.local_addr()?.ip().to_canonical().is_loopback() {
+        if self.guard.key.is_none() && !self.guard.origins.is_empty() {
+            return Err(io::Error::other(
+                "a server that accepts requests from web pages needs a key",
+            ));
+        }
+        if self.guard.key.is_none() && !listener.local_addr()?.ip().to_canonical().is_loopback() {
             return Err(io::Error::other("an address that other machines can reach needs a key"));
         }
-        let Self { host, store, overrides, key, max_runs, drain_time } = self;
-        let (state, stopping) =
-            (Arc::new(State::new(host, store, overrides, key, max_runs)), CancellationToken::new());
-        let (router, connections) = (routes::router(state.clone()), TaskTracker::new());
+        let Self { host, store, overrides, guard, is_strict, max_runs, drain_time } = self;
+        let state = Arc::new(State::new(host, store, overrides, guard, is_strict, max_runs));
+        let (router, connections, stopping) =
+            (routes::router(state.clone()), TaskTracker::new(), state.stopping.clone());
         let accept = async {
             loop {
                 match listener.accept().await {
                     Ok((stream, _)) => {
                         drop(connections.spawn(converse(stream, router.clone(), stopping.clone())))
                     }
-                    // Most likely there are too many open files, which passes.
+                    // The likely cause is too many open files, which is temporary.
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a connection");
                         sleep(Duration::from_millis(50)).await;
@@ -130,8 +150,9 @@ impl Server {
         let drain = async {
             shutdown.await;
             state.draining.cancel();
+            state.sockets.close();
             tokio::select! {
-                () = state.host.shutdown(drain_time) => {}
+                _ = async { tokio::join!(state.host.shutdown(drain_time), timeout(drain_time, state.sockets.wait())) } => {}
                 _ = hurry => {}
             }
         };
@@ -142,22 +163,25 @@ impl Server {
         stopping.cancel();
         state.host.shutdown(Duration::ZERO).await;
         connections.close();
-        let _ = timeout(FLUSH_TIME, connections.wait()).await;
+        let _ =
+            timeout(FLUSH_TIME, async { tokio::join!(connections.wait(), state.sockets.wait()) })
+                .await;
         Ok(())
     }
 }
 
 async fn converse(stream: TcpStream, router: axum::Router, stopping: CancellationToken) {
-    // Each event is to leave at once.
+    // Send each event at once, without waiting to fill a packet.
     let _ = stream.set_nodelay(true);
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(MAX_HEADER_BYTES);
     let mut connection = std::pin::pin!(
         http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+            .with_upgrades()
     );
     if stopping.run_until_cancelled(&mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();
-        // A client that has left is no fault of ours.
+        // An error here means that the client has left.
         let _ = connection.await;
     }
 }

@@ -2,33 +2,46 @@
 
 use std::{sync::Arc, time::Duration};
 
-use llm_do_host::{Host, Overrides, Runs};
+use llm_do_host::{Host, MemoryLog, Overrides, Runs};
+use llm_do_mcp_server::{AgentTools, HttpEndpoint};
 use llm_do_project::{
     events::RunId,
     journal::{RunInfo, Store},
 };
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{api::response_id, error::ApiError, metrics::Metrics, retries::Unanswered};
+use crate::{
+    api::response_id, error::ApiError, guard::Guard, idempotency::Keys, metrics::Metrics,
+    retries::Unanswered,
+};
 
-/// The name under which a journal says that it is a response, and of which project.
+/// The key that marks a journal as a response, and names its project.
 const MARK: &str = "response";
 /// A client that reads nothing for this long, or for a run's time limit, counts as gone.
 const STALL_TIME: Duration = Duration::from_secs(75);
 
+#[derive(Clone)]
 pub(crate) struct State {
     pub(crate) host: Host,
     pub(crate) overrides: Overrides,
-    pub(crate) unanswered: Unanswered,
-    pub(crate) key: Option<String>,
-    pub(crate) metrics: Metrics,
+    pub(crate) unanswered: Arc<Unanswered>,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) guard: Guard,
+    pub(crate) mcp: HttpEndpoint,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) is_strict: bool,
+    /// The log is one WebSocket's memory, which also keeps responses with `store: false`.
+    pub(crate) is_in_memory: bool,
+    pub(crate) sockets: TaskTracker,
+    /// Cancelled when the runs' time to finish is over.
+    pub(crate) stopping: CancellationToken,
     pub(crate) stall_time: Duration,
-    /// No more runs begin.
+    /// Cancelled when no more runs may begin.
     pub(crate) draining: CancellationToken,
     mark: Value,
-    max_runs: usize,
+    pub(crate) max_runs: usize,
     slots: Arc<Semaphore>,
 }
 
@@ -37,7 +50,8 @@ impl State {
         mut host: Host,
         store: Option<Store>,
         overrides: Overrides,
-        key: Option<String>,
+        guard: Guard,
+        is_strict: bool,
         max_runs: usize,
     ) -> Self {
         let root = host.project().root();
@@ -45,16 +59,28 @@ impl State {
         let mark = json!({ "root": root });
         let mut settings = host.project().runtime().settings().clone();
         overrides.apply(&mut settings);
-        let unanswered = Unanswered::new(store.as_ref(), root);
-        if let Some(store) = store {
-            host = host.with_log(store).with_extra(MARK, mark.clone());
-        }
+        let (keys, unanswered) = (
+            Arc::new(Keys::new(store.as_ref(), root.clone())),
+            Arc::new(Unanswered::new(store.as_ref(), root)),
+        );
+        host = store.into_iter().fold(host, Host::with_log);
+        let (slots, stopping) = (Arc::new(Semaphore::new(max_runs)), CancellationToken::new());
+        // Build the MCP tools before the host is marked, since an MCP call is not a response.
+        let mcp = AgentTools::new(host.clone(), overrides.clone())
+            .within(slots.clone())
+            .over_http(stopping.clone());
         Self {
-            host,
+            host: host.with_extra(MARK, mark.clone()),
             overrides,
             unanswered,
-            key,
-            metrics: Metrics::default(),
+            keys,
+            guard,
+            mcp,
+            metrics: Arc::default(),
+            is_strict,
+            is_in_memory: false,
+            sockets: TaskTracker::new(),
+            stopping,
             stall_time: settings
                 .limits
                 .timeout_ms
@@ -63,11 +89,20 @@ impl State {
             draining: CancellationToken::new(),
             mark,
             max_runs,
-            slots: Arc::new(Semaphore::new(max_runs)),
+            slots,
         }
     }
 
-    /// A place among the runs, or among the streams that follow one.
+    /// The same server, with an empty log in memory.
+    pub(crate) fn in_memory(&self) -> Self {
+        Self {
+            host: self.host.clone().with_log(MemoryLog::new()),
+            is_in_memory: true,
+            ..self.clone()
+        }
+    }
+
+    /// Takes one of the slots that `--max-runs` allows, for a run or for a stream that follows one.
     pub(crate) fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         if self.draining.is_cancelled() {
             return Err(ApiError::shutting_down());
@@ -85,8 +120,8 @@ impl State {
         self.host.runs().is_some()
     }
 
-    /// The stored runs and `run` among them, if it is a response of this project. The owner's other
-    /// runs are not a client's to see.
+    /// Finds `run` in the store, if it is a response of this project. Clients must not see the
+    /// owner's other runs.
     pub(crate) async fn stored(&self, run: &RunId) -> Result<(&Runs, RunInfo), ApiError> {
         let absent = || ApiError::no_response(&response_id(run));
         let runs = self.host.runs().ok_or_else(absent)?;

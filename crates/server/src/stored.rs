@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use llm_do_host::{Events, Runs};
-use llm_do_project::{RuntimeEvent, events::RunId};
+use llm_do_project::{
+    Outcome, RuntimeEvent,
+    events::{CancelReason, EventKind, RunId},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -14,7 +17,7 @@ use crate::{
     api::{Response, StreamEvent, response_id},
     error::ApiError,
     translate::{Context, Translator},
-    wire::{to_bytes, write_event},
+    wire::{Wire, to_bytes},
 };
 
 async fn first_of(events: &mut Events) -> Result<RuntimeEvent, ApiError> {
@@ -29,6 +32,7 @@ pub(crate) struct Replay {
     journal: Events,
     translator: Translator,
     events: Vec<StreamEvent>,
+    outcome: Option<Outcome>,
 }
 
 impl Replay {
@@ -36,7 +40,7 @@ impl Replay {
         let first = first_of(&mut journal).await?;
         let (mut translator, mut events) = (Translator::new(&first), Vec::new());
         translator.push(&first, &mut events);
-        Ok(Self { journal, translator, events })
+        Ok(Self { journal, translator, events, outcome: None })
     }
 
     /// Translates some more of the journal. False if it has no more.
@@ -48,22 +52,34 @@ impl Replay {
             return Ok(false);
         };
         batch.iter().for_each(|event| self.translator.push(event, &mut self.events));
+        if let Some(EventKind::RunFinished { outcome, .. }) = batch.last().map(|event| &event.kind)
+        {
+            self.outcome = Some(outcome.clone());
+        }
         Ok(true)
+    }
+
+    /// The response once the journal has no more, and how its run ended.
+    pub(crate) async fn finish(mut self) -> Result<(Response, Outcome), ApiError> {
+        while self.advance().await? {
+            self.events.clear();
+        }
+        Ok((
+            self.translator.response(),
+            self.outcome.unwrap_or(Outcome::Cancelled(CancelReason::Terminated)),
+        ))
     }
 
     /// The response as it is now.
     pub(crate) async fn response(runs: &Runs, run: &RunId) -> Result<Response, ApiError> {
-        let mut replay = Self::new(runs.read(run).await?).await?;
-        while replay.advance().await? {
-            replay.events.clear();
-        }
-        Ok(replay.translator.response())
+        Ok(Self::new(runs.read(run).await?).await?.finish().await?.0)
     }
 
     /// The stream from after this sequence number, to the response's end. `held` is dropped when the
     /// stream ends, when the client leaves, or when the client has read nothing for `stall_time`.
     pub(crate) fn follow(
         mut self,
+        mut wire: Wire,
         after: Option<u64>,
         stall_time: Duration,
         held: impl Send + 'static,
@@ -75,7 +91,9 @@ impl Replay {
                 let mut bytes = Vec::new();
                 let wanted =
                     self.events.drain(..).filter(|event| after < Some(event.sequence_number));
-                wanted.for_each(|event| write_event(&event, &mut bytes));
+                for event in wanted {
+                    wire.write(&event, &mut bytes);
+                }
                 if let Err(error) = &advanced {
                     bytes.extend([b"event: error\ndata: ", &to_bytes(error)[..], b"\n\n"].concat());
                 }

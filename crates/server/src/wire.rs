@@ -10,13 +10,18 @@ use axum::{
 use serde::Serialize;
 use tokio::{sync::mpsc, time::timeout};
 
-use crate::{api::StreamEvent, chat::ChatStream};
+use crate::{
+    api::{Event, ResponseError, StreamEvent},
+    chat::ChatStream,
+};
 
 /// Proxies and clients give up on a stream that is silent.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 pub(crate) enum Wire {
     Responses,
+    /// An event a line, for a WebSocket.
+    Lines,
     Chat(ChatStream),
 }
 
@@ -25,13 +30,28 @@ impl Wire {
     pub(crate) fn write(&mut self, event: &StreamEvent, out: &mut Vec<u8>) -> bool {
         match self {
             Self::Responses => write_event(event, out),
+            Self::Lines => write_line(event, out),
             Self::Chat(chat) => return chat.write(&event.event, out),
         }
         true
     }
 }
 
-pub(crate) fn write_event(event: &StreamEvent, out: &mut Vec<u8>) {
+fn write_line(event: &StreamEvent, out: &mut Vec<u8>) {
+    out.extend(match &event.event {
+        // On a WebSocket, every error has the same form as a refused request.
+        Event::Error { code, message, .. } => {
+            let mut fields = serde_json::json!(event);
+            fields["error"] = serde_json::json!(ResponseError::new(code, message.clone()));
+            fields["status"] = if *code == "server_error" { 500 } else { 400 }.into();
+            to_bytes(&fields)
+        }
+        _ => to_bytes(event),
+    });
+    out.push(b'\n');
+}
+
+fn write_event(event: &StreamEvent, out: &mut Vec<u8>) {
     // The JSON begins with `{"type":"`, which saves keeping a second list of the names.
     let json = to_bytes(event);
     let name = json.split(|&byte| byte == b'"').nth(3).unwrap_or_default();

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{OutputItem, Part, Response};
+use super::{OutputItem, Part, Response, ResponseError};
 
 /// The `data` of one server-sent event, whose `event` is its `type`.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -109,6 +109,20 @@ pub(crate) enum Event {
         content_index: usize,
         text: String,
     },
+    #[serde(rename = "response.reasoning.delta")]
+    ReasoningDelta {
+        #[serde(flatten)]
+        at: Place,
+        content_index: usize,
+        delta: String,
+    },
+    #[serde(rename = "response.reasoning.done")]
+    ReasoningDone {
+        #[serde(flatten)]
+        at: Place,
+        content_index: usize,
+        text: String,
+    },
     #[serde(rename = "response.reasoning_summary_part.added")]
     ReasoningSummaryPartAdded {
         #[serde(flatten)]
@@ -181,5 +195,13 @@ pub(crate) enum Event {
     #[serde(rename = "response.web_search_call.completed")]
     WebSearchCallCompleted(Lifecycle),
     #[serde(rename = "error")]
-    Error { code: &'static str, message: String, param: Option<String> },
+    Error {
+        code: &'static str,
+        message: String,
+        param: Option<String>,
+        /// The same error, in the place where Open Responses has it. Only `--strict-open-responses`
+        /// sends it, since OpenAI's SDKs raise an exception on it and never read `response.failed`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<ResponseError>,
+    },
 }

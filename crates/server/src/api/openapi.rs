@@ -6,7 +6,9 @@ use serde_json::{Map, Value, json};
 use super::{Response, StreamEvent};
 use crate::{
     chat::{ChatChunk, ChatCompletion},
+    compact::{CompactRequest, Compacted},
     error::ApiError,
+    idempotency,
     request::{ChatRequest, ResponseRequest},
     routes::{Deleted, ModelEntry, ModelList},
     stored::ItemList,
@@ -50,6 +52,21 @@ pub(crate) fn document() -> Value {
     };
     let (id, query) =
         (parameter("id", "path", "string"), |name, kind| parameter(name, "query", kind));
+    let bounded = |mut parameter: Value, bounds: Value| {
+        parameter["schema"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|schema| schema.extend(bounds.as_object().cloned().unwrap_or_default()));
+        parameter
+    };
+    let key = json!([bounded(
+        parameter(idempotency::HEADER, "header", "string"),
+        json!({ "minLength": 1, "maxLength": 255 })
+    )]);
+    let after_event =
+        bounded(query("starting_after", "integer"), json!({ "minimum": 0, "maximum": i64::MAX }));
+    let limit = bounded(query("limit", "integer"), json!({ "minimum": 1, "maximum": 100 }));
+    let order = bounded(query("order", "string"), json!({ "enum": ["asc", "desc"] }));
     let only = |schema: Schema| content(Some(&schema), None);
     let chat_reply = content(
         Some(&given.subschema_for::<ChatCompletion>()),
@@ -57,18 +74,21 @@ pub(crate) fn document() -> Value {
     );
     let paths = json!({
         "/v1/responses": {
-            "post": with_body(operation("createResponse", "Runs an agent.", json!([]), content(Some(&response), Some(&event))), taken.subschema_for::<ResponseRequest>()),
+            "post": with_body(operation("createResponse", "Runs an agent. A GET of this route opens a WebSocket that takes the same requests.", key.clone(), content(Some(&response), Some(&event))), taken.subschema_for::<ResponseRequest>()),
+        },
+        "/v1/responses/compact": {
+            "post": with_body(operation("compactResponse", "Summarises a conversation as one item.", json!([]), only(given.subschema_for::<Compacted>())), taken.subschema_for::<CompactRequest>()),
         },
         "/v1/responses/{id}": {
-            "get": operation("getResponse", "A stored response, or its stream.", json!([id, query("stream", "boolean"), query("starting_after", "integer")]), content(Some(&response), Some(&event))),
+            "get": operation("getResponse", "A stored response, or its stream.", json!([id, query("stream", "boolean"), after_event]), content(Some(&response), Some(&event))),
             "delete": operation("deleteResponse", "Removes a stored response.", json!([id]), only(given.subschema_for::<Deleted>())),
         },
         "/v1/responses/{id}/input_items": {
-            "get": operation("listInputItems", "The input that a response was given.", json!([id, query("limit", "integer"), query("order", "string"), query("after", "string")]), only(given.subschema_for::<ItemList>())),
+            "get": operation("listInputItems", "The input that a response was given.", json!([id, limit, order, query("after", "string")]), only(given.subschema_for::<ItemList>())),
         },
         "/v1/responses/{id}/cancel": { "post": operation("cancelResponse", "Stops a response that is under way.", json!([id]), only(response.clone())) },
         "/v1/chat/completions": {
-            "post": with_body(operation("createChatCompletion", "Runs an agent, for clients that speak only Chat Completions.", json!([]), chat_reply), taken.subschema_for::<ChatRequest>()),
+            "post": with_body(operation("createChatCompletion", "Runs an agent, for clients that speak only Chat Completions.", key, chat_reply), taken.subschema_for::<ChatRequest>()),
         },
         "/v1/models": { "get": operation("listModels", "The agents.", json!([]), only(given.subschema_for::<ModelList>())) },
         "/v1/models/{id}": { "get": operation("getModel", "One agent.", json!([id]), only(given.subschema_for::<ModelEntry>())) },

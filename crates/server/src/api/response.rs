@@ -43,6 +43,51 @@ pub(crate) struct Echo {
     pub(crate) store: bool,
     pub(crate) background: bool,
     pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) presence_penalty: f64,
+    pub(crate) frequency_penalty: f64,
+    pub(crate) top_logprobs: u32,
+    pub(crate) max_tool_calls: Option<u64>,
+    pub(crate) truncation: Truncation,
+    pub(crate) service_tier: ServiceTier,
+    pub(crate) safety_identifier: Option<String>,
+    pub(crate) prompt_cache_key: Option<String>,
+}
+
+/// It has no effect: a history that does not fit is compacted, and never cut.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Truncation {
+    Auto,
+    #[default]
+    Disabled,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ServiceTier {
+    #[default]
+    Default,
+}
+
+impl Echo {
+    /// Fills in every field that Open Responses requires. Where OpenAI differs, `is_strict`
+    /// decides.
+    pub(crate) fn completed(mut self, is_strict: bool) -> Self {
+        (self.temperature, self.top_p) = (self.temperature.or(Some(1.0)), self.top_p.or(Some(1.0)));
+        if let Some(format) =
+            self.text["format"].as_object_mut().filter(|format| format["type"] == "json_schema")
+        {
+            format.entry("description").or_insert(Value::Null);
+            format.insert("strict".into(), (format.get("strict") == Some(&true.into())).into());
+            format.extend(is_strict.then(|| ("schema".into(), Value::Null)));
+        }
+        match self.reasoning["effort"].as_str().filter(|_| is_strict) {
+            Some("minimal") => self.reasoning["effort"] = "low".into(),
+            Some("max") => self.reasoning["effort"] = "xhigh".into(),
+            _ => {}
+        }
+        self
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -58,13 +103,23 @@ pub(crate) enum ResponseStatus {
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub(crate) struct ResponseError {
+    pub(crate) r#type: &'static str,
     pub(crate) code: &'static str,
     pub(crate) message: String,
+    pub(crate) param: Option<String>,
+}
+
+impl ResponseError {
+    pub(crate) fn new(code: &'static str, message: String) -> Self {
+        let r#type = if code == "server_error" { code } else { "invalid_request_error" };
+        Self { r#type, code, message, param: None }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub(crate) struct IncompleteDetails {
-    /// `max_output_tokens`, or null where OpenAI has no word for the cause.
+    /// `max_output_tokens` or `max_messages`. Where OpenAI has no word for the cause it is null, or with
+    /// `--strict-open-responses` it is `limit`, `cancelled` or `interrupted`.
     pub(crate) reason: Option<&'static str>,
     pub(crate) message: String,
 }
@@ -129,7 +184,7 @@ pub(crate) enum ItemStatus {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum ItemBody {
-    /// What the entry agent says. One that a retry made void is `incomplete` and empty.
+    /// What the entry agent says. A message that a retry has replaced is `incomplete` and empty.
     Message {
         role: &'static str,
         content: Vec<Part>,

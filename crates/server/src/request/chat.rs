@@ -1,4 +1,4 @@
-//! A Chat Completions request, as the request for a response that means the same.
+//! Converts a Chat Completions request into the equivalent Responses request.
 
 use std::collections::BTreeMap;
 
@@ -7,21 +7,27 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ReasoningConfig, ResponseRequest, TextConfig};
+use super::{ReasoningConfig, ResponseRequest, SamplingParameters, TextConfig};
 
 /// Its parameters mean what those of a response do.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ChatRequest {
     model: Option<String>,
+    #[schemars(length(min = 1))]
     messages: Vec<Map<String, Value>>,
     tools: Option<Vec<Value>>,
     tool_choice: Option<Value>,
     parallel_tool_calls: Option<bool>,
     response_format: Option<Value>,
     reasoning_effort: Option<ReasoningEffort>,
+    #[schemars(range(min = 0, max = 2))]
     temperature: Option<f64>,
+    #[schemars(range(min = 1))]
     max_tokens: Option<u64>,
+    #[schemars(range(min = 1))]
     max_completion_tokens: Option<u64>,
+    #[serde(flatten)]
+    sampling: SamplingParameters,
     store: Option<bool>,
     metadata: Option<BTreeMap<String, String>>,
     stream: Option<bool>,
@@ -97,6 +103,7 @@ impl From<ChatRequest> for ResponseRequest {
             }),
             temperature: chat.temperature,
             max_output_tokens: chat.max_completion_tokens.or(chat.max_tokens),
+            sampling: chat.sampling,
             store: chat.store,
             metadata: chat.metadata,
             stream: chat.stream,

@@ -30,11 +30,33 @@ pub(super) enum Input {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum InputItem {
-    Message { role: Role, content: Content },
-    FunctionCall { call_id: String, name: String, arguments: String },
-    FunctionCallOutput { call_id: String, output: Content },
-    McpApprovalResponse { approval_request_id: String, approve: bool, reason: Option<String> },
-    // What this server sends is taken back, and passed over.
+    Message {
+        role: Role,
+        content: Content,
+    },
+    FunctionCall {
+        call_id: String,
+        name: String,
+        arguments: String,
+    },
+    FunctionCallOutput {
+        call_id: String,
+        output: Content,
+    },
+    McpApprovalResponse {
+        approval_request_id: String,
+        approve: bool,
+        reason: Option<String>,
+    },
+    /// An item of a stored response.
+    ItemReference {
+        id: String,
+    },
+    /// What `/v1/responses/compact` has made of a conversation.
+    Compaction {
+        encrypted_content: String,
+    },
+    // Items that this server emits are accepted back, and ignored.
     Reasoning {},
     McpCall {},
     McpApprovalRequest {},
@@ -130,10 +152,52 @@ pub(super) fn is_tool_name(name: &str) -> bool {
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
-pub(super) fn items(input: Value) -> Result<Vec<InputItem>, ApiError> {
+/// What a compaction item holds. It is encoded, and not encrypted: its reader has seen the conversation.
+#[derive(serde::Serialize, Deserialize)]
+struct CompactionContent {
+    summary: String,
+    instructions: Vec<String>,
+}
+
+pub(crate) fn seal(summary: String, instructions: Vec<String>) -> String {
+    STANDARD.encode(json!(CompactionContent { summary, instructions }).to_string())
+}
+
+/// The messages that a compaction item stands for.
+fn decode_compaction(sealed: &str) -> Option<Vec<InputItem>> {
+    let CompactionContent { summary, instructions } =
+        serde_json::from_slice(&STANDARD.decode(sealed).ok()?).ok()?;
+    let turns = [
+        (Role::User, format!("<summary of=\"what came before\">\n{summary}\n</summary>")),
+        (Role::Assistant, "Noted.".into()),
+    ];
+    let messages = instructions.into_iter().map(|text| (Role::System, text)).chain(turns);
+    Some(
+        messages
+            .map(|(role, text)| InputItem::Message {
+                role,
+                content: Content(vec![Part::Text(text)]),
+            })
+            .collect(),
+    )
+}
+
+pub(crate) fn items(input: Value) -> Result<Vec<InputItem>, ApiError> {
     let item = |(position, mut item): (usize, Value)| {
-        item.as_object_mut().map(|fields| fields.entry("type").or_insert("message".into()));
-        parse(&format!("input[{position}]"), item)
+        if item.is_object() && item["type"].is_null() {
+            item["type"] = if item["role"].is_null() && item["id"].is_string() {
+                "item_reference"
+            } else {
+                "message"
+            }
+            .into();
+        }
+        let param = format!("input[{position}]");
+        match parse(&param, item)? {
+            InputItem::Compaction { encrypted_content } => decode_compaction(&encrypted_content)
+                .ok_or_else(|| ApiError::invalid(&param, "this compaction is not from llm-do")),
+            item => Ok(vec![item]),
+        }
     };
     match input {
         Value::Null => Ok(Vec::new()),
@@ -141,9 +205,14 @@ pub(super) fn items(input: Value) -> Result<Vec<InputItem>, ApiError> {
             role: Role::User,
             content: Content(vec![Part::Text(text)]),
         }]),
-        Value::Array(items) if items.len() <= MAX_ITEMS => {
-            items.into_iter().enumerate().map(item).collect()
-        }
+        Value::Array(items) if items.len() <= MAX_ITEMS => Ok(items
+            .into_iter()
+            .enumerate()
+            .map(item)
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .collect()),
         _ => Err(ApiError::invalid(
             "input",
             format!("it must be text, or a list of at most {MAX_ITEMS} items"),
@@ -171,6 +240,14 @@ impl InputItem {
             Self::McpApprovalResponse { reason, .. } => Answer::Deny(reason),
             _ => return None,
         })
+    }
+
+    /// The text and the files of a message of the user's.
+    pub(crate) fn of_the_user(&self) -> Option<(String, Vec<Attachment>)> {
+        match self {
+            Self::Message { role: Role::User, content } => Some(content.clone().split()),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_instruction(&self) -> bool {
@@ -209,7 +286,7 @@ impl InputItem {
     }
 }
 
-/// Items, parted around the last message of the user's.
+/// The items, split at the last user message.
 #[derive(Default)]
 pub(crate) struct History {
     pub(crate) instructions: Vec<String>,
@@ -249,8 +326,9 @@ impl Turn {
 }
 
 impl History {
-    /// The calls get ids that begin with `salt`: a client's own may be repeated, or of a form that a provider refuses.
-    pub(crate) fn of(items: Vec<InputItem>, salt: &str) -> Result<Self, ApiError> {
+    /// Converts all the items into `earlier` messages. The calls get new ids that begin with
+    /// `salt`, since a client's ids may repeat, or have a form that a provider refuses.
+    pub(crate) fn whole(items: Vec<InputItem>, salt: &str) -> Result<Self, ApiError> {
         let (mut history, mut instructions, mut turn) = (Vec::new(), Vec::new(), Turn::default());
         let invalid = |why: String| Err(ApiError::invalid("input", why));
         for (position, item) in items.into_iter().enumerate() {
@@ -303,19 +381,23 @@ impl History {
             }
         }
         turn.end(&mut history)?;
+        Ok(Self { instructions, earlier: history, ..Self::default() })
+    }
+
+    pub(crate) fn of(items: Vec<InputItem>, salt: &str) -> Result<Self, ApiError> {
+        let Self { instructions, earlier: mut history, .. } = Self::whole(items, salt)?;
+        let invalid = |why: String| Err(ApiError::invalid("input", why));
         let Some(task_at) = history.iter().rposition(|message| matches!(message, Message::User(_)))
         else {
             return if history.is_empty() {
                 Ok(Self { instructions, ..Self::default() })
             } else {
-                invalid("it has no message of the user's".into())
+                invalid("it has no user message".into())
             };
         };
         let later = history.split_off(task_at + 1);
         if matches!(later.last(), Some(Message::Assistant(_))) {
-            return invalid(
-                "it must end in a message of the user's, or in a function's output".into(),
-            );
+            return invalid("it must end in a user message, or in a function's output".into());
         }
         let task = match history.pop() {
             Some(Message::User(task)) => Some(Content(Arc::unwrap_or_clone(task).parts).split()),

@@ -1,40 +1,52 @@
-//! What a client asks for. A parameter that cannot be honoured is an error, never ignored.
+//! Parses and checks a request. A parameter that is only a hint is accepted. Any other that cannot
+//! be honoured is an error.
 
 mod chat;
 mod input;
+mod sampling;
 
 use std::collections::BTreeMap;
 
 use llm_do_project::{
     events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice},
-    runtime::support::check_schema,
+    runtime::support::{check_schema, without_lone_surrogates},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
+use self::sampling::SamplingParameters;
 pub(crate) use self::{
     chat::ChatRequest,
-    input::{History, InputItem},
+    input::{History, InputItem, items, seal},
 };
-use crate::{api::Echo, error::ApiError, wire::to_bytes};
+use crate::{
+    api::{Echo, Truncation},
+    error::ApiError,
+    wire::to_bytes,
+};
 
-/// In memory, a value takes some hundred times the two bytes that it may take in the body.
+/// The most JSON values in a body. A value that takes two bytes there takes about a hundred times
+/// that in memory.
 const MAX_VALUES: usize = 200_000;
-/// The same, for the schemas of the tools and of the answer, of which a run keeps several copies.
+/// The most JSON values in the schemas of the tools and the answer. A run keeps several copies of
+/// these.
 const MAX_SCHEMA_VALUES: usize = 50_000;
 const MAX_TOOLS: usize = 512;
 const MAX_METADATA: (usize, usize, usize) = (16, 64, 512);
-/// These only help OpenAI to route, cache or account for a request.
-const OF_NO_CONSEQUENCE: [&str; 6] = [
+/// Hints, most of which only help OpenAI to route, cache or account for a request.
+const IGNORED_PARAMETERS: [&str; 8] = [
     "user",
     "safety_identifier",
     "prompt_cache_key",
     "prompt_cache_retention",
+    "prompt_cache_options",
     "service_tier",
     "stream_options",
+    "verbosity",
 ];
-/// What a response has in any case, or, for sealed reasoning, has no need of.
+/// The values of `include` that are accepted. A response has those parts anyway, or does not need
+/// them.
 const INCLUDED: [&str; 3] =
     ["file_search_call.results", "web_search_call.action.sources", "reasoning.encrypted_content"];
 
@@ -50,15 +62,24 @@ pub(crate) struct ResponseRequest {
     instructions: Option<String>,
     /// Functions that the client runs. No other type is taken.
     #[schemars(with = "Option<Vec<FunctionTool>>")]
+    #[schemars(length(max = 512))]
     tools: Option<Vec<Value>>,
-    /// `auto`, `none`, `required`, or `{"type": "function", "name": …}`.
+    /// `auto`, `none`, `required`, `{"type": "function", "name": …}` or `{"type": "allowed_tools", …}`.
     tool_choice: Option<Value>,
     /// With false, the calls of each turn run in order.
     parallel_tool_calls: Option<bool>,
     text: Option<TextConfig>,
     reasoning: Option<ReasoningConfig>,
+    #[schemars(range(min = 0, max = 2))]
     temperature: Option<f64>,
+    #[schemars(range(min = 1))]
     max_output_tokens: Option<u64>,
+    /// Calls of its own tools that the agent may make.
+    #[schemars(range(min = 1))]
+    max_tool_calls: Option<u64>,
+    #[serde(flatten)]
+    sampling: SamplingParameters,
+    truncation: Option<Truncation>,
     previous_response_id: Option<String>,
     /// Default: true.
     store: Option<bool>,
@@ -76,7 +97,7 @@ struct FunctionTool {
     r#type: String,
     name: String,
     description: Option<String>,
-    /// A JSON Schema, to which the model's arguments are always held.
+    /// A JSON Schema, against which the model's arguments are always validated.
     parameters: Option<Map<String, Value>>,
     strict: Option<bool>,
 }
@@ -112,6 +133,8 @@ pub(crate) struct CheckedRequest {
     pub(crate) items: Vec<InputItem>,
     pub(crate) options: RunOptions,
     pub(crate) echo: Echo,
+    /// Messages of the user's that the model gets once the calls that wait have been answered.
+    pub(crate) steering: Vec<InputItem>,
 }
 
 pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
@@ -122,7 +145,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError>
             format!("the body has over {MAX_VALUES} JSON values"),
         ));
     }
-    let fields = serde_json::from_slice(body).map_err(|error| {
+    let fields = serde_json::from_slice(&without_lone_surrogates(body)).map_err(|error| {
         ApiError::new(
             400,
             "invalid_json",
@@ -132,7 +155,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError>
     parse("", Value::Object(fields?))
 }
 
-/// About how many values some JSON has, without the memory that parsing it would take.
+/// Estimates the number of values in `json` without parsing it.
 fn count_values(json: &[u8]) -> usize {
     let (mut count, mut in_text, mut bytes) = (1, false, json.iter());
     while let Some(byte) = bytes.next() {
@@ -147,7 +170,7 @@ fn count_values(json: &[u8]) -> usize {
 }
 
 /// Parses the part of a request at `path`, and names the parameter that is wrong.
-fn parse<T: DeserializeOwned>(path: &str, value: Value) -> Result<T, ApiError> {
+pub(crate) fn parse<T: DeserializeOwned>(path: &str, value: Value) -> Result<T, ApiError> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let param = format!("{path}.{}", error.path());
         ApiError::invalid(
@@ -159,15 +182,14 @@ fn parse<T: DeserializeOwned>(path: &str, value: Value) -> Result<T, ApiError> {
 
 fn refuse_others(prefix: &str, others: &Map<String, Value>) -> Result<(), ApiError> {
     let changes_nothing = |name: &str, value: &Value| match name {
-        _ if value.is_null() || OF_NO_CONSEQUENCE.contains(&name) => true,
-        "top_p" | "n" => value.as_f64() == Some(1.0),
-        "top_logprobs" | "frequency_penalty" | "presence_penalty" => value.as_f64() == Some(0.0),
+        _ if value.is_null() || IGNORED_PARAMETERS.contains(&name) => true,
+        "n" => value.as_f64() == Some(1.0),
+        "top_logprobs" => value.as_f64() == Some(0.0),
         "logprobs" => value == false,
-        "stop" => *value == json!([]),
+
         "logit_bias" => *value == json!({}),
         "modalities" => *value == json!(["text"]),
-        "verbosity" => value == "medium",
-        // A history that does not fit is compacted, and never cut.
+
         "truncation" => value == "auto" || value == "disabled",
         _ => false,
     };
@@ -184,7 +206,7 @@ fn checked_schema(param: &str, schema: Value) -> Result<Value, ApiError> {
     fault.map_or(Ok(schema), |fault| {
         Err(ApiError::invalid(
             param,
-            format!("this is not a JSON Schema that stands alone: {fault}"),
+            format!("this is not a valid, self-contained JSON Schema: {fault}"),
         ))
     })
 }
@@ -259,16 +281,28 @@ impl ResponseRequest {
             .into_iter()
             .enumerate()
             .map(|(at, value)| tool(at, value));
-        let (caller_tools, tools) = tools.collect::<Result<(Vec<_>, Vec<_>), _>>()?;
-        let (choice, mut format) = (
+        let (mut caller_tools, tools) = tools.collect::<Result<(Vec<_>, Vec<_>), _>>()?;
+        let (mut choice, mut format) = (
             self.tool_choice.unwrap_or("auto".into()),
             text.format.unwrap_or(json!({ "type": "text" })),
         );
 
         let mut options = RunOptions::default();
         options.instructions = self.instructions.clone().filter(|text| !text.is_empty());
+        options.tool_choice =
+            match choice["tools"].as_array().filter(|_| choice["type"] == "allowed_tools") {
+                Some(allowed) => {
+                    caller_tools.retain(|tool| allowed.iter().any(|own| own["name"] == *tool.name));
+                    choice["mode"] = choice["mode"].as_str().unwrap_or("auto").into();
+                    tool_choice(&choice["mode"])?
+                }
+                None => tool_choice(&choice)?,
+            };
         options.caller_tools = caller_tools;
-        options.tool_choice = tool_choice(&choice)?;
+        (options.sampling, options.max_tool_calls) = (self.sampling.check()?, self.max_tool_calls);
+        let (sampling, hint) = (options.sampling.clone().unwrap_or_default(), |name: &str| {
+            Some(self.other.get(name)?.as_str()?.to_owned())
+        });
         options.output_schema = output_schema(&mut format)?;
         (options.temperature, options.max_output_tokens) =
             (self.temperature, self.max_output_tokens);
@@ -283,14 +317,27 @@ impl ResponseRequest {
             text: json!({ "format": format }),
             reasoning: json!({ "effort": reasoning.effort, "summary": reasoning.summary }),
             temperature: self.temperature,
-            top_p: None,
+            top_p: sampling.top_p,
+            presence_penalty: sampling.presence_penalty.unwrap_or_default(),
+            frequency_penalty: sampling.frequency_penalty.unwrap_or_default(),
+            max_tool_calls: self.max_tool_calls,
+            truncation: self.truncation.unwrap_or_default(),
+            safety_identifier: hint("safety_identifier"),
+            prompt_cache_key: hint("prompt_cache_key"),
             max_output_tokens: self.max_output_tokens,
             previous_response_id: self.previous_response_id,
             store: self.store.unwrap_or(can_store),
             background: self.background.unwrap_or(false),
             metadata: self.metadata.unwrap_or_default(),
+            ..Echo::default()
         };
-        Ok(CheckedRequest { agent: self.model, items: input::items(self.input)?, options, echo })
+        Ok(CheckedRequest {
+            agent: self.model,
+            items: input::items(self.input)?,
+            options,
+            echo,
+            steering: Vec::new(),
+        })
     }
 
     fn check_bounds(&self, can_store: bool) -> Result<(), ApiError> {
@@ -315,6 +362,7 @@ impl ResponseRequest {
                 "it must be from 0 to 2".into(),
             ),
             ("max_output_tokens", self.max_output_tokens == Some(0), "it must be above 0".into()),
+            ("max_tool_calls", self.max_tool_calls == Some(0), "it must be above 0".into()),
             (
                 "tools",
                 self.tools.as_ref().is_some_and(|tools| tools.len() > MAX_TOOLS),

@@ -28,11 +28,14 @@ pub(crate) struct Context {
     /// [`of`](Self::of) leaves it empty, and [`items_in`](Self::items_in) lends it.
     #[serde(skip)]
     pub(crate) items: Vec<Value>,
-    /// The answer is held to a schema, so it is sent only once it has passed.
+    /// The answer must match a schema, so it is sent only after it has been validated.
     pub(crate) holds_text: bool,
-    /// The system messages of the conversation so far, which hold for the responses after it too.
+    /// The system messages of the conversation so far, which also apply to later responses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) standing: Vec<String>,
+    /// Where Open Responses and OpenAI differ, it follows Open Responses.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_strict: bool,
 }
 
 impl Context {
@@ -56,6 +59,11 @@ impl Context {
 
     pub(crate) fn into_value(self) -> Value {
         let mut value = json!(self);
+        // Leave out the fields that have their default value, since a run keeps this in memory.
+        let usual = json!(Echo::default());
+        let echo = value["echo"].as_object().into_iter().flatten();
+        let chosen = echo.filter(|(name, value)| usual[name] != **value);
+        value["echo"] = chosen.map(|(name, value)| (name.clone(), value.clone())).collect();
         value["items"] = self.items.into();
         value
     }
@@ -65,6 +73,7 @@ pub(crate) struct Translator {
     run: RunId,
     response: Response,
     holds_text: bool,
+    is_strict: bool,
     speech: Speech,
     steps: HashMap<StepId, Step>,
     pending: Vec<Event>,
@@ -74,7 +83,7 @@ pub(crate) struct Translator {
 impl Translator {
     /// A translator for the run that begins with `first`, which is still to be pushed.
     pub(crate) fn new(first: &RuntimeEvent) -> Self {
-        let Context { echo, holds_text, .. } = Context::of(first);
+        let Context { echo, holds_text, is_strict, .. } = Context::of(first);
         let response = Response {
             id: response_id(&first.run_id),
             object: "response",
@@ -94,12 +103,13 @@ impl Translator {
             error: None,
             incomplete_details: None,
             usage: None,
-            echo,
+            echo: echo.completed(is_strict),
         };
         Self {
             run: first.run_id.clone(),
             response,
             holds_text,
+            is_strict,
             speech: Speech::default(),
             steps: HashMap::new(),
             pending: Vec::new(),
@@ -152,7 +162,7 @@ impl Translator {
         self.close_open_items();
         self.leave_incomplete(
             ResponseStatus::Incomplete,
-            None,
+            "interrupted",
             "the server stopped during this response",
         );
         self.number(out);
@@ -190,7 +200,7 @@ impl Translator {
             {
                 self.leave_incomplete(
                     ResponseStatus::Incomplete,
-                    Some("max_output_tokens"),
+                    "max_output_tokens",
                     "the model's output limit cut the answer off",
                 );
             }
@@ -200,35 +210,41 @@ impl Translator {
                 self.announce(|response| Event::Completed { response });
             }
             Outcome::Failed(RunError::Limit(limit)) => {
-                let reason = matches!(limit, Limit::MaxTokens(_)).then_some("max_output_tokens");
+                let reason = match limit {
+                    Limit::MaxTokens(_) => "max_output_tokens",
+                    Limit::MaxTurns(_) | Limit::MaxRepeats { .. } => "max_messages",
+                    _ => "limit",
+                };
                 self.leave_incomplete(ResponseStatus::Incomplete, reason, &limit.to_string());
             }
-            Outcome::Cancelled(_) => {
-                self.leave_incomplete(ResponseStatus::Cancelled, None, "the response was cancelled")
-            }
+            Outcome::Cancelled(_) => self.leave_incomplete(
+                ResponseStatus::Cancelled,
+                "cancelled",
+                "the response was cancelled",
+            ),
             other => {
                 let error = other.clone().into_result().err().unwrap_or(RunError::Cancelled);
                 let is_the_inputs =
                     matches!(error, RunError::InvalidInput(_) | RunError::ContextOverflow(_));
-                let (code, message) = (
-                    if is_the_inputs { "invalid_prompt" } else { "server_error" },
-                    error.to_string(),
-                );
-                self.pending.push(Event::Error { code, message: message.clone(), param: None });
-                (self.response.status, self.response.error) =
-                    (ResponseStatus::Failed, Some(ResponseError { code, message }));
+                let code = if is_the_inputs { "invalid_prompt" } else { "server_error" };
+                let error = ResponseError::new(code, error.to_string());
+                self.pending.push(Event::Error {
+                    code,
+                    message: error.message.clone(),
+                    param: None,
+                    error: self.is_strict.then(|| error.clone()),
+                });
+                (self.response.status, self.response.error) = (ResponseStatus::Failed, Some(error));
                 self.announce(|response| Event::Failed { response });
             }
         }
     }
 
-    fn leave_incomplete(
-        &mut self,
-        status: ResponseStatus,
-        reason: Option<&'static str>,
-        message: &str,
-    ) {
+    fn leave_incomplete(&mut self, status: ResponseStatus, reason: &'static str, message: &str) {
         self.response.status = status;
+        // Open Responses requires a reason, but OpenAI's types accept only their own.
+        let reason = (self.is_strict || ["max_output_tokens", "max_messages"].contains(&reason))
+            .then_some(reason);
         self.response.incomplete_details =
             Some(IncompleteDetails { reason, message: message.into() });
         self.announce(|response| Event::Incomplete { response });

@@ -16,7 +16,7 @@ enum Voice {
 #[derive(Default)]
 pub(super) struct Speech {
     open: Option<(Voice, Place, String)>,
-    /// The messages of this attempt that have been closed, should a retry make them void.
+    /// The messages of this attempt that have been closed. A retry withdraws them.
     closed: Vec<usize>,
     /// The text of the newest reply has been sent, and that reply called no tool.
     has_answered: bool,
@@ -108,6 +108,9 @@ impl Translator {
         self.pending.push(match voice {
             Voice::Text => Event::OutputTextDelta { at, content_index, delta, logprobs: [] },
             Voice::Refusal => Event::RefusalDelta { at, content_index, delta },
+            Voice::Reasoning if self.is_strict => {
+                Event::ReasoningDelta { at, content_index, delta }
+            }
             Voice::Reasoning => Event::ReasoningTextDelta { at, content_index, delta },
             Voice::Summary => Event::ReasoningSummaryTextDelta { at, summary_index: 0, delta },
         });
@@ -136,6 +139,7 @@ impl Translator {
         self.pending.push(match voice {
             Voice::Text => Event::OutputTextDone { at, content_index, text, logprobs: [] },
             Voice::Refusal => Event::RefusalDone { at, content_index, refusal: text },
+            Voice::Reasoning if self.is_strict => Event::ReasoningDone { at, content_index, text },
             Voice::Reasoning => Event::ReasoningTextDone { at, content_index, text },
             Voice::Summary => Event::ReasoningSummaryTextDone { at, summary_index: 0, text },
         });

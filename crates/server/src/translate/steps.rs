@@ -12,9 +12,9 @@ pub(super) struct Step {
     call: ToolCall,
     kind: ToolKind,
     agent: String,
-    /// Any other step may share the name of a client's function, but is not that.
+    /// The step may be a call of the client's function. Another step can have the same name.
     may_be_the_clients: bool,
-    /// It has an item.
+    /// The step's output item, if it has one.
     shown: Option<Lifecycle>,
     awaits_approval: bool,
     has_executed: bool,
@@ -31,6 +31,13 @@ impl Step {
 
 impl Translator {
     pub(super) fn follow_step(&mut self, scope: &AgentScope, event: &AgentEvent) {
+        // If a hook has changed the arguments, the client must be asked about the changed call.
+        if let AgentEvent::HookFinished { run, outcome, .. } = event
+            && let Some(step) = run.step_id.and_then(|step_id| self.steps.get_mut(&step_id))
+            && let Some(args) = &outcome.args
+        {
+            step.call.args = args.clone();
+        }
         let (AgentEvent::StepStarted { step_id, .. }
         | AgentEvent::ToolExecuting { step_id, .. }
         | AgentEvent::ApprovalResolved { step_id, .. }
@@ -143,12 +150,13 @@ impl Translator {
                 Event::McpCallCompleted(call)
             }
             ItemBody::FileSearchCall { results, .. } => {
-                let passage = |hit: &Value| {
+                // A search gives only the order, so the score is 1, 1/2, 1/3 and so on.
+                let passage = |(hit, rank): (&Value, u32)| {
                     let lines =
                         json!({ "start_line": hit["start_line"], "end_line": hit["end_line"] });
-                    json!({ "file_id": hit["path"], "filename": hit["path"], "text": hit["text"], "attributes": lines })
+                    json!({ "file_id": hit["path"], "filename": hit["path"], "text": hit["text"], "score": 1.0 / f64::from(rank), "attributes": lines })
                 };
-                *results = (!result.is_error).then(|| hits.map(passage).collect());
+                *results = (!result.is_error).then(|| hits.zip(1..).map(passage).collect());
                 Event::FileSearchCallCompleted(call)
             }
             body => {
@@ -169,7 +177,8 @@ impl Translator {
         );
     }
 
-    /// A step that is paused only because one under it is gets no item.
+    /// Emits the item for a call that the client must answer. A step that is paused only because
+    /// one under it is gets no item.
     fn hand_to_client(&mut self, step_id: StepId, step: &Step) {
         let ((server_label, name), arguments) = (step.label_and_name(), step.call.args.to_string());
         let at = if step.awaits_approval {
