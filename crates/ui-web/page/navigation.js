@@ -1,0 +1,45 @@
+// The address says what is shown. A new path is a new screen, and a new query is the same screen in another state.
+
+import { address } from "./api.js";
+
+/**
+ * What a screen is given. `signal` fires when it is left, and `draw` draws it again.
+ * @typedef {{signal: AbortSignal, draw: () => void, root: HTMLElement}} Context
+ */
+
+/**
+ * What a screen returns. `moved` is called when the query has changed, and `drawn` after each drawing.
+ * @typedef {{view: () => import("./dom.js").Child[], title: () => string, moved?: () => void, drawn?: () => void}} Screen
+ */
+
+/**
+ * @param {string} to
+ * @param {{replace?: boolean}} options With `replace`, Back does not stop at the address that is left.
+ */
+export function go(to, { replace = false } = {}) {
+  if (to === location.pathname + location.search) return;
+  history[replace ? "replaceState" : "pushState"](null, "", to);
+  dispatchEvent(new Event("popstate"));
+}
+
+/** @param {string} name */
+export function param(name) {
+  return new URLSearchParams(location.search).get(name) ?? "";
+}
+
+/**
+ * The current address, with these changes to its query.
+ * @param {import("./api.js").Query} changes
+ */
+export function here(changes) {
+  return address(location.pathname, { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
+}
+
+/** @param {MouseEvent} event */
+export function followLink(event) {
+  const link = event.target instanceof Element ? event.target.closest("a") : null;
+  const wantsOtherWindow = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey || link?.target;
+  if (!link || wantsOtherWindow || link.origin !== location.origin || event.defaultPrevented) return;
+  event.preventDefault();
+  go(link.pathname + link.search);
+}

@@ -1,0 +1,193 @@
+// A chat with one of the project's agents.
+
+import { address, Live, post } from "../api.js";
+import { h, typed } from "../dom.js";
+import { cost, counted, duration, when } from "../format.js";
+import { go, here, param } from "../navigation.js";
+import { Approvals } from "../parts/approval.js";
+import { badge, block, commands, empty, failure, files, runLink, warnings } from "../parts/basics.js";
+import { Composer } from "../parts/composer.js";
+import { markdown } from "../parts/markdown.js";
+import { mark } from "../parts/tree.js";
+
+const LIVE_PAUSE = 80;
+
+/**
+ * @param {string} run
+ * @param {TurnItem} item
+ */
+function itemView(run, { index, step, message, reasoning, text }) {
+  if (message !== undefined) return h("p.said", { key: index }, message);
+  if (step) {
+    return h(
+      "a.inline-step",
+      { key: index, href: `/runs/${run}?step=${index}`, style: `--depth: ${Math.min(step.depth, 8)}` },
+      mark(step),
+      h("span.text", {}, step.label, step.news && h("span.faint", {}, ` ${step.news}`)),
+      h("span.number", {}, duration(step.duration)),
+    );
+  }
+  return h(
+    "div.stack",
+    { key: index },
+    reasoning && h("details", {}, h("summary", {}, "Reasoning"), block(reasoning)),
+    text && markdown(text),
+  );
+}
+
+/** @param {Turn} turn */
+function turnView({ run, input, files: sent, hidden, items, answer, error, warnings: notes }) {
+  const price = run.usage.cost_usd ? ` · ${cost(run.usage.cost_usd)}` : "";
+  return h(
+    "article.turn",
+    { key: run.id },
+    input && h("p.said", {}, input),
+    files(sent),
+    warnings(notes),
+    hidden > 0 && runLink(run.id, counted(hidden, "earlier step")),
+    h(
+      "div.items",
+      {},
+      items.map((item) => itemView(run.id, item)),
+    ),
+    answer && markdown(answer),
+    failure(error),
+    h(
+      "p.row.faint",
+      {},
+      run.status !== "completed" && badge(run.status),
+      `${duration(run.duration)}${price} · `,
+      runLink(run.id, "Open the run"),
+    ),
+  );
+}
+
+/**
+ * @param {ChatList} list
+ * @param {string | undefined} newest
+ */
+function sidebar({ chats }, newest) {
+  const links = chats.map((chat) =>
+    h(
+      "a",
+      { key: chat.id, href: `/chat/${chat.id}`, "aria-current": chat.id === newest && "page" },
+      h("span.text", {}, chat.title || "Untitled"),
+      h("small.faint", {}, `${chat.agent} · ${when(chat.startedAt)}`),
+    ),
+  );
+  return h("nav.chats", { "aria-label": "Chats" }, h("a.button", { href: "/chat" }, "New chat"), links);
+}
+
+/**
+ * @param {import("../navigation.js").Context} context
+ * @param {string | undefined} id Any turn of the chat.
+ * @returns {import("../navigation.js").Screen}
+ */
+export function chatScreen(context, id) {
+  // `turn` is the newest turn that this tab has seen, so the address still leads to it after llm-do has restarted.
+  const known = () => param("turn") || id;
+  /** @type {Live<ChatList>} */
+  const list = new Live(
+    context,
+    () => "/chats",
+    () => 3000,
+  );
+  /** @type {Live<Chat>} */
+  const live = new Live(
+    context,
+    () => (id ? address(`/chats/${known()}`, { until: param("until") }) : null),
+    (chat) =>
+      chat.turns.some((turn) => turn.isLoading) ? 0 : chat.turns.at(-1)?.run.status === "running" ? LIVE_PAUSE : 400,
+  );
+  const approvals = new Approvals(context, () =>
+    live.data?.turns.at(-1)?.run.waitsFor.length ? live.data.newest : null,
+  );
+  const composer = new Composer(context, known() ?? "new");
+  let [isAtEnd, hasFocused] = [true, false];
+  const onScroll = () => {
+    isAtEnd = scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
+  };
+  addEventListener("scroll", onScroll, { signal: context.signal });
+
+  /**
+   * @param {Agent} agent
+   * @param {Chat | null} chat
+   */
+  function composerView(agent, chat) {
+    const act = (/** @type {string} */ label, /** @type {string} */ verb) =>
+      composer.action.button(label, () => post(`/runs/${chat?.newest}/${verb}`));
+    return composer.view({
+      schema: agent.schema,
+      steer: chat?.isRunning ? (text) => post(`/runs/${chat.newest}/steer`, { text }) : null,
+      buttons: [chat?.isRunning && act("Stop", "cancel"), chat?.canResume && act("Resume", "resume")],
+      send: async (input, files) => {
+        const { run } = await post("/chats/turns", { agent: agent.name, follows: known(), input, files });
+        isAtEnd = true;
+        return () => go(id ? here({ turn: run, until: "" }) : `/chat/${run}`, { replace: true });
+      },
+    });
+  }
+
+  /**
+   * @param {Agent[]} agents
+   * @param {Agent} agent
+   */
+  function picker(agents, agent) {
+    const onchange = (/** @type {Event} */ event) => go(here({ agent: typed(event) }), { replace: true });
+    const options = agents.map(({ name }) => h("option", { value: name }, name));
+    return h("label.row", {}, "Agent", h("select", { value: agent.name, onchange }, options));
+  }
+
+  function view() {
+    const chat = live.data;
+    if (!list.data || (id && !chat)) return [failure(live.error ?? list.error)];
+    const { agents } = list.data;
+    const agent = chat
+      ? agents.find(({ name }) => chat.canChat && name === chat.agent)
+      : (agents.find(({ name }) => name === param("agent")) ?? agents[0]);
+    if (!agent && !chat) {
+      return [
+        h("h1", {}, "Chat"),
+        empty(
+          "There is no agent to talk to",
+          "Start this page with a project, or with one agent's file:",
+          commands("llm-do ui my-project"),
+        ),
+      ];
+    }
+    const conversation = h(
+      "div.conversation",
+      {},
+      h(
+        "div.heading",
+        {},
+        h("h1", {}, chat ? `Chat with ${chat.agent}` : "New chat"),
+        !chat && agent && picker(agents, agent),
+      ),
+      agent && h("p.faint", {}, [agent.description, agent.model].filter(Boolean).join(" · ")),
+      failure(live.error),
+      chat?.earlier && h("a", { href: here({ until: chat.earlier }) }, "Earlier turns"),
+      h("div.turns", {}, (chat?.turns ?? []).map(turnView)),
+      param("until") && h("a", { href: here({ until: "" }) }, "Newest turns"),
+      approvals.view(),
+      agent
+        ? composerView(agent, chat)
+        : h("p.notice", {}, "To continue this chat, start llm-do ui with its project, in its folder."),
+    );
+    return [h("div.chat", {}, conversation, sidebar(list.data, chat?.newest))];
+  }
+
+  function drawn() {
+    const form = context.root.querySelector(".composer");
+    if (form && !hasFocused) form.querySelector("textarea")?.focus({ preventScroll: true });
+    hasFocused ||= Boolean(form);
+    if (isAtEnd && live.data) scrollTo(0, document.documentElement.scrollHeight);
+    const newest = live.data?.newest;
+    // A reply that was asked for before this tab's last message does not have that turn yet.
+    const isCurrent = live.data?.turns.some((turn) => turn.run.id === known());
+    if (newest && isCurrent && newest !== known()) history.replaceState(null, "", here({ turn: newest }));
+    // The list of chats leads to the newest turn, so that is what the draft is kept under.
+    if (newest && isCurrent) composer.rename(newest);
+  }
+  return { title: () => "Chat", view, drawn, moved: () => live.refresh() };
+}

@@ -1,0 +1,106 @@
+// Two evals side by side, with what broke first.
+
+import { address, Live } from "../api.js";
+import { h, typed } from "../dom.js";
+import { counted, lastPart, short, when } from "../format.js";
+import { go, here, param } from "../navigation.js";
+import { badge, failure, pager } from "../parts/basics.js";
+import { ratePlot } from "../parts/plot.js";
+
+/** @param {Comparison} comparison */
+function verdict({ compared, broke, mended, pValue }) {
+  if (!compared) return "These evals share no case that is unchanged and was decided in both.";
+  if (!broke && !mended) return `Nothing changed in ${counted(compared, "case")}.`;
+  const chance = pValue < 0.05 ? "That is unlikely to be chance" : "That could be chance";
+  const p = pValue < 0.001 ? "p < 0.001" : `p = ${Number(pValue.toPrecision(2))}`;
+  return `Of ${counted(compared, "case")}, ${broke} broke and ${mended} mended. ${chance} (${p}).`;
+}
+
+/**
+ * @param {string} label
+ * @param {CaseSide | null} side
+ */
+function cell(label, side) {
+  if (!side) return h("td.side.faint", { "data-label": label }, "not in this eval");
+  const trials = side.decided > 1 && h("span.faint", {}, `${side.passed}/${side.decided}`);
+  const link =
+    side.run &&
+    h("a", { href: `/runs/${side.run}`, "aria-label": `Open the run ${label.toLowerCase()}` }, "Open the run");
+  return h(
+    "td.side",
+    { "data-label": label },
+    h("div.row", {}, badge(side.status), trials, link),
+    h("div.prose", {}, side.result),
+  );
+}
+
+/**
+ * @param {string} label
+ * @param {Job} job
+ */
+function evalLink(label, job) {
+  return h("a", { href: `/evals/${job.id}` }, `${label}: ${short(job.id)} · ${when(job.startedAt)}`);
+}
+
+/**
+ * @param {import("../navigation.js").Context} context
+ * @param {string} after
+ * @param {string} before
+ * @returns {import("../navigation.js").Screen}
+ */
+export function compareScreen(context, after, before) {
+  /** @type {Live<Comparison>} */
+  const live = new Live(
+    context,
+    () => address("/compare", { before, after, model: param("model"), from: param("from") }),
+    () => 30_000,
+  );
+
+  function view() {
+    const found = live.data;
+    if (!found) return [failure(live.error)];
+    const models = found.after.rates ?? [];
+    const onchange = (/** @type {Event} */ event) => go(here({ model: typed(event), from: "" }));
+    const options = models.map(({ model }, number) => h("option", { value: String(number) }, model));
+    const rows = found.cases.map((pair) =>
+      h(
+        "tr",
+        {},
+        h("td.tight", {}, badge(pair.change)),
+        h("td.prose.main", {}, pair.name),
+        cell("Before", pair.before),
+        cell("After", pair.after),
+      ),
+    );
+    const headings = ["Change", "Case", evalLink("Before", found.before), evalLink("After", found.after)].map((name) =>
+      h("th", {}, name),
+    );
+    return [
+      h(
+        "div.heading",
+        {},
+        h("h1", {}, `Two evals of ${lastPart(found.after.title)}`),
+        h(
+          "div.row",
+          {},
+          models.length > 1 && h("select", { "aria-label": "Model", value: String(found.model), onchange }, options),
+          h("a.button", { href: `/evals/${before}/against/${after}` }, "Swap"),
+        ),
+      ),
+      failure(live.error),
+      h(
+        "p.notice",
+        { class: found.broke > 0 && "bad" },
+        models.length > 1 && `${models[found.model]?.model}: `,
+        verdict(found),
+      ),
+      ratePlot([
+        ...(found.before.rates ?? []).map((rate) => ({ label: `Before · ${rate.model}`, rate, isEarlier: true })),
+        ...models.map((rate) => ({ label: `After · ${rate.model}`, rate })),
+      ]),
+      h("div.card.flush", {}, h("table.list", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows))),
+      pager(found.page),
+    ];
+  }
+  return { title: () => "Two evals", view, moved: () => live.refresh() };
+}

@@ -1,0 +1,243 @@
+// The replies of the routes in `src/api`. Times are in milliseconds.
+
+interface Usage {
+  input_tokens: number;
+  cached_tokens: number;
+  output_tokens: number;
+  cost_usd: number | null;
+}
+
+interface Page {
+  from: number;
+  size: number;
+  total: number;
+}
+
+interface Overview {
+  waiting: number;
+  mayBeMore: boolean;
+  only: string | null;
+}
+
+interface RunSummary {
+  id: string;
+  status: string;
+  agent: string;
+  prompt: string;
+  startedAt: number;
+  duration: number;
+  usage: Usage;
+  waitsFor: string[];
+  resumedAs: string | null;
+}
+
+interface RunList {
+  runs: RunSummary[];
+  hasMore: boolean;
+  canShowMore: boolean;
+  unreadable: string[];
+  canChat: boolean;
+}
+
+type MarkdownNode = string | { tag: string; children: MarkdownNode[]; href?: string; start?: number; align?: string };
+
+interface TreeRow {
+  index: number;
+  depth: number;
+  parent: number | null;
+  hasChildren: boolean;
+  kind: string;
+  label: string;
+  state: "done" | "failed" | "running" | "waiting" | "unfinished";
+  start: number;
+  duration: number;
+  usage: Usage | null;
+  progress: number | null;
+  news: string | null;
+}
+
+interface Tree {
+  from: number;
+  rows: TreeRow[];
+  total: number;
+  /** The place of the open step among all rows. */
+  selected: number | null;
+  duration: number;
+}
+
+interface SentFile {
+  name: string;
+  image: string | null;
+}
+
+type Field = [name: string, value: string];
+
+interface Step {
+  row: TreeRow;
+  details: { heading: string; text: string; fields: Field[] | null }[];
+  files: SentFile[];
+}
+
+interface RunView {
+  run: RunSummary;
+  folder: string;
+  continues: string | null;
+  taskUsage: Usage | null;
+  isRunning: boolean;
+  isLoading: boolean;
+  canResume: boolean;
+  canChat: boolean;
+  statusLine: string | null;
+  contextLeft: number | null;
+  isCompacting: boolean;
+  compactions: number;
+  background: [command: string, lastLine: string][];
+  warnings: string[];
+  error: string | null;
+  answer: MarkdownNode[] | null;
+  tally: string[][];
+  tree: Tree;
+  step: Step | null;
+}
+
+type DiffLine = [sign: string, before: number | null, after: number | null, text: string];
+
+interface Changes {
+  files: { path: string; note: string; added: number; removed: number; diff: DiffLine[]; more: number }[];
+  page: Page;
+  caveats: string[];
+}
+
+/** The part of JSON Schema that a form is made from. */
+interface Schema {
+  type?: string | string[];
+  title?: string;
+  description?: string;
+  default?: unknown;
+  enum?: unknown[];
+  oneOf?: { const?: unknown }[];
+  properties?: Record<string, Schema>;
+  required?: string[];
+}
+
+interface Approval {
+  run: string;
+  step: string;
+  approval: string | null;
+  prompt: string;
+  folder: string;
+  isLive: boolean;
+  isOnFleet: boolean;
+  askers: string[];
+  tool: string;
+  description: string | null;
+  args: Field[];
+  diff: DiffLine[] | null;
+  rule: string | null;
+  form: Schema | null;
+}
+
+interface Inbox {
+  approvals: Approval[];
+  more: number;
+}
+
+interface Agent {
+  name: string;
+  description: string;
+  model: string;
+  schema: Schema | null;
+}
+
+interface ChatList {
+  agents: Agent[];
+  chats: { id: string; agent: string; title: string; startedAt: number }[];
+}
+
+interface TurnItem {
+  index: number;
+  reasoning?: string;
+  text?: MarkdownNode[] | null;
+  message?: string;
+  step?: TreeRow;
+}
+
+interface Turn {
+  run: RunSummary;
+  input: string | null;
+  files: SentFile[];
+  hidden: number;
+  items: TurnItem[];
+  answer: MarkdownNode[] | null;
+  error: string | null;
+  warnings: string[];
+  isLoading: boolean;
+}
+
+interface Chat {
+  newest: string;
+  agent: string;
+  isRunning: boolean;
+  canResume: boolean;
+  canChat: boolean;
+  turns: Turn[];
+  earlier: string | null;
+}
+
+interface Rate {
+  model: string;
+  passed: number;
+  decided: number;
+  rate: number | null;
+  interval: [number, number] | null;
+}
+
+/** A batch or an eval. */
+interface Job {
+  id: string;
+  title: string;
+  about: string;
+  status: string;
+  startedAt: number;
+  total: number;
+  ended: number;
+  counts: Record<string, number>;
+  usage: Usage;
+  rates: Rate[] | null;
+}
+
+interface JobRow {
+  number: number;
+  status: string;
+  name: string;
+  result: string;
+  run: string | null;
+  duration: number;
+  cost: number | null;
+}
+
+interface JobTable {
+  job: Job;
+  rows: JobRow[];
+  page: Page;
+}
+
+interface CaseSide {
+  status: string;
+  passed: number;
+  decided: number;
+  result: string | null;
+  run: string | null;
+}
+
+interface Comparison {
+  before: Job;
+  after: Job;
+  model: number;
+  compared: number;
+  broke: number;
+  mended: number;
+  pValue: number;
+  cases: { change: string; name: string; before: CaseSide | null; after: CaseSide | null }[];
+  page: Page;
+}

@@ -1,0 +1,117 @@
+//! What a run changed in its working folder, and taking that back.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use llm_do_host::{
+    RunChanges,
+    worktree::{Direction, FileChange, Record, Version},
+};
+use llm_do_ui_state::{
+    clean,
+    clean::reveal,
+    diff::{Line, revealed_lines},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Reply, Shared, on_thread};
+use crate::error::{ApiError, Result};
+
+const PAGE_FILES: usize = 20;
+/// The most lines of a diff that are shown. `llm-do runs diff` prints all.
+const MAX_LINES: usize = 5000;
+
+pub(super) fn diff(old: &str, new: &str) -> Vec<Value> {
+    revealed_lines(old, new)
+        .into_iter()
+        .map(|Line { sign, text, numbers: [old, new] }| json!([sign, old, new, text]))
+        .collect()
+}
+
+/// `None` for what is not text.
+fn text_of(version: &Version) -> Option<&str> {
+    match version {
+        Version::File { content, .. } => {
+            str::from_utf8(content).ok().filter(|text| !text.contains('\0'))
+        }
+        Version::Link(target) => target.to_str(),
+        Version::Absent | Version::Folder { .. } => Some(""),
+    }
+}
+
+fn file(record: &Record, change: &FileChange) -> Result<Value> {
+    let (mut lines, mut notes) = (Vec::new(), Vec::new());
+    for [old, new] in &record.versions(change).map_err(ApiError::failed)? {
+        notes.push(match (old, new) {
+            (Version::Absent, Version::Folder { .. }) => "new folder".into(),
+            (Version::Absent, Version::Link(_)) => "new link".into(),
+            (Version::Absent, _) => "new".into(),
+            (_, Version::Absent) => "deleted".into(),
+            (Version::File { mode: old, .. }, Version::File { mode: new, .. }) if old != new => {
+                format!("mode {old:o} → {new:o}")
+            }
+            _ => "changed".into(),
+        });
+        match text_of(old).zip(text_of(new)) {
+            Some((old, new)) => lines.extend(diff(old, new)),
+            None => notes.push("not text".into()),
+        }
+    }
+    let [added, removed] =
+        ["+", "-"].map(|sign| lines.iter().filter(|line| line[0] == sign).count());
+    let more = lines.split_off(lines.len().min(MAX_LINES)).len();
+    Ok(
+        json!({ "path": reveal(&change.path.to_string_lossy()), "note": notes.join(", "), "added": added, "removed": removed, "diff": lines, "more": more }),
+    )
+}
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    #[serde(default)]
+    from: usize,
+}
+
+pub(super) async fn changes(
+    State(site): Shared,
+    Path(run): Path<String>,
+    Query(Wanted { from }): Query<Wanted>,
+) -> Reply {
+    let changes = RunChanges::of(&site.display.runs, &site.find(&run).await?)
+        .await
+        .map_err(ApiError::failed)?;
+    on_thread(move || {
+        let record = &changes.record;
+        let files =
+            record.changes.iter().skip(from).take(PAGE_FILES).map(|change| file(record, change));
+        Ok(Json(json!({
+            "files": files.collect::<Result<Vec<_>>>()?,
+            "page": { "from": from, "size": PAGE_FILES, "total": record.changes.len() },
+            "caveats": changes.caveats().iter().map(|text| clean(text)).collect::<Vec<_>>(),
+        })))
+    })
+    .await
+}
+
+#[derive(Deserialize)]
+pub(super) struct Restore {
+    redo: bool,
+}
+
+pub(super) async fn restore(
+    State(site): Shared,
+    Path(run): Path<String>,
+    Json(Restore { redo }): Json<Restore>,
+) -> Reply {
+    let changes = RunChanges::of(&site.display.runs, &site.find(&run).await?)
+        .await
+        .map_err(ApiError::failed)?;
+    on_thread(move || {
+        let (_, lines) = changes
+            .restore(if redo { Direction::Redo } else { Direction::Undo })
+            .map_err(ApiError::refused)?;
+        Ok(Json(json!({ "report": clean(&lines.join("\n")) })))
+    })
+    .await
+}

@@ -1,0 +1,106 @@
+//! The list of runs, and what every view shows at its top.
+
+use axum::{
+    Json,
+    extract::{Query, State},
+};
+use llm_do_host::project::journal::{Filter, Listing, RunInfo, Status, Successor};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Reply, Shared, line};
+use crate::{error::Result, fold::elapsed_ms, site::Site};
+
+/// More runs that wait than this are not counted.
+pub(super) const MAX_WAITING: usize = 100;
+const MAX_LISTED: usize = 1000;
+
+pub(super) fn summary(run: &RunInfo) -> Value {
+    let waits_for: Vec<_> = run
+        .waiting
+        .iter()
+        .filter(|call| call.needs_approval)
+        .map(|call| line(&call.call.name))
+        .collect();
+    json!({
+        "id": run.header.run_id,
+        "status": if waits_for.is_empty() { run.status.to_string() } else { "waiting".into() },
+        "agent": line(&run.header.agent),
+        "prompt": line(&run.header.prompt),
+        "startedAt": run.header.started_at_ms,
+        "duration": elapsed_ms(run),
+        "usage": run.usage,
+        "waitsFor": waits_for,
+        "resumedAs": if let Some(Successor::Stored(next)) = &run.successor { Some(next) } else { None },
+    })
+}
+
+impl Site {
+    pub(super) async fn list(&self, filter: &Filter) -> Result<Listing> {
+        let Some(only) = &self.display.only else {
+            return Ok(self.display.runs.log().list(filter).await?);
+        };
+        let mut listing = Listing::default();
+        // The page may open before the run is in the log.
+        let run = self.with_fold(only, |fold| fold.info.clone()).await.ok();
+        listing.runs.extend(run.filter(|run| filter.matches(run)));
+        Ok(listing)
+    }
+
+    /// The runs that wait for an approval, among those that `filter` picks.
+    pub(super) async fn waiting(&self, mut filter: Filter) -> Result<Vec<RunInfo>> {
+        (filter.waiting, filter.limit) = (true, Some(MAX_WAITING));
+        Ok(self.list(&filter).await?.runs)
+    }
+}
+
+pub(super) async fn overview(State(site): Shared) -> Reply {
+    let runs = site.waiting(Filter::default()).await?;
+    Ok(Json(json!({
+        "waiting": runs.iter().flat_map(|run| &run.waiting).filter(|call| call.needs_approval).count(),
+        "mayBeMore": runs.len() == MAX_WAITING,
+        "only": site.display.only,
+    })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Wanted {
+    search: Option<String>,
+    agent: Option<String>,
+    status: Option<WantedStatus>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum WantedStatus {
+    Waiting,
+    #[serde(untagged)]
+    Stored(Status),
+}
+
+pub(super) async fn runs(State(site): Shared, Query(wanted): Query<Wanted>) -> Reply {
+    let (mut filter, limit) = (Filter::default(), wanted.limit.unwrap_or(50).clamp(1, MAX_LISTED));
+    (filter.search, filter.agent, filter.limit) = (wanted.search, wanted.agent, Some(limit));
+    if let Some(WantedStatus::Stored(status)) = wanted.status {
+        filter.status = Some(status);
+    }
+    let mut runs = site.waiting(filter.clone()).await?;
+    let rest = match wanted.status {
+        Some(WantedStatus::Waiting) => Listing::default(),
+        _ => site.list(&filter).await?,
+    };
+    let has_more = rest.runs.len() == limit;
+    for run in rest.runs {
+        if !runs.iter().take(MAX_WAITING).any(|listed| listed.header.run_id == run.header.run_id) {
+            runs.push(run);
+        }
+    }
+    Ok(Json(json!({
+        "runs": runs.iter().map(summary).collect::<Vec<_>>(),
+        "hasMore": has_more,
+        "canShowMore": limit < MAX_LISTED,
+        "unreadable": rest.unreadable.iter().take(5).map(|error| line(&error.to_string())).collect::<Vec<_>>(),
+        "canChat": site.display.project.is_some(),
+    })))
+}

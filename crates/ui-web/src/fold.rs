@@ -1,0 +1,142 @@
+//! The display state of a stored run, built from the events that have been read so far.
+
+use std::time::{Duration, Instant, UNIX_EPOCH};
+
+use llm_do_host::{
+    Events, Runs,
+    project::{
+        RuntimeEvent,
+        events::RunId,
+        journal::{Progress, RunInfo, Status},
+    },
+};
+use llm_do_ui_adapter::{AgentUpdate, ErrorCode, ErrorInfo, UiAgentEvent, UiPayload, adapt};
+use llm_do_ui_state::{RunUiState, timeline::Timeline};
+use serde_json::Value;
+
+use crate::{error::Result, markdown, site::Site};
+
+/// How long one request spends reading events. So a long run's first rows appear as soon as a short
+/// run's, and the page asks again at once for the rest.
+const FIRST_READ: Duration = Duration::from_millis(5);
+const LATER_READS: Duration = Duration::from_millis(100);
+
+pub(crate) struct Fold {
+    /// `None` once no more will come.
+    events: Option<Events>,
+    progress: Progress,
+    pub(crate) info: RunInfo,
+    pub(crate) state: RunUiState,
+    pub(crate) timeline: Timeline,
+    /// As Markdown nodes.
+    pub(crate) answer: Option<Value>,
+    pub(crate) error: Option<ErrorInfo>,
+    /// Why the log could not be read to its end.
+    pub(crate) damage: Option<String>,
+    /// The log has events that have not been read yet.
+    pub(crate) is_loading: bool,
+}
+
+impl Fold {
+    async fn open(runs: &Runs, run: &RunId) -> Result<Self> {
+        let (events, progress) = (runs.read(run).await?, Progress::default());
+        Ok(Self {
+            info: RunInfo::new(events.header().clone(), &progress, true, None),
+            events: Some(events),
+            progress,
+            state: RunUiState::default(),
+            timeline: Timeline::default(),
+            answer: None,
+            error: None,
+            damage: None,
+            is_loading: false,
+        })
+    }
+
+    fn apply(&mut self, event: &RuntimeEvent) {
+        self.progress.apply(event);
+        for event in adapt(event) {
+            self.state.apply(&event);
+            self.timeline.push(&event);
+            match event.payload {
+                UiPayload::Agent(AgentUpdate {
+                    event: UiAgentEvent::Final { content }, ..
+                }) => {
+                    self.answer = Some(markdown::nodes(&content));
+                }
+                UiPayload::Status(update) => self.error = update.error,
+                _ => {}
+            }
+        }
+    }
+
+    async fn advance(&mut self, runs: &Runs, time: Duration) {
+        let (deadline, was_loading) = (Instant::now() + time, std::mem::take(&mut self.is_loading));
+        while let Some(events) = self.events.as_mut().filter(|_| !self.is_loading) {
+            match events.next_batch().await {
+                Ok(Some(batch)) => {
+                    self.is_loading = events.is_alive() && Instant::now() > deadline;
+                    batch.iter().for_each(|event| self.apply(event));
+                }
+                Ok(None) if events.is_alive() => break,
+                Ok(None) => self.events = None,
+                Err(error) => (self.events, self.damage) = (None, Some(error.to_string())),
+            }
+        }
+        let is_alive = self.events.is_some();
+        let folded = || RunInfo::new(self.info.header.clone(), &self.progress, is_alive, None);
+        // Avoid asking the log about a live run, for which it would read every event. The fold
+        // knows the state once it has caught up.
+        self.info = match (self.is_loading, is_alive) {
+            (true, _) if was_loading => return,
+            (false, true) => folded(),
+            // A run that is kept only for a later one has no entry in the log.
+            _ => runs.log().info(&self.info.header.run_id).await.unwrap_or_else(|_| folded()),
+        };
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.info.status == Status::Running
+    }
+
+    /// The failure, unless it is only that a call waits for the answer which the page is asking for.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        let error = self.error.as_ref().filter(|error| {
+            error.code != ErrorCode::NeedsApproval || !self.info.waits_for_approval()
+        });
+        self.damage.as_deref().or(error.map(|error| &*error.message))
+    }
+
+    /// How long the run has taken by now, or took.
+    pub(crate) fn now_ms(&self) -> u64 {
+        elapsed_ms(&self.info).max(self.timeline.now_ms())
+    }
+}
+
+pub(crate) fn elapsed_ms(run: &RunInfo) -> u64 {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    if run.status == Status::Running {
+        now.saturating_sub(run.header.started_at_ms)
+    } else {
+        run.duration_ms
+    }
+}
+
+impl Site {
+    /// Brings the fold of `run` up to date, or nearer to that, and lets `look` see it.
+    pub(crate) async fn with_fold<T>(
+        &self,
+        run: &RunId,
+        look: impl FnOnce(&Fold) -> T,
+    ) -> Result<T> {
+        let (runs, mut entry) = (&self.display.runs, self.folds.get(run).await);
+        // Take the fold out of the cache while it reads, so that a dropped request cannot leave one
+        // with a gap.
+        let (mut fold, time) = match entry.take() {
+            Some(fold) => (fold, LATER_READS),
+            None => (Fold::open(runs, run).await?, FIRST_READ),
+        };
+        fold.advance(runs, time).await;
+        Ok(look(entry.insert(fold)))
+    }
+}
