@@ -1,0 +1,299 @@
+//! Follows a task from run to run, so that its sender sees what it would have seen on one machine.
+//!
+//! The events come from the store, and show the task's state. Temporal is asked only for what the
+//! store cannot know: that no worker will resume the task.
+
+use std::{sync::Arc, time::Duration};
+
+use llm_do_host::{
+    Answer, Approvals, HostError, RemoteRun, RunLog, RunSpec,
+    project::{
+        CancelHandle, Outcome, Runtime, RuntimeEvent,
+        events::{CancelReason, EventKind, Rule, RunError, RunId},
+        journal::{RunInfo, Successor},
+        runtime::{Approver, Decision, async_trait},
+    },
+};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Fleet, Mode,
+    log::reader::{Cursor, POLL_EVERY},
+    now_ms,
+    task::{Task, task_key},
+    temporal::Closed,
+    worker::REFUSED,
+};
+
+/// How long to wait for a cancel to take effect. The command exits three seconds after Ctrl-C in
+/// any case.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
+const ANSWER_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+enum Workflow {
+    /// None is known to be running.
+    Idle,
+    Running(AbortOnDropHandle<Closed>),
+    Closed(Closed),
+}
+
+pub(crate) struct Follower {
+    fleet: Fleet,
+    unsent: Option<Task>,
+    approver: Option<Arc<dyn Approver>>,
+    /// Whether to keep following a run that has stopped for an approval.
+    waits: bool,
+    cancel: CancelHandle,
+    workflow: Workflow,
+    run: RunId,
+    cursor: Cursor,
+    has_begun: bool,
+    /// The last event of `run`. It is held back until it is known to be the last of the task.
+    ending: Option<RuntimeEvent>,
+}
+
+fn outcome_of(event: &RuntimeEvent) -> Option<&Outcome> {
+    if let EventKind::RunFinished { outcome, .. } = &event.kind { Some(outcome) } else { None }
+}
+
+impl Follower {
+    pub(crate) fn new(
+        fleet: Fleet,
+        run: RunId,
+        unsent: Option<Task>,
+        approver: Option<Arc<dyn Approver>>,
+        spec: &RunSpec,
+    ) -> Self {
+        let approver = approver.filter(|approver| approver.is_available());
+        let waits = spec.approvals == Approvals::Wait || approver.is_some();
+        // A worker has nobody to ask. It pauses the run if someone will answer, and otherwise ends it as one machine would.
+        let approvals =
+            if waits || fleet.mode == Mode::Detach { Approvals::Defer } else { Approvals::Ask };
+        Self {
+            unsent: unsent.map(|task| Task { spec: task.spec.with_approvals(approvals), ..task }),
+            fleet,
+            approver,
+            waits,
+            cancel: spec.cancel.clone().unwrap_or_default(),
+            workflow: Workflow::Idle,
+            run,
+            cursor: Cursor::default(),
+            has_begun: false,
+            ending: None,
+        }
+    }
+
+    async fn wake(&mut self) -> Result<(), HostError> {
+        let (task, queue) = match self.unsent.take() {
+            Some(task) => self
+                .fleet
+                .log
+                .bucket
+                .put(&task_key(&self.run), &task)
+                .await
+                .map(|()| (self.run.clone(), task.queue))?,
+            None => {
+                let task = self.fleet.task_of(&self.run).await?;
+                let queue = self.fleet.queue_of(&task).await?;
+                (task, queue)
+            }
+        };
+        self.fleet.temporal.wake(&task, &queue).await.map_err(HostError::Remote)?;
+        self.workflow = Workflow::Running(AbortOnDropHandle::new(tokio::spawn(
+            self.fleet.temporal.clone().closed(task),
+        )));
+        Ok(())
+    }
+
+    /// The run's new events, without its last. Empty if there are none.
+    async fn read(&mut self) -> Result<Vec<RuntimeEvent>, HostError> {
+        while let Some(mut events) = self.cursor.read(&self.fleet.log.bucket, &self.run).await? {
+            self.ending = events.pop_if(|event| outcome_of(event).is_some());
+            if !events.is_empty() {
+                self.has_begun = true;
+                return Ok(events);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// The events that end the task with an outcome that no run has stored.
+    fn end_with(&mut self, outcome: Outcome) -> Vec<RuntimeEvent> {
+        let mut events = Vec::from(Runtime::unstarted_run(outcome.clone()));
+        events
+            .iter_mut()
+            .for_each(|event| (event.run_id, event.timestamp_ms) = (self.run.clone(), now_ms()));
+        if let Some(mut ending) = self.ending.take() {
+            if let EventKind::RunFinished { outcome: stored, .. } = &mut ending.kind {
+                *stored = outcome;
+            }
+            events[1] = ending;
+        }
+        events.split_off(self.has_begun.into())
+    }
+
+    async fn advance(&mut self) -> Result<Vec<RuntimeEvent>, HostError> {
+        loop {
+            if let Workflow::Running(closing) = &mut self.workflow
+                && self.fleet.mode == Mode::Collect
+            {
+                self.workflow = Workflow::Closed(closing.await.unwrap_or(Closed::Completed));
+            }
+            let events = self.read().await?;
+            if !events.is_empty() {
+                return Ok(events);
+            }
+            if self.cursor.is_at_end {
+                let outcome = self.ending.as_ref().and_then(outcome_of).cloned();
+                let is_completed = matches!(outcome, Some(Outcome::Completed(_)));
+                match if is_completed { None } else { self.fleet.log.successor(&self.run).await? } {
+                    Some(Successor::Stored(next)) => {
+                        (self.run, self.cursor, self.ending) = (next, Cursor::default(), None);
+                        continue;
+                    }
+                    Some(other) => return Err(other.refusal(&self.run).into()),
+                    None => {}
+                }
+                match outcome {
+                    None | Some(Outcome::Cancelled(CancelReason::Terminated)) => {}
+                    Some(Outcome::Paused | Outcome::Failed(RunError::NeedsApproval { .. }))
+                        if self.fleet.log.is_answered(&self.run).await? => {}
+                    Some(Outcome::Paused) if self.waits => {
+                        self.workflow = Workflow::Idle;
+                        self.wait_for_answer().await?;
+                        continue;
+                    }
+                    Some(Outcome::Paused)
+                        if let Some(call) =
+                            self.fleet.log.info(&self.run).await?.waiting.first() =>
+                    {
+                        // As on one machine with nobody to ask.
+                        let (tool, rule) = (
+                            call.call.name.clone(),
+                            call.request.as_ref().and_then(|request| request.rule.clone()),
+                        );
+                        let rule = rule.unwrap_or_else(|| Rule::new(&tool, None));
+                        return Ok(
+                            self.end_with(Outcome::Failed(RunError::NeedsApproval { tool, rule }))
+                        );
+                    }
+                    Some(_) => return Ok(self.ending.take().into_iter().collect()),
+                }
+            }
+            match &mut self.workflow {
+                Workflow::Running(closing) => {
+                    if let Ok(closed) = timeout(POLL_EVERY, closing).await {
+                        self.workflow = Workflow::Closed(closed.unwrap_or(Closed::Completed));
+                    }
+                }
+                Workflow::Idle => self.wake().await?,
+                Workflow::Closed(Closed::Completed) => {
+                    sleep(POLL_EVERY).await;
+                    self.wake().await?;
+                }
+                Workflow::Closed(Closed::Cancelled) => {
+                    return Ok(self.end_with(Outcome::Cancelled(CancelReason::Requested)));
+                }
+                Workflow::Closed(Closed::Failed(why)) => {
+                    let error = match why.split_once(REFUSED) {
+                        Some((_, why)) => RunError::InvalidProject(why.into()),
+                        None => {
+                            RunError::Internal(format!("the fleet has given up on this run: {why}"))
+                        }
+                    };
+                    return Ok(self.end_with(Outcome::Failed(error)));
+                }
+            }
+        }
+    }
+
+    /// Returns once the paused run has been answered, here or anywhere else, or has been resumed.
+    async fn wait_for_answer(&self) -> Result<(), HostError> {
+        let log = &self.fleet.log;
+        let info = log.info(&self.run).await?;
+        let elsewhere = async {
+            while log.info(&self.run).await?.waits_for_approval() {
+                sleep(ANSWER_POLL_INTERVAL).await;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            answered = elsewhere => answered,
+            answered = self.ask(&info) => answered,
+        }
+    }
+
+    /// Asks this process's approver about the calls until it answers one. The next run asks about
+    /// the others again.
+    async fn ask(&self, run: &RunInfo) -> Result<(), HostError> {
+        for request in run.waiting.iter().filter_map(|call| call.request.as_ref()) {
+            let Some(approver) = &self.approver else { break };
+            let (answer, allow) = match approver.decide(request).await {
+                Decision::Approve | Decision::Fill(_) => (Answer::Approve, None),
+                Decision::ApproveForRun => (Answer::Approve, request.rule.clone()),
+                Decision::Deny(reason) => (Answer::Deny(reason), None),
+                _ => continue,
+            };
+            return match self
+                .fleet
+                .answer(run, vec![(request.step_id, answer)], allow.into_iter().collect())
+                .await
+            {
+                Err(HostError::NotWaiting { .. }) => Ok(()),
+                answered => answered,
+            };
+        }
+        std::future::pending().await
+    }
+
+    /// Cancels the task, and returns its last events.
+    async fn stop(&mut self, reason: CancelReason) -> Vec<RuntimeEvent> {
+        let mut events = Vec::new();
+        let stopping = async {
+            self.fleet.cancel(&self.run).await?;
+            loop {
+                match self.read().await? {
+                    more if more.is_empty() => return Ok::<_, HostError>(()),
+                    more => events.extend(more),
+                }
+            }
+        };
+        if !matches!(timeout(CANCEL_TIMEOUT, stopping).await, Ok(Ok(()))) {
+            (self.fleet.warn)(
+                "the fleet has not confirmed the cancel; `llm-do runs list --status running` shows what is still running",
+            );
+        }
+        let outcome = match self.ending.as_ref().and_then(outcome_of) {
+            Some(outcome @ (Outcome::Completed(_) | Outcome::Failed(_))) => outcome.clone(),
+            _ => Outcome::Cancelled(reason),
+        };
+        events.extend(self.end_with(outcome));
+        events
+    }
+}
+
+#[async_trait]
+impl RemoteRun for Follower {
+    async fn next_batch(&mut self) -> Vec<RuntimeEvent> {
+        let cancel = self.cancel.clone();
+        let next = async {
+            // A cancel does not interrupt this, or it could reach Temporal before the workflow that
+            // it is meant for.
+            if self.unsent.is_some() || self.fleet.mode == Mode::Detach {
+                self.wake().await?;
+            }
+            if self.fleet.mode == Mode::Detach {
+                return Ok(Vec::new());
+            }
+            tokio::select! {
+                biased;
+                reason = cancel.cancelled() => Ok(self.stop(reason).await),
+                events = self.advance() => events,
+            }
+        };
+        next.await.unwrap_or_else(|error| {
+            self.end_with(Outcome::Failed(RunError::Callback(error.to_string())))
+        })
+    }
+}

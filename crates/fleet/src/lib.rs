@@ -1,0 +1,37 @@
+//! Runs agents on many machines. Temporal hands tasks to workers and retries them, and an object store keeps
+//! everything else: what each task is, its runs' events, and the answers to its approvals.
+//!
+//! A [`Fleet`] sends tasks and follows them, a [`Worker`] does them, and [`ObjectLog`] is the run log of both.
+//! The agent loop is not workflow code: a workflow only runs one activity, which is one run on a host.
+//! docs/fleet.md says why no finished call runs twice.
+//!
+//! This crate is a part of the `llm-do` command, and its items may change in any release.
+
+// The SDK's macros name `futures`, of which they use only this part.
+extern crate futures_util as futures;
+
+mod bucket;
+mod client;
+mod follow;
+mod log;
+mod task;
+mod temporal;
+mod worker;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use client::{Fleet, Mode};
+pub use log::ObjectLog;
+pub use task::Variant;
+pub use worker::Worker;
+
+/// A callback that warns the user while the work goes on.
+pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn now_ms() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

@@ -1,0 +1,195 @@
+//! Writes a run's events as numbered chunks. A background task does the writing, so a run waits for
+//! the store only at events that must survive a crash.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use llm_do_host::{
+    LogWriter,
+    project::{
+        RuntimeEvent,
+        events::{AgentEvent, EventKind, StepId},
+        runtime::async_trait,
+    },
+};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, timeout},
+};
+
+use super::{
+    LEASE, ObjectLog,
+    records::{Chunk, Summary, Tally, chunk_key, key},
+};
+use crate::{bucket::Result, lock, now_ms};
+
+/// How long events that nobody waits for, such as deltas, are gathered into one chunk.
+const WRITE_EVERY: Duration = Duration::from_millis(250);
+/// When this many events are not yet stored, a run waits for the store at every event.
+const MAX_UNSTORED: u64 = 50_000;
+
+#[derive(Default)]
+struct Queue {
+    events: Mutex<Vec<RuntimeEvent>>,
+    wake: Notify,
+}
+
+/// How many events the store has, or why it will get no more.
+type Stored = Result<u64, String>;
+
+pub(super) struct Writer {
+    log: ObjectLog,
+
+    run: llm_do_host::project::events::RunId,
+    queue: Arc<Queue>,
+    stored: watch::Receiver<Stored>,
+    appended: u64,
+    /// How many events must be stored before a flush returns.
+    awaited: u64,
+    /// Running steps whose tools have side effects.
+    with_effects: HashSet<StepId>,
+}
+
+impl Writer {
+    /// For a run whose first chunk, with the event `first`, is in the store.
+    pub(super) fn start(
+        log: ObjectLog,
+        summary: Summary,
+        name: String,
+        first: &RuntimeEvent,
+    ) -> Self {
+        let (queue, (report, stored)) = (Arc::<Queue>::default(), watch::channel(Ok(0)));
+        let run = summary.header.run_id.clone();
+        lock(&log.local.writers).insert(run.clone(), true);
+        let mut task = Task { log: log.clone(), summary, name, next: 1, tally: Tally::default() };
+        task.tally.apply(first);
+        let own_queue = queue.clone();
+        tokio::spawn(async move {
+            if let Err(error) = task.write_all(&own_queue, &report).await {
+                report.send_modify(|stored| *stored = Err(error));
+            }
+            lock(&task.log.local.writers).remove(&task.summary.header.run_id);
+        });
+        Self { log, run, queue, stored, appended: 0, awaited: 0, with_effects: HashSet::new() }
+    }
+
+    /// Whether the run must not go on until the store has this event.
+    fn is_awaited(&mut self, event: &RuntimeEvent) -> bool {
+        match event.agent_event() {
+            Some(&AgentEvent::ToolExecuting { step_id, read_only: false, .. }) => {
+                self.with_effects.insert(step_id)
+            }
+            Some(AgentEvent::StepFinished { step_id, .. }) => self.with_effects.remove(step_id),
+            Some(AgentEvent::ToolReturned { step_id, .. }) => self.with_effects.contains(step_id),
+            Some(
+                AgentEvent::ModelReplied { .. }
+                | AgentEvent::Spent { .. }
+                | AgentEvent::HookFinished { .. }
+                | AgentEvent::ApprovalRequested(_)
+                | AgentEvent::ApprovalResolved { .. }
+                | AgentEvent::DecisionGiven { .. },
+            ) => true,
+            _ => matches!(event.kind, EventKind::RunFinished { .. }),
+        }
+    }
+
+    fn checked(&self, stored: Stored) -> Result<u64> {
+        stored.map_err(|why| self.log.bucket.error("write", &key(&self.run, ""), why))
+    }
+}
+
+#[async_trait]
+impl LogWriter for Writer {
+    fn append(&mut self, event: &RuntimeEvent) -> Result<()> {
+        let stored = self.checked(self.stored.borrow().clone())?;
+        lock(&self.queue.events).push(event.clone());
+        self.appended += 1;
+        if self.is_awaited(event) || self.appended - stored > MAX_UNSTORED {
+            self.awaited = self.appended;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        let awaited = self.awaited;
+        let is_settled = |stored: &Stored| {
+            stored.as_ref().is_err() || stored.as_ref().is_ok_and(|&count| count >= awaited)
+        };
+        if !is_settled(&self.stored.borrow()) {
+            self.queue.wake.notify_one();
+        }
+        let stored = self.stored.wait_for(is_settled).await.map(|stored| stored.clone());
+        self.checked(stored.unwrap_or_else(|_| Err("the run's writer has stopped".into())))
+            .map(drop)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Some(is_alive) = lock(&self.log.local.writers).get_mut(&self.run) {
+            *is_alive = false;
+        }
+        self.queue.wake.notify_one();
+    }
+}
+
+struct Task {
+    log: ObjectLog,
+    summary: Summary,
+    name: String,
+    next: u64,
+    tally: Tally,
+}
+
+impl Task {
+    async fn write_all(
+        &mut self,
+        queue: &Queue,
+        report: &watch::Sender<Stored>,
+    ) -> Result<(), String> {
+        let (run, mut count, mut renewed) = (self.summary.header.run_id.clone(), 0, Instant::now());
+        loop {
+            let _ = timeout(WRITE_EVERY, queue.wake.notified()).await;
+            let is_dropped = lock(&self.log.local.writers).get(&run) != Some(&true);
+            let events = std::mem::take(&mut *lock(&queue.events));
+            count += events.len() as u64;
+            events.iter().for_each(|event| self.tally.apply(event));
+            let is_seal = is_dropped && !self.tally.has_finished;
+            if is_seal || !events.is_empty() {
+                let events =
+                    events.into_iter().map(|event| (event.timestamp_ms, event.kind)).collect();
+                let chunk = Chunk { writer: self.name.clone(), start: None, events, is_seal };
+                if !self
+                    .log
+                    .bucket
+                    .create(&chunk_key(&run, self.next), &chunk)
+                    .await
+                    .map_err(cause)?
+                {
+                    return Err("another process has taken the run over".into());
+                }
+                self.next += 1;
+            }
+            let has_ended = is_seal || self.tally.has_finished;
+            if has_ended {
+                self.log.close(self.summary.clone(), &self.tally).await.map_err(cause)?;
+            }
+            report.send_modify(|stored| *stored = Ok(count));
+            if has_ended {
+                return Ok(());
+            }
+            if renewed.elapsed() > LEASE / 3 {
+                (renewed, self.summary.alive_until_ms) =
+                    (Instant::now(), now_ms() + LEASE.as_millis() as u64);
+                self.log.bucket.put(&key(&run, "summary"), &self.summary).await.map_err(cause)?;
+            }
+        }
+    }
+}
+
+fn cause(error: llm_do_host::project::journal::JournalError) -> String {
+    llm_do_host::project::runtime::support::root_cause(&error)
+}
