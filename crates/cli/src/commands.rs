@@ -7,13 +7,15 @@ use llm_do_project::Severity;
 use llm_do_ui_display::clean;
 
 use crate::{
-    args::{Choice, Cli, SchemaName},
+    args::{Choice, Cli, SchemaName, Template},
     exit::Exit,
     output::{fail, print, tell},
 };
 
 pub(crate) fn check(path: &Path, choice: &Choice) -> Exit {
-    let report = choice.project(path).check();
+    let mut report = choice.project(path).check();
+    let root = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+    llm_do_eval::check(root, || choice.project(path).any_entry().load().ok(), &mut report);
     if !report.diagnostics().is_empty() {
         tell(&format!("{report}\n"));
     }
@@ -36,16 +38,18 @@ pub(crate) fn check(path: &Path, choice: &Choice) -> Exit {
     }
 }
 
-pub(crate) fn init(folder: &Path) -> Exit {
-    match llm_do_project::init(folder) {
+pub(crate) fn init(folder: &Path, template: Template) -> Exit {
+    let (written, words) = match template {
+        Template::Notes => (llm_do_project::init(folder), "\"When is team lunch?\""),
+        Template::Coder => (llm_do_project::init_coder(folder), "--chat"),
+    };
+    match written {
         Ok(files) => {
             let written: String =
                 files.iter().map(|file| format!("wrote {}\n", file.display())).collect();
             let folder = folder.to_string_lossy();
             let folder = if folder.contains(' ') { format!("\"{folder}\"") } else { folder.into() };
-            print(&clean(&format!(
-                "{written}\nTry it: llm-do run {folder} \"When is team lunch?\""
-            )))
+            print(&clean(&format!("{written}\nTry it: llm-do run {folder} {words}")))
         }
         Err(error) => fail(Exit::Usage, &error.to_string()),
     }
@@ -57,6 +61,7 @@ pub(crate) fn schema(name: SchemaName) -> Exit {
         SchemaName::Agent => llm_do_project::agent_schema(),
         SchemaName::Project => llm_do_project::project_schema(),
         SchemaName::Config => llm_do_project::config_schema(),
+        SchemaName::Eval => llm_do_eval::schema(),
         SchemaName::Script => llm_do_project::script_schema(),
     };
     print(&format!("{schema:#}"))

@@ -14,7 +14,7 @@ use llm_do_project::{
 use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{
     AnswerOutput, DisplayBackend, DisplayOptions, JsonDisplay, Look, PlainDisplay, RichDisplay,
-    Verbosity,
+    TypingLine, Verbosity,
 };
 use tokio::sync::Mutex;
 
@@ -29,11 +29,12 @@ pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
 const MAX_BACKLOG: usize = 4096;
 const TICK: Duration = Duration::from_secs(1);
 
-fn is_dumb() -> bool {
+pub(crate) fn is_dumb() -> bool {
     variable("TERM").is_some_and(|term| term == "dumb")
 }
 
-/// A locale that is not set at all says nothing, and nearly every terminal takes UTF-8.
+/// What the terminal can show. An unset locale counts as UTF-8, which nearly every terminal
+/// supports.
 pub(crate) fn terminal_look() -> Look {
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable);
     let is_utf8 = |locale: String| locale.to_lowercase().replace('-', "").contains("utf8");
@@ -48,7 +49,7 @@ pub(crate) fn stdout_look() -> (Look, usize) {
     }
 }
 
-/// A prompt holds this for as long as it has the terminal.
+/// The display, behind a lock that a prompt holds for as long as it has the terminal.
 pub(crate) type SharedDisplay = Arc<Mutex<Option<Box<dyn DisplayBackend>>>>;
 
 /// The place where one run after another is shown.
@@ -61,7 +62,9 @@ pub(crate) struct Display {
 impl Display {
     pub(crate) fn new(output: &OutputArgs, adjust: impl FnOnce(&mut DisplayOptions)) -> Self {
         let mut options = DisplayOptions::from(match output.verbose {
-            0 if output.quiet || output.headless => Verbosity::Quiet,
+            0 if output.quiet || output.headless || output.display == DisplayChoice::Web => {
+                Verbosity::Quiet
+            }
             0 => Verbosity::Normal,
             1 => Verbosity::Detailed,
             _ => Verbosity::Streaming,
@@ -78,7 +81,7 @@ impl Display {
         Self { choice, options, backend: SharedDisplay::default() }
     }
 
-    /// The display, if a question would have to push it aside.
+    /// The display, if it is on the terminal and so must be suspended for a question.
     pub(crate) fn on_terminal(&self) -> Option<SharedDisplay> {
         (self.choice != DisplayChoice::Json && io::stderr().is_terminal())
             .then(|| self.backend.clone())
@@ -87,10 +90,14 @@ impl Display {
     /// The callback for the next run. `cancel` is told if the output's reader leaves.
     pub(crate) async fn next_reader(&self, cancel: CancelHandle) -> Reader {
         let answer = AnswerOutput::new(io::stdout(), io::stdout().is_terminal());
+        let mut typing_line = None;
         *self.backend.lock().await = Some(match self.choice {
             DisplayChoice::Json => Box::new(JsonDisplay::new(io::stdout())),
             DisplayChoice::Rich => {
-                Box::new(RichDisplay::new(console::Term::stderr(), answer, self.options))
+                let display = RichDisplay::new(console::Term::stderr(), answer, self.options);
+                typing_line =
+                    (self.options.verbosity > Verbosity::Quiet).then(|| display.typing_line());
+                Box::new(display)
             }
             _ => Box::new(PlainDisplay::new(io::stderr(), answer, self.options)),
         });
@@ -100,6 +107,7 @@ impl Display {
             cancel,
             keeps_timeout: false,
             stall_watch: None,
+            typing_line,
         }
     }
 
@@ -120,7 +128,7 @@ impl Display {
 }
 
 /// Even when rich is asked for, a file gets no escape bytes.
-fn draws_live(output: &OutputArgs) -> bool {
+pub(crate) fn draws_live(output: &OutputArgs) -> bool {
     let wanted = match output.display {
         _ if output.tui || output.headless => output.tui,
         // Log lines would land in the middle of the live area.
@@ -133,20 +141,22 @@ fn draws_live(output: &OutputArgs) -> bool {
 /// Feeds a run's events through the adapter to a display.
 pub(crate) struct Reader {
     backend: SharedDisplay,
-    /// Events that came during a question, so that steps which need no approval could go on.
+    /// Events that arrived during a question. Queueing them lets steps that need no approval go on.
     backlog: Vec<UiEvent>,
     cancel: CancelHandle,
     keeps_timeout: bool,
     stall_watch: Option<StallWatch>,
+    /// Where the live view, if there is one, shows what a person types.
+    pub(crate) typing_line: Option<TypingLine>,
 }
 
 impl Reader {
-    /// For a live run: its time limit holds even if the output blocks.
+    /// Enforces a live run's time limit even if the output blocks.
     pub(crate) fn keeping_to_the_timeout(self) -> Self {
         Self { keeps_timeout: true, ..self }
     }
 
-    /// For events that end before their run does.
+    /// Closes the display when the events end before their run does.
     pub(crate) async fn close(&self) -> Result<(), CallbackError> {
         self.checked(self.backend.lock().await.iter_mut().try_for_each(|backend| backend.close()))
     }
@@ -161,7 +171,7 @@ impl Reader {
     }
 }
 
-/// Its writes block, which is safe here: it has the main thread to itself.
+/// Writes block, which is safe because the reader has the main thread to itself.
 impl EventCallback for Reader {
     async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
         if let EventKind::RunStarted { settings, .. } = &event.kind

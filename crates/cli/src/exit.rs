@@ -11,6 +11,8 @@ pub(crate) enum Exit {
     Usage = 2,
     Limit = 3,
     NeedsApproval = 4,
+    /// A case of an eval has failed.
+    CheckFailed = 5,
     Interrupted = 130,
     OutputClosed = 141,
     Terminated = 143,

@@ -14,19 +14,39 @@ use tokio::sync::oneshot;
 
 use crate::args::InputArgs;
 
-/// An open pipe that nobody writes to, as CI systems leave, must not hang a run that has its input.
-const STDIN_PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for stdin when the run already has a prompt. CI systems leave a pipe open that
+/// nobody writes to.
+const STDIN_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const NO_INPUT_ALLOWED: &str =
     "this project takes no input on the command line: its `allow_cli_input` is false";
 const STDIN: &str = "-";
 
+/// What a project says about its input.
+pub(crate) struct InputRules<'a> {
+    pub(crate) allows_cli_input: bool,
+    pub(crate) default_input: Option<&'a Value>,
+    pub(crate) root: &'a Path,
+    pub(crate) is_coder: bool,
+}
+
+impl<'a> From<&'a Project> for InputRules<'a> {
+    fn from(project: &'a Project) -> Self {
+        Self {
+            allows_cli_input: project.allows_cli_input(),
+            default_input: project.default_input(),
+            root: project.root(),
+            is_coder: project.origin().is_coder,
+        }
+    }
+}
+
 pub(crate) async fn gather(
     args: &InputArgs,
-    project: &Project,
+    project: &InputRules<'_>,
     spec: &mut RunSpec,
 ) -> Result<(), String> {
     let is_given = args.is_given();
-    if is_given && !project.allows_cli_input() {
+    if is_given && !project.allows_cli_input {
         return Err(NO_INPUT_ALLOWED.into());
     }
     let attaches_stdin = args.attach.iter().any(|path| path == STDIN);
@@ -37,13 +57,18 @@ pub(crate) async fn gather(
 
     let stdin_is_spoken_for = is_reserved || attaches_stdin || args.input_json.is_some();
     let reads_stdin =
-        !stdin_is_spoken_for && project.allows_cli_input() && !io::stdin().is_terminal();
-    let patience = (is_given || project.default_input().is_some()).then_some(STDIN_PATIENCE);
+        !stdin_is_spoken_for && project.allows_cli_input && !io::stdin().is_terminal();
+    let patience = (is_given || project.default_input.is_some()).then_some(STDIN_TIMEOUT);
     let piped = if reads_stdin { read_stdin(patience).await? } else { Some(Vec::new()) };
 
     let mut input = choose(args, piped.as_deref().unwrap_or_default(), project)?;
     for path in args.attach.iter().filter(|path| *path != STDIN) {
-        attach(&mut input, path, project.root())?;
+        attach(&mut input, path, project.root)?;
+    }
+    if project.is_coder {
+        for path in mentions(args.prompt.as_deref().unwrap_or_default(), project.root) {
+            attach(&mut input, &path, project.root)?;
+        }
     }
     spec.input = input;
     if attaches_stdin {
@@ -52,7 +77,7 @@ pub(crate) async fn gather(
             .push(attachment_from_bytes("stdin", &bytes).map_err(|error| error.to_string())?);
     }
     if piped.is_none() {
-        let seconds = STDIN_PATIENCE.as_secs();
+        let seconds = STDIN_TIMEOUT.as_secs();
         spec.warnings.push(format!(
             "nothing came on stdin in {seconds} s, so the run goes on without it; `-a -` waits for it, and --no-stdin skips it"
         ));
@@ -60,7 +85,7 @@ pub(crate) async fn gather(
     Ok(())
 }
 
-fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, String> {
+fn choose(args: &InputArgs, piped: &[u8], project: &InputRules<'_>) -> Result<Value, String> {
     if let Some(json) = &args.input_json {
         let object = serde_json::from_str(json)
             .map_err(|error| format!("--input-json is not a JSON object: {error}"))?;
@@ -73,10 +98,13 @@ fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, St
         .into_iter()
         .filter(|text| !text.trim().is_empty())
         .collect();
-    match project.default_input() {
+    match project.default_input {
         _ if !texts.is_empty() => Ok(json!({ "input": texts.join("\n\n") })),
         Some(default) => Ok(default.clone()),
         None if !args.attach.is_empty() => Ok(json!({ "input": "" })),
+        None if project.is_coder => {
+            Err("there is no input: give -p a prompt, or pipe text in".into())
+        }
         None => Err(
             "there is no input: give a prompt, pipe text in, or set `entry.args` in project.json"
                 .into(),
@@ -97,8 +125,8 @@ pub(crate) fn attach(input: &mut Value, path: &str, root: &Path) -> Result<(), S
     Ok(())
 }
 
-/// A file that was named where no shell takes off the quotes and backslashes that completion and
-/// drag-and-drop put in.
+/// Finds a file that was typed in a chat. No shell has removed the quotes and backslashes that
+/// completion and drag-and-drop add.
 pub(crate) fn find_typed(typed: &str, root: &Path) -> Option<String> {
     let home = std::env::home_dir().unwrap_or_default();
     let from_home = |path: String| {
@@ -111,6 +139,25 @@ pub(crate) fn find_typed(typed: &str, root: &Path) -> Option<String> {
         .into_iter()
         .map(from_home)
         .find(|path| Path::new(path).is_file() || root.join(path).is_file())
+}
+
+/// The files that `message` names as `@path`. A word that names no file, such as a decorator, is only text.
+pub(crate) fn mentions(message: &str, root: &Path) -> Vec<String> {
+    let mut paths = Vec::new();
+    let starts = message.match_indices('@').map(|(at, _)| at);
+    for at in starts.filter(|&at| at == 0 || message[..at].ends_with([' ', '\t', '\n', '('])) {
+        let rest = &message[at + 1..];
+        let ends_word =
+            |&(at, letter): &(usize, char)| letter.is_whitespace() && !rest[..at].ends_with('\\');
+        let word = match rest.strip_prefix('"').and_then(|quoted| quoted.split_once('"')) {
+            Some((quoted, _)) => quoted,
+            None => &rest[..rest.char_indices().find(ends_word).map_or(rest.len(), |(end, _)| end)],
+        };
+        let readings = [word, word.trim_end_matches(['.', ',', ';', ':', '?', '!', ')'])];
+        let found = readings.into_iter().find_map(|word| find_typed(word, root));
+        paths.extend(found.filter(|path| !paths.contains(path)));
+    }
+    paths
 }
 
 /// All of stdin, or `None` if its first byte does not come within `patience`.

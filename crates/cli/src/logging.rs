@@ -43,7 +43,8 @@ fn start_with(filter: Option<String>) -> Result<(), String> {
         .map_err(|error| error.to_string())
 }
 
-/// Log lines quote models and servers. Each comes in one write.
+/// Removes control sequences from log lines, which may quote models and servers. Each line comes in
+/// one write.
 struct CleanStderr;
 
 impl Write for CleanStderr {

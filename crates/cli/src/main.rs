@@ -1,15 +1,25 @@
 //! The `llm-do` command: flags, signals and wiring. What a run does is decided in the other crates.
 
+mod acp;
 mod approvers;
 mod args;
+mod batch;
+mod browser;
 mod chat;
 mod commands;
+mod detached;
 mod display;
+mod eval;
 mod exit;
+#[cfg_attr(not(feature = "fleet"), path = "fleet/absent.rs")]
+mod fleet;
 mod input;
 mod logging;
 mod man;
+mod many;
+mod mcp;
 mod models;
+mod on_fleet;
 mod output;
 mod plan;
 mod run;
@@ -17,7 +27,10 @@ mod runs;
 mod serve;
 mod signals;
 mod stall;
+mod steering;
 mod store;
+mod telemetry;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -28,19 +41,41 @@ use self::{
 };
 
 fn main() -> ExitCode {
-    let exit = match args::parse() {
-        Command::Run { path, flags } => run_or_chat(Start::Project(path), *flags),
+    let exit = execute(args::parse(std::env::args_os().collect()));
+    telemetry::finish();
+    ExitCode::from(exit as u8)
+}
+
+fn execute(command: Command) -> Exit {
+    match command {
+        Command::Run { path, acp: true, flags, .. } => acp::acp(path, *flags),
+        Command::Run { path, task, mut flags, .. } => {
+            match Start::choose(path, task, &mut flags.input) {
+                Ok(start) => run_or_chat(start, *flags),
+                Err(message) => output::fail(Exit::Usage, &message),
+            }
+        }
+        Command::Resume { args, .. } if let Some(sent) = detached::reopen(&args.run) => {
+            match sent {
+                Ok(words) => execute(args::parse(words)),
+                Err(message) => output::fail(Exit::Usage, &message),
+            }
+        }
         Command::Resume { args, flags } => run_or_chat(Start::Resume(args), *flags),
+        Command::Batch(args) => batch::batch(&args),
+        Command::Eval(args) => eval::eval(&args),
         Command::Runs { command } => runs::runs(command),
         Command::Models(args) => models::models(args),
+        Command::Mcp { command } => mcp::mcp(command),
         Command::Check { path, choice } => commands::check(&path, &choice),
-        Command::Init { folder } => commands::init(&folder),
+        Command::Init { folder, template } => commands::init(&folder, template),
         Command::Schema { name } => commands::schema(name),
         Command::Completions { shell } => commands::completions(shell),
         Command::Serve(args) => serve::serve(&args),
+        Command::Ui(args) => ui::ui(&args),
+        Command::Worker(args) => fleet::worker(&args),
         Command::Man => commands::man(),
-    };
-    ExitCode::from(exit as u8)
+    }
 }
 
 fn run_or_chat(start: Start, flags: RunFlags) -> Exit {
@@ -49,6 +84,9 @@ fn run_or_chat(start: Start, flags: RunFlags) -> Exit {
     }
     signals::with_signals(async |cancel, interrupts| match flags.input.chat {
         true => chat::chat(start, flags, cancel, interrupts).await,
+        false if on_fleet::is_wanted(&start, &flags).await => {
+            on_fleet::run(start, &flags, cancel).await
+        }
         false => run::run(start, &flags, cancel).await,
     })
 }

@@ -11,45 +11,83 @@ use llm_do_ui_display::short_id;
 
 use crate::{
     approvers::CommandApprover,
-    args::{Choice, ResumeArgs, RunFlags},
+    args::{Choice, InputArgs, ResumeArgs, RunFlags},
     store,
 };
 
-const NO_JOURNAL_HINT: &str = "to run without a journal, pass --no-journal";
+pub(crate) const NO_JOURNAL_HINT: &str = "to run without a journal, pass --no-journal";
 
 /// What a run begins from.
 pub(crate) enum Start {
     Project(PathBuf),
+    /// The built-in agent, in the current folder.
+    Coder,
     /// The stored run that these name, or the one that has resumed it since.
     Resume(ResumeArgs),
     /// This stored run and no other, since the spec has answers for its calls.
     Answer(ResumeArgs, Box<RunInfo>, Box<RunSpec>),
 }
 
+impl Start {
+    /// What `llm-do run` begins from. The text of `-p` becomes the input's prompt.
+    pub(crate) fn choose(
+        path: Option<PathBuf>,
+        task: Option<Option<String>>,
+        input: &mut InputArgs,
+    ) -> Result<Self, String> {
+        match (path, task) {
+            (Some(path), None)
+                if input.chat && !path.exists() && path.to_string_lossy().contains(' ') =>
+            {
+                Err(format!(
+                    "there is no project at `{}`; to begin a chat with a prompt, pass `--chat -p PROMPT`",
+                    path.display()
+                ))
+            }
+            (Some(path), None) => Ok(Self::Project(path)),
+            // Do not read the word as a project's path, or a file in the folder could take over the
+            // command.
+            (Some(path), Some(Some(_))) => Err(format!(
+                "-p runs the built-in agent, and takes no project or further word such as `{}`; put the prompt in quotes, or run a project with `llm-do PATH PROMPT`",
+                path.display()
+            )),
+            (word, task) => {
+                input.prompt =
+                    task.flatten().or(word.map(|word| word.to_string_lossy().into_owned()));
+                Ok(Self::Coder)
+            }
+        }
+    }
+}
+
 pub(crate) struct Plan {
-    path: PathBuf,
+    /// `None` for the built-in agent.
+    path: Option<PathBuf>,
     /// The working folder, if it is not the current one.
     folder: Option<PathBuf>,
     pub(crate) choice: Choice,
-    /// All but the input.
+    /// The run's spec, without its input.
     pub(crate) spec: RunSpec,
     pub(crate) earlier: Option<RunInfo>,
+    runs: Result<Runs, String>,
 }
 
 impl Plan {
     pub(crate) async fn new(start: Start, flags: &RunFlags) -> Result<Self, String> {
         let mut plan = Self {
-            path: PathBuf::new(),
+            path: None,
             folder: None,
             choice: flags.choice.clone(),
             spec: RunSpec::default(),
             earlier: None,
+            runs: store::runs().await,
         };
         let earlier = match start {
             Start::Project(path) => {
-                plan.path = path;
+                plan.path = Some(path);
                 None
             }
+            Start::Coder => None,
             Start::Resume(args) => {
                 let earlier = plan.find_earlier(&args.run).await?;
                 Some((args, earlier))
@@ -62,8 +100,9 @@ impl Plan {
         plan.spec.overrides = flags.settings.to_overrides();
         plan.spec.no_journal = flags.no_journal;
         plan.spec.approvals =
-            if flags.wait_for_approval { Approvals::Wait } else { Approvals::Ask };
-        // They are inherited here, since the project is checked against them as it loads.
+            if flags.waits_for_approval() { Approvals::Wait } else { Approvals::Ask };
+        // The overrides are inherited here rather than by the host, since the project is checked
+        // against them as it loads.
         plan.spec.reset_overrides = true;
         if let Some((args, earlier)) = earlier {
             if !args.reset_flags {
@@ -80,15 +119,39 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Resumes `earlier` with the flags that it had, and no others.
+    pub(crate) async fn resuming(earlier: RunInfo) -> Result<Self, String> {
+        let mut spec = RunSpec::resuming(&earlier.header.run_id);
+        spec.overrides.inherit(&earlier.header, true).map_err(|error| error.to_string())?;
+        let mut plan = Self {
+            path: None,
+            folder: None,
+            choice: Choice::default(),
+            spec,
+            earlier: None,
+            runs: store::runs().await,
+        };
+        plan.locate(&earlier.header.origin, None)?;
+        Ok(Self { earlier: Some(earlier), ..plan })
+    }
+
     async fn find_earlier(&mut self, name: &str) -> Result<RunInfo, String> {
-        let runs = Runs::new(store::open()?);
+        let runs = self.runs.clone()?;
         let named = store::find(&runs, name).await?;
-        let latest = runs.latest(&named, |successor| successor.status != Status::Completed).await;
+        // An editor's session is named by its first run, so look for its newest turn.
+        let is_a_session = runs.log().info(&named).await.is_ok_and(|run| {
+            run.header.resumed_from.is_none()
+                && run.header.origin.extra.contains_key(llm_do_acp::MARK)
+        });
+        let latest = match is_a_session {
+            true => runs.newest_turn(&named).await,
+            false => runs.latest(&named, |successor| successor.status != Status::Completed).await,
+        };
         let latest = latest.map_err(|error| error.to_string())?;
         let (run, short) = (&latest.header.run_id, short_id(&latest.header.run_id));
-        if *run != named {
+        if *run != named && !is_a_session {
             self.spec.warnings.push(format!(
-                "the run {} was resumed as {short}, so this goes on from there",
+                "the run {} was resumed as {short}, so that run is used",
                 short_id(&named)
             ));
         }
@@ -120,43 +183,56 @@ impl Plan {
                 }
             }
         }
-        self.path = path;
+        self.path = Some(path).filter(|_| !origin.is_coder);
         self.folder =
             Some(folder).filter(|folder| std::env::current_dir().ok().as_ref() != Some(folder));
         let choice = &mut self.choice;
         if self.folder.is_some() {
-            choice.model.iter_mut().chain(&mut choice.fallback_model).for_each(anchor_model_path);
-            for path in &mut choice.env_file {
-                *path =
-                    std::path::absolute(&*path).map_err(|error| format!("--env-file: {error}"))?;
-            }
+            anchor_paths(choice).map_err(|error| format!("--env-file: {error}"))?;
         }
-        if choice.fallback_model.is_empty() {
-            choice.fallback_model.clone_from(&origin.fallback_models);
+        if choice.rest.fallback_model.is_empty() {
+            choice.rest.fallback_model.clone_from(&origin.fallback_models);
         }
-        if choice.env_file.is_empty() {
-            choice.env_file = origin.env_files.iter().map(PathBuf::from).collect();
+        if choice.rest.env_file.is_empty() {
+            choice.rest.env_file = origin.env_files.iter().map(PathBuf::from).collect();
         }
         choice.model = choice.model.take().or(origin.model.clone());
-        self.choice.agent = self.choice.agent.take().or(origin.agent.clone());
+        self.choice.rest.agent = self.choice.rest.agent.take().or(origin.agent.clone());
         Ok(())
     }
 
     pub(crate) fn project(&self, approver: &CommandApprover) -> ProjectBuilder {
+        self.unattended_project().approver(approver.clone())
+    }
+
+    /// The project's builder, without an approver in this process.
+    pub(crate) fn unattended_project(&self) -> ProjectBuilder {
         let overrides = self.spec.overrides.clone();
-        let project =
-            self.choice.project(&self.path).settings(move |settings| overrides.apply(settings));
-        self.folder.iter().fold(project.approver(approver.clone()), ProjectBuilder::working_folder)
+        let project = self
+            .choice
+            .apply(self.path.clone().map_or_else(Project::coder, Project::builder))
+            .settings(move |settings| overrides.apply(settings));
+        self.folder.iter().fold(project, ProjectBuilder::working_folder)
     }
 
     pub(crate) fn host(&self, project: Project) -> Result<Host, String> {
         let host = Host::new(project).with_log_hint(NO_JOURNAL_HINT);
-        match store::open() {
-            Ok(store) => Ok(host.with_log(store)),
+        match self.runs.clone() {
+            Ok(runs) => Ok(host.with_runs(runs)),
             Err(_) if self.spec.no_journal => Ok(host),
             Err(error) => Err(format!("{error}; {NO_JOURNAL_HINT}")),
         }
     }
+}
+
+/// Makes the paths that were typed for the current folder absolute, for runs that work in another.
+pub(crate) fn anchor_paths(choice: &mut Choice) -> std::io::Result<()> {
+    choice.model.iter_mut().chain(&mut choice.rest.fallback_model).for_each(anchor_model_path);
+    choice
+        .rest
+        .env_file
+        .iter_mut()
+        .try_for_each(|path| std::path::absolute(&*path).map(|whole| *path = whole))
 }
 
 /// Makes a path in a model's id absolute, if it was typed for the current folder.
@@ -176,7 +252,7 @@ fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, P
         .map_err(|error| format!("--project {}: {error}", moved_to.display()))?;
     let old = without_dots(&folder.join(path));
     let is_file = old.extension().is_some_and(|ending| {
-        ending.eq_ignore_ascii_case("agent") || ending.eq_ignore_ascii_case("json")
+        ["agent", "md", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
     });
     let (old_root, file) =
         if is_file { (old.parent().unwrap_or(&old), old.file_name()) } else { (&*old, None) };
@@ -187,7 +263,8 @@ fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, P
         Some(file) => (moved_to.clone(), moved_to.join(file)),
         None => (moved_to.clone(), moved_to.clone()),
     };
-    // A working folder in the project has moved with it, and so may one that the project is in.
+    // A working folder inside the project has moved with it. One that contains the project may have
+    // too.
     let inside =
         folder.strip_prefix(old_root).ok().map(|rest| new_root.join(rest).components().collect());
     let above = old_root.strip_prefix(folder).ok().filter(|rest| new_root.ends_with(rest));
@@ -199,7 +276,7 @@ fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, P
     Ok((folder.unwrap_or(new_root), path))
 }
 
-/// The old place is gone, so its `..` cannot be resolved on the disk.
+/// Removes `..` from a path without looking at the disk, where the old path no longer exists.
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {

@@ -1,16 +1,20 @@
 //! One run: `llm-do run`, `llm-do resume`, and the resume that follows an answer.
 
 use llm_do_host::{Host, RunSpec};
-use llm_do_project::{CancelHandle, EventCallback, Outcome, Runtime, events::RunError};
+use llm_do_project::{
+    CancelHandle, EventCallback, Outcome, Runtime, RuntimeEvent, events::RunError,
+};
 
 use crate::{
     approvers::CommandApprover,
-    args::RunFlags,
+    args::{DisplayChoice, RunFlags},
     display::{Display, OUTPUT_FAILED},
     exit::Exit,
     input,
-    output::fail,
+    output::{fail, tell},
     plan::{Plan, Start},
+    steering::Steering,
+    ui::RunPage,
 };
 
 pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) -> Exit {
@@ -21,12 +25,32 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
         let (host, mut spec) = prepare(start, flags, &approver).await?;
         spec.cancel = Some(cancel.clone());
         let reader = display.next_reader(cancel.clone()).await.keeping_to_the_timeout();
+        let steer = spec.steering.insert(approver.steering.clone()).clone();
+        let steering = Steering::listen(
+            flags,
+            reader.typing_line.clone(),
+            host.project().root(),
+            steer,
+            cancel.clone(),
+        );
+        approver.add_kept_rules(host.project(), &mut spec);
+        let (unread, answers) = (steering.unread.clone(), approver.clone());
+        let observe = move |event: &RuntimeEvent| {
+            unread.observe(event);
+            answers.observe(event);
+        };
         let (handle, run) = host
-            .start(spec, reader)
+            .start(spec, (observe, reader))
             .await
             .map_err(|error| RunError::InvalidInput(error.to_string()))?;
-        approver.set_run(handle.id());
-        Ok(run)
+        approver.set_run(handle.id(), &cancel);
+        let page = match flags.output.display {
+            DisplayChoice::Web => {
+                Some(RunPage::open(&host, handle.id()).await.map_err(RunError::InvalidInput)?)
+            }
+            _ => None,
+        };
+        Ok((run, steering, host, page))
     };
     let begun = tokio::select! {
         biased;
@@ -34,18 +58,29 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
         reason = cancel.cancelled() => Err(Outcome::Cancelled(reason)),
     };
     let outcome = match begun {
-        Ok(run) => display.ticking(run).await,
+        Ok((run, steering, host, page)) => {
+            let outcome = display.ticking(run).await;
+            host.project().close().await;
+            let unsent = steering.finish();
+            if !unsent.trim().is_empty() {
+                tell(&format!("the model has not been sent this: {unsent}"));
+            }
+            if let Some(page) = page {
+                page.close(&cancel).await;
+            }
+            outcome
+        }
         Err(outcome) => {
             let mut reader = display.next_reader(cancel).await;
             for event in Runtime::unstarted_run(outcome.clone()) {
-                // The exit code tells of the outcome even if this cannot.
+                // Ignore a write error: the exit code still reports the outcome.
                 let _ = reader.on_event(&event).await;
             }
             outcome
         }
     };
     match outcome {
-        // The one failure that the display cannot be trusted to have shown.
+        // Print this failure here, since the display itself is what failed.
         Outcome::Failed(RunError::Callback(message)) if message.starts_with(OUTPUT_FAILED) => {
             fail(Exit::Failed, &message)
         }
@@ -66,7 +101,7 @@ async fn prepare(
     let project = project.await.map_err(|error| RunError::Internal(error.to_string()))?;
     let project = project.map_err(RunError::InvalidProject)?;
     if plan.earlier.is_none() || flags.input.is_given() {
-        input::gather(&flags.input, &project, &mut plan.spec)
+        input::gather(&flags.input, &(&project).into(), &mut plan.spec)
             .await
             .map_err(RunError::InvalidInput)?;
     }

@@ -1,16 +1,19 @@
-//! `llm-do serve`.
+//! `llm-do serve`, and `llm-do mcp serve`.
 
 use std::{io, time::Duration};
 
+use llm_do_host::{Host, Overrides};
+use llm_do_mcp_server::AgentTools;
+use llm_do_project::Project;
 use llm_do_server::Server;
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
-    args::ServeArgs,
+    args::{Choice, McpServeArgs, ServeArgs},
     exit::Exit,
     logging,
     output::{fail, tell},
-    signals, store,
+    signals, store, telemetry,
 };
 
 const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
@@ -18,38 +21,84 @@ const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn serve(args: &ServeArgs) -> Exit {
-    let served = logging::start_from_variable().and_then(|()| {
-        let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-        let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
-        let served = threads.block_on(run(args));
-        threads.shutdown_background();
-        served
-    });
+    let served = logging::start_from_variable().and_then(|()| on_all_cores(run(args)));
     served.map_or_else(|message| fail(Exit::Usage, &message), |()| Exit::Success)
 }
 
-async fn run(args: &ServeArgs) -> Result<(), String> {
-    let overrides = args.settings.to_overrides();
-    let applied = overrides.clone();
-    let project = args
-        .choice
-        .project(&args.path)
-        .any_entry()
-        .settings(move |settings| applied.apply(settings));
+pub(crate) fn on_all_cores(work: impl Future<Output = Result<(), String>>) -> Result<(), String> {
+    let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
+    let done = threads.block_on(work);
+    threads.shutdown_background();
+    done
+}
+
+/// The project, with every agent as an entry.
+pub(crate) fn load(
+    choice: &Choice,
+    path: &std::path::Path,
+    overrides: Overrides,
+) -> Result<Project, String> {
+    telemetry::warn_at_once();
+    let project =
+        choice.project(path).any_entry().settings(move |settings| overrides.apply(settings));
     let project = project.load().map_err(|error| error.to_string())?;
-    let agents = project.runtime().agent_names().join(", ");
     project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
     for (name, why) in project.runtime().unavailable_agents() {
         tell(&format!("warning: the agent `{name}` is not served: {why}"));
     }
+    Ok(project)
+}
 
-    let key = project.variable(KEY_VARIABLE);
+pub(crate) fn serve_mcp(args: &McpServeArgs) -> Exit {
+    let overrides = args.settings.to_overrides();
+    let host = load(&args.choice, &args.path, overrides.clone()).map(Host::new);
+    let host = match host.and_then(|host| {
+        if args.no_journal {
+            Ok(host)
+        } else {
+            Ok(host.with_log(store::open_local("`mcp serve`")?))
+        }
+    }) {
+        Ok(host) => host,
+        Err(message) => return fail(Exit::Usage, &message),
+    };
+    signals::allow_many_files();
+    signals::with_signals(async |cancel, _| {
+        let serving =
+            AgentTools::new(host.clone(), overrides).serve(tokio::io::stdin(), tokio::io::stdout());
+        let exit = tokio::select! {
+            served = serving => match served {
+                Ok(()) => Exit::Success,
+                Err(error) => fail(Exit::Failed, &error.to_string()),
+            },
+            reason = cancel.cancelled() => signals::exit_of_stdio_server(reason),
+        };
+        host.shutdown(Duration::ZERO).await;
+        exit
+    })
+}
+
+async fn run(args: &ServeArgs) -> Result<(), String> {
+    let overrides = args.settings.to_overrides();
+    let project = load(&args.choice, &args.path, overrides.clone())?;
+    let (agents, key) =
+        (project.runtime().agent_names().join(", "), project.variable(KEY_VARIABLE));
+    if key.is_none() && !args.allow_origin.is_empty() {
+        return Err(format!(
+            "--allow-origin lets a web page run your agents, so set {KEY_VARIABLE} to a key that it must send"
+        ));
+    }
     let mut server = Server::new(project)
         .with_overrides(overrides)
         .with_max_runs(args.max_runs)
         .with_drain_time(Duration::from_secs(args.drain_timeout));
+    server = args.allow_origin.iter().fold(server, Server::with_allowed_origin);
+    if args.strict_open_responses {
+        server = server.with_strict_open_responses();
+    }
     if !args.no_journal {
-        server = server.with_store(store::open()?);
+        server = server.with_store(store::open_local("`serve`")?);
     }
     let cannot_listen =
         |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);

@@ -1,8 +1,8 @@
-//! Everything outside the process that ends a run.
+//! Signals and other outside events that end a run.
 
 use std::{io, time::Duration};
 
-use llm_do_project::CancelHandle;
+use llm_do_project::{CancelHandle, events::CancelReason};
 use tokio::sync::watch;
 
 use crate::{exit::Exit, output::fail};
@@ -15,7 +15,7 @@ const WORKER_THREADS: usize = 1;
 /// output is a full pipe that nobody reads.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
 
-/// What Ctrl-C cancels: everything, until a chat has it cancel only its turns.
+/// What Ctrl-C cancels. That is the whole command, or only the current turn in a chat.
 #[derive(Clone)]
 pub(crate) struct Interrupts(watch::Sender<CancelHandle>);
 
@@ -33,6 +33,7 @@ impl Interrupts {
 
 /// Does `work` on this thread, with Ctrl-C and the like wired to the handle that it is given.
 pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle, Interrupts) -> Exit) -> Exit {
+    grow_file_table();
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     let threads = match threads.worker_threads(WORKER_THREADS).enable_all().build() {
         Ok(threads) => threads,
@@ -50,7 +51,22 @@ pub(crate) fn with_signals(work: impl AsyncFnOnce(CancelHandle, Interrupts) -> E
     exit
 }
 
-/// Cancels the run on Ctrl-C, SIGTERM and SIGHUP, and when stdout's reader leaves.
+/// Linux doubles a process's table of open files whenever it fills up. Once the process has a second
+/// thread, each doubling blocks for several milliseconds, which a run with many connections would
+/// pay several times. With one thread it takes microseconds, so it is done ahead of time.
+fn grow_file_table() {
+    // The table keeps its size when the copy is closed. If this fails, it grows later as usual.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), 1000);
+}
+
+/// The exit code of a stdio server. A client that closes the server's stdout has ended the session
+/// normally.
+pub(crate) fn exit_of_stdio_server(reason: CancelReason) -> Exit {
+    if reason == CancelReason::ReaderGone { Exit::Success } else { reason.into() }
+}
+
+/// Cancels the run on Ctrl-C, SIGTERM, SIGQUIT and SIGHUP, and when stdout's reader leaves.
 fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
     let interrupts = Interrupts(watch::Sender::new(cancel.clone()));
     platform::watch(cancel, interrupts.clone())?;
@@ -60,12 +76,13 @@ fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
     tokio::spawn(async move {
         let reason = cancel.cancelled().await;
         tokio::time::sleep(GRACE).await;
+        llm_do_ui_display::restore_terminal();
         std::process::exit(Exit::from(reason) as i32);
     });
     Ok(interrupts)
 }
 
-/// The first Ctrl-C, SIGTERM or SIGHUP, and a Ctrl-C after it.
+/// Two futures: one for the first Ctrl-C, SIGTERM or SIGHUP, and one for a Ctrl-C after it.
 pub(crate) fn two_requests_to_end() -> io::Result<(impl Future, impl Future)> {
     let (first, second) = (CancelHandle::new(), CancelHandle::new());
     let interrupts = Interrupts(watch::Sender::new(first.clone()));
@@ -78,7 +95,8 @@ pub(crate) fn two_requests_to_end() -> io::Result<(impl Future, impl Future)> {
     Ok((first, async move { second.cancelled().await }))
 }
 
-/// Each run of a server holds two sockets and a journal, and the usual soft limit is 1,024 files.
+/// Raises the limit on open files. Each run of a server holds two sockets and a journal, and the
+/// usual soft limit is 1,024.
 pub(crate) fn allow_many_files() {
     #[cfg(unix)]
     {
@@ -86,7 +104,7 @@ pub(crate) fn allow_many_files() {
         const ENOUGH: u64 = 65_536;
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
         let wanted = maximum.unwrap_or(ENOUGH).min(ENOUGH);
-        // If it cannot be raised, a run that lacks a file says so.
+        // If the limit cannot be raised, a run that cannot open a file reports that.
         let _ = setrlimit(
             Resource::Nofile,
             Rlimit { current: current.map(|current| current.max(wanted)), maximum },
@@ -114,7 +132,7 @@ mod platform {
         });
         // Commands and servers have sessions of their own, so a closed terminal does not reach them.
         let hang_up = (!ignores_hang_up()).then_some(SignalKind::hangup());
-        for kind in hang_up.into_iter().chain([SignalKind::terminate()]) {
+        for kind in hang_up.into_iter().chain([SignalKind::terminate(), SignalKind::quit()]) {
             let (mut signals, cancel) = (signal(kind)?, cancel.clone());
             tokio::spawn(async move {
                 if signals.recv().await.is_some() {
@@ -125,7 +143,7 @@ mod platform {
         Ok(())
     }
 
-    /// As under `nohup`, whose choice must stand.
+    /// Whether SIGHUP is ignored, as it is under `nohup`. That choice must be kept.
     #[expect(unsafe_code, reason = "no safe API tells what a signal is set to do")]
     fn ignores_hang_up() -> bool {
         // SAFETY: all zeros is a valid `sigaction`, and with no new action given the call only fills it in.
@@ -136,7 +154,8 @@ mod platform {
         }
     }
 
-    /// A failed write would tell too, but the next write may be minutes away.
+    /// Cancels the run when stdout's reader leaves. A failed write would show that too, but the
+    /// next write may be minutes away.
     pub(super) fn watch_stdout(cancel: CancelHandle) -> io::Result<()> {
         let kind = fstat(io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
         if !matches!(kind, Ok(FileType::Fifo | FileType::Socket)) {

@@ -1,4 +1,4 @@
-//! Keeps `--timeout` when nobody reads the output.
+//! Enforces `--timeout` when nobody reads the output.
 //!
 //! The display writes on the main thread, and a write to a full pipe blocks. The agents still stop at
 //! the time limit, but the run could never end.
@@ -37,6 +37,7 @@ impl StallWatch {
                         "error: the run has passed its time limit, and nobody reads its output";
                     let told = tokio::task::spawn_blocking(|| tell(message));
                     let _ = tokio::time::timeout(Duration::from_millis(100), told).await;
+                    llm_do_ui_display::restore_terminal();
                     std::process::exit(Exit::Limit as i32);
                 }
             }

@@ -2,14 +2,15 @@
 
 mod stdin;
 mod terminal;
-mod waiting;
+pub(crate) mod waiting;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use llm_do_host::RunSpec;
 use llm_do_project::{
-    CancelHandle,
+    CancelHandle, Project, RuntimeEvent,
     events::{ApprovalRequest, RunId},
-    runtime::{Approver, Decision, async_trait},
+    runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 
 use self::{stdin::StdinApprover, terminal::TerminalApprover};
@@ -18,8 +19,8 @@ use crate::{
     display::SharedDisplay,
 };
 
-/// The person at the terminal, or the program on stdin. If neither answers and the run is to wait,
-/// it says how to answer from elsewhere.
+/// Asks the person at the terminal, or the program on stdin. If neither can answer and the run is
+/// to wait, it prints how to answer from another process.
 #[derive(Clone)]
 pub(crate) struct CommandApprover {
     terminal: Option<TerminalApprover>,
@@ -27,29 +28,49 @@ pub(crate) struct CommandApprover {
     waits: bool,
     run: Arc<Mutex<Option<RunId>>>,
     display: Option<SharedDisplay>,
+    /// The handle through which the program on stdin steers a run, outside a chat.
+    pub(crate) steering: SteerHandle,
 }
 
 impl CommandApprover {
-    /// `display` has to step aside for a question, and `cancel` is for the program on stdin.
+    /// `display` is suspended while a question is shown. The program on stdin can use `cancel` to
+    /// stop the run.
     pub(crate) fn new(
         flags: &RunFlags,
         display: Option<SharedDisplay>,
         cancel: &CancelHandle,
     ) -> Result<Self, String> {
-        let stdin = flags.input.control.map(|Control::Stdin| StdinApprover::listen(cancel.clone()));
+        let steering = SteerHandle::new();
+        let stdin = flags
+            .input
+            .control
+            .map(|Control::Stdin| StdinApprover::listen(cancel.clone(), steering.clone()));
         let stdin = stdin.transpose().map_err(|error| format!("cannot read stdin: {error}"))?;
         let asks_terminal = stdin.is_none() && !flags.output.nobody_is_asked();
         Ok(Self {
             terminal: asks_terminal.then(|| TerminalApprover::new(display.clone())),
             stdin: stdin.map(Arc::new),
-            waits: flags.wait_for_approval,
+            waits: flags.waits_for_approval(),
             run: Arc::default(),
             display,
+            steering,
         })
     }
 
-    /// Names the run that is about to begin.
-    pub(crate) fn set_run(&self, run: &RunId) {
+    /// Adds the user's saved allow rules for `project` to `spec`, and lets an answer save more.
+    pub(crate) fn add_kept_rules(&self, project: &Project, spec: &mut RunSpec) {
+        let kept = spec.allow_kept_rules(project);
+        self.terminal.iter().for_each(|terminal| terminal.keep_rules_in(kept.clone()));
+    }
+
+    /// Must be given each event of the run.
+    pub(crate) fn observe(&self, event: &RuntimeEvent) {
+        self.terminal.iter().for_each(|terminal| terminal.observe(event));
+    }
+
+    /// Sets the run that is about to begin, and the handle that Esc at a question cancels.
+    pub(crate) fn set_run(&self, run: &RunId, cancel: &CancelHandle) {
+        self.terminal.iter().for_each(|terminal| terminal.stop_with(cancel.clone()));
         *self.run.lock().unwrap_or_else(PoisonError::into_inner) = Some(run.clone());
     }
 
@@ -72,6 +93,10 @@ impl CommandApprover {
 impl Approver for CommandApprover {
     fn is_available(&self) -> bool {
         self.waits || self.somebody().is_some()
+    }
+
+    fn takes_forms(&self) -> bool {
+        true
     }
 
     async fn decide(&self, request: &ApprovalRequest) -> Decision {

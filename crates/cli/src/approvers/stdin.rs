@@ -1,4 +1,4 @@
-//! `--control stdin`: a program answers approvals, and can cancel, with one JSON-RPC line each.
+//! `--control stdin`: a program answers approvals, steers and cancels, with one JSON-RPC line each.
 
 use std::{
     collections::HashMap,
@@ -8,7 +8,7 @@ use std::{
 use llm_do_project::{
     CancelHandle,
     events::{ApprovalId, ApprovalRequest},
-    runtime::{Approver, Decision, async_trait},
+    runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -25,6 +25,13 @@ enum Message {
     Respond { params: Response },
     #[serde(rename = "run.cancel")]
     Cancel,
+    #[serde(rename = "run.steer")]
+    Steer { params: Steer },
+}
+
+#[derive(Deserialize)]
+struct Steer {
+    content: String,
 }
 
 #[derive(Deserialize)]
@@ -34,11 +41,14 @@ struct Response {
     reason: Option<String>,
     #[serde(default)]
     remember: bool,
+    /// The values for a question's form.
+    content: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 #[derive(Default)]
 struct Inbox {
-    /// An answer may come before its question is put: the program sees the event first.
+    /// The answers that have arrived. One may come before the approver is asked, since the program
+    /// sees the event first.
     answers: HashMap<ApprovalId, Decision>,
     has_ended: bool,
 }
@@ -46,18 +56,23 @@ struct Inbox {
 pub(crate) struct StdinApprover(watch::Sender<Inbox>);
 
 impl StdinApprover {
-    pub(crate) fn listen(cancel: CancelHandle) -> io::Result<Self> {
+    pub(crate) fn listen(cancel: CancelHandle, steering: SteerHandle) -> io::Result<Self> {
         let inbox = watch::Sender::new(Inbox::default());
         let filled = inbox.clone();
         std::thread::Builder::new().spawn(move || {
-            read_messages(io::stdin().lock(), &filled, &cancel);
+            read_messages(io::stdin().lock(), &filled, &cancel, &steering);
             filled.send_modify(|inbox| inbox.has_ended = true);
         })?;
         Ok(Self(inbox))
     }
 }
 
-fn read_messages(mut input: impl BufRead, inbox: &watch::Sender<Inbox>, cancel: &CancelHandle) {
+fn read_messages(
+    mut input: impl BufRead,
+    inbox: &watch::Sender<Inbox>,
+    cancel: &CancelHandle,
+    steering: &SteerHandle,
+) {
     let mut line = Vec::new();
     while let Ok(count @ 1..) = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
         let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).trim_ascii();
@@ -66,8 +81,18 @@ fn read_messages(mut input: impl BufRead, inbox: &watch::Sender<Inbox>, cancel: 
                 return tell("warning: a line on stdin is over 1 MiB, so no more are read");
             }
             Ok(Message::Cancel) => cancel.cancel(),
+            Ok(Message::Steer { params }) => {
+                if !steering.steer(params.content, Vec::new()) {
+                    tell(
+                        "warning: a `run.steer` is left out: it is blank, or the run can take no more messages",
+                    );
+                }
+            }
             Ok(Message::Respond { params }) => inbox.send_modify(|inbox| {
                 let decision = match params {
+                    Response { approved: true, content: Some(ref values), .. } => {
+                        Decision::Fill(values.clone())
+                    }
                     Response { approved: true, remember: true, .. } => Decision::ApproveForRun,
                     Response { approved: true, .. } => Decision::Approve,
                     Response { ref reason, .. } => Decision::Deny(reason.clone()),
@@ -78,7 +103,7 @@ fn read_messages(mut input: impl BufRead, inbox: &watch::Sender<Inbox>, cancel: 
             }),
             Err(_) if text.is_empty() => {}
             Err(error) => tell(&format!(
-                "warning: a line on stdin is not `approval.respond` or `run.cancel`: {error}"
+                "warning: a line on stdin is not `approval.respond`, `run.steer` or `run.cancel`: {error}"
             )),
         }
         line.clear();

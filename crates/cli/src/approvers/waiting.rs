@@ -5,19 +5,29 @@ use llm_do_ui_display::short_id;
 
 use crate::{display::SharedDisplay, output::tell};
 
+pub(crate) fn notice(run: &RunId, request: &ApprovalRequest) -> String {
+    let (call, agent) =
+        (format!("{} {}", short_id(run), request.step_id), request.agent_path.last());
+    // Include only names from the project. Text from a model could be mistaken for another command.
+    if request.form.is_some() {
+        return format!(
+            "{} has a question. To answer:\n  llm-do runs approve {call} --answer JSON\n  llm-do runs deny {call}",
+            request.tool
+        );
+    }
+    format!(
+        "{} waits for an approval to use {}. To answer:\n  llm-do runs approve {call}\n  llm-do runs deny {call}",
+        agent.map_or("the run", String::as_str),
+        request.tool,
+    )
+}
+
 pub(super) async fn announce(
     run: &RunId,
     request: &ApprovalRequest,
     display: Option<SharedDisplay>,
 ) {
-    let (call, agent) =
-        (format!("{} {}", short_id(run), request.step_id), request.agent_path.last());
-    // Only names from the project go in here. A model's words could pass for another command.
-    let notice = format!(
-        "{} waits for an approval to use {}. To answer:\n  llm-do runs approve {call}\n  llm-do runs deny {call}",
-        agent.map_or("the run", String::as_str),
-        request.tool,
-    );
+    let notice = notice(run, request);
     // On a thread, since the write may block.
     let written = tokio::task::spawn_blocking(move || {
         match display.as_ref().map(|display| display.blocking_lock()).as_deref_mut() {

@@ -12,9 +12,9 @@ use super::{Cli, in_ci};
 use crate::output::tell;
 
 /// The commands that the first release did not have.
-const NEWER_COMMANDS: [&str; 1] = ["models"];
+const NEWER_COMMANDS: [&str; 6] = ["models", "batch", "eval", "mcp", "ui", "worker"];
 
-/// Whether `words` are a run of a project whose folder is named like a command.
+/// Whether `words` mean to run a project whose folder has the name of a command.
 pub(super) fn means_the_project(words: &[OsString]) -> bool {
     let Some(name) = words.get(1).and_then(|word| word.to_str()) else { return false };
     if !NEWER_COMMANDS.contains(&name) || !Path::new(name).join("project.json").is_file() {
@@ -32,7 +32,7 @@ pub(super) fn means_the_project(words: &[OsString]) -> bool {
         return answer.trim_start().starts_with(['y', 'Y']);
     }
     tell(&format!(
-        "note: this runs the project in the folder `{name}`, not the command; `llm-do run {name}` says so plainly"
+        "note: this runs the project in the folder `{name}`, not the command; `llm-do run {name}` does that without this note"
     ));
     true
 }

@@ -11,7 +11,7 @@ pub(crate) struct ModelsArgs {
     /// Add the providers of this project
     #[arg(long, global = true, value_name = "PATH")]
     pub(crate) project: Option<PathBuf>,
-    /// Take the variables that the environment lacks from a dotenv file. May be repeated
+    /// Read environment variables from a dotenv file; those already set win. May be repeated
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) env_file: Vec<PathBuf>,
     /// Print JSON

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use clap::{ArgAction, Args, ValueEnum};
 use llm_do_project::{Project, ProjectBuilder, runtime::support::variable};
 
-use super::settings::SettingsArgs;
+use super::{fleet::FleetFlags, settings::SettingsArgs};
 
 pub(super) const RUN_HELP: &str =
     "A run's id, the start of one, or `last` for the newest that was started in this folder";
 
-/// Which stored run to go on with.
+/// Which stored run to resume or continue.
 #[derive(Args, Clone)]
 pub(crate) struct ResumeArgs {
     #[arg(help = RUN_HELP)]
     pub(crate) run: String,
-    /// Keep none of the earlier run's flags for approvals and limits
+    /// Do not inherit the earlier run's flags for approvals and limits
     #[arg(long)]
     pub(crate) reset_flags: bool,
     /// Where the project is now, if it has moved since that run
@@ -28,23 +28,34 @@ pub(crate) struct Choice {
     /// The model for every agent, as provider:name or an alias
     #[arg(short, long, value_name = "ID")]
     pub(crate) model: Option<String>,
-    /// The model to go on with when an agent's own is unavailable. May be repeated
+    #[command(flatten)]
+    pub(crate) rest: OtherChoices,
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct OtherChoices {
+    /// A model to switch to when an agent's own is unavailable. May be repeated
     #[arg(long, value_name = "ID")]
     pub(crate) fallback_model: Vec<String>,
-    /// Take the variables that the environment lacks from a dotenv file. May be repeated
+    /// Read environment variables from a dotenv file; those already set win. May be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) env_file: Vec<PathBuf>,
-    /// Begin with this agent
+    /// The entry agent, which gets the input
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
 }
 
 impl Choice {
     pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
-        let builder = self.model.iter().fold(Project::builder(path), ProjectBuilder::model);
-        let builder = self.fallback_model.iter().fold(builder, ProjectBuilder::fallback_model);
-        let builder = self.env_file.iter().fold(builder, ProjectBuilder::env_file);
-        self.agent.iter().fold(builder, ProjectBuilder::agent)
+        self.apply(Project::builder(path))
+    }
+
+    pub(crate) fn apply(&self, builder: ProjectBuilder) -> ProjectBuilder {
+        let builder =
+            self.model.iter().fold(crate::telemetry::observing(builder), ProjectBuilder::model);
+        let builder = self.rest.fallback_model.iter().fold(builder, ProjectBuilder::fallback_model);
+        let builder = self.rest.env_file.iter().fold(builder, ProjectBuilder::env_file);
+        self.rest.agent.iter().fold(builder, ProjectBuilder::agent)
     }
 }
 
@@ -55,15 +66,25 @@ pub(crate) struct RunFlags {
     /// Do not store the run
     #[arg(long)]
     pub(crate) no_journal: bool,
-    /// With nobody to ask, wait until `llm-do runs approve` or `runs deny` answers
+    /// If there is nobody to ask for an approval, wait until `llm-do runs approve` or `runs deny`
+    /// answers
     #[arg(long, conflicts_with = "no_journal", help_heading = "Approvals and limits")]
     pub(crate) wait_for_approval: bool,
+    #[command(flatten)]
+    pub(crate) fleet: FleetFlags,
     #[command(flatten)]
     pub(crate) input: InputArgs,
     #[command(flatten)]
     pub(crate) output: OutputArgs,
     #[command(flatten)]
     pub(crate) settings: SettingsArgs,
+}
+
+impl RunFlags {
+    /// Whether a call waits for an answer from elsewhere, when this process has nobody to ask.
+    pub(crate) fn waits_for_approval(&self) -> bool {
+        self.wait_for_approval || self.output.display == DisplayChoice::Web
+    }
 }
 
 #[derive(Args, Default)]
@@ -76,14 +97,20 @@ pub(crate) struct InputArgs {
     /// Attach a text file, an image or a PDF; `-` is stdin. May be repeated
     #[arg(short, long, value_name = "FILE", help_heading = "Input")]
     pub(crate) attach: Vec<String>,
-    /// Take no input from stdin
+    /// Do not read input from stdin
     #[arg(long, help_heading = "Input")]
     pub(crate) no_stdin: bool,
     /// Talk with the agent, turn by turn
-    #[arg(long, conflicts_with_all = ["control", "no_stdin"], help_heading = "Input")]
+    #[arg(long, conflicts_with_all = ["control", "no_stdin", "fleet"], help_heading = "Input")]
     pub(crate) chat: bool,
-    /// Take answers to approvals, and `run.cancel`, as JSON-RPC lines
-    #[arg(long, value_enum, value_name = "FROM", help_heading = "Approvals and limits")]
+    /// Read answers to approvals, `run.steer` and `run.cancel` as JSON-RPC lines
+    #[arg(
+        long,
+        value_enum,
+        value_name = "FROM",
+        conflicts_with = "fleet",
+        help_heading = "Approvals and limits"
+    )]
     pub(crate) control: Option<Control>,
 }
 
@@ -110,7 +137,7 @@ pub(crate) struct OutputArgs {
     /// -v adds arguments and results, -vv streams text in plain too, -vvv logs the model requests
     #[arg(short, long, action = ArgAction::Count)]
     pub(crate) verbose: u8,
-    /// Plain, silent without -v, and never asking
+    /// Use the plain display, print no progress without -v, and never ask for approval
     #[arg(long, conflicts_with_all = ["display", "tui"])]
     pub(crate) headless: bool,
     /// The same as --display rich
@@ -122,7 +149,8 @@ pub(crate) struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// A CI system may lend its jobs a terminal, but nobody sits at it.
+    /// Whether approvals must not be asked for. That includes CI, where a job may have a terminal
+    /// that nobody watches.
     pub(crate) fn nobody_is_asked(&self) -> bool {
         self.headless || in_ci()
     }
@@ -136,8 +164,10 @@ pub(crate) enum DisplayChoice {
     Plain,
     /// A live view on stderr, and the answer on stdout
     Rich,
-    /// One JSON event a line on stdout
+    /// JSON events on stdout, one on each line
     Json,
+    /// A page in the browser, and the answer on stdout
+    Web,
 }
 
 pub(crate) fn in_ci() -> bool {

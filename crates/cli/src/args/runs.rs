@@ -19,26 +19,32 @@ const STATUSES: [&str; 6] = ["running", "completed", "error", "cancelled", "paus
 pub(crate) enum RunsCommand {
     /// List the runs, newest first
     List(ListArgs),
-    /// Let a call that waits for an approval run. A run that has stopped is resumed here
-    Approve(Box<AnswerArgs>),
-    /// Refuse a call that waits for an approval. A run that has stopped is resumed here
+    /// Approve a call that is waiting. A run that has stopped is resumed in this process
+    Approve {
+        /// The values for a tool's question, as in '{"branch": "main"}'
+        #[arg(long, value_name = "JSON", value_parser = json_object)]
+        answer: Option<serde_json::Map<String, serde_json::Value>>,
+        #[command(flatten)]
+        args: Box<AnswerArgs>,
+    },
+    /// Deny a call that is waiting. A run that has stopped is resumed in this process
     Deny {
-        /// What the model is told
+        /// The reason, which the model is told
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
         args: Box<AnswerArgs>,
     },
-    /// Stop a live run of any process
+    /// Stop a run that is still going, in any process
     Cancel {
         #[arg(help = RUN_HELP)]
         run: String,
     },
-    /// Draw where a run's time and money went
+    /// Show where a run's time and money went
     Show {
         #[arg(help = RUN_HELP)]
         run: String,
-        /// Write a page instead, where a click on a step opens its arguments and result
+        /// Write an HTML page instead, where a click on a step shows its arguments and result
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
         /// Draw every row, not only the first 200
@@ -47,21 +53,54 @@ pub(crate) enum RunsCommand {
     },
     /// Show a run as it was shown live
     Replay(ReplayArgs),
+    /// Show what a run changed in its working folder, as a patch
+    Diff {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Only list the files
+        #[arg(long)]
+        name_only: bool,
+    },
+    /// Undo what a run changed in its working folder. A file that has changed since is left alone
+    Undo {
+        #[arg(help = RUN_HELP)]
+        run: String,
+    },
+    /// Reapply the changes that an undo took back
+    Redo {
+        #[arg(help = RUN_HELP)]
+        run: String,
+    },
     /// Remove runs
     Rm {
         #[arg(required = true, value_name = "RUN", help = RUN_HELP)]
         runs: Vec<String>,
     },
+    /// Turn a run into a script, an eval case or a trace
+    #[command(group = ArgGroup::new("what").required(true).multiple(true))]
+    Export {
+        #[arg(help = RUN_HELP)]
+        run: String,
+        /// Write a `script:` model that replays the replies of all its agents
+        #[arg(long, value_name = "FILE", group = "what")]
+        script: Option<PathBuf>,
+        /// Add the run to this eval file, as a case
+        #[arg(long, value_name = "FILE", group = "what")]
+        case: Option<PathBuf>,
+        /// Send the run as a trace, to OTEL_EXPORTER_OTLP_ENDPOINT
+        #[arg(long, group = "what")]
+        otlp: bool,
+    },
     /// Remove old runs
     #[command(group = ArgGroup::new("which").required(true).multiple(true))]
     Prune {
-        /// Those that began longer ago than this, such as `30d` or `12h`
+        /// Remove the runs that began longer ago than this, such as `30d` or `12h`
         #[arg(long, value_name = "AGE", group = "which", value_parser = humantime::parse_duration)]
         older_than: Option<Duration>,
-        /// All but the newest N, which stay whatever their age
+        /// Keep the newest N runs, whatever their age
         #[arg(long, value_name = "N", group = "which")]
         keep: Option<usize>,
-        /// Only list them
+        /// List the runs without removing them
         #[arg(long)]
         dry_run: bool,
     },
@@ -74,7 +113,7 @@ pub(crate) struct ReplayArgs {
     /// Pace the events: 1 is as they happened, 10 is ten times as fast
     #[arg(long, value_name = "FACTOR", value_parser = above_zero)]
     pub(crate) speed: Option<f64>,
-    /// Watch a run that is still going, to its end
+    /// If the run is still going, follow it to its end
     #[arg(short, long)]
     pub(crate) follow: bool,
     #[command(flatten)]
@@ -83,22 +122,22 @@ pub(crate) struct ReplayArgs {
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
-    /// As a JSON array
+    /// Print a JSON array
     #[arg(long)]
     pub(crate) json: bool,
-    /// Only this many
+    /// List at most this many runs
     #[arg(short = 'n', long, value_name = "N")]
     pub(crate) limit: Option<usize>,
-    /// Only those that wait for an approval
+    /// List only the runs that wait for an approval
     #[arg(long)]
     pub(crate) waiting: bool,
-    /// Only those of this entry agent
+    /// List only the runs of this entry agent
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
-    /// Only those with this status
+    /// List only the runs with this status
     #[arg(long, ignore_case = true, value_parser = PossibleValuesParser::new(STATUSES).try_map(status))]
     pub(crate) status: Option<Status>,
-    /// Only those whose prompt has this text, in any letter case
+    /// List only the runs whose prompt contains this text, in any letter case
     #[arg(long, value_name = "TEXT")]
     pub(crate) search: Option<String>,
 }
@@ -126,7 +165,7 @@ pub(crate) struct AnswerArgs {
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
-    settings: SettingsArgs,
+    pub(crate) settings: SettingsArgs,
 }
 
 impl AnswerArgs {
@@ -137,9 +176,15 @@ impl AnswerArgs {
             choice: Choice { model, ..Choice::default() },
             no_journal: false,
             wait_for_approval,
+            fleet: Default::default(),
             input: InputArgs::default(),
             output,
             settings,
         }
     }
+}
+
+fn json_object(text: &str) -> Result<serde_json::Map<String, serde_json::Value>, &'static str> {
+    serde_json::from_str(text)
+        .map_err(|_| r#"it must be a JSON object, such as '{"branch": "main"}'"#)
 }

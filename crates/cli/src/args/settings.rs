@@ -1,4 +1,4 @@
-//! The flags for approvals and limits.
+//! The flags for approvals, limits and variables.
 
 use clap::{Args, value_parser};
 use llm_do_host::Overrides;
@@ -13,39 +13,42 @@ pub(crate) struct SettingsArgs {
     /// Refuse every call that needs approval
     #[arg(long)]
     reject_all: bool,
-    /// Model turns in one agent call [default: 100]
+    /// The most model turns in one agent call [default: 100]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_turns: Option<u32>,
-    /// Further attempts at a model request that fails [default: 4]
+    /// The most retries of a model request that fails [default: 4]
     #[arg(long, value_name = "N")]
     max_retries: Option<u32>,
     /// Run matching calls without asking, as in 'shell(git diff *)'. May be repeated
     #[arg(long, value_name = "RULE")]
     allow: Vec<Rule>,
-    /// Refuse matching calls, whatever else holds. May be repeated
+    /// Refuse matching calls, even if something else allows them. May be repeated
     #[arg(long, value_name = "RULE")]
     deny: Vec<Rule>,
-    /// Agents inside one another, the entry agent being the first [default: 5]
+    /// How deep agents may be nested, counting the entry agent as 1 [default: 5]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_depth: Option<u32>,
-    /// Repeats of one call with the same result; 0 is off [default: 5]
+    /// How often an agent may repeat a call and get the same result; 0 is no limit [default: 5]
     #[arg(long, value_name = "N")]
     max_repeats: Option<u32>,
-    /// Tokens read and written by all agents
+    /// The most tokens that all agents together may read and write
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_tokens: Option<u64>,
-    /// The time for the whole run
+    /// The time limit for the whole run
     #[arg(long, value_name = "SECONDS", value_parser = milliseconds)]
     timeout: Option<u64>,
-    /// Model requests under way at once [default: 32]
+    /// The most model requests at once [default: 32]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_concurrency: Option<u32>,
-    /// Called agents that are at work at once [default: 10000]
+    /// The most called agents that may be running at once [default: 10000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_agents: Option<u32>,
-    /// The price of all requests, in US dollars
+    /// The most that all requests together may cost, in US dollars
     #[arg(long, value_name = "USD", value_parser = above_zero)]
     max_cost: Option<f64>,
+    /// Set a variable that an agent declares. May be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment, help_heading = None::<&str>)]
+    variables: Vec<(String, String)>,
 }
 
 impl SettingsArgs {
@@ -64,12 +67,21 @@ impl SettingsArgs {
         overrides.max_concurrency = self.max_concurrency;
         overrides.max_cost_usd = self.max_cost;
         overrides.max_agents = self.max_agents;
+        overrides.variables = self.variables.iter().cloned().collect();
         overrides
     }
 }
 
 pub(super) fn above_zero(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&number| number > 0.0).ok_or("it must be a number above 0")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.trim().is_empty())
+        .ok_or("write it like tone=polite")?;
+    Ok((name.trim().into(), value.into()))
 }
 
 fn milliseconds(seconds: &str) -> Result<u64, &'static str> {

@@ -13,8 +13,9 @@ use crate::{
 
 /// Other names of providers that are listed anyway.
 const SYNONYMS: [&str; 3] = ["openai-chat", "openai-responses", "google-gla"];
-/// In the list of all providers. OpenRouter alone has hundreds.
-const MOST_MODELS: usize = 100;
+/// The most models shown for one provider in the list of all providers. OpenRouter alone has
+/// hundreds.
+const MAX_MODELS: usize = 100;
 
 pub(super) async fn list(available: &AvailableModels, only: Option<&str>, as_json: bool) -> Exit {
     let only = only.map(|prefix| prefix.trim_end_matches(':').to_lowercase());
@@ -39,8 +40,7 @@ pub(super) async fn list(available: &AvailableModels, only: Option<&str>, as_jso
         None => {
             let set_up = listings.iter().filter(|listing| listing.fault.is_none());
             print(
-                &[providers(&listings), models(set_up, MOST_MODELS), settings(available)]
-                    .join("\n"),
+                &[providers(&listings), models(set_up, MAX_MODELS), settings(available)].join("\n"),
             )
         }
     }

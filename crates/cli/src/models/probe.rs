@@ -1,4 +1,4 @@
-//! `llm-do models test`: five small runs that show what a model, and the way to it, can do.
+//! `llm-do models test`: five small runs that show what a model and its provider can do.
 
 use std::{sync::Arc, time::Instant};
 
@@ -16,10 +16,10 @@ use crate::{
     output::{print, tell},
 };
 
-/// Room for a model that thinks first, and an end to one that never stops.
+/// Enough for a model that reasons first, while still stopping one that never ends.
 const MAX_OUTPUT_TOKENS: u64 = 4096;
 const QUOTED_CHARS: usize = 80;
-/// No model can know it without the tool.
+/// A value that the model can learn only by calling the tool.
 const DOOR_CODE: &str = "7391";
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ struct Seen {
     text_deltas: usize,
     has_called_the_tool: bool,
     is_downloading: bool,
-    /// The help that the model needed.
+    /// The repairs and other help that the model needed.
     notes: Vec<String>,
 }
 

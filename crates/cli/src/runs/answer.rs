@@ -1,10 +1,11 @@
 //! `llm-do runs approve` and `llm-do runs deny`.
 
-use llm_do_host::{Answer, HostError, RunSpec, Runs};
+use llm_do_host::{Answer, FLEET_MARK, HostError, RunSpec, Runs};
 use llm_do_project::{
     CancelHandle,
     events::{ApprovalId, ApprovalRequest},
     journal::{RunInfo, Status, Successor, WaitingCall},
+    runtime::support::Schema,
 };
 use llm_do_ui_adapter::{adapt_approval, subject_of};
 use llm_do_ui_display::{Look, Question, short_id};
@@ -13,31 +14,50 @@ use super::{Error, list::waiting_for_approval};
 use crate::{
     args::AnswerArgs,
     exit::Exit,
-    logging,
+    fleet, logging,
     output::{fail, print, tell},
     plan::Start,
     run,
     store::find,
 };
 
+type Values = serde_json::Map<String, serde_json::Value>;
+
 pub(super) async fn answer(
     runs: &Runs,
     args: AnswerArgs,
     answer: Answer,
+    values: Option<Values>,
     cancel: CancelHandle,
 ) -> Result<Exit, Error> {
     runs.check_may_answer()?;
     let id = find(runs, &args.resume.run).await?;
     let info = runs.log().info(&id).await?;
     let calls = choose(&info, &args)?;
+    for call in calls.iter().filter(|_| answer == Answer::Approve) {
+        check_values(call, values.as_ref())?;
+    }
     if info.status == Status::Running {
         return Ok(tokio::select! {
-            exit = answer_live(runs, &info, &calls, &answer) => exit,
+            exit = answer_live(runs, &info, &calls, &answer, &values) => exit,
             reason = cancel.cancelled() => reason.into(),
         });
     }
     if info.waiting.iter().any(|call| !call.needs_approval) {
         return Err("this run also waits for the output of a client's function, so answer it through the server".into());
+    }
+
+    if info.header.origin.extra.contains_key(FLEET_MARK) {
+        let answers = calls.iter().map(|call| (call.step_id, answer.clone())).collect();
+        fleet::answer(&info, answers, args.settings.to_overrides().allow).await?;
+        let (verb, run) =
+            (if answer == Answer::Approve { "approved" } else { "denied" }, short_id(&id));
+        let lines = calls
+            .iter()
+            .map(|call| format!("{}{verb} {} of the run {run}\n", describe(call), call.step_id));
+        let printed = print(&lines.collect::<String>());
+        tell(&format!("a worker is resuming it; `llm-do resume {run}` watches that"));
+        return Ok(printed);
     }
 
     let (mut spec, verb) =
@@ -51,15 +71,23 @@ pub(super) async fn answer(
     Ok(run::run(Start::Answer(resume, Box::new(info), Box::new(spec)), &flags, cancel).await)
 }
 
-async fn answer_live(runs: &Runs, info: &RunInfo, calls: &[&WaitingCall], answer: &Answer) -> Exit {
+async fn answer_live(
+    runs: &Runs,
+    info: &RunInfo,
+    calls: &[&WaitingCall],
+    answer: &Answer,
+    values: &Option<Values>,
+) -> Exit {
     let run = &info.header.run_id;
-    // All at once, since the run looks for messages only now and then.
+    // Send all answers at once, since the run only polls for messages.
     let mut sending = Vec::new();
     for call in calls {
         let (runs, run, step, answer) = (runs.clone(), run.clone(), call.step_id, answer.clone());
+        let values = values.clone();
         sending.push(tokio::spawn(async move {
-            match answer {
-                Answer::Deny(reason) => runs.deny(&run, step, reason).await.map(|()| "denied"),
+            match (answer, values) {
+                (_, Some(values)) => runs.fill(&run, step, values).await.map(|()| "answered"),
+                (Answer::Deny(reason), _) => runs.deny(&run, step, reason).await.map(|()| "denied"),
                 _ => runs.approve(&run, step).await.map(|()| "approved"),
             }
         }));
@@ -87,6 +115,27 @@ async fn answer_live(runs: &Runs, info: &RunInfo, calls: &[&WaitingCall], answer
     exit
 }
 
+/// Validates the values for a tool's question now, so that the run does not have to ask again.
+fn check_values(call: &WaitingCall, values: Option<&Values>) -> Result<(), String> {
+    let step = call.step_id;
+    let Some(form) = call.request.as_ref().and_then(|request| request.form.as_ref()) else {
+        return values.map_or(Ok(()), |_| {
+            Err(format!("{step} waits for a yes or a no, so leave --answer out"))
+        });
+    };
+    let mut values = values.cloned().unwrap_or_default();
+    for (name, default) in form.schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(name, field)| Some((name, field.get("default")?)))
+    {
+        values.entry(name).or_insert_with(|| default.clone());
+    }
+    let checked = Schema::new(form.schema.clone()).check(&values.into());
+    checked.map_err(|fault| format!("{step} asks: {}\nThe answer does not fit: {fault}\nGive --answer an object with these fields: {}", form.message, form.schema["properties"]))
+}
+
 /// The calls that the command line means.
 fn choose<'a>(info: &'a RunInfo, args: &AnswerArgs) -> Result<Vec<&'a WaitingCall>, String> {
     let (waiting, run): (Vec<_>, _) =
@@ -97,7 +146,9 @@ fn choose<'a>(info: &'a RunInfo, args: &AnswerArgs) -> Result<Vec<&'a WaitingCal
                 format!("it has been answered or resumed already, as {}", short_id(by))
             }
             Some(Successor::NotStored) => "it has been answered or resumed already".into(),
-            None if info.status == Status::Running => {
+            None if info.status == Status::Running
+                || (info.status == Status::Paused && info.waiting.is_empty()) =>
+            {
                 "any call that did has been answered already".into()
             }
             None if info.status == Status::Completed => {

@@ -43,7 +43,7 @@ pub(super) fn waiting_for_approval(run: &RunInfo) -> impl Iterator<Item = &Waiti
 
 fn to_json(run: &RunInfo) -> Value {
     let RunInfo { header, status, duration_ms, usage, task_usage, .. } = run;
-    // Programs take these for final figures, so a live run has none.
+    // A live run has no usage here, since programs treat these figures as final.
     let usage = (*status != Status::Running).then_some(usage);
     let waiting = waiting_for_approval(run).map(|waiting| {
         json!({ "id": waiting.step_id, "tool": waiting.call.name, "args": waiting.call.args, "agent": waiting.agent })

@@ -1,11 +1,14 @@
 //! `llm-do runs`.
 
 mod answer;
+pub(crate) mod changes;
+mod export;
 mod list;
 mod replay;
 mod show;
 
 use llm_do_host::{Answer, HostError, Runs};
+use llm_do_host::{RunChanges, worktree::Direction};
 use llm_do_project::{
     CancelHandle,
     events::RunId,
@@ -21,12 +24,12 @@ use crate::{
     store::{self, find},
 };
 
-type Error = Box<dyn std::error::Error>;
+pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) fn runs(command: RunsCommand) -> Exit {
     let shows_a_run = matches!(
         command,
-        RunsCommand::Approve(_) | RunsCommand::Deny { .. } | RunsCommand::Replay(_)
+        RunsCommand::Approve { .. } | RunsCommand::Deny { .. } | RunsCommand::Replay(_)
     );
     let work = async |cancel| {
         dispatch(command, cancel)
@@ -36,25 +39,46 @@ pub(crate) fn runs(command: RunsCommand) -> Exit {
     if shows_a_run {
         return with_signals(async |cancel, _| work(cancel).await);
     }
-    match tokio::runtime::Builder::new_current_thread().enable_time().build() {
+    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(threads) => threads.block_on(work(CancelHandle::new())),
         Err(error) => fail(Exit::Failed, &format!("cannot start: {error}")),
     }
 }
 
 async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, Error> {
-    let runs = &Runs::new(store::open()?);
+    let runs = &store::runs().await?;
     match command {
         RunsCommand::List(args) => list::list(runs, args).await,
-        RunsCommand::Approve(args) => answer::answer(runs, *args, Answer::Approve, cancel).await,
+        RunsCommand::Approve { answer, args } => {
+            answer::answer(runs, *args, Answer::Approve, answer, cancel).await
+        }
         RunsCommand::Deny { reason, args } => {
-            answer::answer(runs, *args, Answer::Deny(reason), cancel).await
+            answer::answer(runs, *args, Answer::Deny(reason), None, cancel).await
+        }
+        RunsCommand::Cancel { run }
+            if store::shared().is_some()
+                && let Some(done) = crate::fleet::cancel(&run).await? =>
+        {
+            Ok(print(&done))
         }
         RunsCommand::Cancel { run } => cancel_run(runs, &find(runs, &run).await?).await,
         RunsCommand::Show { run, html, all } => {
             show::show(runs, &find(runs, &run).await?, html.as_deref(), all).await
         }
         RunsCommand::Replay(args) => replay::replay(runs, &args, cancel).await,
+        RunsCommand::Diff { run, name_only } => {
+            changes::print_diff(&RunChanges::of(runs, &find(runs, &run).await?).await?, name_only)
+        }
+        RunsCommand::Undo { run } => {
+            changes::restore(runs, &find(runs, &run).await?, Direction::Undo).await
+        }
+        RunsCommand::Redo { run } => {
+            changes::restore(runs, &find(runs, &run).await?, Direction::Redo).await
+        }
+        RunsCommand::Export { run, script, case, otlp } => {
+            export::export(runs, &find(runs, &run).await?, script.as_deref(), case.as_deref(), otlp)
+                .await
+        }
         RunsCommand::Rm { runs: names } => {
             let mut found = Vec::new();
             for name in &names {
@@ -71,6 +95,10 @@ async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, Er
             let due: Vec<_> = all.into_iter().skip(keep.unwrap_or(0)).filter(is_due).collect();
             if dry_run {
                 return Ok(list::print_table(&due));
+            }
+            store::batches().inspect(|state| llm_do_batch::prune(state));
+            if let Some((evals, age)) = store::evals().zip(older_than) {
+                evals.prune(age);
             }
             remove(runs, &due.into_iter().map(|run| run.header.run_id).collect::<Vec<_>>()).await
         }

@@ -42,7 +42,7 @@ pub(super) async fn replay(
     Ok(Exit::Success)
 }
 
-/// Says whether it came to the run's last event.
+/// Replays the events. Returns whether it reached the run's last event.
 async fn play(
     events: &mut Events,
     display: &mut Reader,

@@ -14,7 +14,7 @@ use crate::{
     store,
 };
 
-/// More is for `--all` and the page.
+/// The most rows that are drawn. `--all` and the HTML page show the rest.
 const WATERFALL_ROWS: usize = 200;
 
 pub(super) async fn show(

@@ -1,13 +1,19 @@
 //! `--chat`: a conversation, in which each turn is a run that continues the one before.
 
+mod prompts;
+mod undo;
+
 use std::{io::IsTerminal, sync::Mutex};
 
 use llm_do_host::{Conversation, Host, HostError};
-use llm_do_project::{CancelHandle, Outcome, Project, RuntimeEvent, journal::Header};
+use llm_do_project::{
+    CancelHandle, Outcome, Project, RuntimeEvent, journal::Header, runtime::SteerHandle,
+};
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{LineEditor, Tally, TerminalMode, short_id};
 use serde_json::{Value, json};
 
+use self::undo::UndoStack;
 use crate::{
     approvers::CommandApprover,
     args::RunFlags,
@@ -17,20 +23,26 @@ use crate::{
     output::{fail, tell},
     plan::{Plan, Start},
     signals::Interrupts,
+    steering::Steering,
     store,
 };
 
-const COMMANDS: [(&str, &str); 8] = [
+const COMMANDS: [(&str, &str); 12] = [
     ("/attach FILE", "send a file with the next message"),
     ("/clear", "begin a new conversation"),
     ("/compact", "replace the conversation with a summary of it"),
     ("/continue", "finish a turn that was stopped"),
     ("/cost", "tokens and cost so far, by agent"),
+    ("/diff", "show what the last turn that changed files has changed"),
     ("/exit", "leave, as Ctrl-D does"),
     ("/help", "this list"),
     ("/model [ID]", "show or change the model"),
+    ("/prompts", "list the prompts of the agent's MCP servers, each of which is a command"),
+    ("/redo", "reapply what the last /undo took back"),
+    ("/undo", "undo the last turn's changes to files; repeat it to undo earlier turns"),
 ];
-const KEYS: &str = "Ctrl-C stops a turn. Alt-Enter, or \\ and Enter, begins a new line. Up and Ctrl-R find earlier messages.";
+const KEYS: &str = "A line typed during a turn steers it, and Esc or Ctrl-C stops it. @path attaches a file, and Tab completes it.\n\
+    Alt-Enter, or \\ and Enter, begins a new line. Up and Ctrl-R find earlier messages.";
 
 struct Chat {
     plan: Plan,
@@ -45,6 +57,11 @@ struct Chat {
     tally: Tally,
     /// How the last turn that did not complete ended.
     failure: Option<Exit>,
+    /// What was typed during the last turn and has not reached the model.
+    unsent: String,
+    undo: UndoStack,
+    /// The files in an MCP server's prompt, for the turn that sends it.
+    files: Vec<llm_do_project::events::Attachment>,
 }
 
 pub(crate) async fn chat(
@@ -61,6 +78,7 @@ pub(crate) async fn chat(
     let ended = chat.converse().await;
     let stored = chat.conversation.stored_run().cloned();
     chat.conversation.close().await;
+    chat.host.project().close().await;
     if let Some(run) =
         stored.as_ref().filter(|_| !chat.flags.output.quiet && chat.cancel.reason().is_none())
     {
@@ -69,7 +87,8 @@ pub(crate) async fn chat(
     match (chat.cancel.reason(), ended) {
         (Some(reason), _) => reason.into(),
         (None, Err(error)) => fail(Exit::Failed, &format!("cannot read the input: {error}")),
-        // A person has seen what failed, and a script has only the exit code.
+        // Report a failed turn in the exit code only when stdin is not a terminal. A person has
+        // seen the failure already.
         (None, Ok(())) => {
             chat.failure.filter(|_| !std::io::stdin().is_terminal()).unwrap_or(Exit::Success)
         }
@@ -111,6 +130,9 @@ impl Chat {
             cancel,
             tally,
             failure: None,
+            unsent: String::new(),
+            undo: UndoStack::default(),
+            files: Vec::new(),
         };
         if let Some(earlier) = earlier {
             chat.load_previous(&earlier.header).await.map_err(|error| error.to_string())?;
@@ -126,9 +148,10 @@ impl Chat {
         self.conversation = Conversation::open(&self.host, &header.run_id).await?;
         if let Some(runs) = self.host.runs() {
             store::each_ui_event(runs, &header.run_id, |event| self.tally.apply(event)).await?;
+            self.undo = UndoStack::new(runs.lineage(&header.run_id).await?);
         }
         let unfinished = match self.conversation.is_unfinished() {
-            true => "\nThat turn is unfinished; /continue goes on with it.",
+            true => "\nThat turn is unfinished; /continue resumes it.",
             false => "",
         };
         tell(&format!(
@@ -153,9 +176,11 @@ impl Chat {
             self.say(&first).await;
         }
         while self.cancel.reason().is_none() {
-            let editor = editor.clone();
+            let (editor, unsent) = (editor.clone(), std::mem::take(&mut self.unsent));
             let reading = tokio::task::spawn_blocking(move || {
-                editor.lock().map_or(Ok(None), |mut editor| editor.read())
+                let Ok(mut editor) = editor.lock() else { return Ok(None) };
+                editor.prefill(&unsent);
+                editor.read()
             });
             let message = tokio::select! {
                 read = reading => read??,
@@ -186,8 +211,15 @@ impl Chat {
             ("clear", _) => {
                 std::mem::take(&mut self.conversation).close().await;
                 self.flags.input.attach.clear();
+                self.undo.take_notice();
                 self.approver.forget_answers().await;
                 tell("The conversation begins anew.");
+            }
+            ("diff" | "undo" | "redo", _) => {
+                let runs = self.host.runs().filter(|_| !self.flags.no_journal);
+                if let Err(error) = self.undo.command(name, runs).await {
+                    self.failure = Some(fail(Exit::Failed, &error.to_string()));
+                }
             }
             ("compact", _) if self.conversation.has_begun() => self.turn(Value::Null, true).await,
             ("continue", _) if self.conversation.is_unfinished() => {
@@ -201,7 +233,7 @@ impl Chat {
                 let before = self.plan.choice.model.replace(id.to_owned());
                 match load(&self.plan, &self.approver) {
                     Ok(host) => {
-                        self.host = host;
+                        std::mem::replace(&mut self.host, host).project().close().await;
                         tell(&format!("The model is now {id}."));
                     }
                     Err(message) => {
@@ -210,6 +242,8 @@ impl Chat {
                     }
                 }
             }
+            ("prompts", _) => self.list_prompts().await,
+            (name, _) if name.contains("__") => self.send_prompt(name, argument).await,
             ("attach", "") => tell("Name a file, as in /attach notes.md"),
             ("attach", path) => match input::find_typed(path, self.project().root()) {
                 Some(path) => {
@@ -230,7 +264,17 @@ impl Chat {
         let typed =
             serde_json::from_str(message).ok().filter(|_| !self.project().runtime().takes_text());
         let mut input = typed.map_or_else(|| json!({ "input": message.trim() }), Value::Object);
-        let mut paths = std::mem::take(&mut self.flags.input.attach).into_iter();
+        let mut paths = std::mem::take(&mut self.flags.input.attach);
+        if self.project().runtime().takes_text() {
+            let mentioned = input::mentions(message, self.project().root());
+            paths.extend(
+                mentioned.into_iter().filter(|path| !paths.contains(path)).collect::<Vec<_>>(),
+            );
+            if let Some(news) = self.undo.take_notice() {
+                input["input"] = format!("{}\n\n({news})", message.trim()).into();
+            }
+        }
+        let mut paths = paths.into_iter();
         match paths.try_for_each(|path| input::attach(&mut input, &path, self.project().root())) {
             Ok(()) => self.turn(input, false).await,
             Err(message) => self.failure = Some(fail(Exit::Usage, &message)),
@@ -242,18 +286,35 @@ impl Chat {
         let (mut spec, turn) = (self.plan.spec.clone(), self.interrupts.next_turn());
         spec.input = input;
         spec.compact = compact;
+        spec.attachments.append(&mut self.files);
         spec.cancel = Some(turn.clone());
         let reader = self.display.next_reader(self.cancel.clone()).await.keeping_to_the_timeout();
-        let count =
-            |event: &RuntimeEvent| adapt(event).iter().for_each(|event| self.tally.apply(event));
-        let (handle, run) = match self.conversation.start(&self.host, spec, (reader, count)).await {
+        let (steer, project) =
+            (spec.steering.insert(SteerHandle::new()).clone(), self.host.project());
+        let steering = Steering::listen(
+            &self.flags,
+            reader.typing_line.clone(),
+            project.root(),
+            steer,
+            turn.clone(),
+        );
+        self.approver.add_kept_rules(project, &mut spec);
+        let unread = steering.unread.clone();
+        let observe = |event: &RuntimeEvent| {
+            unread.observe(event);
+            self.approver.observe(event);
+            adapt(event).iter().for_each(|event| self.tally.apply(event));
+        };
+        let (handle, run) = match self.conversation.start(&self.host, spec, (observe, reader)).await
+        {
             Ok(started) => started,
             Err(error) => {
                 self.failure = Some(fail(Exit::Failed, &format!("{error}; /clear begins anew")));
                 return;
             }
         };
-        self.approver.set_run(handle.id());
+        self.approver.set_run(handle.id(), &turn);
+        self.undo.push(handle.id().clone());
         let pass_on_cancel = async {
             turn.cancel_because(self.cancel.cancelled().await);
             std::future::pending().await
@@ -262,6 +323,7 @@ impl Chat {
             outcome = self.display.ticking(run) => outcome,
             never = pass_on_cancel => never,
         };
+        self.unsent = steering.finish();
         if !matches!(outcome, Outcome::Completed(_)) {
             self.failure = Some((&outcome).into());
         }
@@ -271,9 +333,13 @@ impl Chat {
     }
 }
 
-/// Its name and its argument. A path, or pasted lines that begin with a slash, are no command.
-fn command_in(message: &str) -> Option<(&str, &str)> {
+/// Splits a chat command into its name and argument. A path, or pasted lines that begin with a
+/// slash, are not a command.
+pub(crate) fn command_in(message: &str) -> Option<(&str, &str)> {
     let line = message.trim_end().strip_prefix('/').filter(|line| !line.contains('\n'))?;
     let (name, argument) = line.split_once(' ').unwrap_or((line, ""));
-    name.bytes().all(|byte| byte.is_ascii_alphabetic()).then(|| (name, argument.trim()))
+    let is_a_prompt = name.contains("__")
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    (is_a_prompt || name.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        .then(|| (name, argument.trim()))
 }

@@ -1,0 +1,115 @@
+//! The flags of the commands that make many runs.
+
+use std::path::PathBuf;
+
+use clap::{Args, builder::RangedU64ValueParser};
+
+use super::{
+    fleet::FleetFlags,
+    run::{Choice, OtherChoices, OutputArgs},
+    settings::SettingsArgs,
+};
+
+fn from_one_to(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}
+
+#[derive(Args)]
+pub(crate) struct ManyFlags {
+    /// How many runs go on at once
+    #[arg(short, long, value_name = "N", default_value_t = 8, value_parser = from_one_to(10_000))]
+    pub(crate) jobs: usize,
+    /// Run only the first N rows or cases
+    #[arg(long, value_name = "N", value_parser = from_one_to(u32::MAX.into()))]
+    pub(crate) limit: Option<usize>,
+    /// Do not store the runs
+    #[arg(long)]
+    pub(crate) no_journal: bool,
+    /// Keep a run that needs an approval alive until `llm-do runs approve` or `runs deny` answers
+    #[arg(long, conflicts_with = "no_journal", help_heading = "Approvals and limits")]
+    pub(crate) wait_for_approval: bool,
+    /// Has no effect, and is accepted for scripts that pass it to every command. Stdin is read only
+    /// if the data is `-`
+    #[arg(long, hide = true)]
+    no_stdin: bool,
+    #[command(flatten)]
+    pub(crate) fleet: FleetFlags,
+    #[command(flatten)]
+    pub(crate) output: OutputArgs,
+    #[command(flatten)]
+    pub(crate) settings: SettingsArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct BatchArgs {
+    /// A project's folder, its project.json, or one .agent file
+    pub(crate) path: PathBuf,
+    /// CSV, TSV, JSON lines, a JSON array, a folder of files, or `-` for stdin
+    pub(crate) data: PathBuf,
+    /// Where the results go: a table if it ends in .csv or .tsv, and otherwise JSON lines. `-` is stdout
+    #[arg(short, long, visible_alias = "output", value_name = "OUT", default_value = "-")]
+    pub(crate) out: PathBuf,
+    /// Build each prompt from the row's columns, as in 'Sort this: {{subject}}'
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) template: Option<String>,
+    /// Run only the rows that have failed
+    #[arg(long)]
+    pub(crate) retry_failed: bool,
+    /// Attach a file to every row. May be repeated
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) attach: Vec<String>,
+    #[command(flatten)]
+    pub(crate) choice: Choice,
+    #[command(flatten)]
+    pub(crate) flags: ManyFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct EvalArgs {
+    /// A project's folder, its project.json, or one .agent file
+    pub(crate) path: PathBuf,
+    /// Eval files, or folders of them [default: the project's evals/*.yaml]
+    pub(crate) files: Vec<PathBuf>,
+    /// The model for every agent. Repeat it to compare models
+    #[arg(short, long = "model", value_name = "ID")]
+    pub(crate) models: Vec<String>,
+    /// The model for `judge` checks [default: the file's `judge_model`, or the first model]
+    #[arg(long, value_name = "ID")]
+    pub(crate) judge_model: Option<String>,
+    /// Run each case this many times
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = from_one_to(1000))]
+    pub(crate) repeat: usize,
+    /// Compare with an earlier eval: its id, `last`, or a file that --json wrote
+    #[arg(long, value_name = "EVAL")]
+    pub(crate) baseline: Option<String>,
+    /// Exit with 0 if at least this share of trials passes, such as 0.9 or 90%
+    #[arg(long, value_name = "SHARE", default_value = "1", value_parser = share)]
+    pub(crate) threshold: f64,
+    /// Run only the cases whose name contains this text
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) filter: Option<String>,
+    /// Resume this eval after it was interrupted
+    #[arg(long, conflicts_with = "no_journal")]
+    pub(crate) resume: bool,
+    /// Print the report as one JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Also write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub(crate) junit: Option<PathBuf>,
+    /// Also write the report as an HTML page
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) choices: OtherChoices,
+    #[command(flatten)]
+    pub(crate) flags: ManyFlags,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let (number, whole) = text.strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share = number.trim().parse().ok().map(|number: f64| number / whole);
+    share
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("it must be from 0 to 1, or a percentage such as 90%")
+}

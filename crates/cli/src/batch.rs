@@ -1,0 +1,144 @@
+//! `llm-do batch`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+    time::Instant,
+};
+
+use llm_do_batch::{Batch, Error, Summary, Verdict};
+
+use llm_do_project::{CancelHandle, Project};
+use llm_do_ui_display::parts::{cost, counted, duration};
+use serde_json::{Value, json};
+
+use crate::{
+    args::{BatchArgs, DisplayChoice},
+    detached,
+    exit::Exit,
+    input, many,
+    many::Watch,
+    output::tell,
+    store,
+};
+
+pub(crate) fn batch(args: &BatchArgs) -> Exit {
+    many::start(&args.flags, async |cancel| run(args, cancel).await)
+}
+
+async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
+    let (flags, is_to_stdout) = (&args.flags, args.out == Path::new("-"));
+    if is_to_stdout && flags.output.display == DisplayChoice::Json {
+        return Err(Error::Usage(
+            "--display json writes to stdout, so name a file for the results with -o".into(),
+        ));
+    }
+    if flags.fleet.detach && (is_to_stdout || args.data == Path::new("-")) {
+        return Err(Error::Usage("--detach needs the data in a file, and a file for the results with -o, since `llm-do resume` reads both again".into()));
+    }
+    let builder = flags.adjustment()(args.choice.project(&args.path));
+    // On a thread, so that Ctrl-C need not wait for Python's imports.
+    let project = tokio::select! {
+        loaded = tokio::task::spawn_blocking(move || builder.load()) => loaded.map_err(|error| Error::Storage(error.to_string()))?,
+        reason = cancel.cancelled() => return Ok(reason.into()),
+    };
+    let project = project.map_err(|error| Error::Usage(error.to_string()))?;
+    if !project.allows_cli_input() {
+        return Err(Error::Usage(input::NO_INPUT_ALLOWED.into()));
+    }
+    let mut spec = flags.spec();
+    spec.allow_kept_rules(&project);
+    let batch = Batch {
+        attachments: attachments(&args.attach, &project).map_err(Error::Usage)?,
+        host: flags.hosts().await?(project),
+        spec,
+        data: args.data.clone(),
+        template: args.template.clone(),
+        out: args.out.clone(),
+        state: store::batches(),
+        jobs: flags.jobs,
+        limit: flags.limit,
+        retry_failed: args.retry_failed,
+        budget: flags.budget(),
+    };
+    let (mut watch, started) = (Watch::new("rows", flags), Instant::now());
+    if is_to_stdout && io::stdout().is_terminal() {
+        watch.leave_out_the_bar();
+    }
+    let summary = watch.during(batch.run(&watch, cancel)).await;
+    batch.host.project().close().await;
+    let summary = summary?;
+    if flags.fleet.detach && summary.stop.is_none() {
+        return detached::keep(&[]);
+    }
+    watch.print_summary(&figures(&summary, started));
+    Ok(advise(&summary))
+}
+
+fn attachments(paths: &[String], project: &Project) -> Result<Vec<Value>, String> {
+    let mut input = json!({ "attachments": [] });
+    for path in paths {
+        if !Path::new(path).is_file() && !project.root().join(path).is_file() {
+            return Err(format!("there is no file `{path}` to attach"));
+        }
+        input::attach(&mut input, path, project.root())?;
+    }
+    Ok(input["attachments"].as_array().cloned().unwrap_or_default())
+}
+
+fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
+    let mut parts = vec![format!(
+        "{} of {} completed",
+        progress.count(Verdict::Good),
+        counted(progress.total as u64, "row")
+    )];
+    for (count, words) in [
+        (progress.count(Verdict::Failed), "failed"),
+        (progress.count(Verdict::Waiting), "waiting"),
+        (progress.total - progress.ended(), "left"),
+        (progress.ended_before, "from before"),
+        (progress.spent.total_tokens() as usize, "tokens"),
+    ] {
+        parts.extend((count > 0).then(|| format!("{count} {words}")));
+    }
+    parts.extend(progress.spent.cost_usd.filter(|&usd| usd > 0.0).map(|usd| cost(Some(usd))));
+    parts.push(duration(started.elapsed().as_millis() as u64));
+    parts.join(" · ")
+}
+
+/// Prints advice on what to do next.
+fn advise(&Summary { ref progress, ref stop, blocked, warned, can_go_on }: &Summary) -> Exit {
+    let [failed, waiting] =
+        [Verdict::Failed, Verdict::Waiting].map(|verdict| progress.count(verdict));
+    let stop = stop.as_ref().map(many::explain);
+    stop.iter().for_each(|(_, why)| tell(why));
+    if failed > 0 {
+        tell(&format!(
+            "{} failed; the output has each one's error.",
+            counted(failed as u64, "row")
+        ));
+    }
+    if warned > 0 {
+        tell(&format!(
+            "warning: see `warnings` in the output, for {}",
+            counted(warned as u64, "row")
+        ));
+    }
+    if waiting > 0 {
+        tell(
+            "To answer the rows that wait: `llm-do runs list --waiting`, then `llm-do runs approve RUN` or `runs deny RUN`.",
+        );
+    }
+    if can_go_on && (stop.is_some() || waiting + blocked > 0) {
+        tell("Run the same command to resume.");
+    }
+    if can_go_on && failed > blocked {
+        tell("To run the failed rows again, add --retry-failed.");
+    }
+    match stop {
+        Some((exit, _)) => exit,
+        None if waiting > 0 => Exit::NeedsApproval,
+        None if failed > 0 => Exit::Failed,
+        None => Exit::Success,
+    }
+}

@@ -1,0 +1,71 @@
+//! The report of an eval as JUnit XML, which CI systems show.
+
+use llm_do_eval::{CaseReport, Report, Status};
+use llm_do_ui_display::{clean, parts::Escaped};
+
+use super::wording;
+
+/// XML has no way to write most control characters, or these two, even escaped.
+fn escaped(text: &str) -> String {
+    Escaped(&clean(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).to_string()
+}
+
+fn seconds<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> f64 {
+    cases.into_iter().flat_map(|case| &case.trials).map(|trial| trial.duration_ms).sum::<u64>()
+        as f64
+        / 1000.0
+}
+
+fn totals(cases: &[CaseReport]) -> String {
+    let count = |status| cases.iter().filter(|case| case.status == status).count();
+    let (failures, errors) = (count(Status::Failed), count(Status::Error));
+    format!(
+        r#"tests="{}" failures="{failures}" errors="{errors}" time="{:.3}""#,
+        cases.len(),
+        seconds(cases)
+    )
+}
+
+pub(super) fn report(report: &Report) -> String {
+    let mut lines = vec![
+        r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
+        format!(r#"<testsuites name="llm-do eval" {}>"#, totals(&report.cases)),
+    ];
+    for suite in report.cases.chunk_by(|a, b| a.file == b.file) {
+        let file = escaped(&suite[0].file);
+        lines.push(format!(r#"  <testsuite name="{file}" {} skipped="0">"#, totals(suite)));
+        for case in suite {
+            let name = escaped(&wording::title(case, report));
+            lines.push(format!(
+                r#"    <testcase name="{name}" classname="{file}" time="{:.3}">"#,
+                seconds([case])
+            ));
+            lines.extend(outcome(case, report));
+            lines.push("    </testcase>".into());
+        }
+        lines.push("  </testsuite>".into());
+    }
+    lines.join("\n") + "\n</testsuites>\n"
+}
+
+fn outcome(case: &CaseReport, report: &Report) -> Option<String> {
+    let tag = match case.status {
+        Status::Passed => return None,
+        Status::Failed => "failure",
+        Status::Error => "error",
+    };
+    let trial = case.typical_trial()?;
+    let account =
+        wording::account(trial, false).into_iter().map(|(label, text)| format!("{label}: {text}"));
+    let text = (report.repeat > 1)
+        .then(|| wording::rate(case))
+        .into_iter()
+        .chain(account)
+        .collect::<Vec<_>>()
+        .join("\n");
+    Some(format!(
+        r#"      <{tag} message="{}">{}</{tag}>"#,
+        escaped(&trial.first_fault().unwrap_or_default()),
+        escaped(&text)
+    ))
+}

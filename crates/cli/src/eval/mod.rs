@@ -1,0 +1,143 @@
+//! `llm-do eval`.
+
+mod html;
+mod junit;
+mod text;
+mod wording;
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::Path,
+};
+
+use llm_do_batch::Error;
+use llm_do_eval::{Builder, Eval, Finished, Report};
+use llm_do_project::{CancelHandle, ProjectBuilder};
+
+use crate::{
+    args::{Choice, DisplayChoice, EvalArgs},
+    detached,
+    display::stdout_look,
+    exit::Exit,
+    many::{self, Watch},
+    output::{fail, print, tell},
+    plan::anchor_paths,
+    store,
+};
+
+pub(crate) fn eval(args: &EvalArgs) -> Exit {
+    many::start(&args.flags, async |cancel| run(args, cancel).await)
+}
+
+fn builder(args: &EvalArgs) -> Box<Builder> {
+    let (adjust, rest, typed) = (args.flags.adjustment(), args.choices.clone(), args.path.clone());
+    let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let files: Vec<_> =
+        args.files.iter().filter(|path| path.exists()).map(|path| absolute(path)).collect();
+    Box::new(move |model, folder| {
+        let mut choice = Choice { model: model.map(String::from), rest: rest.clone() };
+        let project = match folder {
+            // A path that cannot be made absolute is reported when the project loads.
+            Some(folder) => {
+                let _ = anchor_paths(&mut choice);
+                choice.project(&absolute(&typed)).working_folder(folder)
+            }
+            None => choice.project(&typed),
+        };
+        files.iter().fold(adjust(project), ProjectBuilder::protect)
+    })
+}
+
+async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
+    let (flags, prints_events) = (&args.flags, args.flags.output.display == DisplayChoice::Json);
+    if prints_events && args.json {
+        return Err(Error::Usage(
+            "--json and --display json would share stdout; choose one".into(),
+        ));
+    }
+    // Check the report paths now, rather than after the eval has been paid for.
+    for path in args.junit.iter().chain(&args.html) {
+        check_writable(path)
+            .map_err(|why| Error::Usage(format!("cannot write {}: {why}", path.display())))?;
+    }
+    let eval = Eval {
+        builder: builder(args),
+        host: Box::new(flags.hosts().await?),
+        evals: store::evals(),
+        spec: flags.spec(),
+        files: args.files.clone(),
+        models: args.models.clone(),
+        judge_model: args.judge_model.clone(),
+        filter: args.filter.clone(),
+        limit: flags.limit,
+        repeat: args.repeat,
+        jobs: flags.jobs,
+        baseline: args.baseline.clone(),
+        resume: args.resume,
+        budget: flags.budget(),
+    };
+    let watch = Watch::new(
+        if args.repeat > 1 || args.models.len() > 1 { "trials" } else { "cases" },
+        flags,
+    );
+    let report = match watch.during(eval.run(&watch, cancel)).await? {
+        Finished::Whole(report) => report,
+        Finished::CutOff(stop, _)
+            if flags.fleet.detach && !matches!(stop, llm_do_batch::Stop::Cancelled(_)) =>
+        {
+            return detached::keep(&["--resume"]);
+        }
+        Finished::CutOff(stop, progress) => {
+            let (exit, why) = many::explain(&stop);
+            tell(&why);
+            if progress.total > 0 && !flags.no_journal {
+                tell(&format!(
+                    "{} of {} have ended. To resume, add --resume to the same command.",
+                    progress.ended(),
+                    progress.total
+                ));
+            }
+            return Ok(exit);
+        }
+    };
+    let written = write_files(&report, args);
+    let printed = match () {
+        () if args.json => print(
+            &serde_json::to_string(&report).map_err(|error| Error::Storage(error.to_string()))?,
+        ),
+        () if prints_events => Exit::Success,
+        () => print(&text::report(&report, args, stdout_look().0)),
+    };
+    Ok(match () {
+        () if let Err(message) = written => fail(Exit::Failed, &message),
+        () if printed != Exit::Success => printed,
+        () if report.counts.errors > 0 => Exit::Failed,
+        () if report.meets(args.threshold) => Exit::Success,
+        () => Exit::CheckFailed,
+    })
+}
+
+/// Checks that a report can be written to `path`. A mistake such as `--junit evals/*.yaml` must not
+/// overwrite an eval file.
+fn check_writable(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut start = Vec::new();
+    if path.is_file() || path.is_dir() {
+        fs::File::open(path)?.take(1).read_to_end(&mut start)?;
+    }
+    match start[..] {
+        [] | [b'<'] => Ok(()),
+        _ => {
+            Err(io::Error::other("it exists, and is not a report; name another file, or remove it"))
+        }
+    }
+}
+
+fn write_files(report: &Report, args: &EvalArgs) -> Result<(), String> {
+    let write = |path: &Path, text: String| {
+        fs::write(path, text).map_err(|error| format!("cannot write {}: {error}", path.display()))
+    };
+    let junit = args.junit.iter().try_for_each(|path| write(path, junit::report(report)));
+    args.html.iter().try_for_each(|path| write(path, html::report(report))).and(junit)
+}
