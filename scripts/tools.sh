@@ -5,11 +5,29 @@ tools="$target/tools"
 
 aichat='aichat=0.30.0'
 llama_cpp='llama.cpp=9222=cpu*'
+ripgrep='ripgrep=15.2.0'
 
 step() {
     printf '\n== %s\n' "$*" >&2
     "$@"
 }
+
+# The last release's commit, and the folder that holds its source and its builds.
+released=270b963
+compat="$target/compat"
+
+# Runs a command in the source of the last release, which it unpacks the first time.
+in_release() (
+    tree="$compat/$released"
+    if [ ! -d "$tree" ]; then
+        mkdir -p "$tree.partial"
+        git archive "$released" | tar -xC "$tree.partial"
+        mv "$tree.partial" "$tree"
+        ln -sfn "$tools" "$compat/tools"
+    fi
+    cd "$tree"
+    CARGO_TARGET_DIR="$compat" "$@"
+)
 
 # Whether the folder named first has exactly the packages named after it.
 has_installed() {
@@ -22,9 +40,15 @@ install_conda() {
     }
 }
 
+install_fleet() {
+    install_conda fleet temporalio-cli=1.7.0 seaweedfs=4.18
+}
+
 install_python() {
     local packages=(ruff==0.17.8 mypy==2.5.0 anthropic==2.25.0 botocore==1.45.8 genai-prices==0.4.0
-        google-genai==3.12.0 openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0)
+        google-genai==3.12.0 openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0 pytest==9.2.0
+        pydantic-evals==2.82.0 scipy==1.17.1 junitparser==5.0.3 mcp==2.4.1 openresponses-types==2.4.0
+        schemathesis==4.32.5 opentelemetry-proto==1.46.2 websockets==17.4)
     if ! has_installed python "${packages[@]}"; then
         step python3 -m venv --clear "$tools/python"
         step "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}"
@@ -32,15 +56,47 @@ install_python() {
     fi
 }
 
-# Writes the hub's model named first as $tools/models/NAME-BF16.gguf and NAME-Q8_0.gguf, where NAME
-# is the second argument. It needs llama.cpp in $tools/peers or on the PATH.
+# Writes the hub's model named first as $tools/models/NAME-FORMAT.gguf in BF16, Q8_0 and Q4_K_M, where
+# NAME is the second argument. It needs llama.cpp in $tools/peers or on the PATH.
 install_gguf() {
-    local stem="$tools/models/$2"
-    [ -f "$stem-Q8_0.gguf" ] && return
+    local stem="$tools/models/$2" format
+    [ -f "$stem-Q4_K_M.gguf" ] && return
     mkdir -p "$tools/models"
     step python3 -m venv "$tools/gguf"
     step "$tools/gguf/bin/pip" install -q --disable-pip-version-check gguf huggingface-hub
     step env HF_HUB_DISABLE_TELEMETRY=1 "$tools/gguf/bin/python" crates/local-model/scripts/to_gguf.py "$1" "$stem-BF16.gguf"
-    PATH="$PATH:$tools/peers/bin" step llama-quantize "$stem-BF16.gguf" "$stem.partial" Q8_0 >/dev/null 2>&1
-    mv "$stem.partial" "$stem-Q8_0.gguf"
+    for format in Q8_0 Q4_K_M; do
+        PATH="$PATH:$tools/peers/bin" step llama-quantize "$stem-BF16.gguf" "$stem.partial" "$format" >/dev/null 2>&1
+        mv "$stem.partial" "$stem-$format.gguf"
+    done
+}
+
+# Node.js, the packages that the tests use, and Chromium.
+install_node() {
+    local node_tools=(@modelcontextprotocol/server-everything@2026.8.31 playwright-core@1.64.1
+        @modelcontextprotocol/conformance@0.2.0-alpha.12 @agentclientprotocol/sdk@2.14.0 ajv@8.17.1
+        ai@7.1.5 @ai-sdk/openai@4.0.133 zod@4.6.7 typescript@7.1.2 @biomejs/biome@2.6.12 axe-core@4.14.1)
+    if ! has_installed node "${node_tools[@]}"; then
+        mkdir -p "$tools/node"
+        step npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$tools/node" "${node_tools[@]}"
+        echo "${node_tools[*]}" >"$tools/node/installed"
+    fi
+    # The MCP conformance suite and the AI SDK need Node.js 22.
+    if [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then
+        mkdir -p "$tools/node22/bin"
+        ln -sf "$(command -v node)" "$tools/node22/bin/node"
+    elif command -v micromamba >/dev/null; then
+        install_conda node22 nodejs=22
+    else
+        echo "The tests need Node.js 22 or later, or micromamba to install it with." >&2
+        exit 1
+    fi
+    if ! command -v "${CHROMIUM:-chromium}" >/dev/null; then
+        if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+            echo "The tests need Chromium: install it, or set CHROMIUM to its path or to Chrome's." >&2
+            exit 1
+        fi
+        step apt-get update -qq
+        step env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core
+    fi
 }

@@ -20,8 +20,15 @@ RESULTS = {
     "picture": {"content": [IMAGE], "structuredContent": {"n": 1}},
     "sound": {"content": [{"type": "audio", "mimeType": "audio/wav", "data": "AA=="}]},
     "failure": {"content": [], "structuredContent": {"why": "no"}, "isError": True},
+    "wrapped": {
+        "content": [{"type": "text", "text": "once"}],
+        "structuredContent": {"content": "once"},
+    },
+    "cut": {"content": [{"type": "text", "text": "half \ud83d"}]},
 }
 NAMES = [*RESULTS, "a.b", "a_b", "x" * 80, "web_search", "slow", "never", "die", "env"]
+if "many" in habits:
+    NAMES = [f"{verb}_item_{n}" for verb in ("get", "set") for n in range(250)]
 lock = threading.Lock()
 
 
@@ -66,6 +73,8 @@ for line in sys.stdin:
         with lock:
             print("Listening on stdio", flush=True)
         send(method="notifications/made_up", params=[1])
+    if method == "server/discover" and "brittle" in habits:
+        sys.exit("unknown method")
     if method == "initialize" and "mute" not in habits:
         result = {
             "protocolVersion": "2025-06-18",
@@ -80,7 +89,7 @@ for line in sys.stdin:
             "tools": [{"name": n, "inputSchema": {"type": "object"}} for n in page]
         }
         if start + 5 < len(NAMES):
-            result["nextCursor"] = str(start + 5)
+            result["nextCursor"] = "5" if "circular" in habits else str(start + 5)
         send(id=request["id"], result=result)
     elif method == "tools/call":
         threading.Thread(target=call, args=(request["id"], params), daemon=True).start()

@@ -1,11 +1,13 @@
 // Usage: open_page.cjs PAGE LABEL [SCREENSHOT_PREFIX]
-// Opens a run's page offline, clicks the first row that has LABEL, and prints what it finds as JSON.
+// Opens the page of a run or an eval offline, clicks the first row that has LABEL, and prints what it finds as JSON.
 const { execFileSync } = require("node:child_process");
 const { pathToFileURL } = require("node:url");
 const { chromium } = require("playwright-core");
 
 async function main([file, label, screenshots]) {
-  const executablePath = execFileSync("which", [process.env.CHROMIUM || "chromium"]).toString().trim();
+  const executablePath = execFileSync("which", [process.env.CHROMIUM || "chromium"])
+    .toString()
+    .trim();
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
   try {
     const page = await browser.newPage({ offline: true, viewport: { width: 1280, height: 900 } });
@@ -16,12 +18,13 @@ async function main([file, label, screenshots]) {
     await page.goto(pathToFileURL(file).href);
 
     const shownTexts = () =>
-      page.$$eval("details[open] pre", (blocks) =>
+      page.$$eval("details[open] :is(pre, dd)", (blocks) =>
         blocks.filter((block) => block.checkVisibility()).map((block) => block.textContent),
       );
     found.before_click = await shownTexts();
     const row = await page.evaluateHandle(
-      (label) => [...document.querySelectorAll(".label")].find((row) => row.textContent.includes(label)),
+      (label) =>
+        [...document.querySelectorAll(".label, .case > summary")].find((row) => row.textContent.includes(label)),
       label,
     );
     await row.click();

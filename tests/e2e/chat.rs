@@ -91,7 +91,7 @@ fn a_paste_is_sent_as_it_is_and_waits_for_enter_even_if_it_came_during_a_turn() 
     terminal.press("one\rtwo\rthree");
     eventually(|| terminal.output().contains("three").then_some(())).unwrap();
     terminal.signal(Signal::INT);
-    terminal.wait_for("> one");
+    terminal.wait_until(|rows| rows.ends_with(&["> one", "two", "three"].map(String::from)));
     assert_eq!(server.requests().len(), 2);
     terminal.press("\r");
     terminal.wait_for("+hang+one~two~three.");

@@ -70,6 +70,21 @@ async fn a_live_run_is_answered_through_its_handle_and_watched_through_the_log()
 }
 
 #[tokio::test]
+async fn a_run_is_steered_through_its_handle_until_it_has_its_answer() {
+    let write = json!({ "tool": "write_file", "args": { "path": "out", "content": "x" } });
+    let replies = json!([{ "input": "Go", "calls": [write] }, { "text": ["Heard ", "$input"] }]);
+    let sandbox = Sandbox::scripted("tools: [write_file]", replies);
+    let (host, spec) = (host_of(&sandbox), RunSpec::from("Go").with_approvals(Approvals::Wait));
+    let (handle, run) = host.start(spec, ignore).await.unwrap();
+    let steer = async {
+        let step = question(&handle).await;
+        handle.steer("tabs") && handle.decide(step, Decision::Approve)
+    };
+    assert_eq!(tokio::join!(run, steer), (Outcome::Completed("Heard tabs".into()), true));
+    assert!(!handle.steer("late"));
+}
+
+#[tokio::test]
 async fn a_spec_survives_json_and_inherits_the_overrides_of_the_run_that_it_resumes() {
     let sandbox = writing();
     let (host, mut spec) =

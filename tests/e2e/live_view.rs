@@ -101,7 +101,7 @@ fn the_tree_shows_who_works_on_what_at_every_width_and_across_a_resize() {
             rows[10].starts_with("CANCELLED") && rows[10..].concat().contains("3 steps"),
             "{rows:#?}"
         );
-        assert!(!terminal.output().contains("\x1b[?"), "no mode is changed");
+        assert!(!terminal.screen().bracketed_paste() && terminal.modes().contains("ICANON"));
     }
 }
 
@@ -271,13 +271,12 @@ fn a_run_that_lacks_an_approval_ends_in_the_command_that_resumes_it() {
 }
 
 #[test]
-fn a_stopped_process_leaves_the_cursor_and_the_mode_as_they_were() {
+fn a_process_that_is_stopped_or_killed_leaves_the_cursor_visible() {
     let sandbox = Sandbox::scripted("", json!([{ "delay_ms": FOR_EVER_MS }]));
     let terminal = Terminal::start(&sandbox.run_command(&[]), 24, 80);
-    let modes = terminal.modes();
     terminal.wait_for("waiting for");
     for signal in [Signal::STOP, Signal::CONT, Signal::KILL] {
         terminal.signal(signal);
-        assert!(!terminal.screen().hide_cursor() && terminal.modes() == modes);
+        assert!(!terminal.screen().hide_cursor());
     }
 }

@@ -12,7 +12,10 @@ const SMALLEST: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
 const FALLBACK: &str = "local:ibm-granite/granite-4.0-350m";
 
 fn start(sandbox: &Sandbox, model: &str, path: &str, prompt: &str) -> Running {
-    let mut command = sandbox.command(&["run", path, prompt, "-m", model, "--display", "json"]);
+    with_the_hub(sandbox.command(&["run", path, prompt, "-m", model, "--display", "json"]))
+}
+
+fn with_the_hub(mut command: std::process::Command) -> Running {
     // The hub needs the machine's cache, proxy and certificates.
     let machine = std::env::vars_os().filter(|(name, _)| name != "LLM_DO_HOME");
     Running::start(command.env_remove("HF_HUB_OFFLINE").envs(machine))
@@ -57,4 +60,42 @@ fn the_fallback_model_chooses_a_tool_and_answers_from_its_result() {
     let run = JsonRun::checked(running.finish_within(PATIENCE)).exits(0);
     assert_eq!(run.each("tool_call", "tool"), serde_json::json!(["read_file"]));
     assert!(run.answer().contains("7291"), "{}", run.answer());
+}
+
+#[test]
+fn the_fallback_model_sorts_a_spreadsheet_across_a_kill() {
+    let (sandbox, triage) = (Sandbox::default(), repository().join("examples/triage"));
+    let [project, data] =
+        [triage.clone(), triage.join("tickets.csv")].map(|path| path.display().to_string());
+    let words = [
+        "batch",
+        &project,
+        &data,
+        "-o",
+        "sorted.csv",
+        "-m",
+        FALLBACK,
+        "--limit",
+        "4",
+        "-j",
+        "1",
+        "-v",
+    ];
+    let running = with_the_hub(sandbox.command(&words));
+    running.wait_for_within("row 2", PATIENCE).signal(Signal::KILL);
+    assert_eq!(running.finish().code, None);
+    with_the_hub(sandbox.command(&words)).finish_within(PATIENCE).exits(0).says("from before");
+    let table = sandbox.read("sorted.csv").unwrap();
+    for (row, (number, team)) in table.lines().skip(1).zip([
+        ("007", "billing"),
+        ("008", "shipping"),
+        ("009", "technical"),
+        ("010", "billing"),
+    ]) {
+        assert!(row.starts_with(number) && row.contains(&format!(",{team},completed,")), "{table}");
+    }
+    assert_eq!(
+        (table.lines().count(), sandbox.runs_with(&["--status", "completed"]).len()),
+        (5, 4)
+    );
 }

@@ -1,29 +1,44 @@
 //! The real binary, driven from outside. One test program, because each one has to be linked.
 
 mod approvals;
+mod batch;
+mod batch_data;
 mod chat;
 mod chat_streams;
+mod clients;
 mod clouds;
+mod code;
 mod command_line;
 mod compaction;
 mod conformance;
+mod eval;
+mod eval_reports;
 mod examples;
 mod fallback;
 mod file_search;
 mod filesystem;
+mod fleet;
+mod guide;
+mod hooks;
 mod host;
+mod input_limits;
+mod instructions;
 mod journal;
 mod layers;
 mod limits;
 mod live_view;
 mod local_model;
 mod mcp;
+mod mcp_config;
+mod mcp_login;
+mod mcp_protocol;
 mod models_command;
 mod nested;
 mod ollama;
 mod projects;
 mod providers;
 mod python;
+mod questions;
 mod random_trees;
 mod real_servers;
 mod refusals;
@@ -32,16 +47,23 @@ mod resume;
 mod resume_edits;
 mod run_log;
 mod runs;
+#[cfg(target_os = "linux")]
+mod sandboxed;
+mod saved_files;
 mod secrets;
 mod serve;
 mod serve_limits;
 mod serve_store;
 mod shell;
 mod signals;
+mod steering;
 mod store;
+mod subagents;
 mod terminal;
 mod timeline;
+mod undo;
 mod user_settings;
+mod variables;
 mod vendors;
 mod waiting;
 mod web;
@@ -80,6 +102,28 @@ fn assert_error(result: &Value, part: &str) {
     let is_expected = result["is_error"] == true
         && result["result"].as_str().is_some_and(|text| text.contains(part));
     assert!(is_expected, "expected an error with {part:?}: {result}");
+}
+
+/// The system prompt of a request to the mock model.
+fn system_of(request: &llm_do_tests::server::Request) -> String {
+    request.body["messages"][0]["content"].as_str().unwrap().into()
+}
+
+/// The names of the tools that a request to the mock model offers.
+fn offered(request: &llm_do_tests::server::Request) -> Vec<String> {
+    let tools = request.body["tools"].as_array().into_iter().flatten();
+    tools.map(|tool| tool["function"]["name"].as_str().unwrap().into()).collect()
+}
+
+#[track_caller]
+fn assert_warned(run: &JsonRun, part: &str) {
+    let warnings = run.lines.iter().filter(|line| line.to_string().contains("warning"));
+    assert_eq!(
+        warnings.filter(|line| line.to_string().contains(part)).count(),
+        1,
+        "{part:?}: {}",
+        run.process.stdout
+    );
 }
 
 /// Answers an approval, unless the run has ended.

@@ -1,4 +1,4 @@
-//! MCP: the reference server over both transports, and one with bad habits.
+//! MCP: the reference server over each transport, and one with bad habits.
 
 use std::{
     path::PathBuf,
@@ -23,14 +23,14 @@ pub(crate) fn reference_server() -> PathBuf {
     path
 }
 
-fn with_servers(servers: Value) -> Sandbox {
+pub(crate) fn with_servers(servers: Value) -> Sandbox {
     let names: Vec<_> = servers.as_object().unwrap().keys().collect();
     Sandbox::default()
         .agent("main", &format!("toolsets: {names:?}"))
         .project(json!({ "mcpServers": servers }))
 }
 
-fn awkward(habits: &[&str]) -> Value {
+pub(crate) fn awkward(habits: &[&str]) -> Value {
     // Through a launcher that stays, as with npx.
     let line = format!(
         "python3 {:?} {}; true",
@@ -40,12 +40,12 @@ fn awkward(habits: &[&str]) -> Value {
     json!({ "command": "sh", "args": ["-c", line] })
 }
 
-fn with_keys(mut config: Value, keys: Value) -> Value {
+pub(crate) fn with_keys(mut config: Value, keys: Value) -> Value {
     config.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     config
 }
 
-fn heard(sandbox: &Sandbox) -> String {
+pub(crate) fn heard(sandbox: &Sandbox) -> String {
     sandbox.read("heard").unwrap_or_default()
 }
 
@@ -102,8 +102,8 @@ fn the_reference_server_works_over_stdio_from_a_pasted_block() {
     );
 }
 
-#[test]
-fn the_reference_server_works_over_streamable_http() {
+/// The reference server on this transport, and its origin.
+fn reference_server_on(transport: &str) -> (Running, String) {
     // It takes only a port, would listen on every interface, and does not say which port 0 gave it.
     let preload = "data:text/javascript,import net from 'net'; const listen = net.Server.prototype.listen; \
         net.Server.prototype.listen = function () { return listen.call(this, 0, '127.0.0.1', () => console.log(`port=${this.address().port};`)) }";
@@ -111,14 +111,29 @@ fn the_reference_server_works_over_streamable_http() {
     let server = Running::start(
         node.args(["--import", preload])
             .arg(reference_server())
-            .arg("streamableHttp")
+            .arg(transport)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped()),
     );
     let output = server.wait_for("port=").output();
     let port = output.split("port=").nth(1).unwrap().split(';').next().unwrap();
+    let origin = format!("http://127.0.0.1:{port}");
+    (server, origin)
+}
+
+#[test]
+fn the_reference_server_works_over_the_old_sse_transport_whether_or_not_that_is_said() {
+    let (_server, origin) = reference_server_on("sse");
+    exercise_reference(json!({ "type": "sse", "url": format!("{origin}/sse") }));
+    let sandbox = with_servers(json!({ "ref": { "url": format!("{origin}/sse") } }));
+    assert_eq!(call(&sandbox, "ref__echo", json!({ "message": "hi" })), "Echo: hi");
+}
+
+#[test]
+fn the_reference_server_works_over_streamable_http() {
+    let (server, origin) = reference_server_on("streamableHttp");
     exercise_reference(
-        json!({ "type": "streamable-http", "url": format!("http://127.0.0.1:{port}/mcp"), "headers": { "x-team": "${TEAM:-none}" } }),
+        json!({ "type": "streamable-http", "url": format!("{origin}/mcp"), "headers": { "x-team": "${TEAM:-none}" } }),
     );
     server.wait_for("termination request");
 }
@@ -153,7 +168,7 @@ fn every_page_of_tools_gets_a_legal_name_that_routes_back() {
             run.each("tool_call", "kind"),
             server.requests()[0].body["tools"].as_array().unwrap().len()
         ),
-        (json!(vec!["mcp"; 8]), 26)
+        (json!(vec!["mcp"; 8]), 30)
     );
     assert_eq!(
         heard(&sandbox).matches("pid").count(),
@@ -239,7 +254,7 @@ fn a_server_that_dies_or_never_starts_says_why() {
         ),
         (json!({ "command": "no-such-program" }), 1, "not installed"),
         (json!({ "command": "x", "env": { "KEY": "${UNSET}" } }), 2, "UNSET"),
-        (json!({ "type": "sse", "url": "http://127.0.0.1/sse" }), 2, "streamable HTTP"),
+        (json!({ "type": "sse", "command": "x" }), 2, "either a `command` or a `url`"),
         (json!({ "comand": "x" }), 2, "did you mean `command`?"),
     ] {
         with_servers(json!({ "s": config })).script(json!([])).json(&[]).fails(code, &[part]);

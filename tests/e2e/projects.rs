@@ -4,40 +4,6 @@ use llm_do_tests::{chat, sandbox::Sandbox};
 use serde_json::json;
 
 #[test]
-fn files_load_the_same_however_they_were_saved() {
-    let agent = "---\nname: café\ntemperature: 0.5\n---\nFirst.\n\n---\nSecond.\n";
-    let manifest =
-        "{\n\t\"entry\": {\"agent\": \"café\"},\n\t\"agent_files\": [\"main.agent\"]\n}\n";
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
-        format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
-    };
-    type Saver<'a> = &'a dyn Fn(&str) -> Vec<u8>;
-    let savers: [Saver; 8] = [
-        &|text| format!("\u{feff}{text}").into(),
-        &|text| text.replace('\n', "\r\n").into(),
-        &|text| text.replace('\n', "\r").into(),
-        &|text| format!("\n \n{}", text.trim_end()).into(),
-        &|text| text.replace('\n', " \t\n").into(),
-        &|text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
-        &|text| utf16(text, u16::to_be_bytes),
-        &|text| text.chars().map(|letter| letter as u8).collect(),
-    ];
-    let server = chat::replying([chat::text("Hi")]);
-    for (number, save) in savers.iter().enumerate() {
-        let sandbox = Sandbox::served("", &server)
-            .file("main.agent", save(agent))
-            .file("project.json", save(manifest));
-        assert_eq!(sandbox.llm_do(&["run", ".", "Go", "-q"]).exits(0).stderr, "");
-        let body = &server.requests()[number].body;
-        assert_eq!(
-            (&body["messages"][0]["content"], &body["temperature"]),
-            (&json!("First.\n\n---\nSecond."), &json!(0.5))
-        );
-    }
-    Sandbox::served("", &server).file("main.agent", "---\ntools:\n---").run(&[]).exits(0);
-}
-
-#[test]
 fn check_reports_every_fault_at_once_with_its_place_and_a_hint() {
     let manifest = r#"{
 	"entry": {"agent": "mian"},

@@ -6,7 +6,7 @@ use llm_do_tests::{
     chat,
     process::{Running, Signal, eventually, wait_until_gone},
     protocol::JsonRun,
-    sandbox::{Sandbox, python, repository},
+    sandbox::{Sandbox, binary, python, repository},
 };
 use serde_json::{Value, json};
 
@@ -21,10 +21,12 @@ fn with_python(sandbox: Sandbox, source: &str, mut manifest: Value) -> Sandbox {
         .env("LLM_DO_PYTHON", python().to_str().unwrap())
 }
 
-/// Gives the project a virtual environment with no package in it.
+/// Gives the project a virtual environment with no package in it, of the oldest Python that llm-do supports.
 fn without_packages(sandbox: Sandbox) -> Sandbox {
+    let oldest = binary().with_file_name("../tools/oldest-python/bin/python");
+    assert!(oldest.is_file(), "Python 3.10 is not installed; scripts/test installs it");
     assert!(
-        Command::new(python())
+        Command::new(oldest)
             .args(["-m", "venv", "--without-pip"])
             .arg(sandbox.path(".venv"))
             .status()

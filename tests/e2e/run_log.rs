@@ -1,7 +1,8 @@
-//! What every `RunLog` must do. Each test runs against the files and against memory.
+//! What every `RunLog` must do. Each test runs against the files, memory, and a real object store.
 
 use std::{sync::Arc, time::Duration};
 
+use llm_do_fleet::ObjectLog;
 use llm_do_host::{
     Detail, LogWriter, MemoryLog, RunLog,
     project::{
@@ -10,11 +11,19 @@ use llm_do_host::{
         journal::{Filter, JournalError, Origin, Status, Store, Successor},
     },
 };
+use llm_do_tests::fleet::{STORE_KEY, STORE_SECRET, Services};
 use serde_json::{Value, json};
 
 macro_rules! for_each_log {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
+    ($($test:ident),* $(,)?) => {
+        #[tokio::test]
+        async fn fleet_store() {
+            let services = Services::store_only();
+            let variables = [("ENDPOINT_URL", &*services.endpoint()), ("ALLOW_HTTP", "true"), ("ACCESS_KEY_ID", STORE_KEY), ("SECRET_ACCESS_KEY", STORE_SECRET)]
+                .map(|(name, value)| (format!("AWS_{name}"), value.to_owned()));
+            $($test(&ObjectLog::open(concat!("s3://runs/", stringify!($test)), variables.to_vec()).await.unwrap()).await;)*
+        }
+        $(mod $test {
             use super::*;
 
             #[tokio::test]
@@ -201,6 +210,7 @@ async fn an_unfinished_run_is_followed_once_and_a_completed_one_often(log: &dyn 
     );
     assert_eq!((later.resumed_from.as_ref(), later.prompt.as_str()), (Some(paused), "Task a1"));
     drop([follow(log, "a2", "a3").await, follow(log, "a2", "a4").await]);
+    assert_eq!(log.followers(&"a2".into()).await.unwrap(), ["a3".into(), "a4".into()]);
 
     log.claim(&"a3".into()).await.unwrap().use_off_record().await.unwrap();
     assert!(matches!(log.claim(&"a3".into()).await, Err(JournalError::ResumedOffRecord(_))));
@@ -267,24 +277,41 @@ async fn runs_are_found_and_listed(log: &dyn RunLog) {
     }
 }
 
+/// Waits until exactly these messages are on offer, and takes none of them.
+async fn until_offered(log: &dyn RunLog, expected: &[&str]) {
+    for _ in 0..6000 {
+        let mut offered = Vec::new();
+        log.receive(&mut |to, message| {
+            offered.push(format!("{to} {message}"));
+            None
+        })
+        .await;
+        offered.sort();
+        if offered == expected {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("{expected:?} were never on offer");
+}
+
 async fn a_message_reaches_one_receiver_unless_it_is_withdrawn(log: &dyn RunLog) {
-    let (_writer, run, mut taken) = (begin(log, "a1").await, &RunId::from("a1"), Vec::new());
-    assert!(
-        tokio::time::timeout(Duration::from_millis(1), log.send(run, "withdrawn")).await.is_err()
-    );
+    let (_writer, run, mut taken) = (begin(log, "a1").await, &RunId::from("a1"), 0);
+    tokio::select! {
+        _ = log.send(run, "withdrawn") => panic!("nobody has replied"),
+        () = until_offered(log, &["a1 withdrawn"]) => {}
+    }
+    until_offered(log, &[]).await;
     let receive = async {
+        until_offered(log, &["a1 no", "a1 yes"]).await;
         for _ in 0..2 {
-            log.receive(&mut |_, _| None).await;
-            log.receive(&mut |to, message| {
-                taken.push(format!("{to} {message}"));
+            log.receive(&mut |_, message| {
+                taken += 1;
                 Some(message == "yes")
             })
             .await;
         }
     };
-    let (yes, no, ()) = tokio::join!(biased; log.send(run, "yes"), log.send(run, "no"), receive);
-    assert_eq!(
-        (yes.unwrap(), no.unwrap(), taken),
-        (true, false, vec!["a1 yes".to_owned(), "a1 no".to_owned()])
-    );
+    let (yes, no, ()) = tokio::join!(log.send(run, "yes"), log.send(run, "no"), receive);
+    assert_eq!((yes.unwrap(), no.unwrap(), taken), (true, false, 2));
 }

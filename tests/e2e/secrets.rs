@@ -67,3 +67,15 @@ fn no_mcp_server_sees_the_secret_of_another() {
         assert!(seen["OWN"] == own && seen["HOME"].is_string());
     }
 }
+
+#[test]
+fn the_search_index_keeps_no_key() {
+    let sandbox =
+        Sandbox::default().agent("main", "toolsets: [file_search]").env("OPENAI_API_KEY", KEY);
+    let sandbox = sandbox.file("notes.md", format!("The teapot's key is {KEY} today"));
+    let run = call_all(&sandbox, &[("file_search", json!({ "query": "teapot" }))]);
+    assert!(run.results()[0]["result"].to_string().contains("[masked] today"));
+    let holds =
+        |text| sandbox.program("grep", &["-rq", text, "../home/index"]).status().unwrap().success();
+    assert!(holds("teapot") && !holds(&KEY[3..]));
+}

@@ -14,6 +14,9 @@ fn a_request_of_very_many_values_is_refused_or_takes_bounded_memory() {
     let sandbox = Sandbox::scripted("", json!([{ "text": "Fine" }]))
         .env("OPENAI_API_KEY", "sk-0123456789abcdef");
     let served = Served::start(&sandbox, &["main.agent"]);
+    // The program's own code counts as memory, and its size depends on the build. So only the growth is bounded.
+    served.respond(json!({ "input": "Go" }));
+    let before = served.mib("VmHWM");
     let with_zeros = |count| json!({ "input": "Go", "tools": [{ "type": "function", "name": "f", "parameters": { "examples": vec![0; count] } }] });
     let with_items = |count: usize| {
         let item =
@@ -32,7 +35,8 @@ fn a_request_of_very_many_values_is_refused_or_takes_bounded_memory() {
     for request in [with_zeros(49_000), with_items(19_999)] {
         assert_eq!(output_text(&served.respond(request)), "Fine");
     }
-    assert!(served.mib("VmHWM") < 200.0, "{} MiB", served.mib("VmHWM"));
+    let growth = served.mib("VmHWM") - before;
+    assert!(growth < 170.0, "{growth} MiB");
 }
 
 #[test]

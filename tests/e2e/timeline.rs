@@ -8,11 +8,16 @@ use llm_do_tests::{
 };
 use serde_json::{Value, json};
 
-const HOSTILE: &str = r#"</pre></title><script>document.title='owned'</script><img src=x onerror="document.title='owned'"><style>*{display:none}</style>&amp;"#;
+pub const HOSTILE: &str = r#"</pre></title><script>document.title='owned'</script><img src=x onerror="document.title='owned'"><style>*{display:none}</style>&amp;"#;
 
 /// Opens the run's page in Chromium, clicks the first row that has `label`, and says what is there.
 fn in_browser(sandbox: &Sandbox, label: &str) -> Value {
     sandbox.llm_do(&["runs", "show", "last", "--html", "page.html"]).exits(0);
+    open_page(sandbox, label)
+}
+
+/// The same for any `page.html`.
+pub fn open_page(sandbox: &Sandbox, label: &str) -> Value {
     let modules = binary().ancestors().nth(2).unwrap().join("tools/node/node_modules");
     let mut node = Command::new("node");
     node.arg(repository().join("tests/data/open_page.cjs"))

@@ -375,3 +375,50 @@ fn sealed_reasoning_that_fills_the_window_is_compacted_away() {
     );
     assert!(!requests[2].body.to_string().contains("sealed"));
 }
+
+/// The earlier messages of a long history are cached as JSON, for each conversation.
+#[test]
+fn long_histories_that_share_a_model_are_each_sent_whole_and_in_order() {
+    const PAGES: usize = 8;
+    fn pages_in(request: &Request) -> Vec<String> {
+        let body = request.body.to_string();
+        body.split("PAGE-").skip(1).map(|rest| rest[..2].to_owned()).collect()
+    }
+    for dialect in llm_do_tests::dialects::ALL {
+        let server = dialect.serve(u64::MAX, |request| {
+            let (body, read) = (request.body.to_string(), pages_in(request).len());
+            let book = if body.contains("Book a") { "a" } else { "b" };
+            match (body.contains("You are main"), body.contains("Book ")) {
+                (true, false) => Say::calls(&[
+                    ("reader", json!({ "input": "Book a" })),
+                    ("reader", json!({ "input": "Book b" })),
+                ]),
+                (false, _) if read < PAGES => {
+                    Say::calls(&[("read_file", json!({ "path": format!("{book}{read}") }))])
+                }
+                _ => Say::text("Done"),
+            }
+        });
+        let sandbox = dialect.sandbox("toolsets: [reader]", &server).agent("reader", FILES);
+        let names =
+            |book: &str| -> Vec<_> { (0..PAGES).map(|page| format!("{book}{page}")).collect() };
+        for name in [names("a"), names("b")].concat() {
+            sandbox.write(&name, format!("PAGE-{name} {}", "\"word\"\n".repeat(1000)));
+        }
+        assert_eq!(sandbox.json(&[]).exits(0).answer(), "Done");
+
+        for book in ["a", "b"] {
+            let requests = server.requests().into_iter().filter(|request| {
+                let body = request.body.to_string();
+                !body.contains("You are main") && body.contains(&format!("Book {book}"))
+            });
+            let requests: Vec<_> = requests.collect();
+            assert_eq!(requests.len(), PAGES + 1, "{dialect:?}");
+            for (read, request) in requests.iter().enumerate() {
+                assert_eq!(pages_in(request), names(book)[..read], "{dialect:?}");
+            }
+            let markers = requests[PAGES].body.to_string().matches("cache_control").count();
+            assert_eq!(markers, if dialect == Dialect::Anthropic { 3 } else { 0 });
+        }
+    }
+}

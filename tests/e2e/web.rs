@@ -106,6 +106,18 @@ fn a_page_comes_as_readable_text_in_its_own_charset() {
 }
 
 #[test]
+fn a_page_that_is_always_gzipped_is_read_and_a_link_around_a_heading_is_kept() {
+    // `<a href="/p"><h2>Title</h2></a>`
+    let page = *b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xb3\x49\x54\xc8\x28\x4a\x4d\xb3\x55\xd2\x2f\x50\xb2\xb3\xc9\
+        \x30\xb2\x0b\xc9\x2c\xc9\x49\xb5\xd1\x07\xb2\x6c\xf4\x13\xed\x00\x12\xd6\xbe\xc8\x1f\x00\x00\x00";
+    let server = Server::start(move |_| {
+        Response::new(200, "text/html").header("content-encoding", "gzip").bytes(page)
+    });
+    let page = call(&fetching(&server), "web_fetch", json!({ "url": server.url() }));
+    assert_eq!(page["content"], format!("## [Title]({}/p)", server.url()));
+}
+
+#[test]
 fn what_is_endless_slow_or_not_text_is_refused() {
     let server = Server::start(|request| match request.path.as_str() {
         "/endless" => Response::new(200, "text/plain").repeat([b'x'; 1 << 16], 200).hang(),

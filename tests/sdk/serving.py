@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+import unittest
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,7 +18,13 @@ import openai
 BINARY = os.environ["LLM_DO"]
 MCP_SERVER = Path(__file__).parent.parent / "data" / "awkward_mcp_server.py"
 PATIENCE_S = 120
+PNG = "data:image/png;base64,iVBORw0KGgo="
 SEEN_TYPES = set()
+WEATHER = {
+    "type": "function",
+    "name": "weather",
+    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
+}
 
 
 def call(tool, **args):
@@ -125,6 +132,23 @@ class Upstream(BaseHTTPRequestHandler):
         self.reply(200, f"data: {json.dumps(chunk)}\n\n", "text/event-stream")
 
 
+class Case(unittest.TestCase):
+    def serve(self, *flags, **variables):
+        served = Served(*flags, **variables)
+        self.addCleanup(served.close)
+        self.addCleanup(Upstream.release.set)
+        Upstream.release.clear()
+        return served
+
+    def refused(self, status, param, work, **arguments):
+        with self.assertRaises(openai.APIStatusError) as caught:
+            work(**arguments)
+        self.assertEqual(
+            (caught.exception.status_code, caught.exception.param), (status, param)
+        )
+        return caught.exception.message
+
+
 class Served:
     """`llm-do serve` on a project of its own."""
 
@@ -139,6 +163,7 @@ class Served:
             "helper": "toolsets: [web]\ntools: [write_file]",
             "plugged": "toolsets: [odd]",
             "hosted": "model: up:mock\ntools: [list_files]",
+            "city": "description: Names a city.\noutput_schema: {properties: {city: {type: string}}}",
             "typed": "input_schema: {properties: {n: {type: integer}}, required: [n]}",
         }
         for name, keys in agents.items():

@@ -5,19 +5,11 @@ import json
 import re
 import signal
 import typing
-import unittest
 
 import agents
 import openai
 import pydantic
-from serving import SEEN_TYPES, Served, Upstream, eventually
-
-WEATHER = {
-    "type": "function",
-    "name": "weather",
-    "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
-}
-PNG = "data:image/png;base64,iVBORw0KGgo="
+from serving import PNG, SEEN_TYPES, WEATHER, Case, Upstream, eventually
 
 
 def lifecycle(events):
@@ -27,23 +19,6 @@ def lifecycle(events):
         for event in events
         if re.match(r"response\.(mcp|file_search|web_search)_call\.", event["type"])
     ]
-
-
-class Case(unittest.TestCase):
-    def serve(self, *flags, **variables):
-        served = Served(*flags, **variables)
-        self.addCleanup(served.close)
-        self.addCleanup(Upstream.release.set)
-        Upstream.release.clear()
-        return served
-
-    def refused(self, status, param, work, **arguments):
-        with self.assertRaises(openai.APIStatusError) as caught:
-            work(**arguments)
-        self.assertEqual(
-            (caught.exception.status_code, caught.exception.param), (status, param)
-        )
-        return caught.exception.message
 
 
 class Responses(Case):
@@ -403,7 +378,7 @@ class GoingOn(Case):
         self.assertEqual(
             (done.output_text, done.previous_response_id), ("Through", failed.id)
         )
-        self.refused(400, "input", responses.create, **again)
+        self.assertEqual(responses.create(**again), done)
         self.assertEqual((served.root / "effects").read_text(), "ran\n")
 
         Upstream.release.clear()
@@ -554,9 +529,9 @@ class Safety(Case):
             return {"input": [{"role": "user", "content": [fields]}]}
 
         for param, body in [
-            ("top_p", {"top_p": 0.5}),
+            ("top_p", {"top_p": 1.5}),
             ("conversation", {"conversation": "x"}),
-            ("text.verbosity", {"text": {"verbosity": "low"}}),
+            ("top_logprobs", {"top_logprobs": 3}),
             ("temperature", {"temperature": "hot"}),
             ("background", {"background": True, "store": False}),
             (
@@ -651,6 +626,8 @@ class Whole(Case):
         listed = set(
             self.serve().document["components"]["schemas"]["StreamEventType"]["enum"]
         )
+        # Only `--strict-open-responses` sends these.
+        listed -= {"response.reasoning.delta", "response.reasoning.done"}
         classes = typing.get_args(
             typing.get_args(openai.types.responses.ResponseStreamEvent)[0]
         )

@@ -3,6 +3,7 @@
 
 pub mod chat;
 pub mod dialects;
+pub mod fleet;
 pub mod journal;
 pub mod layers;
 pub mod process;

@@ -16,8 +16,12 @@ const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `ready` gives something, or `None` once patience has run out.
 pub fn eventually<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {
+    within(patience(), ready)
+}
+
+fn patience() -> Duration {
     let seconds = std::env::var("TEST_PATIENCE_S").ok().and_then(|seconds| seconds.parse().ok());
-    within(seconds.map_or(PATIENCE, Duration::from_secs), ready)
+    seconds.map_or(PATIENCE, Duration::from_secs)
 }
 
 fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
@@ -129,6 +133,13 @@ impl Running {
         self.child.id()
     }
 
+    /// A figure of `/proc/PID/status`, such as `VmHWM`.
+    pub fn mib(&self, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn take_stdin(&mut self) -> ChildStdin {
         self.child.stdin.take().unwrap()
     }
@@ -141,9 +152,14 @@ impl Running {
     /// Waits until `text` is on stdout or stderr.
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> &Self {
+        self.wait_for_within(text, patience())
+    }
+
+    #[track_caller]
+    pub fn wait_for_within(&self, text: &str, patience: Duration) -> &Self {
         let output = || self.output();
         assert!(
-            eventually(|| output().contains(text).then_some(())).is_some(),
+            within(patience, || output().contains(text).then_some(())).is_some(),
             "{text:?} never came:\n{}",
             output()
         );

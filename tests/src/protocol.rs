@@ -82,6 +82,16 @@ impl JsonRun {
             }
         }
         for (step, mut types) in steps {
+            // Hooks, and a tool's questions with their answers, may come anywhere inside a step.
+            types.retain(|kind| !kind.starts_with("hook_"));
+            while let Some(question) = types.iter().position(|kind| *kind == "question") {
+                assert_eq!(
+                    types[question + 1..=question + 2],
+                    ["approval_request", "approval_result"],
+                    "{step}"
+                );
+                types.drain(question..=question + 2);
+            }
             types.dedup_by(|a, b| a == b && *a == "tool_progress");
             let story = types
                 .join(" ")

@@ -111,6 +111,10 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).ok()
     }
 
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        self.read(name).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         self.program(binary(), args)
     }
@@ -118,6 +122,19 @@ impl Sandbox {
     /// `llm-do` and then `line`, as a shell reads it.
     pub fn in_shell(&self, line: &str) -> Command {
         self.program("sh", &["-c", &format!("\"$0\" {line}"), binary().to_str().unwrap()])
+    }
+
+    /// Node.js on this script, with the packages that the tests use.
+    pub fn node(&self, script: impl AsRef<std::ffi::OsStr>) -> Command {
+        let tools = binary().with_file_name("../tools");
+        let program = tools.join("node22/bin/node");
+        assert!(program.is_file(), "Node.js 22 is not installed; scripts/test installs it");
+        let mut command = self.program(program, &[]);
+        command
+            .arg(script)
+            .env("NODE_PATH", tools.join("node/node_modules"))
+            .env("LLM_DO", binary());
+        command
     }
 
     /// Any program, set up as `llm-do` would be.

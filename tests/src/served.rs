@@ -54,12 +54,9 @@ impl Served {
         response
     }
 
-    /// A figure of `/proc/PID/status`, such as `VmHWM`.
+    /// See [`Running::mib`].
     pub fn mib(&self, field: &str) -> f64 {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        self.process.mib(field)
     }
 }
 

@@ -71,9 +71,9 @@ pub fn all() {
                 times.sort_by(f64::total_cmp);
                 times[ROUNDS / 2]
             });
-            let verdict = if our <= 2.0 * their { "met" } else { "**missed**" };
+            let verdict = if our <= 1.1 * their { "met" } else { "**missed**" };
             println!(
-                "| {name} | {what} | {our:.2} ms | {their:.2} ms | {:.2} | 2, {verdict} |",
+                "| {name} | {what} | {our:.2} ms | {their:.2} ms | {:.2} | 1.1, {verdict} |",
                 our / their
             );
         }

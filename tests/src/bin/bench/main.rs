@@ -1,24 +1,31 @@
 //! Times whole processes against loopback servers, checks that each did the work, and prints
 //! medians and ratios. `scripts/bench` builds and runs it.
 
+mod fleet;
+mod growth;
 mod journal;
 mod live_view;
 mod local;
+mod many;
 mod measure;
 mod python;
 mod race;
 mod rate_limit;
+mod repository;
 mod scaling;
 mod serving;
+mod sharing;
 mod store;
+mod web;
 mod work;
 
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 13] = [
+const PARTS: [(&str, fn()); 22] = [
     ("race", race::all),
+    ("released", race::against_release),
     ("local", local::all),
     ("command", scaling::loud_command),
     ("prices", scaling::price_table),
@@ -30,7 +37,15 @@ const PARTS: [(&str, fn()); 13] = [
     ("view", live_view::all),
     ("rate", rate_limit::all),
     ("serve", serving::all),
+    ("shared", sharing::all),
     ("python", python::all),
+    ("grep", repository::grep),
+    ("undo", repository::undo),
+    ("eval", many::eval),
+    ("batch", many::batch),
+    ("web", web::all),
+    ("growth", growth::all),
+    ("fleet", fleet::all),
 ];
 
 /// With names as arguments, it measures only those parts.

@@ -1,6 +1,7 @@
 //! The time and memory of a whole process.
 
 use std::{
+    fmt,
     fs::File,
     process::{Command, Stdio},
     time::{Duration, Instant},
@@ -18,6 +19,12 @@ pub struct Cost {
 impl Cost {
     pub fn ms(self) -> f64 {
         self.time.as_secs_f64() * 1000.0
+    }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.1} ms, {:.1} MiB", self.ms(), self.peak_mib)
     }
 }
 

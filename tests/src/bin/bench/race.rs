@@ -11,9 +11,11 @@ use crate::{
 
 const WAIT_MS: u64 = 200;
 
+const FLAGS: [&str; 7] =
+    ["--display", "plain", "-vv", "--max-turns", "1000", "--max-concurrency", "2000"];
+
 fn ours(work: &Work) -> Cost {
-    let flags = ["--display", "plain", "-vv", "--max-turns", "1000", "--max-concurrency", "2000"];
-    measure(&work.sandbox, &mut work.sandbox.run_command(&flags), END)
+    measure(&work.sandbox, &mut work.sandbox.run_command(&FLAGS), END)
 }
 
 fn set_up_aichat(Work { sandbox, server }: &Work, has_tool: bool) {
@@ -51,17 +53,13 @@ fn curl(Work { sandbox, server }: &Work) -> Cost {
     measure(sandbox, &mut command, END)
 }
 
-fn cell(cost: Cost) -> String {
-    format!("{:.1} ms, {:.1} MiB", cost.ms(), cost.peak_mib)
-}
-
 fn verdict(ratio: f64, goal: f64) -> String {
     format!("{ratio:.2} | {goal}, {}", if ratio <= goal { "met" } else { "**missed**" })
 }
 
 fn growth(name: &str, small: Cost, large: Cost, bytes: f64) -> String {
     let (time, memory) = (large.ms() / small.ms(), large.peak_mib / small.peak_mib);
-    format!("| {name} | {} | × {time:.1} | × {memory:.1} | × {bytes:.0} |", cell(large))
+    format!("| {name} | {large} | × {time:.1} | × {memory:.1} | × {bytes:.0} |")
 }
 
 pub fn all() {
@@ -71,9 +69,9 @@ pub fn all() {
     let mut at_ten_times = Vec::new();
     type Race = (&'static str, fn(usize) -> Work, usize, usize, f64);
     let races: [Race; 3] = [
-        ("One short answer", work::answer, 6, 101, 0.75),
-        ("20,000 deltas", work::deltas, 20_000, 15, 0.25),
-        ("40 tool turns", work::tool_turns, 40, 15, 0.2),
+        ("One short answer", work::answer, 6, 101, 0.5),
+        ("20,000 deltas", work::deltas, 20_000, 15, 0.06),
+        ("40 tool turns", work::tool_turns, 40, 15, 0.06),
     ];
     for (name, make, size, rounds, goal) in races {
         let (work, has_tool) = (make(size), name.contains("tool"));
@@ -82,12 +80,10 @@ pub fn all() {
         let floor = if has_tool {
             String::new()
         } else {
-            cell(median((0..rounds).map(|_| curl(&work)).collect()))
+            median((0..rounds).map(|_| curl(&work)).collect()).to_string()
         };
         println!(
-            "| {name} | {} | {} | {floor} | {} |",
-            cell(our),
-            cell(their),
+            "| {name} | {our} | {their} | {floor} | {} |",
             verdict(our.ms() / their.ms(), goal)
         );
         at_ten_times.push(grown(name, &work, &make(10 * size)));
@@ -96,15 +92,27 @@ pub fn all() {
     let our = median((0..9).map(|_| ours(&work)).collect());
     println!("\n| Work | llm-do | Time / one wait | Goal |\n|---|---|---|---|");
     println!(
-        "| 200 children, {WAIT_MS} ms each | {} | {} |",
-        cell(our),
-        verdict(our.ms() / WAIT_MS as f64, 1.5)
+        "| 200 children, {WAIT_MS} ms each | {our} | {} |",
+        verdict(our.ms() / WAIT_MS as f64, 1.2)
     );
     at_ten_times.push(grown("200 children", &work, &work::children(2000, WAIT_MS)));
     println!(
         "\n| At ten times the size | llm-do | Time | Memory | Bytes on the wire |\n|---|---|---|---|---|\n{}\n",
         at_ten_times.join("\n")
     );
+}
+
+/// A long run against the last release, whose binary `BENCH_RELEASED` names.
+pub fn against_release() {
+    let binary = std::env::var("BENCH_RELEASED").expect("scripts/bench sets BENCH_RELEASED");
+    // Each has its own state folder, since the journal's format differs.
+    let (work, Work { sandbox, server: _server }) = (work::tool_turns(400), work::tool_turns(400));
+    let args = [&["run", "main.agent", "Go"], &FLAGS[..]].concat();
+    let released = || measure(&sandbox, &mut sandbox.program(&binary, &args), END);
+    let [today, before] = side_by_side(15, [&|| ours(&work), &released]);
+    println!("| Work | llm-do | The last release | Ratio | Goal |\n|---|---|---|---|---|");
+    let verdict = verdict(today.ms() / before.ms(), 0.6);
+    println!("| 400 tool turns | {today} | {before} | {verdict} |\n");
 }
 
 fn grown(name: &str, small: &Work, large: &Work) -> String {

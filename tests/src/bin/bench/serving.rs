@@ -4,14 +4,20 @@ use std::time::Instant;
 
 use llm_do_tests::{
     chat,
+    process::eventually,
     sandbox::Sandbox,
     served::{Served, reply},
-    server::Response,
+    server::{Response, Server},
 };
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 
 use crate::work::END;
 
-const STREAMS: usize = 1000;
+const MAX_FILES: u64 = 65_536;
+const SPARE_FILES: usize = 50;
+/// After a reply's first word, so that the last stream has begun before the first ends.
+const PAUSE_MS: u64 = 20_000;
 const WORDS: usize = 50;
 const REQUEST: &str = r#"{"model": "main", "input": "Go", "stream": true}"#;
 
@@ -20,28 +26,34 @@ fn is_whole(stream: &str, deltas: usize) -> bool {
         && stream.contains("event: response.completed")
 }
 
-pub fn all() {
-    let slow = (0..WORDS)
-        .fold(Response::stream(), |reply, _| reply.event(chat::content("word ")).pause_ms(100));
-    let model = chat::replying([slow.event(chat::finish("stop")).done()]);
+/// Prints a row for `wanted` streams that are all open at one moment, or for as many as may have files.
+fn at_once(wanted: usize, is_stored: bool, file_limit: usize) {
+    // The server has a socket to the client, one to the model, and a journal.
+    let count = wanted.min((file_limit - SPARE_FILES) / if is_stored { 3 } else { 2 });
+    let word = |reply: Response| reply.event(chat::content("word "));
+    let slow = (1..WORDS)
+        .fold(word(Response::stream()).pause_ms(PAUSE_MS), |reply, _| word(reply).pause_ms(100));
+    let slow = slow.event(chat::finish("stop")).done();
+    let model = Server::lean(move |_| slow.clone());
     let sandbox = Sandbox::served("", &model);
-    let (served, started) = (Served::start(&sandbox, &["main.agent"]), Instant::now());
-    let streams: Vec<_> = (0..STREAMS).map(|_| served.send("/v1/responses", REQUEST)).collect();
-    let all_at_once = format!("llm_do_runs_active {STREAMS}\n");
-    llm_do_tests::process::eventually(|| {
-        reply(served.send("/metrics", "")).contains(&all_at_once).then_some(())
-    })
-    .unwrap();
-    let whole = streams
-        .into_iter()
-        .filter_map(|stream| is_whole(&reply(stream), WORDS).then_some(()))
-        .count();
-    println!("| Streams at once, 5 s each | Whole | Time | Peak memory |\n|---|---|---|---|");
-    println!(
-        "| 1,000 | {whole} | {:.1} s | {:.0} MiB |\n",
-        started.elapsed().as_secs_f64(),
-        served.mib("VmHWM")
-    );
+    let served = Served::start(&sandbox, &["main.agent", "--max-runs", &wanted.to_string()]);
+    let request =
+        json!({ "model": "main", "input": "Go", "stream": true, "store": is_stored }).to_string();
+    let streams: Vec<_> = (0..count).map(|_| served.send("/v1/responses", &request)).collect();
+    let all_at_once = format!("llm_do_runs_active {count}\n");
+    eventually(|| reply(served.send("/metrics", "")).contains(&all_at_once).then_some(())).unwrap();
+    let whole = streams.into_iter().map(reply).filter(|stream| is_whole(stream, WORDS)).count();
+    println!("| {count} | {is_stored} | {whole} | {:.0} MiB |", served.mib("VmHWM"));
+}
+
+pub fn all() {
+    let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(MAX_FILES).min(MAX_FILES);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum: Some(limit) }).unwrap();
+    println!("| Streams at once | `store` | Whole | Peak memory |\n|---|---|---|---|");
+    for (count, is_stored) in [(1000, true), (5000, true), (10_000, false)] {
+        at_once(count, is_stored, limit as usize);
+    }
+    println!();
 
     let model = chat::replying([chat::text(END)]);
     let sandbox = Sandbox::served("", &model);

@@ -21,7 +21,7 @@ const WAITING_RUNS: usize = 10;
 const ROUNDS: usize = 31;
 
 /// A store of real runs. The oldest wait for an approval, so finding them by age would be slow.
-fn store_of(runs: usize) -> Sandbox {
+pub fn store_of(runs: usize) -> Sandbox {
     let write = json!({ "tool": "write_file", "args": { "path": "note", "content": "text" } });
     let replies = json!([{ "input": "Write", "calls": [write] }, { "text": END }]);
     let sandbox = Sandbox::scripted("tools: [write_file]", replies);
