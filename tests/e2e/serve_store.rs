@@ -57,11 +57,19 @@ fn a_retry_at_a_restarted_or_a_second_server_repeats_no_side_effect() {
             first.process.signal(Signal::KILL);
         }
         drop(waiting);
-        let (status, body) = json_reply(send(&second, "Slow", 1));
-        assert_eq!(
-            (status, &body["error"]["code"], sandbox.effects().len()),
-            (400, &json!("timed_out"), 1)
-        );
+        // A client that loses the first refusal tries once more.
+        for retries in [1, 2] {
+            let (status, body) = json_reply(send(&second, "Slow", retries));
+            assert_eq!(
+                (status, &body["error"]["code"], sandbox.effects().len()),
+                (400, &json!("timed_out"), 1)
+            );
+        }
+
+        // A count that starts over belongs to a new request, which runs.
+        let anew = send(&second, "Slow", 1);
+        eventually(|| (sandbox.effects().len() == 2).then_some(())).unwrap();
+        drop(anew);
 
         // A retry after a 429 is the first that a server runs, even if the same words were answered before.
         assert_eq!([0, 1].map(|retries| json_reply(send(&second, "Quick", retries)).0), [200, 200]);

@@ -4,6 +4,10 @@
 //! The retry may reach a server that has restarted, or another one on the same store. So before a
 //! run's first side effect, its request is noted in the store, as the empty file
 //! `unanswered/<digest of the request>.<run>`. The note is removed when the client has its answer.
+//!
+//! A refusal can be lost too, and then the client retries with a higher count. So a refused retry's
+//! count is kept, in the note as well, and a higher one is refused again. A count that is no higher
+//! comes from a new request with the same body, such as one that first met a 429, and that one runs.
 
 use std::{
     collections::VecDeque,
@@ -53,10 +57,18 @@ pub(crate) fn private_file(folder: &std::path::Path, name: &str) -> io::Result<f
     files.read(true).write(true).create(true).truncate(false).open(folder.join(name))
 }
 
+/// A request whose client has disconnected, whether or not its run had side effects.
+struct Abandoned {
+    request: Digest,
+    run: RunId,
+    last_seen: Instant,
+    /// The count of the last retry that was refused, or 0.
+    refused: u32,
+}
+
 /// The requests whose clients are waiting for a whole response, or left before they had it.
 pub(crate) struct Unanswered {
-    /// The requests whose clients have disconnected, whether or not their runs had side effects.
-    abandoned: Mutex<VecDeque<(Digest, RunId, Instant)>>,
+    abandoned: Mutex<VecDeque<Abandoned>>,
     folder: Option<PathBuf>,
     project: String,
 }
@@ -70,7 +82,7 @@ impl Unanswered {
         unanswered
     }
 
-    fn abandoned(&self) -> MutexGuard<'_, VecDeque<(Digest, RunId, Instant)>> {
+    fn abandoned(&self) -> MutexGuard<'_, VecDeque<Abandoned>> {
         self.abandoned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -92,6 +104,12 @@ impl Unanswered {
         Some(self.folder.as_ref()?.join(format!("{digest}.{run}")))
     }
 
+    /// The count of the last refused retry that a note holds, or 0.
+    fn refused(&self, request: &Digest, run: &RunId) -> u32 {
+        let count = || fs::read_to_string(self.path(request, run)?).ok()?.parse().ok();
+        count().unwrap_or(0)
+    }
+
     /// Refuses a retry of an unanswered request. This blocks the thread.
     pub(crate) fn check(
         &self,
@@ -100,27 +118,38 @@ impl Unanswered {
         body: &[u8],
     ) -> Result<Digest, ApiError> {
         let request = Digest(digest(format!("{}{}", digest(body), self.project).as_bytes()));
-        if headers.get(RETRY_COUNT).is_none_or(|count| count == "0")
-            || headers.contains_key(crate::idempotency::HEADER)
-        {
+        let count = headers
+            .get(RETRY_COUNT)
+            .map_or(0, |count| count.to_str().ok().and_then(|text| text.parse().ok()).unwrap_or(1));
+        if count == 0 || headers.contains_key(crate::idempotency::HEADER) {
             return Ok(request);
         }
         let abandoned = {
             let mut abandoned = self.abandoned();
-            let found = abandoned
-                .iter()
-                .rposition(|(own, _, at)| *own == request && at.elapsed() < REMEMBERED_FOR);
-            found.and_then(|at| abandoned.remove(at)).map(|(_, run, _)| run)
+            let found = abandoned.iter_mut().rfind(|own| {
+                own.request == request
+                    && own.refused < count
+                    && own.last_seen.elapsed() < REMEMBERED_FOR
+            });
+            found.map(|own| {
+                (own.refused, own.last_seen) = (count, Instant::now());
+                own.run.clone()
+            })
         };
         // A run that is live here and not abandoned belongs to another client that sent the same
         // request.
         let noted = || {
-            self.notes().into_iter().find(|(own, run)| *own == request && host.live(run).is_none())
+            self.notes().into_iter().find(|(own, run)| {
+                *own == request && host.live(run).is_none() && self.refused(own, run) < count
+            })
         };
         let Some(run) = abandoned.or_else(|| noted().map(|(_, run)| run)) else {
             return Ok(request);
         };
-        self.remove_note(&request, &run);
+        if let Some(note) = self.path(&request, &run).filter(|note| note.exists()) {
+            // If this fails, the note stays as it was, and refuses more retries rather than fewer.
+            let _ = fs::write(note, count.to_string());
+        }
         let message = format!(
             "this request timed out or lost its connection, and a retry would repeat what its tools have done; its response \
              is {}, and `previous_response_id` resumes that; raise the client's timeout, or stream",
@@ -162,6 +191,6 @@ impl Drop for Watch<'_> {
         if abandoned.len() == MAX_REMEMBERED {
             abandoned.pop_front();
         }
-        abandoned.push_back((request, run, Instant::now()));
+        abandoned.push_back(Abandoned { request, run, last_seen: Instant::now(), refused: 0 });
     }
 }
