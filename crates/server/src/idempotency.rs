@@ -14,14 +14,11 @@ use std::{
 
 use llm_do_project::{
     events::RunId,
-    journal::{Store, digest},
+    journal::{Store, digest, open_private},
 };
 use tempfile::TempDir;
 
-use crate::{
-    error::ApiError,
-    retries::{Digest, private_file},
-};
+use crate::{error::ApiError, retries::Digest};
 
 pub(crate) const HEADER: &str = "Idempotency-Key";
 const MAX_KEY_BYTES: usize = 255;
@@ -95,9 +92,8 @@ impl Keys {
             ));
         }
         let folder = self.folder().map_err(cannot_keep)?;
-        let mut file =
-            private_file(&folder, &digest(format!("{}{}", digest(key), self.project).as_bytes()))
-                .map_err(cannot_keep)?;
+        let name = digest(format!("{}{}", digest(key), self.project).as_bytes());
+        let mut file = open_private(&folder.join(name)).map_err(cannot_keep)?;
         while let Err(error) = file.try_lock() {
             match error {
                 fs::TryLockError::WouldBlock => tokio::time::sleep(LOCK_POLL).await,

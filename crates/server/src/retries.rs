@@ -21,7 +21,7 @@ use axum::http::HeaderMap;
 use llm_do_host::Host;
 use llm_do_project::{
     events::RunId,
-    journal::{Store, digest},
+    journal::{Store, digest, open_private},
 };
 
 use crate::{api::response_id, error::ApiError};
@@ -42,19 +42,6 @@ impl Digest {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
-}
-
-/// Opens a file that only its owner can read, and makes it and its folder if need be.
-pub(crate) fn private_file(folder: &std::path::Path, name: &str) -> io::Result<fs::File> {
-    let (mut folders, mut files) = (fs::DirBuilder::new(), fs::File::options());
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folders.mode(0o700);
-        files.mode(0o600);
-    }
-    folders.recursive(true).create(folder)?;
-    files.read(true).write(true).create(true).truncate(false).open(folder.join(name))
 }
 
 /// A request whose client has disconnected, whether or not its run had side effects.
@@ -160,8 +147,8 @@ impl Unanswered {
 
     /// Notes that `run`, which answers `request`, is about to have a side effect. It blocks.
     pub(crate) fn write_note(&self, request: &Digest, run: &RunId) -> io::Result<()> {
-        let Some(folder) = &self.folder else { return Ok(()) };
-        private_file(folder, &format!("{}.{run}", request.0))?.sync_all()
+        let Some(note) = self.path(request, run) else { return Ok(()) };
+        open_private(&note)?.sync_all()
     }
 
     fn remove_note(&self, request: &Digest, run: &RunId) {
