@@ -87,10 +87,10 @@ fn a_schema_that_is_costly_to_compile_is_refused_or_compiled_but_never_crashes()
 }
 
 #[test]
-fn an_agent_that_calls_itself_twenty_times_a_turn_is_stopped_within_1_gib() {
+fn an_agent_that_calls_itself_twenty_times_a_turn_is_stopped_within_768_mib() {
     let calls = json!([{ "tool": "main", "args": { "input": "$item" }, "each": (0..20).map(|number| number.to_string()).collect::<Vec<_>>() }]);
     let sandbox = Sandbox::scripted("toolsets: [main]", json!([{ "calls": calls }]));
-    run_within(&sandbox, 1024, "-q --no-journal")
+    run_within(&sandbox, 768, "-q --no-journal")
         .finish()
         .exits(3)
         .says("max_agents (10000); raise it with --max-agents");

@@ -14,7 +14,7 @@ use crate::{
         AgentEvent, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Pattern, Rule,
         RunError, StepFailure, StepId, ToolCall,
     },
-    run::{emitter::Emitter, step_error::StepError},
+    run::{emitter::Emitter, state::StartingSlot, step_error::StepError},
 };
 
 /// The state of one call while the rules are applied to it.
@@ -47,7 +47,11 @@ impl<'a> Gate<'a> {
 
     /// Returns `Ok` if the call may run. If the step paused for an approval in the previous run,
     /// `given` is the answer.
-    pub(crate) async fn pass(self, given: Option<Decision>) -> Result<(), StepError> {
+    pub(crate) async fn pass(
+        self,
+        given: Option<Decision>,
+        slot: &mut StartingSlot,
+    ) -> Result<(), StepError> {
         let (run, tool) = (&self.emitter.run, &self.call.name);
         let settings = &run.config.settings;
         // Check for the user's denial first, so that an allow rule added since then cannot override
@@ -110,6 +114,7 @@ impl<'a> Gate<'a> {
                 Decision::Approve
             }
             (ApprovalMode::Prompt, Some(approver)) if approver.is_available() => {
+                slot.release();
                 let asked = question::ask(
                     self.emitter,
                     approver.as_ref(),

@@ -26,11 +26,20 @@ use crate::{
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, CannedResult, HookPoint, RunError, StepFailure, StepId,
-        StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, RunError, StepFailure,
+        StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
-    history::{call_ids::NAMELESS, child::ChildState, record::StepRecord, size::Allowance},
-    run::{emitter::Emitter, state::Interrupt, step_error::StepError},
+    history::{
+        call_ids::NAMELESS,
+        child::ChildState,
+        record::{CallRecord, StepRecord},
+        size::Allowance,
+    },
+    run::{
+        emitter::Emitter,
+        state::{Interrupt, StartingSlot},
+        step_error::StepError,
+    },
     support::{contain, is_subset, millis},
 };
 
@@ -43,8 +52,8 @@ pub(crate) struct Step {
     verdict: Verdict,
 }
 
-#[derive(Default)]
 struct Execution {
+    slot: StartingSlot,
     time: Duration,
     has_effects: bool,
 }
@@ -55,10 +64,10 @@ struct Execution {
 pub(crate) async fn run_all(
     emitter: &Emitter,
     agents: &Arc<dyn AgentDirectory>,
-    steps: Vec<Step>,
+    steps: impl IntoIterator<Item = Step>,
     allowance: Option<Arc<Allowance>>,
 ) -> Result<Vec<Arc<ToolResult>>, Interrupt> {
-    let mut results = Vec::with_capacity(steps.len());
+    let mut results = Vec::new();
     let (mut steps, mut is_paused) = (steps.into_iter().peekable(), false);
     while let Some(first) = steps.next_if(|_| !is_paused || emitter.is_stopped()) {
         let alone = first.is_ordered() || emitter.run.options.one_call_at_a_time;
@@ -79,6 +88,17 @@ pub(crate) async fn run_all(
         (_, true) => Err(Interrupt::Paused),
         _ => Ok(results),
     }
+}
+
+/// The steps of a model's turn. Each is made only when it is about to start, because a step is
+/// several times the size of its call.
+pub(crate) fn of_turn<'a>(
+    turn: &'a AssistantTurn,
+    record: &'a mut CallRecord,
+    tools: &'a [Arc<dyn Tool>],
+) -> Box<dyn Iterator<Item = Step> + Send + 'a> {
+    let step = |call| Step::new(record.take_step(call), tools, StepOrigin::Model);
+    Box::new(turn.tool_calls().map(step))
 }
 
 impl Step {
@@ -129,13 +149,14 @@ impl Step {
         if let Some(result) = self.record.result {
             return Either::Left(ready(Ok(Some(result))));
         }
+        let slot = emitter.run.admit_step().await;
         let step_id = emitter
             .emit_with(|tail| emitter.open_step(tail, self.record.call(), self.kind(), self.origin))
             .await;
         let span = tracing::info_span!("tool", name = self.record.call().name, %step_id);
-        Either::Right(tokio::spawn(
-            self.run(emitter.clone(), agents.clone(), step_id, allowance).instrument(span),
-        ))
+        let run = self.run(emitter.clone(), agents.clone(), step_id, slot, allowance);
+        // A task keeps its memory until it is awaited, but a boxed future is freed when it ends.
+        Either::Right(tokio::spawn(Box::pin(run.instrument(span))))
     }
 
     /// Runs the step. Returns `None` if it has paused for an answer.
@@ -144,9 +165,10 @@ impl Step {
         emitter: Emitter,
         agents: Arc<dyn AgentDirectory>,
         step_id: StepId,
+        slot: StartingSlot,
         allowance: Option<Arc<Allowance>>,
     ) -> Option<Arc<ToolResult>> {
-        let mut execution = Execution::default();
+        let mut execution = Execution { slot, time: Duration::ZERO, has_effects: false };
         let (mut result, failure) =
             match self.attempt(&emitter, agents, step_id, &mut execution).await {
                 Ok(result) => {
@@ -235,7 +257,8 @@ impl Step {
         let canned =
             emitter.run.options.canned.iter().filter(|canned| canned.tool == tool.spec().name());
         if canned.clone().next().is_some() {
-            let output = Box::pin(self.take_canned(emitter, step_id, &*tool, canned)).await?;
+            let taken = self.take_canned(emitter, step_id, &*tool, canned, &mut execution.slot);
+            let output = Box::pin(taken).await?;
             return Ok(self.result_of(emitter, output));
         }
         let result = match returned {
@@ -344,7 +367,7 @@ impl Step {
         );
         // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
         // until the step ends.
-        Box::pin(gate.pass(self.record.decision.clone())).await?;
+        Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await?;
 
         guarded(emitter, step_id, tool.get_ready(&ToolsetContext { emitter: emitter.clone() }))
             .await?;
@@ -363,6 +386,7 @@ impl Step {
             .map_err(|_| StepError::stopped(&emitter.run, step_id))?;
 
         execution.has_effects = !read_only;
+        execution.slot.release();
 
         let (ended, children) = (emitter.stop.child_token(), TaskTracker::new());
         let paused = CancellationToken::new();
@@ -396,6 +420,7 @@ impl Step {
         step_id: StepId,
         tool: &dyn Tool,
         mut results: impl Iterator<Item = &CannedResult>,
+        slot: &mut StartingSlot,
     ) -> Result<ToolOutput, StepError> {
         let call = self.call();
         let review =
@@ -403,7 +428,7 @@ impl Step {
                 .await;
         let review =
             Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
-        Gate::new(emitter, step_id, call, review).pass(None).await?;
+        Gate::new(emitter, step_id, call, review).pass(None, slot).await?;
         match results.find(|result| is_subset(&result.args.clone().into(), &call.args)) {
             Some(result) => Ok(ToolOutput::new(result.content.clone()).failed_if(result.is_error)),
             None => Err(ToolError::new(

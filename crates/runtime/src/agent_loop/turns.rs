@@ -153,7 +153,8 @@ async fn record_callers_results(
     let allowance = ContextWindow::new(agent, emitter, Offer::default(), record.transcript.clone())
         .allowance(turn.tool_calls().count());
     let steps = calls.iter().map(|call| Step::new(record.take_step(call), &[], StepOrigin::Model));
-    let results = Box::pin(step::run_all(emitter, agents, steps.collect(), allowance)).await?;
+    let steps: Vec<_> = steps.collect();
+    let results = Box::pin(step::run_all(emitter, agents, steps, allowance)).await?;
     calls.iter().zip(results).for_each(|(call, result)| record.set_result(call, result));
     Ok(())
 }
@@ -195,11 +196,8 @@ async fn take_turns(
         if let Some(words) = turn.refusal() {
             return Err(Interrupt::Failed(RunError::Refusal(words.to_owned())));
         }
-        let steps: Vec<_> = turn
-            .tool_calls()
-            .map(|call| Step::new(record.take_step(call), tools, StepOrigin::Model))
-            .collect();
-        if steps.is_empty() {
+        let calls = turn.tool_calls().count();
+        if calls == 0 {
             let words = match answers.judge(&turn, window.callable_tools()).await? {
                 Verdict::Answer(answer) => {
                     match stop_hooks.judge(emitter, &answer, earlier_hooks).await? {
@@ -221,7 +219,8 @@ async fn take_turns(
         stop_hooks.refusals = 0;
         // Past the budget, the steps are still opened and closed, but no tool runs.
         let within_budget = run.check_budget();
-        let allowance = window.allowance(steps.len());
+        let allowance = window.allowance(calls);
+        let steps = step::of_turn(&turn, &mut record, tools);
         // Box this large future, so that an agent does not hold its memory while it waits for the
         // model.
         let results = Box::pin(step::run_all(emitter, agents, steps, allowance)).await?;

@@ -18,6 +18,9 @@ use crate::{
     },
 };
 
+/// The most steps of a run that may be open without having reached their tool or an approver.
+const MAX_STARTING_STEPS: usize = 512;
+
 /// What a runtime gives each of its runs.
 #[derive(Default)]
 pub(crate) struct Config {
@@ -59,9 +62,21 @@ pub(crate) struct Run {
     unanswered: OnceLock<RunError>,
     /// Enforces `max_agents`: each called agent holds a permit while it runs.
     agent_slots: Arc<Semaphore>,
+    /// Enforces [`MAX_STARTING_STEPS`].
+    starting_slots: Arc<Semaphore>,
     failure: OnceLock<RunError>,
     waiting_steps: OnceLock<Vec<StepId>>,
     budget: Budget,
+}
+
+/// A step's place among those that are starting.
+pub(crate) struct StartingSlot(Option<OwnedSemaphorePermit>);
+
+impl StartingSlot {
+    /// Lets another step start. A step must do this before it waits for a person or for other steps.
+    pub(crate) fn release(&mut self) {
+        self.0.take();
+    }
 }
 
 /// Why an agent call has no answer.
@@ -106,6 +121,7 @@ impl Run {
             agent_slots: Arc::new(Semaphore::new(
                 (config.settings.limits.max_agents as usize).min(Semaphore::MAX_PERMITS),
             )),
+            starting_slots: Arc::new(Semaphore::new(MAX_STARTING_STEPS)),
             budget: Budget::new(
                 config.settings.limits.max_tokens,
                 config.settings.limits.max_cost_usd,
@@ -154,6 +170,14 @@ impl Run {
     pub(crate) fn admit_agent(&self) -> Result<OwnedSemaphorePermit, Interrupt> {
         let limit = Limit::MaxAgents(self.config.settings.limits.max_agents);
         self.agent_slots.clone().try_acquire_owned().map_err(|_| self.halt(RunError::Limit(limit)))
+    }
+
+    /// Waits until another step may be opened. Tasks run roughly in the order of their spawning.
+    /// Without this wait, thousands of agents would open all their steps before the first of those
+    /// ran, and would fill the memory before any of them met `max_agents`.
+    pub(crate) async fn admit_step(&self) -> StartingSlot {
+        // The semaphore is never closed.
+        StartingSlot(self.starting_slots.clone().acquire_owned().await.ok())
     }
 
     /// Counts estimated tokens towards `max_tokens`, for a provider that reports none. Returns true

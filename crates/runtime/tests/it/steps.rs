@@ -115,3 +115,34 @@ async fn code_calls_agents_with_types_and_a_pause_waits_for_the_calls_beside_it(
         (Outcome::Completed("Done Done 42".into()), "start 500, end 500, start 1, end 1")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn steps_are_opened_no_faster_than_they_reach_their_tools() {
+    let diary = Diary::default();
+    let calls = vec![("main", json!({ "input": "Go" })); 1000];
+    let child = Arc::new(AgentTool::new("main", "", None, AgentApproval::default()));
+    let parent = Agent::new("parent", Arc::new(Caller { calls, ..Caller::default() }));
+    let runtime = Runtime::builder(parent.with_tool(child)).agent(diary.agent(&[("nap", 1); 5]));
+    let (outcome, events) = record(runtime, "Go").await;
+    assert_eq!((outcome, endings(&events).len()), (Outcome::Completed("Done".into()), 6000));
+
+    let starting = events.iter().scan(0, |starting, event| {
+        match event.agent_event() {
+            Some(AgentEvent::StepStarted { .. }) => *starting += 1,
+            Some(AgentEvent::ToolExecuting { .. }) => *starting -= 1,
+            _ => {}
+        }
+        Some(*starting)
+    });
+    let most = starting.max().unwrap();
+    assert!(most <= 512, "{most} steps were starting at once");
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_number_of_steps_wait_for_an_approver_and_then_run_at_once() {
+    let agent = Diary::default().agent(&[("gated", 9); 2000]);
+    let started = tokio::time::Instant::now();
+    let (_, events) = record(Runtime::builder(agent).approver(Arc::new(Picky)), "Go").await;
+    // The clock is paused, so this is exactly one wait for the approver and one nap.
+    assert_eq!((endings(&events), started.elapsed().as_millis()), (vec![(None, 9); 2000], 1009));
+}
