@@ -92,13 +92,12 @@ pub(crate) async fn run_all(
 
 /// The steps of a model's turn. Each is made only when it is about to start, because a step is
 /// several times the size of its call.
-pub(crate) fn of_turn<'a>(
-    turn: &'a AssistantTurn,
-    record: &'a mut CallRecord,
-    tools: &'a [Arc<dyn Tool>],
-) -> Box<dyn Iterator<Item = Step> + Send + 'a> {
-    let step = |call| Step::new(record.take_step(call), tools, StepOrigin::Model);
-    Box::new(turn.tool_calls().map(step))
+pub(crate) fn of_turn(
+    turn: &AssistantTurn,
+    record: &mut CallRecord,
+    tools: &[Arc<dyn Tool>],
+) -> impl Iterator<Item = Step> + Send {
+    turn.tool_calls().map(|call| Step::new(record.take_step(call), tools, StepOrigin::Model))
 }
 
 impl Step {

@@ -153,6 +153,7 @@ async fn record_callers_results(
     let allowance = ContextWindow::new(agent, emitter, Offer::default(), record.transcript.clone())
         .allowance(turn.tool_calls().count());
     let steps = calls.iter().map(|call| Step::new(record.take_step(call), &[], StepOrigin::Model));
+    // The compiler cannot prove this future `Send` if it holds the closure across the wait.
     let steps: Vec<_> = steps.collect();
     let results = Box::pin(step::run_all(emitter, agents, steps, allowance)).await?;
     calls.iter().zip(results).for_each(|(call, result)| record.set_result(call, result));
