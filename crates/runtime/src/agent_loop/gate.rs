@@ -105,6 +105,12 @@ impl<'a> Gate<'a> {
             (ApprovalMode::Prompt | ApprovalMode::ApproveAll, _) if let Some(given) = given => {
                 given
             }
+            (ApprovalMode::ApproveAll, _) if self.review.reveals_secret => {
+                return denied(format!(
+                    "this call would show a secret, which approving all calls does not cover; \
+                     the user can allow it with the rule `{rule}`"
+                ));
+            }
             (ApprovalMode::ApproveAll, _) => {
                 if self.review.exceptional {
                     self.emitter

@@ -14,6 +14,7 @@ pub struct Review {
     pub(crate) exceptional: bool,
     pub(crate) rememberable: bool,
     pub(crate) only_by_name: bool,
+    pub(crate) reveals_secret: bool,
     pub(crate) rule_tool: Option<&'static str>,
     pub(crate) warning: Option<String>,
     pub(crate) target: Option<PathBuf>,
@@ -32,6 +33,7 @@ impl Review {
             exceptional: false,
             rememberable: true,
             only_by_name: false,
+            reveals_secret: false,
             rule_tool: None,
             warning: None,
             target: None,
@@ -75,6 +77,14 @@ impl Review {
     #[must_use]
     pub fn only_by_name(self) -> Self {
         Self { only_by_name: true, ..self.exceptional().once_only() }
+    }
+
+    /// Marks the call as showing a secret to the model. Only a person's approval, or an allow rule
+    /// that names its subject literally, lets it through. The mode `approve_all` does not.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn reveals_secret(self) -> Self {
+        Self { needs_approval: true, reveals_secret: true, ..self.only_by_name() }
     }
 
     /// Makes allow rules for `tool` apply instead of those for the tool's own name. Deny rules for
