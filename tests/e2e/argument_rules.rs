@@ -1,0 +1,1 @@
+//! argument_rules
