@@ -172,7 +172,8 @@ fn an_approval_holds_no_worker(services: &Services) {
     let _second = worker(&sandbox, &[]);
     elsewhere.llm_do(&["runs", "approve", &run[..8]]).exits(0);
     elsewhere.llm_do(&["runs", "deny", &run]).exits(2).says("answered");
-    assert_eq!(waiting.finish().exits(0).stdout, "Heard send\n");
+    let finished = waiting.finish().exits(0).says("send approved by ").says(" with llm-do runs");
+    assert_eq!(finished.stdout, "Heard send\n");
     assert_eq!(sandbox.effects(), ["sent"]);
 
     // At a terminal, a yes for the run also covers the call of the next turn.

@@ -11,7 +11,7 @@ use llm_do_tests::{
 
 const SHOWN_PORT: &str = "8080";
 
-/// Without what differs from one run to the next: ids, times, and the spaces that line them up.
+/// Without what differs from one run to the next: ids, times, who answered, and the spaces that line them up.
 fn masked(text: &str) -> String {
     let mask = |word: &str| {
         let bare = word.trim_matches(|letter: char| !letter.is_alphanumeric());
@@ -22,7 +22,14 @@ fn masked(text: &str) -> String {
             .is_some_and(|rest| rest.trim_end_matches('m').parse::<f64>().is_ok());
         if is_id || is_time { word.replace(bare, "…") } else { word.to_owned() }
     };
+    let without_answerer = |line: &str| match line.split_once(" approved by ") {
+        Some((start, rest)) => {
+            format!("{start} approved {}", rest.split_once(' ').unwrap_or_default().1)
+        }
+        None => line.to_owned(),
+    };
     text.lines()
+        .map(without_answerer)
         .map(|line| {
             line.split([' ', ','])
                 .filter(|word| !word.is_empty())

@@ -47,7 +47,11 @@ async function withEditor(args, { capabilities = {}, handlers = {} }, work) {
   }
   try {
     await app.connectWith(acp.ndJsonStream(Writable.toWeb(toAgent), Readable.toWeb(child.stdout)), async (agent) => {
-      await agent.request("initialize", { protocolVersion: 1, clientCapabilities: capabilities });
+      await agent.request("initialize", {
+        protocolVersion: 1,
+        clientCapabilities: capabilities,
+        clientInfo: { name: "test-editor", version: "1" },
+      });
       await work({
         agent,
         updates,
@@ -122,6 +126,25 @@ for (const capabilities of [{}, { subagents: {} }]) {
     );
   });
 }
+
+test("the record names the editor that answered, and a failed command is a failed call", async () => {
+  const folder = folderWith({ "main.agent": "---\ntoolsets: [shell]\n---\nWork.\n" });
+  const calls = [{ tool: "shell", args: { command: "echo 3 failed; exit 1" } }];
+  const args = [`${folder}/main.agent`, ...scripted({ turn: 1, calls }, { text: "Done" })];
+  await withEditor(
+    args,
+    { handlers: { "session/request_permission": () => choosing("allow_once") } },
+    async (editor) => {
+      const session = await editor.open(folder);
+      await editor.prompt(session, "Test");
+      const end = editor.updates.findLast((one) => one.sessionUpdate === "tool_call_update");
+      assert.equal(end.status, "failed");
+      assert.match(end.content[0].content.text, /exit code 1 · 3 failed/);
+      const shown = spawnSync(LLM_DO, ["runs", "show", session], { encoding: "utf8" }).stdout;
+      assert.match(shown, /approved by \S+ in an editor \(test-editor\)/);
+    },
+  );
+});
 
 test("a session is a stored conversation, which the command line can add to", async () => {
   const [folder, model] = [folderWith(), scripted({ reasoning: "Hmm", text: "$input" })];

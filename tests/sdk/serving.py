@@ -49,6 +49,7 @@ REPLIES = [
     *calling("MCP", call("odd__slow", steps=2), call("odd__failure")),
     *calling("GATED", call("helper", input="WRITE"), call("helper", input="WEB")),
     *calling("WRITE", call("write_file", path="written", content="x")),
+    *calling("RED", call("shell", command="echo 3 failed; exit 1")),
     *calling("ENV", call("shell", command="echo key=$LLM_DO_SERVE_KEY")),
     *when(
         "WEATHER",

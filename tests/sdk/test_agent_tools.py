@@ -91,6 +91,8 @@ class Tools(Case):
 
             await client.call_tool("main", {"input": "SEARCH"}, progress_callback=note)
             self.assertIn("[helper] web_search tea", lines)
+            await client.call_tool("main", {"input": "RED"}, progress_callback=note)
+            self.assertIn("[main] shell has failed: exit code 1 · 3 failed", lines)
             for name, arguments, cause in [
                 ("main", {"input": "FAIL"}, "out of order"),
                 ("typed", {"n": "many"}, "integer"),
@@ -118,6 +120,11 @@ class Tools(Case):
                     (False, is_written),
                 )
                 self.assertIn("main > helper asks to use write_file", asked.pop())
+                verb = "approved" if is_written else "denied"
+                self.assertRegex(
+                    served.llm_do("runs", "show", "last").stdout,
+                    verb + r" .*through an MCP client \(mcp\)",
+                )
 
             self.in_each_way(scenario, elicitation_callback=answering(asked, **answer))
 

@@ -153,6 +153,20 @@ class Traces(Case):
             [span.name for span in others if fields(span).get("llm_do.approved")],
             ["execute_tool write_file"],
         )
+        answers = [fields(event) for span in others for event in span.events]
+        self.assertIn(
+            {"llm_do.approved": True, "llm_do.answered_by.via": "server_client"},
+            answers,
+        )
+
+    def test_a_failed_command_is_a_failed_span_without_its_output(self):
+        self.traced().llm_do("run", ".", "RED")
+        spans = self.take_spans()
+        shell = fields(next(span for span in spans if span.name.endswith(" shell")))
+        self.assertEqual(
+            (shell["error.type"], shell["process.exit.code"]), ("command_failed", 1)
+        )
+        self.assertNotIn("3 failed", str(spans))
 
     def test_a_collector_that_fails_costs_one_warning(self):
         for endpoint, cause in [

@@ -23,7 +23,7 @@ const WIND_DOWN: Duration = Duration::from_secs(3);
 pub(crate) struct Agent {
     pub(crate) setup: AcpAgent,
     pub(crate) peer: Peer,
-    /// The client's capabilities.
+    /// What the client said of itself in `initialize`.
     client: Mutex<Value>,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
     tasks: TaskTracker,
@@ -65,7 +65,7 @@ impl Agent {
             return;
         };
         if method == "initialize" {
-            *lock(&self.client) = params["clientCapabilities"].clone();
+            *lock(&self.client) = params.clone();
         }
         let turn = (method == "session/prompt").then(|| {
             self.session(&params).and_then(|session| Ok((session.begin_turn()?, session)))

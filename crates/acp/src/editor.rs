@@ -6,11 +6,14 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::project::{
-    CancelHandle, KeptRules, ToolError,
-    events::{ApprovalRequest, Form},
-    runtime::{Approver, Decision, async_trait},
-    support::Buffers,
+use llm_do_host::{
+    local_answerer,
+    project::{
+        CancelHandle, KeptRules, ToolError,
+        events::{AnswerChannel, Answerer, ApprovalRequest, Form},
+        runtime::{Approver, Decision, async_trait},
+        support::Buffers,
+    },
 };
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -29,6 +32,7 @@ pub(crate) struct Editor {
     pub(crate) peer: Peer,
     pub(crate) session: String,
     pub(crate) capabilities: Arc<Value>,
+    pub(crate) name: Option<String>,
     pub(crate) turn: Arc<Mutex<Turn>>,
 }
 
@@ -72,6 +76,10 @@ impl Editor {
 impl Approver for Editor {
     fn takes_forms(&self) -> bool {
         self.capabilities["elicitation"]["form"].is_object()
+    }
+
+    fn answerer(&self, _: &ApprovalRequest) -> Answerer {
+        local_answerer(AnswerChannel::Editor).with_client(self.name.as_deref())
     }
 
     async fn decide(&self, request: &ApprovalRequest) -> Decision {

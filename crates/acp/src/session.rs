@@ -105,7 +105,7 @@ impl Session {
         agent: &Agent,
         id: String,
         Opening { cwd, mcp_servers }: Opening,
-        capabilities: Value,
+        client: Value,
     ) -> Result<Self, Fault> {
         if !cwd.is_absolute() || !cwd.is_dir() {
             return Err(Fault::invalid_params(format!(
@@ -117,7 +117,8 @@ impl Session {
         let editor = Editor {
             peer: agent.peer.clone(),
             session: id,
-            capabilities: Arc::new(capabilities),
+            capabilities: Arc::new(client["clientCapabilities"].clone()),
+            name: client["clientInfo"]["name"].as_str().map(String::from),
             turn: Arc::default(),
         };
         let applied = overrides.clone();

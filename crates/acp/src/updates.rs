@@ -9,7 +9,7 @@ use llm_do_host::project::{
         StepOrigin, StopReason, ToolCall, ToolKind, UserMessage,
     },
 };
-use llm_do_ui_adapter::subject_of;
+use llm_do_ui_adapter::{describe_failure, subject_of};
 use serde_json::{Value, json};
 
 /// What is shown of a running tool's output, from its end.
@@ -158,6 +158,10 @@ impl Translator {
         let chunk = |kind: &str, id: &MessageId, delta: &str| json!({ "sessionUpdate": kind, "messageId": format!("{}-{id}-{kind}", self.run), "content": text(delta) });
         let updates = match event {
             AgentEvent::Warning(message) if !self.is_replay => vec![self.warning(message)],
+            AgentEvent::Background(job) if let Some(failed) = job.failure() => {
+                let failure = describe_failure(&failed);
+                vec![self.warning(&format!("job {} has failed: {failure}", job.job))]
+            }
             AgentEvent::Retrying { reason, .. } if !self.is_replay => {
                 vec![self.warning(&format!("the model is asked again: {reason}"))]
             }
@@ -300,11 +304,16 @@ impl Translator {
                 // A change that was not made is not shown as one.
                 let lasting =
                     step.lasting.filter(|lasting| failure.is_none() || lasting["type"] != "diff");
+                let failed = result.failed_command();
+                // This comes first, since a long result is cut before its end.
+                let summary = failed.as_ref().map(|failed| fenced(&describe_failure(failed)));
                 update["content"] = lasting
                     .into_iter()
+                    .chain(summary)
                     .chain([fenced(&format!("{:.RESULT_CHARS$}", result.text()))])
                     .collect();
-                update["status"] = if failure.is_some() { "failed" } else { "completed" }.into();
+                let has_failed = failure.is_some() || failed.is_some();
+                update["status"] = if has_failed { "failed" } else { "completed" }.into();
                 return Some(vec![(step.session, update)]);
             }
             _ => return Some(updates),

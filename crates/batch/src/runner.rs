@@ -427,6 +427,14 @@ impl Ended {
     pub fn error(&self) -> Option<String> {
         Some(match &self.outcome {
             Outcome::Completed(_) => return None,
+            Outcome::Failed(error @ RunError::NeedsApproval { hook_reason: Some(_), .. }) => {
+                let advice = if self.is_waiting {
+                    format!("answer it with `llm-do runs approve {}`", self.run_id)
+                } else {
+                    "a person must be asked".to_owned()
+                };
+                format!("{error}; no allow rule covers that, so {advice}")
+            }
             Outcome::Failed(error @ RunError::NeedsApproval { rule, .. }) => {
                 let rule = rule.to_string().replace('\'', r"'\''");
                 format!("{error}; to let it run, pass --allow '{rule}'")

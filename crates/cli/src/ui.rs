@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::{Answer, Host, HostError, RunSpec};
+use llm_do_host::{Answer, Host, HostError, RunSpec, local_answerer};
 use llm_do_project::{
     CancelHandle,
-    events::{RunId, StepId},
+    events::{AnswerChannel, RunId, StepId},
     journal::{RunInfo, open_private},
     runtime::{async_trait, support::new_run_id},
 };
@@ -101,9 +101,11 @@ impl Reopen for FromOrigin {
         answer: Option<(StepId, Answer)>,
     ) -> Result<RunId, String> {
         match answer {
-            Some(answer) => fleet::answer(run, vec![answer], Vec::new())
-                .await
-                .map(|()| run.header.run_id.clone()),
+            Some(answer) => {
+                fleet::answer(run, vec![answer], local_answerer(AnswerChannel::Web), Vec::new())
+                    .await
+                    .map(|()| run.header.run_id.clone())
+            }
             None => on_fleet::resume_detached(run).await,
         }
     }

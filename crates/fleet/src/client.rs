@@ -9,7 +9,7 @@ use std::{
 use llm_do_host::{
     Answer, HostError, JUDGE_MARK, Remote, RemoteRun, RunLog, RunSpec, Runs,
     project::{
-        events::{Rule, RunId, StepId},
+        events::{Answerer, Rule, RunId, StepId},
         journal::{JournalError, Origin, RunInfo, Status, Successor, digest},
         runtime::{Approver, AttachmentSource, InputSource, async_trait, support::new_run_id},
         support::FileAttachments,
@@ -152,6 +152,7 @@ impl Fleet {
         &self,
         run: &RunInfo,
         answers: Vec<(StepId, Answer)>,
+        answerer: Answerer,
         allow: Vec<Rule>,
     ) -> Result<(), HostError> {
         let (id, step) =
@@ -159,12 +160,8 @@ impl Fleet {
         let too_late = || HostError::NotWaiting { run: id.clone(), step };
         let task = Mark::of(&run.header).ok_or_else(too_late)?.task;
         let queue = self.queue_of(&task).await?;
-        if !self
-            .log
-            .bucket
-            .create(&key(id, "answers"), &Answers { sender: new_run_id(), answers, allow })
-            .await?
-        {
+        let given = Answers { sender: new_run_id(), answers, answered_by: Some(answerer), allow };
+        if !self.log.bucket.create(&key(id, "answers"), &given).await? {
             return Err(too_late());
         }
         let woken = self.temporal.wake(&task, &queue).await;

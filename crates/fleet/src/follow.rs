@@ -9,7 +9,7 @@ use llm_do_host::{
     Answer, Approvals, HostError, RemoteRun, RunLog, RunSpec,
     project::{
         CancelHandle, Outcome, Runtime, RuntimeEvent,
-        events::{CancelReason, EventKind, Rule, RunError, RunId},
+        events::{CancelReason, EventKind, RunError, RunId},
         journal::{RunInfo, Successor},
         runtime::{Approver, Decision, async_trait},
     },
@@ -169,14 +169,8 @@ impl Follower {
                             self.fleet.log.info(&self.run).await?.waiting.first() =>
                     {
                         // As on one machine with nobody to ask.
-                        let (tool, rule) = (
-                            call.call.name.clone(),
-                            call.request.as_ref().and_then(|request| request.rule.clone()),
-                        );
-                        let rule = rule.unwrap_or_else(|| Rule::new(&tool, None));
-                        return Ok(
-                            self.end_with(Outcome::Failed(RunError::NeedsApproval { tool, rule }))
-                        );
+                        let error = call.to_request().unanswered();
+                        return Ok(self.end_with(Outcome::Failed(error)));
                     }
                     Some(_) => return Ok(self.ending.take().into_iter().collect()),
                 }
@@ -237,7 +231,12 @@ impl Follower {
             };
             return match self
                 .fleet
-                .answer(run, vec![(request.step_id, answer)], allow.into_iter().collect())
+                .answer(
+                    run,
+                    vec![(request.step_id, answer)],
+                    approver.answerer(request),
+                    allow.into_iter().collect(),
+                )
                 .await
             {
                 Err(HostError::NotWaiting { .. }) => Ok(()),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use llm_do_host::{
     Answer, FLEET_MARK, RunSpec,
     project::{
-        events::{Rule, RunId, StepId, Usage},
+        events::{Answerer, Rule, RunId, StepId, Usage},
         journal::{Header, Status},
     },
 };
@@ -64,6 +64,9 @@ pub(crate) struct Answers {
     /// Random, so that two people's equal answers are told apart.
     pub(crate) sender: RunId,
     pub(crate) answers: Vec<(StepId, Answer)>,
+    /// Who has given them. An earlier release does not say.
+    #[serde(default)]
+    pub(crate) answered_by: Option<Answerer>,
     /// What is allowed for the rest of the task.
     pub(crate) allow: Vec<Rule>,
 }

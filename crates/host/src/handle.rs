@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use llm_do_project::{
     CancelHandle, RuntimeEvent,
-    events::{AgentEvent, ApprovalRequest, CancelReason, RunId, StepId},
+    events::{AgentEvent, Answerer, ApprovalRequest, CancelReason, RunId, StepId},
     runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 use tokio::sync::watch;
@@ -27,7 +27,7 @@ pub struct RunHandle {
 struct Question {
     request: Arc<ApprovalRequest>,
     /// The first answer, from wherever it came.
-    answer: Option<Decision>,
+    answer: Option<(Decision, Answerer)>,
 }
 
 impl RunHandle {
@@ -72,9 +72,15 @@ impl RunHandle {
     /// Answers the request of this step. False if it has none, or another answer has come first.
     #[must_use = "the answer may have come too late"]
     pub fn decide(&self, step: StepId, decision: Decision) -> bool {
+        self.decide_as(step, decision, Answerer::default())
+    }
+
+    /// Like [`decide`](Self::decide), and records who has answered.
+    #[must_use = "the answer may have come too late"]
+    pub fn decide_as(&self, step: StepId, decision: Decision, answerer: Answerer) -> bool {
         self.questions.send_if_modified(|questions| match questions.get_mut(&step) {
             Some(Question { answer: answer @ None, .. }) => {
-                *answer = Some(decision);
+                *answer = Some((decision, answerer));
                 true
             }
             _ => false,
@@ -111,7 +117,7 @@ impl RunHandle {
         });
         // It cannot fail while `self` holds the sender.
         let _ = answered.await.map(drop);
-        answer.unwrap_or(Decision::Unavailable)
+        answer.map_or(Decision::Unavailable, |(decision, _)| decision)
     }
 }
 
@@ -143,19 +149,25 @@ impl Approver for HostApprover {
         }
     }
 
+    fn answerer(&self, request: &ApprovalRequest) -> Answerer {
+        let questions = self.handle.questions.borrow();
+        let answer = questions.get(&request.step_id).and_then(|question| question.answer.as_ref());
+        answer.map(|(_, answerer)| answerer.clone()).unwrap_or_default()
+    }
+
     async fn decide(&self, request: &ApprovalRequest) -> Decision {
         let ask = async {
-            let decision = match self
+            let (decision, answerer) = match self
                 .available()
                 .filter(|approver| request.form.is_none() || approver.takes_forms())
             {
-                _ if self.approvals == Approvals::Defer => Decision::Later,
-                Some(approver) => approver.decide(request).await,
-                None => Decision::Unavailable,
+                _ if self.approvals == Approvals::Defer => (Decision::Later, Answerer::default()),
+                Some(approver) => (approver.decide(request).await, approver.answerer(request)),
+                None => (Decision::Unavailable, Answerer::default()),
             };
             if decision != Decision::Unavailable || self.approvals != Approvals::Wait {
                 // If another answer has come first, that one stands.
-                let _ = self.handle.decide(request.step_id, decision);
+                let _ = self.handle.decide_as(request.step_id, decision, answerer);
             }
             std::future::pending().await
         };

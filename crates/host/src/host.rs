@@ -334,9 +334,12 @@ fn give_answers(
                 step,
             })?,
         );
+        let answerer = spec.answered_by.clone();
         match answer {
-            Answer::Approve => checkpoint.give_decision(step, Decision::Approve),
-            Answer::Deny(reason) => checkpoint.give_decision(step, Decision::Deny(reason)),
+            Answer::Approve => checkpoint.give_decision_as(step, Decision::Approve, answerer),
+            Answer::Deny(reason) => {
+                checkpoint.give_decision_as(step, Decision::Deny(reason), answerer)
+            }
             Answer::Result(content, files) => {
                 checkpoint.give_result(
                     step,

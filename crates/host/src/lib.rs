@@ -23,6 +23,7 @@
 //! # Ok(()) }
 //! ```
 
+mod answerer;
 mod caller;
 mod changes;
 mod checkpoints;
@@ -40,6 +41,8 @@ mod run_changes;
 mod runs;
 mod spec;
 
+#[doc(hidden)]
+pub use answerer::local_answerer;
 pub use changes::ChangesPlace;
 pub use conversation::Conversation;
 pub use error::HostError;

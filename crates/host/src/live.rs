@@ -7,7 +7,7 @@ use std::{
 };
 
 use llm_do_project::{
-    events::{RunId, StepId},
+    events::{AnswerChannel, Answerer, RunId, StepId},
     runtime::Decision,
 };
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,16 @@ pub(crate) enum Message {
     AllowForRun { step: StepId },
     Steer { content: String },
     Cancel,
+}
+
+/// A message as it is sent.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Envelope {
+    #[serde(flatten)]
+    pub(crate) message: Message,
+    /// A process of an earlier release does not say who it is.
+    #[serde(default)]
+    pub(crate) sender: Option<Answerer>,
 }
 
 #[derive(Default)]
@@ -93,19 +103,21 @@ impl LiveRuns {
 
     fn take(&self, run: &RunId, message: &str) -> Option<bool> {
         let handle = self.get(run)?;
-        Some(match serde_json::from_str(message) {
-            Ok(Message::Decide { step, approved: true, .. }) => {
-                handle.decide(step, Decision::Approve)
-            }
-            Ok(Message::Decide { step, reason, .. }) => handle.decide(step, Decision::Deny(reason)),
-            Ok(Message::Fill { step, values }) => handle.decide(step, Decision::Fill(values)),
-            Ok(Message::AllowForRun { step }) => handle.decide(step, Decision::ApproveForRun),
-            Ok(Message::Steer { content }) => handle.steer(content),
-            Ok(Message::Cancel) => {
+        let Ok(Envelope { message, sender }) = serde_json::from_str(message) else {
+            return Some(false);
+        };
+        let sender = sender.unwrap_or_else(|| Answerer::new(AnswerChannel::Other));
+        let decide = |step, decision| handle.decide_as(step, decision, sender);
+        Some(match message {
+            Message::Decide { step, approved: true, .. } => decide(step, Decision::Approve),
+            Message::Decide { step, reason, .. } => decide(step, Decision::Deny(reason)),
+            Message::Fill { step, values } => decide(step, Decision::Fill(values)),
+            Message::AllowForRun { step } => decide(step, Decision::ApproveForRun),
+            Message::Steer { content } => handle.steer(content),
+            Message::Cancel => {
                 handle.cancel();
                 true
             }
-            Err(_) => false,
         })
     }
 }

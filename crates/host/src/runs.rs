@@ -2,7 +2,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use llm_do_project::{
     RuntimeEvent,
-    events::{RunId, StepId},
+    events::{Answerer, RunId, StepId},
     journal::{Filter, RunInfo, Status, Successor},
 };
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::{
     caller,
     error::HostError,
     events::Events,
-    live::Message,
+    live::{Envelope, Message},
     log::{Detail, RunLog},
 };
 
@@ -24,12 +24,19 @@ const CHECK_EVERY: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct Runs {
     pub(crate) log: Arc<dyn RunLog>,
+    answerer: Arc<Answerer>,
 }
 
 impl Runs {
     /// The runs in `log`.
     pub fn new(log: impl RunLog) -> Self {
-        Self { log: Arc::new(log) }
+        Self { log: Arc::new(log), answerer: Arc::default() }
+    }
+
+    /// The same runs, where each answer is recorded as that of `answerer`.
+    #[must_use]
+    pub fn answering_as(&self, answerer: Answerer) -> Self {
+        Self { log: self.log.clone(), answerer: Arc::new(answerer) }
     }
 
     /// The log, which finds, lists and removes runs.
@@ -241,7 +248,8 @@ impl Runs {
     }
 
     async fn send(&self, run: &RunId, message: Message) -> Result<bool, HostError> {
-        let message = json!(message).to_string();
+        let sender = Some(Answerer::clone(&self.answerer));
+        let message = json!(Envelope { message, sender }).to_string();
         let gone = async {
             self.ended(run).await?;
             // The reply may be on its way, if it was this message that ended the run.

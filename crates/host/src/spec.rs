@@ -1,6 +1,6 @@
 use llm_do_project::{
     CancelHandle, KeptRules, Project,
-    events::{ApprovalMode, Attachment, RunId, RunOptions, StepId},
+    events::{Answerer, ApprovalMode, Attachment, RunId, RunOptions, StepId},
     runtime::{SteerHandle, support::Budget},
 };
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub struct RunSpec {
     pub reset_overrides: bool,
     /// Answers for the calls that wait in that run.
     pub answers: Vec<(StepId, Answer)>,
+    /// Who has given those answers. By default it is the embedding program.
+    pub answered_by: Answerer,
     /// Only replace that run's conversation with a summary.
     pub compact: bool,
     /// Who is asked for approvals.

@@ -3,9 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, ApprovalMode, ApprovalRequest, EventKind, Outcome, RunError,
-    RuntimeEvent, StepFailure, StepId, ToolCall, Usage,
+    AgentEvent, AgentScope, ApprovalId, ApprovalMode, ApprovalRequest, EventKind, Outcome,
+    RunError, RuntimeEvent, StepFailure, StepId, ToolCall, UnaskedCall, Usage,
 };
+use serde::Deserialize;
 
 use crate::Status;
 
@@ -23,6 +24,25 @@ pub struct WaitingCall {
     pub needs_approval: bool,
     /// The request for approval. A run that had nobody to ask has made none.
     pub request: Option<Arc<ApprovalRequest>>,
+    /// Why a hook wants a person to be asked, if one does.
+    pub hook_reason: Option<String>,
+}
+
+impl WaitingCall {
+    /// Its request, or for a call that nobody was asked about, one made of what is known.
+    #[doc(hidden)]
+    pub fn to_request(&self) -> ApprovalRequest {
+        if let Some(request) = &self.request {
+            return ApprovalRequest::clone(request);
+        }
+        let ToolCall { name, args, .. } = &self.call;
+        let mut request =
+            ApprovalRequest::new(ApprovalId::new(0), self.step_id, name, args.clone());
+        request.agent_path = vec![self.agent.clone()];
+        request.description = args.to_string();
+        request.hook_reason.clone_from(&self.hook_reason);
+        request
+    }
 }
 
 /// Accumulates a run's events, for [`RunInfo::new`](crate::RunInfo::new).
@@ -78,8 +98,14 @@ impl Progress {
             AgentEvent::TaskResumed { earlier_usage } => self.earlier_usage = Some(*earlier_usage),
             &AgentEvent::StepStarted { step_id, ref call, within, .. } => {
                 let (agent, call) = (scope.agent.clone(), call.clone());
-                let call =
-                    WaitingCall { step_id, agent, call, needs_approval: true, request: None };
+                let call = WaitingCall {
+                    step_id,
+                    agent,
+                    call,
+                    needs_approval: true,
+                    request: None,
+                    hook_reason: None,
+                };
                 self.steps.insert(
                     step_id,
                     Step { call, is_waiting: false, has_executed: false, has_children: false },
@@ -89,6 +115,10 @@ impl Progress {
             AgentEvent::ApprovalRequested(request) => {
                 let step = self.steps.get_mut(&request.step_id)?;
                 (step.is_waiting, step.call.request) = (true, Some(request.clone()));
+                step.call.hook_reason.clone_from(&request.hook_reason);
+                if request.form.is_none() {
+                    step.call.call.args.clone_from(&request.args);
+                }
             }
             AgentEvent::ApprovalResolved { step_id, .. }
             | AgentEvent::ApprovalDeferred { step_id, .. } => {
@@ -97,6 +127,12 @@ impl Progress {
             // If a hook has changed the arguments, the approver must see the changed call.
             AgentEvent::HookFinished { run, outcome, .. } => {
                 self.steps.get_mut(&run.step_id?)?.call.call.args = outcome.args.clone()?
+            }
+            AgentEvent::Noted { key, value } if key == UnaskedCall::NOTE => {
+                let unasked = UnaskedCall::deserialize(value).ok()?;
+                let waiting = &mut self.steps.get_mut(&unasked.step_id)?.call;
+                waiting.call.args = unasked.args;
+                waiting.hook_reason = unasked.hook_reason;
             }
             AgentEvent::ToolExecuting { step_id, .. } => {
                 self.steps.get_mut(step_id)?.has_executed = true

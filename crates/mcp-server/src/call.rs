@@ -14,7 +14,7 @@ use llm_do_host::{
         runtime::support::new_run_id,
     },
 };
-use llm_do_ui_adapter::subject_of;
+use llm_do_ui_adapter::{describe_failure, subject_of};
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, mpsc},
     task::JoinHandle,
@@ -53,6 +53,12 @@ fn progress_line(event: &RuntimeEvent) -> Option<String> {
         }
         AgentEvent::ToolProgress { tool, message, .. } => {
             format!("{tool}: {}", message.lines().next_back()?)
+        }
+        AgentEvent::StepFinished { result, .. } if let Some(failed) = result.failed_command() => {
+            format!("{} has failed: {}", result.tool, describe_failure(&failed))
+        }
+        AgentEvent::Background(job) => {
+            format!("job {} has failed: {}", job.job, describe_failure(&job.failure()?))
         }
         AgentEvent::StepFinished { result, .. } => {
             format!("{} has {}", result.tool, if result.is_error { "failed" } else { "finished" })

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use llm_do_host::{
-    Approvals, RunSpec,
+    Approvals, RunSpec, local_answerer,
     project::{
         Runtime,
-        events::{ApprovalRequest, RunOptions},
+        events::{AnswerChannel, Answerer, ApprovalRequest, RunOptions},
     },
 };
 use rmcp::{
@@ -41,6 +41,15 @@ fn takes_forms(context: &Context) -> bool {
     capabilities["elicitation"]
         .as_object()
         .is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"))
+}
+
+fn answerer(context: &Context) -> Answerer {
+    // Only a client on stdio is known to share this process's account and machine.
+    let answerer = match context.extensions.get::<http::request::Parts>() {
+        Some(_) => Answerer::new(AnswerChannel::McpClient),
+        None => local_answerer(AnswerChannel::McpClient),
+    };
+    answerer.with_client(context.client_info().map(|client| client.name).as_deref())
 }
 
 fn traceparent(context: &Context) -> Option<String> {
@@ -124,7 +133,8 @@ impl Handler {
                 Some((request, answer)) = async { let (request, answer) = asked.as_mut()?; Some((request.clone(), answer.await)) } => {
                     asked = None;
                     // If another answer has come first, that one stands.
-                    let _ = call.run.decide(request.step_id, question::decision(&request, &json!(answer.ok())));
+                    let decision = question::decision(&request, &json!(answer.ok()));
+                    let _ = call.run.decide_as(request.step_id, decision, answerer(context));
                 }
                 () = call.questions.notified() => {}
                 outcome = Call::outcome(&mut call.end) => return complete(tools::result(&call.agent, outcome, call.run.id(), self.0.host.runs().is_some())),
@@ -173,7 +183,8 @@ impl ServerHandler for Handler {
         for asked in call.run.pending() {
             if let Some(answer) = answers.get(asked.approval_id.to_string()) {
                 // If another answer has come first, that one stands.
-                let _ = call.run.decide(asked.step_id, question::decision(&asked, answer));
+                let decision = question::decision(&asked, answer);
+                let _ = call.run.decide_as(asked.step_id, decision, answerer(&context));
             }
         }
         self.follow(call, &context).await

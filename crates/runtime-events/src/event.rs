@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ApprovalId, ApprovalRequest, AssistantTurn, Attachment, BackgroundCommand, HookOutcome,
-    HookRun, MessageId, ModelSettings, Outcome, Rule, RunId, RunOptions, RunSettings, StepFailure,
-    StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage, UserMessage,
+    Answerer, ApprovalId, ApprovalRequest, AssistantTurn, Attachment, BackgroundCommand,
+    HookOutcome, HookRun, MessageId, ModelSettings, Outcome, Rule, RunId, RunOptions, RunSettings,
+    StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -239,6 +239,9 @@ pub enum AgentEvent {
         approved: bool,
         /// The allow rule that the answer added for the rest of the run.
         remembered: Option<Rule>,
+        /// Who answered. `None` if nobody did, and in the runs of releases that did not record it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answered_by: Option<Answerer>,
     },
     /// The answer to a request for approval is deferred. The step pauses, and a later run gets the
     /// answer.
@@ -260,6 +263,9 @@ pub enum AgentEvent {
         approved: bool,
         /// The reason for a denial.
         reason: Option<String>,
+        /// Who answered. `None` in the runs of releases that did not record it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answered_by: Option<Answerer>,
     },
     /// The run resumes the task of earlier runs.
     TaskResumed {

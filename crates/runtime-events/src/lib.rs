@@ -5,6 +5,8 @@
 //!
 //! Later releases add variants and fields, so match with a wildcard arm and with `..`.
 
+mod answerer;
+mod command;
 mod event;
 mod hook;
 mod ids;
@@ -16,6 +18,10 @@ mod settings;
 mod step;
 mod usage;
 
+pub use answerer::{AnswerChannel, Answerer};
+#[doc(hidden)]
+pub use command::COMMAND_NOTE;
+pub use command::FailedCommand;
 pub use event::{
     AgentEvent, AgentScope, AgentStatus, EventKind, RepairKind, RunState, RuntimeEvent,
 };
@@ -32,6 +38,8 @@ pub use settings::{
     ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool,
     ServerToolType,
 };
+#[doc(hidden)]
+pub use step::UnaskedCall;
 pub use step::{
     ApprovalRequest, BackgroundCommand, Form, StepFailure, StepOrigin, TextEdit, ToolKind,
 };

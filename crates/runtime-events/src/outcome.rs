@@ -76,12 +76,18 @@ pub enum RunError {
     #[error("{0}")]
     Limit(Limit),
     /// A call needed an approval, and nobody could give it.
-    #[error("`{tool}` needs an approval that could not be had")]
+    #[error("`{tool}` needs an approval that could not be had{}", asked_by(.hook_reason.as_deref()))]
     NeedsApproval {
         /// The tool's name.
         tool: String,
-        /// An allow rule that would let the call run.
+        /// An allow rule that would let the call run, unless a hook asks.
         rule: Rule,
+        /// Why a hook wants a person to be asked, if one does. No allow rule lets such a call run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hook_reason: Option<String>,
+        /// The mode `reject_all` has refused it, so it cannot be answered later.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_rejected: bool,
     },
     /// A toolset, such as an MCP server, could not be started.
     #[error("{0}")]
@@ -98,6 +104,10 @@ pub enum RunError {
     /// A bug, in llm-do or in code that was plugged into it.
     #[error("internal error: {0}")]
     Internal(String),
+}
+
+fn asked_by(hook_reason: Option<&str>) -> String {
+    hook_reason.map(|reason| format!(" (a hook asks: {reason})")).unwrap_or_default()
 }
 
 /// A limit that was reached, with its value.

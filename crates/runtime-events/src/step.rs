@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ApprovalId, Rule, StepId};
+use crate::{ApprovalId, Rule, RunError, StepId};
 
 /// What executes a tool. An MCP tool that is named `web_search` is still `mcp`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +90,29 @@ pub struct ApprovalRequest {
     /// request.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Form>,
+    /// Why a hook wants a person to be asked, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook_reason: Option<String>,
+    /// Where `rule` is `None`: the allow rule that a user could write for this very call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_rule: Option<Rule>,
+}
+
+/// What hooks have made of a call that nobody could be asked about. It is the value of a note, since
+/// there is no request, and a resumed run does not run those hooks again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnaskedCall {
+    /// The step.
+    pub step_id: StepId,
+    /// The arguments that it would run with.
+    pub args: Value,
+    /// Why a hook wants a person to be asked, if one does.
+    pub hook_reason: Option<String>,
+}
+
+impl UnaskedCall {
+    /// The key of the note.
+    pub const NOTE: &str = "llm-do:unasked";
 }
 
 /// A running tool's question to the user.
@@ -123,6 +146,20 @@ impl ApprovalRequest {
             edit: None,
             rule: None,
             form: None,
+            hook_reason: None,
+            own_rule: None,
+        }
+    }
+
+    /// The error of a run that ends because nobody has answered this.
+    #[doc(hidden)]
+    pub fn unanswered(&self) -> RunError {
+        let rule = self.rule.clone().or_else(|| self.own_rule.clone());
+        RunError::NeedsApproval {
+            tool: self.tool.clone(),
+            rule: rule.unwrap_or_else(|| Rule::new(&self.tool, None)),
+            hook_reason: self.hook_reason.clone(),
+            is_rejected: false,
         }
     }
 }

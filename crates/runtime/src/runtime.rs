@@ -11,7 +11,7 @@ use crate::{
     agent::{definition::Agent, options, toolset::ToolSource, variables},
     agent_loop::{hooks, message, nested::Agents, task::Task, turns},
     call::{
-        approver::{Approver, Decision},
+        approver::{Approver, Decision, GivenDecision},
         hook::Hook,
     },
     events::{
@@ -328,16 +328,19 @@ impl Runtime {
     }
 }
 
-async fn report_decisions(emitter: &Emitter, decisions: &[(StepId, Decision)]) {
-    for &(earlier_step_id, ref decision) in decisions {
-        let (approved, reason) = match decision {
+async fn report_decisions(emitter: &Emitter, decisions: &[(StepId, GivenDecision)]) {
+    for &(earlier_step_id, ref given) in decisions {
+        let (approved, reason) = match &given.decision {
             Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => (true, None),
             Decision::Deny(reason) => {
                 (false, reason.clone().map(|text| emitter.secrets().masked(text)))
             }
             Decision::Later | Decision::Unavailable => continue,
         };
-        emitter.emit(AgentEvent::DecisionGiven { earlier_step_id, approved, reason }).await;
+        let answered_by = given.answered_by.clone();
+        emitter
+            .emit(AgentEvent::DecisionGiven { earlier_step_id, approved, reason, answered_by })
+            .await;
     }
 }
 

@@ -9,6 +9,7 @@ pub use crate::{
     agent::{toolset::Equipment, variables::placeholders},
     agent_loop::form::FormReply,
     call::{
+        arguments::parameters::{ArgumentRuleError, check_argument_rule},
         path_rules::{DeniedPaths, check_path_pattern},
         rules::{HARMLESS_REDIRECTIONS, assigned_name},
     },

@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use llm_do_host::{Approvals, HostError, RunSpec};
 use llm_do_project::{
     CancelHandle, Outcome, Runtime,
-    events::{CancelReason, RunId},
+    events::{AnswerChannel, Answerer, CancelReason, RunId},
     journal::Status,
     runtime::{SteerHandle, support::new_run_id},
 };
@@ -181,6 +181,8 @@ fn to_spec(
     if let Some(Previous { info, answers, .. }) = previous {
         spec.follows = Some(info.header.run_id);
         spec.answers = answers;
+        let user = request.echo.safety_identifier.as_deref();
+        spec.answered_by = Answerer::new(AnswerChannel::ServerClient).with_user(user);
     }
     let holds_text = options.output_schema.is_some() || runtime.answers_in_json();
     options.context =

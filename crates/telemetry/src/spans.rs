@@ -256,6 +256,13 @@ impl Spans {
                 {
                     call.unsent.push(content::of_result(result));
                 }
+                if let Some(failed) = result.failed_command() {
+                    self.set(&mut span, json!({ "process.exit.code": failed.exit_code }));
+                    let mut parts = vec![format!("exit code {}", failed.exit_code)];
+                    parts.extend(self.private(|| failed.last_lines.join("\n")));
+                    self.close(span, Some(("command_failed", Some(parts.join("\n")))));
+                    return Some(());
+                }
                 let kind = json!(failure.filter(|failure| *failure != StepFailure::Paused));
                 self.close(span, kind.as_str().map(|kind| (kind, text)));
                 return Some(());
@@ -266,8 +273,18 @@ impl Spans {
             AgentEvent::ApprovalDeferred { step_id, .. } => {
                 (*step_id, "approval_deferred", json!({}))
             }
-            AgentEvent::ApprovalResolved { step_id, approved, .. } => {
-                (*step_id, "approval_resolved", json!({ "llm_do.approved": approved }))
+            AgentEvent::ApprovalResolved { step_id, approved, answered_by, .. } => {
+                let mut fields = json!({ "llm_do.approved": approved });
+                if let Some(answerer) = answered_by {
+                    fields["llm_do.answered_by.via"] = json!(answerer.via);
+                    fields["llm_do.answered_by.client"] = json!(answerer.client);
+                    // These two identify a person, so they count as content.
+                    if self.settings.has_content {
+                        fields["llm_do.answered_by.user"] = json!(answerer.user);
+                        fields["llm_do.answered_by.host"] = json!(answerer.host);
+                    }
+                }
+                (*step_id, "approval_resolved", fields)
             }
             AgentEvent::HookFinished { run, outcome, .. } => (
                 run.step_id?,
@@ -330,6 +347,11 @@ impl Spans {
                 "rate_limit",
                 json!({ "llm_do.delay_ms": delay_ms }),
             ),
+            AgentEvent::Background(job) if let Some(failed) = job.failure() => {
+                let last_line = self.private(|| failed.last_lines.concat());
+                let fields = json!({ "llm_do.job": job.job, "process.exit.code": failed.exit_code, "llm_do.last_line": last_line });
+                self.note(&mut call.span, "job_failed", fields);
+            }
             AgentEvent::FellBack { from, to, reason } => {
                 self.end_request(&mut call, json!({}), Some(("model", Some(reason.clone()))));
                 self.note(

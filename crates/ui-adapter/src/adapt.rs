@@ -47,7 +47,7 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
                     last(RunStatus::Completed, None),
                 ],
                 Outcome::Failed(error) => {
-                    vec![last(RunStatus::Error, Some(wording::explain(error)))]
+                    vec![last(RunStatus::Error, Some(wording::explain(error, &event.run_id)))]
                 }
                 Outcome::Cancelled(_) | Outcome::Paused => vec![last(RunStatus::Cancelled, None)],
             }
@@ -117,8 +117,22 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         &AgentEvent::HookFinished { ref run, ref outcome, duration_ms } => {
             vec![Ui::HookComplete { run: run.clone(), outcome: (**outcome).clone(), duration_ms }]
         }
-        &AgentEvent::ApprovalResolved { step_id, approval_id, ref tool, approved, .. } => {
-            vec![Ui::ApprovalResult { step_id, approval_id, tool: tool.clone(), approved }]
+        &AgentEvent::ApprovalResolved {
+            step_id,
+            approval_id,
+            ref tool,
+            approved,
+            ref answered_by,
+            ..
+        } => {
+            let answered_by = answered_by.clone();
+            vec![Ui::ApprovalResult {
+                step_id,
+                approval_id,
+                tool: tool.clone(),
+                approved,
+                answered_by,
+            }]
         }
         &AgentEvent::ApprovalDeferred { step_id, approval_id, ref tool } => {
             vec![Ui::ApprovalDeferred { step_id, approval_id, tool: tool.clone() }]
@@ -150,6 +164,7 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
                 tool_call_id: result.call_id.clone(),
                 is_error: result.is_error,
                 attachments: result.attachments.iter().map(file_info).collect(),
+                failed_command: result.failed_command(),
             },
             Ui::StepComplete {
                 step_id,
@@ -157,6 +172,7 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
                 status: failure.map_or(StepStatus::Completed, |_| StepStatus::Error),
                 duration_ms,
                 reason: failure,
+                failed_command: result.failed_command(),
             },
         ],
         AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
@@ -195,6 +211,7 @@ pub fn adapt_approval(request: &ApprovalRequest) -> Ui {
         rule: request.rule.as_ref().map(ToString::to_string),
         old_text: request.edit.as_ref().and_then(|edit| edit.old_text.clone()),
         new_text: request.edit.as_ref().map(|edit| edit.new_text.clone()),
+        hook_reason: request.hook_reason.clone(),
     }
 }
 

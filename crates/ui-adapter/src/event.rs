@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentScope, AgentStatus, ApprovalId, BackgroundCommand, Form, HookOutcome, HookRun, MessageId,
-    RepairKind, RunId, StepFailure, StepId, ToolKind,
+    AgentScope, AgentStatus, Answerer, ApprovalId, BackgroundCommand, FailedCommand, Form,
+    HookOutcome, HookRun, MessageId, RepairKind, RunId, StepFailure, StepId, ToolKind,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -94,6 +94,12 @@ pub struct ErrorInfo {
     /// The flags with which a resumed run would get further. The message names them too.
     #[serde(skip)]
     pub flags: Option<String>,
+    /// With the code `needs_approval`: why a hook wants a person to be asked, if one does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook_reason: Option<String>,
+    /// No flag helps, but an answer to the stored run does.
+    #[serde(skip)]
+    pub needs_answer: bool,
 }
 
 /// The kind of a run's failure.
@@ -213,7 +219,7 @@ pub enum UiAgentEvent {
     /// The step's tool and arguments.
     ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },
     /// The step waits for an approval. A write has `new_text`, and `old_text` if the file exists.
-    /// `rule` is what a yes for the whole run would allow.
+    /// `rule` is what a yes for the whole run would allow. `hook_reason` is why a hook asks.
     ApprovalRequest {
         step_id: StepId,
         approval_id: ApprovalId,
@@ -227,9 +233,19 @@ pub enum UiAgentEvent {
         old_text: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         new_text: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hook_reason: Option<String>,
     },
-    /// The wait for an approval has ended, with an answer or because the run has stopped.
-    ApprovalResult { step_id: StepId, approval_id: ApprovalId, tool: String, approved: bool },
+    /// The wait for an approval has ended, with an answer or because the run has stopped. An
+    /// answer has `answered_by`.
+    ApprovalResult {
+        step_id: StepId,
+        approval_id: ApprovalId,
+        tool: String,
+        approved: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        answered_by: Option<Answerer>,
+    },
     /// A running tool's output or progress.
     ToolProgress {
         step_id: StepId,
@@ -240,7 +256,8 @@ pub enum UiAgentEvent {
         #[serde(skip_serializing_if = "Option::is_none")]
         total: Option<f64>,
     },
-    /// The step's result: a string, or any other JSON.
+    /// The step's result: a string, or any other JSON. A command that exits with a code other than 0
+    /// is no error, and has `failed_command`.
     ToolResult {
         step_id: StepId,
         tool: String,
@@ -249,6 +266,8 @@ pub enum UiAgentEvent {
         is_error: bool,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<FileInfo>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        failed_command: Option<FailedCommand>,
     },
     /// The step ends. `duration_ms` leaves out the wait for approval.
     StepComplete {
@@ -258,6 +277,8 @@ pub enum UiAgentEvent {
         duration_ms: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<StepFailure>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        failed_command: Option<FailedCommand>,
     },
     /// What one model request used.
     Usage {

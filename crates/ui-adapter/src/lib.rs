@@ -17,9 +17,10 @@ pub use event::{
     StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload,
 };
 pub use llm_do_runtime_events::{
-    AgentScope, AgentStatus, ApprovalId, BackgroundCommand, Form, HookDecision, HookOutcome,
-    HookPoint, HookRun, MessageId, RepairKind, RunId, StepFailure, StepId, ToolKind,
+    AgentScope, AgentStatus, AnswerChannel, Answerer, ApprovalId, BackgroundCommand, FailedCommand,
+    Form, HookDecision, HookOutcome, HookPoint, HookRun, MessageId, RepairKind, RunId, StepFailure,
+    StepId, ToolKind,
 };
 pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
 #[doc(hidden)]
-pub use wording::subject_of;
+pub use wording::{describe_answer, describe_failure, subject_of};

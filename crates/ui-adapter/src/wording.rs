@@ -1,6 +1,8 @@
 //! The words for a screen that runtime events do not hold.
 
-use llm_do_runtime_events::{Limit, Rule, RunError, ToolCall};
+use llm_do_runtime_events::{
+    AnswerChannel, Answerer, FailedCommand, Limit, Rule, RunError, RunId, ToolCall,
+};
 use serde_json::Value;
 
 use crate::{ErrorCode, ErrorInfo};
@@ -25,8 +27,41 @@ pub(crate) fn title(call: &ToolCall) -> String {
     format!("{} {}", call.name, subject_of(&call.args)).trim_end().to_owned()
 }
 
-/// The error's message, with the flag that fixes it.
-pub(crate) fn explain(error: &RunError) -> ErrorInfo {
+/// Such as `exit code 1 · 2 failed in 0.3s`. It holds the command's text, which is not clean.
+pub fn describe_failure(failed: &FailedCommand) -> String {
+    let code = format!("exit code {}", failed.exit_code);
+    [std::slice::from_ref(&code), &failed.last_lines].concat().join(" · ")
+}
+
+/// Such as `approved by ops@build1 on the web`. It holds a client's text, which is not clean.
+pub fn describe_answer(approved: bool, answerer: &Answerer) -> String {
+    let verb = if approved { "approved" } else { "denied" };
+    let who = match (&answerer.user, &answerer.host) {
+        (Some(user), Some(host)) => format!(" by {user}@{host}"),
+        (Some(user), None) => format!(" by {user}"),
+        (None, Some(host)) => format!(" on {host}"),
+        (None, None) => String::new(),
+    };
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the enum is not exhaustive")]
+    let place = match answerer.via {
+        AnswerChannel::Terminal => " at the terminal",
+        AnswerChannel::Command => " with llm-do runs",
+        AnswerChannel::Web => " on the web",
+        AnswerChannel::Stdin => " through stdin",
+        AnswerChannel::Editor => " in an editor",
+        AnswerChannel::McpClient => " through an MCP client",
+        AnswerChannel::ServerClient => " through a client of the server",
+        AnswerChannel::Rule => " by the rule of another answer",
+        AnswerChannel::Program => " through the embedding program",
+        _ => "",
+    };
+    let client = answerer.client.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("{verb}{who}{place}{client}")
+}
+
+/// The error's message, with the flag or the command that fixes it.
+pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
+    let (mut flags, mut hook_reason, mut needs_answer) = (None, None, false);
     let (code, fix) = match error {
         RunError::InvalidProject(_) => (ErrorCode::InvalidProject, None),
         RunError::InvalidInput(_) => (ErrorCode::InvalidInput, None),
@@ -39,7 +74,20 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
         RunError::Limit(limit) => {
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
+        RunError::NeedsApproval { hook_reason: Some(reason), is_rejected, .. } => {
+            hook_reason = Some(reason.clone());
+            needs_answer = !is_rejected;
+            let fix = if *is_rejected {
+                "run it in the approval mode `prompt`, without --reject-all".to_owned()
+            } else {
+                format!(
+                    "answer it at a terminal or, if the run is stored, with `llm-do runs approve {run}`"
+                )
+            };
+            (ErrorCode::NeedsApproval, Some(format!("no allow rule covers that, so {fix}")))
+        }
         RunError::NeedsApproval { rule, .. } => {
+            flags = Some(allowing(rule));
             (ErrorCode::NeedsApproval, Some(format!("to let it run, pass {}", allowing(rule))))
         }
         RunError::Toolset(_) => (ErrorCode::ToolsetError, None),
@@ -47,11 +95,11 @@ pub(crate) fn explain(error: &RunError) -> ErrorInfo {
         RunError::Callback(_) => (ErrorCode::OutputError, None),
         RunError::Cancelled | RunError::Internal(_) => (ErrorCode::Internal, None),
     };
-    let flags =
-        if let RunError::NeedsApproval { rule, .. } = error { Some(allowing(rule)) } else { None };
     ErrorInfo {
         code,
         flags,
+        hook_reason,
+        needs_answer,
         message: fix.map_or_else(|| error.to_string(), |fix| format!("{error}; {fix}")),
     }
 }

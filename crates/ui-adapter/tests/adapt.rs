@@ -255,6 +255,7 @@ fn an_approval() {
             approval_id: APPROVAL,
             tool: "write_file".into(),
             approved: true,
+            answered_by: None,
             remembered: None,
         },
         json!([{ "type": "approval_result", "step_id": "s3", "approval_id": "a1", "tool": "write_file", "approved": true }]),
@@ -272,7 +273,12 @@ fn a_deferred_approval_and_a_resumed_task() {
         json!([{ "type": "task_resumed", "earlier_usage": { "input_tokens": 1, "cached_tokens": 0, "output_tokens": 2, "cost_usd": 0.5 } }]),
     );
     becomes(
-        AgentEvent::DecisionGiven { earlier_step_id: STEP, approved: true, reason: None },
+        AgentEvent::DecisionGiven {
+            earlier_step_id: STEP,
+            approved: true,
+            reason: None,
+            answered_by: None,
+        },
         json!([]),
     );
     becomes(AgentEvent::BeforeStepsChanged { calls: Vec::new() }, json!([]));

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use llm_do_ui_adapter::{AgentScope, AgentUpdate, HookDecision, RepairKind, StepId, UiAgentEvent};
+use llm_do_ui_adapter::{
+    AgentScope, AgentUpdate, AnswerChannel, HookDecision, RepairKind, StepId, UiAgentEvent,
+    describe_answer, describe_failure,
+};
 use serde_json::Value;
 
 use crate::{
     RunUiState, Verbosity,
-    preview::{detail, duration, gist, one_line},
+    preview::{detail, duration, error_gist, gist, one_line},
 };
 
 const GIST_COLUMNS: usize = 100;
@@ -71,15 +74,26 @@ pub(crate) fn result(
     state: &RunUiState,
     verbosity: Verbosity,
 ) -> Option<StepResult> {
-    let &UiAgentEvent::ToolResult { step_id, ref tool, ref result, is_error, .. } = &update.event
+    let &UiAgentEvent::ToolResult {
+        step_id,
+        ref tool,
+        ref result,
+        is_error,
+        ref failed_command,
+        ..
+    } = &update.event
     else {
         return None;
     };
     (verbosity > Verbosity::Quiet).then(|| StepResult {
         scope: update.scope.clone(),
         title: title(state, step_id, tool),
-        gist: gist(result, if is_error { ERROR_COLUMNS } else { GIST_COLUMNS }),
-        is_error,
+        gist: match failed_command {
+            Some(failed) => one_line(&describe_failure(failed), ERROR_COLUMNS),
+            None if is_error => error_gist(result, ERROR_COLUMNS),
+            None => gist(result, GIST_COLUMNS),
+        },
+        is_error: is_error || failed_command.is_some(),
         details: details(result, verbosity),
     })
 }
@@ -133,6 +147,18 @@ pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
         }
         UiAgentEvent::Steer { content, .. } => {
             (Tone::Advice, format!("> {}", one_line(content, ERROR_COLUMNS)))
+        }
+        // Whoever has answered at the terminal has the answer on their screen.
+        UiAgentEvent::ApprovalResult { tool, approved, answered_by: Some(answerer), .. }
+            if answerer.via != AnswerChannel::Terminal || verbosity >= Verbosity::Detailed =>
+        {
+            let answer = describe_answer(*approved, answerer);
+            (Tone::Note, one_line(&format!("{tool} {answer}"), ERROR_COLUMNS))
+        }
+        UiAgentEvent::Background(command) if let Some(failed) = command.failure() => {
+            let line = one_line(&command.command, GIST_COLUMNS);
+            let failure = one_line(&describe_failure(&failed), ERROR_COLUMNS);
+            (Tone::Error, format!("✗ job {}, {line}: {failure}", command.job))
         }
         UiAgentEvent::Background(command) if let Some(code) = command.exit_code => {
             let (job, line) = (command.job, one_line(&command.command, GIST_COLUMNS));

@@ -13,6 +13,7 @@ use crate::{
 
 const AGENT_COLUMNS: usize = 20;
 const WAITING_COLUMNS: usize = 24;
+const REASON_COLUMNS: usize = 300;
 const TASK_COLUMNS: usize = 12;
 /// The usual total width of the other columns.
 const OTHER_COLUMNS: usize = 66;
@@ -36,6 +37,8 @@ pub struct ListedRun<'a> {
 pub struct RunNotes {
     /// The tools whose calls wait for an approval.
     pub waits_for: Vec<String>,
+    /// The reasons of the hooks that ask about those calls.
+    pub hook_reasons: Vec<String>,
     /// Its cost together with that of the runs that it resumes, if it resumes any.
     pub task_cost_usd: Option<f64>,
 }
@@ -72,6 +75,13 @@ pub fn annotated_run_list<'a>(
     };
     let headings =
         ["RUN", "STATUS", "AGE", "AGENT", "PROMPT", "WAITS FOR", "TIME", "COST", "WHOLE TASK"];
+    let mut reasons = String::new();
+    for (run, notes) in &runs {
+        for reason in &notes.hook_reasons {
+            let reason = one_line(reason, REASON_COLUMNS);
+            reasons += &format!("{}: a hook asks: {reason}\n", short_id(run.run_id));
+        }
+    }
     let cells = runs.into_iter().map(|(run, notes)| {
         [
             short_id(run.run_id),
@@ -86,7 +96,7 @@ pub fn annotated_run_list<'a>(
         ]
     });
     let rows: Vec<_> = [headings.map(String::from)].into_iter().chain(cells).map(row).collect();
-    table(&rows, 5 + usize::from(has_waiting), look)
+    table(&rows, 5 + usize::from(has_waiting), look) + &reasons
 }
 
 fn age(seconds: u64) -> String {

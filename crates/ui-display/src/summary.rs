@@ -64,10 +64,12 @@ fn task_usage(update: &StatusUpdate, state: &RunUiState) -> Option<TokenUsage> {
 
 /// `None` where resuming would do no more than running again, or would fail the same way.
 fn resume_command(update: &StatusUpdate, state: &RunUiState) -> Option<String> {
-    let command = format!("llm-do resume {}", short_id(state.run_id()?));
+    let run = short_id(state.run_id()?);
+    let command = format!("llm-do resume {run}");
     let has_begun = state.tally.rows().len() > 1;
     match (update.status, &update.error) {
         (RunStatus::Cancelled, _) if has_begun => Some(command),
+        (_, Some(error)) if error.needs_answer => Some(format!("llm-do runs approve {run}")),
         (_, Some(error)) => match (error.code, &error.flags) {
             (_, Some(flags)) => Some(format!("{command} {}", clean(flags))),
             (ErrorCode::Limit, _) => Some(command),

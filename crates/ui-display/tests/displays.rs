@@ -55,9 +55,11 @@ fn end(number: u64, tool: &str, result: Value, is_error: bool) -> [UiEvent; 2] {
             result,
             tool_call_id: "c".into(),
             is_error,
+            failed_command: None,
             attachments: vec![],
         },
         UiAgentEvent::StepComplete {
+            failed_command: None,
             step_id,
             tool: tool.into(),
             status,

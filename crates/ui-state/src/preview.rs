@@ -44,6 +44,21 @@ pub fn gist(result: &Value, columns: usize) -> String {
     }
 }
 
+/// Like [`gist`], for an error. A long one keeps its last line, where a command or a traceback says
+/// what went wrong.
+pub fn error_gist(result: &Value, columns: usize) -> String {
+    // A command that ran out of time says so in `stderr`, whatever it has printed.
+    let Some(text) = result.as_str().or(result["stderr"].as_str()) else {
+        return gist(result, columns);
+    };
+    match text.trim_end().rsplit_once('\n') {
+        Some((start, last)) if text.len() > columns => {
+            format!("{} {}", one_line(start, columns / 2), one_line(last, columns / 2))
+        }
+        _ => one_line(text, columns),
+    }
+}
+
 fn label(item: &Value) -> String {
     let name = ["path", "title", "name"].iter().find_map(|key| item.get(key)?.as_str());
     match (name.or(item.as_str()), item.get("start_line")) {

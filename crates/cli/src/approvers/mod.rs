@@ -6,10 +6,10 @@ pub(crate) mod waiting;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use llm_do_host::RunSpec;
+use llm_do_host::{RunSpec, local_answerer};
 use llm_do_project::{
     CancelHandle, Project, RuntimeEvent,
-    events::{ApprovalRequest, RunId},
+    events::{AnswerChannel, Answerer, ApprovalRequest, RunId},
     runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 
@@ -97,6 +97,11 @@ impl Approver for CommandApprover {
 
     fn takes_forms(&self) -> bool {
         true
+    }
+
+    fn answerer(&self, _: &ApprovalRequest) -> Answerer {
+        let is_on_stdin = self.stdin.is_some();
+        local_answerer(if is_on_stdin { AnswerChannel::Stdin } else { AnswerChannel::Terminal })
     }
 
     async fn decide(&self, request: &ApprovalRequest) -> Decision {

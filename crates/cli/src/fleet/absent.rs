@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use llm_do_host::{Answer, Remote, Runs};
 use llm_do_project::{
-    events::{Rule, RunId, StepId},
+    events::{Answerer, Rule, RunId, StepId},
     journal::RunInfo,
 };
 
@@ -29,6 +29,7 @@ pub(crate) async fn connect(_: Mode) -> Result<Arc<dyn Remote>, String> {
 pub(crate) async fn answer(
     _: &RunInfo,
     _: Vec<(StepId, Answer)>,
+    _: Answerer,
     _: Vec<Rule>,
 ) -> Result<(), String> {
     Err(HOW_TO_GET_IT.into())

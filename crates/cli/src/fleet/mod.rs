@@ -7,7 +7,7 @@ use llm_do_fleet::{Fleet, ObjectLog, Variant, Warn, Worker};
 use llm_do_host::{Answer, FLEET_MARK, Remote, Runs};
 use llm_do_project::{
     Project,
-    events::{Rule, RunId, StepId},
+    events::{Answerer, Rule, RunId, StepId},
     journal::{RunInfo, Status},
 };
 use llm_do_ui_display::short_id;
@@ -57,10 +57,11 @@ pub(crate) async fn connect(mode: Mode) -> Result<Arc<dyn Remote>, String> {
 pub(crate) async fn answer(
     run: &RunInfo,
     answers: Vec<(StepId, Answer)>,
+    answerer: Answerer,
     allow: Vec<Rule>,
 ) -> Result<(), String> {
     let fleet = Fleet::connect(log().await?, Mode::Detach, warn()).await?;
-    fleet.answer(run, answers, allow).await.map_err(|error| error.to_string())
+    fleet.answer(run, answers, answerer, allow).await.map_err(|error| error.to_string())
 }
 
 /// Cancels the fleet's unfinished work that `name` identifies, if any, and returns a message about

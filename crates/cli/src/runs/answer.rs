@@ -1,9 +1,9 @@
 //! `llm-do runs approve` and `llm-do runs deny`.
 
-use llm_do_host::{Answer, FLEET_MARK, HostError, RunSpec, Runs};
+use llm_do_host::{Answer, FLEET_MARK, HostError, RunSpec, Runs, local_answerer};
 use llm_do_project::{
     CancelHandle,
-    events::{ApprovalId, ApprovalRequest},
+    events::AnswerChannel,
     journal::{RunInfo, Status, Successor, WaitingCall},
     runtime::support::Schema,
 };
@@ -31,6 +31,8 @@ pub(super) async fn answer(
     cancel: CancelHandle,
 ) -> Result<Exit, Error> {
     runs.check_may_answer()?;
+    let answerer = local_answerer(AnswerChannel::Command);
+    let runs = &runs.answering_as(answerer.clone());
     let id = find(runs, &args.resume.run).await?;
     let info = runs.log().info(&id).await?;
     let calls = choose(&info, &args)?;
@@ -49,7 +51,7 @@ pub(super) async fn answer(
 
     if info.header.origin.extra.contains_key(FLEET_MARK) {
         let answers = calls.iter().map(|call| (call.step_id, answer.clone())).collect();
-        fleet::answer(&info, answers, args.settings.to_overrides().allow).await?;
+        fleet::answer(&info, answers, answerer, args.settings.to_overrides().allow).await?;
         let (verb, run) =
             (if answer == Answer::Approve { "approved" } else { "denied" }, short_id(&id));
         let lines = calls
@@ -62,6 +64,7 @@ pub(super) async fn answer(
 
     let (mut spec, verb) =
         (RunSpec::default(), if answer == Answer::Approve { "approving" } else { "denying" });
+    spec.answered_by = answerer;
     for call in calls {
         tell(&format!("{}{verb} {}, and resuming the run here", describe(call), call.step_id));
         spec = spec.answering(call.step_id, answer.clone());
@@ -200,17 +203,11 @@ fn choose<'a>(info: &'a RunInfo, args: &AnswerArgs) -> Result<Vec<&'a WaitingCal
 
 /// The call as a person at the prompt would see it, with a line feed at its end.
 fn describe(waiting: &WaitingCall) -> String {
-    let request = waiting.request.as_deref().cloned().unwrap_or_else(|| {
-        let mut request = ApprovalRequest::new(
-            ApprovalId::new(0),
-            waiting.step_id,
-            &waiting.call.name,
-            waiting.call.args.clone(),
-        );
-        request.agent_path = vec![waiting.agent.clone()];
-        request.description = waiting.call.args.to_string();
-        request
-    });
+    let mut request = waiting.to_request();
+    // A request that was made has the reason in its description already.
+    if let (None, Some(reason)) = (&waiting.request, &waiting.hook_reason) {
+        request.description += &format!(" (a hook asks: {reason})");
+    }
     let text = Question::new(adapt_approval(&request)).map(|question| question.render(Look::PLAIN));
     text.unwrap_or_default().trim_start().to_owned()
 }

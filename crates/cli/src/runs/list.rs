@@ -46,7 +46,11 @@ fn to_json(run: &RunInfo) -> Value {
     // A live run has no usage here, since programs treat these figures as final.
     let usage = (*status != Status::Running).then_some(usage);
     let waiting = waiting_for_approval(run).map(|waiting| {
-        json!({ "id": waiting.step_id, "tool": waiting.call.name, "args": waiting.call.args, "agent": waiting.agent })
+        let mut entry = json!({ "id": waiting.step_id, "tool": waiting.call.name, "args": waiting.call.args, "agent": waiting.agent });
+        if let Some(reason) = &waiting.hook_reason {
+            entry["hook_reason"] = reason.as_str().into();
+        }
+        entry
     });
     json!({
         "run_id": header.run_id,
@@ -82,6 +86,8 @@ pub(super) fn print_table(runs: &[RunInfo]) -> Exit {
         let mut notes = RunNotes::default();
         notes.waits_for =
             waiting_for_approval(run).map(|waiting| waiting.call.name.clone()).collect();
+        notes.hook_reasons =
+            waiting_for_approval(run).filter_map(|waiting| waiting.hook_reason.clone()).collect();
         notes.task_cost_usd =
             run.task_usage.cost_usd.filter(|&usd| usd > run.usage.cost_usd.unwrap_or_default());
         (listed, notes)

@@ -10,7 +10,9 @@ use llm_do_host::{
     FLEET_MARK, Host, HostError, RunSpec,
     project::{
         CancelHandle, EventCallback, Outcome, RuntimeEvent,
-        events::{AgentEvent, CancelReason, EventKind, RunError, RunId, Usage},
+        events::{
+            AgentEvent, AnswerChannel, Answerer, CancelReason, EventKind, RunError, RunId, Usage,
+        },
         journal::{JournalError, Origin, Status, Successor},
         runtime::CallbackError,
     },
@@ -255,6 +257,8 @@ impl Shared {
             match self.log.bucket.get::<Answers>(&key(run, "answers")).await? {
                 Some(given) => {
                     spec.answers = given.answers;
+                    spec.answered_by =
+                        given.answered_by.unwrap_or_else(|| Answerer::new(AnswerChannel::Other));
                     spec.overrides.allow.extend(given.allow);
                 }
                 // Start a run that is cancelled at once. It becomes the successor, and so ends the

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use llm_do_runtime::{Agent, Tool, Toolset};
 use llm_do_tools::{McpSelection, McpServer, ShellAccess, claude_names};
 
-use super::catalogue::{Catalogue, ToolSource, Tools};
+use super::{
+    catalogue::{Catalogue, ToolSource, Tools},
+    rules::arguments::checked,
+};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Default)]
@@ -196,10 +199,10 @@ impl AgentTools {
     ) -> Agent {
         let agent = self.tools.iter().cloned().fold(agent, Agent::with_tool);
         let agent = self.servers.iter().fold(agent, |agent, (server, selection)| {
-            agent.with_toolset(Arc::new(server.selecting(selection.clone())))
+            agent.with_toolset(checked(Arc::new(server.selecting(selection.clone()))))
         });
-        let agent =
-            self.of_python.iter().chain(&self.skills).cloned().fold(agent, Agent::with_toolset);
+        let of_python = self.of_python.iter().cloned().map(checked);
+        let agent = of_python.chain(self.skills.clone()).fold(agent, Agent::with_toolset);
         if self.has_dynamic_agents { agent.with_toolset(dynamic_agents(self)) } else { agent }
     }
 }

@@ -3,16 +3,18 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use crate::{
     agent_loop::question,
     call::{
-        approver::Decision,
+        approver::{Decision, GivenDecision},
         review::Review,
         rules::{self, Subject},
     },
     events::{
-        AgentEvent, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Pattern, Rule,
-        RunError, StepFailure, StepId, ToolCall,
+        AgentEvent, Answerer, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Rule,
+        RunError, StepFailure, StepId, ToolCall, UnaskedCall,
     },
     run::{emitter::Emitter, state::StartingSlot, step_error::StepError},
 };
@@ -49,67 +51,68 @@ impl<'a> Gate<'a> {
     /// `given` is the answer.
     pub(crate) async fn pass(
         self,
-        given: Option<Decision>,
+        given: Option<Box<GivenDecision>>,
         slot: &mut StartingSlot,
     ) -> Result<(), StepError> {
         let (run, tool) = (&self.emitter.run, &self.call.name);
         let settings = &run.config.settings;
+        let (given, answered_by) = given.map(|given| (given.decision, given.answered_by)).unzip();
         // Check for the user's denial first, so that an allow rule added since then cannot override
         // it.
         if let Some(Decision::Deny(reason)) = given {
-            self.report_given(false).await;
+            self.report_given(false, answered_by.flatten()).await;
             return Err(denied_by_user(reason));
         }
         if settings.deny.is_empty() && !self.review.needs_approval {
             return Ok(());
         }
-        let subject = self
-            .review
-            .subject
-            .clone()
-            .unwrap_or_else(|| Subject::text(self.call.args.to_string()));
-        let denied = |message| Err(StepError { failure: StepFailure::Denied, message });
+        let subject = self.subject();
+        if let Some(fault) = rules::broken_denial(&settings.deny, tool, &subject) {
+            let message =
+                format!("this call is denied, since a deny rule for it is broken: {fault}");
+            self.emitter.warn(message.clone()).await;
+            return Err(denied(message));
+        }
         let names = [tool, self.rule_tool()];
         if let Some(rule) =
             names.iter().find_map(|name| rules::denying(&settings.deny, name, &subject))
         {
-            return denied(format!("this call is denied by the rule `{rule}`"));
+            return Err(denied(format!("this call is denied by the rule `{rule}`")));
         }
-        let is_allowed = |rules: &Vec<Rule>| match self.review.only_by_name {
-            _ if self.of_hooks.0 == Some(HookDecision::Ask) => false,
-            true => rules::allow_by_name(rules, self.rule_tool(), &subject),
-            false => rules::allow(rules, self.rule_tool(), &subject, self.review.exceptional),
-        };
+        let is_allowed =
+            |rules: &Vec<Rule>| self.hook_reason().is_none() && self.is_covered(&subject, rules);
         // A hook's `allow` acts as an allow rule for exactly this call. It therefore cannot let a
         // command out of the sandbox or change a protected file. A hook that was written for
         // another program does not know of those cases.
         let hooks_allow = || {
-            let exact = Rule::new(tool, Some(Pattern::Exact(subject.as_text().into())));
             self.of_hooks.0 == Some(HookDecision::Allow)
                 && !self.review.only_by_name
-                && is_allowed(&vec![exact])
+                && is_allowed(&vec![subject.exact_rule(tool)])
         };
         let is_free =
             !self.review.needs_approval || is_allowed(&run.allow.borrow()) || hooks_allow();
         let is_approved = given.as_ref().is_some_and(Decision::is_yes);
         if is_approved && (is_free || settings.approval_mode != ApprovalMode::RejectAll) {
-            self.report_given(true).await;
+            self.report_given(true, answered_by.flatten()).await;
             return Ok(());
         }
         if is_free {
             return Ok(());
         }
 
-        let rule = self.narrowest_rule();
+        let rule = self.rule_to_propose(&subject);
         let decision = match (settings.approval_mode, &run.config.approver) {
             (ApprovalMode::Prompt | ApprovalMode::ApproveAll, _) if let Some(given) = given => {
                 given
             }
             (ApprovalMode::ApproveAll, _) if self.review.reveals_secret => {
-                return denied(format!(
-                    "this call would show a secret, which approving all calls does not cover; \
-                     the user can allow it with the rule `{rule}`"
-                ));
+                let advice = match self.hook_reason() {
+                    Some(_) => "the user can approve it in a run that asks".to_owned(),
+                    None => format!("the user can allow it with the rule `{rule}`"),
+                };
+                return Err(denied(format!(
+                    "this call would show a secret, which approving all calls does not cover; {advice}"
+                )));
             }
             (ApprovalMode::ApproveAll, _) => {
                 if self.review.exceptional {
@@ -135,27 +138,44 @@ impl<'a> Gate<'a> {
             Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => Ok(()),
             Decision::Deny(reason) => Err(denied_by_user(reason)),
             Decision::Later => Err(StepError::paused()),
-            Decision::Unavailable => {
-                if self.of_hooks.0 == Some(HookDecision::Ask) {
-                    self.emitter.warn("a hook wants this call approved, so no allow rule passes it; `llm-do runs approve last` does".into()).await;
-                }
-                let error = RunError::NeedsApproval { tool: tool.clone(), rule };
-                let message = error.to_string();
-                if settings.return_permission_errors {
-                    return denied(message);
-                }
-                run.halt_for_approval(
-                    error,
-                    self.emitter
-                        .ancestors
-                        .iter()
-                        .map(|&(_, step_id)| step_id)
-                        .chain(self.emitter.within.iter().copied())
-                        .collect(),
-                );
-                Err(StepError { failure: StepFailure::NeedsApproval, message })
-            }
+            Decision::Unavailable => Err(self.give_up(rule).await),
         }
+    }
+
+    /// Ends the step, and usually the run, for lack of an answer.
+    async fn give_up(&self, rule: Rule) -> StepError {
+        let (emitter, tool) = (self.emitter, &self.call.name);
+        let config = &emitter.run.config;
+        // A hook's reason is for the user, so the model is not told it.
+        let message = format!("`{tool}` needs an approval that could not be had");
+        if config.settings.return_permission_errors {
+            return denied(message);
+        }
+        let hook_reason = self.hook_reason().map(String::from);
+        if !config.hooks.is_empty() {
+            let call = UnaskedCall {
+                step_id: self.step_id,
+                args: self.call.args.clone(),
+                hook_reason: hook_reason.clone(),
+            };
+            let note = AgentEvent::Noted { key: UnaskedCall::NOTE.into(), value: json!(call) };
+            emitter.emit(note).await;
+        }
+        let is_rejected = config.settings.approval_mode == ApprovalMode::RejectAll;
+        let error = RunError::NeedsApproval { tool: tool.clone(), rule, hook_reason, is_rejected };
+        let above = emitter.ancestors.iter().map(|&(_, step_id)| step_id);
+        emitter.run.halt_for_approval(error, above.chain(emitter.within.iter().copied()).collect());
+        StepError { failure: StepFailure::NeedsApproval, message }
+    }
+
+    /// Why a hook wants a person to be asked, if one does.
+    fn hook_reason(&self) -> Option<&str> {
+        let (decision, reason) = self.of_hooks;
+        (decision == Some(HookDecision::Ask)).then_some(reason)
+    }
+
+    fn subject(&self) -> Subject {
+        self.review.subject.clone().unwrap_or_else(|| Subject::arguments(&self.call.args))
     }
 
     /// The name that allow rules know the call by.
@@ -163,18 +183,30 @@ impl<'a> Gate<'a> {
         self.review.rule_tool.unwrap_or(&self.call.name)
     }
 
-    fn narrowest_rule(&self) -> Rule {
-        let tool = self.rule_tool();
-        self.review
-            .subject
-            .as_ref()
-            .map_or_else(|| Rule::new(tool, None), |subject| subject.rule(tool))
+    /// Whether these allow rules cover the call, leaving the hooks aside.
+    fn is_covered(&self, subject: &Subject, rules: &[Rule]) -> bool {
+        if self.review.only_by_name {
+            rules::allow_by_name(rules, self.rule_tool(), subject)
+        } else {
+            rules::allow(rules, self.rule_tool(), subject, self.review.exceptional)
+        }
+    }
+
+    /// The user is advised to pass this rule, so it must be one that covers the call.
+    fn rule_to_propose(&self, subject: &Subject) -> Rule {
+        let usual = subject.rule(self.rule_tool());
+        if self.is_covered(subject, std::slice::from_ref(&usual)) {
+            usual
+        } else {
+            subject.exact_rule(self.rule_tool())
+        }
     }
 
     /// Emits the approval request, and the answer that the run was started with, as events of this
     /// step.
-    async fn report_given(&self, approved: bool) {
-        let (emitter, mut request) = (self.emitter, self.request(&self.narrowest_rule()));
+    async fn report_given(&self, approved: bool, answered_by: Option<Answerer>) {
+        let emitter = self.emitter;
+        let mut request = self.request(&self.rule_to_propose(&self.subject()));
         let reported = emitter.emit_with(|tail| {
             tail.counters().approvals += 1;
             let (step_id, approval_id) = (self.step_id, ApprovalId::new(tail.counters().approvals));
@@ -187,6 +219,7 @@ impl<'a> Gate<'a> {
                 tool,
                 approved,
                 remembered: None,
+                answered_by,
             }));
         });
         reported.await;
@@ -198,9 +231,9 @@ impl<'a> Gate<'a> {
             .description
             .clone()
             .unwrap_or_else(|| format!("{} {}", self.call.name, self.call.args));
-        match self.of_hooks {
-            (Some(HookDecision::Ask), reason) => format!("{own} (a hook asks: {reason})"),
-            _ => own,
+        match self.hook_reason() {
+            Some(reason) => format!("{own} (a hook asks: {reason})"),
+            None => own,
         }
     }
 
@@ -208,7 +241,12 @@ impl<'a> Gate<'a> {
         let (emitter, ToolCall { name, args, .. }) = (self.emitter, self.call);
         let mut request = question::request(emitter, self.step_id, name, args.clone());
         request.description = self.description();
-        request.rule = Some(rule.clone()).filter(|_| self.review.rememberable);
+        request.hook_reason = self.hook_reason().map(String::from);
+        if self.review.rememberable {
+            request.rule = Some(rule.clone());
+        } else {
+            request.own_rule = Some(rule.clone());
+        }
         request.edit = self.review.edit.clone();
         if let Some(edit) = &mut request.edit {
             edit.old_text
@@ -220,10 +258,11 @@ impl<'a> Gate<'a> {
     }
 }
 
+fn denied(message: String) -> StepError {
+    StepError { failure: StepFailure::Denied, message }
+}
+
 fn denied_by_user(reason: Option<String>) -> StepError {
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    StepError {
-        failure: StepFailure::Denied,
-        message: format!("the user denied this call{reason}"),
-    }
+    denied(format!("the user denied this call{reason}"))
 }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     call::approver::{Approver, Decision},
-    events::{AgentEvent, ApprovalId, ApprovalRequest, EventKind, Rule, RunState, StepId},
+    events::{
+        AgentEvent, AnswerChannel, Answerer, ApprovalId, ApprovalRequest, EventKind, Rule,
+        RunState, StepId,
+    },
     run::emitter::Emitter,
     support::contain,
 };
@@ -52,14 +55,21 @@ pub(super) async fn ask(
     let answered = emitter.unless_stopped(async {
         shown.await.ok()?;
         let mut rules = run.allow.subscribe();
+        let decided = async {
+            let decision = approver.decide(&request).await;
+            let is_answer = !matches!(decision, Decision::Later | Decision::Unavailable);
+            (decision, is_answer.then(|| approver.answerer(&request)))
+        };
         Some(tokio::select! {
             biased;
             // The answer to another request may add a rule that allows this call too.
-            _ = async { rules.wait_for(is_allowed).await.map(drop) } => Decision::Approve,
-            decision = contain(approver.decide(&request)) => decision.unwrap_or(Decision::Unavailable),
+            _ = async { rules.wait_for(is_allowed).await.map(drop) } => {
+                (Decision::Approve, Some(Answerer::new(AnswerChannel::Rule)))
+            }
+            answer = contain(decided) => answer.unwrap_or((Decision::Unavailable, None)),
         })
     });
-    let decision = answered.await.ok().flatten();
+    let (decision, answered_by) = answered.await.ok().flatten().unzip();
     let remembered = request.rule.clone().filter(|_| decision == Some(Decision::ApproveForRun));
     if let Some(rule) = &remembered {
         run.allow.send_modify(|rules| rules.push(rule.clone()));
@@ -72,7 +82,14 @@ pub(super) async fn ask(
         Some(Decision::Later) if request.form.is_none() => {
             AgentEvent::ApprovalDeferred { step_id, approval_id, tool }
         }
-        _ => AgentEvent::ApprovalResolved { step_id, approval_id, tool, approved, remembered },
+        _ => AgentEvent::ApprovalResolved {
+            step_id,
+            approval_id,
+            tool,
+            approved,
+            remembered,
+            answered_by: answered_by.flatten(),
+        },
     };
     let emitted = emitter.emit_with(|tail| {
         tail.push(emitter.scoped(resolved));

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::events::ApprovalRequest;
+use crate::events::{Answerer, ApprovalRequest};
 
 /// Answers requests for approval, for the whole tree of agents.
 #[async_trait]
@@ -9,6 +9,13 @@ pub trait Approver: Send + Sync {
     /// Decides on one call; several may be waiting at once. The run's callback has seen the request
     /// by now. Dropping the future withdraws the question.
     async fn decide(&self, request: &ApprovalRequest) -> Decision;
+
+    /// Who gave the answer that [`decide`](Self::decide) has just returned for `request`, for the
+    /// run's record. By default it is the embedding program, and no user is named.
+    fn answerer(&self, request: &ApprovalRequest) -> Answerer {
+        let _ = request;
+        Answerer::default()
+    }
 
     /// Whether anyone can answer. If not, no request is made, and none shows in the events.
     fn is_available(&self) -> bool {
@@ -47,4 +54,12 @@ impl Decision {
     pub(crate) fn is_yes(&self) -> bool {
         matches!(self, Self::Approve | Self::ApproveForRun | Self::Fill(_))
     }
+}
+
+/// A decision for a step that waited in an earlier run.
+#[derive(Clone, Debug)]
+pub(crate) struct GivenDecision {
+    pub(crate) decision: Decision,
+    /// `None` if it comes from a journal that does not say.
+    pub(crate) answered_by: Option<Answerer>,
 }

@@ -2,6 +2,7 @@
 //! Nothing here knows of a run.
 
 pub(crate) mod approver;
+pub(crate) mod arguments;
 pub(crate) mod hook;
 pub(crate) mod output;
 pub(crate) mod path_rules;

@@ -40,7 +40,7 @@ impl Review {
         }
     }
 
-    /// Sets what the patterns of rules are matched against. The default is the arguments as JSON.
+    /// Sets what the patterns of rules are matched against. The default is the arguments.
     #[must_use]
     pub fn with_subject(self, subject: Subject) -> Self {
         Self { subject: Some(subject), ..self }

@@ -1,7 +1,15 @@
 //! Matches approval rules against calls.
 
+use serde_json::Value;
+
 use crate::{
-    call::path_rules,
+    call::{
+        arguments::{
+            self,
+            parameters::{self, ArgumentRuleError},
+        },
+        path_rules,
+    },
     events::{Pattern, Rule},
 };
 
@@ -22,6 +30,8 @@ enum Form {
     Path(String),
     /// Every one of these commands must be allowed.
     Commands(Vec<Vec<String>>),
+    /// The arguments of a tool that names no subject of its own.
+    Arguments(Value),
     /// A command line that could not be parsed, so no pattern of words can allow it.
     Unknown,
 }
@@ -50,6 +60,10 @@ impl Subject {
         Self::new(line.into(), commands.map_or(Form::Unknown, Form::Commands))
     }
 
+    pub(crate) fn arguments(args: &Value) -> Self {
+        Self::new(args.to_string(), Form::Arguments(args.clone()))
+    }
+
     /// Makes deny rules match `other` too.
     #[must_use]
     pub fn or_maybe(mut self, other: Self) -> Self {
@@ -63,13 +77,17 @@ impl Subject {
         Self { wider: Some(pattern.into()), ..self }
     }
 
-    pub(crate) fn as_text(&self) -> &str {
-        &self.text
+    /// The rule for `tool` that names this and nothing else.
+    pub(crate) fn exact_rule(&self, tool: &str) -> Rule {
+        Rule::new(tool, Some(Pattern::Exact(self.text.clone())))
     }
 
-    /// The narrowest rule for `tool` that allows this.
+    /// The rule for `tool` that is proposed for calls like this.
     pub(crate) fn rule(&self, tool: &str) -> Rule {
         let is_plain = |letter: char| letter.is_alphanumeric() || " _-./:,@+".contains(letter);
+        if let Form::Arguments(args) = &self.form {
+            return Rule::new(tool, arguments::propose(args).map(Pattern::Glob));
+        }
         let pattern = match &self.wider {
             Some(pattern) => Pattern::Glob(pattern.clone()),
             None if !self.text.is_empty()
@@ -95,6 +113,9 @@ impl Form {
             Self::Path(path) => {
                 patterns.iter().any(|pattern| path_rules::matches(pattern, path, true))
             }
+            Self::Arguments(args) => {
+                patterns.iter().any(|pattern| arguments::allows(pattern, args))
+            }
             _ => patterns.iter().any(|pattern| self.matches_any(pattern)),
         }
     }
@@ -107,6 +128,7 @@ impl Form {
             Self::Commands(commands) => {
                 commands.iter().any(|words| words_match(pattern, words, false))
             }
+            Self::Arguments(args) => arguments::denies(pattern, args),
             Self::Unknown => false,
         }
     }
@@ -149,6 +171,17 @@ pub(crate) fn denying<'a>(rules: &'a [Rule], tool: &'a str, subject: &Subject) -
                 || subject.suspects.iter().chain([&subject.form]).any(|form| form.matches_any(glob))
         }
     })
+}
+
+/// The fault of a deny rule that names this very tool, and that no call of it could match.
+pub(crate) fn broken_denial(
+    rules: &[Rule],
+    tool: &str,
+    subject: &Subject,
+) -> Option<ArgumentRuleError> {
+    let is_by_arguments = matches!(subject.form, Form::Arguments(_));
+    let mut own = rules.iter().filter(|rule| is_by_arguments && rule.tool() == tool);
+    own.find_map(|rule| parameters::check_form(rule).err())
 }
 
 /// Whether the rules allow the call. With `by_pattern_only`, a rule for the whole tool does not count.
@@ -203,7 +236,7 @@ fn words_match(pattern: &str, words: &[String], to_allow: bool) -> bool {
 }
 
 /// `*` is any text, and nothing else is special.
-fn wildcard_matches(pattern: &str, text: &str) -> bool {
+pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));

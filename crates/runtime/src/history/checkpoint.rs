@@ -8,10 +8,13 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    call::{approver::Decision, output::ToolOutput},
+    call::{
+        approver::{Decision, GivenDecision},
+        output::ToolOutput,
+    },
     events::{
-        AgentEvent, AgentScope, Attachment, EventKind, HookDecision, HookPoint, Outcome, Rule,
-        RunError, RunId, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
+        AgentEvent, AgentScope, Answerer, Attachment, EventKind, HookDecision, HookPoint, Outcome,
+        Rule, RunError, RunId, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
     },
     history::{hooks::HookRecord, record::CallRecord, size},
 };
@@ -51,7 +54,7 @@ pub struct Checkpoint {
     /// `unapproved` as it was in the previous run. The newest run's first events refer to it.
     earlier_unapproved: HashMap<StepId, Vec<String>>,
     /// The decisions that have been given since the newest run, and are not yet in any event.
-    pub(crate) decisions: Vec<(StepId, Decision)>,
+    pub(crate) decisions: Vec<(StepId, GivenDecision)>,
 }
 
 /// What a paused step needs from the run's caller.
@@ -95,10 +98,16 @@ impl Checkpoint {
 
     /// Supplies the decision that this step paused for, or lacked when its run ended. For any other step it does nothing.
     pub fn give_decision(&mut self, step_id: StepId, decision: Decision) {
+        self.give_decision_as(step_id, decision, Answerer::default());
+    }
+
+    /// Like [`give_decision`](Self::give_decision), and records who has answered.
+    pub fn give_decision_as(&mut self, step_id: StepId, decision: Decision, answerer: Answerer) {
         if let Some(step) = self.unapproved.get(&step_id).and_then(|path| self.entry.step_at(path))
         {
-            step.decision = Some(decision.clone());
-            self.decisions.push((step_id, decision));
+            let given = GivenDecision { decision, answered_by: Some(answerer) };
+            step.decision = Some(Box::new(given.clone()));
+            self.decisions.push((step_id, given));
         }
     }
 
@@ -251,11 +260,11 @@ impl Checkpoint {
             AgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
             }
-            AgentEvent::DecisionGiven { earlier_step_id, approved, reason } => {
+            AgentEvent::DecisionGiven { earlier_step_id, approved, reason, answered_by } => {
                 let decision =
                     if *approved { Decision::Approve } else { Decision::Deny(reason.clone()) };
                 self.entry.step_at(self.earlier_unapproved.get(earlier_step_id)?)?.decision =
-                    Some(decision);
+                    Some(Box::new(GivenDecision { decision, answered_by: answered_by.clone() }));
             }
             AgentEvent::BeforeStepsChanged { calls } => call.rematch_before_steps(calls),
             AgentEvent::ToolExecuting { step_id, read_only, .. } => {

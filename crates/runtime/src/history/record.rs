@@ -6,7 +6,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    call::{approver::Decision, output::ToolOutput},
+    call::{approver::GivenDecision, output::ToolOutput},
     events::{
         AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
     },
@@ -58,7 +58,7 @@ pub(crate) struct StepRecord {
     pub(super) has_asked: bool,
     /// The result that the caller has supplied since the step paused.
     pub(crate) output: Option<ToolOutput>,
-    pub(crate) decision: Option<Decision>,
+    pub(crate) decision: Option<Box<GivenDecision>>,
     pub(crate) hooks: HookRecord,
     /// The tool's result, if the step was stopped while its `PostToolUse` hooks ran.
     pub(crate) returned: Option<Arc<ToolResult>>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use llm_do_runtime::{ToolContext, ToolError, ToolOutput};
+use llm_do_runtime::{ToolContext, ToolError, ToolOutput, events::COMMAND_NOTE};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -38,10 +38,11 @@ pub(super) async fn run_to_its_end(
 }
 
 impl Ended {
-    /// Adds a line of our own to the command's.
+    /// Adds a line of our own to the command's. It is marked, so that neither the model nor a display
+    /// takes it for the end of the command's output.
     pub(super) fn note(&mut self, line: &str) {
         let gap = if self.stderr.is_empty() || self.stderr.ends_with('\n') { "" } else { "\n" };
-        self.stderr.extend([gap, line, "\n"]);
+        self.stderr.extend([gap, COMMAND_NOTE, line, "\n"]);
     }
 
     /// Test output is mostly line breaks and quotes, which JSON would escape.

@@ -102,13 +102,14 @@ impl Timeline {
             Ending::Unfinished => "unfinished",
         };
         let time = duration(span.duration_ms(self.0.now_ms()));
+        let outcome = span.outcome.as_ref().map(|text| format!(" · {text}")).unwrap_or_default();
         let used = span.usage.and_then(|usage| usage_words(&usage));
         write!(
             out,
             r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
             kind.name(),
             depth.min(MAX_INDENT),
-            Escaped(label),
+            Escaped(&format!("{label}{outcome}")),
             start * 100.0,
             (end - start) * 100.0,
         )?;

@@ -53,6 +53,12 @@ impl Timeline {
                 self.bar(span, bar_columns, look),
                 duration(span.duration_ms(self.0.now_ms())),
             );
+            if let Some(outcome) = &span.outcome {
+                let line = format!("{}{outcome}", "  ".repeat(depth.min(MAX_INDENT) + 1));
+                let style = if span.ending == Ending::Failed { &style } else { &dim };
+                text += &look.paint(style, &clip(&line, room + TIME_COLUMNS));
+                text += "\n";
+            }
         }
         if let Some(hidden @ 1..) = self.0.spans().len().checked_sub(most_rows) {
             text += &look.paint(&dim, &format!("+{hidden} more rows; --all or --html shows them"));

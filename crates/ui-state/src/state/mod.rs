@@ -78,7 +78,7 @@ pub struct RunningStep {
 pub struct LastStep {
     /// Its tool.
     pub tool: String,
-    /// How it ended.
+    /// How it ended. A command that has failed counts as an error.
     pub status: StepStatus,
     /// How long the tool ran.
     pub duration_ms: u64,
@@ -167,7 +167,15 @@ impl RunUiState {
                     step.add_output(message);
                 })
             }
-            &UiAgentEvent::StepComplete { step_id, ref tool, status, duration_ms, .. } => {
+            &UiAgentEvent::StepComplete {
+                step_id,
+                ref tool,
+                status,
+                duration_ms,
+                ref failed_command,
+                ..
+            } => {
+                let status = if failed_command.is_some() { StepStatus::Error } else { status };
                 if let Some(step) = self.running.remove(&step_id) {
                     self.tree.remove(&(step.parent, step_id));
                 }

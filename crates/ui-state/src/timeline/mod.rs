@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use llm_do_ui_adapter::{
     AgentUpdate, FileInfo, RunStatus, StepFailure, StepId, UiAgentEvent, UiEvent, UiPayload,
+    describe_answer, describe_failure,
 };
 
 pub use self::span::{Ending, Kind, Span};
@@ -152,6 +153,11 @@ impl Timeline {
                 self.spans[agent]
                     .add_text("Hook", &format!("{} `{}`: {reason}", run.point, run.hook));
             }
+            UiAgentEvent::Background(job) if let Some(failed) = job.failure() => {
+                let label = format!("job {}: {}", job.job, job.command);
+                let end = self.add(Some(agent), Kind::Tool, &label);
+                self.end(end, Ending::Failed).set_outcome("Failure", &describe_failure(&failed));
+            }
             UiAgentEvent::CompactionStart { .. } => {
                 let compaction = self.add(Some(agent), Kind::Compaction, "compaction");
                 self.compactions.insert(under, compaction);
@@ -201,10 +207,14 @@ impl Timeline {
                 let approval = self.add(Some(step), Kind::Approval, "wait for approval");
                 self.spans[approval].add_text("Question", description);
             }
-            UiAgentEvent::ApprovalResult { step_id, approved, .. } => {
+            UiAgentEvent::ApprovalResult { step_id, approved, answered_by, .. } => {
                 let step = *self.steps.get(step_id)?;
                 let approval = *self.spans[step].children.last()?;
-                self.end(approval, if *approved { Ending::Fine } else { Ending::Failed });
+                let span =
+                    self.end(approval, if *approved { Ending::Fine } else { Ending::Failed });
+                if let Some(answerer) = answered_by {
+                    span.set_outcome("Answered", &describe_answer(*approved, answerer));
+                }
                 // Start the step's span after the approval. The wait has its own bar, and must not
                 // make the tool look slow.
                 self.spans[step].start_ms = self.now_ms;
@@ -213,12 +223,17 @@ impl Timeline {
                 let approval = *self.spans[*self.steps.get(step_id)?].children.last()?;
                 self.end(approval, Ending::Unfinished);
             }
-            UiAgentEvent::ToolResult { step_id, result, is_error, .. } => {
+            UiAgentEvent::ToolResult { step_id, result, is_error, failed_command, .. } => {
                 let heading = if *is_error { "Error" } else { "Result" };
-                self.spans[*self.steps.get(step_id)?].add_json(heading, result);
+                let span = &mut self.spans[*self.steps.get(step_id)?];
+                if let Some(failed) = failed_command {
+                    span.set_outcome("Failure", &describe_failure(failed));
+                }
+                span.add_json(heading, result);
             }
-            UiAgentEvent::StepComplete { step_id, reason, .. } => {
+            UiAgentEvent::StepComplete { step_id, reason, failed_command, .. } => {
                 let ending = match reason.map(StepFailure::leaves_unfinished) {
+                    None if failed_command.is_some() => Ending::Failed,
                     None => Ending::Fine,
                     Some(false) => Ending::Failed,
                     Some(true) => Ending::Unfinished,

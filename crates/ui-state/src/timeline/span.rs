@@ -3,10 +3,11 @@
 use llm_do_ui_adapter::{FileInfo, TokenUsage};
 use serde_json::Value;
 
-use crate::clean;
+use crate::{clean, preview::one_line};
 
 /// How much is kept of each argument list, result and text. The journal has the rest.
 const DETAIL_BYTES: usize = 100_000;
+const OUTCOME_COLUMNS: usize = 300;
 
 /// What a span's time went to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +60,8 @@ pub struct Span {
     pub start_ms: u64,
     pub end_ms: Option<u64>,
     pub ending: Ending,
+    /// How a command has failed, or who has answered a question. Clean, and on one line.
+    pub outcome: Option<String>,
     pub parent: Option<usize>,
     pub children: Vec<usize>,
     pub usage: Option<TokenUsage>,
@@ -89,6 +92,7 @@ impl Span {
             start_ms,
             end_ms: None,
             ending: Ending::Unfinished,
+            outcome: None,
             parent,
             children: Vec::new(),
             usage: None,
@@ -118,6 +122,11 @@ impl Span {
             shown += &format!("\n… and {} more bytes", text.len() - kept);
         }
         self.details.push((heading, shown));
+    }
+
+    pub(super) fn set_outcome(&mut self, heading: &'static str, text: &str) {
+        self.outcome = Some(one_line(text, OUTCOME_COLUMNS));
+        self.add_text(heading, text);
     }
 
     pub(super) fn add_json(&mut self, heading: &'static str, value: &Value) {

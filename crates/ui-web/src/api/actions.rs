@@ -9,10 +9,10 @@ use axum::{
     response::Response,
 };
 use llm_do_host::{
-    Answer, Approvals, FLEET_MARK,
+    Answer, Approvals, FLEET_MARK, local_answerer,
     project::{
         RuntimeEvent,
-        events::{RunId, StepId},
+        events::{AnswerChannel, RunId, StepId},
         journal::RunInfo,
     },
 };
@@ -87,6 +87,7 @@ pub(super) async fn resume_here(
         host = host.with_extra(chat::MARK, true.into());
     }
     spec.answers.extend(answer);
+    spec.answered_by = local_answerer(AnswerChannel::Web);
     let (handle, running) =
         host.start(spec.with_approvals(Approvals::Wait), |_: &RuntimeEvent| {}).await?;
     let id = handle.id().clone();

@@ -5,14 +5,15 @@ use axum::{
     extract::{Path, Query, State},
 };
 use llm_do_host::{
-    Answer, FLEET_MARK, HostError,
+    Answer, FLEET_MARK, HostError, local_answerer,
     project::{
         KeptRules,
-        events::{ApprovalId, Form, StepId},
+        events::{AnswerChannel, ApprovalId, Form, StepId},
         journal::{Filter, RunInfo, Status, WaitingCall},
         runtime::support::Schema,
     },
 };
+use llm_do_ui_adapter::subject_of;
 use llm_do_ui_state::clean::reveal;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -93,9 +94,11 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         "folder": reveal(&run.header.origin.folder),
         "isLive": run.status == Status::Running,
         "isOnFleet": is_on_fleet,
-    "askers": askers.iter().map(|agent| reveal(agent)).collect::<Vec<_>>(),
+        "askers": askers.iter().map(|agent| reveal(agent)).collect::<Vec<_>>(),
         "tool": reveal(&call.call.name),
         "description": request.map(|request| exactly(&request.description)),
+        "subject": reveal(&subject_of(&call.call.args)),
+        "hookReason": call.hook_reason.as_deref().map(exactly),
         "args": args,
         "diff": lines,
         "rule": request.and_then(|request| request.rule.as_ref()).filter(|_| !is_on_fleet).map(|rule| reveal(&rule.to_string())),
@@ -130,7 +133,8 @@ pub(super) async fn answer(
     Path(run): Path<String>,
     Json(given): Json<Given>,
 ) -> Reply {
-    let (runs, run, step) = (&site.display.runs, site.find(&run).await?, given.step);
+    let runs = site.display.runs.answering_as(local_answerer(AnswerChannel::Web));
+    let (run, step) = (site.find(&run).await?, given.step);
     let info = runs.log().info(&run).await?;
     let is_meant = |call: &&WaitingCall| {
         call.needs_approval

@@ -133,7 +133,7 @@ pub(super) fn row(fold: &Fold, index: usize, depth: usize) -> Value {
         "duration": span.duration_ms(fold.now_ms()),
         "usage": span.usage,
         "progress": span.progress.map(|(done, total)| done / total),
-        "news": news.map(line),
+        "news": span.outcome.clone().or(news.map(line)),
     })
 }
 
