@@ -60,6 +60,11 @@ fn the_web_page_shows_and_answers_runs() {
 }
 
 #[test]
+fn the_web_page_answers_only_the_card_that_was_seen() {
+    in_a_browser("approvals.cjs");
+}
+
+#[test]
 fn the_web_page_holds_chats() {
     in_a_browser("chat.cjs");
 }

@@ -131,6 +131,8 @@ interface Approval {
   askers: string[];
   tool: string;
   description: string | null;
+  subject: string;
+  hookReason: string | null;
   args: Field[];
   diff: DiffLine[] | null;
   rule: string | null;

@@ -7,6 +7,11 @@ import { Action, block, failure, fields, runLink } from "./basics.js";
 import { diff } from "./diff.js";
 import { formFields, formValue } from "./form.js";
 
+/** For how long a card takes no click once it has appeared or moved: longer than it takes to stop a hand. */
+const SETTLE_TIME = 800;
+/** A call of more lines or characters than this may not fit on the screen together with its buttons. */
+const LONG = { lines: 12, characters: 600 };
+
 /** @param {Approval} call */
 function keyOf({ run, step, approval }) {
   return `${run} ${step} ${approval}`;
@@ -16,13 +21,74 @@ function keyOf({ run, step, approval }) {
 function whatWouldRun(call) {
   const args = h("details", {}, h("summary", {}, "Arguments"), fields(call.args));
   if (call.form) return [h("p.question", {}, call.description)];
-  if (call.description === null) return [fields(call.args)];
+  // A description has the hook's reason in it.
+  const hook = call.hookReason !== null && h("p.notice.warn.question", {}, `A hook asks: ${call.hookReason}`);
+  if (call.description === null) return [fields(call.args), hook];
   return [block(call.description), call.diff && diff(call.diff), args];
 }
 
+/** @param {Approval} call */
+function isLong({ description, args, diff }) {
+  const text = description ?? args.flat().join("\n");
+  return text.length > LONG.characters || text.split("\n").length + (diff?.length ?? 0) > LONG.lines;
+}
+
+/** One call, and what the user has done about it. */
+class Card {
+  reason = "";
+  /** @type {Record<string, string>} */
+  values = {};
+  isAnswered = false;
+  /** The call no longer waits. The card stays only to show what has become of an answer. */
+  isGone = false;
+  /** The timer that runs while it takes no click. @type {ReturnType<typeof setTimeout> | null} */
+  #settling = null;
+
+  /**
+   * @param {Approval} call
+   * @param {() => void} draw
+   */
+  constructor(call, draw) {
+    this.call = call;
+    this.draw = draw;
+    this.action = new Action(draw);
+    this.unsettle();
+  }
+
+  /** Its answer has failed, and can no longer be given. */
+  get isLeftOver() {
+    return this.isGone && this.action.error !== null;
+  }
+
+  /** It may now be where another card was, so a click that is on its way was not meant for it. */
+  unsettle() {
+    clearTimeout(this.#settling ?? undefined);
+    this.#settling = setTimeout(() => {
+      this.#settling = null;
+      this.draw();
+    }, SETTLE_TIME);
+  }
+
+  /**
+   * A button that answers. The keyboard's focus moves with a card, so only a pointer has to wait.
+   * @param {string} selector
+   * @param {string} label
+   * @param {(() => Promise<unknown>) | null} work Null to send the form that it is in.
+   */
+  button(selector, label, work) {
+    const onclick = (/** @type {MouseEvent} */ event) => {
+      const isStray = event.detail > 1 || (event.detail === 1 && this.#settling !== null);
+      if (isStray || this.isAnswered) event.preventDefault();
+      else if (work) this.action.run(work);
+    };
+    const isOff = this.#settling !== null || this.action.isBusy || this.isAnswered;
+    return h(selector, { type: work ? "button" : "submit", "aria-disabled": isOff && "true", onclick }, label);
+  }
+}
+
 export class Approvals {
-  /** What has been typed into each card. @type {Map<string, {reason: string, values: Record<string, string>}>} */
-  #typed = new Map();
+  /** In the order in which they are shown. @type {Card[]} */
+  #cards = [];
 
   /**
    * @param {import("../navigation.js").Context} context
@@ -33,7 +99,6 @@ export class Approvals {
     this.context = context;
     this.run = run;
     this.resumed = resumed;
-    this.action = new Action(context.draw);
     /** @type {Live<Inbox>} */
     this.inbox = new Live(
       context,
@@ -46,68 +111,101 @@ export class Approvals {
     const run = this.run();
     const calls = (this.inbox.data?.approvals ?? []).filter((call) => run === "" || call.run === run);
     const more = calls.length ? (this.inbox.data?.more ?? 0) : 0;
+    this.#arrange(calls);
     return h(
       "div.stack.approvals",
       { tabindex: -1 },
-      failure(this.action.error),
+      this.#cards.map((card) => this.#card(card)),
       more > 0 && h("p.faint", {}, `${counted(more, "more call")} will appear as you answer these.`),
-      calls.map((call) => this.#card(call)),
     );
   }
 
-  /**
-   * @param {Approval} call
-   * @param {object} choice
-   */
-  async #answer(call, choice) {
-    // The card is about to go. Tab then leads to the next one, and a second Enter approves nothing.
-    /** @type {HTMLElement | null} */ (this.context.root.querySelector(".approvals"))?.focus({ preventScroll: true });
-    const { run } = await post(`/runs/${call.run}/answer`, { step: call.step, approval: call.approval, ...choice });
-    this.#typed.delete(keyOf(call));
-    if (run !== call.run) this.resumed(run);
+  /** @param {Approval[]} calls */
+  #arrange(calls) {
+    const before = this.#cards;
+    const known = new Map(before.map((card) => [keyOf(card.call), card]));
+    const cards = calls.map((call) =>
+      Object.assign(known.get(keyOf(call)) ?? new Card(call, this.context.draw), { call, isGone: false }),
+    );
+    for (const [place, card] of before.entries()) {
+      if (cards.includes(card) || !(card.action.isBusy || card.action.error)) continue;
+      card.isGone = true;
+      cards.splice(place, 0, card);
+    }
+    // Even a card above one that has gone moves, if the page is scrolled to its end.
+    if (before.some((card, place) => cards[place] !== card)) for (const card of cards) card.unsettle();
+    this.#cards = cards;
   }
 
-  /** @param {Approval} call */
-  #card(call) {
-    const { action } = this;
-    const { form, rule } = call;
-    const own = this.#typed.get(keyOf(call)) ?? { reason: "", values: {} };
-    this.#typed.set(keyOf(call), own);
-    const askers = call.askers.join(" › ");
-    const heading = form
-      ? [h("code", {}, call.tool), ` asks, for ${askers}`]
-      : [`${askers} asks to use `, h("code", {}, call.tool)];
+  /**
+   * @param {Card} card
+   * @param {object} choice
+   */
+  async #answer(card, choice) {
+    const { call } = card;
+    // The card is about to go. Tab then leads to the next one, and a second Enter approves nothing.
+    /** @type {HTMLElement | null} */ (this.context.root.querySelector(".approvals"))?.focus({ preventScroll: true });
+    try {
+      const { run } = await post(`/runs/${call.run}/answer`, { step: call.step, approval: call.approval, ...choice });
+      card.isAnswered = true;
+      if (run !== call.run) this.resumed(run);
+    } catch (error) {
+      // The error takes room, which moves the cards below it.
+      for (const other of this.#cards) other.unsettle();
+      throw error;
+    }
+  }
+
+  /** @param {Card} card */
+  #answers(card) {
+    const { action, call } = card;
+    const { form } = call;
+    if (card.isLeftOver) {
+      const dismiss = card.button("button", "Dismiss", async () => {});
+      return h("div.answers", {}, h("p", {}, "This call no longer waits."), dismiss);
+    }
     const yes = form
       ? h(
           "form.stack",
           {
             onsubmit: action.onSubmit(() =>
-              this.#answer(call, { choice: "fill", values: formValue(form, own.values) }),
+              this.#answer(card, { choice: "fill", values: formValue(form, card.values) }),
             ),
           },
-          formFields(form, own.values, () => {}),
-          h("div", {}, h("button.primary", { type: "submit" }, "Answer")),
+          formFields(form, card.values, () => {}),
+          h("div", {}, card.button("button.primary", "Answer", null)),
         )
       : h(
           "div.row",
           {},
-          action.button("Approve", () => this.#answer(call, { choice: "approve" }), { class: "primary" }),
-          rule !== null && action.button("Approve always", () => this.#answer(call, { choice: "always" })),
+          card.button("button.primary", "Approve", () => this.#answer(card, { choice: "approve" })),
+          call.rule !== null && card.button("button", "Approve always", () => this.#answer(card, { choice: "always" })),
         );
     const oninput = (/** @type {Event} */ event) => {
-      own.reason = typed(event);
+      card.reason = typed(event);
     };
     const no = h(
       "form.row.deny",
-      { onsubmit: action.onSubmit(() => this.#answer(call, { choice: "deny", reason: own.reason })) },
+      { onsubmit: action.onSubmit(() => this.#answer(card, { choice: "deny", reason: card.reason })) },
       h("input", {
         "aria-label": "Reason for denying",
         placeholder: "Reason, for the model (optional)",
-        value: own.reason,
+        value: card.reason,
         oninput,
       }),
-      h("button.danger", { type: "submit" }, "Deny"),
+      card.button("button.danger", "Deny", null),
     );
+    return h("div.answers", { class: form && "stack" }, yes, no);
+  }
+
+  /** @param {Card} card */
+  #card(card) {
+    const { call } = card;
+    const { form, rule } = call;
+    const askers = call.askers.join(" › ");
+    const heading = form
+      ? [h("code", {}, call.tool), ` asks, for ${askers}`]
+      : [`${askers} asks to use `, h("code", {}, call.tool)];
     return h(
       "article.card.approval",
       { key: keyOf(call) },
@@ -120,9 +218,14 @@ export class Approvals {
         h("code", {}, call.folder),
       ),
       h("div.stack", {}, whatWouldRun(call)),
-      h("div.answers", { class: form && "stack" }, yes, no),
-      rule !== null && h("p.faint", {}, "“Always” allows ", h("code", {}, rule), " in this project from now on."),
+      isLong(call) && h("p.recap", {}, "Your answer is for ", h("code", {}, `${call.tool} ${call.subject}`)),
+      failure(card.action.error),
+      this.#answers(card),
+      rule !== null &&
+        !card.isLeftOver &&
+        h("p.faint", {}, "“Always” allows ", h("code", {}, rule), " in this project from now on."),
       !call.isLive &&
+        !card.isLeftOver &&
         h(
           "p.faint",
           {},
