@@ -9,12 +9,7 @@ use std::{
 
 use llm_do_runtime::support::Environment;
 
-use crate::{
-    diagnostic::{Diagnostic, Report},
-    document,
-    options::LoadOptions,
-    sources::Sources,
-};
+use crate::{diagnostic::Report, document, dotenv, options::LoadOptions, sources::Sources};
 
 const KEY: &str = "env_file";
 
@@ -42,7 +37,9 @@ pub(crate) fn extend(options: &LoadOptions, sources: &Sources, report: &mut Repo
     let mut added = BTreeMap::new();
     for (path, is_the_projects) in named(options, sources) {
         match document::read_text(&path) {
-            Ok(text) => added.extend(report.note(parse(&path, &text)).into_iter().flatten()),
+            Ok(text) => {
+                report.note(dotenv::read(&path, &text, &options.environment, &mut added));
+            }
             // Only warn: such a file is not committed, and CI sets the variables in another way.
             Err(error) if is_the_projects && error.kind() == io::ErrorKind::NotFound => {
                 let fault = document::unreadable(&path, &error).into_warning();
@@ -61,20 +58,6 @@ pub(crate) fn extend(options: &LoadOptions, sources: &Sources, report: &mut Repo
         added.into_iter().map(|(name, value)| (OsString::from(name), OsString::from(value))),
     );
     environment.with_variables(variables)
-}
-
-pub(crate) fn parse(path: &Path, text: &str) -> Result<Vec<(String, String)>, Diagnostic> {
-    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
-        // The line itself is never shown, since it may hold a key.
-        let start = match &error {
-            dotenvy::Error::LineParse(faulty, _) => text.rfind(faulty.as_str()),
-            _ => None,
-        };
-        let place = start.map_or("a line".into(), |start| format!("line {}", text[..start].matches('\n').count() + 1));
-        Diagnostic::error(format!("{place} is not NAME=value"))
-            .with_hint("put a value that has spaces, quotes, backslashes or $ in single quotes, and begin a comment with #")
-            .in_file(path, None)
-    })
 }
 
 /// What to add to the hint for a missing variable, if there is a `.env` that was not read.

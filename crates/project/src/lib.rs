@@ -20,6 +20,7 @@ mod available_models;
 mod config;
 mod diagnostic;
 mod document;
+mod dotenv;
 mod env_file;
 mod frontmatter;
 mod init;

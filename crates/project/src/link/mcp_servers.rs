@@ -14,7 +14,7 @@ use crate::{
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     document::{self, Document},
-    env_file,
+    dotenv,
     manifest::{McpConfig, OAuth, SERVER_KEYS, Seconds},
     options::LoadOptions,
     sources::Sources,
@@ -290,11 +290,12 @@ impl Declared<'_> {
                 document::unreadable(path, &error).with_hint("it is this server's `envFile`"),
             )
         })?;
-        let env = env_file::parse(path, &text)?;
+        let mut env = BTreeMap::new();
+        dotenv::read(path, &text, &variables.environment, &mut env)?;
         variables.secret_values.extend(
             env.iter().filter(|(name, _)| is_credential(name)).map(|(_, value)| value.clone()),
         );
-        Ok(env.into_iter().collect())
+        Ok(env)
     }
 
     /// The server's login settings, or the name of a variable that they need and that is not set.
