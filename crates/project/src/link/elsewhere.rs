@@ -1,4 +1,4 @@
-//! Stands in for a model in a project whose runs are sent to other machines.
+//! Stands in for a model that the project, as it was loaded, must not call.
 
 use llm_do_runtime::{
     Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
@@ -7,12 +7,30 @@ use llm_do_runtime::{
 
 /// A placeholder that has only the model's id. The model's abilities are checked on the machine
 /// that runs it.
-pub(super) struct RemoteModel(pub(super) String);
+pub(super) struct StandIn {
+    id: String,
+    /// The error for each request.
+    refusal: &'static str,
+}
+
+impl StandIn {
+    /// For a project whose runs are sent to other machines.
+    pub(super) fn remote(id: &str) -> Self {
+        Self { id: id.into(), refusal: "this project was loaded to send its runs elsewhere" }
+    }
+
+    /// For a model in a cloud whose credentials the project's tools can see.
+    pub(super) fn exposed(id: &str) -> Self {
+        let refusal = "this agent uses a cloud whose credentials are not hidden from tools, since the \
+            project was loaded for another agent; load it with `ProjectBuilder::any_entry`";
+        Self { id: id.into(), refusal }
+    }
+}
 
 #[async_trait]
-impl Model for RemoteModel {
+impl Model for StandIn {
     fn id(&self) -> &str {
-        &self.0
+        &self.id
     }
 
     fn is_priced(&self, _: &ModelSettings) -> bool {
@@ -24,6 +42,6 @@ impl Model for RemoteModel {
     }
 
     async fn reply(&self, _: &ModelRequest<'_>, _: &Deltas) -> Result<Reply, ModelError> {
-        Err(ModelError::fatal("this project was loaded to send its runs elsewhere"))
+        Err(ModelError::fatal(self.refusal))
     }
 }

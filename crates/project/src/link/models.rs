@@ -11,6 +11,7 @@ use llm_do_providers::{ProviderError, ScriptModel};
 use llm_do_runtime::{Agent, Model, support::Environment};
 
 use super::{
+    elsewhere::StandIn,
     providers::{LOCAL, LinkedProviders, SCRIPT},
     variables::Variables,
 };
@@ -174,7 +175,24 @@ impl Models {
         warnings: &mut Vec<Diagnostic>,
         report: &mut Report,
     ) -> Result<Option<AgentModels>, Diagnostic> {
-        self.with_ids(self.ids_for(file), file, variables, warnings, report)
+        let mut models = self.with_ids(self.ids_for(file), file, variables, warnings, report)?;
+        // A program can begin a run at an agent that the project's entry does not reach.
+        if let Some(AgentModels { first, fallbacks }) = &mut models {
+            for model in std::iter::once(first).chain(fallbacks) {
+                if self.exposes_credentials(model.id(), variables) {
+                    *model = Arc::new(StandIn::exposed(model.id()));
+                }
+            }
+        }
+        Ok(models)
+    }
+
+    /// Whether the model is in a cloud whose credentials are set, and are not hidden from tools.
+    fn exposes_credentials(&self, id: &str, variables: &Variables) -> bool {
+        self.providers.known.cloud_variables(id).iter().any(|name| {
+            variables.environment.variable(name).is_some()
+                && variables.secret_names().all(|secret| secret != *name)
+        })
     }
 
     pub(super) fn is_named_as_in_claude_code(&self, file: &AgentFile) -> bool {
@@ -280,7 +298,7 @@ impl Models {
         report: &mut Report,
     ) -> Result<Arc<dyn Model>, Fault> {
         if self.runs_elsewhere {
-            return Ok(Arc::new(super::elsewhere::RemoteModel(id.into())));
+            return Ok(Arc::new(StandIn::remote(id)));
         }
         let environment = &variables.environment;
         let (prefix, name) =
