@@ -147,6 +147,22 @@ test(
   },
 );
 
+test("a form keeps every digit of a large integer, or names its field", FILES, async (world, browser) => {
+  const page = await world.ui(browser, ".");
+  await follow(page, "Chat");
+  await page.getByLabel("Agent").selectOption("planner");
+  await page.getByLabel("city").fill("Oslo");
+  await page.getByLabel("stops").fill("[9007199254740995, 89014103211118510720]");
+  await page.getByLabel("days").fill("89014103211118510720");
+  await press(page, "Send");
+  await sees(page.getByRole("alert"), "`days`: value is an integer of over 64 bits");
+  await page.getByLabel("days").fill("9007199254740993");
+  await press(page, "Send");
+  await sees(page, "Open the run");
+  for (const digits of ["9007199254740993", "9007199254740995", "89014103211118510720"])
+    await sees(page.locator(".said"), digits);
+});
+
 test("with no project, the chat says how to get one", {}, async (world, browser) => {
   const page = await world.ui(browser);
   await follow(page, "Chat");

@@ -61,24 +61,21 @@ fn a_model_that_ollama_lacks_names_the_command_that_gets_it() {
 }
 
 #[test]
-fn another_server_gets_chat_completions_and_a_warning_if_it_counts_too_few_tokens() {
+fn another_server_gets_chat_completions_and_its_answer_to_a_cut_prompt_is_refused() {
     let server = Server::start(|request| match request.path.as_str() {
         "/v1/chat/completions" => {
             chat::events([chat::content("Hi"), chat::finish("stop"), chat::usage(4096, 1)])
         }
         _ => Response::new(404, "text/plain").bytes("Not found"),
     });
-    for (bytes, warnings) in [(20_000, 0), (60_000, 1)] {
-        let run = asking(&server, "", bytes).json(&["-a", "long.txt"]);
-        assert_eq!(
-            (
-                run.answer(),
-                run.each("warning", "message")
-                    .to_string()
-                    .matches("may have cut the prompt")
-                    .count()
-            ),
-            ("Hi", warnings)
-        );
-    }
+    let run = asking(&server, "", 20_000).json(&["-a", "long.txt"]);
+    assert_eq!((run.answer(), run.events("warning").len()), ("Hi", 0));
+
+    let sandbox = asking(&server, "", 60_000);
+    sandbox.json(&["-a", "long.txt"]).fails(1, &["may have cut the prompt", "`context_window`"]);
+    sandbox.resume("last", &[]).fails(1, &["may have cut the prompt"]);
+
+    // The prompt fits the window that the user vouches for, so it is the count that is wrong.
+    let run = asking(&server, "context_window: 64000", 60_000).json(&["-a", "long.txt"]);
+    assert_eq!((run.answer(), run.events("warning").len()), ("Hi", 1));
 }

@@ -170,7 +170,6 @@ fn ollama() {
     // Through these the window cannot be set, so the cut can only be noticed.
     for model in ["chat:granite", "responses:granite", "messages:granite"] {
         exercise(&sandbox, model);
-        let warnings = overlong(&sandbox, model).each("warning", "message").to_string();
-        assert!(warnings.contains("may have cut the prompt"), "{warnings}");
+        overlong(&sandbox, model).fails(1, &["may have cut the prompt"]);
     }
 }

@@ -55,15 +55,10 @@ fn thinking_in_the_text_is_reasoning() {
 }
 
 #[test]
-fn json_with_words_around_it_is_the_answer_unless_there_are_two() {
-    let (run, requests) =
-        spelling(RATING, &["Sure [here] it is:\n```json\n{\"stars\": 4}\n```\nAnything else?"]);
+fn json_in_a_code_fence_is_the_answer() {
+    let (run, requests) = spelling(RATING, &["```json\n{\"stars\": 4}\n```"]);
     assert_eq!(serde_json::from_str::<Value>(run.answer()).unwrap(), json!({ "stars": 4 }));
     assert_eq!((run.each("repair", "kind"), requests.len()), (json!(["answer"]), 1));
-
-    let (run, requests) =
-        spelling(RATING, &[r#"Either {"stars": 1} or {"stars": 2}."#, r#"{"stars": 3}"#]);
-    assert!(run.answer().contains('3') && requests.len() == 2 && run.events("repair").is_empty());
 }
 
 #[test]

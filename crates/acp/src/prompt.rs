@@ -3,6 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::{
     RunSpec,
+    project::runtime::exact_json,
     project::{
         Runtime,
         events::{Attachment, RunOptions},
@@ -49,7 +50,7 @@ pub(crate) fn to_spec(params: &Value, agent: &Runtime) -> Result<RunSpec, Fault>
     if text.trim().is_empty() && spec.attachments.is_empty() {
         return Err(Fault::invalid_params("the prompt is empty"));
     }
-    let fields = (!agent.takes_text()).then(|| serde_json::from_str(&text).ok()).flatten();
+    let fields = (!agent.takes_text()).then(|| exact_json::from_str(&text).ok()).flatten();
     spec.input = fields.map_or_else(|| json!({ "input": text }), Value::Object);
     if let Some(traceparent) = params["_meta"]["traceparent"].as_str() {
         spec.options.insert(RunOptions::default()).traceparent =

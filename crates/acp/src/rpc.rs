@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::project::runtime::support::without_lone_surrogates;
+use llm_do_host::project::{runtime::exact_json, runtime::support::without_lone_surrogates};
 use serde_json::{Value, json};
 use tokio::{
     io::{
@@ -172,7 +172,7 @@ impl Peer {
                     "a message may have {} MiB at most",
                     MAX_LINE_BYTES >> 20
                 ))),
-                text => serde_json::from_slice(&without_lone_surrogates(text))
+                text => exact_json::from_slice(&without_lone_surrogates(text))
                     .map_err(|error| Fault::new(-32700, format!("that is not JSON: {error}"))),
             };
             match message.and_then(|message| self.sort(message)) {

@@ -9,6 +9,7 @@ use std::{
 use futures_util::{StreamExt, stream};
 use llm_do_host::{
     Host, RunSpec,
+    project::runtime::exact_json,
     project::{
         CancelHandle, Outcome, Project,
         journal::{Origin, Status, digest},
@@ -148,7 +149,7 @@ impl RowResult {
         let output = match &ended.outcome {
             Outcome::Completed(answer) => {
                 let parsed =
-                    project.runtime().answers_in_json().then(|| serde_json::from_str(answer).ok());
+                    project.runtime().answers_in_json().then(|| exact_json::from_str(answer).ok());
                 parsed.flatten().unwrap_or_else(|| answer.as_str().into())
             }
             _ => Value::Null,

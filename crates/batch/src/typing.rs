@@ -1,5 +1,6 @@
 //! Gives a cell the type that a JSON Schema asks for.
 
+use llm_do_host::project::runtime::exact_json;
 use serde_json::{Number, Value};
 
 use crate::data::{Kind, start_of};
@@ -97,20 +98,24 @@ pub(crate) fn convert(
             let is_plain = items.types.is_empty() || items.has("string");
             let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
             let item = |line: &str| {
-                if is_plain { Ok(line.into()) } else { serde_json::from_str::<Value>(line) }
+                if is_plain { Ok(line.into()) } else { exact_json::from_str::<Value>(line) }
             };
             lines
                 .map(item)
                 .collect::<Result<_, _>>()
                 .map_err(|_| wrong("a JSON list, or an item a line"))?
         }
-        () => serde_json::from_str(text).map_err(|_| wrong("JSON"))?,
+        () => exact_json::from_str(text).map_err(|_| wrong("JSON"))?,
     }))
 }
 
 /// Reads `1234.5`, `1,234.5`, `1.234,5` and `1 234,5`, and refuses what could be read in two ways.
 fn number(text: &str, is_whole: bool, has_semicolons: bool) -> Result<Number, String> {
     let plain = text.replace('−', "-").replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "_");
+    if exact_json::is_long_integer(&plain) {
+        let float = exact_json::as_float(&plain).filter(|_| !is_whole);
+        return float.and_then(Number::from_f64).ok_or_else(|| exact_json::TOO_LONG.into());
+    }
     let [with_point, with_comma] = [('.', ','), (',', '.')].map(|(decimal, thousands)| {
         read_number(&plain, decimal, thousands).filter(|number| !is_whole || !number.is_f64())
     });
@@ -145,6 +150,9 @@ fn read_number(text: &str, decimal: char, thousands: char) -> Option<Number> {
     if let Some(exact) = digits.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'))
     {
         return Number::from_i128(exact);
+    }
+    if fraction.is_empty() && exact_json::is_long_integer(digits.trim_start_matches(['+', '0'])) {
+        return None;
     }
     let point = if fraction.is_empty() { "" } else { "." };
     Number::from_f64(format!("{digits}{point}{fraction}").parse().ok()?)

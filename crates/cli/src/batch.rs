@@ -19,7 +19,7 @@ use crate::{
     input, many,
     many::Watch,
     output::tell,
-    store,
+    stdin, store,
 };
 
 pub(crate) fn batch(args: &BatchArgs) -> Exit {
@@ -65,7 +65,9 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     if is_to_stdout && io::stdout().is_terminal() {
         watch.leave_out_the_bar();
     }
-    let summary = watch.during(batch.run(&watch, cancel)).await;
+    let work = watch.during(batch.run(&watch, cancel));
+    let reads_stdin = args.data == Path::new("-") && !io::stdin().is_terminal();
+    let summary = if reads_stdin { stdin::saying_that_it_waits(work).await } else { work.await };
     batch.host.project().close().await;
     let summary = summary?;
     if flags.fleet.detach && summary.stop.is_none() {

@@ -1,22 +1,17 @@
 //! Gathers a run's input from the command line, stdin and the project.
 
 use std::{
-    io::{self, BufRead, IsTerminal},
+    io::{self, IsTerminal},
     path::Path,
-    time::Duration,
 };
 
 use llm_do_host::RunSpec;
-use llm_do_project::Project;
-use llm_do_tools::{MAX_ATTACHMENT_BYTES, attachment_from_bytes, text};
+use llm_do_project::{Project, runtime::exact_json};
+use llm_do_tools::{attachment_from_bytes, text};
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
-use crate::args::InputArgs;
+use crate::{args::InputArgs, stdin};
 
-/// How long to wait for stdin when the run already has a prompt. CI systems leave a pipe open that
-/// nobody writes to.
-const STDIN_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const NO_INPUT_ALLOWED: &str =
     "this project takes no input on the command line: its `allow_cli_input` is false";
 const STDIN: &str = "-";
@@ -58,8 +53,14 @@ pub(crate) async fn gather(
     let stdin_is_spoken_for = is_reserved || attaches_stdin || args.input_json.is_some();
     let reads_stdin =
         !stdin_is_spoken_for && project.allows_cli_input && !io::stdin().is_terminal();
-    let patience = (is_given || project.default_input.is_some()).then_some(STDIN_TIMEOUT);
-    let piped = if reads_stdin { read_stdin(patience).await? } else { Some(Vec::new()) };
+    let unreadable = |error| format!("cannot read stdin: {error}");
+    let piped = if !reads_stdin {
+        Some(Vec::new())
+    } else if is_given || project.default_input.is_some() {
+        stdin::read_unless_left_open().await.map_err(unreadable)?
+    } else {
+        Some(stdin::read().await.map_err(unreadable)?)
+    };
 
     let mut input = choose(args, piped.as_deref().unwrap_or_default(), project)?;
     for path in args.attach.iter().filter(|path| *path != STDIN) {
@@ -72,22 +73,19 @@ pub(crate) async fn gather(
     }
     spec.input = input;
     if attaches_stdin {
-        let bytes = read_stdin(None).await?.unwrap_or_default();
+        let bytes = stdin::read().await.map_err(unreadable)?;
         spec.attachments
             .push(attachment_from_bytes("stdin", &bytes).map_err(|error| error.to_string())?);
     }
     if piped.is_none() {
-        let seconds = STDIN_TIMEOUT.as_secs();
-        spec.warnings.push(format!(
-            "nothing came on stdin in {seconds} s, so the run goes on without it; `-a -` waits for it, and --no-stdin skips it"
-        ));
+        spec.warnings.push(stdin::left_open_warning());
     }
     Ok(())
 }
 
 fn choose(args: &InputArgs, piped: &[u8], project: &InputRules<'_>) -> Result<Value, String> {
     if let Some(json) = &args.input_json {
-        let object = serde_json::from_str(json)
+        let object = exact_json::from_str(json)
             .map_err(|error| format!("--input-json is not a JSON object: {error}"))?;
         return Ok(Value::Object(object));
     }
@@ -158,27 +156,4 @@ pub(crate) fn mentions(message: &str, root: &Path) -> Vec<String> {
         paths.extend(found.filter(|path| !paths.contains(path)));
     }
     paths
-}
-
-/// All of stdin, or `None` if its first byte does not come within `patience`.
-async fn read_stdin(patience: Option<Duration>) -> Result<Option<Vec<u8>>, String> {
-    let (began, has_begun) = oneshot::channel();
-    let reading = tokio::task::spawn_blocking(move || {
-        let mut stdin = io::stdin().lock();
-        // An error here comes again in the read below.
-        let _ = stdin.fill_buf();
-        let _ = began.send(());
-        text::read_at_most(stdin, MAX_ATTACHMENT_BYTES)
-    });
-    if let Some(patience) = patience
-        && tokio::time::timeout(patience, has_begun).await.is_err()
-    {
-        return Ok(None);
-    }
-    reading
-        .await
-        .map_err(io::Error::other)
-        .flatten()
-        .map(Some)
-        .map_err(|error| format!("cannot read stdin: {error}"))
 }

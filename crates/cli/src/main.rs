@@ -27,6 +27,7 @@ mod runs;
 mod serve;
 mod signals;
 mod stall;
+mod stdin;
 mod steering;
 mod store;
 mod telemetry;

@@ -3,7 +3,7 @@
 
 use std::{io, sync::Arc};
 
-use llm_do_host::project::runtime::support::without_lone_surrogates;
+use llm_do_host::project::{runtime::exact_json, runtime::support::without_lone_surrogates};
 use rmcp::{
     RoleServer,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
@@ -52,7 +52,7 @@ fn refusal(id: &Value, code: i32, message: &str) -> Value {
 
 /// The error is the reply to send.
 fn parse(line: &[u8]) -> Result<ClientJsonRpcMessage, Value> {
-    let message: Value = serde_json::from_slice(&without_lone_surrogates(line))
+    let message: Value = exact_json::from_slice(&without_lone_surrogates(line))
         .map_err(|error| refusal(&Value::Null, -32700, &format!("that is not JSON: {error}")))?;
     ClientJsonRpcMessage::deserialize(&message).map_err(|_| {
         let id = Some(&message["id"]).filter(|id| id.is_string() || id.is_number());

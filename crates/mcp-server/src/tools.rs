@@ -3,6 +3,7 @@
 use llm_do_host::project::{
     Outcome, Runtime,
     events::{RunError, RunId},
+    runtime::{exact_json, support::Schema},
 };
 use serde_json::{Value, json};
 
@@ -36,13 +37,24 @@ pub(crate) fn failure(text: String) -> Value {
     json!({ "resultType": "complete", "content": [{ "type": "text", "text": text }], "isError": true })
 }
 
+fn answered(agent: &Runtime, answer: &str) -> Value {
+    let schema = output_schema(agent);
+    let structured = schema.as_ref().and_then(|_| exact_json::from_str::<Value>(answer).ok());
+    // A long integer has become a string, and the client checks the result against the schema.
+    if exact_json::has_long_integer(answer)
+        && let Some((schema, structured)) = schema.zip(structured.as_ref())
+        && let Err(fault) = Schema::new(schema).check(structured)
+    {
+        return failure(format!(
+            "The answer cannot be a structured result: {fault}. It is {answer}"
+        ));
+    }
+    json!({ "resultType": "complete", "content": [{ "type": "text", "text": answer }], "structuredContent": structured, "isError": false })
+}
+
 pub(crate) fn result(agent: &Runtime, outcome: Outcome, run: &RunId, is_stored: bool) -> Value {
     let mut result = match outcome.into_result() {
-        Ok(answer) => {
-            let structured =
-                output_schema(agent).and_then(|_| serde_json::from_str::<Value>(&answer).ok());
-            json!({ "resultType": "complete", "content": [{ "type": "text", "text": answer }], "structuredContent": structured, "isError": false })
-        }
+        Ok(answer) => answered(agent, &answer),
         Err(RunError::NeedsApproval { tool, .. }) if is_stored => failure(format!(
             "The agent needs its user's approval to use `{tool}`, and could not get it here. The user can let it go on, in their own terminal: llm-do runs approve {run}"
         )),

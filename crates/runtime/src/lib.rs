@@ -34,6 +34,8 @@ mod agent;
 mod agent_loop;
 mod call;
 mod environment;
+#[doc(hidden)]
+pub mod exact_json;
 mod history;
 mod repair;
 mod request;

@@ -1,5 +1,7 @@
 // Asks llm-do. Each reply is the whole of what a view shows, so a reply that is missed or repeated does no harm.
 
+import { parseExactly } from "./json.js";
+
 /** @typedef {Record<string, string | number | null | undefined>} Query */
 
 /** Fires `change` when `connection` changes, and `acted` when this page has changed something. */
@@ -118,7 +120,7 @@ export class Live {
     // The bar at the top tells of this, and what was last known stays on the screen.
     if (connection !== "fine" || text === this.#text) return false;
     [this.#text, this.error] = [text, error];
-    if (!error) this.data = JSON.parse(text);
+    if (!error) this.data = parseExactly(text);
     return true;
   }
 

@@ -10,7 +10,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files![
-    "app.js" "api.js" "dom.js" "format.js" "navigation.js" "icon.svg"
+    "app.js" "api.js" "dom.js" "format.js" "json.js" "navigation.js" "icon.svg"
     "base.css" "parts.css" "run.css" "screens.css"
     "parts/approval.js" "parts/basics.js" "parts/composer.js" "parts/diff.js" "parts/form.js" "parts/markdown.js"
     "parts/plot.js" "parts/step.js" "parts/tree.js"

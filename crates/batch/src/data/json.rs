@@ -5,8 +5,9 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
+use llm_do_host::project::runtime::exact_json;
 use serde::de::{self, Deserializer as _, SeqAccess, Visitor};
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Deserializer, Map, Value, value::RawValue};
 
 use super::{Halt, Kind, Row, Sink, row_limit::RowLimit};
 
@@ -25,7 +26,7 @@ pub(super) fn read_lines(reader: impl Read, sink: &mut Sink<'_>) -> Result<(), H
         limit.end_row();
         let (line, place) = (line?, format!("line {number}"));
         // Files that were joined with `cat` each bring their byte-order mark.
-        match serde_json::from_str(line.trim_start_matches('\u{feff}')) {
+        match exact_json::from_str(line.trim_start_matches('\u{feff}')) {
             _ if line.trim().is_empty() => {}
             Ok(value) => add(place, value, sink)?,
             Err(_) if line.trim() == "{" => {
@@ -70,9 +71,11 @@ impl<'de> Visitor<'de> for Items<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
         let mut number = 0;
-        while let Some(value) = items.next_element()? {
+        while let Some(item) = items.next_element::<Box<RawValue>>()? {
             self.limit.end_row();
             number += 1;
+            let value = exact_json::from_str(item.get())
+                .map_err(|error| de::Error::custom(format!("in item {number}, {error}")))?;
             if let Err(halt) = add(format!("item {number}"), value, self.sink) {
                 *self.halt = Some(halt);
                 return Err(de::Error::custom("halted"));

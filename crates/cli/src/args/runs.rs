@@ -6,7 +6,7 @@ use clap::{
     ArgGroup, Args, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use llm_do_project::journal::Status;
+use llm_do_project::{journal::Status, runtime::exact_json};
 
 use super::{
     run::{Choice, InputArgs, OutputArgs, RUN_HELP, ResumeArgs, RunFlags},
@@ -185,6 +185,6 @@ impl AnswerArgs {
 }
 
 fn json_object(text: &str) -> Result<serde_json::Map<String, serde_json::Value>, &'static str> {
-    serde_json::from_str(text)
+    exact_json::from_str(text)
         .map_err(|_| r#"it must be a JSON object, such as '{"branch": "main"}'"#)
 }

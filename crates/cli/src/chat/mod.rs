@@ -8,6 +8,7 @@ use std::{io::IsTerminal, sync::Mutex};
 use llm_do_host::{Conversation, Host, HostError};
 use llm_do_project::{
     CancelHandle, Outcome, Project, RuntimeEvent, journal::Header, runtime::SteerHandle,
+    runtime::exact_json,
 };
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{LineEditor, Tally, TerminalMode, short_id};
@@ -262,7 +263,7 @@ impl Chat {
 
     async fn say(&mut self, message: &str) {
         let typed =
-            serde_json::from_str(message).ok().filter(|_| !self.project().runtime().takes_text());
+            exact_json::from_str(message).ok().filter(|_| !self.project().runtime().takes_text());
         let mut input = typed.map_or_else(|| json!({ "input": message.trim() }), Value::Object);
         let mut paths = std::mem::take(&mut self.flags.input.attach);
         if self.project().runtime().takes_text() {

@@ -5,6 +5,7 @@ use std::{collections::HashMap, path::Path};
 use llm_do_host::project::{
     Outcome, RuntimeEvent,
     events::{AgentEvent, EventKind, StepFailure, StepOrigin},
+    runtime::exact_json,
     support::Document,
 };
 use serde_json::{Value, json};
@@ -94,7 +95,7 @@ fn case_of(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Result<(Value
     }
     calls.dedup();
     let mut expect = Vec::from_iter((!calls.is_empty()).then(|| json!({ "calls": calls })));
-    match answer.map(|text| (text, serde_json::from_str::<Value>(text))) {
+    match answer.map(|text| (text, exact_json::from_str::<Value>(text))) {
         Some((_, Ok(value @ Value::Object(_)))) => expect.push(json!({ "json": value })),
         Some((text, _)) => expect.push(json!({ "equals": text.trim() })),
         None => {

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use llm_do_runtime::exact_json;
 use serde_json::Value;
 use serde_saphyr::{MessageFormatter, Options, UserMessageFormatter};
 
-use super::place_in;
+use super::{locate::Places, place_in};
 use crate::diagnostic::Diagnostic;
 
 pub(super) fn yaml_options() -> Options {
@@ -13,7 +14,32 @@ pub(super) fn yaml_options() -> Options {
     serde_saphyr::options! { with_snippet: false, strict_booleans: true }
 }
 
+/// A long integer is read as the string of its digits, as [`exact_json`] reads it in JSON.
 pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {
+    let Some(quoted) = quote_long_integers(text) else { return plain_yaml(path, text) };
+    let mut value = plain_yaml(path, &quoted)?;
+    exact_json::restore_bounds(&mut value);
+    Ok(value)
+}
+
+/// `None` if `text` is not YAML, or is sure to have no long integer.
+fn quote_long_integers(text: &str) -> Option<String> {
+    if !exact_json::may_have_long_integer(text.as_bytes()) {
+        return None;
+    }
+    let mut quoted = String::new();
+    let mut copied = 0;
+    for number in Places::of(text)?.large_numbers() {
+        let digits = text.get(number.clone())?.trim_start_matches('+');
+        if exact_json::is_long_integer(digits) {
+            quoted.extend([text.get(copied..number.start)?, "'", digits, "'"]);
+            copied = number.end;
+        }
+    }
+    Some(quoted + &text[copied..])
+}
+
+fn plain_yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {
     serde_saphyr::from_str_with_options(text, yaml_options()).map_err(|error| {
         let place = error
             .location()
@@ -24,6 +50,7 @@ pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {
             _ if line.trim_start_matches(' ').starts_with('\t') => {
                 "indent with spaces, not tabs".into()
             }
+            _ if cause.contains("out of range") => "put so long a number in quotes".into(),
             _ if cause.contains("duplicate") => "keep one of the two".into(),
             Some((key, value)) if needs_quotes(value.trim()) => {
                 format!("quote the value: {}: {:?}", key.trim(), value.trim())
@@ -45,7 +72,7 @@ fn needs_quotes(value: &str) -> bool {
 }
 
 pub(super) fn json(path: &Path, text: &str) -> Result<Value, Diagnostic> {
-    serde_json::from_str(text).map_err(|error| {
+    exact_json::from_str(text).map_err(|error| {
         let mut place = place_in(text, error.line(), error.column());
         let mut culprit = None;
         if let Some(place) = &mut place {
@@ -71,4 +98,20 @@ pub(super) fn json(path: &Path, text: &str) -> Result<Value, Diagnostic> {
         };
         Diagnostic::error(format!("invalid JSON: {cause}")).with_hint(hint).in_file(path, place)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_long_integer_in_yaml_is_the_string_of_its_digits() {
+        for id in ["89014103211118510720", "-89014103211118510720", &"7".repeat(60)] {
+            let text = format!("é: &id {id}\nsame: [*id, '{id}', 1.5]\nwords: card {id}\n");
+            let expected = json!({ "é": id, "same": [id, id, 1.5], "words": format!("card {id}") });
+            assert_eq!(yaml(Path::new("a.yaml"), &text).ok(), Some(expected));
+        }
+    }
 }

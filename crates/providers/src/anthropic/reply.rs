@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use llm_do_runtime::{
     Deltas, ServerStep,
     events::{AssistantTurn, Block, BlockContent, StopReason, ToolCall},
+    exact_json,
 };
 use serde_json::{Value, json};
 
@@ -41,7 +42,7 @@ fn call_of(block: &Value, input: &str) -> ToolCall {
     if input.is_empty() {
         ToolCall::new(id, name, block["input"].clone())
     } else {
-        ToolCall::parse(id, name, input)
+        exact_json::tool_call(id, name, input)
     }
 }
 

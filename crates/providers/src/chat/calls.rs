@@ -1,7 +1,10 @@
 //! Joins the streamed fragments of tool calls. Some servers omit `index` or `id` and others reuse
 //! them, so neither is trusted alone, and `index` is never used as a position in the list.
 
-use llm_do_runtime::events::{Block, BlockContent, ToolCall};
+use llm_do_runtime::{
+    events::{Block, BlockContent},
+    exact_json,
+};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -97,7 +100,7 @@ impl Calls {
             .filter(|call| !call.name.is_empty() || !call.arguments.trim().is_empty());
         calls.map(|call| {
             let data = call.extra_content.map(|extra| json!({ "extra_content": extra }));
-            Block::from(BlockContent::ToolCall(ToolCall::parse(
+            Block::from(BlockContent::ToolCall(exact_json::tool_call(
                 call.id,
                 call.name,
                 &call.arguments,

@@ -2,6 +2,7 @@
 //! because for each one some server omits it. Rare fields are boxed to keep the struct small, since
 //! a chunk is created and moved for every few characters of a reply.
 
+use llm_do_runtime::exact_json;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -81,7 +82,7 @@ struct WireUsage {
 impl Chunk {
     pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, Fault> {
         let reported = || events.reported(data);
-        match serde_json::from_str::<Self>(data) {
+        match exact_json::from_str::<Self>(data) {
             // Deserialization is lenient, so an error would otherwise look like an empty chunk.
             Ok(chunk) if chunk.is_error() => Err(reported()),
             Ok(chunk) => Ok(chunk),

@@ -16,7 +16,7 @@ use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use llm_do_runtime::ModelError;
+use llm_do_runtime::{ModelError, exact_json};
 use reqwest::{Response, header::CONTENT_TYPE};
 use serde_json::Value;
 use sse_stream::SseByteStream;
@@ -165,7 +165,7 @@ impl<'a> EventStream<'a> {
             .into());
         }
         let event =
-            Value::Object(serde_json::from_str(&data).map_err(|fault| self.unreadable(fault))?);
+            Value::Object(exact_json::from_str(&data).map_err(|fault| self.unreadable(fault))?);
         if event["type"] == "error"
             || !event["error"].is_null()
             || !event["response"]["error"].is_null()

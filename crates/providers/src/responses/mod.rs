@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use llm_do_runtime::{
     Deltas, Reply, ServerStep,
     events::{AssistantTurn, Block, BlockContent, ServerToolType, StopReason, ToolCall},
+    exact_json,
 };
 use serde_json::{Value, json};
 
@@ -175,7 +176,7 @@ fn blocks(item: Value) -> Vec<Block> {
         "reasoning" => {
             BlockContent::Reasoning(joined("summary", "text") + &joined("content", "text"))
         }
-        "function_call" => BlockContent::ToolCall(ToolCall::parse(
+        "function_call" => BlockContent::ToolCall(exact_json::tool_call(
             text_of(&item["call_id"]),
             text_of(&item["name"]),
             text_of(&item["arguments"]),

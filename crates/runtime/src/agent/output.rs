@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{repair, schema::LazySchema};
+use crate::{exact_json, schema::LazySchema};
 
 /// How many times a model is asked to correct an invalid answer.
 pub(crate) const MAX_CORRECTIONS: u32 = 2;
@@ -20,22 +20,33 @@ pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
 pub(crate) struct Checked {
     /// Compact JSON.
     pub(crate) json: String,
-    /// The JSON was found inside other text.
-    pub(crate) was_wrapped: bool,
+    /// The JSON was in a code fence.
+    pub(crate) was_fenced: bool,
 }
 
-/// The answer, or what is wrong with it.
+/// The answer, or what is wrong with it. JSON among other words is no answer, since the words may
+/// say that it is only an example, or take it back.
 pub(crate) async fn check(answer: &str, schema: &LazySchema) -> Result<Checked, String> {
-    let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    let text = fenced.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside));
-    let (value, was_wrapped) = match serde_json::from_str::<Value>(text) {
-        Ok(value) => (value, fenced.is_some()),
-        Err(error) => {
-            let found = repair::find_json(answer, schema.as_value());
-            (found.ok_or_else(|| format!("it is not JSON: {error}"))?, true)
-        }
+    let fenced = inside_fence(answer);
+    let text = fenced.unwrap_or(answer);
+    let value: Value =
+        serde_json::from_str(text).map_err(|error| format!("it is not JSON alone: {error}"))?;
+    schema.check(&value).await?;
+    // An answer is text, so it can keep the digits that `value` has lost.
+    let json = if exact_json::has_long_integer(text) {
+        exact_json::compact(text)
+    } else {
+        value.to_string()
     };
-    schema.check(&value).await.map(|()| Checked { json: value.to_string(), was_wrapped })
+    Ok(Checked { json, was_fenced: fenced.is_some() })
+}
+
+/// What is in the code fence, if `answer` is nothing else.
+fn inside_fence(answer: &str) -> Option<&str> {
+    let inside = answer.trim().strip_prefix("```")?.strip_suffix("```")?.trim_matches('`').trim();
+    let label = inside.split(|letter: char| !letter.is_ascii_alphanumeric()).next()?;
+    let is_json = ["json", "jsonc", "json5"].iter().any(|name| label.eq_ignore_ascii_case(name));
+    Some(if is_json { &inside[label.len()..] } else { inside })
 }
 
 pub(crate) fn correction(fault: &str) -> String {

@@ -45,7 +45,7 @@ impl<'a> AnswerCheck<'a> {
             Some(schema) => {
                 match self.emitter.unless_stopped(output::check(&text, schema)).await? {
                     // JSON inside a reply that was cut off may be only a draft or an example.
-                    Ok(checked) if checked.was_wrapped && is_cut => {
+                    Ok(checked) if checked.was_fenced && is_cut => {
                         Some("it was cut off by the output limit".into())
                     }
                     Ok(checked) => return Ok(self.accept_json(checked).await),
@@ -73,8 +73,8 @@ impl<'a> AnswerCheck<'a> {
     }
 
     async fn accept_json(&self, checked: output::Checked) -> Verdict {
-        if checked.was_wrapped {
-            let detail = "the answer is the JSON, without what was written around it".into();
+        if checked.was_fenced {
+            let detail = "the answer is the JSON, without its code fence".into();
             self.emitter.emit(AgentEvent::Repaired { kind: RepairKind::Answer, detail }).await;
         }
         Verdict::Answer(checked.json)

@@ -13,7 +13,7 @@ use crate::{
         model::{LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
         output,
     },
-    agent_loop::retry::Retries,
+    agent_loop::{retry::Retries, window::Cut},
     call::spec::ToolSpec,
     events::{
         AgentEvent, AssistantTurn, Message, MessageId, RepairKind, RunError, StopReason,
@@ -155,7 +155,7 @@ impl<'a> Requester<'a> {
         if replied.is_err() {
             deltas.interrupt().await;
         }
-        let mut reply = match replied? {
+        let mut reply = match replied?.and_then(|reply| unless_cut(reply, request, model.id())) {
             Ok(reply) => reply,
             Err(error) => {
                 if let Some(usage) = error.usage {
@@ -250,7 +250,7 @@ impl<'a> Requester<'a> {
         // call.
         let is_the_answer = match &self.agent.output_schema {
             Some(schema) if repair::looks_like_a_call(&turn.text(), tools).is_some() => {
-                output::check(&turn.text(), schema).await.is_ok_and(|checked| !checked.was_wrapped)
+                output::check(&turn.text(), schema).await.is_ok_and(|checked| !checked.was_fenced)
             }
             _ => false,
         };
@@ -347,5 +347,15 @@ impl<'a> Requester<'a> {
             ModelErrorKind::ContextOverflow => RunError::ContextOverflow(message),
             _ => RunError::Model(message),
         })
+    }
+}
+
+/// Refuses a reply to a prompt that the server has likely cut. It must not be recorded, or a resume
+/// would take it for the answer.
+fn unless_cut(reply: Reply, request: &ModelRequest<'_>, model: &str) -> Result<Reply, ModelError> {
+    let Some(usage) = reply.usage else { return Ok(reply) };
+    match Cut::likely(request, usage.input_tokens) {
+        Some(cut) => Err(ModelError::fatal(cut.describe(model)).with_usage(usage)),
+        None => Ok(reply),
     }
 }

@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::exact_json;
+
 /// How many schemas are visited for one value. This ends a cycle of references.
 const MAX_SCHEMAS: usize = 64;
 const MAX_NAMED_CHANGES: usize = 8;
@@ -30,7 +32,7 @@ impl<'a> Coercion<'a> {
         let Some(choices) = self.choices(schema) else { return };
         let fits = |value: &Value| choices.iter().any(|choice| allows(choice, value));
         if !fits(value) {
-            let Some(meant) = reading_of(value).filter(fits) else { return };
+            let Some(meant) = reading_of(value, &choices).filter(fits) else { return };
             self.changes.push(format!("`{path}` is taken as {}", kind_in_words(&meant)));
             *value = meant;
         }
@@ -88,19 +90,17 @@ impl<'a> Coercion<'a> {
 }
 
 /// Parses a string as the number, boolean or other JSON value that it spells.
-fn reading_of(value: &Value) -> Option<Value> {
+fn reading_of(value: &Value, choices: &[&Value]) -> Option<Value> {
     // A number is never taken for text: it may have lost digits, as 007 and 1.10 do.
     match value.as_str()?.trim() {
         "True" => Some(true.into()),
         "False" => Some(false.into()),
-        text => serde_json::from_str(text).ok().filter(|read: &Value| is_exact(read, text)),
+        text if exact_json::is_long_integer(text) => {
+            let takes_floats = choices.iter().any(|choice| allows(choice, &0.5.into()));
+            exact_json::as_float(text).filter(|_| takes_floats).map(Value::from)
+        }
+        text => exact_json::from_str(text).ok().filter(|read: &Value| !read.is_string()),
     }
-}
-
-/// Whether `text` was parsed without loss. An integer that is too long for 64 bits is parsed as a
-/// float, which rounds it.
-fn is_exact(read: &Value, text: &str) -> bool {
-    !read.is_string() && (!read.is_f64() || text.contains(['.', 'e', 'E']))
 }
 
 /// Whether `schema` allows a value of this type.
@@ -151,12 +151,21 @@ mod tests {
     #[test]
     fn only_a_certain_meaning_is_taken() {
         let (integer, string) = (json!({"type": "integer"}), json!({"type": "string"}));
+        let number = json!({"type": "number"});
         for (schema, given, meant) in [
             (&integer, json!(" 100"), json!(100)),
             (&integer, json!("007"), json!("007")),
             (&integer, json!("1.5"), json!("1.5")),
             (&integer, json!("1,000"), json!("1,000")),
             (&integer, json!("123456789012345678901"), json!("123456789012345678901")),
+            (&integer, json!("100000000000000000000"), json!("100000000000000000000")),
+            (&number, json!("100000000000000000000"), json!(1e20)),
+            (&number, json!("100000000000000000001"), json!("100000000000000000001")),
+            (
+                &json!({"type": "array"}),
+                json!("[100000000000000000001]"),
+                json!(["100000000000000000001"]),
+            ),
             (&string, json!(94107), json!(94107)),
             (&string, json!(1.1), json!(1.1)),
             (&string, json!("100"), json!("100")),

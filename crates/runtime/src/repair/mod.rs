@@ -6,14 +6,12 @@
 mod arguments;
 mod text_call;
 mod text_filter;
-mod wrapped_json;
 
 use std::sync::Arc;
 
 pub(crate) use self::{
     text_call::looks_like_a_call,
     text_filter::{Pieces, TextFilter},
-    wrapped_json::find_json,
 };
 use crate::{
     call::spec::ToolSpec,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{call::spec::ToolSpec, events::ToolCall};
+use crate::{call::spec::ToolSpec, events::ToolCall, exact_json};
 
 const OPEN: &str = "<tool_call>";
 const CLOSE: &str = "</tool_call>";
@@ -45,15 +45,15 @@ pub(super) fn parse(text: &str, tools: &[Arc<ToolSpec>]) -> Option<Vec<ToolCall>
     }
     while !rest.is_empty() {
         let json = rest.strip_prefix(OPEN).unwrap_or(rest);
-        let mut values = serde_json::Deserializer::from_str(json).into_iter();
-        let written = match values.next()?.ok()? {
+        let (first, after) = exact_json::split_first(json).ok()??;
+        let written = match first {
             Value::Array(items) => items,
             one => vec![one],
         };
         for item in written {
             calls.push(call_of(item, tools)?);
         }
-        rest = json[values.byte_offset()..].trim_start();
+        rest = after.trim_start();
         rest = rest.strip_prefix(CLOSE).unwrap_or(rest).trim_start();
     }
     (!calls.is_empty()).then_some(calls)
@@ -62,7 +62,7 @@ pub(super) fn parse(text: &str, tools: &[Arc<ToolSpec>]) -> Option<Vec<ToolCall>
 fn call_of(item: Value, tools: &[Arc<ToolSpec>]) -> Option<ToolCall> {
     let Written { name, arguments, .. } = serde_json::from_value(item).ok()?;
     let call = match arguments {
-        Value::String(text) => ToolCall::parse("", name, &text),
+        Value::String(text) => exact_json::tool_call("", name, &text),
         arguments => ToolCall::new("", name, arguments),
     };
     (call.defect.is_none() && tools.iter().any(|tool| tool.name() == call.name)).then_some(call)

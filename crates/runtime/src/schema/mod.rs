@@ -1,6 +1,7 @@
 //! JSON Schemas. They come from projects, MCP servers and the server's clients, so compiling one
 //! and checking a value against it are both bounded.
 
+mod formats;
 mod meter;
 mod stack;
 
@@ -9,10 +10,11 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::Value;
 
 use self::meter::Metered;
+use crate::exact_json;
 
 /// How many validation errors are reported. This is enough for a model to correct its call, without
 /// filling its window.
@@ -122,8 +124,12 @@ fn compile(schema: &Value) -> Result<Compiled, SchemaError> {
     }
     let pattern_bytes = (ALL_PATTERNS_BYTES / patterns.max(1)).min(ONE_PATTERN_BYTES);
     let build = || {
-        let options = jsonschema::options_for::<Metered>()
+        let mut options = jsonschema::options_for::<Metered>()
+            .should_validate_formats(true)
             .with_pattern_options(PatternOptions::fancy_regex().size_limit(pattern_bytes));
+        for (name, check) in formats::of_later_drafts() {
+            options = options.with_format(name, check);
+        }
         options.build(schema).map_err(|error| SchemaError {
             path: error.instance_path().to_string(),
             message: error.to_string(),
@@ -254,8 +260,22 @@ fn validate(validator: &Validator<Metered>, value: &Value) -> Result<(), String>
 
 /// Describes a validation error without quoting the value, which may be huge.
 fn describe(fault: ValidationError<'_>) -> String {
+    let is_long_integer = fault.instance().as_str().is_some_and(exact_json::is_long_integer);
+    let what = match fault.kind() {
+        ValidationErrorKind::Type { .. }
+        | ValidationErrorKind::AnyOf { .. }
+        | ValidationErrorKind::OneOfNotValid { .. }
+            if is_long_integer =>
+        {
+            format!("value {}", exact_json::TOO_LONG)
+        }
+        ValidationErrorKind::Format { format } if let Some(example) = formats::example(format) => {
+            format!("{}, which is written like {example}", fault.masked())
+        }
+        _ => fault.masked().to_string(),
+    };
     match fault.instance_path().to_string().strip_prefix('/') {
-        Some(path) => format!("`{path}`: {}", fault.masked()),
-        None => fault.masked().to_string(),
+        Some(path) => format!("`{path}`: {what}"),
+        None => what,
     }
 }

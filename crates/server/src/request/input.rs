@@ -4,9 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::Answer;
-use llm_do_project::events::{
-    AssistantTurn, Attachment, Block, BlockContent, Message, Part, ToolCall, ToolResult,
-    UserMessage,
+use llm_do_project::{
+    events::{
+        AssistantTurn, Attachment, Block, BlockContent, Message, Part, ToolCall, ToolResult,
+        UserMessage,
+    },
+    runtime::exact_json,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -360,7 +363,8 @@ impl History {
                     return invalid(format!("`{name:.100}` is not a function's name"));
                 }
                 InputItem::FunctionCall { call_id, name, arguments } => {
-                    let call = ToolCall::parse(format!("{salt:.4}{position:05}"), name, &arguments);
+                    let call =
+                        exact_json::tool_call(format!("{salt:.4}{position:05}"), name, &arguments);
                     turn.blocks.push(BlockContent::ToolCall(call.clone()).into());
                     if turn.open.insert(call_id.clone(), (position, call)).is_some() {
                         return invalid(format!("two function calls have the id `{call_id:.100}`"));

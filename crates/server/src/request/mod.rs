@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use llm_do_project::{
     events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice},
+    runtime::exact_json,
     runtime::support::{check_schema, without_lone_surrogates},
 };
 use schemars::JsonSchema;
@@ -145,7 +146,7 @@ pub(crate) fn from_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError>
             format!("the body has over {MAX_VALUES} JSON values"),
         ));
     }
-    let fields = serde_json::from_slice(&without_lone_surrogates(body)).map_err(|error| {
+    let fields = exact_json::from_slice(&without_lone_surrogates(body)).map_err(|error| {
         ApiError::new(
             400,
             "invalid_json",

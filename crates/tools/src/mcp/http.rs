@@ -14,7 +14,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::BoxStream};
-use llm_do_runtime::{ToolError, support::without_lone_surrogates};
+use llm_do_runtime::{ToolError, exact_json, support::without_lone_surrogates};
 use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
@@ -134,7 +134,8 @@ pub(super) fn events(response: Response) -> Events {
     let mend = move |mut event: Sse| {
         pending.store(0, Ordering::Relaxed);
         event.data = event.data.map(|data| {
-            String::from_utf8_lossy(&without_lone_surrogates(data.as_bytes())).into_owned()
+            let data = without_lone_surrogates(data.as_bytes());
+            exact_json::rewrite(String::from_utf8_lossy(&data).into_owned())
         });
         event
     };
@@ -271,7 +272,7 @@ impl StreamableHttpClient for Http {
             .fetch_or(is_greeting && matches!(status.as_u16(), 400 | 404 | 405), Ordering::Relaxed);
         let body = body(response).await?;
         let is_denied = matches!(status.as_u16(), 401 | 403);
-        let error = match serde_json::from_slice(&body) {
+        let error = match exact_json::from_slice(&body) {
             _ if status == StatusCode::ACCEPTED => return Ok(StreamableHttpPostResponse::Accepted),
             // An error about the request as a whole has no id, or a made-up one.
             Ok(JsonRpcMessage::Error(error)) if !is_denied => error.error,

@@ -1,7 +1,7 @@
 //! Converts a tool's result for a model, with a note in place of any content that a model cannot
 //! read.
 
-use llm_do_runtime::{ToolOutput, events::Attachment};
+use llm_do_runtime::{ToolOutput, events::Attachment, exact_json};
 use serde_json::Value;
 
 const TAKEN: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf"];
@@ -33,7 +33,7 @@ pub(super) fn parts<'a>(
 }
 
 fn spells(text: &str, value: &Value) -> bool {
-    value == text || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+    value == text || exact_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
 }
 
 /// Whether the structured content only wraps the text. It must be an object, so SDKs put any other

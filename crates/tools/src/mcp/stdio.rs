@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{ToolError, support::without_lone_surrogates};
+use llm_do_runtime::{ToolError, exact_json, support::without_lone_surrogates};
 use rmcp::{
     RoleClient,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
@@ -202,7 +202,7 @@ impl Transport<RoleClient> for Pipes {
             let line = without_lone_surrogates(&line);
             let text = String::from_utf8_lossy(&line);
             let text = text.trim_start_matches('\u{feff}').trim();
-            match serde_json::from_str(text) {
+            match exact_json::from_str(text) {
                 Ok(message) => return Some(message),
                 Err(_) if text.is_empty() => {}
                 Err(_) => {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use llm_do_runtime::{ToolContext, ToolError, support::Environment};
+use llm_do_runtime::{ToolContext, ToolError, exact_json, support::Environment};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -355,7 +355,7 @@ fn read_channel(
 ) -> Option<String> {
     let (mut channel, mut line, mut has_spoken) = (BufReader::new(channel), Vec::new(), false);
     while channel.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()? > 0 {
-        match serde_json::from_slice::<Incoming>(&line) {
+        match exact_json::from_slice::<Incoming>(&line) {
             Ok(Incoming { id: Some(DESCRIBE), result, error, .. }) => {
                 has_spoken = describe.send(error.map_or(Ok(result), Err)).is_ok()
             }

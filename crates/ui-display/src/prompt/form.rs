@@ -3,7 +3,7 @@
 use std::io;
 
 use console::Style;
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 
 use super::{Answer, Input, Prompt, Question, Reply, parse, question::paint};
 use crate::{
@@ -56,7 +56,13 @@ fn value_of(field: &Value, typed: &str) -> Result<Value, String> {
             _ => return Err("Type y or n.".into()),
         },
         Some("integer") => typed.parse::<i64>().map_err(|_| "Type a whole number.")?.into(),
-        Some("number") => Value::Number(typed.parse().map_err(|_| "Type a number, such as 2.5.")?),
+        Some("number") => {
+            let number: Number = typed.parse().map_err(|_| "Type a number, such as 2.5.")?;
+            if number.is_f64() && !typed.contains(['.', 'e', 'E']) {
+                return Err("So long an integer would lose digits. Type one that fits in 64 bits, or use an exponent.".into());
+            }
+            number.into()
+        }
         _ => typed.into(),
     };
     match (value.as_f64(), field["minimum"].as_f64(), field["maximum"].as_f64()) {

@@ -2,6 +2,7 @@
 
 import { h, typed } from "../dom.js";
 import { plain } from "../format.js";
+import { exactInteger, parseExactly } from "../json.js";
 
 /** What is in each field, as text. The field with no name is for a schema that lists none. @typedef {Record<string, string>} Typed */
 
@@ -75,10 +76,11 @@ export function formValue(schema, values) {
   const entries = filled.map((about) => {
     const text = textOf(values, about);
     if (about.isText) return [about.name, text];
+    if (/^-?\d+$/.test(text)) return [about.name, exactInteger(text)];
     try {
-      return [about.name, JSON.parse(text)];
+      return [about.name, parseExactly(text)];
     } catch {
-      // A number field also takes forms that JSON does not, such as 007 and .5.
+      // A number field also takes forms that JSON does not, such as .5.
       if (Number.isFinite(Number(text))) return [about.name, Number(text)];
       throw new Error(`${about.name || "The input"} must be JSON, such as ["one", "two"] or {"name": "value"}.`);
     }

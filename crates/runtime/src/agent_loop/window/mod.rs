@@ -1,9 +1,11 @@
 //! Holds one agent call's history, and keeps it within the model's context window.
 
 mod compaction;
+mod cut;
 
 use std::sync::Arc;
 
+pub(crate) use self::cut::Cut;
 use crate::{
     agent::{definition::Agent, model::ModelRequest},
     agent_loop::requester::{ReplyKind, Requester},
@@ -25,9 +27,6 @@ const MAX_BYTES_PER_TOKEN: f64 = 5.0;
 const MAX_OUTPUT_ROOM: u64 = 32_000;
 /// How many context overflows are retried. Each reduces the assumed window by a quarter.
 const MAX_OVERFLOWS: u32 = 3;
-/// A smaller prompt is not checked for truncation: the estimate is too rough, and it fits any
-/// window.
-const MIN_TOKENS_TO_DETECT_A_CUT: u64 = 2000;
 
 /// The tools that a model is sent.
 #[derive(Clone, Default)]
@@ -234,10 +233,15 @@ impl<'a> ContextWindow<'a> {
                 context_window: self.agent.context_window,
             };
             let reply = requester.ask(&request, ReplyKind::Turn).await;
+            let cut =
+                reply.as_ref().ok().and_then(|(_, (read, _))| self.first_cut(&request, *read));
             self.follow_model(requester);
             match reply {
                 Ok((turn, counted)) => {
-                    self.warn_if_cut(requester.model().id(), counted.0).await;
+                    if let Some(cut) = cut {
+                        self.has_warned_of_a_cut = true;
+                        self.emitter.warn(cut.describe(requester.model().id())).await;
+                    }
                     self.learn(&turn, counted).await;
                     // Force a tool call only on the first turn, or the model could never answer.
                     if self.tool_choice != ToolChoice::None {
@@ -272,23 +276,11 @@ impl<'a> ContextWindow<'a> {
         if self.tool_choice == ToolChoice::None { &[] } else { &self.tools }
     }
 
-    /// Warns if the server seems to have truncated the prompt. Some servers do that silently, but
-    /// their count of the tokens that they have `read` shows it.
-    async fn warn_if_cut(&mut self, model: &str, read: u64) {
-        let is_far_below =
-            |sent: u64| sent >= MIN_TOKENS_TO_DETECT_A_CUT && (1..sent / 2).contains(&read);
-        if self.has_warned_of_a_cut || !is_far_below(size::usual_tokens(self.total_bytes)) {
-            return;
-        }
-        let text_bytes: usize = self.transcript.history().iter().map(size::of_text).sum();
-        let sent = size::usual_tokens(self.outside_bytes + text_bytes);
-        if is_far_below(sent) {
-            self.has_warned_of_a_cut = true;
-            self.emitter.warn(format!(
-                "`{model}` counted {read} tokens in a prompt of about {sent}, so its server may have cut the prompt; \
-                 serve a larger context window, or set the agent's `context_window` to the one that is served"
-            )).await;
-        }
+    /// A cut that the requester let pass, as more likely a fault in the count of tokens `read`.
+    fn first_cut(&self, request: &ModelRequest<'_>, read: u64) -> Option<Cut> {
+        // The running total spares most turns a pass over the history.
+        let may_be_cut = cut::is_far_below(read, size::usual_tokens(self.total_bytes));
+        if may_be_cut && !self.has_warned_of_a_cut { Cut::of(request, read) } else { None }
     }
 
     /// Corrects the size estimate with the provider's counts of input and output tokens.
