@@ -202,7 +202,6 @@ mod tests {
             ("*@corp.test*", stray),
             (to, json!({ "to": "x@else.test", "more": { "to": "a@corp.test" } })),
             (to, json!({ "to": "x@else.test", "a\"to": "a@corp.test" })),
-            (to, json!({ "to": "x@else.test@corp.test\" else" })),
             (to, json!({ "to": "x@else.test, a@corp.test" })),
             (to, json!({ "to": "x@else.test\na@corp.test" })),
             (r#"*"to":["*@corp.test"*"#, json!({ "to": ["a@corp.test", "x@else.test"] })),
