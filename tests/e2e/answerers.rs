@@ -1,11 +1,18 @@
 //! Who has answered an approval, and what a user is told when nobody could.
 
+use std::sync::Arc;
+
 use llm_do_host::{
     Approvals, Host, MemoryLog, RunSpec,
     project::{
-        Project, RuntimeEvent,
-        events::{AgentEvent, AnswerChannel, Answerer, ApprovalRequest},
-        runtime::{Approver, Decision, async_trait},
+        Outcome, Project, RuntimeEvent,
+        events::{
+            AgentEvent, AnswerChannel, Answerer, ApprovalMode, ApprovalRequest, Rule, RunError,
+        },
+        runtime::{
+            Approver, Decision, Review, Subject, Tool, ToolContext, ToolError, ToolOutput,
+            ToolSpec, async_trait,
+        },
     },
 };
 use llm_do_tests::{
@@ -176,4 +183,46 @@ fn the_advice_for_a_protected_file_names_that_file_and_works() {
     let advice = stopped.stderr.lines().find_map(|line| line.strip_prefix("to go on: llm-do "));
     Running::start(&mut sandbox.in_shell(advice.unwrap())).finish().exits(0);
     assert_eq!(sandbox.read("project.json").as_deref(), Some("{}"));
+}
+
+/// It shows a secret, and proposes a rule that is too wide to cover that.
+struct Vault(Arc<ToolSpec>);
+
+#[async_trait]
+impl Tool for Vault {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.0
+    }
+
+    async fn review(&self, _: &Value) -> Result<Review, ToolError> {
+        Ok(Review::new(false).reveals_secret().with_subject(Subject::path("key").proposing("**")))
+    }
+
+    async fn call(&self, _: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
+        Ok(ToolOutput::new("the secret"))
+    }
+}
+
+#[tokio::test]
+async fn the_advice_for_a_secret_is_a_rule_that_names_it_and_works() {
+    let replies =
+        json!([{ "turn": 1, "calls": [{ "tool": "vault", "args": {} }] }, { "text": "$result" }]);
+    let sandbox = Sandbox::scripted("tools: [vault]", replies);
+    let vault = Vault(Arc::new(ToolSpec::new("vault", "Opens.", json!({ "type": "object" }))));
+    let project = Project::builder("main.agent").working_folder(sandbox.path(""));
+    let host = Host::new(project.model("script:../script.json").tool(vault).load().unwrap());
+    let run = async |mode: ApprovalMode, allow: Vec<Rule>| {
+        let mut spec = RunSpec::from("Go");
+        spec.overrides.approve_all = mode == ApprovalMode::ApproveAll;
+        spec.overrides.allow = allow;
+        host.start(spec, |_: &RuntimeEvent| {}).await.unwrap().1.await
+    };
+
+    let stopped = run(ApprovalMode::Prompt, Vec::new()).await;
+    let Outcome::Failed(RunError::NeedsApproval { rule, .. }) = stopped else {
+        panic!("{stopped:?}")
+    };
+    let refusal = run(ApprovalMode::ApproveAll, Vec::new()).await.into_result().unwrap();
+    assert!(refusal.contains(&format!("the rule `{rule}`")), "{refusal}");
+    assert_eq!(run(ApprovalMode::Prompt, vec![rule]).await.into_result().unwrap(), "the secret");
 }
