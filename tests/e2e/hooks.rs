@@ -128,7 +128,7 @@ fn a_refused_prompt_makes_no_request_and_a_stop_hook_cannot_loop_for_ever() {
     };
     with("UserPromptSubmit").json(&[]).fails(2, &["never"]);
     assert!(model.requests().is_empty());
-    assert_warned(&with("Stop").json(&[]).exits(0), "its answer is accepted");
+    with("Stop").json(&[]).fails(1, &["still refuses the answer"]);
 }
 
 #[test]

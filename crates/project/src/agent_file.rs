@@ -11,12 +11,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    diagnostic::Report,
+    diagnostic::{Diagnostic, Report},
     document::{Document, OneOrMore, UnknownKeys},
-    frontmatter, subagent,
+    frontmatter, skills, subagent,
 };
 
 pub(crate) const EXTENSION: &str = "agent";
+const MODE_KEY: &str = "permissionMode";
 
 /// The frontmatter of an `.agent` file.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -27,6 +28,8 @@ pub(crate) struct Frontmatter {
     name: Option<String>,
     /// What the agent does.
     pub(crate) description: Option<String>,
+    /// Whether it is kept from the clients of a server and from editors. Other agents can call it.
+    pub(crate) private: bool,
     /// A model's id, `provider:name`, or a list of a model and its fallbacks. `--model` overrides it.
     pub(crate) model: Option<OneOrMore>,
     /// In place of `model`: globs, one of which the model's id must match, ignoring case.
@@ -115,6 +118,8 @@ pub(crate) struct AgentFile {
     pub(crate) variables: BTreeMap<String, Option<String>>,
     /// A subagent's own `hooks`.
     pub(crate) hooks: Option<Value>,
+    /// A subagent's `permissionMode`.
+    pub(crate) mode: subagent::Mode,
     pub(crate) name: String,
     pub(crate) frontmatter: Frontmatter,
     pub(crate) instructions: String,
@@ -126,6 +131,12 @@ impl AgentFile {
     pub(crate) fn possible_callees(&self) -> impl Iterator<Item = &str> {
         let Frontmatter { toolsets, before, .. } = &self.frontmatter;
         toolsets.iter().chain(before.iter().map(|call| &call.tool)).map(String::as_str)
+    }
+
+    /// Whether it lists the skills among its tools.
+    pub(crate) fn has_skills(&self) -> bool {
+        self.frontmatter.toolsets.iter().any(|name| name == skills::TOOLSET)
+            || self.frontmatter.tools.iter().any(|name| name.eq_ignore_ascii_case("Skill"))
     }
 
     /// The description that calling agents see.
@@ -166,8 +177,10 @@ impl AgentFile {
         let (mut document, instructions) =
             report.note(parsed).unwrap_or_else(|| (Document::empty(path), ""));
 
-        let hooks =
-            document.value_mut().as_object_mut().and_then(|fields| normalize(fields, dialect));
+        let mode = report.note(mode_of(&document, dialect)).unwrap_or(subagent::Mode::Unrestricted);
+        let fields = document.value_mut().as_object_mut();
+        let hooks = fields.and_then(|fields| normalize(fields, dialect, mode));
+        refuse_lost_guards(&mut document, report);
         let frontmatter: Frontmatter =
             document.read(UnknownKeys::WarnAtTopLevel, report).unwrap_or_default();
         if frontmatter.temperature.is_some_and(|temperature| temperature < 0.0) {
@@ -189,6 +202,7 @@ impl AgentFile {
             dialect,
             variables,
             hooks,
+            mode,
             name,
             frontmatter,
             instructions: instructions.trim().to_owned(),
@@ -197,9 +211,49 @@ impl AgentFile {
     }
 }
 
+fn mode_of(document: &Document, dialect: Dialect) -> Result<subagent::Mode, Diagnostic> {
+    match &document.value()[MODE_KEY] {
+        Value::Null => Ok(subagent::Mode::Unrestricted),
+        _ if dialect == Dialect::Agent => Ok(subagent::Mode::Unrestricted),
+        mode => {
+            subagent::Mode::parse(&mode.as_str().map_or_else(|| mode.to_string(), String::from))
+                .map_err(|fault| document.place(&[MODE_KEY], false, fault))
+        }
+    }
+}
+
+/// Makes an error of each key that is meant to restrict the agent and would be ignored. Other
+/// unknown keys are only warnings.
+fn refuse_lost_guards(document: &mut Document, report: &mut Report) {
+    const READ_HERE: [&str; 2] = ["private", "disallowedTools"];
+    let plain = |key: &str| key.to_lowercase().replace(['_', '-'], "");
+    let keys: Vec<_> =
+        document.value().as_object().into_iter().flat_map(Map::keys).cloned().collect();
+    for key in keys.iter().filter(|key| !READ_HERE.contains(&key.as_str())) {
+        let is_meant = |guard: &&str| strsim::damerau_levenshtein(&plain(guard), &plain(key)) <= 1;
+        let hint = match READ_HERE.into_iter().chain([MODE_KEY, "hooks"]).find(is_meant) {
+            // Words such as `books` are near to `hooks` by chance.
+            Some("hooks") if !plain(key).starts_with("hook") => continue,
+            Some(guard) if guard == key => {
+                "only a subagent's .md file has it; put hooks and rules in project.json".into()
+            }
+            Some(guard) => format!("did you mean `{guard}`?"),
+            None => continue,
+        };
+        report.add(document.key_error(&[key], format!("unknown key `{key}`")).with_hint(hint));
+        if let Some(fields) = document.value_mut().as_object_mut() {
+            fields.shift_remove(key);
+        }
+    }
+}
+
 /// Turns comma-separated tools into lists, and fills in a subagent's default tools. Returns the
 /// subagent's hooks.
-fn normalize(fields: &mut Map<String, Value>, dialect: Dialect) -> Option<Value> {
+fn normalize(
+    fields: &mut Map<String, Value>,
+    dialect: Dialect,
+    mode: subagent::Mode,
+) -> Option<Value> {
     for key in ["tools", "disallowedTools"] {
         if let Some(Value::String(text)) = fields.get(key) {
             fields[key] = subagent::tool_names(text).into();
@@ -210,13 +264,13 @@ fn normalize(fields: &mut Map<String, Value>, dialect: Dialect) -> Option<Value>
     }
     // `color` is only for Claude Code's display.
     fields.shift_remove("color");
-    if fields.get("permissionMode").is_some_and(|mode| mode == "plan") {
-        // In Claude Code's plan mode, an agent may read but not change anything.
-        fields.shift_remove("permissionMode");
-        if let Value::Array(refused) =
-            fields.entry("disallowedTools").or_insert(Value::Array(Vec::new()))
-        {
-            refused.extend(["Edit", "Write", "Bash"].map(Value::from));
+    fields.shift_remove(MODE_KEY);
+    if mode == subagent::Mode::Plan {
+        match fields.entry("disallowedTools").or_insert(Value::Null) {
+            Value::Array(refused) => refused.extend(subagent::CHANGING_TOOLS.map(Value::from)),
+            refused @ Value::Null => *refused = subagent::CHANGING_TOOLS.as_slice().into(),
+            // Any other value is reported when the frontmatter is read.
+            _ => {}
         }
     }
     let is_all = |name: &Value| {
@@ -236,7 +290,7 @@ fn normalize(fields: &mut Map<String, Value>, dialect: Dialect) -> Option<Value>
     if has_all {
         fields.insert("tools".into(), subagent::DEFAULT_TOOLS.as_slice().into());
     }
-    if dialect == Dialect::Subagent { fields.shift_remove("hooks") } else { None }
+    fields.shift_remove("hooks")
 }
 
 fn variables(

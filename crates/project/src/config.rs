@@ -45,6 +45,8 @@ pub(crate) struct Config {
     /// Hooks for every project, as in `project.json`.
     #[schemars(extend("type" = ["object", "string", "array"]))]
     pub(crate) hooks: serde_json::Value,
+    /// Events whose hooks are left out, though they may be guards.
+    pub(crate) skip_hook_events: Vec<String>,
 }
 
 impl Config {

@@ -11,7 +11,7 @@ use crate::{
 
 /// Keys that end a description which runs over several lines. Any other word with a colon after it, such as
 /// the `user:` of an example, is a part of the description.
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 20] = [
     "name",
     "description",
     "tools",
@@ -28,6 +28,8 @@ const KEYS: [&str; 18] = [
     "allowed-tools",
     "argument-hint",
     "disable-model-invocation",
+    "disallowed-tools",
+    "private",
     "license",
     "metadata",
 ];
@@ -73,9 +75,22 @@ pub(crate) fn lenient(path: &Path, yaml: String) -> Result<Document, Diagnostic>
 
 /// Whether a line seems meant as one of the keys that restrict an agent.
 fn is_a_limit(line: &str) -> bool {
-    ["tools:", "disallowedTools:", "disable-model-invocation:"]
-        .iter()
-        .any(|key| line.trim_start().starts_with(key))
+    const LIMITS: [&str; 7] = [
+        "tools:",
+        "disallowedtools:",
+        "disablemodelinvocation:",
+        "allowimplicitinvocation:",
+        "hooks:",
+        "permissionmode:",
+        "private:",
+    ];
+    // A list item, such as `- Tools: git`, is prose.
+    let line = line.trim_start();
+    if !line.starts_with(|first: char| first.is_ascii_lowercase()) {
+        return false;
+    }
+    let line = line.to_lowercase().replace(['_', '-'], "");
+    LIMITS.iter().any(|key| line.starts_with(key))
 }
 
 fn entry_by_entry(path: &Path, yaml: &str) -> Option<Map<String, Value>> {
@@ -105,7 +120,7 @@ fn entry_by_entry(path: &Path, yaml: &str) -> Option<Map<String, Value>> {
             Some(parsed) => parsed[key].clone(),
             // Do not guess at these keys, since a wrong guess could give an agent a tool that its
             // author denied it.
-            None if ["hooks", "disallowedTools"].contains(&key)
+            None if ["hooks", "disallowedTools", "disallowed-tools"].contains(&key)
                 || rest.lines().skip(1).any(is_a_limit) =>
             {
                 return None;

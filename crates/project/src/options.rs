@@ -21,6 +21,8 @@ pub(crate) struct LoadOptions {
     pub(crate) env_files: Vec<PathBuf>,
     pub(crate) agent: Option<String>,
     pub(crate) has_any_entry: bool,
+    /// Its runs are started by clients, who get only the agents that are served.
+    pub(crate) is_for_clients: bool,
     /// Its runs are sent to other machines, which have the keys.
     pub(crate) runs_elsewhere: bool,
     pub(crate) rate_share: llm_do_providers::RateShare,

@@ -35,6 +35,10 @@ pub struct Project {
     shared: Session,
     observers: Arc<[Observer]>,
     servers: Arc<HashMap<String, Vec<Arc<McpServer>>>>,
+    private_agents: Arc<[String]>,
+    /// The agent that was chosen as the entry agent, if one was.
+    chosen_agent: Option<String>,
+    is_for_clients: bool,
 }
 
 impl Project {
@@ -73,8 +77,26 @@ impl Project {
         self.servers.get(self.runtime.entry_name()).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether a client of a server or an editor may start the agent of this name. It may not if the
+    /// agent is `private`, or if [another was chosen](ProjectBuilder::agent).
+    pub fn serves(&self, name: &str) -> bool {
+        self.private_agents.iter().all(|private| private != name)
+            && self.chosen_agent.as_ref().is_none_or(|chosen| chosen == name)
+    }
+
+    /// The names of the agents that it [serves](Self::serves) and that can run here. The entry agent
+    /// is the first, if it is among them.
+    pub fn served_agents(&self) -> Vec<&str> {
+        let mut names = self.runtime.agent_names();
+        names.retain(|name| self.serves(name));
+        names
+    }
+
     /// The same project, with runs beginning at the agent of this name.
     pub fn with_entry(&self, name: &str) -> Option<Self> {
+        if self.is_for_clients && !self.serves(name) {
+            return None;
+        }
         let mut project = Self { runtime: self.runtime.with_entry(name)?, ..self.clone() };
         if name != self.runtime.entry_name() {
             (project.default_input, project.origin.agent) = (None, Some(name.to_owned()));
@@ -154,6 +176,13 @@ impl ProjectBuilder {
         Self(LoadOptions { has_any_entry: true, ..self.0 })
     }
 
+    /// Says that clients start its runs. No run can then be moved to an agent that it does not
+    /// [serve](Project::serves), and it does not load if clients could start none.
+    #[doc(hidden)]
+    pub fn for_clients(self) -> Self {
+        Self(LoadOptions { is_for_clients: true, ..self.0 })
+    }
+
     /// Says that its runs are sent to other machines. It then loads without keys, and cannot call a model itself.
     #[doc(hidden)]
     pub fn runs_elsewhere(self) -> Self {
@@ -166,7 +195,7 @@ impl ProjectBuilder {
         Self(LoadOptions { rate_share, ..self.0 })
     }
 
-    /// Makes this agent the entry agent.
+    /// Makes this agent the entry agent, and the only one that is [served](Project::serves).
     pub fn agent(self, name: impl Into<String>) -> Self {
         Self(LoadOptions { agent: Some(name.into()), ..self.0 })
     }
@@ -391,7 +420,11 @@ impl ProjectBuilder {
         let Linked { runtime, root, default_input, shared, servers } =
             link::link(options, &sources, config, purpose, report)?;
         let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
-        Some(Project {
+        let private = sources.agents.iter().filter(|file| file.frontmatter.private);
+        let project = Project {
+            private_agents: private.map(|file| file.name.clone()).collect(),
+            chosen_agent: options.agent.as_ref().map(|_| runtime.entry_name().into()),
+            is_for_clients: options.is_for_clients,
             runtime,
             root,
             default_input,
@@ -401,7 +434,16 @@ impl ProjectBuilder {
             shared,
             servers: Arc::new(servers),
             observers: options.observers.as_slice().into(),
-        })
+        };
+        let entry = project.runtime.entry_name();
+        let has_others = options.has_any_entry && !project.served_agents().is_empty();
+        if options.is_for_clients && !project.serves(entry) && !has_others {
+            let fault = Diagnostic::error(format!(
+                "the agent `{entry}` is private, so no client may start it"
+            ));
+            report.add(fault.with_hint("choose another with --agent, or remove its `private`"));
+        }
+        Some(project)
     }
 }
 

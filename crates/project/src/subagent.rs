@@ -4,6 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::diagnostic::Diagnostic;
+
 pub(crate) const EXTENSION: &str = "md";
 pub(crate) const FOLDER: &str = ".claude/agents";
 
@@ -33,6 +35,40 @@ pub(crate) const LACKING_TOOLS: [&str; 19] = [
     "TodoWrite",
     "ToolSearch",
 ];
+
+/// The tools that an agent may not use in Claude Code's plan mode.
+pub(crate) const CHANGING_TOOLS: [&str; 3] = ["Edit", "Write", "Bash"];
+
+/// What one of Claude Code's permission modes restricts.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// Nothing. What such a mode approves is not read.
+    Unrestricted,
+    /// The agent may read, but not change anything.
+    Plan,
+    /// A call that would be asked about is refused.
+    DontAsk,
+}
+
+impl Mode {
+    const NAMES: [(&str, Self); 7] = [
+        ("default", Self::Unrestricted),
+        ("manual", Self::Unrestricted),
+        ("acceptEdits", Self::Unrestricted),
+        ("auto", Self::Unrestricted),
+        ("bypassPermissions", Self::Unrestricted),
+        ("plan", Self::Plan),
+        ("dontAsk", Self::DontAsk),
+    ];
+
+    pub(crate) fn parse(name: &str) -> Result<Self, Diagnostic> {
+        let known = Self::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        known.map(|(_, mode)| *mode).ok_or_else(|| {
+            Diagnostic::error(format!("there is no permission mode `{name}`"))
+                .with_choices(name, Self::NAMES.map(|(name, _)| name))
+        })
+    }
+}
 
 /// The `model` of an agent that uses its caller's.
 pub(crate) const INHERIT: &str = "inherit";

@@ -22,6 +22,8 @@ pub enum HookPoint {
     Stop,
     /// A called agent is about to answer.
     SubagentStop,
+    /// An agent's history is about to be replaced with a summary.
+    PreCompact,
 }
 
 impl std::fmt::Display for HookPoint {
@@ -40,7 +42,7 @@ pub enum HookDecision {
     /// The call needs an approval, whatever the allow rules say.
     Ask,
     /// The call is not made, the prompt is refused, or the agent is sent back to work. After a
-    /// call, the model only gets the reason.
+    /// call, the model gets the reason with the result.
     Block,
 }
 
@@ -57,6 +59,12 @@ pub struct HookOutcome {
     /// New arguments for the call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub args: Option<Value>,
+    /// After a call: what replaces its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
+    /// The run ends, with `reason` as its error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stops_run: bool,
     /// Text for the model, which it gets with the prompt or the result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
@@ -80,6 +88,12 @@ impl HookOutcome {
     #[must_use]
     pub fn with_args(self, args: Value) -> Self {
         Self { args: Some(args), ..self }
+    }
+
+    /// Replaces the call's result, and drops its attachments.
+    #[must_use]
+    pub fn with_output(self, output: impl Into<Value>) -> Self {
+        Self { output: Some(output.into()), ..self }
     }
 
     /// Gives the model this text.

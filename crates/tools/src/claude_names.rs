@@ -1,4 +1,7 @@
-//! Maps between Claude Code's names for tools and ours. Subagent files and hooks use Claude Code's.
+//! Maps between other programs' names for tools and events, and ours. Subagent files and hooks use
+//! Claude Code's and Codex's.
+
+pub use crate::hooks::{HookDialect, HookTrigger};
 
 /// Pairs of Claude Code's name and ours. Where it has two names for one of our tools, the usual one
 /// comes first.
@@ -21,6 +24,9 @@ pub const TOOLS: [(&str, &str); 14] = [
 
 /// Claude Code's names for the tool that calls a subagent.
 pub const AGENT_CALLS: [&str; 2] = ["Task", "Agent"];
+
+/// Codex's name for the one tool with which it writes and edits files.
+pub const PATCH: &str = "apply_patch";
 
 /// Our name for the tool that Claude Code calls `name`.
 pub fn ours(name: &str) -> Option<&'static str> {

@@ -12,9 +12,10 @@ use serde_json::Value;
 use super::{
     agent_tools::{AgentTools, LinkError},
     before,
-    catalogue::ToolSource,
+    catalogue::{Catalogue, ToolSource},
     dynamic::AgentFactory,
     models::{AgentModels, Models},
+    permissions::Permissions,
     schema,
     variables::Variables,
 };
@@ -48,6 +49,7 @@ pub(super) struct Linker<'a> {
     /// The agents that cannot run on this machine, each with what is missing.
     pub(super) unavailable: Vec<(String, String)>,
     pub(super) servers: HashMap<String, Vec<Arc<McpServer>>>,
+    pub(super) permissions: &'a mut Permissions,
     pub(super) report: &'a mut Report,
 }
 
@@ -210,8 +212,18 @@ impl Linker<'_> {
                 Ok(_) => {}
             }
         }
+        for server in &self.permissions.disabled_servers {
+            agent_tools.refuse(&format!("mcp__{server}"));
+        }
+        let has_late_tools = frontmatter.toolsets.iter().any(|name| {
+            matches!(catalogue.toolset(name), Ok(ToolSource::Python(_) | ToolSource::DynamicAgents))
+        });
+        self.permissions.add_limits_of_agent(file, has_late_tools);
         for (position, name) in frontmatter.disallowed_tools.iter().enumerate() {
-            agent_tools.refuse(name);
+            if let Err(fault) = disallow(name, &mut agent_tools, catalogue, has_late_tools) {
+                let keys = ["disallowedTools", &position.to_string()];
+                self.report.add(file.document.place(&keys, false, fault));
+            }
             let is_known = |name: &str| {
                 !matches!(catalogue.tool(name), Err(_) | Ok(ToolSource::LeftOut(_)))
                     || catalogue.has_name(name)
@@ -299,4 +311,42 @@ impl Linker<'_> {
             Purpose::Run => {}
         }
     }
+}
+
+/// Takes away what a name under `disallowedTools` stands for. A name that is meant to take something
+/// away and would not is an error.
+fn disallow(
+    name: &str,
+    agent_tools: &mut AgentTools,
+    catalogue: &Catalogue,
+    has_late_tools: bool,
+) -> Result<(), Diagnostic> {
+    agent_tools.refuse(name);
+    match catalogue.toolset(name) {
+        Ok(ToolSource::Tools(tools)) => {
+            for tool in tools {
+                agent_tools.refuse(tool.spec().name());
+            }
+        }
+        Ok(ToolSource::Shell(_) | ToolSource::SandboxedShell) => agent_tools.refuse("shell"),
+        Ok(ToolSource::Skills) => agent_tools.refuse("load_skill"),
+        Ok(ToolSource::Python(_) | ToolSource::DynamicAgents) => {
+            return Err(Diagnostic::error(format!(
+                "`{name}` is a toolset that cannot be disallowed"
+            ))
+            .with_hint("name its tools, or take it out of `toolsets`"));
+        }
+        Ok(_) => {}
+        Err(_) if has_late_tools || catalogue.tool(name).is_ok() => {}
+        // Any other name may be that of a tool that only another program has.
+        Err(_) => {
+            let theirs = claude_names::TOOLS.iter().map(|(theirs, _)| *theirs);
+            let mut known = theirs.chain(agent_tools.tools.iter().map(|tool| tool.spec().name()));
+            if let Some(meant) = known.find(|known| strsim::damerau_levenshtein(known, name) == 1) {
+                return Err(Diagnostic::error(format!("there is no tool named `{name}`"))
+                    .with_hint(format!("did you mean `{meant}`?")));
+            }
+        }
+    }
+    Ok(())
 }

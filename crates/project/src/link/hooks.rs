@@ -1,4 +1,4 @@
-//! The hooks that `project.json`, the user's configuration and subagents declare.
+//! The hooks that `project.json`, the user's configuration, subagents and skills declare.
 
 use std::{
     path::{Path, PathBuf},
@@ -7,37 +7,51 @@ use std::{
 };
 
 use llm_do_runtime::{Hook, events::HookPoint};
-use llm_do_tools::{CommandHook, HookCommand, HookMatcher, HookOwner};
+use llm_do_tools::{
+    CommandHook, HookCommand, HookMatcher, HookOwner,
+    claude_names::{HookDialect, HookTrigger},
+};
 use serde_json::Value;
 
-use super::{catalogue::Catalogue, variables::Variables};
+use super::{
+    catalogue::Catalogue,
+    hook_events::{self, Fate},
+    permissions::{Folders, Permissions},
+    skill_hooks::{SkillHook, SkillLimits},
+    variables::Variables,
+};
 use crate::{
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     document::{self, Document},
     manifest::{self, Seconds},
     options::LoadOptions,
+    skills,
     sources::Sources,
 };
 
 const KEY: &str = "hooks";
 const USUAL_TIME: Duration = Duration::from_secs(60);
-const POINTS: [HookPoint; 6] = [
-    HookPoint::SessionStart,
-    HookPoint::UserPromptSubmit,
-    HookPoint::PreToolUse,
-    HookPoint::PostToolUse,
-    HookPoint::Stop,
-    HookPoint::SubagentStop,
-];
+const SKIP_KEY: &str = "skip_hook_events";
 
 pub(super) struct DeclaredHook {
-    point: HookPoint,
+    trigger: HookTrigger,
     matcher: HookMatcher,
     pub(super) command: HookCommand,
-    owner: HookOwner,
+    origin: Origin,
+    dialect: HookDialect,
     /// The warning to give if the matcher matches no tool.
     warning: Diagnostic,
+}
+
+/// Where a block of hooks was declared.
+#[derive(Clone)]
+struct Origin {
+    owner: HookOwner,
+    /// The events that the owner has said to leave out.
+    skipped: Vec<String>,
+    /// The real path of the skill's file, for the hooks of a skill.
+    skill: Option<PathBuf>,
 }
 
 /// All the declared hooks, in the order in which they run.
@@ -48,6 +62,10 @@ pub(super) struct Hooks {
     pub(super) user_files: Vec<PathBuf>,
     /// Warnings that only `llm-do check` shows, rather than every run.
     pub(super) remarks: Vec<Diagnostic>,
+    /// What the files of hooks restrict apart from their hooks.
+    pub(super) permissions: Permissions,
+    /// The real paths of the skills' files whose hooks may run.
+    pub(super) named_skills: Vec<PathBuf>,
 }
 
 impl Hooks {
@@ -63,24 +81,32 @@ impl Hooks {
             return hooks;
         }
         let project = &sources.project;
-        hooks.add(
-            &project.document,
-            &project.manifest.hooks,
-            &sources.hook_files,
-            &HookOwner::Project,
-            report,
-        );
-        for (file, block) in
-            sources.agents.iter().filter_map(|file| Some((file, file.hooks.as_ref()?)))
-        {
-            hooks.add_block(&file.document, block, &HookOwner::Agent(file.name.clone()), report);
+        let folders = Folders::new(options, sources);
+        let origin = Origin {
+            owner: HookOwner::Project,
+            skipped: project.manifest.skip_hook_events.clone(),
+            skill: None,
+        };
+        let (value, files) = (&project.manifest.hooks, &sources.hook_files);
+        hooks.add(&project.document, value, files, &origin, &folders, report);
+        for file in &sources.agents {
+            if let Some(block) = &file.hooks {
+                let own = Origin { owner: HookOwner::Agent(file.name.clone()), ..origin.clone() };
+                hooks.add_block(&file.document, block, &own, report);
+            }
         }
         // The user's come last, so that they see a call as the project's hooks have left it.
         let folder = user.document.folder();
         let files: Vec<_> = manifest::hook_files(&user.config.hooks)
             .map(|name| folder.join(options.environment.expand_home(name)))
             .collect();
-        hooks.add(&user.document, &user.config.hooks, &files, &HookOwner::User(folder), report);
+        let origin = Origin {
+            owner: HookOwner::User(folder),
+            skipped: user.config.skip_hook_events.clone(),
+            skill: None,
+        };
+        hooks.add(&user.document, &user.config.hooks, &files, &origin, &folders, report);
+        hooks.permissions.add_limits_of_servers(sources, user);
         Self { user_files: files, ..hooks }
     }
 
@@ -89,7 +115,8 @@ impl Hooks {
         document: &Document,
         value: &Value,
         files: &[PathBuf],
-        owner: &HookOwner,
+        origin: &Origin,
+        folders: &Folders,
         report: &mut Report,
     ) {
         if files.len() != value.as_array().map_or(usize::from(value.is_string()), Vec::len) {
@@ -100,64 +127,70 @@ impl Hooks {
             );
         }
         if files.is_empty() && !value.is_array() {
-            self.add_block(document, value.get(KEY).unwrap_or(value), owner, report);
+            // The block may be a whole settings file that was pasted in.
+            self.permissions.add_settings(document, value, folders, report);
+            self.add_block(document, value.get(KEY).unwrap_or(value), origin, report);
         }
         // A `.local.json` file is personal and is not committed, so it may be missing.
         let is_optional = |path: &Path| {
             path.to_string_lossy().ends_with(".local.json") && !document::exists(path)
         };
         for path in files.iter().filter(|path| !is_optional(path)) {
-            let Some(file) = report.note(Document::open_foreign_json(path)) else { continue };
-            let settings = file.value();
-            if settings["permissions"]["deny"].as_array().is_some_and(|rules| !rules.is_empty()) {
-                let fault = file.key_error(
-                    &["permissions", "deny"],
-                    "llm-do reads this file's hooks, but not its `permissions`",
-                );
-                self.remarks.push(
-                    fault
-                        .with_hint("write these rules under `runtime.deny` in project.json too")
-                        .into_warning(),
-                );
+            if let Some(file) = skills::file_at(path) {
+                self.add_skill(&file, origin, report);
+            } else if let Some(file) = report.note(Document::open_foreign_json(path)) {
+                self.permissions.add_settings(&file, file.value(), folders, report);
+                self.add_settings(&file, origin, report);
             }
-            let is_bare = POINTS.iter().any(|point| settings.get(point.to_string()).is_some());
-            let mut remark = |key, message: &str| {
-                self.remarks.push(file.key_error(&[key], message).into_warning())
-            };
-            if settings.get("env").is_some() {
-                remark(
-                    "env",
-                    "llm-do does not give hooks this file's `env`; set those variables yourself",
-                );
-            }
-            if settings["disableAllHooks"] == true {
-                remark("disableAllHooks", "this file's hooks are turned off");
-                continue;
-            }
-            if !is_bare && settings[KEY].is_null() {
-                let fault = file.error(&[], "the file has no `hooks` at its top");
-                match POINTS
-                    .iter()
-                    .any(|point| settings.to_string().contains(&format!("\"{point}\":")))
-                {
-                    true => {
-                        report.add(fault.with_hint("its hooks are under another key; move them"))
-                    }
-                    false => self.remarks.push(fault.into_warning()),
-                }
-            }
-            self.add_block(&file, if is_bare { settings } else { &settings[KEY] }, owner, report);
         }
+    }
+
+    fn add_skill(&mut self, file: &Path, origin: &Origin, report: &mut Report) {
+        let Some((real, document)) = report.note(skills::open(file)) else { return };
+        let origin = Origin { skill: Some(real.clone()), ..origin.clone() };
+        self.add_block(&document, &document.value()[KEY], &origin, report);
+        self.named_skills.push(real);
+    }
+
+    fn add_settings(&mut self, file: &Document, origin: &Origin, report: &mut Report) {
+        let settings = file.value();
+        let mut remark =
+            |key, message: &str| self.remarks.push(file.key_error(&[key], message).into_warning());
+        if settings.get("env").is_some() {
+            remark(
+                "env",
+                "llm-do does not give hooks this file's `env`; set those variables yourself",
+            );
+        }
+        if settings["disableAllHooks"] == true {
+            remark("disableAllHooks", "this file's hooks are turned off");
+            return;
+        }
+        let names = hook_events::names();
+        let is_bare = names.iter().any(|name| settings.get(name).is_some());
+        if !is_bare && settings[KEY].is_null() {
+            let fault = file.error(&[], "the file has no `hooks` at its top");
+            let text = settings.to_string();
+            if names.iter().any(|name| text.contains(&format!("\"{name}\":"))) {
+                report.add(fault.with_hint("its hooks are under another key; move them"));
+            } else if settings.get("permissions").is_none() {
+                self.remarks.push(fault.into_warning());
+            }
+        }
+        if is_bare {
+            self.add_block(file, settings, origin, report);
+        }
+        self.add_block(file, &settings[KEY], origin, report);
     }
 
     fn add_block(
         &mut self,
         document: &Document,
         block: &Value,
-        owner: &HookOwner,
+        origin: &Origin,
         report: &mut Report,
     ) {
-        let names = POINTS.map(|point| point.to_string());
+        let names = hook_events::names();
         if !block.is_null() && !block.is_object() {
             report.add(
                 document
@@ -180,33 +213,33 @@ impl Hooks {
             report.add(fault.with_hint("join the two lists"));
         }
         for (event, groups) in block.as_object().into_iter().flatten() {
-            let plain = |name: &str| name.to_lowercase().replace(['_', '-'], "");
-            let Some(point) =
-                POINTS.into_iter().find(|point| plain(&point.to_string()) == plain(event))
-            else {
-                let fault = document
-                    .key_error(&[KEY, event], format!("llm-do has no hook event `{event}`"));
-                // A misspelt event name is an error, since it would silently turn a guard off.
-                match names
-                    .iter()
-                    .any(|name| strsim::damerau_levenshtein(&plain(name), &plain(event)) <= 2)
-                {
-                    true => report.add(fault.with_choices(event, names.iter().map(String::as_str))),
-                    false => self.remarks.push(
-                        fault
-                            .with_hint(format!(
-                                "these hooks do not run; the events are: {}",
-                                names.join(", ")
-                            ))
-                            .into_warning(),
-                    ),
-                }
+            if event == KEY || origin.skipped.iter().any(|name| hook_events::is_same(name, event)) {
                 continue;
-            };
-            for (position, group) in one_or_more(groups).iter().enumerate() {
-                let keys = [KEY, event, &position.to_string()];
-                if let Err(fault) = self.add_group(document, &keys, point, group, owner, report) {
-                    report.add(document.place(&keys, false, fault));
+            }
+            let unknown =
+                || document.key_error(&[KEY, event], format!("llm-do has no hook event `{event}`"));
+            match hook_events::fate_of(event) {
+                Fate::Runs(trigger) => {
+                    for (position, group) in one_or_more(groups).iter().enumerate() {
+                        let keys = [KEY, event, &position.to_string()];
+                        let added = self.add_group(document, &keys, trigger, group, origin, report);
+                        if let Err(fault) = added {
+                            report.add(document.place(&keys, false, fault));
+                        }
+                    }
+                }
+                Fate::Misspelt => {
+                    report.add(unknown().with_choices(event, names.iter().map(String::as_str)));
+                }
+                Fate::MayGuard if one_or_more(groups).iter().flat_map(hooks_in).any(may_block) => {
+                    report.add(unknown().with_hint(format!(
+                        "its hooks may be guards, so move them to another event; to run without them, add \"{SKIP_KEY}\": [\"{event}\"] beside your `hooks` key"
+                    )));
+                }
+                Fate::MayGuard | Fate::Harmless => {
+                    let hint =
+                        format!("these hooks do not run; the events are: {}", names.join(", "));
+                    self.remarks.push(unknown().with_hint(hint).into_warning());
                 }
             }
         }
@@ -216,11 +249,12 @@ impl Hooks {
         &mut self,
         document: &Document,
         keys: &[&str],
-        point: HookPoint,
+        trigger: HookTrigger,
         group: &Value,
-        owner: &HookOwner,
+        origin: &Origin,
         report: &mut Report,
     ) -> Result<(), Diagnostic> {
+        let point = trigger.point();
         let pattern = match &group["matcher"] {
             Value::Null => "",
             matcher => matcher.as_str().ok_or_else(|| {
@@ -245,13 +279,14 @@ impl Hooks {
                 "write a tool's name, such as `shell` or `Bash`, or names with | between them",
             )
             .into_warning();
-        // A lone command may stand in place of a group.
-        for hook in group.get(KEY).map_or(std::slice::from_ref(group), one_or_more) {
+        let is_codex = document.path().iter().any(|part| part == ".codex");
+        let dialect = if is_codex { HookDialect::Codex } else { HookDialect::ClaudeCode };
+        for hook in hooks_in(group) {
             if let Some(why) = why_not_run(hook) {
                 let fault = Diagnostic::error(why)
                     .with_hint(r#"write it as {"type": "command", "command": "…"}"#);
-                // A `PreToolUse` hook may be a guard, so a run must not go on without it.
-                if point == HookPoint::PreToolUse {
+                // A run must not go on without a hook that may be a guard.
+                if point != HookPoint::SessionStart && may_block(hook) {
                     return Err(fault);
                 }
                 report.add(document.place(
@@ -261,18 +296,26 @@ impl Hooks {
                 ));
                 continue;
             }
-            let command = command_of(hook)?;
-            if matches!(owner, HookOwner::User(_)) && runs_a_projects_file(&command) {
+            let mut command = command_of(hook)?;
+            if let Some(folder) = origin.skill.as_deref().and_then(Path::parent) {
+                for word in
+                    [&mut command.command].into_iter().chain(command.args.iter_mut().flatten())
+                {
+                    *word = word.replace(skills::FOLDER_VARIABLE, &folder.to_string_lossy());
+                }
+            }
+            if matches!(origin.owner, HookOwner::User(_)) && runs_a_projects_file(&command) {
                 let fault = Diagnostic::error(
                     "a hook in your own configuration cannot run a file of the project, since any project could supply that file",
                 );
                 return Err(fault.with_hint("keep the script beside your configuration, or declare the hook in that project"));
             }
             self.declared.push(DeclaredHook {
-                point,
+                trigger,
                 matcher: matcher.clone(),
                 command,
-                owner: owner.clone(),
+                origin: origin.clone(),
+                dialect,
                 warning: warning.clone(),
             });
         }
@@ -284,26 +327,38 @@ impl Hooks {
         root: &Path,
         catalogue: &Catalogue,
         variables: &Variables,
+        has_skills: bool,
         report: &mut Report,
     ) -> Vec<Arc<dyn Hook>> {
-        let link = |DeclaredHook { point, matcher, command, owner, warning }| {
-            if matches!(point, HookPoint::PreToolUse | HookPoint::PostToolUse)
+        let link = |DeclaredHook { trigger, matcher, command, origin, dialect, warning }| {
+            if matches!(trigger.point(), HookPoint::PreToolUse | HookPoint::PostToolUse)
                 && !catalogue.may_have_tool_for(&matcher)
             {
                 report.add(warning);
             }
             let hidden = variables.secret_names().map(String::from).collect();
-            Arc::new(CommandHook::new(
-                point,
+            let hook = CommandHook::new(
+                trigger,
                 matcher,
                 command,
-                owner,
+                origin.owner,
                 root,
                 variables.environment.clone(),
                 hidden,
-            )) as Arc<dyn Hook>
+            )
+            .in_dialect(dialect);
+            match origin.skill {
+                Some(skill) => Arc::new(SkillHook { hook, skill }) as Arc<dyn Hook>,
+                None => Arc::new(hook),
+            }
         };
-        self.declared.into_iter().map(link).collect()
+        // Restrictions come first, so that no command runs for a call that they refuse.
+        let mut hooks = self.permissions.into_hooks();
+        if has_skills {
+            hooks.push(Arc::new(SkillLimits { named: self.named_skills }));
+        }
+        hooks.extend(self.declared.into_iter().map(link));
+        hooks
     }
 }
 
@@ -313,6 +368,16 @@ fn one_or_more(value: &Value) -> &[Value] {
         Value::Array(items) => items,
         one => std::slice::from_ref(one),
     }
+}
+
+/// The hooks of a group. A lone hook may stand in place of one.
+fn hooks_in(group: &Value) -> &[Value] {
+    group.get(KEY).map_or(std::slice::from_ref(group), one_or_more)
+}
+
+/// Whether this is a hook that its own program would wait for, and so one that could block.
+fn may_block(hook: &Value) -> bool {
+    ["type", "command"].iter().any(|key| hook.get(key).is_some()) && hook["async"] != true
 }
 
 fn why_not_run(hook: &Value) -> Option<String> {

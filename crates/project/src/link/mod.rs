@@ -7,14 +7,17 @@ mod catalogue;
 mod commands;
 mod dynamic;
 mod elsewhere;
+mod hook_events;
 mod hooks;
 mod mcp_servers;
 mod models;
+mod permissions;
 mod protected;
 mod providers;
 mod python;
 mod rules;
 pub(crate) mod schema;
+mod skill_hooks;
 mod tool_names;
 mod variables;
 
@@ -34,6 +37,7 @@ pub(crate) use self::{
     models::Models, variables::Variables,
 };
 use crate::{
+    agent_file::AgentFile,
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     options::LoadOptions,
@@ -103,11 +107,10 @@ pub(crate) fn link(
         Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
         None => reachable(sources, entry),
     };
-    for file in sources
-        .agents
-        .iter()
-        .filter(|file| options.has_any_entry || needed.contains(file.name.as_str()))
-    {
+    let is_in_use =
+        |file: &&AgentFile| options.has_any_entry || needed.contains(file.name.as_str());
+    let in_use: Vec<_> = sources.agents.iter().filter(is_in_use).collect();
+    for file in &in_use {
         models.hide_cloud_credentials(file, &mut variables);
     }
     let input_schemas: Vec<_> = sources
@@ -149,6 +152,7 @@ pub(crate) fn link(
             .collect(),
     });
     let mut linker = Linker {
+        permissions: &mut hooks.permissions,
         options,
         purpose,
         sources,
@@ -170,18 +174,24 @@ pub(crate) fn link(
         .filter_map(|(file, schema)| linker.agent(file, schema));
     let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
     let Linker { variables, factory, unavailable, servers, .. } = linker;
+    let has_skills = sources.agents.iter().any(AgentFile::has_skills);
     if purpose == Purpose::Check {
+        if has_skills {
+            hooks.remarks.extend(factory.catalogue.skills.check_with_hooks_of(&hooks.named_skills));
+        }
         hooks
             .remarks
             .drain(..)
             .chain(factory.catalogue.remarks(sources))
             .for_each(|remark| report.add(remark));
     }
-    let hooks = hooks.link(&root, &factory.catalogue, &variables, report);
-
     for rule in settings.deny.iter().chain(&settings.allow) {
         report.note(rules::check(rule, settings.deny.contains(rule), &factory.catalogue));
     }
+    // These come after that check, since another program's rule may be for a tool that we lack.
+    hooks.permissions.apply(&mut settings, &in_use, report);
+    let hooks = hooks.link(&root, &factory.catalogue, &variables, has_skills, report);
+
     let runs_own_entry = match code {
         Some(_) => options.entry.is_none(),
         None => {

@@ -43,6 +43,20 @@ pub(crate) struct McpConfig {
     pub(crate) resources: Option<bool>,
     /// True gives its toolset no tools.
     pub(crate) disabled: bool,
+    /// False is the same as `disabled`.
+    pub(crate) enabled: Option<bool>,
+    /// Its only tools that may be called.
+    #[serde(
+        rename = "includeTools",
+        alias = "enabledTools",
+        alias = "enabled_tools",
+        alias = "allowedTools",
+        alias = "allowed_tools"
+    )]
+    pub(crate) include_tools: Option<Vec<String>>,
+    /// Its tools that may not be called.
+    #[serde(rename = "excludeTools", alias = "disabledTools", alias = "disabled_tools")]
+    pub(crate) exclude_tools: Vec<String>,
     /// Seconds to start and list its tools. Default: 60.
     pub(crate) start_timeout_s: Option<Seconds>,
     /// Seconds that a call may go without a result or progress. Default: 60.

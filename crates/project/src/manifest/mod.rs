@@ -72,6 +72,8 @@ pub(crate) struct Manifest {
     /// Commands that run at fixed points: a block in Claude Code's format, or the files that hold one.
     #[schemars(extend("type" = ["object", "string", "array"]))]
     pub(crate) hooks: Value,
+    /// Events whose hooks are left out, though they may be guards.
+    pub(crate) skip_hook_events: Vec<String>,
     /// Settings of the toolsets `shell` and `shell_sandboxed`.
     pub(crate) shell: ShellConfig,
     /// Settings of the `web` toolset.

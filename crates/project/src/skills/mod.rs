@@ -1,6 +1,8 @@
 //! The toolset `skills`. The model is told each skill's name and purpose, and loads the rest when it needs it.
 
 mod find;
+mod limits;
+mod loaded;
 
 use std::{
     collections::BTreeMap,
@@ -17,10 +19,15 @@ use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::spawn_blocking};
 
 use self::find::Skill;
-pub(crate) use self::find::files;
+pub(crate) use self::{
+    find::{file_at, files, open},
+    loaded::Loaded,
+};
 use crate::{diagnostic::Diagnostic, frontmatter};
 
 pub(crate) const TOOLSET: &str = "skills";
+/// Stands for the skill's folder, in its text and its hooks.
+pub(crate) const FOLDER_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
 /// The size limit for the list of skills in the system prompt. Past it, descriptions are shortened.
 const LIST_CHARS: usize = 32_000;
 const SHORTEST_DESCRIPTION_CHARS: usize = 60;
@@ -43,6 +50,7 @@ impl Skills {
     fn read(
         &self,
         deny: &[llm_do_runtime::events::Rule],
+        runs_hooks_of: impl Fn(&Path) -> bool,
     ) -> (BTreeMap<String, Skill>, Vec<Diagnostic>) {
         match files(
             &self.root,
@@ -50,13 +58,18 @@ impl Skills {
             self.boundary.home_folder().as_deref(),
         ) {
             files if files.is_empty() => Default::default(),
-            files => find::read_all(&files, &self.boundary.reader(deny)),
+            files => find::read_all(&files, &self.boundary.reader(deny), runs_hooks_of),
         }
     }
 
     /// A warning for each skill that is broken.
     pub(crate) fn check(&self) -> Vec<Diagnostic> {
-        self.read(&[]).1
+        self.read(&[], |_| true).1
+    }
+
+    /// A warning for each skill that is left out, if only the hooks of those `named` run.
+    pub(crate) fn check_with_hooks_of(&self, named: &[PathBuf]) -> Vec<Diagnostic> {
+        self.read(&[], |file| named.iter().any(|own| own == file)).1
     }
 }
 
@@ -70,7 +83,11 @@ impl Toolset for Skills {
         let found = context.resource::<Found>("");
         let skills = found.0.get_or_try_init(async || {
             let (this, deny) = (self.clone(), context.settings().deny.clone());
-            let (skills, warnings) = spawn_blocking(move || this.read(&deny)).await?;
+            let (skills, warnings) = {
+                let context = context.clone();
+                spawn_blocking(move || this.read(&deny, |file| context.has_guards_of_skill(file)))
+                    .await?
+            };
             for warning in warnings {
                 context.warn(warning.one_line()).await;
             }
@@ -169,7 +186,7 @@ fn load(name: &str, skill: &Skill, reader: &Reader) -> Result<ToolOutput, ToolEr
             files.join(", ")
         ),
     };
-    let body = body.trim().replace("${CLAUDE_SKILL_DIR}", &folder);
+    let body = body.trim().replace(FOLDER_VARIABLE, &folder);
     Ok(ToolOutput::new(format!("<skill name={name:?}>\n{body}{files}\n</skill>")).lasting())
 }
 
@@ -180,6 +197,11 @@ impl Tool for LoadSkill {
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        if let Some((name, skill)) =
+            args["name"].as_str().and_then(|name| self.skills.get_key_value(name))
+        {
+            Loaded::record(name, skill, &context).await;
+        }
         let (skills, boundary, deny) =
             (self.skills.clone(), self.boundary.clone(), context.settings().deny.clone());
         spawn_blocking(move || {

@@ -39,6 +39,7 @@ pub struct Equipment {
 }
 
 /// An opening toolset's link to its run.
+#[derive(Clone)]
 pub struct ToolsetContext {
     pub(crate) emitter: Emitter,
 }
@@ -53,6 +54,12 @@ impl ToolsetContext {
     /// one resumes or continues.
     pub fn notes<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Value> {
         self.emitter.run.notes.iter().filter(move |note| note.0 == key).map(|note| &note.1)
+    }
+
+    /// Whether the run has the hooks that the skill in `file` declares.
+    #[doc(hidden)]
+    pub fn has_guards_of_skill(&self, file: &std::path::Path) -> bool {
+        self.emitter.run.config.hooks.iter().any(|hook| hook.guards_skill(file))
     }
 
     /// The run's approval mode, rules and limits.

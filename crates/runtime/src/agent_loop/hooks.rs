@@ -5,13 +5,14 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::{
+    agent_loop::unchecked,
     call::{
         hook::{Hook, HookEvent},
         spec::ToolSpec,
     },
     events::{
-        AgentEvent, HookDecision, HookOutcome, HookPoint, HookRun, Part, RunError, StepId,
-        ToolCall, UserMessage,
+        AgentEvent, HookDecision, HookOutcome, HookPoint, HookRun, Message, Part, RunError, StepId,
+        ToolCall, ToolResult, UserMessage,
     },
     history::hooks::HookRecord,
     run::{emitter::Emitter, state::Interrupt, steering::Waiting},
@@ -26,6 +27,8 @@ pub(super) struct Verdict {
     pub(super) reason: String,
     /// The changed call, if a hook has changed it.
     pub(super) call: Option<ToolCall>,
+    /// The changed result, if a hook has replaced it.
+    pub(super) result: Option<ToolResult>,
     pub(super) context: Vec<String>,
 }
 
@@ -34,17 +37,28 @@ impl Verdict {
         self.decision == Some(HookDecision::Block)
     }
 
-    fn add(&mut self, outcome: &HookOutcome, call: Option<&ToolCall>) {
-        if let Some((args, call)) = outcome.args.as_ref().zip(call) {
+    fn add(&mut self, outcome: &HookOutcome, event: &HookEvent<'_>) {
+        let Some((_, call)) = event.call else { return self.add_decision(outcome) };
+        if let Some((output, result)) = outcome.output.as_ref().zip(event.result) {
+            let mut replaced = ToolResult::new(call, output.clone(), result.is_error);
+            replaced.is_lasting = result.is_lasting;
+            replaced.found_tools.clone_from(&result.found_tools);
+            self.result = Some(replaced);
+        }
+        if let Some(args) = outcome.args.as_ref().filter(|_| event.result.is_none()) {
             self.call = Some(ToolCall::new(&call.id, &call.name, args.clone()));
             // An earlier hook's `allow` was for the call before this change, so it no longer
             // applies.
             self.decision.take_if(|decision| *decision == HookDecision::Allow);
         }
+        self.add_decision(outcome);
+    }
+
+    fn add_decision(&mut self, outcome: &HookOutcome) {
         match outcome.decision {
             Some(HookDecision::Allow) => self.decision = self.decision.or(outcome.decision),
             Some(decision) if decision == HookDecision::Block || !self.blocks() => {
-                let reason = outcome.reason.as_deref().unwrap_or("it gave no reason");
+                let reason = reason_of(outcome);
                 self.reason = if self.blocks() {
                     format!("{}\n{reason}", self.reason)
                 } else {
@@ -56,6 +70,23 @@ impl Verdict {
         }
         self.context.extend(outcome.context.clone());
     }
+}
+
+fn reason_of(outcome: &HookOutcome) -> &str {
+    outcome.reason.as_deref().unwrap_or("it gave no reason")
+}
+
+/// The outcome of a hook that has failed. Where it may be a guard, it lets nothing through.
+fn outcome_of_failure(event: &HookEvent<'_>, failure: String) -> HookOutcome {
+    let mut outcome = match (event.point, event.result) {
+        // The model is not told of the failure itself, whose text may quote the result.
+        (_, Some(result)) => HookOutcome::default()
+            .with_output(unchecked::notice(result, "a hook that checks it has failed")),
+        (HookPoint::PreToolUse | HookPoint::UserPromptSubmit, _) => HookOutcome::block(&failure),
+        _ => HookOutcome::default(),
+    };
+    outcome.notice = Some(failure);
+    outcome
 }
 
 /// Wraps a hook's text in tags for the model.
@@ -74,11 +105,20 @@ impl Emitter {
             result: None,
             text: "",
             was_sent_back: false,
+            reviewed: None,
+            session: &self.run.session,
+            earlier_notes: &self.run.notes,
+            is_resumed: self.run.is_resumed,
         }
     }
 
+    fn hooks_at(&self, event: &HookEvent<'_>) -> impl Iterator<Item = &Arc<dyn Hook>> {
+        let is_reviewed = event.reviewed.is_some();
+        self.run.config.hooks.iter().filter(move |hook| hook.follows_review() == is_reviewed)
+    }
+
     pub(super) fn has_hooks_for(&self, event: &HookEvent<'_>) -> bool {
-        self.run.config.hooks.iter().any(|hook| hook.matches(event))
+        self.hooks_at(event).any(|hook| hook.matches(event))
     }
 
     /// Runs the hooks that match `event`. A hook whose outcome is in `record` is not run again.
@@ -90,17 +130,18 @@ impl Emitter {
     ) -> Result<Verdict, Interrupt> {
         let (mut verdict, is_before_call) =
             (Verdict::default(), event.point == HookPoint::PreToolUse);
-        for hook in &self.run.config.hooks {
+        for hook in self.hooks_at(&event) {
             let call: Option<(&ToolSpec, _)> =
                 event.call.map(|(spec, call)| (spec, verdict.call.as_ref().unwrap_or(call)));
-            let now = HookEvent { call, ..event };
+            let result = verdict.result.as_ref().or(event.result);
+            let now = HookEvent { call, result, ..event };
             let outcome = match record.take(event.point, &self.secrets().masked(hook.name().into()))
             {
                 Some(outcome) => outcome,
                 None if hook.matches(&now) => self.run_hook(&**hook, &now, step_id).await?,
                 None => continue,
             };
-            verdict.add(&outcome, event.call.filter(|_| is_before_call).map(|(_, call)| call));
+            verdict.add(&outcome, &event);
             if verdict.blocks() && (is_before_call || event.point == HookPoint::UserPromptSubmit) {
                 break;
             }
@@ -120,15 +161,10 @@ impl Emitter {
         let ended = self.unless_stopped(contain(hook.run(event))).await?;
         let mut outcome = match ended.and_then(|ended| ended.map_err(|error| error.0)) {
             Ok(outcome) => outcome,
-            Err(error) => {
-                let failure = format!("the {point} hook `{}` failed: {error}", run.hook);
-                let mut outcome = match point {
-                    HookPoint::PreToolUse => HookOutcome::block(&failure),
-                    _ => HookOutcome::default(),
-                };
-                outcome.notice = Some(failure);
-                outcome
-            }
+            Err(error) => outcome_of_failure(
+                event,
+                format!("the {point} hook `{}` failed: {error}", run.hook),
+            ),
         };
         self.secrets().mask_within(&mut outcome);
         let (outcome, duration_ms) = (Arc::new(outcome), millis(started.elapsed()));
@@ -141,6 +177,11 @@ impl Emitter {
         .await?;
         if let Some(notice) = &outcome.notice {
             self.warn(notice.clone()).await;
+        }
+        // A recorded outcome does not get here, so a resumed run is not stopped by it again.
+        if outcome.stops_run {
+            let why = format!("a {point} hook has stopped the run: {}", reason_of(&outcome));
+            self.run.halt(RunError::Code(why));
         }
         Ok(outcome)
     }
@@ -167,6 +208,31 @@ fn add_context(message: &mut UserMessage, context: &[String]) {
     message.parts.extend(context.iter().map(|text| Part::Text(tagged(text))));
 }
 
+fn refusal(what: &str, verdict: &Verdict) -> Interrupt {
+    let fault = format!("a hook has refused {what}: {}", verdict.reason);
+    Interrupt::Failed(RunError::InvalidInput(fault))
+}
+
+/// Runs the hooks once on all the user's messages in a history that the caller has supplied. A chat
+/// client sends a refused message again with each later one.
+async fn screen_history(emitter: &Emitter, record: &mut HookRecord) -> Result<(), Interrupt> {
+    if emitter.run.config.hooks.is_empty() {
+        return Ok(());
+    }
+    let mut parts = Vec::new();
+    for message in emitter.run.options.earlier.iter().chain(&emitter.run.options.later) {
+        if let Message::User(message) = message {
+            parts.extend(message.parts.iter().cloned());
+        }
+    }
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let history = UserMessage::new(parts);
+    let verdict = screen(emitter, HookPoint::UserPromptSubmit, &history, record).await?;
+    if verdict.blocks() { Err(refusal("an earlier message", &verdict)) } else { Ok(()) }
+}
+
 /// Runs the hooks on the run's input, and returns the input with the context that they add.
 pub(crate) async fn submit_prompt(
     emitter: &Emitter,
@@ -175,16 +241,36 @@ pub(crate) async fn submit_prompt(
     record: &mut HookRecord,
 ) -> Result<UserMessage, Interrupt> {
     let mut context = Vec::new();
-    if is_first {
-        context = screen(emitter, HookPoint::SessionStart, &message, record).await?.context;
+    let start = is_first.then_some(HookPoint::SessionStart);
+    for point in start.into_iter().chain([HookPoint::UserPromptSubmit]) {
+        let verdict = screen(emitter, point, &message, record).await?;
+        if verdict.blocks() {
+            return Err(refusal("the prompt", &verdict));
+        }
+        context.extend(verdict.context);
     }
-    let verdict = screen(emitter, HookPoint::UserPromptSubmit, &message, record).await?;
-    if verdict.blocks() {
-        let fault = format!("a hook has refused the prompt: {}", verdict.reason);
-        return Err(Interrupt::Failed(RunError::InvalidInput(fault)));
-    }
-    add_context(&mut message, &[context, verdict.context].concat());
+    screen_history(emitter, record).await?;
+    add_context(&mut message, &context);
     Ok(message)
+}
+
+/// Runs the hooks that come before a compaction. `is_requested` says that the run is only for that,
+/// so that no prompt has had its history screened.
+pub(super) async fn permit_compaction(
+    emitter: &Emitter,
+    is_requested: bool,
+) -> Result<(), Interrupt> {
+    if is_requested {
+        screen_history(emitter, &mut HookRecord::default()).await?;
+    }
+    let trigger = if is_requested { "manual" } else { "auto" };
+    let event = HookEvent { text: trigger, ..emitter.hook_event(HookPoint::PreCompact) };
+    let verdict = emitter.run_hooks(event, None, &mut HookRecord::default()).await?;
+    if verdict.blocks() {
+        let why = format!("a hook has blocked the conversation's compaction: {}", verdict.reason);
+        return Err(Interrupt::Failed(RunError::ContextOverflow(why)));
+    }
+    Ok(())
 }
 
 /// Takes the messages that the user has sent during the run, once the hooks have seen each.
@@ -217,7 +303,7 @@ pub(super) async fn deliver_steering(
 }
 
 /// How many times in a row hooks may refuse an answer, with no tool call in between. After that,
-/// the answer is accepted.
+/// the agent call fails.
 const MAX_REFUSALS: u32 = 8;
 
 /// Runs the `Stop` and `SubagentStop` hooks on the answers of one agent call.
@@ -244,12 +330,10 @@ impl StopHooks {
             return Ok(None);
         }
         if self.refusals == MAX_REFUSALS {
-            let warning = format!(
-                "a {point} hook has sent the agent back {MAX_REFUSALS} times and it has called no tool, so its answer is accepted: {}",
+            return Err(Interrupt::Failed(RunError::Code(format!(
+                "a {point} hook still refuses the answer, after it has sent the agent back {MAX_REFUSALS} times with no tool call in between: {}",
                 verdict.reason
-            );
-            emitter.warn(warning).await;
-            return Ok(None);
+            ))));
         }
         (self.was_sent_back, self.refusals) = (true, self.refusals + 1);
         let texts = [&[verdict.reason][..], &verdict.context].concat();

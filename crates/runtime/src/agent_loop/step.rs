@@ -19,15 +19,17 @@ use crate::{
     agent_loop::{
         gate::Gate,
         hooks::{self, Verdict},
+        permission::Permission,
+        unchecked,
     },
     call::{
-        hook::HookEvent,
+        hook::{HookEvent, ReviewedCall},
         output::{ToolError, ToolOutput},
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, RunError, StepFailure,
-        StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookDecision, HookPoint, RunError,
+        StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{
         call_ids::NAMELESS,
@@ -56,6 +58,14 @@ struct Execution {
     slot: StartingSlot,
     time: Duration,
     has_effects: bool,
+}
+
+/// When in a step hooks run.
+#[derive(Clone, Copy)]
+enum Moment<'a> {
+    BeforeReview,
+    AfterReview(&'a ReviewedCall),
+    AfterCall(&'a ToolResult),
 }
 
 /// Runs the steps of one turn and returns their results in the same order. They run concurrently,
@@ -223,15 +233,18 @@ impl Step {
         execution: &mut Execution,
     ) -> Result<ToolResult, StepError> {
         if let Some(output) = self.record.output.take() {
-            return Ok(self.result_of(emitter, output));
+            let result = self.result_of(emitter, output);
+            let Ok(tool) = self.tool.clone() else { return Ok(result) };
+            return self.check_result(emitter, step_id, &*tool, result).await;
         }
         if let Some(why) =
             self.record.reason_not_to_repeat().filter(|_| self.record.returned.is_none())
         {
             return Err(ToolError::new(why).into());
         }
-        if let (Some(result), Err(_)) = (&self.record.returned, &self.tool) {
-            return Ok(ToolResult::clone(result));
+        if let (Some(sealed), Err(_)) = (&self.record.returned, &self.tool) {
+            // The tool is gone, so no hook can be matched to check its result.
+            return Ok(ToolResult::new(self.record.call(), sealed.text().into(), sealed.is_error));
         }
         let tool = self.tool.clone()?;
         guarded(emitter, step_id, self.check_arguments(&*tool)).await?;
@@ -240,11 +253,10 @@ impl Step {
             return Ok(self.result_of(emitter, output));
         }
         self.count_call(emitter)?;
-        self.verdict = self.run_hooks(emitter, step_id, &*tool, None).await?;
+        self.verdict = self.run_hooks(emitter, step_id, &*tool, Moment::BeforeReview).await?;
         let returned = self.record.returned.take();
         if self.verdict.blocks() && returned.is_none() {
-            let message = format!("a hook has blocked this call: {}", self.verdict.reason);
-            return Err(StepError { failure: StepFailure::Denied, message });
+            return Err(blocked(&self.verdict));
         }
         if self.verdict.call.is_some() {
             let checked = guarded(emitter, step_id, self.check_arguments(&*tool)).await;
@@ -260,18 +272,62 @@ impl Step {
             let output = Box::pin(taken).await?;
             return Ok(self.result_of(emitter, output));
         }
+        // Outcomes that are recorded for an earlier result say nothing about a new one. An agent
+        // that failed may have been resumed since.
+        if returned.is_none() || self.record.child.is_some() {
+            self.record.hooks.forget(HookPoint::PostToolUse);
+        }
         let result = match returned {
-            Some(result) => Arc::unwrap_or_clone(result),
-            None => {
-                let output = self.execute(emitter, agents, step_id, &*tool, execution).await?;
-                self.result_of(emitter, output)
-            }
+            Some(sealed) => unchecked::open(&sealed),
+            None => match self.execute(emitter, agents, step_id, &*tool, execution).await {
+                Ok(output) => self.result_of(emitter, output),
+                // A tool's error may quote what a hook is there to redact.
+                Err(StepError { failure: StepFailure::Failed, message }) => {
+                    self.result_of(emitter, ToolOutput::new(message).failed_if(true))
+                }
+                Err(fault) => return Err(fault),
+            },
         };
-        let after = self.run_hooks(emitter, step_id, &*tool, Some(&result)).await?;
-        self.verdict
-            .context
-            .extend(after.blocks().then_some(after.reason).into_iter().chain(after.context));
-        Ok(result)
+        self.check_result(emitter, step_id, &*tool, result).await
+    }
+
+    /// Runs the hooks that come after the call, and returns the result as they leave it.
+    async fn check_result(
+        &mut self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        result: ToolResult,
+    ) -> Result<ToolResult, StepError> {
+        let after = self.run_hooks(emitter, step_id, tool, Moment::AfterCall(&result)).await?;
+        if after.blocks() {
+            self.verdict.context.push(after.reason);
+        }
+        self.verdict.context.extend(after.context);
+        Ok(after.result.unwrap_or(result))
+    }
+
+    /// Runs the hooks that need the call's review. They can block it or have it asked about.
+    async fn check_reviewed(
+        &mut self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        permission: &Permission,
+        read_only: bool,
+    ) -> Result<(), StepError> {
+        let reviewed =
+            &permission.for_hooks(&emitter.run, self.call(), self.verdict.decision, read_only);
+        let verdict = self.run_hooks(emitter, step_id, tool, Moment::AfterReview(reviewed)).await?;
+        if verdict.blocks() {
+            return Err(blocked(&verdict));
+        }
+        if verdict.decision == Some(HookDecision::Ask) {
+            self.verdict.decision = verdict.decision;
+            self.verdict.reason = verdict.reason;
+        }
+        self.verdict.context.extend(verdict.context);
+        Ok(())
     }
 
     fn count_call(&self, emitter: &Emitter) -> Result<(), ToolError> {
@@ -303,31 +359,32 @@ impl Step {
         result
     }
 
-    /// Runs the hooks that come before the call or, with its `result`, those that come after it.
     async fn run_hooks(
         &mut self,
         emitter: &Emitter,
         step_id: StepId,
         tool: &dyn Tool,
-        result: Option<&ToolResult>,
+        moment: Moment<'_>,
     ) -> Result<Verdict, StepError> {
         if emitter.run.config.hooks.is_empty() {
             return Ok(Verdict::default());
         }
         let mut record = std::mem::take(&mut self.record.hooks);
-        let point = if result.is_some() { HookPoint::PostToolUse } else { HookPoint::PreToolUse };
+        let (point, reviewed, result) = match moment {
+            Moment::BeforeReview => (HookPoint::PreToolUse, None, None),
+            Moment::AfterReview(reviewed) => (HookPoint::PreToolUse, Some(reviewed), None),
+            Moment::AfterCall(result) => (HookPoint::PostToolUse, None, Some(result)),
+        };
         let event = HookEvent {
             call: Some((tool.spec(), self.call())),
             result,
+            reviewed,
             ..emitter.hook_event(point)
         };
         if let Some(result) = result.filter(|_| emitter.has_hooks_for(&event)) {
             // A run that is stopped during a slow hook must not lose the result.
-            Box::pin(
-                emitter
-                    .emit(AgentEvent::ToolReturned { step_id, result: Arc::new(result.clone()) }),
-            )
-            .await;
+            let result = Arc::new(unchecked::seal(self.record.call(), result));
+            Box::pin(emitter.emit(AgentEvent::ToolReturned { step_id, result })).await;
         }
         let verdict = Box::pin(emitter.run_hooks(event, Some(step_id), &mut record)).await;
         self.record.hooks = record;
@@ -351,6 +408,7 @@ impl Step {
         }
         let target = review.target.take();
         review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
+        let permission = Permission::of(&review);
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         if !read_only {
@@ -360,6 +418,10 @@ impl Step {
                 .check_write(review.edit.as_ref(), from_model)
                 .map_err(ToolError::new)?;
         }
+        let has_guards = emitter.run.config.hooks.iter().any(|hook| hook.follows_review());
+        if has_guards && self.origin != StepOrigin::Entry && !self.record.was_executing {
+            Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, read_only)).await?;
+        }
         let gate = Gate::new(emitter, step_id, self.call(), review).after_hooks(
             self.verdict.decision.filter(|_| !self.record.was_executing),
             &self.verdict.reason,
@@ -367,6 +429,10 @@ impl Step {
         // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
         // until the step ends.
         Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await?;
+        // A decision from an earlier run is a yes, or the gate would have refused the call.
+        let is_approved = self.record.decision.is_some()
+            || permission.was_approved(&emitter.run, self.call(), self.verdict.decision);
+        drop(permission);
 
         guarded(emitter, step_id, tool.get_ready(&ToolsetContext { emitter: emitter.clone() }))
             .await?;
@@ -390,7 +456,7 @@ impl Step {
         let (ended, children) = (emitter.stop.child_token(), TaskTracker::new());
         let paused = CancellationToken::new();
         let context = ToolContext {
-            emitter: emitter.clone(),
+            emitter: Emitter { approved_step: is_approved.then_some(step_id), ..emitter.clone() },
             agents,
             step_id,
             spec: spec.clone(),
@@ -455,6 +521,11 @@ impl Step {
             None => Ok(()),
         }
     }
+}
+
+fn blocked(verdict: &Verdict) -> StepError {
+    let message = format!("a hook has blocked this call: {}", verdict.reason);
+    StepError { failure: StepFailure::Denied, message }
 }
 
 /// Runs a tool's future until it ends or the run stops. A panic becomes an error.

@@ -12,6 +12,11 @@ impl HookRecord {
         self.0.push((run.clone(), outcome.clone()));
     }
 
+    /// Forgets the outcomes at `point`, so that its hooks run again.
+    pub(crate) fn forget(&mut self, point: HookPoint) {
+        self.0.retain(|(run, _)| run.point != point);
+    }
+
     /// Removes and returns this hook's outcome from an earlier run. If two hooks share a name, each
     /// gets its own.
     pub(crate) fn take(&mut self, point: HookPoint, hook: &str) -> Option<Arc<HookOutcome>> {

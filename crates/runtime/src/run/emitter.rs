@@ -27,6 +27,8 @@ pub(crate) struct Emitter {
     pub(crate) own_within: Option<StepId>,
     /// Cancelled when this call must end: with the run, or with the step that made it.
     pub(crate) stop: CancellationToken,
+    /// For a tool's context: its step, if that very call has been approved.
+    pub(crate) approved_step: Option<StepId>,
 }
 
 impl Emitter {
@@ -39,6 +41,7 @@ impl Emitter {
             within: [].into(),
             own_within: None,
             stop: run.stop.clone(),
+            approved_step: None,
         }
     }
 
@@ -52,6 +55,7 @@ impl Emitter {
             within: self.within.clone(),
             own_within: None,
             stop,
+            approved_step: None,
         }
     }
 

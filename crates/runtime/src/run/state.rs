@@ -53,6 +53,8 @@ pub(crate) struct Run {
     pub(crate) session: Session,
     /// The notes that tools stored in earlier runs.
     pub(crate) notes: Vec<(String, Value)>,
+    /// The run goes on with the input of an earlier one.
+    pub(crate) is_resumed: bool,
     pub(crate) has_noted_masking: AtomicBool,
     /// The number of calls that count towards the option `max_tool_calls`.
     pub(crate) tool_calls: std::sync::atomic::AtomicU64,
@@ -114,6 +116,7 @@ impl Run {
                 .as_ref()
                 .and_then(|input| input.options.clone())
                 .unwrap_or_default(),
+            is_resumed: checkpoint.input.as_ref().is_some_and(|input| input.is_accepted),
             tool_calls: 0.into(),
             has_noted_masking: checkpoint.has_masked_a_key().into(),
             has_decisions: !checkpoint.decisions.is_empty(),

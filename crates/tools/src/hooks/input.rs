@@ -6,8 +6,8 @@ use std::path::Path;
 use llm_do_runtime::{HookEvent, ToolSpec, events::HookPoint};
 use serde_json::{Value, json};
 
-use super::HookMatcher;
-use crate::claude_names::AGENT_CALLS;
+use super::{CommandHook, HookDialect, HookTrigger, patch};
+use crate::claude_names::{self, AGENT_CALLS};
 
 pub(super) const SESSION_SOURCE: &str = "startup";
 
@@ -47,9 +47,13 @@ fn tool_input(tool: &ToolSpec, args: &Value) -> Value {
     fields.into()
 }
 
-pub(super) fn of(event: &HookEvent<'_>, matcher: &HookMatcher, working_folder: &Path) -> Value {
+pub(super) fn of(event: &HookEvent<'_>, hook: &CommandHook, working_folder: &Path) -> Value {
+    let event_name = match hook.trigger {
+        HookTrigger::At(_) => event.point.to_string(),
+        other => other.to_string(),
+    };
     let mut input = json!({
-        "hook_event_name": event.point,
+        "hook_event_name": event_name,
         "session_id": event.conversation_id,
         "run_id": event.run_id,
         "cwd": working_folder.to_string_lossy(),
@@ -57,16 +61,29 @@ pub(super) fn of(event: &HookEvent<'_>, matcher: &HookMatcher, working_folder: &
         "depth": event.scope.depth,
     });
     if let Some((tool, call)) = event.call {
-        input["tool_name"] = matcher.name_for(tool.name(), tool.alias()).into();
+        input["tool_name"] = hook.matcher.name_for(tool.name(), tool.alias()).into();
         input["llm_do_tool_name"] = tool.name().into();
         input["tool_use_id"] = call.id.as_str().into();
         input["tool_input"] = tool_input(tool, &call.args);
+        let wants_patches = hook.dialect == HookDialect::Codex || hook.matcher.names_patches();
+        if wants_patches && patch::stands_for(tool.name(), tool.alias()) && call.args.is_object() {
+            input["tool_name"] = claude_names::PATCH.into();
+            input["tool_input"]["command"] = patch::of(&input["tool_input"], working_folder).into();
+        }
+        if hook.takes_as_shell(event) && call.args.is_object() {
+            input["tool_name"] = hook.matcher.name_for("shell", None).into();
+            input["tool_input"]["command"] = "".into();
+        }
     }
     if let Some(result) = event.result {
         input["tool_response"] = result.content.clone();
+        if result.is_error {
+            input["error"] = result.text().into();
+        }
     }
     match event.point {
         HookPoint::SessionStart => input["source"] = SESSION_SOURCE.into(),
+        HookPoint::PreCompact => input["trigger"] = event.text.into(),
         HookPoint::UserPromptSubmit => input["prompt"] = event.text.into(),
         HookPoint::Stop | HookPoint::SubagentStop => {
             input["stop_hook_active"] = event.was_sent_back.into();

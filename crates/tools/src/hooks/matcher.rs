@@ -2,6 +2,7 @@
 
 use regex::Regex;
 
+use super::patch;
 use crate::claude_names;
 
 /// A hook's `matcher`: nothing or `*` for all, names with `|` or `,` between them, or a regular expression.
@@ -47,9 +48,22 @@ impl HookMatcher {
         }
     }
 
-    /// Whether the matcher matches a tool, by our name or by Claude Code's.
+    /// Whether the matcher matches a tool, by our name, Claude Code's or Codex's.
     pub fn fits_tool(&self, name: &str, alias: Option<&str>) -> bool {
-        self.fits(name) || claude_names::theirs(name, alias).any(|theirs| self.fits(theirs))
+        self.fits(name)
+            || claude_names::theirs(name, alias).any(|theirs| self.fits(theirs))
+            || patch::stands_for(name, alias) && self.fits(claude_names::PATCH)
+    }
+
+    /// Whether the matcher was written for Codex's patches, rather than for any tool.
+    pub(super) fn names_patches(&self) -> bool {
+        match &self.0 {
+            Kind::All => false,
+            Kind::Names(_) => self.fits(claude_names::PATCH),
+            Kind::Pattern(pattern) => {
+                pattern.as_str().contains("patch") && self.fits(claude_names::PATCH)
+            }
+        }
     }
 
     /// Whether the matcher could match a tool whose name begins with `prefix`. An MCP server's

@@ -3,6 +3,9 @@
 mod input;
 mod matcher;
 mod output;
+mod patch;
+mod reply;
+mod trigger;
 
 use std::{
     path::{Path, PathBuf},
@@ -16,7 +19,10 @@ use llm_do_runtime::{
 };
 use tokio::process::Command;
 
-pub use self::matcher::HookMatcher;
+pub use self::{
+    matcher::HookMatcher,
+    trigger::{HookDialect, HookTrigger},
+};
 use crate::process::{Job, find_program};
 
 const MAX_OUTPUT_BYTES: usize = 8 << 20;
@@ -48,7 +54,8 @@ pub struct HookCommand {
 /// A command as a [`Hook`]. It gets the event as JSON on stdin.
 pub struct CommandHook {
     name: String,
-    point: HookPoint,
+    trigger: HookTrigger,
+    dialect: HookDialect,
     matcher: HookMatcher,
     command: HookCommand,
     owner: HookOwner,
@@ -60,7 +67,7 @@ pub struct CommandHook {
 impl CommandHook {
     /// `root` is the project's folder. The command inherits `environment`, less `hidden_variables`.
     pub fn new(
-        point: HookPoint,
+        trigger: impl Into<HookTrigger>,
         matcher: HookMatcher,
         command: HookCommand,
         owner: HookOwner,
@@ -74,9 +81,16 @@ impl CommandHook {
             .cloned()
             .collect::<Vec<_>>()
             .join(" ");
+        let trigger = trigger.into();
+        // These share their point with other hooks, and a resumed run tells hooks apart by name.
+        let name = match trigger {
+            HookTrigger::At(_) => name,
+            other => format!("{other}: {name}"),
+        };
         Self {
             name,
-            point,
+            trigger,
+            dialect: HookDialect::ClaudeCode,
             matcher,
             command,
             owner,
@@ -84,6 +98,21 @@ impl CommandHook {
             environment,
             hidden_variables,
         }
+    }
+
+    /// Says which program the hook was written for.
+    #[must_use]
+    pub fn in_dialect(self, dialect: HookDialect) -> Self {
+        Self { dialect, ..self }
+    }
+
+    /// Whether the hook gets this result as one of the shell's. What a background command prints
+    /// comes through other tools, and must not get past a hook that redacts the shell's output.
+    fn takes_as_shell(&self, event: &HookEvent<'_>) -> bool {
+        let Some((tool, _)) = event.call.filter(|_| event.result.is_some()) else { return false };
+        ["shell_output", "shell_stop"].contains(&tool.name())
+            && !self.matcher.fits_tool(tool.name(), tool.alias())
+            && self.matcher.fits_tool("shell", None)
     }
 
     fn process(&self) -> Result<Command, ToolError> {
@@ -169,22 +198,29 @@ impl Hook for CommandHook {
             // the entry agent.
             HookOwner::Agent(name) => {
                 *name == event.scope.agent
-                    && (event.point == self.point
-                        || is_an_end(event.point) && is_an_end(self.point))
+                    && (self.trigger.fits(event)
+                        || is_an_end(event.point) && is_an_end(self.trigger.point()))
             }
-            _ => event.point == self.point,
+            _ => self.trigger.fits(event),
         };
         is_due
-            && match (self.point, event.call) {
-                (_, Some((tool, _))) => self.matcher.fits_tool(tool.name(), tool.alias()),
+            && match (self.trigger.point(), event.call) {
+                (_, Some((tool, _))) => {
+                    self.matcher.fits_tool(tool.name(), tool.alias()) || self.takes_as_shell(event)
+                }
+                (HookPoint::PreCompact, _) => self.matcher.fits(event.text),
                 (HookPoint::SessionStart, _) => self.matcher.fits(input::SESSION_SOURCE),
                 (HookPoint::SubagentStop, _) => self.matcher.fits(&event.scope.agent),
                 _ => true,
             }
     }
 
+    fn follows_review(&self) -> bool {
+        self.trigger == HookTrigger::PermissionRequest
+    }
+
     async fn run(&self, event: &HookEvent<'_>) -> Result<HookOutcome, ToolError> {
-        let input = input::of(event, &self.matcher, &self.environment.folder());
+        let input = input::of(event, self, &self.environment.folder());
         let time_limit = self.command.time_limit;
         let job = Job {
             command: self.process()?,
@@ -200,12 +236,14 @@ impl Hook for CommandHook {
                 time_limit.as_secs_f64()
             ))
         })?;
-        output::read(
-            event,
-            &input["tool_input"],
-            code,
-            finished.stdout.into_text().0.trim(),
-            finished.stderr.into_text().0.trim(),
-        )
+        let stdout = finished.stdout.into_text().0;
+        let stderr = finished.stderr.into_text().0;
+        let occasion = output::Occasion {
+            trigger: self.trigger,
+            dialect: self.dialect,
+            input: &input,
+            call: event.call,
+        };
+        Ok(occasion.read(code, stdout.trim(), stderr.trim())?)
     }
 }

@@ -1,12 +1,18 @@
 //! What a hook's exit code and output mean.
 
+use std::fmt;
+
 use llm_do_runtime::{
-    HookEvent, ToolError, ToolSpec,
-    events::{HookDecision, HookOutcome, HookPoint},
+    ToolSpec,
+    events::{HookDecision, HookOutcome, HookPoint, ToolCall},
 };
 use serde_json::{Map, Value};
 
-use super::input::other_names;
+use super::{
+    HookDialect, HookTrigger,
+    input::other_names,
+    reply::{Reply, Ruling, Unclear},
+};
 
 /// The exit code with which a hook blocks on purpose.
 const BLOCKS: i32 = 2;
@@ -20,93 +26,164 @@ fn bounded(text: &str) -> Option<String> {
     }
 }
 
-/// Interprets a hook's exit code and output. `shown` is the `tool_input` that the hook got.
-pub(super) fn read(
-    event: &HookEvent<'_>,
-    shown: &Value,
-    code: i32,
-    stdout: &str,
-    stderr: &str,
-) -> Result<HookOutcome, ToolError> {
-    let mut outcome = HookOutcome::default();
-    let said = bounded(stderr).or_else(|| bounded(stdout));
-    match code {
-        0 => {}
-        BLOCKS if event.point != HookPoint::SessionStart => {
-            (outcome.decision, outcome.reason) = (Some(HookDecision::Block), said);
-            return Ok(outcome);
+/// Why a hook counts as failed. The runtime decides what that means at each point.
+#[derive(Debug, PartialEq)]
+pub(super) enum Failure {
+    Exited { code: i32, said: Option<String> },
+    Unclear(Unclear),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited { code, said: None } => write!(f, "it exited with code {code}"),
+            Self::Exited { code, said: Some(said) } => {
+                write!(f, "it exited with code {code}: {said}")
+            }
+            Self::Unclear(unclear) => unclear.fmt(f),
         }
-        _ => {
-            return Err(ToolError::new(format!(
-                "it exited with code {code}{}",
-                said.map(|text| format!(": {text}")).unwrap_or_default()
-            )));
-        }
-    }
-    // A shell's profile, or the hook itself, may print something ahead of the JSON.
-    let starts =
-        std::iter::once(0).chain(stdout.match_indices("\n{").map(|(at, _)| at + 1).take(100));
-    match starts
-        .into_iter()
-        .find_map(|start| serde_json::from_str::<Map<_, _>>(&stdout[start..]).ok())
-    {
-        Some(fields) => from_json(event, shown, &fields.into()),
-        None if matches!(event.point, HookPoint::SessionStart | HookPoint::UserPromptSubmit) => {
-            outcome.context = bounded(stdout);
-            Ok(outcome)
-        }
-        // Broken JSON is an error, since it may have been meant to block.
-        None if stdout.starts_with('{') => {
-            Err(ToolError::new(format!("its output is not valid JSON: {stdout:.200}")))
-        }
-        None => Ok(outcome),
     }
 }
 
-fn from_json(
-    event: &HookEvent<'_>,
-    shown: &Value,
-    output: &Value,
-) -> Result<HookOutcome, ToolError> {
-    let specific = &output["hookSpecificOutput"];
-    let field = |key: &str| specific.get(key).or(output.get(key)).filter(|value| !value.is_null());
-    let text = |key: &str| bounded(field(key)?.as_str()?);
-    let mut outcome = HookOutcome::default();
-    outcome.decision = match text("permissionDecision")
-        .or(text("decision"))
-        .map(|word| word.to_lowercase())
-        .as_deref()
-    {
-        None | Some("defer" | "continue") => None,
-        Some("allow" | "approve") => Some(HookDecision::Allow),
-        Some("ask") => Some(HookDecision::Ask),
-        Some("deny" | "block") => Some(HookDecision::Block),
-        Some(other) => {
-            return Err(ToolError::new(format!(
-                "its decision is `{other}`, and not `allow`, `ask`, `deny` or `block`"
-            )));
+impl std::error::Error for Failure {}
+
+/// What a hook was run for.
+pub(super) struct Occasion<'a> {
+    pub(super) trigger: HookTrigger,
+    pub(super) dialect: HookDialect,
+    /// The JSON that the hook got.
+    pub(super) input: &'a Value,
+    pub(super) call: Option<(&'a ToolSpec, &'a ToolCall)>,
+}
+
+impl Occasion<'_> {
+    /// Interprets a hook's exit code and output.
+    pub(super) fn read(
+        &self,
+        code: i32,
+        stdout: &str,
+        stderr: &str,
+    ) -> Result<HookOutcome, Failure> {
+        let point = self.trigger.point();
+        let takes_prose = matches!(point, HookPoint::SessionStart | HookPoint::UserPromptSubmit);
+        let blocks = code == BLOCKS && point != HookPoint::SessionStart;
+        let said = bounded(stderr).or_else(|| bounded(stdout));
+        let mut reply = match Reply::find(stdout, self.input, takes_prose) {
+            Ok(Some(reply)) => reply,
+            Ok(None) if code == 0 && takes_prose => {
+                Reply { context: Some(stdout.into()), ..Reply::default() }
+            }
+            Ok(None) => Reply::default(),
+            // After a call a block is not enough, since the reply may have been meant to redact.
+            Err(_) if blocks && point != HookPoint::PostToolUse => Reply::default(),
+            Err(unclear) => return self.refuse(unclear),
+        };
+        if blocks {
+            reply.ruling = Some(Ruling::Block);
         }
-    };
-    outcome.reason = text("permissionDecisionReason").or(text("reason"));
-    (outcome.context, outcome.notice) = (text("additionalContext"), text("systemMessage"));
-    if output["continue"] == false {
-        // At `Stop` and `SubagentStop`, `continue: false` lets the agent end instead of blocking
-        // it.
-        let is_an_end = matches!(event.point, HookPoint::Stop | HookPoint::SubagentStop);
-        outcome.decision = (!is_an_end).then_some(HookDecision::Block);
-        outcome.reason = text("stopReason").or(outcome.reason);
-        outcome.notice = outcome.notice.or(text("stopReason"));
+        let restricts =
+            reply.ruling == Some(Ruling::Block) || reply.stops || reply.output.is_some();
+        if code != 0 && !restricts {
+            return Err(Failure::Exited { code, said });
+        }
+        if code != 0 && reply.reason.is_none() {
+            // JSON on stdout is no reason, and may hold what the hook has redacted.
+            reply.reason = if reply.output.is_some() { bounded(stderr) } else { said };
+        }
+        self.outcome_of(reply).or_else(|unclear| self.refuse(unclear))
     }
-    if let (HookPoint::PreToolUse, Some((tool, call)), Some(updated)) =
-        (event.point, event.call, field("updatedInput"))
-    {
-        let updated = updated
-            .as_object()
-            .ok_or_else(|| ToolError::new("its `updatedInput` is not an object"))?;
-        outcome.args = Some(in_our_names(tool, &call.args, shown, updated.clone()))
-            .filter(|args| *args != call.args);
+
+    /// A hook that has merely failed does not hold back an answer or a compaction. One that has said
+    /// something unclear does.
+    fn refuse(&self, unclear: Unclear) -> Result<HookOutcome, Failure> {
+        match self.trigger.point() {
+            HookPoint::Stop | HookPoint::SubagentStop | HookPoint::PreCompact => {
+                Ok(HookOutcome::block(format!("the hook has failed: {unclear}")))
+            }
+            _ => Err(Failure::Unclear(unclear)),
+        }
     }
-    Ok(outcome)
+
+    fn outcome_of(&self, reply: Reply) -> Result<HookOutcome, Unclear> {
+        let point = self.trigger.point();
+        let text = |text: Option<String>| bounded(&text?);
+        let mut outcome = HookOutcome::default();
+        outcome.reason = text(reply.reason);
+        outcome.context = text(reply.context);
+        outcome.notice = text(reply.notice);
+        outcome.decision = match reply.ruling {
+            Some(Ruling::Block) => Some(HookDecision::Block),
+            Some(Ruling::Ask) if point == HookPoint::PreToolUse => Some(HookDecision::Ask),
+            Some(Ruling::Ask) => return Err(Unclear::OutOfPlace("request for approval")),
+            Some(Ruling::Allow) if self.trigger != HookTrigger::PermissionRequest => {
+                Some(HookDecision::Allow)
+            }
+            Some(Ruling::Allow) | None => None,
+        };
+        if reply.stops {
+            let stop_reason = text(reply.stop_reason);
+            // An agent that is about to answer stops by answering.
+            let is_an_end = matches!(point, HookPoint::Stop | HookPoint::SubagentStop);
+            outcome.decision = (!is_an_end).then_some(HookDecision::Block);
+            outcome.stops_run = self.call.is_some();
+            outcome.reason = stop_reason.clone().or(outcome.reason);
+            outcome.notice = outcome.notice.or(stop_reason.filter(|_| is_an_end));
+        }
+        if let Some(updated) = reply.input.filter(|_| outcome.decision != Some(HookDecision::Block))
+        {
+            outcome.args = self.new_arguments(updated)?;
+        }
+        match reply.output {
+            Some(_) if point != HookPoint::PostToolUse => {
+                return Err(Unclear::OutOfPlace("`updatedToolOutput`"));
+            }
+            Some(output) if output == self.input["tool_response"] => {}
+            Some(output) => outcome.output = Some(without_blocks(output)),
+            None => {}
+        }
+        let blocks_result =
+            point == HookPoint::PostToolUse && outcome.decision == Some(HookDecision::Block);
+        if blocks_result && self.dialect == HookDialect::Codex {
+            outcome
+                .output
+                .get_or_insert("The call was made, and a hook withholds its result.".into());
+        }
+        Ok(outcome)
+    }
+
+    /// The call's arguments after an `updatedInput`, if they differ.
+    fn new_arguments(&self, mut updated: Map<String, Value>) -> Result<Option<Value>, Unclear> {
+        let shown = &self.input["tool_input"];
+        let (tool, call) = self.call.ok_or(Unclear::OutOfPlace("`updatedInput`"))?;
+        if self.input["tool_name"] == crate::claude_names::PATCH
+            && updated.shift_remove("command").is_some_and(|patch| patch != shown["command"])
+        {
+            return Err(Unclear::OutOfPlace("change to the patch"));
+        }
+        let args = in_our_names(tool, &call.args, shown, updated);
+        if args == call.args {
+            Ok(None)
+        } else if self.trigger == HookTrigger::At(HookPoint::PreToolUse) {
+            Ok(Some(args))
+        } else {
+            Err(Unclear::OutOfPlace("`updatedInput`"))
+        }
+    }
+}
+
+/// The text of an output in MCP's form, which is a list of blocks. Any other is left as it is.
+fn without_blocks(output: Value) -> Value {
+    let blocks = output.get("content").unwrap_or(&output).as_array();
+    let texts = blocks.filter(|blocks| !blocks.is_empty()).and_then(|blocks| {
+        blocks
+            .iter()
+            .map(|block| block["text"].as_str().filter(|_| block["type"] == "text"))
+            .collect::<Option<Vec<_>>>()
+    });
+    match texts {
+        Some(texts) => texts.join("\n").into(),
+        None => output,
+    }
 }
 
 fn in_our_names(
@@ -141,4 +218,89 @@ fn in_our_names(
         }
     }
     updated.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(point: HookPoint, code: i32, stdout: &str) -> Result<HookOutcome, Failure> {
+        let input = json!({ "cwd": "/shop", "tool_response": "raw" });
+        let occasion = Occasion {
+            trigger: point.into(),
+            dialect: HookDialect::ClaudeCode,
+            input: &input,
+            call: None,
+        };
+        occasion.read(code, stdout, "")
+    }
+
+    #[test]
+    fn a_block_holds_however_it_is_printed() {
+        for (code, stdout) in [
+            (1, r#"{"decision": "block"}"#),
+            (2, r#"{"decision": "approve"}"#),
+            (2, "{broken"),
+            (0, "Welcome\n  {\"decision\": \"block\"}\nBye"),
+            (0, r#"{"decision": "block"} {"decision": "approve"}"#),
+            (0, r#"{"decision": "block", "hookSpecificOutput": {"permissionDecision": "allow"}}"#),
+            (0, r#"{"hookSpecificOutput": {"decision": {"behavior": "deny"}}}"#),
+            (0, r#"{"continue": false}"#),
+        ] {
+            for point in [HookPoint::UserPromptSubmit, HookPoint::PreToolUse] {
+                let decision = read(point, code, stdout).unwrap().decision;
+                assert_eq!(decision, Some(HookDecision::Block), "{point}: {stdout}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_unclear_reply_fails_and_holds_back_an_answer() {
+        for stdout in [
+            r#"{"permission": "deny"}"#,
+            r#"{"decision": "maybe"}"#,
+            r#"{"decision": false}"#,
+            r#"{"continue": "false"}"#,
+            r#"{"hookSpecificOutput": {"updatedPrompt": "less"}}"#,
+            r#"[{"decision": "block"}]"#,
+            "{'decision': 'block'}",
+            "Welcome\n{\"decision\": \"blo",
+            r#"{"decision": "ask"}"#,
+        ] {
+            for point in [HookPoint::UserPromptSubmit, HookPoint::PostToolUse] {
+                assert!(matches!(read(point, 0, stdout), Err(Failure::Unclear(_))), "{stdout}");
+            }
+            let decision = read(HookPoint::Stop, 0, stdout).unwrap().decision;
+            assert_eq!(decision, Some(HookDecision::Block), "{stdout}");
+        }
+    }
+
+    #[test]
+    fn output_that_decides_nothing_changes_nothing() {
+        for stdout in [
+            "",
+            "Formatted 2 files",
+            "{}",
+            r#"{"continue": true, "suppressOutput": true}"#,
+            r#"{"cwd": "/shop", "tool_response": "raw"}"#,
+            r#"{"updatedToolOutput": "raw"}"#,
+        ] {
+            assert_eq!(read(HookPoint::PostToolUse, 0, stdout), Ok(HookOutcome::default()));
+        }
+    }
+
+    #[test]
+    fn json_amid_prose_is_context_for_a_prompt() {
+        let stdout = "package.json:\n{\"name\": \"shop\"}";
+        let outcome = read(HookPoint::UserPromptSubmit, 0, stdout).unwrap();
+        assert_eq!(outcome.context.as_deref(), Some(stdout));
+    }
+
+    #[test]
+    fn an_output_in_blocks_becomes_its_text() {
+        let stdout = r#"{"updatedMCPToolOutput": [{"type": "text", "text": "less"}]}"#;
+        assert_eq!(read(HookPoint::PostToolUse, 0, stdout).unwrap().output, Some("less".into()));
+    }
 }

@@ -27,10 +27,12 @@ const PACKAGE: &[(&str, &str)] = &package! {
     "llm_do.toolsets" => "toolsets/__init__.py",
     "llm_do.toolsets.approval" => "toolsets/approval.py",
     "llm_do._host" => "_host/__init__.py",
+    "llm_do._host.approvals" => "_host/approvals.py",
     "llm_do._host.calls" => "_host/calls.py",
     "llm_do._host.channel" => "_host/channel.py",
     "llm_do._host.functions" => "_host/functions.py",
     "llm_do._host.project" => "_host/project.py",
+    "llm_do._host.results" => "_host/results.py",
     "llm_do._host.toolsets" => "_host/toolsets.py",
     "llm_do._host.values" => "_host/values.py",
 };

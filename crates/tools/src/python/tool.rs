@@ -1,13 +1,22 @@
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_runtime::{
     Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
-    async_trait,
+    async_trait, support::Equipment,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Launcher, host::Host};
+use super::{Launcher, host::Host, lock};
+use crate::attachments::attachment_from_bytes;
+
+/// A step cannot go back to its approval once its tool has run, so the model has to make a new one.
+const ASK_AGAIN: &str = "this call needs the user's approval, so it was not carried out; \
+    make the same call again, and the user will be asked";
 
 #[derive(Deserialize)]
 pub(super) struct Definition {
@@ -19,10 +28,63 @@ pub(super) struct Definition {
     needs_approval: Option<bool>,
 }
 
+/// What a toolset says about one call.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Approval {
+    None,
+    ForTool,
+    /// The code has singled the call out, so a rule for the whole tool does not allow it.
+    ForCall,
+}
+
+/// How a call has ended, if it has not failed.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Returned {
+    /// The tool has raised `ApprovalRequired`.
+    needs_approval: bool,
+    value: Value,
+    /// The `content` of a `ToolReturn`.
+    more: Vec<Value>,
+    files: Vec<File>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    name: String,
+    /// In base64.
+    data: String,
+}
+
+impl Returned {
+    fn into_output(self) -> ToolOutput {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let (mut more, mut attachments) =
+            (self.more.iter().map(text).collect::<Vec<_>>(), Vec::new());
+        for File { name, data } in self.files {
+            let bytes = STANDARD.decode(data).map_err(ToolError::from);
+            match bytes.and_then(|bytes| attachment_from_bytes(&name, &bytes)) {
+                Ok(attachment) => attachments.push(attachment),
+                // The call has had its effect, so this must not fail it.
+                Err(error) => more.push(format!("[{error}]")),
+            }
+        }
+        let output = if more.is_empty() {
+            ToolOutput::new(self.value)
+        } else {
+            ToolOutput::new(format!("{}\n\n{}", text(&self.value), more.join("\n")))
+        };
+        attachments.into_iter().fold(output, ToolOutput::with_attachment)
+    }
+}
+
 pub(super) struct PythonTool {
     spec: Arc<ToolSpec>,
     needs_approval: Option<bool>,
     home: Home,
+    /// The arguments, as JSON, at which the tool has raised `ApprovalRequired`.
+    singled_out: Mutex<HashSet<String>>,
 }
 
 enum Home {
@@ -49,7 +111,12 @@ impl PythonTool {
             ToolSpec::new(&definition.name, &definition.description, definition.parameters.clone())
                 .checks_own_arguments();
         let spec = Arc::new(if definition.ordered { spec.ordered() } else { spec });
-        Arc::new(Self { spec, needs_approval: definition.needs_approval, home })
+        Arc::new(Self {
+            spec,
+            needs_approval: definition.needs_approval,
+            home,
+            singled_out: Mutex::default(),
+        })
     }
 
     pub(super) fn single(launcher: &Arc<Launcher>, definition: &Definition) -> Arc<dyn Tool> {
@@ -58,7 +125,12 @@ impl PythonTool {
 
     pub(super) fn entry(launcher: &Arc<Launcher>, name: &str) -> Arc<dyn Tool> {
         let spec = Arc::new(ToolSpec::new(name, "", json!({})));
-        Arc::new(Self { spec, needs_approval: Some(false), home: Home::Entry(launcher.clone()) })
+        Arc::new(Self {
+            spec,
+            needs_approval: Some(false),
+            home: Home::Entry(launcher.clone()),
+            singled_out: Mutex::default(),
+        })
     }
 }
 
@@ -69,11 +141,21 @@ impl Tool for PythonTool {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        let (None, Home::Toolset(opened)) = (self.needs_approval, &self.home) else {
-            return Ok(Review::new(self.needs_approval != Some(false)));
+        let approval = match (self.needs_approval, &self.home) {
+            (None, Home::Toolset(opened)) => {
+                let params =
+                    json!({ "handle": opened.handle, "name": self.spec.name(), "args": args });
+                serde_json::from_value(opened.host.ask("review", params, None).await?)?
+            }
+            (Some(false), _) => Approval::None,
+            _ => Approval::ForTool,
         };
-        let params = json!({ "handle": opened.handle, "name": self.spec.name(), "args": args });
-        Ok(Review::new(opened.host.ask("review", params, None).await? != false))
+        if matches!(approval, Approval::ForCall)
+            || lock(&self.singled_out).contains(&args.to_string())
+        {
+            return Ok(Review::new(true).only_by_name());
+        }
+        Ok(Review::new(matches!(approval, Approval::ForTool)))
     }
 
     async fn get_ready(&self, context: &ToolsetContext) -> Result<(), ToolError> {
@@ -94,10 +176,21 @@ impl Tool for PythonTool {
         };
         let (method, params) = match self.home {
             Home::Entry(_) => ("entry", json!({ "args": args })),
-            _ => ("call", json!({ "handle": handle, "name": self.spec.name(), "args": args })),
+            _ => (
+                "call",
+                json!({ "handle": handle, "name": self.spec.name(), "args": args, "is_approved": context.is_approved() }),
+            ),
         };
         match host.ask(method, params, Some(&context)).await {
-            Ok(result) => Ok(ToolOutput::new(result)),
+            Ok(answer) if matches!(self.home, Home::Entry(_)) => Ok(ToolOutput::new(answer)),
+            Ok(returned) => {
+                let returned: Returned = serde_json::from_value(returned)?;
+                if returned.needs_approval {
+                    lock(&self.singled_out).insert(args.to_string());
+                    return Err(ToolError::new(ASK_AGAIN));
+                }
+                Ok(returned.into_output())
+            }
             Err(failure) if failure.traceback.is_empty() => Err(failure.into()),
             // The model has no use for the traceback.
             Err(failure) => {
@@ -119,11 +212,16 @@ pub(super) struct PythonToolset {
 struct Opening {
     handle: u64,
     tools: Vec<Definition>,
+    instructions: String,
 }
 
 #[async_trait]
 impl Toolset for PythonToolset {
     async fn open(&self, context: &ToolsetContext) -> Result<Vec<Arc<dyn Tool>>, ToolError> {
+        Ok(self.equip(context).await?.tools)
+    }
+
+    async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
         let host = self.launcher.host(context.resource("")).await?;
         let opening =
             host.ask("open", json!({ "name": self.name }), None).await.map_err(|failure| {
@@ -136,11 +234,12 @@ impl Toolset for PythonToolset {
                     .trim_end(),
                 )
             });
-        let Opening { handle, tools } = serde_json::from_value(opening?)?;
+        let Opening { handle, tools, instructions } = serde_json::from_value(opening?)?;
         let opened = Arc::new(Opened { host, handle });
-        Ok(tools
+        let tools = tools
             .iter()
             .map(|definition| PythonTool::at(Home::Toolset(opened.clone()), definition))
-            .collect())
+            .collect();
+        Ok(Equipment { tools, instructions, files: Vec::new() })
     }
 }

@@ -9,6 +9,7 @@ use std::{fmt::Write, sync::Arc};
 use crate::{
     agent::model::ModelRequest,
     agent_loop::{
+        hooks,
         requester::{ReplyKind, Requester},
         window::ContextWindow,
     },
@@ -39,6 +40,7 @@ impl ContextWindow<'_> {
         if self.free_bytes(window) < MIN_FREE_BYTES {
             return Err(self.no_room(window));
         }
+        Box::pin(hooks::permit_compaction(self.emitter, false)).await?;
         self.emitter.emit(AgentEvent::CompactionStarted).await;
         let shorter = self.shorter_history(requester, window).await;
         self.adopt(shorter).await
@@ -53,6 +55,7 @@ impl ContextWindow<'_> {
         if self.free_bytes(window) < MIN_FREE_BYTES {
             return Err(self.no_room(window));
         }
+        Box::pin(hooks::permit_compaction(self.emitter, true)).await?;
         self.emitter.emit(AgentEvent::CompactionStarted).await;
         let task = transcript::with_summary(self.transcript.task(), "");
         let all = [&self.transcript.earlier(), &[task][..], self.transcript.steps()].concat();

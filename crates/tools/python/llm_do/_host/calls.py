@@ -6,10 +6,12 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+from llm_do._host import results
+from llm_do._host.approvals import asks_for_approval
 from llm_do._host.channel import REQUEST, Channel
 from llm_do._host.functions import invoke
 from llm_do._host.project import Project
-from llm_do._host.toolsets import OpenToolset
+from llm_do._host.toolsets import OpenToolset, SingleTool
 from llm_do._host.values import to_json
 from llm_do.runtime import AgentArgs, Attachment, CallContext, PromptInput
 
@@ -86,20 +88,29 @@ class Calls:
         toolset, handle = OpenToolset(), next(self._handles)
         tools = await toolset.open(self.project.toolsets[name], self._context)
         self._open[handle] = toolset
-        return {"handle": handle, "tools": tools}
+        return {"handle": handle, "tools": tools, "instructions": toolset.instructions}
 
     async def _on_close(self, handle: int) -> None:
         await self._open.pop(handle).close()
 
-    async def _on_review(self, handle: int, name: str, args: dict[str, Any]) -> bool:
-        return await self._open[handle].needs_approval(name, args)
+    async def _on_review(self, handle: int, name: str, args: dict[str, Any]) -> str:
+        return (await self._open[handle].review(name, args)).value
 
     async def _on_call(
-        self, handle: int | None, name: str, args: dict[str, Any]
+        self, handle: int | None, name: str, args: dict[str, Any], is_approved: bool
     ) -> object:
-        if handle is None:
-            return to_json(await self.project.tools[name].call(args, self._context))
-        return to_json(await self._open[handle].call(name, args))
+        if handle is not None:
+            call = self._open[handle].call(name, args, is_approved)
+        elif isinstance(tool := self.project.tools[name], SingleTool):
+            call = tool.call(args, self._context, is_approved)
+        else:
+            call = tool.call(args, self._context)
+        try:
+            return results.of_call(await call)
+        except Exception as error:
+            if is_approved or not asks_for_approval(error):
+                raise
+            return {"needs_approval": True}
 
     async def _on_entry(self, args: dict[str, Any]) -> object:
         given = PromptInput(

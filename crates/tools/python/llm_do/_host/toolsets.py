@@ -7,10 +7,10 @@ import json
 import sys
 from typing import Any
 
+from llm_do._host.approvals import Approval, Gates
 from llm_do._host.functions import invoke, takes_call_context
 from llm_do._host.values import BadArguments
 from llm_do.runtime import CallContext
-from llm_do.toolsets.approval import get_toolset_approval_config
 
 # pydantic-ai runs sync tools on 40 threads at most, unless it is told otherwise.
 THREADS = 1000
@@ -81,6 +81,14 @@ def _validated(validator: Any, args: dict[str, Any]) -> Any:
         raise BadArguments("; ".join(faults)) from None
 
 
+async def _instructions(toolset: Any, context: Any) -> str:
+    if not hasattr(toolset, "get_instructions"):
+        return ""
+    given = await toolset.get_instructions(context) or []
+    parts = given if isinstance(given, list | tuple) else [given]
+    return "\n\n".join(str(getattr(part, "content", part)) for part in parts)
+
+
 class SingleTool:
     """An entry of `TOOLS`."""
 
@@ -92,9 +100,13 @@ class SingleTool:
             name, self._tool.tool_def, self._tool.requires_approval
         )
 
-    async def call(self, args: dict[str, Any], deps: CallContext) -> object:
+    async def call(
+        self, args: dict[str, Any], deps: CallContext, is_approved: bool
+    ) -> object:
         tool, schema = self._tool, self._tool.function_schema
-        context = _for_call(_run_context(deps), tool.name, tool.requires_approval)
+        # A tool that always needs approval is called only with a yes, or under a rule for it.
+        is_approved = is_approved or tool.requires_approval
+        context = _for_call(_run_context(deps), tool.name, is_approved)
         if tool.prepare and await tool.prepare_tool_def(context) is None:
             raise PermissionError("this tool is not on offer now")
         valid = _validated(schema.validator, args)
@@ -116,17 +128,21 @@ class OpenToolset:
             raise TypeError(
                 f"the factory returned a {type(made).__name__}, not a toolset"
             )
-        self._made, self._config = made, get_toolset_approval_config(made) or {}
+        self._made = made
         self._closing = asyncio.Event()
         self._tools: dict[str, Any] = {}
-        self._asked: set[str] = set()
+        self.instructions = ""
         opened = asyncio.get_running_loop().create_future()
         self._holder = asyncio.create_task(self._hold(opened))
         await asyncio.wait([opened, self._holder], return_when=asyncio.FIRST_COMPLETED)
         if not opened.done():
             await self._holder
+        self._gates = {
+            name: Gates(made, self._toolset, name, tool)
+            for name, tool in self._tools.items()
+        }
         return [
-            _definition(name, tool.tool_def, self._by_default(name))
+            _definition(name, tool.tool_def, self._gates[name].for_every_call())
             for name, tool in self._tools.items()
         ]
 
@@ -143,6 +159,7 @@ class OpenToolset:
             if hasattr(toolset, "for_run_step"):
                 toolset = await toolset.for_run_step(self._context)
             self._toolset, self._tools = toolset, await toolset.get_tools(self._context)
+            self.instructions = await _instructions(toolset, self._context)
             opened.set_result(None)
             await self._closing.wait()
 
@@ -150,33 +167,34 @@ class OpenToolset:
         self._closing.set()
         await self._holder
 
-    def _by_default(self, name: str) -> bool | None:
-        """`None` if each call has to be looked at."""
-        config = self._config.get(name, {})
-        if config.get("blocked") or hasattr(self._made, "needs_approval"):
-            return None
-        return not config.get("pre_approved")
+    async def review(self, name: str, args: dict[str, Any]) -> Approval:
+        gates, validator = self._gates[name], self._tools[name].args_validator
+        valid = _validated(validator, args) if gates.has_predicates else args
+        return await gates.review(args, valid, self._context)
 
-    async def needs_approval(self, name: str, args: dict[str, Any]) -> bool:
-        if self._config.get(name, {}).get("blocked"):
-            raise PermissionError(
-                self._config[name].get("block_reason", "this tool is blocked")
-            )
-        verdict = await invoke(
-            self._made.needs_approval, name, args, self._context, self._config
+    async def _is_on_offer(self, name: str) -> bool:
+        """A filter may have hidden the tool since it was listed."""
+        from pydantic_ai.toolsets import (
+            FilteredToolset,
+            FunctionToolset,
+            PreparedToolset,
         )
-        if getattr(verdict, "is_blocked", False):
-            raise PermissionError(
-                getattr(verdict, "block_reason", None) or "this call is blocked"
-            )
-        if getattr(verdict, "is_pre_approved", verdict is False):
-            return False
-        self._asked.add(json.dumps([name, args]))
-        return True
 
-    async def call(self, name: str, args: dict[str, Any]) -> object:
-        # A call that has to ask comes here only with a yes.
-        is_approved = self._by_default(name) or json.dumps([name, args]) in self._asked
+        def may_hide(layer: Any) -> bool:
+            if isinstance(layer.running, FunctionToolset):
+                return bool(
+                    getattr(layer.running.tools.get(layer.name), "prepare", None)
+                )
+            return isinstance(layer.running, FilteredToolset | PreparedToolset)
+
+        if not any(map(may_hide, self._gates[name].layers)):
+            return True
+        return name in await self._toolset.get_tools(self._context)
+
+    async def call(self, name: str, args: dict[str, Any], is_approved: bool) -> object:
+        if not await self._is_on_offer(name):
+            raise PermissionError("this tool is not on offer now")
+        is_approved = is_approved or self._gates[name].is_always_asked
         tool, context = self._tools[name], _for_call(self._context, name, is_approved)
         valid = _validated(tool.args_validator, args)
         if check := getattr(tool, "args_validator_func", None):

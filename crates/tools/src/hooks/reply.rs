@@ -1,0 +1,210 @@
+//! Finds the JSON in what a hook has printed, and reads it strictly. A reply that is only half
+//! understood may have been meant to block, so anything unknown in it is an error.
+
+use std::fmt;
+
+use serde_json::{Deserializer, Map, Value};
+
+/// Text outside valid JSON that has one of these is a reply that has gone wrong.
+const TELLTALES: [&str; 8] = [
+    "\"decision\"",
+    "'decision'",
+    "\"continue\"",
+    "'continue'",
+    "hookSpecificOutput",
+    "permissionDecision",
+    "updatedToolOutput",
+    "updatedMCPToolOutput",
+];
+/// Keys of Claude Code and Codex that neither block, ask nor redact.
+const HARMLESS_KEYS: [&str; 12] = [
+    "hookEventName",
+    "suppressOutput",
+    "suppressOriginalPrompt",
+    "terminalSequence",
+    "classifierContext",
+    "initialUserMessage",
+    "sessionTitle",
+    "watchPaths",
+    "reloadSkills",
+    "updatedPermissions",
+    "async",
+    "asyncTimeout",
+];
+/// Each attempt may read to the end of the output.
+const MAX_FAILED_PARSES: usize = 100;
+
+/// Why a hook's reply cannot be honoured.
+#[derive(Debug, PartialEq)]
+pub(super) enum Unclear {
+    BrokenJson,
+    UnknownKey(String),
+    WrongType {
+        key: String,
+        expected: &'static str,
+    },
+    UnknownDecision(String),
+    /// It asks for something that cannot be done at its event.
+    OutOfPlace(&'static str),
+}
+
+impl fmt::Display for Unclear {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BrokenJson => f.write_str("its output is not valid JSON"),
+            Self::UnknownKey(key) => write!(
+                f,
+                "its output has the key `{key:.100}`, which llm-do does not know; print all but the reply to stderr"
+            ),
+            Self::WrongType { key, expected } => write!(f, "its `{key}` is not {expected}"),
+            Self::UnknownDecision(word) => write!(
+                f,
+                "its decision is `{word:.100}`, and not `allow`, `ask`, `defer`, `deny` or `block`"
+            ),
+            Self::OutOfPlace(what) => write!(f, "llm-do cannot honour its {what} at this event"),
+        }
+    }
+}
+
+/// A hook's decision. Of several, the last in this order wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Ruling {
+    Allow,
+    Ask,
+    Block,
+}
+
+/// All that the JSON objects in a hook's output say.
+#[derive(Debug, Default)]
+pub(super) struct Reply {
+    pub(super) ruling: Option<Ruling>,
+    pub(super) reason: Option<String>,
+    pub(super) stops: bool,
+    pub(super) stop_reason: Option<String>,
+    pub(super) context: Option<String>,
+    pub(super) notice: Option<String>,
+    pub(super) input: Option<Map<String, Value>>,
+    pub(super) output: Option<Value>,
+}
+
+impl Reply {
+    /// `None` if `stdout` has no JSON object. `given` is the hook's input, which some hooks print
+    /// again. With `may_be_prose`, text that is not JSON is for the model, and may be about anything.
+    pub(super) fn find(
+        stdout: &str,
+        given: &Value,
+        may_be_prose: bool,
+    ) -> Result<Option<Self>, Unclear> {
+        let (objects, rest) = split(stdout);
+        let is_telling = |text: &str| TELLTALES.iter().any(|word| text.contains(word));
+        let is_broken = if may_be_prose {
+            rest.find(['{', '[']).is_some_and(|start| {
+                rest[..start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty())
+                    && is_telling(&rest[start..])
+            })
+        } else {
+            rest.starts_with('{') || is_telling(&rest)
+        };
+        if is_broken {
+            return Err(Unclear::BrokenJson);
+        }
+        // JSON amid prose, such as a listed file, is a part of that prose.
+        let is_quoted = may_be_prose
+            && !rest.trim().is_empty()
+            && !objects.iter().any(|fields| fields.keys().any(|key| is_reply_key(key)));
+        if objects.is_empty() || is_quoted {
+            return Ok(None);
+        }
+        let mut reply = Self::default();
+        for (key, value) in objects.into_iter().flatten() {
+            if given.get(&key) != Some(&value) {
+                reply.add(key, value)?;
+            }
+        }
+        Ok(Some(reply))
+    }
+
+    fn add(&mut self, key: String, value: Value) -> Result<(), Unclear> {
+        match (key.as_str(), value) {
+            (_, Value::Null) => {}
+            ("hookSpecificOutput" | "decision", Value::Object(fields)) => {
+                for (key, value) in fields {
+                    self.add(key, value)?;
+                }
+            }
+            ("decision" | "permissionDecision" | "behavior", Value::String(word)) => {
+                self.ruling = self.ruling.max(ruling_of(word)?);
+            }
+            ("continue", Value::Bool(goes_on)) => self.stops |= !goes_on,
+            ("interrupt", Value::Bool(stops)) => self.stops |= stops,
+            ("reason" | "permissionDecisionReason" | "message", Value::String(text)) => {
+                self.reason = Some(text);
+            }
+            ("stopReason", Value::String(text)) => self.stop_reason = Some(text),
+            ("additionalContext", Value::String(text)) => self.context = Some(text),
+            ("systemMessage", Value::String(text)) => self.notice = Some(text),
+            ("updatedInput", Value::Object(fields)) => self.input = Some(fields),
+            ("updatedToolOutput", output) => self.output = Some(output),
+            ("updatedMCPToolOutput", output) => _ = self.output.get_or_insert(output),
+            (name, _) if HARMLESS_KEYS.contains(&name) => {}
+            (name, _) => {
+                return Err(match expected_at(name) {
+                    Some(expected) => Unclear::WrongType { key, expected },
+                    None => Unclear::UnknownKey(key),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the value of a reply's key must be.
+fn expected_at(key: &str) -> Option<&'static str> {
+    match key {
+        "hookSpecificOutput" | "updatedInput" => Some("an object"),
+        "continue" | "interrupt" => Some("true or false"),
+        "decision" | "permissionDecision" | "behavior" => Some("a word such as `deny`"),
+        "reason"
+        | "permissionDecisionReason"
+        | "stopReason"
+        | "additionalContext"
+        | "systemMessage" => Some("text"),
+        _ => None,
+    }
+}
+
+fn is_reply_key(key: &str) -> bool {
+    expected_at(key).is_some()
+}
+
+fn ruling_of(word: String) -> Result<Option<Ruling>, Unclear> {
+    match word.to_lowercase().as_str() {
+        "" | "continue" => Ok(None),
+        "allow" | "approve" => Ok(Some(Ruling::Allow)),
+        "ask" | "defer" => Ok(Some(Ruling::Ask)),
+        "deny" | "block" => Ok(Some(Ruling::Block)),
+        _ => Err(Unclear::UnknownDecision(word)),
+    }
+}
+
+/// The JSON objects that begin a line, and the text around them. A shell's profile, or the hook
+/// itself, may print more than the reply.
+fn split(mut stdout: &str) -> (Vec<Map<String, Value>>, String) {
+    let (mut objects, mut rest) = (Vec::new(), String::new());
+    let mut failures = 0;
+    while !stdout.is_empty() {
+        let line = stdout.split_inclusive('\n').next().unwrap_or(stdout);
+        if line.trim_start().starts_with('{') && failures < MAX_FAILED_PARSES {
+            let mut values = Deserializer::from_str(stdout).into_iter::<Value>();
+            if let Some(Ok(Value::Object(fields))) = values.next() {
+                objects.push(fields);
+                stdout = stdout[values.byte_offset()..].trim_start();
+                continue;
+            }
+            failures += 1;
+        }
+        rest.push_str(line);
+        stdout = &stdout[line.len()..];
+    }
+    (objects, rest)
+}
