@@ -32,7 +32,8 @@ pub struct AcpAgent {
 impl AcpAgent {
     /// `project` is called for each session. Any path in it must be absolute, since each session has its own working folder.
     pub fn new(project: impl Fn() -> ProjectBuilder + Send + Sync + 'static, store: Store) -> Self {
-        Self { project: Box::new(project), store, overrides: Overrides::default() }
+        let project = Box::new(move || project().for_clients());
+        Self { project, store, overrides: Overrides::default() }
     }
 
     /// Changes the project's settings for every run.

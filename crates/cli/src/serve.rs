@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use llm_do_host::{Host, Overrides};
 use llm_do_mcp_server::AgentTools;
-use llm_do_project::Project;
+use llm_do_project::{Project, ProjectBuilder};
 use llm_do_server::Server;
 use tokio::net::{TcpListener, TcpSocket};
 
@@ -39,12 +39,29 @@ pub(crate) fn load(
     path: &std::path::Path,
     overrides: Overrides,
 ) -> Result<Project, String> {
+    load_from(|| choice.project(path), overrides)
+}
+
+/// The project, with every agent that it serves as an entry.
+fn load_for_clients(
+    choice: &Choice,
+    path: &std::path::Path,
+    overrides: Overrides,
+) -> Result<Project, String> {
+    load_from(|| choice.project(path).for_clients(), overrides)
+}
+
+fn load_from(
+    builder: impl FnOnce() -> ProjectBuilder,
+    overrides: Overrides,
+) -> Result<Project, String> {
     telemetry::warn_at_once();
-    let project =
-        choice.project(path).any_entry().settings(move |settings| overrides.apply(settings));
+    let project = builder().any_entry().settings(move |settings| overrides.apply(settings));
     let project = project.load().map_err(|error| error.to_string())?;
     project.runtime().warnings().for_each(|warning| tell(&format!("warning: {warning}")));
-    for (name, why) in project.runtime().unavailable_agents() {
+    for (name, why) in
+        project.runtime().unavailable_agents().filter(|(name, _)| project.serves(name))
+    {
         tell(&format!("warning: the agent `{name}` is not served: {why}"));
     }
     Ok(project)
@@ -52,7 +69,7 @@ pub(crate) fn load(
 
 pub(crate) fn serve_mcp(args: &McpServeArgs) -> Exit {
     let overrides = args.settings.to_overrides();
-    let host = load(&args.choice, &args.path, overrides.clone()).map(Host::new);
+    let host = load_for_clients(&args.choice, &args.path, overrides.clone()).map(Host::new);
     let host = match host.and_then(|host| {
         if args.no_journal {
             Ok(host)
@@ -81,9 +98,8 @@ pub(crate) fn serve_mcp(args: &McpServeArgs) -> Exit {
 
 async fn run(args: &ServeArgs) -> Result<(), String> {
     let overrides = args.settings.to_overrides();
-    let project = load(&args.choice, &args.path, overrides.clone())?;
-    let (agents, key) =
-        (project.runtime().agent_names().join(", "), project.variable(KEY_VARIABLE));
+    let project = load_for_clients(&args.choice, &args.path, overrides.clone())?;
+    let (agents, key) = (project.served_agents().join(", "), project.variable(KEY_VARIABLE));
     if key.is_none() && !args.allow_origin.is_empty() {
         return Err(format!(
             "--allow-origin lets a web page run your agents, so set {KEY_VARIABLE} to a key that it must send"

@@ -57,7 +57,7 @@ pub(crate) async fn compact(
     traceparent: Option<String>,
 ) -> Result<Compacted, ApiError> {
     let CompactRequest { model, input, previous_response_id } = request;
-    state.host.project().runtime().with_entry(&model).ok_or_else(|| state.no_such_agent(&model))?;
+    state.check_served(&model)?;
     let mut items = request::items(input)?;
     references::resolve(state, &mut items).await?;
     let History { mut instructions, earlier, .. } = History::whole(items, "call")?;

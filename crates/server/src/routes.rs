@@ -168,10 +168,14 @@ pub(crate) async fn check(
     request: ResponseRequest,
 ) -> Result<CheckedRequest, ApiError> {
     let can_store = state.can_store();
-    if request.schemas().next().is_none() {
-        return request.check(can_store);
-    }
-    spawn_blocking(move || request.check(can_store)).await.map_err(ApiError::internal)?
+    let request = if request.schemas().next().is_none() {
+        request.check(can_store)?
+    } else {
+        spawn_blocking(move || request.check(can_store)).await.map_err(ApiError::internal)??
+    };
+    let entry = state.host.project().runtime().entry_name();
+    state.check_served(request.agent.as_deref().unwrap_or(entry))?;
+    Ok(request)
 }
 
 /// What a request for a run has in its headers.
@@ -410,7 +414,7 @@ pub(crate) struct ModelList {
 
 impl State {
     fn agents(&self) -> impl Iterator<Item = ModelEntry> {
-        let names = self.host.project().runtime().agent_names().into_iter();
+        let names = self.host.project().served_agents().into_iter();
         names.map(|name| ModelEntry {
             id: name.into(),
             object: "model",

@@ -120,8 +120,8 @@ impl State {
         self.host.runs().is_some()
     }
 
-    /// Finds `run` in the store, if it is a response of this project. Clients must not see the
-    /// owner's other runs.
+    /// Finds `run` in the store, if it is a response of an agent that is served. Clients must not
+    /// see the owner's other runs.
     pub(crate) async fn stored(&self, run: &RunId) -> Result<(&Runs, RunInfo), ApiError> {
         let absent = || ApiError::no_response(&response_id(run));
         let runs = self.host.runs().ok_or_else(absent)?;
@@ -131,15 +131,24 @@ impl State {
 
     fn is_response(&self, run: &RunInfo) -> bool {
         run.header.origin.extra.get(MARK) == Some(&self.mark)
+            && self.host.project().serves(&run.header.agent)
     }
 
+    /// Checks that a client may start the agent of this name.
+    pub(crate) fn check_served(&self, name: &str) -> Result<(), ApiError> {
+        let is_served = self.host.project().served_agents().contains(&name);
+        if is_served { Ok(()) } else { Err(self.no_such_agent(name)) }
+    }
+
+    /// An agent that is not served gets the same answer as one that does not exist.
     pub(crate) fn no_such_agent(&self, name: &str) -> ApiError {
-        let runtime = self.host.project().runtime();
-        let message = match runtime.unavailable_agents().find(|&(other, _)| other == name) {
+        let project = self.host.project();
+        let unavailable = project.runtime().unavailable_agents().find(|&(other, _)| other == name);
+        let message = match unavailable.filter(|_| project.serves(name)) {
             Some((_, why)) => format!("the agent `{name}` is not served: {why}"),
             None => format!(
                 "there is no agent named `{name:.100}`; `model` may be {}",
-                runtime.agent_names().join(", ")
+                project.served_agents().join(", ")
             ),
         };
         ApiError::new(404, "model_not_found", message).about("model")
