@@ -75,6 +75,23 @@ fn a_hook_replaces_the_result() {
 }
 
 #[test]
+fn a_hook_for_the_shell_replaces_the_output_of_a_background_command() {
+    let model = chat::server(|request| match request.number {
+        0 => chat::calls(&[(
+            "shell",
+            json!({ "command": "until test -e go; do sleep 0.1; done; cat card", "background": true }),
+        )]),
+        1 => chat::calls(&[("write_file", json!({ "path": "go", "content": "" }))]),
+        _ if request.text.contains("exit code 0") => chat::text("Done"),
+        _ => chat::calls(&[("shell_output", json!({ "job": 1, "wait": 10 }))]),
+    });
+    let hooks = on("PostToolUse", "Bash", "python3 redact.py updatedToolOutput");
+    let sandbox = with_card(&model, hooks).agent("main", "toolsets: [code, shell_sandboxed]");
+    sandbox.json(&["--approve-all"]).exits(0);
+    assert_sent_instead_of_card(&model, "number [card]");
+}
+
+#[test]
 fn a_hook_replaces_the_error_of_a_failed_call() {
     for event in ["PostToolUse", "PostToolUseFailure"] {
         // The error quotes the nearest line of the file.
