@@ -91,12 +91,16 @@ install_node() {
         echo "The tests need Node.js 22 or later, or micromamba to install it with." >&2
         exit 1
     fi
-    if ! command -v "${CHROMIUM:-chromium}" >/dev/null; then
-        if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
-            echo "The tests need Chromium: install it, or set CHROMIUM to its path or to Chrome's." >&2
-            exit 1
-        fi
-        step apt-get update -qq
-        step env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core
+    install_debian "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
+}
+
+# Unless the program named first is there, installs the packages named after it.
+install_debian() {
+    command -v "$1" >/dev/null && return
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        echo "The tests need $2: install it, or for a browser set CHROMIUM to its path." >&2
+        exit 1
     fi
+    step apt-get update -qq
+    step env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${@:2}"
 }

@@ -65,7 +65,7 @@ fn deny_beats_allow_which_beats_the_mode_and_paths_are_seen_as_they_really_are()
     assert_eq!((sandbox.read("b.md"), sandbox.read("c.md")), (None, None));
     assert_error(sandbox.json(&["--approve-all"]).exits(0).results()[4], "denied by the rule");
     sandbox.run(&["--deny", "write_flie"]).exits(0).says("did you mean `write_file`?");
-    for (rule, hint) in [("filesystem_cwd", "names a toolset"), ("read_file(/a)", "absolute")] {
+    for (rule, hint) in [("filesystem_cwd", "names a toolset"), ("read_file(/a/*)", "absolute")] {
         sandbox.run(&["--allow", rule]).exits(0).says(hint);
         sandbox.run(&["--deny", rule]).exits(2).says(hint);
     }

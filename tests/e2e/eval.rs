@@ -348,3 +348,17 @@ fn an_eval_that_was_cut_off_goes_on_only_when_asked() {
         .exits(3)
         .says("2 of 3 have ended");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_in_a_case_with_files_runs_in_the_sandbox_unless_it_says_otherwise() {
+    for unsandboxed in [false, true] {
+        let check = json!({ "command": ["sh", "check.sh"], "unsandboxed": unsandboxed });
+        let case = json!({ "input": "x", "files": { "code.sh": "touch made; touch \"$LLM_DO_PROJECT_DIR/escaped\"" }, "expect": [check] });
+        let sandbox =
+            echoing().file("evals/check.sh", "sh code.sh; test -e made && test \"$(cat)\" = x");
+        let sandbox = with_cases(sandbox, json!({ "cases": [case] }));
+        assert_eq!(report(&sandbox, &[], 0)["cases"][0]["status"], "passed");
+        assert_eq!(sandbox.path("escaped").exists(), unsandboxed);
+    }
+}

@@ -57,6 +57,8 @@ mod run_log;
 mod runs;
 #[cfg(target_os = "linux")]
 mod sandboxed;
+#[cfg(target_os = "linux")]
+mod sandboxed_git;
 mod saved_files;
 mod secrets;
 mod serve;
@@ -70,6 +72,8 @@ mod subagents;
 mod terminal;
 mod timeline;
 mod undo;
+#[cfg(target_os = "linux")]
+mod undo_limits;
 mod user_settings;
 mod variables;
 mod vendors;
@@ -154,4 +158,20 @@ fn git(sandbox: &Sandbox, line: &str) {
         .env_clear()
         .envs(identity);
     assert!(shell.env("PATH", std::env::var("PATH").unwrap()).status().unwrap().success());
+}
+
+/// Runs `script` in a shell whose `$0` is llm-do, with an empty disk of `size` at the sandbox's `folder`.
+#[cfg(target_os = "linux")]
+fn on_a_small_disk(
+    sandbox: &Sandbox,
+    folder: &str,
+    size: &str,
+    script: &str,
+) -> llm_do_tests::process::Finished {
+    let folder = sandbox.path(folder);
+    let script =
+        format!("mount -t tmpfs -o size={size} tmpfs \"$1\" && cd \"$PWD\" || exit 9\n{script}");
+    let mut command = sandbox.program("unshare", &["-Urm", "sh", "-c", &script]);
+    command.arg(llm_do_tests::sandbox::binary()).arg(folder);
+    llm_do_tests::process::Running::start(&mut command).finish()
 }

@@ -92,6 +92,8 @@ fn an_mcp_client_cannot_call_the_agent() {
         };
         assert!(!is_paid("pay"));
         assert!(is_paid("main"));
+        let listed = ask(&process, &mut stdin, "list", "tools/list", json!({}));
+        assert_eq!(listed["result"]["tools"].as_array().unwrap().len(), 1);
     }
 }
 

@@ -122,12 +122,12 @@ fn a_server_that_is_down_is_named() {
 #[test]
 fn keys_are_masked_in_results_and_errors() {
     let echo = Response::json(401, json!({ "error": { "message": format!("Bad key {KEY}") } }));
-    let server = chat::replying([chat::calls(&[("read_file", json!({ "path": ".env" }))]), echo]);
+    let server = chat::replying([chat::calls(&[("read_file", json!({ "path": "notes" }))]), echo]);
     let sandbox = Sandbox::served("toolsets: [filesystem_project]", &server)
         .env("OPENAI_API_KEY", KEY)
         .env("GROQ_API_KEY", "x");
     let run = sandbox
-        .file(".env", format!("text KEY={KEY}"))
+        .file("notes", format!("text KEY={KEY}"))
         .json(&["-vvv"])
         .fails(1, &["Bad key [masked]", "OPENAI_API_KEY"]);
     assert_eq!(run.results()[0]["result"]["content"], "text KEY=[masked]");

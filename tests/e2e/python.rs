@@ -262,6 +262,18 @@ TOOLS = [recall]
 "#;
 
 #[test]
+fn a_file_that_an_input_class_attaches_needs_the_approval_for_attachments() {
+    let call = json!({ "tool": "judge", "args": { "path": "deck" } });
+    let replies = json!([{ "agent": "main", "turn": 1, "calls": [call] }, { "text": "Done" }]);
+    let sandbox = Sandbox::scripted("toolsets: [judge]", replies)
+        .agent("judge", "input_model_ref: tools.py:Deck");
+    let manifest = json!({ "agent_files": ["main.agent", "judge.agent"], "runtime": { "agent_attachments_require_approval": true } });
+    let sandbox = with_python(sandbox.file("deck", "Slides"), ENTRY, manifest);
+    sandbox.json(&[]).fails(4, &["judge"]);
+    assert_eq!(sandbox.json(&["--allow", "judge"]).exits(0).results()[0]["result"], "Done");
+}
+
+#[test]
 fn an_entry_function_and_input_classes_work_as_in_the_python_llm_do() {
     let calls = json!([{ "tool": "recall" }, { "tool": "judge", "args": { "path": "deck" } }, { "tool": "judge", "args": { "path": "../script.json" } }]);
     let replies = json!([{ "agent": "judge", "text": "$input" }, { "turn": 1, "calls": calls }, { "text": "$result" }]);

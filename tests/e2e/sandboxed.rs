@@ -255,7 +255,7 @@ fn credentials_state_and_denied_files_cannot_be_read() {
     let reads = [".npmrc", "alias"].map(|path| ("read_file", json!({ "path": path })));
     let search = ("grep", json!({ "pattern": "SECRET" }));
     let run = unasked(&sandbox, &[&reads[..], &[search]].concat(), &flags).exits(0);
-    assert_error(run.results()[0], "hidden");
+    assert!(run.results()[0]["result"].as_str().unwrap().starts_with("fund=false\n# masked-by"));
     assert_error(run.results()[1], "denied");
     assert_eq!(run.results()[2]["result"], "No matches.");
 }
@@ -361,6 +361,24 @@ fn a_background_server_is_reached_read_and_stopped_and_none_outlives_the_run() {
 }
 
 #[test]
+fn a_command_that_forks_or_allocates_without_end_is_ended() {
+    let limits = json!({ "shell": { "max_processes": 20, "max_memory_mib": 100 } });
+    let commands = [
+        "for i in $(seq 60); do sleep 60 & done; wait",
+        "python3 -c 'import time; kept = b\"x\" * (200 << 20); time.sleep(60)'",
+        "for i in $(seq 10); do sleep .3 & done; wait",
+    ];
+    let results = inside(&repository().project(limits), &commands, &[]);
+    for (result, limit) in results.iter().zip(["over 20 processes", "over 100 MiB"]) {
+        assert!(
+            result["exit_code"] == 137 && result["stderr"].to_string().contains(limit),
+            "{result}"
+        );
+    }
+    assert_eq!(results[2]["exit_code"], 0);
+}
+
+#[test]
 fn real_test_runners_work_as_they_are() {
     let from_machine = |name: &str, default: &str| {
         std::env::var(name)
@@ -372,7 +390,8 @@ fn real_test_runners_work_as_they_are() {
         .env("PATH", &path)
         .env("RUSTUP_HOME", &from_machine("RUSTUP_HOME", ".rustup"))
         .env("CARGO_HOME", &from_machine("CARGO_HOME", ".cargo"))
-        .file("test_a.py", "import multiprocessing\ndef test_a(tmp_path):\n    multiprocessing.Lock()\n    (tmp_path / 'x').touch()\n")
+        .file(".env", "PORT=80\nAPI_TOKEN=real\n")
+        .file("test_a.py", "import multiprocessing\nassert 'PORT=80' in open('.env').read()\ndef test_a(tmp_path):\n    multiprocessing.Lock()\n    (tmp_path / 'x').touch()\n")
         .file("Cargo.toml", "[package]\nname = 'a'\nedition = '2021'\n[dependencies]\nfastrand = '2'\n")
         .file("src/lib.rs", "#[test]\nfn a() { assert!(fastrand::u8(..5) < 5) }\n")
         .file("package.json", r#"{ "scripts": { "test": "node --test a.test.js" } }"#)

@@ -12,17 +12,20 @@ fn a_file_is_not_written_back_with_the_mask_in_place_of_its_key() {
     let sandbox = Sandbox::default()
         .agent("main", "toolsets: [filesystem_cwd, shell]")
         .env("OPENAI_API_KEY", KEY);
-    let sandbox = sandbox.file(".env", format!("KEY={KEY}\nPORT=1\n"));
+    let sandbox = sandbox.file("run.conf", format!("KEY={KEY}\nPORT=1\n"));
     let through_the_shell =
-        ("shell", json!({ "command": "printf 'KEY=[masked]\\nPORT=2\\n' > .env" }));
+        ("shell", json!({ "command": "printf 'KEY=[masked]\\nPORT=2\\n' > run.conf" }));
     let run = call_all(
         &sandbox,
         &[
             ("shell", json!({ "command": "echo 'Names are [masked] here'" })),
-            ("read_file", json!({ "path": ".env" })),
-            ("write_file", json!({ "path": ".env", "content": "KEY=[masked]\nPORT=2\n" })),
+            ("read_file", json!({ "path": "run.conf" })),
+            ("write_file", json!({ "path": "run.conf", "content": "KEY=[masked]\nPORT=2\n" })),
             through_the_shell.clone(),
-            ("edit_file", json!({ "path": ".env", "old_text": "PORT=1", "new_text": "PORT=3" })),
+            (
+                "edit_file",
+                json!({ "path": "run.conf", "old_text": "PORT=1", "new_text": "PORT=3" }),
+            ),
             ("write_file", json!({ "path": "notes", "content": "The key shows as [masked]" })),
         ],
     );
@@ -36,7 +39,7 @@ fn a_file_is_not_written_back_with_the_mask_in_place_of_its_key() {
         sandbox.resume("last", &["Again", "--approve-all"]).exits(0).results()[0],
         "would destroy that key",
     );
-    assert_eq!(sandbox.read(".env").unwrap(), format!("KEY={KEY}\nPORT=3\n"));
+    assert_eq!(sandbox.read("run.conf").unwrap(), format!("KEY={KEY}\nPORT=3\n"));
 }
 
 #[test]

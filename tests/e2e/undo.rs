@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 
 use crate::{call_all, calling, git, respond};
 
-const TOOLSETS: &str = "toolsets: [code, shell_sandboxed]";
+pub const TOOLSETS: &str = "toolsets: [code, shell_sandboxed]";
 
 /// The mode, and the content or target, of everything under `folder`.
-fn state(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+pub fn state(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let mut all = BTreeMap::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let found = path.symlink_metadata().unwrap();
@@ -32,11 +32,11 @@ fn state(folder: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     all
 }
 
-fn shell(command: &str) -> (&'static str, Value) {
+pub fn shell(command: &str) -> (&'static str, Value) {
     ("shell", json!({ "command": command }))
 }
 
-fn write(path: &str, content: &str) -> (&'static str, Value) {
+pub fn write(path: &str, content: &str) -> (&'static str, Value) {
     ("write_file", json!({ "path": path, "content": content }))
 }
 
@@ -120,22 +120,12 @@ fn what_the_user_changed_between_calls_or_afterwards_stays() {
 }
 
 #[test]
-fn ignored_and_large_files_are_out_of_reach_and_the_record_goes_with_the_run() {
-    let sandbox = Sandbox::default().agent("main", TOOLSETS).file(".gitignore", "*.log\n");
-    let sandbox = sandbox.file("big", vec![b'x'; 11 << 20]).file("a", "old");
+fn only_a_run_that_changes_something_has_a_record_and_it_goes_with_the_run() {
+    let sandbox = Sandbox::default().agent("main", TOOLSETS).file("a", "old");
     let records = || fs::read_dir(sandbox.path("../home/runs/changes")).map_or(0, Iterator::count);
-    call_all(&sandbox, &[("read_file", json!({ "path": "a" })), shell("cat a")]);
+    call_all(&sandbox, &[("read_file", json!({ "path": "a" })), shell("cat a"), shell("true")]);
     assert_eq!(records(), 0);
-    call_all(&sandbox, &[shell("echo >> big; echo new > a"), write("x.log", "kept")]);
-    let report = sandbox.llm_do(&["runs", "undo", "last"]).exits(0).stdout;
-    assert!(
-        report.contains("out of reach: big") && report.contains("out of reach: x.log"),
-        "{report}"
-    );
-    assert_eq!(
-        (sandbox.read("a").unwrap(), sandbox.read("x.log").unwrap()),
-        ("old".into(), "kept".into())
-    );
+    call_all(&sandbox, &[shell("echo new > a")]);
     assert_eq!(records(), 1);
     sandbox.llm_do(&["runs", "rm", "last"]).exits(0);
     sandbox.run(&["-m", "script:../script.json", "--approve-all", "--no-journal"]).exits(0);
@@ -143,17 +133,14 @@ fn ignored_and_large_files_are_out_of_reach_and_the_record_goes_with_the_run() {
 }
 
 #[test]
-fn a_file_that_was_ignored_is_never_removed_and_is_followed_once_it_is_not() {
-    let sandbox = Sandbox::default().agent("main", TOOLSETS).file(".gitignore", ".env\n*.log\n");
-    let sandbox = sandbox.file(".env", "only copy").file("deep/x.log", "old");
+fn a_file_that_was_moved_out_of_a_rebuilt_folder_is_never_removed() {
+    let sandbox =
+        Sandbox::default().agent("main", TOOLSETS).file("node_modules/patched.js", "only copy");
     std::thread::sleep(std::time::Duration::from_millis(50));
-    call_all(&sandbox, &[shell("mv .env env.bak; : > .gitignore"), shell("echo new > deep/x.log")]);
+    call_all(&sandbox, &[shell("mv node_modules/patched.js .")]);
     let report = sandbox.llm_do(&["runs", "undo", "last"]).exits(0).stdout;
-    assert!(report.contains("out of reach: env.bak (it was moved"), "{report}");
-    assert_eq!(
-        ["env.bak", "deep/x.log"].map(|name| sandbox.read(name).unwrap()),
-        ["only copy", "old"]
-    );
+    assert!(report.contains("out of reach: patched.js (it was moved"), "{report}");
+    assert_eq!(sandbox.read("patched.js").unwrap(), "only copy");
 }
 
 #[test]

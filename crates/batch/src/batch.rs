@@ -20,6 +20,7 @@ use serde_json::Value;
 
 use crate::{
     Breaker, Earlier, Ended, Error, InputShape, Ledger, Monitor, Progress, Runner, Stop, Verdict,
+    data::FolderFiles,
     output::{Output, OwnFile, RowResult, Target},
     spool::{CheckedRow, Spool},
 };
@@ -188,9 +189,12 @@ impl Batch {
         let shape =
             InputShape::of(self.host.project(), self.template.as_deref()).map_err(Error::Usage)?;
         let (data, file) = (self.data.clone(), real_file(&self.out)?);
-        let left_out = file.clone();
-        let reading =
-            tokio::task::spawn_blocking(move || Spool::read(&data, &shape, left_out.as_deref()));
+        if let Some(file) = &file {
+            self.host.keep_out_of_records(file);
+        }
+        let files =
+            FolderFiles { source: self.host.attachments(&self.spec), left_out: file.clone() };
+        let reading = tokio::task::spawn_blocking(move || Spool::read(&data, &shape, &files));
         let spool = tokio::select! {
             spool = reading => spool.map_err(|error| Error::Storage(error.to_string()))??,
             reason = cancel.cancelled() => {

@@ -14,7 +14,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     Error, InputShape,
-    data::{self, Kind, Outline, Row},
+    data::{self, FolderFiles, Kind, Outline, Row},
     lines,
 };
 
@@ -36,9 +36,12 @@ pub(crate) struct Spool {
 }
 
 impl Spool {
-    /// Reads and checks the data. This blocks the thread. The file `out` is skipped if it is in the
-    /// data's folder.
-    pub(crate) fn read(data: &Path, shape: &InputShape, out: Option<&Path>) -> Result<Self, Error> {
+    /// Reads and checks the data. This blocks the thread.
+    pub(crate) fn read(
+        data: &Path,
+        shape: &InputShape,
+        files: &FolderFiles,
+    ) -> Result<Self, Error> {
         let temporary = std::env::temp_dir();
         let cannot_write = Error::cannot("write a temporary file in", &temporary);
         let file = tempfile::tempfile().map_err(&cannot_write)?;
@@ -57,7 +60,7 @@ impl Spool {
             }
             writeln!(writer, "{line}").map_err(|error| cannot_write(error).to_string())
         };
-        let mut outline = data::read(data, &shape.wanted(), out, add).map_err(Error::Usage)?;
+        let mut outline = data::read(data, &shape.wanted(), files, add).map_err(Error::Usage)?;
         outline.columns.retain(|name| !is_folder || name == "path");
         writer.flush().map_err(&cannot_write)?;
         drop(writer);

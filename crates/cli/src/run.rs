@@ -29,7 +29,7 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
         let steering = Steering::listen(
             flags,
             reader.typing_line.clone(),
-            host.project().root(),
+            host.attachments(&spec),
             steer,
             cancel.clone(),
         );

@@ -2,9 +2,8 @@
 
 use std::{
     collections::VecDeque,
-    fs::File,
     io::{self, IsTerminal},
-    path::{Path, PathBuf},
+    path,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -13,7 +12,7 @@ use llm_do_project::{
     events::{AgentEvent, Attachment},
     runtime::SteerHandle,
 };
-use llm_do_tools::{MAX_ATTACHMENT_BYTES, attachment_from_bytes, text};
+use llm_do_tools::FileAttachments;
 use llm_do_ui_display::{Keyboard, Typed, TypingLine};
 
 use crate::{args::RunFlags, chat::command_in, display::is_dumb, input};
@@ -53,11 +52,11 @@ pub(crate) struct Steering {
 }
 
 impl Steering {
-    /// Listens if a person is at a terminal that is this process's alone. `root` is the project's.
+    /// Listens if a person is at a terminal that is this process's alone. `files` reads what a line mentions.
     pub(crate) fn listen(
         flags: &RunFlags,
         shown_in: Option<TypingLine>,
-        root: &Path,
+        files: FileAttachments,
         steering: SteerHandle,
         cancel: CancelHandle,
     ) -> Self {
@@ -70,7 +69,7 @@ impl Steering {
                     && flags.input.control.is_none()
             }
         };
-        let (sent, root) = (unread.clone(), root.to_owned());
+        let sent = unread.clone();
         let tell = move |typed: Typed<'_>| match typed {
             Typed::Escape => {
                 cancel.cancel();
@@ -79,7 +78,7 @@ impl Steering {
             // A command is for the prompt, where it waits until the turn has ended.
             Typed::Line(line) if is_chat && command_in(line).is_some() => false,
             Typed::Line(line) => {
-                let (text, files) = with_files(line.trim(), &root);
+                let (text, files) = with_files(line.trim(), &files);
                 let mut lines = sent.lines();
                 let is_taken = steering.steer(text, files);
                 lines.sent.extend(is_taken.then(|| line.to_owned()));
@@ -118,18 +117,12 @@ fn may_share_the_terminal() -> bool {
 }
 
 /// The line with the files that it mentions. For one that cannot be attached, the text says why.
-fn with_files(line: &str, root: &Path) -> (String, Vec<Attachment>) {
+fn with_files(line: &str, source: &FileAttachments) -> (String, Vec<Attachment>) {
     let (mut text, mut files) = (line.to_owned(), Vec::new());
-    for name in input::mentions(line, root) {
-        let path = Some(PathBuf::from(&name))
-            .filter(|path| path.is_file())
-            .unwrap_or_else(|| root.join(&name));
-        let bytes =
-            File::open(path).and_then(|file| text::read_at_most(file, MAX_ATTACHMENT_BYTES));
-        let bytes = bytes.map_err(|error| format!("cannot attach `{name}`: {error}"));
-        match bytes.and_then(|bytes| {
-            attachment_from_bytes(&name, &bytes).map_err(|error| error.to_string())
-        }) {
+    for name in input::mentions(line, source.root()) {
+        // A name that is no file of the working folder is one of the project's.
+        let path = path::absolute(&name).ok().filter(|path| path.is_file());
+        match source.read(&path.unwrap_or_else(|| name.clone().into()), &name) {
             Ok(file) => files.push(file),
             Err(why) => text.push_str(&format!(" ({why})")),
         }

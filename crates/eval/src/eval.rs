@@ -170,7 +170,8 @@ impl Eval {
         let mut hosts = Hosts::load(&*self.builder, &*self.host, &self.models).await?;
         let (project, mut faults) = (hosts.tested[0].project(), project::Report::default());
         let files = suite::find_files(&self.files, project.root()).map_err(Error::Usage)?;
-        let mut cases = suite::read(&files, project.root(), Some(project), &mut faults);
+        let source = hosts.tested[0].attachments(&self.spec);
+        let mut cases = suite::read(&files, project.root(), Some(project), &source, &mut faults);
         if faults.count(Severity::Error) > 0 {
             return Err(Error::Usage(format!("the cases do not load\n\n{faults}")));
         }

@@ -93,6 +93,9 @@ pub(crate) struct CheckSpec {
     pub(crate) judge: Option<String>,
     /// This program, which gets the answer on stdin, exits with 0.
     pub(crate) command: Option<CommandSpec>,
+    /// Runs `command` outside the sandbox, also in a case with `files`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) unsandboxed: bool,
     /// This check fails.
     pub(crate) not: Option<Box<CheckSpec>>,
     /// This call was made, at any depth. Those of a list were made in that order.

@@ -13,7 +13,7 @@ use llm_do_host::project::{
     Diagnostic, Project, Report,
     events::CannedResult,
     journal::digest,
-    support::{Document, EVALS_FOLDER, UnknownKeys},
+    support::{Document, EVALS_FOLDER, FileAttachments, UnknownKeys},
 };
 use serde_json::{Value, json};
 
@@ -96,7 +96,10 @@ pub fn check(root: &Path, load: impl FnOnce() -> Option<Project>, report: &mut R
         );
     }
     if !ours.is_empty() {
-        read(&ours, root, load().as_ref(), report);
+        let project = load();
+        let source =
+            project.as_ref().map_or_else(|| FileAttachments::new(root), Project::attachments);
+        read(&ours, root, project.as_ref(), &source, report);
     }
 }
 
@@ -109,6 +112,7 @@ pub(crate) fn read(
     files: &[PathBuf],
     root: &Path,
     project: Option<&Project>,
+    source: &FileAttachments,
     report: &mut Report,
 ) -> Vec<Case> {
     let (root, mut cases) =
@@ -138,6 +142,7 @@ pub(crate) fn read(
             document: &document,
             file: &file,
             project: project.as_ref(),
+            source,
         };
         // What was dropped as faulty would be reported again as missing.
         if report.diagnostics().len() == faults_before {
@@ -153,6 +158,7 @@ struct Reader<'a> {
     document: &'a Document,
     file: &'a EvalFile,
     project: Option<&'a Project>,
+    source: &'a FileAttachments,
 }
 
 /// The keys that lead to a fault, and the fault.
@@ -221,7 +227,8 @@ impl Reader<'_> {
                 .map(|case| cases.push(case))
                 .map_err(|(_, message)| message),
         };
-        data::read(&self.folders[0].join(data), &wanted, None, add)
+        let files = data::FolderFiles { source: self.source.clone(), left_out: None };
+        data::read(&self.folders[0].join(data), &wanted, &files, add)
             .map_err(at(&["cases", number, "data"]))?;
         Ok(cases)
     }

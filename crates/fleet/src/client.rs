@@ -9,6 +9,7 @@ use std::{
 use llm_do_host::{
     Answer, HostError, JUDGE_MARK, Remote, RemoteRun, RunLog, RunSpec, Runs,
     project::{
+        events::RunSettings,
         events::{Answerer, Rule, RunId, StepId},
         journal::{JournalError, Origin, RunInfo, Status, Successor, digest},
         runtime::{Approver, AttachmentSource, InputSource, async_trait, support::new_run_id},
@@ -210,8 +211,10 @@ impl Fleet {
 
     /// Reads the files that the input names, since the worker does not have them.
     async fn attach_files(root: &Path, spec: &mut RunSpec) -> Result<(), HostError> {
+        let mut settings = RunSettings::default();
+        spec.overrides.apply(&mut settings);
         let (files, paths) = (
-            FileAttachments::new(root),
+            FileAttachments::new(root).under(settings),
             spec.input["attachments"].as_array().into_iter().flatten(),
         );
         for path in paths.filter_map(|path| path.as_str()) {

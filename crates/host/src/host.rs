@@ -1,17 +1,18 @@
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::Either;
 use llm_do_project::{
     Checkpoint, EventCallback, Outcome, Project, RunRequest, RuntimeEvent,
-    events::RunId,
+    events::{RunId, RunSettings},
     journal::{RunInfo, Status},
     runtime::{Decision, Session, ToolOutput, support::new_run_id},
+    support::FileAttachments,
 };
-use llm_do_worktree::Baseline;
+use llm_do_worktree::{Baseline, Recorder};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    changes::{self, ChangeRecording},
+    changes::{ChangeRecording, RecordKeeper},
     checkpoints::Checkpoints,
     error::HostError,
     events::Events,
@@ -21,6 +22,7 @@ use crate::{
     overrides,
     recording::{Recording, Unstored},
     remote::{Remote, follow_remote},
+    run_changes,
     runs::Runs,
     spec::{Answer, RunSpec},
 };
@@ -113,6 +115,26 @@ impl Host {
         self.runs.as_ref()
     }
 
+    /// The approval mode, the rules and the limits of a new run of `spec`.
+    #[doc(hidden)]
+    pub fn settings_for(&self, spec: &RunSpec) -> RunSettings {
+        let mut settings = self.project.runtime().settings().clone();
+        spec.overrides.apply(&mut settings);
+        settings
+    }
+
+    /// Reads files for a model, as a run of `spec` would.
+    #[doc(hidden)]
+    pub fn attachments(&self, spec: &RunSpec) -> FileAttachments {
+        self.project.attachments().under(self.settings_for(spec))
+    }
+
+    /// Keeps the output file at this real path out of the record of what its runs change.
+    #[doc(hidden)]
+    pub fn keep_out_of_records(&self, file: &Path) {
+        self.baseline.leave_out(file.to_owned());
+    }
+
     pub(crate) fn runs_with(&self, run: &RunId) -> Result<&Runs, HostError> {
         self.runs().ok_or_else(|| HostError::NoLog(run.clone()))
     }
@@ -159,15 +181,24 @@ impl Host {
         let handle =
             RunHandle::new(spec.id.take().unwrap_or_else(new_run_id), cancel.clone(), steering);
         let registration = self.live.register(&handle)?;
-        let (project, request, run) = self.prepare(spec, carried, &handle).await?;
+        let (project, mut request, run) = self.prepare(spec, carried, &handle).await?;
         if let Some(log) = &run.log {
             self.live.listen(log);
         }
         let place = run.log.as_ref().and_then(|log| log.changes_place(handle.id()));
-        let changes = place.map(|place| {
-            ChangeRecording::new(run.origin.folder.as_ref(), place, self.baseline.clone(), cancel)
+        let keeper = place.map(|place| {
+            let folder = run.origin.folder.as_ref();
+            RecordKeeper::new(Recorder::new(
+                folder,
+                place.record,
+                place.state,
+                self.baseline.clone(),
+            ))
         });
-        let pending = changes.as_ref().map(|changes| changes.pending.clone()).unwrap_or_default();
+        if let Some(keeper) = &keeper {
+            request = request.with_service(keeper.recorder.clone());
+        }
+        let changes = keeper.clone().map(|keeper| ChangeRecording::new(keeper, cancel));
         let observers = project.observers();
         let observe =
             move |event: &RuntimeEvent| observers.iter().for_each(|observer| observer(event));
@@ -179,7 +210,9 @@ impl Host {
             // memory for the whole run.
             let running = project.runtime().run(*{ request }, recording);
             let outcome = running.await;
-            changes::finish(pending).await;
+            if let Some(keeper) = keeper {
+                keeper.finish().await;
+            }
             registration.end().await;
             outcome
         };
@@ -231,7 +264,8 @@ impl Host {
             claim,
         };
 
-        let mut request = to_request(spec, checkpoint, &project, handle);
+        let settings = self.settings_for(&spec);
+        let mut request = to_request(spec, checkpoint, &project, handle).with_settings(settings);
         if let Some(session) = &session {
             request = request.with_session(session);
         }
@@ -252,6 +286,11 @@ impl Host {
         // The run may have ended between reading its status and claiming it.
         let earlier =
             if earlier.status == Status::Running { log.info(run).await? } else { earlier };
+        if earlier.status == Status::Interrupted
+            && let Err(error) = run_changes::recover(log, &earlier).await
+        {
+            tracing::warn!(%error, "cannot finish the record of what the earlier run changed");
+        }
         let mut checkpoint = match known {
             Some(checkpoint) => checkpoint,
             None => self.checkpoint(run).await?,
@@ -360,8 +399,6 @@ fn to_request(
     project: &Project,
     handle: &RunHandle,
 ) -> RunRequest {
-    let mut settings = project.runtime().settings().clone();
-    spec.overrides.apply(&mut settings);
     let approver = HostApprover {
         handle: handle.clone(),
         approvals: spec.approvals,
@@ -378,7 +415,6 @@ fn to_request(
     }
     request
         .with_id(handle.id().clone())
-        .with_settings(settings)
         .with_shared_budget(spec.budget)
         .with_approver(Arc::new(approver))
         .with_cancel(spec.cancel.unwrap_or_default())

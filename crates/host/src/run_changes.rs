@@ -1,11 +1,17 @@
 //! Reads, undoes and redoes what a stored run has changed in its working folder.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
-use llm_do_project::{events::RunId, journal::Status};
-use llm_do_worktree::{Direction, MAX_FILE_BYTES, Record, Restored};
+use llm_do_project::{
+    events::RunId,
+    journal::{RunInfo, Status},
+};
+use llm_do_worktree::{Direction, Extent, Record, Restored};
 
-use crate::Runs;
+use crate::{RunLog, Runs};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -16,30 +22,38 @@ fn short(run: &RunId) -> &str {
 /// A list of files is cut here, so that what follows it stays on the screen.
 const MAX_LISTED: usize = 50;
 
+/// Finishes the record of `run` if the run was killed. The sooner that is done, the fewer later
+/// changes there are to tell from the run's.
+pub(crate) async fn recover(log: &dyn RunLog, run: &RunInfo) -> io::Result<()> {
+    let Some(place) = log.changes_place(&run.header.run_id) else { return Ok(()) };
+    let folder = PathBuf::from(&run.header.origin.folder);
+    tokio::task::spawn_blocking(move || {
+        llm_do_worktree::recover(&place.record, &folder, &place.state)
+    })
+    .await?
+}
+
 /// What one stored run has changed.
 pub struct RunChanges {
     folder: PathBuf,
     /// The files before and after.
     pub record: Record,
     is_running: bool,
+    run: RunId,
 }
 
 impl RunChanges {
     /// Reads the record of `run`.
     pub async fn of(runs: &Runs, run: &RunId) -> Result<Self, Error> {
         let (info, log) = (runs.log().info(run).await?, runs.log());
-        let open = |run| {
-            log.changes_place(run)
-                .map_or_else(|| Ok(Record::default()), |place| Record::open(&place.record))
+        let open = |run| match log.changes_place(run) {
+            Some(place) => Record::open(&place.record, info.header.origin.folder.as_ref()),
+            None => Ok(Record::default()),
         };
-        let mut record = open(run)
+        let mut record = recover(log, &info)
+            .await
+            .and_then(|()| open(run))
             .map_err(|error| format!("cannot read what the run {} changed: {error}", short(run)))?;
-        if info.status == Status::Interrupted {
-            record.notes.push(
-                "The run was killed. The changes of a call that was running at that moment were not recorded."
-                    .into(),
-            );
-        }
         if let Some(earlier) = &info.header.resumed_from
             && log.info(earlier).await.is_ok_and(|earlier| earlier.status != Status::Completed)
             && open(earlier).is_ok_and(|record| !record.changes.is_empty())
@@ -50,9 +64,10 @@ impl RunChanges {
             ));
         }
         Ok(Self {
-            folder: info.header.origin.folder.into(),
+            folder: info.header.origin.folder.clone().into(),
             record,
             is_running: info.status == Status::Running,
+            run: run.clone(),
         })
     }
 
@@ -63,20 +78,35 @@ impl RunChanges {
 
     /// Messages about changes that the record could not cover.
     pub fn caveats(&self) -> Vec<String> {
+        self.caveats_for(Extent::Safe)
+    }
+
+    fn caveats_for(&self, extent: Extent) -> Vec<String> {
         let beyond = self
             .record
             .out_of_reach
             .iter()
             .map(|(path, why)| format!("out of reach: {} ({why})", quoted_path(path)));
-        let general = format!(
-            "Ignored files, `.git`, and files over {} MiB are not covered.",
-            MAX_FILE_BYTES >> 20
-        );
-        cut(beyond).chain(self.record.notes.iter().cloned()).chain([general]).collect()
+        let others = self.record.of_others.iter().filter(|change| !change.is_of_a_folder());
+        let others = others.map(|change| {
+            format!(
+                "not counted, since something else changed it during the run, or may have: {}",
+                quoted_path(&change.path)
+            )
+        });
+        let others: Vec<_> = others.collect();
+        let way = (!others.is_empty())
+            .then(|| format!("To undo those too: llm-do runs undo {} --all", short(&self.run)));
+        let others = cut(others.into_iter()).chain(way).filter(|_| extent == Extent::Safe);
+        cut(beyond).chain(others).chain(self.record.notes.iter().cloned()).collect()
     }
 
     /// Undoes or redoes the changes. Returns what was done, and the lines that report it.
-    pub fn restore(&self, direction: Direction) -> Result<(Restored, Vec<String>), Error> {
+    pub fn restore(
+        &self,
+        direction: Direction,
+        extent: Extent,
+    ) -> Result<(Restored, Vec<String>), Error> {
         if self.is_running {
             return Err("the run is still running; `llm-do runs cancel` stops it".into());
         }
@@ -84,7 +114,7 @@ impl RunChanges {
         let folder = folder.map_err(|error| {
             format!("cannot open the run's working folder {}: {error}", self.folder.display())
         })?;
-        let done = self.record.restore(&folder, direction);
+        let done = self.record.restore(&folder, direction, extent);
         let verb = if direction == Direction::Undo { "undone" } else { "redone" };
         let listed = |label: &str, paths: &[PathBuf]| {
             cut(paths.iter().map(|path| format!("{label}: {}", quoted_path(path))))
@@ -100,18 +130,26 @@ impl RunChanges {
             &done.in_part,
         ));
         lines.extend(named("left alone, since it has changed since", &done.changed_since));
+        lines.extend(named(
+            "left whole, since it is a repository that is new or has changed since",
+            &done.repositories,
+        ));
+        lines.extend(listed(
+            "kept, since it may be the only copy of what could not be put back",
+            &done.kept,
+        ));
         lines.extend(
             done.failed
                 .iter()
                 .map(|(path, error)| format!("cannot write {}: {error}", quoted_path(path))),
         );
         if lines.is_empty() {
-            lines.push(match self.record.changes.is_empty() {
+            lines.push(match self.record.changes.is_empty() && extent == Extent::Safe {
                 true => "The run changed no file that is on record.".into(),
                 false => format!("The run's changes are {verb}; no file needed changing."),
             });
         }
-        lines.extend(self.caveats());
+        lines.extend(self.caveats_for(extent));
         Ok((done, lines))
     }
 }

@@ -64,8 +64,8 @@ fn traceparent(context: &Context) -> Option<String> {
 
 impl Handler {
     fn agents(&self) -> impl Iterator<Item = Runtime> {
-        let runtime = self.0.host.project().runtime();
-        runtime.agent_names().into_iter().filter_map(|name| runtime.with_entry(name))
+        let project = self.0.host.project();
+        project.served_agents().into_iter().filter_map(|name| project.runtime().with_entry(name))
     }
 
     /// The error is for the model that called.

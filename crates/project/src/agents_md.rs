@@ -104,13 +104,13 @@ impl Toolset for AgentsMd {
     }
 
     async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
-        let (boundary, deny) = (self.0.clone(), context.settings().deny.clone());
+        let (boundary, settings) = (self.0.clone(), context.settings().clone());
         let gather = move || {
             let working = boundary.working_folder();
             let top = repository_top(&working);
             let mut gathered = Gathered {
                 top: top.into(),
-                reader: boundary.reader(&deny),
+                reader: boundary.reader(&settings),
                 seen: HashSet::new(),
                 texts: Vec::new(),
                 warnings: Vec::new(),

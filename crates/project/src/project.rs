@@ -9,7 +9,7 @@ use llm_do_journal::{Origin, Store};
 use llm_do_runtime::{
     Approver, Hook, Runtime, Session, Tool, events::RunSettings, support::Environment,
 };
-use llm_do_tools::McpServer;
+use llm_do_tools::{FileAttachments, McpServer, SandboxedShells};
 use serde_json::Value;
 
 use crate::{
@@ -28,6 +28,8 @@ use crate::{
 pub struct Project {
     runtime: Runtime,
     root: PathBuf,
+    attachments: FileAttachments,
+    sandboxed_shells: SandboxedShells,
     default_input: Option<Value>,
     allows_cli_input: bool,
     origin: Origin,
@@ -128,6 +130,18 @@ impl Project {
     #[doc(hidden)]
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
         self.environment.command(program)
+    }
+
+    /// Reads files for a model, under the project's own rules.
+    #[doc(hidden)]
+    pub fn attachments(&self) -> FileAttachments {
+        self.attachments.clone().under(self.runtime.settings().clone())
+    }
+
+    /// Runs programs in the sandbox of its working folder.
+    #[doc(hidden)]
+    pub fn sandboxed_shells(&self) -> &SandboxedShells {
+        &self.sandboxed_shells
     }
 
     /// The folder that its paths are relative to.
@@ -417,7 +431,7 @@ impl ProjectBuilder {
             |name: &str| config.config.servers().iter().any(|servers| servers.contains_key(name));
         sources
             .add_subagents(|name| link::is_built_in_toolset(name) || is_users_server(name), report);
-        let Linked { runtime, root, default_input, shared, servers } =
+        let Linked { runtime, root, attachments, sandboxed_shells, default_input, shared, servers } =
             link::link(options, &sources, config, purpose, report)?;
         let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
         let private = sources.agents.iter().filter(|file| file.frontmatter.private);
@@ -427,6 +441,8 @@ impl ProjectBuilder {
             is_for_clients: options.is_for_clients,
             runtime,
             root,
+            attachments,
+            sandboxed_shells,
             default_input,
             allows_cli_input,
             origin: origin::of(options, &sources),

@@ -3,7 +3,7 @@
 pub use llm_do_providers::RateShare;
 pub use llm_do_tools::{
     Buffers, FileAttachments, LoginState, MAX_ATTACHMENT_BYTES, McpPrompt, McpServer, McpTransport,
-    attachment_from_bytes, run_program, text,
+    SandboxedShells, attachment_from_bytes, run_program, text,
 };
 
 pub use crate::document::{Document, UnknownKeys};

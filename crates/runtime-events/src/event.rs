@@ -450,6 +450,6 @@ pub enum RepairKind {
     Thinking,
     /// The model wrote a tool call as text.
     ToolCall,
-    /// The model wrote other text around the JSON of its answer.
+    /// The model put the JSON of its answer in a code fence.
     Answer,
 }

@@ -92,7 +92,7 @@ pub enum RunError {
     /// A toolset, such as an MCP server, could not be started.
     #[error("{0}")]
     Toolset(String),
-    /// An entry function failed.
+    /// An entry function failed, or a hook has ended the run.
     #[error("{0}")]
     Code(String),
     /// The event callback failed.

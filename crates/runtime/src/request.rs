@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use serde_json::{Value, json};
 
@@ -27,6 +27,7 @@ pub struct RunRequest {
     pub(crate) run_id: Option<RunId>,
     pub(crate) settings: Option<RunSettings>,
     pub(crate) shared_budget: Option<Budget>,
+    pub(crate) services: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl RunRequest {
@@ -46,6 +47,7 @@ impl RunRequest {
             run_id: None,
             settings: None,
             shared_budget: None,
+            services: Vec::new(),
         }
     }
 
@@ -104,6 +106,13 @@ impl RunRequest {
     #[doc(hidden)]
     pub fn with_shared_budget(self, budget: Option<Budget>) -> Self {
         Self { shared_budget: budget, ..self }
+    }
+
+    /// Offers `service` to the run's tools, which find it by its type.
+    #[doc(hidden)]
+    pub fn with_service(mut self, service: Arc<dyn Any + Send + Sync>) -> Self {
+        self.services.push(service);
+        self
     }
 
     /// Lets `cancel` stop the run.

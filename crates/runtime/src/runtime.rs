@@ -264,6 +264,7 @@ impl Runtime {
             hooks: self.config.hooks.clone(),
             secrets: self.config.secrets.for_run(request.checkpoint.has_masked_a_key()),
             shared_budget: request.shared_budget.take(),
+            services: std::mem::take(&mut request.services),
         };
         config.secrets.mask_json(&mut request.input);
         config.settings.variables.values_mut().for_each(|value| config.secrets.mask(value));

@@ -8,6 +8,7 @@ use llm_do_project::{
     CancelHandle, Outcome, Runtime,
     events::{AnswerChannel, Answerer, CancelReason, RunId},
     journal::Status,
+    runtime::exact_json,
     runtime::{SteerHandle, support::new_run_id},
 };
 use serde_json::{Value, json};
@@ -193,6 +194,6 @@ fn to_spec(
 }
 
 fn input_for(runtime: &Runtime, text: String) -> Value {
-    let fields = (!runtime.takes_text()).then(|| serde_json::from_str(&text).ok()).flatten();
+    let fields = (!runtime.takes_text()).then(|| exact_json::from_str(&text).ok()).flatten();
     fields.map_or_else(|| json!({ "input": text }), Value::Object)
 }

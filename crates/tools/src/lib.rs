@@ -24,7 +24,7 @@ mod web;
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};
 pub use boundary::{Boundary, ProjectPaths, Reader};
 pub use command::CommandTool;
-pub use filesystem::{Buffers, FileTools, code, filesystem, filesystem_through};
+pub use filesystem::{Buffers, FileTools, code, filesystem};
 pub use hooks::{CommandHook, HookCommand, HookMatcher, HookOwner};
 pub use mcp::{
     LoginState, McpLogin, McpPrompt, McpSelection, McpServer, McpTimeouts, McpTransport,
@@ -32,6 +32,10 @@ pub use mcp::{
 };
 pub use process::run_program;
 pub use python::{Python, PythonFault, PythonPlan};
+pub use sandbox::CommandLimits;
 pub use search::file_search;
-pub use shell::{SandboxedShells, ShellAccess, Shells, UNSANDBOXED_RULE, why_no_command_matches};
+pub use shell::{
+    SandboxedProgram, SandboxedShells, ShellAccess, Shells, UNSANDBOXED_RULE,
+    why_no_command_matches,
+};
 pub use web::{SearchEngine, web_fetch, web_search};

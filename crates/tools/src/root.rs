@@ -96,7 +96,7 @@ impl Root {
                 fs::{Mode, OFlags, ResolveFlags, openat2},
                 io::Errno,
             };
-            let access = if to_write { OFlags::WRONLY } else { OFlags::RDONLY };
+            let access = if to_write { OFlags::RDWR } else { OFlags::RDONLY };
             let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
             let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
             match openat2(&self.dir, path, flags, Mode::empty(), resolve) {
@@ -106,7 +106,7 @@ impl Root {
             }
         }
         let mut options = cap_std::fs::OpenOptions::new();
-        Ok(self.dir.open_with(path, options.read(!to_write).write(to_write))?.into_std())
+        Ok(self.dir.open_with(path, options.read(true).write(to_write))?.into_std())
     }
 
     /// [`open_resolved`](Self::open_resolved), for a folder. Missing ones are made.

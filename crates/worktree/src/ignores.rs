@@ -15,14 +15,29 @@ pub fn is_placeholder(metadata: &Metadata) -> bool {
     metadata.is_dir() && platform::mode(metadata) == PLACEHOLDER_MODE
 }
 
-/// A walk from `start` that leaves out what `.gitignore`, `.ignore` and git's own lists name. Hidden
-/// files are kept, so the caller has to leave out `.git`.
-pub fn walker(start: &Path) -> WalkBuilder {
-    let nearest = start.ancestors().find_map(|folder| folder.join(".git").metadata().ok());
-    let is_in_repository = nearest.is_some_and(|git| !is_placeholder(&git));
-    let mut walk = WalkBuilder::new(start);
-    // In a repository, this keeps the ignore files above its top from counting.
-    walk.hidden(false).require_git(is_in_repository).current_dir(start);
+/// The top of the repository that `folder` is a part of. A repository above it that ignores the
+/// folder, or every file in it, does not count: a home that keeps its dotfiles in git does that.
+pub fn repository_of(folder: &Path) -> Option<&Path> {
+    let has_history =
+        |above: &&Path| above.join(".git").metadata().is_ok_and(|git| !is_placeholder(&git));
+    let top = folder.ancestors().find(has_history)?;
+    if top == folder {
+        return Some(top);
+    }
+    let inner = folder.strip_prefix(top).ok()?;
+    let mut rules = Ignores::of(top);
+    let is_left_out =
+        rules.covers(inner, true) || rules.covers(&inner.with_file_name("any name"), false);
+    (!is_left_out).then_some(top)
+}
+
+/// A walk of the working folder `root` that leaves out what `.gitignore`, `.ignore` and git's own
+/// lists name. Hidden files are kept, so the caller has to leave out `.git`.
+pub fn walker(root: &Path) -> WalkBuilder {
+    let is_in_repository = repository_of(root).is_some();
+    let mut walk = WalkBuilder::new(root);
+    // Ignore files above the folder count only up to the top of its repository.
+    walk.hidden(false).parents(is_in_repository).require_git(is_in_repository).current_dir(root);
     walk
 }
 

@@ -1,20 +1,44 @@
 //! The files of a working folder: which of them are ignored, what a run has changed in them, and how
 //! to take that back. It runs no `git`, and never looks inside `.git`.
 //!
+//! A `tracker` keeps a copy of the folder's files, and finds what changes. A `recorder` decides
+//! which changes are its run's, and writes them to a `draft`. When the run ends, or after a crash
+//! (`recovery`), that is `compact`ed into the `record` that an `undo` reads.
+//!
 //! This crate knows nothing of agents or events. It is a part of `llm-do-host`, and its items may
 //! change in any release.
 
+mod baseline;
+mod compact;
+mod copies;
+mod draft;
+mod entry;
+mod format;
 mod ignores;
-mod listing;
+mod limits;
+mod neighbours;
 mod pack;
 mod platform;
+mod rebuilt;
 mod record;
 mod recorder;
-mod snapshot;
+mod recovery;
+mod touched;
+mod tracker;
+mod uncopied;
 mod undo;
+mod version;
+mod watcher;
+mod writing;
 
-pub use ignores::{Ignores, PLACEHOLDER_MODE, is_placeholder, walker};
-pub use record::{FileChange, Record, Version};
-pub use recorder::{Baseline, Recorder};
-pub use snapshot::MAX_FILE_BYTES;
-pub use undo::{Direction, Restored};
+pub use baseline::Baseline;
+pub use entry::Stamp;
+pub use ignores::{Ignores, PLACEHOLDER_MODE, is_placeholder, repository_of, walker};
+pub use limits::MAX_FILE_BYTES;
+pub use record::{FileChange, Record};
+pub use recorder::{Recorder, Trace};
+pub use recovery::recover;
+pub use touched::Touched;
+pub use undo::{Direction, Extent, Restored};
+pub use version::Version;
+pub use writing::{FolderLock, overwrite};

@@ -2,47 +2,81 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
-    sync::{Mutex, PoisonError},
+    io,
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use serde::{Deserialize, Serialize};
 
-use crate::MAX_FILE_BYTES;
+use crate::{MAX_FILE_BYTES, platform};
+
+pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 
 /// Where one content is in a pack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Span {
     pub(crate) offset: u64,
     pub(crate) length: u64,
 }
 
-pub(crate) struct Pack(Mutex<File>);
+pub(crate) struct Pack {
+    file: File,
+    end: AtomicU64,
+    /// Something on disk still points into it, so no part may be freed.
+    is_pinned: AtomicBool,
+}
 
 impl Pack {
+    /// `file` is empty, or is only to be read.
     pub(crate) fn new(file: File) -> Self {
-        Self(Mutex::new(file))
+        Self { file, end: AtomicU64::new(0), is_pinned: AtomicBool::new(false) }
+    }
+
+    /// Sets `length` bytes aside, and returns their offset.
+    pub(crate) fn reserve(&self, length: u64) -> u64 {
+        self.end.fetch_add(length, Ordering::Relaxed)
+    }
+
+    pub(crate) fn reserved(&self) -> u64 {
+        self.end.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        platform::write_at(&self.file, offset, bytes)
+    }
+
+    pub(crate) fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        platform::read_at(&self.file, offset, bytes)
     }
 
     pub(crate) fn add(&self, content: &[u8]) -> io::Result<Span> {
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let offset = file.seek(SeekFrom::End(0))?;
-        file.write_all(content)?;
-        Ok(Span { offset, length: content.len() as u64 })
+        let length = content.len() as u64;
+        let offset = self.reserve(length);
+        self.write(offset, content)?;
+        Ok(Span { offset, length })
     }
 
     pub(crate) fn get(&self, Span { offset, length }: Span) -> io::Result<Vec<u8>> {
         if length > MAX_FILE_BYTES {
             return Err(io::Error::other("the record is damaged"));
         }
-        let mut file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut content = vec![0; length as usize];
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(&mut content)?;
+        self.read(offset, &mut content)?;
         Ok(content)
     }
 
-    pub(crate) fn size(&self) -> io::Result<u64> {
-        Ok(self.0.lock().unwrap_or_else(PoisonError::into_inner).metadata()?.len())
+    pub(crate) fn pin(&self) {
+        self.is_pinned.store(true, Ordering::Relaxed);
+    }
+
+    /// Gives the disk space of `span` back, where the system can.
+    pub(crate) fn free(&self, span: Span) {
+        if !self.is_pinned.load(Ordering::Relaxed) {
+            platform::free_range(&self.file, span.offset, span.length);
+        }
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
     }
 }

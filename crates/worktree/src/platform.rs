@@ -13,7 +13,7 @@ mod unix {
         io,
         os::unix::{
             ffi::OsStringExt,
-            fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+            fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt},
         },
         path::Path,
         time::{Duration, SystemTime, UNIX_EPOCH},
@@ -54,6 +54,29 @@ mod unix {
         Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
     }
 
+    pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        file.read_exact_at(bytes, offset)
+    }
+
+    pub(crate) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        file.write_all_at(bytes, offset)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn free_range(file: &File, offset: u64, length: u64) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let _ =
+            fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn free_range(_: &File, _: u64, _: u64) {}
+
+    /// Makes an attempt to lock `file` fail for as long as it is open here.
+    pub(crate) fn mark_in_use(file: &File) -> io::Result<()> {
+        file.lock_shared()
+    }
+
     pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
         fs::DirBuilder::new().mode(0o700).recursive(true).create(path)
     }
@@ -73,6 +96,7 @@ mod other {
         ffi::OsString,
         fs::{self, File, Metadata},
         io,
+        os::windows::fs::FileExt,
         path::Path,
         time::{SystemTime, UNIX_EPOCH},
     };
@@ -101,6 +125,24 @@ mod other {
 
     pub(crate) fn open_file(path: &Path) -> io::Result<File> {
         File::open(path)
+    }
+
+    pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let is_whole = file.seek_read(bytes, offset)? == bytes.len();
+        is_whole.then_some(()).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    }
+
+    pub(crate) fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let is_whole = file.seek_write(bytes, offset)? == bytes.len();
+        is_whole.then_some(()).ok_or_else(|| io::ErrorKind::WriteZero.into())
+    }
+
+    pub(crate) fn free_range(_: &File, _: u64, _: u64) {}
+
+    /// A lock here would also stop reads and writes. A file that is open cannot be taken from its
+    /// user, who only loses the name.
+    pub(crate) fn mark_in_use(_: &File) -> io::Result<()> {
+        Ok(())
     }
 
     pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {

@@ -1,275 +1,284 @@
-//! What one run has changed, as it is stored: a folder with two files. `log.jsonl` has a line for each
-//! change, and `contents` has the bytes that those lines point to.
-//!
-//! ```json
-//! {"changed":{"path":"a.py","before":"absent","after":{"file":{"content":{"offset":0,"length":12},"mode":420,"has_hard_links":false}}}}
-//! {"out_of_reach":{"path":"data.bin","why":"it is too large, or cannot be read"}}
-//! {"note":"…"}
-//! ```
+//! Reads what one run has changed.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashSet},
     fs::{self, File},
-    io::{self, Write},
-    path::{Component, Path, PathBuf},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
-
-use serde::{Deserialize, Serialize};
 
 use crate::{
-    MAX_FILE_BYTES, is_placeholder,
-    pack::{Pack, Span},
-    platform, snapshot,
+    Touched, Version,
+    format::{self, Author, CONTENTS, DRAFT, Identity, LOG, Line, Seal, Stored, VERSION},
+    pack::Pack,
+    version::read_start,
 };
 
-const LOG: &str = "log.jsonl";
-const CONTENTS: &str = "contents";
+const NO_COPY: &str = "it was past the limits of what is copied, or could not be read";
 
-/// What is at a path.
-#[derive(Clone, Debug)]
-#[expect(missing_docs, reason = "the names say it")]
-pub enum Version {
-    Absent,
-    Folder { mode: u32 },
-    Link(PathBuf),
-    File { content: Vec<u8>, mode: u32, has_hard_links: bool },
+/// One version of a path, and the pack that its content is in.
+#[derive(Clone)]
+pub(crate) struct Side {
+    pub(crate) stored: Stored,
+    pub(crate) pack: Arc<Pack>,
 }
 
-/// Ignores hard links, since a new link does not change a file.
-impl PartialEq for Version {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Absent, Self::Absent) => true,
-            (Self::Folder { mode }, Self::Folder { mode: other }) => mode == other,
-            (Self::Link(target), Self::Link(other)) => target == other,
-            (Self::File { content, mode, .. }, Self::File { content: bytes, mode: other, .. }) => {
-                mode == other && content == bytes
-            }
-            _ => false,
-        }
+/// What tells one file or folder without a copy from another, wherever it is moved.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Opaque<'a> {
+    File(Identity),
+    /// An inode is soon used again, so the name has to be the same too.
+    Folder(u64, Option<&'a std::ffi::OsStr>),
+}
+
+impl Side {
+    /// The content of a file that is stored whole.
+    pub(crate) fn content(&self) -> io::Result<Option<Vec<u8>>> {
+        let Stored::File { content, .. } = self.stored else { return Ok(None) };
+        self.pack.get(content).map(Some)
     }
-}
 
-impl Version {
-    /// `None` for what cannot be recorded. A path that leads through a link or a file counts as absent.
-    pub(crate) fn on_disk(root: &Path, path: &Path) -> Option<Self> {
-        if !has_real_parents(root, path) {
-            return Some(Self::Absent);
-        }
-        let path = root.join(path);
-        let metadata = match path.symlink_metadata() {
-            Ok(metadata) if !is_placeholder(&metadata) => metadata,
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return None,
-            _ => return Some(Self::Absent),
-        };
-        let mode = platform::mode(&metadata);
-        match metadata.file_type() {
-            kind if kind.is_dir() => Some(Self::Folder { mode }),
-            kind if kind.is_symlink() => path.read_link().ok().map(Self::Link),
-            kind if kind.is_file() && metadata.len() <= MAX_FILE_BYTES => Some(Self::File {
-                content: snapshot::read(&path, metadata.len())?,
-                mode,
-                has_hard_links: platform::has_hard_links(&metadata),
-            }),
+    /// `file` is where the path is on disk, which has the start of a file that was only added to.
+    pub(crate) fn load(&self, file: &Path) -> io::Result<Version> {
+        Ok(match self.stored {
+            Stored::Absent => Version::Absent,
+            Stored::Folder { mode } => Version::Folder { mode },
+            Stored::Link(ref target) => Version::Link(target.clone().into_path()),
+            Stored::File { content, mode, has_hard_links } => {
+                Version::File { content: self.pack.get(content)?, mode, has_hard_links }
+            }
+            Stored::Ending { start, sum, content: ending, mode, has_hard_links } => {
+                match read_start(file, start).filter(|start| crc32fast::hash(start) == sum) {
+                    Some(mut content) => {
+                        content.extend(self.pack.get(ending)?);
+                        Version::File { content, mode, has_hard_links }
+                    }
+                    None => Version::Unknown,
+                }
+            }
+            Stored::Uncopied(_) | Stored::Sealed { .. } => Version::Unknown,
+        })
+    }
+
+    pub(crate) fn opaque<'a>(&self, path: &'a Path) -> Option<Opaque<'a>> {
+        match self.stored {
+            Stored::Uncopied(identity) => Some(Opaque::File(identity)),
+            Stored::Sealed { inode, .. } => Some(Opaque::Folder(inode, path.file_name())),
             _ => None,
         }
     }
-}
 
-/// Whether none of the folders above `path` is a link or a file. They need not exist.
-pub(crate) fn has_real_parents(root: &Path, path: &Path) -> bool {
-    let mut parents = path.ancestors().skip(1);
-    !parents.any(|above| root.join(above).symlink_metadata().is_ok_and(|found| !found.is_dir()))
-}
-
-/// A path as text, or as bytes if it is not Unicode.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-enum Name {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl Name {
-    fn of(path: &Path) -> Self {
-        let bytes = || Self::Bytes(path.as_os_str().as_encoded_bytes().into());
-        path.to_str().map_or_else(bytes, |text| Self::Text(text.into()))
-    }
-
-    fn into_path(self) -> PathBuf {
-        match self {
-            Self::Text(text) => text.into(),
-            Self::Bytes(bytes) => platform::name_from(bytes).into(),
-        }
+    pub(crate) fn is_rebuilt(&self) -> bool {
+        matches!(self.stored, Stored::Sealed { seal: Seal::Rebuilt, .. })
     }
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Stored {
-    Absent,
-    Folder { mode: u32 },
-    Link(Name),
-    File { content: Span, mode: u32, has_hard_links: bool },
+/// Consecutive changes of one path, by the run or by something else.
+#[derive(Clone)]
+pub(crate) struct Stretch {
+    pub(crate) before: Side,
+    pub(crate) after: Side,
+    pub(crate) by: Author,
+    /// Whether `before` is the `after` of the stretch before it.
+    pub(crate) follows: bool,
 }
 
-impl Stored {
-    fn load(&self, contents: &Pack) -> io::Result<Version> {
-        Ok(match *self {
-            Self::Absent => Version::Absent,
-            Self::Folder { mode } => Version::Folder { mode },
-            Self::Link(ref target) => Version::Link(target.clone().into_path()),
-            Self::File { content, mode, has_hard_links } => {
-                Version::File { content: contents.get(content)?, mode, has_hard_links }
-            }
-        })
-    }
+/// What a draft says of the calls that were executing when it was last written to.
+#[derive(Default)]
+pub(crate) struct Unfinished {
+    /// How much of the index describes the folder, if a call might change any file.
+    pub(crate) index_length: Option<u64>,
+    pub(crate) touched: Touched,
+    /// The files that a call was about to change, as they were.
+    pub(crate) targets: BTreeMap<PathBuf, Side>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line {
-    Changed { path: Name, before: Stored, after: Stored },
-    OutOfReach { path: Name, why: String },
-    Note(String),
+/// The lines of a record or a draft, folded.
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(crate) stretches: BTreeMap<PathBuf, Vec<Stretch>>,
+    pub(crate) out_of_reach: BTreeMap<PathBuf, String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) unfinished: Unfinished,
 }
 
-pub(crate) struct Writer {
-    log: File,
-    contents: Pack,
-    /// The two versions of each path's newest change. A repeated version is stored once, which also
-    /// tells a reader that two changes are consecutive.
-    newest: HashMap<PathBuf, [Stored; 2]>,
-}
-
-impl Writer {
-    pub(crate) fn create(folder: &Path) -> io::Result<Self> {
-        platform::make_private_folder(folder)?;
-        let open =
-            |name| File::options().read(true).append(true).create(true).open(folder.join(name));
-        let contents = Pack::new(open(CONTENTS)?);
-        Ok(Self { log: open(LOG)?, contents, newest: HashMap::new() })
-    }
-
-    pub(crate) fn changed(&mut self, path: &Path, old: &Version, new: &Version) -> io::Result<()> {
-        let (before, after) = (self.store(path, old)?, self.store(path, new)?);
-        self.newest.insert(path.to_owned(), [before.clone(), after.clone()]);
-        self.write(&Line::Changed { path: Name::of(path), before, after })
-    }
-
-    pub(crate) fn out_of_reach(&mut self, path: &Path, why: &str) -> io::Result<()> {
-        self.write(&Line::OutOfReach { path: Name::of(path), why: why.into() })
-    }
-
-    pub(crate) fn note(&mut self, text: &str) -> io::Result<()> {
-        self.write(&Line::Note(text.into()))
-    }
-
-    fn store(&self, path: &Path, version: &Version) -> io::Result<Stored> {
-        for known in self.newest.get(path).into_iter().flatten() {
-            if known.load(&self.contents)? == *version {
-                return Ok(known.clone());
+impl Log {
+    pub(crate) fn read(folder: &Path) -> io::Result<Self> {
+        let bytes = fs::read(folder.join(LOG))?;
+        let pack = Arc::new(Pack::new(File::open(folder.join(CONTENTS))?));
+        let side = |stored| Side { stored, pack: pack.clone() };
+        let mut log = Self::default();
+        for line in format::whole_lines(&bytes) {
+            match serde_json::from_slice(line)? {
+                Line::Version(..=VERSION) => {}
+                Line::Version(_) => return Err(io::Error::other("a newer llm-do has written it")),
+                Line::Changed { path, before, after, by, follows } => {
+                    let path = path.into_inner_path()?;
+                    // Version 1 stores a repeated version once. Calls that overlap can each have
+                    // seen the same change there, so it may repeat either side.
+                    let repeats = |last: &Stretch| {
+                        [&last.before.stored, &last.after.stored].contains(&&before)
+                    };
+                    let follows = follows.unwrap_or_else(|| log.last(&path).is_some_and(repeats));
+                    log.unfinished.targets.remove(&path);
+                    log.add(
+                        path,
+                        Stretch { before: side(before), after: side(after), by, follows },
+                    );
+                }
+                Line::OutOfReach { path, why } => {
+                    log.out_of_reach.insert(path.into_inner_path()?, why);
+                }
+                Line::Note(text) if log.notes.contains(&text) => {}
+                Line::Note(text) => log.notes.push(text),
+                Line::Open { index_length } => log.unfinished.index_length = Some(index_length),
+                Line::Targeted { path, before } => {
+                    log.unfinished.targets.insert(path.into_inner_path()?, side(before));
+                }
+                Line::Touched { path, is_tree } => {
+                    log.unfinished.touched.add(&path.into_path(), is_tree);
+                }
+                Line::Closed => log.unfinished = Unfinished::default(),
             }
         }
-        Ok(match *version {
-            Version::Absent => Stored::Absent,
-            Version::Folder { mode } => Stored::Folder { mode },
-            Version::Link(ref target) => Stored::Link(Name::of(target)),
-            Version::File { ref content, mode, has_hard_links } => {
-                Stored::File { content: self.contents.add(content)?, mode, has_hard_links }
-            }
-        })
+        Ok(log)
     }
 
-    fn write(&mut self, line: &Line) -> io::Result<()> {
-        self.log.write_all(&[serde_json::to_vec(line)?, b"\n".into()].concat())
+    pub(crate) fn last(&self, path: &Path) -> Option<&Stretch> {
+        self.stretches.get(path)?.last()
+    }
+
+    pub(crate) fn add(&mut self, path: PathBuf, next: Stretch) {
+        let stretches = self.stretches.entry(path).or_default();
+        match stretches.last_mut() {
+            Some(last) if next.follows && last.by.is_the_run() == next.by.is_the_run() => {
+                last.after = next.after;
+                if next.by == Author::FileTool {
+                    last.by = next.by;
+                }
+            }
+            _ => stretches.push(next),
+        }
+    }
+
+    /// Drops the changes that cancel out, and those of rebuilt folders, unless one was only moved.
+    pub(crate) fn drop_what_is_no_change(&mut self) {
+        let moved: HashSet<_> = {
+            let (left, arrived) = (self.opaque(|it| &it.before), self.opaque(|it| &it.after));
+            let inode = |moved: &Opaque<'_>| match moved {
+                Opaque::Folder(inode, _) => Some(*inode),
+                Opaque::File(_) => None,
+            };
+            left.intersection(&arrived).filter_map(inode).collect()
+        };
+        let counts = |side: &Side| match side.stored {
+            Stored::Absent => false,
+            Stored::Sealed { inode, seal: Seal::Rebuilt } => moved.contains(&inode),
+            _ => true,
+        };
+        self.stretches.retain(|_, stretches| {
+            stretches.retain(|Stretch { before, after, .. }| {
+                let is_same =
+                    Arc::ptr_eq(&before.pack, &after.pack) && before.stored.is_same(&after.stored);
+                !is_same && (counts(before) || counts(after))
+            });
+            !stretches.is_empty()
+        });
+    }
+
+    /// The files and folders without a copy that are on this side of a change.
+    fn opaque(&self, side: fn(&Stretch) -> &Side) -> HashSet<Opaque<'_>> {
+        let all =
+            self.stretches.iter().flat_map(|(path, all)| all.iter().map(move |one| (path, one)));
+        all.filter_map(|(path, stretch)| side(stretch).opaque(path)).collect()
     }
 }
 
-/// What a run did to one path.
+/// What happened to one path during a run's calls.
 pub struct FileChange {
     /// From the working folder.
     pub path: PathBuf,
-    /// Before and after each stretch of the run's changes. There is more than one stretch only if
-    /// something else changed the file in between.
-    stretches: Vec<[Stored; 2]>,
+    /// There is more than one only if something else changed the file too.
+    pub(crate) stretches: Vec<Stretch>,
 }
 
 impl FileChange {
-    /// Whether something else changed the file between two changes of the run.
-    pub fn was_interleaved(&self) -> bool {
-        self.stretches.len() > 1
+    /// Whether the path was never anything but a folder.
+    pub fn is_of_a_folder(&self) -> bool {
+        let mut sides = self.stretches.iter().flat_map(|it| [&it.before.stored, &it.after.stored]);
+        sides.all(|side| matches!(side, Stored::Absent | Stored::Folder { .. }))
+    }
+
+    pub(crate) fn of_the_run(&self) -> impl DoubleEndedIterator<Item = &Stretch> {
+        self.stretches.iter().filter(|stretch| stretch.by.is_the_run())
     }
 }
 
 /// What a run has changed.
 #[derive(Default)]
 pub struct Record {
-    /// Sorted by path, so a folder comes before its contents.
+    /// The paths that the run changed. They are sorted, so a folder comes before its contents.
     pub changes: Vec<FileChange>,
-    /// The paths that it changed and that are not on record, and why.
+    /// The paths that changed during its calls, but not by them for certain.
+    pub of_others: Vec<FileChange>,
+    /// The paths that it changed and that cannot be restored, and why.
     pub out_of_reach: BTreeMap<PathBuf, String>,
     /// What else may be missing.
     pub notes: Vec<String>,
-    contents: Option<Pack>,
+    pub(crate) folder: PathBuf,
+    /// The run's working folder.
+    pub(crate) root: PathBuf,
 }
 
 impl Record {
-    /// Reads the record in `folder`. A run that changed nothing has no folder.
+    /// Reads the record in `folder`, of a run that worked in `root`. A run that changed nothing has
+    /// no folder.
     ///
     /// # Errors
     ///
     /// It cannot be read, or is damaged.
-    pub fn open(folder: &Path) -> io::Result<Self> {
-        let log = match fs::read(folder.join(LOG)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            log => log?,
-        };
-        let contents = Some(Pack::new(File::open(folder.join(CONTENTS))?));
-        let mut record = Self { contents, ..Self::default() };
-        let mut by_path = BTreeMap::<PathBuf, Vec<[Stored; 2]>>::new();
-        // A kill may have torn the last line.
-        for line in log.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"))
-        {
-            match serde_json::from_slice(line)? {
-                Line::Changed { path, before, after } => {
-                    let stretches = by_path.entry(inside(path)?).or_default();
-                    match stretches.last_mut() {
-                        // Calls that overlap can each have seen the same change.
-                        Some(last) if last.contains(&before) => last[1] = after,
-                        _ => stretches.push([before, after]),
-                    }
+    pub fn open(folder: &Path, root: &Path) -> io::Result<Self> {
+        let mut log = Log::default();
+        // A run that is just ending replaces its draft between two of these.
+        for place in [folder, &folder.join(DRAFT), folder] {
+            match Log::read(place) {
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound && !place.join(LOG).exists() => {}
+                read => {
+                    log = read?;
+                    break;
                 }
-                Line::OutOfReach { path, why } => {
-                    drop(record.out_of_reach.insert(inside(path)?, why))
-                }
-                Line::Note(text) if record.notes.contains(&text) => {}
-                Line::Note(text) => record.notes.push(text),
             }
         }
-        for (path, mut stretches) in by_path {
-            stretches.retain(|[before, after]| before != after);
-            record
-                .changes
-                .extend((!stretches.is_empty()).then_some(FileChange { path, stretches }));
+        log.drop_what_is_no_change();
+        let mut out_of_reach = std::mem::take(&mut log.out_of_reach);
+        let arrived = log.opaque(|stretch| &stretch.after);
+        for (path, stretches) in &log.stretches {
+            let is_lost = |Stretch { before, by, .. }: &Stretch| {
+                by.is_the_run()
+                    && !before.is_rebuilt()
+                    && before.opaque(path).is_some_and(|it| !arrived.contains(&it))
+            };
+            if stretches.iter().any(is_lost) {
+                out_of_reach.insert(path.clone(), NO_COPY.into());
+            }
         }
-        Ok(record)
+        let all = log.stretches.into_iter().map(|(path, stretches)| FileChange { path, stretches });
+        let (changes, of_others) = all.partition(|change| change.of_the_run().next().is_some());
+        let (folder, root) = (folder.to_owned(), root.to_owned());
+        Ok(Self { changes, of_others, out_of_reach, notes: log.notes, folder, root })
     }
 
-    /// The file before and after each stretch of `change`.
+    /// The file before and after each stretch of the run's changes to it.
     ///
     /// # Errors
     ///
     /// The record cannot be read.
     pub fn versions(&self, change: &FileChange) -> io::Result<Vec<[Version; 2]>> {
-        let contents = self.contents.as_ref().ok_or(io::ErrorKind::NotFound)?;
-        let load = |[old, new]: &[Stored; 2]| Ok([old.load(contents)?, new.load(contents)?]);
-        change.stretches.iter().map(load).collect()
+        let file = self.root.join(&change.path);
+        let load =
+            |stretch: &Stretch| Ok([stretch.before.load(&file)?, stretch.after.load(&file)?]);
+        change.of_the_run().map(load).collect()
     }
-}
-
-fn inside(name: Name) -> io::Result<PathBuf> {
-    let path = name.into_path();
-    let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-    is_inside.then_some(path).ok_or_else(|| io::Error::other("a path in it leaves the folder"))
 }

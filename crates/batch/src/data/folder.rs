@@ -1,14 +1,13 @@
 //! A folder, each of whose files is a row with the columns `path` and `input`.
 
 use std::{
-    fs::{self, File},
-    io,
-    path::Path,
+    fs, io,
+    path::{Path, PathBuf},
 };
 
 use llm_do_host::project::{
     events::AttachmentData,
-    support::{MAX_ATTACHMENT_BYTES, attachment_from_bytes, text},
+    support::{FileAttachments, text},
 };
 use serde_json::Map;
 
@@ -17,13 +16,21 @@ use super::{Halt, Kind, Row, Sink};
 /// What Windows leaves in a folder.
 const CLUTTER: [&str; 2] = ["Thumbs.db", "desktop.ini"];
 
-pub(super) fn read(root: &Path, left_out: Option<&Path>, sink: &mut Sink<'_>) -> Result<(), Halt> {
+/// How the files of a folder are read.
+pub struct FolderFiles {
+    /// It keeps their secrets from the model.
+    pub source: FileAttachments,
+    /// A file that is no row, such as the output.
+    pub left_out: Option<PathBuf>,
+}
+
+pub(super) fn read(root: &Path, files: &FolderFiles, sink: &mut Sink<'_>) -> Result<(), Halt> {
     let root = root.canonicalize()?;
     let mut pending = vec![root.clone()];
     while let Some(path) = pending.pop() {
         let name = path.strip_prefix(&root)?.to_string_lossy().into_owned();
-        if path.is_file() && left_out != Some(&path) {
-            match row_of(&path, &name) {
+        if path.is_file() && files.left_out.as_ref() != Some(&path) {
+            match row_of(&path, &name, &files.source) {
                 Ok(row) => sink.row(row)?,
                 Err(error) => sink.fault(&name, &error.to_string())?,
             }
@@ -42,10 +49,8 @@ pub(super) fn read(root: &Path, left_out: Option<&Path>, sink: &mut Sink<'_>) ->
     Ok(())
 }
 
-fn row_of(path: &Path, name: &str) -> io::Result<Row> {
-    let bytes = text::read_at_most(File::open(path)?, MAX_ATTACHMENT_BYTES)?;
-    let file =
-        attachment_from_bytes(name, &bytes).map_err(|error| io::Error::other(error.to_string()))?;
+fn row_of(path: &Path, name: &str, source: &FileAttachments) -> io::Result<Row> {
+    let file = source.read(path, name).map_err(|error| io::Error::other(error.to_string()))?;
     let (input, kind) = match file.data {
         AttachmentData::Text(content) => (text::unix_lines(content.trim_end().into()), Kind::Text),
         AttachmentData::Base64(_) => (String::new(), Kind::Attachment(path.into())),

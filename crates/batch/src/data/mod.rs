@@ -14,6 +14,8 @@ use std::{
 use llm_do_host::project::support::text::Encoding;
 use serde_json::{Map, Value};
 
+pub use self::folder::FolderFiles;
+
 const MAX_BYTES: u64 = 2 << 30;
 const MAX_ROWS: usize = 10_000_000;
 const MAX_COLUMNS: usize = 2000;
@@ -162,8 +164,8 @@ impl Sink<'_> {
     }
 }
 
-/// Passes each row of the file or folder at `path`, or of stdin for `-`, to `take`. In a folder,
-/// the file `left_out` is skipped. This blocks the thread.
+/// Passes each row of the file or folder at `path`, or of stdin for `-`, to `take`.
+/// This blocks the thread.
 ///
 /// # Errors
 ///
@@ -171,14 +173,14 @@ impl Sink<'_> {
 pub fn read(
     path: &Path,
     wanted: &Wanted,
-    left_out: Option<&Path>,
+    files: &FolderFiles,
     mut take: impl FnMut(Row) -> Result<(), String>,
 ) -> Result<Outline, String> {
     let mut sink = Sink { take: &mut take, outline: Outline::default(), faults: Vec::new() };
     let is_stdin = path == Path::new("-");
     let ended = match () {
         () if is_stdin => read_file(io::stdin().lock(), path, wanted, &mut sink),
-        () if path.is_dir() => folder::read(path, left_out, &mut sink),
+        () if path.is_dir() => folder::read(path, files, &mut sink),
         () if path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) => Err(too_large()),
         () => File::open(path)
             .map_err(Halt::from)

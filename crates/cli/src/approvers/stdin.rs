@@ -8,7 +8,7 @@ use std::{
 use llm_do_project::{
     CancelHandle,
     events::{ApprovalId, ApprovalRequest},
-    runtime::{Approver, Decision, SteerHandle, async_trait},
+    runtime::{Approver, Decision, SteerHandle, async_trait, exact_json},
 };
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -76,7 +76,7 @@ fn read_messages(
     let mut line = Vec::new();
     while let Ok(count @ 1..) = input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
         let text = line.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&line).trim_ascii();
-        match serde_json::from_slice(text) {
+        match exact_json::from_slice(text) {
             _ if count as u64 == MAX_LINE_BYTES => {
                 return tell("warning: a line on stdin is over 1 MiB, so no more are read");
             }

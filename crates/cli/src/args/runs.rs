@@ -65,11 +65,17 @@ pub(crate) enum RunsCommand {
     Undo {
         #[arg(help = RUN_HELP)]
         run: String,
+        /// Also undo what something else may have changed during its calls, and remove every file that it made
+        #[arg(long)]
+        all: bool,
     },
     /// Reapply the changes that an undo took back
     Redo {
         #[arg(help = RUN_HELP)]
         run: String,
+        /// Take back an `undo --all`
+        #[arg(long)]
+        all: bool,
     },
     /// Remove runs
     Rm {

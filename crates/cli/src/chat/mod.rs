@@ -290,16 +290,15 @@ impl Chat {
         spec.attachments.append(&mut self.files);
         spec.cancel = Some(turn.clone());
         let reader = self.display.next_reader(self.cancel.clone()).await.keeping_to_the_timeout();
-        let (steer, project) =
-            (spec.steering.insert(SteerHandle::new()).clone(), self.host.project());
+        let steer = spec.steering.insert(SteerHandle::new()).clone();
         let steering = Steering::listen(
             &self.flags,
             reader.typing_line.clone(),
-            project.root(),
+            self.host.attachments(&spec),
             steer,
             turn.clone(),
         );
-        self.approver.add_kept_rules(project, &mut spec);
+        self.approver.add_kept_rules(self.host.project(), &mut spec);
         let unread = steering.unread.clone();
         let observe = |event: &RuntimeEvent| {
             unread.observe(event);

@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use llm_do_host::Runs;
-use llm_do_host::{RunChanges, worktree::Direction};
+use llm_do_host::{
+    RunChanges,
+    worktree::{Direction, Extent},
+};
 use llm_do_project::events::RunId;
 
 use crate::{
@@ -45,7 +48,7 @@ impl UndoStack {
         if name == "diff" {
             return print_diff(&changes, false).map(drop);
         }
-        let (done, lines) = changes.restore(direction)?;
+        let (done, lines) = changes.restore(direction, Extent::Safe)?;
         to.extend(from.pop());
         tell(&lines.join("\n"));
         for path in done.restored {

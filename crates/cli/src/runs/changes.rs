@@ -7,7 +7,7 @@ use std::{
 
 use llm_do_host::{
     RunChanges, Runs, quoted_path as quoted,
-    worktree::{Direction, Version},
+    worktree::{Direction, Extent, Version},
 };
 use llm_do_project::events::RunId;
 use llm_do_ui_display::{clean, patch, short_id};
@@ -34,7 +34,7 @@ pub(crate) fn print_diff(changes: &RunChanges, only_names: bool) -> Result<Exit,
             // Leave out a binary file, or git would refuse the whole patch.
             false if sections.iter().any(Option::is_none) => {
                 tell(&format!(
-                    "not in the patch, since it is not UTF-8 text: {}",
+                    "not in the patch, since it is too large or not UTF-8 text: {}",
                     quoted(&change.path)
                 ));
                 String::new()
@@ -57,20 +57,26 @@ pub(crate) fn print_diff(changes: &RunChanges, only_names: bool) -> Result<Exit,
     if is_empty {
         tell("The run changed no file that is on record.");
     }
-    tell(&changes.caveats().join("\n"));
+    changes.caveats().iter().for_each(|caveat| tell(caveat));
     Ok(Exit::Success)
 }
 
-pub(super) async fn restore(runs: &Runs, run: &RunId, direction: Direction) -> Result<Exit, Error> {
+pub(super) async fn restore(
+    runs: &Runs,
+    run: &RunId,
+    direction: Direction,
+    all: bool,
+) -> Result<Exit, Error> {
     if runs.check_may_answer().is_err() {
         return Err(
             "only the owner of the runs can undo one, and not from a process that a run started"
                 .into(),
         );
     }
-    let (done, mut lines) = RunChanges::of(runs, run).await?.restore(direction)?;
+    let (extent, flag) = if all { (Extent::All, " --all") } else { (Extent::Safe, "") };
+    let (done, mut lines) = RunChanges::of(runs, run).await?.restore(direction, extent)?;
     if direction == Direction::Undo && !done.restored.is_empty() {
-        lines.push(format!("To take this back: llm-do runs redo {}", short_id(run)));
+        lines.push(format!("To take this back: llm-do runs redo {}{flag}", short_id(run)));
     }
     let printed = print(&clean(&lines.join("\n")));
     Ok(if done.failed.is_empty() { printed } else { Exit::Failed })
@@ -79,11 +85,9 @@ pub(super) async fn restore(runs: &Runs, run: &RunId, direction: Direction) -> R
 /// A version as git sees it: its mode, and its text unless it is binary. Folders are not in a patch.
 fn as_blob(version: &Version) -> Option<(&'static str, Option<&str>)> {
     match version {
-        Version::File { content, mode, .. } => {
-            let text = str::from_utf8(content).ok().filter(|text| !text.contains('\0'));
-            Some((if mode & 0o100 == 0 { "100644" } else { "100755" }, text))
-        }
-        Version::Link(target) => Some(("120000", target.to_str())),
+        Version::File { mode, .. } if mode & 0o100 != 0 => Some(("100755", version.text())),
+        Version::File { .. } | Version::Unknown => Some(("100644", version.text())),
+        Version::Link(_) => Some(("120000", version.text())),
         Version::Absent | Version::Folder { .. } => None,
     }
 }

@@ -69,11 +69,11 @@ async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, Er
         RunsCommand::Diff { run, name_only } => {
             changes::print_diff(&RunChanges::of(runs, &find(runs, &run).await?).await?, name_only)
         }
-        RunsCommand::Undo { run } => {
-            changes::restore(runs, &find(runs, &run).await?, Direction::Undo).await
+        RunsCommand::Undo { run, all } => {
+            changes::restore(runs, &find(runs, &run).await?, Direction::Undo, all).await
         }
-        RunsCommand::Redo { run } => {
-            changes::restore(runs, &find(runs, &run).await?, Direction::Redo).await
+        RunsCommand::Redo { run, all } => {
+            changes::restore(runs, &find(runs, &run).await?, Direction::Redo, all).await
         }
         RunsCommand::Export { run, script, case, otlp } => {
             export::export(runs, &find(runs, &run).await?, script.as_deref(), case.as_deref(), otlp)

@@ -152,7 +152,9 @@ impl Context<'_> {
         }
         if let Some(command) = &spec.command {
             let (shown, command) = self.command(command)?;
-            add(format!("command: {shown}"), Test::Command(command));
+            add(format!("command: {shown}"), Test::Command(command.unsandboxed(spec.unsandboxed)));
+        } else if spec.unsandboxed {
+            return Err("`unsandboxed` is for a check that has a `command`".into());
         }
         if let Some(calls) = &spec.calls {
             let calls =

@@ -3,6 +3,7 @@
 use std::{
     ffi::OsString,
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -17,11 +18,16 @@ pub(super) struct CommandCheck {
     words: Vec<OsString>,
     /// The eval file's folder.
     folder: PathBuf,
+    is_unsandboxed: bool,
 }
 
 impl CommandCheck {
     pub(super) fn of_line(line: &str, [folder, _]: [&Path; 2]) -> Self {
-        Self { words: ["sh", "-c", line].map(OsString::from).into(), folder: folder.into() }
+        Self {
+            words: ["sh", "-c", line].map(OsString::from).into(),
+            folder: folder.into(),
+            is_unsandboxed: false,
+        }
     }
 
     /// A word that was `written` as the name of a file in one of `folders` is made absolute. Text
@@ -35,7 +41,12 @@ impl CommandCheck {
         Self {
             words: written.iter().zip(filled).enumerate().map(word).collect(),
             folder: folders[0].into(),
+            is_unsandboxed: false,
         }
+    }
+
+    pub(super) fn unsandboxed(self, is_unsandboxed: bool) -> Self {
+        Self { is_unsandboxed, ..self }
     }
 
     pub(super) async fn apply(
@@ -46,14 +57,31 @@ impl CommandCheck {
             return (Status::Error, None);
         };
         let project = scene.host.project();
-        let mut command = project.command(program);
-        command.args(arguments).current_dir(scene.folder.unwrap_or(project.root()));
-        command.env("LLM_DO_EVAL_DIR", &self.folder).env("LLM_DO_PROJECT_DIR", project.root());
-        command
-            .env("LLM_DO_CASE", scene.case.name.replace('\0', ""))
-            .env("LLM_DO_RUN_ID", ended.run_id.as_str());
-        let (code, output) = match run_program(command, answer.as_bytes().into(), TIME_LIMIT).await
-        {
+        let complete = |command: &mut Command| {
+            command.args(arguments).current_dir(scene.folder.unwrap_or(project.root()));
+            command.env("LLM_DO_EVAL_DIR", &self.folder).env("LLM_DO_PROJECT_DIR", project.root());
+            command.env("LLM_DO_CASE", scene.case.name.replace('\0', ""));
+            command.env("LLM_DO_RUN_ID", ended.run_id.as_str());
+        };
+        // In a case's own folder, the command is likely to run what the model wrote there.
+        let mut sandboxed = None;
+        if scene.folder.is_some() && !self.is_unsandboxed {
+            let readable = [self.folder.clone(), project.root().into()];
+            sandboxed = project.sandboxed_shells().program(&readable).await;
+        }
+        let stdin = answer.as_bytes().into();
+        let ran = match sandboxed {
+            Some(mut sandboxed) => {
+                complete(sandboxed.command().arg(program));
+                sandboxed.run(scene.host.settings_for(scene.spec), stdin, TIME_LIMIT).await
+            }
+            None => {
+                let mut command = project.command(program);
+                complete(&mut command);
+                run_program(command, stdin, TIME_LIMIT).await
+            }
+        };
+        let (code, output) = match ran {
             Ok(ended) => ended,
             Err(error) => return (Status::Error, Some(error.to_string())),
         };

@@ -7,7 +7,10 @@ pub(crate) mod judge;
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use llm_do_batch::{Ended, Error};
-use llm_do_host::project::runtime::support::{Schema, is_subset};
+use llm_do_host::project::runtime::{
+    exact_json,
+    support::{Schema, is_subset},
+};
 use regex::Regex;
 use serde_json::Value;
 
@@ -100,7 +103,7 @@ impl Check {
 impl Test {
     async fn apply<'a>(&'a self, subject: &'a Subject<'a>) -> Result<Option<Finding>, Error> {
         let answer = subject.answer.trim();
-        let with_json = |check: &dyn Fn(&Value) -> Finding| match serde_json::from_str(answer) {
+        let with_json = |check: &dyn Fn(&Value) -> Finding| match exact_json::from_str(answer) {
             Ok(value) => check(&value),
             Err(error) => (Status::Failed, Some(format!("the answer is not JSON: {error}"))),
         };
@@ -123,7 +126,9 @@ impl Test {
                 holds_if(part.as_ref().is_none_or(|part| is_subset(part, value)), None)
             }),
             Self::Schema(schema) => with_json(&|value| {
-                let fault = schema.check(value).err();
+                // A schema wants a long integer as a number, and not as the string of its digits.
+                let value = serde_json::from_str(answer).unwrap_or_else(|_| value.clone());
+                let fault = schema.check(&value).err();
                 holds_if(fault.is_none(), fault)
             }),
             Self::Calls(wanted) => calls::apply(wanted, &subject.trace.calls),

@@ -4,9 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use llm_do_runtime::{AgentTool, Tool, Toolset};
 use llm_do_tools::{
-    Boundary, HookMatcher, McpSelection, McpServer, ProjectPaths, Python, SandboxedShells,
-    SearchEngine, ShellAccess, Shells, claude_names, code, file_search, filesystem_through,
-    web_fetch, web_search,
+    Boundary, CommandLimits, HookMatcher, McpSelection, McpServer, ProjectPaths, Python,
+    SandboxedShells, SearchEngine, ShellAccess, Shells, claude_names, code, web_fetch, web_search,
 };
 use serde_json::Value;
 
@@ -54,6 +53,7 @@ pub(super) struct Catalogue {
     toolsets: Vec<(String, ToolSource)>,
     /// The tools that can be named one by one. If two share a name, the first is used.
     singles: Tools,
+    pub(super) boundary: Boundary,
     pub(super) shells: Shells,
     pub(super) sandboxed_shells: SandboxedShells,
     /// `grep` and `glob`.
@@ -104,7 +104,7 @@ impl Catalogue {
                 declared.check_command(server.as_ref().ok()?.as_ref()?, variables)
             })
             .collect();
-        let paths = project_paths(parts, &servers);
+        let boundary = Boundary::new(options.environment.clone(), project_paths(parts, &servers));
         let servers = linked.into_iter().map(|(name, server)| match server {
             Ok(Some(server)) => (name, ToolSource::Mcp(Arc::new(server), McpSelection::all())),
             Ok(None) => (name, ToolSource::Tools(Vec::new())),
@@ -114,13 +114,13 @@ impl Catalogue {
             .secret_names()
             .filter(|name| !manifest.shell.pass_env.iter().any(|passed| passed == name));
         let current = options.environment.folder();
-        let shells =
-            Shells::in_environment(options.environment.clone(), hidden.map(String::from).collect());
+        let shells = Shells::within(boundary.clone(), hidden.map(String::from).collect());
 
         let [of_project, of_current] =
-            [root, &current].map(|folder| filesystem_through(folder, options.buffers.clone()));
+            [root, &current].map(|folder| boundary.filesystem(folder, options.buffers.clone()));
         let project_files = [&of_project.reading[..], &of_project.writing].concat();
-        let search = file_search(root, options.state_folder().map(|state| state.join("index")));
+        let search =
+            boundary.file_search(root, options.state_folder().map(|state| state.join("index")));
         for (position, host) in manifest
             .web
             .allow_hosts
@@ -156,11 +156,10 @@ impl Catalogue {
         ];
         let mut toolsets: Vec<_> =
             BUILT_IN_TOOLSETS.map(String::from).into_iter().zip(built_in).collect();
-        let agents = sources
-            .agents
-            .iter()
-            .zip(input_schemas)
-            .map(|(file, schema)| (file.name.clone(), agent_tool(file, schema, sources)));
+        let agents =
+            sources.agents.iter().zip(input_schemas).map(|(file, schema)| {
+                (file.name.clone(), agent_tool(file, schema, sources, python))
+            });
         let of_python = python
             .into_iter()
             .flat_map(Python::toolsets)
@@ -177,13 +176,16 @@ impl Catalogue {
             }
         }
 
-        let boundary = Boundary::new(options.environment.clone(), paths);
-        let sandboxed_shells = shells.sandboxed(boundary.clone(), manifest.shell.pass_env.clone());
+        let limits = CommandLimits {
+            processes: manifest.shell.max_processes.map(Into::into),
+            memory_mib: manifest.shell.max_memory_mib.map(Into::into),
+        };
+        let sandboxed_shells = shells.sandboxed(manifest.shell.pass_env.clone(), limits);
         let code = code(&boundary, options.buffers.clone());
         let is_search = |tool: &&Arc<dyn Tool>| SEARCH_TOOLS.contains(&tool.spec().name());
         let search_tools: Tools = code.reading.iter().filter(is_search).cloned().collect();
         let code_tools = [&code.reading[..], &code.writing].concat();
-        let skills = Arc::new(Skills { boundary, root: root.clone() });
+        let skills = Arc::new(Skills { boundary: boundary.clone(), root: root.clone() });
         let of_code = [
             ToolSource::Tools(code_tools.clone()),
             ToolSource::Tools(code.reading),
@@ -218,6 +220,7 @@ impl Catalogue {
         Self {
             toolsets,
             singles,
+            boundary,
             shells,
             sandboxed_shells,
             search_tools,
@@ -258,7 +261,7 @@ impl Catalogue {
     /// The warnings that only `llm-do check` shows, since a run would report those problems itself.
     pub(super) fn remarks(&self, sources: &Sources) -> Vec<Diagnostic> {
         let has_skills = matches!(self.find_toolset(skills::TOOLSET), Some(ToolSource::Skills))
-            && sources.agents.iter().any(names_skills);
+            && sources.agents.iter().any(AgentFile::has_skills);
         [self.server_remarks.clone(), if has_skills { self.skills.check() } else { Vec::new() }]
             .concat()
     }
@@ -362,8 +365,8 @@ impl Catalogue {
     }
 }
 
-/// The project's paths for the boundary. Computing them reads files, so it is skipped for a project
-/// that uses no code tool.
+/// The project's paths for the boundary. Finding the protected ones reads files, so it is skipped
+/// for a project that uses no code tool.
 fn project_paths(parts: Parts<'_>, servers: &[mcp_servers::Declared<'_>]) -> ProjectPaths {
     let agents = &parts.sources.agents;
     let leads_to_them = |name: &str| CODE_TOOLSETS.contains(&name) || name == "dynamic_agents";
@@ -373,11 +376,12 @@ fn project_paths(parts: Parts<'_>, servers: &[mcp_servers::Declared<'_>]) -> Pro
             file.frontmatter.agents_md
                 || file.frontmatter.tools.iter().any(|name| claude_names::ours(name).is_some())
         });
+    let mut paths = protected::paths_for_reading(parts, servers);
     if !is_needed {
-        return ProjectPaths::default();
+        return paths;
     }
-    let mut paths = protected::paths(parts, servers);
-    if agents.iter().any(names_skills) {
+    protected::add_protected(&mut paths, parts, servers);
+    if agents.iter().any(AgentFile::has_skills) {
         // A skill's scripts run in the sandbox, also when they are in the user's home.
         let environment = &parts.options.environment;
         let files = skills::files(
@@ -390,12 +394,6 @@ fn project_paths(parts: Parts<'_>, servers: &[mcp_servers::Declared<'_>]) -> Pro
     paths
 }
 
-fn names_skills(file: &AgentFile) -> bool {
-    let frontmatter = &file.frontmatter;
-    frontmatter.toolsets.iter().any(|name| name == skills::TOOLSET)
-        || frontmatter.tools.iter().any(|name| name.eq_ignore_ascii_case("Skill"))
-}
-
 fn no_search_engine(variables: &Variables) -> ToolSource {
     let hint = "set SEARXNG_URL, BRAVE_API_KEY or TAVILY_API_KEY; or for fetching alone, write `tools: [web_fetch]`";
     ToolSource::Missing(
@@ -404,16 +402,19 @@ fn no_search_engine(variables: &Variables) -> ToolSource {
     )
 }
 
-fn agent_tool(file: &AgentFile, input_schema: &Option<Value>, sources: &Sources) -> ToolSource {
+fn agent_tool(
+    file: &AgentFile,
+    input_schema: &Option<Value>,
+    sources: &Sources,
+    python: Option<&Python>,
+) -> ToolSource {
     if let Err(fault) = commands::check_tool_name(&file.name) {
         return ToolSource::Unusable(fault);
     }
     let description = file.description();
     let approval = sources.project.manifest.runtime.agent_approvals().of(&file.name);
-    ToolSource::Tools(vec![Arc::new(AgentTool::new(
-        &file.name,
-        &description,
-        input_schema.clone(),
-        approval,
-    ))])
+    let prompter =
+        python.and_then(|python| python.input_model(&file.name)).map(|(_, prompter)| prompter);
+    let tool = AgentTool::new(&file.name, &description, input_schema.clone(), approval);
+    ToolSource::Tools(vec![Arc::new(tool.with_prompter(prompter))])
 }

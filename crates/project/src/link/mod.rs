@@ -28,7 +28,7 @@ use std::{
 };
 
 use llm_do_runtime::{Agent, Runtime, Session};
-use llm_do_tools::{FileAttachments, McpServer, Python};
+use llm_do_tools::{FileAttachments, McpServer, Python, SandboxedShells};
 use serde_json::Value;
 
 use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks};
@@ -48,6 +48,8 @@ use crate::{
 pub(crate) struct Linked {
     pub(crate) runtime: Runtime,
     pub(crate) root: PathBuf,
+    pub(crate) attachments: FileAttachments,
+    pub(crate) sandboxed_shells: SandboxedShells,
     pub(crate) default_input: Option<Value>,
     /// The resources that all runs share.
     pub(crate) shared: Session,
@@ -204,7 +206,8 @@ pub(crate) fn link(
         .fold(Runtime::builder(code.or(entries.into_iter().next())?), |runtime, agent| {
             runtime.agent(agent)
         });
-    let mut runtime = runtime.settings(settings).attachments(Arc::new(FileAttachments::new(&root)));
+    let attachments = FileAttachments::new(&root).within(factory.catalogue.boundary.clone());
+    let mut runtime = runtime.settings(settings).attachments(Arc::new(attachments.clone()));
     for (name, why) in unavailable {
         runtime = runtime.unavailable_agent(name, why);
     }
@@ -223,6 +226,8 @@ pub(crate) fn link(
 
     Some(Linked {
         runtime: runtime.build(),
+        attachments,
+        sandboxed_shells: factory.catalogue.sandboxed_shells.clone(),
         shared,
         servers,
         root,

@@ -21,9 +21,13 @@ use crate::{
     support::EVALS_FOLDER,
 };
 
-pub(super) fn paths(parts: Parts<'_>, servers: &[Declared<'_>]) -> ProjectPaths {
-    let Parts { options, sources, python, hooks, .. } = parts;
-    let absolute = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
+fn absolute(path: PathBuf) -> PathBuf {
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+/// The paths that decide what a model may read.
+pub(super) fn paths_for_reading(parts: Parts<'_>, servers: &[Declared<'_>]) -> ProjectPaths {
+    let Parts { options, sources, .. } = parts;
     let (root, environment) = (sources.absolute_root(), &options.environment);
     let mut paths = ProjectPaths::default();
     paths.state = options.state_folder().map(absolute);
@@ -32,7 +36,12 @@ pub(super) fn paths(parts: Parts<'_>, servers: &[Declared<'_>]) -> ProjectPaths 
     paths.env_files.extend(servers.iter().filter_map(|server| server.env_file(&root, options)));
     let listed = sources.project.manifest.shell.read_paths.iter();
     paths.readable = listed.map(|path| root.join(environment.expand_home(path))).collect();
+    paths
+}
 
+pub(super) fn add_protected(paths: &mut ProjectPaths, parts: Parts<'_>, servers: &[Declared<'_>]) {
+    let Parts { options, sources, python, hooks, .. } = parts;
+    let root = sources.absolute_root();
     let mut files = programs(parts, servers, &root);
     files.extend(hooks.user_files.iter().cloned());
     if !options.is_coder {
@@ -54,13 +63,12 @@ pub(super) fn paths(parts: Parts<'_>, servers: &[Declared<'_>]) -> ProjectPaths 
         .filter_map(|file| Some((file, file.frontmatter.input_model_ref.as_ref()?)));
     for (file, module) in references.filter(|(_, reference)| !reference.contains(':')) {
         let folder = absolute(file.document.path().with_file_name("."));
-        files.extend(module_in(&folder, module.split('.').next().unwrap_or(module), &mut paths));
+        files.extend(module_in(&folder, module.split('.').next().unwrap_or(module), paths));
     }
-    add_python_files(files.clone(), &root, &mut paths);
+    add_python_files(files.clone(), &root, paths);
     paths
         .protected
         .extend(files.into_iter().chain(python.into_iter().flat_map(Python::environments)));
-    paths
 }
 
 /// The files that the words of commands, hooks, MCP servers and key commands name.

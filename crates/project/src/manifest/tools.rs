@@ -1,6 +1,9 @@
 //! The parts of `project.json` that define and tune tools.
 
-use std::time::Duration;
+use std::{
+    num::{NonZeroU32, NonZeroU64},
+    time::Duration,
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,6 +57,10 @@ pub(crate) struct ShellConfig {
     pub(crate) pass_env: Vec<String>,
     /// Files and folders outside the working folder that sandboxed commands may read too.
     pub(crate) read_paths: Vec<String>,
+    /// The most processes that a sandboxed command may have at once. Default: 2,048.
+    pub(crate) max_processes: Option<NonZeroU32>,
+    /// The most memory of a sandboxed command, in MiB. Default: three quarters of the machine's.
+    pub(crate) max_memory_mib: Option<NonZeroU64>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -12,7 +12,7 @@ use std::{
 
 use llm_do_runtime::{
     RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
-    async_trait, support::Equipment,
+    async_trait, events::RunSettings, support::Equipment,
 };
 use llm_do_tools::{Boundary, Reader};
 use serde_json::{Value, json};
@@ -49,7 +49,7 @@ impl RunResource for Found {}
 impl Skills {
     fn read(
         &self,
-        deny: &[llm_do_runtime::events::Rule],
+        settings: &RunSettings,
         runs_hooks_of: impl Fn(&Path) -> bool,
     ) -> (BTreeMap<String, Skill>, Vec<Diagnostic>) {
         match files(
@@ -58,18 +58,18 @@ impl Skills {
             self.boundary.home_folder().as_deref(),
         ) {
             files if files.is_empty() => Default::default(),
-            files => find::read_all(&files, &self.boundary.reader(deny), runs_hooks_of),
+            files => find::read_all(&files, &self.boundary.reader(settings), runs_hooks_of),
         }
     }
 
     /// A warning for each skill that is broken.
     pub(crate) fn check(&self) -> Vec<Diagnostic> {
-        self.read(&[], |_| true).1
+        self.read(&RunSettings::default(), |_| true).1
     }
 
     /// A warning for each skill that is left out, if only the hooks of those `named` run.
     pub(crate) fn check_with_hooks_of(&self, named: &[PathBuf]) -> Vec<Diagnostic> {
-        self.read(&[], |file| named.iter().any(|own| own == file)).1
+        self.read(&RunSettings::default(), |file| named.iter().any(|own| own == file)).1
     }
 }
 
@@ -82,11 +82,13 @@ impl Toolset for Skills {
     async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
         let found = context.resource::<Found>("");
         let skills = found.0.get_or_try_init(async || {
-            let (this, deny) = (self.clone(), context.settings().deny.clone());
+            let (this, settings) = (self.clone(), context.settings().clone());
             let (skills, warnings) = {
                 let context = context.clone();
-                spawn_blocking(move || this.read(&deny, |file| context.has_guards_of_skill(file)))
-                    .await?
+                spawn_blocking(move || {
+                    this.read(&settings, |file| context.has_guards_of_skill(file))
+                })
+                .await?
             };
             for warning in warnings {
                 context.warn(warning.one_line()).await;
@@ -202,11 +204,11 @@ impl Tool for LoadSkill {
         {
             Loaded::record(name, skill, &context).await;
         }
-        let (skills, boundary, deny) =
-            (self.skills.clone(), self.boundary.clone(), context.settings().deny.clone());
+        let (skills, boundary, settings) =
+            (self.skills.clone(), self.boundary.clone(), context.settings().clone());
         spawn_blocking(move || {
             let (name, reader) =
-                (args["name"].as_str().unwrap_or_default(), boundary.reader(&deny));
+                (args["name"].as_str().unwrap_or_default(), boundary.reader(&settings));
             let unknown = || {
                 Diagnostic::error(format!("there is no skill named `{name}`"))
                     .with_choices(name, skills.keys().map(String::as_str))

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::{
     agent::{
-        input,
+        input::{self, PromptPart, Prompter},
         tool::{Tool, ToolContext},
+        toolset::ToolsetContext,
     },
     call::{
         output::{ToolError, ToolOutput},
@@ -35,10 +36,13 @@ impl AgentApproval {
 
     /// Decides whether a call of `agent` with this input needs approval.
     pub fn review(self, agent: &str, input: &Value) -> Review {
-        let attached = input::attachment_paths(input);
+        self.review_attaching(agent, input, &input::attachment_paths(input))
+    }
+
+    fn review_attaching(self, agent: &str, input: &Value, attached: &[&str]) -> Review {
         let review = Review::new(self.calls || (self.attachments && !attached.is_empty()))
             .only_from_a_model();
-        match attached[..] {
+        match attached {
             [] => review.with_description(format!("call the agent {agent} with {input}")),
             _ => review.with_description(format!(
                 "send {} to the agent {agent}, in {input}",
@@ -53,6 +57,7 @@ impl AgentApproval {
 pub struct AgentTool {
     spec: Arc<ToolSpec>,
     approval: AgentApproval,
+    prompter: Option<Arc<dyn Prompter>>,
 }
 
 impl AgentTool {
@@ -67,7 +72,14 @@ impl AgentTool {
         // Hooks that were written for Claude Code know every call of an agent by this name.
         let spec =
             ToolSpec::new(name, description, parameters).with_alias("Task".into()).read_only();
-        Self { spec: Arc::new(spec), approval }
+        Self { spec: Arc::new(spec), approval, prompter: None }
+    }
+
+    /// Names the agent's prompter, so that the files which that attaches need approval as those of
+    /// the input do.
+    #[must_use]
+    pub fn with_prompter(self, prompter: Option<Arc<dyn Prompter>>) -> Self {
+        Self { prompter, ..self }
     }
 }
 
@@ -79,6 +91,20 @@ impl Tool for AgentTool {
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         Ok(self.approval.review(self.spec.name(), args))
+    }
+
+    async fn review_in(&self, args: &Value, run: &ToolsetContext) -> Result<Review, ToolError> {
+        let Some(prompter) = self.prompter.as_ref().filter(|_| self.approval.attachments) else {
+            return self.review(args).await;
+        };
+        let name = self.spec.name();
+        let parts =
+            prompter.prompt(args, run).await.map_err(|error| input::unsuited(name, &error))?;
+        let attached = parts.iter().filter_map(|part| match part {
+            PromptPart::File(path) => Some(path.as_str()),
+            PromptPart::Text(_) => None,
+        });
+        Ok(self.approval.review_attaching(name, args, &attached.collect::<Vec<_>>()))
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {

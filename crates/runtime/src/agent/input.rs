@@ -28,6 +28,11 @@ pub enum PromptPart {
     File(String),
 }
 
+/// The error for an input that the prompter of `agent` has refused.
+pub(crate) fn unsuited(agent: &str, why: &ToolError) -> ToolError {
+    ToolError(format!("the input does not suit the agent `{agent}`: {why}"))
+}
+
 pub(crate) fn default_schema() -> Value {
     json!({
         "type": "object",

@@ -11,6 +11,7 @@ pub(crate) mod model;
 pub(crate) mod options;
 pub(crate) mod output;
 pub(crate) mod server_step;
+mod services;
 pub(crate) mod tool;
 pub(crate) mod tool_search;
 pub(crate) mod toolset;

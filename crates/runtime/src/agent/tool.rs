@@ -36,15 +36,15 @@ pub trait Tool: Send + Sync {
         Ok(Review::new(self.spec().needs_approval))
     }
 
-    /// Like [`review`](Self::review), for a built-in tool that must also obey the run's rules for
-    /// other tools.
+    /// Like [`review`](Self::review), for a built-in tool that must know the run's rules, or what the
+    /// run has done so far.
     #[doc(hidden)]
-    async fn review_under(
+    async fn review_in(
         &self,
         args: &Value,
-        settings: &RunSettings,
+        run: &crate::ToolsetContext,
     ) -> Result<Review, ToolError> {
-        let _ = settings;
+        let _ = run;
         self.review(args).await
     }
 

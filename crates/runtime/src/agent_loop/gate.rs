@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::{
-    agent_loop::question,
+    agent_loop::{permission::Permission, question},
     call::{
         approver::{Decision, GivenDecision},
         review::Review,
@@ -25,6 +25,7 @@ pub(crate) struct Gate<'a> {
     step_id: StepId,
     call: &'a ToolCall,
     review: Review,
+    permission: Box<Permission>,
     /// What the hooks have decided, and why.
     of_hooks: (Option<HookDecision>, &'a str),
 }
@@ -36,7 +37,14 @@ impl<'a> Gate<'a> {
         call: &'a ToolCall,
         review: Review,
     ) -> Self {
-        Self { emitter, step_id, call, review, of_hooks: (None, "") }
+        Self {
+            emitter,
+            step_id,
+            call,
+            permission: Permission::of(&review),
+            review,
+            of_hooks: (None, ""),
+        }
     }
 
     pub(crate) fn after_hooks(mut self, decision: Option<HookDecision>, reason: &'a str) -> Self {
@@ -79,18 +87,10 @@ impl<'a> Gate<'a> {
         {
             return Err(denied(format!("this call is denied by the rule `{rule}`")));
         }
-        let is_allowed =
-            |rules: &Vec<Rule>| self.hook_reason().is_none() && self.is_covered(&subject, rules);
-        // A hook's `allow` acts as an allow rule for exactly this call. It therefore cannot let a
-        // command out of the sandbox or change a protected file. A hook that was written for
-        // another program does not know of those cases.
-        let hooks_allow = || {
-            self.of_hooks.0 == Some(HookDecision::Allow)
-                && !self.review.only_by_name
-                && is_allowed(&vec![subject.exact_rule(tool)])
+        let is_allowed = |rules: &Vec<Rule>| {
+            self.hook_reason().is_none() && self.permission.is_covered(self.call, rules)
         };
-        let is_free =
-            !self.review.needs_approval || is_allowed(&run.allow.borrow()) || hooks_allow();
+        let is_free = !self.permission.needs_answer(run, self.call, self.of_hooks.0);
         let is_approved = given.as_ref().is_some_and(Decision::is_yes);
         if is_approved && (is_free || settings.approval_mode != ApprovalMode::RejectAll) {
             self.report_given(true, answered_by.flatten()).await;
@@ -175,27 +175,18 @@ impl<'a> Gate<'a> {
     }
 
     fn subject(&self) -> Subject {
-        self.review.subject.clone().unwrap_or_else(|| Subject::arguments(&self.call.args))
+        self.permission.subject(self.call)
     }
 
     /// The name that allow rules know the call by.
     fn rule_tool(&self) -> &str {
-        self.review.rule_tool.unwrap_or(&self.call.name)
-    }
-
-    /// Whether these allow rules cover the call, leaving the hooks aside.
-    fn is_covered(&self, subject: &Subject, rules: &[Rule]) -> bool {
-        if self.review.only_by_name {
-            rules::allow_by_name(rules, self.rule_tool(), subject)
-        } else {
-            rules::allow(rules, self.rule_tool(), subject, self.review.exceptional)
-        }
+        self.permission.rule_tool(self.call)
     }
 
     /// The user is advised to pass this rule, so it must be one that covers the call.
     fn rule_to_propose(&self, subject: &Subject) -> Rule {
         let usual = subject.rule(self.rule_tool());
-        if self.is_covered(subject, std::slice::from_ref(&usual)) {
+        if self.permission.is_covered(self.call, std::slice::from_ref(&usual)) {
             usual
         } else {
             subject.exact_rule(self.rule_tool())

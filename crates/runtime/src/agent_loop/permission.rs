@@ -1,4 +1,5 @@
-//! What hooks and tools are told about a call's approval. The `gate` decides whether the call runs.
+//! Whether a call needs an answer, given the allow rules and the hooks. The `gate` gets that answer,
+//! and hooks and tools are told of it.
 
 use crate::{
     agent::tool::ToolContext,
@@ -7,7 +8,7 @@ use crate::{
         review::Review,
         rules::{self, Subject},
     },
-    events::{ApprovalMode, HookDecision, ToolCall},
+    events::{ApprovalMode, HookDecision, Rule, ToolCall},
     run::state::Run,
 };
 
@@ -31,25 +32,42 @@ impl Permission {
         })
     }
 
-    fn subject(&self, call: &ToolCall) -> Subject {
+    pub(super) fn subject(&self, call: &ToolCall) -> Subject {
         self.subject.clone().unwrap_or_else(|| Subject::arguments(&call.args))
     }
 
-    fn is_allowed(&self, run: &Run, call: &ToolCall, of_hooks: Option<HookDecision>) -> bool {
-        let allow = run.allow.borrow();
-        let tool = self.rule_tool.unwrap_or(&call.name);
-        match of_hooks {
-            Some(HookDecision::Ask) => false,
-            _ if self.only_by_name => rules::allow_by_name(&allow, tool, &self.subject(call)),
-            Some(HookDecision::Allow) if self.rule_tool.is_none() => true,
-            _ => {
-                !allow.is_empty()
-                    && rules::allow(&allow, tool, &self.subject(call), self.exceptional)
+    /// The name that allow rules know the call by.
+    pub(super) fn rule_tool<'a>(&self, call: &'a ToolCall) -> &'a str {
+        self.rule_tool.unwrap_or(&call.name)
+    }
+
+    /// Whether `rules` allow the call, if no hook asks.
+    pub(super) fn is_covered(&self, call: &ToolCall, rules: &[Rule]) -> bool {
+        match (rules, self.only_by_name) {
+            ([], _) => false,
+            (_, true) => rules::allow_by_name(rules, self.rule_tool(call), &self.subject(call)),
+            (_, false) => {
+                rules::allow(rules, self.rule_tool(call), &self.subject(call), self.exceptional)
             }
         }
     }
 
-    fn needs_answer(&self, run: &Run, call: &ToolCall, of_hooks: Option<HookDecision>) -> bool {
+    fn is_allowed(&self, run: &Run, call: &ToolCall, of_hooks: Option<HookDecision>) -> bool {
+        match of_hooks {
+            Some(HookDecision::Ask) => false,
+            // A hook's `allow` cannot let a command out of the sandbox, show a secret or change a
+            // protected file. A hook that was written for another program does not know of those.
+            Some(HookDecision::Allow) if self.rule_tool.is_none() && !self.only_by_name => true,
+            _ => self.is_covered(call, &run.allow.borrow()),
+        }
+    }
+
+    pub(super) fn needs_answer(
+        &self,
+        run: &Run,
+        call: &ToolCall,
+        of_hooks: Option<HookDecision>,
+    ) -> bool {
         (self.needs_approval || of_hooks == Some(HookDecision::Ask))
             && !self.is_allowed(run, call, of_hooks)
     }

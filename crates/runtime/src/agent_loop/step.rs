@@ -401,7 +401,8 @@ impl Step {
         execution: &mut Execution,
     ) -> Result<ToolOutput, StepError> {
         let (child, spec) = (self.record.child.take().unwrap_or_default(), tool.spec());
-        let review = tool.review_under(&self.call().args, &emitter.run.config.settings);
+        let run = ToolsetContext { emitter: emitter.clone() };
+        let review = tool.review_in(&self.call().args, &run);
         let mut review = guarded(emitter, step_id, review).await?;
         if let Some(warning) = review.warning.take() {
             emitter.warn(warning).await;
@@ -434,8 +435,7 @@ impl Step {
             || permission.was_approved(&emitter.run, self.call(), self.verdict.decision);
         drop(permission);
 
-        guarded(emitter, step_id, tool.get_ready(&ToolsetContext { emitter: emitter.clone() }))
-            .await?;
+        guarded(emitter, step_id, tool.get_ready(&run)).await?;
         if let Some(path) = target.as_deref().and_then(|path| path.to_str()) {
             emitter.emit(AgentEvent::FileTargeted { step_id, path: path.into() }).await;
         }
@@ -488,9 +488,8 @@ impl Step {
         slot: &mut StartingSlot,
     ) -> Result<ToolOutput, StepError> {
         let call = self.call();
-        let review =
-            guarded(emitter, step_id, tool.review_under(&call.args, &emitter.run.config.settings))
-                .await;
+        let run = ToolsetContext { emitter: emitter.clone() };
+        let review = guarded(emitter, step_id, tool.review_in(&call.args, &run)).await;
         let review =
             Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
         Gate::new(emitter, step_id, call, review).pass(None, slot).await?;

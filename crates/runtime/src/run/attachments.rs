@@ -1,12 +1,15 @@
 use async_trait::async_trait;
 
-use crate::{call::output::ToolError, events::Attachment};
+use crate::{
+    call::output::ToolError,
+    events::{Attachment, RunSettings},
+};
 
 /// Who wrote an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputSource {
-    /// Whoever started the run, or code, who may attach any file.
+    /// Whoever started the run, or code, who may attach a file from anywhere.
     Caller,
     /// A model, which may attach only the project's.
     Model,
@@ -20,4 +23,16 @@ pub trait AttachmentSource: Send + Sync {
     /// Reads the file at `path`. If a model named it, give the attachment the file's real path as
     /// its name, since deny rules are matched against that.
     async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
+
+    /// Like [`load`](Self::load), for a source that obeys the run's rules itself.
+    #[doc(hidden)]
+    async fn load_under(
+        &self,
+        path: &str,
+        named_by: InputSource,
+        settings: &RunSettings,
+    ) -> Result<Attachment, ToolError> {
+        let _ = settings;
+        self.load(path, named_by).await
+    }
 }

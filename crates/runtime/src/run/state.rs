@@ -31,6 +31,8 @@ pub(crate) struct Config {
     pub(crate) secrets: Secrets,
     /// A budget that the run shares with others, in addition to its own limits.
     pub(crate) shared_budget: Option<Budget>,
+    /// What the host offers to the run's tools.
+    pub(crate) services: Vec<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 pub(crate) struct Run {

@@ -1,13 +1,8 @@
 //! Where the user's credentials are: in files of their own, in settings files, and in variables.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use llm_do_runtime::support::Environment;
-
-use crate::text;
 
 const IN_HOME: &str = ".aws .azure .cache/huggingface/stored_tokens .cache/huggingface/token \
     .cargo/credentials .cargo/credentials.toml .config/gcloud .config/gh .config/git/credentials .docker \
@@ -27,7 +22,6 @@ const SETTINGS: &str = ".cargo/config .cargo/config.toml .config/git/config .con
     .gitconfig .npmrc .yarnrc.yml";
 const SYSTEM_SETTINGS: &str =
     "/etc/environment /etc/gitconfig /etc/npmrc /etc/pip.conf /usr/local/etc/npmrc";
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 /// A name is that of a credential if one of its words ends in one of these, as `PGPASSWORD` does.
 const ENDINGS: &str = "APIKEY AUTH AUTHORIZATION COOKIE CREDENTIAL CREDENTIALS CREDS DSN EXTRAHEADER KEY KEYS \
@@ -105,28 +99,4 @@ pub(crate) fn settings_files(
         environment.raw_variable("CARGO_HOME").map(|home| Path::new(&home).join("config.toml"));
     let linked = super::git::linked_folders(root).into_iter().map(|folder| folder.join("config"));
     own.chain(words(SYSTEM_SETTINGS).map(PathBuf::from)).chain(cargo).chain(linked).collect()
-}
-
-/// The file's text without its credentials, or `None` if it has none.
-pub(super) fn redacted(path: &Path) -> Option<String> {
-    let file = path.is_file().then(|| File::open(path))?.ok()?;
-    let (text, _) = text::decode(&text::read_at_most(file, MAX_SETTINGS_BYTES).ok()?)?;
-    let (mut clean, mut open_quote) = (String::new(), None);
-    for line in text.split_inclusive('\n') {
-        // A private key in a dotenv file goes on for many lines.
-        if let Some(quote) = open_quote {
-            open_quote.take_if(|_| line.contains(quote));
-            continue;
-        }
-        let setting = line.split_once('=').or_else(|| line.split_once(": "));
-        match setting.map(|(name, value)| (name, value.trim())) {
-            Some((name, value)) if is_credential(name, value.trim_matches(['"', '\''])) => {
-                open_quote = ['"', '\'']
-                    .into_iter()
-                    .find(|&quote| value.starts_with(quote) && value.matches(quote).count() == 1);
-            }
-            _ => clean.push_str(&without_logins(line)),
-        }
-    }
-    (clean != text).then_some(clean)
 }

@@ -2,8 +2,9 @@
 
 use std::{
     fs,
+    io::{Seek, Write},
     path::{Path, PathBuf},
-    process::Stdio,
+    process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -36,21 +37,26 @@ const HOOK_SETTINGS: [&str; 5] =
 /// The time limit for git. A configuration can include a named pipe, on which git would wait for
 /// ever.
 const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 
 /// The paths to protect in the repository that contains `folder`. They include all of `.git`:
 /// besides hooks and settings, it holds files that point to other files, and the history, which an
 /// undo could not restore.
-pub(crate) fn protected_paths(folder: &Path, environment: &Environment) -> Vec<PathBuf> {
+pub(crate) fn protected_paths(
+    folder: &Path,
+    settings: &Settings,
+    environment: &Environment,
+) -> Vec<PathBuf> {
     let mut paths = vec![folder.join(".git")];
     paths.extend(pointed_to(folder));
     let is_top = |above: &&Path| above.join(".git/HEAD").exists() || above.join(".git").is_file();
     let top = folder.ancestors().find(is_top).unwrap_or(folder);
     paths.extend(HOOK_SETTINGS.iter().map(|name| top.join(name)).filter(|path| path.exists()));
     let mut hook_folders = vec![top.join(".git/hooks")];
-    for [origin, key, value] in settings(folder, environment) {
+    for Setting { origin, key, value } in &settings.0 {
         let file = origin.strip_prefix("file:").map(|file| top.join(file));
         let (section, named) =
-            (key.split('.').next().unwrap_or_default(), environment.expand_home(&value));
+            (key.split('.').next().unwrap_or_default(), environment.expand_home(value));
         if section.starts_with("include") {
             paths.extend(file.as_ref().and_then(|file| Some(file.parent()?.join(&named))));
         } else if PATH_KEYS.contains(&key.as_str())
@@ -73,31 +79,75 @@ pub(crate) fn protected_paths(folder: &Path, environment: &Environment) -> Vec<P
     paths
 }
 
-/// The origin, the key and the value of each setting. Listing them runs nothing that they name.
-fn settings(folder: &Path, environment: &Environment) -> Vec<[String; 3]> {
-    let list = || {
-        let mut output = tempfile::tempfile().ok()?;
-        let mut git = environment.command(find_program("git", environment)?);
-        git.args(["config", "--null", "--show-origin", "--list"]).current_dir(folder);
-        git.stdin(Stdio::null()).stderr(Stdio::null()).stdout(output.try_clone().ok()?);
-        let (mut git, started) = (git.spawn().ok()?, Instant::now());
-        while git.try_wait().ok()?.is_none() {
-            if started.elapsed() > TIMEOUT {
-                let _ = git.kill();
-            }
-            std::thread::sleep(Duration::from_micros(200));
+/// The origin of a setting that came in variables.
+#[cfg(target_os = "linux")]
+pub(crate) const FROM_VARIABLES: &str = "command line:";
+
+/// The variables that give git these settings, which win over those of any file.
+pub(crate) fn variables<'a>(
+    settings: impl IntoIterator<Item = (impl Into<String>, &'a str)>,
+) -> Vec<(String, String)> {
+    let mut variables = Vec::new();
+    for (number, (key, value)) in settings.into_iter().enumerate() {
+        variables.push((format!("GIT_CONFIG_KEY_{number}"), key.into()));
+        variables.push((format!("GIT_CONFIG_VALUE_{number}"), value.into()));
+    }
+    variables.push(("GIT_CONFIG_COUNT".into(), (variables.len() / 2).to_string()));
+    variables
+}
+
+pub(crate) struct Setting {
+    /// Such as `file:.git/config`.
+    pub(crate) origin: String,
+    pub(crate) key: String,
+    pub(crate) value: String,
+}
+
+/// Git's settings for one folder, with those that win last.
+pub(crate) struct Settings(pub(crate) Vec<Setting>);
+
+impl Settings {
+    /// Listing the settings runs nothing that they name.
+    pub(crate) fn of(folder: &Path, environment: &Environment) -> Self {
+        let list = |mut git: Command| {
+            output_of(git.args(["config", "--null", "--show-origin", "--list"]), &[])
+        };
+        let listed = command(folder, environment).and_then(list).unwrap_or_default();
+        let listed = String::from_utf8_lossy(&listed);
+        let fields: Vec<_> = listed.split('\0').collect();
+        let setting = |pair: &[&str]| {
+            let (key, value) = pair[1].split_once('\n').unwrap_or((pair[1], ""));
+            Setting { origin: pair[0].into(), key: key.into(), value: value.into() }
+        };
+        Self(fields.chunks_exact(2).map(setting).collect())
+    }
+}
+
+/// The user's git, set to run in `folder`.
+pub(crate) fn command(folder: &Path, environment: &Environment) -> Option<Command> {
+    let mut git = environment.command(find_program("git", environment)?);
+    git.current_dir(folder);
+    Some(git)
+}
+
+/// What `git` prints when it is given `input`, if it succeeds in time.
+pub(crate) fn output_of(git: &mut Command, input: &[u8]) -> Option<Vec<u8>> {
+    let mut output = tempfile::tempfile().ok()?;
+    git.stdin(Stdio::null()).stderr(Stdio::null()).stdout(output.try_clone().ok()?);
+    if !input.is_empty() {
+        let mut file = tempfile::tempfile().ok()?;
+        file.write_all(input).and_then(|()| file.rewind()).ok()?;
+        git.stdin(file);
+    }
+    let (mut git, started) = (git.spawn().ok()?, Instant::now());
+    while git.try_wait().ok()?.is_none() {
+        if started.elapsed() > TIMEOUT {
+            let _ = git.kill();
         }
-        std::io::Seek::rewind(&mut output).ok()?;
-        crate::text::read_at_most(output, 16 << 20).ok()
-    };
-    let listed = list().unwrap_or_default();
-    let listed = String::from_utf8_lossy(&listed);
-    let fields: Vec<_> = listed.split('\0').collect();
-    let setting = |pair: &[&str]| {
-        let (key, value) = pair[1].split_once('\n').unwrap_or((pair[1], ""));
-        [pair[0], key, value].map(String::from)
-    };
-    fields.chunks_exact(2).map(setting).collect()
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    output.rewind().ok()?;
+    git.wait().ok()?.success().then(|| crate::text::read_at_most(output, MAX_OUTPUT_BYTES).ok())?
 }
 
 fn read_pointer(file: &Path) -> Option<String> {

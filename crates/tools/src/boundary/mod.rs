@@ -1,14 +1,18 @@
-//! The limits that the toolsets `code` and `shell_sandboxed` put on a model: the paths that it may
-//! not read, and those that it may not change because something would later execute them. The file
-//! tools check these limits themselves, and `sandbox` has the kernel enforce them.
+//! The limits that llm-do puts on a model: the files that it may not read, and those that it may not
+//! change because something would later execute them. The tools check these limits themselves, and
+//! `sandbox` has the kernel enforce them.
 
 pub(crate) mod credentials;
 pub(crate) mod git;
+mod masking;
+mod policy;
 mod reading;
+mod secret_files;
+mod values;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use globset::{GlobBuilder, GlobSet};
@@ -19,7 +23,16 @@ use llm_do_runtime::{
 };
 
 pub use self::reading::Reader;
+pub(crate) use self::{
+    masking::{Credentials, Masked},
+    policy::{Access, ReadPolicy, Refusal, holds_a_secret, left_out_note},
+    secret_files::SecretFile,
+    values::PLACEHOLDER,
+};
 use crate::root::follow_links;
+
+/// What the state folder holds. These are hidden one by one if it holds the user's own files too.
+const IN_STATE: [&str; 4] = ["runs", "index", "chat-history", "logins"];
 
 /// The paths that a project adds to a boundary. All of them are absolute, and none needs to exist.
 #[derive(Clone, Debug, Default)]
@@ -40,10 +53,21 @@ pub struct ProjectPaths {
 }
 
 /// A working folder, and the paths that a model may not read or change.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Boundary {
     pub(crate) environment: Environment,
     pub(crate) paths: Arc<ProjectPaths>,
+    private: Arc<OnceLock<Arc<Private>>>,
+}
+
+/// The real paths of what is private wherever the working folder is.
+pub(crate) struct Private {
+    /// llm-do's state and configuration.
+    own: Vec<PathBuf>,
+    /// The user's credentials.
+    credentials: Vec<PathBuf>,
+    /// The dotenv files that the project names.
+    pub(crate) dotenv_files: Vec<PathBuf>,
 }
 
 /// Where `path` really leads, or `path` itself if it has a loop of links.
@@ -54,43 +78,51 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 impl Boundary {
     /// The boundary of the working folder of `environment`.
     pub fn new(environment: Environment, paths: ProjectPaths) -> Self {
-        Self { environment, paths: Arc::new(paths) }
+        Self { environment, paths: Arc::new(paths), private: Arc::default() }
     }
 
-    pub(crate) fn home(&self) -> Option<PathBuf> {
+    /// The user's home folder.
+    pub fn home_folder(&self) -> Option<PathBuf> {
         self.environment.raw_variable("HOME").map(PathBuf::from).or_else(std::env::home_dir)
     }
 
-    /// The paths that may not be read at present. `root` is the working folder's real path.
-    pub(crate) fn hidden(&self, root: &Path, deny: &[Rule]) -> Hidden {
-        let (home, mut paths) = (self.home(), self.paths.hidden.clone());
+    /// The working folder, by its real path.
+    pub fn working_folder(&self) -> PathBuf {
+        real(&self.environment.folder())
+    }
+
+    /// llm-do's state and configuration, before links are resolved.
+    pub(crate) fn own_paths(&self) -> Vec<PathBuf> {
+        let mut paths = self.paths.hidden.clone();
         if let Some(state) = &self.paths.state {
             let holds = |inner: &Path| real(inner).starts_with(real(state));
-            // A state folder that also holds the user's own files cannot be hidden whole.
-            match holds(root) || home.as_deref().is_some_and(holds) {
-                true => paths.extend(
-                    ["runs", "index", "chat-history", "logins"].map(|name| state.join(name)),
-                ),
-                false => paths.push(state.clone()),
+            if holds(&self.environment.folder()) || self.home_folder().as_deref().is_some_and(holds)
+            {
+                paths.extend(IN_STATE.map(|name| state.join(name)));
+            } else {
+                paths.push(state.clone());
             }
         }
-        let own = paths.clone();
-        paths.extend(credentials::files(home.as_deref(), &self.environment));
-        let settings = credentials::settings_files(root, home.as_deref(), &self.environment);
-        let settings = settings.iter().chain(&self.paths.env_files).map(|path| real(path));
-        let redacted = settings.filter_map(|path| Some((credentials::redacted(&path)?, path)));
-        Hidden {
-            root: root.to_owned(),
-            own,
-            paths: paths.iter().map(|path| real(path)).collect(),
-            redacted: redacted.map(|(text, path)| (path, text)).collect(),
-            denied: DeniedPaths::new(deny, &["read_file"]),
-        }
+        paths
+    }
+
+    fn private(&self) -> Arc<Private> {
+        let find = || {
+            let all_real = |paths: &[PathBuf]| paths.iter().map(|path| real(path)).collect();
+            let credentials = credentials::files(self.home_folder().as_deref(), &self.environment);
+            Arc::new(Private {
+                own: all_real(&self.own_paths()),
+                credentials: all_real(&credentials),
+                dotenv_files: all_real(&self.paths.env_files),
+            })
+        };
+        self.private.get_or_init(find).clone()
     }
 
     /// The paths that may not be changed without approval at present.
     pub(crate) fn protected(&self, root: &Path) -> Result<Protected, ToolError> {
-        let mut paths = git::protected_paths(root, &self.environment);
+        let git = git::Settings::of(root, &self.environment);
+        let mut paths = git::protected_paths(root, &git, &self.environment);
         paths.extend(self.paths.protected.iter().chain(&self.paths.env_files).cloned());
         let mut globs = Vec::new();
         for (folder, name) in &self.paths.protected_names {
@@ -100,7 +132,7 @@ impl Boundary {
                 globs.push(glob.literal_separator(true).case_insensitive(true).build()?);
             }
         }
-        Ok(Protected { paths, names: GlobSet::new(globs)? })
+        Ok(Protected { paths, names: GlobSet::new(globs)?, git })
     }
 }
 
@@ -109,55 +141,14 @@ pub(crate) fn unwritable(deny: &[Rule]) -> DeniedPaths {
     DeniedPaths::new(deny, &["write_file", "edit_file"])
 }
 
-pub(crate) struct Hidden {
-    root: PathBuf,
-    /// llm-do's state and configuration paths, before links are resolved. They must not be created
-    /// either.
-    pub(crate) own: Vec<PathBuf>,
-    /// The real paths of `own` and of the user's credentials.
-    pub(crate) paths: Vec<PathBuf>,
-    /// Settings files that tools need but that hold a credential, each with its text after the
-    /// credential is removed.
-    pub(crate) redacted: Vec<(PathBuf, String)>,
-    pub(crate) denied: DeniedPaths,
-}
-
-impl Hidden {
-    /// Hides only what the deny rules cover. This is for toolsets that have no boundary.
-    pub(crate) fn by_rules(root: &Path, deny: &[Rule]) -> Self {
-        let denied = DeniedPaths::new(deny, &["read_file"]);
-        Self { root: root.into(), own: Vec::new(), paths: Vec::new(), redacted: Vec::new(), denied }
-    }
-
-    /// Drops the paths that lie outside the root, which makes [`why`](Self::why) quick.
-    pub(crate) fn within_root(mut self) -> Self {
-        self.paths.retain(|path| path.starts_with(&self.root) || self.root.starts_with(path));
-        self.redacted.retain(|(path, _)| path.starts_with(&self.root));
-        self
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.paths.is_empty() && self.redacted.is_empty() && self.denied.is_empty()
-    }
-
-    /// The reason why the file tools may not read `path`, if there is one. `path` is relative to
-    /// the root.
-    pub(crate) fn why(&self, path: &Path) -> Option<String> {
-        if let Some(rule) = self.denied.covering(path) {
-            return Some(format!("it is denied by the rule `{rule}`"));
-        }
-        let mut hidden = self.paths.iter().chain(self.redacted.iter().map(|(path, _)| path));
-        hidden.any(|hidden| self.root.join(path).starts_with(hidden)).then(|| {
-            "it is hidden, since it holds credentials, or llm-do's state or configuration".into()
-        })
-    }
-}
-
 pub(crate) struct Protected {
     /// The paths before links are resolved.
     pub(crate) paths: Vec<PathBuf>,
     /// Globs for paths relative to the root.
     pub(crate) names: GlobSet,
+    /// The settings that git's own paths among them were found in.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
+    pub(crate) git: git::Settings,
 }
 
 impl Protected {

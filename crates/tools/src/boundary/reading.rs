@@ -5,34 +5,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_runtime::{ToolError, events::Rule};
+use llm_do_runtime::{ToolError, events::RunSettings};
 
-use super::{Boundary, Hidden, real};
-use crate::text;
+use super::{Access, Boundary, ReadPolicy, holds_a_secret, real};
+use crate::{root::with_slashes, text};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// Reads files for a model, under a boundary and a run's deny rules.
+/// Reads files for a model, as far as a run's policy lets it.
 pub struct Reader {
     root: PathBuf,
-    hidden: Hidden,
+    policy: ReadPolicy,
 }
 
 impl Boundary {
-    /// The user's home folder.
-    pub fn home_folder(&self) -> Option<PathBuf> {
-        self.home()
-    }
-
-    /// The working folder, by its real path.
-    pub fn working_folder(&self) -> PathBuf {
-        real(&self.environment.folder())
-    }
-
-    /// A reader that refuses the paths which are hidden at present.
-    pub fn reader(&self, deny: &[Rule]) -> Reader {
+    /// A reader under a run's rules.
+    pub fn reader(&self, settings: &RunSettings) -> Reader {
         let root = self.working_folder();
-        Reader { hidden: self.hidden(&root, deny), root }
+        Reader { policy: self.policy(&root, settings), root }
     }
 }
 
@@ -42,29 +32,30 @@ impl Reader {
     ///
     /// # Errors
     ///
-    /// The file is outside `folder`, hidden, denied by a rule, too large or not text. The error
-    /// gives the cause without the path.
+    /// The file is outside `folder`, hidden, secret, denied by a rule, too large or not text. The
+    /// error gives the cause without the path.
     pub fn read_within(&self, folder: &Path, path: &Path) -> Result<String, ToolError> {
-        let (Self { root, hidden }, folder, file) = (self, real(folder), real(path));
+        let (folder, file) = (real(folder), real(path));
         let inside = file
             .strip_prefix(&folder)
             .map_err(|_| ToolError::new(format!("it leads out of {}", folder.display())))?;
-        let is_private = |name: &str| name == ".git" || name == ".env" || name.starts_with(".env.");
-        if inside.iter().any(|name| is_private(&name.to_string_lossy().to_lowercase())) {
+        if inside.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
             return Err(ToolError::new("it may hold credentials"));
         }
-
-        if let Some(why) = [&file, path]
-            .into_iter()
-            .find_map(|path| hidden.why(path.strip_prefix(root).unwrap_or(path)))
-        {
-            return Err(ToolError::new(why));
-        }
-        if !file.is_file() {
-            return Err(ToolError::new("there is no such file"));
-        }
-        let bytes = text::read_at_most(File::open(&file)?, MAX_FILE_BYTES)?;
-        let (text, _) = text::decode(&bytes).ok_or_else(|| ToolError::new("it is not text"))?;
+        let text = match self.policy.access_as(&file, path) {
+            Access::Refused(refusal) => return Err(ToolError::new(refusal.to_string())),
+            Access::Secret | Access::Masked(_) => {
+                let name = file
+                    .strip_prefix(&self.root)
+                    .map_or_else(|_| file.display().to_string(), with_slashes);
+                return Err(ToolError::new(holds_a_secret(&name)));
+            }
+            Access::Open if !file.is_file() => return Err(ToolError::new("there is no such file")),
+            Access::Open => {
+                let bytes = text::read_at_most(File::open(&file)?, MAX_FILE_BYTES)?;
+                text::decode(&bytes).ok_or_else(|| ToolError::new("it is not text"))?.0
+            }
+        };
         Ok(text::unix_lines(text))
     }
 }

@@ -75,7 +75,7 @@ fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, T
     let (root, (start, follows_ignores)) =
         (folder.root.path(), folder.start("search", args.path.as_deref())?);
     let (filter, denied) =
-        (NameFilter::new(&args.pattern, root)?, DeniedPaths::new(&folder.deny, &["glob"]));
+        (NameFilter::new(&args.pattern, root)?, DeniedPaths::new(&folder.settings.deny, &["glob"]));
     let mut walk = folder.walk(&start, follows_ignores);
     let entries =
         walk.sort_by_file_name(Ord::cmp).build().flatten().take_while(|_| !context.is_cancelled());

@@ -18,6 +18,7 @@ use serde_json::json;
 use super::{
     Folder, MAX_FILE_BYTES, MAX_RESULT_BYTES, Scope, glob::NameFilter, on_one_line, walking,
 };
+use crate::boundary::{Access, left_out_note};
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 2000;
@@ -120,6 +121,8 @@ struct Found {
     matches: usize,
     files: usize,
     unreadable: usize,
+    /// The files that were not searched, because they are secret.
+    secret: Vec<String>,
 }
 
 impl Found {
@@ -166,8 +169,9 @@ impl Found {
             ));
         }
         if unreadable > 0 {
-            text.push_str(&format!("[files that could not be read: {unreadable}]"));
+            text.push_str(&format!("[files that could not be read: {unreadable}]\n"));
         }
+        text.extend(left_out_note(&self.secret).map(|note| format!("[{note}]")));
         text.trim_end().into()
     }
 }
@@ -205,7 +209,7 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
         .filter(|glob| !glob.is_empty())
         .map(|glob| NameFilter::new(glob, root));
     let (filter, matcher, denied) =
-        (filter.transpose()?, args.matcher()?, DeniedPaths::new(&folder.deny, &["grep"]));
+        (filter.transpose()?, args.matcher()?, DeniedPaths::new(&folder.settings.deny, &["grep"]));
     let found = Mutex::new(Found::default());
     let lock = || found.lock().unwrap_or_else(PoisonError::into_inner);
     let search_file = |searcher: &mut Searcher, matcher: &RegexMatcher, file: &Path| {
@@ -219,8 +223,20 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
         };
         let room = if args.files_only { 0 } else { args.limit() };
         let mut sink = FileSink { matcher, room, lines: Vec::new(), matches: 0 };
-        let opened = folder.root.open_resolved(path, false);
-        match opened.and_then(|file| searcher.search_file(matcher, &file, &mut sink)) {
+        // The model may have named the file by a link.
+        let written = args.path.as_deref().filter(|_| file == start).map_or(path, Path::new);
+        let searched = match folder.policy.access_as(path, written) {
+            Access::Open => {
+                let opened = folder.root.open_resolved(path, false);
+                opened.and_then(|file| searcher.search_file(matcher, &file, &mut sink))
+            }
+            Access::Masked(masked) => {
+                searcher.search_slice(matcher, masked.text.as_bytes(), &mut sink)
+            }
+            Access::Secret => return lock().secret.push(on_one_line(path)),
+            Access::Refused(_) => return,
+        };
+        match searched {
             Ok(()) if sink.matches > 0 => {
                 sink.lines.retain(|_| !args.files_only);
                 lock().add(path, sink, args);
@@ -242,5 +258,6 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
             if context.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
         })
     });
+    lock().secret.sort();
     Ok(lock().to_text(args))
 }

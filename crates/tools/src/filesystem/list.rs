@@ -37,9 +37,10 @@ pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
         ToolSpec::new("list_files", description, parameters),
         |folder, args, context| {
             let lines = list(folder, args, context)?;
-            Ok(match folder.boundary {
-                Some(_) => ToolOutput::new(to_text(&lines)),
-                None => ToolOutput::new(lines),
+            Ok(if folder.is_code {
+                ToolOutput::new(to_text(&lines))
+            } else {
+                ToolOutput::new(lines)
             })
         },
     )
@@ -77,9 +78,10 @@ fn list(folder: &Folder, args: &Args, context: &ToolContext) -> Result<Vec<Strin
     if !follows_ignores || all.as_ref().is_some_and(fits) {
         return all.ok_or_else(|| too_many(&start));
     }
-    let (mut ignores, mut left_out) = (Ignores::of(&start), BTreeSet::new());
+    let (mut ignores, mut left_out) = (Ignores::of(folder.root.path()), BTreeSet::new());
+    let above = start.strip_prefix(folder.root.path())?;
     let kept = listing.files(|inner| {
-        let is_ignored = super::is_ignored_folder(&mut ignores, inner);
+        let is_ignored = super::is_ignored_folder(&mut ignores, &above.join(inner));
         left_out.extend(is_ignored.then(|| (inner.iter().count(), with_slashes(inner) + "/")));
         !is_ignored
     });
@@ -101,7 +103,7 @@ impl Listing<'_> {
             for entry in current.read_dir().into_iter().flatten().flatten() {
                 let (path, kind) = (entry.path(), entry.file_type().ok());
                 let relative = path.strip_prefix(self.start).ok()?;
-                if entry.file_name() == ".git" || self.is_hidden(&path) {
+                if entry.file_name() == ".git" || self.folder.policy.refusal(&path).is_some() {
                     continue;
                 }
                 let is_file = match kind {
@@ -124,12 +126,6 @@ impl Listing<'_> {
         }
         files.sort_unstable();
         Some(files)
-    }
-
-    fn is_hidden(&self, path: &Path) -> bool {
-        let Folder { root, hidden, boundary, .. } = self.folder;
-        boundary.is_some()
-            && path.strip_prefix(root.path()).is_ok_and(|path| hidden.why(path).is_some())
     }
 }
 

@@ -1,15 +1,18 @@
 //! Tools that read, search and write the files under one folder.
 //!
 //! There are two sets. The tools of `filesystem` answer in JSON. Those of `code` answer in text,
-//! and obey a [`Boundary`].
+//! and ask before they change what something would later execute. Both read only what the
+//! [`Boundary`]'s policy lets a model read.
 
 mod buffers;
+mod change;
 mod glob;
 mod grep;
 mod list;
 mod nearest;
 mod read;
 mod replace;
+mod sights;
 mod walking;
 mod write;
 
@@ -20,19 +23,19 @@ use std::{
 };
 
 use ignore::WalkBuilder;
-use llm_do_runtime::{Review, Subject, Tool, ToolError, events::Rule};
-use llm_do_worktree::Ignores;
+use llm_do_runtime::{Review, Subject, Tool, ToolError, events::RunSettings};
+use llm_do_worktree::{Ignores, MAX_FILE_BYTES};
 use serde_json::Value;
 
 pub use self::buffers::Buffers;
 use self::buffers::Editor;
+pub(crate) use self::sights::Sights;
 use crate::{
     blocking::blocking,
-    boundary::{Boundary, Hidden},
+    boundary::{Access, Boundary, ReadPolicy},
     root::{Inside, Root, cannot},
 };
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
 /// About the most text that a search or a listing gives a model.
 const MAX_RESULT_BYTES: usize = 20_000;
 
@@ -47,21 +50,20 @@ pub struct FileTools {
 
 /// `read_file`, `list_files`, `write_file` and `edit_file`, confined to `root`.
 pub fn filesystem(root: &Path) -> FileTools {
-    filesystem_through(root, None)
+    Boundary::default().filesystem(root, None)
 }
 
-/// Like [`filesystem`], with an editor's buffers in place of the disk.
-pub fn filesystem_through(root: &Path, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
-    Scope { folder: root.into(), boundary: None, buffers }.tools()
+impl Boundary {
+    /// Like [`filesystem`], within this boundary, and with an editor's buffers in place of the disk.
+    pub fn filesystem(&self, root: &Path, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
+        Scope { folder: root.into(), boundary: self.clone(), is_code: false, buffers }.tools()
+    }
 }
 
 /// The file tools with `grep` and `glob`, for work on the code in the boundary's working folder.
 pub fn code(boundary: &Boundary, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
-    let scope = Scope {
-        folder: boundary.environment.folder().into(),
-        boundary: Some(boundary.clone()),
-        buffers,
-    };
+    let folder = boundary.environment.folder().into();
+    let scope = Scope { folder, boundary: boundary.clone(), is_code: true, buffers };
     let mut tools = scope.tools();
     tools.reading.push(grep::tool(scope.clone()));
     tools.reading.push(glob::tool(scope));
@@ -72,8 +74,9 @@ pub fn code(boundary: &Boundary, buffers: Option<Arc<dyn Buffers>>) -> FileTools
 #[derive(Clone)]
 struct Scope {
     folder: Arc<Path>,
-    /// `Some` for the tools of `code`.
-    boundary: Option<Boundary>,
+    boundary: Boundary,
+    /// These are the tools of `code`.
+    is_code: bool,
     buffers: Option<Arc<dyn Buffers>>,
 }
 
@@ -88,25 +91,19 @@ impl Scope {
         }
     }
 
-    fn is_code(&self) -> bool {
-        self.boundary.is_some()
-    }
-
     /// Opens the folder, and runs `work` on a blocking thread.
     async fn with_folder<T: Send + 'static>(
         &self,
-        deny: &[Rule],
+        settings: &RunSettings,
         work: impl FnOnce(Folder) -> Result<T, ToolError> + Send + 'static,
     ) -> Result<T, ToolError> {
-        let (Self { folder, boundary, buffers }, deny) = (self.clone(), deny.to_vec());
+        let Self { folder, boundary, is_code, buffers } = self.clone();
+        let settings = settings.clone();
         let editor = buffers.map(|buffers| Editor(buffers, tokio::runtime::Handle::current()));
         blocking(move || {
             let root = Root::open(&folder)?;
-            let hidden = Arc::new(match &boundary {
-                Some(boundary) => boundary.hidden(root.path(), &deny).within_root(),
-                None => Hidden::by_rules(root.path(), &deny),
-            });
-            work(Folder { root, hidden, boundary, deny, editor })
+            let policy = Arc::new(boundary.policy(root.path(), &settings).within_root());
+            work(Folder { root, policy, boundary, is_code, settings, editor })
         })
         .await
     }
@@ -142,9 +139,10 @@ fn is_ignored_folder(ignores: &mut Ignores, folder: &Path) -> bool {
 /// A scope, opened for one call.
 struct Folder {
     root: Root,
-    hidden: Arc<Hidden>,
-    boundary: Option<Boundary>,
-    deny: Vec<Rule>,
+    policy: Arc<ReadPolicy>,
+    boundary: Boundary,
+    is_code: bool,
+    settings: RunSettings,
     editor: Option<Editor>,
 }
 
@@ -158,21 +156,13 @@ impl Folder {
         self.editor.as_ref().filter(|editor| editor.0.takes_writes())
     }
 
-    /// Resolves `path`, and fails if the boundary hides it.
+    /// Resolves `path`, and fails if a model may not even find it.
     fn resolve(&self, verb: &str, path: &str) -> Result<Inside, ToolError> {
         let file = self.root.resolve(path)?;
-        match self.why_hidden(&file, path).filter(|_| self.boundary.is_some()) {
-            Some(why) => Err(ToolError::new(format!("cannot {verb} `{path}`: {why}"))),
-            None => Ok(file),
+        match self.policy.access_as(file.relative(), Path::new(path)) {
+            Access::Refused(why) => Err(ToolError::new(format!("cannot {verb} `{path}`: {why}"))),
+            _ => Ok(file),
         }
-    }
-
-    fn why_hidden(&self, file: &Inside, as_written: &str) -> Option<String> {
-        let by_name =
-            || self.hidden.denied.covering(Path::new(as_written.trim_start_matches("./")));
-        self.hidden
-            .why(file.relative())
-            .or_else(|| Some(format!("it is denied by the rule `{}`", by_name()?)))
     }
 
     /// The error for `path`. If the path does not exist, the error suggests the most similar one
@@ -186,8 +176,8 @@ impl Folder {
         }
     }
 
-    /// Where a walk of `path` begins, and whether ignore files apply. They do not apply if the
-    /// folder is itself ignored, since a model that names it wants to see into it.
+    /// Where a walk of `path` begins, and whether ignore files apply. They do not apply to a
+    /// file, or to a folder that is itself ignored, since a model that names it wants to see into it.
     fn start(&self, verb: &str, path: Option<&str>) -> Result<(PathBuf, bool), ToolError> {
         let path = path.unwrap_or(".");
         let inside = self.resolve(verb, path)?;
@@ -197,24 +187,29 @@ impl Folder {
         let path = inside.relative();
         let is_ignored =
             is_folder && path.parent().is_some() && is_ignored_folder(&mut ignores, path);
-        Ok((self.root.path().join(inside.relative()), !is_ignored))
+        Ok((self.root.path().join(path), is_folder && !is_ignored))
     }
 
-    /// A walk that leaves out `.git`, what is hidden and, if it `follows_ignores`, what is ignored.
+    /// A walk of the files under `start` that leaves out `.git`, what a model may not find and, if
+    /// it `follows_ignores`, what is ignored. It may also give the folders above `start`.
     fn walk(&self, start: &Path, follows_ignores: bool) -> WalkBuilder {
-        let (root, hidden) = (self.root.path().to_owned(), self.hidden.clone());
-        let hides_nothing = hidden.is_empty();
-        let mut walk = llm_do_worktree::walker(start);
-        if !follows_ignores {
+        // The ignore files between the root and `start` count, so such a walk begins at the root.
+        let mut walk = if follows_ignores {
+            llm_do_worktree::walker(self.root.path())
+        } else {
+            let mut walk = WalkBuilder::new(start);
             walk.standard_filters(false);
-        }
+            walk
+        };
+        let policy = self.policy.clone();
+        let inner = (start != self.root.path()).then(|| start.to_owned());
         walk.filter_entry(move |entry| {
-            entry.file_name() != ".git"
-                && (hides_nothing
-                    || entry
-                        .path()
-                        .strip_prefix(&root)
-                        .is_ok_and(|path| hidden.why(path).is_none()))
+            let path = entry.path();
+            match &inner {
+                Some(start) if start.starts_with(path) => true,
+                Some(start) if !path.starts_with(start) => false,
+                _ => entry.file_name() != ".git" && policy.refusal(path).is_none(),
+            }
         });
         walk
     }

@@ -2,16 +2,26 @@
 
 use std::{
     io::{BufReader, Seek},
+    path::Path,
     sync::Arc,
 };
 
-use llm_do_runtime::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use llm_do_runtime::{
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext, async_trait,
+    events::RunSettings,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Folder, MAX_FILE_BYTES, Scope};
+use super::{
+    Folder, MAX_FILE_BYTES, Scope,
+    sights::{Looking, Sight, Sights},
+    subject,
+};
 use crate::{
+    boundary::{Access, PLACEHOLDER, holds_a_secret},
     paging::{Page, Pager},
+    root::Inside,
     text::{CHUNK_BYTES, Encoding},
 };
 
@@ -25,6 +35,8 @@ struct Args {
     path: String,
     start_line: Option<usize>,
     max_lines: Option<usize>,
+    #[serde(default)]
+    unmasked: bool,
     #[serde(flatten)]
     page: Page,
 }
@@ -34,7 +46,8 @@ impl ReadFile {
         let mut parameters = Page::parameters("path", "The file's path.");
         let mut description =
             "Reads a text file. If the result is truncated, call again with a larger offset.";
-        if scope.is_code() {
+        parameters["properties"]["unmasked"] = json!({ "type": "boolean", "default": false, "description": "Ask the user to show the credentials of a file such as .env. Rarely needed." });
+        if scope.is_code {
             description = "Reads a text file, or some of its lines. A last line in brackets says how to read on.";
             parameters["properties"]["start_line"] = json!({ "type": "integer", "minimum": 1, "default": 1, "description": "The first line to return." });
             parameters["properties"]["max_lines"] = json!({ "type": "integer", "minimum": 1, "description": "The most lines to return." });
@@ -53,38 +66,140 @@ impl Tool for ReadFile {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        self.scope.review_reading(args).await
+        self.review_with(args, &RunSettings::default()).await
+    }
+
+    async fn review_in(&self, args: &Value, run: &ToolsetContext) -> Result<Review, ToolError> {
+        self.review_with(args, run.settings()).await
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let args: Args = serde_json::from_value(args)?;
-        let read = move |folder: Folder| match folder.boundary {
-            Some(_) => read_lines(&folder, &args).map(ToolOutput::new),
-            None => read_page(&folder, &args).map(ToolOutput::new),
+        let approved = context.target().map(Path::to_owned);
+        let read = move |folder: Folder| {
+            let file = folder.resolve("read", &args.path)?;
+            let whole = folder.whole_path(&file);
+            let mut source = Source::new(&folder, &file, &args.path);
+            source.reveals = approved.as_ref() == Some(&whole);
+            let output = if folder.is_code {
+                read_lines(&mut source, &args).map(ToolOutput::new)
+            } else {
+                read_page(&mut source, &args).map(ToolOutput::new)
+            };
+            Ok((whole, source.sight, output))
         };
-        self.scope.with_folder(&context.settings().deny, read).await
+        let (file, sight, output) = self.scope.with_folder(context.settings(), read).await?;
+        let run = context.run();
+        if let Some(sight) = sight {
+            Sights::of(&run).keep(&file, sight, &run).await;
+        }
+        output
     }
 }
 
-/// Passes the file's text to `take` piece by piece. Returns the encoding's name if it had to be
-/// guessed.
-fn stream(
-    folder: &Folder,
-    path: &str,
-    mut take: impl FnMut(&str),
-) -> Result<Option<&'static str>, ToolError> {
-    let (inside, mut is_text) = (folder.resolve("read", path)?, true);
-    if let Some(text) = folder
-        .editor
-        .as_ref()
-        .and_then(|editor| editor.read(&folder.whole_path(&inside)))
-        .filter(|text| !text.contains('\0'))
-    {
-        take(&text);
-        return Ok(None);
+impl ReadFile {
+    async fn review_with(&self, args: &Value, settings: &RunSettings) -> Result<Review, ToolError> {
+        let Args { path, unmasked, .. } = Args::deserialize(args)?;
+        let review = move |folder: Folder| {
+            let file = folder.root.resolve(&path)?;
+            let review = Review::new(false).with_subject(subject(&file, &path));
+            let what = match folder.policy.access_as(file.relative(), Path::new(&path)) {
+                Access::Secret => "which holds a secret",
+                Access::Masked(_) if unmasked => "with its credentials",
+                Access::Open | Access::Masked(_) | Access::Refused(_) => return Ok(review),
+            };
+            // The call shows a secret only of the file that is named here, and so was approved.
+            let review = review.reveals_secret().with_target(folder.whole_path(&file));
+            Ok(review.with_description(format!("send {} to the model, {what}", file.name())))
+        };
+        self.scope.with_folder(settings, review).await
     }
+}
+
+/// The text of one file, as a model may see it.
+pub(super) struct Source<'a> {
+    folder: &'a Folder,
+    file: &'a Inside,
+    /// As the model wrote it.
+    path: &'a str,
+    /// The user has approved that its secrets are shown.
+    reveals: bool,
+    sight: Option<Sight>,
+    is_masked: bool,
+}
+
+impl<'a> Source<'a> {
+    pub(super) fn new(folder: &'a Folder, file: &'a Inside, path: &'a str) -> Self {
+        Self { folder, file, path, reveals: false, sight: None, is_masked: false }
+    }
+
+    /// The file as a model would see it now.
+    pub(super) fn into_sight(mut self) -> Sight {
+        self.look(|_| {}).1
+    }
+
+    /// Passes the text to `take` piece by piece. Returns the encoding's name if it had to be guessed.
+    fn stream(&mut self, take: impl FnMut(&str)) -> Result<Option<&'static str>, ToolError> {
+        let (streamed, sight) = self.look(take);
+        self.sight = Some(sight);
+        streamed
+    }
+
+    fn look(
+        &mut self,
+        mut take: impl FnMut(&str),
+    ) -> (Result<Option<&'static str>, ToolError>, Sight) {
+        let Self { folder, file, path, .. } = *self;
+        let whole = folder.whole_path(file);
+        let mut looking = Looking::at(&whole);
+        let unsaved = folder.editor.as_ref().and_then(|editor| editor.read(&whole));
+        let unsaved = unsaved.filter(|text| !text.contains('\0'));
+        let access = match &unsaved {
+            Some(text) => folder.policy.access_to_text(file.relative(), Path::new(path), text),
+            None => folder.policy.access_as(file.relative(), Path::new(path)),
+        };
+        let real = |take: &mut dyn FnMut(&str)| match &unsaved {
+            Some(text) => {
+                take(text);
+                Ok(None)
+            }
+            None => stream_from_disk(folder, file, path, take),
+        };
+        let refuse = |why: String| Err(ToolError::new(format!("cannot read `{path}`: {why}")));
+        let is_text = matches!(access, Access::Open | Access::Masked(_));
+        let streamed = match access {
+            Access::Open => real(&mut |text| {
+                looking.add(text);
+                take(text);
+            }),
+            Access::Masked(masked) if self.reveals => {
+                looking.add(&masked.text);
+                real(&mut take)
+            }
+            Access::Masked(masked) => {
+                self.is_masked = true;
+                looking.add(&masked.text);
+                take(&masked.text);
+                Ok(None)
+            }
+            Access::Secret if self.reveals => real(&mut take),
+            Access::Secret => refuse(holds_a_secret(&file.name())),
+            Access::Refused(why) => refuse(why.to_string()),
+        };
+        let sight = looking.finish(is_text && streamed.is_ok());
+        (streamed, sight)
+    }
+}
+
+fn stream_from_disk(
+    folder: &Folder,
+    inside: &Inside,
+    path: &str,
+    take: &mut dyn FnMut(&str),
+) -> Result<Option<&'static str>, ToolError> {
+    let mut is_text = true;
     let mut read = || {
-        let file = folder.root.open_file(&inside, MAX_FILE_BYTES)?;
+        let file = folder.root.open_file(inside, MAX_FILE_BYTES)?;
         let mut file = BufReader::with_capacity(CHUNK_BYTES, file);
         let encoding = Encoding::of(&mut file)?;
         file.rewind()?;
@@ -99,9 +214,9 @@ fn stream(
     is_text.then_some(guessed).ok_or_else(|| ToolError::new(format!("`{path}` is not a text file")))
 }
 
-fn read_page(folder: &Folder, args: &Args) -> Result<Value, ToolError> {
+fn read_page(source: &mut Source<'_>, args: &Args) -> Result<Value, ToolError> {
     let mut pager = args.page.pager();
-    let guessed = stream(folder, &args.path, |text| pager.push(text))?;
+    let guessed = source.stream(|text| pager.push(text))?;
     let mut page = pager.into_json();
     if let Some(name) = guessed {
         page["encoding"] = name.into();
@@ -109,11 +224,11 @@ fn read_page(folder: &Folder, args: &Args) -> Result<Value, ToolError> {
     Ok(page)
 }
 
-fn read_lines(folder: &Folder, args: &Args) -> Result<String, ToolError> {
+fn read_lines(source: &mut Source<'_>, args: &Args) -> Result<String, ToolError> {
     let first = args.start_line.unwrap_or(1);
     let wanted = first..first.saturating_add(args.max_lines.unwrap_or(usize::MAX));
     let (mut pager, mut line, mut is_mid_line) = (args.page.pager(), 1, false);
-    let guessed = stream(folder, &args.path, |text| {
+    let guessed = source.stream(|text| {
         for piece in text.split_inclusive('\n') {
             if wanted.contains(&line) {
                 pager.push(piece);
@@ -127,8 +242,14 @@ fn read_lines(folder: &Folder, args: &Args) -> Result<String, ToolError> {
         return Err(ToolError::new(format!("`{}` ends at line {total}", args.path)));
     }
     let (mut text, place) = with_place(pager, first, total);
-    let notes: Vec<_> =
-        place.into_iter().chain(guessed.map(|name| format!("decoded as {name}"))).collect();
+    let masking = source.is_masked.then(|| {
+        format!("`{PLACEHOLDER}` stands for credentials, which an edit of other lines keeps")
+    });
+    let notes: Vec<_> = place
+        .into_iter()
+        .chain(guessed.map(|name| format!("decoded as {name}")))
+        .chain(masking)
+        .collect();
     if !notes.is_empty() {
         let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         text.push_str(&format!("{gap}[{}]", notes.join("; ")));

@@ -22,8 +22,10 @@ pub(super) fn replace(root: &Root, file: &Inside, bytes: &[u8]) -> io::Result<()
     let mut temporary = TempFile::new(&folder)?;
     if let Some(old) = old {
         if !can_stand_in(&temporary, &old) {
-            let mut file = root.open_resolved(file.as_path(), true)?;
-            return file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64));
+            return llm_do_worktree::overwrite(
+                &mut root.open_resolved(file.as_path(), true)?,
+                bytes,
+            );
         }
         temporary.as_file().set_permissions(old.permissions())?;
     }

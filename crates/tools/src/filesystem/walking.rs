@@ -38,6 +38,6 @@ impl<Args: DeserializeOwned + Send + 'static> Tool for WalkingTool<Args> {
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let (args, step, walk) = (serde_json::from_value(args)?, context.clone(), self.walk);
         let work = move |folder: Folder| walk(&folder, &args, &step);
-        self.scope.with_folder(&context.settings().deny, work).await
+        self.scope.with_folder(context.settings(), work).await
     }
 }

@@ -1,26 +1,25 @@
-//! `write_file` and `edit_file`: each works out a file's new content, which is then shown or stored.
+//! `write_file` and `edit_file`. Neither replaces what the conversation has not seen: an edit needs its
+//! text to be there, and a write needs the file to be as it was last read or shown.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::{path::Path, sync::Arc};
 
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    events::{RunSettings, TextEdit},
-    support::DeniedPaths,
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext, async_trait,
+    events::RunSettings,
 };
+use llm_do_worktree::FolderLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Folder, MAX_FILE_BYTES, Scope, nearest, replace::replace, subject};
-use crate::{
-    root::{Inside, cannot},
-    text::{self, Encoding},
+use super::{
+    Folder, MAX_FILE_BYTES, Scope,
+    change::{Action, Change, plan},
+    read::Source,
+    replace::replace,
+    sights::{Sight, Sights},
+    subject,
 };
-
-/// Held from reading a file until it is replaced, so that concurrent edits do not overwrite each
-/// other.
-static WRITING: Mutex<()> = Mutex::new(());
-
-const MAX_NAMED_LINES: usize = 10;
+use crate::root::{Inside, cannot};
 
 pub(super) struct ChangeFile {
     scope: Scope,
@@ -32,28 +31,6 @@ struct Args {
     path: String,
     #[serde(flatten)]
     action: Action,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Action {
-    Write { content: String },
-    Edit(Edit),
-}
-
-#[derive(Deserialize)]
-struct Edit {
-    old_text: String,
-    new_text: String,
-    #[serde(default)]
-    replace_all: bool,
-}
-
-struct Change {
-    edit: TextEdit,
-    bytes: Vec<u8>,
-    /// What the model is told afterwards.
-    report: String,
 }
 
 impl ChangeFile {
@@ -73,7 +50,7 @@ impl ChangeFile {
             ("old_text", "The exact text to replace. It must occur once."),
             ("new_text", "What to put in its place."),
         ]);
-        if scope.is_code() {
+        if scope.is_code {
             parameters["properties"]["replace_all"] = json!({ "type": "boolean", "default": false, "description": "Replace it wherever it occurs." });
         }
         Self::new(scope, "edit_file", "Replaces one piece of text in a file.", parameters)
@@ -108,187 +85,137 @@ impl Tool for ChangeFile {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        self.review_under(args, &RunSettings::default()).await
+        let args = Args::deserialize(args)?;
+        let work = move |folder: Folder| review(&folder, &args.resolve(&folder)?, &args);
+        self.scope.with_folder(&RunSettings::default(), work).await
     }
 
-    async fn review_under(
-        &self,
-        args: &Value,
-        settings: &RunSettings,
-    ) -> Result<Review, ToolError> {
-        let args = Args::deserialize(args)?;
-        self.scope.with_folder(&settings.deny, move |folder| review(&folder, &args)).await
+    async fn review_in(&self, args: &Value, run: &ToolsetContext) -> Result<Review, ToolError> {
+        let (args, sights) = (Args::deserialize(args)?, Sights::of(run));
+        let known = sights.clone();
+        let work = move |folder: Folder| {
+            let file = args.resolve(&folder)?;
+            let (now, _) = args.check_is_seen(&folder, &file, &known)?;
+            let shown = args.replaces_all_of_it().then(|| (folder.whole_path(&file), now));
+            Ok((review(&folder, &file, &args)?, shown))
+        };
+        let (review, shown) = self.scope.with_folder(run.settings(), work).await?;
+        // An approval is for the diff from this state, however much later it comes.
+        if let Some((file, sight)) = shown {
+            sights.keep(&file, sight, run).await;
+        }
+        Ok(review)
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let (args, approved): (Args, _) =
-            (serde_json::from_value(args)?, context.target().map(ToOwned::to_owned));
-        let write = move |folder: Folder| {
-            let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
-            let (file, Change { bytes, report, edit }) = plan(&folder, &args)?;
-            if approved.is_some_and(|approved| approved != folder.whole_path(&file)) {
+        let args: Args = serde_json::from_value(args)?;
+        let (approved, run) = (context.target().map(Path::to_owned), context.run());
+        let sights = Sights::of(&run);
+        let known = sights.clone();
+        let work = move |folder: Folder| {
+            let file = args.resolve(&folder)?;
+            let whole = folder.whole_path(&file);
+            if approved.is_some_and(|approved| approved != whole) {
+                let path = &args.path;
                 return Err(ToolError::new(format!(
-                    "`{}` now leads to another file than was approved",
-                    args.path
+                    "`{path}` now leads to another file than was approved"
                 )));
             }
-            let unwritable = |error| cannot("write", &file.name(), &error);
-            match folder.changing_editor() {
-                Some(editor) => {
-                    folder
-                        .root
-                        .make_folder(file.relative().parent().unwrap_or(file.relative()))
-                        .map_err(unwritable)?;
-                    editor.write(&folder.whole_path(&file), &edit.new_text)?;
-                }
-                None => replace(&folder.root, &file, &bytes).map_err(unwritable)?,
-            }
-            Ok(ToolOutput::new(report))
+            let (report, left) = write(&folder, &file, &args, &known)?;
+            Ok((report, left.map(|sight| (whole, sight))))
         };
-        self.scope.with_folder(&context.settings().deny, write).await
-    }
-}
-
-fn review(folder: &Folder, args: &Args) -> Result<Review, ToolError> {
-    let (root, (file, Change { edit, .. })) = (folder.root.path(), plan(folder, args)?);
-    let description =
-        format!("{} {}", if edit.old_text.is_some() { "change" } else { "create" }, file.name());
-    let review = Review::new(true).with_edit(edit).with_target(root.join(file.relative()));
-    let subject = subject(&file, &args.path);
-    Ok(match &folder.boundary {
-        Some(boundary) if boundary.protected(root)?.covers(root, file.relative()) => {
-            let description =
-                format!("{description}, which llm-do or git may later run or take settings from");
-            review.only_by_name().with_subject(subject).with_description(description)
+        let (report, left) = self.scope.with_folder(context.settings(), work).await?;
+        if let Some((file, sight)) = left {
+            sights.keep(&file, sight, &run).await;
         }
-        // Propose a rule for all files. Work on code changes many, so a rule for one would rarely
-        // apply again.
-        Some(_) => review.with_subject(subject.proposing("**")).with_description(description),
-        None => review.with_subject(subject).with_description(description),
-    })
-}
-
-fn plan(folder: &Folder, Args { path, action }: &Args) -> Result<(Inside, Change), ToolError> {
-    let file = folder.resolve("change", path)?;
-    // The runtime applies a tool's own deny rules. In `code`, those for the other writing tool
-    // apply too.
-    let other = if matches!(action, Action::Edit(_)) { "write_file" } else { "edit_file" };
-    let exists = || folder.root.dir().exists(file.as_path());
-    if folder.boundary.is_some()
-        && let Some(rule) = DeniedPaths::new(&folder.deny, &[other]).covering(file.relative())
-        && exists()
-    {
-        return Err(ToolError::new(format!(
-            "cannot change `{path}`: it is denied by the rule `{rule}`"
-        )));
+        Ok(ToolOutput::new(report))
     }
-    let change = match action {
-        Action::Write { content } => plan_write(folder, &file, path, content)?,
-        Action::Edit(edit) => plan_edit(folder, &file, path, edit)?,
-    };
-    Ok((file, change))
 }
 
-fn read_text(
-    folder: &Folder,
-    file: &Inside,
-    path: &str,
-) -> Result<(Vec<u8>, String, Encoding), ToolError> {
-    if let Some(text) =
-        folder.changing_editor().and_then(|editor| editor.read(&folder.whole_path(file)))
-    {
-        return Ok((text.clone().into(), text, Encoding::UTF_8));
+impl Args {
+    fn replaces_all_of_it(&self) -> bool {
+        matches!(self.action, Action::Write { .. })
     }
-    let bytes = folder
-        .root
-        .read(file, MAX_FILE_BYTES)
-        .map_err(|error| folder.cannot("read", path, &error))?;
-    let (text, encoding) = text::decode(&bytes)
-        .ok_or_else(|| ToolError::new(format!("`{path}` is not a text file")))?;
-    Ok((bytes, text, encoding))
-}
 
-/// `piece` with the line endings of `text`. Models write line feeds whatever the file has.
-fn in_style_of(text: &str, piece: &str) -> String {
-    let is_crlf =
-        text.contains("\r\n") && text.matches('\n').count() == text.matches("\r\n").count();
-    if is_crlf { piece.replace("\r\n", "\n").replace('\n', "\r\n") } else { piece.to_owned() }
-}
-
-fn plan_write(
-    folder: &Folder,
-    file: &Inside,
-    path: &str,
-    content: &str,
-) -> Result<Change, ToolError> {
-    let (old_text, encoding) = match folder.root.dir().metadata(file.as_path()) {
-        Ok(metadata) if metadata.is_file() => match read_text(folder, file, path) {
-            Ok((_, text, encoding)) => (Some(text), encoding),
-            Err(why) => (Some(format!("({why})\n")), Encoding::UTF_8),
-        },
-        Err(_) if !path.ends_with('/') => (None, Encoding::UTF_8),
-        _ => {
-            return Err(ToolError::new(format!("cannot write `{path}`: it is not a regular file")));
+    /// Outside `code`, an agent may write where it may not read.
+    fn resolve(&self, folder: &Folder) -> Result<Inside, ToolError> {
+        if folder.is_code {
+            folder.resolve("change", &self.path)
+        } else {
+            folder.root.resolve(&self.path)
         }
-    };
-    let mut report = format!("Wrote {} characters to {path}", content.chars().count());
-    let content =
-        if encoding.has_mark() { content.trim_start_matches('\u{feff}') } else { content };
-    let content = in_style_of(old_text.as_deref().unwrap_or_default(), content);
-    let bytes = encoding.encode(&content).unwrap_or_else(|| {
-        report.push_str(", as UTF-8, since the encoding that it had lacks some of them");
-        content.clone().into()
-    });
-    Ok(Change { bytes, edit: TextEdit::new(old_text, content), report })
-}
-
-fn plan_edit(folder: &Folder, file: &Inside, path: &str, edit: &Edit) -> Result<Change, ToolError> {
-    let (bytes, text, encoding) = read_text(folder, file, path)?;
-    let refuse = |why: &str| ToolError::new(format!("cannot edit `{path}`: {why}"));
-    if encoding.encode(&text) != Some(bytes) {
-        return Err(refuse("it has bytes that are not text, which an edit would destroy"));
     }
-    let (old, new) = (in_style_of(&text, &edit.old_text), in_style_of(&text, &edit.new_text));
-    let count = match (text.find(&old), text.rfind(&old)) {
-        _ if old.is_empty() => return Err(refuse("`old_text` is empty")),
-        (None, _) => {
-            let may_be_read = folder.why_hidden(file, path).is_none();
-            let advice = may_be_read.then(|| nearest::passage(&text, &old)).flatten();
-            let advice = advice.unwrap_or_else(|| "read the file and copy the text exactly".into());
-            return Err(refuse(&format!("`old_text` is not in it; {advice}")));
-        }
-        (first, last) if first != last && !edit.replace_all => {
-            let other_way = if folder.boundary.is_some() { ", or pass `replace_all`" } else { "" };
-            let places = places(&text, &old);
-            return Err(refuse(&format!(
-                "`old_text` occurs more than once: {places}; include more of the text around it{other_way}"
+
+    /// Returns the file as it is now, and whether the conversation has missed no change of it. If it
+    /// has, a write fails.
+    fn check_is_seen(
+        &self,
+        folder: &Folder,
+        file: &Inside,
+        sights: &Sights,
+    ) -> Result<(Sight, bool), ToolError> {
+        let now = Source::new(folder, file, &self.path).into_sight();
+        let is_seen = sights.last(&folder.whole_path(file)).is_none_or(|last| last.is_still(now));
+        if !is_seen && self.replaces_all_of_it() {
+            return Err(ToolError::new(format!(
+                "`{}` was not written: it has changed since you last saw it, and that change would be lost; \
+                 read it again first",
+                self.path
             )));
         }
-        _ => text.matches(&old).count(),
-    };
-    if count.saturating_mul(new.len()) as u64 > MAX_FILE_BYTES {
-        return Err(refuse(&text::too_large(MAX_FILE_BYTES).to_string()));
+        Ok((now, is_seen))
     }
-    let edited = text.replace(&old, &new);
-    let bytes = encoding
-        .encode(&edited)
-        .ok_or_else(|| refuse("its encoding lacks a character of `new_text`"))?;
-    let report = if count == 1 {
-        format!("Edited {path}")
-    } else {
-        format!("Edited {path} in {count} places")
-    };
-    Ok(Change { bytes, edit: TextEdit::new(Some(text), edited), report })
 }
 
-/// Such as `3 times, at lines 4, 9, 12`.
-fn places(text: &str, piece: &str) -> String {
-    let starts = text.match_indices(piece).take(MAX_NAMED_LINES);
-    let lines: Vec<_> =
-        starts.map(|(at, _)| (text[..at].matches('\n').count() + 1).to_string()).collect();
-    match text.matches(piece).count() {
-        1 => format!("it overlaps itself at line {}", lines.concat()),
-        count @ ..=MAX_NAMED_LINES => format!("{count} times, at lines {}", lines.join(", ")),
-        count => format!("{count} times, first at lines {}", lines.join(", ")),
+/// Makes the change. Returns its report, and the file as the conversation now knows it.
+fn write(
+    folder: &Folder,
+    file: &Inside,
+    args: &Args,
+    sights: &Sights,
+) -> Result<(String, Option<Sight>), ToolError> {
+    let (whole, unwritable) =
+        (folder.whole_path(file), |error| cannot("write", &file.name(), &error));
+    if args.replaces_all_of_it() {
+        folder
+            .root
+            .make_folder(file.relative().parent().unwrap_or(Path::new("")))
+            .map_err(unwritable)?;
     }
+    let _lock = FolderLock::for_file(&whole).map_err(unwritable)?;
+    let (_, is_seen) = args.check_is_seen(folder, file, sights)?;
+    let Change { text, bytes, report, .. } = plan(folder, file, &args.path, &args.action)?;
+    match folder.changing_editor() {
+        Some(editor) => editor.write(&whole, &text)?,
+        None => replace(&folder.root, file, &bytes).map_err(unwritable)?,
+    }
+    // An edit shows the model nothing of what someone else has changed in the file.
+    let left = is_seen.then(|| Source::new(folder, file, &args.path).into_sight());
+    if let Some(sight) = left {
+        sights.hold(&whole, sight);
+    }
+    Ok((report, left))
+}
+
+fn review(folder: &Folder, file: &Inside, args: &Args) -> Result<Review, ToolError> {
+    let (root, edit) = (folder.root.path(), plan(folder, file, &args.path, &args.action)?.edit);
+    let description =
+        format!("{} {}", if edit.old_text.is_some() { "change" } else { "create" }, file.name());
+    let review = Review::new(true).with_edit(edit).with_target(folder.whole_path(file));
+    let subject = subject(file, &args.path);
+    let is_too_large =
+        folder.root.dir().metadata(file.as_path()).is_ok_and(|it| it.len() > MAX_FILE_BYTES);
+    let danger = if is_too_large {
+        "is too large for an undo to restore"
+    } else if folder.is_code && folder.boundary.protected(root)?.covers(root, file.relative()) {
+        "llm-do or git may later run or take settings from"
+    } else {
+        // Work on code changes many files, so a rule for one would rarely apply again.
+        let subject = if folder.is_code { subject.proposing("**") } else { subject };
+        return Ok(review.with_subject(subject).with_description(description));
+    };
+    Ok(review
+        .only_by_name()
+        .with_subject(subject)
+        .with_description(format!("{description}, which {danger}")))
 }

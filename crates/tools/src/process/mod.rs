@@ -18,6 +18,7 @@ pub(crate) use self::{
     capture::Capture,
     group::{Group, platform},
 };
+use crate::boundary::Credentials;
 
 /// Each stream gives at most one progress event in this interval, however fast its output comes.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -78,8 +79,17 @@ impl Job {
     }
 
     pub(crate) async fn run_telling(
+        self,
+        progress: Option<&ToolContext>,
+    ) -> Result<Finished, ToolError> {
+        self.run_hiding(progress, &Credentials::default()).await
+    }
+
+    /// Keeps `hidden` out of the progress.
+    pub(crate) async fn run_hiding(
         mut self,
         progress: Option<&ToolContext>,
+        hidden: &Credentials,
     ) -> Result<Finished, ToolError> {
         let stdin = if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
         self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -105,8 +115,8 @@ impl Job {
         let ((exit_code, left_processes), ..) = tokio::join!(
             wait,
             feed,
-            pump(stdout, &mut out, progress.filter(|_| self.shows_stdout), &ended),
-            pump(stderr, &mut err, progress, &ended),
+            pump(stdout, &mut out, progress.filter(|_| self.shows_stdout), hidden, &ended),
+            pump(stderr, &mut err, progress, hidden, &ended),
         );
         Ok(Finished { stdout: out, stderr: err, exit_code: exit_code.transpose()?, left_processes })
     }
@@ -139,6 +149,7 @@ async fn pump(
     pipe: Option<impl AsyncRead + Unpin>,
     capture: &mut Capture,
     progress: Option<&ToolContext>,
+    hidden: &Credentials,
     ended: &CancellationToken,
 ) {
     let Some(mut pipe) = pipe else { return };
@@ -148,6 +159,10 @@ async fn pump(
         ended.cancelled().await;
         tokio::time::sleep(DRAIN_WAIT).await;
     });
+    let shown = |mut lines: String| {
+        hidden.hide_in(&mut lines);
+        lines
+    };
     let mut is_open = true;
     while is_open {
         tokio::select! {
@@ -162,7 +177,7 @@ async fn pump(
             // Once the command has ended, a slow reader must not eat the time left for its last bytes.
             () = sleep_until(next_report), if unshown.has_line() && !ended.is_cancelled() => {
                 if let Some(context) = progress {
-                    context.progress(unshown.take_lines()).await;
+                    context.progress(shown(unshown.take_lines())).await;
                 }
                 next_report = Instant::now() + PROGRESS_INTERVAL;
             }
@@ -170,6 +185,6 @@ async fn pump(
         }
     }
     if let Some((context, rest)) = progress.zip(unshown.take_rest()) {
-        context.progress(rest).await;
+        context.progress(shown(rest)).await;
     }
 }

@@ -14,7 +14,7 @@ use std::{
     io::{self, Write},
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-        unix::{ffi::OsStrExt, process::CommandExt},
+        unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     },
     path::Path,
     process::{Command, Stdio},
@@ -30,23 +30,30 @@ use rustix::{
         mount_change, move_mount, open_tree, unmount,
     },
     process::{
-        Pid, Signal, WaitOptions, chdir, getgid, getuid, pivot_root,
-        set_parent_process_death_signal, waitpid,
+        Pid, Resource, Rlimit, Signal, WaitOptions, chdir, getgid, getrlimit, getuid, pivot_root,
+        set_parent_process_death_signal, setrlimit, waitpid,
     },
     thread::{CapabilitySet, CapabilitySets, move_into_link_name_space, set_capabilities},
 };
 use seccompiler::BpfProgram;
 
-use super::{filters, layout::Layout};
+use super::{file_calls, filters, layout::Layout, supervisor::Report, usage};
 
 /// The exit code of a command whose sandbox could not be set up, as `env` and `docker` have it.
 const NOT_STARTED: i32 = 125;
+/// The kernel does not use the ids below this a second time.
+const RESERVED_PIDS: u32 = 300;
 
 fn checked(returned: impl Into<i64>) -> Result<()> {
     match returned.into() {
         ..0 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::INVAL)),
         _ => Ok(()),
     }
+}
+
+fn write_setting(file: &CStr, text: &str) -> Result<()> {
+    let file = openat(CWD, file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+    rustix::io::write(file, text.as_bytes()).map(drop)
 }
 
 /// A user namespace and its network, which last for as long as these files are open.
@@ -76,10 +83,7 @@ impl Namespaces {
                 (c"/proc/self/gid_map", &groups),
             ];
             for (file, text) in own_maps.into_iter().filter(|_| !is_foreign) {
-                rustix::io::write(
-                    openat(CWD, file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?,
-                    text.as_bytes(),
-                )?;
+                write_setting(file, text)?;
             }
             Ok(bring_up_loopback()?)
         };
@@ -155,6 +159,12 @@ struct Plan {
     folder: CString,
     foreign_sockets: Option<RulesetCreated>,
     system_calls: BpfProgram,
+    /// The filter that reports the command's changes to files, if it may make any.
+    file_calls: Option<BpfProgram>,
+    supervisor: Arc<UnixStream>,
+    max_tasks: u32,
+    /// The highest process id, where that can be set. Unlike the limit on tasks, it binds root too.
+    pid_max: Option<String>,
 }
 
 fn c_path(path: impl AsRef<Path>) -> io::Result<CString> {
@@ -185,13 +195,13 @@ fn make_folder(above: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd> {
     )
 }
 
-/// Has `command` run with `layout`, in `namespaces`.
+/// Has `command` run with `layout`. It reports to `supervisor` as it starts.
 pub(super) fn confine(
     command: &mut Command,
-    namespaces: Arc<Namespaces>,
     layout: &Layout<'_>,
+    supervisor: Arc<UnixStream>,
 ) -> io::Result<()> {
-    let mut plan = Plan::new(namespaces, layout)?;
+    let mut plan = Plan::new(layout, supervisor)?;
     let enter = move || {
         if let Err((action, errno)) = plan.enter() {
             let mut message = io::Cursor::new([0; 256]);
@@ -218,8 +228,9 @@ pub(super) fn confine(
 }
 
 impl Plan {
-    fn new(namespaces: Arc<Namespaces>, layout: &Layout<'_>) -> io::Result<Self> {
+    fn new(layout: &Layout<'_>, supervisor: Arc<UnixStream>) -> io::Result<Self> {
         let sandbox = layout.sandbox;
+        let max_tasks = sandbox.limits.tasks();
         let pair = |(target, source): (&Path, &Path)| Ok([c_path(source)?, c_path(target)?]);
         let read_only = layout.read_only.iter().map(|path| (&**path, &**path));
         let covers = layout.covers.iter().rev().map(|(path, with)| (&**path, &**with));
@@ -242,7 +253,7 @@ impl Plan {
         });
         let links = layout.links.iter().filter(|(link, _)| !layout.is_visible(link));
         Ok(Self {
-            namespaces,
+            namespaces: sandbox.namespaces.clone(),
             covers: read_only.chain(covers).map(pair).collect::<io::Result<_>>()?,
             pins: pins.map(pair).collect::<io::Result<_>>()?,
             grafts: grafts.collect::<io::Result<_>>()?,
@@ -254,6 +265,11 @@ impl Plan {
             folder: c_path(&sandbox.root)?,
             foreign_sockets: filters::foreign_sockets(layout),
             system_calls: filters::system_calls()?,
+            file_calls: layout.is_writable().then(file_calls::filter).transpose()?,
+            supervisor,
+            max_tasks,
+            pid_max: usage::has_own_pid_max()
+                .then(|| max_tasks.saturating_add(RESERVED_PIDS).to_string()),
         })
     }
 
@@ -261,12 +277,28 @@ impl Plan {
     fn enter(&mut self) -> std::result::Result<(), (&'static str, Errno)> {
         let failed = |action| move |errno| (action, errno);
         self.join_namespaces().map_err(failed("enter its namespaces"))?;
-        continue_in_a_child().map_err(failed("start its first process"))?;
+        continue_in_a_child(&self.supervisor).map_err(failed("start its first process"))?;
+        self.set_limits().map_err(failed("set its limits"))?;
         self.cover().map_err(failed("hide and protect files"))?;
         let stage = self.build_root().map_err(failed("mount the files that it may read"))?;
         self.pin(&stage).map_err(failed("pin folders"))?;
         self.switch_root(&stage).map_err(failed("mount /proc and change its root"))?;
-        self.give_up_rights().map_err(failed("give up its rights"))
+        self.give_up_rights().map_err(failed("give up its rights"))?;
+        let listener = self.file_calls.as_ref().and_then(file_calls::install);
+        let report = Report::Confined(listener.as_ref().map(AsFd::as_fd));
+        report.send(&self.supervisor).map_err(failed("reach its supervisor"))
+    }
+
+    /// The supervisor ends a command that passes its limits. These keep the machine usable until then.
+    fn set_limits(&self) -> Result<()> {
+        // A container may forbid either of these two.
+        let _ = write_setting(c"/proc/self/oom_score_adj", "1000");
+        if let Some(pid_max) = &self.pid_max {
+            let _ = write_setting(c"/proc/sys/kernel/pid_max", pid_max);
+        }
+        let most =
+            getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX).min(self.max_tasks.into());
+        setrlimit(Resource::Nproc, Rlimit { current: Some(most), maximum: Some(most) })
     }
 
     fn join_namespaces(&self) -> Result<()> {
@@ -379,7 +411,7 @@ impl Plan {
 /// Forks, because only a child enters a new PID namespace. The child is its first process, and when
 /// that ends all the others do. This process stays outside, waits, and exits as the child did. Each
 /// of the two dies with its parent.
-fn continue_in_a_child() -> Result<()> {
+fn continue_in_a_child(supervisor: &UnixStream) -> Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // SAFETY: this process has one thread, and both sides go on with system calls alone.
     let child = unsafe { libc::fork() };
@@ -387,6 +419,7 @@ fn continue_in_a_child() -> Result<()> {
     let Some(child) = Pid::from_raw(child) else {
         return set_parent_process_death_signal(Some(Signal::KILL));
     };
+    Report::Started(child).send(supervisor)?;
     // SAFETY: all zeros is a valid signal set, and no file of this process is used again.
     unsafe {
         // Block signals here. A request to terminate is for the command, which may want to clean up

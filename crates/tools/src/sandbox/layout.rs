@@ -8,9 +8,9 @@ use std::{
 
 use llm_do_worktree::is_placeholder;
 
-use super::{linux::Sandbox, placeholder::Placeholder, readable, survey::Finding};
+use super::{linux::Sandbox, placeholder::Placeholder, readable};
 use crate::{
-    boundary::{Hidden, real},
+    boundary::{Access, Credentials, ReadPolicy, real},
     root::follow_links,
 };
 
@@ -44,11 +44,18 @@ pub(super) struct Layout<'a> {
     /// lead to.
     pub(super) pins: BTreeSet<PathBuf>,
     pub(super) placeholders: Vec<Placeholder>,
+    /// The credentials of the masked files.
+    pub(super) credentials: Credentials,
 }
 
 impl<'a> Layout<'a> {
-    /// The layout that every command starts from, with the working folder read-only.
-    pub(super) fn of_system(sandbox: &'a Sandbox, hidden: &Hidden) -> io::Result<Self> {
+    /// The layout that every command starts from, with the working folder read-only. `of_git` has
+    /// the paths outside it that git needs.
+    pub(super) fn of_system(
+        sandbox: &'a Sandbox,
+        policy: &ReadPolicy,
+        of_git: &[PathBuf],
+    ) -> io::Result<Self> {
         let mut layout = Self {
             sandbox,
             trees: BTreeMap::new(),
@@ -57,41 +64,35 @@ impl<'a> Layout<'a> {
             covers: BTreeMap::new(),
             pins: BTreeSet::new(),
             placeholders: Vec::new(),
+            credentials: Credentials::default(),
         };
         let (root, boundary) = (&sandbox.root, &sandbox.boundary);
         let devices = DEVICES.iter().map(PathBuf::from);
-        let named = readable::paths(boundary, root)
+        let named = readable::paths(boundary, root, of_git)
             .into_iter()
             .chain(devices)
             .chain([boundary.environment.folder()]);
         let found: BTreeSet<_> =
             named.filter_map(|path| layout.follow(&path)).filter(|path| path.exists()).collect();
         for path in found {
-            let is_hidden = hidden.paths.iter().any(|hidden| path.starts_with(hidden));
+            let is_hidden = policy.hidden_paths().any(|hidden| path.starts_with(hidden));
             if !is_hidden && (path == *root || !layout.is_visible(&path)) {
                 layout.trees.insert(path.clone(), Tree { source: path, is_writable: false });
             }
         }
-        for path in hidden.paths.iter().filter(|path| path.exists()) {
+        for path in policy.hidden_paths().filter(|path| path.exists()) {
             layout.hide(path);
         }
-        for (path, text) in &hidden.redacted {
-            let copy = sandbox.private(&sha1_smol::Sha1::from(text).digest().to_string());
-            if !copy.exists() {
-                fs::write(&copy, text)?;
-            }
-            layout.cover(path, copy);
-        }
-        if hidden.denied.covering(Path::new("")).is_some() {
+        if policy.refusal(root).is_some() {
             layout.hide(root);
         }
-        let home = boundary.home().and_then(|home| layout.follow(&home));
+        let home = boundary.home_folder().and_then(|home| layout.follow(&home));
         let home = home.filter(|home| home.parent().is_some()).map(|home| (home, "home"));
         let is_free =
             |(place, _): &(PathBuf, &str)| place.is_absolute() && !layout.is_visible(place);
         let own = [("/tmp".into(), "tmp"), ("/dev/shm".into(), "shm")].into_iter().chain(home);
         for (place, name) in own.filter(is_free).collect::<Vec<_>>() {
-            layout.trees.insert(place, Tree { source: sandbox.private(name), is_writable: true });
+            layout.mount(&place, sandbox.private(name), true);
         }
         Ok(layout)
     }
@@ -108,32 +109,50 @@ impl<'a> Layout<'a> {
         path.ancestors().any(|above| self.trees.get(above).is_some_and(|tree| tree.source == above))
     }
 
-    fn hide(&mut self, path: &Path) {
+    pub(super) fn hide(&mut self, path: &Path) {
         // An empty folder, since test runners fail on one that they cannot list.
         let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
         self.cover(path, self.sandbox.private(if is_folder { "empty" } else { "unreadable" }));
     }
 
-    fn cover(&mut self, path: &Path, with: PathBuf) {
+    pub(super) fn cover(&mut self, path: &Path, with: PathBuf) {
         if self.is_visible(path) {
             self.covers.insert(path.to_owned(), with);
             self.pin(path.parent().unwrap_or(path));
         }
     }
 
-    fn pin(&mut self, path: &Path) {
+    pub(super) fn pin(&mut self, path: &Path) {
         let root = &self.sandbox.root;
         let inside = path.ancestors().take_while(|above| above.starts_with(root) && above != root);
         self.pins.extend(inside.map(Path::to_owned));
     }
 
-    pub(super) fn hide_findings<'f>(
-        &mut self,
-        findings: impl Iterator<Item = &'f (PathBuf, Finding)>,
-    ) {
-        for (path, _) in findings.filter(|(_, finding)| !finding.is_read_only()) {
-            self.hide(&self.sandbox.root.join(path));
+    /// Puts the host's `source` at `place`.
+    pub(super) fn mount(&mut self, place: &Path, source: PathBuf, is_writable: bool) {
+        self.trees.insert(place.to_owned(), Tree { source, is_writable });
+    }
+
+    /// Shows as much of the file at `path` as `access` allows.
+    pub(super) fn restrict(&mut self, path: &Path, access: Access) -> io::Result<()> {
+        match access {
+            Access::Open => {}
+            Access::Secret | Access::Refused(_) => self.hide(path),
+            Access::Masked(masked) => {
+                let digest = sha1_smol::Sha1::from(&masked.text).digest();
+                let copy = self.sandbox.private(&digest.to_string());
+                if !copy.exists() {
+                    fs::write(&copy, &masked.text)?;
+                }
+                self.cover(path, copy);
+                self.credentials.extend(&masked.credentials);
+            }
         }
+        Ok(())
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        self.trees.get(&self.sandbox.root).is_some_and(|tree| tree.is_writable)
     }
 
     /// Makes the working folder writable, except for `paths`, which can be neither changed nor

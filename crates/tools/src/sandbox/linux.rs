@@ -1,65 +1,71 @@
-//! What the sandboxed commands of one run or chat share, and the guard around each of them.
+//! What the sandboxed commands of one run or chat share, and how each of them is set up.
 
 use std::{
-    collections::BTreeSet,
-    fs::{self, File, Permissions as FileMode},
-    io,
-    os::unix::fs::PermissionsExt,
+    collections::{BTreeSet, HashSet},
+    fs, io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use llm_do_worktree::is_placeholder;
-use tempfile::TempDir;
+use globset::GlobSet;
+use llm_do_runtime::events::RunSettings;
+use llm_do_worktree::repository_of;
 
 use super::{
-    Permissions,
+    CommandLimits, Permissions,
     enter::{self, Namespaces},
+    git_settings,
+    git_view::{GitView, Repository},
+    guard::Guard,
     layout::Layout,
-    placeholder::Placeholder,
-    survey::{Finding, Rules, Survey},
+    private::PrivateFolder,
+    supervisor::Supervisor,
+    survey::{Finding, Rules, Surveys},
     variables,
 };
 use crate::{
-    boundary::{Boundary, git, real},
+    boundary::{Access, Boundary, ReadPolicy, SecretFile, credentials, git, real},
     process::find_program,
+    root::follow_links,
 };
-
-const BLOCKED_ENDING: &str = "blocked-by-llm-do";
 
 pub(crate) struct Sandbox {
     pub(super) boundary: Boundary,
     /// The working folder's real path.
     pub(super) root: PathBuf,
-    /// A temporary folder on the host. It holds the commands' `/tmp` and home, and the files that
-    /// are mounted over hidden ones.
-    private: TempDir,
-    namespaces: Arc<Namespaces>,
-    survey: Mutex<Survey>,
+    pub(super) limits: CommandLimits,
+    pub(super) namespaces: Arc<Namespaces>,
+    pub(super) surveys: Arc<Surveys>,
+    /// The sockets and pipes that appeared during a sandboxed command.
+    own_channels: Mutex<HashSet<PathBuf>>,
+    git_view: Mutex<Option<Arc<GitView>>>,
+    private: PrivateFolder,
 }
 
 impl Sandbox {
     /// Runs a command that does nothing, and says why if that fails.
     pub(crate) fn probe(boundary: &Boundary) -> Result<(), String> {
-        let root = real(&boundary.environment.folder());
-        if boundary.home().is_some_and(|home| real(&home).starts_with(&root)) {
+        let root = boundary.working_folder();
+        if holds_home(boundary, &root) {
             return Err(
                 "the working folder contains your home; start in the folder of one project".into(),
             );
         }
-        if boundary.hidden(&root, &[]).paths.iter().any(|hidden| root.starts_with(hidden)) {
+        let policy = boundary.policy(&root, &RunSettings::default());
+        if policy.refusal(&root).is_some() {
             return Err(
                 "the working folder is one that holds credentials, or llm-do's configuration"
                     .into(),
             );
         }
         let attempt = || {
-            let sandbox = Self::open(boundary)?;
-            let mut command = sandbox.shell()?;
-            let layout = Layout::of_system(&sandbox, &boundary.hidden(&root, &[]))?;
-            enter::confine(command.args(["-c", ":"]), sandbox.namespaces.clone(), &layout)?;
+            let sandbox = Self::open(boundary, CommandLimits::default(), Arc::default())?;
+            sandbox.private.sweep_others();
+            let mut command = shell(boundary)?;
+            let layout = Layout::of_system(&sandbox, &policy, &[])?;
+            let supervisor = Supervisor::start(&root, sandbox.limits, None)?;
+            enter::confine(command.args(["-c", ":"]), &layout, supervisor.commands_end.clone())?;
             let output = command.stdin(Stdio::null()).output()?;
             let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
             output.status.success().then_some(()).ok_or_else(|| io::Error::other(complaint))
@@ -74,182 +80,182 @@ impl Sandbox {
         })
     }
 
-    pub(crate) fn open(boundary: &Boundary) -> io::Result<Self> {
-        let root = real(&boundary.environment.folder());
-        let places =
-            [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()].map(|place| real(&place));
-        let place = places.iter().find(|place| !place.starts_with(&root) && place.is_dir());
-        let place = place.ok_or_else(|| {
-            io::Error::other("there is no temporary folder outside the working folder")
-        })?;
-        let private = tempfile::Builder::new()
-            .prefix("llm-do-")
-            .permissions(FileMode::from_mode(0o700))
-            .tempdir_in(place)?;
-        for name in ["tmp", "home", "shm", "stage", "empty"] {
-            fs::create_dir(private.path().join(name))?;
-        }
-        File::create(private.path().join("unreadable"))?
-            .set_permissions(FileMode::from_mode(0o0))?;
-        let namespaces = Arc::new(Namespaces::create(Self::shell_of(boundary)?, &root)?);
-        Ok(Self { boundary: boundary.clone(), root, private, namespaces, survey: Mutex::default() })
-    }
-
-    fn shell_of(boundary: &Boundary) -> io::Result<Command> {
-        let shell = find_program("sh", &boundary.environment)
-            .ok_or_else(|| io::Error::other("`sh` is not installed"))?;
-        let mut command = Command::new(shell);
-        command.env_clear();
-        Ok(command)
-    }
-
-    fn shell(&self) -> io::Result<Command> {
-        Self::shell_of(&self.boundary)
+    pub(crate) fn open(
+        boundary: &Boundary,
+        limits: CommandLimits,
+        surveys: Arc<Surveys>,
+    ) -> io::Result<Self> {
+        let root = boundary.working_folder();
+        Ok(Self {
+            boundary: boundary.clone(),
+            limits,
+            private: PrivateFolder::create(&root)?,
+            namespaces: Arc::new(Namespaces::create(shell(boundary)?, &root)?),
+            root,
+            surveys,
+            own_channels: Mutex::default(),
+            git_view: Mutex::default(),
+        })
     }
 
     pub(super) fn private(&self, name: &str) -> PathBuf {
-        self.private.path().join(name)
+        self.private.join(name)
     }
 
-    fn survey(&self) -> MutexGuard<'_, Survey> {
-        self.survey.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn own_channels(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.own_channels.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Has `command` run in the sandbox. The guard must live until the command has ended.
     pub(crate) fn confine(
         self: &Arc<Self>,
         command: &mut Command,
-        permissions: &Permissions,
+        permissions: Permissions,
     ) -> io::Result<Guard> {
-        let hidden = self.boundary.hidden(&self.root, &permissions.deny);
-        let protected = self
-            .boundary
-            .protected(&self.root)
-            .map_err(|error| io::Error::other(error.to_string()))?;
-        let rules = Rules::new(&permissions.deny, protected.names.clone());
-        let (findings, own_channels) = {
-            let mut survey = self.survey();
-            (survey.of(&self.root, &rules)?, survey.own_channels.clone())
-        };
-        let mut layout = Layout::of_system(self, &hidden)?;
-        let is_foreign = |(path, finding): &&(PathBuf, Finding)| {
-            *finding != Finding::Channel || !own_channels.contains(path)
-        };
-        layout.hide_findings(findings.iter().filter(is_foreign));
+        let (boundary, root) = (&self.boundary, &*self.root);
+        let environment = &boundary.environment;
+        let policy = boundary.policy(root, &permissions.settings);
+        let protected =
+            boundary.protected(root).map_err(|error| io::Error::other(error.to_string()))?;
+        // The history of a repository that has the home in it is as private as the home.
+        let top = repository_of(root).filter(|top| !holds_home(boundary, top));
+        let top_or_root = top.unwrap_or(root);
+        let settings_files = git_settings::files(&protected.git, top_or_root);
+        let mut of_git = git_settings::lists(&protected.git, top_or_root, environment);
+        of_git.extend(settings_files.iter().cloned());
+        of_git.extend(
+            top.map(|top| top.join(".git")).into_iter().chain(git::linked_folders(top_or_root)),
+        );
+        let mut layout = Layout::of_system(self, &policy, &of_git)?;
+        variables::filter(command, environment, &permissions.passed_variables);
+        git_settings::pass_on(&protected.git, command);
+
+        let rules = Rules::new(&permissions.settings.deny, protected.names.clone());
+        let findings = self.surveys.with(root, |survey| survey.of(root, &rules))?;
+        self.hide_findings(root, &findings, &policy, &mut layout)?;
+        let visible_top = top.filter(|top| layout.is_visible(top)).map(Path::to_owned);
+        for folder in
+            boundary.paths.readable.iter().map(|path| real(path)).chain(visible_top.clone())
+        {
+            if !folder.starts_with(root) {
+                let no_rules = Rules::new(&[], GlobSet::empty());
+                let mut found =
+                    self.surveys.with(&folder, |survey| survey.of(&folder, &no_rules))?;
+                found.retain(|(_, finding)| *finding == Finding::MaybeSecret);
+                self.hide_findings(&folder, &found, &policy, &mut layout)?;
+            }
+        }
+        let mut settings = credentials::settings_files(
+            top_or_root,
+            boundary.home_folder().as_deref(),
+            environment,
+        );
+        settings.extend(settings_files);
+        let dotenv =
+            policy.private.dotenv_files.iter().map(|path| (path.clone(), SecretFile::Dotenv));
+        for (path, kind) in
+            settings.iter().map(|path| (real(path), SecretFile::Settings)).chain(dotenv)
+        {
+            if !layout.covers.contains_key(&path) && policy.refusal(&path).is_none() {
+                layout.restrict(&path, policy.examine(&path, kind))?;
+            }
+        }
+        let covered = layout.covers.keys().filter_map(|path| path.strip_prefix(root).ok());
+        let covered = covered.map(Path::to_owned).collect();
+
+        let mut git_view = None;
+        if let Some(top) = top {
+            let is_visible = visible_top.is_some();
+            let repository =
+                Repository { top, root, settings: &protected.git, environment, is_visible };
+            let view = self.git_view(&repository, &layout, &policy, permissions.names_git)?;
+            view.apply(&repository, &mut layout, command);
+            git_view = Some(view);
+        }
+        let trace = permissions.trace.map(Arc::new);
         if permissions.may_write && rules.unwritable.covering(Path::new("")).is_none() {
-            let named = rules.unwritable.named().map(|path| self.root.join(path));
-            let found = findings
-                .iter()
-                .filter(|(_, finding)| finding.is_read_only())
-                .map(|(path, _)| self.root.join(path));
+            let named = rules.unwritable.named().map(Path::new);
+            let found =
+                findings.iter().filter(|(_, it)| it.is_read_only()).map(|(path, _)| &**path);
+            let beyond_undo = trace.iter().flat_map(|trace| &trace.read_only).map(PathBuf::as_path);
+            let inner = named.chain(found).chain(beyond_undo).map(|path| root.join(path));
             layout.allow_writes_but(
-                protected.paths.into_iter().chain(hidden.own).chain(named).chain(found),
+                protected.paths.into_iter().chain(boundary.own_paths()).chain(inner),
             )?;
         }
-        variables::filter(command, &self.boundary.environment, &permissions.passed_variables);
-        enter::confine(command, self.namespaces.clone(), &layout)?;
+        let supervisor = Supervisor::start(root, self.limits, trace.clone())?;
+        enter::confine(command, &layout, supervisor.commands_end.clone())?;
         Ok(Guard {
             sandbox: self.clone(),
             rules,
             before: findings,
             placeholders: layout.placeholders,
+            supervisor,
+            trace,
+            covered,
+            credentials: policy.without_allowed(layout.credentials),
+            _git_view: git_view,
             is_finished: false,
         })
     }
-}
 
-/// Lives as long as one command.
-///
-/// A mount can protect only a path that is known in advance. So a dangerous file that a command
-/// creates under a new name, such as a hook in a new repository, is found afterwards and renamed.
-pub(crate) struct Guard {
-    sandbox: Arc<Sandbox>,
-    rules: Rules,
-    before: BTreeSet<(PathBuf, Finding)>,
-    placeholders: Vec<Placeholder>,
-    is_finished: bool,
-}
-
-impl Guard {
-    /// Renames the dangerous files that the command has created so far. If there were any, it
-    /// returns a message for the model and the user.
-    pub(crate) fn sweep(&self) -> Option<String> {
-        let (root, mut survey) = (&self.sandbox.root, self.sandbox.survey());
-        let mut blocked = Vec::new();
-        let findings = survey.with_new_folders_opened(root, &self.rules, &self.before);
-        for (path, finding) in findings.difference(&self.before) {
-            let (path, whole) = (path.clone(), root.join(path));
-            let planted = match finding {
-                Finding::Channel => {
-                    survey.own_channels.insert(path);
-                    continue;
+    /// Covers what a survey of `folder` has found, as far as a command may not read it.
+    fn hide_findings(
+        &self,
+        folder: &Path,
+        findings: &BTreeSet<(PathBuf, Finding)>,
+        policy: &ReadPolicy,
+        layout: &mut Layout<'_>,
+    ) -> io::Result<()> {
+        for (path, finding) in findings {
+            let whole = folder.join(path);
+            match finding {
+                Finding::Channel if self.own_channels().contains(path) => {}
+                Finding::Hidden | Finding::Channel | Finding::Unlisted => layout.hide(&whole),
+                Finding::MaybeSecret => {
+                    let target = real(&whole);
+                    let access = policy.access_as(&target, &whole);
+                    // Without its link, the next survey would not know the target for a secret.
+                    if !matches!(access, Access::Open) {
+                        follow_links(PathBuf::new(), &whole, |link| layout.pin(link));
+                    }
+                    // What is refused is hidden already, perhaps with its whole folder.
+                    if !matches!(access, Access::Refused(_)) {
+                        layout.restrict(&target, access)?;
+                    }
                 }
-                _ if whole.symlink_metadata().is_ok_and(|found| is_placeholder(&found))
-                    && whole.read_dir().is_ok_and(|mut inside| inside.next().is_none()) =>
-                {
-                    continue;
-                }
-                Finding::Repository if is_harmless(root, &whole) => continue,
-                Finding::Repository if whole.ends_with(".git") => whole,
-                Finding::Repository => whole.join("HEAD"),
-                Finding::ReadOnly => whole,
-                Finding::Hidden | Finding::Unlisted => continue,
-            };
-            if block(&planted).is_ok() {
-                blocked.push(format!(
-                    "`{}`",
-                    planted.strip_prefix(root).unwrap_or(&planted).display()
-                ));
+                Finding::ReadOnly | Finding::Repository => {}
             }
         }
-        (!blocked.is_empty()).then(|| {
-            format!("a sandboxed command may not create {}, so `.{BLOCKED_ENDING}` has been added to the name", blocked.join(", "))
-        })
+        Ok(())
     }
 
-    /// The last [`sweep`](Self::sweep), once the command has ended.
-    pub(crate) fn finish(mut self) -> Option<String> {
-        self.is_finished = true;
-        self.sweep()
+    /// Making a view runs git several times, so the last one serves a command that does not name git.
+    fn git_view(
+        &self,
+        repository: &Repository<'_>,
+        layout: &Layout<'_>,
+        policy: &ReadPolicy,
+        must_be_new: bool,
+    ) -> io::Result<Arc<GitView>> {
+        let mut last = self.git_view.lock().unwrap_or_else(PoisonError::into_inner);
+        match last.as_ref().filter(|view| !must_be_new && view.is_current(repository, layout)) {
+            Some(view) => Ok(view.clone()),
+            None => Ok(last
+                .insert(Arc::new(GitView::new(repository, layout, policy, &self.private(""))?))
+                .clone()),
+        }
     }
 }
 
-impl Drop for Guard {
-    fn drop(&mut self) {
-        if !self.is_finished {
-            // The command has only just been killed, and its processes need a moment to go.
-            std::thread::sleep(Duration::from_millis(20));
-            self.sweep();
-        }
-        self.placeholders.clear();
-    }
+fn holds_home(boundary: &Boundary, folder: &Path) -> bool {
+    boundary.home_folder().is_some_and(|home| real(&home).starts_with(folder))
 }
 
-/// Whether the repository at `path` has nothing to run, or only points into the protected one.
-fn is_harmless(root: &Path, path: &Path) -> bool {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => git::is_harmless(path),
-        Ok(found) if found.is_file() => {
-            let target = path.parent().and_then(git::pointed_to);
-            target.is_some_and(|target| {
-                target.starts_with(root.join(".git")) && real(&target) == target
-            })
-        }
-        _ => false,
-    }
-}
-
-fn block(path: &Path) -> io::Result<()> {
-    // The command may have removed the folder's write permission. Restore it, to be able to rename.
-    if let Some(folder) = path.parent() {
-        let mode = folder.metadata()?.permissions().mode();
-        if mode & 0o700 != 0o700 {
-            fs::set_permissions(folder, FileMode::from_mode(mode | 0o700))?;
-        }
-    }
-    let mut blocked = path.with_added_extension(BLOCKED_ENDING);
-    while blocked.symlink_metadata().is_ok() {
-        blocked = path.with_added_extension(format!("{}.{BLOCKED_ENDING}", fastrand::u32(..)));
-    }
-    fs::rename(path, blocked)
+fn shell(boundary: &Boundary) -> io::Result<Command> {
+    let shell = find_program("sh", &boundary.environment)
+        .ok_or_else(|| io::Error::other("`sh` is not installed"))?;
+    let mut command = Command::new(shell);
+    command.env_clear();
+    Ok(command)
 }

@@ -4,13 +4,21 @@
 //! command gets its own processes and its own view of the files, in which only what it may read exists.
 //!
 //! `survey` finds what needs protection in the working folder, `layout` decides what is mounted
-//! where, and `enter` has the kernel do it. `shell::confined` is a separate, narrower confinement,
-//! for `shell_readonly`.
+//! where, and `enter` has the kernel do it. A `supervisor` then watches the command. `shell::confined`
+//! is a separate, narrower confinement, for `shell_readonly`.
 
 #[cfg(target_os = "linux")]
 mod enter;
 #[cfg(target_os = "linux")]
+mod file_calls;
+#[cfg(target_os = "linux")]
 mod filters;
+#[cfg(target_os = "linux")]
+mod git_settings;
+#[cfg(target_os = "linux")]
+mod git_view;
+#[cfg(target_os = "linux")]
+mod guard;
 #[cfg(target_os = "linux")]
 mod layout;
 #[cfg(target_os = "linux")]
@@ -18,62 +26,101 @@ mod linux;
 #[cfg(target_os = "linux")]
 mod placeholder;
 #[cfg(target_os = "linux")]
+mod private;
+#[cfg(target_os = "linux")]
 mod readable;
+#[cfg(target_os = "linux")]
+mod supervisor;
 #[cfg(target_os = "linux")]
 mod survey;
 #[cfg(target_os = "linux")]
+mod usage;
+#[cfg(target_os = "linux")]
 mod variables;
 
-use llm_do_runtime::events::Rule;
+use std::path::PathBuf;
 
-#[cfg(target_os = "linux")]
-pub(crate) use self::linux::{Guard, Sandbox};
+use llm_do_runtime::events::RunSettings;
+use llm_do_worktree::{Touched, Trace};
+
 #[cfg(not(target_os = "linux"))]
-pub(crate) use self::other::{Guard, Sandbox};
+pub(crate) use self::other::{Guard, Sandbox, Surveys};
+#[cfg(target_os = "linux")]
+pub(crate) use self::{guard::Guard, linux::Sandbox, survey::Surveys};
+
+/// How much one sandboxed command may use. `None` stands for the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CommandLimits {
+    /// Processes at once.
+    pub processes: Option<u32>,
+    /// The memory of all its processes together.
+    pub memory_mib: Option<u64>,
+}
 
 /// What one command may do.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
 pub(crate) struct Permissions {
     pub(crate) may_write: bool,
-    pub(crate) deny: Vec<Rule>,
+    /// Where its changes are reported, if the run records them.
+    pub(crate) trace: Option<Trace>,
+    pub(crate) settings: RunSettings,
     /// Variables that it gets although they hold credentials.
     pub(crate) passed_variables: Vec<String>,
+    pub(crate) names_git: bool,
+}
+
+/// What a command has done that the model or the user is to know. Paths are from the working folder.
+pub(crate) struct Aftermath {
+    pub(crate) warnings: Vec<String>,
+    pub(crate) touched: Touched,
+    /// What it tried to change, and could not because an undo could not restore it.
+    pub(crate) beyond_undo: Vec<PathBuf>,
+    /// What it tried to change, and could not because it is masked or hidden.
+    pub(crate) covered: Vec<PathBuf>,
 }
 
 #[cfg(not(target_os = "linux"))]
 mod other {
     use std::{io, process::Command, sync::Arc};
 
-    use crate::Boundary;
+    use super::{Aftermath, CommandLimits, Permissions};
+    use crate::{Boundary, boundary::Credentials};
 
     pub(crate) enum Sandbox {}
 
     pub(crate) enum Guard {}
+
+    #[derive(Default)]
+    pub(crate) struct Surveys {}
 
     impl Sandbox {
         pub(crate) fn probe(_: &Boundary) -> Result<(), String> {
             Err("it needs Linux".into())
         }
 
-        pub(crate) fn open(_: &Boundary) -> io::Result<Self> {
+        pub(crate) fn open(_: &Boundary, _: CommandLimits, _: Arc<Surveys>) -> io::Result<Self> {
             Err(io::ErrorKind::Unsupported.into())
         }
 
         pub(crate) fn confine(
             self: &Arc<Self>,
             _: &mut Command,
-            _: &super::Permissions,
+            _: Permissions,
         ) -> io::Result<Guard> {
             match **self {}
         }
     }
 
     impl Guard {
-        pub(crate) fn sweep(&self) -> Option<String> {
+        pub(crate) fn credentials(&self) -> &Credentials {
             match *self {}
         }
 
-        pub(crate) fn finish(self) -> Option<String> {
+        pub(crate) fn catch_up(&self) -> Option<String> {
+            match *self {}
+        }
+
+        pub(crate) fn finish(self) -> Aftermath {
             match self {}
         }
     }

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::boundary::{Boundary, git, real};
+use crate::boundary::{Boundary, real};
 
 const SYSTEM: &str = "/bin /etc /gnu/store /home/linuxbrew /lib /lib32 /lib64 /libx32 /nix /opt \
     /run/current-system /sbin /snap /sys /usr /var/cache/fontconfig /var/lib/dpkg";
@@ -21,8 +21,8 @@ const TOOLCHAIN_VARIABLES: &str = "ASDF_DATA_DIR CONDA_PREFIX GEM_HOME GOMODCACH
 const IN_CARGO_HOME: [&str; 4] = ["bin", "config.toml", "git", "registry"];
 
 /// The readable paths, before links are resolved. They need not exist.
-pub(super) fn paths(boundary: &Boundary, root: &Path) -> Vec<PathBuf> {
-    let (environment, home) = (&boundary.environment, boundary.home());
+pub(super) fn paths(boundary: &Boundary, root: &Path, of_git: &[PathBuf]) -> Vec<PathBuf> {
+    let (environment, home) = (&boundary.environment, boundary.home_folder());
     let variable = |name| environment.raw_variable(name).map(PathBuf::from);
     let mut paths: Vec<_> = SYSTEM.split_whitespace().map(PathBuf::from).collect();
     paths.extend(
@@ -48,7 +48,7 @@ pub(super) fn paths(boundary: &Boundary, root: &Path) -> Vec<PathBuf> {
         }));
         paths.push(folder);
     }
-    paths.extend(git::linked_folders(root));
+    paths.extend(of_git.iter().cloned());
     // A stray entry in the PATH must not open the whole home, or the host's own temporary files.
     let guarded = home
         .iter()

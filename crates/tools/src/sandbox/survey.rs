@@ -1,22 +1,23 @@
-//! Finds what needs protection in the working folder: denied files, other repositories, and
-//! sockets.
+//! Finds what needs protection in the working folder: denied files, files that may hold secrets, other
+//! repositories, and sockets.
 //!
 //! It covers ignored folders too, before and after every command. So it remembers each folder, and
 //! lists it again only if it has changed.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     fs::{self, FileType, Permissions},
     io,
     os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use globset::GlobSet;
 use llm_do_runtime::{events::Rule, support::DeniedPaths};
 
-use crate::boundary::{self, git};
+use crate::boundary::{self, SecretFile, git};
 
 /// The limit on findings, each of which takes a mount.
 const MAX_FINDINGS: usize = 5000;
@@ -25,6 +26,8 @@ const MAX_FINDINGS: usize = 5000;
 pub(super) enum Finding {
     /// A deny rule for `read_file` covers it.
     Hidden,
+    /// Its name is that of a file with secrets.
+    MaybeSecret,
     /// A deny rule for writing covers it, or it has a protected name.
     ReadOnly,
     /// A `.git`, or a bare repository.
@@ -81,13 +84,22 @@ struct Listing {
     folders: Vec<PathBuf>,
 }
 
+/// The surveys of a project's folders. Its runs share them, so that each folder is listed once.
+#[derive(Default)]
+pub(crate) struct Surveys(Mutex<HashMap<PathBuf, Survey>>);
+
+impl Surveys {
+    pub(super) fn with<T>(&self, folder: &Path, work: impl FnOnce(&mut Survey) -> T) -> T {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        work(all.entry(folder.to_owned()).or_default())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Survey {
     /// The rules that the listings were made under.
     deny: Vec<Rule>,
     listings: HashMap<PathBuf, Listing>,
-    /// The sockets and pipes that appeared during a sandboxed command.
-    pub(super) own_channels: HashSet<PathBuf>,
 }
 
 impl Survey {
@@ -98,7 +110,7 @@ impl Survey {
         rules: &Rules,
     ) -> io::Result<BTreeSet<(PathBuf, Finding)>> {
         let findings = self.walk(root, rules, |_| false);
-        if findings.len() > MAX_FINDINGS {
+        if findings.iter().filter(|(_, it)| *it != Finding::MaybeSecret).count() > MAX_FINDINGS {
             let why = format!(
                 "the deny rules cover over {MAX_FINDINGS} separate files; name their folders instead"
             );
@@ -179,6 +191,10 @@ fn list(root: &Path, folder: &Path, rules: &Rules, stamp: Option<(u64, i64, i64)
             listing.findings.push((folder.to_owned(), Finding::Repository));
         }
         let finding = rules.judge(&path, kind, is_in_read_only);
+        if !kind.is_dir() && finding != Some(Finding::Hidden) && SecretFile::named(&path).is_some()
+        {
+            listing.findings.push((path.clone(), Finding::MaybeSecret));
+        }
         // Only the top of `.git` is looked at, where git's file monitor has its socket.
         if kind.is_dir() && finding != Some(Finding::Hidden) && !is_in_history {
             listing.folders.push(path.clone());

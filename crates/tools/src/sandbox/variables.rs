@@ -20,15 +20,18 @@ pub(super) fn filter(command: &mut Command, environment: &Environment, passed: &
         }
         let is_outside =
             OUTSIDE.split_whitespace().any(|outside| outside.eq_ignore_ascii_case(&name));
-        // Git's settings come in numbered variables, which are of no use unless all are there.
+        // `git_settings` passes on those of git's settings that are harmless.
+        let is_git_setting = ["COUNT", "KEY_", "VALUE_", "PARAMETERS"].iter().any(|part| {
+            name.strip_prefix("GIT_CONFIG_").is_some_and(|rest| rest.starts_with(part))
+        });
         if is_outside
-            || name.starts_with("GIT_CONFIG_")
+            || is_git_setting
             || is_credential(&name, &value)
             || without_logins(&value) != value
         {
             command.env_remove(&key);
         }
     }
-    command.env("TMPDIR", "/tmp").env("CARGO_NET_OFFLINE", "true").env("GIT_OPTIONAL_LOCKS", "0");
+    command.env("TMPDIR", "/tmp").env("CARGO_NET_OFFLINE", "true");
     command.env("npm_config_cache", "/tmp/npm-cache").env("npm_config_update_notifier", "false");
 }

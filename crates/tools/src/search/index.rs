@@ -119,7 +119,28 @@ impl Index {
         transaction.commit()
     }
 
-    pub(super) fn search(&self, expression: &str, limit: u32) -> rusqlite::Result<Vec<Hit>> {
+    /// The best passages of the files that `may_show` accepts.
+    pub(super) fn search(
+        &self,
+        expression: &str,
+        limit: u32,
+        may_show: &dyn Fn(&str) -> bool,
+    ) -> rusqlite::Result<Vec<Hit>> {
+        // Asking for all passages would sort them all, and the first few are nearly always enough.
+        let mut asked = i64::from(limit);
+        loop {
+            let best = self.best(expression, asked)?;
+            let is_all = (best.len() as i64) < asked;
+            let shown: Vec<_> =
+                best.into_iter().filter(|hit| may_show(&hit.path)).take(limit as usize).collect();
+            if is_all || shown.len() == limit as usize {
+                return Ok(shown);
+            }
+            asked *= 16;
+        }
+    }
+
+    fn best(&self, expression: &str, limit: i64) -> rusqlite::Result<Vec<Hit>> {
         let mut best = self.0.prepare_cached(
             "SELECT path, start_line, end_line, text FROM terms JOIN passages ON passages.id = terms.rowid
              WHERE terms MATCH ? ORDER BY bm25(terms), path, start_line, passages.id LIMIT ?",

@@ -6,6 +6,7 @@ mod scan;
 mod terms;
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -17,7 +18,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::index::{Hit, Index};
-use crate::{blocking::blocking, root::Root};
+use crate::{
+    blocking::blocking,
+    boundary::{Access, Boundary, Refusal, SecretFile},
+    root::Root,
+};
 
 const DEFAULT_RESULTS: u32 = 5;
 const MAX_RESULTS: u32 = 100;
@@ -25,6 +30,23 @@ const MAX_RESULTS: u32 = 100;
 /// A search of the files under `root`. Its index is kept in `index_folder`, or in memory without
 /// one, and is brought up to date before each search.
 pub fn file_search(root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> {
+    Boundary::default().file_search(root, index_folder)
+}
+
+impl Boundary {
+    /// Like [`file_search`], within this boundary.
+    pub fn file_search(&self, root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> {
+        tool(Searcher {
+            root: root.to_owned(),
+            boundary: self.clone(),
+            index_folder,
+            index: None,
+            secrets: Vec::new(),
+        })
+    }
+}
+
+fn tool(searcher: Searcher) -> Arc<dyn Tool> {
     let parameters = json!({
         "type": "object",
         "properties": {
@@ -39,8 +61,6 @@ pub fn file_search(root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> 
     let spec = ToolSpec::new("file_search", description, parameters)
         .with_kind(ToolKind::FileSearch)
         .read_only();
-    let searcher =
-        Searcher { root: root.to_owned(), index_folder, index: None, secrets: Vec::new() };
     Arc::new(FileSearch { spec: Arc::new(spec), searcher: Arc::new(Mutex::new(searcher)) })
 }
 
@@ -65,20 +85,12 @@ impl Tool for FileSearch {
         let Args { query, max_results } = serde_json::from_value(args)?;
         let limit =
             max_results.map_or(DEFAULT_RESULTS, |wanted| wanted.min(MAX_RESULTS.into()) as u32);
-        let (searcher, cancel) = (self.searcher.clone(), context.clone());
+        let (searcher, context_of_search) = (self.searcher.clone(), context.clone());
         let (hits, warnings) = blocking(move || {
             let mut warnings = Vec::new();
             let mut searcher = searcher.lock().unwrap_or_else(PoisonError::into_inner);
-            Ok((
-                searcher.search(
-                    &query,
-                    limit,
-                    cancel.secrets(),
-                    &|| cancel.is_cancelled(),
-                    &mut warnings,
-                )?,
-                warnings,
-            ))
+            let hits = searcher.search(&query, limit, &context_of_search, &mut warnings)?;
+            Ok((hits, warnings))
         })
         .await?;
         for warning in warnings {
@@ -99,6 +111,7 @@ impl Tool for FileSearch {
 
 struct Searcher {
     root: PathBuf,
+    boundary: Boundary,
     index_folder: Option<PathBuf>,
     index: Option<Index>,
     /// The keys that the index is known not to hold.
@@ -110,13 +123,25 @@ impl Searcher {
         &mut self,
         query: &str,
         limit: u32,
-        secrets: Vec<String>,
-        cancelled: &dyn Fn() -> bool,
+        context: &ToolContext,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Hit>, ToolError> {
         let Some(expression) = terms::match_expression(query) else { return Ok(Vec::new()) };
         let root = Root::open(&self.root)?;
-        let files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;
+        let (secrets, cancelled) = (context.secrets(), &|| context.is_cancelled());
+        let mut files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;
+        let policy = self.boundary.policy(root.path(), context.settings()).within_root();
+        // Other runs share the index, so a denied file stays in it, and only its passages are held
+        // back. A secret is not even copied there.
+        let mut denied = HashSet::new();
+        files.retain(|name, file| match policy.access_as(&file.real, &file.path) {
+            Access::Open => true,
+            Access::Refused(Refusal::Denied(_)) if SecretFile::named(&file.real).is_none() => {
+                denied.insert(name.clone())
+            }
+            Access::Masked(_) | Access::Secret | Access::Refused(_) => false,
+        });
+        let may_show = |name: &str| files.contains_key(name) && !denied.contains(name);
         let stored =
             self.index_folder.as_deref().map(|folder| index::path_for(folder, root.path()));
         let is_checked = self.secrets == secrets;
@@ -128,7 +153,7 @@ impl Searcher {
             }
             self.secrets.clone_from(&secrets);
             index.update(&root, &files, &secrets, cancelled, warnings)?;
-            let hits = index.search(&expression, limit)?;
+            let hits = index.search(&expression, limit, &may_show)?;
             self.index = Some(index);
             Ok::<_, ToolError>(hits)
         };

@@ -19,6 +19,8 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Found {
     pub(super) path: PathBuf,
+    /// Where it leads, if it is a link.
+    pub(super) real: PathBuf,
     /// A value that changes when the file does, or `None` if the file is too new to tell.
     pub(super) stamp: Option<String>,
 }
@@ -42,12 +44,17 @@ pub(super) fn scan(
         }
         let path = entry.path().strip_prefix(root.path())?;
         let name = with_slashes(path);
-        let leads_out = entry.path_is_symlink() && root.resolve(path).is_err();
-        if leads_out || name == "project.json" || name.ends_with(".agent") {
+        let real = if entry.path_is_symlink() {
+            root.resolve(path).ok().map(|it| it.relative().into())
+        } else {
+            Some(path.to_owned())
+        };
+        let Some(real) = real.filter(|_| name != "project.json" && !name.ends_with(".agent"))
+        else {
             continue;
-        }
+        };
         if let Some(metadata) = entry.path().metadata().ok().filter(Metadata::is_file) {
-            files.insert(name, Found { path: path.to_owned(), stamp: stamp(&metadata) });
+            files.insert(name, Found { path: path.to_owned(), real, stamp: stamp(&metadata) });
         }
         if files.len() > MAX_FILES {
             return Err(ToolError::new(format!(

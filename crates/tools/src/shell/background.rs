@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{KEPT_BYTES, MAX_SECONDS};
 use crate::{
+    boundary::Credentials,
     process::{Capture, Group, cannot_start},
     sandbox::Guard,
 };
@@ -44,6 +45,8 @@ struct Jobs(Mutex<BTreeMap<u64, Job>>);
 struct Job {
     state: watch::Sender<State>,
     stop: CancellationToken,
+    /// What is kept out of its output.
+    hidden: Arc<Credentials>,
 }
 
 struct State {
@@ -117,6 +120,7 @@ impl Job {
         });
         let (unread, warnings, exit_code) = taken;
         let mut lines = vec![unread.into_text().0.trim_end().to_owned()];
+        self.hidden.hide_in(&mut lines[0]);
         for warning in warnings {
             lines.push(format!("[{warning}]"));
             context.warn(warning).await;
@@ -134,6 +138,7 @@ pub(super) struct Launch<'a> {
     pub(super) text: &'a str,
     pub(super) command: Command,
     pub(super) guard: Option<Guard>,
+    pub(super) hidden: Credentials,
     pub(super) time_limit: Option<Duration>,
     /// Whether the agent has `shell_output` and `shell_stop`.
     pub(super) has_job_tools: bool,
@@ -159,7 +164,11 @@ impl Launch<'_> {
         };
         let (number, job) = (
             report.job(),
-            Job { state: watch::Sender::new(state), stop: CancellationToken::new() },
+            Job {
+                state: watch::Sender::new(state),
+                stop: CancellationToken::new(),
+                hidden: self.hidden.into(),
+            },
         );
         jobs.all().insert(number, job.clone());
         tokio::spawn(supervise(group, job.clone(), report, self.guard, self.time_limit));
@@ -185,7 +194,7 @@ async fn supervise(
     let (guard, (_, stdout, stderr)) = (guard.map(Arc::new), group.take_pipes());
     let last_line = || job.state.borrow().last_line.clone();
     let warn =
-        |warning: Option<String>| job.state.send_modify(|state| state.warnings.extend(warning));
+        |warnings: Vec<String>| job.state.send_modify(|state| state.warnings.extend(warnings));
     let run = async {
         let deadline = async {
             sleep(time_limit?).await;
@@ -210,7 +219,8 @@ async fn supervise(
                 report.update(shown.clone(), None);
             }
             if let Some(guard) = guard.clone().filter(|_| Instant::now() >= next_sweep) {
-                warn(tokio::task::spawn_blocking(move || guard.sweep()).await.ok().flatten());
+                let warning = tokio::task::spawn_blocking(move || guard.catch_up()).await;
+                warn(warning.into_iter().flatten().collect());
                 next_sweep = Instant::now() + SWEEP_EVERY;
             }
         }
@@ -226,7 +236,7 @@ async fn supervise(
         pump.abort();
     }
     if let Some(guard) = guard.and_then(Arc::into_inner) {
-        warn(tokio::task::spawn_blocking(|| guard.finish()).await.ok().flatten());
+        warn(tokio::task::spawn_blocking(|| guard.finish().warnings).await.unwrap_or_default());
     }
     report.update(last_line(), Some(exit_code));
     job.state.send_modify(|state| state.exit_code = Some(exit_code));
@@ -244,6 +254,7 @@ async fn pump(pipe: Option<impl AsyncRead + Unpin>, job: Job) {
             // A line is shown whole or not at all, since a key that is cut would not be masked.
             if (1..=LAST_LINE_BYTES).contains(&line.len()) {
                 state.last_line = String::from_utf8_lossy(line).into_owned();
+                job.hidden.hide_in(&mut state.last_line);
             }
         });
     }

@@ -1,6 +1,7 @@
 //! The `shell` tool, at each level of access.
 
 mod background;
+mod check;
 mod confined;
 mod line;
 mod outcome;
@@ -13,15 +14,23 @@ use std::{
 };
 
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, support::Environment,
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::ApprovalMode,
+    support::Environment,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use self::{background::Launch, confined::Confined, line::Line, outcome::run_to_its_end};
-pub use self::{line::why_no_command_matches, sandboxed::UNSANDBOXED_RULE};
-use crate::{blocking::blocking, boundary::Boundary, process::find_program};
+pub use self::{
+    check::SandboxedProgram, line::why_no_command_matches, sandboxed::UNSANDBOXED_RULE,
+};
+use crate::{
+    blocking::blocking,
+    boundary::{Boundary, Credentials, PLACEHOLDER, ProjectPaths},
+    process::find_program,
+    sandbox::CommandLimits,
+};
 
 const DEFAULT_SECONDS: f64 = 30.0;
 const MAX_SECONDS: f64 = 86_400.0;
@@ -62,11 +71,12 @@ pub struct ShellAccess {
 pub struct Shells(Arc<Settings>);
 
 /// Makes the tools of the toolset `shell_sandboxed`.
+#[derive(Clone)]
 pub struct SandboxedShells(Arc<Settings>, Arc<sandboxed::Shared>);
 
 struct Settings {
     folder: PathBuf,
-    environment: Environment,
+    boundary: Boundary,
     hidden_variables: Vec<String>,
     has_warned_of_kernel: AtomicBool,
     shell: OnceLock<PathBuf>,
@@ -75,8 +85,11 @@ struct Settings {
 impl Settings {
     /// Models write bash, so that is the shell wherever it is installed.
     fn shell(&self) -> &Path {
-        let find =
-            || ["bash", "sh"].into_iter().find_map(|name| find_program(name, &self.environment));
+        let find = || {
+            ["bash", "sh"]
+                .into_iter()
+                .find_map(|name| find_program(name, &self.boundary.environment))
+        };
         self.shell.get_or_init(|| find().unwrap_or_else(|| "sh".into()))
     }
 
@@ -86,12 +99,31 @@ impl Settings {
 
     /// The command that starts the shell, without its script.
     fn shell_command(&self) -> std::process::Command {
-        let mut command = self.environment.command(self.shell());
+        let mut command = self.boundary.environment.command(self.shell());
         command.args(["-c", "--"]).current_dir(&self.folder).envs(NON_INTERACTIVE);
         for name in &self.hidden_variables {
             command.env_remove(name);
         }
         command
+    }
+
+    /// The credentials to hide in the output of a command that nothing confines. Where a person or a
+    /// rule has let it run, that is none. Approving all calls does not let a secret through.
+    async fn hidden_when_unconfined(
+        &self,
+        context: &ToolContext,
+    ) -> Result<Credentials, ToolError> {
+        if context.settings().approval_mode != ApprovalMode::ApproveAll {
+            return Ok(Credentials::default());
+        }
+        let (boundary, settings) = (self.boundary.clone(), context.settings().clone());
+        let find = move || {
+            Ok(boundary.policy(&boundary.working_folder(), &settings).nearest_credentials())
+        };
+        let mut credentials = blocking(find).await?;
+        // The runtime has a mask of its own for the providers' keys.
+        credentials.forget_those_in(&context.secrets().join("\n"));
+        Ok(credentials)
     }
 
     fn through_shell(&self, text: &str) -> Command {
@@ -125,26 +157,29 @@ impl SandboxedShells {
 impl Shells {
     /// For commands that run in `folder`, and do not get these environment variables.
     pub fn new(folder: &Path, hidden_variables: Vec<String>) -> Self {
-        Self::in_environment(Environment::default().with_folder(folder), hidden_variables)
+        let environment = Environment::default().with_folder(folder);
+        Self::within(Boundary::new(environment, ProjectPaths::default()), hidden_variables)
     }
 
-    /// Like [`new`](Self::new), with the folder and the variables of `environment`.
-    pub fn in_environment(environment: Environment, hidden_variables: Vec<String>) -> Self {
+    /// Like [`new`](Self::new), with the folder and the variables of `boundary`.
+    pub fn within(boundary: Boundary, hidden_variables: Vec<String>) -> Self {
         Self(Arc::new(Settings {
-            folder: environment.folder(),
-            environment,
+            folder: boundary.environment.folder(),
+            boundary,
             hidden_variables,
             has_warned_of_kernel: false.into(),
             shell: OnceLock::new(),
         }))
     }
 
-    /// For commands within `boundary`, which get `passed_variables` even if those hold credentials.
-    pub fn sandboxed(&self, boundary: Boundary, passed_variables: Vec<String>) -> SandboxedShells {
-        SandboxedShells(
-            self.0.clone(),
-            Arc::new(sandboxed::Shared::new(boundary, passed_variables)),
-        )
+    /// For sandboxed commands, which get `passed_variables` even if those hold credentials.
+    pub fn sandboxed(
+        &self,
+        passed_variables: Vec<String>,
+        limits: CommandLimits,
+    ) -> SandboxedShells {
+        let shared = sandboxed::Shared::new(self.0.boundary.clone(), passed_variables, limits);
+        SandboxedShells(self.0.clone(), Arc::new(shared))
     }
 
     /// The tool with this access.
@@ -201,6 +236,17 @@ impl Args {
         Ok(Line::parse(text))
     }
 
+    /// A command that nothing confines could write a placeholder over the credential that it stands for.
+    fn check_is_not_masked(&self) -> Result<(), ToolError> {
+        if self.command.contains(PLACEHOLDER) {
+            return Err(ToolError::new(format!(
+                "this command was not run: `{PLACEHOLDER}` stands for a credential that is hidden from you, and writing it \
+                 would destroy that credential; change the other lines with `edit_file`"
+            )));
+        }
+        Ok(())
+    }
+
     fn time_limit(&self, default_seconds: f64) -> Duration {
         Duration::from_secs_f64(self.timeout.unwrap_or(default_seconds).clamp(0.001, MAX_SECONDS))
     }
@@ -241,6 +287,9 @@ impl Tool for Shell {
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         let args = Args::deserialize(args)?;
         let (line, confined) = self.plan(&args).await?;
+        if confined.is_none() {
+            args.check_is_not_masked()?;
+        }
         let review = match &confined {
             Some(confined) if confined.only_reads() => Review::new(false).read_only(),
             None if line.is_bare_launcher() => Review::new(true).once_only(),
@@ -269,27 +318,38 @@ impl Tool for Shell {
         let args: Args = serde_json::from_value(args)?;
         let (line, confined) = self.plan(&args).await?;
         let kept_wildcards = confined.is_some() && line.has_wildcards();
-        let command = match confined {
+        let settings = &self.settings;
+        let (command, gate) = match confined {
             Some(confined) => {
-                confined
-                    .into_command(
-                        &context,
-                        &self.settings.environment,
-                        &self.settings.has_warned_of_kernel,
-                    )
-                    .await?
+                let made = confined.into_command(
+                    &context,
+                    &settings.boundary,
+                    &settings.has_warned_of_kernel,
+                );
+                made.await.map(|(command, gate)| (command, Some(gate)))?
             }
-            None if self.access.anything => self.settings.through_shell(&args.command),
+            None if self.access.anything => (settings.through_shell(&args.command), None),
             None => return Err(ToolError::new("this command is not allowed")),
+        };
+        let hidden = match &gate {
+            Some(gate) => gate.credentials(),
+            None => settings.hidden_when_unconfined(&context).await?,
         };
         if args.background {
             let (text, time_limit) =
                 (&args.command, args.timeout.map(|_| args.time_limit(DEFAULT_SECONDS)));
-            return Launch { text, command, guard: None, time_limit, has_job_tools: false }
+            return Launch { text, command, guard: None, hidden, time_limit, has_job_tools: false }
                 .start(&context)
                 .await;
         }
-        let mut ended = run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &context).await?;
+        let mut ended =
+            run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &hidden, &context).await?;
+        if let Some(gate) = gate {
+            gate.rename_copies_in(&mut ended.stdout);
+            if let Some(note) = gate.note() {
+                ended.note(&format!("Some files were {note}."));
+            }
+        }
         if kept_wildcards && !ended.stderr.is_empty() {
             ended.note("Wildcards in file names are not expanded here; use find, or grep -r with --include.");
         }

@@ -7,7 +7,10 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{KEPT_BYTES, LEFT_RUNNING};
-use crate::process::{Finished, Job};
+use crate::{
+    boundary::Credentials,
+    process::{Finished, Job},
+};
 
 pub(super) struct Ended {
     pub(super) stdout: String,
@@ -20,12 +23,16 @@ pub(super) struct Ended {
 pub(super) async fn run_to_its_end(
     command: Command,
     time_limit: Duration,
+    hidden: &Credentials,
     context: &ToolContext,
 ) -> Result<Ended, ToolError> {
     let job = Job { command, stdin: None, time_limit, kept_bytes: KEPT_BYTES, shows_stdout: true };
-    let Finished { stdout, stderr, exit_code, left_processes } = job.run(context).await?;
+    let Finished { stdout, stderr, exit_code, left_processes } =
+        job.run_hiding(Some(context), hidden).await?;
     let ((stdout, cut_out), (stderr, cut_err)) = (stdout.into_text(), stderr.into_text());
     let mut ended = Ended { stdout, stderr, exit_code, is_truncated: cut_out || cut_err };
+    hidden.hide_in(&mut ended.stdout);
+    hidden.hide_in(&mut ended.stderr);
     if exit_code.is_none() {
         let seconds = time_limit.as_secs_f64();
         ended

@@ -1,14 +1,19 @@
 //! The `shell` of the toolset `shell_sandboxed`, which asks only for a command that runs outside the sandbox.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use llm_do_runtime::{
-    Review, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    events::ApprovalMode,
+    Review, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext,
+    async_trait, events::ApprovalMode,
 };
+use llm_do_worktree::Recorder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{process::Command, sync::OnceCell};
@@ -18,12 +23,14 @@ use super::{
     background::{self, Launch},
     confined::Confined,
     line::Line,
+    outcome::Ended,
     parameters, run_to_its_end,
 };
 use crate::{
     blocking::blocking,
     boundary::Boundary,
-    sandbox::{Guard, Permissions, Sandbox},
+    filesystem::Sights,
+    sandbox::{Aftermath, CommandLimits, Guard, Permissions, Sandbox, Surveys},
 };
 
 /// The name that allow rules know a command outside the sandbox by.
@@ -41,7 +48,8 @@ const IN_BACKGROUND: &str =
     r#""$0" -c -- "$1"; code=$?; while kill -0 -1 2>/dev/null; do sleep 0.1; done; exit $code"#;
 
 /// Messages that show that the sandbox has blocked something.
-const BLOCKED_MESSAGES: [&str; 7] = [
+const BLOCKED_MESSAGES: [&str; 8] = [
+    "device or resource busy",
     "not a git repository",
     "read-only file system",
     "network is unreachable",
@@ -54,7 +62,9 @@ const BLOCKED_MESSAGES: [&str; 7] = [
 /// What the sandboxed shells of one project share.
 pub(super) struct Shared {
     boundary: Boundary,
-    passed_variables: Vec<String>,
+    pub(super) passed_variables: Vec<String>,
+    pub(super) limits: CommandLimits,
+    pub(super) surveys: Arc<Surveys>,
     /// Why the sandbox is unavailable, once it has been probed.
     obstacle: OnceLock<Option<String>>,
     has_warned: AtomicBool,
@@ -62,26 +72,42 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(boundary: Boundary, passed_variables: Vec<String>) -> Self {
+    pub(super) fn new(
+        boundary: Boundary,
+        passed_variables: Vec<String>,
+        limits: CommandLimits,
+    ) -> Self {
         Self {
             boundary,
             passed_variables,
+            limits,
+            surveys: Arc::default(),
             obstacle: OnceLock::new(),
             has_warned: false.into(),
             job_tools: OnceLock::new(),
         }
     }
 
-    fn obstacle(&self) -> Option<&str> {
+    pub(super) fn obstacle(&self) -> Option<&str> {
         self.obstacle.get_or_init(|| Sandbox::probe(&self.boundary).err()).as_deref()
     }
 }
 
 /// The sandbox of a run or a chat, opened by its first command.
 #[derive(Default)]
-struct SessionSandbox(OnceCell<Arc<Sandbox>>);
+struct SessionSandbox {
+    sandbox: OnceCell<Arc<Sandbox>>,
+    /// The commands whose review said that they cannot be undone, and which thus had to be allowed.
+    beyond_undo: Mutex<HashSet<String>>,
+}
 
 impl RunResource for SessionSandbox {}
+
+impl SessionSandbox {
+    fn beyond_undo(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.beyond_undo.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 pub(super) fn tools(
     settings: Arc<Settings>,
@@ -146,32 +172,132 @@ impl SandboxedShell {
         place: Place,
         context: &ToolContext,
     ) -> Result<(Command, Guard), ToolError> {
-        let (session, boundary) =
-            (context.resource::<SessionSandbox>(""), self.shared.boundary.clone());
-        let open = || blocking(move || Ok(Arc::new(Sandbox::open(&boundary)?)));
-        let sandbox = session.0.get_or_try_init(open).await?.clone();
+        let (session, shared) = (context.resource::<SessionSandbox>(""), self.shared.clone());
+        let open = || {
+            blocking(move || {
+                Ok(Arc::new(Sandbox::open(
+                    &shared.boundary,
+                    shared.limits,
+                    shared.surveys.clone(),
+                )?))
+            })
+        };
+        let sandbox = session.sandbox.get_or_try_init(open).await?.clone();
         let mut command = self.settings.shell_command();
         let shell = command.get_program().to_owned();
         command
             .arg(if args.background { IN_BACKGROUND } else { IN_FOREGROUND })
             .arg(shell)
             .args([&args.command, LEFT_RUNNING]);
-        let permissions = Permissions {
-            may_write: place == Place::Inside
-                && context.settings().approval_mode != ApprovalMode::RejectAll,
-            deny: context.settings().deny.clone(),
+        let may_write =
+            place == Place::Inside && context.settings().approval_mode != ApprovalMode::RejectAll;
+        let is_allowed_beyond_undo = session.beyond_undo().contains(&args.command);
+        let recorder =
+            context.run().service::<Recorder>().filter(|_| may_write && !is_allowed_beyond_undo);
+        let mut permissions = Permissions {
+            may_write,
+            trace: None,
+            settings: context.settings().clone(),
             passed_variables: self.shared.passed_variables.clone(),
+            names_git: args.command.contains("git"),
         };
+        let (step, is_in_background) = (context.step_id().number(), args.background);
         blocking(move || {
-            let guard = sandbox.confine(&mut command, &permissions);
-            Ok((
-                command.into(),
-                guard.map_err(|error| {
-                    ToolError::new(format!("cannot set up the sandbox: {error}"))
-                })?,
-            ))
+            let trace = recorder.map(|recorder| recorder.trace(step, is_in_background)).transpose();
+            permissions.trace = trace.map_err(|why| {
+                ToolError::new(format!(
+                    "the command was not run, since its changes could not be undone: {why}; send it again, and the user is asked"
+                ))
+            })?;
+            let guard = sandbox.confine(&mut command, permissions);
+            let guard = guard.map_err(|error| ToolError::new(format!("cannot set up the sandbox: {error}")))?;
+            Ok((command.into(), guard))
         })
         .await
+    }
+
+    /// The review of a command that is to run outside the sandbox.
+    fn review_outside(&self, args: &Args, line: &Line) -> Review {
+        let obstacle = self.shared.obstacle.get().and_then(Option::as_deref);
+        let warning = obstacle.filter(|_| !self.shared.has_warned.swap(true, Ordering::Relaxed));
+        let review = Review::new(true)
+            .with_warning(
+                warning.map(|why| format!("there is no sandbox, so every command asks: {why}")),
+            )
+            .with_description(format!("outside the sandbox: {}", args.description()));
+        let review = if line.is_bare_launcher() { review.once_only() } else { review };
+        if self.has_plain_shell && !args.unsandboxed {
+            review
+        } else {
+            review.under_rules_for(UNSANDBOXED_RULE)
+        }
+    }
+
+    async fn review_command(
+        &self,
+        args: &Value,
+        run: Option<&ToolsetContext>,
+    ) -> Result<Review, ToolError> {
+        let args = Args::deserialize(args)?;
+        let (line, place) = self.plan(&args).await?;
+        let review = match (place, run) {
+            (Place::ReadOnly, _) => Review::new(false).read_only(),
+            (Place::Inside, Some(run)) => review_inside(&args, run).await?,
+            (Place::Inside, None) => Review::new(false),
+            (Place::Outside, _) => {
+                args.check_is_not_masked()?;
+                self.review_outside(&args, &line)
+            }
+        };
+        Ok(review.with_subject(line.subject(&args.command, false)))
+    }
+}
+
+/// A command in the sandbox runs without a question only because it can be undone.
+async fn review_inside(args: &Args, run: &ToolsetContext) -> Result<Review, ToolError> {
+    let may_write = run.settings().approval_mode != ApprovalMode::RejectAll;
+    let Some(recorder) = run.service::<Recorder>().filter(|_| may_write) else {
+        return Ok(Review::new(false));
+    };
+    let Err(why) = blocking(move || Ok(recorder.prepare())).await? else {
+        return Ok(Review::new(false));
+    };
+    run.resource::<SessionSandbox>("").beyond_undo().insert(args.command.clone());
+    // A rule for `shell` was written for commands that can be undone.
+    let review = Review::new(true).under_rules_for(UNSANDBOXED_RULE);
+    Ok(review
+        .with_warning(Some(format!(
+            "the working folder cannot be copied for an undo, so the command asks: {why}"
+        )))
+        .with_description(format!("with no undo: {}", args.description())))
+}
+
+/// Tells the model what the sandbox has stopped, and how to ask for it.
+fn explain(ended: &mut Ended, aftermath: &Aftermath) {
+    const MAX_NAMED: usize = 5;
+    let output = [&*ended.stdout, &ended.stderr].concat().to_lowercase();
+    let has_sign = BLOCKED_MESSAGES.iter().any(|sign| output.contains(sign));
+    let has_failed = ended.exit_code != Some(0);
+    let named = |paths: &[PathBuf]| {
+        let names: Vec<_> =
+            paths.iter().take(MAX_NAMED).map(|path| format!("`{}`", path.display())).collect();
+        names.join(", ") + if paths.len() > MAX_NAMED { " and more" } else { "" }
+    };
+    let Aftermath { beyond_undo, covered, .. } = aftermath;
+    if (has_failed || has_sign) && !beyond_undo.is_empty() {
+        ended.note(&format!(
+            "The sandbox keeps {} read-only, since an undo could not restore so much data. To change that, \
+             pass `unsandboxed: true`, and the user is asked.",
+            named(beyond_undo)
+        ));
+    } else if (has_failed || has_sign) && !covered.is_empty() {
+        ended.note(&format!(
+            "The sandbox masks or hides {}, which no command can change. Use `edit_file`, or pass \
+             `unsandboxed: true`, and the user is asked.",
+            named(covered)
+        ));
+    } else if has_failed && has_sign {
+        ended.note("The sandbox may have stopped this. If the command needs more, pass `unsandboxed: true`.");
     }
 }
 
@@ -182,28 +308,11 @@ impl Tool for SandboxedShell {
     }
 
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
-        let args = Args::deserialize(args)?;
-        let (line, place) = self.plan(&args).await?;
-        let review =
-            Review::new(place == Place::Outside).with_subject(line.subject(&args.command, false));
-        match place {
-            Place::ReadOnly => return Ok(review.read_only()),
-            Place::Inside => return Ok(review),
-            Place::Outside => {}
-        }
-        let obstacle = self.shared.obstacle.get().and_then(Option::as_deref);
-        let warning = obstacle.filter(|_| !self.shared.has_warned.swap(true, Ordering::Relaxed));
-        let review = review
-            .with_warning(
-                warning.map(|why| format!("there is no sandbox, so every command asks: {why}")),
-            )
-            .with_description(format!("outside the sandbox: {}", args.description()));
-        let review = if line.is_bare_launcher() { review.once_only() } else { review };
-        Ok(if self.has_plain_shell && !args.unsandboxed {
-            review
-        } else {
-            review.under_rules_for(UNSANDBOXED_RULE)
-        })
+        self.review_command(args, None).await
+    }
+
+    async fn review_in(&self, args: &Value, run: &ToolsetContext) -> Result<Review, ToolError> {
+        self.review_command(args, Some(run)).await
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
@@ -215,24 +324,34 @@ impl Tool for SandboxedShell {
                 .await
                 .map(|(command, guard)| (command, Some(guard)))?,
         };
+        let hidden = match &guard {
+            Some(guard) => guard.credentials().clone(),
+            None => self.settings.hidden_when_unconfined(&context).await?,
+        };
         if args.background {
             let (text, time_limit) =
                 (&args.command, args.timeout.map(|_| args.time_limit(DEFAULT_SECONDS)));
-            return Launch { text, command, guard, time_limit, has_job_tools: true }
+            return Launch { text, command, guard, hidden, time_limit, has_job_tools: true }
                 .start(&context)
                 .await;
         }
-        let mut ended = run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &context).await?;
+        let run = context.run();
+        let sights = Sights::of(&run);
+        let current_files = sights.current_files();
+        let mut ended =
+            run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &hidden, &context).await?;
         if let Some(guard) = guard {
-            let output = [&*ended.stdout, &ended.stderr].concat().to_lowercase();
-            if ended.exit_code != Some(0)
-                && BLOCKED_MESSAGES.iter().any(|sign| output.contains(sign))
-            {
-                ended.note("The sandbox may have stopped this. If the command needs more, pass `unsandboxed: true`.");
-            }
-            if let Some(warning) = blocking(|| Ok(guard.finish())).await? {
+            let aftermath = blocking(|| Ok(guard.finish())).await?;
+            explain(&mut ended, &aftermath);
+            for warning in &aftermath.warnings {
                 ended.note(&format!("Note: {warning}."));
                 context.warn(warning).await;
+            }
+            let root = self.shared.boundary.working_folder();
+            for file in current_files {
+                if file.strip_prefix(&root).is_ok_and(|path| aftermath.touched.covers(path)) {
+                    sights.changed_by_own_command(&file, &run).await;
+                }
             }
         }
         let prose = ended.to_prose();

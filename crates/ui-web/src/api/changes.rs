@@ -6,7 +6,7 @@ use axum::{
 };
 use llm_do_host::{
     RunChanges,
-    worktree::{Direction, FileChange, Record, Version},
+    worktree::{Direction, Extent, FileChange, Record, Version},
 };
 use llm_do_ui_state::{
     clean,
@@ -30,17 +30,6 @@ pub(super) fn diff(old: &str, new: &str) -> Vec<Value> {
         .collect()
 }
 
-/// `None` for what is not text.
-fn text_of(version: &Version) -> Option<&str> {
-    match version {
-        Version::File { content, .. } => {
-            str::from_utf8(content).ok().filter(|text| !text.contains('\0'))
-        }
-        Version::Link(target) => target.to_str(),
-        Version::Absent | Version::Folder { .. } => Some(""),
-    }
-}
-
 fn file(record: &Record, change: &FileChange) -> Result<Value> {
     let (mut lines, mut notes) = (Vec::new(), Vec::new());
     for [old, new] in &record.versions(change).map_err(ApiError::failed)? {
@@ -54,9 +43,9 @@ fn file(record: &Record, change: &FileChange) -> Result<Value> {
             }
             _ => "changed".into(),
         });
-        match text_of(old).zip(text_of(new)) {
+        match old.text().zip(new.text()) {
             Some((old, new)) => lines.extend(diff(old, new)),
-            None => notes.push("not text".into()),
+            None => notes.push("not text, or too large".into()),
         }
     }
     let [added, removed] =
@@ -109,7 +98,7 @@ pub(super) async fn restore(
         .map_err(ApiError::failed)?;
     on_thread(move || {
         let (_, lines) = changes
-            .restore(if redo { Direction::Redo } else { Direction::Undo })
+            .restore(if redo { Direction::Redo } else { Direction::Undo }, Extent::Safe)
             .map_err(ApiError::refused)?;
         Ok(Json(json!({ "report": clean(&lines.join("\n")) })))
     })

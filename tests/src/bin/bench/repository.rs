@@ -61,15 +61,37 @@ pub fn grep() {
     println!();
 }
 
+/// Adds 1 GB of build output and 1 GB of ignored data, in files of all sizes, and commits the rest.
+fn fill_as_a_repository(sandbox: &Sandbox) {
+    sandbox.write(".gitignore", "target/\ndata/\n.env\n");
+    sandbox.write(".env", "PORT=80\nAPI_TOKEN=made-up\n");
+    sandbox.write("Cargo.toml", "");
+    let groups = [
+        ("target", 10_000, 100_000),
+        ("data/rows", 2000, 20_000),
+        ("data/images", 360, 1_000_000),
+        ("data/dumps", 6, 100_000_000),
+    ];
+    for (folder, files, bytes) in groups {
+        let content = vec![b'x'; bytes];
+        for file in 0..files {
+            sandbox.write(&format!("{folder}/{}/{file}", file / 50), &content);
+        }
+    }
+    let commit = "git init -q && git add . && git -c user.name=a -c user.email=a -c gc.auto=0 commit -qm first && sync && sleep 3";
+    assert!(sandbox.program("sh", &["-c", commit]).status().unwrap().success());
+}
+
 pub fn undo() {
     let sandbox = tree(10_000);
+    fill_as_a_repository(&sandbox);
     let calls = [
         ("`read_file`", "read_file", json!({ "path": "src/0/0/0.rs" }), "let"),
         ("`write_file`", "write_file", json!({ "path": "out", "content": "x" }), "Wrote"),
         ("A sandboxed command", "shell", json!({ "command": "date +%N > out" }), "exit code 0"),
     ];
     println!(
-        "| In 10,000 files, a turn with | `--no-journal` | With journal and record | Added | Added once, at the first |"
+        "| A turn with | `--no-journal` | With journal and record | Added | Added once, at the first |"
     );
     println!("|---|---|---|---|---|");
     for (name, tool, args, expected) in calls {

@@ -113,6 +113,10 @@ fn check_path(rule: &Rule, pattern: &str, is_deny: bool) -> Result<(), Diagnosti
             .with_hint(hint));
     }
     let why = match pattern {
+        // It may name a secret that is attached from elsewhere, or that is under `shell.read_paths`.
+        _ if !is_deny && rule.tool() == "read_file" && !pattern.contains(['*', '~']) => {
+            return Ok(());
+        }
         _ if pattern.starts_with('/') || pattern.starts_with("~/") => "its path is absolute",
         _ if pattern.split('/').any(|part| part == "..") => "its path has `..` in it",
         _ => return Ok(()),

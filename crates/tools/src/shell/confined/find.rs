@@ -11,10 +11,13 @@ const WITH_TEXT: &str = "-amin -atime -cmin -ctime -gid -iname -ipath -iregex -i
     -mtime -name -newermt -path -perm -printf -regex -regextype -size -type -uid -wholename";
 const WITH_PATH: &str = "-anewer -cnewer -newer -samefile";
 
+/// The paths that the search starts from.
+pub(super) fn starts(words: &[String]) -> &[String] {
+    &words[..words.iter().take_while(|word| !word.starts_with('-') && !lists("! (", word)).count()]
+}
+
 pub(super) fn check(words: &[String], root: &Root) -> Result<Vec<String>, ToolError> {
-    let starts =
-        words.iter().take_while(|word| !word.starts_with('-') && !lists("! (", word)).count();
-    let (starts, expression) = words.split_at(starts);
+    let (starts, expression) = words.split_at(starts(words).len());
     for path in starts {
         root.resolve(path)?;
     }

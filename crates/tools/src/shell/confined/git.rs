@@ -2,6 +2,7 @@
 //! repository's own configuration.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -10,8 +11,12 @@ use std::{
 use llm_do_runtime::{ToolContext, ToolError};
 use tokio::process::Command;
 
-use super::{Sandbox, lists, refuse};
-use crate::{process::Job, root::Root};
+use super::{Gate, Sandbox, lists, refuse};
+use crate::{
+    boundary::{Access, git},
+    process::Job,
+    root::Root,
+};
 
 const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path author before binary boundary branch branches \
     cached check cherry-pick color color-words committer compact-summary count date date-order decorate diff-algorithm \
@@ -22,6 +27,10 @@ const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path autho
     no-renames no-textconv not numstat oneline parents patch patience pickaxe-regex porcelain pretty quiet raw \
     regexp-ignore-case relative relative-date remotes reverse short shortstat show-stash since skip staged stat summary \
     tags text topo-order unified until untracked-files verbose word-diff";
+
+/// The long options that make `git log` print, search or point to the content of files.
+const SHOWING_CONTENT: &str =
+    "binary check color-words function-context patch raw unified word-diff";
 
 const SETTINGS: [(&str, &str); 10] = [
     ("core.quotePath", "false"),
@@ -101,7 +110,7 @@ fn is_harmless(option: &str) -> bool {
 /// Disables everything in the repository's configuration that could make git run a program or write
 /// a file.
 pub(super) async fn disarm(
-    command: &mut Command,
+    commands: [&mut Command; 2],
     mut probe: Command,
     context: &ToolContext,
 ) -> Result<(), ToolError> {
@@ -126,12 +135,101 @@ pub(super) async fn disarm(
     // `git diff` rewrites the index even without optional locks. If the kernel blocks that write,
     // the refresh can stay on, so that files which were only touched are left out.
     let refresh = ("diff.autoRefreshIndex", if Sandbox::is_supported() { "true" } else { "false" });
-    let settings: Vec<_> = SETTINGS.into_iter().chain([refresh]).chain(emptied).collect();
-    command.envs(VARIABLES).env("GIT_CONFIG_COUNT", settings.len().to_string());
-    for (number, (key, value)) in settings.into_iter().enumerate() {
-        command
-            .env(format!("GIT_CONFIG_KEY_{number}"), key)
-            .env(format!("GIT_CONFIG_VALUE_{number}"), value);
+    let settings = SETTINGS.into_iter().chain([refresh]).chain(emptied);
+    let settings = git::variables(settings);
+    for command in commands {
+        command.envs(VARIABLES).envs(settings.clone());
+    }
+    Ok(())
+}
+
+/// The paths in the index. `probe` has been disarmed.
+pub(super) async fn tracked_paths(
+    mut probe: Command,
+    context: &ToolContext,
+) -> Result<Vec<String>, ToolError> {
+    probe.args(["ls-files", "-z"]);
+    let time_limit = Duration::from_secs(10);
+    let job =
+        Job { command: probe, stdin: None, time_limit, kept_bytes: 256 << 20, shows_stdout: false };
+    let listed = job.run(context).await?;
+    let (paths, is_cut) = listed.stdout.into_text();
+    if is_cut || listed.exit_code != Some(0) {
+        let why = listed.stderr.into_text().0;
+        return Err(ToolError::new(format!("cannot list the repository's files: {}", why.trim())));
+    }
+    Ok(paths.split_terminator('\0').map(String::from).collect())
+}
+
+/// Keeps the files that a model may not read out of git's output. `arguments` are from [`check`].
+pub(super) fn obey(
+    arguments: &mut Vec<String>,
+    tracked: &[String],
+    gate: &mut Gate,
+) -> Result<(), ToolError> {
+    let action = arguments[1].clone();
+    // A word may name a file as `HEAD:path`, `:0:path` or `-L1,5:path`.
+    for word in arguments.iter().filter(|_| action != "status") {
+        let suffixes = word.match_indices(':').map(|(at, _)| &word[at + 1..]);
+        for path in suffixes.chain([word.as_str()]).filter(|path| !path.starts_with('-')) {
+            match gate.access(Path::new(path)) {
+                Ok(Access::Open) | Err(_) => {}
+                Ok(access) => return Err(gate.refuse(path, &access)),
+            }
+        }
+    }
+    let has = |options: &str, letters: &str| {
+        arguments.iter().find(|word| match word.strip_prefix("--") {
+            Some(long) => {
+                lists(options, long) || lists(options, long.split('=').next().unwrap_or(long))
+            }
+            None => {
+                word.starts_with('-')
+                    && !lists("-uall -uno -unormal", word)
+                    && word.contains(|it| letters.contains(it))
+            }
+        })
+    };
+    let shows_content = action == "show" || has(SHOWING_CONTENT, "GSUWpu").is_some();
+    let follows_one_file =
+        has("follow", "").is_some() || arguments.iter().any(|word| word.starts_with("-L"));
+    let mut hidden = BTreeSet::new();
+    for path in tracked {
+        match gate.access_to_tracked(Path::new(path)) {
+            Access::Open => {}
+            // Name a denied folder once, and not each of its files.
+            Access::Refused(_) => {
+                let is_refused =
+                    |above: &&Path| matches!(gate.access_to_tracked(above), Access::Refused(_));
+                let top = Path::new(path).ancestors().take_while(is_refused).last();
+                hidden.extend(top.map(|top| top.to_string_lossy().into_owned()));
+            }
+            // What has been committed is in the history for anyone to read.
+            _ if action == "log" || action == "show" => {}
+            _ => {
+                hidden.insert(path.clone());
+                if action == "diff" {
+                    gate.leave_out(path.clone());
+                }
+            }
+        }
+    }
+    match (action.as_str(), has("verbose porcelain=v2 porcelain=2", "v")) {
+        _ if hidden.is_empty() => {}
+        ("status", Some(option)) => {
+            return Err(ToolError::new(format!(
+                "`git status {option}` would show files that may not be read; leave that option out"
+            )));
+        }
+        ("status", None) => {}
+        ("log", _) if !shows_content || follows_one_file => {}
+        // The first is there for an option at the end, which would take it as its value.
+        _ => arguments.extend(
+            [".git".to_owned()]
+                .iter()
+                .chain(&hidden)
+                .map(|path| format!(":(exclude,literal){path}")),
+        ),
     }
     Ok(())
 }

@@ -4,6 +4,7 @@
 //! Where the kernel can, it enforces the same again.
 
 mod find;
+mod gate;
 mod git;
 mod kernel;
 mod options;
@@ -13,12 +14,13 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use llm_do_runtime::{ToolContext, ToolError, support::Environment};
+use llm_do_runtime::{ToolContext, ToolError};
 use tokio::process::Command;
 
-use self::kernel::Sandbox;
+pub(super) use self::gate::Gate;
+use self::{kernel::Sandbox, options::Checked};
 use super::{ShellAccess, line::Line};
-use crate::{process::find_program, root::Root};
+use crate::{blocking::blocking, boundary::Boundary, process::find_program, root::Root};
 
 const READING: [&str; 9] = ["cat", "find", "grep", "head", "ls", "sort", "tail", "uniq", "wc"];
 const GIT: &str = "git log/diff/show/status";
@@ -37,8 +39,14 @@ pub(super) fn programs(access: ShellAccess) -> Vec<&'static str> {
 
 pub(super) struct Confined {
     program: String,
-    arguments: Vec<String>,
+    arguments: Arguments,
     folder: PathBuf,
+}
+
+enum Arguments {
+    Git(Vec<String>),
+    Find(Vec<String>),
+    Usual(Checked),
 }
 
 impl Confined {
@@ -54,15 +62,15 @@ impl Confined {
         };
         let (root, allowed) = (Root::open(folder)?, programs(access));
         let arguments = match program.as_str() {
-            "git" if access.reading => git::check(words, &root)?,
+            "git" if access.reading => Arguments::Git(git::check(words, &root)?),
             name if name == GIT || !allowed.contains(&name) => {
                 return Err(ToolError::new(format!(
                     "`{program}` is not allowed; the programs are: {}",
                     allowed.join(", ")
                 )));
             }
-            "find" => find::check(words, &root)?,
-            _ => options::check(program, words, &root)?,
+            "find" => Arguments::Find(find::check(words, &root)?),
+            _ => Arguments::Usual(options::check(program, words, &root)?),
         };
         Ok(Self { program: program.clone(), arguments, folder: root.path().to_owned() })
     }
@@ -71,12 +79,14 @@ impl Confined {
         self.program != "mv"
     }
 
+    /// The command, and the gate that has to live for as long as it runs.
     pub(super) async fn into_command(
         self,
         context: &ToolContext,
-        environment: &Environment,
+        boundary: &Boundary,
         has_warned: &AtomicBool,
-    ) -> Result<Command, ToolError> {
+    ) -> Result<(Command, Gate), ToolError> {
+        let environment = &boundary.environment;
         let program = find_program(&self.program, environment)
             .ok_or_else(|| ToolError::new(format!("`{}` is not installed", self.program)))?;
         let mut sandbox = Sandbox::new(&program, &self.folder, self.only_reads());
@@ -86,7 +96,7 @@ impl Confined {
         if !Sandbox::is_supported() && !has_warned.swap(true, Ordering::Relaxed) {
             context.warn("this system has no Landlock, so commands are confined by checking their arguments alone").await;
         }
-        let bare = || {
+        let bare = |sandbox: &Sandbox| {
             let mut command = Command::new(&program);
             let locale = environment.variables().into_iter().filter(|(name, _)| {
                 name.to_str()
@@ -97,12 +107,43 @@ impl Confined {
             command.arg0(&self.program);
             sandbox.apply(&mut command).map(|()| command)
         };
-        let mut command = bare()?;
+        let (mut git, mut tracked) = (None, Vec::new());
         if self.program == "git" {
-            git::disarm(&mut command, bare()?, context).await?;
+            let (mut command, mut lister) = (bare(&sandbox)?, bare(&sandbox)?);
+            git::disarm([&mut command, &mut lister], bare(&sandbox)?, context).await?;
+            tracked = git::tracked_paths(lister, context).await?;
+            git = Some(command);
         }
-        command.args(&self.arguments);
-        Ok(command)
+        let (name, folder, arguments) = (self.program.clone(), self.folder.clone(), self.arguments);
+        let (boundary, settings) = (boundary.clone(), context.settings().clone());
+        let (arguments, gate) = blocking(move || {
+            let mut gate =
+                Gate::new(Root::open(&folder)?, boundary.policy(&folder, &settings).within_root());
+            Ok((arguments.through(&name, &tracked, &mut gate)?, gate))
+        })
+        .await?;
+        sandbox.also_read(gate.copies.iter().map(|copies| copies.path().to_owned()).collect());
+        let mut command = git.map_or_else(|| bare(&sandbox), Ok)?;
+        command.args(arguments);
+        Ok((command, gate))
+    }
+}
+
+impl Arguments {
+    /// The words for `program`, as `gate` lets them through. `tracked` has the paths in git's index.
+    fn through(
+        self,
+        program: &str,
+        tracked: &[String],
+        gate: &mut Gate,
+    ) -> Result<Vec<String>, ToolError> {
+        match self {
+            Self::Git(mut words) => git::obey(&mut words, tracked, gate).map(|()| words),
+            Self::Find(words) => gate.check_names(find::starts(&words)).map(|()| words),
+            Self::Usual(mut checked) => {
+                gate.apply(program, &mut checked).map(|()| checked.into_arguments())
+            }
+        }
     }
 }
 

@@ -62,15 +62,31 @@ fn grammar(program: &str) -> Grammar {
     Grammar { flags, valued, long_flags, long_valued }
 }
 
-/// Checks the arguments, and rewrites them as options, `--` and operands. In that form, every
-/// version of the program reads each word as it was checked.
-pub(super) fn check(
-    program: &str,
-    words: &[String],
-    root: &Root,
-) -> Result<Vec<String>, ToolError> {
+/// A command's arguments, sorted by what they are.
+pub(super) struct Checked {
+    /// The options, each with its value if it takes one.
+    pub(super) options: Vec<(String, Option<String>)>,
+    /// The first operand of a `grep`, unless an option gives the pattern.
+    pattern: Option<String>,
+    pub(super) paths: Vec<String>,
+}
+
+impl Checked {
+    pub(super) fn values_of<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a String> {
+        self.options.iter().filter(|(name, _)| lists(names, name)).flat_map(|(_, value)| value)
+    }
+
+    /// Options, `--` and operands. In that form, every version of the program reads each word as it
+    /// was checked.
+    pub(super) fn into_arguments(self) -> Vec<String> {
+        let options =
+            self.options.into_iter().flat_map(|(name, value)| [name].into_iter().chain(value));
+        options.chain(["--".into()]).chain(self.pattern).chain(self.paths).collect()
+    }
+}
+
+pub(super) fn check(program: &str, words: &[String], root: &Root) -> Result<Checked, ToolError> {
     let grammar = grammar(program);
-    // The options, each with its value if it takes one.
     let mut options: Vec<(String, Option<String>)> = Vec::new();
     let (mut operands, mut words) = (Vec::new(), words.iter());
     while let Some(word) = words.next() {
@@ -122,21 +138,20 @@ pub(super) fn check(
     if program == "uniq" && operands.len() > 1 {
         return Err(ToolError::new("`uniq` would write to its second file, which is not allowed"));
     }
-    let values_of = |names| {
-        options
-            .iter()
-            .filter(move |(name, _)| program == "grep" && lists(names, name))
-            .flat_map(|(_, value)| value)
-    };
-    let pattern_operands =
-        usize::from(program == "grep" && values_of("-e --regexp -f --file").next().is_none());
-    for path in operands.iter().skip(pattern_operands).chain(values_of("-f --file")) {
+    let mut checked = Checked { options, pattern: None, paths: operands };
+    let searches = program == "grep";
+    if searches
+        && checked.values_of("-e --regexp -f --file").next().is_none()
+        && !checked.paths.is_empty()
+    {
+        checked.pattern = Some(checked.paths.remove(0));
+    }
+    for path in checked.paths.iter().chain(checked.values_of("-f --file").filter(|_| searches)) {
         root.resolve(path)?;
         // `mv` moves a link itself, so where the link lies matters as well as where it leads.
         if let Some(parent) = std::path::Path::new(path).parent().filter(|_| program == "mv") {
             root.resolve(parent)?;
         }
     }
-    let options = options.into_iter().flat_map(|(name, value)| [name].into_iter().chain(value));
-    Ok(options.chain(["--".into()]).chain(operands).collect())
+    Ok(checked)
 }

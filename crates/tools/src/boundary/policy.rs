@@ -1,0 +1,239 @@
+//! The one decision on what a model may read. Every tool that reads a file for a model asks it, and
+//! the sandbox mounts the files as it says.
+
+use std::{
+    fmt,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use llm_do_runtime::{
+    events::{Rule, RunSettings},
+    support::DeniedPaths,
+};
+
+use super::{
+    Boundary, Private,
+    masking::{Credentials, Masked},
+    real,
+    secret_files::{SecretFile, is_private_key},
+};
+use crate::text;
+
+const TOOL: &str = "read_file";
+/// A larger dotenv or settings file is secret as a whole. Of a possible key, this much is looked at.
+const MAX_EXAMINED_BYTES: u64 = 1 << 20;
+
+/// What a model may see of one file.
+pub(crate) enum Access {
+    Open,
+    /// It sees the file with placeholders for its credentials.
+    Masked(Masked),
+    /// It sees the file's name, and nothing of its content.
+    Secret,
+    /// It does not even find the file.
+    Refused(Refusal),
+}
+
+pub(crate) enum Refusal {
+    Denied(Rule),
+    Hidden,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Denied(rule) => write!(f, "it is denied by the rule `{rule}`"),
+            Self::Hidden => f.write_str(
+                "it is hidden, since it holds credentials, or llm-do's state or configuration",
+            ),
+        }
+    }
+}
+
+/// Why a [`Secret`](Access::Secret) file is not shown, and what lets it through. A rule knows it as `name`.
+pub(crate) fn holds_a_secret(name: &str) -> String {
+    format!(
+        "it holds a secret, which a model gets only by an approval or by `--allow '{TOOL}({name})'`"
+    )
+}
+
+/// Names the secret files that a search has passed over, if there are any.
+pub(crate) fn left_out_note(names: &[String]) -> Option<String> {
+    const MAX_NAMED: usize = 10;
+    let more = if names.len() > MAX_NAMED { ", and more" } else { "" };
+    let named = names[..names.len().min(MAX_NAMED)].join(", ");
+    (!names.is_empty()).then(|| format!("left out, since they hold secrets: {named}{more}"))
+}
+
+/// What a model may read under one run's rules. Its paths are absolute or relative to the root, and
+/// have no links in them.
+pub(crate) struct ReadPolicy {
+    root: PathBuf,
+    /// Rules may give a path from here too, if it is another folder than the root.
+    working: Option<PathBuf>,
+    pub(crate) private: Arc<Private>,
+    denied: DeniedPaths,
+    /// The files that an allow rule names.
+    allowed: Vec<PathBuf>,
+}
+
+impl Boundary {
+    /// The policy for a tool that works in the real folder `root`.
+    pub(crate) fn policy(&self, root: &Path, settings: &RunSettings) -> ReadPolicy {
+        let has_rules = !settings.deny.is_empty() || !settings.allow.is_empty();
+        let working = has_rules.then(|| self.working_folder()).filter(|working| working != root);
+        let allowing = DeniedPaths::new(&settings.allow, &[TOOL]);
+        // Links are not followed, since a command could make the named path a link to another file.
+        let bases = || [root].into_iter().chain(working.as_deref());
+        let allowed = allowing
+            .named()
+            .flat_map(|name| bases().map(move |base| without_dots(&base.join(name))));
+        ReadPolicy {
+            allowed: allowed.collect(),
+            root: root.to_owned(),
+            working,
+            private: self.private(),
+            denied: DeniedPaths::new(&settings.deny, &[TOOL]),
+        }
+    }
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path {
+        if part == ".." {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+impl ReadPolicy {
+    /// Leaves out what cannot apply under the root, which makes a walk of many files quick.
+    pub(crate) fn within_root(mut self) -> Self {
+        let is_near = |path: &&PathBuf| path.starts_with(&self.root) || self.root.starts_with(path);
+        let near = |paths: &[PathBuf]| paths.iter().filter(is_near).cloned().collect();
+        let Private { own, credentials, dotenv_files } = &*self.private;
+        let (own, credentials, dotenv_files) = (near(own), near(credentials), near(dotenv_files));
+        self.private = Arc::new(Private { own, credentials, dotenv_files });
+        self
+    }
+
+    /// The paths that are hidden with all that is under them, whatever the deny rules say.
+    pub(crate) fn hidden_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let credentials =
+            self.private.credentials.iter().filter(|path| !self.allowed.contains(path));
+        self.private.own.iter().chain(credentials)
+    }
+
+    /// Why a model may not even find `path`, which may be a folder. This reads no file.
+    pub(crate) fn refusal(&self, path: &Path) -> Option<Refusal> {
+        if self.denied.is_empty() && self.hidden_paths().next().is_none() {
+            return None;
+        }
+        let whole = self.root.join(path);
+        let from = |base: &Path| self.denied.covering(whole.strip_prefix(base).ok()?);
+        if let Some(rule) = from(&self.root).or_else(|| from(self.working.as_ref()?)) {
+            return Some(Refusal::Denied(rule.clone()));
+        }
+        let is_under = |paths: &[PathBuf]| paths.iter().any(|hidden| whole.starts_with(hidden));
+        let is_credential = is_under(&self.private.credentials) && !self.allowed.contains(&whole);
+        (is_under(&self.private.own) || is_credential).then_some(Refusal::Hidden)
+    }
+
+    pub(crate) fn access(&self, path: &Path) -> Access {
+        self.access_as(path, path)
+    }
+
+    /// The access to the file at `path`, which was reached by the name `written`. A link that has a
+    /// dotenv file's name makes its target one.
+    pub(crate) fn access_as(&self, path: &Path, written: &Path) -> Access {
+        let by_name =
+            || self.refusal(written).filter(|refusal| matches!(refusal, Refusal::Denied(_)));
+        if let Some(refusal) = self.refusal(path).or_else(|| (written != path).then(by_name)?) {
+            return Access::Refused(refusal);
+        }
+        self.kind(path, written).map_or(Access::Open, |kind| self.examine(path, kind))
+    }
+
+    fn kind(&self, path: &Path, written: &Path) -> Option<SecretFile> {
+        let is_projects =
+            self.private.dotenv_files.iter().any(|file| *file == self.root.join(path));
+        let of_link = || (written != path).then(|| SecretFile::named(written))?;
+        is_projects
+            .then_some(SecretFile::Dotenv)
+            .or_else(|| SecretFile::named(path))
+            .or_else(of_link)
+    }
+
+    /// The access to a file that is known to be of this kind.
+    pub(crate) fn examine(&self, path: &Path, kind: SecretFile) -> Access {
+        let whole = self.root.join(path);
+        if self.allowed.contains(&whole) || !whole.is_file() {
+            return Access::Open;
+        }
+        let mut start = Vec::new();
+        let read = File::open(&whole)
+            .and_then(|file| file.take(MAX_EXAMINED_BYTES).read_to_end(&mut start));
+        match read {
+            Ok(length) if kind == SecretFile::MaybeKey || (length as u64) < MAX_EXAMINED_BYTES => {
+                judge(path, kind, &start)
+            }
+            _ => Access::Secret,
+        }
+    }
+
+    /// Like [`access_as`](Self::access_as), for the `text` that an editor has and may not have saved.
+    pub(crate) fn access_to_text(&self, path: &Path, written: &Path, text: &str) -> Access {
+        let kind =
+            self.kind(path, written).filter(|_| !self.allowed.contains(&self.root.join(path)));
+        match self.access_as(path, written) {
+            refused @ Access::Refused(_) => refused,
+            _ => kind.map_or(Access::Open, |kind| judge(path, kind, text.as_bytes())),
+        }
+    }
+
+    /// The credentials in the project's dotenv files, and in those at the top of the root.
+    pub(crate) fn nearest_credentials(&self) -> Credentials {
+        let at_top = self.root.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let at_top = at_top.filter(|path| SecretFile::named(path) == Some(SecretFile::Dotenv));
+        let mut credentials = Credentials::default();
+        for path in at_top.chain(self.private.dotenv_files.iter().cloned()) {
+            if let Access::Masked(masked) = self.examine(&real(&path), SecretFile::Dotenv) {
+                credentials.extend(&masked.credentials);
+            }
+        }
+        self.without_allowed(credentials)
+    }
+
+    /// `credentials`, without those that are also in a file that a rule lets through.
+    pub(crate) fn without_allowed(&self, mut credentials: Credentials) -> Credentials {
+        // The rule for an ordinary file lets nothing through that a command might copy into it.
+        for file in
+            self.allowed.iter().filter(|file| self.kind(file, file).is_some() && file.is_file())
+        {
+            let read =
+                File::open(file).and_then(|file| text::read_at_most(file, MAX_EXAMINED_BYTES));
+            credentials.forget_those_in(&String::from_utf8_lossy(&read.unwrap_or_default()));
+        }
+        credentials
+    }
+}
+
+fn judge(path: &Path, kind: SecretFile, content: &[u8]) -> Access {
+    let mask = match kind {
+        SecretFile::MaybeKey if !is_private_key(path, content) => return Access::Open,
+        SecretFile::MaybeKey | SecretFile::Whole => return Access::Secret,
+        SecretFile::Dotenv => Masked::dotenv,
+        SecretFile::Settings => Masked::settings,
+    };
+    match text::decode(content) {
+        Some((text, _)) => mask(&text).map_or(Access::Open, Access::Masked),
+        None => Access::Secret,
+    }
+}

@@ -1,0 +1,137 @@
+//! The files that hold secrets by convention, as their names show.
+
+use std::path::Path;
+
+/// How a file holds its secrets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SecretFile {
+    /// Variables, any of which may be a credential.
+    Dotenv,
+    /// A program's settings, which may have a credential among them.
+    Settings,
+    /// All of it is secret.
+    Whole,
+    /// It is secret if it has a private key. Certificates and public keys have the same names.
+    MaybeKey,
+}
+
+/// A dotenv file with one of these words in its name only shows what to fill in.
+const SAMPLE_WORDS: &str = "dist example examples sample samples schema template tmpl tpl";
+/// A name that begins like a dotenv file's, but has one of these endings, is code or prose.
+const OTHER_ENDINGS: &str = "cjs js md mjs py ts";
+const DOTENV_NAMES: &str = ".dev.vars .envrc .flaskenv .renviron .secrets";
+const SETTINGS_NAMES: &str = ".gitconfig .npmrc .yarnrc .yarnrc.yml pip.conf";
+const WHOLE_NAMES: &str = ".git-credentials .htpasswd .netrc .pgpass .pypirc .vault-token _netrc \
+    credentials.json kubeconfig master.key secrets.json secrets.toml secrets.yaml secrets.yml";
+const WHOLE_ENDINGS: &str = "jks kdbx keystore keytab p12 pfx ppk tfstate";
+/// A folder, and a file in it.
+const WHOLE_PATHS: [(&str, &str); 5] = [
+    (".aws", "credentials"),
+    (".cargo", "credentials"),
+    (".cargo", "credentials.toml"),
+    (".docker", "config.json"),
+    (".kube", "config"),
+];
+const SETTINGS_PATHS: [(&str, &str); 3] =
+    [(".git", "config"), (".cargo", "config"), (".cargo", "config.toml")];
+const KEY_ENDINGS: &str = "asc key p8 pem pk8 priv";
+/// A file with one of these in its name, and no ending or a general one, may be a key.
+const KEY_WORDS: &str = "account adminsdk credential ecdsa ed25519 id_dsa key rsa secret";
+const GENERAL_ENDINGS: &str = "bak json old orig txt";
+const SSH_KEYS: [&str; 4] = ["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+
+fn lists(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
+impl SecretFile {
+    pub(crate) fn named(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+        // An editor keeps its backup beside the file.
+        let name = name.trim_end_matches('~');
+        let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
+        let is_at = |&(above, file): &(&str, &str)| name == file && folder == above;
+        let ending = name.rsplit_once('.').map(|(_, ending)| ending);
+        let has_ending = |list| ending.is_some_and(|ending| lists(list, ending));
+        let is_sample = || name.split(['.', '-', '_']).any(|word| lists(SAMPLE_WORDS, word));
+
+        let is_dotenv = ending == Some("env")
+            || [".env.", ".env-", ".env_", ".dev.vars.", ".envrc."]
+                .iter()
+                .any(|it| name.starts_with(it))
+            || lists(DOTENV_NAMES, name);
+        if is_dotenv {
+            return (!is_sample() && !has_ending(OTHER_ENDINGS)).then_some(Self::Dotenv);
+        }
+        if lists(SETTINGS_NAMES, name)
+            || SETTINGS_PATHS.iter().any(is_at)
+            || ending == Some("tfvars")
+        {
+            return Some(Self::Settings);
+        }
+        if lists(WHOLE_NAMES, name)
+            || has_ending(WHOLE_ENDINGS)
+            || WHOLE_PATHS.iter().any(is_at)
+            || name.ends_with(".tfstate.backup")
+            || (ending.is_none() && SSH_KEYS.iter().any(|key| name.starts_with(key)))
+            || (ending == Some("json") && name.starts_with("client_secret"))
+        {
+            return (!is_sample()).then_some(Self::Whole);
+        }
+        let has_key_word = || KEY_WORDS.split(' ').any(|word| name.contains(word));
+        let is_general = ending.is_none() || has_ending(GENERAL_ENDINGS);
+        (has_ending(KEY_ENDINGS) || folder == ".ssh" || (is_general && has_key_word()))
+            .then_some(Self::MaybeKey)
+    }
+}
+
+/// Whether a [`MaybeKey`](SecretFile::MaybeKey) with this path and this content is a key.
+pub(super) fn is_private_key(path: &Path, content: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(content);
+    if text.contains("PRIVATE KEY-----") || text.contains("PRIVATE KEY BLOCK-----") {
+        return true;
+    }
+    // A bare key has no header. A presentation has the same ending, and is a ZIP archive.
+    let is_bare = |ending: &std::ffi::OsStr| {
+        lists("key p8 pk8 priv", &ending.to_string_lossy().to_lowercase())
+    };
+    path.extension().is_some_and(is_bare)
+        && !content.is_empty()
+        && !text.contains("-----BEGIN")
+        && !content.starts_with(b"PK")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_show_how_a_file_holds_secrets() {
+        use SecretFile::*;
+        for (paths, expected) in [
+            (".env a/.env.local .ENV prod.env .env.production .envrc .env.bak .env~", Some(Dotenv)),
+            (".env.example .env.local.sample example.env .env.dist .env.d.ts env.py", None),
+            ("web/.npmrc .git/config prod.tfvars", Some(Settings)),
+            ("id_rsa keys/id_ed25519_work a.p12 .aws/credentials config/master.key", Some(Whole)),
+            ("server.key ca.pem deploy_key service-account.json id_rsa.bak", Some(MaybeKey)),
+            ("id_rsa.pub keyboard.rs config secrets.py README.md", None),
+        ] {
+            for path in paths.split(' ') {
+                assert_eq!(SecretFile::named(Path::new(path)), expected, "{path}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_certificate_is_no_private_key() {
+        for (path, content, expected) in [
+            ("a.pem", "-----BEGIN CERTIFICATE-----", false),
+            ("a.pem", "-----BEGIN CERTIFICATE-----\n-----BEGIN EC PRIVATE KEY-----", true),
+            ("a.key", "-----BEGIN PUBLIC KEY-----", false),
+            ("a.key", "0f3a9c", true),
+            ("keys.json", r#"{"save": "ctrl+s"}"#, false),
+        ] {
+            assert_eq!(is_private_key(Path::new(path), content.as_bytes()), expected, "{content}");
+        }
+    }
+}

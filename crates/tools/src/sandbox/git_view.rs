@@ -1,0 +1,310 @@
+//! Makes git in the sandbox say what it says outside, although the sandbox hides files from it.
+//!
+//! Git would report a masked file as changed, and each file beside the working folder as deleted.
+//! So it gets an index of its own, in which those that have not changed are taken on trust, and a
+//! stand-in for each that has. A secret that is staged and not committed is masked there too.
+
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Component, Path, PathBuf},
+    process::Command,
+};
+
+use llm_do_runtime::support::Environment;
+use llm_do_worktree::Stamp;
+use tempfile::TempDir;
+
+use super::layout::Layout;
+use crate::boundary::{
+    Access, PLACEHOLDER, ReadPolicy, SecretFile,
+    git::{self, Setting},
+};
+
+/// Where the masked versions of staged files are, in the sandbox.
+const OBJECTS: &str = "/.git-objects";
+/// Of the files beside the working folder, git is shown no larger one, and no more than this many.
+const MAX_SHOWN_BYTES: u64 = 4 << 20;
+const MAX_SHOWN_FILES: usize = 5000;
+/// The files in the folders above the working folder that say how git treats what is in it.
+const RULE_FILES: [&str; 3] = [".gitignore", ".gitattributes", ".mailmap"];
+
+/// The repository that the working folder is a part of.
+pub(super) struct Repository<'a> {
+    pub(super) top: &'a Path,
+    pub(super) root: &'a Path,
+    pub(super) settings: &'a git::Settings,
+    pub(super) environment: &'a Environment,
+    /// The files at its top are in the sandbox, and not only those of the working folder.
+    pub(super) is_visible: bool,
+}
+
+pub(super) struct GitView {
+    /// It holds `index`, `objects`, `notice`, and in `top` the stand-ins beside the working folder.
+    folder: TempDir,
+    /// What it was made from: the real index, and the paths that were covered.
+    basis: (Option<Stamp>, Vec<PathBuf>),
+    has_index: bool,
+    /// The hidden files that have changed. Git has to read something there, to see that.
+    changed: Vec<PathBuf>,
+    /// The objects that hold a staged secret.
+    staged: Vec<PathBuf>,
+}
+
+/// A file in git's index.
+struct Tracked<'a> {
+    mode: &'a str,
+    object: &'a str,
+    is_in_conflict: bool,
+    path: &'a Path,
+}
+
+fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+fn fields(listed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listed.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+fn tracked_files(listed: &[u8]) -> impl Iterator<Item = Tracked<'_>> {
+    fields(listed).filter_map(|field| {
+        let tab = field.iter().position(|&byte| byte == b'\t')?;
+        let mut words = str::from_utf8(&field[..tab]).ok()?.split(' ');
+        let (mode, object, stage) = (words.next()?, words.next()?, words.next()?);
+        let path = path_of(&field[tab + 1..]);
+        // The index is data, and git does not check the paths that it lists.
+        let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+        is_inside.then_some(Tracked { mode, object, is_in_conflict: stage != "0", path })
+    })
+}
+
+fn notice() -> String {
+    format!("{PLACEHOLDER}: this file has changed, and its content is hidden\n")
+}
+
+impl Repository<'_> {
+    /// Git's own folder for this working tree, and the one that has the objects.
+    fn history(&self) -> [PathBuf; 2] {
+        let linked = git::linked_folders(self.top);
+        [linked.last(), linked.first()]
+            .map(|folder| folder.cloned().unwrap_or(self.top.join(".git")))
+    }
+
+    /// What a view has to be made from to be current.
+    pub(super) fn basis(&self, layout: &Layout<'_>) -> (Option<Stamp>, Vec<PathBuf>) {
+        let index = self.history()[0].join("index").metadata().ok();
+        (index.as_ref().map(Stamp::of), layout.covers.keys().cloned().collect())
+    }
+
+    /// Git outside the sandbox, with every program that its settings name turned off.
+    fn git(&self, arguments: &[&str]) -> io::Result<Command> {
+        let mut git = git::command(self.top, self.environment).ok_or(io::ErrorKind::NotFound)?;
+        let fixed = [
+            ("core.fsmonitor", "false"),
+            ("core.hooksPath", "/dev/null"),
+            ("core.splitIndex", "false"),
+        ];
+        let programs = self.settings.0.iter().filter_map(|Setting { key, .. }| {
+            let (section, _) = key.rsplit_once('.')?;
+            match key.split_once('.')?.0 {
+                "filter" => Some((key.clone(), "")),
+                "hook" => Some((format!("{section}.enabled"), "false")),
+                _ => None,
+            }
+        });
+        let fixed = fixed.map(|(key, value)| (key.to_owned(), value));
+        let given = self.settings.0.iter().filter(|setting| setting.origin == git::FROM_VARIABLES);
+        let given = given.map(|setting| (setting.key.clone(), &*setting.value));
+        git.env_remove("GIT_CONFIG_PARAMETERS")
+            .envs(git::variables(given.chain(fixed).chain(programs)));
+        git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1").args(arguments);
+        Ok(git)
+    }
+
+    fn is_beside(&self, whole: &Path) -> bool {
+        !self.is_visible && !whole.starts_with(self.root)
+    }
+}
+
+fn run(git: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
+    git::output_of(git, input).ok_or_else(|| io::Error::other("git has failed"))
+}
+
+impl GitView {
+    /// Makes the view in a new folder under `place`. `layout` has all that is hidden.
+    pub(super) fn new(
+        repository: &Repository<'_>,
+        layout: &Layout<'_>,
+        policy: &ReadPolicy,
+        place: &Path,
+    ) -> io::Result<Self> {
+        let folder = tempfile::tempdir_in(place)?;
+        for name in ["objects", "top"] {
+            fs::create_dir(folder.path().join(name))?;
+        }
+        fs::write(folder.path().join("notice"), notice())?;
+        let basis = repository.basis(layout);
+        let mut view =
+            Self { folder, basis, has_index: false, changed: Vec::new(), staged: Vec::new() };
+        let above = repository
+            .root
+            .ancestors()
+            .skip(1)
+            .filter_map(|up| up.strip_prefix(repository.top).ok());
+        for path in above.flat_map(|folder| RULE_FILES.map(|name| folder.join(name))) {
+            view.stand_in(repository.top, &path, policy)?;
+        }
+        // Where git fails out here, it fails in the sandbox too, and says why.
+        view.has_index = view.make_index(repository, layout, policy).unwrap_or(false);
+        Ok(view)
+    }
+
+    pub(super) fn is_current(&self, repository: &Repository<'_>, layout: &Layout<'_>) -> bool {
+        self.basis == repository.basis(layout)
+    }
+
+    fn own(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Returns whether an index was needed.
+    fn make_index(
+        &mut self,
+        repository: &Repository<'_>,
+        layout: &Layout<'_>,
+        policy: &ReadPolicy,
+    ) -> io::Result<bool> {
+        let (top, [history, common]) = (repository.top, repository.history());
+        let listed = run(&mut repository.git(&["ls-files", "-z", "--stage"])?, &[])?;
+        let is_unseen = |file: &Tracked<'_>| {
+            let whole = top.join(file.path);
+            repository.is_beside(&whole)
+                || layout.covers.contains_key(&whole)
+                || policy.refusal(&whole).is_some()
+                || (SecretFile::named(&whole).is_some() && !whole.exists())
+        };
+        let unseen: Vec<_> = tracked_files(&listed).filter(is_unseen).collect();
+        let shows_untracked = top != repository.root && !repository.is_visible;
+        if unseen.is_empty() && !shows_untracked {
+            return Ok(false);
+        }
+        let untracked = if shows_untracked { "-unormal" } else { "-uno" };
+        let status =
+            ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", untracked];
+        let status = run(&mut repository.git(&status)?, &[])?;
+        let states = fields(&status).filter_map(|line| Some((line.get(3..)?, [line[0], line[1]])));
+        let mut changes = HashMap::new();
+        for (name, state) in states {
+            if state != *b"??" {
+                changes.insert(path_of(name), state);
+            } else if repository.is_beside(&top.join(path_of(name)))
+                && changes.len() < MAX_SHOWN_FILES
+            {
+                // Git names a new folder only if there is a file in it.
+                let inside: &[u8] = if name.ends_with(b"/") { PLACEHOLDER.as_bytes() } else { b"" };
+                self.put(path_of(&[name, inside].concat()), b"")?;
+            }
+        }
+
+        let (mut trusted, mut replaced) = (Vec::new(), Vec::new());
+        for file in unseen {
+            let (whole, name) = (top.join(file.path), file.path.as_os_str().as_bytes());
+            let [in_index, on_disk] = changes.get(file.path).copied().unwrap_or(*b"  ");
+            if in_index != b' ' && !file.is_in_conflict {
+                let shown = match policy.access(&whole) {
+                    Access::Open if whole.exists() || SecretFile::named(&whole).is_none() => None,
+                    Access::Masked(masked) => Some(masked.text),
+                    _ => Some(notice()),
+                };
+                if let Some(shown) = shown {
+                    let mut hash =
+                        repository.git(&["hash-object", "-w", "--no-filters", "--stdin"])?;
+                    let object = run(
+                        hash.env("GIT_OBJECT_DIRECTORY", self.own("objects")),
+                        shown.as_bytes(),
+                    )?;
+                    replaced.extend(
+                        [file.mode.as_bytes(), b" ", object.trim_ascii(), b"\t", name, b"\0"]
+                            .concat(),
+                    );
+                    let (start, rest) = file.object.split_at_checked(2).unwrap_or_default();
+                    self.staged.push(common.join("objects").join(start).join(rest));
+                }
+            }
+            let is_in_hidden_folder =
+                whole.parent().is_some_and(|folder| policy.refusal(folder).is_some());
+            match on_disk {
+                b'D' => {}
+                _ if on_disk == b' ' || is_in_hidden_folder => {
+                    trusted.extend(
+                        [name, b"\0"].concat().into_iter().filter(|_| !file.is_in_conflict),
+                    );
+                }
+                _ if repository.is_beside(&whole) => self.stand_in(top, file.path, policy)?,
+                _ if matches!(policy.access(&whole), Access::Masked(_)) => {}
+                _ => self.changed.push(whole),
+            }
+        }
+        // Git compares the time of its index with those of the files, so the copy keeps that.
+        let index = history.join("index");
+        fs::copy(&index, self.own("index"))?;
+        fs::File::open(self.own("index"))?.set_modified(index.metadata()?.modified()?)?;
+        for (options, input) in
+            [(&["--index-info"][..], replaced), (&["--assume-unchanged", "--stdin"], trusted)]
+        {
+            if !input.is_empty() {
+                let mut update = repository.git(&[&["update-index", "-z"], options].concat())?;
+                run(update.env("GIT_INDEX_FILE", self.own("index")), &input)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Shows git what a model may see of the file at `path`, which is beside the working folder.
+    fn stand_in(&self, top: &Path, path: &Path, policy: &ReadPolicy) -> io::Result<()> {
+        let whole = top.join(path);
+        let Ok(found) = whole.symlink_metadata() else { return Ok(()) };
+        match policy.access(&whole) {
+            Access::Open if found.is_file() && found.len() <= MAX_SHOWN_BYTES => {
+                self.put(path, &fs::read(&whole)?)?;
+                fs::set_permissions(self.own("top").join(path), found.permissions())
+            }
+            Access::Masked(masked) => self.put(path, masked.text.as_bytes()),
+            _ => self.put(path, notice().as_bytes()),
+        }
+    }
+
+    fn put(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let place = self.own("top").join(path);
+        fs::create_dir_all(place.parent().unwrap_or(&place))?;
+        // The first copy may be read-only.
+        let _ = fs::remove_file(&place);
+        fs::write(place, content)
+    }
+
+    /// Adds the view to a command and its layout.
+    pub(super) fn apply(
+        &self,
+        repository: &Repository<'_>,
+        layout: &mut Layout<'_>,
+        command: &mut Command,
+    ) {
+        if repository.top != repository.root && !repository.is_visible {
+            layout.mount(repository.top, self.own("top"), true);
+        }
+        if self.has_index {
+            layout.cover(&repository.history()[0].join("index"), self.own("index"));
+        }
+        for path in &self.changed {
+            layout.cover(path, self.own("notice"));
+        }
+        if !self.staged.is_empty() {
+            self.staged.iter().for_each(|object| layout.hide(object));
+            layout.mount(Path::new(OBJECTS), self.own("objects"), false);
+            command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OBJECTS);
+        }
+    }
+}
