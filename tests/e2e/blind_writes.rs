@@ -129,3 +129,10 @@ fn on_a_full_disk_a_file_with_a_hard_link_stays_whole_and_an_undo_can_be_repeate
     "#;
     crate::on_a_small_disk(&sandbox, "", "128k", script).exits(0);
 }
+
+#[test]
+fn a_file_that_a_command_has_printed_counts_as_read() {
+    let cat = ("shell", json!({ "command": "cat notes" }));
+    let (_, run) = with_an_edit_before(1, vec![cat.clone(), write(), cat, write()]);
+    assert_eq!(failures(&run), [false, true, false, false]);
+}

@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeSet, os::unix::fs::symlink};
 
-use llm_do_tests::{chat, process::Running, protocol::JsonRun, sandbox::Sandbox};
+use llm_do_tests::{
+    chat,
+    process::{Running, eventually},
+    protocol::JsonRun,
+    sandbox::Sandbox,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_error, calling, git, offered};
@@ -96,6 +101,8 @@ fn attempts(tool: &str) -> Vec<Value> {
                 "git diff HEAD",
                 "git diff --cached",
                 "git status -v",
+                "git log --all -m -p",
+                "git show stash^3",
                 "cat open",
             ];
             of_file.chain(of_all.map(String::from)).map(|line| json!({ "command": line })).collect()
@@ -135,7 +142,7 @@ fn no_built_in_tool_brings_a_secret_or_a_denied_file_to_a_model() {
         sandbox.write(".env", "PORT=1\n");
         git(&sandbox, "init -q && git add .env && git commit -qm first");
         sandbox.write(".env", DOTENV);
-        git(&sandbox, "add web certs private");
+        git(&sandbox, "add web private && git stash -q -u -- certs && git stash apply -q");
         let run =
             sandbox.json(&[&["--approve-all", "--max-repeats", "0"], &DENY[..]].concat()).exits(0);
         let requests = server.requests();
@@ -219,7 +226,10 @@ fn only_a_rule_for_the_very_file_or_a_person_lets_a_secret_through() {
     let calls = [
         shell("ln -s .env notes"),
         read("notes"),
-        ("shell", json!({ "command": "cat .env", "unsandboxed": true })),
+        (
+            "shell",
+            json!({ "command": "cat .env web/api/.env.local web/id_rsa", "unsandboxed": true }),
+        ),
     ];
     let run = run(&sandbox, &calls, &["--allow", "read_file(notes)", "--approve-all"]).exits(0);
     assert!(
@@ -291,4 +301,57 @@ fn a_deny_rule_keeps_a_file_out_of_the_history_that_a_confined_git_shows() {
         "{results:?}"
     );
     assert!(!results.concat().contains("LEAK"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_in_the_background_is_ended_when_the_user_replaces_or_makes_a_secret_file() {
+    for name in [".env", "web/id_rsa", "new/id_rsa"] {
+        let sandbox =
+            with_secrets(Sandbox::default().agent("main", "toolsets: [code, shell_sandboxed]"))
+                .file("new/x", "");
+        let calls = [
+            ("shell", json!({ "command": "sleep 600", "background": true })),
+            ("edit_file", json!({ "path": ".env", "old_text": "8080", "new_text": "81" })),
+            shell("sleep .3; touch ready"),
+            ("shell_output", json!({ "job": 1, "wait": 60 })),
+        ];
+        let sandbox = sandbox.script(calling(&calls));
+        let running =
+            Running::start(&mut sandbox.run_command(&["--approve-all", "--display", "json"]));
+        eventually(|| sandbox.read("ready")).unwrap();
+        sandbox.write("../saved", KEY);
+        std::fs::rename(sandbox.path("../saved"), sandbox.path(name)).unwrap();
+        let printed = running.finish().exits(0).stdout;
+        assert!(
+            printed.contains(&format!("{name} was replaced or made while it ran")),
+            "{printed}"
+        );
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_key_that_a_command_has_made_stays_its_own() {
+    let sandbox = with_secrets(Sandbox::default().agent("main", "toolsets: [shell_sandboxed]"));
+    let commands = [
+        "echo made > id_rsa; cp .env.example .env.test",
+        "grep made id_rsa && echo A=1 >> .env.test",
+        "rm id_rsa .env.test",
+    ];
+    for result in run(&sandbox, &commands.map(shell), &[]).exits(0).results() {
+        assert_eq!(result["result"]["exit_code"], 0, "{result}");
+    }
+}
+
+#[test]
+fn a_file_that_a_dotenv_file_links_to_is_masked_under_its_own_name() {
+    let sandbox = Sandbox::default().agent("main", "toolsets: [code]").file("conf/local", DOTENV);
+    symlink("conf/local", sandbox.path(".env")).unwrap();
+    for result in texts(
+        &run(&sandbox, &[read("conf/local"), ("grep", json!({ "pattern": "TOKEN" }))], &[])
+            .exits(0),
+    ) {
+        assert!(result.contains("API_TOKEN=masked"), "{result}");
+    }
 }

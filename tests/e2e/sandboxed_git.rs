@@ -119,3 +119,55 @@ fn git_lfs_works() {
     assert_eq!(inside(&sandbox, "", "git status --short"), " M changed.bin\n");
     assert_as_outside(&sandbox, "", &["git diff"]);
 }
+
+#[test]
+fn a_stashed_secret_and_every_version_of_a_denied_file_are_masked_in_loose_and_packed_objects() {
+    let sandbox = Sandbox::default()
+        .file(".env.production", "API_TOKEN=dummy\n")
+        .file("private/plan", "LEAK one\n")
+        .file("open", "shown\n");
+    git(
+        &sandbox,
+        "init -q && git add . && git commit -qm first && echo LEAK two > private/plan && git commit -qam second",
+    );
+    let sandbox = sandbox
+        .file(".env.production", TOKEN)
+        .file(".env.local", "OTHER_TOKEN=LEAK\n")
+        .file("id_rsa", "LEAK\n");
+    git(&sandbox, "stash -uq");
+    for packing in ["status -s", "gc -q"] {
+        git(&sandbox, packing);
+        let shown = inside(
+            &sandbox,
+            "",
+            "git stash show -p -u && git log --all -m -p && git cat-file -p HEAD~:private/plan",
+        );
+        assert!(
+            shown.contains("+shown")
+                && shown.contains("OTHER_TOKEN=masked")
+                && !shown.contains("LEAK"),
+            "{shown}"
+        );
+        assert_as_outside(
+            &sandbox,
+            "",
+            &["git status --short", "git stash list", "git log --oneline"],
+        );
+    }
+}
+
+#[test]
+fn a_submodule_with_a_dotenv_file_shows_no_false_change_and_no_login() {
+    let sandbox = Sandbox::default().file("../lib/.env", "API_TOKEN=dummy\n");
+    git(
+        &sandbox,
+        "init -q ../lib && git -C ../lib add . && git -C ../lib commit -qm first && git init -q",
+    );
+    git(
+        &sandbox,
+        "-c protocol.file.allow=always submodule -q add \"$PWD/../lib\" lib && git commit -qm first",
+    );
+    git(&sandbox, "-C lib remote set-url origin https://me:LEAK@example.test/lib");
+    assert_eq!(inside(&sandbox, "", "git status --short"), "");
+    assert!(!inside(&sandbox, "", "git -C lib remote -v").contains("LEAK"));
+}

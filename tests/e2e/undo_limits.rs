@@ -323,3 +323,89 @@ fn a_record_of_the_first_format_is_undone_and_redone() {
     sandbox.llm_do(&["runs", "redo", "last"]).exits(0);
     assert_eq!(state(&sandbox.path("")), after);
 }
+
+#[test]
+fn a_large_file_that_the_run_only_renamed_stays_read_only() {
+    let sandbox = agent();
+    large_file(&sandbox, "huge", PAST_THE_LIMIT);
+    run(&sandbox, &[outside("mv huge old"), shell("rm old")], &["--approve-all"]);
+    undo(&sandbox, &["last"]);
+    assert_eq!(sandbox.path("huge").metadata().unwrap().len(), PAST_THE_LIMIT);
+}
+
+#[test]
+fn a_large_file_that_is_replaced_during_a_command_is_not_lost() {
+    let sandbox = agent();
+    large_file(&sandbox, "huge", PAST_THE_LIMIT);
+    let running = start(
+        &sandbox,
+        "script",
+        &[shell("touch ready; until test -e go; do sleep .05; done; rm huge")],
+        &[],
+    );
+    wait_for_file(&sandbox, "ready");
+    large_file(&sandbox, "../saved", PAST_THE_LIMIT);
+    fs::rename(sandbox.path("../saved"), sandbox.path("huge")).unwrap();
+    sandbox.write("go", "");
+    assert!(finish(running).1.contains("was replaced") && sandbox.path("huge").exists());
+}
+
+#[test]
+fn a_tracked_file_in_a_folder_with_a_rebuilt_ones_name_is_restored() {
+    let sandbox = agent()
+        .file(".gitignore", "node_modules\n")
+        .file("fixtures/node_modules/a.js", "old")
+        .file("node_modules/b.js", "");
+    git(&sandbox, "init -q && git add -f fixtures && git commit -qm first");
+    sandbox.write("fixtures/node_modules/a.js", "edited");
+    run(
+        &sandbox,
+        &[shell("ln -s $PWD /tmp/here; rm -r /tmp/here/fixtures/node_modules/a.js node_modules")],
+        &[],
+    );
+    undo(&sandbox, &["last"]);
+    assert_eq!(
+        [sandbox.read("fixtures/node_modules/a.js"), sandbox.read("node_modules/b.js")],
+        [Some("edited".into()), None]
+    );
+}
+
+/// A command line that runs `statement` on `app.db`, prints the result, and then does `afterwards`.
+fn sql(statement: &str, afterwards: &str) -> String {
+    let program = format!(
+        "db = sqlite3.connect('app.db', isolation_level=None); print(db.execute('{statement}').fetchall(), flush=True)"
+    );
+    format!("python3 -c \"import os, sqlite3, time; {program}; {afterwards}\"")
+}
+
+#[test]
+fn an_undo_neither_damages_a_database_nor_takes_back_what_the_user_added_to_it() {
+    let as_user = |sandbox: &Sandbox, line: String| {
+        Running::start(&mut sandbox.program("sh", &["-c", &format!("exec {line}")]))
+    };
+    let rows = |sandbox: &Sandbox| as_user(sandbox, sql("select * from t", "")).finish().stdout;
+    let sandbox = agent();
+    as_user(&sandbox, sql("create table t(a)", "")).finish().exits(0);
+    let reads = sql("select * from t", "") + "; touch ready; until test -e go; do sleep .05; done";
+    let running = start(&sandbox, "script", &[shell(&reads)], &[]);
+    wait_for_file(&sandbox, "ready");
+    as_user(&sandbox, sql("insert into t values(1)", "db.execute('pragma journal_mode=wal')"))
+        .finish()
+        .exits(0);
+    sandbox.write("go", "");
+    finish(running);
+    undo(&sandbox, &["last"]);
+    assert_eq!(rows(&sandbox), "[(1,)]\n");
+
+    run(&sandbox, &[shell(&sql("insert into t values(2)", ""))], &[]);
+    undo(&sandbox, &["last"]);
+    assert_eq!(rows(&sandbox), "[(1,)]\n");
+    sandbox.llm_do(&["runs", "redo", "last"]).exits(0);
+    // This program leaves its row in the log beside the database.
+    as_user(&sandbox, sql("insert into t values(3)", "os._exit(0)")).finish().exits(0);
+    assert!(
+        undo(&sandbox, &["last"])
+            .contains("a database that is in use or has been written to since: app.db")
+    );
+    assert_eq!(rows(&sandbox), "[(1,), (2,), (3,)]\n");
+}

@@ -134,6 +134,10 @@ impl RunChanges {
             "left whole, since it is a repository that is new or has changed since",
             &done.repositories,
         ));
+        lines.extend(named(
+            "left whole, since it is a database that is in use or has been written to since",
+            &done.databases,
+        ));
         lines.extend(listed(
             "kept, since it may be the only copy of what could not be put back",
             &done.kept,

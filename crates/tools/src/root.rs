@@ -148,9 +148,18 @@ impl Root {
 /// Like `canonicalize`, but it goes on past parts that do not exist, and through dangling links.
 /// `on_link` gets each link on the way.
 pub(crate) fn follow_links(
-    mut real: PathBuf,
+    real: PathBuf,
     path: &Path,
     mut on_link: impl FnMut(&Path),
+) -> Option<PathBuf> {
+    follow_links_by(real, path, |link| link.read_link().ok().inspect(|_| on_link(link)))
+}
+
+/// Like [`follow_links`]. `read_link` gives the target of a path, if it is a link.
+pub(crate) fn follow_links_by(
+    mut real: PathBuf,
+    path: &Path,
+    mut read_link: impl FnMut(&Path) -> Option<PathBuf>,
 ) -> Option<PathBuf> {
     let reversed = |path: &Path| {
         path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
@@ -163,12 +172,11 @@ pub(crate) fn follow_links(
             Some(Component::ParentDir) => drop(real.pop()),
             Some(_) => {
                 real.push(&part);
-                if let Ok(target) = real.read_link() {
+                if let Some(target) = read_link(&real) {
                     links += 1;
                     if links > MAX_LINKS {
                         return None;
                     }
-                    on_link(&real);
                     real.pop();
                     pending.extend(reversed(&target));
                 }

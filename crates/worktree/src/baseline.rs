@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     MAX_FILE_BYTES,
-    copies::Copies,
+    copies::{self, Care, Copies},
     entry::{Change, Entry},
     neighbours::Neighbours,
     tracker::{Earlier, OwnPaths, Tracker},
@@ -19,6 +19,11 @@ use crate::{
 pub(crate) const COPIES_FOLDER: &str = "copies";
 /// Old copies are not freed on every system, so past this a folder is copied anew.
 const MAX_PACK_BYTES: u64 = 2 << 30;
+
+/// Removes the copies that killed processes have left in `store`.
+pub fn sweep(store: &Path) {
+    copies::sweep(&store.join(COPIES_FOLDER));
+}
 
 /// The copy of a working folder. Runs share it, so that only the first copies every file.
 #[derive(Default)]
@@ -107,8 +112,8 @@ pub(crate) struct FolderState {
 impl FolderState {
     /// Looks at the folder, and returns what has changed since `run` last asked. Changes are kept
     /// for `run` from now until it [leaves](Self::leave).
-    pub(crate) fn changes_for(&mut self, run: u64) -> io::Result<Vec<Change>> {
-        self.look()?;
+    pub(crate) fn changes_for(&mut self, run: u64, care: Care) -> io::Result<Vec<Change>> {
+        self.look(care)?;
         let earlier = self.unseen.insert(run, Earlier::new()).unwrap_or_default();
         let is_output = |path: &PathBuf| self.tracker.own.outputs.contains(path);
         let changes =
@@ -124,12 +129,12 @@ impl FolderState {
         self.unseen.remove(&run);
     }
 
-    pub(crate) fn look(&mut self) -> io::Result<()> {
+    pub(crate) fn look(&mut self, care: Care) -> io::Result<()> {
         if let Some(failure) = &self.failure {
             return Err(io::Error::other(failure.clone()));
         }
         let (is_first, reserved) = (!self.tracker.has_looked(), self.copies.pack.reserved());
-        let earlier = self.tracker.look(&mut self.copies).inspect_err(|error| {
+        let earlier = self.tracker.look(&mut self.copies, care).inspect_err(|error| {
             self.failure = Some(error.to_string());
             if is_first {
                 // Give the room back, since the disk may be full and the journal needs some.
@@ -153,7 +158,11 @@ impl FolderState {
         let Some(mut entry) = Entry::at(path) else { return Ok(None) };
         if entry.is_file() && entry.stamp.size <= MAX_FILE_BYTES {
             let earlier = earlier.and_then(Entry::content);
-            entry.set_content(self.copies.copier().copy(path, entry.stamp.size, earlier)?);
+            entry.set_content(self.copies.copier(Care::Exact).copy(
+                path,
+                entry.stamp.size,
+                earlier,
+            )?);
         }
         Ok(Some(entry))
     }

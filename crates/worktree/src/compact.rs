@@ -5,17 +5,18 @@ use std::{
     fs::{self, File},
     io,
     path::Path,
+    sync::Arc,
 };
 
 use crate::{
-    format::{Author, CONTENTS, DRAFT, LOG, Line, Name, Stored, VERSION, push_line},
+    format::{Author, CONTENTS, DRAFT, LOG, Line, Name, SUMMED_BYTES, Stored, VERSION, push_line},
     pack::{Pack, Span},
     record::{Log, Side, Stretch},
 };
 
 /// Of a file that a command only added to, a start of this size or more is not stored. A log that
 /// every row of a batch adds to would otherwise be whole in the record of each.
-const MIN_OMITTED_BYTES: usize = 4 << 10;
+const MIN_OMITTED_BYTES: u64 = 4 << 10;
 
 pub(crate) fn write(record: &Path, mut log: Log) -> io::Result<()> {
     log.drop_what_is_no_change();
@@ -56,24 +57,41 @@ fn lines_of(log: Log, pack: &Pack) -> io::Result<Vec<u8>> {
 /// Copies the two sides of `stretch` into `pack`.
 fn store(stretch: &Stretch, is_alone: bool, pack: &Pack) -> io::Result<[Stored; 2]> {
     let [before, after] = [&stretch.before, &stretch.after];
-    let spans = match [before.content()?, after.content()?] {
-        [Some(old), Some(new)] if new.starts_with(&old) => {
-            let (start, added) = (old.len() as u64, &new[old.len()..]);
-            if is_alone
-                && stretch.by != Author::FileTool
-                && old.len() >= MIN_OMITTED_BYTES
-                && !added.is_empty()
-            {
-                let omitted = Some((start, crc32fast::hash(&old)));
-                let added = pack.add(added)?;
-                return Ok([at(before, Span::default(), omitted), at(after, added, omitted)]);
-            }
-            let whole = pack.add(&new)?;
-            [Span { length: start, ..whole }, whole]
-        }
-        [old, new] => [pack.add(&old.unwrap_or_default())?, pack.add(&new.unwrap_or_default())?],
+    let Some([old, new]) = spans_if_grown(before, after)? else {
+        let copy = |side: &Side| {
+            Ok::<_, io::Error>(at(side, pack.add(&side.content()?.unwrap_or_default())?, None))
+        };
+        return Ok([copy(before)?, copy(after)?]);
     };
-    Ok([at(before, spans[0], None), at(after, spans[1], None)])
+    let part =
+        |from: u64, to: u64| after.pack.get(Span { offset: new.offset + from, length: to - from });
+    let start = old.length;
+    if is_alone
+        && stretch.by != Author::FileTool
+        && start >= MIN_OMITTED_BYTES
+        && new.length > start
+    {
+        let omitted =
+            Some((start, crc32fast::hash(&part(start.saturating_sub(SUMMED_BYTES), start)?)));
+        let added = pack.add(&part(start, new.length)?)?;
+        return Ok([at(before, Span::default(), omitted), at(after, added, omitted)]);
+    }
+    let whole = pack.add(&part(0, new.length)?)?;
+    Ok([at(before, Span { length: start, ..whole }, None), at(after, whole, None)])
+}
+
+/// Where the two contents are, if the second begins with the first.
+fn spans_if_grown(before: &Side, after: &Side) -> io::Result<Option<[Span; 2]>> {
+    let (&Stored::File { content: old, .. }, &Stored::File { content: new, .. }) =
+        (&before.stored, &after.stored)
+    else {
+        return Ok(None);
+    };
+    let is_one_copy = Arc::ptr_eq(&before.pack, &after.pack) && old.offset == new.offset;
+    let has_grown = old.length <= new.length
+        && (is_one_copy
+            || before.pack.get(old)? == after.pack.get(Span { length: old.length, ..new })?);
+    Ok(has_grown.then_some([old, new]))
 }
 
 /// `side`, with its content at another place. `omitted` has the length and the sum of a start that

@@ -21,6 +21,21 @@ use crate::{
 /// Freeing a smaller copy would cost more than it saves.
 const MIN_FREED_BYTES: u64 = 32 << 10;
 
+/// After a file has only been added to this many times, it is taken for a log.
+const APPENDS_OF_A_LOG: u32 = 3;
+/// How much of a log's old end is compared in a quick look.
+const SAMPLE_BYTES: u64 = 64 << 10;
+
+/// How a file is compared with its earlier copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Care {
+    /// Byte for byte. The look before and after a command that runs without a question is exact.
+    Exact,
+    /// Of a log, only the old end is compared. Comparing all of it after each of a tool's many
+    /// additions would take time that grows with their square.
+    Quick,
+}
+
 /// A part of the pack, which is freed with the last copy in it.
 struct Room {
     pack: Arc<Pack>,
@@ -41,6 +56,9 @@ impl Drop for Room {
 pub(crate) struct Content {
     room: Arc<Room>,
     length: u64,
+    /// How often in a row the file has only been added to.
+    appends: u32,
+    is_trusted: bool,
 }
 
 impl PartialEq for Content {
@@ -54,23 +72,30 @@ impl Content {
         Span { offset: self.room.whole.offset, length: self.length }
     }
 
-    /// Whether `file` begins with this content. It reads that far.
-    fn begins(&self, file: &mut File, buffer: &mut [u8]) -> bool {
+    /// Whether a part of it was last taken to be unchanged without a look.
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.is_trusted
+    }
+
+    /// Whether `file` begins with this content, apart from the first `skipped` bytes.
+    fn begins(&self, file: &mut File, skipped: u64, buffer: &mut [u8]) -> bool {
         let (theirs, ours) = buffer.split_at_mut(buffer.len() / 2);
         let step = theirs.len();
-        (0..self.length).step_by(step).all(|done| {
-            let count = step.min((self.length - done) as usize);
-            let (theirs, ours) = (&mut theirs[..count], &mut ours[..count]);
-            file.read_exact(theirs).is_ok()
-                && self.room.pack.read(self.room.whole.offset + done, ours).is_ok()
-                && theirs == ours
-        })
+        file.seek(SeekFrom::Start(skipped)).is_ok()
+            && (skipped..self.length).step_by(step).all(|done| {
+                let count = step.min((self.length - done) as usize);
+                let (theirs, ours) = (&mut theirs[..count], &mut ours[..count]);
+                file.read_exact(theirs).is_ok()
+                    && self.room.pack.read(self.room.whole.offset + done, ours).is_ok()
+                    && theirs == ours
+            })
     }
 }
 
 /// Copies files into a pack. Each thread has its own.
 pub(crate) struct Copier {
     pack: Arc<Pack>,
+    care: Care,
     buffer: Vec<u8>,
 }
 
@@ -84,12 +109,18 @@ impl Copier {
         earlier: Option<&Content>,
     ) -> io::Result<Option<Content>> {
         let Ok(mut file) = platform::open_file(path) else { return Ok(None) };
+        let log = earlier
+            .filter(|earlier| self.care == Care::Quick && earlier.appends >= APPENDS_OF_A_LOG);
+        let skipped = log.map_or(0, |log| log.length.saturating_sub(SAMPLE_BYTES));
         let start = earlier.filter(|earlier| {
-            earlier.length <= size && earlier.begins(&mut file, &mut self.buffer)
+            earlier.length <= size && earlier.begins(&mut file, skipped, &mut self.buffer)
         });
+        let is_trusted = start.is_some() && skipped > 0;
         let (room, mut length) = match start {
-            Some(start) if start.length == size => return Ok(Some(start.clone())),
-            Some(Content { room, length })
+            Some(start) if start.length == size => {
+                return Ok(Some(Content { is_trusted, ..start.clone() }));
+            }
+            Some(Content { room, length, .. })
                 if size <= room.whole.length && room.used.load(Ordering::Relaxed) == *length =>
             {
                 (room.clone(), *length)
@@ -112,7 +143,8 @@ impl Copier {
             length += count as u64;
         }
         room.used.store(length, Ordering::Relaxed);
-        Ok(Some(Content { room, length }))
+        let appends = start.map_or(0, |start| start.appends.saturating_add(1));
+        Ok(Some(Content { room, length, appends, is_trusted }))
     }
 
     fn room(&self, length: u64) -> Arc<Room> {
@@ -153,8 +185,8 @@ impl Copies {
         }
     }
 
-    pub(crate) fn copier(&self) -> Copier {
-        Copier { pack: self.pack.clone(), buffer: vec![0; CHUNK_BYTES] }
+    pub(crate) fn copier(&self, care: Care) -> Copier {
+        Copier { pack: self.pack.clone(), care, buffer: vec![0; CHUNK_BYTES] }
     }
 
     pub(crate) fn add_to_index(&mut self, lines: &[u8]) -> io::Result<()> {
@@ -189,7 +221,8 @@ fn remove(stem: &Path) {
     }
 }
 
-fn sweep(folder: &Path) {
+/// Removes the copies in `folder` whose processes have died.
+pub(crate) fn sweep(folder: &Path) {
     for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
         if path.extension().is_some_and(|ending| ending == CONTENTS)
             && let Ok(pack) = File::open(&path)
@@ -197,5 +230,29 @@ fn sweep(folder: &Path) {
         {
             remove(&path);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exact_look_finds_what_a_quick_one_takes_on_trust() {
+        let folder = tempfile::tempdir().unwrap();
+        let (copies, log) = (Copies::create(folder.path()).unwrap(), folder.path().join("log"));
+        let (mut text, mut content) = (Vec::new(), None);
+        let mut copy = |text: &[u8], care| {
+            fs::write(&log, text).unwrap();
+            content = copies.copier(care).copy(&log, text.len() as u64, content.as_ref()).unwrap();
+            let content = content.as_ref().unwrap();
+            (copies.pack.get(content.span()).unwrap() == text, content.is_trusted())
+        };
+        for addition in 0..6 {
+            text.extend([addition; SAMPLE_BYTES as usize]);
+            assert_eq!(copy(&text, Care::Quick), (true, u32::from(addition) > APPENDS_OF_A_LOG));
+        }
+        text[0] = 9;
+        assert_eq!(copy(&text, Care::Exact), (true, false));
     }
 }

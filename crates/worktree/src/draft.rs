@@ -79,12 +79,16 @@ impl Draft {
     }
 
     /// Whether the run made `path`, so that removing it loses nothing that was there before.
-    pub(crate) fn has_created(&self, path: &Path, now: Option<&Entry>) -> bool {
-        matches!(
-            self.held.get(path).map(Vec::as_slice),
-            Some([Held { before: None, after, by }])
-                if by.is_the_run() && stored(after.as_ref()).is_same(&stored(now))
-        )
+    pub(crate) fn has_created(&self, path: &Path, now: &Entry) -> bool {
+        let Some([Held { before: None, after, by }]) = self.held.get(path).map(Vec::as_slice)
+        else {
+            return false;
+        };
+        let was_elsewhere = || {
+            let mut earlier = self.held.values().flatten().filter_map(|held| held.before.as_ref());
+            earlier.any(|before| before.is_uncopied() && before.stamp.inode == now.stamp.inode)
+        };
+        by.is_the_run() && stored(after.as_ref()).is_same(&stored(Some(now))) && !was_elsewhere()
     }
 
     pub(crate) fn add(

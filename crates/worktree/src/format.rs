@@ -28,6 +28,8 @@ pub(crate) const DRAFT: &str = "draft";
 /// The subfolder for the files without a copy that an undo has taken out of the working folder.
 pub(crate) const ASIDE: &str = "aside";
 
+pub(crate) const SUMMED_BYTES: u64 = 64 << 10;
+
 /// A path as text, or as bytes if it is not Unicode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -91,8 +93,8 @@ pub(crate) enum Stored {
         mode: u32,
         has_hard_links: bool,
     },
-    /// A file that was only added to. Its first `start` bytes, whose CRC-32 is `sum`, are not stored,
-    /// since they are in the file before and after.
+    /// A file that was only added to. Its first `start` bytes are not stored, since they are in
+    /// the file before and after. `sum` is the CRC-32 of the last [`SUMMED_BYTES`] of them.
     Ending {
         start: u64,
         sum: u32,

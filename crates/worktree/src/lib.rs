@@ -11,6 +11,7 @@
 mod baseline;
 mod compact;
 mod copies;
+mod database;
 mod draft;
 mod entry;
 mod format;
@@ -29,12 +30,15 @@ mod uncopied;
 mod undo;
 mod version;
 mod watcher;
+mod windows;
 mod writing;
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, sweep};
+pub use database::database_of;
 pub use entry::Stamp;
 pub use ignores::{Ignores, PLACEHOLDER_MODE, is_placeholder, repository_of, walker};
 pub use limits::MAX_FILE_BYTES;
+pub use rebuilt::is_rebuilt;
 pub use record::{FileChange, Record};
 pub use recorder::{Recorder, Trace};
 pub use recovery::recover;

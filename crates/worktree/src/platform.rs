@@ -72,6 +72,12 @@ mod unix {
     #[cfg(not(target_os = "linux"))]
     pub(crate) fn free_range(_: &File, _: u64, _: u64) {}
 
+    /// Whether another process has a lock on a part of `file`.
+    pub(crate) fn has_record_lock(file: &File) -> bool {
+        use rustix::process::{Flock, FlockType, fcntl_getlk};
+        fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).is_ok_and(|lock| lock.is_some())
+    }
+
     /// Makes an attempt to lock `file` fail for as long as it is open here.
     pub(crate) fn mark_in_use(file: &File) -> io::Result<()> {
         file.lock_shared()
@@ -138,6 +144,11 @@ mod other {
     }
 
     pub(crate) fn free_range(_: &File, _: u64, _: u64) {}
+
+    /// A file that is in use cannot be replaced here anyway.
+    pub(crate) fn has_record_lock(_: &File) -> bool {
+        false
+    }
 
     /// A lock here would also stop reads and writes. A file that is open cannot be taken from its
     /// user, who only loses the name.

@@ -4,7 +4,12 @@
 //! A name that people also give to their own data, such as `target` or `build`, counts only with a
 //! sign of the tool.
 
-use std::path::Path;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::repository_of;
 
 enum Sign {
     /// The name is enough.
@@ -38,7 +43,7 @@ const REBUILT: [(&str, Sign); 12] = [
 ];
 
 /// Whether the folder at `path` is one that a tool rebuilds.
-pub(crate) fn is_rebuilt(path: &Path) -> bool {
+pub fn is_rebuilt(path: &Path) -> bool {
     let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
     let name = name.to_ascii_lowercase();
     let fits = |pattern: &str| match pattern.strip_prefix('*') {
@@ -51,6 +56,39 @@ pub(crate) fn is_rebuilt(path: &Path) -> bool {
         Sign::Beside(files) => files.split(' ').any(|file| path.with_file_name(file).exists()),
     };
     REBUILT.iter().any(|(names, sign)| names.split_whitespace().any(fits) && has_sign(sign))
+}
+
+/// Git's list of the tracked files. A folder that has one is not rebuilt, whatever its name.
+#[derive(Default)]
+pub(crate) struct Tracked {
+    top: PathBuf,
+    index: Vec<u8>,
+}
+
+impl Tracked {
+    /// For the repository that `root` is a part of, if there is one.
+    pub(crate) fn of(root: &Path) -> Self {
+        let Some(top) = repository_of(root) else { return Self::default() };
+        let pointer = fs::read_to_string(top.join(".git")).unwrap_or_default();
+        let history = pointer.strip_prefix("gitdir:").map_or(".git", str::trim);
+        let index = top.join(history).join("index");
+        let index = index.is_file().then(|| fs::read(index).ok()).flatten();
+        Self { top: top.to_owned(), index: index.unwrap_or_default() }
+    }
+
+    /// Whether the folder at the absolute `path` has a tracked file. The index has each path as
+    /// text, after a number, so a search of its bytes is enough.
+    pub(crate) fn has_file_in(&self, path: &Path) -> bool {
+        let Ok(inner) = path.strip_prefix(&self.top) else { return false };
+        let start: Vec<_> = inner
+            .iter()
+            .flat_map(|part| [part.as_encoded_bytes(), b"/"])
+            .flatten()
+            .copied()
+            .collect();
+        let is_in_another_folder = |at: usize| matches!(self.index[..at], [.., b'-'..=b'z', b'/']);
+        memchr::memmem::find_iter(&self.index, &start).any(|at| !is_in_another_folder(at))
+    }
 }
 
 #[cfg(test)]

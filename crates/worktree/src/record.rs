@@ -49,7 +49,11 @@ impl Side {
                 Version::File { content: self.pack.get(content)?, mode, has_hard_links }
             }
             Stored::Ending { start, sum, content: ending, mode, has_hard_links } => {
-                match read_start(file, start).filter(|start| crc32fast::hash(start) == sum) {
+                let summed = start.saturating_sub(format::SUMMED_BYTES) as usize;
+                let has_sum = |start: &Vec<u8>| {
+                    start.get(summed..).is_some_and(|end| crc32fast::hash(end) == sum)
+                };
+                match read_start(file, start).filter(has_sum) {
                     Some(mut content) => {
                         content.extend(self.pack.get(ending)?);
                         Version::File { content, mode, has_hard_links }

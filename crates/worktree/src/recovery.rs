@@ -16,7 +16,7 @@ use crate::{
     MAX_FILE_BYTES,
     baseline::COPIES_FOLDER,
     compact,
-    copies::Copies,
+    copies::{Care, Copies},
     entry::{self, Entry, Stamp, nanoseconds},
     format::{self, Author, CONTENTS, DRAFT, INDEX, IndexLine, LOG, Stored},
     pack::Pack,
@@ -64,7 +64,11 @@ pub fn recover(record: &Path, root: &Path, store: &Path) -> io::Result<()> {
         if let Some(file) =
             now.as_mut().filter(|it| it.is_file() && it.stamp.size <= MAX_FILE_BYTES)
         {
-            file.set_content(copies.copier().copy(&root.join(path), file.stamp.size, None)?);
+            file.set_content(copies.copier(Care::Exact).copy(
+                &root.join(path),
+                file.stamp.size,
+                None,
+            )?);
         }
         if !is_later(now.as_ref()) {
             add(&mut log, path, before.clone(), side(now.as_ref()), Author::FileTool)?;
@@ -76,7 +80,7 @@ pub fn recover(record: &Path, root: &Path, store: &Path) -> io::Result<()> {
     if let Some(length) = unfinished.index_length {
         let old_pack = Arc::new(Pack::new(File::open(folder.join(CONTENTS))?));
         let mut known = read_index(&folder, length)?;
-        tracker.look(&mut copies)?;
+        tracker.look(&mut copies, Care::Exact)?;
         for path in tracker.paths() {
             known.entry(path).or_insert((Stored::Absent, None));
         }

@@ -15,12 +15,12 @@ use std::{
 
 use crate::{
     Ignores,
-    copies::Copies,
+    copies::{Care, Content, Copies},
     entry::{self, Entry, Kind},
     format::{IndexLine, Name, Seal, push_line},
     is_placeholder,
     limits::{Budget, MAX_SOURCE_ENTRIES},
-    rebuilt::is_rebuilt,
+    rebuilt::{Tracked, is_rebuilt},
     watcher::{Suspect, Watcher},
 };
 
@@ -51,6 +51,8 @@ pub(crate) struct Tracker {
     pub(crate) uncopied: HashSet<PathBuf>,
     /// The files with hard links. A change through another name gives no event in their folder.
     linked: HashSet<PathBuf>,
+    /// The files whose copies have [grown on trust](Care::Quick).
+    pub(crate) trusted: HashSet<PathBuf>,
     budget: Budget,
     watcher: Option<Watcher>,
     may_watch: bool,
@@ -66,6 +68,7 @@ struct Look {
     /// The new and changed files, which are not in their folders until they have been copied.
     files: HashMap<PathBuf, Entry>,
     ignores: Option<Ignores>,
+    tracked: Option<Tracked>,
 }
 
 impl Tracker {
@@ -76,6 +79,7 @@ impl Tracker {
             folders: HashMap::new(),
             uncopied: HashSet::new(),
             linked: HashSet::new(),
+            trusted: HashSet::new(),
             budget: Budget::default(),
             watcher: None,
             may_watch: true,
@@ -97,9 +101,13 @@ impl Tracker {
 
     /// Brings the entries, the copies and their index up to date. After an error, the tracker is of
     /// no use.
-    pub(crate) fn look(&mut self, copies: &mut Copies) -> io::Result<Earlier> {
+    pub(crate) fn look(&mut self, copies: &mut Copies, care: Care) -> io::Result<Earlier> {
         let mut look = Look::default();
         if self.has_looked() {
+            let trusted = self.trusted.iter().filter(|_| care == Care::Exact).cloned();
+            for path in trusted.collect::<Vec<_>>() {
+                self.examine(Suspect { path, is_replaced: true }, &mut look);
+            }
             for suspect in self.suspects() {
                 self.examine(suspect, &mut look);
             }
@@ -114,7 +122,7 @@ impl Tracker {
                 return Err(io::Error::other(why));
             }
         }
-        self.copy_files(&mut look, copies)?;
+        self.copy_files(&mut look, copies, care)?;
         self.budget.is_doubled = true;
 
         let mut lines = Vec::new();
@@ -158,7 +166,8 @@ impl Tracker {
         let (whole, now) = (self.root.join(&path), entry::now());
         let metadata = whole.symlink_metadata().ok();
         let known = self.entry(&path);
-        let is_replaced = is_replaced && known.is_some_and(Entry::is_folder);
+        let is_replaced = is_replaced
+            && known.is_some_and(|known| known.is_folder() || self.trusted.contains(&path));
         if !is_replaced
             && known.zip(metadata.as_ref()).is_some_and(|(known, now)| known.is_still(now))
         {
@@ -189,6 +198,7 @@ impl Tracker {
             }
             self.uncopied.remove(&path);
             self.linked.remove(&path);
+            self.trusted.remove(&path);
             if taken.is_some() {
                 look.earlier.entry(path).or_insert(taken);
             }
@@ -222,7 +232,7 @@ impl Tracker {
             if path.ends_with(".git") {
                 entry.kind = Kind::Sealed(Seal::History);
             } else if self.own.store.as_ref() == Some(&path)
-                || (!was_followed && is_rebuilt(&self.root.join(&path)))
+                || (!was_followed && self.is_exempt(&path, &mut look.tracked))
             {
                 entry.kind = Kind::Sealed(Seal::Rebuilt);
             } else {
@@ -232,9 +242,18 @@ impl Tracker {
         self.put(&path, entry);
     }
 
+    fn is_exempt(&self, folder: &Path, tracked: &mut Option<Tracked>) -> bool {
+        let whole = self.root.join(folder);
+        is_rebuilt(&whole)
+            && !tracked.get_or_insert_with(|| Tracked::of(&self.root)).has_file_in(&whole)
+    }
+
     fn put(&mut self, path: &Path, entry: Entry) {
         if entry.is_uncopied() {
             self.uncopied.insert(path.to_owned());
+        }
+        if entry.content().is_some_and(Content::is_trusted) {
+            self.trusted.insert(path.to_owned());
         }
         if entry.has_hard_links() {
             self.linked.insert(path.to_owned());
@@ -278,7 +297,7 @@ impl Tracker {
 
     /// Copies the new and changed files, as far as the limits allow: first those that had a copy,
     /// and then the smallest.
-    fn copy_files(&mut self, look: &mut Look, copies: &Copies) -> io::Result<()> {
+    fn copy_files(&mut self, look: &mut Look, copies: &Copies, care: Care) -> io::Result<()> {
         let earlier = &look.earlier;
         let earlier_content = |path: &Path| earlier.get(path)?.as_ref()?.content();
         // A file that was only moved stays uncopied, so that the move can be recognised.
@@ -293,9 +312,13 @@ impl Tracker {
         });
         let contents = on_all_cores(
             &wanted,
-            || copies.copier(),
+            || copies.copier(care),
             |copier, (path, file)| match earlier.get(path).and_then(Option::as_ref) {
-                Some(known) if known.is_settled && known.stamp == file.stamp => {
+                Some(known)
+                    if known.is_settled
+                        && known.stamp == file.stamp
+                        && !known.content().is_some_and(Content::is_trusted) =>
+                {
                     Ok(known.content().cloned())
                 }
                 _ => copier.copy(&self.root.join(path), file.stamp.size, earlier_content(path)),
@@ -429,7 +452,7 @@ mod tests {
                     };
                 }
                 let before = contents(&tracker, &copies);
-                let earlier = tracker.look(&mut copies).unwrap();
+                let earlier = tracker.look(&mut copies, Care::Exact).unwrap();
                 let after = contents(&tracker, &copies);
                 assert_eq!(after, on_disk(&root), "seed {seed}");
                 for path in before.keys().chain(after.keys()) {

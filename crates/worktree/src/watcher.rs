@@ -11,7 +11,7 @@ pub(crate) use self::other::Watcher;
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Suspect {
     pub(crate) path: PathBuf,
-    /// If it is a folder, it may be another one than before, even with the same inode.
+    /// It may be another file or folder than before, even if its metadata is the same.
     pub(crate) is_replaced: bool,
 }
 

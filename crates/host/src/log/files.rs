@@ -88,7 +88,11 @@ impl RunLog for Store {
 
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
         let runs = runs.to_vec();
-        on_thread(self, move |store| store.remove(&runs)).await
+        let remove = move |store: &Store| {
+            llm_do_worktree::sweep(store.folder());
+            store.remove(&runs)
+        };
+        on_thread(self, remove).await
     }
 
     async fn send(&self, run: &RunId, message: &str) -> Result<bool> {

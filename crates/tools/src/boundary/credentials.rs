@@ -25,8 +25,9 @@ const SYSTEM_SETTINGS: &str =
 
 /// A name is that of a credential if one of its words ends in one of these, as `PGPASSWORD` does.
 const ENDINGS: &str = "APIKEY AUTH AUTHORIZATION COOKIE CREDENTIAL CREDENTIALS CREDS DSN EXTRAHEADER KEY KEYS \
-    PASSPHRASE PASSWD PASSWORD SECRET SECRETS TOKEN WEBHOOK";
-const WHOLE_WORDS: &str = "JWT PASS PAT PW PWD SESSION";
+    PASS PASSPHRASE PASSWD PASSWORD PASSWORDS PASSWORT PSW PW PWD SECRET SECRETS TOKEN WEBHOOK";
+const WHOLE_WORDS: &str = "JWT PAT SESSION";
+const ORDINARY_WORDS: &str = "BYPASS COMPASS";
 /// The prefixes of well-known services' tokens.
 const TOKEN_STARTS: &str =
     "-----BEGIN AIza AKIA ASIA eyJ ghp_ gho_ ghs_ github_pat_ glpat- hf_ npm_ pypi- sk- sk_ xox";
@@ -35,14 +36,21 @@ fn words(list: &'static str) -> impl Iterator<Item = &'static str> {
     list.split_whitespace()
 }
 
+/// The prefix by which `value` looks like a token of a well-known service.
+pub(super) fn token_start(value: &str) -> Option<&'static str> {
+    words(TOKEN_STARTS).find(|start| value.starts_with(start))
+}
+
 /// Whether a variable or a setting holds a credential, as far as its name or its value shows.
 pub(crate) fn is_credential(name: &str, value: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let is_telling = |word: &str| {
-        words(ENDINGS).any(|ending| word.ends_with(ending))
+        let word = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        (words(ENDINGS).any(|ending| word.ends_with(ending))
+            && words(ORDINARY_WORDS).all(|it| it != word))
             || words(WHOLE_WORDS).any(|whole| word == whole)
     };
-    let is_token = value.len() >= 20 && words(TOKEN_STARTS).any(|start| value.starts_with(start));
+    let is_token = value.len() >= 20 && token_start(value).is_some();
     is_token || name.split(|letter: char| !letter.is_ascii_alphanumeric()).any(is_telling)
 }
 

@@ -221,3 +221,54 @@ pub(crate) fn is_harmless(folder: &Path) -> bool {
         && POINTERS.iter().all(|name| folder.join(name).symlink_metadata().is_err())
         && read_pointer(&folder.join("config")).is_some_and(|config| config.lines().all(is_plain))
 }
+
+/// The files that the stashes of the repository at `top` have changed or added, each as its object
+/// and its path. Listing them runs nothing that the repository names.
+pub(crate) fn stashed(top: &Path, environment: &Environment) -> Vec<(String, PathBuf)> {
+    let list = |arguments: &str, input: &str| {
+        let mut git = command(top, environment)?;
+        git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none");
+        git.args(["-c", "core.fsmonitor=false"]).args(arguments.split(' '));
+        Some(String::from_utf8_lossy(&output_of(&mut git, input.as_bytes())?).into_owned())
+    };
+    let stashes = list("rev-list --walk-reflogs --parents refs/stash --", "").unwrap_or_default();
+    if stashes.is_empty() {
+        return Vec::new();
+    }
+    // A stash's parents are the commit that it was made on, the index, and the untracked files.
+    let mut comparisons = String::new();
+    for line in stashes.lines() {
+        if let [stash, base, others @ ..] = &line.split(' ').collect::<Vec<_>>()[..] {
+            comparisons += &format!("{stash} {base}\n");
+            comparisons.extend(others.iter().map(|commit| format!("{commit}\n")));
+        }
+    }
+    let changes =
+        list("diff-tree --stdin --root -r -z --no-commit-id --diff-filter=d", &comparisons)
+            .unwrap_or_default();
+    // Each change has the two modes, the two objects and a letter, and then the path.
+    let fields: Vec<_> = changes.split('\0').collect();
+    fields
+        .chunks_exact(2)
+        .filter_map(|change| Some((change[0].split(' ').nth(3)?.into(), change[1].into())))
+        .collect()
+}
+
+/// The settings files of the submodules whose history is in the git directory `history`.
+pub(crate) fn settings_of_submodules(history: &Path) -> Vec<PathBuf> {
+    let (mut files, mut pending) = (Vec::new(), vec![history.join("modules")]);
+    while let Some(folder) = pending.pop() {
+        if folder.join("HEAD").is_file() {
+            files.push(folder.join("config"));
+            pending.push(folder.join("modules"));
+        } else {
+            let inside = folder.read_dir().into_iter().flatten().flatten();
+            pending.extend(
+                inside
+                    .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+                    .map(|it| it.path()),
+            );
+        }
+    }
+    files
+}

@@ -5,8 +5,11 @@ use super::{
     values::{self, PLACEHOLDER},
 };
 
-/// A shorter credential may be an ordinary word, and hiding it in other text would garble that.
-const MIN_HIDDEN_BYTES: usize = 12;
+/// A shorter credential may be an ordinary word, unless it looks random. Hiding a word in other text
+/// would garble that.
+const MIN_HIDDEN_BYTES: usize = 24;
+/// A shorter line of a secret file may be a line of any other file too.
+const MIN_HIDDEN_LINE_BYTES: usize = 8;
 
 pub(crate) struct Masked {
     pub(crate) text: String,
@@ -26,9 +29,17 @@ pub(crate) struct Credentials(Vec<String>);
 impl Credentials {
     fn add(&mut self, value: &str) {
         let lines = value.lines().map(|line| line.trim().trim_matches(['"', '\'']));
-        let telling =
-            lines.filter(|line| line.len() >= MIN_HIDDEN_BYTES && !line.starts_with("-----"));
+        let telling = lines.filter(|line| {
+            (line.len() >= MIN_HIDDEN_BYTES || values::has_random_word(line))
+                && !line.starts_with("-----")
+        });
         self.0.extend(telling.map(String::from));
+    }
+
+    /// Adds each line of `text`, all of which is secret.
+    pub(super) fn add_lines(&mut self, text: &str) {
+        let lines = text.lines().map(str::trim).filter(|line| line.len() >= MIN_HIDDEN_LINE_BYTES);
+        self.extend(&Self(lines.map(String::from).collect()));
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {
@@ -37,7 +48,11 @@ impl Credentials {
         self.0.sort_by_key(|credential| std::cmp::Reverse(credential.len()));
     }
 
-    pub(crate) fn forget_those_in(&mut self, text: &str) {
+    pub(crate) fn forget_those_with(&mut self, keys: &[String]) {
+        self.0.retain(|credential| !keys.iter().any(|key| credential.contains(key)));
+    }
+
+    pub(super) fn forget_those_in(&mut self, text: &str) {
         self.0.retain(|credential| !text.contains(credential));
     }
 
@@ -92,6 +107,12 @@ fn quoted_length(text: &str) -> Option<usize> {
     None
 }
 
+/// Whether `line` has a placeholder in any of its forms.
+fn has_placeholder(line: &str) -> bool {
+    let bare = line.replace('-', "");
+    bare.contains(&PLACEHOLDER.replace('-', "")) || bare.contains("000000000000")
+}
+
 /// Where the line that has the byte `at` ends, before its line break.
 fn end_of_line(text: &str, at: usize) -> usize {
     text[at..].find(['\r', '\n']).map_or(text.len(), |length| at + length)
@@ -136,7 +157,9 @@ impl Masked {
                     ("", value, comment)
                 }
             };
-            match values::masked(name, value.trim()) {
+            // In single quotes, `$NAME` is no reference.
+            let is_reference = quote != "'" && values::is_reference(value.trim());
+            match values::masked(name, value.trim()).filter(|_| !is_reference) {
                 Some((shown, secret)) => {
                     credentials.add(secret);
                     Some(format!("{front}{quote}{shown}{quote}"))
@@ -155,7 +178,10 @@ impl Masked {
             let setting = entry
                 .split_once('=')
                 .or_else(|| entry.split_once(": "))
-                .or_else(|| entry.trim().split_once(" \""));
+                // Yarn has no sign between a name and its value. A section's header looks alike.
+                .or_else(|| {
+                    entry.trim().split_once(" \"").filter(|(name, _)| !name.starts_with('['))
+                });
             match setting.map(|(name, value)| (name, value.trim().trim_matches(['"', '\'']))) {
                 Some((name, value)) if is_credential(name, value) => {
                     if !values::is_reference(value) {
@@ -197,11 +223,21 @@ impl Masked {
         (!masked.replaced.is_empty()).then_some(masked)
     }
 
+    /// The entries that have been masked, as they really are.
+    pub(super) fn real_entries(&self) -> impl Iterator<Item = &str> {
+        self.replaced.iter().map(|(_, entry)| entry.as_str())
+    }
+
     /// `edited`, with the real line in place of each masked one. `None` if it has a placeholder in a
     /// line that is new or changed, which would take a credential's place, or if it would bring a
     /// credential into view.
     pub(crate) fn restore(&self, edited: &str) -> Option<String> {
         let mut unused: Vec<_> = self.replaced.iter().collect();
+        // A harmless value may look like a placeholder, as an id of zeros does.
+        let is_real = |line: &str| {
+            self.text.lines().any(|shown| shown == line)
+                && self.replaced.iter().all(|(masked, _)| masked != line)
+        };
         let (mut text, mut restored) = (String::new(), Vec::new());
         for line in edited.split_inclusive('\n') {
             let bare = line.trim_end_matches(['\r', '\n']);
@@ -211,7 +247,7 @@ impl Masked {
                     text.extend([real, &line[bare.len()..]]);
                     restored.push(real);
                 }
-                None if line.contains(PLACEHOLDER) => return None,
+                None if has_placeholder(line) && !is_real(bare) => return None,
                 None => text.push_str(line),
             }
         }
@@ -227,8 +263,9 @@ impl Masked {
 mod tests {
     use super::*;
 
-    const HOLDING_SECRETS: [&str; 14] = [
+    const HOLDING_SECRETS: [&str; 15] = [
         "API_KEY=hunter2",
+        "PASSWORD='$HUNTER'",
         "export DB_PASSWORD = 'hunter2' # for now",
         "DB_PASSWORD: hunter2",
         "TOKEN=\"a\\\"\nhunter2\"",
@@ -250,7 +287,7 @@ mod tests {
             for ending in ["\n", "\r\n"] {
                 let text = format!("# Server{ending}{entry}{ending}MODE=dev{ending}");
                 let masked = Masked::dotenv(&text).unwrap();
-                assert!(!masked.text.contains("hunter"), "{}", masked.text);
+                assert!(!masked.text.to_lowercase().contains("hunter"), "{}", masked.text);
                 assert!(masked.text.starts_with("# Server") && masked.text.contains("\nMODE=dev"));
                 assert_eq!(masked.restore(&masked.text).unwrap(), text);
             }
@@ -263,7 +300,12 @@ mod tests {
             Masked::dotenv("# For tests\n\nPORT=80 # the usual one\nNAME=\"My App\"\nKEY=\n")
                 .is_none()
         );
-        assert!(Masked::settings("fund=false\n[user]\n\tname = Me\n").is_none());
+        assert!(
+            Masked::settings(
+                "fund=false\n[credential \"https://example.test\"]\n[user]\n\tname = Me\n"
+            )
+            .is_none()
+        );
     }
 
     #[test]

@@ -2,6 +2,7 @@
 //! the sandbox mounts the files as it says.
 
 use std::{
+    collections::VecDeque,
     fmt,
     fs::File,
     io::Read,
@@ -14,6 +15,8 @@ use llm_do_runtime::{
     support::DeniedPaths,
 };
 
+use llm_do_worktree::is_rebuilt;
+
 use super::{
     Boundary, Private,
     masking::{Credentials, Masked},
@@ -25,6 +28,11 @@ use crate::text;
 const TOOL: &str = "read_file";
 /// A larger dotenv or settings file is secret as a whole. Of a possible key, this much is looked at.
 const MAX_EXAMINED_BYTES: u64 = 1 << 20;
+
+const MAX_SEARCHED_FILES: usize = 20_000;
+/// These names are often links to a file of another name, which is then a dotenv file too.
+const LINKED_NAMES: [&str; 5] =
+    [".env", ".env.development", ".env.local", ".env.production", ".envrc"];
 
 /// What a model may see of one file.
 pub(crate) enum Access {
@@ -75,6 +83,8 @@ pub(crate) struct ReadPolicy {
     /// Rules may give a path from here too, if it is another folder than the root.
     working: Option<PathBuf>,
     pub(crate) private: Arc<Private>,
+    /// The files that a dotenv file at the top of the root is a link to.
+    linked: Vec<PathBuf>,
     denied: DeniedPaths,
     /// The files that an allow rule names.
     allowed: Vec<PathBuf>,
@@ -93,12 +103,24 @@ impl Boundary {
             .flat_map(|name| bases().map(move |base| without_dots(&base.join(name))));
         ReadPolicy {
             allowed: allowed.collect(),
+            linked: LINKED_NAMES
+                .iter()
+                .map(|name| root.join(name))
+                .filter(|it| it.is_symlink())
+                .map(|link| real(&link))
+                .collect(),
             root: root.to_owned(),
             working,
             private: self.private(),
             denied: DeniedPaths::new(&settings.deny, &[TOOL]),
         }
     }
+}
+
+/// The text of a small file.
+fn start_of(file: &Path) -> String {
+    let read = File::open(file).and_then(|file| text::read_at_most(file, MAX_EXAMINED_BYTES));
+    String::from_utf8_lossy(&read.unwrap_or_default()).into_owned()
 }
 
 fn without_dots(path: &Path) -> PathBuf {
@@ -161,13 +183,23 @@ impl ReadPolicy {
         self.kind(path, written).map_or(Access::Open, |kind| self.examine(path, kind))
     }
 
+    /// Whether `path` is a dotenv file that no rule lets through, even if all its values are harmless.
+    pub(super) fn is_guarded_dotenv(&self, path: &Path) -> bool {
+        self.kind(path, path) == Some(SecretFile::Dotenv)
+            && !self.allowed.contains(&self.root.join(path))
+    }
+
     fn kind(&self, path: &Path, written: &Path) -> Option<SecretFile> {
-        let is_projects =
-            self.private.dotenv_files.iter().any(|file| *file == self.root.join(path));
+        let is_projects = self
+            .private
+            .dotenv_files
+            .iter()
+            .chain(&self.linked)
+            .any(|file| *file == self.root.join(path));
         let of_link = || (written != path).then(|| SecretFile::named(written))?;
         is_projects
             .then_some(SecretFile::Dotenv)
-            .or_else(|| SecretFile::named(path))
+            .or_else(|| SecretFile::named(&self.root.join(path)))
             .or_else(of_link)
     }
 
@@ -211,15 +243,41 @@ impl ReadPolicy {
         self.without_allowed(credentials)
     }
 
+    /// The lines that hold a secret in the files under the root, for a command that can read them
+    /// all. In a large folder, the files nearest the top count.
+    pub(crate) fn secret_lines(&self) -> Credentials {
+        let mut credentials = self.nearest_credentials();
+        let (mut pending, mut room) = (VecDeque::from([self.root.clone()]), MAX_SEARCHED_FILES);
+        while let Some(folder) = pending.pop_front() {
+            for entry in folder.read_dir().into_iter().flatten().flatten().take(room) {
+                room -= 1;
+                let path = entry.path();
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.extend(
+                        Some(path).filter(|path| !path.ends_with(".git") && !is_rebuilt(path)),
+                    );
+                    continue;
+                }
+                match self.kind(&path, &path).map(|kind| self.examine(&path, kind)) {
+                    Some(Access::Masked(masked)) => {
+                        credentials.extend(&masked.credentials);
+                        masked.real_entries().for_each(|entry| credentials.add_lines(entry));
+                    }
+                    Some(Access::Secret) => credentials.add_lines(&start_of(&path)),
+                    _ => {}
+                }
+            }
+        }
+        self.without_allowed(credentials)
+    }
+
     /// `credentials`, without those that are also in a file that a rule lets through.
     pub(crate) fn without_allowed(&self, mut credentials: Credentials) -> Credentials {
         // The rule for an ordinary file lets nothing through that a command might copy into it.
         for file in
             self.allowed.iter().filter(|file| self.kind(file, file).is_some() && file.is_file())
         {
-            let read =
-                File::open(file).and_then(|file| text::read_at_most(file, MAX_EXAMINED_BYTES));
-            credentials.forget_those_in(&String::from_utf8_lossy(&read.unwrap_or_default()));
+            credentials.forget_those_in(&start_of(file));
         }
         credentials
     }

@@ -50,6 +50,9 @@ impl Reader {
                     .map_or_else(|_| file.display().to_string(), with_slashes);
                 return Err(ToolError::new(holds_a_secret(&name)));
             }
+            Access::Open if self.policy.is_guarded_dotenv(&file) => {
+                return Err(ToolError::new("it is a dotenv file"));
+            }
             Access::Open if !file.is_file() => return Err(ToolError::new("there is no such file")),
             Access::Open => {
                 let bytes = text::read_at_most(File::open(&file)?, MAX_FILE_BYTES)?;

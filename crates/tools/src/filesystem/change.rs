@@ -35,6 +35,7 @@ pub(super) struct Change {
     /// The file's real new text, and its bytes.
     pub(super) text: String,
     pub(super) bytes: Vec<u8>,
+    pub(super) is_masked: bool,
     /// What the model is told afterwards.
     pub(super) report: String,
 }
@@ -78,8 +79,15 @@ impl Present {
 
     /// The real text for `new`, which is what the model is to see from now on.
     fn unmask(&self, new: &str, path: &str) -> Result<String, ToolError> {
-        let Some(masked) = &self.masked else { return Ok(new.into()) };
-        masked.restore(new).ok_or_else(|| {
+        // A command's output may have had the placeholder where an ordinary file has a credential.
+        let adds_placeholder = !self.shown.is_empty()
+            && !self.shown.contains(PLACEHOLDER)
+            && new.contains(PLACEHOLDER);
+        let real = match &self.masked {
+            Some(masked) => masked.restore(new),
+            None => (!adds_placeholder).then(|| new.into()),
+        };
+        real.ok_or_else(|| {
             ToolError::new(format!(
                 "cannot change `{path}` in this way: `{PLACEHOLDER}` stands for a credential that is hidden from you; \
                  leave each line that has it exactly as it is, or replace the whole line"
@@ -151,6 +159,7 @@ fn plan_write(
         edit: TextEdit::new(exists.then_some(present.shown), content),
         text,
         bytes,
+        is_masked: present.masked.is_some(),
         report,
     })
 }
@@ -193,7 +202,13 @@ fn plan_edit(folder: &Folder, file: &Inside, path: &str, edit: &Edit) -> Result<
     } else {
         format!("Edited {path} in {count} places")
     };
-    Ok(Change { edit: TextEdit::new(Some(present.shown), edited), text: real, bytes, report })
+    Ok(Change {
+        edit: TextEdit::new(Some(present.shown), edited),
+        text: real,
+        bytes,
+        is_masked: present.masked.is_some(),
+        report,
+    })
 }
 
 /// Such as `3 times, at lines 4, 9, 12`.

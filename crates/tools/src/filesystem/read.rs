@@ -166,27 +166,23 @@ impl<'a> Source<'a> {
             None => stream_from_disk(folder, file, path, take),
         };
         let refuse = |why: String| Err(ToolError::new(format!("cannot read `{path}`: {why}")));
-        let is_text = matches!(access, Access::Open | Access::Masked(_));
+        // A masked text stays the same when a credential changes, so such a file goes by its stamp.
+        let is_open = matches!(access, Access::Open);
         let streamed = match access {
             Access::Open => real(&mut |text| {
                 looking.add(text);
                 take(text);
             }),
-            Access::Masked(masked) if self.reveals => {
-                looking.add(&masked.text);
-                real(&mut take)
-            }
+            Access::Masked(_) | Access::Secret if self.reveals => real(&mut take),
             Access::Masked(masked) => {
                 self.is_masked = true;
-                looking.add(&masked.text);
                 take(&masked.text);
                 Ok(None)
             }
-            Access::Secret if self.reveals => real(&mut take),
             Access::Secret => refuse(holds_a_secret(&file.name())),
             Access::Refused(why) => refuse(why.to_string()),
         };
-        let sight = looking.finish(is_text && streamed.is_ok());
+        let sight = looking.finish(is_open && streamed.is_ok());
         (streamed, sight)
     }
 }
@@ -243,7 +239,7 @@ fn read_lines(source: &mut Source<'_>, args: &Args) -> Result<String, ToolError>
     }
     let (mut text, place) = with_place(pager, first, total);
     let masking = source.is_masked.then(|| {
-        format!("`{PLACEHOLDER}` stands for credentials, which an edit of other lines keeps")
+        format!("credentials are replaced by `{PLACEHOLDER}` or by zeros, and an edit of other lines keeps them")
     });
     let notes: Vec<_> = place
         .into_iter()

@@ -11,8 +11,8 @@ use cap_tempfile::TempFile;
 use crate::root::{Inside, Root};
 
 /// Writes a temporary file and renames it, so that a crash leaves either the old content or the
-/// new. A file is written in place if a rename would break its hard links or change its owner.
-pub(super) fn replace(root: &Root, file: &Inside, bytes: &[u8]) -> io::Result<()> {
+/// new. A file is written `in_place` if asked, or if a rename would break its hard links or change its owner.
+pub(super) fn replace(root: &Root, file: &Inside, bytes: &[u8], in_place: bool) -> io::Result<()> {
     let name = file.as_path().file_name().ok_or(io::ErrorKind::IsADirectory)?;
     let folder = root.make_folder(file.relative().parent().unwrap_or(Path::new("")))?;
     let old = folder.symlink_metadata(name).ok().filter(Metadata::is_file);
@@ -21,7 +21,7 @@ pub(super) fn replace(root: &Root, file: &Inside, bytes: &[u8]) -> io::Result<()
     }
     let mut temporary = TempFile::new(&folder)?;
     if let Some(old) = old {
-        if !can_stand_in(&temporary, &old) {
+        if in_place || !can_stand_in(&temporary, &old) {
             return llm_do_worktree::overwrite(
                 &mut root.open_resolved(file.as_path(), true)?,
                 bytes,

@@ -98,6 +98,27 @@ impl Sights {
         context.note(NOTE, json!([file.to_string_lossy(), sight])).await;
     }
 
+    /// Counts the files that `command` names as seen, since it may print them. Only a plain `cat`
+    /// certainly does, so no other command makes up for a change that was missed.
+    pub(crate) async fn note_files_in(
+        &self,
+        command: &str,
+        folder: &Path,
+        context: &ToolsetContext,
+    ) {
+        const MAX_WORDS: usize = 100;
+        let prints_all = command.starts_with("cat ") && !command.contains(['|', '>', ';', '&']);
+        let words =
+            command.split(|letter: char| letter.is_whitespace() || "|;&<>()'\"".contains(letter));
+        for word in words.filter(|word| !word.is_empty()).take(MAX_WORDS) {
+            if let Some(file) = folder.join(word).canonicalize().ok().filter(|file| file.is_file())
+                && (prints_all || self.last(&file).is_none())
+            {
+                self.keep(&file, Sight::without_reading(&file), context).await;
+            }
+        }
+    }
+
     /// The files that are still as they were last seen.
     pub(crate) fn current_files(&self) -> Vec<PathBuf> {
         let all = self.all().clone();

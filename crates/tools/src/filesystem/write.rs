@@ -184,10 +184,12 @@ fn write(
     }
     let _lock = FolderLock::for_file(&whole).map_err(unwritable)?;
     let (_, is_seen) = args.check_is_seen(folder, file, sights)?;
-    let Change { text, bytes, report, .. } = plan(folder, file, &args.path, &args.action)?;
+    let Change { text, bytes, is_masked, report, .. } =
+        plan(folder, file, &args.path, &args.action)?;
     match folder.changing_editor() {
         Some(editor) => editor.write(&whole, &text)?,
-        None => replace(&folder.root, file, &bytes).map_err(unwritable)?,
+        // A running command has the mask mounted on this very file, and would see a new one bare.
+        None => replace(&folder.root, file, &bytes, is_masked).map_err(unwritable)?,
     }
     // An edit shows the model nothing of what someone else has changed in the file.
     let left = is_seen.then(|| Source::new(folder, file, &args.path).into_sight());

@@ -1,7 +1,7 @@
 //! The system calls that change files. The kernel pauses a command at each, so that llm-do learns which
 //! paths the command changes, and can tell those from what others change meanwhile.
 //!
-//! This confines nothing: every call goes on as it was made. A change that is missed here is still
+//! The mounts are what confines a command, and not this. A change that is missed here is still
 //! on record, only not as the command's for certain.
 
 #![expect(unsafe_code, reason = "seccomp's notifications have no safe interface")]
@@ -15,13 +15,15 @@ use std::{
         fd::{AsRawFd, FromRawFd, OwnedFd},
         unix::{ffi::OsStrExt, fs::FileExt},
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule,
 };
+
+use crate::root::follow_links_by;
 
 /// Where a call has a path: the places of its folder's descriptor and of its text, among the arguments.
 #[derive(Clone, Copy)]
@@ -59,6 +61,8 @@ const CALLS: &[(libc::c_long, Effect)] = &[
     (libc::SYS_mknodat, Effect::Changes(under(0))),
     (libc::SYS_unlinkat, Effect::Changes(under(0))),
     (libc::SYS_fchmod, Effect::Changes(PathAt { folder: Some(0), text: None })),
+    (libc::SYS_pwrite64, Effect::Changes(PathAt { folder: Some(0), text: None })),
+    (libc::SYS_ftruncate, Effect::Changes(PathAt { folder: Some(0), text: None })),
     (libc::SYS_fchmodat, Effect::Changes(under(0))),
     (SYS_FCHMODAT2, Effect::Changes(under(0))),
     (libc::SYS_symlinkat, Effect::Changes(under(1))),
@@ -155,6 +159,7 @@ pub(super) fn ask_for_quick_turns(listener: &OwnedFd) {
 pub(super) struct Paused<'a> {
     listener: &'a OwnedFd,
     call: libc::seccomp_notif,
+    is_refused: bool,
 }
 
 impl<'a> Paused<'a> {
@@ -165,19 +170,60 @@ impl<'a> Paused<'a> {
             let mut call: libc::seccomp_notif = std::mem::zeroed();
             let done =
                 libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call);
-            (done == 0).then(|| Self { listener, call })
+            (done == 0).then(|| Self { listener, call, is_refused: false })
         }
     }
 
-    /// The absolute paths that the call changes, and whether it changes all that is under them.
+    /// The real paths that the call changes, and whether it changes all that is under them.
     pub(super) fn paths(&self) -> io::Result<(Vec<PathBuf>, bool)> {
         let number = libc::c_long::from(self.call.data.nr);
-        match CALLS.iter().find(|(call, _)| *call == number).map(|&(_, effect)| effect) {
+        match self.effect() {
             _ if number == libc::SYS_openat2 && !self.opens_to_write()? => Ok((Vec::new(), false)),
-            Some(Effect::Changes(at) | Effect::Opens(at, _)) => Ok((vec![self.path(at)?], false)),
-            Some(Effect::Moves(from, to)) => Ok((vec![self.path(from)?, self.path(to)?], true)),
+            Some(Effect::Changes(at) | Effect::Opens(at, _)) => Ok((self.real_paths(at)?, false)),
+            Some(Effect::Moves(from, to)) => {
+                Ok(([self.real_paths(from)?, self.real_paths(to)?].concat(), true))
+            }
             None => Ok((Vec::new(), false)),
         }
+    }
+
+    fn effect(&self) -> Option<Effect> {
+        let number = libc::c_long::from(self.call.data.nr);
+        CALLS.iter().find(|(call, _)| *call == number).map(|&(_, effect)| effect)
+    }
+
+    /// Whether the call opens a file as SQLite does, which is for writing even if it only reads. Its
+    /// writes are calls of `pwrite`.
+    pub(super) fn may_only_read(&self) -> bool {
+        let Some(Effect::Opens(_, flags)) = self.effect() else { return false };
+        let telling = libc::O_RDWR | libc::O_NOFOLLOW | libc::O_TRUNC | libc::O_APPEND;
+        self.call.data.args[usize::from(flags)] as libc::c_int & telling
+            == libc::O_RDWR | libc::O_NOFOLLOW
+    }
+
+    /// Makes the call fail.
+    pub(super) fn refuse(mut self) {
+        self.is_refused = true;
+    }
+
+    /// Some calls change a link, and others what it leads to, so a link gives both.
+    fn real_paths(&self, at: PathAt) -> io::Result<Vec<PathBuf>> {
+        let path = self.path(at)?;
+        // The kernel gives an open file's real path. What is under `/proc` is another thing out here.
+        if at.text.is_none() || path.starts_with("/proc") {
+            return Ok(vec![path.components().collect()]);
+        }
+        let root = PathBuf::from(format!("/proc/{}/root", self.call.pid));
+        let read_link = |path: &Path| root.join(path.strip_prefix("/").ok()?).read_link().ok();
+        let real = |path: &Path| follow_links_by(PathBuf::new(), path, read_link);
+        let itself = path
+            .parent()
+            .and_then(real)
+            .zip(path.file_name())
+            .map(|(folder, name)| folder.join(name));
+        let target =
+            itself.as_deref().is_none_or(|itself| read_link(itself).is_some()).then(|| real(&path));
+        Ok(itself.into_iter().chain(target.flatten()).collect())
     }
 
     /// `openat2` has its flags in memory, where a filter cannot see them.
@@ -213,8 +259,9 @@ impl<'a> Paused<'a> {
 
 impl Drop for Paused<'_> {
     fn drop(&mut self) {
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let reply = libc::seccomp_notif_resp { id: self.call.id, val: 0, error: 0, flags };
+        let goes_on = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let (error, flags) = if self.is_refused { (-libc::EROFS, 0) } else { (0, goes_on) };
+        let reply = libc::seccomp_notif_resp { id: self.call.id, val: 0, error, flags };
         // SAFETY: the reply outlives the call, which only reads it.
         unsafe {
             libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const reply)

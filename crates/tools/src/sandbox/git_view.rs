@@ -2,7 +2,7 @@
 //!
 //! Git would report a masked file as changed, and each file beside the working folder as deleted.
 //! So it gets an index of its own, in which those that have not changed are taken on trust, and a
-//! stand-in for each that has. A secret that is staged and not committed is masked there too.
+//! stand-in for each that has. `git_objects` masks what is in the history.
 
 use std::{
     collections::HashMap,
@@ -17,14 +17,12 @@ use llm_do_runtime::support::Environment;
 use llm_do_worktree::Stamp;
 use tempfile::TempDir;
 
-use super::layout::Layout;
+use super::{git_objects::MaskedObjects, layout::Layout};
 use crate::boundary::{
     Access, PLACEHOLDER, ReadPolicy, SecretFile,
     git::{self, Setting},
 };
 
-/// Where the masked versions of staged files are, in the sandbox.
-const OBJECTS: &str = "/.git-objects";
 /// Of the files beside the working folder, git is shown no larger one, and no more than this many.
 const MAX_SHOWN_BYTES: u64 = 4 << 20;
 const MAX_SHOWN_FILES: usize = 5000;
@@ -41,24 +39,24 @@ pub(super) struct Repository<'a> {
     pub(super) is_visible: bool,
 }
 
+/// What a view was made from: the real index, refs and stashes, and the paths that were covered.
+type Basis = ([Option<Stamp>; 3], Vec<PathBuf>);
+
 pub(super) struct GitView {
     /// It holds `index`, `objects`, `notice`, and in `top` the stand-ins beside the working folder.
     folder: TempDir,
-    /// What it was made from: the real index, and the paths that were covered.
-    basis: (Option<Stamp>, Vec<PathBuf>),
+    basis: Basis,
     has_index: bool,
     /// The hidden files that have changed. Git has to read something there, to see that.
     changed: Vec<PathBuf>,
-    /// The objects that hold a staged secret.
-    staged: Vec<PathBuf>,
+    objects: Option<MaskedObjects>,
 }
 
 /// A file in git's index.
-struct Tracked<'a> {
-    mode: &'a str,
-    object: &'a str,
+pub(super) struct Tracked<'a> {
+    pub(super) object: &'a str,
     is_in_conflict: bool,
-    path: &'a Path,
+    pub(super) path: &'a Path,
 }
 
 fn path_of(bytes: &[u8]) -> &Path {
@@ -73,34 +71,35 @@ fn tracked_files(listed: &[u8]) -> impl Iterator<Item = Tracked<'_>> {
     fields(listed).filter_map(|field| {
         let tab = field.iter().position(|&byte| byte == b'\t')?;
         let mut words = str::from_utf8(&field[..tab]).ok()?.split(' ');
-        let (mode, object, stage) = (words.next()?, words.next()?, words.next()?);
+        let (object, stage) = (words.nth(1)?, words.next()?);
         let path = path_of(&field[tab + 1..]);
         // The index is data, and git does not check the paths that it lists.
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        is_inside.then_some(Tracked { mode, object, is_in_conflict: stage != "0", path })
+        is_inside.then_some(Tracked { object, is_in_conflict: stage != "0", path })
     })
 }
 
-fn notice() -> String {
-    format!("{PLACEHOLDER}: this file has changed, and its content is hidden\n")
+pub(super) fn notice() -> String {
+    format!("{PLACEHOLDER}: this file's content is hidden\n")
 }
 
 impl Repository<'_> {
     /// Git's own folder for this working tree, and the one that has the objects.
-    fn history(&self) -> [PathBuf; 2] {
+    pub(super) fn history(&self) -> [PathBuf; 2] {
         let linked = git::linked_folders(self.top);
         [linked.last(), linked.first()]
             .map(|folder| folder.cloned().unwrap_or(self.top.join(".git")))
     }
 
-    /// What a view has to be made from to be current.
-    pub(super) fn basis(&self, layout: &Layout<'_>) -> (Option<Stamp>, Vec<PathBuf>) {
-        let index = self.history()[0].join("index").metadata().ok();
-        (index.as_ref().map(Stamp::of), layout.covers.keys().cloned().collect())
+    fn basis(&self, layout: &Layout<'_>) -> Basis {
+        let [own, common] = self.history();
+        let files = [own.join("index"), common.join("packed-refs"), common.join("logs/refs/stash")];
+        let stamps = files.map(|file| file.metadata().ok().as_ref().map(Stamp::of));
+        (stamps, layout.covers.keys().cloned().collect())
     }
 
     /// Git outside the sandbox, with every program that its settings name turned off.
-    fn git(&self, arguments: &[&str]) -> io::Result<Command> {
+    pub(super) fn git(&self, arguments: &[&str]) -> io::Result<Command> {
         let mut git = git::command(self.top, self.environment).ok_or(io::ErrorKind::NotFound)?;
         let fixed = [
             ("core.fsmonitor", "false"),
@@ -129,7 +128,7 @@ impl Repository<'_> {
     }
 }
 
-fn run(git: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
+pub(super) fn run(git: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
     git::output_of(git, input).ok_or_else(|| io::Error::other("git has failed"))
 }
 
@@ -147,8 +146,7 @@ impl GitView {
         }
         fs::write(folder.path().join("notice"), notice())?;
         let basis = repository.basis(layout);
-        let mut view =
-            Self { folder, basis, has_index: false, changed: Vec::new(), staged: Vec::new() };
+        let mut view = Self { folder, basis, has_index: false, changed: Vec::new(), objects: None };
         let above = repository
             .root
             .ancestors()
@@ -158,7 +156,20 @@ impl GitView {
             view.stand_in(repository.top, &path, policy)?;
         }
         // Where git fails out here, it fails in the sandbox too, and says why.
-        view.has_index = view.make_index(repository, layout, policy).unwrap_or(false);
+        if let Ok(listed) =
+            repository.git(&["ls-files", "-z", "--stage"]).and_then(|mut git| run(&mut git, &[]))
+        {
+            let (tracked, mut staged): (Vec<_>, _) = (tracked_files(&listed).collect(), Vec::new());
+            view.has_index =
+                view.make_index(repository, layout, policy, &tracked, &mut staged).unwrap_or(false);
+            view.objects = Some(MaskedObjects::new(
+                repository,
+                policy,
+                &tracked,
+                &staged,
+                view.own("objects"),
+            ));
+        }
         Ok(view)
     }
 
@@ -170,23 +181,24 @@ impl GitView {
         self.folder.path().join(name)
     }
 
-    /// Returns whether an index was needed.
-    fn make_index(
+    /// Returns whether an index was needed. It adds the hidden files that are staged to `staged`.
+    fn make_index<'t>(
         &mut self,
         repository: &Repository<'_>,
         layout: &Layout<'_>,
         policy: &ReadPolicy,
+        tracked: &'t [Tracked<'t>],
+        staged: &mut Vec<&'t Tracked<'t>>,
     ) -> io::Result<bool> {
-        let (top, [history, common]) = (repository.top, repository.history());
-        let listed = run(&mut repository.git(&["ls-files", "-z", "--stage"])?, &[])?;
-        let is_unseen = |file: &Tracked<'_>| {
+        let (top, [history, _]) = (repository.top, repository.history());
+        let is_unseen = |file: &&Tracked<'_>| {
             let whole = top.join(file.path);
             repository.is_beside(&whole)
                 || layout.covers.contains_key(&whole)
                 || policy.refusal(&whole).is_some()
                 || (SecretFile::named(&whole).is_some() && !whole.exists())
         };
-        let unseen: Vec<_> = tracked_files(&listed).filter(is_unseen).collect();
+        let unseen: Vec<_> = tracked.iter().filter(is_unseen).collect();
         let shows_untracked = top != repository.root && !repository.is_visible;
         if unseen.is_empty() && !shows_untracked {
             return Ok(false);
@@ -209,30 +221,12 @@ impl GitView {
             }
         }
 
-        let (mut trusted, mut replaced) = (Vec::new(), Vec::new());
+        let mut trusted = Vec::new();
         for file in unseen {
             let (whole, name) = (top.join(file.path), file.path.as_os_str().as_bytes());
             let [in_index, on_disk] = changes.get(file.path).copied().unwrap_or(*b"  ");
-            if in_index != b' ' && !file.is_in_conflict {
-                let shown = match policy.access(&whole) {
-                    Access::Open if whole.exists() || SecretFile::named(&whole).is_none() => None,
-                    Access::Masked(masked) => Some(masked.text),
-                    _ => Some(notice()),
-                };
-                if let Some(shown) = shown {
-                    let mut hash =
-                        repository.git(&["hash-object", "-w", "--no-filters", "--stdin"])?;
-                    let object = run(
-                        hash.env("GIT_OBJECT_DIRECTORY", self.own("objects")),
-                        shown.as_bytes(),
-                    )?;
-                    replaced.extend(
-                        [file.mode.as_bytes(), b" ", object.trim_ascii(), b"\t", name, b"\0"]
-                            .concat(),
-                    );
-                    let (start, rest) = file.object.split_at_checked(2).unwrap_or_default();
-                    self.staged.push(common.join("objects").join(start).join(rest));
-                }
+            if in_index != b' ' {
+                staged.push(file);
             }
             let is_in_hidden_folder =
                 whole.parent().is_some_and(|folder| policy.refusal(folder).is_some());
@@ -252,13 +246,10 @@ impl GitView {
         let index = history.join("index");
         fs::copy(&index, self.own("index"))?;
         fs::File::open(self.own("index"))?.set_modified(index.metadata()?.modified()?)?;
-        for (options, input) in
-            [(&["--index-info"][..], replaced), (&["--assume-unchanged", "--stdin"], trusted)]
-        {
-            if !input.is_empty() {
-                let mut update = repository.git(&[&["update-index", "-z"], options].concat())?;
-                run(update.env("GIT_INDEX_FILE", self.own("index")), &input)?;
-            }
+        if !trusted.is_empty() {
+            let mut update =
+                repository.git(&["update-index", "-z", "--assume-unchanged", "--stdin"])?;
+            run(update.env("GIT_INDEX_FILE", self.own("index")), &trusted)?;
         }
         Ok(true)
     }
@@ -271,6 +262,12 @@ impl GitView {
             Access::Open if found.is_file() && found.len() <= MAX_SHOWN_BYTES => {
                 self.put(path, &fs::read(&whole)?)?;
                 fs::set_permissions(self.own("top").join(path), found.permissions())
+            }
+            Access::Open if found.is_symlink() => {
+                // This makes the folders that the link is in.
+                self.put(path, b"")?;
+                fs::remove_file(self.own("top").join(path))?;
+                std::os::unix::fs::symlink(whole.read_link()?, self.own("top").join(path))
             }
             Access::Masked(masked) => self.put(path, masked.text.as_bytes()),
             _ => self.put(path, notice().as_bytes()),
@@ -285,13 +282,13 @@ impl GitView {
         fs::write(place, content)
     }
 
-    /// Adds the view to a command and its layout.
+    /// Adds the view to a layout. Returns the folder that git has to be given as a second store of
+    /// objects, if any.
     pub(super) fn apply(
         &self,
         repository: &Repository<'_>,
         layout: &mut Layout<'_>,
-        command: &mut Command,
-    ) {
+    ) -> io::Result<Option<&Path>> {
         if repository.top != repository.root && !repository.is_visible {
             layout.mount(repository.top, self.own("top"), true);
         }
@@ -301,10 +298,6 @@ impl GitView {
         for path in &self.changed {
             layout.cover(path, self.own("notice"));
         }
-        if !self.staged.is_empty() {
-            self.staged.iter().for_each(|object| layout.hide(object));
-            layout.mount(Path::new(OBJECTS), self.own("objects"), false);
-            command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OBJECTS);
-        }
+        self.objects.as_ref().map_or(Ok(None), |objects| objects.apply(layout))
     }
 }

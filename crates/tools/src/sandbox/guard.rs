@@ -20,7 +20,7 @@ use super::{
     supervisor::Supervisor,
     survey::{Finding, Rules},
 };
-use crate::boundary::{Credentials, git, real};
+use crate::boundary::{Access, Credentials, ReadPolicy, git, real};
 
 const BLOCKED_ENDING: &str = "blocked-by-llm-do";
 
@@ -38,8 +38,10 @@ pub(crate) struct Guard {
     /// The files in the working folder that are masked or hidden, by their paths from it.
     pub(super) covered: Vec<PathBuf>,
     pub(super) credentials: Credentials,
-    /// The command has the view's files mounted.
-    pub(super) _git_view: Option<Arc<GitView>>,
+    pub(super) policy: ReadPolicy,
+    pub(super) lacks_the_rest: bool,
+    /// The command has the views' files mounted.
+    pub(super) _git_views: Vec<Arc<GitView>>,
     pub(super) is_finished: bool,
 }
 
@@ -50,21 +52,40 @@ impl Guard {
     }
 
     /// For a command that is still running: renames the dangerous files that it has created, and
-    /// records what it has changed. It returns a message if it has renamed any.
+    /// records what it has changed. It returns a message if it has renamed any. If someone has made
+    /// a file that the command may not read, the command is ended.
     pub(crate) fn catch_up(&self) -> Option<String> {
-        let warning = self.sweep();
+        let findings = self.survey();
+        let warning = self.sweep(&findings);
+        let (root, own) = (&self.sandbox.root, &self.sandbox.own_secrets);
+        let may_be_closed = findings.iter().filter(|(path, finding)| {
+            matches!(finding, Finding::Hidden | Finding::MaybeSecret)
+                && !self.covered.contains(path)
+        });
+        let is_unguarded = |whole: &PathBuf| {
+            !own.is_being_written(whole)
+                && !own.has(whole)
+                && !whole.is_symlink()
+                && !matches!(self.policy.access(whole), Access::Open)
+        };
+        if let Some(whole) = may_be_closed.map(|(path, _)| root.join(path)).find(is_unguarded) {
+            let _ = self.supervisor.unguarded.set(whole);
+        }
         if let Some(trace) = &self.trace {
             trace.catch_up();
         }
         warning
     }
 
-    fn sweep(&self) -> Option<String> {
-        let (root, mut blocked) = (&self.sandbox.root, Vec::new());
-        let findings = self
-            .sandbox
+    fn survey(&self) -> BTreeSet<(PathBuf, Finding)> {
+        let root = &self.sandbox.root;
+        self.sandbox
             .surveys
-            .with(root, |survey| survey.with_new_folders_opened(root, &self.rules, &self.before));
+            .with(root, |survey| survey.with_new_folders_opened(root, &self.rules, &self.before))
+    }
+
+    fn sweep(&self, findings: &BTreeSet<(PathBuf, Finding)>) -> Option<String> {
+        let (root, mut blocked) = (&self.sandbox.root, Vec::new());
         for (path, finding) in findings.difference(&self.before) {
             let whole = root.join(path);
             let planted = match finding {
@@ -101,21 +122,25 @@ impl Guard {
     pub(crate) fn finish(mut self) -> Aftermath {
         self.is_finished = true;
         let seen = self.supervisor.finish();
+        self.sandbox.own_secrets.settle();
         let attempted = |paths: &[PathBuf]| {
             paths.iter().filter(|path| seen.touched.reaches(path)).cloned().collect()
         };
         Aftermath {
             warnings: seen
-                .excess
-                .map(|excess| excess.to_string())
+                .ending
+                .as_ref()
+                .map(ToString::to_string)
                 .into_iter()
-                .chain(self.sweep())
+                .chain(self.sweep(&self.survey()))
                 .collect(),
             beyond_undo: self
                 .trace
                 .as_ref()
                 .map_or(Vec::new(), |trace| attempted(&trace.read_only)),
             covered: attempted(&self.covered),
+            all_covered: std::mem::take(&mut self.covered),
+            lacked_the_rest: self.lacks_the_rest,
             touched: seen.touched,
         }
     }
@@ -126,7 +151,8 @@ impl Drop for Guard {
         if !self.is_finished {
             // The command has only just been killed, and its processes need a moment to go.
             std::thread::sleep(Duration::from_millis(20));
-            self.sweep();
+            self.sweep(&self.survey());
+            self.sandbox.own_secrets.settle();
         }
         self.placeholders.clear();
     }

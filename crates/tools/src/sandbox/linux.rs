@@ -1,7 +1,7 @@
 //! What the sandboxed commands of one run or chat share, and how each of them is set up.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fs, io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -19,8 +19,9 @@ use super::{
     git_view::{GitView, Repository},
     guard::Guard,
     layout::Layout,
+    own_secrets::OwnSecrets,
     private::PrivateFolder,
-    supervisor::Supervisor,
+    supervisor::{Duties, Guarded, Supervisor},
     survey::{Finding, Rules, Surveys},
     variables,
 };
@@ -39,7 +40,9 @@ pub(crate) struct Sandbox {
     pub(super) surveys: Arc<Surveys>,
     /// The sockets and pipes that appeared during a sandboxed command.
     own_channels: Mutex<HashSet<PathBuf>>,
-    git_view: Mutex<Option<Arc<GitView>>>,
+    pub(super) own_secrets: Arc<OwnSecrets>,
+    /// By the top of the repository.
+    git_views: Mutex<HashMap<PathBuf, Arc<GitView>>>,
     private: PrivateFolder,
 }
 
@@ -64,7 +67,7 @@ impl Sandbox {
             sandbox.private.sweep_others();
             let mut command = shell(boundary)?;
             let layout = Layout::of_system(&sandbox, &policy, &[])?;
-            let supervisor = Supervisor::start(&root, sandbox.limits, None)?;
+            let supervisor = Supervisor::start(Duties::default())?;
             enter::confine(command.args(["-c", ":"]), &layout, supervisor.commands_end.clone())?;
             let output = command.stdin(Stdio::null()).output()?;
             let complaint = String::from_utf8_lossy(&output.stderr).trim().to_owned();
@@ -94,7 +97,8 @@ impl Sandbox {
             root,
             surveys,
             own_channels: Mutex::default(),
-            git_view: Mutex::default(),
+            own_secrets: Arc::default(),
+            git_views: Mutex::default(),
         })
     }
 
@@ -151,6 +155,7 @@ impl Sandbox {
             environment,
         );
         settings.extend(settings_files);
+        settings.extend(git::settings_of_submodules(&top_or_root.join(".git")));
         let dotenv =
             policy.private.dotenv_files.iter().map(|path| (path.clone(), SecretFile::Dotenv));
         for (path, kind) in
@@ -162,16 +167,38 @@ impl Sandbox {
         }
         let covered = layout.covers.keys().filter_map(|path| path.strip_prefix(root).ok());
         let covered = covered.map(Path::to_owned).collect();
+        let is_socket_or_pipe =
+            |path: &&PathBuf| path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir());
+        let guarded = layout.covers.keys().filter(|path| !is_socket_or_pipe(path));
+        let guarded = guarded.cloned().map(Guarded::at).collect();
 
-        let mut git_view = None;
-        if let Some(top) = top {
-            let is_visible = visible_top.is_some();
-            let repository =
-                Repository { top, root, settings: &protected.git, environment, is_visible };
-            let view = self.git_view(&repository, &layout, &policy, permissions.names_git)?;
-            view.apply(&repository, &mut layout, command);
-            git_view = Some(view);
-        }
+        let is_visible = visible_top.is_some();
+        let outer = top.map(|top| Repository {
+            top,
+            root,
+            settings: &protected.git,
+            environment,
+            is_visible,
+        });
+        // A repository inside, such as a submodule, needs a view only if it has a hidden file.
+        let inner = findings
+            .iter()
+            .filter(|(path, it)| *it == Finding::Repository && path.ends_with(".git"));
+        let inner = inner.filter_map(|(path, _)| Some(root.join(path.parent()?)));
+        let inner = inner
+            .filter(|top| top != root && layout.covers.keys().any(|path| path.starts_with(top)));
+        let inner: Vec<_> = inner.map(|top| (git::Settings::of(&top, environment), top)).collect();
+        let inner = inner.iter().map(|(settings, top)| Repository {
+            top,
+            root: top,
+            settings,
+            environment,
+            is_visible: true,
+        });
+        let repositories: Vec<_> = outer.into_iter().chain(inner).collect();
+        let git_views =
+            self.show_to_git(&repositories, &mut layout, &policy, permissions.names_git, command)?;
+
         let trace = permissions.trace.map(Arc::new);
         if permissions.may_write && rules.unwritable.covering(Path::new("")).is_none() {
             let named = rules.unwritable.named().map(Path::new);
@@ -183,7 +210,15 @@ impl Sandbox {
                 protected.paths.into_iter().chain(boundary.own_paths()).chain(inner),
             )?;
         }
-        let supervisor = Supervisor::start(root, self.limits, trace.clone())?;
+        let beyond_undo = trace.iter().flat_map(|trace| &trace.read_only);
+        let supervisor = Supervisor::start(Duties {
+            root: root.to_owned(),
+            limits: self.limits,
+            trace: trace.clone(),
+            own_secrets: self.own_secrets.clone(),
+            covered: guarded,
+            beyond_undo: beyond_undo.map(|path| Guarded::at(root.join(path))).collect(),
+        })?;
         enter::confine(command, &layout, supervisor.commands_end.clone())?;
         Ok(Guard {
             sandbox: self.clone(),
@@ -194,7 +229,9 @@ impl Sandbox {
             trace,
             covered,
             credentials: policy.without_allowed(layout.credentials),
-            _git_view: git_view,
+            lacks_the_rest: top.is_some_and(|top| top != root) && !is_visible,
+            policy,
+            _git_views: git_views,
             is_finished: false,
         })
     }
@@ -212,6 +249,7 @@ impl Sandbox {
             match finding {
                 Finding::Channel if self.own_channels().contains(path) => {}
                 Finding::Hidden | Finding::Channel | Finding::Unlisted => layout.hide(&whole),
+                Finding::MaybeSecret if self.own_secrets.has(&whole) => {}
                 Finding::MaybeSecret => {
                     let target = real(&whole);
                     let access = policy.access_as(&target, &whole);
@@ -230,21 +268,41 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Making a view runs git several times, so the last one serves a command that does not name git.
-    fn git_view(
+    /// Gives each repository its view. Making one runs git several times, so the last one serves a
+    /// command that does not name git.
+    fn show_to_git(
         &self,
-        repository: &Repository<'_>,
-        layout: &Layout<'_>,
+        repositories: &[Repository<'_>],
+        layout: &mut Layout<'_>,
         policy: &ReadPolicy,
-        must_be_new: bool,
-    ) -> io::Result<Arc<GitView>> {
-        let mut last = self.git_view.lock().unwrap_or_else(PoisonError::into_inner);
-        match last.as_ref().filter(|view| !must_be_new && view.is_current(repository, layout)) {
-            Some(view) => Ok(view.clone()),
-            None => Ok(last
-                .insert(Arc::new(GitView::new(repository, layout, policy, &self.private(""))?))
-                .clone()),
+        names_git: bool,
+        command: &mut Command,
+    ) -> io::Result<Vec<Arc<GitView>>> {
+        let mut last = self.git_views.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut views = Vec::new();
+        for repository in repositories {
+            let view = match last
+                .get(repository.top)
+                .filter(|view| !names_git && view.is_current(repository, layout))
+            {
+                Some(view) => view.clone(),
+                None => Arc::new(GitView::new(repository, layout, policy, &self.private(""))?),
+            };
+            last.insert(repository.top.to_owned(), view.clone());
+            views.push(view);
         }
+        let mut stores = Vec::new();
+        for (repository, view) in repositories.iter().zip(&views) {
+            if let Some(objects) = view.apply(repository, layout)? {
+                let place = format!("/.git-objects/{}", stores.len());
+                layout.mount(Path::new(&place), objects.to_owned(), false);
+                stores.push(place);
+            }
+        }
+        if !stores.is_empty() {
+            command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", stores.join(":"));
+        }
+        Ok(views)
     }
 }
 

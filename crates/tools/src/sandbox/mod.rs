@@ -14,6 +14,8 @@ mod file_calls;
 #[cfg(target_os = "linux")]
 mod filters;
 #[cfg(target_os = "linux")]
+mod git_objects;
+#[cfg(target_os = "linux")]
 mod git_settings;
 #[cfg(target_os = "linux")]
 mod git_view;
@@ -23,6 +25,8 @@ mod guard;
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod own_secrets;
 #[cfg(target_os = "linux")]
 mod placeholder;
 #[cfg(target_os = "linux")]
@@ -77,6 +81,10 @@ pub(crate) struct Aftermath {
     pub(crate) beyond_undo: Vec<PathBuf>,
     /// What it tried to change, and could not because it is masked or hidden.
     pub(crate) covered: Vec<PathBuf>,
+    /// All that was masked or hidden for it.
+    pub(crate) all_covered: Vec<PathBuf>,
+    /// The working folder is only a part of its repository, and the rest was not in the sandbox.
+    pub(crate) lacked_the_rest: bool,
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -191,7 +191,9 @@ fn list(root: &Path, folder: &Path, rules: &Rules, stamp: Option<(u64, i64, i64)
             listing.findings.push((folder.to_owned(), Finding::Repository));
         }
         let finding = rules.judge(&path, kind, is_in_read_only);
-        if !kind.is_dir() && finding != Some(Finding::Hidden) && SecretFile::named(&path).is_some()
+        if !kind.is_dir()
+            && finding != Some(Finding::Hidden)
+            && SecretFile::named(&root.join(&path)).is_some()
         {
             listing.findings.push((path.clone(), Finding::MaybeSecret));
         }

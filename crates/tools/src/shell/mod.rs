@@ -3,6 +3,7 @@
 mod background;
 mod check;
 mod confined;
+mod explain;
 mod line;
 mod outcome;
 mod sandboxed;
@@ -28,6 +29,7 @@ pub use self::{
 use crate::{
     blocking::blocking,
     boundary::{Boundary, Credentials, PLACEHOLDER, ProjectPaths},
+    filesystem::Sights,
     process::find_program,
     sandbox::CommandLimits,
 };
@@ -117,12 +119,11 @@ impl Settings {
             return Ok(Credentials::default());
         }
         let (boundary, settings) = (self.boundary.clone(), context.settings().clone());
-        let find = move || {
-            Ok(boundary.policy(&boundary.working_folder(), &settings).nearest_credentials())
-        };
+        let find =
+            move || Ok(boundary.policy(&boundary.working_folder(), &settings).secret_lines());
         let mut credentials = blocking(find).await?;
         // The runtime has a mask of its own for the providers' keys.
-        credentials.forget_those_in(&context.secrets().join("\n"));
+        credentials.forget_those_with(&context.secrets());
         Ok(credentials)
     }
 
@@ -342,6 +343,8 @@ impl Tool for Shell {
                 .start(&context)
                 .await;
         }
+        let run = context.run();
+        Sights::of(&run).note_files_in(&args.command, &settings.folder, &run).await;
         let mut ended =
             run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &hidden, &context).await?;
         if let Some(gate) = gate {

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    path::PathBuf,
     sync::{
         Arc, Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -22,15 +21,15 @@ use super::{
     Args, LEFT_RUNNING, Settings, ShellAccess,
     background::{self, Launch},
     confined::Confined,
+    explain::explanation,
     line::Line,
-    outcome::Ended,
     parameters, run_to_its_end,
 };
 use crate::{
     blocking::blocking,
     boundary::Boundary,
     filesystem::Sights,
-    sandbox::{Aftermath, CommandLimits, Guard, Permissions, Sandbox, Surveys},
+    sandbox::{CommandLimits, Guard, Permissions, Sandbox, Surveys},
 };
 
 /// The name that allow rules know a command outside the sandbox by.
@@ -46,18 +45,6 @@ const IN_FOREGROUND: &str =
     r#""$0" -c -- "$1"; code=$?; kill -0 -1 2>/dev/null && echo "$2" >&2; exit $code"#;
 const IN_BACKGROUND: &str =
     r#""$0" -c -- "$1"; code=$?; while kill -0 -1 2>/dev/null; do sleep 0.1; done; exit $code"#;
-
-/// Messages that show that the sandbox has blocked something.
-const BLOCKED_MESSAGES: [&str; 8] = [
-    "device or resource busy",
-    "not a git repository",
-    "read-only file system",
-    "network is unreachable",
-    "name resolution",
-    "could not resolve",
-    "eai_again",
-    "offline mode",
-];
 
 /// What the sandboxed shells of one project share.
 pub(super) struct Shared {
@@ -259,10 +246,13 @@ async fn review_inside(args: &Args, run: &ToolsetContext) -> Result<Review, Tool
     let Some(recorder) = run.service::<Recorder>().filter(|_| may_write) else {
         return Ok(Review::new(false));
     };
+    let session = run.resource::<SessionSandbox>("");
     let Err(why) = blocking(move || Ok(recorder.prepare())).await? else {
+        // In an earlier turn of the chat, there may have been no room.
+        session.beyond_undo().remove(&args.command);
         return Ok(Review::new(false));
     };
-    run.resource::<SessionSandbox>("").beyond_undo().insert(args.command.clone());
+    session.beyond_undo().insert(args.command.clone());
     // A rule for `shell` was written for commands that can be undone.
     let review = Review::new(true).under_rules_for(UNSANDBOXED_RULE);
     Ok(review
@@ -270,35 +260,6 @@ async fn review_inside(args: &Args, run: &ToolsetContext) -> Result<Review, Tool
             "the working folder cannot be copied for an undo, so the command asks: {why}"
         )))
         .with_description(format!("with no undo: {}", args.description())))
-}
-
-/// Tells the model what the sandbox has stopped, and how to ask for it.
-fn explain(ended: &mut Ended, aftermath: &Aftermath) {
-    const MAX_NAMED: usize = 5;
-    let output = [&*ended.stdout, &ended.stderr].concat().to_lowercase();
-    let has_sign = BLOCKED_MESSAGES.iter().any(|sign| output.contains(sign));
-    let has_failed = ended.exit_code != Some(0);
-    let named = |paths: &[PathBuf]| {
-        let names: Vec<_> =
-            paths.iter().take(MAX_NAMED).map(|path| format!("`{}`", path.display())).collect();
-        names.join(", ") + if paths.len() > MAX_NAMED { " and more" } else { "" }
-    };
-    let Aftermath { beyond_undo, covered, .. } = aftermath;
-    if (has_failed || has_sign) && !beyond_undo.is_empty() {
-        ended.note(&format!(
-            "The sandbox keeps {} read-only, since an undo could not restore so much data. To change that, \
-             pass `unsandboxed: true`, and the user is asked.",
-            named(beyond_undo)
-        ));
-    } else if (has_failed || has_sign) && !covered.is_empty() {
-        ended.note(&format!(
-            "The sandbox masks or hides {}, which no command can change. Use `edit_file`, or pass \
-             `unsandboxed: true`, and the user is asked.",
-            named(covered)
-        ));
-    } else if has_failed && has_sign {
-        ended.note("The sandbox may have stopped this. If the command needs more, pass `unsandboxed: true`.");
-    }
 }
 
 #[async_trait]
@@ -337,12 +298,15 @@ impl Tool for SandboxedShell {
         }
         let run = context.run();
         let sights = Sights::of(&run);
+        sights.note_files_in(&args.command, &self.settings.folder, &run).await;
         let current_files = sights.current_files();
         let mut ended =
             run_to_its_end(command, args.time_limit(DEFAULT_SECONDS), &hidden, &context).await?;
         if let Some(guard) = guard {
             let aftermath = blocking(|| Ok(guard.finish())).await?;
-            explain(&mut ended, &aftermath);
+            if let Some(explanation) = explanation(&ended, &aftermath) {
+                ended.note(&explanation);
+            }
             for warning in &aftermath.warnings {
                 ended.note(&format!("Note: {warning}."));
                 context.warn(warning).await;

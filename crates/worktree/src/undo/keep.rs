@@ -1,9 +1,15 @@
 //! What an undo leaves, so that the user never has less than before it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::{Restored, step::Step};
-use crate::format::{Seal, Stored};
+use crate::{
+    database,
+    format::{Seal, Stored},
+};
 
 /// The folders of the repositories that an undo would part from their `.git`: one that the run
 /// made, or one that it moved and that has been changed since.
@@ -21,6 +27,30 @@ pub(super) fn split_repositories(steps: &[Step<'_>]) -> Vec<PathBuf> {
         }
     }
     folders
+}
+
+/// The databases that an undo would damage: one that is in use, or one of whose files is not as the
+/// run left it. Their paths are absolute.
+pub(super) fn unsafe_databases(steps: &[Step<'_>]) -> Vec<PathBuf> {
+    let mut by_database = BTreeMap::<PathBuf, Vec<&Step<'_>>>::new();
+    for step in
+        steps.iter().filter(|step| !step.path.to_string_lossy().ends_with(database::INDEX_ENDING))
+    {
+        if let Some(database) = database::database_of(&step.root.join(step.path)) {
+            by_database.entry(database).or_default().push(step);
+        }
+    }
+    by_database.retain(|database, steps| {
+        let is_foreign = |log: &PathBuf| {
+            log.metadata().is_ok_and(|log| log.len() > 0)
+                && !steps.iter().any(|step| step.root.join(step.path) == *log)
+        };
+        steps.iter().any(|step| step.is_pending())
+            && (steps.iter().any(|step| step.has_changed_since())
+                || database::logs_of(database).iter().any(is_foreign)
+                || database::is_in_use(database))
+    });
+    by_database.into_keys().collect()
 }
 
 /// Tells which of the files that an undo would remove may be the only copy of something.

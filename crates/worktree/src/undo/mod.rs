@@ -14,7 +14,7 @@ use std::{
 };
 
 use self::step::{Outcome, Step};
-use crate::{FileChange, Record, format::Stored, record::Stretch};
+use crate::{FileChange, Record, database_of, format::Stored, record::Stretch};
 
 /// Which side of a run's changes the files are to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub struct Restored {
     pub kept: Vec<PathBuf>,
     /// The repositories that were left whole, because their `.git` cannot go with their files.
     pub repositories: Vec<PathBuf>,
+    /// The databases that were left whole, because they are in use or have been written to since.
+    pub databases: Vec<PathBuf>,
     /// They could not be written.
     pub failed: Vec<(PathBuf, io::Error)>,
 }
@@ -63,6 +65,10 @@ impl Record {
         find_moves(&mut steps);
 
         let mut report = Restored::default();
+        for database in keep::unsafe_databases(&steps) {
+            steps.retain(|step| database_of(&root.join(step.path)).as_ref() != Some(&database));
+            report.databases.extend(database.strip_prefix(root).map(Path::to_owned));
+        }
         if extent == Extent::Safe {
             report.repositories = keep::split_repositories(&steps);
             steps.retain(|step| !report.repositories.iter().any(|top| step.path.starts_with(top)));

@@ -204,11 +204,9 @@ pub(super) fn obey(
                 let top = Path::new(path).ancestors().take_while(is_refused).last();
                 hidden.extend(top.map(|top| top.to_string_lossy().into_owned()));
             }
-            // What has been committed is in the history for anyone to read.
-            _ if action == "log" || action == "show" => {}
             _ => {
                 hidden.insert(path.clone());
-                if action == "diff" {
+                if action == "diff" || (shows_content && action != "status") {
                     gate.leave_out(path.clone());
                 }
             }

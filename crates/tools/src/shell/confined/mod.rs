@@ -117,6 +117,12 @@ impl Confined {
         let (name, folder, arguments) = (self.program.clone(), self.folder.clone(), self.arguments);
         let (boundary, settings) = (boundary.clone(), context.settings().clone());
         let (arguments, gate) = blocking(move || {
+            if name == "git" {
+                let stashed = crate::boundary::git::stashed(&folder, &boundary.environment);
+                tracked.extend(stashed.iter().map(|(_, path)| path.to_string_lossy().into_owned()));
+                tracked.sort();
+                tracked.dedup();
+            }
             let mut gate =
                 Gate::new(Root::open(&folder)?, boundary.policy(&folder, &settings).within_root());
             Ok((arguments.through(&name, &tracked, &mut gate)?, gate))
