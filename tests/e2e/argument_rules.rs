@@ -1,6 +1,6 @@
 //! Rules for the tools that are known by their arguments.
 
-use llm_do_tests::{protocol::JsonRun, sandbox::Sandbox};
+use llm_do_tests::{chat, protocol::JsonRun, sandbox::Sandbox};
 use serde_json::{Value, json};
 
 use crate::{
@@ -43,6 +43,7 @@ fn an_allow_rule_is_satisfied_only_by_the_argument_that_it_names() {
             (json!({ "to": "x@else.test, a@corp.test" }), false),
             (json!({ "to": ["x@else.test", "a@corp.test"] }), false),
             (json!({ "to": [] }), false),
+            (json!({ "to": "x@else.test(@corp.test" }), false),
         ] {
             assert_eq!(is_sent(&args, &["--allow", rule]), expected, "{rule} on {args}");
         }
@@ -70,9 +71,12 @@ fn the_advised_rule_allows_the_call_and_no_other_address() {
     let args = json!({ "to": ["a@corp.test", "b@corp.test"], "subject": "Hello" });
     let stopped = mailing(args.clone()).json(&[]).exits(4);
     let rule = advised_rule(&stopped);
-    assert_eq!(rule, "send_mail(to=a@corp.test|b@corp.test)");
+    assert_eq!(rule, "send_mail(to=a@corp.test|b@corp.test, cc=)");
     assert!(is_sent(&args, &["--allow", rule]));
     assert!(!is_sent(&json!({ "to": "x@else.test" }), &["--allow", rule]));
+    assert!(!is_sent(&json!({ "to": "a@corp.test", "cc": "x@else.test" }), &["--allow", rule]));
+    let named = mailing(json!({ "to": "Pat <pat@corp.test>", "subject": "Hello" })).json(&[]);
+    assert_eq!(advised_rule(&named), r#"send_mail(to="Pat <pat@corp.test>", cc=)"#);
     assert_eq!(advised_rule(&mailing(json!({ "subject": "Hello" })).json(&[])), "send_mail");
 }
 
@@ -83,6 +87,7 @@ fn a_rule_that_cannot_match_is_an_error_to_deny_and_a_warning_to_allow() {
         ("send_mail(too=*@else.test)", "there is no argument `too`; there are: to, cc, subject"),
         ("send_mail(to=a and cc=b)", "join conditions with a comma"),
         ("write_file(path=secrets/**)", "write `write_file(secrets/**)`"),
+        ("shell(unsandboxed=true)", "write `shell_unsandboxed`"),
         ("web_fetch(url=https://*)", "write `web_fetch(https://*)`"),
     ] {
         sandbox.run(&["--approve-all", "--deny", rule]).exits(2).says(why);
@@ -101,4 +106,28 @@ fn rules_are_checked_against_the_tools_of_the_reference_server() {
     let rule = "s__echo(nothing=*)";
     sandbox.json(&["--deny", rule]).fails(1, &["there is no argument `nothing`"]);
     assert_warned(&sandbox.json(&["--allow", rule]).exits(0), "there is no argument `nothing`");
+}
+
+#[test]
+fn a_condition_on_any_argument_of_a_built_in_tool_is_an_error() {
+    let model = chat::replying([chat::text("Done")]);
+    let sandbox = Sandbox::served(
+        "tools: [web_fetch]\ntoolsets: [code, shell_sandboxed, dynamic_agents]",
+        &model,
+    );
+    sandbox.json(&[]).exits(0);
+    let mut rules = Vec::new();
+    for tool in model.requests()[0].body["tools"].as_array().unwrap() {
+        let name = tool["function"]["name"].as_str().unwrap();
+        // These are known by their arguments, and so take conditions.
+        if !["shell_output", "shell_stop", "agent_create"].contains(&name) {
+            let arguments = tool["function"]["parameters"]["properties"].as_object().unwrap();
+            rules.extend(arguments.keys().map(|argument| format!("{name}({argument}=1)")));
+        }
+    }
+    assert!(rules.len() > 20, "{rules:?}");
+    for rule in &rules {
+        sandbox.run(&["--deny", rule]).exits(2).says(&format!("`{rule}` matches nothing"));
+    }
+    sandbox.run(&["--deny", "read_file(year=2030/**)", "--deny", "shell(CI=1 make *)"]).exits(0);
 }

@@ -370,3 +370,12 @@ async fn a_program_cannot_run_a_cloud_agent_whose_credentials_its_tools_would_se
     assert!(error.to_string().contains("any_entry") && server.requests().is_empty(), "{error}");
     assert_eq!(run_other(builder().any_entry().load().unwrap()).await.unwrap(), "Hi");
 }
+
+#[test]
+fn a_long_integer_is_not_checked_as_a_float() {
+    for limit in [format!("enum: [{ID}]"), format!("type: integer, maximum: {ID}")] {
+        answering(&format!("output_schema: {{{limit}}}"), &[ID]).0.exits(2).says("over 64 bits");
+    }
+    let schema = "output_schema: {type: integer, maximum: 100000000000000000000}";
+    answering(schema, &["100000000000000000001"]).0.exits(1).says("too many digits");
+}

@@ -11,6 +11,8 @@ use llm_do_tests::{
 };
 use serde_json::{Value, json};
 
+mod settings_files;
+
 use crate::{assert_error, assert_warned, calling, system_of};
 
 const CARD: &str = "4111111111111111";
@@ -216,13 +218,13 @@ fn a_guard_on_patches_sees_writes_and_edits_as_patches() {
 }
 
 #[test]
-fn a_permission_request_can_deny_a_call_that_no_rule_allows() {
+fn a_permission_request_can_deny_a_call_that_would_ask() {
     let answering = |decision: Value| {
         let reply = printing(json!({ "hookSpecificOutput": { "decision": decision } }));
         writing(on("PermissionRequest", "Write", &reply))
     };
     let sandbox = answering(json!({ "behavior": "deny", "message": "not on Fridays" }));
-    assert_error(sandbox.json(&["--approve-all"]).exits(0).results()[0], "not on Fridays");
+    assert_error(sandbox.json(&[]).exits(0).results()[0], "not on Fridays");
     assert_eq!(sandbox.read("out"), None);
     sandbox.json(&["--allow", "write_file"]).exits(0);
     assert_eq!(sandbox.read("out").unwrap(), "Hello");
@@ -245,7 +247,7 @@ fn a_guard_that_cannot_run_is_an_error_unless_its_event_is_skipped() {
     let judged = json!({ "Stop": [{ "hooks": [{ "type": "prompt", "prompt": "Done?" }] }] });
     for (hooks, event, part) in [
         (on("PostToolBatch", "", "true"), "PostToolBatch", "may be guards"),
-        (judged, "Stop", "not `prompt`"),
+        (judged, "Stop", "skip_hook_types"),
     ] {
         writing(hooks.clone()).json(&["--approve-all"]).fails(2, &[part]);
         let manifest = json!({ "hooks": hooks, "skip_hook_events": [event] });

@@ -44,13 +44,16 @@ impl Drop for Call {
     }
 }
 
-fn progress_line(event: &RuntimeEvent) -> Option<String> {
+/// With `may_redact`, the line has no output that the hooks have not passed, since the client may
+/// show it to a model. The warning about a failed hook may quote such output too.
+fn progress_line(event: &RuntimeEvent, may_redact: bool) -> Option<String> {
     let EventKind::Agent { scope, event } = &event.kind else { return None };
     let line = match event {
         AgentEvent::ModelRequested { model, .. } => format!("asking {model}"),
         AgentEvent::StepStarted { call, origin, .. } if *origin != StepOrigin::Entry => {
             format!("{} {}", call.name, subject_of(&call.args))
         }
+        AgentEvent::ToolProgress { tool, .. } if may_redact => format!("{tool} is running"),
         AgentEvent::ToolProgress { tool, message, .. } => {
             format!("{tool}: {}", message.lines().next_back()?)
         }
@@ -58,12 +61,17 @@ fn progress_line(event: &RuntimeEvent) -> Option<String> {
             format!("{} has failed: {}", result.tool, describe_failure(&failed))
         }
         AgentEvent::Background(job) => {
-            format!("job {} has failed: {}", job.job, describe_failure(&job.failure()?))
+            let mut failed = job.failure()?;
+            if may_redact {
+                failed.last_lines.clear();
+            }
+            format!("job {} has failed: {}", job.job, describe_failure(&failed))
         }
         AgentEvent::StepFinished { result, .. } => {
             format!("{} has {}", result.tool, if result.is_error { "failed" } else { "finished" })
         }
         AgentEvent::Retrying { attempt, reason, .. } => format!("retry {attempt}: {reason}"),
+        AgentEvent::Warning(_) if may_redact => "warning: see the stored run".to_owned(),
         AgentEvent::Warning(message) => format!("warning: {message}"),
         _ => return None,
     };
@@ -80,11 +88,12 @@ impl Call {
         let ((lines, progress), questions) =
             (mpsc::channel(PROGRESS_BACKLOG), Arc::new(Notify::new()));
         let changed = questions.clone();
+        let may_redact = agent.may_redact();
         let read = move |event: &RuntimeEvent| match event.agent_event() {
             Some(AgentEvent::ApprovalRequested(_) | AgentEvent::ApprovalResolved { .. }) => {
                 changed.notify_one()
             }
-            _ => drop(progress_line(event).map(|line| lines.try_send(line))),
+            _ => drop(progress_line(event, may_redact).map(|line| lines.try_send(line))),
         };
         let (run, running) = tools.host.start(spec, read).await?;
         let end = tokio::spawn(async move {

@@ -47,6 +47,8 @@ pub(crate) struct Config {
     pub(crate) hooks: serde_json::Value,
     /// Events whose hooks are left out, though they may be guards.
     pub(crate) skip_hook_events: Vec<String>,
+    /// Types of hook that llm-do cannot run, such as `prompt`, which are left out though they may be guards.
+    pub(crate) skip_hook_types: Vec<String>,
 }
 
 impl Config {

@@ -33,8 +33,13 @@ impl FailedCommand {
     fn of_streams(result: &Value) -> Option<Self> {
         let exit_code = result["exit_code"].as_i64()?.try_into().ok()?;
         let streams = [result["stdout"].as_str()?, result["stderr"].as_str()?];
-        let last = |text| lines_from_end(text).find(|line| !line.starts_with(COMMAND_NOTE));
-        Self::new(exit_code, streams.into_iter().filter_map(last))
+        Self::new(exit_code, streams.into_iter().filter_map(last_own_line))
+    }
+
+    /// What a hook has put in place of the result is a text, or has some of its streams.
+    fn of_replacement(exit_code: i32, result: &Value) -> Option<Self> {
+        let texts = [result, &result["stdout"], &result["stderr"]];
+        Self::new(exit_code, texts.into_iter().filter_map(Value::as_str).filter_map(last_own_line))
     }
 
     /// A report on a job is its new output, any warnings in brackets, and a line with its status.
@@ -51,10 +56,17 @@ fn lines_from_end(text: &str) -> impl Iterator<Item = &str> {
     text.rsplit(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty())
 }
 
+fn last_own_line(text: &str) -> Option<&str> {
+    lines_from_end(text).find(|line| !line.starts_with(COMMAND_NOTE))
+}
+
 impl ToolResult {
     /// The failure of the command that this is the result of. `None` if there was none, and for a
     /// result that is an error anyway.
     pub fn failed_command(&self) -> Option<FailedCommand> {
+        if let Some(exit_code) = self.exit_code {
+            return FailedCommand::of_replacement(exit_code, &self.content);
+        }
         match (self.tool.as_str(), &self.content) {
             _ if self.is_error => None,
             ("shell" | "shell_output", Value::String(report)) => {

@@ -308,6 +308,9 @@ pub struct ToolResult {
     /// Tools that a search has found. The model is offered them while this result is in its history.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub found_tools: Vec<String>,
+    /// The exit code of a failed command whose own result a hook has replaced or withheld.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
 }
 
 impl ToolResult {
@@ -323,6 +326,7 @@ impl ToolResult {
             is_error,
             is_lasting: false,
             found_tools: Vec::new(),
+            exit_code: None,
         }
     }
 

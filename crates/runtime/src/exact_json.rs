@@ -21,6 +21,7 @@ pub const TOO_LONG: &str = "is an integer of over 64 bits, which would lose digi
 /// The smallest long integer, which is just below `i64::MIN`, has this many digits.
 const MIN_DIGITS: usize = 19;
 const BOUNDS: [&str; 4] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
+const CHOICES: [&str; 2] = ["enum", "const"];
 
 /// Whether `text` is an integer, as JSON writes it, that does not fit in 64 bits.
 pub fn is_long_integer(text: &str) -> bool {
@@ -94,6 +95,54 @@ pub fn rewrite(json: String) -> String {
 /// Whether `json` has a long integer outside its strings.
 pub fn has_long_integer(json: &str) -> bool {
     long_integers(json.as_bytes()).next().is_some()
+}
+
+/// The first long integer of `json` that `schema` would check wrongly as a float: one that rounds to
+/// a number of the schema, or any if the schema asks for multiples.
+pub(crate) fn beyond_checking<'a>(json: &'a str, schema: &Value) -> Option<&'a str> {
+    long_integers(json.as_bytes()).map(|token| &json[token]).find(|digits| {
+        let float = digits.parse().ok();
+        let is_exact = as_float(digits).is_some_and(is_round);
+        any_field(schema, &|_, key, value| {
+            let is_near = || listed(value).iter().any(|own| own.as_f64() == float);
+            let compares = BOUNDS.contains(&key) || CHOICES.contains(&key);
+            key == "multipleOf" && value.is_number() || compares && !is_exact && is_near()
+        })
+    })
+}
+
+/// Whether `schema` compares a number with a long integer, whose digits it has not kept as a number.
+pub fn compares_long_integers(schema: &Value) -> bool {
+    any_field(schema, &|fields, key, value| {
+        let takes_text = fields
+            .get("type")
+            .is_some_and(|names| listed(names).iter().any(|name| name == "string"));
+        let is_long = |choice: &Value| choice.as_str().is_some_and(is_long_integer);
+        // The bounds of a 64-bit field are often written one too far out.
+        let is_rounded = |bound: f64| bound.abs() > 2_f64.powi(64) && !is_round(bound);
+        CHOICES.contains(&key) && !takes_text && listed(value).iter().any(is_long)
+            || BOUNDS.contains(&key) && value.as_f64().is_some_and(is_rounded)
+    })
+}
+
+/// Whether it has so few digits ahead of its zeros that a float has kept them all.
+fn is_round(float: f64) -> bool {
+    float.abs().to_string().trim_end_matches('0').len() <= f64::DIGITS as usize
+}
+
+fn listed(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// Whether `test` holds for an object at any depth, with one of its keys and that key's value.
+fn any_field(value: &Value, test: &impl Fn(&Map<String, Value>, &str, &Value) -> bool) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| any_field(item, test)),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, field)| test(fields, key, field) || any_field(field, test))
+        }
+        _ => false,
+    }
 }
 
 /// `json` without the spaces between its tokens. Its numbers stay as they were written.
@@ -244,5 +293,29 @@ mod tests {
     fn compacting_keeps_digits_and_strings() {
         let written = "{ \"é \\\" \": [ 89014103211118510720,\n true ] }";
         assert_eq!(compact(written), r#"{"é \" ":[89014103211118510720,true]}"#);
+    }
+
+    #[test]
+    fn a_schema_that_has_lost_digits_is_found() {
+        for (schema, expected) in [
+            (r#"{"enum":[89014103211118510720]}"#, true),
+            (r#"{"items":{"type":"integer","const":89014103211118510720}}"#, true),
+            (r#"{"type":"integer","maximum":89014103211118510720}"#, true),
+            (r#"{"type":"string","enum":["89014103211118510720"]}"#, false),
+            (r#"{"type":"integer","maximum":100000000000000000000}"#, false),
+            (r#"{"type":"integer","exclusiveMaximum":18446744073709551616}"#, false),
+        ] {
+            assert_eq!(compares_long_integers(&from_str(schema).unwrap()), expected, "{schema}");
+        }
+    }
+
+    #[test]
+    fn an_integer_that_rounds_to_a_bound_cannot_be_checked() {
+        let schema = json!({ "maximum": 1e20 });
+        assert!(beyond_checking("[100000000000000000001]", &schema).is_some());
+        assert!(
+            beyond_checking("[100000000000000000000, 89014103211118510720]", &schema).is_none()
+        );
+        assert!(beyond_checking("89014103211118510721", &json!({ "multipleOf": 2 })).is_some());
     }
 }

@@ -183,6 +183,12 @@ impl Runtime {
         self.entry.output_schema.as_ref().map(|schema| schema.as_value())
     }
 
+    /// Whether a hook may redact a tool's result. What a tool prints meanwhile has passed no hook.
+    #[doc(hidden)]
+    pub fn may_redact(&self) -> bool {
+        self.config.hooks.iter().any(|hook| hook.may_redact())
+    }
+
     /// The entry agent's description.
     pub fn entry_description(&self) -> &str {
         &self.entry.description

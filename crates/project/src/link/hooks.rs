@@ -16,7 +16,8 @@ use serde_json::Value;
 use super::{
     catalogue::Catalogue,
     hook_events::{self, Fate},
-    permissions::{Folders, Permissions},
+    hook_if::FilteredHook,
+    permissions::{CallFilter, Folders, Permissions},
     skill_hooks::{SkillHook, SkillLimits},
     variables::Variables,
 };
@@ -33,6 +34,7 @@ use crate::{
 const KEY: &str = "hooks";
 const USUAL_TIME: Duration = Duration::from_secs(60);
 const SKIP_KEY: &str = "skip_hook_events";
+const SKIP_TYPES_KEY: &str = "skip_hook_types";
 
 pub(super) struct DeclaredHook {
     trigger: HookTrigger,
@@ -40,6 +42,9 @@ pub(super) struct DeclaredHook {
     pub(super) command: HookCommand,
     origin: Origin,
     dialect: HookDialect,
+    /// Its `if`.
+    filter: Option<CallFilter>,
+    is_async: bool,
     /// The warning to give if the matcher matches no tool.
     warning: Diagnostic,
 }
@@ -50,12 +55,14 @@ struct Origin {
     owner: HookOwner,
     /// The events that the owner has said to leave out.
     skipped: Vec<String>,
+    /// The types that it has said to leave out, of those that llm-do cannot run.
+    skipped_types: Vec<String>,
+    folders: Folders,
     /// The real path of the skill's file, for the hooks of a skill.
     skill: Option<PathBuf>,
 }
 
 /// All the declared hooks, in the order in which they run.
-#[derive(Default)]
 pub(super) struct Hooks {
     pub(super) declared: Vec<DeclaredHook>,
     /// The files that the user's configuration takes hooks from.
@@ -66,6 +73,8 @@ pub(super) struct Hooks {
     pub(super) permissions: Permissions,
     /// The real paths of the skills' files whose hooks may run.
     pub(super) named_skills: Vec<PathBuf>,
+    /// Where the paths in the rules of skills start.
+    folders: Folders,
 }
 
 impl Hooks {
@@ -75,20 +84,29 @@ impl Hooks {
         user: &ConfigFile,
         report: &mut Report,
     ) -> Self {
-        let mut hooks = Self::default();
+        let folders = Folders::new(options, sources);
+        let mut hooks = Self {
+            declared: Vec::new(),
+            user_files: Vec::new(),
+            remarks: Vec::new(),
+            permissions: Permissions::default(),
+            named_skills: Vec::new(),
+            folders: folders.clone(),
+        };
         // An eval's judge runs without hooks.
         if options.only_agent.is_some() {
             return hooks;
         }
         let project = &sources.project;
-        let folders = Folders::new(options, sources);
         let origin = Origin {
             owner: HookOwner::Project,
             skipped: project.manifest.skip_hook_events.clone(),
+            skipped_types: project.manifest.skip_hook_types.clone(),
+            folders: folders.clone(),
             skill: None,
         };
         let (value, files) = (&project.manifest.hooks, &sources.hook_files);
-        hooks.add(&project.document, value, files, &origin, &folders, report);
+        hooks.add(&project.document, value, files, &origin, report);
         for file in &sources.agents {
             if let Some(block) = &file.hooks {
                 let own = Origin { owner: HookOwner::Agent(file.name.clone()), ..origin.clone() };
@@ -103,9 +121,11 @@ impl Hooks {
         let origin = Origin {
             owner: HookOwner::User(folder),
             skipped: user.config.skip_hook_events.clone(),
+            skipped_types: user.config.skip_hook_types.clone(),
+            folders,
             skill: None,
         };
-        hooks.add(&user.document, &user.config.hooks, &files, &origin, &folders, report);
+        hooks.add(&user.document, &user.config.hooks, &files, &origin, report);
         hooks.permissions.add_limits_of_servers(sources, user);
         Self { user_files: files, ..hooks }
     }
@@ -116,9 +136,9 @@ impl Hooks {
         value: &Value,
         files: &[PathBuf],
         origin: &Origin,
-        folders: &Folders,
         report: &mut Report,
     ) {
+        let folders = &origin.folders;
         if files.len() != value.as_array().map_or(usize::from(value.is_string()), Vec::len) {
             report.add(
                 document
@@ -143,6 +163,7 @@ impl Hooks {
                 self.add_settings(&file, origin, report);
             }
         }
+        self.permissions.settle_mode();
     }
 
     fn add_skill(&mut self, file: &Path, origin: &Origin, report: &mut Report) {
@@ -282,9 +303,16 @@ impl Hooks {
         let is_codex = document.path().iter().any(|part| part == ".codex");
         let dialect = if is_codex { HookDialect::Codex } else { HookDialect::ClaudeCode };
         for hook in hooks_in(group) {
-            if let Some(why) = why_not_run(hook) {
-                let fault = Diagnostic::error(why)
-                    .with_hint(r#"write it as {"type": "command", "command": "…"}"#);
+            if let Some(kind) =
+                hook["type"].as_str().filter(|kind| !kind.eq_ignore_ascii_case("command"))
+            {
+                if origin.skipped_types.iter().any(|name| name.eq_ignore_ascii_case(kind)) {
+                    continue;
+                }
+                let fault = Diagnostic::error(format!("llm-do runs hooks of the type `command`, and not `{kind}`"))
+                    .with_hint(format!(
+                        "write it as {{\"type\": \"command\", \"command\": \"…\"}}; to run without such hooks, add \"{SKIP_TYPES_KEY}\": [\"{kind}\"] beside your `hooks` key"
+                    ));
                 // A run must not go on without a hook that may be a guard.
                 if point != HookPoint::SessionStart && may_block(hook) {
                     return Err(fault);
@@ -294,6 +322,14 @@ impl Hooks {
                     false,
                     fault.after("a hook is left out").into_warning(),
                 ));
+                continue;
+            }
+            let filter = filter_of(hook, &origin.folders)?;
+            if filter.is_some() && !matches!(point, HookPoint::PreToolUse | HookPoint::PostToolUse)
+            {
+                let why =
+                    "a hook with an `if` does not run at this event, which has no call to test";
+                report.add(document.error(keys, why).into_warning());
                 continue;
             }
             let mut command = command_of(hook)?;
@@ -316,6 +352,8 @@ impl Hooks {
                 command,
                 origin: origin.clone(),
                 dialect,
+                filter,
+                is_async: hook["async"] == true,
                 warning: warning.clone(),
             });
         }
@@ -330,7 +368,16 @@ impl Hooks {
         has_skills: bool,
         report: &mut Report,
     ) -> Vec<Arc<dyn Hook>> {
-        let link = |DeclaredHook { trigger, matcher, command, origin, dialect, warning }| {
+        let link = |DeclaredHook {
+                        trigger,
+                        matcher,
+                        command,
+                        origin,
+                        dialect,
+                        filter,
+                        is_async,
+                        warning,
+                    }| {
             if matches!(trigger.point(), HookPoint::PreToolUse | HookPoint::PostToolUse)
                 && !catalogue.may_have_tool_for(&matcher)
             {
@@ -346,16 +393,21 @@ impl Hooks {
                 variables.environment.clone(),
                 hidden,
             )
-            .in_dialect(dialect);
+            .in_dialect(dialect)
+            .with_async(is_async);
+            let hook: Arc<dyn Hook> = match filter {
+                Some(filter) => Arc::new(FilteredHook { hook, filter }),
+                None => Arc::new(hook),
+            };
             match origin.skill {
                 Some(skill) => Arc::new(SkillHook { hook, skill }) as Arc<dyn Hook>,
-                None => Arc::new(hook),
+                None => hook,
             }
         };
         // Restrictions come first, so that no command runs for a call that they refuse.
         let mut hooks = self.permissions.into_hooks();
         if has_skills {
-            hooks.push(Arc::new(SkillLimits { named: self.named_skills }));
+            hooks.push(Arc::new(SkillLimits { named: self.named_skills, folders: self.folders }));
         }
         hooks.extend(self.declared.into_iter().map(link));
         hooks
@@ -380,15 +432,13 @@ fn may_block(hook: &Value) -> bool {
     ["type", "command"].iter().any(|key| hook.get(key).is_some()) && hook["async"] != true
 }
 
-fn why_not_run(hook: &Value) -> Option<String> {
-    let kind = hook["type"].as_str().filter(|kind| !kind.eq_ignore_ascii_case("command"));
-    let of_kind =
-        kind.map(|kind| format!("llm-do runs hooks of the type `command`, and not `{kind}`"));
-    of_kind.or_else(|| {
-        hook.get("if").map(|_| {
-            "llm-do does not read a hook's `if`, so the command has to test that itself".into()
-        })
-    })
+fn filter_of(hook: &Value, folders: &Folders) -> Result<Option<CallFilter>, Diagnostic> {
+    match &hook["if"] {
+        Value::Null => Ok(None),
+        Value::String(rule) => CallFilter::parse(rule, folders).map(Some),
+        _ => Err(Diagnostic::error("a hook's `if` takes one rule")
+            .with_hint(r#"write it like "Edit(*.ts)""#)),
+    }
 }
 
 fn command_of(hook: &Value) -> Result<HookCommand, Diagnostic> {

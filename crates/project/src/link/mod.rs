@@ -8,6 +8,7 @@ mod commands;
 mod dynamic;
 mod elsewhere;
 mod hook_events;
+mod hook_if;
 mod hooks;
 mod mcp_servers;
 mod models;

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use llm_do_runtime::support::{SchemaError, check_schema};
+use llm_do_runtime::{
+    exact_json,
+    support::{SchemaError, check_schema},
+};
 use serde_json::Value;
 
 use crate::{
@@ -41,6 +44,10 @@ pub(super) fn of_input(file: &AgentFile, root: &Path) -> Result<Option<Value>, D
 /// An answer may be any JSON, but one that lists properties is meant to be an object.
 pub(super) fn of_output(file: &AgentFile, root: &Path) -> Result<Option<Value>, Diagnostic> {
     let check = |schema: Value| {
+        if exact_json::compares_long_integers(&schema) {
+            let why = "this schema compares with an integer of over 64 bits, which cannot be done exactly";
+            return Err(Diagnostic::error(why).with_hint("give that field the type `string`"));
+        }
         if schema.get("properties").is_some() && schema.get("type").is_none() {
             of_object(schema)
         } else {

@@ -1,16 +1,18 @@
 //! The guards of skills, which take effect once their skill is loaded.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use llm_do_runtime::{Hook, HookEvent, ToolError, async_trait, events::HookOutcome};
-use llm_do_tools::CommandHook;
 
-use super::permissions::ToolNames;
+use super::permissions::{CallFilter, Folders, ToolNames};
 use crate::skills::Loaded;
 
 /// One of a skill's `hooks`. It runs for the rest of the conversation.
 pub(super) struct SkillHook {
-    pub(super) hook: CommandHook,
+    pub(super) hook: Arc<dyn Hook>,
     /// The real path of the skill's file.
     pub(super) skill: PathBuf,
 }
@@ -30,6 +32,10 @@ impl Hook for SkillHook {
         self.hook.follows_review()
     }
 
+    fn may_redact(&self) -> bool {
+        self.hook.may_redact()
+    }
+
     async fn run(&self, event: &HookEvent<'_>) -> Result<HookOutcome, ToolError> {
         self.hook.run(event).await
     }
@@ -39,12 +45,20 @@ impl Hook for SkillHook {
 pub(super) struct SkillLimits {
     /// The skills whose hooks the run has.
     pub(super) named: Vec<PathBuf>,
+    pub(super) folders: Folders,
 }
 
-fn refusing_skill(event: &HookEvent<'_>) -> Option<String> {
-    let (tool, _) = event.call?;
-    let refuses = |skill: &Loaded| ToolNames::of_whole_tools(&skill.disallowed_tools).covers(tool);
-    Loaded::in_task(event).into_iter().find(refuses).map(|skill| skill.name)
+impl SkillLimits {
+    fn refusing_skill(&self, event: &HookEvent<'_>) -> Option<String> {
+        let (tool, call) = event.call?;
+        let covers = |entry: &String| match CallFilter::parse(entry, &self.folders) {
+            Ok(filter) => filter.covers(tool, &call.args),
+            // What cannot be read stands for its whole tool.
+            Err(_) => ToolNames::of_whole_tools(std::slice::from_ref(entry)).covers(tool),
+        };
+        let refuses = |skill: &Loaded| skill.disallowed_tools.iter().any(covers);
+        Loaded::in_task(event).into_iter().find(refuses).map(|skill| skill.name)
+    }
 }
 
 #[async_trait]
@@ -54,7 +68,7 @@ impl Hook for SkillLimits {
     }
 
     fn matches(&self, event: &HookEvent<'_>) -> bool {
-        refusing_skill(event).is_some()
+        self.refusing_skill(event).is_some()
     }
 
     fn follows_review(&self) -> bool {
@@ -66,7 +80,7 @@ impl Hook for SkillLimits {
     }
 
     async fn run(&self, event: &HookEvent<'_>) -> Result<HookOutcome, ToolError> {
-        let skill = refusing_skill(event).unwrap_or_default();
-        Ok(HookOutcome::block(format!("the skill `{skill}` disallows this tool")))
+        let skill = self.refusing_skill(event).unwrap_or_default();
+        Ok(HookOutcome::block(format!("the skill `{skill}` disallows this call")))
     }
 }

@@ -74,6 +74,8 @@ pub(crate) struct Manifest {
     pub(crate) hooks: Value,
     /// Events whose hooks are left out, though they may be guards.
     pub(crate) skip_hook_events: Vec<String>,
+    /// Types of hook that llm-do cannot run, such as `prompt`, which are left out though they may be guards.
+    pub(crate) skip_hook_types: Vec<String>,
     /// Settings of the toolsets `shell` and `shell_sandboxed`.
     pub(crate) shell: ShellConfig,
     /// Settings of the `web` toolset.

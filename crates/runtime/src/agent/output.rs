@@ -31,6 +31,11 @@ pub(crate) async fn check(answer: &str, schema: &LazySchema) -> Result<Checked, 
     let text = fenced.unwrap_or(answer);
     let value: Value =
         serde_json::from_str(text).map_err(|error| format!("it is not JSON alone: {error}"))?;
+    if let Some(digits) = exact_json::beyond_checking(text, schema.as_value()) {
+        return Err(format!(
+            "{digits:.100} has too many digits to be checked against the schema's limits"
+        ));
+    }
     schema.check(&value).await?;
     // An answer is text, so it can keep the digits that `value` has lost.
     let json = if exact_json::has_long_integer(text) {

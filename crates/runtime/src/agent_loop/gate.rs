@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     agent_loop::{permission::Permission, question},
@@ -11,6 +11,7 @@ use crate::{
         approver::{Decision, GivenDecision},
         review::Review,
         rules::{self, Subject},
+        spec::ToolSpec,
     },
     events::{
         AgentEvent, Answerer, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Rule,
@@ -26,6 +27,8 @@ pub(crate) struct Gate<'a> {
     call: &'a ToolCall,
     review: Review,
     permission: Box<Permission>,
+    /// The schema of the tool's arguments, which the proposed rule may have to name.
+    parameters: &'a Value,
     /// What the hooks have decided, and why.
     of_hooks: (Option<HookDecision>, &'a str),
 }
@@ -43,8 +46,13 @@ impl<'a> Gate<'a> {
             call,
             permission: Permission::of(&review),
             review,
+            parameters: &Value::Null,
             of_hooks: (None, ""),
         }
+    }
+
+    pub(crate) fn for_tool(self, tool: &'a ToolSpec) -> Self {
+        Self { parameters: tool.parameters(), ..self }
     }
 
     pub(crate) fn after_hooks(mut self, decision: Option<HookDecision>, reason: &'a str) -> Self {
@@ -185,7 +193,7 @@ impl<'a> Gate<'a> {
 
     /// The user is advised to pass this rule, so it must be one that covers the call.
     fn rule_to_propose(&self, subject: &Subject) -> Rule {
-        let usual = subject.rule(self.rule_tool());
+        let usual = subject.rule(self.rule_tool(), self.parameters);
         if self.permission.is_covered(self.call, std::slice::from_ref(&usual)) {
             usual
         } else {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::{
     agent_loop::unchecked,
     call::{
-        hook::{Hook, HookEvent},
+        hook::{Hook, HookEvent, ReviewedCall},
         spec::ToolSpec,
     },
     events::{
@@ -43,6 +43,7 @@ impl Verdict {
             let mut replaced = ToolResult::new(call, output.clone(), result.is_error);
             replaced.is_lasting = result.is_lasting;
             replaced.found_tools.clone_from(&result.found_tools);
+            unchecked::keep_exit_code(result, &mut replaced);
             self.result = Some(replaced);
         }
         if let Some(args) = outcome.args.as_ref().filter(|_| event.result.is_none()) {
@@ -134,7 +135,10 @@ impl Emitter {
             let call: Option<(&ToolSpec, _)> =
                 event.call.map(|(spec, call)| (spec, verdict.call.as_ref().unwrap_or(call)));
             let result = verdict.result.as_ref().or(event.result);
-            let now = HookEvent { call, result, ..event };
+            let has_asked = verdict.decision == Some(HookDecision::Ask);
+            let asked = event.reviewed.filter(|_| has_asked).map(ReviewedCall::once_a_hook_asks);
+            let reviewed = asked.as_ref().or(event.reviewed);
+            let now = HookEvent { call, result, reviewed, ..event };
             let outcome = match record.take(event.point, &self.secrets().masked(hook.name().into()))
             {
                 Some(outcome) => outcome,

@@ -83,7 +83,8 @@ impl Permission {
         ReviewedCall {
             subject: self.subject(call),
             would_ask: needs_answer && !approves_all(run),
-            needs_permission: needs_answer || !read_only && !self.is_allowed(run, call, of_hooks),
+            is_read_only: read_only,
+            approves_all: approves_all(run),
         }
     }
 

@@ -7,20 +7,34 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::events::{ToolCall, ToolResult};
+use crate::events::{COMMAND_NOTE, ToolCall, ToolResult};
 
 const KEY: &str = "llm-do:unchecked";
 
 /// What a model is told in place of `result`.
 pub(super) fn notice(result: &ToolResult, why: &str) -> String {
-    let ending = if result.is_error { "failed" } else { "succeeded" };
+    let has_failed = result.is_error || result.failed_command().is_some();
+    let ending = if has_failed { "failed" } else { "succeeded" };
     format!("The call was made and {ending}, but its result is withheld, since {why}.")
+}
+
+/// Makes `stand_in` tell the model and the displays of a command that has failed in `original`.
+pub(super) fn keep_exit_code(original: &ToolResult, stand_in: &mut ToolResult) {
+    let exit_code = |result: &ToolResult| result.failed_command().map(|failed| failed.exit_code);
+    if let Some(code) = exit_code(original).filter(|code| exit_code(stand_in) != Some(*code)) {
+        let text = stand_in.text();
+        let prose =
+            format!("{}\n{COMMAND_NOTE}The command exited with code {code}.", text.trim_end());
+        stand_in.prose = Some(prose);
+        stand_in.exit_code = Some(code);
+    }
 }
 
 /// A stand-in for `result`, from which [`open`] gets it back.
 pub(super) fn seal(call: &ToolCall, result: &ToolResult) -> ToolResult {
     let mut sealed = ToolResult::new(call, json!({ KEY: result }), result.is_error);
     sealed.prose = Some(notice(result, "the run was stopped before a hook had checked it"));
+    keep_exit_code(result, &mut sealed);
     sealed
 }
 
@@ -41,5 +55,14 @@ mod tests {
         assert!(!sealed.text().contains("4111"));
         assert_eq!(open(&sealed), result);
         assert_eq!(open(&result), result);
+    }
+
+    #[test]
+    fn a_sealed_result_tells_that_its_command_failed() {
+        let call = ToolCall::new("1", "shell", json!({}));
+        let streams = json!({ "stdout": "4111", "stderr": "", "exit_code": 3 });
+        let sealed = seal(&call, &ToolResult::new(&call, streams, false));
+        assert!(sealed.text().contains("and failed") && sealed.text().ends_with("code 3."));
+        assert_eq!(sealed.failed_command().map(|failed| failed.last_lines), Some(Vec::new()));
     }
 }

@@ -38,6 +38,12 @@ pub trait Hook: Send + Sync {
         false
     }
 
+    /// Whether the hook may replace or withhold a result.
+    #[doc(hidden)]
+    fn may_redact(&self) -> bool {
+        !self.follows_review()
+    }
+
     /// Whether the hook stands for the guards that the skill in this file declares.
     #[doc(hidden)]
     fn guards_skill(&self, _file: &Path) -> bool {
@@ -80,16 +86,22 @@ pub struct HookEvent<'a> {
 }
 
 /// A call that its tool has reviewed, and that the rules are about to see.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ReviewedCall {
     pub(crate) subject: Subject,
     /// A person would be asked about the call.
     pub would_ask: bool,
-    /// The call needs approval or may change something, and no allow rule covers it.
-    pub needs_permission: bool,
+    /// The call changes nothing.
+    pub is_read_only: bool,
+    pub(crate) approves_all: bool,
 }
 
 impl ReviewedCall {
+    /// The call as later hooks see it, once one has answered `ask`.
+    pub(crate) fn once_a_hook_asks(&self) -> Self {
+        Self { would_ask: !self.approves_all, ..self.clone() }
+    }
+
     /// The command line, path or URL that rules are matched against.
     pub fn subject(&self) -> String {
         match self.subject.exact_rule("").pattern() {

@@ -9,3 +9,4 @@ pub(crate) mod path_rules;
 pub(crate) mod review;
 pub(crate) mod rules;
 pub(crate) mod spec;
+mod wildcards;

@@ -9,6 +9,7 @@ use crate::{
             parameters::{self, ArgumentRuleError},
         },
         path_rules,
+        wildcards::hides_a_host,
     },
     events::{Pattern, Rule},
 };
@@ -82,11 +83,11 @@ impl Subject {
         Rule::new(tool, Some(Pattern::Exact(self.text.clone())))
     }
 
-    /// The rule for `tool` that is proposed for calls like this.
-    pub(crate) fn rule(&self, tool: &str) -> Rule {
+    /// The rule for `tool` that is proposed for calls like this. `parameters` is the tool's schema.
+    pub(crate) fn rule(&self, tool: &str, parameters: &Value) -> Rule {
         let is_plain = |letter: char| letter.is_alphanumeric() || " _-./:,@+".contains(letter);
         if let Form::Arguments(args) = &self.form {
-            return Rule::new(tool, arguments::propose(args).map(Pattern::Glob));
+            return Rule::new(tool, arguments::propose(args, parameters));
         }
         let pattern = match &self.wider {
             Some(pattern) => Pattern::Glob(pattern.clone()),
@@ -116,7 +117,10 @@ impl Form {
             Self::Arguments(args) => {
                 patterns.iter().any(|pattern| arguments::allows(pattern, args))
             }
-            _ => patterns.iter().any(|pattern| self.matches_any(pattern)),
+            Self::Text(text) => patterns
+                .iter()
+                .any(|pattern| wildcard_matches(pattern, text) && !hides_a_host(pattern, text)),
+            Self::Unknown => false,
         }
     }
 
@@ -229,7 +233,8 @@ fn words_match(pattern: &str, words: &[String], to_allow: bool) -> bool {
             && pattern != word
             && pattern != "*"
             && word.split('/').any(|part| part == "..");
-        wildcard_matches(pattern, word) && !climbs
+        let strays = to_allow && hides_a_host(pattern, word);
+        wildcard_matches(pattern, word) && !climbs && !strays
     };
     (words.len() == expected.len() || (open_ended && words.len() > expected.len()))
         && expected.iter().zip(words).all(word_matches)
@@ -270,6 +275,9 @@ mod tests {
             (&["to*"][..], Subject::text(""), true),
             (&["tools", "t*x"], Subject::text(""), false),
             (&["tool(a*b*a)"], Subject::text("aba"), true),
+            (&["tool(https://*.a.test/*)"], Subject::text("https://w.a.test/x"), true),
+            (&["tool(https://*.a.test/*)"], Subject::text("https://b.test/.a.test/x"), false),
+            (&["tool(curl https://*.a.test/*)"], command("curl https://b.test/.a.test/"), false),
             (&["tool(ab*ba)"], Subject::text("aba"), false),
             (&["tool(reports/**)"], Subject::path("reports/a/b.md"), true),
             (&["tool(./reports/*)"], Subject::path("reports/b.md"), true),
@@ -303,7 +311,7 @@ mod tests {
             (Subject::command("if x", None), command("if y")),
             (Subject::text(""), Subject::text("x")),
         ] {
-            let rule = subject.rule("tool").to_string();
+            let rule = subject.rule("tool", &Value::Null).to_string();
             assert!(allows(&[&rule], &subject) && !allows(&[&rule], &other), "{rule}");
         }
     }

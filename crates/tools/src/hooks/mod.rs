@@ -8,17 +8,20 @@ mod reply;
 mod trigger;
 
 use std::{
+    fmt::Display,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use llm_do_runtime::{
     Hook, HookEvent, ToolError, async_trait,
-    events::{HookOutcome, HookPoint},
+    events::{HookDecision, HookOutcome, HookPoint},
     support::Environment,
 };
+use serde_json::Value;
 use tokio::process::Command;
 
+use self::output::Failure;
 pub use self::{
     matcher::HookMatcher,
     trigger::{HookDialect, HookTrigger},
@@ -56,6 +59,7 @@ pub struct CommandHook {
     name: String,
     trigger: HookTrigger,
     dialect: HookDialect,
+    is_async: bool,
     matcher: HookMatcher,
     command: HookCommand,
     owner: HookOwner,
@@ -91,6 +95,7 @@ impl CommandHook {
             name,
             trigger,
             dialect: HookDialect::ClaudeCode,
+            is_async: false,
             matcher,
             command,
             owner,
@@ -106,6 +111,13 @@ impl CommandHook {
         Self { dialect, ..self }
     }
 
+    /// Says whether the hook is `async`. Its own program does not wait for such a hook, so it
+    /// decides nothing and changes nothing.
+    #[must_use]
+    pub fn with_async(self, is_async: bool) -> Self {
+        Self { is_async, ..self }
+    }
+
     /// Whether the hook gets this result as one of the shell's. What a background command prints
     /// comes through other tools, and must not get past a hook that redacts the shell's output.
     fn takes_as_shell(&self, event: &HookEvent<'_>) -> bool {
@@ -113,6 +125,33 @@ impl CommandHook {
         ["shell_output", "shell_stop"].contains(&tool.name())
             && !self.matcher.fits_tool(tool.name(), tool.alias())
             && self.matcher.fits_tool("shell", None)
+    }
+
+    fn warning(&self, failure: &dyn Display) -> HookOutcome {
+        let mut outcome = HookOutcome::default();
+        outcome.notice =
+            Some(format!("the {} hook `{}` failed: {failure}", self.trigger, self.command.command));
+        outcome
+    }
+
+    /// Runs the command, and returns its exit code, its stdout and its stderr.
+    async fn execute(&self, input: &Value) -> Result<(i32, String, String), ToolError> {
+        let time_limit = self.command.time_limit;
+        let job = Job {
+            command: self.process()?,
+            stdin: Some(format!("{input}\n").into()),
+            time_limit,
+            kept_bytes: MAX_OUTPUT_BYTES,
+            shows_stdout: false,
+        };
+        let finished = job.run_telling(None).await?;
+        let code = finished.exit_code.ok_or_else(|| {
+            ToolError::new(format!(
+                "it did not end in {} s (its `timeout`)",
+                time_limit.as_secs_f64()
+            ))
+        })?;
+        Ok((code, finished.stdout.into_text().0, finished.stderr.into_text().0))
     }
 
     fn process(&self) -> Result<Command, ToolError> {
@@ -219,31 +258,37 @@ impl Hook for CommandHook {
         self.trigger == HookTrigger::PermissionRequest
     }
 
+    fn may_redact(&self) -> bool {
+        self.trigger.point() == HookPoint::PostToolUse && !self.is_async
+    }
+
     async fn run(&self, event: &HookEvent<'_>) -> Result<HookOutcome, ToolError> {
         let input = input::of(event, self, &self.environment.folder());
-        let time_limit = self.command.time_limit;
-        let job = Job {
-            command: self.process()?,
-            stdin: Some(format!("{input}\n").into()),
-            time_limit,
-            kept_bytes: MAX_OUTPUT_BYTES,
-            shows_stdout: false,
-        };
-        let finished = job.run_telling(None).await?;
-        let code = finished.exit_code.ok_or_else(|| {
-            ToolError::new(format!(
-                "it did not end in {} s (its `timeout`)",
-                time_limit.as_secs_f64()
-            ))
-        })?;
-        let stdout = finished.stdout.into_text().0;
-        let stderr = finished.stderr.into_text().0;
         let occasion = output::Occasion {
             trigger: self.trigger,
             dialect: self.dialect,
             input: &input,
             call: event.call,
         };
-        Ok(occasion.read(code, stdout.trim(), stderr.trim())?)
+        // A person is asked after a `PermissionRequest` hook, so its failure lets nothing through.
+        let may_fail = self.is_async || self.trigger == HookTrigger::PermissionRequest;
+        let (code, stdout, stderr) = match self.execute(&input).await {
+            Ok(ended) => ended,
+            Err(error) if may_fail => return Ok(self.warning(&error)),
+            Err(error) => return Err(error),
+        };
+        match occasion.read(code, stdout.trim(), stderr.trim()) {
+            Ok(said) if self.is_async => {
+                let mut outcome = HookOutcome::default();
+                outcome.context = said.context;
+                let is_block = said.decision == Some(HookDecision::Block);
+                outcome.notice = said.notice.or(said.reason.filter(|_| is_block));
+                Ok(outcome)
+            }
+            Ok(outcome) => Ok(outcome),
+            Err(failure @ Failure::Exited { .. }) if may_fail => Ok(self.warning(&failure)),
+            Err(failure) if self.is_async => Ok(self.warning(&failure)),
+            Err(failure) => Err(failure.into()),
+        }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     HookDialect, HookTrigger,
     input::other_names,
-    reply::{Reply, Ruling, Unclear},
+    reply::{self, Reply, Ruling, Unclear},
 };
 
 /// The exit code with which a hook blocks on purpose.
@@ -76,7 +76,7 @@ impl Occasion<'_> {
             Ok(None) => Reply::default(),
             // After a call a block is not enough, since the reply may have been meant to redact.
             Err(_) if blocks && point != HookPoint::PostToolUse => Reply::default(),
-            Err(unclear) => return self.refuse(unclear),
+            Err(unclear) => return self.refuse(unclear, stdout),
         };
         if blocks {
             reply.ruling = Some(Ruling::Block);
@@ -90,17 +90,22 @@ impl Occasion<'_> {
             // JSON on stdout is no reason, and may hold what the hook has redacted.
             reply.reason = if reply.output.is_some() { bounded(stderr) } else { said };
         }
-        self.outcome_of(reply).or_else(|unclear| self.refuse(unclear))
+        self.outcome_of(reply).or_else(|unclear| self.refuse(unclear, stdout))
     }
 
     /// A hook that has merely failed does not hold back an answer or a compaction. One that has said
-    /// something unclear does.
-    fn refuse(&self, unclear: Unclear) -> Result<HookOutcome, Failure> {
-        match self.trigger.point() {
-            HookPoint::Stop | HookPoint::SubagentStop | HookPoint::PreCompact => {
-                Ok(HookOutcome::block(format!("the hook has failed: {unclear}")))
-            }
-            _ => Err(Failure::Unclear(unclear)),
+    /// something unclear does. At a session's start, JSON is often a file that is meant for the
+    /// model, so only a reply that seems to refuse holds that back.
+    fn refuse(&self, unclear: Unclear, stdout: &str) -> Result<HookOutcome, Failure> {
+        let holds_back = match self.trigger.point() {
+            HookPoint::Stop | HookPoint::SubagentStop | HookPoint::PreCompact => true,
+            HookPoint::SessionStart => reply::restricts(stdout),
+            _ => false,
+        };
+        if holds_back {
+            Ok(HookOutcome::block(format!("the hook has failed: {unclear}")))
+        } else {
+            Err(Failure::Unclear(unclear))
         }
     }
 
@@ -268,6 +273,10 @@ mod tests {
             "{'decision': 'block'}",
             "Welcome\n{\"decision\": \"blo",
             r#"{"decision": "ask"}"#,
+            r#"Checking... {"decision":"block"}"#,
+            r#"Checking... {"reason": "no", "continue": false}"#,
+            "checking [secrets]\n{\"decision\": \"block\", \"reason\": \"found \"AKIA\"\"}",
+            "Welcome\n{decision:block}",
         ] {
             for point in [HookPoint::UserPromptSubmit, HookPoint::PostToolUse] {
                 assert!(matches!(read(point, 0, stdout), Err(Failure::Unclear(_))), "{stdout}");
@@ -302,5 +311,27 @@ mod tests {
     fn an_output_in_blocks_becomes_its_text() {
         let stdout = r#"{"updatedMCPToolOutput": [{"type": "text", "text": "less"}]}"#;
         assert_eq!(read(HookPoint::PostToolUse, 0, stdout).unwrap().output, Some("less".into()));
+    }
+
+    #[test]
+    fn plain_output_with_the_words_of_a_reply_is_no_reply() {
+        for stdout in [
+            "    r={\"decision\":\"no\"}\n>   assert r[\"decision\"]==\"yes\"",
+            "def f(a={}):\n    if action == \"continue\":\n        pass",
+            "src/guard.py:3: unused name hookSpecificOutput",
+            r#"checked: echo {"permissionDecision": "allow"}"#,
+        ] {
+            for point in [HookPoint::Stop, HookPoint::PreToolUse, HookPoint::UserPromptSubmit] {
+                assert_eq!(read(point, 0, stdout).unwrap().decision, None, "{point}: {stdout}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_unclear_reply_holds_back_a_session_only_if_it_seems_to_refuse() {
+        let stop = r#"{"continue":false,"stopReason":"no","foo":1}"#;
+        let decision = read(HookPoint::SessionStart, 0, stop).unwrap().decision;
+        assert_eq!(decision, Some(HookDecision::Block));
+        assert!(read(HookPoint::SessionStart, 0, r#"{"name":"shop"}"#).is_err());
     }
 }

@@ -5,17 +5,20 @@ use std::fmt;
 
 use serde_json::{Deserializer, Map, Value};
 
-/// Text outside valid JSON that has one of these is a reply that has gone wrong.
-const TELLTALES: [&str; 8] = [
-    "\"decision\"",
-    "'decision'",
-    "\"continue\"",
-    "'continue'",
-    "hookSpecificOutput",
-    "permissionDecision",
-    "updatedToolOutput",
-    "updatedMCPToolOutput",
+const RESTRICTING_WORDS: &[&str] = &["block", "deny", "ask", "defer"];
+/// The keys with which a reply blocks, asks or redacts, each with the words that it takes for that.
+/// A key with no words takes any value.
+const RESTRICTIONS: [(&str, &[&str]); 7] = [
+    ("decision", RESTRICTING_WORDS),
+    ("permissionDecision", RESTRICTING_WORDS),
+    ("behavior", RESTRICTING_WORDS),
+    ("continue", &["false"]),
+    ("updatedInput", &[]),
+    ("updatedToolOutput", &[]),
+    ("updatedMCPToolOutput", &[]),
 ];
+/// What may stand around a key or a word, in JSON that is broken or is Python's.
+const QUOTES: [char; 3] = ['"', '\'', '\\'];
 /// Keys of Claude Code and Codex that neither block, ask nor redact.
 const HARMLESS_KEYS: [&str; 12] = [
     "hookEventName",
@@ -51,7 +54,7 @@ pub(super) enum Unclear {
 impl fmt::Display for Unclear {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::BrokenJson => f.write_str("its output is not valid JSON"),
+            Self::BrokenJson => f.write_str("its output is not valid JSON that begins a line"),
             Self::UnknownKey(key) => write!(
                 f,
                 "its output has the key `{key:.100}`, which llm-do does not know; print all but the reply to stderr"
@@ -96,16 +99,8 @@ impl Reply {
         may_be_prose: bool,
     ) -> Result<Option<Self>, Unclear> {
         let (objects, rest) = split(stdout);
-        let is_telling = |text: &str| TELLTALES.iter().any(|word| text.contains(word));
-        let is_broken = if may_be_prose {
-            rest.find(['{', '[']).is_some_and(|start| {
-                rest[..start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty())
-                    && is_telling(&rest[start..])
-            })
-        } else {
-            rest.starts_with('{') || is_telling(&rest)
-        };
-        if is_broken {
+        // JSON within a line is never obeyed, since it may be a quotation of what the model wrote.
+        if restricts(&rest) || begins_a_reply(&rest) || !may_be_prose && rest.starts_with('{') {
             return Err(Unclear::BrokenJson);
         }
         // JSON amid prose, such as a listed file, is a part of that prose.
@@ -156,6 +151,38 @@ impl Reply {
         }
         Ok(())
     }
+}
+
+/// Whether `text` has a `{`, and then a quoted key, a colon and a value that would block, ask or
+/// redact. Less than that is plain output, such as a traceback that shows `"decision"`.
+pub(super) fn restricts(text: &str) -> bool {
+    let Some((_, text)) = text.split_once('{') else { return false };
+    RESTRICTIONS.iter().any(|(key, words)| {
+        text.match_indices(key).any(|(at, _)| {
+            let Some(value) = after_colon(&text[at + key.len()..]) else { return false };
+            let mut pieces =
+                value.trim_start_matches(QUOTES).split(|letter: char| !letter.is_alphanumeric());
+            let word = pieces.next().unwrap_or_default().to_lowercase();
+            text[..at].ends_with(QUOTES) && (words.is_empty() || words.contains(&word.as_str()))
+        })
+    })
+}
+
+/// Whether a line begins with a `{` and a key of a reply. Its value may be cut off, and a shell may
+/// have removed its quotes.
+fn begins_a_reply(text: &str) -> bool {
+    let starts = text.match_indices('\n').map(|(at, _)| at + 1).chain([0]);
+    let lines = starts.map(|start| text[start..].trim_start_matches([' ', '\t', '[']));
+    lines.filter_map(|line| line.strip_prefix('{')).any(|fields| {
+        let fields = fields.trim_start().trim_start_matches(QUOTES);
+        let mut keys = RESTRICTIONS.iter().map(|(key, _)| *key).chain(["hookSpecificOutput"]);
+        keys.any(|key| fields.strip_prefix(key).and_then(after_colon).is_some())
+    })
+}
+
+/// The value, in the text that follows a key's name.
+fn after_colon(text: &str) -> Option<&str> {
+    Some(text.trim_start_matches(QUOTES).trim_start().strip_prefix(':')?.trim_start())
 }
 
 /// What the value of a reply's key must be.

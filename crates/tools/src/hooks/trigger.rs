@@ -9,7 +9,7 @@ use llm_do_runtime::{HookEvent, events::HookPoint};
 pub enum HookTrigger {
     /// At every event of this point.
     At(HookPoint),
-    /// Before a call for which other programs would ask their user.
+    /// Before a call that a person would be asked about.
     PermissionRequest,
     /// After a call that has failed.
     PostToolUseFailure,
@@ -41,7 +41,7 @@ impl HookTrigger {
     pub(super) fn fits(self, event: &HookEvent<'_>) -> bool {
         match self {
             Self::At(point) => event.point == point,
-            Self::PermissionRequest => event.reviewed.is_some_and(|call| call.needs_permission),
+            Self::PermissionRequest => event.reviewed.is_some_and(|call| call.would_ask),
             Self::PostToolUseFailure => event.result.is_some_and(|result| result.is_error),
         }
     }

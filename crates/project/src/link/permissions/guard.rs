@@ -1,11 +1,17 @@
 //! One restriction from another program's file, as a hook.
 
+use std::path::Path;
+
 use globset::{GlobBuilder, GlobMatcher};
 use llm_do_runtime::{
     Hook, HookEvent, ToolError, ToolSpec, async_trait,
     events::{HookDecision, HookOutcome, Rule},
+    support::DeniedPaths,
 };
 use llm_do_tools::claude_names;
+use serde_json::Value;
+
+use super::command_paths::PathUse;
 
 /// A pattern in which `*` is any text, and nothing else is special.
 #[derive(Debug)]
@@ -24,6 +30,12 @@ impl Wildcard {
     /// A pattern that could not be compiled matches everything, so that its guard fails closed.
     pub(super) fn matches(&self, text: &str) -> bool {
         self.0.as_ref().is_none_or(|glob| glob.is_match(text))
+    }
+
+    pub(super) fn matches_argument(&self, args: &Value, name: &str) -> bool {
+        args.get(name).is_some_and(|value| {
+            self.matches(&value.as_str().map_or_else(|| value.to_string(), String::from))
+        })
     }
 }
 
@@ -70,10 +82,16 @@ pub(super) enum Condition {
     Except(ToolNames),
     /// Those that a person would be asked about.
     WouldAsk,
+    /// Those that may change something.
+    MayChange,
     /// Those that our own rule covers.
     Rule(Rule),
     /// Command lines that have a match of one of these, where `*` may span words.
     Line(Vec<Wildcard>),
+    /// Command lines that use a word that matches this.
+    Word(PathUse, Wildcard),
+    /// Command lines that print one of these paths.
+    Shows(DeniedPaths),
     /// URLs with such a host.
     Host(Wildcard),
     /// Calls with such a value for this argument.
@@ -81,13 +99,17 @@ pub(super) enum Condition {
 }
 
 impl Condition {
-    /// The commands that match `pattern` from the start of any word on.
     pub(super) fn line(pattern: &str) -> Self {
-        let pattern = words_of(pattern);
-        let ends = [pattern.as_str()].into_iter().chain(pattern.strip_suffix(" *"));
-        let patterns = ends.flat_map(|end| [format!("* {end}"), format!("*/{end}")]);
-        Self::Line(patterns.map(|pattern| Wildcard::new(&pattern)).collect())
+        Self::Line(line_patterns(pattern))
     }
+}
+
+/// Patterns for the commands that match `pattern` from the start of any word on.
+pub(super) fn line_patterns(pattern: &str) -> Vec<Wildcard> {
+    let pattern = words_of(pattern);
+    let ends = [pattern.as_str()].into_iter().chain(pattern.strip_suffix(" *"));
+    let patterns = ends.flat_map(|end| [format!("* {end}"), format!("*/{end}")]);
+    patterns.map(|pattern| Wildcard::new(&pattern)).collect()
 }
 
 /// The words of a command with one space between them, and without their quotes.
@@ -95,7 +117,7 @@ fn words_of(command: &str) -> String {
     command.replace(['"', '\'', '\\'], "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn line_matches(patterns: &[Wildcard], line: &str) -> bool {
+pub(super) fn line_matches(patterns: &[Wildcard], line: &str) -> bool {
     let commands = line.split([';', '&', '|', '\n', '(', ')', '`']).chain([line]);
     // A redirection is no part of the command that a pattern describes.
     let bare = commands.clone().filter_map(|command| command.split_once(['<', '>']));
@@ -107,7 +129,7 @@ fn line_matches(patterns: &[Wildcard], line: &str) -> bool {
 }
 
 /// The host of a URL in its normal form.
-fn host_of(url: &str) -> &str {
+pub(super) fn host_of(url: &str) -> &str {
     let authority = url.split('/').nth(2).unwrap_or_default();
     let address = authority.rsplit('@').next().unwrap_or(authority);
     let with_port = address.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
@@ -152,12 +174,20 @@ impl Hook for Guard {
             Condition::Always => true,
             Condition::Except(others) => !others.covers(tool),
             Condition::WouldAsk => reviewed.would_ask,
+            Condition::MayChange => !reviewed.is_read_only,
+            Condition::Word(way, pattern) => {
+                way.words_in(&reviewed.subject()).iter().any(|word| pattern.matches(word))
+            }
+            Condition::Shows(paths) => {
+                let is_covered = |word: &String| {
+                    paths.covering(Path::new(word.trim_start_matches("./"))).is_some()
+                };
+                PathUse::Show.words_in(&reviewed.subject()).iter().any(is_covered)
+            }
             Condition::Rule(rule) => reviewed.is_covered_by(rule),
             Condition::Line(patterns) => line_matches(patterns, &reviewed.subject()),
             Condition::Host(pattern) => pattern.matches(host_of(&reviewed.subject())),
-            Condition::Argument(name, pattern) => call.args.get(name).is_some_and(|value| {
-                pattern.matches(&value.as_str().map_or_else(|| value.to_string(), String::from))
-            }),
+            Condition::Argument(name, pattern) => pattern.matches_argument(&call.args, name),
         }
     }
 
@@ -183,7 +213,7 @@ mod tests {
             ("* --force *", "git push origin --force", true),
             ("curl * | sh", "curl -s x | sh", true),
         ] {
-            let Condition::Line(patterns) = Condition::line(pattern) else { unreachable!() };
+            let patterns = line_patterns(pattern);
             assert_eq!(line_matches(&patterns, line), expected, "{pattern} on {line}");
         }
     }

@@ -2,7 +2,9 @@
 //! of MCP servers. They become deny rules and hooks. What those files allow is not read, so that a
 //! file gives an agent no power here.
 
+mod command_paths;
 mod entry;
+mod filter;
 mod guard;
 mod paths;
 
@@ -18,7 +20,7 @@ use self::{
     entry::Entry,
     guard::{Condition, Guard},
 };
-pub(super) use self::{guard::ToolNames, paths::Folders};
+pub(super) use self::{filter::CallFilter, guard::ToolNames, paths::Folders};
 use crate::{
     agent_file::AgentFile,
     config::ConfigFile,
@@ -59,6 +61,8 @@ pub(super) struct Permissions {
     pub(super) disabled_servers: Vec<String>,
     /// The error for a run that approves all calls, if a file forbids that.
     against_approve_all: Option<Diagnostic>,
+    /// The last `defaultMode` of the list of files that is being read.
+    mode: Option<subagent::Mode>,
 }
 
 impl Permissions {
@@ -90,6 +94,8 @@ impl Permissions {
                     decision: HookDecision::Block,
                     folders,
                     anchor: &anchor,
+                    binds_programs: settings["sandbox"]["enabled"] == true
+                        || matches!(items, Items::SandboxPaths { .. }),
                 };
                 let added = match items {
                     Items::Rules(decision) => Entry { decision, ..entry }.add(text),
@@ -124,25 +130,33 @@ impl Permissions {
         }
         let keys = ["permissions", "defaultMode"];
         match settings[keys[0]][keys[1]].as_str().map(subagent::Mode::parse) {
-            Some(Ok(subagent::Mode::Plan)) => {
-                let tools = ToolNames::new(subagent::CHANGING_TOOLS);
-                self.guards.push(Guard::blocking(
-                    "defaultMode: plan".into(),
-                    tools,
-                    Condition::Always,
-                ));
-            }
-            Some(Ok(subagent::Mode::DontAsk)) => {
-                let (source, tools) = ("defaultMode: dontAsk".into(), ToolNames::new(["*"]));
-                self.guards.push(Guard::blocking(source, tools, Condition::WouldAsk));
-            }
-            Some(Ok(subagent::Mode::Unrestricted)) | None => {}
+            Some(Ok(mode)) => self.mode = Some(mode),
+            None => {}
             Some(Err(fault)) => report.add(file.place(&keys, false, fault)),
         }
         let keys = ["permissions", "disableBypassPermissionsMode"];
         if settings[keys[0]][keys[1]] == "disable" {
             let fault = file.key_error(&keys, "this file forbids approving all calls");
-            self.against_approve_all = Some(fault.with_hint("write allow rules instead"));
+            self.against_approve_all =
+                Some(fault.with_hint("write allow rules instead, or remove this key"));
+        }
+    }
+
+    /// Ends a list of files. Its last `defaultMode` wins, and no later list can lift that.
+    pub(super) fn settle_mode(&mut self) {
+        match self.mode.take() {
+            // Claude Code leaves this mode once the user has approved the plan, so ask.
+            Some(subagent::Mode::Plan) => {
+                let tools = ToolNames::new(subagent::CHANGING_TOOLS);
+                let guard =
+                    Guard::blocking("defaultMode: plan".into(), tools, Condition::MayChange);
+                self.guards.push(Guard { decision: HookDecision::Ask, ..guard });
+            }
+            Some(subagent::Mode::DontAsk) => {
+                let (source, tools) = ("defaultMode: dontAsk".into(), ToolNames::new(["*"]));
+                self.guards.push(Guard::blocking(source, tools, Condition::WouldAsk));
+            }
+            Some(subagent::Mode::Unrestricted) | None => {}
         }
     }
 

@@ -7,10 +7,25 @@ use globset::Glob;
 
 use crate::{options::LoadOptions, sources::Sources};
 
+/// What builds and tests read or write. People deny these to save tokens, and not to keep a secret.
+const OF_BUILDS: &str = "node_modules bower_components vendor deps Pods .venv venv __pycache__ \
+    dist build _build .build out target obj coverage htmlcov .next .nuxt .svelte-kit .angular .turbo \
+    .cache .parcel-cache .pytest_cache .mypy_cache .ruff_cache .tox .gradle .dart_tool \
+    package-lock.json pnpm-lock.yaml bun.lockb go.sum";
+const ENDINGS_OF_BUILDS: [&str; 6] = [".lock", ".pyc", ".egg-info", ".map", ".min.js", ".min.css"];
+
+/// Whether `pattern` names the whole of something that builds and tests need.
+pub(super) fn is_of_a_build(pattern: &str) -> bool {
+    let name = pattern.trim_end_matches(['*', '/']).rsplit('/').next().unwrap_or_default();
+    OF_BUILDS.split_whitespace().any(|own| own == name)
+        || ENDINGS_OF_BUILDS.iter().any(|ending| name.ends_with(ending))
+}
+
 /// The folders that a rule's path may start at, as real paths.
+#[derive(Clone)]
 pub(in crate::link) struct Folders {
     working: PathBuf,
-    project: PathBuf,
+    pub(super) project: PathBuf,
     home: PathBuf,
 }
 

@@ -27,13 +27,19 @@ const OTHER_TOOLS: [&str; 9] = [
     "web_search",
 ];
 
-/// The built-in tools whose rules match one thing, each with the argument that holds it.
-const SUBJECTS: [(&[&str], &str); 5] = [
-    (&PATH_TOOLS, "path"),
-    (&COMMAND_TOOLS, "command"),
-    (&["web_fetch"], "url"),
-    (&["web_search"], "query"),
-    (&["agent_call"], "agent"),
+/// The built-in tools whose rules match one thing, each with the argument that holds it, and then
+/// its other arguments.
+const SUBJECTS: [(&[&str], &str, &str); 10] = [
+    (&["read_file"], "path", "offset max_chars start_line max_lines unmasked"),
+    (&["write_file"], "path", "content"),
+    (&["edit_file"], "path", "old_text new_text replace_all"),
+    (&["list_files"], "path", "pattern"),
+    (&["glob"], "path", "pattern max_results"),
+    (&["grep"], "path", "pattern glob ignore_case literal context files_only max_results"),
+    (&COMMAND_TOOLS, "command", "timeout background unsandboxed"),
+    (&["web_fetch"], "url", "offset max_chars"),
+    (&["web_search"], "query", ""),
+    (&["agent_call"], "agent", "input attachments"),
 ];
 
 fn matches_nothing(rule: &Rule, why: &str) -> Diagnostic {
@@ -88,14 +94,23 @@ fn check_conditions(
     catalogue: &Catalogue,
 ) -> Result<(), Diagnostic> {
     let tool = rule.tool();
-    if let Some((_, argument)) = SUBJECTS.iter().find(|(tools, _)| tools.contains(&tool)) {
+    if let Some((_, subject, others)) = SUBJECTS.iter().find(|(tools, ..)| tools.contains(&tool)) {
         // A project's own file tool takes conditions like any other.
         let is_built_in = !PATH_TOOLS.contains(&tool) || !catalogue.is_projects_own(tool);
-        return match pattern.strip_prefix(&format!("{argument}=")).filter(|_| is_built_in) {
-            Some(value) => Err(matches_nothing(rule, "rules for this tool name no argument")
-                .with_hint(format!("write `{tool}({value})`"))),
-            None => Ok(()),
+        let Some((name, value)) = pattern.split_once('=').filter(|_| is_built_in) else {
+            return Ok(());
         };
+        let hint = match name.trim().trim_end_matches('?') {
+            name if name == *subject => format!("write `{tool}({value})`"),
+            name if !others.split_whitespace().any(|other| other == name) => return Ok(()),
+            "unsandboxed" => {
+                format!("write `{UNSANDBOXED_RULE}` for the commands that leave the sandbox")
+            }
+            name => {
+                format!("they match only its `{subject}`; a `PreToolUse` hook can test `{name}`")
+            }
+        };
+        return Err(matches_nothing(rule, "rules for this tool name no argument").with_hint(hint));
     }
     let Ok(ToolSource::Tools(tools)) = catalogue.source_of(tool) else { return Ok(()) };
     match check_argument_rule(rule, is_deny, tools.iter().map(|tool| &**tool.spec())) {

@@ -1,5 +1,7 @@
 //! The life of a tool call, from `StepStarted` to `StepFinished`.
 
+mod hooked;
+
 use std::{
     sync::{Arc, Mutex},
     time::Duration,
@@ -10,6 +12,7 @@ use tokio::{task::JoinError, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::Instrument;
 
+use self::hooked::{Moment, blocked};
 use crate::{
     agent::{
         tool::{AgentDirectory, Tool, ToolContext},
@@ -23,13 +26,12 @@ use crate::{
         unchecked,
     },
     call::{
-        hook::{HookEvent, ReviewedCall},
         output::{ToolError, ToolOutput},
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookDecision, HookPoint, RunError,
-        StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, RunError, StepFailure,
+        StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{
         call_ids::NAMELESS,
@@ -58,14 +60,6 @@ struct Execution {
     slot: StartingSlot,
     time: Duration,
     has_effects: bool,
-}
-
-/// When in a step hooks run.
-#[derive(Clone, Copy)]
-enum Moment<'a> {
-    BeforeReview,
-    AfterReview(&'a ReviewedCall),
-    AfterCall(&'a ToolResult),
 }
 
 /// Runs the steps of one turn and returns their results in the same order. They run concurrently,
@@ -244,7 +238,10 @@ impl Step {
         }
         if let (Some(sealed), Err(_)) = (&self.record.returned, &self.tool) {
             // The tool is gone, so no hook can be matched to check its result.
-            return Ok(ToolResult::new(self.record.call(), sealed.text().into(), sealed.is_error));
+            let mut result =
+                ToolResult::new(self.record.call(), sealed.text().into(), sealed.is_error);
+            result.exit_code = sealed.exit_code;
+            return Ok(result);
         }
         let tool = self.tool.clone()?;
         guarded(emitter, step_id, self.check_arguments(&*tool)).await?;
@@ -291,45 +288,6 @@ impl Step {
         self.check_result(emitter, step_id, &*tool, result).await
     }
 
-    /// Runs the hooks that come after the call, and returns the result as they leave it.
-    async fn check_result(
-        &mut self,
-        emitter: &Emitter,
-        step_id: StepId,
-        tool: &dyn Tool,
-        result: ToolResult,
-    ) -> Result<ToolResult, StepError> {
-        let after = self.run_hooks(emitter, step_id, tool, Moment::AfterCall(&result)).await?;
-        if after.blocks() {
-            self.verdict.context.push(after.reason);
-        }
-        self.verdict.context.extend(after.context);
-        Ok(after.result.unwrap_or(result))
-    }
-
-    /// Runs the hooks that need the call's review. They can block it or have it asked about.
-    async fn check_reviewed(
-        &mut self,
-        emitter: &Emitter,
-        step_id: StepId,
-        tool: &dyn Tool,
-        permission: &Permission,
-        read_only: bool,
-    ) -> Result<(), StepError> {
-        let reviewed =
-            &permission.for_hooks(&emitter.run, self.call(), self.verdict.decision, read_only);
-        let verdict = self.run_hooks(emitter, step_id, tool, Moment::AfterReview(reviewed)).await?;
-        if verdict.blocks() {
-            return Err(blocked(&verdict));
-        }
-        if verdict.decision == Some(HookDecision::Ask) {
-            self.verdict.decision = verdict.decision;
-            self.verdict.reason = verdict.reason;
-        }
-        self.verdict.context.extend(verdict.context);
-        Ok(())
-    }
-
     fn count_call(&self, emitter: &Emitter) -> Result<(), ToolError> {
         let options = &emitter.run.options;
         let is_counted = emitter.scope.depth == 0
@@ -357,38 +315,6 @@ impl Step {
         emitter.secrets().mask_files(&mut result.attachments);
         emitter.secrets().mask_json(&mut result.content);
         result
-    }
-
-    async fn run_hooks(
-        &mut self,
-        emitter: &Emitter,
-        step_id: StepId,
-        tool: &dyn Tool,
-        moment: Moment<'_>,
-    ) -> Result<Verdict, StepError> {
-        if emitter.run.config.hooks.is_empty() {
-            return Ok(Verdict::default());
-        }
-        let mut record = std::mem::take(&mut self.record.hooks);
-        let (point, reviewed, result) = match moment {
-            Moment::BeforeReview => (HookPoint::PreToolUse, None, None),
-            Moment::AfterReview(reviewed) => (HookPoint::PreToolUse, Some(reviewed), None),
-            Moment::AfterCall(result) => (HookPoint::PostToolUse, None, Some(result)),
-        };
-        let event = HookEvent {
-            call: Some((tool.spec(), self.call())),
-            result,
-            reviewed,
-            ..emitter.hook_event(point)
-        };
-        if let Some(result) = result.filter(|_| emitter.has_hooks_for(&event)) {
-            // A run that is stopped during a slow hook must not lose the result.
-            let result = Arc::new(unchecked::seal(self.record.call(), result));
-            Box::pin(emitter.emit(AgentEvent::ToolReturned { step_id, result })).await;
-        }
-        let verdict = Box::pin(emitter.run_hooks(event, Some(step_id), &mut record)).await;
-        self.record.hooks = record;
-        verdict.map_err(|_| StepError::stopped(&emitter.run, step_id))
     }
 
     /// Applies the approval rules to the call, and then executes it.
@@ -423,7 +349,7 @@ impl Step {
         if has_guards && self.origin != StepOrigin::Entry && !self.record.was_executing {
             Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, read_only)).await?;
         }
-        let gate = Gate::new(emitter, step_id, self.call(), review).after_hooks(
+        let gate = Gate::new(emitter, step_id, self.call(), review).for_tool(spec).after_hooks(
             self.verdict.decision.filter(|_| !self.record.was_executing),
             &self.verdict.reason,
         );
@@ -520,11 +446,6 @@ impl Step {
             None => Ok(()),
         }
     }
-}
-
-fn blocked(verdict: &Verdict) -> StepError {
-    let message = format!("a hook has blocked this call: {}", verdict.reason);
-    StepError { failure: StepFailure::Denied, message }
 }
 
 /// Runs a tool's future until it ends or the run stops. A panic becomes an error.

@@ -1,8 +1,14 @@
 //! Conditions on single arguments, such as `to=*@corp.test, cc?=*@corp.test`.
 
+use std::mem::discriminant;
+
 use serde_json::Value;
 
-use super::{is_separator, items, leaves, parts};
+use super::{items, leaves};
+use crate::{
+    call::wildcards::{hides_a_host, hides_an_address, is_separator, parts},
+    exact_json::is_long_integer,
+};
 
 /// All of them must hold.
 #[derive(Debug)]
@@ -19,7 +25,11 @@ pub(super) struct Condition {
 }
 
 #[derive(Debug)]
-struct Choice(Vec<Token>);
+struct Choice {
+    tokens: Vec<Token>,
+    /// In quotes, `true` and `10` are texts.
+    is_quoted: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Token {
@@ -81,7 +91,7 @@ impl Conditions {
             let (mut condition, mut rest) = head(text).ok_or_else(|| not_a_condition(text))?;
             loop {
                 let (choice, after) = Choice::parse(rest.trim_start())?;
-                condition.may_be_missing |= choice.0.is_empty();
+                condition.may_be_missing |= choice.tokens.is_empty();
                 condition.choices.push(choice);
                 rest = after.trim_start();
                 let Some(next) = rest.strip_prefix('|') else { break };
@@ -116,7 +126,17 @@ impl Conditions {
 
 impl Condition {
     fn denies(&self, value: &Value) -> bool {
-        self.choices.iter().any(|choice| choice.denies(value))
+        self.choices.iter().any(|choice| choice.denies(value)) || self.has_another_type(value)
+    }
+
+    /// Whether the choices are booleans or numbers, and `value` is of another type. A tool may well
+    /// take `"yes"` for `true`, or `"1_000"` for `1000`.
+    fn has_another_type(&self, value: &Value) -> bool {
+        let mut choices = self.choices.iter().filter(|choice| !choice.tokens.is_empty()).peekable();
+        choices.peek().is_some()
+            && choices.all(|choice| {
+                choice.scalar().is_some_and(|own| discriminant(&own) != discriminant(value))
+            })
     }
 
     /// Whether it names this default. A lone `*` does not: it means any value that a call gives.
@@ -152,31 +172,33 @@ impl Choice {
             if value.contains('=') {
                 return Err(SyntaxError::NotJoined(value.trim_end().to_owned()));
             }
-            let mut choice = Self(Vec::new());
+            let mut choice = Self { tokens: Vec::new(), is_quoted: false };
             value.trim_end().chars().for_each(|letter| choice.push(letter));
             return Ok((choice, rest));
         };
-        let mut choice = Self(Vec::new());
+        let mut choice = Self { tokens: Vec::new(), is_quoted: true };
         let mut letters = text[1..].chars();
         loop {
             match letters.next().ok_or(SyntaxError::OpenQuote)? {
                 letter if letter == quote => return Ok((choice, letters.as_str())),
-                '\\' => choice.0.push(Token::Letter(letters.next().ok_or(SyntaxError::OpenQuote)?)),
+                '\\' => {
+                    choice.tokens.push(Token::Letter(letters.next().ok_or(SyntaxError::OpenQuote)?))
+                }
                 letter => choice.push(letter),
             }
         }
     }
 
     fn push(&mut self, letter: char) {
-        match (letter, self.0.last_mut()) {
+        match (letter, self.tokens.last_mut()) {
             ('*', Some(last @ (Token::AnyWord | Token::AnyText))) => *last = Token::AnyText,
-            ('*', _) => self.0.push(Token::AnyWord),
-            _ => self.0.push(Token::Letter(letter)),
+            ('*', _) => self.tokens.push(Token::AnyWord),
+            _ => self.tokens.push(Token::Letter(letter)),
         }
     }
 
     fn is_anything(&self) -> bool {
-        matches!(self.0[..], [Token::AnyWord | Token::AnyText])
+        matches!(self.tokens[..], [Token::AnyWord | Token::AnyText])
     }
 
     /// `None` if it has a wildcard.
@@ -185,7 +207,25 @@ impl Choice {
             Token::Letter(letter) => Some(*letter),
             Token::AnyWord | Token::AnyText => None,
         };
-        self.0.iter().map(letter).collect()
+        self.tokens.iter().map(letter).collect()
+    }
+
+    /// The boolean or number that it is. A long integer is none, since a call has it as a text.
+    fn scalar(&self) -> Option<Value> {
+        let text = self.literal().filter(|text| !self.is_quoted && !is_long_integer(text))?;
+        let value: Value = serde_json::from_str(&text.to_lowercase()).ok()?;
+        (value.is_boolean() || value.is_number()).then_some(value)
+    }
+
+    /// Whether it matches `text` only since a wildcard has run on out of a host or an address.
+    fn strays_in(&self, text: &str) -> bool {
+        let letter = |token: &Token| match token {
+            Token::Letter(letter) => *letter,
+            Token::AnyWord | Token::AnyText => '*',
+        };
+        let pattern: String = self.tokens.iter().map(letter).collect();
+        hides_a_host(&pattern, text)
+            || !self.tokens.contains(&Token::AnyText) && hides_an_address(&pattern, text)
     }
 
     fn is_number(&self, text: &str) -> bool {
@@ -199,7 +239,7 @@ impl Choice {
             Value::String(text) if text.split(['/', '\\']).any(|part| part == "..") => {
                 self.literal().as_ref() == Some(text)
             }
-            Value::String(text) => self.matches(text, true),
+            Value::String(text) => self.matches(text, true) && !self.strays_in(text),
             Value::Number(_) | Value::Bool(_) => {
                 let text = value.to_string();
                 self.matches(&text, true) || self.is_number(&text)
@@ -223,7 +263,7 @@ impl Choice {
     /// To deny, letter case does not count and `*` matches separators too. It follows all ways to
     /// match at once, so a long text takes linear time.
     fn matches(&self, text: &str, to_allow: bool) -> bool {
-        let tokens = &self.0;
+        let tokens = &self.tokens;
         let skip_wildcards = |reached: &mut [bool]| {
             for (at, token) in tokens.iter().enumerate() {
                 reached[at + 1] |= reached[at] && !matches!(token, Token::Letter(_));
@@ -304,6 +344,16 @@ mod tests {
             ("n=100", json!({ "n": "1e2" }), false, true),
             ("n=9007199254740993", json!({ "n": 9_007_199_254_740_992_u64 }), false, false),
             ("force=false", json!({ "force": false }), true, true),
+            ("force=true", json!({ "force": false }), false, false),
+            ("force=true", json!({ "force": 1 }), false, true),
+            ("force=True", json!({ "force": "yes" }), false, true),
+            ("n=1000", json!({ "n": "1_000" }), false, true),
+            ("n=1", json!({ "n": true }), false, true),
+            (r#"id="12""#, json!({ "id": "13" }), false, false),
+            ("env=prod|1", json!({ "env": "test" }), false, false),
+            (to, json!({ "to": "x@else.test(@corp.test" }), false, true),
+            ("at=https://*.a.test/*", json!({ "at": "https://w.a.test/x" }), true, true),
+            ("at=https://*.a.test/*", json!({ "at": "https://b.test/.a.test/x" }), false, true),
             ("a=1, b=2", json!({ "a": 1, "b": 2 }), true, true),
             ("a=1, b=2", json!({ "a": 1, "b": 3 }), false, false),
         ] {

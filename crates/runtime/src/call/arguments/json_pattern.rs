@@ -5,8 +5,11 @@
 
 use serde_json::Value;
 
-use super::{is_separator, leaves, parts};
-use crate::call::rules::wildcard_matches;
+use super::leaves;
+use crate::call::{
+    rules::wildcard_matches,
+    wildcards::{hides_a_host, hides_an_address, is_anything, parts},
+};
 
 /// What a piece of a pattern asks of a value.
 #[derive(Debug)]
@@ -15,8 +18,12 @@ enum Shape {
     /// A pattern for the JSON text of a value, without a string's quotes.
     Text(String),
     List(Vec<Shape>),
-    /// Patterns for the names of fields, each with the shape of its value.
-    Object(Vec<(String, Shape)>),
+    Object {
+        /// Patterns for the names of fields, each with the shape of its value.
+        named: Vec<(String, Shape)>,
+        /// It may have no other field.
+        is_closed: bool,
+    },
 }
 
 /// Whether the JSON of some object matches the pattern.
@@ -34,16 +41,56 @@ pub(super) fn allows(pattern: &str, args: &Value) -> bool {
         pattern.replace(&format!("*\"{name}\"*"), &format!("*\"{name}\":*"))
     });
     let named = fields(&mut pattern.as_str(), true);
-    if named.is_empty() && pattern.contains('@') {
-        return has_only_addresses_like(&pattern.replace('"', ""), args);
+    if named.is_empty() {
+        return fits_all_arguments(pattern.trim_start_matches('{').trim_end_matches('}'), args);
     }
-    Shape::Object(named).fits(args)
+    Shape::Object { named, is_closed: pattern.strip_prefix('{').is_some_and(is_closed) }.fits(args)
 }
 
-/// A pattern that names no argument cannot say which address it means, so it means all of them.
-fn has_only_addresses_like(pattern: &str, args: &Value) -> bool {
-    let words = leaves(args).into_iter().filter_map(Value::as_str).flat_map(parts);
-    words.filter(|word| word.contains('@')).all(|word| wildcard_matches(pattern, word))
+/// A pattern that names no argument cannot say which text it means, so it means all of them. If it
+/// has an `@`, it means all addresses.
+fn fits_all_arguments(pattern: &str, args: &Value) -> bool {
+    if is_anything(pattern) {
+        return true;
+    }
+    let values = leaves(args);
+    let mut texts: Vec<_> = values.iter().filter_map(|value| value.as_str()).collect();
+    texts.retain(|text| !text.is_empty());
+    if pattern.contains('@') {
+        texts = texts.into_iter().flat_map(parts).filter(|word| word.contains('@')).collect();
+    }
+    if texts.is_empty() {
+        return values.iter().any(|value| wildcard_matches(pattern, &value.to_string()));
+    }
+    // The quotes of `*"staging"*` are those around a text.
+    let start = pattern.strip_prefix("*\"").unwrap_or(pattern);
+    let inside = start.strip_suffix("\"*").unwrap_or(start);
+    texts.into_iter().all(|text| fits_text(inside, text))
+}
+
+fn fits_text(pattern: &str, text: &str) -> bool {
+    let json = Value::from(text).to_string();
+    wildcard_matches(pattern, &json[1..json.len() - 1])
+        && !hides_an_address(pattern, text)
+        && !hides_a_host(pattern, text)
+}
+
+/// Whether the object whose `{` comes just before `rest` ends with no `*` among its fields.
+fn is_closed(mut rest: &str) -> bool {
+    let mut depth = 0_usize;
+    while let Some(at) = rest.find(['"', '*', '{', '[', '}', ']']) {
+        let (mark, after) = rest[at..].split_at(1);
+        rest = after;
+        match (mark, depth) {
+            ("\"", _) => rest = split_string(rest).1,
+            ("*", 0) => return false,
+            ("*", _) => {}
+            ("{" | "[", _) => depth += 1,
+            (_, 0) => return true,
+            _ => depth -= 1,
+        }
+    }
+    false
 }
 
 /// Reads fields up to the `}` that ends their object, or for the arguments themselves, to the end.
@@ -89,8 +136,9 @@ fn shape(rest: &mut &str) -> Shape {
         return Shape::Text(string.to_owned());
     }
     if let Some(object) = text.strip_prefix('{') {
+        let is_closed = is_closed(object);
         *rest = object;
-        return object_shape(rest);
+        return object_shape(rest, is_closed);
     }
     if let Some(list) = text.strip_prefix('[') {
         *rest = list;
@@ -101,8 +149,8 @@ fn shape(rest: &mut &str) -> Shape {
     if bare.trim_matches('*').is_empty() { Shape::Any } else { Shape::Text(bare.to_owned()) }
 }
 
-fn object_shape(rest: &mut &str) -> Shape {
-    let shape = Shape::Object(fields(rest, false));
+fn object_shape(rest: &mut &str, is_closed: bool) -> Shape {
+    let shape = Shape::Object { named: fields(rest, false), is_closed };
     *rest = rest.strip_prefix('}').unwrap_or(rest);
     shape
 }
@@ -117,7 +165,7 @@ fn list_shape(rest: &mut &str) -> Shape {
         }
         let before = rest.len();
         *rest = rest.trim_start_matches([',', '}']);
-        match if begins_with_a_field(next) { object_shape(rest) } else { shape(rest) } {
+        match if begins_with_a_field(next) { object_shape(rest, false) } else { shape(rest) } {
             Shape::Any => {}
             shape => shapes.push(shape),
         }
@@ -137,24 +185,21 @@ impl Shape {
                     && list.iter().all(|item| shapes.iter().any(|shape| shape.fits(item)))
             }
             (_, Value::Array(list)) => !list.is_empty() && list.iter().all(|item| self.fits(item)),
-            (Self::Object(named), Value::Object(fields)) => named.iter().all(|(name, shape)| {
-                fields.iter().any(|(own, value)| wildcard_matches(name, own) && shape.fits(value))
-            }),
-            (Self::Text(pattern), Value::String(text)) => {
-                let json = value.to_string();
-                wildcard_matches(pattern, &json[1..json.len() - 1])
-                    && !hides_an_address(pattern, text)
+            (Self::Object { named, is_closed }, Value::Object(fields)) => {
+                let is_named =
+                    |own: &String| named.iter().any(|(name, _)| wildcard_matches(name, own));
+                let is_there = |(name, shape): &(String, Self)| {
+                    fields
+                        .iter()
+                        .any(|(own, value)| wildcard_matches(name, own) && shape.fits(value))
+                };
+                named.iter().all(is_there) && (!is_closed || fields.keys().all(is_named))
             }
+            (Self::Text(pattern), Value::String(text)) => fits_text(pattern, text),
             (Self::Text(pattern), _) => wildcard_matches(pattern, &value.to_string()),
-            (Self::List(_) | Self::Object(_), _) => false,
+            (Self::List(_) | Self::Object { .. }, _) => false,
         }
     }
-}
-
-/// Whether the pattern is for an address, and its `*` has matched a separator.
-fn hides_an_address(pattern: &str, text: &str) -> bool {
-    let separators = |text: &str| text.chars().filter(|&letter| is_separator(letter)).count();
-    pattern.contains('@') && pattern.contains('*') && separators(text) > separators(pattern)
 }
 
 #[cfg(test)]
@@ -183,6 +228,8 @@ mod tests {
             (r#"*"cc":[]*"#, json!({ "cc": [] })),
             ("*staging*", json!({ "target": "staging-2" })),
             ("*@corp.test*", json!({ "to": "a@corp.test", "subject": "Hi" })),
+            (r#"*"staging"*"#, json!({ "target": "staging", "n": 2 })),
+            (r#"{"to":"*@corp.test",*}"#, json!({ "to": "a@corp.test", "subject": "Hi" })),
             ("*", json!({ "to": "x@else.test" })),
         ] {
             assert!(allows(pattern, &args), "{pattern} on {args}");
@@ -199,7 +246,18 @@ mod tests {
             (r#"*"to":*@corp.test*"#, stray.clone()),
             (r#"*"to"*@corp.test*"#, stray.clone()),
             (r#"{"to":"*@corp.test"}"#, stray.clone()),
+            ("*corp.test*", stray.clone()),
             ("*@corp.test*", stray),
+            ("*staging*", json!({ "target": "live", "note": "not staging" })),
+            ("*staging*", json!({ "staging": false })),
+            (
+                r#"{"to":"*@corp.test"}"#,
+                json!({ "to": "a@corp.test", "bcc": "x@else.test", "subject": "a@corp.test" }),
+            ),
+            (r#"*"in":{"a":"*"}*"#, json!({ "in": { "a": "1", "b": "2" } })),
+            (r#"*"to":"*corp.test"*"#, json!({ "to": "x@else.test, a@corp.test" })),
+            (to, json!({ "to": "x@else.test(@corp.test" })),
+            (r#"*"at":"https://*.a.test/*"*"#, json!({ "at": "https://b.test/.a.test/x" })),
             (to, json!({ "to": "x@else.test", "more": { "to": "a@corp.test" } })),
             (to, json!({ "to": "x@else.test", "a\"to": "a@corp.test" })),
             (to, json!({ "to": "x@else.test, a@corp.test" })),

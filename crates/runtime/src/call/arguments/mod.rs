@@ -12,7 +12,13 @@ pub(crate) mod parameters;
 use serde_json::Value;
 
 use self::conditions::Conditions;
-use crate::call::rules::wildcard_matches;
+use crate::{
+    call::{
+        rules::wildcard_matches,
+        wildcards::{is_address, parts},
+    },
+    events::Pattern,
+};
 
 pub(super) fn allows(pattern: &str, args: &Value) -> bool {
     match Conditions::parse(pattern) {
@@ -31,34 +37,45 @@ pub(super) fn denies(pattern: &str, args: &Value) -> bool {
     }
 }
 
-/// Conditions that hold a call to the mail addresses that it has now, if it has any. Other
-/// arguments, such as a subject, differ from call to call, so a rule about them would be of no use.
-pub(super) fn propose(args: &Value) -> Option<String> {
-    let mut proposed = Vec::new();
-    for (name, value) in args.as_object()? {
-        let texts: Vec<_> = items(value).into_iter().map_while(Value::as_str).collect();
-        let has_only_addresses = |text: &&str| text.contains('@') && parts(text).all(is_address);
-        if !texts.is_empty() && texts.iter().all(has_only_addresses) {
-            let choices: Vec<_> = texts.into_iter().map(conditions::quoted).collect();
-            proposed.push(format!("{name}={}", choices.join("|")));
-        }
+/// A pattern that holds a call to the mail addresses that it has now, if it has any. An argument
+/// that has no value now must stay so, since it may be a `bcc`. Other arguments, such as a subject,
+/// differ from call to call, so a rule about them would be of no use.
+pub(super) fn propose(args: &Value, parameters: &Value) -> Option<Pattern> {
+    let has_recipients =
+        |value: &Value| leaves(value).into_iter().filter_map(Value::as_str).any(names_a_recipient);
+    if !has_recipients(args) {
+        return None;
     }
-    let pattern = proposed.join(", ");
-    matches!(Conditions::parse(&pattern), Some(Ok(conditions)) if conditions.allow(args))
-        .then_some(pattern)
+    let conditions = || {
+        let mut proposed = Vec::new();
+        for (name, value) in args.as_object()?.iter().filter(|(_, value)| has_recipients(value)) {
+            let quoted = |item: &Value| item.as_str().map(conditions::quoted);
+            let choices: Option<Vec<_>> = items(value).into_iter().map(quoted).collect();
+            proposed.push(format!("{name}={}", choices?.join("|")));
+        }
+        let declared = parameters["properties"].as_object().filter(|names| !names.is_empty())?;
+        for (name, schema) in declared {
+            let is_empty = leaves(&args[name]).into_iter().all(|leaf| leaf == "");
+            let may_be_text =
+                !["boolean", "integer", "number"].iter().any(|kind| schema["type"] == *kind);
+            if is_empty && may_be_text {
+                proposed.push(format!("{name}="));
+            }
+        }
+        let pattern = proposed.join(", ");
+        Conditions::parse(&pattern)?.ok()?.allow(args).then_some(pattern)
+    };
+    Some(conditions().map_or_else(|| Pattern::Exact(args.to_string()), Pattern::Glob))
 }
 
-fn is_address(word: &str) -> bool {
-    word.split_once('@').is_some_and(|(name, domain)| !name.is_empty() && domain.contains('.'))
-}
-
-/// Whether a tool might read `letter` as the end of one address or name, and the start of another.
-fn is_separator(letter: char) -> bool {
-    letter.is_whitespace() || letter.is_control() || ",;<>".contains(letter)
-}
-
-fn parts(text: &str) -> impl Iterator<Item = &str> {
-    text.split(is_separator).filter(|part| !part.is_empty())
+/// Whether `text` is a list with an address in it, bare or as in `Pat <pat@corp.test>`. A sentence
+/// that mentions an address is not.
+fn names_a_recipient(text: &str) -> bool {
+    text.split([',', ';']).map(str::trim).any(|item| {
+        let bracketed = item.strip_suffix('>').and_then(|item| item.rsplit_once('<'));
+        let addresses = bracketed.map_or(item, |(_, address)| address);
+        addresses.contains('@') && parts(addresses).all(is_address)
+    })
 }
 
 /// The items of a list, and of the lists in it. Any other value is its own one item.
@@ -87,20 +104,37 @@ mod tests {
 
     #[test]
     fn a_proposed_rule_names_the_addresses_of_the_call() {
+        let parameters =
+            json!({ "properties": { "to": {}, "cc": {}, "n": { "type": "integer" } } });
         for (args, expected) in [
-            (json!({ "to": "a@x.test", "subject": "for b@x.test" }), Some("to=a@x.test")),
+            (json!({ "to": "a@x.test", "subject": "for b@x.test" }), "to=a@x.test, cc="),
             (
-                json!({ "to": ["a@x.test", "b@y.test"], "cc": "c@x.test", "bcc": [] }),
-                Some("to=a@x.test|b@y.test, cc=c@x.test"),
+                json!({ "to": ["a@x.test", "b@y.test"], "cc": "c@x.test" }),
+                "to=a@x.test|b@y.test, cc=c@x.test",
             ),
-            (json!({ "to": "a@x.test, b@y.test" }), Some(r#"to="a@x.test, b@y.test""#)),
-            (json!({ "to": "*@x.test" }), Some(r#"to="\*@x.test""#)),
-            (json!({ "to": ["a@x.test", 3] }), None),
-            (json!({ "to": "a@x.test", "note": "" }), Some("to=a@x.test")),
-            (json!({ "an odd name": "a@x.test" }), None),
-            (json!({ "repo": "site" }), None),
+            (json!({ "to": "a@x.test, b@y.test", "cc": [] }), r#"to="a@x.test, b@y.test", cc="#),
+            (json!({ "to": "Lee, Pat <a@x.test>" }), r#"to="Lee, Pat <a@x.test>", cc="#),
+            (json!({ "to": "*@x.test" }), r#"to="\*@x.test", cc="#),
         ] {
-            assert_eq!(propose(&args).as_deref(), expected, "{args}");
+            assert_eq!(propose(&args, &parameters), Some(Pattern::Glob(expected.into())), "{args}");
+        }
+        assert_eq!(propose(&json!({ "repo": "site" }), &parameters), None);
+    }
+
+    #[test]
+    fn it_is_for_just_that_call_if_conditions_cannot_name_them() {
+        let parameters = json!({ "properties": { "to": {} } });
+        for (args, parameters) in [
+            (json!({ "to": ["a@x.test", 3] }), &parameters),
+            (json!({ "to": { "address": "a@x.test" } }), &parameters),
+            (json!({ "an odd name": "a@x.test" }), &parameters),
+            (json!({ "to": "a@x.test" }), &json!({ "type": "object" })),
+        ] {
+            assert_eq!(
+                propose(&args, parameters),
+                Some(Pattern::Exact(args.to_string())),
+                "{args}"
+            );
         }
     }
 
