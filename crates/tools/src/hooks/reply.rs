@@ -3,7 +3,8 @@
 
 use std::fmt;
 
-use serde_json::{Deserializer, Map, Value};
+use llm_do_runtime::exact_json;
+use serde_json::{Map, Value};
 
 const RESTRICTING_WORDS: &[&str] = &["block", "deny", "ask", "defer"];
 /// The keys with which a reply blocks, asks or redacts, each with the words that it takes for that.
@@ -222,10 +223,9 @@ fn split(mut stdout: &str) -> (Vec<Map<String, Value>>, String) {
     while !stdout.is_empty() {
         let line = stdout.split_inclusive('\n').next().unwrap_or(stdout);
         if line.trim_start().starts_with('{') && failures < MAX_FAILED_PARSES {
-            let mut values = Deserializer::from_str(stdout).into_iter::<Value>();
-            if let Some(Ok(Value::Object(fields))) = values.next() {
+            if let Ok(Some((Value::Object(fields), after))) = exact_json::split_first(stdout) {
                 objects.push(fields);
-                stdout = stdout[values.byte_offset()..].trim_start();
+                stdout = after.trim_start();
                 continue;
             }
             failures += 1;
@@ -234,4 +234,15 @@ fn split(mut stdout: &str) -> (Vec<Map<String, Value>>, String) {
         stdout = &stdout[line.len()..];
     }
     (objects, rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_integer_in_a_reply_keeps_its_digits() {
+        let (objects, _) = split("{\"updatedInput\": {\"id\": 89014103211118510720}}\n");
+        assert_eq!(objects[0]["updatedInput"]["id"], "89014103211118510720");
+    }
 }
