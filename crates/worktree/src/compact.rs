@@ -88,9 +88,8 @@ fn spans_if_grown(before: &Side, after: &Side) -> io::Result<Option<[Span; 2]>> 
         return Ok(None);
     };
     let is_one_copy = Arc::ptr_eq(&before.pack, &after.pack) && old.offset == new.offset;
-    let has_grown = old.length <= new.length
-        && (is_one_copy
-            || before.pack.get(old)? == after.pack.get(Span { length: old.length, ..new })?);
+    let has_grown =
+        old.length <= new.length && (is_one_copy || before.pack.begins(old, &after.pack, new)?);
     Ok(has_grown.then_some([old, new]))
 }
 

@@ -134,7 +134,7 @@ impl Draft {
             ) => {
                 mode == same
                     && content.length == span.length
-                    && self.pack.get(*content)? == self.pack.get(*span)?
+                    && self.pack.begins(*content, &self.pack, *span)?
             }
             _ => false,
         })

@@ -65,6 +65,22 @@ impl Pack {
         Ok(content)
     }
 
+    /// Whether the content at `span` of `other` begins with that at `start` of this pack. It compares
+    /// piece by piece: many runs may do so at once, and a large process is slow to start its commands.
+    pub(crate) fn begins(&self, start: Span, other: &Self, span: Span) -> io::Result<bool> {
+        if start.length > span.length {
+            return Ok(false);
+        }
+        for done in (0..start.length).step_by(CHUNK_BYTES) {
+            let length = (start.length - done).min(CHUNK_BYTES as u64);
+            let piece = |whole: Span| Span { offset: whole.offset + done, length };
+            if self.get(piece(start))? != other.get(piece(span))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub(crate) fn pin(&self) {
         self.is_pinned.store(true, Ordering::Relaxed);
     }
