@@ -5,6 +5,7 @@
 
 mod attachments;
 mod blocking;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "parts serve only the sandbox"))]
 mod boundary;
 pub mod claude_names;
 mod command;

@@ -80,7 +80,6 @@ pub(crate) fn protected_paths(
 }
 
 /// The origin of a setting that came in variables.
-#[cfg(target_os = "linux")]
 pub(crate) const FROM_VARIABLES: &str = "command line:";
 
 /// The variables that give git these settings, which win over those of any file.

@@ -147,7 +147,6 @@ pub(crate) struct Protected {
     /// Globs for paths relative to the root.
     pub(crate) names: GlobSet,
     /// The settings that git's own paths among them were found in.
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
     pub(crate) git: git::Settings,
 }
 
