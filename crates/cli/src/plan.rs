@@ -7,6 +7,7 @@ use llm_do_project::{
     Project, ProjectBuilder,
     journal::{Origin, RunInfo, Status},
 };
+use llm_do_tools::without_dots;
 use llm_do_ui_display::short_id;
 
 use crate::{
@@ -250,6 +251,7 @@ fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, P
     let moved_to = moved_to
         .canonicalize()
         .map_err(|error| format!("--project {}: {error}", moved_to.display()))?;
+    // The old path no longer exists, so the disk cannot resolve it.
     let old = without_dots(&folder.join(path));
     let is_file = old.extension().is_some_and(|ending| {
         ["agent", "md", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known))
@@ -274,16 +276,4 @@ fn after_move(folder: &Path, path: &Path, moved_to: &Path) -> Result<(PathBuf, P
     let candidates = [inside, Some(folder.to_owned()), above, std::env::current_dir().ok()];
     let folder = candidates.into_iter().flatten().find(|folder: &PathBuf| folder.is_dir());
     Ok((folder.unwrap_or(new_root), path))
-}
-
-/// Removes `..` from a path without looking at the disk, where the old path no longer exists.
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            std::path::Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }

@@ -33,6 +33,8 @@ pub use mcp::{
 };
 pub use process::run_program;
 pub use python::{Python, PythonFault, PythonPlan};
+#[doc(hidden)]
+pub use root::without_dots;
 pub use sandbox::CommandLimits;
 pub use search::file_search;
 pub use shell::{

@@ -145,6 +145,18 @@ impl Root {
     }
 }
 
+/// Removes `..` from `path` without looking at the disk, so no link is followed.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => drop(plain.pop()),
+            part => plain.push(part),
+        }
+    }
+    plain
+}
+
 /// Like `canonicalize`, but it goes on past parts that do not exist, and through dangling links.
 /// `on_link` gets each link on the way.
 pub(crate) fn follow_links(

@@ -23,7 +23,7 @@ use super::{
     real,
     secret_files::{SecretFile, is_private_key},
 };
-use crate::text;
+use crate::{root::without_dots, text};
 
 const TOOL: &str = "read_file";
 /// A larger dotenv or settings file is secret as a whole. Of a possible key, this much is looked at.
@@ -121,18 +121,6 @@ impl Boundary {
 fn start_of(file: &Path) -> String {
     let read = File::open(file).and_then(|file| text::read_at_most(file, MAX_EXAMINED_BYTES));
     String::from_utf8_lossy(&read.unwrap_or_default()).into_owned()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path {
-        if part == ".." {
-            plain.pop();
-        } else {
-            plain.push(part);
-        }
-    }
-    plain
 }
 
 impl ReadPolicy {

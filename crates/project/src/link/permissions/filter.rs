@@ -2,13 +2,13 @@
 //! `disallowed-tools`. An `entry` sees a call only once its tool has reviewed it, which is too late
 //! for a hook that comes before that.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use llm_do_runtime::{
     ToolSpec,
     support::{DeniedPaths, check_path_pattern},
 };
-use llm_do_tools::claude_names;
+use llm_do_tools::{claude_names, without_dots};
 use serde_json::Value;
 
 use super::{
@@ -104,13 +104,7 @@ fn paths_of(specifier: &str, folders: &Folders) -> Result<DeniedPaths, Diagnosti
 fn spellings(root: Option<&Path>, path: &str) -> Vec<PathBuf> {
     let root = root.unwrap_or(Path::new(""));
     let real_root = root.canonicalize().unwrap_or_else(|_| root.into());
-    let mut written = PathBuf::new();
-    for part in real_root.join(path).components() {
-        match part {
-            Component::ParentDir => _ = written.pop(),
-            other => written.push(other),
-        }
-    }
+    let written = without_dots(&real_root.join(path));
     // A file that is about to be written has only its folders so far.
     let real = written.ancestors().find_map(|above| {
         let mut real = above.canonicalize().ok()?;
