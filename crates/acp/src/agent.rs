@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::{Runs, project::runtime::support::new_run_id};
+use llm_do_host::{Runs, project::runtime::new_run_id};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::task::TaskTracker;

@@ -34,7 +34,7 @@ pub(crate) fn to_spec(params: &Value, agent: &Runtime) -> Result<RunSpec, Fault>
             ("text", Some(text)) => texts.push(text.to_owned()),
             // Pass only the link. The model reads the file with its own tools, under their rules.
             ("resource_link", _) => {
-                texts.push(format!("[{}]({uri})", inner["name"].as_str().unwrap_or("link")))
+                texts.push(format!("[{}]({uri})", inner["name"].as_str().unwrap_or("link")));
             }
             ("resource", Some(text)) => spec.attachments.push(Attachment::text(uri, text)),
             ("resource", None) => spec.attachments.push(file(uri, &inner["blob"])?),

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::project::{runtime::exact_json, runtime::support::without_lone_surrogates};
+use llm_do_host::project::runtime::{exact_json, json::without_lone_surrogates};
 use serde_json::{Value, json};
 use tokio::{
     io::{

@@ -96,11 +96,10 @@ impl Translator {
     }
 
     pub(crate) fn warning(&self, message: &str) -> Value {
-        match self.has_notices {
-            true => json!({ "sessionUpdate": "notice", "severity": "warning", "title": message }),
-            false => {
-                json!({ "sessionUpdate": "agent_thought_chunk", "content": text(&format!("Warning: {message}\n\n")) })
-            }
+        if self.has_notices {
+            json!({ "sessionUpdate": "notice", "severity": "warning", "title": message })
+        } else {
+            json!({ "sessionUpdate": "agent_thought_chunk", "content": text(&format!("Warning: {message}\n\n")) })
         }
     }
 
@@ -268,10 +267,10 @@ impl Translator {
         match event {
             AgentEvent::ToolExecuting { .. } => update["status"] = "in_progress".into(),
             AgentEvent::ToolProgress { message, .. } if !message.is_empty() => {
-                update["content"] = show(&format!("{}\n", message.trim_end()))
+                update["content"] = show(&format!("{}\n", message.trim_end()));
             }
             AgentEvent::ModelReplied { turn, .. } if !turn.text().is_empty() => {
-                update["content"] = show(&format!("{}\n", turn.text()))
+                update["content"] = show(&format!("{}\n", turn.text()));
             }
             AgentEvent::FileTargeted { path, .. } => {
                 step.lasting.iter_mut().for_each(|diff| diff["path"] = path.as_str().into());

@@ -217,12 +217,13 @@ impl Batch {
     }
 
     fn check_may_begin(&self) -> Result<(), Error> {
-        match self.retry_failed {
-            true => Err(Error::Usage(format!(
+        if self.retry_failed {
+            Err(Error::Usage(format!(
                 "no batch has written {}, so there is no row to retry",
                 self.out.display()
-            ))),
-            false => Ok(()),
+            )))
+        } else {
+            Ok(())
         }
     }
 
@@ -230,14 +231,15 @@ impl Batch {
         self.check_may_begin()?;
         let ledger = Ledger::temporary()?;
         ledger.begin(header)?;
-        let stream = match self.out == Path::new("-") {
-            true => Box::new(std::io::stdout()) as _,
-            false => Box::new(
+        let stream = if self.out == Path::new("-") {
+            Box::new(std::io::stdout()) as _
+        } else {
+            Box::new(
                 File::options()
                     .append(true)
                     .open(&self.out)
                     .map_err(Error::cannot("write", &self.out))?,
-            ) as _,
+            ) as _
         };
         Ok((ledger, Target::Stream(stream)))
     }

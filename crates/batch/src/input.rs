@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use llm_do_host::project::{Project, runtime::support::Schema};
+use llm_do_host::project::{Project, runtime::schema::Schema};
 use serde_json::{Map, Value, json};
 
 use crate::{

@@ -94,7 +94,8 @@ impl State {
         match record {
             Record::Header { about, .. } => self.header = Some(about),
             Record::Started { item, .. } => {
-                (self.items[item as usize].started, self.items[item as usize].counted) = (offset, 0)
+                (self.items[item as usize].started, self.items[item as usize].counted) =
+                    (offset, 0);
             }
             Record::Counted { item, spent, .. } => {
                 self.items[item as usize].counted = offset;

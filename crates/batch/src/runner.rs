@@ -11,7 +11,7 @@ use llm_do_host::{
             AgentEvent, ApprovalMode, CancelReason, EventKind, Limit, RunError, RunId, Usage,
         },
         journal::{JournalError, RunInfo, Status},
-        runtime::support::{Budget, OUTCOME_UNKNOWN, new_run_id},
+        runtime::{Budget, OUTCOME_UNKNOWN, new_run_id},
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -287,7 +287,9 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
                 }
                 _ => return Ok(None),
             };
-            events.iter().for_each(|event| _ = tally.apply(event));
+            for event in events.iter() {
+                _ = tally.apply(event);
+            }
             self.count_remote(host, Some(item), tally.usage)?;
             match plan(&info, &tally, earlier, host, &spec)? {
                 Plan::Afresh => tally = Tally::default(),
@@ -441,7 +443,7 @@ impl Ended {
             }
             Outcome::Failed(error) => error.to_string(),
             Outcome::Paused => "it waits for an approval".into(),
-            _ => RunError::Cancelled.to_string(),
+            Outcome::Cancelled(_) => RunError::Cancelled.to_string(),
         })
     }
 }

@@ -84,15 +84,15 @@ impl<S> LedgerWatch<S> {
             }
             match serde_json::from_slice::<Record<T>>(&line)? {
                 Record::Header { about, begun_at_ms, .. } => {
-                    (self.header, self.begun_at_ms) = (about, begun_at_ms)
+                    (self.header, self.begun_at_ms) = (about, begun_at_ms);
                 }
                 Record::Total(total) => self.total = total,
                 Record::Spent(usage) | Record::Counted { spent: usage, .. } => self.spent += usage,
                 Record::Started { item, run_id } => {
-                    drop(self.items.insert(item, Item::Started(run_id)))
+                    drop(self.items.insert(item, Item::Started(run_id)));
                 }
                 Record::Ended { item, result } => {
-                    drop(self.items.insert(item, Item::Ended(keep(result))))
+                    drop(self.items.insert(item, Item::Ended(keep(result))));
                 }
             }
             self.read_bytes += line.len() as u64;

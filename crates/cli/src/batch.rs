@@ -113,7 +113,9 @@ fn advise(&Summary { ref progress, ref stop, blocked, warned, can_go_on }: &Summ
     let [failed, waiting] =
         [Verdict::Failed, Verdict::Waiting].map(|verdict| progress.count(verdict));
     let stop = stop.as_ref().map(many::explain);
-    stop.iter().for_each(|(_, why)| tell(why));
+    for (_, why) in stop.iter() {
+        tell(why);
+    }
     if failed > 0 {
         tell(&format!(
             "{} failed; the output has each one's error.",

@@ -4,7 +4,7 @@
 use std::{ffi::OsString, io::Write, path::PathBuf, sync::LazyLock};
 
 use llm_do_batch::Error;
-use llm_do_project::{journal::open_private, runtime::support::new_run_id};
+use llm_do_project::{journal::open_private, runtime::new_run_id};
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -9,7 +9,7 @@ use std::{
 use llm_do_project::{
     CancelHandle, EventCallback, RuntimeEvent,
     events::{CancelReason, EventKind},
-    runtime::{CallbackError, support::variable},
+    runtime::{CallbackError, environment::variable},
 };
 use llm_do_ui_adapter::{UiEvent, adapt};
 use llm_do_ui_display::{

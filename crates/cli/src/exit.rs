@@ -37,7 +37,7 @@ impl From<&Outcome> for Exit {
             Outcome::Failed(RunError::NeedsApproval { .. }) => Self::NeedsApproval,
             Outcome::Paused => Self::NeedsApproval,
             Outcome::Cancelled(reason) => (*reason).into(),
-            _ => Self::Failed,
+            Outcome::Failed(_) => Self::Failed,
         }
     }
 }

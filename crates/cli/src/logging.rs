@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use llm_do_project::runtime::support::variable;
+use llm_do_project::runtime::environment::variable;
 use llm_do_ui_display::clean;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 

@@ -144,9 +144,10 @@ impl Plan {
             run.header.resumed_from.is_none()
                 && run.header.origin.extra.contains_key(llm_do_acp::MARK)
         });
-        let latest = match is_a_session {
-            true => runs.newest_turn(&named).await,
-            false => runs.latest(&named, |successor| successor.status != Status::Completed).await,
+        let latest = if is_a_session {
+            runs.newest_turn(&named).await
+        } else {
+            runs.latest(&named, |successor| successor.status != Status::Completed).await
         };
         let latest = latest.map_err(|error| error.to_string())?;
         let (run, short) = (&latest.header.run_id, short_id(&latest.header.run_id));

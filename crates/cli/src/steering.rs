@@ -61,13 +61,10 @@ impl Steering {
         cancel: CancelHandle,
     ) -> Self {
         let (unread, is_chat) = (Unread::default(), flags.input.chat);
-        let is_wanted = match is_chat {
-            true => io::stdin().is_terminal() && !is_dumb(),
-            false => {
-                shown_in.is_some()
-                    && !flags.output.nobody_is_asked()
-                    && flags.input.control.is_none()
-            }
+        let is_wanted = if is_chat {
+            io::stdin().is_terminal() && !is_dumb()
+        } else {
+            shown_in.is_some() && !flags.output.nobody_is_asked() && flags.input.control.is_none()
         };
         let sent = unread.clone();
         let tell = move |typed: Typed<'_>| match typed {

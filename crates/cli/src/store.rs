@@ -10,7 +10,7 @@ use llm_do_host::{HostError, Runs};
 use llm_do_project::{
     events::RunId,
     journal::{Filter, JournalError, Store},
-    runtime::support::variable,
+    runtime::environment::variable,
 };
 use llm_do_ui_adapter::{UiEvent, adapt};
 

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_project::{ProjectBuilder, runtime::support::variable};
+use llm_do_project::{ProjectBuilder, runtime::environment::variable};
 use llm_do_telemetry::{Exporter, Settings};
 
 use crate::output::tell;
@@ -23,9 +23,10 @@ static WARNING: Mutex<Option<String>> = Mutex::new(None);
 static WARNS_AT_ONCE: AtomicBool = AtomicBool::new(false);
 
 fn warn(message: String) {
-    match WARNS_AT_ONCE.load(Ordering::Relaxed) {
-        true => tell(&format!("warning: {message}")),
-        false => *WARNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(message),
+    if WARNS_AT_ONCE.load(Ordering::Relaxed) {
+        tell(&format!("warning: {message}"));
+    } else {
+        *WARNING.lock().unwrap_or_else(PoisonError::into_inner) = Some(message);
     }
 }
 

@@ -11,7 +11,7 @@ use llm_do_project::{
     CancelHandle,
     events::{AnswerChannel, RunId, StepId},
     journal::{RunInfo, open_private},
-    runtime::{async_trait, support::new_run_id},
+    runtime::{async_trait, new_run_id},
 };
 use llm_do_ui_display::short_id;
 use llm_do_ui_web::{Reopen, Serving, WebDisplay};

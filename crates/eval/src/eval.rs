@@ -6,9 +6,7 @@ use futures_util::{StreamExt, stream};
 use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Stop, Verdict};
 use llm_do_host::{
     Host, RunSpec,
-    project::{
-        self, CancelHandle, Project, Severity, journal::digest, runtime::support::new_run_id,
-    },
+    project::{self, CancelHandle, Project, Severity, journal::digest, runtime::new_run_id},
 };
 use serde_json::json;
 

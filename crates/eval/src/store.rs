@@ -101,7 +101,7 @@ impl EvalStore {
             match ledger.header::<Header>().filter(|then| then.project == now.project) {
                 Some(then) if then.digest == now.digest => return Ok((then.id, ledger)),
                 Some(_) => {
-                    why = "the project, its cases, the models or --repeat have changed since the eval was interrupted"
+                    why = "the project, its cases, the models or --repeat have changed since the eval was interrupted";
                 }
                 None => {}
             }

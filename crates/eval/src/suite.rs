@@ -356,9 +356,10 @@ impl Reader<'_> {
                 let file = |(path, text): (&String, &String)| {
                     let path = fill.text(path)?;
                     let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-                    match Path::new(&path).components().all(is_inside) && !path.is_empty() {
-                        true => Ok((path, fill.text(text)?)),
-                        false => Err(format!("`{path}` is not inside the case's folder")),
+                    if Path::new(&path).components().all(is_inside) && !path.is_empty() {
+                        Ok((path, fill.text(text)?))
+                    } else {
+                        Err(format!("`{path}` is not inside the case's folder"))
                     }
                 };
                 texts.iter().map(file).collect::<Result<_, _>>().map(Files::Texts)

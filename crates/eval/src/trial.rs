@@ -82,9 +82,10 @@ impl Trials<'_> {
         };
         // Keep the folder unless the trial passed, so that it can be inspected or resumed.
         Ok(trial.map(|trial| {
-            match trial.status == Status::Passed && fs::remove_dir_all(&folder).is_ok() {
-                true => trial,
-                false => Trial { folder: Some(folder.to_string_lossy().into()), ..trial },
+            if trial.status == Status::Passed && fs::remove_dir_all(&folder).is_ok() {
+                trial
+            } else {
+                Trial { folder: Some(folder.to_string_lossy().into()), ..trial }
             }
         }))
     }
@@ -115,9 +116,8 @@ impl Trials<'_> {
             duration_ms: ended.duration_ms,
             ..Trial::default()
         };
-        let answer = match (&ended.outcome, &ended.blocked_by) {
-            (Outcome::Completed(answer), None) => answer,
-            _ => return Ok(Some(without_an_answer(trial, &ended))),
+        let (Outcome::Completed(answer), None) = (&ended.outcome, &ended.blocked_by) else {
+            return Ok(Some(without_an_answer(trial, &ended)));
         };
         let Self { runner, hosts, spec, .. } = *self;
         let scene =
@@ -189,7 +189,7 @@ fn copy_into(source: &Path, folder: &Path) -> io::Result<()> {
         match entry.file_type()? {
             // The source may be the temporary folder itself.
             kind if kind.is_dir() && !to.starts_with(&from) => {
-                fs::create_dir(&to).and_then(|()| copy_into(&from, &to))?
+                fs::create_dir(&to).and_then(|()| copy_into(&from, &to))?;
             }
             kind if kind.is_file() => fs::copy(&from, &to).map(drop)?,
             #[cfg(unix)]

@@ -12,7 +12,7 @@ use std::{
 
 use llm_do_host::project::{
     journal::{JournalError, parse_record},
-    runtime::support::root_cause,
+    runtime::network::root_cause,
 };
 use object_store::{
     Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,

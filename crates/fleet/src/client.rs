@@ -9,10 +9,9 @@ use std::{
 use llm_do_host::{
     Answer, HostError, JUDGE_MARK, Remote, RemoteRun, RunLog, RunSpec, Runs,
     project::{
-        events::RunSettings,
-        events::{Answerer, Rule, RunId, StepId},
+        events::{Answerer, Rule, RunId, RunSettings, StepId},
         journal::{JournalError, Origin, RunInfo, Status, Successor, digest},
-        runtime::{Approver, AttachmentSource, InputSource, async_trait, support::new_run_id},
+        runtime::{Approver, AttachmentSource, InputSource, async_trait, new_run_id},
         support::FileAttachments,
     },
 };
@@ -76,7 +75,9 @@ impl Fleet {
     /// Warns if no worker is serving the queue, now and whenever that changes.
     pub async fn keep_watch(&self) {
         let (fleet, mut last) = (self.clone(), self.trouble().await);
-        last.iter().for_each(|trouble| (self.warn)(trouble));
+        for trouble in last.iter() {
+            (self.warn)(trouble);
+        }
         tokio::spawn(async move {
             loop {
                 sleep(CHECK_EVERY).await;

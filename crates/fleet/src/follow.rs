@@ -121,9 +121,10 @@ impl Follower {
     /// The events that end the task with an outcome that no run has stored.
     fn end_with(&mut self, outcome: Outcome) -> Vec<RuntimeEvent> {
         let mut events = Vec::from(Runtime::unstarted_run(outcome.clone()));
-        events
-            .iter_mut()
-            .for_each(|event| (event.run_id, event.timestamp_ms) = (self.run.clone(), now_ms()));
+        for event in &mut events {
+            event.run_id = self.run.clone();
+            event.timestamp_ms = now_ms();
+        }
         if let Some(mut ending) = self.ending.take() {
             if let EventKind::RunFinished { outcome: stored, .. } = &mut ending.kind {
                 *stored = outcome;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use llm_do_host::project::{
     events::RunId,
-    runtime::support::{root_cause, variable},
+    runtime::{environment::variable, network::root_cause},
 };
 use serde::{Deserialize, Serialize};
 use temporalio_client::{

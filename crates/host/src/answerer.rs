@@ -4,7 +4,7 @@ use std::{fs, process::Command, sync::LazyLock};
 
 use llm_do_project::{
     events::{AnswerChannel, Answerer},
-    runtime::support::variable,
+    runtime::environment::variable,
 };
 
 static USER: LazyLock<Option<String>> = LazyLock::new(|| {

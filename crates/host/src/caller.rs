@@ -1,6 +1,6 @@
 //! A model must not approve its own calls by running `llm-do runs approve`.
 
-use llm_do_project::runtime::support::{IN_RUN_VARIABLE, variable};
+use llm_do_project::runtime::environment::{IN_RUN_VARIABLE, variable};
 
 /// Whether a run has started this process, directly or not.
 pub(crate) fn is_started_by_a_run() -> bool {

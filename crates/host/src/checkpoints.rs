@@ -68,14 +68,18 @@ impl Checkpoints {
             let mut reader = runs.log.read(run, Detail::Resume).await?;
             while let Some(events) = reader.next_batch().await?.filter(|events| !events.is_empty())
             {
-                events.iter().for_each(|event| checkpoint.apply(event));
+                for event in events.iter() {
+                    checkpoint.apply(event);
+                }
             }
         }
         let (kept, bytes) = (checkpoint.clone(), checkpoint.size_hint().max(MIN_BYTES));
         let mut cache = self.cache();
         // Drop the checkpoints of earlier turns, since a conversation is nearly always continued
         // from its newest.
-        folded.iter().for_each(|earlier| cache.remove(earlier));
+        for earlier in folded.iter() {
+            cache.remove(earlier);
+        }
         cache.insert(run, kept, bytes);
         Ok(checkpoint)
     }

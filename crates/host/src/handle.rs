@@ -97,7 +97,7 @@ impl RunHandle {
                         request.step_id,
                         Question { request: request.clone(), answer: None },
                     );
-                })
+                });
             }
             Some(
                 AgentEvent::ApprovalResolved { step_id, .. }

@@ -5,7 +5,7 @@ use llm_do_project::{
     Checkpoint, EventCallback, Outcome, Project, RunRequest, RuntimeEvent,
     events::{RunId, RunSettings},
     journal::{RunInfo, Status},
-    runtime::{Decision, Session, ToolOutput, support::new_run_id},
+    runtime::{Decision, Session, ToolOutput, new_run_id},
     support::FileAttachments,
 };
 use llm_do_worktree::{Baseline, Recorder};
@@ -377,7 +377,7 @@ fn give_answers(
         match answer {
             Answer::Approve => checkpoint.give_decision_as(step, Decision::Approve, answerer),
             Answer::Deny(reason) => {
-                checkpoint.give_decision_as(step, Decision::Deny(reason), answerer)
+                checkpoint.give_decision_as(step, Decision::Deny(reason), answerer);
             }
             Answer::Result(content, files) => {
                 checkpoint.give_result(
@@ -404,9 +404,10 @@ fn to_request(
         approvals: spec.approvals,
         of_project: project.runtime().approver().cloned(),
     };
-    let mut request = match spec.compact {
-        true => RunRequest::compacting(checkpoint),
-        false => RunRequest::new(spec.input).after(checkpoint),
+    let mut request = if spec.compact {
+        RunRequest::compacting(checkpoint)
+    } else {
+        RunRequest::new(spec.input).after(checkpoint)
     };
     request = spec.attachments.into_iter().fold(request, RunRequest::with_attachment);
     request = spec.warnings.into_iter().fold(request, RunRequest::with_warning);

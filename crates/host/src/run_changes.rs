@@ -148,9 +148,10 @@ impl RunChanges {
                 .map(|(path, error)| format!("cannot write {}: {error}", quoted_path(path))),
         );
         if lines.is_empty() {
-            lines.push(match self.record.changes.is_empty() && extent == Extent::Safe {
-                true => "The run changed no file that is on record.".into(),
-                false => format!("The run's changes are {verb}; no file needed changing."),
+            lines.push(if self.record.changes.is_empty() && extent == Extent::Safe {
+                "The run changed no file that is on record.".into()
+            } else {
+                format!("The run's changes are {verb}; no file needed changing.")
             });
         }
         lines.extend(self.caveats_for(extent));

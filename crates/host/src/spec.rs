@@ -1,7 +1,7 @@
 use llm_do_project::{
     CancelHandle, KeptRules, Project,
     events::{Answerer, ApprovalMode, Attachment, RunId, RunOptions, StepId},
-    runtime::{SteerHandle, support::Budget},
+    runtime::{Budget, SteerHandle},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -73,7 +73,7 @@ impl Progress {
         self.last_event_ms = event.timestamp_ms;
         match &event.kind {
             EventKind::RunStarted { settings, .. } => {
-                self.rejects_all = settings.approval_mode == ApprovalMode::RejectAll
+                self.rejects_all = settings.approval_mode == ApprovalMode::RejectAll;
             }
             EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),
             EventKind::RunFinished { outcome, usage, .. } => {
@@ -93,7 +93,7 @@ impl Progress {
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
         match event {
             AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } => {
-                self.usage += *usage
+                self.usage += *usage;
             }
             AgentEvent::TaskResumed { earlier_usage } => self.earlier_usage = Some(*earlier_usage),
             &AgentEvent::StepStarted { step_id, ref call, within, .. } => {
@@ -126,7 +126,7 @@ impl Progress {
             }
             // If a hook has changed the arguments, the approver must see the changed call.
             AgentEvent::HookFinished { run, outcome, .. } => {
-                self.steps.get_mut(&run.step_id?)?.call.call.args = outcome.args.clone()?
+                self.steps.get_mut(&run.step_id?)?.call.call.args = outcome.args.clone()?;
             }
             AgentEvent::Noted { key, value } if key == UnaskedCall::NOTE => {
                 let unasked = UnaskedCall::deserialize(value).ok()?;
@@ -135,7 +135,7 @@ impl Progress {
                 waiting.hook_reason = unasked.hook_reason;
             }
             AgentEvent::ToolExecuting { step_id, .. } => {
-                self.steps.get_mut(step_id)?.has_executed = true
+                self.steps.get_mut(step_id)?.has_executed = true;
             }
             AgentEvent::StepFinished { step_id, failure, .. } => {
                 let mut step = self.steps.remove(step_id)?;

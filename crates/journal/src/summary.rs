@@ -48,7 +48,7 @@ impl From<&Outcome> for Status {
             Outcome::Completed(_) => Self::Completed,
             Outcome::Cancelled(_) => Self::Cancelled,
             Outcome::Paused => Self::Paused,
-            _ => Self::Error,
+            Outcome::Failed(_) => Self::Error,
         }
     }
 }

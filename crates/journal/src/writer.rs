@@ -192,7 +192,7 @@ impl Writer {
             }
             // A hook may have done anything, so it counts as a call with effects.
             EventKind::Agent { event: AgentEvent::HookFinished { .. }, .. } => {
-                self.must_sync = true
+                self.must_sync = true;
             }
             EventKind::Agent { event: AgentEvent::TaskResumed { earlier_usage }, .. } => {
                 self.earlier_usage = Some(earlier_usage);
@@ -245,9 +245,10 @@ impl Writer {
 
     fn write_out(&mut self) -> Result<(), JournalError> {
         self.close_deltas();
-        let written = match self.is_broken {
-            true => Err(io::Error::other("an earlier write failed")),
-            false => (&*self.file).write_all(&self.buffer),
+        let written = if self.is_broken {
+            Err(io::Error::other("an earlier write failed"))
+        } else {
+            (&*self.file).write_all(&self.buffer)
         };
         self.is_broken = written.is_err();
         // Thousands of runs may be idle at once, so free the capacity that was not just needed.

@@ -176,9 +176,10 @@ impl Engine {
     }
 
     fn output_limit(&self, settings: &ModelSettings, prompt: &[u32]) -> u64 {
-        let usual = match self.template.can_think() && wants_thinking(settings) {
-            true => MAX_OUTPUT_TOKENS_WITH_THINKING,
-            false => MAX_OUTPUT_TOKENS,
+        let usual = if self.template.can_think() && wants_thinking(settings) {
+            MAX_OUTPUT_TOKENS_WITH_THINKING
+        } else {
+            MAX_OUTPUT_TOKENS
         };
         let room = self.network.config().context_window - prompt.len();
         settings.max_output_tokens.unwrap_or(usual).min(room as u64)

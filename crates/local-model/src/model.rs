@@ -8,7 +8,7 @@ use std::{
 
 use llm_do_runtime::{
     Deltas, LoadProgress, Model, ModelError, ModelRequest, Reply, async_trait,
-    events::AssistantTurn, support::Environment,
+    environment::Environment, events::AssistantTurn,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{Mutex, OnceCell};

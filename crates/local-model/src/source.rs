@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use llm_do_runtime::{ModelError, support::Environment};
+use llm_do_runtime::{ModelError, environment::Environment};
 
 use crate::{
     background::ProgressSender,

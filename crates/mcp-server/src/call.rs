@@ -11,7 +11,7 @@ use llm_do_host::{
     project::{
         Outcome, Runtime, RuntimeEvent,
         events::{AgentEvent, CancelReason, EventKind, StepOrigin},
-        runtime::support::new_run_id,
+        runtime::new_run_id,
     },
 };
 use llm_do_ui_adapter::{describe_failure, subject_of};
@@ -91,7 +91,7 @@ impl Call {
         let may_redact = agent.may_redact();
         let read = move |event: &RuntimeEvent| match event.agent_event() {
             Some(AgentEvent::ApprovalRequested(_) | AgentEvent::ApprovalResolved { .. }) => {
-                changed.notify_one()
+                changed.notify_one();
             }
             _ => drop(progress_line(event, may_redact).map(|line| lines.try_send(line))),
         };

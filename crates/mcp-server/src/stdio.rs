@@ -3,7 +3,7 @@
 
 use std::{io, sync::Arc};
 
-use llm_do_host::project::{runtime::exact_json, runtime::support::without_lone_surrogates};
+use llm_do_host::project::runtime::{exact_json, json::without_lone_surrogates};
 use rmcp::{
     RoleServer,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},

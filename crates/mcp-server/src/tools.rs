@@ -3,7 +3,7 @@
 use llm_do_host::project::{
     Outcome, Runtime,
     events::{RunError, RunId},
-    runtime::{exact_json, support::Schema},
+    runtime::{exact_json, schema::Schema},
 };
 use serde_json::{Value, json};
 

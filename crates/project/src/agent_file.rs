@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU64, path::Path};
 
 use llm_do_runtime::{
     events::{ModelSettings, ReasoningEffort, ServerTool},
-    support::placeholders,
+    placeholders,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;

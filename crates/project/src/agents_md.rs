@@ -7,7 +7,7 @@ use std::{
 };
 
 use llm_do_runtime::{
-    RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait, support::Equipment,
+    Equipment, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
 };
 use llm_do_tools::{Boundary, Reader};
 
@@ -65,7 +65,9 @@ impl Gathered {
             .filter(|_| depth < MAX_IMPORT_DEPTH)
             .collect();
         self.texts.extend((!text.trim().is_empty()).then(|| (name, text.trim().to_owned())));
-        imported.iter().for_each(|path| self.add(path, depth + 1));
+        for path in imported.iter() {
+            self.add(path, depth + 1);
+        }
     }
 
     /// Cuts the texts to the size limit. Files nearer the working folder are more specific, so they

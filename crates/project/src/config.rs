@@ -8,7 +8,7 @@ use std::{
 
 use etcetera::BaseStrategy;
 use llm_do_providers::ProviderConfig;
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use crate::diagnostic::Diagnostic;
 

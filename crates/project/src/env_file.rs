@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use crate::{diagnostic::Report, document, dotenv, options::LoadOptions, sources::Sources};
 

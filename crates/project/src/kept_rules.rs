@@ -9,7 +9,7 @@ use std::{
 };
 
 use llm_do_journal::Origin;
-use llm_do_runtime::{events::Rule, support::Environment};
+use llm_do_runtime::{environment::Environment, events::Rule};
 use serde::{Deserialize, Serialize};
 
 use crate::{config, document};

@@ -1,7 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use etcetera::BaseStrategy;
-use llm_do_runtime::{Approver, Hook, Tool, events::RunSettings, support::Environment};
+use llm_do_runtime::{Approver, Hook, Tool, environment::Environment, events::RunSettings};
 
 pub(crate) type Observer = Arc<dyn Fn(&llm_do_runtime::RuntimeEvent) + Send + Sync>;
 type Adjustment = Arc<dyn Fn(&mut RunSettings) + Send + Sync>;

@@ -7,7 +7,7 @@ use std::{
 
 use llm_do_journal::{Origin, Store};
 use llm_do_runtime::{
-    Approver, Hook, Runtime, Session, Tool, events::RunSettings, support::Environment,
+    Approver, Hook, Runtime, Session, Tool, environment::Environment, events::RunSettings,
 };
 use llm_do_tools::{FileAttachments, McpServer, SandboxedShells};
 use serde_json::Value;

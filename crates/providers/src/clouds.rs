@@ -48,11 +48,12 @@ fn missing(what: &str) -> ProviderError {
 /// Validates a region or a project id. The value becomes part of a host name or a path, so it must
 /// not be able to change the rest of the URL.
 fn validate_url_part(what: &str, value: String) -> Result<String, ProviderError> {
-    match value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        true => Ok(value),
-        false => Err(ProviderError::BadSetting(format!(
+    if value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        Ok(value)
+    } else {
+        Err(ProviderError::BadSetting(format!(
             "`{value}` is not a {what}, which has only letters, digits and `-`"
-        ))),
+        )))
     }
 }
 

@@ -68,7 +68,7 @@ impl<'a> Exchange<'a> {
         };
         match &mut replied {
             Ok(reply) => {
-                limiter.settle(ticket, reply.usage.map_or(tokens, |usage| usage.total_tokens()))
+                limiter.settle(ticket, reply.usage.map_or(tokens, |usage| usage.total_tokens()));
             }
             Err(Fault { error, failure: Some(failure) }) if failure.is_rate_limit() => {
                 limiter.refused(ticket, failure.retry_after);
@@ -80,7 +80,7 @@ impl<'a> Exchange<'a> {
                     .with_served_count(self.model.served_count.load(Ordering::Relaxed));
             }
             Err(Fault { failure: Some(failure), .. }) if !failure.is_mid_reply => {
-                limiter.settle(ticket, 0)
+                limiter.settle(ticket, 0);
             }
             Err(_) => {}
         }

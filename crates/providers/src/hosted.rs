@@ -118,12 +118,11 @@ impl Hosted {
     /// The id to send for a tool call. An id from another provider may break this one's format
     /// rules, so it is hashed to nine letters and digits.
     pub(crate) fn call_id<'a>(&self, turn: Option<&AssistantTurn>, id: &'a str) -> Cow<'a, str> {
-        match turn.is_some_and(|turn| self.wrote(turn)) {
-            true => id.into(),
-            false => {
-                format!("{:09x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(id) >> 28)
-                    .into()
-            }
+        if turn.is_some_and(|turn| self.wrote(turn)) {
+            id.into()
+        } else {
+            format!("{:09x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(id) >> 28)
+                .into()
         }
     }
 }

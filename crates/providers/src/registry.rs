@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
-use llm_do_runtime::{Model, support::Environment};
+use llm_do_runtime::{Model, environment::Environment};
 
 use crate::{
     ProviderConfig, clouds,

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},

@@ -128,3 +128,8 @@ impl Environment {
         command
     }
 }
+
+/// [`Environment::variable`], of this process.
+pub fn variable(name: &str) -> Option<String> {
+    Environment::default().variable(name)
+}

@@ -33,17 +33,23 @@
 mod agent;
 mod agent_loop;
 mod call;
-mod environment;
+#[doc(hidden)]
+pub mod environment;
 #[doc(hidden)]
 pub mod exact_json;
 mod history;
+#[doc(hidden)]
+pub mod json;
+#[doc(hidden)]
+pub mod network;
 mod repair;
 mod request;
+#[doc(hidden)]
+pub mod rules;
 mod run;
 mod runtime;
-mod schema;
 #[doc(hidden)]
-pub mod support;
+pub mod schema;
 
 pub use agent::{
     agent_tool::{AgentApproval, AgentTool},
@@ -78,3 +84,10 @@ pub use run::{
     steering::SteerHandle,
 };
 pub use runtime::{Runtime, RuntimeBuilder};
+#[doc(hidden)]
+pub use {
+    agent::{toolset::Equipment, variables::placeholders},
+    agent_loop::form::FormReply,
+    history::record::OUTCOME_UNKNOWN,
+    run::{background::BackgroundReport, budget::Budget, secrets::MASK, stamps::new_run_id},
+};

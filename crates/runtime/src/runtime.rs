@@ -23,11 +23,13 @@ use crate::{
         callback::EventCallback,
         dispatcher::Dispatcher,
         emitter::Emitter,
+        panics::contain,
         queue::EventQueue,
+        stamps::new_run_id,
         state::{Config, Interrupt, Run},
         steering::CloseOnDrop,
     },
-    support::{Schema, contain, new_run_id},
+    schema::Schema,
 };
 
 /// Agents that are ready to run. It is cheap to clone, and any number of runs may share it.

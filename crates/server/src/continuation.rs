@@ -148,17 +148,15 @@ async fn by_answers(
             stored::first_event(runs, next).await?,
             request.items.iter().filter_map(InputItem::listed).collect(),
         );
-        return match Context::items_in(&first)
+        return if Context::items_in(&first)
             .iter()
             .filter(is_an_answer)
             .eq(now.iter().filter(is_an_answer))
+            && request.items.iter().any(|item| item.of_the_user().is_some())
         {
-            true if request.items.iter().any(|item| item.of_the_user().is_some()) => {
-                Ok(Relation::Repeats(next.clone()))
-            }
-            // A different result makes a different conversation, and an approval can be used only
-            // once.
-            _ => refuse_loose_approval(request),
+            Ok(Relation::Repeats(next.clone()))
+        } else {
+            refuse_loose_approval(request)
         };
     }
     check_can_go_on(&info).map_err(|error| ApiError::from(error).about("input"))?;

@@ -2,7 +2,7 @@
 //! DNS rebinding even read the replies.
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header, uri::Authority};
-use llm_do_project::runtime::support::is_loopback;
+use llm_do_project::runtime::network::is_loopback;
 use subtle::ConstantTimeEq;
 
 use crate::error::ApiError;
@@ -76,16 +76,17 @@ impl Guard {
         // Compare digests, so that the time taken does not reveal the key or its length.
         let [given, key] =
             [given.trim(), key].map(|text| llm_do_project::journal::digest(text.as_bytes()));
-        match is_health
+        if is_health
             || (scheme.eq_ignore_ascii_case("bearer")
                 && bool::from(given.as_bytes().ct_eq(key.as_bytes())))
         {
-            true => Ok(()),
-            false => Err(ApiError::new(
+            Ok(())
+        } else {
+            Err(ApiError::new(
                 401,
                 "invalid_api_key",
                 "send the server's LLM_DO_SERVE_KEY as a bearer token",
-            )),
+            ))
         }
     }
 }

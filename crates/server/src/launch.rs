@@ -8,8 +8,7 @@ use llm_do_project::{
     CancelHandle, Outcome, Runtime,
     events::{AnswerChannel, Answerer, CancelReason, RunId},
     journal::Status,
-    runtime::exact_json,
-    runtime::{SteerHandle, support::new_run_id},
+    runtime::{SteerHandle, exact_json, new_run_id},
 };
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};

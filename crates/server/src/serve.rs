@@ -136,7 +136,7 @@ impl Server {
             loop {
                 match listener.accept().await {
                     Ok((stream, _)) => {
-                        drop(connections.spawn(converse(stream, router.clone(), stopping.clone())))
+                        drop(connections.spawn(converse(stream, router.clone(), stopping.clone())));
                     }
                     // The likely cause is too many open files, which is temporary.
                     Err(error) => {

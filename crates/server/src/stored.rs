@@ -51,7 +51,9 @@ impl Replay {
             }
             return Ok(false);
         };
-        batch.iter().for_each(|event| self.translator.push(event, &mut self.events));
+        for event in batch.iter() {
+            self.translator.push(event, &mut self.events);
+        }
         if let Some(EventKind::RunFinished { outcome, .. }) = batch.last().map(|event| &event.kind)
         {
             self.outcome = Some(outcome.clone());

@@ -116,7 +116,7 @@ impl Collector {
             match waits.next() {
                 _ if status.is_success() => return Ok(()),
                 Some(wait) if matches!(status.as_u16(), 429 | 502..=504) => {
-                    tokio::time::sleep(wait).await
+                    tokio::time::sleep(wait).await;
                 }
                 _ => return Err(format!("has answered HTTP {status}")),
             }

@@ -35,7 +35,7 @@ pub(crate) fn of_turn(turn: &AssistantTurn) -> Value {
         BlockContent::Text(content) | BlockContent::Refusal(content) => Some(text(content)),
         BlockContent::Reasoning(content) => Some(json!({ "type": "reasoning", "content": content })),
         BlockContent::ToolCall(call) => Some(json!({ "type": "tool_call", "id": call.id, "name": call.name, "arguments": call.args })),
-        _ => None,
+        BlockContent::Opaque => None,
     });
     json!({ "role": "assistant", "parts": parts.collect::<Value>(), "finish_reason": finish_reason(turn) })
 }

@@ -104,7 +104,9 @@ impl Exporter {
 impl Shared {
     fn warn(&self, why: String) {
         let warn = lock(&self.warn).take();
-        warn.into_iter().for_each(|warn| warn(format!("spans are lost, since {why}")));
+        for warn in warn.into_iter() {
+            warn(format!("spans are lost, since {why}"));
+        }
     }
 
     /// Until the exporter is dropped.
@@ -137,7 +139,9 @@ pub async fn export(settings: Settings, events: &[RuntimeEvent]) -> Result<usize
         (Arc::new(Settings { ratio: 1.0, follows_parent: false, ..settings }), Vec::new());
     for run in events.chunk_by(|one, next| one.run_id == next.run_id) {
         let Some(mut spans) = Spans::begin(settings.clone(), &run[0]) else { continue };
-        run.iter().for_each(|event| spans.push(event));
+        for event in run.iter() {
+            spans.push(event);
+        }
         spans.interrupt();
         all.append(&mut spans.ended);
     }

@@ -335,7 +335,7 @@ impl Spans {
             }
             // The attempts at one request are one span.
             AgentEvent::ModelRequested { model, .. } if call.request.is_none() => {
-                self.begin_request(&mut call, model)
+                self.begin_request(&mut call, model);
             }
             AgentEvent::Retrying { attempt, delay_ms, reason, .. } => {
                 call.retries += 1;

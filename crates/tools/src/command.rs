@@ -8,7 +8,7 @@ use std::{
 };
 
 use llm_do_runtime::{
-    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, support::Environment,
+    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, environment::Environment,
 };
 use serde_json::Value;
 use tokio::process::Command;

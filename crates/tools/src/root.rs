@@ -111,9 +111,12 @@ impl Root {
 
     /// [`open_resolved`](Self::open_resolved), for a folder. Missing ones are made.
     pub(crate) fn make_folder(&self, path: &Path) -> io::Result<Dir> {
-        let open = |path| match cfg!(target_os = "linux") {
-            true => self.open_resolved(path, false).map(Dir::from_std_file),
-            false => self.dir.open_dir(path),
+        let open = |path| {
+            if cfg!(target_os = "linux") {
+                self.open_resolved(path, false).map(Dir::from_std_file)
+            } else {
+                self.dir.open_dir(path)
+            }
         };
         let (Some(above), Some(name)) = (path.parent(), path.file_name()) else {
             return self.dir.try_clone();

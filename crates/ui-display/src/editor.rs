@@ -54,7 +54,9 @@ impl LineEditor {
         editor.set_helper(Some(Completions { commands, files: FilenameCompleter::new() }));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         // Ignore a history that cannot be read, since the chat works without it.
-        history.iter().for_each(|path| drop(editor.load_history(path)));
+        for path in history.iter() {
+            drop(editor.load_history(path));
+        }
         Ok(Self { editor: Some(editor), history, unsent: String::new() })
     }
 

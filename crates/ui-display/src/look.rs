@@ -23,9 +23,10 @@ impl Look {
     }
 
     pub(crate) fn paint(self, style: &Style, text: &str) -> String {
-        match self.colour && !text.is_empty() {
-            true => style.clone().force_styling(true).apply_to(self.spell(text)).to_string(),
-            false => self.spell(text).into_owned(),
+        if self.colour && !text.is_empty() {
+            style.clone().force_styling(true).apply_to(self.spell(text)).to_string()
+        } else {
+            self.spell(text).into_owned()
         }
     }
 

@@ -118,7 +118,7 @@ impl<W: Write> PlainDisplay<W> {
             // Wait for the step's `tool_call`, which comes next and has what the status line needs.
             UiAgentEvent::StepStart { .. } => return Ok(()),
             UiAgentEvent::StepComplete { .. } if !self.is_quiet() => {
-                self.print(&self.state.last_line().unwrap_or_default())?
+                self.print(&self.state.last_line().unwrap_or_default())?;
             }
             _ => {}
         }

@@ -14,13 +14,13 @@ pub fn table(rows: &[Vec<String>], from_left: usize, look: Look) -> String {
     }
     let mut text = String::new();
     for (number, row) in rows.iter().enumerate() {
-        let cells =
-            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-                match column < from_left {
-                    true => pad(cell, width),
-                    false => " ".repeat(width - columns_of(cell)) + cell,
-                }
-            });
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column < from_left {
+                pad(cell, width)
+            } else {
+                " ".repeat(width - columns_of(cell)) + cell
+            }
+        });
         let style = if number == 0 { Style::new().dim() } else { Style::new() };
         text += &look.paint(&style, cells.collect::<Vec<_>>().join("  ").trim_end());
         text.push('\n');

@@ -24,7 +24,9 @@ pub(crate) fn to_text(tally: &llm_do_ui_state::Tally, columns: usize, look: Look
     let mut rows = tally.rows();
     for spare in [3, 1, 1] {
         if table(&rows, 1, Look::PLAIN).lines().any(|line| line.chars().count() >= columns) {
-            rows.iter_mut().for_each(|row| drop(row.remove(spare)));
+            for row in rows.iter_mut() {
+                drop(row.remove(spare));
+            }
         }
     }
     table(&rows, 1, look)

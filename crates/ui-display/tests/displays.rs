@@ -82,7 +82,9 @@ fn compaction() -> [UiEvent; 2] {
 fn the_newest_running_step_is_the_active_one() {
     let mut state = RunUiState::default();
     let mut after = |events: &[UiEvent]| {
-        events.iter().for_each(|event| state.apply(event));
+        for event in events.iter() {
+            state.apply(event);
+        }
         format!("{} / {}", state.status_line(), state.last_line().unwrap_or_default())
     };
     assert_eq!(after(&[]), "IDLE / ");
@@ -157,7 +159,9 @@ impl Output {
 }
 
 fn show(display: &mut impl DisplayBackend, events: &[UiEvent]) {
-    events.iter().for_each(|event| display.show(event).unwrap());
+    for event in events.iter() {
+        display.show(event).unwrap();
+    }
 }
 
 #[test]

@@ -21,9 +21,10 @@ const FILES: &[(&str, &str)] = files![
 /// A file under `/page/`. Any other path is a view, which the one page draws from its address.
 pub(crate) async fn serve(uri: Uri) -> Response {
     let Some(name) = uri.path().strip_prefix("/page/") else {
-        return match uri.path().starts_with("/api/") {
-            true => StatusCode::NOT_FOUND.into_response(),
-            false => Html(index()).into_response(),
+        return if uri.path().starts_with("/api/") {
+            StatusCode::NOT_FOUND.into_response()
+        } else {
+            Html(index()).into_response()
         };
     };
     let media_type = match name.rsplit('.').next() {

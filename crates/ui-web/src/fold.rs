@@ -76,7 +76,9 @@ impl Fold {
             match events.next_batch().await {
                 Ok(Some(batch)) => {
                     self.is_loading = events.is_alive() && Instant::now() > deadline;
-                    batch.iter().for_each(|event| self.apply(event));
+                    for event in batch.iter() {
+                        self.apply(event);
+                    }
                 }
                 Ok(None) if events.is_alive() => break,
                 Ok(None) => self.events = None,

@@ -14,7 +14,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use llm_do_host::project::runtime::support::is_loopback;
+use llm_do_host::project::runtime::network::is_loopback;
 use subtle::ConstantTimeEq;
 
 use crate::site::Site;

@@ -186,7 +186,7 @@ impl Recorder {
             match key {
                 Key::Call(_) => self.close(key)?,
                 Key::Job(_) => {
-                    self.recording(|started, folder| started.take_changes(self.id, folder))?
+                    self.recording(|started, folder| started.take_changes(self.id, folder))?;
                 }
             }
         }

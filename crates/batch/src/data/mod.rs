@@ -237,9 +237,10 @@ fn clean_copy(source: impl Read) -> Result<(File, Encoding), Halt> {
     encoding.stream(BufReader::new(&raw), |piece| {
         let rest = piece.strip_prefix('\n').filter(|_| follows_return).unwrap_or(piece);
         follows_return = piece.ends_with('\r') || (follows_return && piece.is_empty());
-        written = match piece.contains('\0') {
-            true => Err(io::Error::other("it is not text; save a workbook as CSV")),
-            false => writer.write_all(rest.replace("\r\n", "\n").replace('\r', "\n").as_bytes()),
+        written = if piece.contains('\0') {
+            Err(io::Error::other("it is not text; save a workbook as CSV"))
+        } else {
+            writer.write_all(rest.replace("\r\n", "\n").replace('\r', "\n").as_bytes())
         };
         written.is_ok()
     })?;

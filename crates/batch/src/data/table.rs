@@ -77,9 +77,12 @@ fn column_names(header: &Candidate, wanted: &Wanted) -> Result<Vec<String>, Stri
             return Err(format!("several columns are named `{name}`; rename all but one"));
         }
     }
-    let name = |(at, name): (usize, &&str)| match name.is_empty() || given[..at].contains(name) {
-        true => format!("{name} (column {})", at + 1).trim_start().to_owned(),
-        false => (*name).to_owned(),
+    let name = |(at, name): (usize, &&str)| {
+        if name.is_empty() || given[..at].contains(name) {
+            format!("{name} (column {})", at + 1).trim_start().to_owned()
+        } else {
+            (*name).to_owned()
+        }
     };
     Ok(given.iter().enumerate().map(name).collect())
 }
@@ -145,11 +148,10 @@ pub(super) fn read(text: &File, wanted: &Wanted, sink: &mut Sink<'_>) -> Result<
             }
         }
         let row = Row { place, cells, kind: kind.clone() };
-        match is_a_total(&row, wanted) {
-            true => {
-                sink.fault(&row.place, "it seems to be a total of the rows above it; remove it")?
-            }
-            false => sink.row(row)?,
+        if is_a_total(&row, wanted) {
+            sink.fault(&row.place, "it seems to be a total of the rows above it; remove it")?;
+        } else {
+            sink.row(row)?;
         }
     }
     // A table that does not begin in the sheet's first column has empty ones in front.

@@ -147,7 +147,7 @@ impl Approver for TerminalApprover {
             let mut decision = Some(Decision::Unavailable);
             let mut ask = || {
                 decision =
-                    state.ask(&question, form.as_ref(), keeping.clone(), &|| answer.is_closed())
+                    state.ask(&question, form.as_ref(), keeping.clone(), &|| answer.is_closed());
             };
             match display.as_mut().and_then(|display| display.as_mut()) {
                 Some(display) => display.step_aside(&mut ask),

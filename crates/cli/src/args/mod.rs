@@ -194,11 +194,10 @@ pub(crate) enum SchemaName {
 
 fn origin(text: &str) -> Result<String, &'static str> {
     let host = text.split_once("://").map(|(_, host)| host.trim_end_matches('/'));
-    match host.is_some_and(|host| !host.is_empty() && !host.contains(['/', '*', ' '])) {
-        true => Ok(text.into()),
-        false => {
-            Err("write one scheme and host, such as https://notes.example or http://localhost:3000")
-        }
+    if host.is_some_and(|host| !host.is_empty() && !host.contains(['/', '*', ' '])) {
+        Ok(text.into())
+    } else {
+        Err("write one scheme and host, such as https://notes.example or http://localhost:3000")
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, ValueEnum};
-use llm_do_project::{Project, ProjectBuilder, runtime::support::variable};
+use llm_do_project::{Project, ProjectBuilder, runtime::environment::variable};
 
 use super::{fleet::FleetFlags, settings::SettingsArgs};
 

@@ -151,9 +151,10 @@ impl Chat {
             store::each_ui_event(runs, &header.run_id, |event| self.tally.apply(event)).await?;
             self.undo = UndoStack::new(runs.lineage(&header.run_id).await?);
         }
-        let unfinished = match self.conversation.is_unfinished() {
-            true => "\nThat turn is unfinished; /continue resumes it.",
-            false => "",
+        let unfinished = if self.conversation.is_unfinished() {
+            "\nThat turn is unfinished; /continue resumes it."
+        } else {
+            ""
         };
         tell(&format!(
             "Going on after: {}{unfinished}",
@@ -224,11 +225,11 @@ impl Chat {
             }
             ("compact", _) if self.conversation.has_begun() => self.turn(Value::Null, true).await,
             ("continue", _) if self.conversation.is_unfinished() => {
-                self.turn(Value::Null, false).await
+                self.turn(Value::Null, false).await;
             }
             ("compact" | "continue", _) => tell(&format!("There is nothing to {name}.")),
             ("model", "") => {
-                tell(&format!("The model is {}.", self.project().runtime().entry_model()))
+                tell(&format!("The model is {}.", self.project().runtime().entry_model()));
             }
             ("model", id) => {
                 let before = self.plan.choice.model.replace(id.to_owned());
@@ -252,7 +253,7 @@ impl Chat {
                     self.flags.input.attach.push(path);
                 }
                 None => {
-                    self.failure = Some(fail(Exit::Usage, &format!("there is no file `{path}`")))
+                    self.failure = Some(fail(Exit::Usage, &format!("there is no file `{path}`")));
                 }
             },
             _ => tell(&format!(
@@ -303,7 +304,9 @@ impl Chat {
         let observe = |event: &RuntimeEvent| {
             unread.observe(event);
             self.approver.observe(event);
-            adapt(event).iter().for_each(|event| self.tally.apply(event));
+            for event in adapt(event).iter() {
+                self.tally.apply(event);
+            }
         };
         let (handle, run) = match self.conversation.start(&self.host, spec, (observe, reader)).await
         {

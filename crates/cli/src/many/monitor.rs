@@ -160,10 +160,12 @@ impl Monitor for Watch {
         match event.agent_event() {
             Some(AgentEvent::Warning(message)) => self.on_warning(message),
             Some(AgentEvent::FellBack { from, to, .. }) => {
-                self.on_warning(&format!("`{from}` is unavailable, so some runs go on with `{to}`"))
+                self.on_warning(&format!(
+                    "`{from}` is unavailable, so some runs go on with `{to}`"
+                ));
             }
             Some(AgentEvent::ModelLoading { model, .. }) => {
-                self.on_warning(&format!("downloading `{model}` first"))
+                self.on_warning(&format!("downloading `{model}` first"));
             }
             // A run that has been given its answer repeats the request, and must not be announced again.
             Some(AgentEvent::ApprovalRequested(request))
@@ -174,11 +176,13 @@ impl Monitor for Watch {
                     .insert(event.run_id.clone(), waiting::notice(&event.run_id, request));
             }
             Some(AgentEvent::ApprovalResolved { .. }) => {
-                drop(self.state().notices.remove(&event.run_id))
+                drop(self.state().notices.remove(&event.run_id));
             }
             Some(AgentEvent::ApprovalDeferred { .. }) => {
                 let notice = self.state().notices.remove(&event.run_id);
-                notice.iter().for_each(|notice| self.say(&clean(notice)));
+                for notice in notice.iter() {
+                    self.say(&clean(notice));
+                }
             }
             Some(AgentEvent::ApprovalRequested(request)) if self.announces_questions => {
                 self.say(&clean(&waiting::notice(&event.run_id, request)));

@@ -74,12 +74,11 @@ fn models<'a>(listings: impl Iterator<Item = &'a ProviderListing>, most: usize) 
             ]
         }));
     }
-    match rows.is_empty() {
-        true => clean(&notes),
-        false => {
-            table(["MODEL", "WINDOW", "$/M IN", "$/M OUT"], &[1, 2, 3], rows.into_iter())
-                + &clean(&notes)
-        }
+    if rows.is_empty() {
+        clean(&notes)
+    } else {
+        table(["MODEL", "WINDOW", "$/M IN", "$/M OUT"], &[1, 2, 3], rows.into_iter())
+            + &clean(&notes)
     }
 }
 

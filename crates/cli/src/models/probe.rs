@@ -168,9 +168,10 @@ impl Probe {
 }
 
 fn expect(word: &str, answer: &str) -> Result<String, String> {
-    match answer.to_lowercase().contains(&word.to_lowercase()) {
-        true => Ok(quoted(answer)),
-        false => Err(format!("the answer lacks \"{word}\": {}", quoted(answer))),
+    if answer.to_lowercase().contains(&word.to_lowercase()) {
+        Ok(quoted(answer))
+    } else {
+        Err(format!("the answer lacks \"{word}\": {}", quoted(answer)))
     }
 }
 
@@ -200,9 +201,10 @@ impl Tool for DoorCode {
     }
 
     async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
-        match args["room"].as_str().is_some_and(|room| room.to_lowercase().contains("atlas")) {
-            true => Ok(ToolOutput::new(format!("The door code is {DOOR_CODE}."))),
-            false => Err(ToolError::new("there is no such room")),
+        if args["room"].as_str().is_some_and(|room| room.to_lowercase().contains("atlas")) {
+            Ok(ToolOutput::new(format!("The door code is {DOOR_CODE}.")))
+        } else {
+            Err(ToolError::new("there is no such room"))
         }
     }
 }

@@ -5,7 +5,7 @@ use llm_do_project::{
     CancelHandle,
     events::AnswerChannel,
     journal::{RunInfo, Status, Successor, WaitingCall},
-    runtime::support::Schema,
+    runtime::schema::Schema,
 };
 use llm_do_ui_adapter::{adapt_approval, subject_of};
 use llm_do_ui_display::{Look, Question, short_id};

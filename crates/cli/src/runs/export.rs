@@ -70,6 +70,8 @@ fn write(path: &Path, Exported { text, warnings }: Exported) -> Result<(), Error
     let written =
         path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text));
     written.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+    for warning in warnings.iter() {
+        tell(&format!("warning: {warning}"));
+    }
     Ok(())
 }

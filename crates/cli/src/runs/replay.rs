@@ -35,7 +35,7 @@ pub(super) async fn replay(
         (None, Err(error)) => return Ok(fail(Exit::Failed, &error.to_string())),
         (None, Ok(true)) => {}
         (None, Ok(false)) if events.is_alive() => {
-            tell("the run is still going; --follow watches it")
+            tell("the run is still going; --follow watches it");
         }
         (None, Ok(false)) => tell("the run was interrupted here"),
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use llm_do_batch::{Template, data::Row};
 use llm_do_host::project::{
     Runtime,
-    runtime::support::{Schema, check_schema},
+    runtime::schema::{Schema, check_schema},
 };
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
@@ -114,7 +114,7 @@ impl Context<'_> {
         let case = if ignores_case { ", in any letter case" } else { "" };
         match spec.equals.as_ref().map(|value| fill.value(value)).transpose()? {
             Some(Value::String(text)) => {
-                add(format!("equals {text:?}{case}"), Test::Equals { text, ignores_case })
+                add(format!("equals {text:?}{case}"), Test::Equals { text, ignores_case });
             }
             Some(value) => add(format!("equals {value}"), Test::EqualsJson(value)),
             None => {}
@@ -132,7 +132,7 @@ impl Context<'_> {
         match spec.json.as_ref().map(|value| fill.value(value)).transpose()? {
             Some(Value::Bool(true)) => add("is JSON".into(), Test::Json(None)),
             Some(part @ (Value::Object(_) | Value::Array(_))) => {
-                add(format!("is JSON with {part}"), Test::Json(Some(part)))
+                add(format!("is JSON with {part}"), Test::Json(Some(part)));
             }
             Some(_) => {
                 return Err("`json` takes true, or the fields that the answer must have".into());
@@ -168,9 +168,9 @@ impl Context<'_> {
             (Measure::Cost, spec.max_cost, "US dollars"),
             (Measure::Seconds, spec.max_seconds, "seconds"),
         ] {
-            most.into_iter().for_each(|most| {
-                add(format!("at most {most} {unit}"), Test::AtMost(measure, most))
-            });
+            for most in most.into_iter() {
+                add(format!("at most {most} {unit}"), Test::AtMost(measure, most));
+            }
         }
         if let Some(inner) =
             spec.not.as_ref().map(|inner| self.build(inner, ignores_case)).transpose()?

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive};
 
-use llm_do_host::project::runtime::support::is_subset;
+use llm_do_host::project::runtime::json::is_subset;
 use regex::Regex;
 use serde_json::Value;
 

@@ -7,10 +7,7 @@ pub(crate) mod judge;
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use llm_do_batch::{Ended, Error};
-use llm_do_host::project::runtime::{
-    exact_json,
-    support::{Schema, is_subset},
-};
+use llm_do_host::project::runtime::{exact_json, json::is_subset, schema::Schema};
 use regex::Regex;
 use serde_json::Value;
 

@@ -99,7 +99,7 @@ fn case_of(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Result<(Value
         Some((_, Ok(value @ Value::Object(_)))) => expect.push(json!({ "json": value })),
         Some((text, _)) => expect.push(json!({ "equals": text.trim() })),
         None => {
-            warnings.push("the run has no answer, so the case expects none in particular".into())
+            warnings.push("the run has no answer, so the case expects none in particular".into());
         }
     }
     Ok((input, json!({ "canned": canned, "expect": expect })))
@@ -123,9 +123,10 @@ pub fn add_case(
         text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
     };
     let is_new = text.trim().is_empty();
-    let mut wanted = match is_new {
-        true => agent.map_or(json!({}), |agent| json!({ "agent": agent })),
-        false => Document::of_text(path, &text).map_err(|fault| fault.one_line())?.value().clone(),
+    let mut wanted = if is_new {
+        agent.map_or(json!({}), |agent| json!({ "agent": agent }))
+    } else {
+        Document::of_text(path, &text).map_err(|fault| fault.one_line())?.value().clone()
     };
     if agent.is_some_and(|agent| wanted["agent"] != agent) {
         warnings.push(format!(
@@ -159,12 +160,13 @@ pub fn add_case(
         () if is_new => to_yaml(&wanted)?,
         () => inserted(&text, &to_yaml(&json!([case]))?),
     };
-    match Document::of_text(path, &text).is_ok_and(|read| *read.value() == wanted) {
-        true => Ok(Exported { text, warnings }),
-        false => Err(format!(
+    if Document::of_text(path, &text).is_ok_and(|read| *read.value() == wanted) {
+        Ok(Exported { text, warnings })
+    } else {
+        Err(format!(
             "cannot add to `cases` as {} has it; write it with a `-` before each case",
             path.display()
-        )),
+        ))
     }
 }
 

@@ -93,7 +93,7 @@ fn replies(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Vec<Reply> {
                     .push(format!("the provider's own `{}` is not called in a replay", call.name));
             }
             AgentEvent::StepFinished { result, .. } if at.turns > 0 => {
-                _ = at.result.get_or_insert_with(|| result.flagged_text().into())
+                _ = at.result.get_or_insert_with(|| result.flagged_text().into());
             }
             AgentEvent::SteeringDelivered => {
                 warnings.push("the run was steered; the replay has the replies that followed, without the message".into());

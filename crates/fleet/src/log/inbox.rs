@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use llm_do_host::{
     TakeMessage,
-    project::{events::RunId, runtime::support::new_run_id},
+    project::{events::RunId, runtime::new_run_id},
 };
 use tokio::{
     sync::oneshot,

@@ -24,7 +24,7 @@ use llm_do_host::{
         RuntimeEvent,
         events::{EventKind, RunId},
         journal::{Filter, Header, JournalError, Listing, Origin, RunInfo, Status, Successor},
-        runtime::{async_trait, support::new_run_id},
+        runtime::{async_trait, new_run_id},
     },
 };
 use serde::de::IgnoredAny;
@@ -144,7 +144,9 @@ impl ObjectLog {
             .cloned();
         let (_, mut cursor, mut tally) = known.unwrap_or_default();
         while let Some(events) = cursor.read(&self.bucket, run).await? {
-            events.iter().for_each(|event| tally.apply(event));
+            for event in events.iter() {
+                tally.apply(event);
+            }
         }
         keep(&self.local.read, run.clone(), (header.started_at_ms, cursor.clone(), tally.clone()));
         Ok((cursor, tally))
@@ -388,7 +390,7 @@ impl RunLog for ObjectLog {
                         if filter.matches(&run.info)
                             && run.summary.search_text.contains(&search) =>
                     {
-                        listing.runs.push(run.info)
+                        listing.runs.push(run.info);
                     }
                     Ok(_) | Err(JournalError::NotFound(_)) => {}
                     Err(error @ JournalError::Damaged { .. }) => listing.unreadable.push(error),

@@ -156,7 +156,9 @@ impl Task {
             let is_dropped = lock(&self.log.local.writers).get(&run) != Some(&true);
             let events = std::mem::take(&mut *lock(&queue.events));
             count += events.len() as u64;
-            events.iter().for_each(|event| self.tally.apply(event));
+            for event in events.iter() {
+                self.tally.apply(event);
+            }
             let is_seal = is_dropped && !self.tally.has_finished;
             if is_seal || !events.is_empty() {
                 let events =
@@ -191,5 +193,5 @@ impl Task {
 }
 
 fn cause(error: llm_do_host::project::journal::JournalError) -> String {
-    llm_do_host::project::runtime::support::root_cause(&error)
+    llm_do_host::project::runtime::network::root_cause(&error)
 }

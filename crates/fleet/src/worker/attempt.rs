@@ -331,7 +331,9 @@ impl Shared {
             ) = event.agent_event()
             {
                 self.metrics.tokens.fetch_add(usage.total_tokens(), Relaxed);
-                share.iter().for_each(|share| share.spend(usage));
+                for share in share.iter() {
+                    share.spend(usage);
+                }
             }
         };
         let host = host.with_extra(FLEET_MARK, json!(mark)).on_behalf_of(task.sender);

@@ -10,7 +10,7 @@ use std::{
 use futures_util::future::try_join_all;
 use llm_do_host::project::{
     events::{RunId, Usage},
-    runtime::support::{Budget, new_run_id},
+    runtime::{Budget, new_run_id},
 };
 
 use crate::{

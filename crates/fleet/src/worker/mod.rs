@@ -13,7 +13,7 @@ use std::{
 
 use llm_do_host::{
     Host,
-    project::{ProjectBuilder, runtime::support::root_cause, support::RateShare},
+    project::{ProjectBuilder, runtime::network::root_cause, support::RateShare},
 };
 use temporalio_sdk::{
     Runtime, WorkerOptions,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use llm_do_host::project::{journal::digest, runtime::support::new_run_id};
+use llm_do_host::project::{journal::digest, runtime::new_run_id};
 
 use super::Shared;
 use crate::{

@@ -223,8 +223,12 @@ impl RunLog for MemoryLog {
                 return Err(JournalError::Alive(run.clone()));
             }
         }
-        runs.iter().for_each(|run| state.hide(run));
-        runs.iter().for_each(|run| state.delete_if_unneeded(run));
+        for run in runs.iter() {
+            state.hide(run);
+        }
+        for run in runs.iter() {
+            state.delete_if_unneeded(run);
+        }
         Ok(runs.iter().filter(|run| state.runs.contains_key(run)).cloned().collect())
     }
 

@@ -71,9 +71,10 @@ impl<'a> Messages<'a> {
                         Some(Message::ToolResults(results)) => &results[..],
                         _ => &[],
                     };
-                    match abilities.tools {
-                        true => this.native_turn(turn, results)?,
-                        false => this.plain_turn(turn, results)?,
+                    if abilities.tools {
+                        this.native_turn(turn, results)?;
+                    } else {
+                        this.plain_turn(turn, results)?;
                     }
                 }
                 Message::ToolResults(_) => {}

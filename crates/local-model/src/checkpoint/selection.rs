@@ -62,7 +62,9 @@ fn models<'a>(names: &'a [String], extension: &str) -> Models<'a> {
         let model = split_part(name).map_or(stem, |(model, _)| model);
         models.entry(model).or_default().push(name.clone());
     }
-    models.values_mut().for_each(|parts| parts.sort());
+    for parts in models.values_mut() {
+        parts.sort();
+    }
     models
 }
 

@@ -90,9 +90,10 @@ mod avx2 {
             // SAFETY: `self` proves that the CPU has the instructions.
             unsafe {
                 // There is no shift of bytes. The mask drops the bits that come from a neighbour.
-                let moved = match from > to {
-                    true => _mm256_srl_epi16(bytes, distance),
-                    false => _mm256_sll_epi16(bytes, distance),
+                let moved = if from > to {
+                    _mm256_srl_epi16(bytes, distance)
+                } else {
+                    _mm256_sll_epi16(bytes, distance)
                 };
                 _mm256_and_si256(moved, _mm256_set1_epi8(((1 << count) - 1) << to))
             }

@@ -70,7 +70,7 @@ impl Encoding {
             apply: |isa, stored, input, out| {
                 let input: Vec<_> = input.as_chunks().0.iter().map(Rounded::new).collect();
                 share_rows(stored, out, &|rows, out| {
-                    k_quants::dot_rows::<K>(isa, rows, &input, out)
+                    k_quants::dot_rows::<K>(isa, rows, &input, out);
                 });
             },
         }

@@ -78,9 +78,10 @@ impl<const BITS: usize, const HAS_MINIMUM: bool> Format for Nibbles<BITS, HAS_MI
             levels |= FIFTH_BITS[usize::from(block[nibbles_at - 4 + index])];
         }
         let scale = simd.splat_f16(bytes(block, 0));
-        let minimum = match HAS_MINIMUM {
-            true => simd.splat_f16(bytes(block, 2)),
-            false => simd.mul(scale, simd.splat(-((1 << (BITS - 1)) as f32))),
+        let minimum = if HAS_MINIMUM {
+            simd.splat_f16(bytes(block, 2))
+        } else {
+            simd.mul(scale, simd.splat(-((1 << (BITS - 1)) as f32)))
         };
         simd.mul_add(simd.load_i8(levels.to_le_bytes()), scale, minimum)
     }

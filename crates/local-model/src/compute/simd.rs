@@ -164,9 +164,12 @@ impl Simd for Baseline {
     #[inline(always)]
     fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector {
         // Where the CPU may lack it, a fused multiply-add is a slow library call.
-        std::array::from_fn(|lane| match cfg!(target_arch = "aarch64") {
-            true => a[lane].mul_add(b[lane], c[lane]),
-            false => a[lane] * b[lane] + c[lane],
+        std::array::from_fn(|lane| {
+            if cfg!(target_arch = "aarch64") {
+                a[lane].mul_add(b[lane], c[lane])
+            } else {
+                a[lane] * b[lane] + c[lane]
+            }
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, time::Duration};
 
-use llm_do_runtime::support::{CERTIFICATE_HINT, is_untrusted_certificate, root_cause};
+use llm_do_runtime::network::{CERTIFICATE_HINT, is_untrusted_certificate, root_cause};
 use reqwest::{Response, StatusCode, Url, header, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -169,9 +169,10 @@ async fn json<T: DeserializeOwned>(mut response: Response) -> Result<T, HubError
 pub(super) fn network(error: reqwest::Error) -> HubError {
     let server = error.url().map_or("the hub".into(), origin);
     let cause = root_cause(&error.without_url());
-    match is_untrusted_certificate(&cause) {
-        true => HubError::Certificate(format!("{server}: {cause}; {CERTIFICATE_HINT}")),
-        false => HubError::Network(format!("the connection to {server} failed: {cause}")),
+    if is_untrusted_certificate(&cause) {
+        HubError::Certificate(format!("{server}: {cause}; {CERTIFICATE_HINT}"))
+    } else {
+        HubError::Network(format!("the connection to {server} failed: {cause}"))
     }
 }
 

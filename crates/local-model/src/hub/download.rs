@@ -156,9 +156,10 @@ enum Hasher {
 
 impl Hasher {
     fn new(file: &RemoteFile) -> Self {
-        match file.is_large() {
-            true => Self::Sha256(Sha256::new()),
-            false => Self::GitBlob(Sha1::new_with_prefix(format!("blob {}\0", file.size))),
+        if file.is_large() {
+            Self::Sha256(Sha256::new())
+        } else {
+            Self::GitBlob(Sha1::new_with_prefix(format!("blob {}\0", file.size)))
         }
     }
 

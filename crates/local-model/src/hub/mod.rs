@@ -10,7 +10,7 @@ pub(crate) use cache::RepoCache;
 use client::{Client, RemoteFile};
 use download::Meter;
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use crate::checkpoint::{ModelFiles, Selection};
 

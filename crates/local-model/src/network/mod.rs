@@ -54,9 +54,10 @@ impl Network {
         config.check()?;
         let shape = [config.vocabulary, config.hidden];
         let embeddings = tensors.matrix(Tensor::EMBEDDINGS, shape)?;
-        let output = match config.tied_embeddings {
-            true => embeddings.clone(),
-            false => tensors.matrix(Tensor::OUTPUT, shape)?,
+        let output = if config.tied_embeddings {
+            embeddings.clone()
+        } else {
+            tensors.matrix(Tensor::OUTPUT, shape)?
         };
         let layers = (0..config.layers).map(|index| Layer::new(&config, tensors, index));
         Ok(Self {

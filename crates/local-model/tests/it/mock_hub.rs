@@ -147,15 +147,17 @@ impl State {
         } else if path.contains("/tree/") {
             let mut first: Vec<_> = self.files.keys().map(|name| self.entry(name)).collect();
             let second = first.split_off(first.len() / 2);
-            match path.ends_with("&page=2") {
-                true => Response::new(200, json!(second).to_string()),
-                false => Response::new(200, json!(first).to_string())
-                    .with("link", format!("<{path}&page=2>; rel=\"next\"")),
+            if path.ends_with("&page=2") {
+                Response::new(200, json!(second).to_string())
+            } else {
+                Response::new(200, json!(first).to_string())
+                    .with("link", format!("<{path}&page=2>; rel=\"next\""))
             }
         } else if let Some((_, name)) = path.split_once(&format!("/resolve/{COMMIT}/")) {
-            match is_large(name) {
-                true => redirect(format!("{}/hop/{name}", self.storage_url)),
-                false => Response::new(200, self.files[name].clone()),
+            if is_large(name) {
+                redirect(format!("{}/hop/{name}", self.storage_url))
+            } else {
+                Response::new(200, self.files[name].clone())
             }
         } else if let Some(name) = path.strip_prefix("/hop/") {
             redirect(format!("/data/{name}"))

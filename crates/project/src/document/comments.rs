@@ -14,7 +14,7 @@ pub(super) fn blank_out(text: String, also_last_commas: bool) -> String {
         match token {
             Token::CommentLine(_) | Token::CommentBlock(_) => blanks.push(place),
             Token::CloseBrace | Token::CloseBracket => {
-                blanks.extend(comma.take().filter(|_| also_last_commas))
+                blanks.extend(comma.take().filter(|_| also_last_commas));
             }
             token => comma = (token == Token::Comma).then_some(place),
         }
@@ -39,7 +39,7 @@ pub(super) fn repeated_keys(text: &str) -> Vec<String> {
             Token::CloseBrace => drop(objects.pop()),
             Token::String(text) => last = text.into_owned(),
             Token::Colon if objects.last_mut().is_some_and(|keys| !keys.insert(last.clone())) => {
-                repeated.push(last.clone())
+                repeated.push(last.clone());
             }
             _ => {}
         }

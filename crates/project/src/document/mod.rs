@@ -262,7 +262,7 @@ impl Document {
                     );
                 }
                 Fault::Wrong { message, hint } => {
-                    report.add(self.error(&keys, format!("{subject} {message}")).with_hint(hint))
+                    report.add(self.error(&keys, format!("{subject} {message}")).with_hint(hint));
                 }
             }
             self.drop_value(&keys)?;

@@ -171,7 +171,9 @@ impl Linker<'_> {
             || self.options.has_any_entry
             || self.needed.contains(file.name.as_str())
         {
-            warnings.into_iter().for_each(|warning| self.report.add(warning));
+            for warning in warnings.into_iter() {
+                self.report.add(warning);
+            }
         }
         (
             models.unwrap_or_else(|missing| {
@@ -207,7 +209,7 @@ impl Linker<'_> {
                     agent_tools.add(Ok(ToolSource::Mcp(server, selection.optional())), catalogue),
                 ),
                 Ok(ToolSource::Missing(fault)) | Err(fault) => {
-                    self.note(file, fault.after("a server is left out"))
+                    self.note(file, fault.after("a server is left out"));
                 }
                 Ok(_) => {}
             }

@@ -99,9 +99,10 @@ impl AgentTools {
     }
 
     fn offer_shell(&mut self, catalogue: &Catalogue) -> Result<(), LinkError> {
-        let tools = match self.has_sandbox {
-            true => catalogue.sandboxed_shells.tools(self.shell),
-            false => vec![catalogue.shells.tool(self.shell)],
+        let tools = if self.has_sandbox {
+            catalogue.sandboxed_shells.tools(self.shell)
+        } else {
+            vec![catalogue.shells.tool(self.shell)]
         };
         tools.into_iter().try_for_each(|tool| self.offer(tool, catalogue))
     }

@@ -83,7 +83,9 @@ impl Catalogue {
     ) -> Self {
         let Parts { options, sources, user, python, shared, .. } = parts;
         let (project, manifest) = (&sources.project, &sources.project.manifest);
-        SearchEngine::KEY_VARIABLES.into_iter().for_each(|name| variables.keep_secret(name));
+        for name in SearchEngine::KEY_VARIABLES.into_iter() {
+            variables.keep_secret(name);
+        }
         let root = &sources.absolute_root();
         let is_taken = |name: &str| {
             BUILT_IN_TOOLSETS.contains(&name)

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use llm_do_runtime::{Tool, ToolSpec, support::Environment};
+use llm_do_runtime::{Tool, ToolSpec, environment::Environment};
 use llm_do_tools::CommandTool;
 use serde_json::json;
 

@@ -311,12 +311,12 @@ impl Declared<'_> {
         else {
             return Ok(None);
         };
-        let word = |text: &str| match text
-            .chars()
-            .all(|letter| letter.is_alphanumeric() || "_-./".contains(letter))
-        {
-            true => text.to_owned(),
-            false => format!("'{}'", text.replace('\'', r"'\''")),
+        let word = |text: &str| {
+            if text.chars().all(|letter| letter.is_alphanumeric() || "_-./".contains(letter)) {
+                text.to_owned()
+            } else {
+                format!("'{}'", text.replace('\'', r"'\''"))
+            }
         };
         let mut login = McpLogin::default();
         (login.folder, login.command) =

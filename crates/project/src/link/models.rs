@@ -8,7 +8,7 @@ use std::{
 
 use globset::GlobBuilder;
 use llm_do_providers::{ProviderError, ScriptModel};
-use llm_do_runtime::{Agent, Model, support::Environment};
+use llm_do_runtime::{Agent, Model, environment::Environment};
 
 use super::{
     elsewhere::StandIn,
@@ -244,7 +244,7 @@ impl Models {
                 _ => fault,
             };
             let mut left_out = |fault: Diagnostic| {
-                warnings.push(fault.after("a fallback is left out").into_warning())
+                warnings.push(fault.after("a fallback is left out").into_warning());
             };
             match check_compatible(file, &id) {
                 Err(fault) if is_first => report.add(fault),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 use llm_do_tools::{Python, PythonFault, PythonPlan};
 
 use crate::{
@@ -47,7 +47,9 @@ pub(super) fn load(
         return Ok(None);
     }
     Python::load_in(plan, environment.clone()).map(Some).map_err(|faults| {
-        faults.into_iter().for_each(|fault| report.add(diagnostic(fault, sources, root)))
+        for fault in faults.into_iter() {
+            report.add(diagnostic(fault, sources, root));
+        }
     })
 }
 

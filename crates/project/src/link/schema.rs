@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use llm_do_runtime::{
     exact_json,
-    support::{SchemaError, check_schema},
+    schema::{SchemaError, check_schema},
 };
 use serde_json::Value;
 

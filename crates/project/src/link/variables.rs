@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use crate::{env_file, options::LoadOptions, sources::Sources};
 

@@ -59,7 +59,9 @@ pub(crate) fn files(root: &Path, working: &Path, home: Option<&Path>) -> Vec<Pat
     for base in [root, working, repository_top(working)].into_iter().chain(home) {
         if !seen.contains(&base) {
             seen.push(base);
-            PLACES.iter().for_each(|place| search(&base.join(place), 0, &mut files));
+            for place in PLACES.iter() {
+                search(&base.join(place), 0, &mut files);
+            }
         }
     }
     files

@@ -11,8 +11,8 @@ use std::{
 };
 
 use llm_do_runtime::{
-    RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
-    async_trait, events::RunSettings, support::Equipment,
+    Equipment, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset,
+    ToolsetContext, async_trait, events::RunSettings,
 };
 use llm_do_tools::{Boundary, Reader};
 use serde_json::{Value, json};
@@ -156,15 +156,16 @@ fn files_in(skill: &Path) -> Vec<String> {
             .flatten()
             .filter(|entry| is_shown(&entry.file_name().to_string_lossy()))
         {
-            match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                true => pending.push_back(entry.path()),
-                false => names.extend(
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push_back(entry.path());
+            } else {
+                names.extend(
                     entry
                         .path()
                         .strip_prefix(skill)
                         .ok()
                         .map(|name| name.to_string_lossy().replace('\\', "/")),
-                ),
+                );
             }
         }
     }

@@ -103,12 +103,13 @@ pub(super) fn agents_under(folder: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![(folder.to_owned(), 1)]);
     while let Some((folder, depth)) = pending.pop() {
         for path in entries(&folder) {
-            match path.is_dir() {
-                true => pending.extend((depth < MAX_DEPTH).then_some((path, depth + 1))),
-                false => found.extend(
+            if path.is_dir() {
+                pending.extend((depth < MAX_DEPTH).then_some((path, depth + 1)));
+            } else {
+                found.extend(
                     (has_ending(&path, agent_file::EXTENSION) || is_markdown_agent(&path))
                         .then_some(path),
-                ),
+                );
             }
         }
     }

@@ -4,7 +4,7 @@ mod locate;
 
 use std::path::{Path, PathBuf};
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use self::locate::{agent_files_in, agents_under, classify, markdown_agents_in};
 use crate::{
@@ -85,9 +85,10 @@ impl Sources {
             let added = sources.add(agent_path, report);
             sources.named_agent = Some(report.note(added)?);
         }
-        match sources.has_manifest {
-            true => sources.add_lead(report),
-            false => sources.add_siblings(wanted_agent, report),
+        if sources.has_manifest {
+            sources.add_lead(report);
+        } else {
+            sources.add_siblings(wanted_agent, report);
         }
         Some(sources)
     }

@@ -163,7 +163,7 @@ fn merge_detail(details: &mut Vec<Value>, piece: Value) {
                     (Some(Value::String(text)), Value::String(more))
                         if key == "text" || key == "summary" =>
                     {
-                        text.push_str(&more)
+                        text.push_str(&more);
                     }
                     (_, Value::Null) => {}
                     (_, value) => drop(last.insert(key, value)),

@@ -126,7 +126,7 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
             Message::User(user) => items.push(user_message(user, service)?),
             Message::Assistant(turn) => items.push(assistant_message(exchange, turn)),
             Message::ToolResults(results) => {
-                push_results(items, results, service, |id| model.call_id(turn, id))?
+                push_results(items, results, service, |id| model.call_id(turn, id))?;
             }
         }
         Ok(())
@@ -240,7 +240,7 @@ fn assistant_message<'a>(exchange: &Exchange<'_>, turn: &'a AssistantTurn) -> Wi
                 );
             }
             _ => {
-                replayed.extend(extra_content.map(|extra| ("extra_content".into(), extra.clone())))
+                replayed.extend(extra_content.map(|extra| ("extra_content".into(), extra.clone())));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::SystemTime};
 
 use configparser::ini::Ini;
-use llm_do_runtime::{async_trait, support::Environment};
+use llm_do_runtime::{async_trait, environment::Environment};
 use serde_json::Value;
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Stdio, time::Duration};
 
-use llm_do_runtime::{async_trait, support::Environment};
+use llm_do_runtime::{async_trait, environment::Environment};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::{Credential, Fetched, Issuer};

@@ -7,7 +7,7 @@ use std::{
 
 use aws_lc_rs::{rand::SystemRandom, signature};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use llm_do_runtime::{async_trait, support::Environment};
+use llm_do_runtime::{async_trait, environment::Environment};
 use rustls_pki_types::{PrivatePkcs8KeyDer, pem::PemObject};
 use serde_json::{Value, json};
 

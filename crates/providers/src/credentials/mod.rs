@@ -11,7 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use llm_do_runtime::{ModelError, async_trait, support::root_cause};
+use llm_do_runtime::{ModelError, async_trait, network::root_cause};
 use reqwest::{
     Client, RequestBuilder, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},

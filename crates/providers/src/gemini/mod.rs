@@ -96,9 +96,9 @@ impl Assembler {
             part.as_object().ok_or("a part is not an object")?;
             let text = text_of(&part["text"]);
             if part["thought"] == true {
-                deltas.reasoning(text).await
+                deltas.reasoning(text).await;
             } else {
-                deltas.text(text).await
+                deltas.text(text).await;
             }
             if let Some(code) = part.get("executableCode") {
                 self.running_code =
@@ -117,7 +117,7 @@ impl Assembler {
                         && is_plain_text(part)
                         && last["thought"] == part["thought"] =>
                 {
-                    append(last, "text", text)
+                    append(last, "text", text);
                 }
                 _ if is_plain_text(part) && text.is_empty() => {}
                 _ => self.parts.push(part.clone()),

@@ -193,10 +193,10 @@ impl<'a> EventStream<'a> {
     pub(crate) fn release(self) {
         match self.body {
             Body::Events(events) => {
-                drop(tokio::spawn(timeout(TRAILER_WAIT, events.for_each(|_| async {}))))
+                drop(tokio::spawn(timeout(TRAILER_WAIT, events.for_each(|_| async {}))));
             }
             Body::Lines(mut lines) => {
-                drop(tokio::spawn(timeout(TRAILER_WAIT, async move { lines.next_line().await })))
+                drop(tokio::spawn(timeout(TRAILER_WAIT, async move { lines.next_line().await })));
             }
             Body::Unread(_) | Body::Consumed => {}
         }

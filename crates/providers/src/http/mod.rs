@@ -8,7 +8,7 @@ use std::{fmt, sync::OnceLock, time::Duration};
 
 use llm_do_runtime::{
     ModelError, ModelErrorKind,
-    support::{CERTIFICATE_HINT, is_loopback, is_untrusted_certificate, root_cause},
+    network::{CERTIFICATE_HINT, is_loopback, is_untrusted_certificate, root_cause},
 };
 use reqwest::{
     Client, Response, Url,

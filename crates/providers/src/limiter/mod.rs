@@ -93,7 +93,7 @@ impl Limiter {
                     // Check again every second: a reply that used fewer tokens than estimated may
                     // make room.
                     Err(ready_at) => {
-                        sleep_until(ready_at.min(Instant::now() + Duration::from_secs(1))).await
+                        sleep_until(ready_at.min(Instant::now() + Duration::from_secs(1))).await;
                     }
                 }
             }

@@ -75,9 +75,10 @@ impl Pace {
         if !self.is_confirmed || self.accepted == 0 || progress >= 2.0 {
             return Duration::ZERO;
         }
-        let doublings = match self.is_searching() {
-            true => now.saturating_duration_since(self.resumes_at).div_duration_f64(self.window),
-            false => progress.powi(3),
+        let doublings = if self.is_searching() {
+            now.saturating_duration_since(self.resumes_at).div_duration_f64(self.window)
+        } else {
+            progress.powi(3)
         };
         self.measured_for.div_f64(self.accepted as f64 * HEADROOM * doublings.exp2())
     }

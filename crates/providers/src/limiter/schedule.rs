@@ -111,7 +111,7 @@ impl Schedule {
             // This request was in flight when the last refusal came, so it is part of the same
             // overload.
             Some((pace, first_after)) if ticket.number < *first_after => {
-                pace.also_refused(ticket.sent_at, now + pause)
+                pace.also_refused(ticket.sent_at, now + pause);
             }
             earlier => {
                 let accepted_since = |start| {

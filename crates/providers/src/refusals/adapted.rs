@@ -127,10 +127,10 @@ impl<'a> Adapted<'a> {
                 _ = self
                     .settings
                     .temperature
-                    .take_if(|value| only.is_none_or(|only| only == *value))
+                    .take_if(|value| only.is_none_or(|only| only == *value));
             }
             Refusal::Effort(effort) => {
-                _ = self.settings.reasoning_effort.take_if(|value| *value == effort)
+                _ = self.settings.reasoning_effort.take_if(|value| *value == effort);
             }
             Refusal::TopP | Refusal::Penalties | Refusal::Stop | Refusal::Seed => {
                 let Some(sampling) = &mut self.settings.sampling else { return };

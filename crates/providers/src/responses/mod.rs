@@ -73,7 +73,7 @@ impl Assembler<'_> {
                 self.deltas.text(delta?).await;
             }
             "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                self.deltas.reasoning(delta?).await
+                self.deltas.reasoning(delta?).await;
             }
             "response.output_item.added" => {
                 if let Some(step) = self.open_step(&event["item"]) {

@@ -11,8 +11,7 @@ use std::{
 use crate::{
     events::{AgentEvent, MessageId},
     repair::{Pieces, TextFilter},
-    run::emitter::Emitter,
-    support::millis,
+    run::{emitter::Emitter, stamps::millis},
 };
 
 /// Receives a reply piece by piece. Its methods wait while the run's callback is behind.

@@ -58,9 +58,10 @@ pub(crate) fn adapt(agent: &Agent, options: &RunOptions) -> Result<Agent, String
         ToolSource::Toolset(_) => None,
     });
     let known: Vec<_> = known.collect();
-    match known.len() == agent.tools.len() {
-        true => check_names(options, &known)?,
-        false => check_clashes(options, &known)?,
+    if known.len() == agent.tools.len() {
+        check_names(options, &known)?;
+    } else {
+        check_clashes(options, &known)?;
     }
     match &options.tool_choice {
         ToolChoice::Auto | ToolChoice::None => {}

@@ -8,8 +8,7 @@ use tokio::time::Instant;
 use crate::{
     agent::deltas::Deltas,
     events::{AgentEvent, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult},
-    run::{emitter::Emitter, step_error::StepError},
-    support::millis,
+    run::{emitter::Emitter, stamps::millis, step_error::StepError},
 };
 
 /// A call that the provider executes, shown as a step. If it is dropped before it finishes, the

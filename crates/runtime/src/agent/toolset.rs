@@ -10,8 +10,7 @@ use crate::{
     agent::tool::Tool,
     call::output::ToolError,
     events::{RunError, RunSettings},
-    run::{emitter::Emitter, session::RunResource, state::Interrupt},
-    support::contain,
+    run::{emitter::Emitter, panics::contain, session::RunResource, state::Interrupt},
 };
 
 /// A source of tools that has to be started or asked first, such as an MCP server.

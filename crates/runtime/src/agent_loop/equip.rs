@@ -86,13 +86,14 @@ async fn instruct<'a>(
         let files = opened.iter().flat_map(|source| source.files.clone()).collect();
         emitter.emit(AgentEvent::Instructed { text: text.clone(), files }).await;
     }
-    match text.is_empty() {
-        true => Cow::Borrowed(agent),
-        false => Cow::Owned(
+    if text.is_empty() {
+        Cow::Borrowed(agent)
+    } else {
+        Cow::Owned(
             agent
                 .clone()
                 .with_instructions(format!("{}\n\n{text}", agent.instructions).trim_start()),
-        ),
+        )
     }
 }
 

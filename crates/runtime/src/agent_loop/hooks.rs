@@ -15,8 +15,7 @@ use crate::{
         ToolCall, ToolResult, UserMessage,
     },
     history::hooks::HookRecord,
-    run::{emitter::Emitter, state::Interrupt, steering::Waiting},
-    support::{contain, millis},
+    run::{emitter::Emitter, panics::contain, stamps::millis, state::Interrupt, steering::Waiting},
 };
 
 /// The combined outcome of all the hooks at one point.

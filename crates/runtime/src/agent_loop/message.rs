@@ -11,8 +11,7 @@ use crate::{
     },
     call::rules::{self, Subject},
     events::{Attachment, Part, UserMessage},
-    run::{attachments::InputSource, emitter::Emitter, state::Run},
-    support::contain,
+    run::{attachments::InputSource, emitter::Emitter, panics::contain, state::Run},
 };
 
 const MAX_ATTACHMENTS: usize = 100;

@@ -8,8 +8,7 @@ use crate::{
         AgentEvent, AnswerChannel, Answerer, ApprovalId, ApprovalRequest, EventKind, Rule,
         RunState, StepId,
     },
-    run::emitter::Emitter,
-    support::contain,
+    run::{emitter::Emitter, panics::contain},
 };
 use serde_json::Value;
 

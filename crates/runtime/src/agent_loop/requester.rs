@@ -21,8 +21,7 @@ use crate::{
     },
     history::{call_ids::CallIds, size},
     repair::{self, Repair, TextFilter},
-    run::{emitter::Emitter, state::Interrupt},
-    support::{contain, millis},
+    run::{emitter::Emitter, panics::contain, stamps::millis, state::Interrupt},
 };
 
 /// Whether a reply is one of the agent's turns, or a summary for a compaction.

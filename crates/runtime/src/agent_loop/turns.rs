@@ -31,8 +31,7 @@ use crate::{
         call_ids::CallIds,
         record::{self, CallRecord},
     },
-    run::{emitter::Emitter, state::Interrupt, steering::SteerHandle},
-    support::millis,
+    run::{emitter::Emitter, stamps::millis, state::Interrupt, steering::SteerHandle},
 };
 
 /// The agent call fails if this many turns in a row reach the output limit.

@@ -130,7 +130,7 @@ impl Checkpoint {
         for message in options.earlier.iter().cloned() {
             match message {
                 crate::events::Message::User(task) => {
-                    self.entry.transcript.set_task(task, Vec::new())
+                    self.entry.transcript.set_task(task, Vec::new());
                 }
                 other => self.entry.transcript.add(other),
             }
@@ -243,7 +243,7 @@ impl Checkpoint {
             AgentEvent::Instructed { text, .. } => drop(call.instruct(text)),
             AgentEvent::HookFinished { run, outcome, .. } => match &run.step_id {
                 Some(step_id) => {
-                    self.entry.step_at(self.paths.get(step_id)?)?.hooks.add(run, outcome)
+                    self.entry.step_at(self.paths.get(step_id)?)?.hooks.add(run, outcome);
                 }
                 None => {
                     call.hooks.add(run, outcome);
@@ -255,7 +255,7 @@ impl Checkpoint {
                 self.entry.step_at(self.paths.get(step_id)?)?.returned = Some(result.clone());
             }
             AgentEvent::SteeringRevised { position, message } => {
-                call.revise_steering(*position, message)
+                call.revise_steering(*position, message);
             }
             AgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;

@@ -103,7 +103,9 @@ impl CallRecord {
             self.transcript.add_interrupted(&text);
         }
         if let Some(RunOptions { earlier, later, .. }) = options {
-            earlier.iter().for_each(|message| self.transcript.add(message.clone()));
+            for message in earlier.iter() {
+                self.transcript.add(message.clone());
+            }
             self.later.clone_from(later);
         }
         (self.prompt, self.fallback) = (Some(message), None);
@@ -171,11 +173,11 @@ impl CallRecord {
                 if self.has_failed
                     && (turn.refusal().is_some() || turn.tool_calls().next().is_none()) =>
             {
-                self.turn = None
+                self.turn = None;
             }
             // The transcript would not keep an empty answer.
             Some(turn) if status == AgentStatus::Completed && !turn.text().trim().is_empty() => {
-                self.close_turn()
+                self.close_turn();
             }
             _ => {}
         }
@@ -349,9 +351,10 @@ impl StepRecord {
     }
 
     fn into_result(self) -> Arc<ToolResult> {
-        let why = match self.was_executing {
-            true if self.has_effects || self.child.is_some() => OUTCOME_UNKNOWN,
-            _ => "the run was stopped before this call could be made",
+        let why = if self.was_executing && (self.has_effects || self.child.is_some()) {
+            OUTCOME_UNKNOWN
+        } else {
+            "the run was stopped before this call could be made"
         };
         self.result
             .or(self.returned)

@@ -9,8 +9,7 @@ use std::{
 
 use crate::{
     events::{AgentEvent, BackgroundCommand},
-    run::emitter::Emitter,
-    support::millis,
+    run::{emitter::Emitter, stamps::millis},
 };
 
 #[derive(Clone, Default)]

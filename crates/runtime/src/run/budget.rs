@@ -54,7 +54,7 @@ impl Budget {
         let mut used = self.used();
         match *error {
             RunError::Limit(Limit::MaxTokens(most)) if self.max_tokens == Some(most) => {
-                used.estimated_tokens = most
+                used.estimated_tokens = most;
             }
             RunError::Limit(Limit::MaxCost(most)) if self.max_cost_usd == Some(most) => {
                 used.reported.cost_usd =

@@ -9,10 +9,10 @@ use crate::{
     events::{RunError, RuntimeEvent},
     run::{
         callback::{CallbackError, EventCallback},
+        panics::contain,
         queue::Queued,
         state::Run,
     },
-    support::contain,
 };
 
 /// After a cancel, how long a callback may take over one event before the run ends without it.

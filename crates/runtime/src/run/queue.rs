@@ -13,7 +13,7 @@ use tokio::{
 
 use crate::{
     events::{AgentEvent, EventKind, RunId, RuntimeEvent},
-    support::millis,
+    run::stamps::millis,
 };
 
 /// Emitters wait while this many events are queued. This bounds memory, and how far a display can

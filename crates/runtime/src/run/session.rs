@@ -10,7 +10,7 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::join_all;
 
-use crate::{run::background::Background, support::contain};
+use crate::run::{background::Background, panics::contain};
 
 /// Something that the agents of a run share, such as a connection.
 #[async_trait]

@@ -39,7 +39,7 @@ impl State {
                 match part {
                     Part::Text(text) => emitter.secrets().mask(text),
                     Part::Attachment(file) => {
-                        emitter.secrets().mask_files(std::slice::from_mut(file))
+                        emitter.secrets().mask_files(std::slice::from_mut(file));
                     }
                 }
             }

@@ -80,7 +80,7 @@ impl Size {
                     ("$id" | "id", Value::String(_)) if depth > 1 => has_scopes = true,
                     ("pattern", Value::String(_)) => size.patterns += 1,
                     ("patternProperties", Value::Object(patterns)) => {
-                        size.patterns += patterns.len()
+                        size.patterns += patterns.len();
                     }
                     _ => {}
                 }

@@ -344,13 +344,13 @@ impl History {
             }
             match item {
                 InputItem::Message { role: Role::System | Role::Developer, content } => {
-                    instructions.push(content.split().0)
+                    instructions.push(content.split().0);
                 }
                 InputItem::Message { role: Role::User, content } => {
                     turn.end(&mut history)?;
                     match history.last_mut() {
                         Some(Message::User(before)) => {
-                            Arc::make_mut(before).parts.extend(content.0)
+                            Arc::make_mut(before).parts.extend(content.0);
                         }
                         _ => history.push(Message::User(Arc::new(UserMessage::new(content.0)))),
                     }

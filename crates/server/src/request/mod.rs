@@ -9,8 +9,7 @@ use std::collections::BTreeMap;
 
 use llm_do_project::{
     events::{CallerTool, ReasoningEffort, RunOptions, ToolChoice},
-    runtime::exact_json,
-    runtime::support::{check_schema, without_lone_surrogates},
+    runtime::{exact_json, json::without_lone_surrogates, schema::check_schema},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

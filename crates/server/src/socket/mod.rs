@@ -136,7 +136,7 @@ impl Connection {
         };
         match fields.shift_remove("type").unwrap_or_default().as_str() {
             Some("response.create") if self.waiting.len() < MAX_WAITING => {
-                self.waiting.push_back(fields)
+                self.waiting.push_back(fields);
             }
             Some("response.create") => {
                 self.refuse(ApiError::new(
@@ -144,7 +144,7 @@ impl Connection {
                     "rate_limit_exceeded",
                     format!("{MAX_WAITING} requests wait on this connection already"),
                 ))
-                .await?
+                .await?;
             }
             Some("response.steer") => self.steer(fields).await?,
             _ => {
@@ -152,7 +152,7 @@ impl Connection {
                     "type",
                     "it must be `response.create` or `response.steer`",
                 ))
-                .await?
+                .await?;
             }
         }
         Ok(())

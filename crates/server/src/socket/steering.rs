@@ -1,6 +1,6 @@
 //! `response.steer`: input that goes into the response after the one that it names.
 
-use llm_do_project::runtime::support::new_run_id;
+use llm_do_project::runtime::new_run_id;
 use serde_json::{Value, json};
 
 use super::{ClientGone, Connection, Fields};
@@ -26,9 +26,10 @@ fn messages_in(input: &Value, others: &Fields) -> Result<Vec<InputItem>, String>
         ));
     }
     let items = request::items(input.clone()).map_err(|error| error.message().to_owned())?;
-    match !items.is_empty() && items.iter().all(|item| item.of_the_user().is_some()) {
-        true => Ok(items),
-        false => Err("`input` must be text, or user messages".into()),
+    if !items.is_empty() && items.iter().all(|item| item.of_the_user().is_some()) {
+        Ok(items)
+    } else {
+        Err("`input` must be text, or user messages".into())
     }
 }
 
@@ -62,7 +63,9 @@ impl Connection {
     ) -> Result<(), ClientGone> {
         for Steer { id, input, .. } in steers {
             let mut steer = json!({ "previous_response_id": target, "input": input });
-            id.into_iter().for_each(|id| steer["id"] = id.into());
+            for id in id.into_iter() {
+                steer["id"] = id.into();
+            }
             self.tell("failed", json!({ "steer": steer, "error": { "type": "invalid_request_error", "code": code, "message": message } })).await?;
         }
         Ok(())

@@ -222,7 +222,7 @@ impl Translator {
                 "cancelled",
                 "the response was cancelled",
             ),
-            other => {
+            other @ Outcome::Failed(_) => {
                 let error = other.clone().into_result().err().unwrap_or(RunError::Cancelled);
                 let is_the_inputs =
                     matches!(error, RunError::InvalidInput(_) | RunError::ContextOverflow(_));

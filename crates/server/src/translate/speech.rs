@@ -56,10 +56,10 @@ impl Translator {
                         if words.is_empty() { "The model declined to answer." } else { words },
                     );
                 }
-                match is_last {
-                    true => self.stop_speaking(self.ending(), Some("final_answer")),
-                    // If the reply was cut off, that was in a call, and the model is asked again.
-                    false => self.stop_speaking(ItemStatus::Completed, Some("commentary")),
+                if is_last {
+                    self.stop_speaking(self.ending(), Some("final_answer"));
+                } else {
+                    self.stop_speaking(ItemStatus::Completed, Some("commentary"));
                 }
                 self.speech.closed.clear();
             }
@@ -155,7 +155,7 @@ impl Translator {
             (ItemBody::Reasoning { summary: parts, .. }, Voice::Summary)
             | (ItemBody::Reasoning { content: parts, .. }, _) => parts.push(part),
             (ItemBody::Message { content, phase: own, .. }, _) => {
-                (*content, *own) = (vec![part], phase)
+                (*content, *own) = (vec![part], phase);
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 const IN_HOME: &str = ".aws .azure .cache/huggingface/stored_tokens .cache/huggingface/token \
     .cargo/credentials .cargo/credentials.toml .config/gcloud .config/gh .config/git/credentials .docker \

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use super::real;
 use crate::process::find_program;

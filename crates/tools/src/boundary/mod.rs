@@ -16,11 +16,7 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobSet};
-use llm_do_runtime::{
-    ToolError,
-    events::Rule,
-    support::{DeniedPaths, Environment},
-};
+use llm_do_runtime::{ToolError, environment::Environment, events::Rule, rules::DeniedPaths};
 
 pub use self::reading::Reader;
 pub(crate) use self::{

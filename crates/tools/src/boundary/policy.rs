@@ -12,7 +12,7 @@ use std::{
 
 use llm_do_runtime::{
     events::{Rule, RunSettings},
-    support::DeniedPaths,
+    rules::DeniedPaths,
 };
 
 use llm_do_worktree::is_rebuilt;

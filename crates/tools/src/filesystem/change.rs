@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use llm_do_runtime::{ToolError, events::TextEdit, support::DeniedPaths};
+use llm_do_runtime::{ToolError, events::TextEdit, rules::DeniedPaths};
 use serde::Deserialize;
 
 use super::{Folder, MAX_FILE_BYTES, nearest};

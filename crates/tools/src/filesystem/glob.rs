@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use globset::{GlobBuilder, GlobMatcher};
-use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, support::DeniedPaths};
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, rules::DeniedPaths};
 use serde::Deserialize;
 use serde_json::json;
 

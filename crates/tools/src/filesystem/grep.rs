@@ -11,7 +11,7 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::WalkState;
-use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, support::DeniedPaths};
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, rules::DeniedPaths};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -15,8 +15,8 @@ use std::{
 
 use llm_do_runtime::{
     Hook, HookEvent, ToolError, async_trait,
+    environment::Environment,
     events::{HookDecision, HookOutcome, HookPoint},
-    support::Environment,
 };
 use serde_json::Value;
 use tokio::process::Command;

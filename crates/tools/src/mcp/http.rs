@@ -14,7 +14,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::BoxStream};
-use llm_do_runtime::{ToolError, exact_json, support::without_lone_surrogates};
+use llm_do_runtime::{ToolError, exact_json, json::without_lone_surrogates};
 use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
@@ -71,12 +71,13 @@ fn within_origin() -> Policy {
             .previous()
             .first()
             .is_some_and(|first| first.origin() == attempt.url().origin());
-        match is_near
+        if is_near
             && matches!(attempt.status().as_u16(), 307 | 308)
             && attempt.previous().len() <= MAX_REDIRECTS
         {
-            true => attempt.follow(),
-            false => attempt.stop(),
+            attempt.follow()
+        } else {
+            attempt.stop()
         }
     })
 }

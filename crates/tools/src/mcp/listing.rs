@@ -86,7 +86,7 @@ pub(super) async fn all_pages(
         items.extend(listed.iter().filter(is_new).cloned());
         match page["nextCursor"].as_str() {
             Some(cursor) if cursors.insert(cursor.to_owned()) => {
-                params = json!({ "cursor": cursor })
+                params = json!({ "cursor": cursor });
             }
             Some(_) => {
                 connection.warn(format!(

@@ -28,8 +28,8 @@ use std::{
 };
 
 use llm_do_runtime::{
-    Session, Tool, ToolError, Toolset, ToolsetContext, async_trait,
-    support::{Environment, Equipment},
+    Equipment, Session, Tool, ToolError, Toolset, ToolsetContext, async_trait,
+    environment::Environment,
 };
 
 use self::{connection::Connection, tool::McpTool};

@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use llm_do_runtime::{ToolContext, events::Form, support::FormReply};
+use llm_do_runtime::{FormReply, ToolContext, events::Form};
 use rmcp::{
     ErrorData, RoleClient, Service,
     model::{

@@ -21,10 +21,10 @@ pub(super) fn parts<'a>(
             (Some(text), _) if kind == "resource" => texts.push(format!("{name}:\n{text}")),
             (Some(text), _) => texts.push(text.to_owned()),
             (None, Some(data)) if TAKEN.contains(&media_type) => {
-                files.push(Attachment::base64(name, media_type, data))
+                files.push(Attachment::base64(name, media_type, data));
             }
             (None, Some(_)) => {
-                texts.push(format!("[{name} ({media_type}) is left out: a model cannot take it]"))
+                texts.push(format!("[{name} ({media_type}) is left out: a model cannot take it]"));
             }
             (None, None) => texts.push(block.to_string()),
         }

@@ -31,12 +31,13 @@ pub(super) async fn link(
     connection: &Connection,
     server: &Arc<Settings>,
 ) -> Result<Link, ToolError> {
-    let greeting = match server.is_old.load(Ordering::Relaxed) {
-        true => ClientLifecycleMode::Initialize,
-        false => ClientLifecycleMode::Auto {
+    let greeting = if server.is_old.load(Ordering::Relaxed) {
+        ClientLifecycleMode::Initialize
+    } else {
+        ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: None,
-        },
+        }
     };
     // Box rmcp's futures, which are large and would otherwise enlarge every agent call's future.
     let linked = match &server.transport {

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{ToolError, exact_json, support::without_lone_surrogates};
+use llm_do_runtime::{ToolError, exact_json, json::without_lone_surrogates};
 use rmcp::{
     RoleClient,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},

@@ -5,7 +5,7 @@ mod group;
 
 use std::{io, path::PathBuf, process::Stdio, time::Duration};
 
-use llm_do_runtime::{ToolContext, ToolError, support::Environment};
+use llm_do_runtime::{ToolContext, ToolError, environment::Environment};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,

@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use llm_do_runtime::{ToolContext, ToolError, exact_json, support::Environment};
+use llm_do_runtime::{ToolContext, ToolError, environment::Environment, exact_json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -357,7 +357,7 @@ fn read_channel(
     while channel.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()? > 0 {
         match exact_json::from_slice::<Incoming>(&line) {
             Ok(Incoming { id: Some(DESCRIBE), result, error, .. }) => {
-                has_spoken = describe.send(error.map_or(Ok(result), Err)).is_ok()
+                has_spoken = describe.send(error.map_or(Ok(result), Err)).is_ok();
             }
             Ok(message) => host.upgrade()?.take(message),
             Err(_) if line.len() as u64 == MAX_LINE_BYTES => {

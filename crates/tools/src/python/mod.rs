@@ -13,7 +13,7 @@ use std::{
 
 use llm_do_runtime::{
     PromptPart, Prompter, RunResource, Session, Tool, ToolError, Toolset, ToolsetContext,
-    async_trait, support::Environment,
+    async_trait, environment::Environment,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

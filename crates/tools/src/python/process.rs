@@ -6,7 +6,7 @@ use std::{
     process::{Child, Stdio},
 };
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 use serde_json::Value;
 
 use crate::process::platform;

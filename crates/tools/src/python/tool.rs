@@ -5,8 +5,8 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
-    async_trait, support::Equipment,
+    Equipment, Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
+    async_trait,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

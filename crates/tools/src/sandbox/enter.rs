@@ -98,10 +98,10 @@ impl Namespaces {
         let mut holder = shell.spawn().map_err(refused)?;
         let [user, network] =
             ["user", "net"].map(|kind| File::open(format!("/proc/{}/ns/{kind}", holder.id())));
-        let kept = match is_foreign {
-            true => map_everyone(holder.id())
-                .map(|()| CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER),
-            false => Ok(CapabilitySet::empty()),
+        let kept = if is_foreign {
+            map_everyone(holder.id()).map(|()| CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER)
+        } else {
+            Ok(CapabilitySet::empty())
         };
         // Waiting closes the holder's stdin, which ends it.
         holder.wait()?;

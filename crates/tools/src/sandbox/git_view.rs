@@ -13,7 +13,7 @@ use std::{
     process::Command,
 };
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 use llm_do_worktree::Stamp;
 use tempfile::TempDir;
 

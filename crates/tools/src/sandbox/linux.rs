@@ -75,10 +75,7 @@ impl Sandbox {
         };
         attempt().map_err(|error| {
             let is_apparmor = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
-            let hint = match is_apparmor.is_ok_and(|setting| setting.trim() == "1") {
-                true => "AppArmor restricts user namespaces here, and docs/security.md has a profile that allows them",
-                false => "it needs Linux 5.12, and user namespaces, which containers often forbid",
-            };
+            let hint = if is_apparmor.is_ok_and(|setting| setting.trim() == "1") { "AppArmor restricts user namespaces here, and docs/security.md has a profile that allows them" } else { "it needs Linux 5.12, and user namespaces, which containers often forbid" };
             format!("{error}; {hint}")
         })
     }

@@ -15,7 +15,7 @@ use std::{
 };
 
 use globset::GlobSet;
-use llm_do_runtime::{events::Rule, support::DeniedPaths};
+use llm_do_runtime::{events::Rule, rules::DeniedPaths};
 
 use crate::boundary::{self, SecretFile, git};
 

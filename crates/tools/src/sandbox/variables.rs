@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use llm_do_runtime::support::Environment;
+use llm_do_runtime::environment::Environment;
 
 use crate::boundary::credentials::{is_credential, without_logins};
 

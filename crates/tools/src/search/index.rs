@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_runtime::{ToolError, support::MASK};
+use llm_do_runtime::{MASK, ToolError};
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 

@@ -8,8 +8,7 @@ use std::{
 };
 
 use llm_do_runtime::{
-    RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    support::BackgroundReport,
+    BackgroundReport, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -3,7 +3,7 @@
 
 use llm_do_runtime::{
     Subject,
-    support::{HARMLESS_REDIRECTIONS, assigned_name},
+    rules::{HARMLESS_REDIRECTIONS, assigned_name},
 };
 
 /// Programs and keywords that execute their arguments or their input.
@@ -81,7 +81,9 @@ impl Reader {
                         Some('"') if letter == '$' => return,
                         next => {
                             self.line.is_opaque = true;
-                            next.into_iter().for_each(|letter| self.add(letter));
+                            for letter in next.into_iter() {
+                                self.add(letter);
+                            }
                         }
                     }
                 }

@@ -15,8 +15,8 @@ use std::{
 };
 
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::ApprovalMode,
-    support::Environment,
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
+    environment::Environment, events::ApprovalMode,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};

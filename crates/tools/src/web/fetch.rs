@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    support::root_cause,
+    network::root_cause,
 };
 use reqwest::{
     Client, Url,
@@ -103,11 +103,11 @@ impl WebFetch {
     /// The client for `url`. It never uses a proxy, which would resolve the name itself without our
     /// check.
     fn client(&self, url: &Url) -> Result<&Client, ToolError> {
-        let client = match self.vet(url)? {
-            true => self.unguarded.get_or_init(|| http::client().no_proxy().build()),
-            false => self.guarded.get_or_init(|| {
-                http::client().no_proxy().dns_resolver(address::PublicOnly).build()
-            }),
+        let client = if self.vet(url)? {
+            self.unguarded.get_or_init(|| http::client().no_proxy().build())
+        } else {
+            self.guarded
+                .get_or_init(|| http::client().no_proxy().dns_resolver(address::PublicOnly).build())
         };
         Ok(client.as_ref()?)
     }
@@ -131,7 +131,7 @@ impl WebFetch {
             };
             match header(LOCATION) {
                 Some(location) if response.status().is_redirection() => {
-                    url = url.join(&location)?
+                    url = url.join(&location)?;
                 }
                 _ if !response.status().is_success() => {
                     return Err(ToolError::new(format!(

@@ -71,7 +71,7 @@ impl Writer {
         }
         match tag.as_bytes() {
             [b'h', level @ b'1'..=b'6'] if opens => {
-                self.marks = "#".repeat((level - b'0').into()) + " "
+                self.marks = "#".repeat((level - b'0').into()) + " ";
             }
             b"li" if opens => self.marks = "- ".into(),
             [b'h', b'1'..=b'6'] | b"li" => self.marks.clear(),
@@ -110,7 +110,7 @@ pub(super) fn to_text(html: &str, base: Option<&Url>) -> String {
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         match token {
             Token::String(text) if writer.unread.is_none() => {
-                writer.words(&String::from_utf8_lossy(&text.value))
+                writer.words(&String::from_utf8_lossy(&text.value));
             }
             Token::StartTag(start) => {
                 let tag = String::from_utf8_lossy(&start.name);

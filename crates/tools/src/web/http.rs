@@ -4,7 +4,7 @@ use std::{error::Error, net::IpAddr};
 
 use llm_do_runtime::{
     ToolError,
-    support::{is_loopback, root_cause},
+    network::{is_loopback, root_cause},
 };
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 

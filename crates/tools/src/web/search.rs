@@ -5,7 +5,7 @@ use std::{
 
 use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    events::ToolKind, support::root_cause,
+    events::ToolKind, network::root_cause,
 };
 use reqwest::{
     Client, RequestBuilder, StatusCode, Url,

@@ -51,13 +51,13 @@ impl Page {
             Event::Start(tag) => self.open(tag),
             Event::End(tag) => self.close(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                self.write(&self.style(), &text)
+                self.write(&self.style(), &text);
             }
             Event::Code(code) => self.write(&self.style().cyan(), &code),
             // Keep a model's line breaks, which are usually intended.
             Event::SoftBreak | Event::HardBreak => self.end_line(),
             Event::TaskListMarker(done) => {
-                self.write(&self.style(), if done { "[x] " } else { "[ ] " })
+                self.write(&self.style(), if done { "[x] " } else { "[ ] " });
             }
             Event::Rule => {
                 self.end_block();
@@ -160,7 +160,9 @@ impl Page {
             TagEnd::Table => {
                 let rows =
                     self.table.take().map(|table| table.rows(self.room())).unwrap_or_default();
-                rows.iter().for_each(|row| self.add_row(row));
+                for row in rows.iter() {
+                    self.add_row(row);
+                }
                 self.wants_gap = true;
             }
             _ => {}

@@ -133,7 +133,7 @@ impl Prompt {
                 (Some(answer), _) => return Ok(Some(Reply::Answer(answer))),
                 (None, "p") if can_keep => return Ok(Some(Reply::YesForProject)),
                 (None, "d") if unseen > 0 => {
-                    self.page(&|width| question.diff_rows(look, width), is_withdrawn)?
+                    self.page(&|width| question.diff_rows(look, width), is_withdrawn)?;
                 }
                 _ => self.tty.write("That is none of these:\n")?,
             }

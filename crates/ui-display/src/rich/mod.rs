@@ -118,9 +118,10 @@ impl DisplayBackend for RichDisplay {
             UiPayload::Agent(AgentUpdate { event: UiAgentEvent::Final { content }, .. }) => {
                 self.end_live_area()?;
                 let rest = lock(&self.view).rest_of_answer(content, self.canvas.size().width());
-                match self.answer.is_terminal {
-                    true => self.answer.write_as_it_is(&paint_all(&rest, self.look)),
-                    false => self.answer.write(content),
+                if self.answer.is_terminal {
+                    self.answer.write_as_it_is(&paint_all(&rest, self.look))
+                } else {
+                    self.answer.write(content)
                 }
             }
             UiPayload::Status(update) if update.status.is_terminal() => self.end_live_area(),

@@ -125,7 +125,9 @@ impl Scrollback {
             self.entries
                 .push(Entry::Step { title, rest: Row::new(dim, format!("{time} → {gist}")) });
         }
-        details.into_iter().for_each(|line| self.add(line));
+        for line in details.into_iter() {
+            self.add(line);
+        }
     }
 
     pub(super) fn end(&mut self) {

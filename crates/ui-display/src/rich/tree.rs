@@ -113,9 +113,10 @@ impl<'a> Tree<'a> {
             let is_last = steps.peek().is_none();
             self.add(self.step(step, branch(is_last)));
             self.shown_steps += 1;
-            let stem = match depth < MAX_DEPTH {
-                true => format!("{stem}{} ", if is_last { ' ' } else { '│' }),
-                false => stem.to_owned(),
+            let stem = if depth < MAX_DEPTH {
+                format!("{stem}{} ", if is_last { ' ' } else { '│' })
+            } else {
+                stem.to_owned()
             };
             for line in step.output.iter().filter(|_| self.is_roomy).collect::<Vec<_>>() {
                 self.add(Row::new(dim(), format!("{stem}  {line}")));
@@ -135,9 +136,10 @@ impl<'a> Tree<'a> {
             return row.and(dim(), self.since(step.started_at_ms));
         }
         let is_agent = self.view.state.agent(Some(step.step_id)).is_some();
-        let (spinner, name) = match is_agent {
-            true => (Style::new().blue(), Style::new().bold()),
-            false => (Style::new().cyan(), Style::new().cyan()),
+        let (spinner, name) = if is_agent {
+            (Style::new().blue(), Style::new().bold())
+        } else {
+            (Style::new().cyan(), Style::new().cyan())
         };
         let title = step.title();
         let (tool, subject) = title.split_at(title.find(' ').unwrap_or(title.len()));

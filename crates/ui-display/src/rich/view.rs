@@ -109,7 +109,7 @@ impl View {
             UiAgentEvent::TextDelta { delta, .. } => self.speak(under, false, delta),
             UiAgentEvent::ReasoningDelta { delta, .. } => self.speak(under, true, delta),
             UiAgentEvent::Text { content, .. } if is_entry && self.reply.is_empty() => {
-                self.reply.push(content)
+                self.reply.push(content);
             }
             UiAgentEvent::Usage { .. }
             | UiAgentEvent::AgentComplete { .. }
@@ -185,10 +185,14 @@ impl View {
         if !self.is_quiet() {
             self.scrollback.add_rows(vec![Row::default()]);
             let last = self.state.last_line().filter(|_| !self.options.is_turn);
-            last.into_iter().for_each(|text| self.scrollback.add(Line::new(Tone::Note, text)));
+            for text in last.into_iter() {
+                self.scrollback.add(Line::new(Tone::Note, text));
+            }
         }
         let lines = summary::lines(update, &self.state, self.options, size.columns);
-        lines.into_iter().for_each(|line| self.scrollback.add(line));
+        for line in lines.into_iter() {
+            self.scrollback.add(line);
+        }
     }
 }
 

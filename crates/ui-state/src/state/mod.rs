@@ -119,7 +119,7 @@ impl RunUiState {
                 }
             }
             UiPayload::Context(update) => {
-                self.context_left_percent = Some(update.context_left_percent)
+                self.context_left_percent = Some(update.context_left_percent);
             }
             UiPayload::Agent(update) => self.apply_agent(update, event.timestamp),
             _ => {}
@@ -165,7 +165,7 @@ impl RunUiState {
                     step.progress =
                         progress.zip(total.filter(|&total| total > 0.0)).or(step.progress);
                     step.add_output(message);
-                })
+                });
             }
             &UiAgentEvent::StepComplete {
                 step_id,
@@ -183,18 +183,19 @@ impl RunUiState {
                     Some(LastStep { tool: one_line(tool, NAME_COLUMNS), status, duration_ms });
             }
             UiAgentEvent::TaskResumed { earlier_usage } => {
-                self.earlier_usage = Some(*earlier_usage)
+                self.earlier_usage = Some(*earlier_usage);
             }
             UiAgentEvent::Background(command) if command.exit_code.is_some() => {
-                drop(self.background.remove(&command.job))
+                drop(self.background.remove(&command.job));
             }
             UiAgentEvent::Background(command) => {
-                drop(self.background.insert(command.job, command.clone()))
+                drop(self.background.insert(command.job, command.clone()));
             }
-            UiAgentEvent::HookStart(run) if let Some(step_id) = run.step_id => self
-                .change(step_id, |step| {
-                    step.add_output(&format!("{} hook: {}\n", run.point, run.hook))
-                }),
+            UiAgentEvent::HookStart(run) if let Some(step_id) = run.step_id => {
+                self.change(step_id, |step| {
+                    step.add_output(&format!("{} hook: {}\n", run.point, run.hook));
+                });
+            }
             UiAgentEvent::Steer { .. } => self.waiting_messages += 1,
             UiAgentEvent::SteerDelivered => self.waiting_messages = 0,
             UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}

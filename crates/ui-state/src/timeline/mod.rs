@@ -79,7 +79,7 @@ impl Timeline {
                 let span = &mut self.spans[agent];
                 match span.kind {
                     Kind::Run => {
-                        span.label = format!("{} · {}", one_line(&scope.agent, 64), span.label)
+                        span.label = format!("{} · {}", one_line(&scope.agent, 64), span.label);
                     }
                     _ => span.kind = Kind::Agent,
                 }
@@ -104,12 +104,12 @@ impl Timeline {
                 self.add_files(Some(message), attachments);
             }
             UiAgentEvent::TextDelta { delta, .. } if let Some(&wait) = self.waits.get(&under) => {
-                span::keep_start(&mut self.spans[wait].draft, delta)
+                span::keep_start(&mut self.spans[wait].draft, delta);
             }
             UiAgentEvent::ReasoningDelta { delta, .. }
                 if let Some(&wait) = self.waits.get(&under) =>
             {
-                span::keep_start(&mut self.spans[wait].reasoning, delta)
+                span::keep_start(&mut self.spans[wait].reasoning, delta);
             }
             UiAgentEvent::ToolResult { step_id, attachments, .. } => {
                 self.add_files(self.steps.get(step_id).copied(), attachments);
@@ -146,7 +146,7 @@ impl Timeline {
             }
             UiAgentEvent::Repair { detail, .. } => self.spans[agent].add_text("Repair", detail),
             UiAgentEvent::Instructions { files } => {
-                self.spans[agent].add_text("Instructions", &files.join(", "))
+                self.spans[agent].add_text("Instructions", &files.join(", "));
             }
             UiAgentEvent::HookComplete { run, outcome, .. } if outcome.reason.is_some() => {
                 let reason = outcome.reason.as_deref().unwrap_or_default();
@@ -249,7 +249,9 @@ impl Timeline {
     fn add(&mut self, parent: Option<usize>, kind: Kind, label: &str) -> usize {
         let index = self.spans.len();
         self.spans.push(Span::new(kind, one_line(label, LABEL_COLUMNS), parent, self.now_ms));
-        parent.into_iter().for_each(|parent| self.spans[parent].children.push(index));
+        for parent in parent.into_iter() {
+            self.spans[parent].children.push(index);
+        }
         index
     }
 

@@ -54,11 +54,12 @@ pub(super) async fn steer(
     Json(message): Json<Message>,
 ) -> Reply {
     let run = site.find(&run).await?;
-    match site.display.runs.steer(&run, message.text).await? {
-        true => Ok(Json(json!({ "run": run }))),
-        false => Err(ApiError::refused(
+    if site.display.runs.steer(&run, message.text).await? {
+        Ok(Json(json!({ "run": run })))
+    } else {
+        Err(ApiError::refused(
             "the model has not been sent this: it is blank, or the run can no longer take it",
-        )),
+        ))
     }
 }
 

@@ -10,7 +10,7 @@ use llm_do_host::{
         KeptRules,
         events::{AnswerChannel, ApprovalId, Form, StepId},
         journal::{Filter, RunInfo, Status, WaitingCall},
-        runtime::support::Schema,
+        runtime::schema::Schema,
     },
 };
 use llm_do_ui_adapter::subject_of;

@@ -203,7 +203,7 @@ impl Watched {
             "result" => rows.sort_by_cached_key(|(_, _, row)| row.result.to_lowercase()),
             "duration" => rows.sort_by_key(|(_, _, row)| row.duration),
             "cost" => {
-                rows.sort_by(|a, b| a.2.cost.unwrap_or(0.0).total_cmp(&b.2.cost.unwrap_or(0.0)))
+                rows.sort_by(|a, b| a.2.cost.unwrap_or(0.0).total_cmp(&b.2.cost.unwrap_or(0.0)));
             }
             _ => {}
         }

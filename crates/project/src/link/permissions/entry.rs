@@ -5,7 +5,7 @@ use std::path::Path;
 
 use llm_do_runtime::{
     events::{HookDecision, Pattern, Rule},
-    support::{DeniedPaths, check_path_pattern},
+    rules::{DeniedPaths, check_path_pattern},
 };
 use llm_do_tools::{claude_names, why_no_command_matches};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use llm_do_runtime::{
     ToolSpec,
-    support::{DeniedPaths, check_path_pattern},
+    rules::{DeniedPaths, check_path_pattern},
 };
 use llm_do_tools::{claude_names, without_dots};
 use serde_json::Value;

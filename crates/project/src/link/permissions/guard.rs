@@ -6,7 +6,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use llm_do_runtime::{
     Hook, HookEvent, ToolError, ToolSpec, async_trait,
     events::{HookDecision, HookOutcome, Rule},
-    support::DeniedPaths,
+    rules::DeniedPaths,
 };
 use llm_do_tools::claude_names;
 use serde_json::Value;

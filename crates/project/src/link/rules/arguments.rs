@@ -7,8 +7,8 @@ use std::{
 };
 
 use llm_do_runtime::{
-    RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
-    support::{Equipment, check_argument_rule},
+    Equipment, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
+    rules::check_argument_rule,
 };
 
 /// `toolset`, which fails to open if a deny rule for one of its tools would guard nothing.

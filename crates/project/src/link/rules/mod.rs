@@ -4,7 +4,7 @@ pub(super) mod arguments;
 
 use llm_do_runtime::{
     events::{Pattern, Rule},
-    support::{ArgumentRuleError, check_argument_rule, check_path_pattern},
+    rules::{ArgumentRuleError, check_argument_rule, check_path_pattern},
 };
 use llm_do_tools::{UNSANDBOXED_RULE, why_no_command_matches};
 

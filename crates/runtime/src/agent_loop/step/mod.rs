@@ -39,12 +39,14 @@ use crate::{
         record::{CallRecord, StepRecord},
         size::Allowance,
     },
+    json::is_subset,
     run::{
         emitter::Emitter,
+        panics::contain,
+        stamps::millis,
         state::{Interrupt, StartingSlot},
         step_error::StepError,
     },
-    support::{contain, is_subset, millis},
 };
 
 pub(crate) struct Step {

@@ -149,7 +149,7 @@ impl ContextWindow<'_> {
                 }
                 Ok((turn, _)) => return Ok(shorten(turn.text().trim(), most_bytes)),
                 Err(Interrupt::Failed(RunError::ContextOverflow(_))) if attempts < MAX_ATTEMPTS => {
-                    (attempts, room) = (attempts + 1, room / 2)
+                    (attempts, room) = (attempts + 1, room / 2);
                 }
                 Err(interrupt) => return Err(interrupt),
             }
@@ -181,7 +181,9 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
         kept.last_mut().filter(|last| size::of_message(last) > room)
     {
         let allowance = Allowance::new(room, results.len());
-        results.iter_mut().for_each(|result| allowance.fit(Arc::make_mut(result)));
+        for result in results.iter_mut() {
+            allowance.fit(Arc::make_mut(result));
+        }
     }
     // Keep nothing if there are so many results that they do not fit even when cut.
     if size::of_messages(&kept) > free / 4 * 3 { Vec::new() } else { kept }

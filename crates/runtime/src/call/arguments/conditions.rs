@@ -182,7 +182,9 @@ impl Choice {
             match letters.next().ok_or(SyntaxError::OpenQuote)? {
                 letter if letter == quote => return Ok((choice, letters.as_str())),
                 '\\' => {
-                    choice.tokens.push(Token::Letter(letters.next().ok_or(SyntaxError::OpenQuote)?))
+                    choice
+                        .tokens
+                        .push(Token::Letter(letters.next().ok_or(SyntaxError::OpenQuote)?));
                 }
                 letter => choice.push(letter),
             }

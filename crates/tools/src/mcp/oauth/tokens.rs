@@ -137,7 +137,7 @@ async fn post<'a>(
     let encoded = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
     match &grant.client_secret {
         Some(secret) if !grant.posts_secret => {
-            request = request.basic_auth(encoded(&grant.client_id), Some(encoded(secret)))
+            request = request.basic_auth(encoded(&grant.client_id), Some(encoded(secret)));
         }
         secret => form.extend(
             [("client_id", grant.client_id.as_str())]
