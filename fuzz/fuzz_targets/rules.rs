@@ -33,7 +33,7 @@ impl Tool for Harmless {
 
 fn run(command: &str, allow: Vec<Rule>, deny: Vec<Rule>) -> Option<Outcome> {
     let access = ShellAccess { reading: true, moving: true, anything: true };
-    let shell = Harmless(Shells::new(Path::new("."), Vec::new()).tool(access));
+    let shell = Harmless(Shells::new(Default::default(), Vec::new()).tool(access));
     let replies = json!([{ "turn": 1, "calls": [{ "tool": "shell", "args": { "command": command } }] }, { "text": "Done" }]);
     let project = scripted(replies)
         .tool(shell)

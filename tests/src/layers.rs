@@ -24,7 +24,9 @@ const TABLE: &[(&str, May)] = &[
     ("providers", May::Use(&["runtime", "runtime-events"])),
     ("local-model", May::Use(&["runtime", "runtime-events"])),
     ("worktree", May::Use(&[])),
-    ("tools", May::Use(&["runtime", "runtime-events", "worktree"])),
+    ("sandbox", May::Use(&["runtime", "runtime-events", "worktree"])),
+    ("mcp-client", May::Use(&["runtime", "runtime-events", "sandbox"])),
+    ("tools", May::Use(&["runtime", "runtime-events", "sandbox", "worktree"])),
     (
         "project",
         May::Use(&[
@@ -33,6 +35,8 @@ const TABLE: &[(&str, May)] = &[
             "providers",
             "local-model",
             "tools",
+            "mcp-client",
+            "sandbox",
             "journal",
             "worktree",
         ]),

@@ -12,7 +12,7 @@ use llm_do_host::{
         CancelHandle, KeptRules, ToolError,
         events::{AnswerChannel, Answerer, ApprovalRequest, Form},
         runtime::{Approver, Decision, async_trait},
-        support::Buffers,
+        tools::Buffers,
     },
 };
 use serde_json::{Value, json};

@@ -3,11 +3,11 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::{
     RunSpec,
-    project::runtime::exact_json,
     project::{
         Runtime,
         events::{Attachment, RunOptions},
-        support::attachment_from_bytes,
+        runtime::exact_json,
+        tools::attachment_from_bytes,
     },
 };
 use serde_json::{Value, json};

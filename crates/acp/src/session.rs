@@ -11,8 +11,8 @@ use llm_do_host::{
     project::{
         CancelHandle, EventCallback, KeptRules, Outcome, ProjectBuilder, RuntimeEvent,
         events::{ApprovalMode, Limit, RunError, RunId},
+        mcp_client::McpTransport,
         runtime::CallbackError,
-        support::McpTransport,
     },
 };
 use serde::Deserialize;

@@ -7,7 +7,8 @@ use std::{
 
 use llm_do_host::RunSpec;
 use llm_do_project::{Project, runtime::exact_json};
-use llm_do_tools::{attachment_from_bytes, text};
+use llm_do_tools::attachment_from_bytes;
+use llm_do_worktree::text;
 use serde_json::{Value, json};
 
 use crate::{args::InputArgs, stdin};

@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_project::{
-    Diagnostic, Project, ProjectBuilder,
-    support::{LoginState, McpServer, McpTransport},
-};
+use llm_do_mcp_client::{LoginState, McpServer, McpTransport};
+use llm_do_project::{Diagnostic, Project, ProjectBuilder};
 use llm_do_ui_display::clean;
 use serde_json::json;
 

@@ -7,7 +7,7 @@ use llm_do_project::{
     Project, ProjectBuilder,
     journal::{Origin, RunInfo, Status},
 };
-use llm_do_tools::without_dots;
+use llm_do_sandbox::paths::without_dots;
 use llm_do_ui_display::short_id;
 
 use crate::{

@@ -8,7 +8,7 @@ use std::{
 };
 
 use llm_do_batch::{Error, Ledger};
-use llm_do_host::project::{journal::open_private, support::text};
+use llm_do_host::{project::journal::open_private, worktree::text};
 use serde::{Deserialize, Serialize};
 
 use crate::report::{Report, Trial};

@@ -10,10 +10,11 @@ use llm_do_batch::{
     data::{self, Kind, Row, Wanted},
 };
 use llm_do_host::project::{
-    Diagnostic, Project, Report,
+    Diagnostic, EVALS_FOLDER, Project, Report,
+    document::{Document, UnknownKeys},
     events::CannedResult,
     journal::digest,
-    support::{Document, EVALS_FOLDER, FileAttachments, UnknownKeys},
+    tools::FileAttachments,
 };
 use serde_json::{Value, json};
 

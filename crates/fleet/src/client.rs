@@ -12,7 +12,7 @@ use llm_do_host::{
         events::{Answerer, Rule, RunId, RunSettings, StepId},
         journal::{JournalError, Origin, RunInfo, Status, Successor, digest},
         runtime::{Approver, AttachmentSource, InputSource, async_trait, new_run_id},
-        support::FileAttachments,
+        tools::FileAttachments,
     },
 };
 use serde::de::IgnoredAny;

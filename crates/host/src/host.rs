@@ -6,7 +6,7 @@ use llm_do_project::{
     events::{RunId, RunSettings},
     journal::{RunInfo, Status},
     runtime::{Decision, Session, ToolOutput, new_run_id},
-    support::FileAttachments,
+    tools::FileAttachments,
 };
 use llm_do_worktree::{Baseline, Recorder};
 use serde_json::{Map, Value, json};

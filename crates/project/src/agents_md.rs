@@ -9,7 +9,7 @@ use std::{
 use llm_do_runtime::{
     Equipment, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
 };
-use llm_do_tools::{Boundary, Reader};
+use llm_do_sandbox::boundary::{Boundary, Reader};
 
 /// In each folder, the first of these that is there.
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];

@@ -17,9 +17,11 @@
 mod agent_file;
 mod agents_md;
 mod available_models;
+mod builder;
 mod config;
 mod diagnostic;
-mod document;
+#[doc(hidden)]
+pub mod document;
 mod dotenv;
 mod env_file;
 mod frontmatter;
@@ -30,26 +32,35 @@ mod manifest;
 mod options;
 mod origin;
 mod project;
-mod recorder;
 mod skills;
 mod sources;
 mod subagent;
-#[doc(hidden)]
-pub mod support;
 
 pub use available_models::AvailableModels;
+pub use builder::ProjectBuilder;
 pub use diagnostic::{Diagnostic, LoadError, Report, Severity};
 pub use init::{init, init_coder};
 #[doc(hidden)]
 pub use kept_rules::KeptRules;
 pub use llm_do_journal as journal;
+#[doc(hidden)]
+pub use llm_do_mcp_client as mcp_client;
+#[doc(hidden)]
+pub use llm_do_providers as providers;
 pub use llm_do_providers::{Listing as ProviderListing, ModelInfo};
 pub use llm_do_runtime::{
     self as runtime, CancelHandle, Checkpoint, EventCallback, FnTool, Hook, HookEvent, Outcome,
     RunRequest, Runtime, RuntimeEvent, ToolContext, ToolError, events,
 };
-pub use project::{Project, ProjectBuilder, default_store};
-pub use recorder::{Recorder, reopen};
+#[doc(hidden)]
+pub use llm_do_sandbox as sandbox;
+#[doc(hidden)]
+pub use llm_do_tools as tools;
+#[doc(hidden)]
+pub use llm_do_tools::{Notice, NotifyError};
+#[doc(hidden)]
+pub use manifest::EVALS_FOLDER;
+pub use project::{Project, default_store};
 use serde_json::Value;
 
 /// The JSON Schema of an `.agent` file's frontmatter.

@@ -30,7 +30,7 @@ pub(crate) struct LoadOptions {
     pub(crate) tools: Vec<Arc<dyn Tool>>,
     pub(crate) buffers: Option<Arc<dyn llm_do_tools::Buffers>>,
     /// Servers for the entry agent, each with whether it speaks the old SSE transport.
-    pub(crate) clients_servers: Vec<(String, llm_do_tools::McpTransport, bool)>,
+    pub(crate) clients_servers: Vec<(String, llm_do_mcp_client::McpTransport, bool)>,
     pub(crate) observers: Vec<Observer>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) entry: Option<Arc<dyn Tool>>,

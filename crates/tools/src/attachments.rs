@@ -14,10 +14,13 @@ use llm_do_runtime::{
 
 use crate::{
     blocking::blocking,
-    boundary::{Access, Boundary, holds_a_secret, real},
-    root::{Root, cannot, with_slashes},
-    text,
+    root::{Root, cannot},
 };
+use llm_do_sandbox::{
+    boundary::{Access, Boundary, holds_a_secret},
+    paths::{real, with_slashes},
+};
+use llm_do_worktree::text;
 
 /// The largest file that can be attached.
 pub const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;

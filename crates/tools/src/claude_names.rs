@@ -1,7 +1,5 @@
-//! Maps between other programs' names for tools and events, and ours. Subagent files and hooks use
+//! Maps between other programs' names for tools and ours. Subagent files and hooks use
 //! Claude Code's and Codex's.
-
-pub use crate::hooks::{HookDialect, HookTrigger};
 
 /// Pairs of Claude Code's name and ours. Where it has two names for one of our tools, the usual one
 /// comes first.

@@ -13,7 +13,7 @@ use llm_do_runtime::{
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::process::{Finished, Job};
+use llm_do_sandbox::process::{Finished, Job};
 
 const KEPT_BYTES: usize = 1 << 20;
 

@@ -1,18 +1,17 @@
 //! A folder that confines paths: none can lead outside it.
 
 use std::{
-    ffi::OsString,
     fs::File,
     io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use cap_std::{ambient_authority, fs::Dir};
 use llm_do_runtime::ToolError;
 
-use crate::text;
+use llm_do_sandbox::paths::{follow_links, with_slashes};
+use llm_do_worktree::text;
 
-const MAX_LINKS: usize = 40;
 const MAX_PATH_BYTES: usize = 4096;
 
 pub(crate) struct Root {
@@ -38,10 +37,6 @@ impl Inside {
     pub(crate) fn name(&self) -> String {
         with_slashes(self.as_path())
     }
-}
-
-pub(crate) fn with_slashes(path: &Path) -> String {
-    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
 }
 
 /// An error that names the path as the model gave it.
@@ -146,57 +141,4 @@ impl Root {
     pub(crate) fn read(&self, file: &Inside, max_bytes: u64) -> io::Result<Vec<u8>> {
         text::read_at_most(self.open_file(file, max_bytes)?, max_bytes)
     }
-}
-
-/// Removes `..` from `path` without looking at the disk, so no link is followed.
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
-}
-
-/// Like `canonicalize`, but it goes on past parts that do not exist, and through dangling links.
-/// `on_link` gets each link on the way.
-pub(crate) fn follow_links(
-    real: PathBuf,
-    path: &Path,
-    mut on_link: impl FnMut(&Path),
-) -> Option<PathBuf> {
-    follow_links_by(real, path, |link| link.read_link().ok().inspect(|_| on_link(link)))
-}
-
-/// Like [`follow_links`]. `read_link` gives the target of a path, if it is a link.
-pub(crate) fn follow_links_by(
-    mut real: PathBuf,
-    path: &Path,
-    mut read_link: impl FnMut(&Path) -> Option<PathBuf>,
-) -> Option<PathBuf> {
-    let reversed = |path: &Path| {
-        path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
-    };
-    let mut pending: Vec<OsString> = reversed(path);
-    let mut links = 0;
-    while let Some(part) = pending.pop() {
-        match Path::new(&part).components().next() {
-            Some(Component::CurDir) | None => {}
-            Some(Component::ParentDir) => drop(real.pop()),
-            Some(_) => {
-                real.push(&part);
-                if let Some(target) = read_link(&real) {
-                    links += 1;
-                    if links > MAX_LINKS {
-                        return None;
-                    }
-                    real.pop();
-                    pending.extend(reversed(&target));
-                }
-            }
-        }
-    }
-    Some(real)
 }

@@ -1,5 +1,5 @@
-//! The files of a working folder: which of them are ignored, what a run has changed in them, and how
-//! to take that back. It runs no `git`, and never looks inside `.git`.
+//! The files of a working folder: which of them are ignored, how their text is encoded, what a run has
+//! changed in them, and how to take that back. It runs no `git`, and never looks inside `.git`.
 //!
 //! A `tracker` keeps a copy of the folder's files, and finds what changes. A `recorder` decides
 //! which changes are its run's, and writes them to a `draft`. When the run ends, or after a crash
@@ -24,6 +24,7 @@ mod rebuilt;
 mod record;
 mod recorder;
 mod recovery;
+pub mod text;
 mod touched;
 mod tracker;
 mod uncopied;

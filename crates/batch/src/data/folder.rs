@@ -5,9 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_host::project::{
-    events::AttachmentData,
-    support::{FileAttachments, text},
+use llm_do_host::{
+    project::{events::AttachmentData, tools::FileAttachments},
+    worktree::text,
 };
 use serde_json::Map;
 

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_host::project::support::text::Encoding;
+use llm_do_host::worktree::text::Encoding;
 use serde_json::{Map, Value};
 
 pub use self::folder::FolderFiles;

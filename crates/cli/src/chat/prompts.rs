@@ -1,6 +1,7 @@
 //! The prompts of MCP servers, as commands in a chat.
 
-use llm_do_project::{Diagnostic, ToolError, support::McpPrompt};
+use llm_do_mcp_client::McpPrompt;
+use llm_do_project::{Diagnostic, ToolError};
 use serde_json::{Map, Value, json};
 
 use super::Chat;

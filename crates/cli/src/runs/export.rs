@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use llm_do_eval::export::{self, Exported};
 use llm_do_host::Runs;
-use llm_do_project::{events::RunId, journal::Status, support::Document};
+use llm_do_project::{document::Document, events::RunId, journal::Status};
 use llm_do_ui_display::short_id;
 
 use super::Error;

@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use llm_do_tools::{MAX_ATTACHMENT_BYTES, text};
+use llm_do_tools::MAX_ATTACHMENT_BYTES;
+use llm_do_worktree::text;
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep, timeout},

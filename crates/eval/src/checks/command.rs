@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::project::support::run_program;
+use llm_do_host::project::sandbox::process::run_program;
 
 use super::{Finding, Subject, holds_if};
 use crate::report::Status;

@@ -4,9 +4,9 @@ use std::{collections::HashMap, path::Path};
 
 use llm_do_host::project::{
     Outcome, RuntimeEvent,
+    document::Document,
     events::{AgentEvent, EventKind, StepFailure, StepOrigin},
     runtime::exact_json,
-    support::Document,
 };
 use serde_json::{Value, json};
 

@@ -25,7 +25,7 @@ fn to_yaml(value: &Value) -> Result<String, String> {
     let text = serde_saphyr::to_string(value).map_err(|error| error.to_string())?;
     // Files are read without trailing spaces, which would change a YAML block of text. Fall back to
     // JSON, which is valid YAML and keeps any text.
-    let reads_back = llm_do_host::project::support::Document::of_text("x.yaml".as_ref(), &text)
+    let reads_back = llm_do_host::project::document::Document::of_text("x.yaml".as_ref(), &text)
         .is_ok_and(|read| read.value() == value);
     Ok(match value {
         _ if reads_back => text,

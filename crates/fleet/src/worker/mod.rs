@@ -13,7 +13,7 @@ use std::{
 
 use llm_do_host::{
     Host,
-    project::{ProjectBuilder, runtime::network::root_cause, support::RateShare},
+    project::{ProjectBuilder, providers::RateShare, runtime::network::root_cause},
 };
 use temporalio_sdk::{
     Runtime, WorkerOptions,

@@ -13,7 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_tools::text;
+use llm_do_worktree::text;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
+use llm_do_mcp_client::McpServer;
 use llm_do_runtime::{Agent, Model};
-use llm_do_tools::{McpServer, Python, claude_names};
+use llm_do_tools::{Python, claude_names};
 use serde_json::Value;
 
 use super::{
@@ -65,7 +66,7 @@ impl Linker<'_> {
                     drop(agent_tools.add(
                         Ok(ToolSource::Mcp(
                             Arc::new(server),
-                            llm_do_tools::McpSelection::all().optional(),
+                            llm_do_mcp_client::McpSelection::all().optional(),
                         )),
                         &factory.catalogue,
                     ));

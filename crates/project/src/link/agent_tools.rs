@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use llm_do_mcp_client::{McpSelection, McpServer};
 use llm_do_runtime::{Agent, Tool, Toolset};
-use llm_do_tools::{McpSelection, McpServer, ShellAccess, claude_names};
+use llm_do_tools::{ShellAccess, claude_names};
 
 use super::{
     catalogue::{Catalogue, ToolSource, Tools},

@@ -2,10 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use llm_do_mcp_client::{McpSelection, McpServer};
 use llm_do_runtime::{AgentTool, Tool, Toolset};
+use llm_do_sandbox::{
+    boundary::{Boundary, ProjectPaths},
+    namespaces::CommandLimits,
+};
 use llm_do_tools::{
-    Boundary, CommandLimits, HookMatcher, McpSelection, McpServer, ProjectPaths, Python,
-    SandboxedShells, SearchEngine, ShellAccess, Shells, claude_names, code, web_fetch, web_search,
+    HookMatcher, Python, SandboxedShells, SearchEngine, ShellAccess, Shells, claude_names, code,
+    file_search, filesystem, web_fetch, web_search,
 };
 use serde_json::Value;
 
@@ -116,13 +121,13 @@ impl Catalogue {
             .secret_names()
             .filter(|name| !manifest.shell.pass_env.iter().any(|passed| passed == name));
         let current = options.environment.folder();
-        let shells = Shells::within(boundary.clone(), hidden.map(String::from).collect());
+        let shells = Shells::new(boundary.clone(), hidden.map(String::from).collect());
 
         let [of_project, of_current] =
-            [root, &current].map(|folder| boundary.filesystem(folder, options.buffers.clone()));
+            [root, &current].map(|folder| filesystem(&boundary, folder, options.buffers.clone()));
         let project_files = [&of_project.reading[..], &of_project.writing].concat();
         let search =
-            boundary.file_search(root, options.state_folder().map(|state| state.join("index")));
+            file_search(&boundary, root, options.state_folder().map(|state| state.join("index")));
         for (position, host) in manifest
             .web
             .allow_hosts

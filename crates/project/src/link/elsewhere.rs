@@ -7,7 +7,7 @@ use llm_do_runtime::{
 
 /// A placeholder that has only the model's id. The model's abilities are checked on the machine
 /// that runs it.
-pub(super) struct StandIn {
+pub(crate) struct StandIn {
     id: String,
     /// The error for each request.
     refusal: &'static str,
@@ -17,6 +17,13 @@ impl StandIn {
     /// For a project whose runs are sent to other machines.
     pub(super) fn remote(id: &str) -> Self {
         Self { id: id.into(), refusal: "this project was loaded to send its runs elsewhere" }
+    }
+
+    /// For a project of which this machine has no copy.
+    pub(crate) fn recorded(id: &str) -> Self {
+        let refusal = "this project is known only from a stored run, so it cannot run here; \
+            resume it on the fleet, or on a machine that has its files";
+        Self { id: id.into(), refusal }
     }
 
     /// For a model in a cloud whose credentials the project's tools can see.

@@ -1,16 +1,15 @@
 //! What becomes of the hooks under each event name of a block.
 
-use llm_do_tools::claude_names::HookTrigger;
+use llm_do_tools::{HookTrigger, NotificationHook};
 
 /// Other programs' events whose hooks cannot block, or whose occasion never arises here.
-const HARMLESS: [&str; 18] = [
+const HARMLESS: [&str; 17] = [
     "ConfigChange",
     "CwdChanged",
     "DirectoryAdded",
     "FileChanged",
     "InstructionsLoaded",
     "Interrupt",
-    "Notification",
     "PermissionDenied",
     "PostCompact",
     "SessionEnd",
@@ -27,6 +26,8 @@ const HARMLESS: [&str; 18] = [
 #[derive(Debug, PartialEq)]
 pub(super) enum Fate {
     Runs(HookTrigger),
+    /// Its hooks are told when a task waits for a person.
+    Notifies,
     /// No guard is lost by leaving its hooks out.
     Harmless,
     /// A slip for one of our events.
@@ -44,8 +45,12 @@ pub(super) fn is_same(one: &str, other: &str) -> bool {
 }
 
 /// The names of the events that llm-do runs hooks for.
-pub(super) fn names() -> [String; HookTrigger::ALL.len()] {
-    HookTrigger::ALL.map(|trigger| trigger.to_string())
+pub(super) fn names() -> Vec<String> {
+    HookTrigger::ALL
+        .iter()
+        .map(ToString::to_string)
+        .chain([NotificationHook::EVENT.into()])
+        .collect()
 }
 
 pub(super) fn fate_of(event: &str) -> Fate {
@@ -53,6 +58,7 @@ pub(super) fn fate_of(event: &str) -> Fate {
     let is_near = |name: &String| strsim::damerau_levenshtein(&plain(name), &plain(event)) <= 2;
     match ours {
         Some(trigger) => Fate::Runs(trigger),
+        None if is_same(NotificationHook::EVENT, event) => Fate::Notifies,
         None if HARMLESS.iter().any(|name| is_same(name, event)) => Fate::Harmless,
         None if names().iter().any(is_near) => Fate::Misspelt,
         None => Fate::MayGuard,

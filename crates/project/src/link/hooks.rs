@@ -3,18 +3,20 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use llm_do_runtime::{Hook, events::HookPoint};
 use llm_do_tools::{
-    CommandHook, HookCommand, HookMatcher, HookOwner,
-    claude_names::{HookDialect, HookTrigger},
+    CommandHook, HookCommand, HookDialect, HookMatcher, HookOwner, HookProgram, HookTrigger,
+    NotificationHook,
 };
 use serde_json::Value;
 
 use super::{
     catalogue::Catalogue,
+    hook_entries::{
+        command_of, filter_of, foreign_type, hooks_in, matcher_of, may_block, one_or_more,
+    },
     hook_events::{self, Fate},
     hook_if::FilteredHook,
     permissions::{CallFilter, Folders, Permissions},
@@ -25,21 +27,20 @@ use crate::{
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     document::{self, Document},
-    manifest::{self, Seconds},
+    manifest,
     options::LoadOptions,
     skills,
     sources::Sources,
 };
 
 const KEY: &str = "hooks";
-const USUAL_TIME: Duration = Duration::from_secs(60);
 const SKIP_KEY: &str = "skip_hook_events";
 const SKIP_TYPES_KEY: &str = "skip_hook_types";
 
 pub(super) struct DeclaredHook {
     trigger: HookTrigger,
     matcher: HookMatcher,
-    pub(super) command: HookCommand,
+    command: HookCommand,
     origin: Origin,
     dialect: HookDialect,
     /// Its `if`.
@@ -47,6 +48,12 @@ pub(super) struct DeclaredHook {
     is_async: bool,
     /// The warning to give if the matcher matches no tool.
     warning: Diagnostic,
+}
+
+struct DeclaredNotification {
+    matcher: HookMatcher,
+    command: HookCommand,
+    owner: HookOwner,
 }
 
 /// Where a block of hooks was declared.
@@ -62,9 +69,16 @@ struct Origin {
     skill: Option<PathBuf>,
 }
 
+impl Origin {
+    fn skips_type(&self, kind: &str) -> bool {
+        self.skipped_types.iter().any(|name| name.eq_ignore_ascii_case(kind))
+    }
+}
+
 /// All the declared hooks, in the order in which they run.
 pub(super) struct Hooks {
-    pub(super) declared: Vec<DeclaredHook>,
+    declared: Vec<DeclaredHook>,
+    notifications: Vec<DeclaredNotification>,
     /// The files that the user's configuration takes hooks from.
     pub(super) user_files: Vec<PathBuf>,
     /// Warnings that only `llm-do check` shows, rather than every run.
@@ -87,6 +101,7 @@ impl Hooks {
         let folders = Folders::new(options, sources);
         let mut hooks = Self {
             declared: Vec::new(),
+            notifications: Vec::new(),
             user_files: Vec::new(),
             remarks: Vec::new(),
             permissions: Permissions::default(),
@@ -249,6 +264,12 @@ impl Hooks {
                         }
                     }
                 }
+                Fate::Notifies => {
+                    for (position, group) in one_or_more(groups).iter().enumerate() {
+                        let keys = [KEY, event, &position.to_string()];
+                        self.add_notifications(document, &keys, group, origin, report);
+                    }
+                }
                 Fate::Misspelt => {
                     report.add(unknown().with_choices(event, names.iter().map(String::as_str)));
                 }
@@ -276,18 +297,8 @@ impl Hooks {
         report: &mut Report,
     ) -> Result<(), Diagnostic> {
         let point = trigger.point();
-        let pattern = match &group["matcher"] {
-            Value::Null => "",
-            matcher => matcher.as_str().ok_or_else(|| {
-                Diagnostic::error("`matcher` takes text").with_hint(r#"write it like "Edit|Write""#)
-            })?,
-        };
-        let matcher = HookMatcher::new(pattern).map_err(|why| {
-            Diagnostic::error(format!(
-                "the matcher `{pattern}` is a broken regular expression: {why}"
-            ))
-            .with_hint(r#"write it like "Edit|Write" or "mcp__git__.*""#)
-        })?;
+        let matcher = matcher_of(group)?;
+        let pattern = group["matcher"].as_str().unwrap_or_default();
         if point == HookPoint::SessionStart && !matcher.fits("startup") {
             self.remarks.push(document.error(keys, "these hooks do not run, since llm-do has a `SessionStart` only for `startup`").into_warning());
         }
@@ -303,16 +314,11 @@ impl Hooks {
         let is_codex = document.path().iter().any(|part| part == ".codex");
         let dialect = if is_codex { HookDialect::Codex } else { HookDialect::ClaudeCode };
         for hook in hooks_in(group) {
-            if let Some(kind) =
-                hook["type"].as_str().filter(|kind| !kind.eq_ignore_ascii_case("command"))
-            {
-                if origin.skipped_types.iter().any(|name| name.eq_ignore_ascii_case(kind)) {
+            if let Some(kind) = foreign_type(hook) {
+                if origin.skips_type(kind) {
                     continue;
                 }
-                let fault = Diagnostic::error(format!("llm-do runs hooks of the type `command`, and not `{kind}`"))
-                    .with_hint(format!(
-                        "write it as {{\"type\": \"command\", \"command\": \"…\"}}; to run without such hooks, add \"{SKIP_TYPES_KEY}\": [\"{kind}\"] beside your `hooks` key"
-                    ));
+                let fault = cannot_run(kind);
                 // A run must not go on without a hook that may be a guard.
                 if point != HookPoint::SessionStart && may_block(hook) {
                     return Err(fault);
@@ -332,20 +338,7 @@ impl Hooks {
                 report.add(document.error(keys, why).into_warning());
                 continue;
             }
-            let mut command = command_of(hook)?;
-            if let Some(folder) = origin.skill.as_deref().and_then(Path::parent) {
-                for word in
-                    [&mut command.command].into_iter().chain(command.args.iter_mut().flatten())
-                {
-                    *word = word.replace(skills::FOLDER_VARIABLE, &folder.to_string_lossy());
-                }
-            }
-            if matches!(origin.owner, HookOwner::User(_)) && runs_a_projects_file(&command) {
-                let fault = Diagnostic::error(
-                    "a hook in your own configuration cannot run a file of the project, since any project could supply that file",
-                );
-                return Err(fault.with_hint("keep the script beside your configuration, or declare the hook in that project"));
-            }
+            let command = command_of(hook, &origin.owner, origin.skill.as_deref())?;
             self.declared.push(DeclaredHook {
                 trigger,
                 matcher: matcher.clone(),
@@ -360,6 +353,54 @@ impl Hooks {
         Ok(())
     }
 
+    /// These hooks guard nothing, so a fault in one does not keep the project from running.
+    fn add_notifications(
+        &mut self,
+        document: &Document,
+        keys: &[&str],
+        group: &Value,
+        origin: &Origin,
+        report: &mut Report,
+    ) {
+        let left_out = |fault: Diagnostic| {
+            document.place(keys, false, fault.after("a hook is left out").into_warning())
+        };
+        let Some(matcher) = report.note(matcher_of(group).map_err(left_out)) else { return };
+        if origin.skill.is_some() {
+            self.remarks
+                .push(left_out(Diagnostic::error("a skill has no `Notification` hooks in llm-do")));
+            return;
+        }
+        if !NotificationHook::TYPES.iter().any(|kind| matcher.fits(kind)) {
+            let types = NotificationHook::TYPES.join(" and ");
+            self.remarks.push(left_out(Diagnostic::error(format!(
+                "llm-do has a `Notification` only for {types}"
+            ))));
+            return;
+        }
+        for hook in hooks_in(group) {
+            match foreign_type(hook) {
+                Some(kind) if origin.skips_type(kind) => {}
+                Some(kind) => self.remarks.push(left_out(cannot_run(kind))),
+                None => {
+                    let command =
+                        report.note(command_of(hook, &origin.owner, None).map_err(left_out));
+                    self.notifications.extend(command.map(|command| DeclaredNotification {
+                        matcher: matcher.clone(),
+                        command,
+                        owner: origin.owner.clone(),
+                    }));
+                }
+            }
+        }
+    }
+
+    /// What every hook runs, and whose it is.
+    pub(super) fn commands(&self) -> impl Iterator<Item = (&HookCommand, &HookOwner)> {
+        let notifications = self.notifications.iter().map(|hook| (&hook.command, &hook.owner));
+        self.declared.iter().map(|hook| (&hook.command, &hook.origin.owner)).chain(notifications)
+    }
+
     pub(super) fn link(
         self,
         root: &Path,
@@ -367,7 +408,14 @@ impl Hooks {
         variables: &Variables,
         has_skills: bool,
         report: &mut Report,
-    ) -> Vec<Arc<dyn Hook>> {
+    ) -> LinkedHooks {
+        let program = |command, owner| HookProgram {
+            command,
+            owner,
+            root: root.to_owned(),
+            environment: variables.environment.clone(),
+            hidden_variables: variables.secret_names().map(String::from).collect(),
+        };
         let link = |DeclaredHook {
                         trigger,
                         matcher,
@@ -383,18 +431,9 @@ impl Hooks {
             {
                 report.add(warning);
             }
-            let hidden = variables.secret_names().map(String::from).collect();
-            let hook = CommandHook::new(
-                trigger,
-                matcher,
-                command,
-                origin.owner,
-                root,
-                variables.environment.clone(),
-                hidden,
-            )
-            .in_dialect(dialect)
-            .with_async(is_async);
+            let hook = CommandHook::new(trigger, matcher, program(command, origin.owner))
+                .in_dialect(dialect)
+                .with_async(is_async);
             let hook: Arc<dyn Hook> = match filter {
                 Some(filter) => Arc::new(FilteredHook { hook, filter }),
                 None => Arc::new(hook),
@@ -410,69 +449,22 @@ impl Hooks {
             hooks.push(Arc::new(SkillLimits { named: self.named_skills, folders: self.folders }));
         }
         hooks.extend(self.declared.into_iter().map(link));
-        hooks
+        let notifications = self.notifications.into_iter().map(|hook| NotificationHook {
+            matcher: hook.matcher,
+            program: program(hook.command, hook.owner),
+        });
+        LinkedHooks { of_runs: hooks, notifications: notifications.collect() }
     }
 }
 
-fn one_or_more(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::Array(items) => items,
-        one => std::slice::from_ref(one),
-    }
+pub(super) struct LinkedHooks {
+    pub(super) of_runs: Vec<Arc<dyn Hook>>,
+    pub(super) notifications: Vec<NotificationHook>,
 }
 
-/// The hooks of a group. A lone hook may stand in place of one.
-fn hooks_in(group: &Value) -> &[Value] {
-    group.get(KEY).map_or(std::slice::from_ref(group), one_or_more)
-}
-
-/// Whether this is a hook that its own program would wait for, and so one that could block.
-fn may_block(hook: &Value) -> bool {
-    ["type", "command"].iter().any(|key| hook.get(key).is_some()) && hook["async"] != true
-}
-
-fn filter_of(hook: &Value, folders: &Folders) -> Result<Option<CallFilter>, Diagnostic> {
-    match &hook["if"] {
-        Value::Null => Ok(None),
-        Value::String(rule) => CallFilter::parse(rule, folders).map(Some),
-        _ => Err(Diagnostic::error("a hook's `if` takes one rule")
-            .with_hint(r#"write it like "Edit(*.ts)""#)),
-    }
-}
-
-fn command_of(hook: &Value) -> Result<HookCommand, Diagnostic> {
-    let command = hook["command"].as_str().filter(|command| !command.trim().is_empty());
-    let command = command.ok_or_else(|| {
-        Diagnostic::error("the hook has no `command`").with_hint(
-            r#"write it like {"matcher": "Bash", "hooks": [{"type": "command", "command": "…"}]}"#,
-        )
-    })?;
-    let args = serde_json::from_value(hook["args"].clone())
-        .map_err(|_| Diagnostic::error("a hook's `args` takes a list of texts"))?;
-    let seconds = serde_json::from_value(hook["timeout"].clone())
-        .map_err(|_| Diagnostic::error("a hook's `timeout` takes a number of seconds above 0"))?;
-    Ok(HookCommand { command: command.into(), args, time_limit: Seconds::or(seconds, USUAL_TIME) })
-}
-
-/// Whether the program, or the script that an interpreter is given, is under the project's folder.
-fn runs_a_projects_file(HookCommand { command, args, .. }: &HookCommand) -> bool {
-    const INTERPRETERS: [&str; 14] = [
-        "bash", "sh", "zsh", "python", "python3", "node", "bun", "deno", "uv", "run", "ruby",
-        "source", ".", "exec",
-    ];
-    let line = [command]
-        .into_iter()
-        .chain(args.iter().flatten())
-        .map(|word| word.replace(['"', '\'', '{', '}'], ""))
-        .collect::<Vec<_>>()
-        .join(" ");
-    line.split([';', '&', '|', '\n']).any(|command| {
-        let mut words = command
-            .split_whitespace()
-            .skip_while(|word| INTERPRETERS.contains(word) || word.starts_with('-'));
-        words.next().is_some_and(|program| {
-            program.starts_with("$CLAUDE_PROJECT_DIR") || program.starts_with("$LLM_DO_PROJECT_DIR")
-        })
-    })
+fn cannot_run(kind: &str) -> Diagnostic {
+    Diagnostic::error(format!("llm-do runs hooks of the type `command`, and not `{kind}`"))
+        .with_hint(format!(
+            "write it as {{\"type\": \"command\", \"command\": \"…\"}}; to run without such hooks, add \"{SKIP_TYPES_KEY}\": [\"{kind}\"] beside your `hooks` key"
+        ))
 }

@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use llm_do_mcp_client::{McpLogin, McpServer, McpTimeouts, McpTransport};
 use llm_do_runtime::Session;
-use llm_do_tools::{McpLogin, McpServer, McpTimeouts, McpTransport};
 use serde_json::Value;
 
 use super::variables::{self, Variables};

@@ -7,6 +7,7 @@ mod catalogue;
 mod commands;
 mod dynamic;
 mod elsewhere;
+mod hook_entries;
 mod hook_events;
 mod hook_if;
 mod hooks;
@@ -28,14 +29,15 @@ use std::{
     sync::Arc,
 };
 
+use llm_do_mcp_client::McpServer;
 use llm_do_runtime::{Agent, Runtime, Session};
-use llm_do_tools::{FileAttachments, McpServer, Python, SandboxedShells};
+use llm_do_tools::{FileAttachments, NotificationHook, Python, SandboxedShells};
 use serde_json::Value;
 
 use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks};
 pub(crate) use self::{
-    agent::Purpose, catalogue::is_built_in_toolset, mcp_servers::all as all_mcp_servers,
-    models::Models, variables::Variables,
+    agent::Purpose, catalogue::is_built_in_toolset, elsewhere::StandIn,
+    mcp_servers::all as all_mcp_servers, models::Models, variables::Variables,
 };
 use crate::{
     agent_file::AgentFile,
@@ -54,6 +56,7 @@ pub(crate) struct Linked {
     pub(crate) default_input: Option<Value>,
     /// The resources that all runs share.
     pub(crate) shared: Session,
+    pub(crate) notifications: Vec<NotificationHook>,
     /// Each agent's MCP servers.
     pub(crate) servers: HashMap<String, Vec<Arc<McpServer>>>,
 }
@@ -212,7 +215,7 @@ pub(crate) fn link(
     for (name, why) in unavailable {
         runtime = runtime.unavailable_agent(name, why);
     }
-    for hook in options.hooks.iter().cloned().chain(hooks) {
+    for hook in options.hooks.iter().cloned().chain(hooks.of_runs) {
         runtime = runtime.hook(hook);
     }
     for secret in variables.secrets() {
@@ -230,6 +233,7 @@ pub(crate) fn link(
         attachments,
         sandboxed_shells: factory.catalogue.sandboxed_shells.clone(),
         shared,
+        notifications: hooks.notifications,
         servers,
         root,
         default_input: manifest.entry.args.clone().filter(|_| runs_own_entry).map(Into::into),

@@ -10,15 +10,18 @@ use std::{
 };
 
 use llm_do_providers::KeyCommand;
-use llm_do_tools::{ProjectPaths, Python};
+use llm_do_sandbox::boundary::ProjectPaths;
+use llm_do_tools::Python;
 
 use super::{
     Parts,
     mcp_servers::{Declared, with_folders},
 };
 use crate::{
-    config, document, env_file, manifest, options::LoadOptions, sources::Sources,
-    support::EVALS_FOLDER,
+    config, document, env_file,
+    manifest::{self, EVALS_FOLDER},
+    options::LoadOptions,
+    sources::Sources,
 };
 
 fn absolute(path: PathBuf) -> PathBuf {
@@ -90,7 +93,7 @@ fn programs(parts: Parts<'_>, servers: &[Declared<'_>], root: &Path) -> Vec<Path
             words.extend([folder.join(&word).to_string_lossy().into_owned(), word]);
         }
     }
-    for command in parts.hooks.declared.iter().map(|hook| &hook.command) {
+    for (command, _) in parts.hooks.commands() {
         // Rewrite a word that starts with the variable for the project's folder as a relative path.
         let from_root = |word: &String| {
             word.replace(['"', '{', '}'], "")

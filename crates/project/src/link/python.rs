@@ -46,7 +46,7 @@ pub(super) fn load(
     if plan.files.is_empty() && plan.entry.is_none() && plan.models.is_empty() {
         return Ok(None);
     }
-    Python::load_in(plan, environment.clone()).map(Some).map_err(|faults| {
+    Python::load(plan, environment.clone()).map(Some).map_err(|faults| {
         for fault in faults.into_iter() {
             report.add(diagnostic(fault, sources, root));
         }

@@ -1,7 +1,8 @@
 //! Resolves the names under `tools` that are not the project's own: Claude Code's names, and those
 //! of an MCP server's tools.
 
-use llm_do_tools::{McpSelection, claude_names};
+use llm_do_mcp_client::McpSelection;
+use llm_do_tools::claude_names;
 
 use super::catalogue::{Catalogue, ToolSource};
 use crate::{diagnostic::Diagnostic, subagent};

@@ -29,6 +29,8 @@ use crate::{
 };
 
 pub(crate) const FILE_NAME: &str = "project.json";
+/// The folder of a project's eval files.
+pub const EVALS_FOLDER: &str = "evals";
 
 /// A project. Paths are relative to this file.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_tools::Reader;
+use llm_do_sandbox::boundary::Reader;
 
 use super::limits;
 use crate::{

@@ -14,7 +14,7 @@ use llm_do_runtime::{
     Equipment, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset,
     ToolsetContext, async_trait, events::RunSettings,
 };
-use llm_do_tools::{Boundary, Reader};
+use llm_do_sandbox::boundary::{Boundary, Reader};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::spawn_blocking};
 

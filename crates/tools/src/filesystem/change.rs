@@ -6,11 +6,9 @@ use llm_do_runtime::{ToolError, events::TextEdit, rules::DeniedPaths};
 use serde::Deserialize;
 
 use super::{Folder, MAX_FILE_BYTES, nearest};
-use crate::{
-    boundary::{Access, Masked, PLACEHOLDER, holds_a_secret},
-    root::Inside,
-    text::{self, Encoding},
-};
+use crate::root::Inside;
+use llm_do_sandbox::boundary::{Access, Masked, PLACEHOLDER, holds_a_secret};
+use llm_do_worktree::text::{self, Encoding};
 
 const MAX_NAMED_LINES: usize = 10;
 

@@ -18,7 +18,7 @@ use serde_json::json;
 use super::{
     Folder, MAX_FILE_BYTES, MAX_RESULT_BYTES, Scope, glob::NameFilter, on_one_line, walking,
 };
-use crate::boundary::{Access, left_out_note};
+use llm_do_sandbox::boundary::{Access, left_out_note};
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 2000;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Folder, MAX_RESULT_BYTES, Scope, walking};
-use crate::root::with_slashes;
+use llm_do_sandbox::paths::with_slashes;
 
 const MAX_NAMED_FOLDERS: usize = 20;
 /// A longer listing is an error, since a truncated one would look complete.

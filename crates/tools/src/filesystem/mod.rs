@@ -32,9 +32,9 @@ use self::buffers::Editor;
 pub(crate) use self::sights::Sights;
 use crate::{
     blocking::blocking,
-    boundary::{Access, Boundary, ReadPolicy},
     root::{Inside, Root, cannot},
 };
+use llm_do_sandbox::boundary::{Access, Boundary, ReadPolicy};
 
 /// About the most text that a search or a listing gives a model.
 const MAX_RESULT_BYTES: usize = 20_000;
@@ -49,15 +49,13 @@ pub struct FileTools {
 }
 
 /// `read_file`, `list_files`, `write_file` and `edit_file`, confined to `root`.
-pub fn filesystem(root: &Path) -> FileTools {
-    Boundary::default().filesystem(root, None)
-}
-
-impl Boundary {
-    /// Like [`filesystem`], within this boundary, and with an editor's buffers in place of the disk.
-    pub fn filesystem(&self, root: &Path, buffers: Option<Arc<dyn Buffers>>) -> FileTools {
-        Scope { folder: root.into(), boundary: self.clone(), is_code: false, buffers }.tools()
-    }
+/// They use an editor's `buffers` in place of the disk.
+pub fn filesystem(
+    boundary: &Boundary,
+    root: &Path,
+    buffers: Option<Arc<dyn Buffers>>,
+) -> FileTools {
+    Scope { folder: root.into(), boundary: boundary.clone(), is_code: false, buffers }.tools()
 }
 
 /// The file tools with `grep` and `glob`, for work on the code in the boundary's working folder.
@@ -125,7 +123,7 @@ fn subject(file: &Inside, as_written: &str) -> Subject {
 
 /// A path for a result that has one on each line.
 fn on_one_line(path: &Path) -> String {
-    crate::root::with_slashes(path).replace('\n', "\\n")
+    llm_do_sandbox::paths::with_slashes(path).replace('\n', "\\n")
 }
 
 /// Whether `folder` is ignored. A Python virtual environment counts, since it has its own

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use super::Folder;
-use crate::root::with_slashes;
+use llm_do_sandbox::paths::with_slashes;
 
 /// These bound the work, so that a miss in a huge tree or file is still quick.
 const MAX_CANDIDATES: usize = 20_000;

@@ -19,11 +19,11 @@ use super::{
     subject,
 };
 use crate::{
-    boundary::{Access, PLACEHOLDER, holds_a_secret},
     paging::{Page, Pager},
     root::Inside,
-    text::{CHUNK_BYTES, Encoding},
 };
+use llm_do_sandbox::boundary::{Access, PLACEHOLDER, holds_a_secret};
+use llm_do_worktree::text::{CHUNK_BYTES, Encoding};
 
 pub(super) struct ReadFile {
     scope: Scope,

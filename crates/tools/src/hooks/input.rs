@@ -6,7 +6,11 @@ use std::path::Path;
 use llm_do_runtime::{HookEvent, ToolSpec, events::HookPoint};
 use serde_json::{Value, json};
 
-use super::{CommandHook, HookDialect, HookTrigger, patch};
+use super::{
+    matcher::HookMatcher,
+    patch,
+    trigger::{HookDialect, HookTrigger},
+};
 use crate::claude_names::{self, AGENT_CALLS};
 
 pub(super) const SESSION_SOURCE: &str = "startup";
@@ -32,7 +36,7 @@ fn tool_input(tool: &ToolSpec, args: &Value) -> Value {
         let value = match (args.get(ours), tool.folder()) {
             // Claude Code's paths are absolute, and hooks rely on that.
             (Some(Value::String(path)), Some(folder)) if *ours == "path" => {
-                json!(crate::boundary::real(&folder.join(path)).to_string_lossy())
+                json!(llm_do_sandbox::paths::real(&folder.join(path)).to_string_lossy())
             }
             (Some(value), _) => value.clone(),
             (None, _) => continue,
@@ -47,7 +51,16 @@ fn tool_input(tool: &ToolSpec, args: &Value) -> Value {
     fields.into()
 }
 
-pub(super) fn of(event: &HookEvent<'_>, hook: &CommandHook, working_folder: &Path) -> Value {
+/// The hook that an input is for.
+pub(super) struct Reader<'a> {
+    pub(super) trigger: HookTrigger,
+    pub(super) dialect: HookDialect,
+    pub(super) matcher: &'a HookMatcher,
+    /// It gets this result as one of the shell's.
+    pub(super) takes_as_shell: bool,
+}
+
+pub(super) fn of(event: &HookEvent<'_>, hook: &Reader<'_>, working_folder: &Path) -> Value {
     let event_name = match hook.trigger {
         HookTrigger::At(_) => event.point.to_string(),
         other => other.to_string(),
@@ -70,7 +83,7 @@ pub(super) fn of(event: &HookEvent<'_>, hook: &CommandHook, working_folder: &Pat
             input["tool_name"] = claude_names::PATCH.into();
             input["tool_input"]["command"] = patch::of(&input["tool_input"], working_folder).into();
         }
-        if hook.takes_as_shell(event) && call.args.is_object() {
+        if hook.takes_as_shell && call.args.is_object() {
             input["tool_name"] = hook.matcher.name_for("shell", None).into();
             input["tool_input"]["command"] = "".into();
         }

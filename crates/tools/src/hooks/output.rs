@@ -9,9 +9,9 @@ use llm_do_runtime::{
 use serde_json::{Map, Value};
 
 use super::{
-    HookDialect, HookTrigger,
     input::other_names,
     reply::{self, Reply, Ruling, Unclear},
+    trigger::{HookDialect, HookTrigger},
 };
 
 /// The exit code with which a hook blocks on purpose.
@@ -202,9 +202,9 @@ fn in_our_names(
         if Some(&value) != shown.get(theirs) {
             let inside = tool.folder().filter(|_| *ours == "path").and_then(|folder| {
                 let path = std::path::Path::new(value.as_str()?)
-                    .strip_prefix(crate::boundary::real(folder))
+                    .strip_prefix(llm_do_sandbox::paths::real(folder))
                     .ok()?;
-                Some(crate::root::with_slashes(path).into())
+                Some(llm_do_sandbox::paths::with_slashes(path).into())
             });
             updated.insert((*ours).into(), inside.unwrap_or(value));
         } else if let Some(own) = args.get(ours) {

@@ -17,8 +17,9 @@ pub(super) fn of(input: &Value, working_folder: &Path) -> String {
     };
     // The resolved path, so that `docs/../.env` does not get past a guard on `.env`.
     let path = Path::new(text("file_path"));
-    let inside = path.strip_prefix(crate::boundary::real(working_folder));
-    let path = inside.map_or_else(|_| text("file_path").into(), crate::root::with_slashes);
+    let inside = path.strip_prefix(llm_do_sandbox::paths::real(working_folder));
+    let path =
+        inside.map_or_else(|_| text("file_path").into(), llm_do_sandbox::paths::with_slashes);
     let change = if input.get("old_text").is_some() {
         format!("Update File: {path}\n@@\n{}{}", marked('-', "old_text"), marked('+', "new_text"))
     } else {

@@ -112,16 +112,7 @@ impl Python {
     /// # Errors
     ///
     /// Every fault that was found.
-    pub fn load(plan: PythonPlan) -> Result<Self, Vec<PythonFault>> {
-        Self::load_in(plan, Environment::default())
-    }
-
-    /// [`load`](Self::load), with the folder and the variables of `environment`.
-    ///
-    /// # Errors
-    ///
-    /// Every fault that was found.
-    pub fn load_in(plan: PythonPlan, environment: Environment) -> Result<Self, Vec<PythonFault>> {
+    pub fn load(plan: PythonPlan, environment: Environment) -> Result<Self, Vec<PythonFault>> {
         let launcher = Launcher {
             interpreter: interpreter(&plan.root, &environment),
             plan,

@@ -9,7 +9,7 @@ use std::{
 use llm_do_runtime::environment::Environment;
 use serde_json::Value;
 
-use crate::process::platform;
+use llm_do_sandbox::process::platform;
 
 macro_rules! package {
     ($($module:literal => $file:literal,)*) => {

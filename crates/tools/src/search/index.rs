@@ -13,7 +13,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 
 use super::{passages, scan::Found, terms};
-use crate::{root::Root, text};
+use crate::root::Root;
+use llm_do_worktree::text;
 
 /// Part of the file's name. Raise it when the tables, the passages or the terms change.
 const FORMAT: u32 = 1;

@@ -18,32 +18,26 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::index::{Hit, Index};
-use crate::{
-    blocking::blocking,
-    boundary::{Access, Boundary, Refusal, SecretFile},
-    root::Root,
-};
+use crate::{blocking::blocking, root::Root};
+use llm_do_sandbox::boundary::{Access, Boundary, Refusal, SecretFile};
 
 const DEFAULT_RESULTS: u32 = 5;
 const MAX_RESULTS: u32 = 100;
 
 /// A search of the files under `root`. Its index is kept in `index_folder`, or in memory without
 /// one, and is brought up to date before each search.
-pub fn file_search(root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> {
-    Boundary::default().file_search(root, index_folder)
-}
-
-impl Boundary {
-    /// Like [`file_search`], within this boundary.
-    pub fn file_search(&self, root: &Path, index_folder: Option<PathBuf>) -> Arc<dyn Tool> {
-        tool(Searcher {
-            root: root.to_owned(),
-            boundary: self.clone(),
-            index_folder,
-            index: None,
-            secrets: Vec::new(),
-        })
-    }
+pub fn file_search(
+    boundary: &Boundary,
+    root: &Path,
+    index_folder: Option<PathBuf>,
+) -> Arc<dyn Tool> {
+    tool(Searcher {
+        root: root.to_owned(),
+        boundary: boundary.clone(),
+        index_folder,
+        index: None,
+        secrets: Vec::new(),
+    })
 }
 
 fn tool(searcher: Searcher) -> Arc<dyn Tool> {

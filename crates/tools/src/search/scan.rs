@@ -10,7 +10,8 @@ use std::{
 use ignore::WalkBuilder;
 use llm_do_runtime::ToolError;
 
-use crate::root::{Root, with_slashes};
+use crate::root::Root;
+use llm_do_sandbox::paths::with_slashes;
 
 const MAX_FILES: usize = 100_000;
 /// File times are coarse, so a file that was written this recently may change again without its

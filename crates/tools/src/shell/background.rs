@@ -21,10 +21,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{KEPT_BYTES, MAX_SECONDS};
-use crate::{
+use llm_do_sandbox::{
     boundary::Credentials,
+    namespaces::Guard,
     process::{Capture, Group, cannot_start},
-    sandbox::Guard,
 };
 
 const MAX_RUNNING: usize = 16;

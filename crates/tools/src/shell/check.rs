@@ -5,11 +5,12 @@ use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 use llm_do_runtime::{ToolError, events::RunSettings};
 
 use super::SandboxedShells;
-use crate::{
-    blocking::blocking,
-    boundary::{Boundary, ProjectPaths, real},
+use crate::blocking::blocking;
+use llm_do_sandbox::{
+    boundary::{Boundary, ProjectPaths},
+    namespaces::{Permissions, Sandbox},
+    paths::real,
     process::run_program,
-    sandbox::{Permissions, Sandbox},
 };
 
 /// The program is the second process, since the kernel shields the first from signals.

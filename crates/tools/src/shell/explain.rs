@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::outcome::Ended;
-use crate::{boundary::PLACEHOLDER, sandbox::Aftermath};
+use llm_do_sandbox::{boundary::PLACEHOLDER, namespaces::Aftermath};
 
 /// Messages that show that the sandbox has blocked something.
 const BLOCKED_MESSAGES: [&str; 9] = [

@@ -15,8 +15,7 @@ use std::{
 };
 
 use llm_do_runtime::{
-    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
-    environment::Environment, events::ApprovalMode,
+    Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::ApprovalMode,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,12 +25,11 @@ use self::{background::Launch, confined::Confined, line::Line, outcome::run_to_i
 pub use self::{
     check::SandboxedProgram, line::why_no_command_matches, sandboxed::UNSANDBOXED_RULE,
 };
-use crate::{
-    blocking::blocking,
-    boundary::{Boundary, Credentials, PLACEHOLDER, ProjectPaths},
-    filesystem::Sights,
+use crate::{blocking::blocking, filesystem::Sights};
+use llm_do_sandbox::{
+    boundary::{Boundary, Credentials, PLACEHOLDER},
+    namespaces::CommandLimits,
     process::find_program,
-    sandbox::CommandLimits,
 };
 
 const DEFAULT_SECONDS: f64 = 30.0;
@@ -156,14 +154,8 @@ impl SandboxedShells {
 }
 
 impl Shells {
-    /// For commands that run in `folder`, and do not get these environment variables.
-    pub fn new(folder: &Path, hidden_variables: Vec<String>) -> Self {
-        let environment = Environment::default().with_folder(folder);
-        Self::within(Boundary::new(environment, ProjectPaths::default()), hidden_variables)
-    }
-
-    /// Like [`new`](Self::new), with the folder and the variables of `boundary`.
-    pub fn within(boundary: Boundary, hidden_variables: Vec<String>) -> Self {
+    /// For commands that have the folder and the variables of `boundary`, less `hidden_variables`.
+    pub fn new(boundary: Boundary, hidden_variables: Vec<String>) -> Self {
         Self(Arc::new(Settings {
             folder: boundary.environment.folder(),
             boundary,

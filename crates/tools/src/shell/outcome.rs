@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{KEPT_BYTES, LEFT_RUNNING};
-use crate::{
+use llm_do_sandbox::{
     boundary::Credentials,
     process::{Finished, Job},
 };

@@ -25,11 +25,10 @@ use super::{
     line::Line,
     parameters, run_to_its_end,
 };
-use crate::{
-    blocking::blocking,
+use crate::{blocking::blocking, filesystem::Sights};
+use llm_do_sandbox::{
     boundary::Boundary,
-    filesystem::Sights,
-    sandbox::{CommandLimits, Guard, Permissions, Sandbox, Surveys},
+    namespaces::{CommandLimits, Guard, Permissions, Sandbox, Surveys},
 };
 
 /// The name that allow rules know a command outside the sandbox by.

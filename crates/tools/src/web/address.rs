@@ -64,7 +64,7 @@ impl Resolve for PublicOnly {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::web::http::literal_address;
+    use llm_do_sandbox::http::literal_address;
 
     /// A pure check: nothing is connected to.
     fn is_public_host(host: &str) -> bool {

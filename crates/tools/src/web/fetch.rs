@@ -16,8 +16,10 @@ use reqwest::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{address, html, http};
-use crate::{blocking::blocking, paging::Page, text};
+use super::{address, html};
+use crate::{blocking::blocking, paging::Page};
+use llm_do_sandbox::http;
+use llm_do_worktree::text;
 
 const MAX_REDIRECTS: usize = 10;
 

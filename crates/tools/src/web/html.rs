@@ -139,7 +139,7 @@ pub(super) fn to_text(html: &str, base: Option<&Url>) -> String {
             }
             _ => {}
         }
-        if writer.text.len() > 2 * super::http::MAX_BODY_BYTES {
+        if writer.text.len() > 2 * llm_do_sandbox::http::MAX_BODY_BYTES {
             writer.text.push_str("\n[The rest of the page is left out.]");
             break;
         }

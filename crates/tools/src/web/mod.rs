@@ -3,7 +3,6 @@
 mod address;
 mod fetch;
 mod html;
-pub(crate) mod http;
 mod search;
 
 pub use fetch::web_fetch;

@@ -13,7 +13,8 @@ use reqwest::{
 };
 use serde_json::{Value, json};
 
-use super::{html, http};
+use super::html;
+use llm_do_sandbox::http;
 
 const RESULTS: usize = 10;
 

@@ -17,7 +17,7 @@ use llm_do_host::{
         RuntimeEvent,
         events::RunId,
         journal::{Filter, Header},
-        support::{MAX_ATTACHMENT_BYTES, attachment_from_bytes},
+        tools::{MAX_ATTACHMENT_BYTES, attachment_from_bytes},
     },
 };
 use llm_do_ui_state::{clean, timeline::Kind};

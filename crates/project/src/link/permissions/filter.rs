@@ -8,7 +8,8 @@ use llm_do_runtime::{
     ToolSpec,
     rules::{DeniedPaths, check_path_pattern},
 };
-use llm_do_tools::{claude_names, without_dots};
+use llm_do_sandbox::paths::without_dots;
+use llm_do_tools::claude_names;
 use serde_json::Value;
 
 use super::{

@@ -11,9 +11,9 @@ use llm_do_runtime::ToolError;
 use tempfile::TempDir;
 
 use super::{lists, options::Checked};
-use crate::{
-    boundary::{Access, Credentials, ReadPolicy, SecretFile, holds_a_secret, left_out_note},
-    root::Root,
+use crate::root::Root;
+use llm_do_sandbox::boundary::{
+    Access, Credentials, ReadPolicy, SecretFile, holds_a_secret, left_out_note,
 };
 
 /// What was done to keep a command to the policy.

@@ -11,11 +11,12 @@ use std::{
 use llm_do_runtime::{ToolContext, ToolError};
 use tokio::process::Command;
 
-use super::{Gate, Sandbox, lists, refuse};
-use crate::{
+use super::{Gate, lists, refuse};
+use crate::root::Root;
+use llm_do_sandbox::SingleProgram;
+use llm_do_sandbox::{
     boundary::{Access, git},
     process::Job,
-    root::Root,
 };
 
 const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path author before binary boundary branch branches \
@@ -134,7 +135,8 @@ pub(super) async fn disarm(
     let emptied = filters.split_terminator('\0').chain(SIGNATURE_PROGRAMS).map(|key| (key, ""));
     // `git diff` rewrites the index even without optional locks. If the kernel blocks that write,
     // the refresh can stay on, so that files which were only touched are left out.
-    let refresh = ("diff.autoRefreshIndex", if Sandbox::is_supported() { "true" } else { "false" });
+    let refresh =
+        ("diff.autoRefreshIndex", if SingleProgram::is_supported() { "true" } else { "false" });
     let settings = SETTINGS.into_iter().chain([refresh]).chain(emptied);
     let settings = git::variables(settings);
     for command in commands {

@@ -6,7 +6,6 @@
 mod find;
 mod gate;
 mod git;
-mod kernel;
 mod options;
 
 use std::{
@@ -15,12 +14,14 @@ use std::{
 };
 
 use llm_do_runtime::{ToolContext, ToolError};
+use llm_do_sandbox::SingleProgram;
 use tokio::process::Command;
 
 pub(super) use self::gate::Gate;
-use self::{kernel::Sandbox, options::Checked};
+use self::options::Checked;
 use super::{ShellAccess, line::Line};
-use crate::{blocking::blocking, boundary::Boundary, process::find_program, root::Root};
+use crate::{blocking::blocking, root::Root};
+use llm_do_sandbox::{boundary::Boundary, process::find_program};
 
 const READING: [&str; 9] = ["cat", "find", "grep", "head", "ls", "sort", "tail", "uniq", "wc"];
 const GIT: &str = "git log/diff/show/status";
@@ -89,14 +90,14 @@ impl Confined {
         let environment = &boundary.environment;
         let program = find_program(&self.program, environment)
             .ok_or_else(|| ToolError::new(format!("`{}` is not installed", self.program)))?;
-        let mut sandbox = Sandbox::new(&program, &self.folder, self.only_reads());
+        let mut sandbox = SingleProgram::new(&program, &self.folder, self.only_reads());
         if self.program == "git" {
             sandbox.also_read(git::history_folders(&self.folder));
         }
-        if !Sandbox::is_supported() && !has_warned.swap(true, Ordering::Relaxed) {
+        if !SingleProgram::is_supported() && !has_warned.swap(true, Ordering::Relaxed) {
             context.warn("this system has no Landlock, so commands are confined by checking their arguments alone").await;
         }
-        let bare = |sandbox: &Sandbox| {
+        let bare = |sandbox: &SingleProgram| {
             let mut command = Command::new(&program);
             let locale = environment.variables().into_iter().filter(|(name, _)| {
                 name.to_str()
@@ -118,7 +119,8 @@ impl Confined {
         let (boundary, settings) = (boundary.clone(), context.settings().clone());
         let (arguments, gate) = blocking(move || {
             if name == "git" {
-                let stashed = crate::boundary::git::stashed(&folder, &boundary.environment);
+                let stashed =
+                    llm_do_sandbox::boundary::git::stashed(&folder, &boundary.environment);
                 tracked.extend(stashed.iter().map(|(_, path)| path.to_string_lossy().into_owned()));
                 tracked.sort();
                 tracked.dedup();

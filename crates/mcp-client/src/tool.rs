@@ -1,0 +1,57 @@
+use std::sync::Arc;
+
+use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait};
+use serde_json::{Value, json};
+
+use crate::{
+    connection::Connection,
+    listing::{Action, Listed},
+    resources, result,
+    settings::Settings,
+};
+
+pub(crate) struct McpTool {
+    listed: Arc<Listed>,
+    server: Arc<Settings>,
+    /// The connection rather than its current link, since a shared server may have been restarted
+    /// by the time of a call.
+    connection: Arc<Connection>,
+}
+
+impl McpTool {
+    pub(crate) fn new(
+        listed: &Arc<Listed>,
+        server: &Arc<Settings>,
+        connection: &Arc<Connection>,
+    ) -> Self {
+        Self { listed: listed.clone(), server: server.clone(), connection: connection.clone() }
+    }
+
+    async fn request(&self, args: Value, step: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let link = self.connection.link(&self.server).await?;
+        match self.listed.action {
+            Action::Call => {
+                let params = json!({ "name": self.listed.name, "arguments": args });
+                Ok(result::to_output(&link.request("tools/call", params, Some(step)).await?))
+            }
+            Action::ListResources => resources::list(&link, &self.connection).await,
+            Action::ReadResource => resources::read(&link, &args, step).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.listed.spec
+    }
+
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let output = self.request(args, &context).await;
+        self.connection.secrets().iter().for_each(|secret| context.keep_secret(secret));
+        for warning in self.connection.take_warnings() {
+            context.warn(warning).await;
+        }
+        output
+    }
+}
