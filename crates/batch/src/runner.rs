@@ -11,7 +11,7 @@ use llm_do_host::{
             AgentEvent, ApprovalMode, CancelReason, EventKind, Limit, RunError, RunId, Usage,
         },
         journal::{JournalError, RunInfo, Status},
-        runtime::{Budget, OUTCOME_UNKNOWN, new_run_id},
+        runtime::{Budget, BudgetLimits, new_run_id},
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -107,7 +107,7 @@ impl Tally {
             AgentEvent::ModelUnusable { reason, .. } => self.blocked_by = Some(reason.clone()),
             AgentEvent::Started { .. } => self.has_agent = true,
             AgentEvent::Warning(message) if self.has_agent => self.warn(message.clone()),
-            AgentEvent::StepFinished { result, .. } if result.content == OUTCOME_UNKNOWN => {
+            AgentEvent::StepFinished { result, .. } if result.has_unknown_outcome() => {
                 self.warn(format!(
                     "a call of `{}` was interrupted, and may or may not have taken effect",
                     result.tool
@@ -203,7 +203,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
     ) -> Self {
         Self {
             ledger,
-            budget: Budget::new(max_tokens, max_cost_usd, ledger.spent()),
+            budget: Budget::new(BudgetLimits { max_tokens, max_cost_usd }, ledger.spent()),
             cancel,
             monitor,
         }

@@ -255,13 +255,13 @@ impl Remote for Fleet {
             _ => new_run_id(),
         };
         let budget =
-            spec.budget.as_ref().filter(|budget| budget.limits() != (None, None)).map(|budget| {
-                let (max_tokens, max_cost_usd) = budget.limits();
+            spec.budget.as_ref().filter(|budget| !budget.limits().is_unlimited()).map(|budget| {
+                let limits = budget.limits();
                 self.budget
                     .get_or_init(|| SharedBudget {
                         id: new_run_id(),
-                        max_tokens,
-                        max_cost_usd,
+                        max_tokens: limits.max_tokens,
+                        max_cost_usd: limits.max_cost_usd,
                         spent_before: budget.usage(),
                     })
                     .clone()

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashSet,
     fs::File,
     io::{self, Write},
     path::PathBuf,
@@ -7,8 +6,8 @@ use std::{
 };
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, EventKind, MessageId, Outcome, RunError, RunId, RuntimeEvent, StepId,
-    Usage,
+    AgentEvent, AgentScope, Durability, DurabilityTracker, EventKind, MessageId, Outcome, RunError,
+    RunId, RuntimeEvent, Usage,
 };
 use serde::Serialize;
 
@@ -33,8 +32,7 @@ pub struct Writer {
     /// The record that further deltas can be merged into: its time, reply and kind, and its offset
     /// in the buffer.
     open_deltas: Option<((u64, MessageId, bool), usize)>,
-    /// Running steps whose tools have side effects.
-    with_effects: HashSet<StepId>,
+    tracker: DurabilityTracker,
     earlier_usage: Option<Usage>,
     must_sync: bool,
     has_synced: bool,
@@ -101,7 +99,7 @@ impl Store {
             buffer: Vec::new(),
             sum: Sum::default(),
             open_deltas: None,
-            with_effects: HashSet::new(),
+            tracker: DurabilityTracker::default(),
             earlier_usage: None,
             must_sync: false,
             has_synced: false,
@@ -147,9 +145,8 @@ impl Writer {
         if self.buffer.len() >= BUFFER_BYTES { self.write_out() } else { Ok(()) }
     }
 
-    /// Writes the buffered records, so that they survive a crash of this process. If a call with
-    /// side effects has started or ended, they must survive a crash of the machine too, so this
-    /// returns a handle that syncs them.
+    /// Writes the buffered records, so that they survive a crash of this process. If one of them
+    /// must survive a crash of the machine too, this returns a handle that syncs them.
     ///
     /// # Errors
     ///
@@ -180,20 +177,8 @@ impl Writer {
             self.field(r#","shared":"#, shared);
         }
         self.sum.close(&mut self.buffer, start);
+        self.must_sync |= self.tracker.durability(kind) == Durability::Machine;
         match *kind {
-            EventKind::Agent {
-                event: AgentEvent::ToolExecuting { step_id, read_only: false, .. },
-                ..
-            } => {
-                self.must_sync |= self.with_effects.insert(step_id);
-            }
-            EventKind::Agent { event: AgentEvent::StepFinished { step_id, .. }, .. } => {
-                self.must_sync |= self.with_effects.remove(&step_id);
-            }
-            // A hook may have done anything, so it counts as a call with effects.
-            EventKind::Agent { event: AgentEvent::HookFinished { .. }, .. } => {
-                self.must_sync = true;
-            }
             EventKind::Agent { event: AgentEvent::TaskResumed { earlier_usage }, .. } => {
                 self.earlier_usage = Some(earlier_usage);
             }

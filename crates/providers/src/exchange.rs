@@ -13,6 +13,7 @@ use crate::{
     hosted::Hosted,
     http::{EventStream, Fault},
     ollama,
+    prices::Bill,
     refusals::Adapted,
     responses,
     vendors::Quirks,
@@ -85,6 +86,13 @@ impl<'a> Exchange<'a> {
             Err(_) => {}
         }
         replied
+    }
+
+    /// Reports what the stream has billed so far, so that it counts even if the reply never ends.
+    pub(crate) fn report(&self, bill: Option<Bill>) {
+        if let Some(bill) = bill {
+            self.deltas.billed(self.model.facts().usage(bill));
+        }
     }
 
     /// The request's body, to tell whether leaving something out changes it.

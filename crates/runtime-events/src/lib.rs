@@ -8,9 +8,11 @@
 mod answerer;
 mod command;
 mod event;
+mod facts;
 mod hook;
 mod ids;
 mod message;
+mod note;
 mod options;
 mod outcome;
 mod rule;
@@ -25,12 +27,14 @@ pub use command::FailedCommand;
 pub use event::{
     AgentEvent, AgentScope, AgentStatus, EventKind, RepairKind, RunState, RuntimeEvent,
 };
+pub use facts::{Durability, DurabilityTracker};
 pub use hook::{HookDecision, HookOutcome, HookPoint, HookRun};
 pub use ids::{ApprovalId, MessageId, RunId, StepId};
 pub use message::{
     ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
     StopReason, ToolCall, ToolResult, UserMessage,
 };
+pub use note::RunNote;
 pub use options::{CallerTool, CannedResult, RunOptions, ToolChoice};
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
 pub use rule::{MalformedRule, Pattern, Rule};

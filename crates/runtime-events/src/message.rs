@@ -311,7 +311,15 @@ pub struct ToolResult {
     /// The exit code of a failed command whose own result a hook has replaced or withheld.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Read it with [`has_unknown_outcome`](Self::has_unknown_outcome), which knows older journals.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_outcome_unknown: bool,
 }
+
+/// The content of the result of a call that was cut off. In older journals nothing else marks such
+/// a result, so this text cannot change.
+const INTERRUPTED: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
+    it may have taken effect in full, in part or not at all; check before you repeat it";
 
 impl ToolResult {
     /// The result of `call`.
@@ -327,7 +335,27 @@ impl ToolResult {
             is_lasting: false,
             found_tools: Vec::new(),
             exit_code: None,
+            is_outcome_unknown: false,
         }
+    }
+
+    /// The result of a call that was executing when its run ended.
+    pub fn interrupted(call: &ToolCall) -> Self {
+        Self::new(call, INTERRUPTED.into(), true).with_unknown_outcome()
+    }
+
+    /// Marks the result as that of a call which may or may not have taken effect.
+    #[must_use]
+    pub fn with_unknown_outcome(self) -> Self {
+        Self { is_outcome_unknown: true, ..self }
+    }
+
+    /// Whether nobody knows if the call took effect.
+    ///
+    /// A call that a run's end has cut off shows so twice: in that run, where its step is left
+    /// unfinished, and in the run that resumes it and tells the model.
+    pub fn has_unknown_outcome(&self) -> bool {
+        self.is_outcome_unknown || (self.is_error && self.content == INTERRUPTED)
     }
 
     /// What the model reads: the prose, or a string as it is, or anything else as compact JSON.
@@ -342,5 +370,29 @@ impl ToolResult {
     /// no error flag.
     pub fn flagged_text(&self) -> Cow<'_, str> {
         if self.is_error { format!("Error: {}", self.text()).into() } else { self.text() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_unknown_outcome_is_stored() {
+        let call = ToolCall::new("1", "mail", json!({}));
+        let result = ToolResult::new(&call, "the server died".into(), true);
+        assert!(!result.has_unknown_outcome());
+        let stored = json!(result.with_unknown_outcome());
+        assert!(ToolResult::deserialize(stored).unwrap().has_unknown_outcome());
+    }
+
+    #[test]
+    fn an_older_journal_marks_an_unknown_outcome_by_its_text() {
+        let content = "the run was interrupted while this call was executing, so its outcome is unknown: it may have taken effect in full, in part or not at all; check before you repeat it";
+        let stored =
+            json!({ "call_id": "1", "tool": "mail", "content": content, "is_error": true });
+        assert!(ToolResult::deserialize(stored).unwrap().has_unknown_outcome());
     }
 }

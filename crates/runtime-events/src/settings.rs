@@ -54,9 +54,9 @@ pub struct Limits {
     pub max_depth: u32,
     /// How often an agent may repeat a call and get the same result, with nothing new in between; 0 is off.
     pub max_repeats: u32,
-    /// Tokens read and written by all agents.
+    /// Tokens read and written by all agents, in this run and in those that it resumes.
     pub max_tokens: Option<u64>,
-    /// The price of all requests, in US dollars.
+    /// The price of all requests in US dollars, in this run and in those that it resumes.
     pub max_cost_usd: Option<f64>,
     /// The run's whole time, waits for approval included.
     pub timeout_ms: Option<u64>,

@@ -96,6 +96,9 @@ pub struct ApprovalRequest {
     /// Where `rule` is `None`: the allow rule that a user could write for this very call.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub own_rule: Option<Rule>,
+    /// An equal call was denied earlier in the task. Only a person's answer lets this one run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_denied: bool,
 }
 
 /// What hooks have made of a call that nobody could be asked about. It is the value of a note, since
@@ -135,19 +138,19 @@ impl Form {
 impl ApprovalRequest {
     /// A request with only the tool's name and arguments.
     pub fn new(approval_id: ApprovalId, step_id: StepId, tool: &str, args: Value) -> Self {
-        let (tool, description) = (tool.to_owned(), tool.to_owned());
         Self {
             approval_id,
             step_id,
             agent_path: Vec::new(),
-            tool,
+            tool: tool.to_owned(),
             args,
-            description,
+            description: tool.to_owned(),
             edit: None,
             rule: None,
             form: None,
             hook_reason: None,
             own_rule: None,
+            was_denied: false,
         }
     }
 

@@ -88,6 +88,10 @@ pub use runtime::{Runtime, RuntimeBuilder};
 pub use {
     agent::{toolset::Equipment, variables::placeholders},
     agent_loop::form::FormReply,
-    history::record::OUTCOME_UNKNOWN,
-    run::{background::BackgroundReport, budget::Budget, secrets::MASK, stamps::new_run_id},
+    run::{
+        background::BackgroundReport,
+        budget::{Budget, BudgetLimits},
+        secrets::MASK,
+        stamps::new_run_id,
+    },
 };

@@ -17,6 +17,7 @@ use crate::{
     events::{
         AgentEvent, EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, StepId, Usage,
     },
+    history::checkpoint::TaskRecord,
     request::RunRequest,
     run::{
         attachments::{AttachmentSource, InputSource},
@@ -283,6 +284,10 @@ impl Runtime {
             &request.attachments,
             request.options.as_ref(),
         );
+        if request.only_compacts {
+            // A summary is no part of the task before it, so that task's budget does not stop it.
+            request.checkpoint.task = TaskRecord::default();
+        }
         let run_id = request.run_id.take().unwrap_or_else(new_run_id);
         let span = tracing::info_span!("run", id = %run_id);
         let (is_code, session) =
@@ -368,8 +373,11 @@ async fn run_entry(
     let emitter = Emitter::entry(&run, agent.name());
     let answer = contain(async {
         report_decisions(&emitter, &checkpoint.decisions).await;
-        if input.is_null() && !only_compacts && checkpoint.task_usage.requests > 0 {
-            emitter.emit(AgentEvent::TaskResumed { earlier_usage: checkpoint.task_usage }).await;
+        for note in checkpoint.unrecorded_notes {
+            emitter.emit(note.into()).await;
+        }
+        if input.is_null() && checkpoint.task.usage.requests > 0 {
+            emitter.emit(AgentEvent::TaskResumed { earlier_usage: checkpoint.task.usage }).await;
         }
         for warning in runtime.warnings.iter().chain(&warnings) {
             emitter.warn(warning.clone()).await;

@@ -2,7 +2,6 @@
 //! the store only at events that must survive a crash.
 
 use std::{
-    collections::HashSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,7 +10,7 @@ use llm_do_host::{
     LogWriter,
     project::{
         RuntimeEvent,
-        events::{AgentEvent, EventKind, StepId},
+        events::{Durability, DurabilityTracker},
         runtime::async_trait,
     },
 };
@@ -49,8 +48,7 @@ pub(super) struct Writer {
     appended: u64,
     /// How many events must be stored before a flush returns.
     awaited: u64,
-    /// Running steps whose tools have side effects.
-    with_effects: HashSet<StepId>,
+    tracker: DurabilityTracker,
 }
 
 impl Writer {
@@ -73,26 +71,14 @@ impl Writer {
             }
             lock(&task.log.local.writers).remove(&task.summary.header.run_id);
         });
-        Self { log, run, queue, stored, appended: 0, awaited: 0, with_effects: HashSet::new() }
-    }
-
-    /// Whether the run must not go on until the store has this event.
-    fn is_awaited(&mut self, event: &RuntimeEvent) -> bool {
-        match event.agent_event() {
-            Some(&AgentEvent::ToolExecuting { step_id, read_only: false, .. }) => {
-                self.with_effects.insert(step_id)
-            }
-            Some(AgentEvent::StepFinished { step_id, .. }) => self.with_effects.remove(step_id),
-            Some(AgentEvent::ToolReturned { step_id, .. }) => self.with_effects.contains(step_id),
-            Some(
-                AgentEvent::ModelReplied { .. }
-                | AgentEvent::Spent { .. }
-                | AgentEvent::HookFinished { .. }
-                | AgentEvent::ApprovalRequested(_)
-                | AgentEvent::ApprovalResolved { .. }
-                | AgentEvent::DecisionGiven { .. },
-            ) => true,
-            _ => matches!(event.kind, EventKind::RunFinished { .. }),
+        Self {
+            log,
+            run,
+            queue,
+            stored,
+            appended: 0,
+            awaited: 0,
+            tracker: DurabilityTracker::default(),
         }
     }
 
@@ -107,7 +93,9 @@ impl LogWriter for Writer {
         let stored = self.checked(self.stored.borrow().clone())?;
         lock(&self.queue.events).push(event.clone());
         self.appended += 1;
-        if self.is_awaited(event) || self.appended - stored > MAX_UNSTORED {
+        // The store is on another machine, so it gives both degrees of durability at once.
+        let is_awaited = self.tracker.durability(&event.kind) > Durability::None;
+        if is_awaited || self.appended - stored > MAX_UNSTORED {
             self.awaited = self.appended;
         }
         Ok(())

@@ -10,7 +10,7 @@ use std::{
 use futures_util::future::try_join_all;
 use llm_do_host::project::{
     events::{RunId, Usage},
-    runtime::{Budget, new_run_id},
+    runtime::{Budget, BudgetLimits, new_run_id},
 };
 
 use crate::{
@@ -77,7 +77,10 @@ impl Budgets {
             return Ok(share);
         }
         let share = Arc::new(Share {
-            budget: Budget::new(shared.max_tokens, shared.max_cost_usd, shared.spent_before),
+            budget: Budget::new(
+                BudgetLimits { max_tokens: shared.max_tokens, max_cost_usd: shared.max_cost_usd },
+                shared.spent_before,
+            ),
             own: Mutex::default(),
         });
         let (folder, name) = (format!("budgets/{}", shared.id), new_run_id().to_string());

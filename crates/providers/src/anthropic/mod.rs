@@ -34,12 +34,6 @@ fn reject_thinking(model: &Hosted, messages: &[Message]) -> bool {
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut usage = Usage::default();
-    reply_through_pauses(exchange, &mut usage)
-        .await
-        .map_err(|fault| Fault { error: fault.error.with_usage(usage), ..fault })
-}
-
-async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Result<Reply, Fault> {
     let &Exchange { model, request, deltas, .. } = exchange;
     let route = match model.provider.service {
         Service::Vertex => format!("/models/{}:streamRawPredict", model.name),
@@ -65,10 +59,17 @@ async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Res
         };
         while !assembler.has_stopped() {
             let Some(event) = events.next_json(assembler.is_finished()).await? else { break };
-            assembler.take(event).await.map_err(|fault| events.unreadable(fault))?;
+            let has_usage = event["usage"].is_object() || event["message"]["usage"].is_object();
+            let taken = assembler.take(event).await;
+            if has_usage {
+                let mut so_far = usage;
+                so_far += model.facts().usage(assembler.bill());
+                deltas.billed(so_far);
+            }
+            taken.map_err(|fault| events.unreadable(fault))?;
         }
         events.release();
-        *usage += model.facts().usage(assembler.finish(&mut turn));
+        usage += model.facts().usage(assembler.finish(&mut turn));
         let stopped =
             |kind, why| Err(ModelError::new(kind, format!("`{}` {why}", model.id)).into());
         match turn.raw_stop.as_deref() {
@@ -91,7 +92,7 @@ async fn reply_through_pauses(exchange: &Exchange<'_>, usage: &mut Usage) -> Res
                     .as_ref()
                     .is_some_and(|data| text_of(&data[KEY]["type"]) == "server_tool_use")
             });
-            let mut reply = Reply::new(turn, Some(*usage).filter(|usage| usage.total_tokens() > 0));
+            let mut reply = Reply::new(turn, Some(usage).filter(|usage| usage.total_tokens() > 0));
             reply.is_cumulative = used_server || usage.requests > 1;
             return Ok(reply);
         }

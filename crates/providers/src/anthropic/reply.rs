@@ -158,7 +158,8 @@ impl<'a> Assembler<'a> {
 
     /// Adds the assembled message to `turn`, and resets for the message that follows a pause.
     pub(super) fn finish(&mut self, turn: &mut AssistantTurn) -> Bill {
-        let Partial { blocks, usage, stop_reason, refusal, .. } = std::mem::take(&mut self.message);
+        let bill = self.bill();
+        let Partial { blocks, stop_reason, refusal, .. } = std::mem::take(&mut self.message);
         for (block, input) in blocks.into_values() {
             let (content, raw) = match text_of(&block["type"]) {
                 "tool_use" => (BlockContent::ToolCall(call_of(&block, &input)), None),
@@ -187,12 +188,14 @@ impl<'a> Assembler<'a> {
                 .map(|words| BlockContent::Refusal(words).into()),
         );
         turn.raw_stop = stop_reason;
+        bill
+    }
 
-        let usage = Value::from(usage);
-        let (cache_read, cache_write) = (
-            count_of(&usage["cache_read_input_tokens"]),
-            count_of(&usage["cache_creation_input_tokens"]),
-        );
+    /// What the message has been billed so far.
+    pub(super) fn bill(&self) -> Bill {
+        let usage = Value::from(self.message.usage.clone());
+        let cache_read = count_of(&usage["cache_read_input_tokens"]);
+        let cache_write = count_of(&usage["cache_creation_input_tokens"]);
         Bill {
             // Unlike the other dialects, Anthropic leaves cache reads and writes out of
             // `input_tokens`.

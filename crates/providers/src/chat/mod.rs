@@ -34,7 +34,9 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
         match data {
             Some(data) if data.trim() == END_OF_STREAM => break,
             Some(data) => {
-                let added = reply.take(Chunk::decode(&data, &events)?, events.url())?;
+                let chunk = Chunk::decode(&data, &events)?;
+                exchange.report(chunk.bill());
+                let added = reply.take(chunk, events.url())?;
                 deltas.reasoning(added.reasoning).await;
                 deltas.text(added.text).await;
             }

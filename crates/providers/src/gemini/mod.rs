@@ -47,9 +47,20 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut events = exchange.post(&route, encode(exchange)?).await?;
     let mut assembler = Assembler::default();
     while let Some(chunk) = events.next_json(assembler.reason.is_some()).await? {
+        exchange.report(bill_of(&chunk["usageMetadata"]));
         assembler.take(chunk, deltas).await.map_err(|fault| events.unreadable(fault))?;
     }
     Ok(assembler.finish(model, deltas)?)
+}
+
+fn bill_of(usage: &Value) -> Option<Bill> {
+    let count = |key| count_of(&usage[key]);
+    Some(Bill {
+        input: usage["promptTokenCount"].as_u64()?.saturating_add(count("toolUsePromptTokenCount")),
+        cache_read: count("cachedContentTokenCount"),
+        output: count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount")),
+        ..Bill::default()
+    })
 }
 
 #[derive(Default)]
@@ -146,19 +157,11 @@ impl Assembler {
                 .finish(status.clone(), !text_of(status).ends_with("SUCCESS"));
         }
 
-        let count = |key| count_of(&self.usage[key]);
         // Before Gemini 3, a grounded request is billed once however often it searches.
         let searches =
             queries.len().min(if request::predates_gemini_3(&model.name) { 1 } else { usize::MAX })
                 as u64;
-        let bill = self.usage["promptTokenCount"].as_u64().map(|prompt| Bill {
-            input: prompt.saturating_add(count("toolUsePromptTokenCount")),
-            cache_read: count("cachedContentTokenCount"),
-            output: count("candidatesTokenCount").saturating_add(count("thoughtsTokenCount")),
-            searches,
-            ..Bill::default()
-        });
-        let usage = bill.map(|bill| model.facts().usage(bill));
+        let usage = bill_of(&self.usage).map(|bill| model.facts().usage(Bill { searches, ..bill }));
         let reason = self.reason.unwrap_or_default();
         let mut turn = AssistantTurn::new(&model.id, self.parts.into_iter().map(block).collect());
         let gave_up = format!("`{}` gave up on its reply ({reason})", model.id);
@@ -175,7 +178,8 @@ impl Assembler {
         };
         turn.raw_stop = Some(reason);
         let mut reply = Reply::new(turn, usage);
-        reply.is_cumulative = self.has_run_code || count("toolUsePromptTokenCount") > 0;
+        reply.is_cumulative =
+            self.has_run_code || count_of(&self.usage["toolUsePromptTokenCount"]) > 0;
         Ok(reply)
     }
 }

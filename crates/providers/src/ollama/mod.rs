@@ -57,10 +57,16 @@ pub(crate) async fn reply(exchange: &Exchange<'_>, served: &OllamaModel) -> Resu
     }
 }
 
+fn bill_of(event: &serde_json::Value) -> Option<Bill> {
+    let input = event["prompt_eval_count"].as_u64()?;
+    Some(Bill { input, output: count_of(&event["eval_count"]), ..Bill::default() })
+}
+
 async fn read(exchange: &Exchange<'_>, mut events: EventStream<'_>) -> Result<Reply, Fault> {
     let (mut reasoning, mut text, mut calls) = (String::new(), String::new(), Vec::new());
     let last = loop {
         let Some(event) = events.next_json(false).await? else { continue };
+        exchange.report(bill_of(&event));
         let message = &event["message"];
         let (thought, words) = (text_of(&message["thinking"]), text_of(&message["content"]));
         exchange.deltas.reasoning(thought).await;
@@ -82,12 +88,7 @@ async fn read(exchange: &Exchange<'_>, mut events: EventStream<'_>) -> Result<Re
     turn.stop =
         if last["done_reason"] == "length" { StopReason::Length } else { StopReason::Finished };
     turn.raw_stop = last["done_reason"].as_str().map(String::from);
-    let bill = last["prompt_eval_count"].as_u64().map(|input| Bill {
-        input,
-        output: count_of(&last["eval_count"]),
-        ..Bill::default()
-    });
-    Ok(Reply::new(turn, bill.map(|bill| exchange.model.facts().usage(bill))))
+    Ok(Reply::new(turn, bill_of(&last).map(|bill| exchange.model.facts().usage(bill))))
 }
 
 fn call_of(call: &Value) -> BlockContent {

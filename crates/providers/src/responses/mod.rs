@@ -32,6 +32,7 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
         Assembler { deltas, items: Vec::new(), streamed: String::new(), steps: HashMap::new() };
     loop {
         let Some(event) = events.next_json(false).await? else { continue };
+        exchange.report(bill_of(&event["response"]["usage"]));
         if let Some(response) =
             assembler.take(event).await.map_err(|fault| events.unreadable(fault))?
         {
@@ -42,6 +43,17 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
             return Ok(assembler.finish(model, &response).await);
         }
     }
+}
+
+fn bill_of(usage: &Value) -> Option<Bill> {
+    let details = &usage["input_tokens_details"];
+    Some(Bill {
+        input: usage["input_tokens"].as_u64()?,
+        cache_read: count_of(&details["cached_tokens"]),
+        cache_write: count_of(&details["cache_write_tokens"]),
+        output: count_of(&usage["output_tokens"]),
+        ..Bill::default()
+    })
 }
 
 struct Assembler<'a> {
@@ -151,16 +163,8 @@ impl Assembler<'_> {
             _ => StopReason::Finished,
         };
         turn.raw_stop = reason.or(response["status"].as_str()).map(String::from);
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-        let bill = usage["input_tokens"].as_u64().map(|input| Bill {
-            input,
-            cache_read: count_of(&details["cached_tokens"]),
-            cache_write: count_of(&details["cache_write_tokens"]),
-            output: count_of(&usage["output_tokens"]),
-            searches,
-            has_extras: used.iter().any(|&tool| tool != ServerToolType::WebSearch),
-            charged_usd: None,
-        });
+        let has_extras = used.iter().any(|&tool| tool != ServerToolType::WebSearch);
+        let bill = bill_of(&response["usage"]).map(|bill| Bill { searches, has_extras, ..bill });
         let mut reply = Reply::new(turn, bill.map(|bill| model.facts().usage(bill)));
         reply.is_cumulative = !used.is_empty();
         reply

@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    events::{AgentEvent, MessageId},
+    events::{AgentEvent, MessageId, Usage},
     repair::{Pieces, TextFilter},
     run::{emitter::Emitter, stamps::millis},
 };
@@ -24,6 +24,7 @@ pub struct Deltas {
     has_streamed: AtomicBool,
     /// The text so far, kept only for the entry agent, whose reply the user is reading.
     shown: Mutex<String>,
+    billed: Mutex<Option<Usage>>,
 }
 
 impl Deltas {
@@ -40,6 +41,7 @@ impl Deltas {
             filter: filter.map(Mutex::new),
             has_streamed: AtomicBool::new(false),
             shown: Mutex::default(),
+            billed: Mutex::default(),
         }
     }
 
@@ -61,6 +63,16 @@ impl Deltas {
             self.has_streamed.store(true, Relaxed);
             self.emitter.emit(AgentEvent::ReasoningDelta { message_id, delta }).await;
         }
+    }
+
+    /// Reports all that the request has been billed so far. It counts if the reply breaks off or
+    /// the run is stopped; otherwise the reply's own usage does.
+    pub fn billed(&self, usage: Usage) {
+        *self.billed.lock().unwrap_or_else(PoisonError::into_inner) = Some(usage);
+    }
+
+    pub(crate) fn billed_so_far(&self) -> Option<Usage> {
+        *self.billed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Reports that a rate limit holds the request back for about this long.

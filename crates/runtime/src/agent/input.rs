@@ -30,7 +30,7 @@ pub enum PromptPart {
 
 /// The error for an input that the prompter of `agent` has refused.
 pub(crate) fn unsuited(agent: &str, why: &ToolError) -> ToolError {
-    ToolError(format!("the input does not suit the agent `{agent}`: {why}"))
+    ToolError::new(format!("the input does not suit the agent `{agent}`: {why}"))
 }
 
 pub(crate) fn default_schema() -> Value {

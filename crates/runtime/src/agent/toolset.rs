@@ -91,7 +91,7 @@ impl ToolSource {
         match self {
             Self::Tool(tool) => Ok(Equipment { tools: vec![tool.clone()], ..Equipment::default() }),
             Self::Toolset(toolset) => {
-                contain(toolset.equip(context)).await?.map_err(|error| error.0)
+                contain(toolset.equip(context)).await?.map_err(|error| error.message)
             }
         }
     }

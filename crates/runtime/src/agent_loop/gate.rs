@@ -1,5 +1,5 @@
-//! Decides whether a call may run: by the deny rules, the allow rules, the tool's own default, and
-//! then the mode.
+//! Decides whether a call may run: by the deny rules, the task's earlier denials, the allow rules,
+//! the tool's own default, and then the mode.
 
 use std::sync::Arc;
 
@@ -14,9 +14,10 @@ use crate::{
         spec::ToolSpec,
     },
     events::{
-        AgentEvent, Answerer, ApprovalId, ApprovalMode, ApprovalRequest, HookDecision, Rule,
-        RunError, StepFailure, StepId, ToolCall, UnaskedCall,
+        AgentEvent, AnswerChannel, Answerer, ApprovalId, ApprovalMode, ApprovalRequest,
+        HookDecision, Rule, RunError, StepFailure, StepId, ToolCall, UnaskedCall,
     },
+    history::denials::denial_words,
     run::{emitter::Emitter, state::StartingSlot, step_error::StepError},
 };
 
@@ -31,6 +32,8 @@ pub(crate) struct Gate<'a> {
     parameters: &'a Value,
     /// What the hooks have decided, and why.
     of_hooks: (Option<HookDecision>, &'a str),
+    /// The call as it was made, before any hook, if an earlier denial can stop it.
+    made_as: Option<&'a ToolCall>,
 }
 
 impl<'a> Gate<'a> {
@@ -48,6 +51,7 @@ impl<'a> Gate<'a> {
             review,
             parameters: &Value::Null,
             of_hooks: (None, ""),
+            made_as: None,
         }
     }
 
@@ -61,6 +65,27 @@ impl<'a> Gate<'a> {
             (self.review.needs_approval, self.review.rememberable) = (true, false);
         }
         Self { of_hooks: (decision, reason), ..self }
+    }
+
+    /// Holds the call to the task's earlier denials. `made_as` is the call before any hook changed
+    /// it, or `None` if it has been let through before.
+    pub(crate) fn after_denials(self, made_as: Option<&'a ToolCall>) -> Self {
+        Self { made_as, ..self }
+    }
+
+    /// The words in which a person has denied an equal call.
+    fn earlier_denial(&self) -> Option<String> {
+        let denials = self.emitter.run.denials();
+        let calls = [self.made_as?, self.call];
+        calls.iter().find_map(|call| denials.find(&call.name, &call.args)).map(String::from)
+    }
+
+    fn deny(&self, reason: Option<&str>) -> StepError {
+        let words = denial_words(reason);
+        for call in self.made_as.into_iter().chain([self.call]) {
+            self.emitter.run.denials().add(&call.name, &call.args, &words);
+        }
+        denied(words)
     }
 
     /// Returns `Ok` if the call may run. If the step paused for an approval in the previous run,
@@ -77,9 +102,10 @@ impl<'a> Gate<'a> {
         // it.
         if let Some(Decision::Deny(reason)) = given {
             self.report_given(false, answered_by.flatten()).await;
-            return Err(denied_by_user(reason));
+            return Err(self.deny(reason.as_deref()));
         }
-        if settings.deny.is_empty() && !self.review.needs_approval {
+        let earlier_denial = self.earlier_denial();
+        if settings.deny.is_empty() && !self.review.needs_approval && earlier_denial.is_none() {
             return Ok(());
         }
         let subject = self.subject();
@@ -95,8 +121,21 @@ impl<'a> Gate<'a> {
         {
             return Err(denied(format!("this call is denied by the rule `{rule}`")));
         }
+        if let Some(words) = earlier_denial {
+            let answerer = answered_by.flatten();
+            let is_approved = given.is_some_and(|given| given.is_yes())
+                && answerer.as_ref().is_none_or(|answerer| answerer.via != AnswerChannel::Rule);
+            if is_approved && settings.approval_mode != ApprovalMode::RejectAll {
+                self.report_given(true, answerer).await;
+                return Ok(());
+            }
+            return self.ask_again(&words, slot).await;
+        }
         let is_allowed = |rules: &Vec<Rule>| {
-            self.hook_reason().is_none() && self.permission.is_covered(self.call, rules)
+            // An equal call may be denied while this one waits.
+            self.hook_reason().is_none()
+                && self.earlier_denial().is_none()
+                && self.permission.is_covered(self.call, rules)
         };
         let is_free = !self.permission.needs_answer(run, self.call, self.of_hooks.0);
         let is_approved = given.as_ref().is_some_and(Decision::is_yes);
@@ -144,9 +183,34 @@ impl<'a> Gate<'a> {
         };
         match decision {
             Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => Ok(()),
-            Decision::Deny(reason) => Err(denied_by_user(reason)),
+            Decision::Deny(reason) => Err(self.deny(reason.as_deref())),
             Decision::Later => Err(StepError::paused()),
             Decision::Unavailable => Err(self.give_up(rule).await),
+        }
+    }
+
+    /// Decides on a call that a person has denied before. Only a person can take that back, so no
+    /// rule, hook or mode lets it run.
+    async fn ask_again(&self, words: &str, slot: &mut StartingSlot) -> Result<(), StepError> {
+        let run = &self.emitter.run;
+        let asks = run.config.settings.approval_mode == ApprovalMode::Prompt;
+        let approver = run.config.approver.as_deref();
+        let Some(approver) = approver.filter(|approver| asks && approver.is_available()) else {
+            return Err(denied_again(words));
+        };
+        let mut request = self.request(&self.rule_to_propose(&self.subject()));
+        let words = self.emitter.secrets().masked(words.into());
+        request.description = format!("{} (earlier in this task, {words})", request.description);
+        request.was_denied = true;
+        request.rule = None;
+        request.own_rule = None;
+        slot.release();
+        match question::ask(self.emitter, approver, request, &|_| false).await {
+            Some(Decision::Approve | Decision::ApproveForRun | Decision::Fill(_)) => Ok(()),
+            Some(Decision::Deny(reason)) => Err(self.deny(reason.as_deref())),
+            Some(Decision::Later) => Err(StepError::paused()),
+            Some(Decision::Unavailable) => Err(denied_again(&words)),
+            None => Err(StepError::stopped(run, self.step_id)),
         }
     }
 
@@ -261,7 +325,6 @@ fn denied(message: String) -> StepError {
     StepError { failure: StepFailure::Denied, message }
 }
 
-fn denied_by_user(reason: Option<String>) -> StepError {
-    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    denied(format!("the user denied this call{reason}"))
+fn denied_again(words: &str) -> StepError {
+    denied(format!("earlier in this task, {words}; it was not run, so do not repeat it"))
 }

@@ -15,7 +15,10 @@ use crate::{
         ToolCall, ToolResult, UserMessage,
     },
     history::hooks::HookRecord,
-    run::{emitter::Emitter, panics::contain, stamps::millis, state::Interrupt, steering::Waiting},
+    run::{
+        emitter::Emitter, panics::contain, shortage::Shortage, stamps::millis, state::Interrupt,
+        steering::Waiting,
+    },
 };
 
 /// The combined outcome of all the hooks at one point.
@@ -42,7 +45,7 @@ impl Verdict {
             let mut replaced = ToolResult::new(call, output.clone(), result.is_error);
             replaced.is_lasting = result.is_lasting;
             replaced.found_tools.clone_from(&result.found_tools);
-            unchecked::keep_exit_code(result, &mut replaced);
+            unchecked::keep_failure(result, &mut replaced);
             self.result = Some(replaced);
         }
         if let Some(args) = outcome.args.as_ref().filter(|_| event.result.is_none()) {
@@ -161,8 +164,16 @@ impl Emitter {
         let (point, started) = (event.point, Instant::now());
         let run = HookRun::new(point, self.secrets().masked(hook.name().into()), step_id);
         self.emit_and_confirm(AgentEvent::HookStarted(run.clone())).await?;
-        let ended = self.unless_stopped(contain(hook.run(event))).await?;
-        let mut outcome = match ended.and_then(|ended| ended.map_err(|error| error.0)) {
+        let mut shortage = Shortage::default();
+        let ended = loop {
+            match self.unless_stopped(contain(hook.run(event))).await? {
+                Ok(Err(error)) if error.is_out_of_resources() => {
+                    shortage.wait(self, &error).await?;
+                }
+                ended => break ended,
+            }
+        };
+        let mut outcome = match ended.and_then(|ended| ended.map_err(|error| error.message)) {
             Ok(outcome) => outcome,
             Err(error) => outcome_of_failure(
                 event,

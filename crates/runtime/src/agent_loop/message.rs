@@ -39,7 +39,7 @@ pub(crate) async fn from_input(
             let made =
                 contain(prompter.prompt(input, &ToolsetContext { emitter: emitter.clone() }))
                     .await?;
-            made.map_err(|error| input::unsuited(agent.name(), &error).0)?
+            made.map_err(|error| input::unsuited(agent.name(), &error).message)?
         }
         None => {
             let files = input::attachment_paths(input)
@@ -97,8 +97,10 @@ async fn load(run: &Run, path: &str, source: InputSource) -> Result<Attachment, 
         .attachments
         .as_ref()
         .ok_or("this runtime has no `AttachmentSource` to read attachments")?;
-    let mut file =
-        files.load_under(path, source, &run.config.settings).await.map_err(|error| error.0)?;
+    let mut file = files
+        .load_under(path, source, &run.config.settings)
+        .await
+        .map_err(|error| error.message)?;
     let subject = Subject::path(&file.name).or_maybe(Subject::path(path));
     // Apply the deny rules for `read_file`, since the called agent could return the file's content
     // in its answer.

@@ -76,7 +76,7 @@ impl ToolContext {
                 self.ended.cancelled().await;
                 Err(ToolError::new("the run is paused"))
             }
-            _ => Err(ToolError(format!("the agent `{name}` was stopped"))),
+            _ => Err(ToolError::new(format!("the agent `{name}` was stopped"))),
         }
     }
 
@@ -92,7 +92,7 @@ impl ToolContext {
     ) -> Result<T, ToolError> {
         let answer = self.call_agent(name, input).await?;
         serde_json::from_str(&answer).map_err(|error| {
-            ToolError(format!("the answer of `{name}` is not what was expected: {error}"))
+            ToolError::new(format!("the answer of `{name}` is not what was expected: {error}"))
         })
     }
 
@@ -119,11 +119,11 @@ impl ToolContext {
         let (run, name) = (&self.emitter.run, agent.name().to_owned());
         let max_depth = run.config.settings.limits.max_depth;
         if self.emitter.scope.depth + u32::from(!run.begins_with_code) >= max_depth {
-            return Err(ToolError(format!(
+            return Err(ToolError::new(format!(
                 "`{name}` was not called: agents are already nested {max_depth} deep, which is max_depth; do the work yourself"
             )));
         }
-        let stopped = || ToolError(format!("the agent `{name}` was stopped"));
+        let stopped = || ToolError::new(format!("the agent `{name}` was stopped"));
         let _slot = run.admit_agent().map_err(|_| stopped())?;
         let record = {
             let mut child_state = self.child_state();
@@ -144,7 +144,7 @@ impl ToolContext {
             message = Some(
                 message::from_input(&self.emitter, &agent, &input, source, Vec::new())
                     .await
-                    .map_err(ToolError)?,
+                    .map_err(ToolError::new)?,
             );
         }
         let task = Task {
@@ -161,7 +161,7 @@ impl ToolContext {
         match self.spawn_under(turns::call(agent, emitter, task)).await? {
             Ok(answer) => Ok(answer),
             Err(Interrupt::Failed(error)) => {
-                Err(ToolError(format!("the agent `{name}` failed: {error}")))
+                Err(ToolError::new(format!("the agent `{name}` failed: {error}")))
             }
             Err(Interrupt::Stopped) => Err(stopped()),
             Err(Interrupt::Paused) => Err(self.pause()),
@@ -213,12 +213,12 @@ impl Agents {
     fn get(&self, name: &str) -> Result<&Arc<Agent>, ToolError> {
         self.by_name.get(name).ok_or_else(|| {
             if let Some((_, why)) = self.unavailable.iter().find(|(other, _)| other == name) {
-                return ToolError(format!("the agent `{name}` cannot run here: {why}"));
+                return ToolError::new(format!("the agent `{name}` cannot run here: {why}"));
             }
             let mut names: Vec<_> = self.by_name.keys().map(String::as_str).collect();
             names.sort_unstable();
             let names = names.join(", ");
-            ToolError(format!("there is no agent named `{name}`; the agents are: {names}"))
+            ToolError::new(format!("there is no agent named `{name}`; the agents are: {names}"))
         })
     }
 }

@@ -57,7 +57,13 @@ pub(super) async fn ask(
         let decided = async {
             let decision = approver.decide(&request).await;
             let is_answer = !matches!(decision, Decision::Later | Decision::Unavailable);
-            (decision, is_answer.then(|| approver.answerer(&request)))
+            let answerer = is_answer.then(|| approver.answerer(&request));
+            // An approver may keep allow rules of its own, and those cannot take back a no either.
+            let is_by_rule = answerer.as_ref().is_some_and(|by| by.via == AnswerChannel::Rule);
+            if request.was_denied && is_by_rule {
+                return (Decision::Unavailable, None);
+            }
+            (decision, answerer)
         };
         Some(tokio::select! {
             biased;

@@ -16,12 +16,15 @@ use crate::{
     agent_loop::{retry::Retries, window::Cut},
     call::spec::ToolSpec,
     events::{
-        AgentEvent, AssistantTurn, Message, MessageId, RepairKind, RunError, StopReason,
+        AgentEvent, AssistantTurn, Message, MessageId, RepairKind, RunError, RunNote, StopReason,
         ToolChoice, Usage,
     },
     history::{call_ids::CallIds, size},
     repair::{self, Repair, TextFilter},
-    run::{emitter::Emitter, panics::contain, stamps::millis, state::Interrupt},
+    run::{
+        budget::Reservation, emitter::Emitter, estimate::Asker, panics::contain, stamps::millis,
+        state::Interrupt,
+    },
 };
 
 /// Whether a reply is one of the agent's turns, or a summary for a compaction.
@@ -117,15 +120,16 @@ impl<'a> Requester<'a> {
         let mut retries = Retries::new(max_retries);
         loop {
             let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
-            run.check_budget()?;
+            let reservations = self.reserve(request).await?;
             let message_id = self.announce().await?;
             let filter =
                 (kind == ReplyKind::Turn).then(|| TextFilter::new(request.callable_tools()));
             let deltas = Deltas::new(self.emitter, self.model().id(), message_id, filter);
-            let error = match self.attempt(request, kind, &deltas).await? {
+            let error = match self.attempt(request, kind, &deltas, &reservations).await? {
                 Ok(counted) => return Ok(counted),
                 Err(error) => error,
             };
+            drop(reservations);
             drop(slot);
             match retries.after(&error) {
                 Ok(delay) => {
@@ -141,33 +145,45 @@ impl<'a> Requester<'a> {
         }
     }
 
+    async fn reserve(&self, request: &ModelRequest<'_>) -> Result<Vec<Reservation>, Interrupt> {
+        let describe = || {
+            let asker = Asker { agent: self.agent.name().into(), model: self.model().id().into() };
+            (asker, request.estimated_tokens())
+        };
+        self.emitter.unless_stopped(self.emitter.run.reserve(describe)).await?
+    }
+
     async fn attempt(
         &mut self,
         request: &ModelRequest<'_>,
         kind: ReplyKind,
         deltas: &Deltas,
+        reservations: &[Reservation],
     ) -> Result<Result<Counted, ModelError>, Interrupt> {
         let message_id = deltas.message_id;
-        let (model, started) = (self.used.model.clone(), Instant::now());
+        let model = self.used.model.clone();
+        let started = Instant::now();
         let span = tracing::info_span!("model_request", model = model.id(), %message_id);
         let replied = self.guarded(model.reply(request, deltas)).instrument(span).await;
         if replied.is_err() {
             deltas.interrupt().await;
+            self.spend_without_turn(deltas.billed_so_far(), started).await;
         }
         let mut reply = match replied?.and_then(|reply| unless_cut(reply, request, model.id())) {
             Ok(reply) => reply,
             Err(error) => {
-                if let Some(usage) = error.usage {
-                    self.spend(usage);
-                    let (model, duration_ms) = (model.id().to_owned(), millis(started.elapsed()));
-                    self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
-                }
+                self.spend_without_turn(error.usage.or(deltas.billed_so_far()), started).await;
                 return Ok(Err(error));
             }
         };
         let repairs = self.mend(&mut reply.turn, request.callable_tools()).await;
         deltas.finish(repairs.iter().any(|repair| repair.kind == RepairKind::ToolCall)).await;
-        self.estimate_if_uncounted(request, &reply).await;
+        let estimated = self.estimate_if_uncounted(request, &reply).await;
+        if let Some(usage) = estimated.or(reply.usage) {
+            for reservation in reservations {
+                reservation.learn(usage);
+            }
+        }
         let counted = self.record(kind, message_id, reply, started).await;
         if kind == ReplyKind::Turn {
             self.report_repairs(repairs).await;
@@ -278,21 +294,37 @@ impl<'a> Requester<'a> {
         self.emitter.run.spend(usage);
     }
 
-    /// Keeps `max_tokens` in force when a provider reports no usage.
-    async fn estimate_if_uncounted(&self, request: &ModelRequest<'_>, reply: &Reply) {
+    /// Counts what a request was billed before it failed or was stopped.
+    async fn spend_without_turn(&mut self, usage: Option<Usage>, started: Instant) {
+        let Some(usage) = usage else { return };
+        self.spend(usage);
+        let model = self.model().id().to_owned();
+        let duration_ms = millis(started.elapsed());
+        self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
+    }
+
+    /// Keeps `max_tokens` in force when a provider reports no usage. Returns the estimate, if one
+    /// was needed.
+    async fn estimate_if_uncounted(
+        &self,
+        request: &ModelRequest<'_>,
+        reply: &Reply,
+    ) -> Option<Usage> {
         let run = &self.emitter.run;
         if !run.counts_tokens() || reply.usage.is_some_and(|usage| usage.total_tokens() > 0) {
-            return;
+            return None;
         }
         let written = size::of_message(&Message::Assistant(Arc::new(reply.turn.clone())));
-        if run.spend_estimate(request.estimated_tokens() + size::usual_tokens(written)) {
+        let usage = Usage::new(request.estimated_tokens().max(1), size::usual_tokens(written));
+        let is_first = run.spend_estimate(usage.total_tokens());
+        self.emitter.emit(RunNote::EstimatedTokens(usage.total_tokens()).into()).await;
+        if is_first {
             let model = self.model().id();
-            self.emitter
-                .warn(format!(
-                    "`{model}` reports no usage, so max_tokens is enforced by an estimate"
-                ))
-                .await;
+            let warning =
+                format!("`{model}` reports no usage, so max_tokens is enforced by an estimate");
+            self.emitter.warn(warning).await;
         }
+        Some(usage)
     }
 
     async fn announce(&self) -> Result<MessageId, Interrupt> {

@@ -25,7 +25,7 @@ use crate::{
     },
     events::{
         AgentEvent, AgentStatus, ArgumentDefect, Limit, Limits, Message, Outcome, Part, RunError,
-        StepOrigin, ToolChoice, UserMessage,
+        RunNote, StepOrigin, ToolChoice, UserMessage,
     },
     history::{
         call_ids::CallIds,
@@ -178,12 +178,16 @@ async fn take_turns(
     for _ in 0..u64::from(max_turns) + u64::from(record.turn.is_some()) {
         // The recorded hook outcomes apply only to the turn that was under way.
         let mut earlier_hooks = Default::default();
-        match record.turn {
-            Some(_) => earlier_hooks = std::mem::take(&mut record.hooks),
-            None => hooks::deliver_steering(emitter)
-                .await?
-                .into_iter()
-                .for_each(|message| window.steer(message)),
+        if record.turn.is_some() {
+            earlier_hooks = std::mem::take(&mut record.hooks);
+        } else {
+            if !record.notices.is_empty() {
+                emitter.emit(RunNote::NoticesDelivered.into()).await;
+                window.add_notices(&std::mem::take(&mut record.notices));
+            }
+            for message in hooks::deliver_steering(emitter).await? {
+                window.steer(message);
+            }
         }
         let (turn, tools) = match record.turn.take() {
             Some(turn) => (turn, tools),

@@ -18,8 +18,17 @@ pub(super) fn notice(result: &ToolResult, why: &str) -> String {
     format!("The call was made and {ending}, but its result is withheld, since {why}.")
 }
 
-/// Makes `stand_in` tell the model and the displays of a command that has failed in `original`.
-pub(super) fn keep_exit_code(original: &ToolResult, stand_in: &mut ToolResult) {
+/// What a model is told of a call that may or may not have taken effect.
+pub(super) const UNKNOWN_OUTCOME: &str = "The outcome of this call is unknown: it may have taken effect in full, \
+    in part or not at all; check before you repeat it.";
+
+/// Makes `stand_in` tell the model and the displays of a failed command or an unknown outcome in
+/// `original`.
+pub(super) fn keep_failure(original: &ToolResult, stand_in: &mut ToolResult) {
+    if original.has_unknown_outcome() {
+        *stand_in = stand_in.clone().with_unknown_outcome();
+        stand_in.prose = Some(format!("{}\n{UNKNOWN_OUTCOME}", stand_in.text().trim_end()));
+    }
     let exit_code = |result: &ToolResult| result.failed_command().map(|failed| failed.exit_code);
     if let Some(code) = exit_code(original).filter(|code| exit_code(stand_in) != Some(*code)) {
         let text = stand_in.text();
@@ -34,7 +43,7 @@ pub(super) fn keep_exit_code(original: &ToolResult, stand_in: &mut ToolResult) {
 pub(super) fn seal(call: &ToolCall, result: &ToolResult) -> ToolResult {
     let mut sealed = ToolResult::new(call, json!({ KEY: result }), result.is_error);
     sealed.prose = Some(notice(result, "the run was stopped before a hook had checked it"));
-    keep_exit_code(result, &mut sealed);
+    keep_failure(result, &mut sealed);
     sealed
 }
 

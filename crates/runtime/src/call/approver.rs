@@ -41,8 +41,8 @@ pub enum Decision {
     /// Do not run it. The model is told, with this reason if there is one.
     Deny(Option<String>),
     /// The answer comes later, through
-    /// [`Checkpoint::give_decision`](crate::Checkpoint::give_decision). The run pauses once its
-    /// other running steps have ended.
+    /// [`Checkpoint::give_decision_as`](crate::Checkpoint::give_decision_as). The run pauses once
+    /// its other running steps have ended.
     Later,
     /// Nobody is there to answer.
     Unavailable,

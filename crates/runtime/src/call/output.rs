@@ -58,23 +58,57 @@ impl ToolOutput {
 
 /// Why a call failed, in words that help the model to do better. `?` makes one of any error.
 #[derive(Clone, Debug)]
-pub struct ToolError(pub(crate) String);
+pub struct ToolError {
+    pub(crate) message: String,
+    kind: ToolErrorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ToolErrorKind {
+    Failed,
+    UnknownOutcome,
+    OutOfResources,
+}
 
 impl ToolError {
     /// An error with this message.
     pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
+        Self { message: message.into(), kind: ToolErrorKind::Failed }
+    }
+
+    /// The tool cannot know whether the call took effect, say because its server died or its time
+    /// ran out. The model is told to check before it repeats the call. For a read-only call this is
+    /// an ordinary error.
+    pub fn unknown_outcome(cause: impl fmt::Display) -> Self {
+        Self { message: cause.to_string(), kind: ToolErrorKind::UnknownOutcome }
+    }
+
+    /// This process lacked file descriptors, processes or memory, and the call has had no effect.
+    /// The model is not told. The call is tried again for a while; then the run ends, and a resume
+    /// executes the call.
+    pub fn out_of_resources(cause: impl fmt::Display) -> Self {
+        Self { message: cause.to_string(), kind: ToolErrorKind::OutOfResources }
+    }
+
+    /// Whether it was made by [`unknown_outcome`](Self::unknown_outcome).
+    pub fn has_unknown_outcome(&self) -> bool {
+        self.kind == ToolErrorKind::UnknownOutcome
+    }
+
+    /// Whether it was made by [`out_of_resources`](Self::out_of_resources).
+    pub fn is_out_of_resources(&self) -> bool {
+        self.kind == ToolErrorKind::OutOfResources
     }
 }
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
 impl<E: std::error::Error> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self(error.to_string())
+        Self::new(error.to_string())
     }
 }

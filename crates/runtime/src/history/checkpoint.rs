@@ -1,10 +1,15 @@
 //! Rebuilds a tree of agents from its events.
+//!
+//! The matches here name every event. Their wildcard arms are left out of the tests' build, so a
+//! new event cannot be forgotten. Other builds need them, since the enums are `non_exhaustive` there.
+#![allow(unreachable_patterns, reason = "another crate may have made the enums exhaustive")]
 
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
 };
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -14,9 +19,15 @@ use crate::{
     },
     events::{
         AgentEvent, AgentScope, Answerer, Attachment, EventKind, HookDecision, HookPoint, Outcome,
-        Rule, RunError, RunId, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin, Usage,
+        Rule, RunError, RunId, RunNote, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin,
+        UnaskedCall, Usage,
     },
-    history::{hooks::HookRecord, record::CallRecord, size},
+    history::{
+        denials::{Denials, denial_words},
+        hooks::HookRecord,
+        record::{CallRecord, StepRecord},
+        size,
+    },
 };
 
 /// The key of the note which says that a model has seen a masked key.
@@ -36,13 +47,10 @@ pub struct Checkpoint {
     pub(crate) entry: CallRecord,
     /// The newest input.
     pub(crate) input: Option<Input>,
-    /// Allow rules that approvals have added since that input.
-    pub(crate) remembered: Vec<Rule>,
-    /// The usage since that input.
-    pub(crate) task_usage: Usage,
-    /// The previous values of the three fields above. They are restored if a hook refuses the
-    /// input.
-    displaced: Option<(Input, Vec<Rule>, Usage)>,
+    /// What has been answered and spent since that input.
+    pub(crate) task: TaskRecord,
+    /// The previous values of the two fields above. They are restored if a hook refuses the input.
+    displaced: Option<(Input, TaskRecord)>,
     pub(crate) notes: Vec<(String, Value)>,
     /// The path of each open step of the newest run: the ids of the calls that lead to it, and its
     /// own.
@@ -51,10 +59,25 @@ pub struct Checkpoint {
     waiting: BTreeMap<StepId, (Awaited, Vec<String>)>,
     /// The paths of the steps that need an approval, whether they paused or had nobody to ask.
     unapproved: HashMap<StepId, Vec<String>>,
-    /// `unapproved` as it was in the previous run. The newest run's first events refer to it.
+    has_opened_steps: bool,
+    /// `unapproved` as it was in the last earlier run that opened a step. The newest run's first
+    /// events refer to it.
     earlier_unapproved: HashMap<StepId, Vec<String>>,
     /// The decisions that have been given since the newest run, and are not yet in any event.
     pub(crate) decisions: Vec<(StepId, GivenDecision)>,
+    /// The same for notes.
+    pub(crate) unrecorded_notes: Vec<RunNote>,
+}
+
+/// What holds for all the runs of one input.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TaskRecord {
+    /// The allow rules that answers have added.
+    pub(crate) remembered: Vec<Rule>,
+    pub(crate) denials: Denials,
+    pub(crate) usage: Usage,
+    /// The tokens of the requests whose provider did not count them.
+    pub(crate) estimated_tokens: u64,
 }
 
 /// What a paused step needs from the run's caller.
@@ -96,19 +119,58 @@ impl Checkpoint {
         }
     }
 
-    /// Supplies the decision that this step paused for, or lacked when its run ended. For any other step it does nothing.
-    pub fn give_decision(&mut self, step_id: StepId, decision: Decision) {
-        self.give_decision_as(step_id, decision, Answerer::default());
-    }
-
-    /// Like [`give_decision`](Self::give_decision), and records who has answered.
+    /// Supplies the decision that this step paused for, or lacked when its run ended, and says who
+    /// has answered. For any other step it does nothing. A no holds for equal calls in the rest of
+    /// the task, and no later decision for the step replaces it.
+    ///
+    /// If the newest runs have ended before they opened a step, the steps of the run before them
+    /// are meant.
     pub fn give_decision_as(&mut self, step_id: StepId, decision: Decision, answerer: Answerer) {
-        if let Some(step) = self.unapproved.get(&step_id).and_then(|path| self.entry.step_at(path))
-        {
+        let steps = if self.has_opened_steps { &self.unapproved } else { &self.earlier_unapproved };
+        if let Some(step) = steps.get(&step_id).and_then(|path| self.entry.step_at(path)) {
             let given = GivenDecision { decision, answered_by: Some(answerer) };
-            step.decision = Some(Box::new(given.clone()));
+            step.decide(given.clone(), &mut self.task.denials);
             self.decisions.push((step_id, given));
         }
+    }
+
+    /// Drops the allow rules that answers have added to the task. The run that starts from here
+    /// records that, so they stay dropped.
+    pub fn forget_allowed(&mut self) {
+        self.add_note(RunNote::ForgotAllowed);
+    }
+
+    /// Gives the entry agent's model a notice from llm-do, ahead of its next request. The run that
+    /// starts from here records it, so it is sent once, however often the task is resumed.
+    pub fn tell_model(&mut self, text: String) {
+        self.add_note(RunNote::NoticeQueued(text));
+    }
+
+    fn add_note(&mut self, note: RunNote) {
+        self.apply_note(&note);
+        self.unrecorded_notes.push(note);
+    }
+
+    fn apply_note(&mut self, note: &RunNote) -> Option<()> {
+        match note {
+            RunNote::ForgotAllowed => {
+                self.task.remembered.clear();
+                self.displaced.as_mut()?.1.remembered.clear();
+            }
+            RunNote::NoticeQueued(text) => self.entry.queue_notice(text),
+            RunNote::NoticesDelivered => self.entry.deliver_notices(),
+            RunNote::NotExecuted(step_id) => self.open_step(*step_id)?.has_effects = false,
+            RunNote::EstimatedTokens(tokens) => {
+                self.task.estimated_tokens = self.task.estimated_tokens.saturating_add(*tokens);
+            }
+            #[cfg(not(test))]
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn open_step(&mut self, step_id: StepId) -> Option<&mut StepRecord> {
+        self.entry.step_at(self.paths.get(&step_id)?)
     }
 
     /// About how many bytes of memory it holds.
@@ -156,7 +218,10 @@ impl Checkpoint {
                 self.paths.clear();
                 self.waiting.clear();
                 self.decisions.clear();
-                self.earlier_unapproved = std::mem::take(&mut self.unapproved);
+                self.unrecorded_notes.clear();
+                if std::mem::take(&mut self.has_opened_steps) {
+                    self.earlier_unapproved = std::mem::take(&mut self.unapproved);
+                }
                 self.take_input(input, attachments, options.as_ref());
             }
             EventKind::ContextMeasured { used_tokens, .. } => self.entry.measure(*used_tokens),
@@ -164,12 +229,13 @@ impl Checkpoint {
             EventKind::RunFinished {
                 outcome: Outcome::Failed(RunError::InvalidInput(_)), ..
             } => {
-                if let Some((input, remembered, usage)) = self.displaced.take() {
+                if let Some((input, task)) = self.displaced.take() {
                     self.input = Some(input);
-                    self.remembered = remembered;
-                    self.task_usage = usage;
+                    self.task = task;
                 }
             }
+            EventKind::RunFinished { .. } | EventKind::StateChanged(_) => {}
+            #[cfg(not(test))]
             _ => {}
         }
     }
@@ -189,18 +255,24 @@ impl Checkpoint {
             return;
         }
         self.entry.hooks = HookRecord::default();
-        let (value, attachments, options) = (value.clone(), attachments.to_vec(), options.cloned());
-        let earlier = self.input.replace(Input { value, attachments, options, is_accepted: false });
-        let (remembered, usage) =
-            (std::mem::take(&mut self.remembered), std::mem::take(&mut self.task_usage));
-        self.displaced = earlier.map(|input| (input, remembered, usage));
+        let earlier = self.input.replace(Input {
+            value: value.clone(),
+            attachments: attachments.to_vec(),
+            options: options.cloned(),
+            is_accepted: false,
+        });
+        let task = std::mem::take(&mut self.task);
+        self.displaced = earlier.map(|input| (input, task));
     }
 
     /// Returns `None` for an event about something that is not tracked, such as a provider's own
     /// step.
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
-        if let AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } = event {
-            self.task_usage += *usage;
+        if let Some(usage) = event.usage() {
+            self.task.usage += usage;
+        }
+        if let Some(note) = event.run_note() {
+            return self.apply_note(&note);
         }
         let within =
             if let AgentEvent::StepStarted { within, .. } = event { *within } else { None };
@@ -232,18 +304,27 @@ impl Checkpoint {
             AgentEvent::StepStarted { step_id, call: tool_call, origin, .. }
                 if *origin != StepOrigin::Provider =>
             {
+                self.has_opened_steps = true;
                 call.open(tool_call);
                 let path = above.iter().chain([&tool_call.id]).cloned().collect();
                 self.paths.insert(*step_id, path);
             }
             AgentEvent::ApprovalResolved { step_id, remembered, .. } => {
-                self.remembered.extend(remembered.clone());
-                self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
+                self.task.remembered.extend(remembered.clone());
+                let step = self.entry.step_at(self.paths.get(step_id)?)?;
+                step.has_asked = true;
+                // What a running tool asks is a form, and to decline one denies no call.
+                if event.is_denial() && !step.was_executing && !step.was_denied {
+                    step.deny(&mut self.task.denials, &denial_words(None));
+                }
+            }
+            AgentEvent::ApprovalRequested(request) if request.form.is_none() => {
+                self.open_step(request.step_id)?.ask_with(&request.args);
             }
             AgentEvent::Instructed { text, .. } => drop(call.instruct(text)),
             AgentEvent::HookFinished { run, outcome, .. } => match &run.step_id {
                 Some(step_id) => {
-                    self.entry.step_at(self.paths.get(step_id)?)?.hooks.add(run, outcome);
+                    self.open_step(*step_id)?.hooks.add(run, outcome);
                 }
                 None => {
                     call.hooks.add(run, outcome);
@@ -252,27 +333,31 @@ impl Checkpoint {
                 }
             },
             AgentEvent::ToolReturned { step_id, result } => {
-                self.entry.step_at(self.paths.get(step_id)?)?.returned = Some(result.clone());
+                self.open_step(*step_id)?.returned = Some(result.clone());
             }
             AgentEvent::SteeringRevised { position, message } => {
                 call.revise_steering(*position, message);
             }
             AgentEvent::ApprovalDeferred { step_id, .. } => {
-                self.entry.step_at(self.paths.get(step_id)?)?.has_asked = true;
+                self.open_step(*step_id)?.has_asked = true;
             }
             AgentEvent::DecisionGiven { earlier_step_id, approved, reason, answered_by } => {
                 let decision =
                     if *approved { Decision::Approve } else { Decision::Deny(reason.clone()) };
-                self.entry.step_at(self.earlier_unapproved.get(earlier_step_id)?)?.decision =
-                    Some(Box::new(GivenDecision { decision, answered_by: answered_by.clone() }));
+                let given = GivenDecision { decision, answered_by: answered_by.clone() };
+                let step = self.entry.step_at(self.earlier_unapproved.get(earlier_step_id)?)?;
+                step.decide(given, &mut self.task.denials);
             }
             AgentEvent::BeforeStepsChanged { calls } => call.rematch_before_steps(calls),
             AgentEvent::ToolExecuting { step_id, read_only, .. } => {
-                self.entry.step_at(self.paths.get(step_id)?)?.execute(*read_only);
+                self.open_step(*step_id)?.execute(*read_only);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
                 let path = self.paths.remove(step_id)?;
                 let step = self.entry.step_at(&path)?;
+                if *failure == Some(StepFailure::Denied) {
+                    step.take_refusal(result, &mut self.task.denials);
+                }
                 match failure {
                     Some(StepFailure::Paused) if step.has_asked => {
                         self.unapproved.insert(*step_id, path.clone());
@@ -293,8 +378,32 @@ impl Checkpoint {
             AgentEvent::SteeringQueued(message) => call.queue_steering(message),
             AgentEvent::SteeringDelivered => call.deliver_steering(),
             AgentEvent::ReplyInterrupted { text, .. } => call.interrupted = Some(text.clone()),
+            AgentEvent::Noted { key, value } if key == UnaskedCall::NOTE => {
+                let unasked = UnaskedCall::deserialize(value).ok()?;
+                self.open_step(unasked.step_id)?.ask_with(&unasked.args);
+            }
             AgentEvent::Noted { key, value } => self.notes.push((key.clone(), value.clone())),
             AgentEvent::Finished { status, .. } => call.end(*status),
+            AgentEvent::CompactionFinished { history: None }
+            | AgentEvent::StepStarted { .. }
+            | AgentEvent::ApprovalRequested(_)
+            | AgentEvent::Equipped { .. }
+            | AgentEvent::ModelLoading { .. }
+            | AgentEvent::TextDelta { .. }
+            | AgentEvent::ReasoningDelta { .. }
+            | AgentEvent::Retrying { .. }
+            | AgentEvent::TaskResumed { .. }
+            | AgentEvent::ToolProgress { .. }
+            | AgentEvent::Spent { .. }
+            | AgentEvent::Warning(_)
+            | AgentEvent::Throttled { .. }
+            | AgentEvent::FellBack { .. }
+            | AgentEvent::Repaired { .. }
+            | AgentEvent::FileTargeted { .. }
+            | AgentEvent::Background(_)
+            | AgentEvent::ModelUnusable { .. }
+            | AgentEvent::HookStarted(_) => {}
+            #[cfg(not(test))]
             _ => {}
         }
         Some(())

@@ -4,6 +4,7 @@
 pub(crate) mod call_ids;
 pub(crate) mod checkpoint;
 pub(crate) mod child;
+pub(crate) mod denials;
 pub(crate) mod hooks;
 pub(crate) mod record;
 pub(crate) mod size;

@@ -5,17 +5,23 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use crate::{
-    call::{approver::GivenDecision, output::ToolOutput},
+    call::{
+        approver::{Decision, GivenDecision},
+        output::ToolOutput,
+    },
     events::{
         AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
     },
-    history::{hooks::HookRecord, size, transcript::Transcript},
+    history::{
+        denials::{Denials, denial_words},
+        hooks::HookRecord,
+        size,
+        transcript::Transcript,
+    },
 };
-
-/// The result of a call that was cut off.
-pub const OUTCOME_UNKNOWN: &str = "the run was interrupted while this call was executing, so its outcome is unknown: \
-    it may have taken effect in full, in part or not at all; check before you repeat it";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CallRecord {
@@ -33,6 +39,8 @@ pub(crate) struct CallRecord {
     steps: HashMap<String, StepRecord>,
     /// Messages from the user that the model has not been sent yet.
     pub(crate) steering: Vec<Arc<UserMessage>>,
+    /// Notices from llm-do that the model has not been sent yet.
+    pub(crate) notices: Vec<String>,
     /// The text of a reply that was stopped. A new input may refer to it, while a resume asks again.
     pub(super) interrupted: Option<String>,
     /// The outcomes of the hooks that ran on the new input, or on the newest reply as an answer.
@@ -53,9 +61,13 @@ pub(crate) struct StepRecord {
     pub(crate) result: Option<Arc<ToolResult>>,
     /// Its tool has begun to execute, so it had any approval that it needs.
     pub(crate) was_executing: bool,
-    has_effects: bool,
+    pub(super) has_effects: bool,
     /// The step has asked for approval, and has not had an answer.
     pub(super) has_asked: bool,
+    /// A person has said no to it.
+    pub(super) was_denied: bool,
+    /// The arguments that it needs an approval for, if hooks have changed them.
+    changed_args: Option<Box<Value>>,
     /// The result that the caller has supplied since the step paused.
     pub(crate) output: Option<ToolOutput>,
     pub(crate) decision: Option<Box<GivenDecision>>,
@@ -108,7 +120,8 @@ impl CallRecord {
             }
             self.later.clone_from(later);
         }
-        (self.prompt, self.fallback) = (Some(message), None);
+        self.prompt = Some(message);
+        self.fallback = None;
     }
 
     pub(super) fn queue_steering(&mut self, message: &Arc<UserMessage>) {
@@ -124,6 +137,20 @@ impl CallRecord {
     pub(super) fn deliver_steering(&mut self) {
         self.request();
         self.steering.drain(..).for_each(|message| self.transcript.steer(message));
+    }
+
+    pub(super) fn queue_notice(&mut self, text: &str) {
+        if let Some(fallback) = &mut self.fallback {
+            fallback.queue_notice(text);
+        }
+        if self.notices.iter().all(|notice| notice != text) {
+            self.notices.push(text.into());
+        }
+    }
+
+    pub(super) fn deliver_notices(&mut self) {
+        self.request();
+        self.transcript.add_notices(&std::mem::take(&mut self.notices));
     }
 
     pub(super) fn request(&mut self) {
@@ -157,7 +184,8 @@ impl CallRecord {
     }
 
     pub(super) fn reply(&mut self, turn: Arc<AssistantTurn>) {
-        (self.turn, self.fallback) = (Some(turn), None);
+        self.turn = Some(turn);
+        self.fallback = None;
         self.hooks = HookRecord::default();
     }
 
@@ -299,6 +327,8 @@ impl StepRecord {
             was_executing: false,
             has_effects: false,
             has_asked: false,
+            was_denied: false,
+            changed_args: None,
             output: None,
             decision: None,
             hooks: HookRecord::default(),
@@ -320,7 +350,8 @@ impl StepRecord {
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {
         self.child.take_if(|_| !result.is_error);
-        (self.result, self.returned) = (Some(result), None);
+        self.result = Some(result);
+        self.returned = None;
     }
 
     /// Whether the step failed because an agent under it did, and that agent can be resumed. It
@@ -344,21 +375,61 @@ impl StepRecord {
         }
     }
 
-    /// If the call must not be repeated, the result that the model gets instead. A tool that had
-    /// called an agent does run again, since that is the only way to resume the agent.
-    pub(crate) fn reason_not_to_repeat(&self) -> Option<&'static str> {
-        (self.has_effects && self.child.is_none()).then_some(OUTCOME_UNKNOWN)
+    /// Whether its tool has executed in an earlier run, and may have changed something.
+    pub(crate) fn has_had_effects(&self) -> bool {
+        self.has_effects
+    }
+
+    /// Whether the call was cut off, and must not be repeated. A tool that had called an agent does
+    /// run again, since that is the only way to resume the agent.
+    pub(crate) fn must_not_repeat(&self) -> bool {
+        self.has_effects && self.child.is_none() && self.returned.is_none()
     }
 
     fn into_result(self) -> Arc<ToolResult> {
-        let why = if self.was_executing && (self.has_effects || self.child.is_some()) {
-            OUTCOME_UNKNOWN
-        } else {
-            "the run was stopped before this call could be made"
-        };
-        self.result
-            .or(self.returned)
-            .unwrap_or_else(|| Arc::new(ToolResult::new(&self.call, why.into(), true)))
+        if let Some(result) = self.result.or(self.returned) {
+            return result;
+        }
+        if self.was_executing && (self.has_effects || self.child.is_some()) {
+            return Arc::new(ToolResult::interrupted(&self.call));
+        }
+        let why = "the run was stopped before this call could be made";
+        Arc::new(ToolResult::new(&self.call, why.into(), true))
+    }
+
+    /// Notes the arguments that a person is asked about.
+    pub(super) fn ask_with(&mut self, args: &Value) {
+        self.changed_args = (*args != self.call.args).then(|| Box::new(args.clone()));
+    }
+
+    /// Adds the call to `denials`, both as the model made it and as hooks have changed it.
+    pub(super) fn deny(&mut self, denials: &mut Denials, words: &str) {
+        self.was_denied = true;
+        denials.add(&self.call.name, &self.call.args, words);
+        if let Some(args) = &self.changed_args {
+            denials.add(&self.call.name, args, words);
+        }
+    }
+
+    /// Looks at the result of a call that was refused. If a person denied it, only the result has
+    /// their reason. In older journals, which do not say who answered, only its text tells a no
+    /// from a question that went unanswered.
+    pub(super) fn take_refusal(&mut self, result: &ToolResult, denials: &mut Denials) {
+        let Some(words) = result.content.as_str() else { return };
+        if self.was_denied || (self.has_asked && words.starts_with(&denial_words(None))) {
+            self.deny(denials, words);
+        }
+    }
+
+    /// Takes the answer that the step has waited for. A no is final.
+    pub(super) fn decide(&mut self, given: GivenDecision, denials: &mut Denials) {
+        if self.decision.as_ref().is_some_and(|old| matches!(old.decision, Decision::Deny(_))) {
+            return;
+        }
+        if let Decision::Deny(reason) = &given.decision {
+            self.deny(denials, &denial_words(reason.as_deref()));
+        }
+        self.decision = Some(Box::new(given));
     }
 }
 

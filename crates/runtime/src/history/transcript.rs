@@ -47,6 +47,17 @@ impl Transcript {
         self.history.push(Message::User(message));
     }
 
+    /// Adds notices from llm-do. They go ahead of a message that the model has not answered yet, so
+    /// that what the user wants stays the last thing that it reads.
+    pub(crate) fn add_notices(&mut self, notices: &[String]) {
+        let parts = notices.iter().map(|text| Part::Text(format!("<notice>\n{text}\n</notice>")));
+        if let Some(Message::User(message)) = self.history.last_mut() {
+            Arc::make_mut(message).parts.splice(..0, parts);
+        } else {
+            self.steer(Arc::new(UserMessage::new(parts.collect())));
+        }
+    }
+
     /// Adds what the user saw of a reply that they stopped.
     pub(crate) fn add_interrupted(&mut self, text: &str) {
         self.end_in_a_turn(&format!("{text}\n\n{INTERRUPTED}"));

@@ -1,6 +1,9 @@
 //! The state of one run.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+use std::sync::{
+    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+    atomic::{AtomicBool, Ordering},
+};
 
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -11,10 +14,16 @@ use crate::{
     events::{
         CancelReason, Limit, Outcome, Rule, RunError, RunId, RunOptions, RunSettings, StepId, Usage,
     },
-    history::checkpoint::Checkpoint,
+    history::{checkpoint::Checkpoint, denials::Denials},
     run::{
-        attachments::AttachmentSource, budget::Budget, cancel::CancelHandle, queue::EventQueue,
-        secrets::Secrets, session::Session, steering::SteerHandle,
+        attachments::AttachmentSource,
+        budget::{Budget, BudgetLimits, Reservation},
+        cancel::CancelHandle,
+        estimate::Asker,
+        queue::EventQueue,
+        secrets::Secrets,
+        session::Session,
+        steering::SteerHandle,
     },
 };
 
@@ -70,7 +79,11 @@ pub(crate) struct Run {
     starting_slots: Arc<Semaphore>,
     failure: OnceLock<RunError>,
     waiting_steps: OnceLock<Vec<StepId>>,
+    /// The task's budget, of which the runs that this one resumes have used a part.
     budget: Budget,
+    usage: Mutex<Usage>,
+    has_estimated: AtomicBool,
+    denials: Mutex<Denials>,
 }
 
 /// A step's place among those that are starting.
@@ -103,10 +116,15 @@ impl Run {
         checkpoint: &Checkpoint,
         session: Session,
     ) -> Self {
+        let limits = &config.settings.limits;
+        let limits =
+            BudgetLimits { max_tokens: limits.max_tokens, max_cost_usd: limits.max_cost_usd };
+        let budget = Budget::new(limits, checkpoint.task.usage);
+        budget.spend_estimate(checkpoint.task.estimated_tokens);
         Self {
             conversation_id: checkpoint.first_run_id.clone().unwrap_or_else(|| run_id.clone()),
             allow: watch::Sender::new(
-                [&config.settings.allow[..], &checkpoint.remembered].concat(),
+                [&config.settings.allow[..], &checkpoint.task.remembered].concat(),
             ),
             request_slots: Semaphore::new(
                 (config.settings.limits.max_concurrency as usize).clamp(1, Semaphore::MAX_PERMITS),
@@ -127,11 +145,10 @@ impl Run {
                 (config.settings.limits.max_agents as usize).min(Semaphore::MAX_PERMITS),
             )),
             starting_slots: Arc::new(Semaphore::new(MAX_STARTING_STEPS)),
-            budget: Budget::new(
-                config.settings.limits.max_tokens,
-                config.settings.limits.max_cost_usd,
-                Usage::default(),
-            ),
+            budget,
+            usage: Mutex::default(),
+            has_estimated: false.into(),
+            denials: Mutex::new(checkpoint.task.denials.clone()),
             begins_with_code,
             waiting_steps: OnceLock::new(),
             config,
@@ -186,10 +203,12 @@ impl Run {
     }
 
     /// Counts estimated tokens towards `max_tokens`, for a provider that reports none. Returns true
-    /// the first time.
+    /// the first time, so that the caller can warn once.
     pub(crate) fn spend_estimate(&self, tokens: u64) -> bool {
-        self.config.shared_budget.iter().for_each(|shared| _ = shared.spend_estimate(tokens));
-        self.budget.spend_estimate(tokens)
+        for budget in self.budgets() {
+            budget.spend_estimate(tokens);
+        }
+        !self.has_estimated.swap(true, Ordering::Relaxed)
     }
 
     fn budgets(&self) -> impl Iterator<Item = &Budget> {
@@ -197,7 +216,7 @@ impl Run {
     }
 
     pub(crate) fn counts_tokens(&self) -> bool {
-        self.budgets().any(|budget| budget.max_tokens.is_some())
+        self.budgets().any(|budget| budget.limits().max_tokens.is_some())
     }
 
     pub(crate) fn was_waiting_for_approval(&self, step_id: StepId) -> bool {
@@ -214,14 +233,43 @@ impl Run {
 
     /// Ends the run if it has used all the tokens or money that it may.
     pub(crate) fn check_budget(&self) -> Result<(), Interrupt> {
-        self.budgets().try_for_each(Budget::check).map_err(|error| self.halt(error))
+        match self.budgets().find_map(Budget::refusal) {
+            Some(error) => Err(self.halt(error)),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until each budget that has a limit has room for a request, or ends the run if one is
+    /// used up. `describe` gives who asks, and the input tokens.
+    pub(crate) async fn reserve(
+        &self,
+        describe: impl Fn() -> (Asker, u64),
+    ) -> Result<Vec<Reservation>, Interrupt> {
+        let mut reservations = Vec::new();
+        for budget in self.budgets() {
+            if !budget.limits().is_unlimited() {
+                let (asker, input_tokens) = describe();
+                let reserved = budget.reserve(asker, input_tokens).await;
+                reservations.push(reserved.map_err(|error| self.halt(error))?);
+            }
+        }
+        Ok(reservations)
     }
 
     pub(crate) fn spend(&self, usage: Usage) {
-        self.budgets().for_each(|budget| budget.spend(usage));
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+        for budget in self.budgets() {
+            budget.spend(usage);
+        }
     }
 
+    /// What this run has used, without the runs that it resumes.
     pub(crate) fn usage(&self) -> Usage {
-        self.budget.usage()
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The calls that a person has denied, in this run and in those that it resumes.
+    pub(crate) fn denials(&self) -> MutexGuard<'_, Denials> {
+        self.denials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

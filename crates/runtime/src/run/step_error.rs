@@ -12,7 +12,7 @@ pub(crate) struct StepError {
 
 impl From<ToolError> for StepError {
     fn from(error: ToolError) -> Self {
-        Self { failure: StepFailure::Failed, message: error.0 }
+        Self { failure: StepFailure::Failed, message: error.message }
     }
 }
 

@@ -108,7 +108,7 @@ async fn code_calls_agents_with_types_and_a_pause_waits_for_the_calls_beside_it(
     let [(step, Awaited::Decision)] = checkpoint.waiting().collect::<Vec<_>>()[..] else {
         panic!("{checkpoint:?}")
     };
-    checkpoint.give_decision(step, Decision::Approve);
+    checkpoint.give_decision_as(step, Decision::Approve, Default::default());
     let outcome = runtime.run(RunRequest::resuming(checkpoint), |_: &RuntimeEvent| {}).await;
     assert_eq!(
         (outcome, diary.read().as_str()),

@@ -1,28 +1,27 @@
 //! The life of a tool call, from `StepStarted` to `StepFinished`.
 
+mod execution;
 mod hooked;
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::sync::Arc;
 
 use futures_util::future::{Either, ready};
-use tokio::{task::JoinError, time::Instant};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::task::JoinError;
 use tracing::Instrument;
 
-use self::hooked::{Moment, blocked};
+use self::{
+    execution::{Execution, guarded},
+    hooked::{Moment, blocked},
+};
 use crate::{
     agent::{
-        tool::{AgentDirectory, Tool, ToolContext},
+        tool::{AgentDirectory, Tool},
         tool_search,
         toolset::ToolsetContext,
     },
     agent_loop::{
         gate::Gate,
         hooks::{self, Verdict},
-        permission::Permission,
         unchecked,
     },
     call::{
@@ -35,14 +34,12 @@ use crate::{
     },
     history::{
         call_ids::NAMELESS,
-        child::ChildState,
         record::{CallRecord, StepRecord},
         size::Allowance,
     },
     json::is_subset,
     run::{
         emitter::Emitter,
-        panics::contain,
         stamps::millis,
         state::{Interrupt, StartingSlot},
         step_error::StepError,
@@ -56,12 +53,6 @@ pub(crate) struct Step {
     origin: StepOrigin,
     /// What the hooks have said about the call.
     verdict: Verdict,
-}
-
-struct Execution {
-    slot: StartingSlot,
-    time: Duration,
-    has_effects: bool,
 }
 
 /// Runs the steps of one turn and returns their results in the same order. They run concurrently,
@@ -113,18 +104,21 @@ impl Step {
         let tool = tool.ok_or_else(|| {
             if let (NAMELESS, Some(ArgumentDefect::Malformed(fault))) = (&*call.name, &call.defect)
             {
-                return ToolError(format!("your tool call could not be read: {fault}"));
+                return ToolError::new(format!("your tool call could not be read: {fault}"));
             }
             let names: Vec<_> = tools.iter().map(|tool| tool.spec().name()).collect();
             if names.contains(&tool_search::NAME) {
-                return ToolError(format!(
+                return ToolError::new(format!(
                     "there is no tool named `{}`; find tools with `{}`",
                     call.name,
                     tool_search::NAME
                 ));
             }
             let offer = if names.is_empty() { "none".into() } else { names.join(", ") };
-            ToolError(format!("there is no tool named `{}`; the tools are: {offer}", call.name))
+            ToolError::new(format!(
+                "there is no tool named `{}`; the tools are: {offer}",
+                call.name
+            ))
         });
         Self { record, tool, origin, verdict: Verdict::default() }
     }
@@ -173,7 +167,7 @@ impl Step {
         slot: StartingSlot,
         allowance: Option<Arc<Allowance>>,
     ) -> Option<Arc<ToolResult>> {
-        let mut execution = Execution { slot, time: Duration::ZERO, has_effects: false };
+        let mut execution = Execution::new(slot);
         let (mut result, failure) =
             match self.attempt(&emitter, agents, step_id, &mut execution).await {
                 Ok(result) => {
@@ -189,6 +183,9 @@ impl Step {
                     Some(fault.failure),
                 ),
             };
+        if execution.is_outcome_unknown {
+            result = result.with_unknown_outcome();
+        }
         // Do not add the hooks' text to a result that goes to code, which may parse it.
         if !self.verdict.context.is_empty() && self.origin != StepOrigin::Code {
             result.prose = Some(format!(
@@ -233,20 +230,21 @@ impl Step {
             let Ok(tool) = self.tool.clone() else { return Ok(result) };
             return self.check_result(emitter, step_id, &*tool, result).await;
         }
-        if let Some(why) =
-            self.record.reason_not_to_repeat().filter(|_| self.record.returned.is_none())
-        {
-            return Err(ToolError::new(why).into());
+        if self.record.must_not_repeat() {
+            return Ok(ToolResult::interrupted(self.record.call()));
         }
         if let (Some(sealed), Err(_)) = (&self.record.returned, &self.tool) {
             // The tool is gone, so no hook can be matched to check its result.
             let mut result =
                 ToolResult::new(self.record.call(), sealed.text().into(), sealed.is_error);
             result.exit_code = sealed.exit_code;
+            if sealed.has_unknown_outcome() {
+                result = result.with_unknown_outcome();
+            }
             return Ok(result);
         }
         let tool = self.tool.clone()?;
-        guarded(emitter, step_id, self.check_arguments(&*tool)).await?;
+        guarded(emitter, step_id, || self.check_arguments(&*tool)).await?;
         if self.origin == StepOrigin::Entry {
             let output = self.execute(emitter, agents, step_id, &*tool, execution).await?;
             return Ok(self.result_of(emitter, output));
@@ -258,7 +256,7 @@ impl Step {
             return Err(blocked(&self.verdict));
         }
         if self.verdict.call.is_some() {
-            let checked = guarded(emitter, step_id, self.check_arguments(&*tool)).await;
+            let checked = guarded(emitter, step_id, || self.check_arguments(&*tool)).await;
             checked.map_err(|fault| StepError {
                 message: format!("a hook has changed this call: {}", fault.message),
                 ..fault
@@ -282,7 +280,12 @@ impl Step {
                 Ok(output) => self.result_of(emitter, output),
                 // A tool's error may quote what a hook is there to redact.
                 Err(StepError { failure: StepFailure::Failed, message }) => {
-                    self.result_of(emitter, ToolOutput::new(message).failed_if(true))
+                    let result = self.result_of(emitter, ToolOutput::new(message).failed_if(true));
+                    if execution.is_outcome_unknown {
+                        result.with_unknown_outcome()
+                    } else {
+                        result
+                    }
                 }
                 Err(fault) => return Err(fault),
             },
@@ -300,7 +303,7 @@ impl Step {
                 if emitter.run.tool_calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
                     >= most =>
             {
-                Err(ToolError(format!(
+                Err(ToolError::new(format!(
                     "you may make no more than {most} calls; answer with what you have"
                 )))
             }
@@ -312,97 +315,12 @@ impl Step {
         let ToolOutput { content, prose, attachments, is_error, is_lasting, found_tools } = output;
         let mut result = ToolResult::new(self.record.call(), content, is_error);
         result.prose = prose.map(|prose| emitter.secrets().masked(prose));
-        (result.attachments, result.is_lasting, result.found_tools) =
-            (attachments, is_lasting, found_tools);
+        result.attachments = attachments;
+        result.is_lasting = is_lasting;
+        result.found_tools = found_tools;
         emitter.secrets().mask_files(&mut result.attachments);
         emitter.secrets().mask_json(&mut result.content);
         result
-    }
-
-    /// Applies the approval rules to the call, and then executes it.
-    async fn execute(
-        &mut self,
-        emitter: &Emitter,
-        agents: Arc<dyn AgentDirectory>,
-        step_id: StepId,
-        tool: &dyn Tool,
-        execution: &mut Execution,
-    ) -> Result<ToolOutput, StepError> {
-        let (child, spec) = (self.record.child.take().unwrap_or_default(), tool.spec());
-        let run = ToolsetContext { emitter: emitter.clone() };
-        let review = tool.review_in(&self.call().args, &run);
-        let mut review = guarded(emitter, step_id, review).await?;
-        if let Some(warning) = review.warning.take() {
-            emitter.warn(warning).await;
-        }
-        let target = review.target.take();
-        review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
-        let permission = Permission::of(&review);
-        review.needs_approval &= !self.record.was_executing;
-        let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
-        if !read_only {
-            let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
-            emitter
-                .secrets()
-                .check_write(review.edit.as_ref(), from_model)
-                .map_err(ToolError::new)?;
-        }
-        let has_guards = emitter.run.config.hooks.iter().any(|hook| hook.follows_review());
-        if has_guards && self.origin != StepOrigin::Entry && !self.record.was_executing {
-            Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, read_only)).await?;
-        }
-        let gate = Gate::new(emitter, step_id, self.call(), review).for_tool(spec).after_hooks(
-            self.verdict.decision.filter(|_| !self.record.was_executing),
-            &self.verdict.reason,
-        );
-        // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
-        // until the step ends.
-        Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await?;
-        // A decision from an earlier run is a yes, or the gate would have refused the call.
-        let is_approved = self.record.decision.is_some()
-            || permission.was_approved(&emitter.run, self.call(), self.verdict.decision);
-        drop(permission);
-
-        guarded(emitter, step_id, tool.get_ready(&run)).await?;
-        if let Some(path) = target.as_deref().and_then(|path| path.to_str()) {
-            emitter.emit(AgentEvent::FileTargeted { step_id, path: path.into() }).await;
-        }
-        let executing = AgentEvent::ToolExecuting {
-            step_id,
-            tool: self.call().name.clone(),
-            kind: spec.kind,
-            read_only,
-        };
-        emitter
-            .emit_and_confirm(executing)
-            .await
-            .map_err(|_| StepError::stopped(&emitter.run, step_id))?;
-
-        execution.has_effects = !read_only;
-        execution.slot.release();
-
-        let (ended, children) = (emitter.stop.child_token(), TaskTracker::new());
-        let paused = CancellationToken::new();
-        let context = ToolContext {
-            emitter: Emitter { approved_step: is_approved.then_some(step_id), ..emitter.clone() },
-            agents,
-            step_id,
-            spec: spec.clone(),
-            ended: ended.clone(),
-            children: children.clone(),
-            origin: self.origin,
-            paused: paused.clone(),
-            child_state: Arc::new(Mutex::new(ChildState::Untouched(child))),
-            target,
-        };
-        let started = Instant::now();
-        let call = guarded(emitter, step_id, tool.call(self.call().args.clone(), context));
-        let output = paused.run_until_cancelled(call).await;
-        ended.cancel();
-        children.close();
-        children.wait().await;
-        execution.time = started.elapsed();
-        output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(StepError::paused()))
     }
 
     /// Returns a canned result. No approval is needed, since nothing executes, but deny rules still
@@ -417,7 +335,7 @@ impl Step {
     ) -> Result<ToolOutput, StepError> {
         let call = self.call();
         let run = ToolsetContext { emitter: emitter.clone() };
-        let review = guarded(emitter, step_id, tool.review_in(&call.args, &run)).await;
+        let review = guarded(emitter, step_id, || tool.review_in(&call.args, &run)).await;
         let review =
             Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
         Gate::new(emitter, step_id, call, review).pass(None, slot).await?;
@@ -442,25 +360,11 @@ impl Step {
             None => tool.spec().parameters.check(&self.call().args).await.err(),
         };
         match fault {
-            Some(fault) => {
-                Err(ToolError(format!("invalid arguments for `{}`: {fault}", self.call().name)))
-            }
+            Some(fault) => Err(ToolError::new(format!(
+                "invalid arguments for `{}`: {fault}",
+                self.call().name
+            ))),
             None => Ok(()),
         }
-    }
-}
-
-/// Runs a tool's future until it ends or the run stops. A panic becomes an error.
-async fn guarded<T>(
-    emitter: &Emitter,
-    step_id: StepId,
-    work: impl Future<Output = Result<T, ToolError>>,
-) -> Result<T, StepError> {
-    match emitter.unless_stopped(contain(work)).await {
-        Ok(Ok(Ok(value))) => Ok(value),
-        // An error that a tool returns because the run was stopped is not the tool's failure.
-        Ok(Ok(Err(error))) if !emitter.is_stopped() => Err(error.into()),
-        Ok(Err(panic)) => Err(ToolError(format!("the tool panicked: {panic}")).into()),
-        Ok(Ok(Err(_))) | Err(_) => Err(StepError::stopped(&emitter.run, step_id)),
     }
 }

@@ -159,6 +159,11 @@ impl<'a> ContextWindow<'a> {
         self.grow(|transcript| transcript.steer(message));
     }
 
+    pub(crate) fn add_notices(&mut self, notices: &[String]) {
+        self.transcript.add_notices(notices);
+        self.lay_out();
+    }
+
     fn grow(&mut self, add: impl FnOnce(&mut Transcript)) {
         let known = self.transcript.history().len();
         add(&mut self.transcript);

@@ -1,0 +1,206 @@
+//! Takes a call through its review and the gate, and executes its tool.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::Step;
+use crate::{
+    agent::{
+        tool::{AgentDirectory, Tool, ToolContext},
+        toolset::ToolsetContext,
+    },
+    agent_loop::{gate::Gate, permission::Permission, unchecked::UNKNOWN_OUTCOME},
+    call::output::{ToolError, ToolOutput},
+    events::{AgentEvent, RunNote, StepFailure, StepId, StepOrigin},
+    history::child::ChildState,
+    run::{
+        emitter::Emitter, panics::contain, shortage::Shortage, state::StartingSlot,
+        step_error::StepError,
+    },
+};
+
+/// What is known about the execution of a step's tool.
+pub(super) struct Execution {
+    pub(super) slot: StartingSlot,
+    pub(super) time: Duration,
+    pub(super) has_effects: bool,
+    /// The call has side effects, and nobody knows whether they have happened.
+    pub(super) is_outcome_unknown: bool,
+}
+
+impl Execution {
+    pub(super) fn new(slot: StartingSlot) -> Self {
+        Self { slot, time: Duration::ZERO, has_effects: false, is_outcome_unknown: false }
+    }
+}
+
+impl Step {
+    /// Applies the approval rules to the call, and then executes it.
+    pub(super) async fn execute(
+        &mut self,
+        emitter: &Emitter,
+        agents: Arc<dyn AgentDirectory>,
+        step_id: StepId,
+        tool: &dyn Tool,
+        execution: &mut Execution,
+    ) -> Result<ToolOutput, StepError> {
+        let child = self.record.child.take().unwrap_or_default();
+        let spec = tool.spec();
+        let run = ToolsetContext { emitter: emitter.clone() };
+        let mut review =
+            guarded(emitter, step_id, || tool.review_in(&self.call().args, &run)).await?;
+        if let Some(warning) = review.warning.take() {
+            emitter.warn(warning).await;
+        }
+        let target = review.target.take();
+        review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
+        let permission = Permission::of(&review);
+        review.needs_approval &= !self.record.was_executing;
+        let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
+        if !read_only {
+            let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
+            emitter
+                .secrets()
+                .check_write(review.edit.as_ref(), from_model)
+                .map_err(ToolError::new)?;
+        }
+        let has_guards = emitter.run.config.hooks.iter().any(|hook| hook.follows_review());
+        if has_guards && self.origin != StepOrigin::Entry && !self.record.was_executing {
+            Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, read_only)).await?;
+        }
+        let gate = Gate::new(emitter, step_id, self.call(), review)
+            .for_tool(spec)
+            .after_hooks(
+                self.verdict.decision.filter(|_| !self.record.was_executing),
+                &self.verdict.reason,
+            )
+            .after_denials(Some(self.record.call()).filter(|_| !self.record.was_executing));
+        // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
+        // until the step ends.
+        Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await?;
+        // A decision from an earlier run is a yes, or the gate would have refused the call.
+        let is_approved = self.record.decision.is_some()
+            || permission.was_approved(&emitter.run, self.call(), self.verdict.decision);
+        drop(permission);
+
+        guarded(emitter, step_id, || tool.get_ready(&run)).await?;
+        if let Some(path) = target.as_deref().and_then(|path| path.to_str()) {
+            emitter.emit(AgentEvent::FileTargeted { step_id, path: path.into() }).await;
+        }
+        let executing = AgentEvent::ToolExecuting {
+            step_id,
+            tool: self.call().name.clone(),
+            kind: spec.kind,
+            read_only,
+        };
+        emitter
+            .emit_and_confirm(executing)
+            .await
+            .map_err(|_| StepError::stopped(&emitter.run, step_id))?;
+
+        execution.has_effects = !read_only;
+        execution.slot.release();
+
+        let ended = emitter.stop.child_token();
+        let children = TaskTracker::new();
+        let paused = CancellationToken::new();
+        let context = ToolContext {
+            emitter: Emitter { approved_step: is_approved.then_some(step_id), ..emitter.clone() },
+            agents,
+            step_id,
+            spec: spec.clone(),
+            ended: ended.clone(),
+            children: children.clone(),
+            origin: self.origin,
+            paused: paused.clone(),
+            child_state: Arc::new(Mutex::new(ChildState::Untouched(child))),
+            target,
+        };
+        let started = Instant::now();
+        let call = self.call_tool(tool, &context, execution);
+        let output = paused.run_until_cancelled(call).await;
+        ended.cancel();
+        children.close();
+        children.wait().await;
+        execution.time = started.elapsed();
+        output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(StepError::paused()))
+    }
+
+    /// Calls the tool, and again if it could not begin for lack of resources.
+    async fn call_tool(
+        &self,
+        tool: &dyn Tool,
+        context: &ToolContext,
+        execution: &mut Execution,
+    ) -> Result<ToolOutput, StepError> {
+        let emitter = &context.emitter;
+        let stopped = || StepError::stopped(&emitter.run, context.step_id);
+        let mut shortage = Shortage::default();
+        while !emitter.is_stopped() {
+            let call = tool.call(self.call().args.clone(), context.clone());
+            let error = match emitter.unless_stopped(contain(call)).await {
+                Ok(Ok(Ok(output))) => return Ok(output),
+                Ok(Ok(Err(error))) => error,
+                Ok(Err(panic)) => ToolError::unknown_outcome(panicked(&panic)),
+                Err(_) => ToolError::unknown_outcome("the run was stopped"),
+            };
+            // A tool that has called an agent has begun, whatever it says.
+            let has_begun = !matches!(*context.child_state(), ChildState::Untouched(_));
+            if error.is_out_of_resources() && !has_begun {
+                if shortage.wait(emitter, &error).await.is_err() {
+                    break;
+                }
+            } else if emitter.is_stopped() {
+                // An error that a tool returns because the run was stopped is not its own failure.
+                let fault = stopped();
+                execution.is_outcome_unknown =
+                    execution.has_effects && fault.failure != StepFailure::NeedsApproval;
+                return Err(fault);
+            } else if error.has_unknown_outcome() && execution.has_effects {
+                execution.is_outcome_unknown = true;
+                return Err(ToolError::new(format!("{error}\n{UNKNOWN_OUTCOME}")).into());
+            } else {
+                return Err(error.into());
+            }
+        }
+        // A tool that is entered again may have had its effects in an earlier run.
+        if !self.record.has_had_effects() {
+            emitter.emit(RunNote::NotExecuted(context.step_id).into()).await;
+        }
+        Err(stopped())
+    }
+}
+
+fn panicked(panic: &str) -> String {
+    format!("the tool panicked: {panic}")
+}
+
+/// Runs work that has no side effect until it ends or the run stops, and again if it lacked
+/// resources. A panic becomes an error.
+pub(super) async fn guarded<T, F: Future<Output = Result<T, ToolError>>>(
+    emitter: &Emitter,
+    step_id: StepId,
+    work: impl Fn() -> F,
+) -> Result<T, StepError> {
+    let stopped = || StepError::stopped(&emitter.run, step_id);
+    let mut shortage = Shortage::default();
+    loop {
+        let error = match emitter.unless_stopped(contain(work())).await.map_err(|_| stopped())? {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => error,
+            Err(panic) => return Err(ToolError::new(panicked(&panic)).into()),
+        };
+        if emitter.is_stopped() {
+            return Err(stopped());
+        }
+        if !error.is_out_of_resources() {
+            return Err(error.into());
+        }
+        shortage.wait(emitter, &error).await.map_err(|_| stopped())?;
+    }
+}
