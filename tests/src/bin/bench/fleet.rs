@@ -54,7 +54,7 @@ pub fn all() {
     println!("| Time | {one:.1} s | {four:.1} s | {:.2} |\n", one / four);
 
     println!(
-        "| A run | One machine | Fleet | The worker's store requests | Temporal's events |\n|---|---|---|---|---|"
+        "| A run | On one machine | On the fleet | The worker's store requests | Events in Temporal's history |\n|---|---|---|---|---|"
     );
     let with_a_call = json!([{ "turn": 1, "calls": [{ "tool": "note" }] }, { "text": END }]);
     for (name, replies) in [

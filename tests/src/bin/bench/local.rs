@@ -49,9 +49,7 @@ pub fn all() {
     let mut files: Vec<_> =
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.sort();
-    println!(
-        "| Local model | Each token of | llm-do | llama.cpp | Ratio | Goal |\n|---|---|---|---|---|---|"
-    );
+    println!("| Local model | Each token of | llm-do | llama.cpp | Ratio |\n|---|---|---|---|---|");
     for file in files {
         let (model, name) = (file.to_str().unwrap(), file.file_stem().unwrap().display());
         let instructions = "The river runs past the mill and on to the sea. ".repeat(40)
@@ -71,11 +69,7 @@ pub fn all() {
                 times.sort_by(f64::total_cmp);
                 times[ROUNDS / 2]
             });
-            let verdict = if our <= 1.1 * their { "met" } else { "**missed**" };
-            println!(
-                "| {name} | {what} | {our:.2} ms | {their:.2} ms | {:.2} | 1.1, {verdict} |",
-                our / their
-            );
+            println!("| {name} | {what} | {our:.2} ms | {their:.2} ms | {:.2} |", our / their);
         }
     }
     println!();

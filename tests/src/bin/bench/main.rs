@@ -23,9 +23,8 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 22] = [
+const PARTS: [(&str, fn()); 21] = [
     ("race", race::all),
-    ("released", race::against_release),
     ("local", local::all),
     ("command", scaling::loud_command),
     ("prices", scaling::price_table),

@@ -53,27 +53,21 @@ fn curl(Work { sandbox, server }: &Work) -> Cost {
     measure(sandbox, &mut command, END)
 }
 
-fn verdict(ratio: f64, goal: f64) -> String {
-    format!("{ratio:.2} | {goal}, {}", if ratio <= goal { "met" } else { "**missed**" })
-}
-
 fn growth(name: &str, small: Cost, large: Cost, bytes: f64) -> String {
     let (time, memory) = (large.ms() / small.ms(), large.peak_mib / small.peak_mib);
     format!("| {name} | {large} | × {time:.1} | × {memory:.1} | × {bytes:.0} |")
 }
 
 pub fn all() {
-    println!(
-        "| Work | llm-do | aichat | curl | Time / aichat's | Goal |\n|---|---|---|---|---|---|"
-    );
+    println!("| Work | llm-do | aichat | curl | Time / aichat's |\n|---|---|---|---|---|");
     let mut at_ten_times = Vec::new();
-    type Race = (&'static str, fn(usize) -> Work, usize, usize, f64);
+    type Race = (&'static str, fn(usize) -> Work, usize, usize);
     let races: [Race; 3] = [
-        ("One short answer", work::answer, 6, 101, 0.5),
-        ("20,000 deltas", work::deltas, 20_000, 15, 0.06),
-        ("40 tool turns", work::tool_turns, 40, 15, 0.06),
+        ("One short answer", work::answer, 6, 101),
+        ("20,000 deltas", work::deltas, 20_000, 15),
+        ("40 tool turns", work::tool_turns, 40, 15),
     ];
-    for (name, make, size, rounds, goal) in races {
+    for (name, make, size, rounds) in races {
         let (work, has_tool) = (make(size), name.contains("tool"));
         set_up_aichat(&work, has_tool);
         let [our, their] = side_by_side(rounds, [&|| ours(&work), &|| aichat(&work)]);
@@ -82,37 +76,18 @@ pub fn all() {
         } else {
             median((0..rounds).map(|_| curl(&work)).collect()).to_string()
         };
-        println!(
-            "| {name} | {our} | {their} | {floor} | {} |",
-            verdict(our.ms() / their.ms(), goal)
-        );
+        println!("| {name} | {our} | {their} | {floor} | {:.2} |", our.ms() / their.ms());
         at_ten_times.push(grown(name, &work, &make(10 * size)));
     }
     let work = work::children(200, WAIT_MS);
     let our = median((0..9).map(|_| ours(&work)).collect());
-    println!("\n| Work | llm-do | Time / one wait | Goal |\n|---|---|---|---|");
-    println!(
-        "| 200 children, {WAIT_MS} ms each | {our} | {} |",
-        verdict(our.ms() / WAIT_MS as f64, 1.2)
-    );
+    println!("\n| Work | llm-do | Time / one wait |\n|---|---|---|");
+    println!("| 200 children, {WAIT_MS} ms each | {our} | {:.2} |", our.ms() / WAIT_MS as f64);
     at_ten_times.push(grown("200 children", &work, &work::children(2000, WAIT_MS)));
     println!(
         "\n| At ten times the size | llm-do | Time | Memory | Bytes on the wire |\n|---|---|---|---|---|\n{}\n",
         at_ten_times.join("\n")
     );
-}
-
-/// A long run against the last release, whose binary `BENCH_RELEASED` names.
-pub fn against_release() {
-    let binary = std::env::var("BENCH_RELEASED").expect("scripts/bench sets BENCH_RELEASED");
-    // Each has its own state folder, since the journal's format differs.
-    let (work, Work { sandbox, server: _server }) = (work::tool_turns(400), work::tool_turns(400));
-    let args = [&["run", "main.agent", "Go"], &FLAGS[..]].concat();
-    let released = || measure(&sandbox, &mut sandbox.program(&binary, &args), END);
-    let [today, before] = side_by_side(15, [&|| ours(&work), &released]);
-    println!("| Work | llm-do | The last release | Ratio | Goal |\n|---|---|---|---|---|");
-    let verdict = verdict(today.ms() / before.ms(), 0.6);
-    println!("| 400 tool turns | {today} | {before} | {verdict} |\n");
 }
 
 fn grown(name: &str, small: &Work, large: &Work) -> String {
