@@ -16,6 +16,7 @@ mod follow;
 mod log;
 mod task;
 mod temporal;
+mod watch;
 mod worker;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -1,5 +1,6 @@
 //! A worker: it takes tasks from Temporal's queue, and runs them on hosts of its own.
 
+mod activity;
 mod attempt;
 mod budgets;
 mod health;
@@ -21,7 +22,7 @@ use temporalio_sdk::{
 };
 use tokio::{net::TcpListener, sync::Mutex};
 
-pub(crate) use self::attempt::{Activities, REFUSED};
+pub(crate) use self::{activity::Activities, attempt::REFUSED};
 use self::{budgets::Budgets, health::Metrics};
 use crate::{
     ObjectLog, Variant, Warn,
