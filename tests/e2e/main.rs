@@ -14,6 +14,7 @@ mod code;
 mod command_line;
 mod compaction;
 mod conformance;
+mod editor;
 mod eval;
 mod eval_reports;
 mod exact_input;

@@ -6,16 +6,24 @@ use std::{
     time::Duration,
 };
 
+use agent_client_protocol_schema::v1::{
+    AgentRequest, ClientCapabilities, CreateElicitationRequest, CreateElicitationResponse,
+    ElicitationAction, ElicitationCapabilities, ElicitationFormMode, ElicitationSchema,
+    ElicitationSessionScope, InitializeRequest, PermissionOption, PermissionOptionKind,
+    ReadTextFileRequest, ReadTextFileResponse, RequestPermissionOutcome, RequestPermissionRequest,
+    RequestPermissionResponse, SessionId, SessionNotification, ToolCall, WriteTextFileRequest,
+};
 use llm_do_host::{
     local_answerer,
     project::{
         CancelHandle, KeptRules, ToolError,
-        events::{AnswerChannel, Answerer, ApprovalRequest, Form},
+        events::{AnswerChannel, Answerer, ApprovalRequest, Form, Rule},
         runtime::{Approver, Decision, async_trait},
         tools::Buffers,
     },
 };
-use serde_json::{Value, json};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::{
@@ -26,17 +34,21 @@ use crate::{
 /// The time limit for the editor to read or write a file. A thread blocks on the answer.
 const FILE_TIME: Duration = Duration::from_secs(30);
 
+// The ids of a permission request's options.
+const ALLOW_ONCE: &str = "allow_once";
+const ALLOW_ALWAYS: &str = "allow_always";
+const REJECT_ONCE: &str = "reject_once";
+
 /// The editor, as one session sees it.
 #[derive(Clone)]
 pub(crate) struct Editor {
-    pub(crate) peer: Peer,
-    pub(crate) session: String,
-    pub(crate) capabilities: Arc<Value>,
-    pub(crate) name: Option<String>,
+    peer: Peer,
+    pub(crate) session: SessionId,
+    pub(crate) capabilities: Arc<ClientCapabilities>,
+    name: Option<String>,
     pub(crate) turn: Arc<Mutex<Turn>>,
 }
 
-#[derive(Default)]
 pub(crate) struct Turn {
     /// `Some` while a prompt is being answered.
     pub(crate) cancel: Option<CancelHandle>,
@@ -44,30 +56,102 @@ pub(crate) struct Turn {
     pub(crate) kept: Option<KeptRules>,
 }
 
+fn options(request: &ApprovalRequest) -> Vec<PermissionOption> {
+    let mut options =
+        vec![PermissionOption::new(ALLOW_ONCE, "Allow", PermissionOptionKind::AllowOnce)];
+    if let Some(rule) = &request.rule {
+        let name = format!("Always allow {rule} in this project");
+        options.push(PermissionOption::new(ALLOW_ALWAYS, name, PermissionOptionKind::AllowAlways));
+    }
+    options.push(PermissionOption::new(REJECT_ONCE, "Reject", PermissionOptionKind::RejectOnce));
+    options
+}
+
 impl Editor {
-    pub(crate) async fn update(&self, updates: Vec<(String, Value)>) {
-        for (session, update) in updates {
-            self.peer
-                .notify("session/update", json!({ "sessionId": session, "update": update }))
-                .await;
+    pub(crate) fn new(peer: Peer, session: SessionId, client: &InitializeRequest) -> Self {
+        let capabilities = Arc::new(client.client_capabilities.clone());
+        let translator = Translator::new(session.clone(), &capabilities, Default::default());
+        Self {
+            peer,
+            session,
+            capabilities,
+            name: client.client_info.as_ref().map(|info| info.name.clone()),
+            turn: Arc::new(Mutex::new(Turn { cancel: None, translator, kept: None })),
         }
     }
 
+    pub(crate) async fn update(&self, updates: Vec<SessionNotification>) {
+        for update in updates {
+            self.peer.notify(update).await;
+        }
+    }
+
+    pub(crate) fn cancel_turn(&self) {
+        if let Some(cancel) = &lock(&self.turn).cancel {
+            cancel.cancel();
+        }
+    }
+
+    /// `None` if the editor cannot show the form, or its user gives no answer.
     async fn fill(
         &self,
-        request: &ApprovalRequest,
+        message: &str,
         form: &Form,
-        session: String,
-        call: Value,
-    ) -> Decision {
-        let params = json!({ "sessionId": session, "toolCallId": call["toolCallId"], "mode": "form", "message": request.description, "requestedSchema": form.schema });
-        let answer = self.peer.request("elicitation/create", params).await.unwrap_or_default();
-        match answer["action"].as_str() {
-            Some("accept") => {
-                Decision::Fill(answer["content"].as_object().cloned().unwrap_or_default())
+        session: SessionId,
+        call: ToolCall,
+    ) -> Option<Decision> {
+        let scope = ElicitationSessionScope::new(session).tool_call_id(call.tool_call_id);
+        let schema = ElicitationSchema::deserialize(&form.schema).ok()?;
+        let question =
+            CreateElicitationRequest::new(ElicitationFormMode::new(scope, schema), message);
+        let answer: CreateElicitationResponse =
+            self.peer.request(AgentRequest::CreateElicitationRequest(question)).await.ok()?;
+        match answer.action {
+            ElicitationAction::Accept(accepted) => {
+                match serde_json::to_value(accepted.content.unwrap_or_default()) {
+                    Ok(Value::Object(fields)) => Some(Decision::Fill(fields)),
+                    _ => None,
+                }
             }
-            Some("decline") => Decision::Deny(None),
-            _ => Decision::Unavailable,
+            ElicitationAction::Decline => Some(Decision::Deny(None)),
+            _ => None,
+        }
+    }
+
+    /// `None` if the editor gives no answer that was on offer.
+    async fn ask_permission(
+        &self,
+        request: &ApprovalRequest,
+        session: SessionId,
+        call: ToolCall,
+    ) -> Option<Decision> {
+        let question = RequestPermissionRequest::new(session, call.into(), options(request));
+        let answer: RequestPermissionResponse =
+            self.peer.request(AgentRequest::RequestPermissionRequest(question)).await.ok()?;
+        match answer.outcome {
+            RequestPermissionOutcome::Selected(selected) => match &*selected.option_id.0 {
+                ALLOW_ONCE => Some(Decision::Approve),
+                ALLOW_ALWAYS => {
+                    self.keep(request.rule.as_ref()?).await;
+                    Some(Decision::ApproveForRun)
+                }
+                REJECT_ONCE => Some(Decision::Deny(None)),
+                _ => None,
+            },
+            RequestPermissionOutcome::Cancelled => {
+                self.cancel_turn();
+                std::future::pending().await
+            }
+            _ => None,
+        }
+    }
+
+    async fn keep(&self, rule: &Rule) {
+        let kept = lock(&self.turn).kept.clone();
+        if let Some(Err(error)) = kept.map(|kept| kept.add(rule)) {
+            let message = format!("{error}; the rule holds for this turn only");
+            let warning = lock(&self.turn).translator.warning(&message);
+            self.peer.notify(SessionNotification::new(self.session.clone(), warning)).await;
         }
     }
 }
@@ -75,7 +159,7 @@ impl Editor {
 #[async_trait]
 impl Approver for Editor {
     fn takes_forms(&self) -> bool {
-        self.capabilities["elicitation"]["form"].is_object()
+        self.capabilities.elicitation.as_ref().is_some_and(ElicitationCapabilities::supports_form)
     }
 
     fn answerer(&self, _: &ApprovalRequest) -> Answerer {
@@ -86,75 +170,36 @@ impl Approver for Editor {
         let Some((session, call)) = lock(&self.turn).translator.call_to_approve(request) else {
             return Decision::Unavailable;
         };
-        if let Some(form) = &request.form {
-            return self.fill(request, form, session, call).await;
-        }
-        let option =
-            |kind: &str, name: &str| json!({ "optionId": kind, "kind": kind, "name": name });
-        let always = request
-            .rule
-            .as_ref()
-            .map(|rule| option("allow_always", &format!("Always allow {rule} in this project")));
-        let options: Value =
-            [Some(option("allow_once", "Allow")), always, Some(option("reject_once", "Reject"))]
-                .into_iter()
-                .flatten()
-                .collect();
-        let answer = self
-            .peer
-            .request(
-                "session/request_permission",
-                json!({ "sessionId": session, "toolCall": call, "options": options }),
-            )
-            .await;
-        let outcome = &answer.unwrap_or_default()["outcome"];
-        match (outcome["outcome"].as_str(), outcome["optionId"].as_str(), &request.rule) {
-            (Some("selected"), Some("allow_once"), _) => Decision::Approve,
-            (Some("selected"), Some("allow_always"), Some(rule)) => {
-                let kept = lock(&self.turn).kept.clone();
-                if let Some(Err(error)) = kept.map(|kept| kept.add(rule)) {
-                    let warning = lock(&self.turn)
-                        .translator
-                        .warning(&format!("{error}; the rule holds for this turn only"));
-                    self.update(vec![(self.session.clone(), warning)]).await;
-                }
-                Decision::ApproveForRun
-            }
-            (Some("selected"), Some("reject_once"), _) => Decision::Deny(None),
-            (Some("cancelled"), ..) => {
-                lock(&self.turn).cancel.iter().for_each(CancelHandle::cancel);
-                std::future::pending().await
-            }
-            _ => Decision::Unavailable,
-        }
+        let decision = match &request.form {
+            Some(form) => self.fill(&request.description, form, session, call).await,
+            None => self.ask_permission(request, session, call).await,
+        };
+        decision.unwrap_or(Decision::Unavailable)
     }
 }
 
 #[async_trait]
 impl Buffers for Editor {
     async fn read(&self, path: &Path) -> Option<String> {
-        if self.capabilities["fs"]["readTextFile"] != true {
+        if !self.capabilities.fs.read_text_file {
             return None;
         }
-        let read = self.peer.request(
-            "fs/read_text_file",
-            json!({ "sessionId": self.session, "path": path.to_str()? }),
-        );
-        Some(timeout(FILE_TIME, read).await.ok()?.ok()?["content"].as_str()?.to_owned())
+        let read = ReadTextFileRequest::new(self.session.clone(), path);
+        let answer = self.peer.request(AgentRequest::ReadTextFileRequest(read));
+        let answer: ReadTextFileResponse = timeout(FILE_TIME, answer).await.ok()?.ok()?;
+        Some(answer.content)
     }
 
     fn takes_writes(&self) -> bool {
-        self.capabilities["fs"]["writeTextFile"] == true
+        self.capabilities.fs.write_text_file
     }
 
     async fn write(&self, path: &Path, text: &str) -> Result<(), ToolError> {
-        let write = self.peer.request(
-            "fs/write_text_file",
-            json!({ "sessionId": self.session, "path": path.to_string_lossy(), "content": text }),
-        );
-        let why = match timeout(FILE_TIME, write).await {
+        let write = WriteTextFileRequest::new(self.session.clone(), path, text);
+        let answer = self.peer.request::<IgnoredAny>(AgentRequest::WriteTextFileRequest(write));
+        let why = match timeout(FILE_TIME, answer).await {
             Ok(Ok(_)) => return Ok(()),
-            Ok(Err(fault)) => fault.message,
+            Ok(Err(error)) => error.to_string(),
             Err(_) => format!(
                 "it did not answer in {} s, so read the file to see what it has",
                 FILE_TIME.as_secs()

@@ -4,11 +4,14 @@
 //! project for its own folder. This crate only translates: the host does the rest.
 
 mod agent;
+mod calls;
 mod editor;
+mod fault;
 mod listing;
 mod prompt;
 mod rpc;
 mod session;
+mod setup;
 mod updates;
 
 use std::{io, sync::Arc};
@@ -19,27 +22,25 @@ use llm_do_host::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-/// The key that marks a journal as a turn of an editor's session.
-pub const MARK: &str = "acp";
+pub use crate::listing::MARK;
+use crate::setup::Setup;
 
 /// An agent for an editor to talk to.
 pub struct AcpAgent {
-    project: Box<dyn Fn() -> ProjectBuilder + Send + Sync>,
-    store: Store,
-    overrides: Overrides,
+    setup: Setup,
 }
 
 impl AcpAgent {
     /// `project` is called for each session. Any path in it must be absolute, since each session has its own working folder.
     pub fn new(project: impl Fn() -> ProjectBuilder + Send + Sync + 'static, store: Store) -> Self {
         let project = Box::new(move || project().for_clients());
-        Self { project, store, overrides: Overrides::default() }
+        Self { setup: Setup { project, store, overrides: Overrides::default() } }
     }
 
     /// Changes the project's settings for every run.
     #[must_use]
     pub fn with_overrides(self, overrides: Overrides) -> Self {
-        Self { overrides, ..self }
+        Self { setup: Setup { overrides, ..self.setup } }
     }
 
     /// Serves one editor until its input ends or `stop` is ready, and then cancels the turns under way.
@@ -54,7 +55,7 @@ impl AcpAgent {
         stop: impl Future,
     ) -> io::Result<()> {
         let (peer, writing) = rpc::Peer::start(output);
-        let agent = Arc::new(agent::Agent::new(self, peer.clone()));
+        let agent = Arc::new(agent::Agent::new(self.setup, peer.clone()));
         let read = tokio::select! {
             read = peer.read(input, |message| agent.take(message)) => read,
             _ = stop => Ok(()),

@@ -1,5 +1,6 @@
 //! The blocks of a prompt, as an agent's input.
 
+use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, PromptRequest};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::{
     RunSpec,
@@ -12,49 +13,52 @@ use llm_do_host::{
 };
 use serde_json::{Value, json};
 
-use crate::rpc::Fault;
+use crate::fault::Fault;
 
-fn file(name: &str, data: &Value) -> Result<Attachment, Fault> {
-    let bytes = data
-        .as_str()
-        .and_then(|data| STANDARD.decode(data).ok())
-        .ok_or_else(|| Fault::invalid_params(format!("the data of `{name:.100}` is not base64")))?;
-    attachment_from_bytes(name, &bytes).map_err(Fault::invalid_params)
+fn file(name: &str, base64: &str) -> Result<Attachment, Fault> {
+    let bytes = STANDARD.decode(base64).map_err(|_| Fault::NotBase64(name.into()))?;
+    attachment_from_bytes(name, &bytes).map_err(Fault::BadAttachment)
 }
 
-pub(crate) fn to_spec(params: &Value, agent: &Runtime) -> Result<RunSpec, Fault> {
-    let (mut spec, mut texts) = (RunSpec::default(), Vec::new());
-    for block in params["prompt"]
-        .as_array()
-        .ok_or_else(|| Fault::invalid_params("`prompt` must be a list of blocks"))?
-    {
-        let inner = block.get("resource").unwrap_or(block);
-        let (uri, text) = (inner["uri"].as_str().unwrap_or("image"), inner["text"].as_str());
-        match (block["type"].as_str().unwrap_or_default(), text) {
-            ("text", Some(text)) => texts.push(text.to_owned()),
+fn embedded(resource: EmbeddedResourceResource) -> Result<Attachment, Fault> {
+    match resource {
+        EmbeddedResourceResource::TextResourceContents(contents) => {
+            Ok(Attachment::text(contents.uri.as_str(), contents.text.as_str()))
+        }
+        EmbeddedResourceResource::BlobResourceContents(contents) => {
+            file(&contents.uri, &contents.blob)
+        }
+        _ => Err(Fault::UnsupportedBlock),
+    }
+}
+
+pub(crate) fn to_spec(request: PromptRequest, agent: &Runtime) -> Result<RunSpec, Fault> {
+    let mut spec = RunSpec::default();
+    let mut texts = Vec::new();
+    for block in request.prompt {
+        match block {
+            ContentBlock::Text(content) => texts.push(content.text),
             // Pass only the link. The model reads the file with its own tools, under their rules.
-            ("resource_link", _) => {
-                texts.push(format!("[{}]({uri})", inner["name"].as_str().unwrap_or("link")));
+            ContentBlock::ResourceLink(link) => {
+                texts.push(format!("[{}]({})", link.name, link.uri));
             }
-            ("resource", Some(text)) => spec.attachments.push(Attachment::text(uri, text)),
-            ("resource", None) => spec.attachments.push(file(uri, &inner["blob"])?),
-            ("image", _) => spec.attachments.push(file(uri, &inner["data"])?),
-            (other, _) => {
-                return Err(Fault::invalid_params(format!(
-                    "llm-do cannot take this block of the type `{other:.100}`"
-                )));
+            ContentBlock::Resource(content) => spec.attachments.push(embedded(content.resource)?),
+            ContentBlock::Image(image) => {
+                spec.attachments.push(file(image.uri.as_deref().unwrap_or("image"), &image.data)?);
             }
+            _ => return Err(Fault::UnsupportedBlock),
         }
     }
     let text = texts.join("\n");
     if text.trim().is_empty() && spec.attachments.is_empty() {
-        return Err(Fault::invalid_params("the prompt is empty"));
+        return Err(Fault::EmptyPrompt);
     }
-    let fields = (!agent.takes_text()).then(|| exact_json::from_str(&text).ok()).flatten();
+    let fields = if agent.takes_text() { None } else { exact_json::from_str(&text).ok() };
     spec.input = fields.map_or_else(|| json!({ "input": text }), Value::Object);
-    if let Some(traceparent) = params["_meta"]["traceparent"].as_str() {
-        spec.options.insert(RunOptions::default()).traceparent =
-            Some(format!("{traceparent:.200}"));
-    }
+    let traceparent = request.meta.as_ref().and_then(|meta| meta.get("traceparent")?.as_str());
+    let options = spec.options.insert(RunOptions::default());
+    options.traceparent = traceparent.map(|traceparent| format!("{traceparent:.200}"));
+    // The protocol promises this with the stop reason `refusal`.
+    options.drops_declined_input = true;
     Ok(spec)
 }

@@ -1,81 +1,73 @@
 //! One conversation, in one folder.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+use agent_client_protocol_schema::v1::{
+    HttpHeader, McpServer, PromptRequest, PromptResponse, StopReason,
+};
 use llm_do_host::{
     Conversation, Host, Overrides, Runs,
     project::{
         CancelHandle, EventCallback, KeptRules, Outcome, ProjectBuilder, RuntimeEvent,
-        events::{ApprovalMode, Limit, RunError, RunId},
+        events::{ApprovalMode, Limit, RunError},
         mcp_client::McpTransport,
         runtime::CallbackError,
     },
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::{
-    MARK,
-    agent::Agent,
     editor::Editor,
+    fault::Fault,
+    listing::{self, MARK},
     prompt,
-    rpc::{Fault, lock},
+    rpc::lock,
+    setup::Setup,
     updates::Translator,
 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Opening {
-    cwd: PathBuf,
-    #[serde(default)]
-    mcp_servers: Vec<Server>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Server {
-    name: String,
-    r#type: String,
-    command: String,
-    args: Vec<String>,
-    env: Vec<Pair>,
-    url: Option<String>,
-    headers: Vec<Pair>,
-}
-
-#[derive(Deserialize)]
-struct Pair {
-    name: String,
-    value: String,
-}
-
-impl Server {
-    fn add_to(self, project: ProjectBuilder, folder: &Path) -> ProjectBuilder {
-        let by_name = |pairs: Vec<Pair>| {
-            pairs.into_iter().map(|pair| (pair.name, pair.value)).collect::<BTreeMap<_, _>>()
-        };
-        let transport = match self.url {
-            Some(url) => McpTransport::Http { url, headers: by_name(self.headers) },
-            None => McpTransport::Stdio {
-                command: self.command,
-                args: self.args,
+fn add_server(
+    project: ProjectBuilder,
+    server: McpServer,
+    folder: &Path,
+) -> Result<ProjectBuilder, Fault> {
+    let http = |url, headers: Vec<HttpHeader>| McpTransport::Http {
+        url,
+        headers: headers.into_iter().map(|header| (header.name, header.value)).collect(),
+    };
+    match server {
+        McpServer::Http(server) => {
+            Ok(project.clients_server(server.name, http(server.url, server.headers), false))
+        }
+        McpServer::Sse(server) => {
+            Ok(project.clients_server(server.name, http(server.url, server.headers), true))
+        }
+        McpServer::Stdio(server) => {
+            let transport = McpTransport::Stdio {
+                command: server.command.to_string_lossy().into_owned(),
+                args: server.args,
                 cwd: folder.into(),
                 hidden_variables: Vec::new(),
-                env: by_name(self.env),
-            },
-        };
-        project.clients_server(self.name, transport, self.r#type == "sse")
+                env: server.env.into_iter().map(|pair| (pair.name, pair.value)).collect(),
+            };
+            Ok(project.clients_server(server.name, transport, false))
+        }
+        _ => Err(Fault::UnsupportedServer),
     }
 }
 
-/// A folder as a run from the command line would name it.
-pub(crate) fn real(folder: &Path) -> PathBuf {
-    // On Windows that would give a form of path that no editor uses.
-    folder.canonicalize().ok().filter(|_| cfg!(unix)).unwrap_or_else(|| folder.into())
+fn stop_reason(outcome: Outcome, was_cut_off: bool) -> Result<StopReason, Fault> {
+    match outcome.into_result() {
+        Ok(_) if was_cut_off => Ok(StopReason::MaxTokens),
+        Ok(_) => Ok(StopReason::EndTurn),
+        Err(RunError::Cancelled) => Ok(StopReason::Cancelled),
+        Err(RunError::Refusal(_)) => Ok(StopReason::Refusal),
+        Err(RunError::Limit(Limit::MaxTokens(_))) => Ok(StopReason::MaxTokens),
+        Err(RunError::Limit(Limit::MaxTurns(_))) => Ok(StopReason::MaxTurnRequests),
+        Err(error) => Err(Fault::Run(error)),
+    }
 }
 
 pub(crate) struct Session {
@@ -102,49 +94,33 @@ impl EventCallback for Reader {
 impl Session {
     /// Loads the project and opens the session. This blocks the thread.
     pub(crate) fn open(
-        agent: &Agent,
-        id: String,
-        Opening { cwd, mcp_servers }: Opening,
-        client: Value,
+        setup: &Setup,
+        editor: Editor,
+        folder: &Path,
+        servers: Vec<McpServer>,
     ) -> Result<Self, Fault> {
-        if !cwd.is_absolute() || !cwd.is_dir() {
-            return Err(Fault::invalid_params(format!(
-                "`cwd` must be the absolute path of a folder, and {} is not",
-                cwd.display()
-            )));
+        if !folder.is_absolute() || !folder.is_dir() {
+            return Err(Fault::BadFolder(folder.into()));
         }
-        let (folder, overrides) = (real(&cwd), agent.setup.overrides.clone());
-        let editor = Editor {
-            peer: agent.peer.clone(),
-            session: id,
-            capabilities: Arc::new(client["clientCapabilities"].clone()),
-            name: client["clientInfo"]["name"].as_str().map(String::from),
-            turn: Arc::default(),
-        };
-        let applied = overrides.clone();
-        let project = (agent.setup.project)()
+        let folder = listing::real(folder);
+        let mut project = (setup.project)()
             .working_folder(&folder)
             .approver(editor.clone())
             .buffers(Arc::new(editor.clone()));
-        let project = mcp_servers
-            .into_iter()
-            .fold(project, |project, server| server.add_to(project, &folder));
-        let project = project
-            .settings(move |settings| applied.apply(settings))
-            .load()
-            .map_err(Fault::internal)?;
+        for server in servers {
+            project = add_server(project, server, &folder)?;
+        }
+        let applied = setup.overrides.clone();
+        let project = project.settings(move |settings| applied.apply(settings)).load()?;
         if !project.allows_cli_input() {
-            return Err(Fault::internal(
-                "this project takes no prompts, since its `allow_cli_input` is false",
-            ));
+            return Err(Fault::TakesNoPrompts);
         }
         lock(&editor.turn).kept = KeptRules::of(project.origin());
-        let host =
-            Host::new(project).with_log(agent.setup.store.clone()).with_extra(MARK, true.into());
+        let host = Host::new(project).with_log(setup.store.clone()).with_extra(MARK, true.into());
         Ok(Self {
             host,
-            runs: agent.runs(),
-            overrides,
+            runs: setup.runs(),
+            overrides: setup.overrides.clone(),
             editor,
             folder,
             conversation: Default::default(),
@@ -153,21 +129,15 @@ impl Session {
 
     fn translator(&self) -> Translator {
         Translator::new(
-            &self.editor.session,
+            self.editor.session.clone(),
             &self.editor.capabilities,
             [self.folder.clone(), self.host.project().root().into()],
         )
     }
 
-    /// The newest turn, if there has been one. It may have been taken on the command line.
-    async fn latest(&self) -> Option<RunId> {
-        Some(self.runs.newest_turn(&self.editor.session.as_str().into()).await.ok()?.header.run_id)
-    }
-
     pub(crate) async fn replay(&self) -> Result<(), Fault> {
-        let Some(latest) = self.latest().await else { return Ok(()) };
         let mut translator = self.translator().replaying();
-        for event in self.runs.history(&latest).await.map_err(Fault::internal)? {
+        for event in listing::history(&self.runs, &self.editor.session).await? {
             self.editor.update(translator.translate(&event)).await;
         }
         self.editor.update(translator.close_open_calls()).await;
@@ -175,71 +145,59 @@ impl Session {
     }
 
     pub(crate) fn begin_turn(&self) -> Result<CancelHandle, Fault> {
-        match &mut lock(&self.editor.turn).cancel {
-            Some(_) => Err(Fault::invalid_request(
-                "this session is still answering a prompt; wait for that, or cancel it",
-            )),
-            cancel => Ok(cancel.insert(CancelHandle::new()).clone()),
+        let mut turn = lock(&self.editor.turn);
+        if turn.cancel.is_some() {
+            return Err(Fault::Busy);
         }
+        Ok(turn.cancel.insert(CancelHandle::new()).clone())
     }
 
     pub(crate) fn cancel(&self) {
-        lock(&self.editor.turn).cancel.iter().for_each(CancelHandle::cancel);
+        self.editor.cancel_turn();
     }
 
-    pub(crate) async fn prompt(&self, params: Value, cancel: CancelHandle) -> Result<Value, Fault> {
-        let outcome = self.run(&params, cancel.clone()).await;
-        let was_cut_off = {
-            let mut turn = lock(&self.editor.turn);
-            turn.cancel = None;
-            turn.translator.was_cut_off
-        };
-        let reason = match outcome {
-            _ if cancel.reason().is_some() => "cancelled",
-            Err(fault) => return Err(fault),
-            Ok(outcome) => match outcome.into_result() {
-                Ok(_) if was_cut_off => "max_tokens",
-                Ok(_) => "end_turn",
-                Err(RunError::Cancelled) => "cancelled",
-                Err(RunError::Refusal(_)) => "refusal",
-                Err(RunError::Limit(Limit::MaxTokens(_))) => "max_tokens",
-                Err(RunError::Limit(Limit::MaxTurns(_))) => "max_turn_requests",
-                Err(RunError::InvalidInput(why)) => return Err(Fault::invalid_params(why)),
-                Err(error) => return Err(Fault::internal(error)),
-            },
-        };
-        Ok(json!({ "stopReason": reason }))
+    pub(crate) async fn prompt(
+        &self,
+        request: PromptRequest,
+        cancel: CancelHandle,
+    ) -> Result<PromptResponse, Fault> {
+        let outcome = self.run(request, cancel.clone()).await;
+        let mut turn = lock(&self.editor.turn);
+        turn.cancel = None;
+        // The protocol wants this reason after a cancel, even if the cancel has caused an error.
+        if cancel.reason().is_some() {
+            return Ok(PromptResponse::new(StopReason::Cancelled));
+        }
+        stop_reason(outcome?, turn.translator.was_cut_off).map(PromptResponse::new)
     }
 
-    async fn run(&self, params: &Value, cancel: CancelHandle) -> Result<Outcome, Fault> {
-        let (runtime, mut conversation) =
-            (self.host.project().runtime(), self.conversation.lock().await);
-        let mut spec = prompt::to_spec(params, runtime)?;
-        match self.latest().await {
-            None => spec.id = Some(self.editor.session.as_str().into()),
+    async fn run(&self, request: PromptRequest, cancel: CancelHandle) -> Result<Outcome, Fault> {
+        let runtime = self.host.project().runtime();
+        let mut conversation = self.conversation.lock().await;
+        let mut spec = prompt::to_spec(request, runtime)?;
+        match listing::newest_turn(&self.runs, &self.editor.session).await? {
+            None => spec.id = Some(listing::first_run(&self.editor.session)),
             Some(latest) if conversation.stored_run() == Some(&latest) => {}
             Some(latest) => {
-                let opened =
-                    Conversation::open(&self.host, &latest).await.map_err(Fault::internal)?;
+                let opened = Conversation::open(&self.host, &latest).await?;
                 std::mem::replace(&mut *conversation, opened).close().await;
             }
         }
-        (spec.cancel, spec.overrides, spec.reset_overrides) =
-            (Some(cancel), self.overrides.clone(), true);
+        spec.cancel = Some(cancel);
+        spec.overrides = self.overrides.clone();
+        spec.reset_overrides = true;
         let kept = lock(&self.editor.turn).kept.clone();
         // Saved rules replace answers to requests for approval, and `reject_all` makes no requests.
-        match kept
-            .filter(|_| runtime.settings().approval_mode != ApprovalMode::RejectAll)
-            .map(|kept| kept.rules())
+        if let Some(kept) = kept
+            && runtime.settings().approval_mode != ApprovalMode::RejectAll
         {
-            Some(Err(error)) => spec.warnings.push(error.to_string()),
-            rules => spec.overrides.allow.extend(rules.into_iter().flatten().flatten()),
+            match kept.rules() {
+                Ok(rules) => spec.overrides.allow.extend(rules),
+                Err(error) => spec.warnings.push(error.to_string()),
+            }
         }
         lock(&self.editor.turn).translator = self.translator();
-        let (_, run) = conversation
-            .start(&self.host, spec, Reader(self.editor.clone()))
-            .await
-            .map_err(Fault::internal)?;
+        let (_, run) = conversation.start(&self.host, spec, Reader(self.editor.clone())).await?;
         Ok(run.await)
     }
 

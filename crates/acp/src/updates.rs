@@ -1,81 +1,76 @@
 //! A run's events, as the updates of its session and of that session's children.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::collections::HashMap;
 
+use agent_client_protocol_schema::v1::{
+    ClientCapabilities, ContentBlock, ContentChunk, ErrorStopReason, IdleStateUpdate,
+    IdleStopReason, Meta, Notice, NoticeSeverity, ResourceLink, RunningStateUpdate, SessionId,
+    SessionNotification, SessionUpdate, StateUpdate, SubagentUpdate, ToolCall, ToolCallStatus,
+    UsageUpdate,
+};
 use llm_do_host::project::{
     Outcome, RuntimeEvent,
     events::{
         AgentEvent, AgentScope, AgentStatus, ApprovalRequest, EventKind, MessageId, Part, StepId,
-        StepOrigin, StopReason, ToolCall, ToolKind, UserMessage,
+        StepOrigin, StopReason, UserMessage,
     },
 };
-use llm_do_ui_adapter::{describe_failure, subject_of};
-use serde_json::{Value, json};
+use llm_do_ui_adapter::describe_failure;
 
-/// What is shown of a running tool's output, from its end.
-const OUTPUT_BYTES: usize = 8000;
-/// How much of a result is shown, from its start.
-const RESULT_CHARS: usize = 50_000;
+use crate::calls::{self, Folders, OpenCall};
 
-/// Each with the session that it is for.
-type Updates = Vec<(String, Value)>;
-
-struct Step {
-    session: String,
-    /// The fields of its `tool_call`, as they are now.
-    call: Value,
-    /// Content that stays when the result arrives: a diff or a child session.
-    lasting: Option<Value>,
-    output: String,
-}
-
-#[derive(Default)]
 pub(crate) struct Translator {
-    session: String,
+    session: SessionId,
     has_child_sessions: bool,
     has_notices: bool,
     /// A stored conversation is being replayed, so the editor needs the prompts too.
     is_replay: bool,
-    /// What a tool's path may start from.
-    folders: [PathBuf; 2],
+    folders: Folders,
     run: String,
-    steps: HashMap<StepId, Step>,
+    calls: HashMap<StepId, OpenCall>,
     /// The entry agent's last reply has been sent as text.
     has_answered: bool,
     awaits_prompt: bool,
     pub(crate) was_cut_off: bool,
 }
 
-fn text(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
+fn chunk(text: &str) -> ContentChunk {
+    ContentChunk::new(text.into())
 }
 
-/// Output is shown as Markdown, so it goes in a fence that nothing in it can close.
-fn fenced(output: &str) -> Value {
-    let longest = output.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    json!({ "type": "content", "content": text(&format!("{fence}\n{}\n{fence}", output.trim_end())) })
+fn of_user(message: &UserMessage) -> Vec<SessionUpdate> {
+    let content = |part: &Part| match part {
+        Part::Text(words) => ContentBlock::from(&**words),
+        Part::Attachment(file) => ContentBlock::ResourceLink(
+            ResourceLink::new(&*file.name, &*file.name).mime_type(&*file.media_type),
+        ),
+    };
+    let update = |part| SessionUpdate::UserMessageChunk(ContentChunk::new(content(part)));
+    message.parts.iter().map(update).collect()
 }
 
-fn kind_of(tool: &str, kind: ToolKind) -> &'static str {
-    match (tool, kind) {
-        ("read_file" | "list_files" | "load_skill", _) => "read",
-        ("write_file" | "edit_file", _) => "edit",
-        ("grep" | "glob" | "tool_search", _) | (_, ToolKind::FileSearch) => "search",
-        ("shell" | "shell_output" | "shell_stop", _) => "execute",
-        ("web_fetch", _) | (_, ToolKind::WebSearch) => "fetch",
-        _ => "other",
-    }
+fn idle(status: AgentStatus) -> StateUpdate {
+    let reason = match status {
+        AgentStatus::Completed => IdleStopReason::EndTurn,
+        AgentStatus::Cancelled => IdleStopReason::Cancelled,
+        _ => IdleStopReason::Error(ErrorStopReason::new()),
+    };
+    StateUpdate::Idle(IdleStateUpdate::new().stop_reason(reason))
 }
 
 impl Translator {
-    pub(crate) fn new(session: &str, client: &Value, folders: [PathBuf; 2]) -> Self {
+    pub(crate) fn new(session: SessionId, client: &ClientCapabilities, folders: Folders) -> Self {
         Self {
-            session: session.into(),
-            has_child_sessions: client["subagents"].is_object(),
-            has_notices: client["session"]["notices"].is_object(),
+            session,
+            has_child_sessions: client.subagents.is_some(),
+            has_notices: client.session.as_ref().is_some_and(|session| session.notices.is_some()),
+            is_replay: false,
             folders,
-            ..Self::default()
+            run: String::new(),
+            calls: HashMap::new(),
+            has_answered: false,
+            awaits_prompt: false,
+            was_cut_off: false,
         }
     }
 
@@ -88,74 +83,75 @@ impl Translator {
         format!("{}-{step}", self.run)
     }
 
-    fn session_of(&self, scope: &AgentScope) -> String {
-        scope
-            .parent_step_id
-            .filter(|_| self.has_child_sessions)
-            .map_or_else(|| self.session.clone(), |step| self.id_of(step))
+    fn session_of(&self, scope: &AgentScope) -> SessionId {
+        match scope.parent_step_id {
+            Some(step) if self.has_child_sessions => self.id_of(step).into(),
+            _ => self.session.clone(),
+        }
     }
 
-    pub(crate) fn warning(&self, message: &str) -> Value {
+    pub(crate) fn warning(&self, message: &str) -> SessionUpdate {
         if self.has_notices {
-            json!({ "sessionUpdate": "notice", "severity": "warning", "title": message })
+            SessionUpdate::Notice(Notice::new(NoticeSeverity::Warning, message))
         } else {
-            json!({ "sessionUpdate": "agent_thought_chunk", "content": text(&format!("Warning: {message}\n\n")) })
+            SessionUpdate::AgentThoughtChunk(chunk(&format!("Warning: {message}\n\n")))
         }
     }
 
     /// The session that asks, and the call as its user must see it.
-    pub(crate) fn call_to_approve(&self, request: &ApprovalRequest) -> Option<(String, Value)> {
-        let step = self.steps.get(&request.step_id)?;
-        let mut call = step.call.clone();
-        let description = request.edit.is_none().then(|| fenced(&request.description));
-        call["content"] = description.into_iter().chain(step.lasting.clone()).collect();
-        // A title is cut short, and a description says what is unusual about the call.
-        if request.edit.is_some() {
-            call["title"] =
-                format!("{}: {}", request.agent_path.join(" › "), request.description).into();
-        }
-        call["rawInput"] = request.args.clone();
-        Some((step.session.clone(), call))
+    pub(crate) fn call_to_approve(
+        &self,
+        request: &ApprovalRequest,
+    ) -> Option<(SessionId, ToolCall)> {
+        let call = self.calls.get(&request.step_id)?;
+        Some((call.session.clone(), call.to_approve(request)))
     }
 
     /// For a run whose process died.
-    pub(crate) fn close_open_calls(&mut self) -> Updates {
-        let close = |step: Step| {
-            (
-                step.session,
-                json!({ "sessionUpdate": "tool_call_update", "toolCallId": step.call["toolCallId"], "status": "failed" }),
-            )
-        };
-        std::mem::take(&mut self.steps).into_values().map(close).collect()
+    pub(crate) fn close_open_calls(&mut self) -> Vec<SessionNotification> {
+        self.calls.drain().map(|(_, call)| call.set_status(ToolCallStatus::Failed)).collect()
     }
 
-    pub(crate) fn translate(&mut self, event: &RuntimeEvent) -> Updates {
+    pub(crate) fn translate(&mut self, event: &RuntimeEvent) -> Vec<SessionNotification> {
         let update = match &event.kind {
             EventKind::RunStarted { .. } => {
-                (self.run, self.has_answered, self.was_cut_off, self.awaits_prompt) =
-                    (event.run_id.to_string(), false, false, self.is_replay);
+                self.run = event.run_id.to_string();
+                self.has_answered = false;
+                self.was_cut_off = false;
+                self.awaits_prompt = self.is_replay;
                 return self.close_open_calls();
             }
             EventKind::ContextMeasured { used_tokens, window } => {
-                json!({ "sessionUpdate": "usage_update", "used": used_tokens, "size": window })
+                SessionUpdate::UsageUpdate(UsageUpdate::new(*used_tokens, *window))
             }
             EventKind::RunFinished { outcome: Outcome::Completed(answer), .. }
                 if !self.has_answered =>
             {
-                json!({ "sessionUpdate": "agent_message_chunk", "content": text(answer) })
+                SessionUpdate::AgentMessageChunk(chunk(answer))
             }
             EventKind::Agent { scope, event } => {
-                return self.of_step(scope, event).unwrap_or_else(|| self.of_agent(scope, event));
+                let mut updates = Vec::from_iter(self.of_own_call(scope, event));
+                updates.extend(self.of_call_above(scope, event).unwrap_or_default());
+                for update in self.of_agent(scope, event) {
+                    updates.push(SessionNotification::new(self.session_of(scope), update));
+                }
+                return updates;
             }
             _ => return Vec::new(),
         };
-        vec![(self.session.clone(), update)]
+        vec![SessionNotification::new(self.session.clone(), update)]
     }
 
-    fn of_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Updates {
-        let has_session = scope.depth == 0 || self.has_child_sessions;
-        let chunk = |kind: &str, id: &MessageId, delta: &str| json!({ "sessionUpdate": kind, "messageId": format!("{}-{id}-{kind}", self.run), "content": text(delta) });
-        let updates = match event {
+    /// What an agent says, and is told.
+    fn of_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Vec<SessionUpdate> {
+        let is_entry = scope.depth == 0;
+        let has_session = is_entry || self.has_child_sessions;
+        let piece = |kind: &str, message: &MessageId, delta: &str| {
+            let mut piece = chunk(delta);
+            piece.message_id = Some(format!("{}-{message}-{kind}", self.run).into());
+            piece
+        };
+        match event {
             AgentEvent::Warning(message) if !self.is_replay => vec![self.warning(message)],
             AgentEvent::Background(job) if let Some(failed) = job.failure() => {
                 let failure = describe_failure(&failed);
@@ -165,173 +161,99 @@ impl Translator {
                 vec![self.warning(&format!("the model is asked again: {reason}"))]
             }
             AgentEvent::TextDelta { message_id, delta } if has_session => {
-                self.has_answered |= scope.depth == 0;
-                vec![chunk("agent_message_chunk", message_id, delta)]
+                self.has_answered |= is_entry;
+                vec![SessionUpdate::AgentMessageChunk(piece("text", message_id, delta))]
             }
             AgentEvent::ReasoningDelta { message_id, delta } if has_session => {
-                vec![chunk("agent_thought_chunk", message_id, delta)]
+                vec![SessionUpdate::AgentThoughtChunk(piece("thought", message_id, delta))]
             }
-            AgentEvent::ModelRequested { .. } if scope.depth == 0 => {
+            AgentEvent::ModelRequested { .. } if is_entry => {
                 self.has_answered = false;
                 Vec::new()
             }
-            AgentEvent::ModelReplied { turn, .. } if scope.depth == 0 => {
+            AgentEvent::ModelReplied { turn, .. } if is_entry => {
                 self.was_cut_off = turn.stop == StopReason::Length;
-                turn.refusal().map(|words| json!({ "sessionUpdate": "agent_message_chunk", "content": text(words) })).into_iter().collect()
+                let refusal = turn.refusal().map(chunk);
+                Vec::from_iter(refusal.map(SessionUpdate::AgentMessageChunk))
             }
-            AgentEvent::UserMessage(message)
-                if scope.depth == 0 && std::mem::take(&mut self.awaits_prompt)
-                    || scope.depth > 0 && has_session =>
-            {
+            AgentEvent::UserMessage(message) if is_entry && self.awaits_prompt => {
+                self.awaits_prompt = false;
                 of_user(message)
             }
+            AgentEvent::UserMessage(message) if !is_entry && has_session => of_user(message),
             AgentEvent::SteeringQueued(message) if self.is_replay => of_user(message),
             _ => Vec::new(),
-        };
-        updates.into_iter().map(|update| (self.session_of(scope), update)).collect()
+        }
     }
 
-    fn begin_step(
-        &self,
+    /// What happens to a call that the agent makes.
+    fn of_own_call(
+        &mut self,
         scope: &AgentScope,
-        step_id: StepId,
-        call: &ToolCall,
-        kind: ToolKind,
-    ) -> Step {
-        let (args, kind) = (&call.args, kind_of(&call.name, kind));
-        let path = args["path"]
-            .as_str()
-            .filter(|_| ["read", "edit", "search"].contains(&kind))
-            .map(|path| {
-                let [working, project] = self.folders.each_ref().map(|folder| folder.join(path));
-                if !working.exists() && project.exists() { project } else { working }
-                    .to_string_lossy()
-                    .into_owned()
-            });
-        let new_text =
-            args["new_text"].as_str().or(args["content"].as_str()).filter(|_| kind == "edit");
-        let lasting = path.as_ref().zip(new_text).map(|(path, new)| json!({ "type": "diff", "path": path, "oldText": args["old_text"].as_str(), "newText": new }));
-        let line = args["start_line"].as_u64().and_then(|line| u32::try_from(line).ok());
-        let locations: Value =
-            path.iter().map(|path| json!({ "path": path, "line": line })).collect();
-        let above = scope.parent_step_id.filter(|_| !self.has_child_sessions);
-        let title = format!(
-            "{}{} {}",
-            above.map(|_| format!("{} › ", scope.agent)).unwrap_or_default(),
-            call.name,
-            subject_of(args)
-        );
-        let mut call = json!({ "toolCallId": self.id_of(step_id), "title": title.trim_end(), "name": call.name, "kind": kind, "status": "pending", "locations": locations, "rawInput": args });
-        call["content"] = lasting.iter().cloned().collect();
-        if let Some(above) = above {
-            call["_meta"] = json!({ "parentToolCallId": self.id_of(above) });
-        }
-        Step { session: self.session_of(scope), call, lasting, output: String::new() }
-    }
-
-    /// `None` if the event is not about a step.
-    fn of_step(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<Updates> {
-        let (step_id, mut updates) = match event {
-            AgentEvent::StepStarted { step_id, call, kind, origin, .. } => {
-                let step = self.begin_step(scope, *step_id, call, *kind);
-                let mut update = step.call.clone();
-                update["sessionUpdate"] = "tool_call".into();
-                self.has_answered &= *origin == StepOrigin::Provider;
-                return Some(vec![(
-                    self.steps.entry(*step_id).insert_entry(step).get().session.clone(),
-                    update,
-                )]);
-            }
-            AgentEvent::ToolExecuting { step_id, .. }
-            | AgentEvent::ToolProgress { step_id, .. }
-            | AgentEvent::FileTargeted { step_id, .. }
-            | AgentEvent::StepFinished { step_id, .. } => (*step_id, Vec::new()),
-            AgentEvent::ApprovalRequested(request) => (request.step_id, Vec::new()),
-            AgentEvent::Started { .. } | AgentEvent::Finished { .. } if self.has_child_sessions => {
-                (scope.parent_step_id?, Vec::new())
-            }
-            AgentEvent::ModelReplied { .. } if !self.has_child_sessions => {
-                (scope.parent_step_id?, Vec::new())
-            }
-            _ => return None,
-        };
-        let (id, step) = (self.id_of(step_id), self.steps.get_mut(&step_id)?);
-        let mut update = json!({ "sessionUpdate": "tool_call_update", "toolCallId": id });
-        let mut show = |more: &str| {
-            step.output += more;
-            step.output.drain(
-                ..step.output.ceil_char_boundary(step.output.len().saturating_sub(OUTPUT_BYTES)),
-            );
-            json!([fenced(&step.output)])
-        };
+        event: &AgentEvent,
+    ) -> Option<SessionNotification> {
         match event {
-            AgentEvent::ToolExecuting { .. } => update["status"] = "in_progress".into(),
-            AgentEvent::ToolProgress { message, .. } if !message.is_empty() => {
-                update["content"] = show(&format!("{}\n", message.trim_end()));
-            }
-            AgentEvent::ModelReplied { turn, .. } if !turn.text().is_empty() => {
-                update["content"] = show(&format!("{}\n", turn.text()));
-            }
-            AgentEvent::FileTargeted { path, .. } => {
-                step.lasting.iter_mut().for_each(|diff| diff["path"] = path.as_str().into());
-                update["locations"] = json!([{ "path": path }]);
-            }
-            // Use the request's edit for the diff. It has the whole file, where the arguments have
-            // only a piece.
-            AgentEvent::ApprovalRequested(request) => {
-                if let Some((edit, diff)) = request.edit.as_ref().zip(step.lasting.as_mut()) {
-                    (diff["oldText"], diff["newText"]) =
-                        (json!(edit.old_text), json!(edit.new_text));
+            AgentEvent::StepStarted { step_id, call, kind, origin, .. } => {
+                self.has_answered &= *origin == StepOrigin::Provider;
+                let mut call = calls::describe(self.id_of(*step_id), call, *kind, &self.folders);
+                if let Some(above) = scope.parent_step_id.filter(|_| !self.has_child_sessions) {
+                    call.title = format!("{} › {}", scope.agent, call.title);
+                    let parent = ("parentToolCallId".into(), self.id_of(above).into());
+                    call.meta = Some(Meta::from_iter([parent]));
                 }
-                return Some(updates);
+                let call = OpenCall::new(self.session_of(scope), call);
+                let announcement = call.announce();
+                self.calls.insert(*step_id, call);
+                Some(announcement)
             }
-            AgentEvent::Started { .. } => {
-                updates.push((step.session.clone(), json!({ "sessionUpdate": "subagent_update", "sessionId": id, "title": scope.agent, "state": { "state": "running" } })));
-                update["content"] =
-                    json!([step.lasting.insert(json!({ "type": "session", "sessionId": id }))]);
+            AgentEvent::ToolExecuting { step_id, .. } => {
+                Some(self.calls.get(step_id)?.set_status(ToolCallStatus::InProgress))
             }
-            AgentEvent::Finished { status, .. } => {
-                let reason = match status {
-                    AgentStatus::Completed => "end_turn",
-                    AgentStatus::Cancelled => "cancelled",
-                    _ => "error",
-                };
-                update = json!({ "sessionUpdate": "subagent_update", "sessionId": id, "state": { "state": "idle", "stopReason": reason } });
+            AgentEvent::ToolProgress { step_id, message, .. } if !message.is_empty() => {
+                Some(self.calls.get_mut(step_id)?.add_line(message.trim_end()))
             }
-            AgentEvent::StepFinished { result, failure, .. } => {
-                let step = self.steps.remove(&step_id)?;
-                // A change that was not made is not shown as one.
-                let lasting =
-                    step.lasting.filter(|lasting| failure.is_none() || lasting["type"] != "diff");
-                let failed = result.failed_command();
-                // This comes first, since a long result is cut before its end.
-                let summary = failed.as_ref().map(|failed| fenced(&describe_failure(failed)));
-                update["content"] = lasting
-                    .into_iter()
-                    .chain(summary)
-                    .chain([fenced(&format!("{:.RESULT_CHARS$}", result.text()))])
-                    .collect();
-                let has_failed = failure.is_some() || failed.is_some();
-                update["status"] = if has_failed { "failed" } else { "completed" }.into();
-                return Some(vec![(step.session, update)]);
+            AgentEvent::FileTargeted { step_id, path, .. } => {
+                Some(self.calls.get_mut(step_id)?.set_path(path))
             }
-            _ => return Some(updates),
+            AgentEvent::ApprovalRequested(request) => {
+                self.calls.get_mut(&request.step_id)?.take_edit(request);
+                None
+            }
+            AgentEvent::StepFinished { step_id, result, failure, .. } => {
+                Some(self.calls.remove(step_id)?.finish(result, failure.is_some()))
+            }
+            _ => None,
         }
-        updates.push((step.session.clone(), update));
-        Some(updates)
     }
-}
 
-fn of_user(message: &UserMessage) -> Vec<Value> {
-    let content = |part: &Part| match part {
-        Part::Text(words) => text(words),
-        Part::Attachment(file) => {
-            json!({ "type": "resource_link", "name": file.name, "uri": file.name, "mimeType": file.media_type })
+    /// What the call that started an agent shows of it.
+    fn of_call_above(
+        &mut self,
+        scope: &AgentScope,
+        event: &AgentEvent,
+    ) -> Option<Vec<SessionNotification>> {
+        let step = scope.parent_step_id?;
+        let child = SessionId::from(self.id_of(step));
+        let call = self.calls.get_mut(&step)?;
+        let parent = call.session.clone();
+        let tell_parent =
+            |update| SessionNotification::new(parent, SessionUpdate::SubagentUpdate(update));
+        match event {
+            AgentEvent::Started { .. } if self.has_child_sessions => {
+                let started = SubagentUpdate::new(child.clone())
+                    .title(&*scope.agent)
+                    .state(StateUpdate::Running(RunningStateUpdate::new()));
+                Some(vec![tell_parent(started), call.set_child(child)])
+            }
+            AgentEvent::Finished { status, .. } if self.has_child_sessions => {
+                Some(vec![tell_parent(SubagentUpdate::new(child).state(idle(*status)))])
+            }
+            AgentEvent::ModelReplied { turn, .. }
+                if !self.has_child_sessions && !turn.text().is_empty() =>
+            {
+                Some(vec![call.add_line(&turn.text())])
+            }
+            _ => None,
         }
-    };
-    message
-        .parts
-        .iter()
-        .map(|part| json!({ "sessionUpdate": "user_message_chunk", "content": content(part) }))
-        .collect()
+    }
 }

@@ -44,6 +44,10 @@ pub struct RunOptions {
     /// The caller's W3C trace context.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// If the model declines this input, the conversation's next input goes on without it, and
+    /// without all that came after it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub drops_declined_input: bool,
 }
 
 /// A prepared result that a call gets instead of running its tool. The first one that matches is

@@ -51,6 +51,10 @@ pub struct Checkpoint {
     pub(crate) task: TaskRecord,
     /// The previous values of the two fields above. They are restored if a hook refuses the input.
     displaced: Option<(Input, TaskRecord)>,
+    /// `entry` as it was before that input, if the input is to be dropped when it is declined.
+    before_input: Option<Box<CallRecord>>,
+    /// The newest run ended because the model declined.
+    was_declined: bool,
     pub(crate) notes: Vec<(String, Value)>,
     /// The path of each open step of the newest run: the ids of the calls that lead to it, and its
     /// own.
@@ -234,6 +238,9 @@ impl Checkpoint {
                     self.task = task;
                 }
             }
+            EventKind::RunFinished { outcome: Outcome::Failed(RunError::Refusal(_)), .. } => {
+                self.was_declined = true;
+            }
             EventKind::RunFinished { .. } | EventKind::StateChanged(_) => {}
             #[cfg(not(test))]
             _ => {}
@@ -246,6 +253,7 @@ impl Checkpoint {
         attachments: &[Attachment],
         options: Option<&Arc<RunOptions>>,
     ) {
+        let was_declined = std::mem::take(&mut self.was_declined);
         if value.is_null() {
             if let Some(input) =
                 self.input.as_mut().filter(|input| input.is_accepted && options.is_some())
@@ -253,6 +261,12 @@ impl Checkpoint {
                 input.options = options.cloned();
             }
             return;
+        }
+        if let Some(before) = self.before_input.take().filter(|_| was_declined) {
+            self.entry = *before;
+        }
+        if options.is_some_and(|options| options.drops_declined_input) {
+            self.before_input = Some(Box::new(self.entry.clone()));
         }
         self.entry.hooks = HookRecord::default();
         let earlier = self.input.replace(Input {
