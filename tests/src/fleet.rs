@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    process::{Running, Signal, eventually},
+    process::{Finished, Running, Signal, eventually},
     sandbox::{Sandbox, binary},
 };
 
@@ -121,6 +121,30 @@ impl Services {
                 .stdout,
         )
         .ok()
+    }
+
+    /// Writes the object `key` under the prefix `name`, as a tool other than llm-do would.
+    pub fn put_object(&self, name: &str, key: &str, content: &[u8]) {
+        self.ask_store(&["-X", "PUT", "--data-binary", "@-"], name, key, content).exits(0);
+    }
+
+    pub fn has_object(&self, name: &str, key: &str) -> bool {
+        self.ask_store(&[], name, key, b"").code == Some(0)
+    }
+
+    pub fn delete_object(&self, name: &str, key: &str) {
+        self.ask_store(&["-X", "DELETE"], name, key, b"").exits(0);
+    }
+
+    fn ask_store(&self, words: &[&str], name: &str, key: &str, body: &[u8]) -> Finished {
+        let mut command = self.files.program("curl", words);
+        command
+            .args(["--silent", "--show-error", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3"])
+            .args(["--user", &format!("{STORE_KEY}:{STORE_SECRET}")])
+            .args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"])
+            .args(["-H", "content-type: application/octet-stream"])
+            .arg(format!("{}/runs/{name}/{key}", self.endpoint()));
+        Running::piping(&mut command, body)
     }
 
     /// Has `sandbox` use the task queue and the prefix called `name`.

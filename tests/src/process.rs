@@ -24,7 +24,8 @@ fn patience() -> Duration {
     seconds.map_or(PATIENCE, Duration::from_secs)
 }
 
-fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+/// The same, for no longer than `patience`.
+pub fn within<T>(patience: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     while started.elapsed() < patience {
         if let Some(value) = ready() {
@@ -131,6 +132,10 @@ impl Running {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     /// A figure of `/proc/PID/status`, such as `VmHWM`.

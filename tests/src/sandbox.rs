@@ -43,11 +43,13 @@ pub fn repository() -> &'static Path {
 pub struct Sandbox {
     top: TempDir,
     variables: BTreeMap<String, String>,
+    other_binary: Option<PathBuf>,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
-        let sandbox = Self { top: TempDir::new().unwrap(), variables: BTreeMap::new() };
+        let sandbox =
+            Self { top: TempDir::new().unwrap(), variables: BTreeMap::new(), other_binary: None };
         fs::create_dir(sandbox.path("")).unwrap();
         let home = sandbox.path("../home").to_string_lossy().into_owned();
         // Offline, so that a test that forgets to name a model fails rather than downloads one.
@@ -97,6 +99,12 @@ impl Sandbox {
         self
     }
 
+    /// Has [`command`](Self::command) run this `llm-do`, in place of the one that Cargo built.
+    pub fn with_binary(mut self, path: &Path) -> Self {
+        self.other_binary = Some(path.into());
+        self
+    }
+
     /// `../name` is outside the project, but still inside the sandbox.
     pub fn path(&self, name: &str) -> PathBuf {
         self.top.path().join("project").join(name)
@@ -116,7 +124,7 @@ impl Sandbox {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        self.program(binary(), args)
+        self.program(self.other_binary.clone().unwrap_or_else(binary), args)
     }
 
     /// `llm-do` and then `line`, as a shell reads it.
