@@ -13,7 +13,7 @@ step() {
 }
 
 # The last release's commit, and the folder that holds its source and its builds.
-released=270b963
+released=b61ba68
 compat="$target/compat"
 
 # Runs a command in the source of the last release, which it unpacks the first time.

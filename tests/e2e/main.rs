@@ -69,6 +69,7 @@ mod shell;
 mod signals;
 mod steering;
 mod store;
+mod stored_data;
 mod subagents;
 mod terminal;
 mod timeline;

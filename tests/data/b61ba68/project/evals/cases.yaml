@@ -1,0 +1,5 @@
+cases:
+  - {input: done, expect: [{equals: Heard done}]}
+  - {input: failed, expect: [{equals: Heard failed}]}
+  - {input: killed, expect: [{equals: Heard killed}]}
+  - {input: unbegun, expect: [{equals: Heard unbegun}]}
