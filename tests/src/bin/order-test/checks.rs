@@ -116,3 +116,12 @@ pub fn prune(before: &[Listed], model: &Model) -> Result<(), Fault> {
     }
     Ok(())
 }
+
+pub fn live_runs_are_kept(now: &[Listed], model: &Model) -> Result<(), Fault> {
+    for run in model.runs.iter().filter(|run| run.is_running) {
+        let is_kept = now.iter().any(|kept| kept.id == run.id);
+        Promise::PruneKeepsWhatIsNeeded
+            .requires(is_kept, || format!("{} was running, and is gone", run.id))?;
+    }
+    Ok(())
+}

@@ -229,6 +229,12 @@ fn meanwhile(
     let has_ended = within(grace(world), || second.has_ended().then_some(())).is_some();
     let second = if has_ended {
         second.finish(false, world, model)?;
+        let is_removal = matches!(operation, Operation::Prune | Operation::Remove { .. });
+        // Of a batch's live runs, only one is held, and the others may have ended.
+        let is_held = matches!(moment, Moment::Request(_) | Moment::Call);
+        if is_removal && is_held && world.subject.kind == Kind::Run {
+            checks::live_runs_are_kept(&world.list()?, model)?;
+        }
         None
     } else {
         Some(second)
@@ -264,7 +270,9 @@ fn allow_for(upset: Upset, spent: u64, world: &World, model: &mut Model) {
         _ => subject.plans.len(),
     };
     model.was_interrupted = true;
-    model.hidden_tokens += spent.min(at_once as u64 * TOKENS_PER_REQUEST);
+    // A worker stores a reply at once only if a call runs after it, and a denied call does not.
+    let replies = if upset == Upset::KillWorker { 2 * at_once } else { at_once };
+    model.hidden_tokens += spent.min(replies as u64 * TOKENS_PER_REQUEST);
     if upset == Upset::KillWorker && subject.kind != Kind::Run {
         model.unshared_tokens += spent;
     }
