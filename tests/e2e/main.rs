@@ -24,6 +24,8 @@ mod fallback;
 mod file_search;
 mod filesystem;
 mod fleet;
+mod fleet_outages;
+mod fleet_store;
 mod guards;
 mod guide;
 mod hooks;

@@ -36,7 +36,7 @@ fn free_port() -> u16 {
 pub struct Services {
     pub temporal: Option<Running>,
     pub store: Option<Running>,
-    ports: [u16; 9],
+    ports: [u16; 10],
     /// Last, so that the processes have ended when their files go.
     files: Sandbox,
 }
@@ -49,7 +49,7 @@ impl Services {
         // SeaweedFS makes seven volumes at a time, and takes 15 s over that while it is starting.
         let files = files.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         let mut services =
-            Self { temporal: None, store: None, ports: [(); 9].map(|()| free_port()), files };
+            Self { temporal: None, store: None, ports: [(); 10].map(|()| free_port()), files };
         services.start_store();
         services
     }
@@ -104,12 +104,25 @@ impl Services {
 
     pub fn start_temporal(&mut self) {
         let line = "server start-dev --headless --ip 127.0.0.1 --db-filename temporal.db --dynamic-config-value frontend.enableServerVersionCheck=false";
-        self.temporal = Some(self.spawn("temporal", &format!("{line} --port {}", self.ports[8])));
+        let ports = format!("--port {} --metrics-port {}", self.ports[8], self.ports[9]);
+        self.temporal = Some(self.spawn("temporal", &format!("{line} {ports}")));
         let is_up = || {
             thread::sleep(Duration::from_millis(200));
             self.ask_temporal(&["workflow", "count"])
         };
         eventually(is_up).expect("Temporal has not started");
+    }
+
+    /// How many requests wait in Temporal for a workflow to close.
+    pub fn long_polls(&self) -> u64 {
+        let url = format!("http://127.0.0.1:{}/metrics", self.ports[9]);
+        let metrics =
+            Running::start(&mut self.files.program("curl", &["-s", &url])).finish().stdout;
+        let gauge = metrics.lines().find(|line| {
+            line.starts_with("service_pending_requests{")
+                && line.contains("WorkflowExecutionHistory\"")
+        });
+        gauge.and_then(|line| line.rsplit(' ').next()?.parse().ok()).expect(&metrics)
     }
 
     /// What Temporal's own command prints, as JSON.
@@ -188,7 +201,10 @@ pub fn counting_project(rows: usize, delay_ms: u64) -> Sandbox {
         { "agent": "child", "turn": 2, "delay_ms": delay_ms, "calls": [note("second")] },
         { "delay_ms": delay_ms, "text": ["done ", "$input"] },
     ]);
-    let note = json!({ "description": "Notes.", "run": ["sh", "-c", "echo \"$(cat)\" >>effects"], "pre_approved": true });
+    // A worker that is killed as it starts the command has not written the arguments.
+    let append = r#"line="$(cat)"; [ -z "$line" ] || echo "$line" >>effects"#;
+    let note =
+        json!({ "description": "Notes.", "run": ["sh", "-c", append], "pre_approved": true });
     let data: String = (0..rows).map(|row| format!("r{row}\n")).collect();
     Sandbox::scripted("tools: [note]\ntoolsets: [child]", replies)
         .agent("child", "description: Helps.\ntools: [note]")

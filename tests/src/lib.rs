@@ -8,6 +8,7 @@ pub mod journal;
 pub mod layers;
 pub mod process;
 pub mod protocol;
+pub mod s3;
 pub mod sandbox;
 pub mod served;
 pub mod server;

@@ -18,6 +18,7 @@ use serde_json::Value;
 pub struct Request {
     /// From 0, in the order of arrival.
     pub number: usize,
+    pub method: String,
     pub path: String,
     /// By lower-case name.
     pub headers: HashMap<String, String>,
@@ -44,12 +45,19 @@ pub struct Response {
     headers: Vec<(String, String)>,
     delay: Duration,
     parts: Vec<Part>,
+    whole_body: Option<String>,
 }
 
 impl Response {
     pub fn new(status: u16, content_type: &str) -> Self {
-        Self { status, headers: Vec::new(), delay: Duration::ZERO, parts: Vec::new() }
-            .header("content-type", content_type)
+        Self {
+            status,
+            headers: Vec::new(),
+            delay: Duration::ZERO,
+            parts: Vec::new(),
+            whole_body: None,
+        }
+        .header("content-type", content_type)
     }
 
     pub fn json(status: u16, body: Value) -> Self {
@@ -72,6 +80,11 @@ impl Response {
     /// Waits before the headers.
     pub fn after_ms(self, ms: u64) -> Self {
         Self { delay: Duration::from_millis(ms), ..self }
+    }
+
+    /// Sends this body with its length, and not in chunks.
+    pub fn whole(self, body: &str) -> Self {
+        Self { whole_body: Some(body.into()), ..self }
     }
 
     /// Adds one HTTP chunk, which the client gets as a read of its own.
@@ -122,9 +135,13 @@ impl Response {
     fn send(self, stream: &TcpStream) -> io::Result<()> {
         thread::sleep(self.delay);
         let mut out = io::BufWriter::with_capacity(64 << 10, stream);
-        write!(out, "HTTP/1.1 {} Mock\r\ntransfer-encoding: chunked\r\n", self.status)?;
+        write!(out, "HTTP/1.1 {} Mock\r\n", self.status)?;
         self.headers.iter().try_for_each(|(name, value)| write!(out, "{name}: {value}\r\n"))?;
-        out.write_all(b"\r\n")?;
+        if let Some(body) = &self.whole_body {
+            write!(out, "content-length: {}\r\n\r\n{body}", body.len())?;
+            return out.flush();
+        }
+        out.write_all(b"transfer-encoding: chunked\r\n\r\n")?;
         for part in self.parts {
             match part {
                 Part::Bytes { bytes, times } => {
@@ -232,7 +249,8 @@ fn serve(stream: &TcpStream, shared: &Shared) -> io::Result<()> {
             .map_while(Result::ok)
             .take_while(|line| !line.is_empty())
             .collect();
-        let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)) else {
+        let mut words = head.first().into_iter().flat_map(|line| line.split(' '));
+        let (Some(method), Some(path)) = (words.next(), words.next()) else {
             return Ok(());
         };
         let headers: HashMap<_, _> = head
@@ -249,8 +267,14 @@ fn serve(stream: &TcpStream, shared: &Shared) -> io::Result<()> {
                 let text = String::from_utf8_lossy(&body).into();
                 let body = serde_json::from_slice(&body).unwrap_or_default();
                 let mut requests = shared.requests.lock().unwrap();
-                let request =
-                    Request { number: requests.len(), path: path.into(), headers, body, text };
+                let request = Request {
+                    number: requests.len(),
+                    method: method.into(),
+                    path: path.into(),
+                    headers,
+                    body,
+                    text,
+                };
                 requests.push(request.clone());
                 drop(requests);
                 respond(&request)

@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::try_join_all;
 use llm_do_host::project::{
     journal::{JournalError, parse_record},
-    runtime::network::root_cause,
+    runtime::new_run_id,
 };
 use object_store::{
     Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,
@@ -21,7 +22,12 @@ use object_store::{
     path::Path,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::store_error::{Action, Meaning, OpenError, StoreFault};
 
 pub(crate) type Result<T, E = JournalError> = std::result::Result<T, E>;
 
@@ -32,6 +38,8 @@ pub(crate) const OUTAGE_TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 /// The version of the layout, in the object `format` and in each run's first chunk.
 pub(crate) const VERSION: u64 = 1;
+/// A store that lists in no order puts this many names in order once in 40,320 tries.
+const ORDER_SAMPLES: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Bucket {
@@ -40,6 +48,11 @@ pub(crate) struct Bucket {
     /// Empty, or with a slash at its end.
     prefix: Arc<str>,
     pub(crate) requests: Arc<AtomicU64>,
+    /// For how long a request is retried.
+    patience: Duration,
+    is_read_only: bool,
+    /// While this is true, every request fails at once.
+    is_lost: watch::Sender<bool>,
 }
 
 /// One page of a listing. The names are what follows the folder that was listed.
@@ -51,67 +64,125 @@ pub(crate) struct Page {
     pub(crate) next: Option<String>,
 }
 
-impl Bucket {
-    /// Opens `s3://bucket/prefix` with the usual `AWS_` variables, and checks that it can fence a writer.
-    pub(crate) async fn open(url: &str, variables: Vec<(String, String)>) -> Result<Self, String> {
-        let place =
-            url.strip_prefix("s3://").map(|place| place.split_once('/').unwrap_or((place, "")));
-        let (name, prefix) = place.filter(|(name, _)| !name.is_empty()).ok_or_else(|| {
-            format!("LLM_DO_STORE must look like s3://bucket/prefix, and is `{url}`")
-        })?;
-        let cannot = |why: String| format!("cannot use the store {url}: {why}");
-        let prefix =
-            Path::parse(prefix.trim_matches('/')).map_err(|error| cannot(error.to_string()))?;
-        let settings = variables.into_iter().filter(|(name, _)| name.starts_with("AWS_"));
-        let settings =
-            settings.filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, value)));
-        let builder = settings
-            .fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
-        // The library would not repeat a conditional write whose reply was lost, so all retries are made here.
-        let builder = builder
-            .with_bucket_name(name)
-            .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
-        let bucket = Self {
-            s3: builder.build().map_err(|error| cannot(error.to_string()))?,
-            url: url.trim_end_matches('/').into(),
-            prefix: prefix
-                .parts()
-                .map(|part| format!("{}/", part.as_ref()))
-                .collect::<String>()
-                .into(),
-            requests: Arc::default(),
-        };
-        let hint = "check that it is up and the bucket exists, and AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; an http:// address needs AWS_ALLOW_HTTP=true";
-        match timeout(PROBE_TIMEOUT, bucket.has_conditional_writes()).await {
-            Ok(Ok(true)) => {}
-            Ok(Ok(false) | Err(Error::NotImplemented { .. })) => {
-                return Err(cannot("it has no conditional writes (If-None-Match), without which two workers could make the same call".into()));
-            }
-            Ok(Err(error)) => return Err(cannot(format!("{}; {hint}", root_cause(&error)))),
-            Err(_) => return Err(cannot(format!("it does not answer; {hint}"))),
+fn client(name: &str, variables: Vec<(String, String)>) -> Result<AmazonS3, Error> {
+    let mut builder = AmazonS3Builder::new();
+    for (name, value) in variables {
+        if name.starts_with("AWS_")
+            && let Ok(key) = name.to_lowercase().parse()
+        {
+            builder = builder.with_config(key, value);
         }
-        match bucket.get::<u64>("format").await.map_err(|error| error.to_string())? {
-            Some(version) if version > VERSION => {
-                Err(cannot("a newer llm-do has written it; upgrade llm-do".into()))
+    }
+    builder
+        .with_bucket_name(name)
+        // The library would not repeat a conditional write whose reply was lost, so all retries are made here.
+        .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
+        // A bulk delete reports a missing permission in a way that looks like a passing failure.
+        .with_disable_bulk_delete(true)
+        .build()
+}
+
+impl Bucket {
+    /// Opens `s3://bucket/prefix` with the usual `AWS_` variables, and checks that it can do all
+    /// that a fleet needs.
+    pub(crate) async fn open(
+        url: &str,
+        variables: Vec<(String, String)>,
+    ) -> Result<Self, OpenError> {
+        let (name, prefix) = url
+            .strip_prefix("s3://")
+            .map(|place| place.split_once('/').unwrap_or((place, "")))
+            .filter(|(name, _)| !name.is_empty())
+            .ok_or_else(|| OpenError::BadAddress(url.into()))?;
+        let unusable = |fault| OpenError::Unusable { url: url.into(), fault };
+        let prefix = Path::parse(prefix.trim_matches('/'))
+            .map_err(|error| unusable(StoreFault::Failed(error.into())))?;
+        let prefix: String = prefix.parts().map(|part| format!("{}/", part.as_ref())).collect();
+        let mut bucket = Self {
+            s3: client(name, variables).map_err(|error| unusable(StoreFault::Failed(error)))?,
+            url: url.trim_end_matches('/').into(),
+            prefix: prefix.into(),
+            requests: Arc::default(),
+            patience: PROBE_TIMEOUT,
+            is_read_only: false,
+            is_lost: watch::Sender::new(false),
+        };
+        bucket.check().await.map_err(unusable)?;
+        Ok(Self { patience: OUTAGE_TIMEOUT, ..bucket })
+    }
+
+    async fn check(&mut self) -> Result<(), StoreFault> {
+        match self.check_conditional_writes().await {
+            Err(StoreFault::Denied { .. }) => self.is_read_only = true,
+            checked => checked?,
+        }
+        // First by itself, so that wrong keys are not reported as some permission or other.
+        self.check_version().await?;
+        tokio::try_join!(self.check_removal(), self.check_order()).map(drop)
+    }
+
+    async fn check_conditional_writes(&self) -> Result<(), StoreFault> {
+        let version = PutPayload::from(VERSION.to_string());
+        // In a new store the first write succeeds.
+        for _ in 0..2 {
+            match self.write(Action::Create, "format", &version).await {
+                Ok(true) => {}
+                Ok(false) => return Ok(()),
+                Err(StoreFault::Failed(Error::NotImplemented { .. })) => break,
+                Err(fault) => return Err(fault),
             }
-            _ => Ok(bucket),
+        }
+        Err(StoreFault::NoConditionalWrites)
+    }
+
+    async fn check_version(&self) -> Result<(), StoreFault> {
+        let Some(stored) = self.bytes("format").await? else { return Ok(()) };
+        match serde_json::from_slice::<u64>(stored.as_ref()) {
+            Ok(version) if version <= VERSION => Ok(()),
+            Ok(_) => Err(StoreFault::Newer),
+            Err(error) => Err(StoreFault::DamagedFormat(error)),
         }
     }
 
-    async fn has_conditional_writes(&self) -> Result<bool, Error> {
-        for _ in 0..2 {
-            self.requests.fetch_add(1, Relaxed);
-            match self
-                .s3
-                .put_opts(&self.path("format"), VERSION.to_string().into(), PutMode::Create.into())
-                .await
-            {
-                Ok(_) => {}
-                Err(Error::AlreadyExists { .. }) => return Ok(true),
-                Err(error) => return Err(error),
-            }
+    /// A store checks the permission even for an object that does not exist. The key is new each
+    /// time, since R2 allows one write a second to a key.
+    async fn check_removal(&self) -> Result<(), StoreFault> {
+        if self.is_read_only {
+            return Ok(());
         }
-        Ok(false)
+        self.remove(&format!("probes/{}", new_run_id())).await
+    }
+
+    /// Every listing checks its order, so this only makes sure that there is something to list.
+    async fn check_order(&self) -> Result<(), StoreFault> {
+        let samples = self.sorted_page("order", "", None).await?.objects.len();
+        if samples >= ORDER_SAMPLES || self.is_read_only {
+            return Ok(());
+        }
+        let empty = PutPayload::from("null");
+        let keys: Vec<_> = (0..ORDER_SAMPLES).rev().map(|name| format!("order/{name}")).collect();
+        try_join_all(keys.iter().map(|key| self.write(Action::Write, key, &empty))).await?;
+        self.sorted_page("order", "", None).await.map(drop)
+    }
+
+    /// The same bucket, for finding out within seconds whether it answers.
+    pub(crate) fn for_probing(&self) -> Self {
+        Self { patience: PROBE_TIMEOUT, is_lost: watch::Sender::new(false), ..self.clone() }
+    }
+
+    pub(crate) fn set_lost(&self, is_lost: bool) {
+        self.is_lost.send_replace(is_lost);
+    }
+
+    async fn until_lost(&self) -> StoreFault {
+        // This fails only without a sender, and `self` has one.
+        let _ = self.is_lost.subscribe().wait_for(|is_lost| *is_lost).await;
+        StoreFault::Lost
+    }
+
+    /// Returns once this process has given up on the store, for work that waits on something else.
+    pub(crate) async fn lost(&self) -> JournalError {
+        self.error("read", "", self.until_lost().await)
     }
 
     fn path(&self, key: &str) -> Path {
@@ -136,43 +207,64 @@ impl Bucket {
         }
     }
 
+    fn cannot(&self, action: Action, key: &str) -> impl Fn(StoreFault) -> JournalError {
+        move |fault| self.error(action.verb(), key, fault)
+    }
+
     /// Makes a request, with retries. Returns `None` if the object is missing or, for a request
     /// that creates it, already exists.
     async fn request<T, F>(
         &self,
-        action: &'static str,
+        action: Action,
         key: &str,
         send: impl Fn(Path) -> F,
-    ) -> Result<Option<T>>
+    ) -> Result<Option<T>, StoreFault>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let (deadline, mut pause) = (Instant::now() + OUTAGE_TIMEOUT, Duration::from_millis(50));
-        loop {
-            self.requests.fetch_add(1, Relaxed);
-            match send(self.path(key)).await {
-                Ok(value) => return Ok(Some(value)),
-                Err(Error::NotFound { .. }) if action != "write" => return Ok(None),
-                Err(Error::AlreadyExists { .. }) => return Ok(None),
-                Err(error @ (Error::Generic { .. } | Error::NotFound { .. }))
-                    if Instant::now() < deadline =>
-                {
-                    tracing::debug!(%error, key, "the store has failed a request");
-                }
-                Err(error) => return Err(self.error(action, key, root_cause(&error))),
-            }
-            sleep(pause).await;
-            pause = (2 * pause).min(Duration::from_secs(1));
+        if self.is_read_only && action.changes_store() {
+            return Err(StoreFault::ReadOnly);
         }
+        let mut last_fault = StoreFault::Silent;
+        let retrying = async {
+            let mut pause = Duration::from_millis(50);
+            loop {
+                self.requests.fetch_add(1, Relaxed);
+                let cause = match send(self.path(key)).await {
+                    Ok(value) => return Ok(Some(value)),
+                    Err(error) => error,
+                };
+                match action.meaning_of(&cause) {
+                    Meaning::NothingToDo => return Ok(None),
+                    Meaning::Lasting => return Err(StoreFault::Failed(cause)),
+                    Meaning::Denied => {
+                        return Err(StoreFault::Denied { permission: action.permission(), cause });
+                    }
+                    Meaning::Passing => {
+                        tracing::debug!(%cause, key, "the store has failed a request");
+                        last_fault = StoreFault::Failed(cause);
+                    }
+                }
+                sleep(pause).await;
+                pause = (2 * pause).min(Duration::from_secs(1));
+            }
+        };
+        let in_time = tokio::select! {
+            biased;
+            fault = self.until_lost() => return Err(fault),
+            in_time = timeout(self.patience, retrying) => in_time,
+        };
+        in_time.unwrap_or(Err(last_fault))
     }
 
-    async fn bytes(&self, key: &str) -> Result<Option<impl AsRef<[u8]> + use<>>> {
-        self.request("read", key, |path| async move { self.s3.get(&path).await?.bytes().await })
-            .await
+    async fn bytes(&self, key: &str) -> Result<Option<impl AsRef<[u8]> + use<>>, StoreFault> {
+        let send = |path| async move { self.s3.get(&path).await?.bytes().await };
+        self.request(Action::Read, key, send).await
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let parsed = self.bytes(key).await?.map(|bytes| parse_record(bytes.as_ref())).transpose();
+        let stored = self.bytes(key).await.map_err(self.cannot(Action::Read, key))?;
+        let parsed = stored.map(|bytes| parse_record(bytes.as_ref())).transpose();
         parsed.map_err(|error| JournalError::Damaged {
             path: self.url_of(key).into(),
             line: 1,
@@ -184,28 +276,36 @@ impl Bucket {
         serde_json::to_vec(value).map_err(|error| self.error("write", key, error))
     }
 
-    async fn write(&self, key: &str, payload: &PutPayload, mode: PutMode) -> Result<bool> {
-        let mode = &mode;
+    async fn write(
+        &self,
+        action: Action,
+        key: &str,
+        payload: &PutPayload,
+    ) -> Result<bool, StoreFault> {
         let send = |path| async move {
-            self.s3.put_opts(&path, payload.clone(), mode.clone().into()).await
+            let mode = if action == Action::Create { PutMode::Create } else { PutMode::Overwrite };
+            self.s3.put_opts(&path, payload.clone(), mode.into()).await
         };
-        Ok(self.request("write", key, send).await?.is_some())
+        Ok(self.request(action, key, send).await?.is_some())
     }
 
     pub(crate) async fn put(&self, key: &str, value: &(impl Serialize + Sync)) -> Result<()> {
-        self.write(key, &self.encode(key, value)?.into(), PutMode::Overwrite).await.map(drop)
+        let written = self.write(Action::Write, key, &self.encode(key, value)?.into()).await;
+        written.map(drop).map_err(self.cannot(Action::Write, key))
     }
 
     /// Writes an object only if it does not exist. Returns false if another writer's is there.
+    /// Writers are told apart by their values, so each must put something of its own in the value.
     pub(crate) async fn create(&self, key: &str, value: &(impl Serialize + Sync)) -> Result<bool> {
         let payload = PutPayload::from(self.encode(key, value)?);
+        let cannot = self.cannot(Action::Create, key);
         for _ in 0..100 {
-            if self.write(key, &payload, PutMode::Create).await? {
+            if self.write(Action::Create, key, &payload).await.map_err(&cannot)? {
                 return Ok(true);
             }
             // The existing object may be from this same write, if its first reply was lost. If the
             // object is missing, another write is in progress.
-            if let Some(stored) = self.bytes(key).await? {
+            if let Some(stored) = self.bytes(key).await.map_err(&cannot)? {
                 return Ok(payload.iter().flatten().eq(stored.as_ref()));
             }
             sleep(Duration::from_millis(100)).await;
@@ -213,10 +313,13 @@ impl Bucket {
         Err(self.error("write", key, "the store says that it exists, but does not have it"))
     }
 
+    async fn remove(&self, key: &str) -> Result<(), StoreFault> {
+        let send = |path| async move { self.s3.delete(&path).await };
+        self.request(Action::Remove, key, send).await.map(drop)
+    }
+
     pub(crate) async fn delete(&self, key: &str) -> Result<()> {
-        self.request("remove", key, |path| async move { self.s3.delete(&path).await })
-            .await
-            .map(drop)
+        self.remove(key).await.map_err(self.cannot(Action::Remove, key))
     }
 
     /// What is directly in `folder` and begins with `start`, in the order of the names.
@@ -226,6 +329,15 @@ impl Bucket {
         start: &str,
         token: Option<String>,
     ) -> Result<Page> {
+        self.sorted_page(folder, start, token).await.map_err(self.cannot(Action::List, folder))
+    }
+
+    async fn sorted_page(
+        &self,
+        folder: &str,
+        start: &str,
+        token: Option<String>,
+    ) -> Result<Page, StoreFault> {
         let whole = &format!("{}{folder}/{start}", self.prefix);
         let options = &PaginatedListOptions {
             delimiter: Some("/".into()),
@@ -233,9 +345,12 @@ impl Bucket {
             ..PaginatedListOptions::default()
         };
         let send = |_| async move { self.s3.list_paginated(Some(whole), options.clone()).await };
-        let Some(found) = self.request("list", folder, send).await? else {
+        let Some(found) = self.request(Action::List, folder, send).await? else {
             return Ok(Page::default());
         };
+        if !found.result.objects.is_sorted_by_key(|object| &object.location) {
+            return Err(StoreFault::Unsorted);
+        }
         let name = |path: &Path| path.filename().unwrap_or_default().to_owned();
         let object = |meta: &ObjectMeta| {
             (name(&meta.location), meta.last_modified.timestamp_millis() as u64)

@@ -23,7 +23,8 @@ use crate::{
     follow::Follower,
     log::records::{is_plain, key},
     task::{Answers, Mark, SharedBudget, Task, Variant, cancel_key, task_key},
-    temporal::Temporal,
+    temporal::{Temporal, TemporalError},
+    watch,
 };
 
 /// How a client follows the tasks that it sends.
@@ -57,7 +58,7 @@ impl Fleet {
     /// # Errors
     ///
     /// It cannot be reached.
-    pub async fn connect(log: ObjectLog, mode: Mode, warn: Warn) -> Result<Self, String> {
+    pub async fn connect(log: ObjectLog, mode: Mode, warn: Warn) -> Result<Self, TemporalError> {
         Ok(Self {
             log,
             temporal: Temporal::connect().await?,
@@ -66,6 +67,12 @@ impl Fleet {
             job: None,
             budget: Arc::default(),
         })
+    }
+
+    /// Warns of whatever holds the work up, now and whenever that changes. While the store has been
+    /// down for over two minutes, all that needs it fails.
+    pub async fn keep_watch(&self) {
+        watch::start(self.log.bucket.clone(), self.temporal.clone(), self.warn.clone()).await;
     }
 
     /// The task that `name` stands for, if it has been sent and no worker has begun it.
@@ -157,7 +164,7 @@ impl Fleet {
             .wake(&task, &self.queue_of(&task).await?)
             .await
             .map(|()| false)
-            .map_err(HostError::Remote)
+            .map_err(HostError::from)
     }
 
     /// Has the workers cancel each of a job's tasks as they come to it.

@@ -99,7 +99,7 @@ impl Follower {
                 (task, queue)
             }
         };
-        self.fleet.temporal.wake(&task, &queue).await.map_err(HostError::Remote)?;
+        self.fleet.temporal.wake(&task, &queue).await?;
         self.workflow = Workflow::Running(AbortOnDropHandle::new(tokio::spawn(
             self.fleet.temporal.clone().closed(task),
         )));
@@ -139,7 +139,11 @@ impl Follower {
             if let Workflow::Running(closing) = &mut self.workflow
                 && self.fleet.mode == Mode::Collect
             {
-                self.workflow = Workflow::Closed(closing.await.unwrap_or(Closed::Completed));
+                let closed = tokio::select! {
+                    closed = closing => closed.unwrap_or(Closed::Completed),
+                    error = self.fleet.log.bucket.lost() => return Err(error.into()),
+                };
+                self.workflow = Workflow::Closed(closed);
             }
             let events = self.read().await?;
             if !events.is_empty() {

@@ -14,17 +14,21 @@ mod bucket;
 mod client;
 mod follow;
 mod log;
+mod store_error;
 mod task;
 mod temporal;
 mod watch;
 mod worker;
+mod workflow;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use client::{Fleet, Mode};
 pub use log::ObjectLog;
+pub use store_error::{OpenError, StoreFault};
 pub use task::Variant;
-pub use worker::Worker;
+pub use temporal::TemporalError;
+pub use worker::{Worker, WorkerError};
 
 /// A callback that warns the user while the work goes on.
 pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;

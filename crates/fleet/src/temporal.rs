@@ -1,91 +1,77 @@
-//! The connection to Temporal, and the one workflow.
+//! The connection to Temporal.
 
-use std::time::Duration;
+use std::{io, sync::Arc, time::Duration};
 
-use llm_do_host::project::{
-    events::RunId,
-    runtime::{environment::variable, network::root_cause},
+use llm_do_host::{
+    HostError,
+    project::{
+        events::RunId,
+        runtime::{environment::variable, network::root_cause},
+    },
 };
-use serde::{Deserialize, Serialize};
 use temporalio_client::{
-    Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, RetryPolicy,
-    TlsOptions, Url, WorkflowStartOptions,
-    errors::{WorkflowGetResultError, WorkflowStartError},
+    Client, ClientOptions, ClientTlsOptions, Connection, ConnectionOptions, TlsOptions, Url,
+    WorkflowExecutionStatus, WorkflowStartOptions,
+    errors::{WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError},
     tonic::{Code, Request},
 };
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::{Instant, sleep, timeout},
+};
 
-pub(crate) use self::workflow::TaskWorkflow;
-use crate::bucket::{OUTAGE_TIMEOUT, PROBE_TIMEOUT};
+use crate::{
+    bucket::{OUTAGE_TIMEOUT, PROBE_TIMEOUT},
+    workflow::{TaskWorkflow, Ticket},
+};
 
 const DEFAULT_TIMEOUT_S: u64 = 20;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// Temporal allows a namespace 1,200 long polls at once, which all senders share.
+const MAX_LONG_POLLS: usize = 100;
+/// How often a workflow is asked about while it has no long poll, at most.
+const ASK_EVERY: Duration = Duration::from_secs(1);
+/// The least time between two such questions of one process. That makes 200 a second.
+const ASKING_GAP: Duration = Duration::from_millis(5);
 
-/// All that Temporal keeps of a task.
-#[derive(Clone, Serialize, Deserialize)]
-#[expect(unreachable_pub, reason = "the SDK's macros put it in public traits")]
-pub struct Ticket {
-    pub(crate) task: RunId,
-    /// A worker that is silent for this long has lost the task.
-    timeout_s: u64,
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why Temporal cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message says what it is")]
+pub enum TemporalError {
+    #[error("{name}_PATH: cannot read {path}: {cause}")]
+    UnreadableFile { name: &'static str, path: String, cause: io::Error },
+    #[error("set both TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH, or neither")]
+    HalfAnIdentity,
+    #[error("TEMPORAL_TLS must be true or false, and is `{0}`")]
+    BadTlsSwitch(String),
+    #[error("TEMPORAL_ADDRESS must look like host:7233: {0}")]
+    BadAddress(Cause),
+    #[error("LLM_DO_FLEET_TIMEOUT_S must be a number of seconds from 2 to 3600")]
+    BadTimeout,
+    #[error(
+        "cannot use Temporal at {address}: it does not answer; check that it is up, and TEMPORAL_ADDRESS"
+    )]
+    Silent { address: String },
+    #[error(
+        "cannot use Temporal at {address}: {}; check that it is up, and TEMPORAL_ADDRESS",
+        root_cause(&**cause)
+    )]
+    Unreachable { address: String, cause: Cause },
+    #[error(
+        "cannot use Temporal at {address}: it has no namespace `{namespace}`; check TEMPORAL_NAMESPACE"
+    )]
+    NoNamespace { address: String, namespace: String },
+    #[error("cannot use Temporal at {address}: {}", root_cause(&**cause))]
+    Failed { address: String, cause: Cause },
 }
 
-#[expect(unreachable_pub, reason = "the SDK's macros write public items")]
-mod workflow {
-    use temporalio_macros::{workflow, workflow_methods};
-    use temporalio_sdk::{ActivityOptions, SyncWorkflowContext, WorkflowContext, WorkflowResult};
-
-    use super::{Duration, RetryPolicy, Ticket};
-    use crate::worker::Activities;
-
-    /// A task that has lost this many workers is probably what crashes them.
-    const MAX_ATTEMPTS: u32 = 50;
-    /// Temporal requires a limit on an attempt. It is set high, since the heartbeat detects a lost
-    /// worker and `--timeout` limits a run.
-    const LONGEST_ATTEMPT: Duration = Duration::from_secs(365 * 24 * 3600);
-
-    /// Runs the activity until the task has ended or waits for an approval, and then ends. An answer starts
-    /// a new workflow with the same id, so a task that waits costs nothing, and no history grows.
-    #[workflow]
-    #[derive(Default)]
-    pub struct TaskWorkflow {
-        /// An answer has come while the activity that asked for it was still ending.
-        is_woken: bool,
-    }
-
-    #[workflow_methods]
-    impl TaskWorkflow {
-        #[run(name = "llm-do-task")]
-        pub async fn run(
-            context: &mut WorkflowContext<Self>,
-            ticket: Ticket,
-        ) -> WorkflowResult<()> {
-            loop {
-                context.state_mut(|workflow| workflow.is_woken = false);
-                let retries = RetryPolicy::builder()
-                    .maximum_attempts(MAX_ATTEMPTS)
-                    .maximum_interval(Duration::from_secs(10))
-                    .build();
-                let options = ActivityOptions::with_start_to_close_timeout(LONGEST_ATTEMPT)
-                    .heartbeat_timeout(Duration::from_secs(ticket.timeout_s));
-                context
-                    .execute_activity(
-                        Activities::run,
-                        ticket.clone(),
-                        options.retry_policy(retries).build(),
-                    )
-                    .await?;
-                if !context.state(|workflow| workflow.is_woken) {
-                    return Ok(());
-                }
-            }
-        }
-
-        #[signal]
-        pub fn wake(&mut self, _: &mut SyncWorkflowContext<Self>) {
-            self.is_woken = true;
-        }
+impl From<TemporalError> for HostError {
+    fn from(error: TemporalError) -> Self {
+        Self::Remote(error.to_string())
     }
 }
 
@@ -102,40 +88,38 @@ pub(crate) struct Temporal {
     pub(crate) address: String,
     pub(crate) queue: String,
     timeout_s: u64,
+    long_polls: Arc<Semaphore>,
+    /// Held for the gap between two questions.
+    asking: Arc<Mutex<()>>,
 }
 
 /// The bytes in `NAME_DATA`, or in the file that `NAME_PATH` names.
-fn pem(name: &str) -> Result<Option<Vec<u8>>, String> {
+fn pem(name: &'static str) -> Result<Option<Vec<u8>>, TemporalError> {
     match (variable(&format!("{name}_DATA")), variable(&format!("{name}_PATH"))) {
         (Some(text), _) => Ok(Some(text.into())),
         (None, Some(path)) => std::fs::read(&path)
             .map(Some)
-            .map_err(|error| format!("{name}_PATH: cannot read {path}: {error}")),
+            .map_err(|cause| TemporalError::UnreadableFile { name, path, cause }),
         (None, None) => Ok(None),
     }
 }
 
 /// The SDK's own reader of these variables would bring in a crate under the MPL.
-fn options(address: &str) -> Result<ConnectionOptions, String> {
-    let (key, authority, domain) = (
-        variable("TEMPORAL_API_KEY"),
-        pem("TEMPORAL_TLS_SERVER_CA_CERT")?,
-        variable("TEMPORAL_TLS_SERVER_NAME"),
-    );
+fn options(address: &str) -> Result<ConnectionOptions, TemporalError> {
+    let key = variable("TEMPORAL_API_KEY");
+    let authority = pem("TEMPORAL_TLS_SERVER_CA_CERT")?;
+    let domain = variable("TEMPORAL_TLS_SERVER_NAME");
     let identity = match (pem("TEMPORAL_TLS_CLIENT_CERT")?, pem("TEMPORAL_TLS_CLIENT_KEY")?) {
         (Some(certificate), Some(key)) => Some(
             ClientTlsOptions::builder().client_cert(certificate).client_private_key(key).build(),
         ),
         (None, None) => None,
-        _ => return Err(
-            "set both TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH, or neither"
-                .into(),
-        ),
+        _ => return Err(TemporalError::HalfAnIdentity),
     };
     let uses_tls = match variable("TEMPORAL_TLS").map(|value| value.to_lowercase()).as_deref() {
         Some("1" | "true") => true,
         Some("0" | "false") => false,
-        Some(other) => return Err(format!("TEMPORAL_TLS must be true or false, and is `{other}`")),
+        Some(other) => return Err(TemporalError::BadTlsSwitch(other.into())),
         None => {
             key.is_some()
                 || authority.is_some()
@@ -149,8 +133,7 @@ fn options(address: &str) -> Result<ConnectionOptions, String> {
         if uses_tls { "https" } else { "http" },
         address.rsplit("://").next().unwrap_or(address)
     );
-    let target = Url::parse(&target)
-        .map_err(|error| format!("TEMPORAL_ADDRESS must look like host:7233: {error}"))?;
+    let target = Url::parse(&target).map_err(|error| TemporalError::BadAddress(error.into()))?;
     let tls = TlsOptions::builder()
         .maybe_server_root_ca_cert(authority)
         .maybe_domain(domain)
@@ -178,60 +161,63 @@ fn workflow_id(task: &RunId) -> String {
 
 impl Temporal {
     /// Connects as Temporal's usual variables say.
-    pub(crate) async fn connect() -> Result<Self, String> {
+    pub(crate) async fn connect() -> Result<Self, TemporalError> {
         let setting = |name, usual: &str| variable(name).unwrap_or_else(|| usual.into());
-        let (address, namespace) = (
-            setting("TEMPORAL_ADDRESS", "localhost:7233"),
-            setting("TEMPORAL_NAMESPACE", "default"),
-        );
-        let timeout_s = variable("LLM_DO_FLEET_TIMEOUT_S")
-            .map_or(Some(DEFAULT_TIMEOUT_S), |text| {
-                text.parse().ok().filter(|seconds| (2..=3600).contains(seconds))
-            });
-        let timeout_s =
-            timeout_s.ok_or("LLM_DO_FLEET_TIMEOUT_S must be a number of seconds from 2 to 3600")?;
-        let cannot = |why: String| format!("cannot use Temporal at {address}: {why}");
-        let unreachable =
-            |why: String| cannot(format!("{why}; check that it is up, and TEMPORAL_ADDRESS"));
-        let connection = timeout(PROBE_TIMEOUT, Connection::connect(options(&address)?)).await;
-        let connection = connection
-            .map_err(|_| unreachable("it does not answer".into()))?
-            .map_err(|error| unreachable(root_cause(&error)))?;
-        let client = Client::new(connection, ClientOptions::new(namespace).build())
-            .map_err(|error| cannot(error.to_string()))?;
+        let address = setting("TEMPORAL_ADDRESS", "localhost:7233");
+        let namespace = setting("TEMPORAL_NAMESPACE", "default");
+        let timeout_s = match variable("LLM_DO_FLEET_TIMEOUT_S").map(|text| text.parse()) {
+            None => DEFAULT_TIMEOUT_S,
+            Some(Ok(seconds @ 2..=3600)) => seconds,
+            Some(_) => return Err(TemporalError::BadTimeout),
+        };
+        let connection = match timeout(PROBE_TIMEOUT, Connection::connect(options(&address)?)).await
+        {
+            Ok(Ok(connection)) => connection,
+            Ok(Err(error)) => {
+                return Err(TemporalError::Unreachable { address, cause: error.into() });
+            }
+            Err(_) => return Err(TemporalError::Silent { address }),
+        };
+        let client = match Client::new(connection, ClientOptions::new(namespace).build()) {
+            Ok(client) => client,
+            Err(error) => return Err(TemporalError::Failed { address, cause: error.into() }),
+        };
         let temporal = Self {
             client,
-            address: address.clone(),
+            address,
             queue: setting("TEMPORAL_TASK_QUEUE", "llm-do"),
             timeout_s,
+            long_polls: Arc::new(Semaphore::new(MAX_LONG_POLLS)),
+            asking: Arc::default(),
         };
-        temporal.check().await.map(|()| temporal).map_err(cannot)
+        temporal.check().await?;
+        Ok(temporal)
     }
 
     /// Checks that the namespace is reachable.
-    pub(crate) async fn check(&self) -> Result<(), String> {
-        let request = DescribeNamespaceRequest {
-            namespace: self.client.options().namespace.clone(),
-            ..Default::default()
-        };
+    pub(crate) async fn check(&self) -> Result<(), TemporalError> {
+        let address = self.address.clone();
+        let namespace = self.client.options().namespace.clone();
+        let request =
+            DescribeNamespaceRequest { namespace: namespace.clone(), ..Default::default() };
         let mut service = self.client.connection().workflow_service();
         match timeout(PROBE_TIMEOUT, service.describe_namespace(Request::new(request))).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(status)) if status.code() == Code::NotFound => {
-                Err(format!("{} Check TEMPORAL_NAMESPACE", status.message()))
+                Err(TemporalError::NoNamespace { address, namespace })
             }
-            Ok(Err(status)) => Err(status.message().into()),
-            Err(_) => Err("it does not answer".into()),
+            Ok(Err(status)) => {
+                Err(TemporalError::Failed { address, cause: status.message().into() })
+            }
+            Err(_) => Err(TemporalError::Silent { address }),
         }
     }
 
     /// Asks a worker on `queue` to look at the task, and resume it if there is anything to do. This
     /// is always safe to repeat.
-    pub(crate) async fn wake(&self, task: &RunId, queue: &str) -> Result<(), String> {
-        let (ticket, deadline) = (
-            Ticket { task: task.clone(), timeout_s: self.timeout_s },
-            Instant::now() + OUTAGE_TIMEOUT,
-        );
+    pub(crate) async fn wake(&self, task: &RunId, queue: &str) -> Result<(), TemporalError> {
+        let ticket = Ticket { task: task.clone(), timeout_s: self.timeout_s };
+        let deadline = Instant::now() + OUTAGE_TIMEOUT;
         // Temporal allows a workflow task two minutes at most.
         let options = || {
             WorkflowStartOptions::new(queue, workflow_id(task))
@@ -269,18 +255,37 @@ impl Temporal {
                     sleep(RETRY_PAUSE).await;
                 }
                 Err(error) => {
-                    return Err(format!(
-                        "cannot use Temporal at {}: {}",
-                        self.address,
-                        root_cause(&error)
-                    ));
+                    let address = self.address.clone();
+                    return Err(TemporalError::Failed { address, cause: error.into() });
                 }
+            }
+        }
+    }
+
+    /// Asks about the task's workflow now and then, until it has closed.
+    async fn ask_until_closed(&self, task: &RunId) {
+        let handle = self.client.get_workflow_handle::<TaskWorkflow>(workflow_id(task));
+        loop {
+            sleep(ASK_EVERY).await;
+            let turn = self.asking.lock().await;
+            sleep(ASKING_GAP).await;
+            drop(turn);
+            match handle.describe(Default::default()).await.map(|workflow| workflow.status()) {
+                Ok(WorkflowExecutionStatus::Running | WorkflowExecutionStatus::Paused) => {}
+                Ok(_) | Err(WorkflowInteractionError::NotFound(_)) => return,
+                Err(_) => {}
             }
         }
     }
 
     /// Waits until the task's workflow has closed, even while Temporal is unavailable.
     pub(crate) async fn closed(self, task: RunId) -> Closed {
+        // Without asking, a quick task would wait for the slow ones that hold the long polls. For a
+        // closed workflow, the poll below returns at once.
+        let _long_poll = tokio::select! {
+            permit = self.long_polls.acquire() => permit.ok(),
+            () = self.ask_until_closed(&task) => None,
+        };
         let handle = self.client.get_workflow_handle::<TaskWorkflow>(workflow_id(&task));
         loop {
             match handle.get_result(Default::default()).await {

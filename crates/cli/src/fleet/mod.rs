@@ -36,7 +36,10 @@ async fn log() -> Result<ObjectLog, String> {
         std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
     };
-    LOG.get_or_try_init(|| ObjectLog::open(&url, variables().collect())).await.cloned()
+    LOG.get_or_try_init(|| ObjectLog::open(&url, variables().collect()))
+        .await
+        .cloned()
+        .map_err(|error| error.to_string())
 }
 
 fn warn() -> Warn {
@@ -48,7 +51,8 @@ pub(crate) async fn open_store() -> Result<Runs, String> {
 }
 
 pub(crate) async fn connect(mode: Mode) -> Result<Arc<dyn Remote>, String> {
-    let mut fleet = Fleet::connect(log().await?, mode, warn()).await?;
+    let mut fleet =
+        Fleet::connect(log().await?, mode, warn()).await.map_err(|error| error.to_string())?;
     fleet.job = (mode == Mode::Detach).then(|| detached::own_id().into());
     fleet.keep_watch().await;
     Ok(Arc::new(fleet))
@@ -60,7 +64,9 @@ pub(crate) async fn answer(
     answerer: Answerer,
     allow: Vec<Rule>,
 ) -> Result<(), String> {
-    let fleet = Fleet::connect(log().await?, Mode::Detach, warn()).await?;
+    let fleet = Fleet::connect(log().await?, Mode::Detach, warn())
+        .await
+        .map_err(|error| error.to_string())?;
     fleet.answer(run, answers, answerer, allow).await.map_err(|error| error.to_string())
 }
 
@@ -86,7 +92,8 @@ pub(crate) async fn cancel(name: &str) -> Result<Option<String>, String> {
         Found::Run(_) => return Ok(None),
     };
     let has_stopped = Fleet::connect(log, Mode::Detach, warn())
-        .await?
+        .await
+        .map_err(|error| error.to_string())?
         .cancel(&run)
         .await
         .map_err(|error| error.to_string())?;
@@ -140,8 +147,9 @@ async fn work(args: &WorkerArgs) -> Result<(), String> {
             choice.project(&path)
         }
     };
-    let worker = Worker::connect(log().await?, builder, warn()).await?;
-    warn_of_surprises(worker.usual_host().await?.project());
+    let worker =
+        Worker::connect(log().await?, builder, warn()).await.map_err(|error| error.to_string())?;
+    warn_of_surprises(worker.usual_host().await.map_err(|error| error.to_string())?.project());
     let cannot_listen = |error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
     let listener = TcpListener::bind((args.host.trim_matches(['[', ']']), args.port))
         .await
@@ -164,7 +172,7 @@ async fn work(args: &WorkerArgs) -> Result<(), String> {
         ));
     };
     tokio::select! {
-        served = worker.serve(listener, args.max_runs, Duration::from_secs(args.drain_timeout), shutdown) => served,
+        served = worker.serve(listener, args.max_runs, Duration::from_secs(args.drain_timeout), shutdown) => served.map_err(|error| error.to_string()),
         _ = second => Ok(()),
     }
 }

@@ -34,8 +34,9 @@ pub(super) struct Received {
 
 impl ObjectLog {
     pub(super) async fn send_message(&self, run: &RunId, message: &str) -> Result<bool> {
-        let (bucket, name, message) =
-            (self.bucket.clone(), format!("{run}.{}", new_run_id()), message.to_owned());
+        let bucket = self.bucket.clone();
+        let name = format!("{run}.{}", new_run_id());
+        let message = message.to_owned();
         let (done, reply) = oneshot::channel();
         // Use a task, so that the message is removed even if this future is dropped.
         tokio::spawn(async move {
@@ -62,8 +63,8 @@ impl ObjectLog {
         let names = self.bucket.list("inbox").await?;
         received.taken.retain(|taken| names.iter().any(|(name, _)| name == taken));
         for (name, sent_at_ms) in names {
-            let (key, run) =
-                (format!("inbox/{name}"), RunId::from(name.split('.').next().unwrap_or_default()));
+            let key = format!("inbox/{name}");
+            let run = RunId::from(name.split('.').next().unwrap_or_default());
             if sent_at_ms + EXPIRES_AFTER_MS < now_ms() {
                 self.bucket.delete(&key).await?;
             } else if !received.taken.contains(&name)

@@ -37,6 +37,7 @@ use self::{
 use crate::{
     bucket::{Bucket, Result, VERSION},
     lock, now_ms,
+    store_error::OpenError,
 };
 
 /// A writer that has been silent for this long is shown as dead. Only the display depends on
@@ -89,8 +90,8 @@ impl ObjectLog {
     ///
     /// # Errors
     ///
-    /// The store cannot be reached, or has no conditional writes.
-    pub async fn open(url: &str, variables: Vec<(String, String)>) -> Result<Self, String> {
+    /// The store cannot be reached, or lacks something that a fleet needs.
+    pub async fn open(url: &str, variables: Vec<(String, String)>) -> Result<Self, OpenError> {
         Ok(Self {
             bucket: Bucket::open(url, variables).await?,
             local: Arc::default(),
@@ -231,12 +232,32 @@ impl ObjectLog {
     pub(crate) async fn link(&self, earlier: &Header, next: &str) -> Result<()> {
         let run = &earlier.run_id;
         if !self.bucket.create(&key(run, "next"), &next).await? {
-            return Err(self
-                .successor(run)
-                .await?
-                .map_or(JournalError::Claimed(run.clone()), |other| other.refusal(run)));
+            return Err(self.lost_race(run).await?);
         }
         self.bucket.delete(&marker("open", earlier)).await
+    }
+
+    /// Records that a run which is not stored resumes `earlier`. All such runs write the same
+    /// `next`, so each would take another's for its own. They first compete for an object that
+    /// tells them apart.
+    async fn link_off_record(&self, earlier: &Header) -> Result<()> {
+        let run = &earlier.run_id;
+        let contest = key(run, "off-record");
+        if !self.bucket.create(&contest, &new_run_id()).await? {
+            return Err(self.lost_race(run).await?);
+        }
+        let linked = self.link(earlier, OFF_RECORD).await;
+        // A stored run has won. If that is removed, `earlier` can be resumed again.
+        if let Err(JournalError::Resumed { .. }) = linked {
+            self.bucket.delete(&contest).await?;
+        }
+        linked
+    }
+
+    /// The error for a process that another has beaten to resuming `run`.
+    async fn lost_race(&self, run: &RunId) -> Result<JournalError> {
+        let winner = self.successor(run).await?;
+        Ok(winner.map_or(JournalError::Claimed(run.clone()), |winner| winner.refusal(run)))
     }
 
     async fn begin(
@@ -442,7 +463,7 @@ impl LogClaim for Claim {
         if self.run.status == Status::Completed {
             Ok(())
         } else {
-            self.log.link(&self.run.header, OFF_RECORD).await
+            self.log.link_off_record(&self.run.header).await
         }
     }
 }

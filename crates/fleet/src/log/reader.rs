@@ -50,7 +50,8 @@ impl Cursor {
         let keys: Vec<_> =
             (self.next..self.next + count).map(|number| chunk_key(run, number)).collect();
         let chunks = try_join_all(keys.iter().map(|key| bucket.get::<Chunk>(key))).await?;
-        let (first, mut events) = (self.next, Vec::new());
+        let first = self.next;
+        let mut events = Vec::new();
         for chunk in chunks.into_iter().map_while(|chunk| chunk) {
             self.next += 1;
             self.is_at_end |= chunk.is_seal
@@ -104,7 +105,8 @@ impl LogReader for Reader {
         if !self.ready.is_empty() {
             return Ok(Some(std::mem::take(&mut self.ready)));
         }
-        let (run, mut is_alive) = (&self.header.run_id, true);
+        let run = &self.header.run_id;
+        let mut is_alive = true;
         sleep_until(self.next_poll).await;
         loop {
             match self.cursor.read(&self.log.bucket, run).await? {

@@ -69,8 +69,10 @@ pub(super) struct End {
 impl End {
     pub(super) fn info(self, header: Header, successor: Option<Successor>) -> RunInfo {
         let mut info = RunInfo::new(header, &Progress::default(), false, successor);
-        (info.status, info.duration_ms, info.usage, info.task_usage) =
-            (self.status, self.duration_ms, self.usage, self.task_usage);
+        info.status = self.status;
+        info.duration_ms = self.duration_ms;
+        info.usage = self.usage;
+        info.task_usage = self.task_usage;
         info
     }
 }

@@ -10,8 +10,9 @@ use llm_do_host::{
     LogWriter,
     project::{
         RuntimeEvent,
-        events::{Durability, DurabilityTracker},
-        runtime::async_trait,
+        events::{Durability, DurabilityTracker, RunId},
+        journal::JournalError,
+        runtime::{async_trait, network::root_cause},
     },
 };
 use tokio::{
@@ -36,13 +37,29 @@ struct Queue {
     wake: Notify,
 }
 
-/// How many events the store has, or why it will get no more.
-type Stored = Result<u64, String>;
+/// Why the store will get no more of a run's events.
+#[derive(Clone, Debug, thiserror::Error)]
+enum Stopped {
+    #[error("another process has taken the run over")]
+    TakenOver,
+    #[error("the run's writer has stopped")]
+    Gone,
+    #[error("{}", root_cause(&**.0))]
+    Store(Arc<JournalError>),
+}
+
+impl From<JournalError> for Stopped {
+    fn from(error: JournalError) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+/// How many events the store has.
+type Stored = Result<u64, Stopped>;
 
 pub(super) struct Writer {
     log: ObjectLog,
-
-    run: llm_do_host::project::events::RunId,
+    run: RunId,
     queue: Arc<Queue>,
     stored: watch::Receiver<Stored>,
     appended: u64,
@@ -59,7 +76,8 @@ impl Writer {
         name: String,
         first: &RuntimeEvent,
     ) -> Self {
-        let (queue, (report, stored)) = (Arc::<Queue>::default(), watch::channel(Ok(0)));
+        let queue = Arc::<Queue>::default();
+        let (report, stored) = watch::channel(Ok(0));
         let run = summary.header.run_id.clone();
         lock(&log.local.writers).insert(run.clone(), true);
         let mut task = Task { log: log.clone(), summary, name, next: 1, tally: Tally::default() };
@@ -110,8 +128,7 @@ impl LogWriter for Writer {
             self.queue.wake.notify_one();
         }
         let stored = self.stored.wait_for(is_settled).await.map(|stored| stored.clone());
-        self.checked(stored.unwrap_or_else(|_| Err("the run's writer has stopped".into())))
-            .map(drop)
+        self.checked(stored.unwrap_or(Err(Stopped::Gone))).map(drop)
     }
 }
 
@@ -137,8 +154,10 @@ impl Task {
         &mut self,
         queue: &Queue,
         report: &watch::Sender<Stored>,
-    ) -> Result<(), String> {
-        let (run, mut count, mut renewed) = (self.summary.header.run_id.clone(), 0, Instant::now());
+    ) -> Result<(), Stopped> {
+        let run = self.summary.header.run_id.clone();
+        let mut count = 0;
+        let mut renewed = Instant::now();
         loop {
             let _ = timeout(WRITE_EVERY, queue.wake.notified()).await;
             let is_dropped = lock(&self.log.local.writers).get(&run) != Some(&true);
@@ -152,34 +171,24 @@ impl Task {
                 let events =
                     events.into_iter().map(|event| (event.timestamp_ms, event.kind)).collect();
                 let chunk = Chunk { writer: self.name.clone(), start: None, events, is_seal };
-                if !self
-                    .log
-                    .bucket
-                    .create(&chunk_key(&run, self.next), &chunk)
-                    .await
-                    .map_err(cause)?
-                {
-                    return Err("another process has taken the run over".into());
+                if !self.log.bucket.create(&chunk_key(&run, self.next), &chunk).await? {
+                    return Err(Stopped::TakenOver);
                 }
                 self.next += 1;
             }
             let has_ended = is_seal || self.tally.has_finished;
             if has_ended {
-                self.log.close(self.summary.clone(), &self.tally).await.map_err(cause)?;
+                self.log.close(self.summary.clone(), &self.tally).await?;
             }
             report.send_modify(|stored| *stored = Ok(count));
             if has_ended {
                 return Ok(());
             }
             if renewed.elapsed() > LEASE / 3 {
-                (renewed, self.summary.alive_until_ms) =
-                    (Instant::now(), now_ms() + LEASE.as_millis() as u64);
-                self.log.bucket.put(&key(&run, "summary"), &self.summary).await.map_err(cause)?;
+                renewed = Instant::now();
+                self.summary.alive_until_ms = now_ms() + LEASE.as_millis() as u64;
+                self.log.bucket.put(&key(&run, "summary"), &self.summary).await?;
             }
         }
     }
-}
-
-fn cause(error: llm_do_host::project::journal::JournalError) -> String {
-    llm_do_host::project::runtime::network::root_cause(&error)
 }

@@ -11,10 +11,9 @@ use std::{
 
 use axum::{Router, http::StatusCode, routing::get};
 use llm_do_host::project::{Outcome, journal::Status};
-use tokio::{net::TcpListener, time::timeout};
+use tokio::net::TcpListener;
 
-use super::Shared;
-use crate::{bucket::PROBE_TIMEOUT, lock, temporal::Temporal};
+use crate::{bucket::Bucket, lock, temporal::Temporal};
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -31,65 +30,70 @@ impl Metrics {
     }
 }
 
-/// In Prometheus's text format.
-fn metrics(shared: &Shared, max_runs: usize) -> String {
-    let metrics = &shared.metrics;
-    let heading = |name: &str, help: &str| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        format!("# HELP llm_do_worker_{name} {help}\n# TYPE llm_do_worker_{name} {kind}\n")
-    };
-    let simple = [
-        ("runs_active", "Tasks under way.", metrics.running.load(Relaxed)),
-        ("runs_max", "Tasks that may be under way at once.", max_runs as u64),
-        (
-            "refusals_total",
-            "Attempts that this worker has refused.",
-            metrics.refusals.load(Relaxed),
-        ),
-        ("tokens_total", "Tokens read and written.", metrics.tokens.load(Relaxed)),
-        (
-            "store_requests_total",
-            "Requests to the object store.",
-            shared.log.bucket.requests.load(Relaxed),
-        ),
-    ];
-    let mut text: String = simple
-        .map(|(name, help, value)| format!("{}llm_do_worker_{name} {value}\n", heading(name, help)))
-        .concat();
-    text += &heading("runs_total", "Runs that have ended.");
-    text.extend(lock(&metrics.ended).iter().map(|(status, count)| {
-        format!("llm_do_worker_runs_total{{status=\"{status}\"}} {count}\n")
-    }));
-    text
+#[derive(Clone)]
+pub(super) struct Health {
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) bucket: Bucket,
+    pub(super) temporal: Temporal,
+    pub(super) max_runs: usize,
 }
 
-async fn readiness(shared: Arc<Shared>, temporal: Temporal) -> (StatusCode, &'static str) {
-    let (temporal, store) = tokio::join!(
-        temporal.check(),
-        timeout(PROBE_TIMEOUT, shared.log.bucket.get::<u64>("format"))
-    );
-    let trouble = match (temporal, store) {
-        _ if shared.metrics.is_draining.load(Relaxed) => "draining\n",
-        (Err(_), _) => "Temporal does not answer\n",
-        (_, Err(_) | Ok(Err(_))) => "the store does not answer\n",
-        _ => return (StatusCode::OK, "ok\n"),
-    };
-    (StatusCode::SERVICE_UNAVAILABLE, trouble)
-}
+impl Health {
+    /// In Prometheus's text format.
+    fn metrics(&self) -> String {
+        let metrics = &self.metrics;
+        let heading = |name: &str, help: &str| {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            format!("# HELP llm_do_worker_{name} {help}\n# TYPE llm_do_worker_{name} {kind}\n")
+        };
+        let simple = [
+            ("runs_active", "Tasks under way.", metrics.running.load(Relaxed)),
+            ("runs_max", "Tasks that may be under way at once.", self.max_runs as u64),
+            (
+                "refusals_total",
+                "Attempts that this worker has refused.",
+                metrics.refusals.load(Relaxed),
+            ),
+            ("tokens_total", "Tokens read and written.", metrics.tokens.load(Relaxed)),
+            (
+                "store_requests_total",
+                "Requests to the object store.",
+                self.bucket.requests.load(Relaxed),
+            ),
+        ];
+        let mut text: String = simple
+            .map(|(name, help, value)| {
+                format!("{}llm_do_worker_{name} {value}\n", heading(name, help))
+            })
+            .concat();
+        text += &heading("runs_total", "Runs that have ended.");
+        text.extend(lock(&metrics.ended).iter().map(|(status, count)| {
+            format!("llm_do_worker_runs_total{{status=\"{status}\"}} {count}\n")
+        }));
+        text
+    }
 
-pub(super) async fn serve(
-    listener: TcpListener,
-    shared: Arc<Shared>,
-    temporal: Temporal,
-    max_runs: usize,
-) -> io::Error {
-    let for_metrics = shared.clone();
-    let routes = Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(move || readiness(shared.clone(), temporal.clone())))
-        .route("/metrics", get(move || std::future::ready(metrics(&for_metrics, max_runs))));
-    axum::serve(listener, routes)
-        .await
-        .err()
-        .unwrap_or_else(|| io::Error::other("its health routes have stopped"))
+    async fn readiness(self) -> (StatusCode, &'static str) {
+        let (temporal, store) =
+            tokio::join!(self.temporal.check(), self.bucket.get::<u64>("format"));
+        let trouble = match (temporal, store) {
+            _ if self.metrics.is_draining.load(Relaxed) => "draining\n",
+            (Err(_), _) => "Temporal does not answer\n",
+            (_, Err(_)) => "the store does not answer\n",
+            _ => return (StatusCode::OK, "ok\n"),
+        };
+        (StatusCode::SERVICE_UNAVAILABLE, trouble)
+    }
+
+    pub(super) async fn serve(self, listener: TcpListener) -> io::Error {
+        let for_metrics = self.clone();
+        let routes = Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(move || self.clone().readiness()))
+            .route("/metrics", get(move || std::future::ready(for_metrics.metrics())));
+        axum::serve(listener, routes)
+            .await
+            .err()
+            .unwrap_or_else(|| io::Error::other("its health routes have stopped"))
+    }
 }

@@ -14,24 +14,59 @@ use std::{
 
 use llm_do_host::{
     Host,
-    project::{ProjectBuilder, providers::RateShare, runtime::network::root_cause},
+    project::{
+        LoadError, ProjectBuilder, journal::JournalError, providers::RateShare,
+        runtime::network::root_cause,
+    },
 };
 use temporalio_sdk::{
     Runtime, WorkerOptions,
     runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder},
 };
-use tokio::{net::TcpListener, sync::Mutex};
+use tokio::{net::TcpListener, sync::Mutex, task::JoinError, time::sleep};
+use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{activity::Activities, attempt::REFUSED};
-use self::{budgets::Budgets, health::Metrics};
+pub(crate) use self::attempt::REFUSED;
+use self::{
+    activity::Activity,
+    budgets::Budgets,
+    health::{Health, Metrics},
+    presence::{Presence, RENEW_EVERY},
+};
 use crate::{
     ObjectLog, Variant, Warn,
-    temporal::{TaskWorkflow, Temporal},
+    temporal::{Temporal, TemporalError},
+    workflow::{Activities, TaskWorkflow},
 };
 
 /// Temporal tells a worker of a cancel only in its reply to a heartbeat.
 const LONGEST_HEARTBEAT_PAUSE: Duration = Duration::from_secs(5);
 const WORKFLOW_SLOTS: usize = 100;
+
+/// Why a worker cannot start, or go on.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkerError {
+    /// Temporal cannot be used.
+    #[error(transparent)]
+    Temporal(#[from] TemporalError),
+    /// The store has failed.
+    #[error(transparent)]
+    Store(#[from] JournalError),
+    /// The project does not load.
+    #[error(transparent)]
+    Project(#[from] LoadError),
+    /// Loading the project has panicked.
+    #[error(transparent)]
+    Panicked(#[from] JoinError),
+    /// Temporal's SDK, or the health routes, have stopped.
+    #[error("the worker cannot go on: {}", root_cause(&**.0))]
+    Stopped(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn stopped(error: impl std::error::Error + Send + Sync + 'static) -> WorkerError {
+    WorkerError::Stopped(error.into())
+}
 
 /// Serves one project from a task queue.
 pub struct Worker {
@@ -46,22 +81,19 @@ struct Shared {
     hosts: Mutex<HashMap<Variant, Host>>,
     rate_share: RateShare,
     budgets: Budgets,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
     warn: Warn,
 }
 
 impl Shared {
-    async fn host(&self, variant: &Variant) -> Result<Host, String> {
+    async fn host(&self, variant: &Variant) -> Result<Host, WorkerError> {
         let mut hosts = self.hosts.lock().await;
         if let Some(host) = hosts.get(variant) {
             return Ok(host.clone());
         }
         let builder = (self.builder)(variant).any_entry().rate_share(self.rate_share.clone());
-        let loaded =
-            tokio::task::spawn_blocking(move || builder.load().map_err(|error| error.to_string()))
-                .await;
-        let host =
-            Host::new(loaded.map_err(|error| error.to_string())??).with_log(self.log.clone());
+        let project = tokio::task::spawn_blocking(move || builder.load()).await??;
+        let host = Host::new(project).with_log(self.log.clone());
         Ok(hosts.entry(variant.clone()).or_insert(host).clone())
     }
 }
@@ -76,7 +108,7 @@ impl Worker {
         mut log: ObjectLog,
         builder: impl Fn(&Variant) -> ProjectBuilder + Send + Sync + 'static,
         warn: Warn,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, WorkerError> {
         log.shows_answered = true;
         let shared = Shared {
             log,
@@ -84,7 +116,7 @@ impl Worker {
             hosts: Mutex::default(),
             rate_share: RateShare::default(),
             budgets: Budgets::default(),
-            metrics: Metrics::default(),
+            metrics: Arc::default(),
             warn,
         };
         Ok(Self { shared: shared.into(), temporal: Temporal::connect().await? })
@@ -95,7 +127,7 @@ impl Worker {
     /// # Errors
     ///
     /// The project does not load.
-    pub async fn usual_host(&self) -> Result<Host, String> {
+    pub async fn usual_host(&self) -> Result<Host, WorkerError> {
         self.shared.host(&Variant::default()).await
     }
 
@@ -116,13 +148,9 @@ impl Worker {
         max_runs: usize,
         drain: Duration,
         shutdown: impl Future,
-    ) -> Result<(), String> {
+    ) -> Result<(), WorkerError> {
         let Self { shared, temporal } = self;
-        let failed = |error: &(dyn std::error::Error + 'static)| {
-            format!("the worker cannot go on: {}", root_cause(error))
-        };
-        let runtime =
-            Runtime::from_current_tokio(Default::default()).map_err(|error| failed(&error))?;
+        let runtime = Runtime::from_current_tokio(Default::default()).map_err(stopped)?;
         let slots = TunerHolder::builder()
             .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(WORKFLOW_SLOTS))
             .activity_task_slot_supplier(FixedSizeSlotSupplier::new(max_runs))
@@ -130,9 +158,19 @@ impl Worker {
             .nexus_task_slot_supplier(FixedSizeSlotSupplier::new(1));
         let options = WorkerOptions::new(temporal.queue.clone())
             .register_workflow::<TaskWorkflow>()
-            .map_err(|error| failed(&error))?;
+            .map_err(stopped)?;
+        let activity = Arc::new(Activity {
+            shared: shared.clone(),
+            temporal: temporal.clone(),
+            presence: Presence::new(shared.log.bucket.clone(), &temporal.queue),
+            drained: CancellationToken::new(),
+        });
+        let registered = activity.clone();
+        let activities = Activities(Box::new(move |context, ticket| {
+            Box::pin(registered.clone().run(context, ticket))
+        }));
         let options = options
-            .register_activities(Activities(shared.clone()))
+            .register_activities(activities)
             .tuner(slots.build())
             // Cache no workflows. Their histories are only a few events, and a cached one would
             // wait for a worker that has died.
@@ -141,22 +179,38 @@ impl Worker {
             .graceful_shutdown_period(drain);
         let mut worker =
             temporalio_sdk::Worker::new(&runtime, temporal.client.clone(), options.build())
-                .map_err(|error| failed(&error))?;
+                .map_err(stopped)?;
 
-        let presence = presence::Presence::announce(&shared, &temporal.queue)
-            .await
-            .map_err(|error| error.to_string())?;
+        let presence = &activity.presence;
+        shared.rate_share.divide_by(presence.renew().await?);
+        let stay_present = async {
+            loop {
+                sleep(RENEW_EVERY).await;
+                match presence.renew().await {
+                    Ok(workers) => shared.rate_share.divide_by(workers),
+                    Err(error) => (shared.warn)(&error.to_string()),
+                }
+            }
+        };
         let stop_polling = worker.shutdown_handle();
         let drain = async {
             shutdown.await;
             shared.metrics.is_draining.store(true, Relaxed);
             stop_polling();
+            sleep(drain).await;
+            activity.drained.cancel();
             std::future::pending().await
         };
+        let health = Health {
+            metrics: shared.metrics.clone(),
+            bucket: shared.log.bucket.for_probing(),
+            temporal,
+            max_runs,
+        };
         let served = tokio::select! {
-            served = worker.run() => served.map_err(|error| failed(&error)),
-            error = health::serve(listener, shared.clone(), temporal.clone(), max_runs) => Err(failed(&error)),
-            never = presence.keep_up() => never,
+            served = worker.run() => served.map_err(stopped),
+            error = health.serve(listener) => Err(stopped(error)),
+            never = stay_present => never,
             never = drain => never,
         };
         presence.withdraw().await;
