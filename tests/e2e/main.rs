@@ -6,6 +6,7 @@ mod argument_rules;
 mod batch;
 mod batch_data;
 mod blind_writes;
+mod broken_streams;
 mod chat;
 mod chat_streams;
 mod clients;
@@ -82,6 +83,7 @@ mod user_settings;
 mod variables;
 mod vendors;
 mod waiting;
+mod waiting_display;
 mod web;
 
 use std::{

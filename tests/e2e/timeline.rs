@@ -43,7 +43,7 @@ fn the_waterfall_has_the_tree_the_totals_and_the_slowest_steps_across_a_resume()
             .find(|row| row.starts_with(start))
             .unwrap_or_else(|| panic!("{start:?} in\n{text}"))
     };
-    assert!(row("✗ main · run ").contains('─') && row("main · run ").contains('─'));
+    assert!(row("⋯ main · run ").contains('─') && row("main · run ").contains('─'));
     assert!(row("  script:").contains('▒') && row("  compaction").contains('≡'));
     assert!(row("      shell echo left again").contains('█'));
     assert!(row("      shell echo left again").find('█') > row("  read_file brief").find('█'));

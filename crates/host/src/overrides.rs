@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use llm_do_project::{
-    events::{ApprovalMode, Rule, RunSettings},
+    events::{ApprovalMode, LimitChanges, Rule, RunSettings},
     journal::Header,
 };
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,13 @@ impl Overrides {
         let Some(stored) = earlier.origin.extra.get(KEY) else { return Ok(()) };
         let earlier = Self::deserialize(stored)
             .map_err(|error| HostError::UnreadableOverrides(earlier.run_id.clone(), error))?;
+        self.inherit_from(&earlier, is_same_task);
+        Ok(())
+    }
+
+    /// Inherits `earlier`, the overrides of an earlier run, except those that are given anew. Allow
+    /// rules were granted for one task, so only a run that resumes that task inherits them.
+    pub fn inherit_from(&mut self, earlier: &Self, is_same_task: bool) {
         if !self.approve_all && !self.reject_all {
             self.approve_all = earlier.approve_all && is_same_task;
             self.reject_all = earlier.reject_all;
@@ -59,19 +66,10 @@ impl Overrides {
         if is_same_task {
             add_rules(&mut self.allow, &earlier.allow);
         }
-        self.max_turns = self.max_turns.or(earlier.max_turns);
-        self.max_retries = self.max_retries.or(earlier.max_retries);
-        self.max_depth = self.max_depth.or(earlier.max_depth);
-        self.max_repeats = self.max_repeats.or(earlier.max_repeats);
-        self.max_tokens = self.max_tokens.or(earlier.max_tokens);
-        self.timeout_ms = self.timeout_ms.or(earlier.timeout_ms);
-        self.max_concurrency = self.max_concurrency.or(earlier.max_concurrency);
-        self.max_cost_usd = self.max_cost_usd.or(earlier.max_cost_usd);
-        self.max_agents = self.max_agents.or(earlier.max_agents);
-        for (name, value) in earlier.variables {
-            self.variables.entry(name).or_insert(value);
+        self.set_limits(self.limits().or(earlier.limits()));
+        for (name, value) in &earlier.variables {
+            self.variables.entry(name.clone()).or_insert_with(|| value.clone());
         }
-        Ok(())
     }
 
     /// Applies the overrides to `settings`. This is idempotent.
@@ -84,16 +82,37 @@ impl Overrides {
         add_rules(&mut settings.allow, &self.allow);
         add_rules(&mut settings.deny, &self.deny);
         settings.variables.extend(self.variables.clone());
-        let limits = &mut settings.limits;
-        limits.max_turns = self.max_turns.unwrap_or(limits.max_turns);
-        limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
-        limits.max_depth = self.max_depth.unwrap_or(limits.max_depth);
-        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
-        limits.max_tokens = self.max_tokens.or(limits.max_tokens);
-        limits.timeout_ms = self.timeout_ms.or(limits.timeout_ms);
-        limits.max_concurrency = self.max_concurrency.unwrap_or(limits.max_concurrency);
-        limits.max_cost_usd = self.max_cost_usd.or(limits.max_cost_usd);
-        limits.max_agents = self.max_agents.unwrap_or(limits.max_agents);
+        settings.limits = self.limits().applied_to(&settings.limits);
+    }
+
+    fn limits(&self) -> LimitChanges {
+        LimitChanges {
+            max_turns: self.max_turns,
+            max_retries: self.max_retries,
+            max_depth: self.max_depth,
+            max_repeats: self.max_repeats,
+            max_tokens: self.max_tokens,
+            max_cost_usd: self.max_cost_usd,
+            timeout_ms: self.timeout_ms,
+            max_concurrency: self.max_concurrency,
+            max_agents: self.max_agents,
+        }
+    }
+
+    /// Replaces all the overrides of limits.
+    #[doc(hidden)]
+    pub fn set_limits(&mut self, limits: LimitChanges) {
+        LimitChanges {
+            max_turns: self.max_turns,
+            max_retries: self.max_retries,
+            max_depth: self.max_depth,
+            max_repeats: self.max_repeats,
+            max_tokens: self.max_tokens,
+            max_cost_usd: self.max_cost_usd,
+            timeout_ms: self.timeout_ms,
+            max_concurrency: self.max_concurrency,
+            max_agents: self.max_agents,
+        } = limits;
     }
 }
 

@@ -11,6 +11,7 @@ mod event;
 mod facts;
 mod hook;
 mod ids;
+mod limits;
 mod message;
 mod note;
 mod options;
@@ -30,6 +31,7 @@ pub use event::{
 pub use facts::{Durability, DurabilityTracker};
 pub use hook::{HookDecision, HookOutcome, HookPoint, HookRun};
 pub use ids::{ApprovalId, MessageId, RunId, StepId};
+pub use limits::{LimitChanges, Limits};
 pub use message::{
     ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
     StopReason, ToolCall, ToolResult, UserMessage,
@@ -39,8 +41,7 @@ pub use options::{CallerTool, CannedResult, RunOptions, ToolChoice};
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
 pub use rule::{MalformedRule, Pattern, Rule};
 pub use settings::{
-    ApprovalMode, Limits, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool,
-    ServerToolType,
+    ApprovalMode, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool, ServerToolType,
 };
 #[doc(hidden)]
 pub use step::UnaskedCall;

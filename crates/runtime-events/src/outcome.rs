@@ -21,6 +21,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Whether the run has stopped only because a call waits for an answer or a result.
+    pub fn is_waiting(&self) -> bool {
+        matches!(
+            self,
+            Self::Paused | Self::Failed(RunError::NeedsApproval { is_rejected: false, .. })
+        )
+    }
+
     /// The answer.
     ///
     /// # Errors

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Rule;
+use crate::{Limits, Rule};
 
 /// The settings that hold for a whole run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,49 +38,6 @@ pub enum ApprovalMode {
     ApproveAll,
     /// Refuse it without asking.
     RejectAll,
-}
-
-/// The bounds of a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Limits {
-    /// Model turns in one agent call.
-    pub max_turns: u32,
-    /// Retries of one model request after a temporary failure.
-    pub max_retries: u32,
-    /// How deep agents may be nested, counting the entry agent as 1. A deeper call gets an error
-    /// result.
-    pub max_depth: u32,
-    /// How often an agent may repeat a call and get the same result, with nothing new in between; 0 is off.
-    pub max_repeats: u32,
-    /// Tokens read and written by all agents, in this run and in those that it resumes.
-    pub max_tokens: Option<u64>,
-    /// The price of all requests in US dollars, in this run and in those that it resumes.
-    pub max_cost_usd: Option<f64>,
-    /// The run's whole time, waits for approval included.
-    pub timeout_ms: Option<u64>,
-    /// Model requests under way at once.
-    pub max_concurrency: u32,
-    /// Called agents that are running at once, at any depth. Each takes memory, even while it
-    /// waits.
-    pub max_agents: u32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            max_turns: 100,
-            max_retries: 4,
-            max_depth: 5,
-            max_repeats: 5,
-            max_tokens: None,
-            max_cost_usd: None,
-            timeout_ms: None,
-            max_concurrency: 32,
-            max_agents: 10_000,
-        }
-    }
 }
 
 /// An agent's settings for its model. A setting that is `None` is left to the model.

@@ -59,6 +59,11 @@ pub enum StepFailure {
 }
 
 impl StepFailure {
+    /// Whether the step waits for an answer or a result.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::NeedsApproval | Self::Paused)
+    }
+
     /// Whether the step is unfinished, so that a resumed run goes on with it.
     pub fn leaves_unfinished(self) -> bool {
         !matches!(self, Self::Failed | Self::Denied)

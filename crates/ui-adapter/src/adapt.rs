@@ -35,8 +35,13 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
         }
         EventKind::RunFinished { agent, outcome, usage, duration_ms } => {
             let last = |end: RunStatus, error| {
-                let (usage, duration_ms) = (Some(tokens(usage)), Some(*duration_ms));
-                status(StatusUpdate { usage, duration_ms, error, ..end.into() })
+                status(StatusUpdate {
+                    usage: Some(tokens(usage)),
+                    duration_ms: Some(*duration_ms),
+                    error,
+                    is_waiting: outcome.is_waiting(),
+                    ..end.into()
+                })
             };
             match outcome {
                 Outcome::Completed(answer) => vec![

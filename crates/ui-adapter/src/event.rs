@@ -51,11 +51,22 @@ pub struct StatusUpdate {
     /// With the status `error`: what went wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<ErrorInfo>,
+    /// On the last line: the run has stopped only because a call waits for an answer, and goes on
+    /// once it has one.
+    #[serde(rename = "waiting", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
 }
 
 impl From<RunStatus> for StatusUpdate {
     fn from(status: RunStatus) -> Self {
-        Self { status, protocol: None, usage: None, duration_ms: None, error: None }
+        Self {
+            status,
+            protocol: None,
+            usage: None,
+            duration_ms: None,
+            error: None,
+            is_waiting: false,
+        }
     }
 }
 

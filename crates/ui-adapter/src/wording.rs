@@ -61,7 +61,9 @@ pub fn describe_answer(approved: bool, answerer: &Answerer) -> String {
 
 /// The error's message, with the flag or the command that fixes it.
 pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
-    let (mut flags, mut hook_reason, mut needs_answer) = (None, None, false);
+    let mut flags = None;
+    let mut hook_reason = None;
+    let mut needs_answer = false;
     let (code, fix) = match error {
         RunError::InvalidProject(_) => (ErrorCode::InvalidProject, None),
         RunError::InvalidInput(_) => (ErrorCode::InvalidInput, None),
@@ -72,6 +74,15 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
         RunError::InvalidOutput(_) => (ErrorCode::InvalidOutput, None),
         RunError::Refusal(_) => (ErrorCode::Refusal, None),
         RunError::Limit(limit) => {
+            // A budget spans the task, so a resume with the same one would stop at once.
+            flags = match limit {
+                Limit::MaxTokens(_) => Some(format!("{} MORE_TOKENS", flag(limit))),
+                Limit::MaxCost(_) => Some(format!("{} MORE_USD", flag(limit))),
+                Limit::MaxTurns(_)
+                | Limit::MaxRepeats { .. }
+                | Limit::MaxAgents(_)
+                | Limit::Timeout(_) => None,
+            };
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
         RunError::NeedsApproval { hook_reason: Some(reason), is_rejected, .. } => {

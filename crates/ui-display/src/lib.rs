@@ -40,11 +40,11 @@ pub use json::JsonDisplay;
 #[doc(hidden)]
 pub use keyboard::{Keyboard, Typed, tty::restore_terminal};
 use llm_do_ui_adapter::UiEvent;
+pub use llm_do_ui_state::clean::clean;
 #[doc(hidden)]
 pub use llm_do_ui_state::short_id;
-pub use llm_do_ui_state::{LastStep, RunUiState, RunningStep, clean::clean};
 use llm_do_ui_state::{
-    RunningAgent, Wait,
+    RunUiState, RunningAgent, RunningStep, Wait,
     clean::{Cleaner, reveal},
     preview, width,
 };
@@ -57,7 +57,7 @@ pub use prompt::{Answer, Prompt, Question, Reply};
 pub use rich::TypingLine;
 pub use rich::{RichDisplay, Screen};
 #[doc(hidden)]
-pub use run_list::{ListedRun, RunNotes, annotated_run_list, run_list};
+pub use run_list::{ListedRun, RunNotes, annotated_run_list};
 
 #[doc(hidden)]
 pub use tally::Tally;

@@ -1,7 +1,7 @@
 use std::io::{self, BufWriter, Write};
 
 use indicatif::HumanBytes;
-use llm_do_ui_adapter::{AgentUpdate, MessageId, UiAgentEvent, UiEvent, UiPayload};
+use llm_do_ui_adapter::{AgentUpdate, MessageId, StepFailure, UiAgentEvent, UiEvent, UiPayload};
 
 use crate::{
     AnswerOutput, Cleaner, DisplayBackend, DisplayOptions, RunUiState, Verbosity, Wait,
@@ -19,6 +19,8 @@ pub struct PlainDisplay<W: Write> {
     answer: AnswerOutput,
     options: DisplayOptions,
     state: RunUiState,
+    /// A result is held until the next event, which says how its step has ended.
+    result: Option<StepResult>,
     shown_status: String,
     /// The tenth of the download that was reported last.
     shown_tenth: Option<u64>,
@@ -46,6 +48,7 @@ impl<W: Write> PlainDisplay<W> {
             answer,
             options: options.into(),
             state: RunUiState::default(),
+            result: None,
             shown_status: String::new(),
             shown_tenth: None,
             last_tick_ms: 0,
@@ -117,7 +120,8 @@ impl<W: Write> PlainDisplay<W> {
             }
             // Wait for the step's `tool_call`, which comes next and has what the status line needs.
             UiAgentEvent::StepStart { .. } => return Ok(()),
-            UiAgentEvent::StepComplete { .. } if !self.is_quiet() => {
+            UiAgentEvent::StepComplete { reason, .. } if !self.is_quiet() => {
+                self.print_result(reason.is_some_and(StepFailure::is_waiting))?;
                 self.print(&self.state.last_line().unwrap_or_default())?;
             }
             _ => {}
@@ -125,18 +129,26 @@ impl<W: Write> PlainDisplay<W> {
         let mut texts =
             if self.is_quiet() { Vec::new() } else { self.what_rich_shows_live(update) };
         texts.extend(log::lines(update, self.options.verbosity).into_iter().map(|line| line.text));
-        if let Some(StepResult { title, gist, is_error, details, .. }) =
-            log::result(update, &self.state, self.options.verbosity)
-        {
-            texts.push(if is_error {
-                format!("✗ {title}: {gist}")
-            } else {
-                format!("✓ {title} → {gist}")
-            });
-            texts.extend(details.into_iter().map(|line| line.text));
-        }
+        self.result = log::result(update, &self.state, self.options.verbosity);
         texts.iter().try_for_each(|text| self.print(&(log::label(&update.scope) + text)))?;
         self.print_status_if_changed()
+    }
+
+    fn print_result(&mut self, is_waiting: bool) -> io::Result<()> {
+        let Some(StepResult { scope, title, gist, is_error, details }) = self.result.take() else {
+            return Ok(());
+        };
+        let text = if is_waiting {
+            format!("⋯ {title}: {gist}")
+        } else if is_error {
+            format!("✗ {title}: {gist}")
+        } else {
+            format!("✓ {title} → {gist}")
+        };
+        for text in [text].into_iter().chain(details.into_iter().map(|line| line.text)) {
+            self.print(&(log::label(&scope) + &text))?;
+        }
+        Ok(())
     }
 
     fn what_rich_shows_live(&mut self, update: &AgentUpdate) -> Vec<String> {

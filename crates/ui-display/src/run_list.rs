@@ -18,7 +18,7 @@ const TASK_COLUMNS: usize = 12;
 /// The usual total width of the other columns.
 const OTHER_COLUMNS: usize = 66;
 
-/// One row of [`run_list`].
+/// One row of [`annotated_run_list`].
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "they are the table's columns")]
 pub struct ListedRun<'a> {
@@ -44,15 +44,7 @@ pub struct RunNotes {
 }
 
 /// The runs as a table, for a terminal of this many columns.
-pub fn run_list<'a>(
-    runs: impl Iterator<Item = ListedRun<'a>>,
-    columns: usize,
-    look: Look,
-) -> String {
-    annotated_run_list(runs.map(|run| (run, RunNotes::default())), columns, look)
-}
-
-/// The same, with a column for each kind of note that some run has.
+/// It has a column for each kind of note that some run has.
 pub fn annotated_run_list<'a>(
     runs: impl Iterator<Item = (ListedRun<'a>, RunNotes)>,
     columns: usize,

@@ -16,11 +16,15 @@ pub(crate) fn lines(
     options: DisplayOptions,
     columns: usize,
 ) -> Vec<Line> {
-    let error = update
-        .error
-        .iter()
-        .map(|error| Line::new(Tone::Error, format!("error: {}", clean(&error.message))));
-    let mut lines: Vec<_> = error.collect();
+    let mut lines = Vec::new();
+    if let Some(error) = &update.error {
+        let message = clean(&error.message);
+        lines.push(if update.is_waiting {
+            Line::new(Tone::Warning, format!("waiting: {message}"))
+        } else {
+            Line::new(Tone::Error, format!("error: {message}"))
+        });
+    }
     if options.verbosity == Verbosity::Quiet {
         return lines;
     }
@@ -42,6 +46,7 @@ pub(crate) fn lines(
         update.usage.as_ref().and_then(usage_words),
     ];
     let tone = match update.status {
+        _ if update.is_waiting => Tone::Warning,
         RunStatus::Error => Tone::Error,
         RunStatus::Cancelled => Tone::Warning,
         _ => Tone::Note,

@@ -10,6 +10,7 @@ use std::{
 
 use llm_do_ui_adapter::*;
 use llm_do_ui_display::*;
+use llm_do_ui_state::RunUiState;
 use serde_json::{Value, json};
 
 fn event(payload: UiPayload) -> UiEvent {

@@ -2,7 +2,7 @@
 
 use clap::{Args, value_parser};
 use llm_do_host::Overrides;
-use llm_do_project::events::Rule;
+use llm_do_project::events::{LimitChanges, Rule};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Approvals and limits")]
@@ -31,7 +31,7 @@ pub(crate) struct SettingsArgs {
     /// How often an agent may repeat a call and get the same result; 0 is no limit [default: 5]
     #[arg(long, value_name = "N")]
     max_repeats: Option<u32>,
-    /// The most tokens that all agents together may read and write
+    /// The most tokens that all agents together may read and write, resumes included
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     max_tokens: Option<u64>,
     /// The time limit for the whole run
@@ -43,7 +43,7 @@ pub(crate) struct SettingsArgs {
     /// The most called agents that may be running at once [default: 10000]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_agents: Option<u32>,
-    /// The most that all requests together may cost, in US dollars
+    /// The most that all requests together may cost in US dollars, resumes included
     #[arg(long, value_name = "USD", value_parser = above_zero)]
     max_cost: Option<f64>,
     /// Set a variable that an agent declares. May be repeated
@@ -56,17 +56,19 @@ impl SettingsArgs {
         let mut overrides = Overrides::default();
         overrides.approve_all = self.approve_all;
         overrides.reject_all = self.reject_all;
-        overrides.max_turns = self.max_turns;
-        overrides.max_retries = self.max_retries;
         overrides.allow.clone_from(&self.allow);
         overrides.deny.clone_from(&self.deny);
-        overrides.max_depth = self.max_depth;
-        overrides.max_repeats = self.max_repeats;
-        overrides.max_tokens = self.max_tokens;
-        overrides.timeout_ms = self.timeout;
-        overrides.max_concurrency = self.max_concurrency;
-        overrides.max_cost_usd = self.max_cost;
-        overrides.max_agents = self.max_agents;
+        overrides.set_limits(LimitChanges {
+            max_turns: self.max_turns,
+            max_retries: self.max_retries,
+            max_depth: self.max_depth,
+            max_repeats: self.max_repeats,
+            max_tokens: self.max_tokens,
+            max_cost_usd: self.max_cost,
+            timeout_ms: self.timeout,
+            max_concurrency: self.max_concurrency,
+            max_agents: self.max_agents,
+        });
         overrides.variables = self.variables.iter().cloned().collect();
         overrides
     }

@@ -12,7 +12,7 @@ use std::{
 use llm_do_providers::ProviderConfig;
 use llm_do_runtime::{
     AgentApproval,
-    events::{ApprovalMode, Rule, RunSettings},
+    events::{ApprovalMode, LimitChanges, Rule, RunSettings},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -241,18 +241,20 @@ impl RuntimeSection {
         let mut settings = RunSettings::default();
         settings.approval_mode = self.approval_mode;
         settings.return_permission_errors = self.return_permission_errors;
-        (settings.deny, settings.allow) = (self.deny.clone(), self.allow.clone());
-        let limits = &mut settings.limits;
-        limits.max_depth = self.max_depth.map_or(limits.max_depth, NonZeroU32::get);
-        limits.max_repeats = self.max_repeats.unwrap_or(limits.max_repeats);
-        limits.max_tokens = self.max_tokens.map(NonZeroU64::get);
-        limits.max_cost_usd = self.max_cost_usd;
-        limits.timeout_ms = self.timeout_s.map(|seconds| seconds.0.as_millis() as u64);
-        limits.max_concurrency =
-            self.max_concurrency.map_or(limits.max_concurrency, NonZeroU32::get);
-        limits.max_agents = self.max_agents.map_or(limits.max_agents, NonZeroU32::get);
-        limits.max_turns = self.max_turns.map_or(limits.max_turns, NonZeroU32::get);
-        limits.max_retries = self.max_retries.unwrap_or(limits.max_retries);
+        settings.deny.clone_from(&self.deny);
+        settings.allow.clone_from(&self.allow);
+        let changes = LimitChanges {
+            max_turns: self.max_turns.map(NonZeroU32::get),
+            max_retries: self.max_retries,
+            max_depth: self.max_depth.map(NonZeroU32::get),
+            max_repeats: self.max_repeats,
+            max_tokens: self.max_tokens.map(NonZeroU64::get),
+            max_cost_usd: self.max_cost_usd,
+            timeout_ms: self.timeout_s.map(|seconds| seconds.0.as_millis() as u64),
+            max_concurrency: self.max_concurrency.map(NonZeroU32::get),
+            max_agents: self.max_agents.map(NonZeroU32::get),
+        };
+        settings.limits = changes.applied_to(&settings.limits);
         settings
     }
 }

@@ -58,7 +58,10 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
             sent => sent?,
         };
         while !assembler.has_stopped() {
-            let Some(event) = events.next_json(assembler.is_finished()).await? else { break };
+            // The counts come in parts, which the assembler adds up, and never with an error.
+            let Some(event) = events.next_json(assembler.is_finished(), |_| {}).await? else {
+                break;
+            };
             let has_usage = event["usage"].is_object() || event["message"]["usage"].is_object();
             let taken = assembler.take(event).await;
             if has_usage {

@@ -80,9 +80,14 @@ struct WireUsage {
 }
 
 impl Chunk {
-    pub(super) fn decode(data: &str, events: &EventStream<'_>) -> Result<Self, Fault> {
+    /// `report` gets the chunk's bill first, since a chunk that is an error may have one too.
+    pub(super) fn decode(
+        data: &str,
+        events: &EventStream<'_>,
+        report: impl FnOnce(Option<Bill>),
+    ) -> Result<Self, Fault> {
         let reported = || events.reported(data);
-        match exact_json::from_str::<Self>(data) {
+        match exact_json::from_str::<Self>(data).inspect(|chunk| report(chunk.bill())) {
             // Deserialization is lenient, so an error would otherwise look like an empty chunk.
             Ok(chunk) if chunk.is_error() => Err(reported()),
             Ok(chunk) => Ok(chunk),

@@ -34,8 +34,7 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
         match data {
             Some(data) if data.trim() == END_OF_STREAM => break,
             Some(data) => {
-                let chunk = Chunk::decode(&data, &events)?;
-                exchange.report(chunk.bill());
+                let chunk = Chunk::decode(&data, &events, |bill| exchange.report(bill))?;
                 let added = reply.take(chunk, events.url())?;
                 deltas.reasoning(added.reasoning).await;
                 deltas.text(added.text).await;

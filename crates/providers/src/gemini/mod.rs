@@ -46,8 +46,8 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     );
     let mut events = exchange.post(&route, encode(exchange)?).await?;
     let mut assembler = Assembler::default();
-    while let Some(chunk) = events.next_json(assembler.reason.is_some()).await? {
-        exchange.report(bill_of(&chunk["usageMetadata"]));
+    let read_usage = |chunk: &Value| exchange.report(bill_of(&chunk["usageMetadata"]));
+    while let Some(chunk) = events.next_json(assembler.reason.is_some(), read_usage).await? {
         assembler.take(chunk, deltas).await.map_err(|fault| events.unreadable(fault))?;
     }
     Ok(assembler.finish(model, deltas)?)

@@ -148,7 +148,13 @@ impl<'a> EventStream<'a> {
     }
 
     /// The next event as a JSON object. The stream may end only once the reply `is_finished`.
-    pub(crate) async fn next_json(&mut self, is_finished: bool) -> Result<Option<Value>, Fault> {
+    ///
+    /// `read_usage` gets the event first, since one that reports an error may report usage too.
+    pub(crate) async fn next_json(
+        &mut self,
+        is_finished: bool,
+        read_usage: impl FnOnce(&Value),
+    ) -> Result<Option<Value>, Fault> {
         let data = if is_finished { self.next_trailer().await } else { self.next().await? };
         let Some(data) = data.filter(|data| data.trim() != END_OF_STREAM) else {
             return if is_finished { Ok(None) } else { Err(self.cut_short().into()) };
@@ -166,6 +172,7 @@ impl<'a> EventStream<'a> {
         }
         let event =
             Value::Object(exact_json::from_str(&data).map_err(|fault| self.unreadable(fault))?);
+        read_usage(&event);
         if event["type"] == "error"
             || !event["error"].is_null()
             || !event["response"]["error"].is_null()

@@ -64,9 +64,9 @@ fn bill_of(event: &serde_json::Value) -> Option<Bill> {
 
 async fn read(exchange: &Exchange<'_>, mut events: EventStream<'_>) -> Result<Reply, Fault> {
     let (mut reasoning, mut text, mut calls) = (String::new(), String::new(), Vec::new());
+    let read_usage = |event: &serde_json::Value| exchange.report(bill_of(event));
     let last = loop {
-        let Some(event) = events.next_json(false).await? else { continue };
-        exchange.report(bill_of(&event));
+        let Some(event) = events.next_json(false, read_usage).await? else { continue };
         let message = &event["message"];
         let (thought, words) = (text_of(&message["thinking"]), text_of(&message["content"]));
         exchange.deltas.reasoning(thought).await;

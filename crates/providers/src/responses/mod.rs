@@ -30,9 +30,9 @@ pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut events = exchange.post("/responses", encode(exchange)?).await?;
     let mut assembler =
         Assembler { deltas, items: Vec::new(), streamed: String::new(), steps: HashMap::new() };
+    let read_usage = |event: &Value| exchange.report(bill_of(&event["response"]["usage"]));
     loop {
-        let Some(event) = events.next_json(false).await? else { continue };
-        exchange.report(bill_of(&event["response"]["usage"]));
+        let Some(event) = events.next_json(false, read_usage).await? else { continue };
         if let Some(response) =
             assembler.take(event).await.map_err(|fault| events.unreadable(fault))?
         {

@@ -10,7 +10,10 @@ use crate::{
     agent::tool::Tool,
     call::output::ToolError,
     events::{RunError, RunSettings},
-    run::{emitter::Emitter, panics::contain, session::RunResource, state::Interrupt},
+    run::{
+        emitter::Emitter, panics::contain, session::RunResource, shortage::Shortage,
+        state::Interrupt,
+    },
 };
 
 /// A source of tools that has to be started or asked first, such as an MCP server.
@@ -91,7 +94,18 @@ impl ToolSource {
         match self {
             Self::Tool(tool) => Ok(Equipment { tools: vec![tool.clone()], ..Equipment::default() }),
             Self::Toolset(toolset) => {
-                contain(toolset.equip(context)).await?.map_err(|error| error.message)
+                let mut shortage = Shortage::default();
+                loop {
+                    let error = match contain(toolset.equip(context)).await? {
+                        Ok(equipment) => return Ok(equipment),
+                        Err(error) => error,
+                    };
+                    if !error.is_out_of_resources()
+                        || shortage.wait(&context.emitter, &error).await.is_err()
+                    {
+                        return Err(error.message);
+                    }
+                }
             }
         }
     }

@@ -4,6 +4,7 @@
 
 mod callbacks;
 mod steps;
+mod tasks;
 
 use std::{
     sync::{Arc, Mutex},

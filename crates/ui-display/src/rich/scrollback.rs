@@ -108,11 +108,14 @@ impl Scrollback {
         if reason.is_some_and(StepFailure::leaves_unfinished) {
             self.stopped += 1;
             if self.stopped <= MAX_STOPPED_LINES {
+                let word = if reason.is_some_and(StepFailure::is_waiting) {
+                    "waiting"
+                } else {
+                    "unfinished"
+                };
                 let title = Row::new(Style::new().yellow(), format!("{indent}⋯ {label}{title}"));
-                self.entries.push(Entry::Step {
-                    title,
-                    rest: Row::new(dim, format!("{time} → unfinished")),
-                });
+                self.entries
+                    .push(Entry::Step { title, rest: Row::new(dim, format!("{time} → {word}")) });
             }
             return;
         }

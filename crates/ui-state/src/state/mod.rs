@@ -3,8 +3,8 @@ mod agent;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
-    AgentUpdate, BackgroundCommand, RunId, RunStatus, StepId, StepStatus, TokenUsage, UiAgentEvent,
-    UiEvent, UiPayload, subject_of,
+    AgentUpdate, BackgroundCommand, RunId, RunStatus, StepFailure, StepId, StepStatus, TokenUsage,
+    UiAgentEvent, UiEvent, UiPayload, subject_of,
 };
 
 pub use self::agent::{RunningAgent, Wait};
@@ -26,6 +26,8 @@ const OUTPUT_BYTES: usize = 4096;
 pub struct RunUiState {
     run_id: Option<RunId>,
     status: Option<RunStatus>,
+    /// The run has stopped because a call waits for an answer.
+    is_waiting: bool,
     context_left_percent: Option<u8>,
     running: BTreeMap<StepId, RunningStep>,
     last_step: Option<LastStep>,
@@ -80,6 +82,8 @@ pub struct LastStep {
     pub tool: String,
     /// How it ended. A command that has failed counts as an error.
     pub status: StepStatus,
+    /// It has not failed, but waits for an answer.
+    pub is_waiting: bool,
     /// How long the tool ran.
     pub duration_ms: u64,
 }
@@ -112,6 +116,7 @@ impl RunUiState {
         match &event.payload {
             UiPayload::Status(update) => {
                 self.status = Some(update.status);
+                self.is_waiting = update.is_waiting;
                 if update.status.is_terminal() {
                     self.running.clear();
                     self.tree.clear();
@@ -173,14 +178,19 @@ impl RunUiState {
                 status,
                 duration_ms,
                 ref failed_command,
+                reason,
                 ..
             } => {
                 let status = if failed_command.is_some() { StepStatus::Error } else { status };
                 if let Some(step) = self.running.remove(&step_id) {
                     self.tree.remove(&(step.parent, step_id));
                 }
-                self.last_step =
-                    Some(LastStep { tool: one_line(tool, NAME_COLUMNS), status, duration_ms });
+                self.last_step = Some(LastStep {
+                    tool: one_line(tool, NAME_COLUMNS),
+                    status,
+                    is_waiting: reason.is_some_and(StepFailure::is_waiting),
+                    duration_ms,
+                });
             }
             UiAgentEvent::TaskResumed { earlier_usage } => {
                 self.earlier_usage = Some(*earlier_usage);
@@ -277,6 +287,7 @@ impl RunUiState {
     /// Such as `RUNNING · tool=read_file · step=3 · ctx=87%`, without the parts that are unknown.
     pub fn status_line(&self) -> String {
         let status = match self.status {
+            _ if self.is_waiting => "WAITING",
             None => "IDLE",
             Some(RunStatus::AwaitingUi) => "AWAITING_UI",
             Some(RunStatus::Completed) => "COMPLETED",
@@ -296,8 +307,12 @@ impl RunUiState {
 
     /// Such as `last: read_file · ok · 12ms`.
     pub fn last_line(&self) -> Option<String> {
-        let LastStep { tool, status, duration_ms } = self.last_step.as_ref()?;
-        let status = if *status == StepStatus::Completed { "ok" } else { "err" };
+        let LastStep { tool, status, is_waiting, duration_ms } = self.last_step.as_ref()?;
+        let status = match status {
+            _ if *is_waiting => "waiting",
+            StepStatus::Completed => "ok",
+            StepStatus::Error => "err",
+        };
         Some(format!("last: {tool} · {status} · {}", duration(*duration_ms)))
     }
 }

@@ -47,12 +47,17 @@ impl Timeline {
             UiPayload::Status(update) if update.status.is_terminal() => {
                 let ending = match update.status {
                     RunStatus::Completed => Ending::Fine,
-                    RunStatus::Error => Ending::Failed,
+                    RunStatus::Error if !update.is_waiting => Ending::Failed,
                     _ => Ending::Unfinished,
                 };
                 let span = self.end(run, ending);
                 span.usage = update.usage;
-                update.error.iter().for_each(|error| span.add_text("Error", &error.message));
+                if let Some(error) = &update.error {
+                    span.add_text(
+                        if update.is_waiting { "Waiting" } else { "Error" },
+                        &error.message,
+                    );
+                }
             }
             UiPayload::Agent(update) => self.push_agent(update, run),
             _ => {}
