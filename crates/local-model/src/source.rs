@@ -14,9 +14,6 @@ const DEFAULT: &str = "Qwen/Qwen3-0.6B";
 /// Stands in for the default where the hub refuses that.
 const FALLBACK: &str = "ibm-granite/granite-4.0-350m";
 
-/// An earlier release's fallback model, which an offline machine may have cached instead.
-const FORMER_FALLBACK: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
-
 /// Progress of a model that is being downloaded or loaded.
 pub(crate) enum Progress {
     Downloaded { name: String, done: u64, total: u64 },
@@ -86,7 +83,7 @@ impl Fetcher<'_> {
             }
             Err(error) => return Err(cannot_fetch(DEFAULT, &error)),
         };
-        self.warn_of(FALLBACK, &format!("refused {DEFAULT} (HTTP {status})"));
+        self.warn_of_fallback(&format!("refused {DEFAULT} (HTTP {status})"));
         let files = self.fetch(FALLBACK, None).map_err(|error| cannot_fetch(FALLBACK, &error))?;
         if let Err(error) = self.hub.cache(FALLBACK).mark_stand_in() {
             tracing::warn!(%error, "cannot note the refusal for runs that are offline");
@@ -96,17 +93,15 @@ impl Fetcher<'_> {
 
     /// The model that stood in for the default when the hub could last be reached.
     fn cached_fallback(&self) -> Option<(String, ModelFiles)> {
-        [FALLBACK, FORMER_FALLBACK].into_iter().find_map(|name| {
-            let files = Some(self.hub.cache(name)).filter(RepoCache::is_stand_in)?.model(None)?;
-            self.warn_of(name, &format!("is out of reach, and refused {DEFAULT} earlier"));
-            Some((name.into(), files))
-        })
+        let files = Some(self.hub.cache(FALLBACK)).filter(RepoCache::is_stand_in)?.model(None)?;
+        self.warn_of_fallback(&format!("is out of reach, and refused {DEFAULT} earlier"));
+        Some((FALLBACK.into(), files))
     }
 
-    fn warn_of(&self, fallback: &str, refused: &str) {
+    fn warn_of_fallback(&self, refused: &str) {
         let warning = format!(
-            "the hub {refused}, so this run uses the smaller {fallback}; choose \
-             `local:{fallback}` or another model to go without this notice"
+            "the hub {refused}, so this run uses the smaller {FALLBACK}; choose \
+             `local:{FALLBACK}` or another model to go without this notice"
         );
         let _ = self.news.send(Progress::Warning(warning));
     }

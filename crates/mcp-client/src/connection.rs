@@ -1,21 +1,16 @@
 //! A session's connection to one server. It is made when it is first needed.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use llm_do_runtime::{RunResource, ToolError, async_trait};
 use tokio::time::{Instant, timeout};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
+    failure::Failure,
     link::Link,
-    lock::lock,
-    oauth::Tokens,
     settings::{McpTransport, Settings},
     start,
-    stdio::Diagnostics,
+    upkeep::Upkeep,
 };
 
 /// How long a failure to start is remembered, for servers that are retried at all.
@@ -24,12 +19,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Connection {
     state: tokio::sync::Mutex<State>,
-    /// The server's name, and the diagnostics of its newest process.
-    diagnostics: Mutex<(String, Arc<Diagnostics>)>,
-    warnings: Mutex<Vec<String>>,
-    pub(crate) tokens: Arc<Tokens>,
-    pub(crate) processes: TaskTracker,
-    pub(crate) shutdown: CancellationToken,
+    pub(crate) upkeep: Upkeep,
 }
 
 #[derive(Default)]
@@ -47,14 +37,14 @@ impl Connection {
         // Retry an HTTP server, since a chat's user may have logged in meanwhile.
         let tries_again = server.is_shared || matches!(server.transport, McpTransport::Http { .. });
         match &*state {
-            _ if self.shutdown.is_cancelled() => {
+            _ if self.upkeep.shutdown.is_cancelled() => {
                 return Err(ToolError::new(format!(
                     "the MCP server `{}` has been closed",
                     server.name
                 )));
             }
             State::Linked(link) if server.is_shared && link.is_lost() => {
-                self.warn(format!(
+                self.upkeep.warn(format!(
                     "{}; starting it again",
                     link.failure("was lost", "its connection has closed")
                 ));
@@ -66,49 +56,29 @@ impl Connection {
             State::Unused | State::Failed(..) => {}
         }
         *state = State::Unused;
-        let limit = server.timeouts.start;
-        let late = |_| {
-            Err(ToolError::new(format!(
-                "it was not ready in {} s (its `start_timeout_s`)",
-                limit.as_secs_f64()
-            )))
+        let linked = self.start(server).await.map(Arc::new);
+        *state = match &linked {
+            Ok(link) => State::Linked(link.clone()),
+            Err(error) if error.is_out_of_resources() => State::Unused,
+            Err(error) => State::Failed(error.clone(), Instant::now()),
         };
-        let started =
-            self.shutdown.run_until_cancelled(timeout(limit, start::link(self, server))).await;
-        let started = started.unwrap_or_else(|| Ok(Err(ToolError::new("it has been closed"))));
-        let linked =
-            started.unwrap_or_else(late).map(Arc::new).map_err(|cause| match cause.to_string() {
-                // An error from a listing already has this context.
-                text if text.starts_with("the MCP server `") => cause,
-                text => lock(&self.diagnostics).1.failure(&server.name, "did not start", &text),
-            });
-        *state =
-            linked.clone().map_or_else(|error| State::Failed(error, Instant::now()), State::Linked);
         linked
     }
 
-    /// Starts fresh diagnostics for a new attempt to reach the server.
-    pub(crate) fn new_diagnostics(&self, server: &Settings) -> Arc<Diagnostics> {
-        let diagnostics = Arc::<Diagnostics>::default();
-        *lock(&self.diagnostics) = (server.name.clone(), diagnostics.clone());
-        diagnostics
-    }
-
-    pub(crate) fn warn(&self, warning: String) {
-        lock(&self.warnings).push(warning);
-    }
-
-    /// Removes and returns the warnings that have not been reported.
-    pub(crate) fn take_warnings(&self) -> Vec<String> {
-        let (name, diagnostics) = &*lock(&self.diagnostics);
-        std::mem::take(&mut *lock(&self.warnings))
-            .into_iter()
-            .chain(diagnostics.take_warning(name))
-            .collect()
-    }
-
-    pub(crate) fn secrets(&self) -> Vec<String> {
-        self.tokens.secrets()
+    async fn start(&self, server: &Arc<Settings>) -> Result<Link, ToolError> {
+        let limit = server.timeouts.start;
+        let starting = timeout(limit, start::link(&self.upkeep, server));
+        let cause = match self.upkeep.shutdown.run_until_cancelled(starting).await {
+            Some(Ok(Ok(link))) => return Ok(link),
+            Some(Ok(Err(Failure::NotDone(error) | Failure::Lost(error)))) => return Err(error),
+            Some(Ok(Err(Failure::Reported(cause)))) => cause,
+            Some(Err(_)) => ToolError::new(format!(
+                "it was not ready in {} s (its `start_timeout_s`)",
+                limit.as_secs_f64()
+            )),
+            None => ToolError::new("it has been closed"),
+        };
+        Err(self.upkeep.did_not_start(server, &cause))
     }
 }
 
@@ -120,8 +90,8 @@ impl RunResource for Connection {
         if let Ok(State::Linked(link)) = state {
             link.close().await;
         }
-        self.shutdown.cancel();
-        self.processes.close();
-        self.processes.wait().await;
+        self.upkeep.shutdown.cancel();
+        self.upkeep.processes.close();
+        self.upkeep.processes.wait().await;
     }
 }

@@ -15,6 +15,10 @@ use std::{
 
 use futures_util::{StreamExt, stream::BoxStream};
 use llm_do_runtime::{ToolError, exact_json, json::without_lone_surrogates};
+use llm_do_sandbox::{
+    http::{causes, client_for},
+    shortage::is_shortage,
+};
 use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode, Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
@@ -29,7 +33,6 @@ use rmcp::{
 use sse_stream::{Sse, SseStream};
 
 use crate::oauth::{McpLogin, Tokens};
-use llm_do_sandbox::http::{causes, client_for};
 
 pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 const MAX_REDIRECTS: usize = 5;
@@ -55,11 +58,42 @@ pub(crate) fn fault(message: String) -> Fault {
     Fault::UnexpectedServerResponse(message.into())
 }
 
+/// A request that was turned away, by the server or for want of a login, before anything was done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct TurnedAway(String);
+
+fn turned_away(message: String) -> Fault {
+    Fault::Io(io::Error::other(TurnedAway(message)))
+}
+
+/// The fault for a response with this unsuccessful status. After a 5xx, as from a gateway that gave
+/// up waiting, the server may have done the work.
+pub(crate) fn unsuccessful(status: StatusCode, message: String) -> Fault {
+    if status.is_server_error() { fault(message) } else { turned_away(message) }
+}
+
+/// Whether the server may have acted on a request that failed with this error.
+pub(crate) fn may_have_been_served(error: &(dyn Error + Send + Sync + 'static)) -> bool {
+    match error.downcast_ref::<Fault>() {
+        Some(Fault::Io(error)) => !error.get_ref().is_some_and(|inner| inner.is::<TurnedAway>()),
+        Some(Fault::Client(error)) => !error.is_connect() && !error.is_builder(),
+        Some(Fault::SessionExpired) => false,
+        _ => true,
+    }
+}
+
+/// Whether llm-do lacked the resources to connect.
+pub(crate) fn lacked_resources(error: &(dyn Error + Send + Sync + 'static)) -> bool {
+    matches!(error.downcast_ref::<Fault>(), Some(Fault::Client(error)) if is_shortage(error))
+}
+
 /// What went wrong in a transport, without rmcp's own words around it.
 pub(crate) fn cause(error: &(dyn Error + Send + Sync + 'static)) -> String {
     match error.downcast_ref::<Fault>() {
         Some(Fault::UnexpectedServerResponse(message)) => message.to_string(),
         Some(Fault::Client(error)) => causes(error),
+        Some(Fault::Io(error)) => error.to_string(),
         _ => causes(error),
     }
 }
@@ -205,11 +239,14 @@ impl Http {
                 .fetch_or(!matches!(response.status().as_u16(), 401 | 403), Ordering::Relaxed);
             return Ok(response);
         };
-        let token = self.tokens.current(login, &self.url).await.map_err(fault)?;
+        let token = self.tokens.current(login, &self.url).await.map_err(turned_away)?;
         let mut response = send(token.as_ref()).await?;
         if response.status() == StatusCode::UNAUTHORIZED
-            && let Some(newer) =
-                self.tokens.replace(login, &self.url, token.as_deref()).await.map_err(fault)?
+            && let Some(newer) = self
+                .tokens
+                .replace(login, &self.url, token.as_deref())
+                .await
+                .map_err(turned_away)?
         {
             response = send(Some(&newer)).await?;
         }
@@ -231,7 +268,7 @@ impl Http {
             }
         };
         login.note_challenge(&self.url, challenge.unwrap_or_default()).await;
-        Err(fault(format!(
+        Err(turned_away(format!(
             "{need} ({}); to log in, type `{}`",
             refusal(response).await,
             login.command
@@ -262,7 +299,7 @@ impl StreamableHttpClient for Http {
                 request
             }
             _ if status.is_success() => return Ok(StreamableHttpPostResponse::Accepted),
-            _ => return Err(fault(refusal(response).await)),
+            _ => return Err(unsuccessful(status, refusal(response).await)),
         };
         if status.is_success() && has_events(&response) {
             return Ok(StreamableHttpPostResponse::Sse(events(response), new_session));
@@ -289,7 +326,7 @@ impl StreamableHttpClient for Http {
                     status_with(status, &body)
                 )));
             }
-            _ => return Err(fault(status_with(status, &body))),
+            _ => return Err(unsuccessful(status, status_with(status, &body))),
         };
         Ok(StreamableHttpPostResponse::Json(
             ServerJsonRpcMessage::error(error, Some(request.id.clone())),
@@ -326,5 +363,20 @@ impl StreamableHttpClient for Http {
             StatusCode::METHOD_NOT_ALLOWED => Err(Fault::ServerDoesNotSupportSse),
             _ => Err(fault(refusal(response).await)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gateway_that_gave_up_leaves_the_outcome_open() {
+        assert!(may_have_been_served(&unsuccessful(StatusCode::GATEWAY_TIMEOUT, String::new())));
+    }
+
+    #[test]
+    fn a_request_that_was_turned_away_was_not_served() {
+        assert!(!may_have_been_served(&unsuccessful(StatusCode::TOO_MANY_REQUESTS, String::new())));
     }
 }

@@ -3,8 +3,11 @@
 //! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod connection;
+mod exchange;
+mod failure;
 mod http;
 mod link;
+mod listed;
 mod listing;
 mod lock;
 mod names;
@@ -24,6 +27,7 @@ mod stdio;
 mod tap;
 mod task;
 mod tool;
+mod upkeep;
 
 pub use oauth::{LoginState, McpLogin, PendingLogin};
 pub use prompts::McpPrompt;

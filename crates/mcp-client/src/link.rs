@@ -17,7 +17,7 @@ use tokio::{sync::broadcast, time::timeout};
 use tokio_util::{sync::DropGuard, task::TaskTracker};
 
 use crate::{
-    listing::Listed,
+    listed::Listed,
     lock::lock,
     questions::{Calls, Client},
     settings::Settings,

@@ -73,7 +73,7 @@ impl Transport<RoleClient> for OldSse {
             if response.status().is_success() {
                 Ok(())
             } else {
-                Err(http::fault(http::refusal(response).await))
+                Err(http::unsuccessful(response.status(), http::refusal(response).await))
             }
         }
     }

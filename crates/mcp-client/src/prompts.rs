@@ -47,7 +47,7 @@ impl McpServer {
                 name: name.into(),
             })
         };
-        Ok(listing::all_pages(&link, &connection, "prompts/list", "prompts")
+        Ok(listing::all_pages(&link, &connection.upkeep, "prompts/list", "prompts")
             .await?
             .iter()
             .filter_map(prompt)

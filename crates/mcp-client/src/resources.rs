@@ -3,12 +3,7 @@
 use llm_do_runtime::{ToolContext, ToolError, ToolOutput};
 use serde_json::{Value, json};
 
-use crate::{
-    connection::Connection,
-    link::Link,
-    listing::{self, Action},
-    result,
-};
+use crate::{link::Link, listed::Action, listing, result, upkeep::Upkeep};
 
 pub(crate) fn tools(server: &str) -> [(Value, Action); 2] {
     let list = json!({
@@ -26,11 +21,11 @@ pub(crate) fn tools(server: &str) -> [(Value, Action); 2] {
     [(list, Action::ListResources), (read, Action::ReadResource)]
 }
 
-pub(crate) async fn list(link: &Link, connection: &Connection) -> Result<ToolOutput, ToolError> {
-    let resources = listing::all_pages(link, connection, "resources/list", "resources").await?;
+pub(crate) async fn list(link: &Link, upkeep: &Upkeep) -> Result<ToolOutput, ToolError> {
+    let resources = listing::all_pages(link, upkeep, "resources/list", "resources").await?;
     // Many servers lack this method.
     let templates =
-        listing::all_pages(link, connection, "resources/templates/list", "resourceTemplates")
+        listing::all_pages(link, upkeep, "resources/templates/list", "resourceTemplates")
             .await
             .unwrap_or_default();
     let line = |item: &Value| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use llm_do_runtime::ToolError;
 
-use crate::{listing::Listed, settings::Settings};
+use crate::{listed::Listed, settings::Settings};
 
 /// The most tools that an error names.
 const SHOWN_NAMES: usize = 30;

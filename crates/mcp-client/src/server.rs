@@ -127,12 +127,12 @@ impl Toolset for McpServer {
             .as_ref()
             .map_or_else(|| context.resource(name), |session| session.resource(name));
         let linked = connection.link(&self.settings).await;
-        connection.secrets().iter().for_each(|secret| context.keep_secret(secret));
-        for warning in connection.take_warnings() {
+        connection.upkeep.tokens.secrets().iter().for_each(|secret| context.keep_secret(secret));
+        for warning in connection.upkeep.take_warnings() {
             context.warn(warning).await;
         }
         let link = match linked {
-            Err(error) if self.selection.is_optional() => {
+            Err(error) if self.selection.is_optional() && !error.is_out_of_resources() => {
                 context.warn(format!("going on without its tools, since {error}")).await;
                 return Ok(Equipment::default());
             }

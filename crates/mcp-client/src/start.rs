@@ -13,24 +13,24 @@ use rmcp::{
 use tokio::process::Command;
 
 use crate::{
-    connection::Connection,
+    failure::Failure,
     http::{self, Http},
     link::Link,
+    listed::{Action, Listed},
     listing,
     old_sse::OldSse,
     probe::{Probe, Probing},
+    resources,
     settings::{McpTransport, Settings},
     stdio,
+    upkeep::Upkeep,
 };
 
 /// Calls under way at once over HTTP. The runs of a host may share one connection.
 const MAX_REQUESTS: usize = 1024;
 
 /// A link to the server, with its tools listed.
-pub(crate) async fn link(
-    connection: &Connection,
-    server: &Arc<Settings>,
-) -> Result<Link, ToolError> {
+pub(crate) async fn link(upkeep: &Upkeep, server: &Arc<Settings>) -> Result<Link, Failure> {
     let greeting = if server.is_old.load(Ordering::Relaxed) {
         ClientLifecycleMode::Initialize
     } else {
@@ -41,16 +41,37 @@ pub(crate) async fn link(
     };
     // Box rmcp's futures, which are large and would otherwise enlarge every agent call's future.
     let linked = match &server.transport {
-        McpTransport::Stdio { .. } => Box::pin(over_stdio(connection, server, greeting)).await,
+        McpTransport::Stdio { .. } => Box::pin(over_stdio(upkeep, server, greeting)).await,
         McpTransport::Http { url, headers } => {
-            let http = Http::new(url, headers, server.login.clone(), connection.tokens.clone())?;
-            Box::pin(over_http(connection, server, http, greeting)).await
+            let http = Http::new(url, headers, server.login.clone(), upkeep.tokens.clone())
+                .map_err(Failure::Reported)?;
+            Box::pin(over_http(upkeep, server, http, greeting)).await
         }
     };
     server.is_old.store(linked.as_ref().is_ok_and(|link| link.is_old), Ordering::Relaxed);
-    let mut link = linked?;
-    link.tools = listing::tools(&link, connection).await?;
+    let mut link = linked.map_err(Failure::Reported)?;
+    link.tools = tools(&link, upkeep).await?;
     Ok(link)
+}
+
+/// The server's tools, followed by our tools for its resources.
+async fn tools(link: &Link, upkeep: &Upkeep) -> Result<Vec<Arc<Listed>>, Failure> {
+    let server = &link.server.name;
+    // Some servers declare no capabilities, but have tools.
+    let has_tools = link.has("tools") || !(link.has("resources") || link.has("prompts"));
+    let listed = if has_tools {
+        listing::all_pages(link, upkeep, "tools/list", "tools").await?
+    } else {
+        Vec::new()
+    };
+    let mut tools: Vec<_> =
+        listed.iter().filter_map(|tool| Listed::new(server, tool, Action::Call)).collect();
+    for (tool, action) in resources::tools(server).into_iter().filter(|_| link.has("resources")) {
+        if listed.iter().all(|own| own["name"] != tool["name"]) {
+            tools.extend(Listed::new(server, &tool, action));
+        }
+    }
+    Ok(tools)
 }
 
 fn command_for(server: &Settings) -> Result<Command, ToolError> {
@@ -73,15 +94,14 @@ fn command_for(server: &Settings) -> Result<Command, ToolError> {
 /// Connects to a child process. If asking for the current revision breaks the process, it is
 /// started again with the older handshake.
 async fn over_stdio(
-    connection: &Connection,
+    upkeep: &Upkeep,
     server: &Arc<Settings>,
     mut greeting: ClientLifecycleMode,
 ) -> Result<Link, ToolError> {
     loop {
         let (diagnostics, shutdown) =
-            (connection.new_diagnostics(server), connection.shutdown.child_token());
-        let pipes =
-            stdio::start(command_for(server)?, &diagnostics, &connection.processes, &shutdown)?;
+            (upkeep.new_diagnostics(server), upkeep.shutdown.child_token());
+        let pipes = stdio::start(command_for(server)?, &diagnostics, &upkeep.processes, &shutdown)?;
         let (process, probe) = (shutdown.drop_guard(), Arc::<Probe>::default());
         let is_first = matches!(greeting, ClientLifecycleMode::Auto { .. });
         let error = match Link::greet(
@@ -112,16 +132,16 @@ async fn over_stdio(
 }
 
 async fn over_http(
-    connection: &Connection,
+    upkeep: &Upkeep,
     server: &Arc<Settings>,
     http: Http,
     greeting: ClientLifecycleMode,
 ) -> Result<Link, ToolError> {
-    let diagnostics = connection.new_diagnostics(server);
+    let diagnostics = upkeep.new_diagnostics(server);
     let streamable = async |greeting| {
         let mut config = StreamableHttpClientTransportConfig::with_uri(http.url.as_str());
-        (config.max_concurrent_requests, config.max_sse_event_size) =
-            (MAX_REQUESTS, http::MAX_MESSAGE_BYTES);
+        config.max_concurrent_requests = MAX_REQUESTS;
+        config.max_sse_event_size = http::MAX_MESSAGE_BYTES;
         Link::greet(
             server,
             StreamableHttpClientTransport::with_client(http.clone(), config),
@@ -180,7 +200,12 @@ fn describe(error: &ClientInitializeError) -> ToolError {
     match last_of(error) {
         // rmcp's message for this error names its own types rather than the cause.
         ClientInitializeError::TransportError { error, .. } => {
-            ToolError::new(http::cause(&*error.error))
+            let cause = http::cause(&*error.error);
+            if http::lacked_resources(&*error.error) {
+                ToolError::out_of_resources(cause)
+            } else {
+                ToolError::new(cause)
+            }
         }
         other => ToolError::new(other.to_string()),
     }

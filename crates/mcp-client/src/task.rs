@@ -5,7 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use llm_do_runtime::{ToolContext, ToolError};
 use serde_json::{Value, json};
 
-use crate::{link::Link, request};
+use crate::{exchange, failure::Failure, link::Link};
 
 const USUAL_POLL_MS: u64 = 1000;
 const SHORTEST_POLL_MS: u64 = 20;
@@ -16,10 +16,11 @@ pub(crate) async fn follow(
     link: &Link,
     mut task: Value,
     step: Option<&ToolContext>,
-) -> Result<Value, ToolError> {
+) -> Result<Value, Failure> {
     let id = json!({ "taskId": task["taskId"] });
     let mut running = Running { link, id: Some(&id) };
-    let (mut answered, mut shown) = (HashSet::new(), String::new());
+    let mut answered = HashSet::new();
+    let mut shown = String::new();
     // The first description never has the result, even if the task is over.
     let mut is_first = true;
     loop {
@@ -30,13 +31,14 @@ pub(crate) async fn follow(
             running.id = None;
             return match status {
                 "completed" => Ok(task["result"].clone()),
-                "failed" => Err(ToolError::new(format!(
+                "failed" => Err(Failure::Reported(ToolError::new(format!(
                     "the task has failed: {}",
                     task["error"]["message"].as_str().unwrap_or(news)
-                ))),
-                _ => Err(ToolError::new(
+                )))),
+                // It may have been cut off at any point.
+                _ => Err(Failure::Lost(ToolError::new(
                     format!("the server has cancelled the task. {news}").trim_end(),
-                )),
+                ))),
             };
         }
         if let Some(step) = step.filter(|_| !news.is_empty() && news != shown) {
@@ -48,14 +50,16 @@ pub(crate) async fn follow(
         let requests = task["inputRequests"].as_object().into_iter().flatten();
         let requests: Vec<_> =
             requests.filter(|(key, _)| answered.insert(key.to_string())).collect();
-        let answers = link.answer_all(requests.into_iter(), step).await?;
+        let answers =
+            link.answer_all(requests.into_iter(), step).await.map_err(Failure::while_under_way)?;
         if !answers.is_empty() {
             link.exchange(
                 "tasks/update",
                 &json!({ "taskId": id["taskId"], "inputResponses": answers }),
                 step,
             )
-            .await?;
+            .await
+            .map_err(Failure::while_under_way)?;
         } else if !is_over {
             let wait = task["pollIntervalMs"].as_u64().unwrap_or(USUAL_POLL_MS);
             tokio::time::sleep(Duration::from_millis(
@@ -63,7 +67,8 @@ pub(crate) async fn follow(
             ))
             .await;
         }
-        (task, is_first) = (link.exchange("tasks/get", &id, step).await?, false);
+        task = link.exchange("tasks/get", &id, step).await.map_err(Failure::while_under_way)?;
+        is_first = false;
     }
 }
 
@@ -75,7 +80,7 @@ struct Running<'a> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        if let Some(request) = self.id.and_then(|id| request::typed("tasks/cancel", id).ok()) {
+        if let Some(request) = self.id.and_then(|id| exchange::typed("tasks/cancel", id).ok()) {
             let peer = self.link.peer.clone();
             self.link.notify_later(async move { peer.send_request(request).await });
         }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::{
     connection::Connection,
-    listing::{Action, Listed},
+    failure::Failure,
+    listed::{Action, Listed},
     resources, result,
     settings::Settings,
 };
@@ -32,9 +33,10 @@ impl McpTool {
         match self.listed.action {
             Action::Call => {
                 let params = json!({ "name": self.listed.name, "arguments": args });
-                Ok(result::to_output(&link.request("tools/call", params, Some(step)).await?))
+                let answer = link.request("tools/call", params, Some(step)).await;
+                Ok(result::to_output(&answer.map_err(Failure::of_call)?))
             }
-            Action::ListResources => resources::list(&link, &self.connection).await,
+            Action::ListResources => resources::list(&link, &self.connection.upkeep).await,
             Action::ReadResource => resources::read(&link, &args, step).await,
         }
     }
@@ -48,8 +50,13 @@ impl Tool for McpTool {
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let output = self.request(args, &context).await;
-        self.connection.secrets().iter().for_each(|secret| context.keep_secret(secret));
-        for warning in self.connection.take_warnings() {
+        self.connection
+            .upkeep
+            .tokens
+            .secrets()
+            .iter()
+            .for_each(|secret| context.keep_secret(secret));
+        for warning in self.connection.upkeep.take_warnings() {
             context.warn(warning).await;
         }
         output

@@ -332,17 +332,3 @@ fn variables(
     };
     declared.iter().map(|(name, default)| (name.clone(), text(default))).collect()
 }
-
-/// The names under `toolsets` that need no definition in the project.
-pub(crate) const BUILT_IN_TOOLSETS: [&str; 10] = [
-    "filesystem_project",
-    "filesystem_project_ro",
-    "filesystem_cwd",
-    "filesystem_cwd_ro",
-    "file_search",
-    "shell_readonly",
-    "shell_file_ops",
-    "shell",
-    "web",
-    "dynamic_agents",
-];

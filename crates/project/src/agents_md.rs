@@ -9,7 +9,10 @@ use std::{
 use llm_do_runtime::{
     Equipment, RunResource, Tool, ToolError, Toolset, ToolsetContext, async_trait,
 };
-use llm_do_sandbox::boundary::{Boundary, Reader};
+use llm_do_sandbox::{
+    boundary::{Boundary, Reader},
+    shortage,
+};
 
 /// In each folder, the first of these that is there.
 const NAMES: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
@@ -108,6 +111,7 @@ impl Toolset for AgentsMd {
     async fn equip(&self, context: &ToolsetContext) -> Result<Equipment, ToolError> {
         let (boundary, settings) = (self.0.clone(), context.settings().clone());
         let gather = move || {
+            shortage::ensure_room()?;
             let working = boundary.working_folder();
             let top = repository_top(&working);
             let mut gathered = Gathered {
@@ -127,9 +131,9 @@ impl Toolset for AgentsMd {
                     .inspect(|path| gathered.add(path, 0));
             }
             gathered.cut_to_size();
-            (gathered.texts, gathered.warnings)
+            Ok::<_, ToolError>((gathered.texts, gathered.warnings))
         };
-        let (texts, mut warnings) = tokio::task::spawn_blocking(gather).await?;
+        let (texts, mut warnings) = tokio::task::spawn_blocking(gather).await??;
         let warned = context.resource::<Warned>("");
         warnings.retain(|warning| {
             warned.0.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone())

@@ -16,7 +16,7 @@ use crate::{
     env_file,
     link::{self, Linked, Purpose},
     options::LoadOptions,
-    origin,
+    origin::Provenance,
     project::Project,
     sources::Sources,
 };
@@ -313,6 +313,7 @@ impl ProjectBuilder {
             sandboxed_shells,
             default_input,
             shared,
+            code_files,
             notifications,
             servers,
         } = link::link(options, &sources, config, purpose, report)?;
@@ -328,7 +329,7 @@ impl ProjectBuilder {
             sandboxed_shells,
             default_input,
             allows_cli_input,
-            origin: origin::of(options, &sources),
+            provenance: Provenance::of(options, &sources, &code_files),
             environment: options.environment.clone(),
             shared,
             notifications: notifications.into(),

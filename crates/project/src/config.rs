@@ -15,10 +15,11 @@ use serde::Deserialize;
 use crate::{
     diagnostic::Report,
     document::{self, Document, OneOrMore, UnknownKeys},
-    kept_rules,
     manifest::McpConfig,
 };
 
+/// The allow rules that the user has kept. It is beside the user's settings.
+pub(crate) const KEPT_RULES_FILE: &str = "approvals.json";
 const VARIABLE: &str = "LLM_DO_CONFIG";
 
 /// A user's settings. Flags, environment variables and the project win over them.
@@ -121,7 +122,7 @@ pub(crate) fn folder(environment: &Environment) -> Option<PathBuf> {
 /// Where the user's settings are, or would be found by a later run.
 pub(crate) fn own_paths(environment: &Environment) -> Vec<PathBuf> {
     let usual = usual_path().and_then(|file| Some(file.parent()?.to_owned()));
-    let kept = folder(environment).map(|folder| folder.join(kept_rules::FILE_NAME));
+    let kept = folder(environment).map(|folder| folder.join(KEPT_RULES_FILE));
     named_path(environment)
         .filter(|path| path.is_file())
         .into_iter()

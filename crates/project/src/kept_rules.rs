@@ -14,8 +14,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{config, document};
 
-pub(crate) const FILE_NAME: &str = "approvals.json";
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Approvals {
@@ -49,7 +47,7 @@ impl KeptRules {
         let root = if project.is_dir() { &project } else { project.parent()? };
         let project = (!origin.is_coder).then(|| root.to_owned());
         Some(Self {
-            file: config::folder(&Environment::default())?.join(FILE_NAME),
+            file: config::folder(&Environment::default())?.join(config::KEPT_RULES_FILE),
             folder,
             project,
         })

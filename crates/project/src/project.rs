@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::{
     link::StandIn,
     options::{Observer, default_state_folder},
-    origin,
+    origin::Provenance,
 };
 
 /// A project that has loaded, and is ready to run.
@@ -30,7 +30,7 @@ pub struct Project {
     pub(crate) sandboxed_shells: SandboxedShells,
     pub(crate) default_input: Option<Value>,
     pub(crate) allows_cli_input: bool,
-    pub(crate) origin: Origin,
+    pub(crate) provenance: Provenance,
     pub(crate) environment: Environment,
     pub(crate) shared: Session,
     pub(crate) observers: Arc<[Observer]>,
@@ -60,7 +60,7 @@ impl Project {
             sandboxed_shells: shells.sandboxed(Vec::new(), CommandLimits::default()),
             default_input: None,
             allows_cli_input: true,
-            origin,
+            provenance: Provenance::recorded(origin),
             environment,
             shared: Session::new(),
             observers: Arc::default(),
@@ -134,19 +134,19 @@ impl Project {
         let mut project = Self { runtime: self.runtime.with_entry(name)?, ..self.clone() };
         if name != self.runtime.entry_name() {
             project.default_input = None;
-            project.origin.agent = Some(name.to_owned());
+            project.provenance.origin.agent = Some(name.to_owned());
         }
         Some(project)
     }
 
     /// What a journal records about the project.
     pub fn origin(&self) -> &Origin {
-        &self.origin
+        &self.provenance.origin
     }
 
     /// The project's files that have changed since a stored run.
     pub fn changes_since(&self, run: &Origin) -> Vec<String> {
-        origin::differences(run, &self.origin)
+        self.provenance.changes_since(run)
     }
 
     /// An environment variable as its runs see it, which may be from a dotenv file.

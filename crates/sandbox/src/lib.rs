@@ -11,6 +11,8 @@ pub mod http;
 pub mod namespaces;
 pub mod paths;
 pub mod process;
+pub mod programs;
+pub mod shortage;
 mod single_program;
 
 pub use single_program::SingleProgram;

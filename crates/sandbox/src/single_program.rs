@@ -88,10 +88,13 @@ mod linux {
         /// Confines the child that `command` starts, if the kernel can.
         #[expect(unsafe_code, reason = "the restriction must bind the child, and not this process")]
         pub fn apply(&self, command: &mut Command) -> Result<(), ToolError> {
+            // Without a descriptor to spare, the kernel would seem to lack Landlock.
+            crate::shortage::ensure_room()?;
             if !Self::is_supported() {
                 return Ok(());
             }
-            let mut ruleset = Some(self.ruleset()?);
+            let mut ruleset =
+                Some(self.ruleset().map_err(|error| crate::shortage::failure(&error, &error))?);
             let restrict = move || match ruleset.take().map(RulesetCreated::restrict_self) {
                 Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
                 _ => Err(io::ErrorKind::PermissionDenied.into()),

@@ -11,16 +11,16 @@ use llm_do_runtime::{
     AttachmentSource, InputSource, ToolError, async_trait,
     events::{Attachment, RunSettings},
 };
-
-use crate::{
-    blocking::blocking,
-    root::{Root, cannot},
-};
 use llm_do_sandbox::{
     boundary::{Access, Boundary, holds_a_secret},
     paths::{real, with_slashes},
 };
 use llm_do_worktree::text;
+
+use crate::{
+    blocking::blocking,
+    root::{Root, cannot},
+};
 
 /// The largest file that can be attached.
 pub const MAX_ATTACHMENT_BYTES: u64 = 32 << 20;

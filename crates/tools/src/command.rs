@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -16,6 +17,8 @@ use tokio::process::Command;
 use llm_do_sandbox::process::{Finished, Job};
 
 const KEPT_BYTES: usize = 1 << 20;
+/// The exit codes of a program that a signal has ended, and of a shell that was waiting for one.
+const KILLED: RangeInclusive<i32> = 129..=159;
 
 /// Runs a program with the call's arguments as JSON on its stdin. Its stdout is the result, and its
 /// stderr is progress. It is the project's own code, so it keeps the caller's folder and environment.
@@ -74,6 +77,9 @@ impl Tool for CommandTool {
         let (stdout, stderr) = (stdout.into_text().0, stderr.into_text().0);
         let fault = match exit_code {
             Some(0) => return Ok(ToolOutput::new(stdout.trim_end_matches(['\r', '\n']))),
+            Some(code) if KILLED.contains(&code) => {
+                format!("the command was killed by signal {}", code - 128)
+            }
             Some(code) => format!("the command exited with code {code}"),
             None => format!(
                 "the command timed out after {} s (its `timeout_s`)",
@@ -81,8 +87,12 @@ impl Tool for CommandTool {
             ),
         };
         let parts = [&fault, stderr.trim(), stdout.trim()];
-        Err(ToolError::new(
-            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n"),
-        ))
+        let message =
+            parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+        if exit_code.is_none_or(|code| KILLED.contains(&code)) {
+            Err(ToolError::unknown_outcome(message))
+        } else {
+            Err(ToolError::new(message))
+        }
     }
 }

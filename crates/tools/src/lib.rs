@@ -9,11 +9,13 @@ pub mod claude_names;
 mod command;
 mod filesystem;
 mod hooks;
+mod lock;
 mod paging;
 mod python;
 mod root;
 mod search;
 mod shell;
+mod walk_errors;
 mod web;
 
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};

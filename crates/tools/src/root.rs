@@ -9,7 +9,10 @@ use std::{
 use cap_std::{ambient_authority, fs::Dir};
 use llm_do_runtime::ToolError;
 
-use llm_do_sandbox::paths::{follow_links, with_slashes};
+use llm_do_sandbox::{
+    paths::{follow_links, with_slashes},
+    shortage,
+};
 use llm_do_worktree::text;
 
 const MAX_PATH_BYTES: usize = 4096;
@@ -45,7 +48,7 @@ pub(crate) fn cannot(verb: &str, path: &str, error: &io::Error) -> ToolError {
         io::ErrorKind::NotFound => "there is no such file or folder".into(),
         _ => error.to_string(),
     };
-    ToolError::new(format!("cannot {verb} `{path}`: {cause}"))
+    shortage::failure(error, format!("cannot {verb} `{path}`: {cause}"))
 }
 
 impl Root {

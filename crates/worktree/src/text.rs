@@ -22,23 +22,6 @@ pub fn decode(bytes: &[u8]) -> Option<(String, Encoding)> {
     (!text.contains('\0')).then(|| (text.into_owned(), encoding))
 }
 
-/// Detects UTF-16 without a byte-order mark, which the detector does not know, by the zero byte
-/// beside each ASCII letter.
-fn unmarked_utf16(start: &[u8]) -> Option<&'static encoding_rs::Encoding> {
-    match start {
-        [1..0x80, 0, 1..0x80, 0, ..] => Some(UTF_16LE),
-        [0, 1..0x80, 0, 1..0x80, ..] => Some(UTF_16BE),
-        _ => None,
-    }
-}
-
-/// One stray byte in a log rules out UTF-8 for the detector, which would then garble all the rest.
-fn is_damaged_utf8(sample: &[u8]) -> bool {
-    let wide = |text: &str| text.len() - text.chars().count();
-    let wide: usize = sample.utf8_chunks().map(|chunk| wide(chunk.valid())).sum();
-    wide >= 4 * sample.utf8_chunks().map(|chunk| chunk.invalid().len()).sum::<usize>()
-}
-
 impl Encoding {
     /// With no byte-order mark.
     pub const UTF_8: Self = Self { charset: UTF_8, has_mark: false };
@@ -49,10 +32,8 @@ impl Encoding {
     ///
     /// Any error from `source`.
     pub fn of(mut source: impl BufRead) -> io::Result<Self> {
-        let start = source.fill_buf()?;
-        let marked = encoding_rs::Encoding::for_bom(start).map(|(charset, _)| charset);
-        if let Some(charset) = marked.or_else(|| unmarked_utf16(start)) {
-            return Ok(Self { charset, has_mark: marked.is_some() });
+        if let Some((charset, _)) = encoding_rs::Encoding::for_bom(source.fill_buf()?) {
+            return Ok(Self { charset, has_mark: true });
         }
         // The letters in front of that byte help the detector too.
         const LEAD_BYTES: usize = 64;
@@ -61,7 +42,8 @@ impl Encoding {
             if chunk.is_empty() {
                 return Ok(Self::UTF_8);
             }
-            let (length, ascii) = (chunk.len(), encoding_rs::Encoding::ascii_valid_up_to(chunk));
+            let length = chunk.len();
+            let ascii = encoding_rs::Encoding::ascii_valid_up_to(chunk);
             source.consume(if ascii < length { ascii.saturating_sub(LEAD_BYTES) } else { length });
             if ascii < length {
                 break;
@@ -69,7 +51,8 @@ impl Encoding {
         }
         let mut sample = Vec::new();
         source.take(CHUNK_BYTES as u64).read_to_end(&mut sample)?;
-        if is_damaged_utf8(&sample) {
+        // The detector would say the same, but it is slow, and nearly every file is UTF-8.
+        if str::from_utf8(&sample).is_ok() {
             return Ok(Self::UTF_8);
         }
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -160,9 +143,8 @@ mod tests {
 
     #[test]
     fn every_encoding_round_trips() {
-        let unicode =
-            [UTF_8, UTF_16LE, UTF_16BE].map(|charset| [(charset, true), (charset, false)]);
-        let texts = unicode.into_iter().flatten().chain([(encoding_rs::WINDOWS_1252, false)]);
+        let marked = [UTF_8, UTF_16LE, UTF_16BE].map(|charset| (charset, true));
+        let texts = marked.into_iter().chain([(UTF_8, false), (encoding_rs::WINDOWS_1252, false)]);
         let texts =
             texts.map(|(charset, has_mark)| (charset, has_mark, "Our menu: café – 5 €\r\n"));
         for (charset, has_mark, text) in texts.chain([
@@ -175,8 +157,13 @@ mod tests {
     }
 
     #[test]
-    fn binary_is_not_text_but_a_stray_byte_is_forgiven() {
+    fn binary_is_not_text() {
         assert_eq!(decode(b"\x7fELF\x02\x01\x01\0\0\0\0\0"), None);
-        assert_eq!(decode(b"\xe6\x97\xa5\xe6\x9c\xac\xff").unwrap().0, "日本\u{fffd}");
+    }
+
+    #[test]
+    fn utf8_is_known_when_the_sample_ends_inside_a_character() {
+        let text = "日".repeat(CHUNK_BYTES);
+        assert_eq!(decode(text.as_bytes()), Some((text, Encoding::UTF_8)));
     }
 }

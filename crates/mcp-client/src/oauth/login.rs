@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use llm_do_runtime::{RunResource, ToolError};
+use llm_do_sandbox::http::causes;
 use reqwest::Url;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest,
@@ -12,12 +13,11 @@ use rmcp::transport::auth::{
 use serde_json::{Value, json};
 
 use super::{
-    McpLogin,
     callback::{Callback, parameter},
+    settings::McpLogin,
     store::{self, Grant, LoginFile},
 };
 use crate::{connection::Connection, server::McpServer};
-use llm_do_sandbox::http::causes;
 
 const BROWSER_TIME: Duration = Duration::from_secs(600);
 

@@ -13,7 +13,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::McpLogin;
+use super::settings::McpLogin;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Login {
@@ -132,6 +132,18 @@ impl LoginFile {
                 Err(ToolError::new(format!("cannot remove {}: {error}", self.path.display())))
             }
             _ => Ok(self.login.grant),
+        }
+    }
+}
+
+impl McpLogin {
+    /// Stores the server's `WWW-Authenticate` challenge, for the next login to use.
+    pub(crate) async fn note_challenge(&self, url: &Url, challenge: String) {
+        // Ignore an error here. The run fails with the login command either way, and that command
+        // reports a folder that it cannot use.
+        if let Ok(mut file) = LoginFile::lock(self, url).await {
+            file.login.challenge = Some(challenge);
+            let _ = file.save();
         }
     }
 }

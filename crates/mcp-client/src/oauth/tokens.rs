@@ -3,15 +3,15 @@
 use std::{collections::VecDeque, sync::Mutex, time::Duration};
 
 use llm_do_runtime::ToolError;
+use llm_do_sandbox::http;
 use reqwest::{Response, Url, header};
 use serde_json::Value;
 
 use super::{
-    McpLogin,
+    settings::McpLogin,
     store::{self, Grant, LoginFile},
 };
 use crate::lock::lock;
-use llm_do_sandbox::http;
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 /// How many recent tokens are masked. A shared connection may see thousands, and the old ones have

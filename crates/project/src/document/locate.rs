@@ -7,7 +7,9 @@ use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
 };
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::{Location, Options, Spanned};
+
+use crate::diagnostic::Place;
 
 pub(super) struct Places(Spanned<Node>);
 
@@ -28,9 +30,7 @@ struct Child {
 impl Places {
     pub(super) fn of(text: &str) -> Option<Self> {
         // YAML forbids tabs as indentation, so replace each with one space. No position moves.
-        serde_saphyr::from_str_with_options(&text.replace('\t', " "), super::syntax::yaml_options())
-            .ok()
-            .map(Self)
+        serde_saphyr::from_str_with_options(&text.replace('\t', " "), yaml_options()).ok().map(Self)
     }
 
     /// The line and column of the value at `keys`, or of its key.
@@ -127,4 +127,15 @@ impl<'de> Visitor<'de> for Node {
         }
         Ok(self)
     }
+}
+
+pub(super) fn yaml_options() -> Options {
+    // Use strict booleans, or the `y` in `required: [x, y]` would be read as true.
+    serde_saphyr::options! { with_snippet: false, strict_booleans: true }
+}
+
+pub(crate) fn place_in(text: &str, line: usize, column: usize) -> Option<Place> {
+    // A parser reports a file that ends too soon on the line after its last.
+    let (line, source_line) = (1..=line).zip(text.lines()).last()?;
+    Some(Place { line, column: column.max(1), source_line: source_line.to_owned() })
 }

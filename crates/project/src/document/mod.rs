@@ -17,9 +17,10 @@ use llm_do_worktree::text;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(crate) use self::locate::place_in;
 pub(crate) use self::one_or_more::OneOrMore;
 use self::{locate::Places, typed::Fault};
-use crate::diagnostic::{Diagnostic, Place, Report};
+use crate::diagnostic::{Diagnostic, Report};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_FAULTS: usize = 50;
@@ -36,7 +37,8 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
         return Err(io::ErrorKind::NotFound.into());
     }
     let bytes = text::read_at_most(File::open(path)?, MAX_FILE_BYTES)?;
-    let (text, _) = text::decode(&bytes).ok_or_else(|| io::Error::other("it is not text"))?;
+    let (text, _) =
+        text::decode(&bytes).ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))?;
     Ok(tidied(text))
 }
 
@@ -286,12 +288,6 @@ impl Document {
         self.dropped.push(keys.iter().map(|&key| key.to_owned()).collect());
         Some(dropped)
     }
-}
-
-pub(crate) fn place_in(text: &str, line: usize, column: usize) -> Option<Place> {
-    // A parser reports a file that ends too soon on the line after its last.
-    let (line, source_line) = (1..=line).zip(text.lines()).last()?;
-    Some(Place { line, column: column.max(1), source_line: source_line.to_owned() })
 }
 
 /// Whether `path` exists. A placeholder that another run's sandbox has put there does not count.

@@ -4,15 +4,10 @@ use std::path::Path;
 
 use llm_do_runtime::exact_json;
 use serde_json::Value;
-use serde_saphyr::{MessageFormatter, Options, UserMessageFormatter};
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
-use super::{locate::Places, place_in};
+use super::locate::{Places, place_in, yaml_options};
 use crate::diagnostic::Diagnostic;
-
-pub(super) fn yaml_options() -> Options {
-    // Use strict booleans, or the `y` in `required: [x, y]` would be read as true.
-    serde_saphyr::options! { with_snippet: false, strict_booleans: true }
-}
 
 /// A long integer is read as the string of its digits, as [`exact_json`] reads it in JSON.
 pub(super) fn yaml(path: &Path, text: &str) -> Result<Value, Diagnostic> {

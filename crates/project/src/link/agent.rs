@@ -13,11 +13,12 @@ use serde_json::Value;
 use super::{
     agent_tools::{AgentTools, LinkError},
     before,
-    catalogue::{Catalogue, ToolSource},
+    catalogue::Catalogue,
     dynamic::AgentFactory,
     models::{AgentModels, Models},
     permissions::Permissions,
     schema,
+    tool_source::ToolSource,
     variables::Variables,
 };
 use crate::{

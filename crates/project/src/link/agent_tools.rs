@@ -7,8 +7,9 @@ use llm_do_runtime::{Agent, Tool, Toolset};
 use llm_do_tools::{ShellAccess, claude_names};
 
 use super::{
-    catalogue::{Catalogue, ToolSource, Tools},
+    catalogue::Catalogue,
     rules::arguments::checked,
+    tool_source::{ToolSource, Tools},
 };
 use crate::diagnostic::Diagnostic;
 
@@ -60,7 +61,7 @@ impl AgentTools {
                 return tools.into_iter().try_for_each(|tool| self.offer(tool, catalogue));
             }
             ToolSource::Shell(more) => {
-                self.remove_shell();
+                self.remove_shell(catalogue);
                 let ShellAccess { reading, moving, anything } = self.shell;
                 self.shell = ShellAccess {
                     reading: reading || more.reading,
@@ -70,7 +71,7 @@ impl AgentTools {
                 return self.offer_shell(catalogue);
             }
             ToolSource::SandboxedShell => {
-                self.remove_shell();
+                self.remove_shell(catalogue);
                 self.has_sandbox = true;
                 return self.offer_shell(catalogue);
             }
@@ -93,9 +94,9 @@ impl AgentTools {
     }
 
     /// An agent has one `shell`, however many toolsets give it one.
-    fn remove_shell(&mut self) {
+    fn remove_shell(&mut self, catalogue: &Catalogue) {
         if self.shell != ShellAccess::default() || self.has_sandbox {
-            self.tools.retain(|tool| tool.spec().name() != "shell");
+            self.tools.retain(|tool| tool.spec().name() != "shell" || catalogue.is_own(tool));
         }
     }
 
@@ -112,8 +113,9 @@ impl AgentTools {
         let name = tool.spec().name();
         match self.tool(name) {
             None => self.tools.push(tool),
-            Some(other) if Arc::ptr_eq(other, &tool) || catalogue.gives_way(&tool) => {}
-            Some(other) if catalogue.gives_way(other) => {
+            Some(other) if Arc::ptr_eq(other, &tool) => {}
+            Some(other) if catalogue.is_own(other) && !catalogue.is_own(&tool) => {}
+            Some(other) if catalogue.is_own(&tool) && !catalogue.is_own(other) => {
                 self.tools.retain(|other| other.spec().name() != name);
                 self.tools.push(tool);
             }
@@ -151,7 +153,8 @@ impl AgentTools {
                 && !claude_names::theirs("", tool.spec().alias()).any(is_refused)
         });
         if ours == "shell" {
-            (self.shell, self.has_sandbox) = Default::default();
+            self.shell = ShellAccess::default();
+            self.has_sandbox = false;
         }
         self.skills.take_if(|_| ours == "load_skill");
         let of_server = name.strip_prefix("mcp__").unwrap_or(name);

@@ -1,58 +1,34 @@
-//! The tools and toolsets that a project's agents can name.
+//! The tools and toolsets that a project's agents can name. A project's own name wins over a
+//! built-in one.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use llm_do_mcp_client::{McpSelection, McpServer};
-use llm_do_runtime::{AgentTool, Tool, Toolset};
+use llm_do_runtime::{AgentTool, Tool};
 use llm_do_sandbox::{
     boundary::{Boundary, ProjectPaths},
     namespaces::CommandLimits,
 };
 use llm_do_tools::{
-    HookMatcher, Python, SandboxedShells, SearchEngine, ShellAccess, Shells, claude_names, code,
-    file_search, filesystem, web_fetch, web_search,
+    HookMatcher, Python, SandboxedShells, SearchEngine, ShellAccess, Shells, claude_names,
 };
 use serde_json::Value;
 
-use super::{Parts, commands, mcp_servers, protected, tool_names, variables::Variables};
+use super::{
+    built_in::{self, BuiltInTools},
+    commands, mcp_servers,
+    parts::Parts,
+    protected,
+    tool_names::Names,
+    tool_source::{ToolSource, Tools},
+    variables::Variables,
+};
 use crate::{
-    agent_file::{AgentFile, BUILT_IN_TOOLSETS},
+    agent_file::AgentFile,
     diagnostic::{Diagnostic, Report},
-    manifest::Seconds,
     skills::{self, Skills},
     sources::Sources,
 };
-
-const WEB_TIME: Duration = Duration::from_secs(30);
-
-const READING: ShellAccess = ShellAccess { reading: true, moving: false, anything: false };
-const MOVING: ShellAccess = ShellAccess { reading: false, moving: true, anything: false };
-const ANYTHING: ShellAccess = ShellAccess { reading: false, moving: false, anything: true };
-
-/// These toolsets were added after the first release, so a project's own toolset or tool of the
-/// same name wins.
-const CODE_TOOLSETS: [&str; 4] = ["code", "code_ro", "shell_sandboxed", skills::TOOLSET];
-const SEARCH_TOOLS: [&str; 2] = ["grep", "glob"];
-
-pub(super) type Tools = Vec<Arc<dyn Tool>>;
-
-/// What a name stands for.
-#[derive(Clone)]
-pub(super) enum ToolSource {
-    Tools(Tools),
-    Shell(ShellAccess),
-    SandboxedShell,
-    Mcp(Arc<McpServer>, McpSelection),
-    Python(Arc<dyn Toolset>),
-    Skills,
-    DynamicAgents,
-    /// It needs something that this machine lacks.
-    Missing(Diagnostic),
-    /// Another program's tool that has no equivalent here. The agent runs without it.
-    LeftOut(Diagnostic),
-    /// It cannot be used, which matters only if it is named.
-    Unusable(Diagnostic),
-}
 
 pub(super) struct Catalogue {
     toolsets: Vec<(String, ToolSource)>,
@@ -61,21 +37,14 @@ pub(super) struct Catalogue {
     pub(super) boundary: Boundary,
     pub(super) shells: Shells,
     pub(super) sandboxed_shells: SandboxedShells,
-    /// `grep` and `glob`.
-    search_tools: Tools,
-    /// What `web_search` resolves to if no search service is set up.
-    no_search: ToolSource,
-    /// The tools of `code`.
-    code_tools: Tools,
+    /// The project's own tools, among them those that call its agents.
+    own_tools: Tools,
+    built_in: BuiltInTools,
     pub(super) skills: Arc<Skills>,
     /// The names of the project's own MCP servers, and of those in its `mcp_config`.
     pub(super) own_servers: Vec<String>,
     /// Warnings about servers that only `llm-do check` shows.
     server_remarks: Vec<Diagnostic>,
-}
-
-pub(crate) fn is_built_in_toolset(name: &str) -> bool {
-    BUILT_IN_TOOLSETS.contains(&name) || CODE_TOOLSETS.contains(&name)
 }
 
 impl Catalogue {
@@ -86,24 +55,17 @@ impl Catalogue {
         variables: &mut Variables,
         report: &mut Report,
     ) -> Self {
-        let Parts { options, sources, user, python, shared, .. } = parts;
-        let (project, manifest) = (&sources.project, &sources.project.manifest);
-        for name in SearchEngine::KEY_VARIABLES.into_iter() {
+        let Parts { options, sources, servers, shared, .. } = parts;
+        let shell = &sources.project.manifest.shell;
+        for name in SearchEngine::KEY_VARIABLES {
             variables.keep_secret(name);
         }
-        let root = &sources.absolute_root();
-        let is_taken = |name: &str| {
-            BUILT_IN_TOOLSETS.contains(&name)
-                || sources.agent(name).is_some()
-                || python.into_iter().flat_map(Python::toolsets).any(|(own, _)| own == name)
-        };
-        let servers = mcp_servers::declared(sources, user, is_taken);
         let own_servers = servers
             .iter()
             .filter(|server| !server.is_users())
             .map(|server| server.name.to_owned())
             .collect();
-        let linked = mcp_servers::link(&servers, options, sources, shared, variables, report);
+        let linked = mcp_servers::link(servers, options, sources, shared, variables, report);
         let server_remarks = servers
             .iter()
             .zip(&linked)
@@ -111,158 +73,70 @@ impl Catalogue {
                 declared.check_command(server.as_ref().ok()?.as_ref()?, variables)
             })
             .collect();
-        let boundary = Boundary::new(options.environment.clone(), project_paths(parts, &servers));
-        let servers = linked.into_iter().map(|(name, server)| match server {
-            Ok(Some(server)) => (name, ToolSource::Mcp(Arc::new(server), McpSelection::all())),
-            Ok(None) => (name, ToolSource::Tools(Vec::new())),
-            Err(missing) => (name, ToolSource::Missing(missing)),
-        });
+
+        let boundary = Boundary::new(options.environment.clone(), project_paths(parts));
         let hidden = variables
             .secret_names()
-            .filter(|name| !manifest.shell.pass_env.iter().any(|passed| passed == name));
-        let current = options.environment.folder();
+            .filter(|name| !shell.pass_env.iter().any(|passed| passed == name));
         let shells = Shells::new(boundary.clone(), hidden.map(String::from).collect());
-
-        let [of_project, of_current] =
-            [root, &current].map(|folder| filesystem(&boundary, folder, options.buffers.clone()));
-        let project_files = [&of_project.reading[..], &of_project.writing].concat();
-        let search =
-            file_search(&boundary, root, options.state_folder().map(|state| state.join("index")));
-        for (position, host) in manifest
-            .web
-            .allow_hosts
-            .iter()
-            .enumerate()
-            .filter(|(_, host)| host.contains(['/', '*']))
-        {
-            let fault = project.document.error(
-                &["web", "allow_hosts", &position.to_string()],
-                format!("`{host}` is not a host"),
-            );
-            report.add(fault.with_hint("write it like `wiki.internal` or `localhost:8080`"));
-        }
-        let web_time = Seconds::or(manifest.web.timeout_s, WEB_TIME);
-        let fetch = web_fetch(manifest.web.allow_hosts.clone(), web_time);
-        let searching = SearchEngine::from_variables(|name| options.environment.variable(name))
-            .map(|engine| web_search(engine, web_time));
-        let no_search = no_search_engine(variables);
-        let built_in = [
-            ToolSource::Tools(project_files.clone()),
-            ToolSource::Tools(of_project.reading),
-            ToolSource::Tools([&of_current.reading[..], &of_current.writing].concat()),
-            ToolSource::Tools(of_current.reading),
-            ToolSource::Tools(vec![search.clone()]),
-            ToolSource::Shell(READING),
-            ToolSource::Shell(MOVING),
-            ToolSource::Shell(ANYTHING),
-            searching.clone().map_or_else(
-                || no_search.clone(),
-                |searching| ToolSource::Tools(vec![searching, fetch.clone()]),
-            ),
-            ToolSource::DynamicAgents,
-        ];
-        let mut toolsets: Vec<_> =
-            BUILT_IN_TOOLSETS.map(String::from).into_iter().zip(built_in).collect();
-        let agents =
-            sources.agents.iter().zip(input_schemas).map(|(file, schema)| {
-                (file.name.clone(), agent_tool(file, schema, sources, python))
-            });
-        let of_python = python
-            .into_iter()
-            .flat_map(Python::toolsets)
-            .map(|(name, toolset)| (name.to_owned(), ToolSource::Python(toolset)));
-        for (name, source) in servers.chain(of_python).chain(agents) {
-            match toolsets.iter_mut().find(|(taken, _)| *taken == name) {
-                None => toolsets.push((name, source)),
-                Some((_, taken)) => {
-                    let fault = Diagnostic::error(format!(
-                        "`{name}` is the name of more than one agent, MCP server or toolset"
-                    ));
-                    *taken = ToolSource::Unusable(fault.with_hint("rename one of them"));
-                }
-            }
-        }
-
         let limits = CommandLimits {
-            processes: manifest.shell.max_processes.map(Into::into),
-            memory_mib: manifest.shell.max_memory_mib.map(Into::into),
+            processes: shell.max_processes.map(Into::into),
+            memory_mib: shell.max_memory_mib.map(Into::into),
         };
-        let sandboxed_shells = shells.sandboxed(manifest.shell.pass_env.clone(), limits);
-        let code = code(&boundary, options.buffers.clone());
-        let is_search = |tool: &&Arc<dyn Tool>| SEARCH_TOOLS.contains(&tool.spec().name());
-        let search_tools: Tools = code.reading.iter().filter(is_search).cloned().collect();
-        let code_tools = [&code.reading[..], &code.writing].concat();
-        let skills = Arc::new(Skills { boundary: boundary.clone(), root: root.clone() });
-        let of_code = [
-            ToolSource::Tools(code_tools.clone()),
-            ToolSource::Tools(code.reading),
-            ToolSource::SandboxedShell,
-            ToolSource::Skills,
-        ];
-        let is_free = |name: &str| toolsets.iter().all(|(taken, _)| taken != name);
-        let searches: Tools =
-            search_tools.iter().filter(|tool| is_free(tool.spec().name())).cloned().collect();
-        let of_code = CODE_TOOLSETS.map(String::from).into_iter().zip(of_code);
-        toolsets.extend(of_code.filter(|(name, _)| is_free(name)).collect::<Vec<_>>());
+        let built_in = BuiltInTools::new(options, sources, &boundary, variables, report);
 
-        let (commands, functions): (Tools, Tools) = (
-            commands::link(project, root, &options.environment, report).into_iter().collect(),
-            python.into_iter().flat_map(Python::tools).collect(),
-        );
-        for name in functions.iter().map(|function| function.spec().name()) {
-            if commands.iter().any(|command| command.spec().name() == name) {
-                let fault = project
-                    .document
-                    .key_error(&["commands", name], format!("`{name}` is a Python tool too"));
-                report.add(fault.with_hint("rename one of them"));
+        let mut toolsets = own_toolsets(parts, linked, input_schemas);
+        let mut singles = own_singles(parts, report);
+        let mut own_tools = singles.clone();
+        for (_, source) in &toolsets {
+            if let ToolSource::Tools(tools) = source {
+                own_tools.extend(tools.iter().cloned());
             }
         }
-        let own = options.tools.iter().rev().cloned().chain(commands).chain(functions);
-        let singles = own
-            .chain(project_files)
-            .chain([search, fetch])
-            .chain(searching)
-            .chain(searches)
-            .collect();
+        let is_free = |name: &str| toolsets.iter().all(|(own, _)| own != name);
+        singles.extend(built_in.singles().into_iter().filter(|tool| is_free(tool.spec().name())));
+        let others: Vec<_> = built_in.toolsets().filter(|(name, _)| is_free(name)).collect();
+        toolsets.extend(others.into_iter().map(|(name, source)| (name.to_owned(), source)));
+
         Self {
             toolsets,
             singles,
-            boundary,
+            sandboxed_shells: shells.sandboxed(shell.pass_env.clone(), limits),
             shells,
-            sandboxed_shells,
-            search_tools,
-            no_search,
-            code_tools,
-            skills,
+            own_tools,
+            built_in,
+            skills: Arc::new(Skills { boundary: boundary.clone(), root: sources.absolute_root() }),
+            boundary,
             own_servers,
             server_remarks,
         }
     }
 
-    pub(super) fn tool(&self, name: &str) -> Result<ToolSource, Diagnostic> {
-        let fault = || Diagnostic::error(format!("there is no tool named `{name}`"));
+    /// The tool that has this very name, or what this machine lacks for it.
+    fn single(&self, name: &str) -> Option<ToolSource> {
         match self.singles.iter().find(|tool| tool.spec().name() == name) {
-            Some(tool) => Ok(ToolSource::Tools(vec![tool.clone()])),
-            None if name == "web_search" => Ok(self.no_search.clone()),
-            None if let Some(source) = tool_names::resolve(self, name) => Ok(source),
-            None if self.find_toolset(name).is_some() => {
-                Err(fault().with_hint("it is a toolset: list it under `toolsets`"))
+            Some(tool) => Some(ToolSource::Tools(vec![tool.clone()])),
+            None if name == "web_search" => {
+                self.built_in.web_search.clone().err().map(ToolSource::Missing)
             }
-            None => {
-                Err(fault().with_choices(name, self.singles.iter().map(|tool| tool.spec().name())))
-            }
+            None => None,
         }
     }
 
-    pub(super) fn code_tool(&self, name: &str) -> Option<ToolSource> {
-        self.code_tools
-            .iter()
-            .find(|tool| tool.spec().name() == name)
-            .map(|tool| ToolSource::Tools(vec![tool.clone()]))
-    }
-
-    pub(super) fn toolsets(&self) -> impl Iterator<Item = (&str, &ToolSource)> {
-        self.toolsets.iter().map(|(name, source)| (name.as_str(), source))
+    pub(super) fn tool(&self, name: &str) -> Result<ToolSource, Diagnostic> {
+        let names = Names {
+            toolsets: &self.toolsets,
+            built_in: &self.built_in,
+            single: &|name| self.single(name),
+        };
+        self.single(name).or_else(|| names.resolve(name)).ok_or_else(|| {
+            let fault = Diagnostic::error(format!("there is no tool named `{name}`"));
+            if self.has_name(name) {
+                fault.with_hint("it is a toolset: list it under `toolsets`")
+            } else {
+                fault.with_choices(name, self.single_names())
+            }
+        })
     }
 
     /// The warnings that only `llm-do check` shows, since a run would report those problems itself.
@@ -325,8 +199,7 @@ impl Catalogue {
             _ => false,
         });
         // Accept only llm-do's own names here, since calls never use Claude Code's.
-        let is_own =
-            self.singles.iter().any(|own| own.spec().name() == tool) || tool == "web_search";
+        let is_own = self.single(tool).is_some();
         let unknown = || {
             Diagnostic::error(format!("there is no tool named `{tool}`")).with_choices(
                 claude_names::ours(tool).unwrap_or(tool),
@@ -336,7 +209,11 @@ impl Catalogue {
         self.tool(tool).and_then(|source| if is_own { Ok(source) } else { Err(unknown()) }).or_else(
             |fault| match (self.find_toolset(tool), server) {
                 (Some(ToolSource::Shell(_)), _) if tool == "shell" => {
-                    Ok(ToolSource::Shell(ShellAccess { anything: true, ..READING }))
+                    Ok(ToolSource::Shell(ShellAccess {
+                        anything: true,
+                        reading: true,
+                        moving: false,
+                    }))
                 }
                 (Some(ToolSource::Tools(tools)), _)
                     if tools.iter().any(|own| own.spec().name() == tool) =>
@@ -362,9 +239,9 @@ impl Catalogue {
         self.toolsets.iter().any(|(_, source)| matches!(source, ToolSource::Python(_)))
     }
 
-    /// Whether this is a built-in tool that gives way to a project's own of the same name.
-    pub(super) fn gives_way(&self, tool: &Arc<dyn Tool>) -> bool {
-        self.search_tools.iter().any(|built_in| Arc::ptr_eq(built_in, tool))
+    /// Whether this tool is the project's own, rather than a built-in one.
+    pub(super) fn is_own(&self, tool: &Arc<dyn Tool>) -> bool {
+        self.own_tools.iter().any(|own| Arc::ptr_eq(own, tool))
     }
 
     pub(super) fn has_name(&self, name: &str) -> bool {
@@ -372,22 +249,75 @@ impl Catalogue {
     }
 }
 
+/// The MCP servers, the Python toolsets and the agents, by name.
+fn own_toolsets(
+    parts: Parts<'_>,
+    servers: Vec<(String, Result<Option<McpServer>, Diagnostic>)>,
+    input_schemas: &[Option<Value>],
+) -> Vec<(String, ToolSource)> {
+    let Parts { sources, python, .. } = parts;
+    let servers = servers.into_iter().map(|(name, server)| match server {
+        Ok(Some(server)) => (name, ToolSource::Mcp(Arc::new(server), McpSelection::all())),
+        Ok(None) => (name, ToolSource::Tools(Vec::new())),
+        Err(missing) => (name, ToolSource::Missing(missing)),
+    });
+    let of_python = python
+        .into_iter()
+        .flat_map(Python::toolsets)
+        .map(|(name, toolset)| (name.to_owned(), ToolSource::Python(toolset)));
+    let agents = sources
+        .agents
+        .iter()
+        .zip(input_schemas)
+        .map(|(file, schema)| (file.name.clone(), agent_tool(file, schema, sources, python)));
+    let mut toolsets = Vec::new();
+    for (name, source) in servers.chain(of_python).chain(agents) {
+        match toolsets.iter_mut().find(|(taken, _)| *taken == name) {
+            None => toolsets.push((name, source)),
+            Some((_, taken)) => {
+                let fault = Diagnostic::error(format!(
+                    "`{name}` is the name of more than one agent, MCP server or toolset"
+                ));
+                *taken = ToolSource::Unusable(fault.with_hint("rename one of them"));
+            }
+        }
+    }
+    toolsets
+}
+
+/// An embedding program's tools, the commands and the Python functions.
+fn own_singles(parts: Parts<'_>, report: &mut Report) -> Tools {
+    let Parts { options, sources, python, .. } = parts;
+    let project = &sources.project;
+    let commands = commands::link(project, &sources.absolute_root(), &options.environment, report);
+    let functions: Tools = python.into_iter().flat_map(Python::tools).collect();
+    for name in functions.iter().map(|function| function.spec().name()) {
+        if commands.iter().any(|command| command.spec().name() == name) {
+            let fault = project
+                .document
+                .key_error(&["commands", name], format!("`{name}` is a Python tool too"));
+            report.add(fault.with_hint("rename one of them"));
+        }
+    }
+    options.tools.iter().rev().cloned().chain(commands).chain(functions).collect()
+}
+
 /// The project's paths for the boundary. Finding the protected ones reads files, so it is skipped
 /// for a project that uses no code tool.
-fn project_paths(parts: Parts<'_>, servers: &[mcp_servers::Declared<'_>]) -> ProjectPaths {
+fn project_paths(parts: Parts<'_>) -> ProjectPaths {
     let agents = &parts.sources.agents;
-    let leads_to_them = |name: &str| CODE_TOOLSETS.contains(&name) || name == "dynamic_agents";
-    let is_needed = agents.iter().flat_map(AgentFile::possible_callees).any(leads_to_them)
-        || SEARCH_TOOLS.iter().any(|tool| parts.sources.names_tool(tool))
-        || agents.iter().any(|file| {
-            file.frontmatter.agents_md
-                || file.frontmatter.tools.iter().any(|name| claude_names::ours(name).is_some())
-        });
-    let mut paths = protected::paths_for_reading(parts, servers);
+    let is_needed =
+        agents.iter().flat_map(AgentFile::possible_callees).any(built_in::needs_protected_paths)
+            || built_in::SEARCH_TOOLS.iter().any(|tool| parts.sources.names_tool(tool))
+            || agents.iter().any(|file| {
+                file.frontmatter.agents_md
+                    || file.frontmatter.tools.iter().any(|name| claude_names::ours(name).is_some())
+            });
+    let mut paths = protected::paths_for_reading(parts);
     if !is_needed {
         return paths;
     }
-    protected::add_protected(&mut paths, parts, servers);
+    protected::add_protected(&mut paths, parts);
     if agents.iter().any(AgentFile::has_skills) {
         // A skill's scripts run in the sandbox, also when they are in the user's home.
         let environment = &parts.options.environment;
@@ -399,14 +329,6 @@ fn project_paths(parts: Parts<'_>, servers: &[mcp_servers::Declared<'_>]) -> Pro
         paths.readable.extend(files.iter().filter_map(|file| file.parent()?.canonicalize().ok()));
     }
     paths
-}
-
-fn no_search_engine(variables: &Variables) -> ToolSource {
-    let hint = "set SEARXNG_URL, BRAVE_API_KEY or TAVILY_API_KEY; or for fetching alone, write `tools: [web_fetch]`";
-    ToolSource::Missing(
-        Diagnostic::error("`web_search` has no search service")
-            .with_hint(variables.hint_for_unset(hint)),
-    )
 }
 
 fn agent_tool(

@@ -11,6 +11,7 @@ use llm_do_runtime::{
     Agent, Review, RunResource, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
     Toolset, ToolsetContext, async_trait, events::TextEdit,
 };
+use llm_do_sandbox::shortage;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -278,7 +279,7 @@ impl Tool for Create {
                 .map_or(Ok(()), fs::create_dir_all)
                 .and_then(|()| fs::write(&path, design.to_file()));
             saved.map_err(|error| {
-                ToolError::new(format!("cannot save {}: {error}", path.display()))
+                shortage::failure(&error, format!("cannot save {}: {error}", path.display()))
             })?;
         }
         self.made.agents().insert(design.name.clone(), Arc::new(agent));

@@ -13,7 +13,6 @@ use llm_do_tools::{
 use serde_json::Value;
 
 use super::{
-    catalogue::Catalogue,
     hook_entries::{
         command_of, filter_of, foreign_type, hooks_in, matcher_of, may_block, one_or_more,
     },
@@ -404,7 +403,7 @@ impl Hooks {
     pub(super) fn link(
         self,
         root: &Path,
-        catalogue: &Catalogue,
+        may_have_tool_for: impl Fn(&HookMatcher) -> bool,
         variables: &Variables,
         has_skills: bool,
         report: &mut Report,
@@ -427,7 +426,7 @@ impl Hooks {
                         warning,
                     }| {
             if matches!(trigger.point(), HookPoint::PreToolUse | HookPoint::PostToolUse)
-                && !catalogue.may_have_tool_for(&matcher)
+                && !may_have_tool_for(&matcher)
             {
                 report.add(warning);
             }

@@ -7,9 +7,13 @@ use std::{
 
 use llm_do_mcp_client::{McpLogin, McpServer, McpTimeouts, McpTransport};
 use llm_do_runtime::Session;
+use llm_do_tools::Python;
 use serde_json::Value;
 
-use super::variables::{self, Variables};
+use super::{
+    built_in::is_built_in_toolset,
+    variables::{self, Variables},
+};
 use crate::{
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
@@ -96,16 +100,22 @@ fn declared_if<'a>(
     servers
 }
 
-/// The project's servers, and those others that an agent names and whose name is not `taken`.
+/// The project's servers, and those others that an agent names and whose name is free. A server of the
+/// user's takes no built-in toolset's name, since it would replace that toolset in every project.
 pub(super) fn declared<'a>(
     sources: &'a Sources,
     user: &'a ConfigFile,
-    is_taken: impl Fn(&str) -> bool,
+    python: Option<&Python>,
 ) -> Vec<Declared<'a>> {
     let is_for_the_lead =
         |server: &Declared<'_>| server.owner == Owner::OtherClient && sources.has_built_in_lead();
+    let is_taken = |server: &Declared<'_>| {
+        sources.agent(server.name).is_some()
+            || python.into_iter().flat_map(Python::toolsets).any(|(own, _)| own == server.name)
+            || server.is_users() && is_built_in_toolset(server.name)
+    };
     declared_if(sources, user, |server| {
-        (sources.names_server(server.name) || is_for_the_lead(server)) && !is_taken(server.name)
+        (sources.names_server(server.name) || is_for_the_lead(server)) && !is_taken(server)
     })
 }
 

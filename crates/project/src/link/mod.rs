@@ -3,7 +3,10 @@
 mod agent;
 mod agent_tools;
 mod before;
+mod built_in;
 mod catalogue;
+mod code_files;
+mod command_lines;
 mod commands;
 mod dynamic;
 mod elsewhere;
@@ -11,8 +14,10 @@ mod hook_entries;
 mod hook_events;
 mod hook_if;
 mod hooks;
+mod imports;
 mod mcp_servers;
 mod models;
+mod parts;
 mod permissions;
 mod protected;
 mod providers;
@@ -21,6 +26,7 @@ mod rules;
 pub(crate) mod schema;
 mod skill_hooks;
 mod tool_names;
+mod tool_source;
 mod variables;
 
 use std::{
@@ -34,9 +40,11 @@ use llm_do_runtime::{Agent, Runtime, Session};
 use llm_do_tools::{FileAttachments, NotificationHook, Python, SandboxedShells};
 use serde_json::Value;
 
-use self::{agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks};
+use self::{
+    agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks, parts::Parts,
+};
 pub(crate) use self::{
-    agent::Purpose, catalogue::is_built_in_toolset, elsewhere::StandIn,
+    agent::Purpose, built_in::is_built_in_toolset, code_files::CodeFiles, elsewhere::StandIn,
     mcp_servers::all as all_mcp_servers, models::Models, variables::Variables,
 };
 use crate::{
@@ -56,20 +64,10 @@ pub(crate) struct Linked {
     pub(crate) default_input: Option<Value>,
     /// The resources that all runs share.
     pub(crate) shared: Session,
+    pub(crate) code_files: CodeFiles,
     pub(crate) notifications: Vec<NotificationHook>,
     /// Each agent's MCP servers.
     pub(crate) servers: HashMap<String, Vec<Arc<McpServer>>>,
-}
-
-/// What a project's tools are made from.
-#[derive(Clone, Copy)]
-struct Parts<'a> {
-    options: &'a LoadOptions,
-    sources: &'a Sources,
-    user: &'a ConfigFile,
-    python: Option<&'a Python>,
-    hooks: &'a Hooks,
-    shared: &'a Session,
 }
 
 /// Links as much as it can, so that `report` gets every fault.
@@ -129,20 +127,19 @@ pub(crate) fn link(
                 .or_else(|| report.note(schema::of_input(file, &sources.root)).flatten())
         })
         .collect();
+    let declared_servers = mcp_servers::declared(sources, user, python.as_ref());
+    let parts = Parts {
+        options,
+        sources,
+        user,
+        python: python.as_ref(),
+        hooks: &hooks,
+        servers: &declared_servers,
+        shared: &shared,
+    };
+    let code_files = code_files::find(parts);
     let factory = Arc::new(AgentFactory {
-        catalogue: Catalogue::new(
-            Parts {
-                options,
-                sources,
-                user,
-                python: python.as_ref(),
-                hooks: &hooks,
-                shared: &shared,
-            },
-            &input_schemas,
-            &mut variables,
-            report,
-        ),
+        catalogue: Catalogue::new(parts, &input_schemas, &mut variables, report),
         providers: models.providers.clone(),
         hidden_variables: variables.secret_names().map(String::from).collect(),
         is_model_forced: options.model.is_some(),
@@ -196,7 +193,13 @@ pub(crate) fn link(
     }
     // These come after that check, since another program's rule may be for a tool that we lack.
     hooks.permissions.apply(&mut settings, &in_use, report);
-    let hooks = hooks.link(&root, &factory.catalogue, &variables, has_skills, report);
+    let hooks = hooks.link(
+        &root,
+        |matcher| factory.catalogue.may_have_tool_for(matcher),
+        &variables,
+        has_skills,
+        report,
+    );
 
     let runs_own_entry = match code {
         Some(_) => options.entry.is_none(),
@@ -232,6 +235,7 @@ pub(crate) fn link(
         runtime: runtime.build(),
         attachments,
         sandboxed_shells: factory.catalogue.sandboxed_shells.clone(),
+        code_files,
         shared,
         notifications: hooks.notifications,
         servers,

@@ -9,19 +9,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_providers::KeyCommand;
 use llm_do_sandbox::boundary::ProjectPaths;
 use llm_do_tools::Python;
 
-use super::{
-    Parts,
-    mcp_servers::{Declared, with_folders},
-};
+use super::{command_lines, imports, parts::Parts};
 use crate::{
     config, document, env_file,
     manifest::{self, EVALS_FOLDER},
-    options::LoadOptions,
-    sources::Sources,
 };
 
 fn absolute(path: PathBuf) -> PathBuf {
@@ -29,8 +23,8 @@ fn absolute(path: PathBuf) -> PathBuf {
 }
 
 /// The paths that decide what a model may read.
-pub(super) fn paths_for_reading(parts: Parts<'_>, servers: &[Declared<'_>]) -> ProjectPaths {
-    let Parts { options, sources, .. } = parts;
+pub(super) fn paths_for_reading(parts: Parts<'_>) -> ProjectPaths {
+    let Parts { options, sources, servers, .. } = parts;
     let (root, environment) = (sources.absolute_root(), &options.environment);
     let mut paths = ProjectPaths::default();
     paths.state = options.state_folder().map(absolute);
@@ -42,14 +36,14 @@ pub(super) fn paths_for_reading(parts: Parts<'_>, servers: &[Declared<'_>]) -> P
     paths
 }
 
-pub(super) fn add_protected(paths: &mut ProjectPaths, parts: Parts<'_>, servers: &[Declared<'_>]) {
+pub(super) fn add_protected(paths: &mut ProjectPaths, parts: Parts<'_>) {
     let Parts { options, sources, python, hooks, .. } = parts;
     let root = sources.absolute_root();
-    let mut files = programs(parts, servers, &root);
+    let mut files = programs(parts, &root);
     files.extend(hooks.user_files.iter().cloned());
     if !options.is_coder {
         files.extend(sources.files().map(absolute));
-        files.extend(scripts(options, sources, &root));
+        files.extend(scripted_models(parts));
         files.push(root.join(EVALS_FOLDER));
         // Protect whole folders of agents, since any new file there would become an agent.
         files.extend(sources.project.manifest.agent_files.iter().map(|name| root.join(name)));
@@ -75,35 +69,25 @@ pub(super) fn add_protected(paths: &mut ProjectPaths, parts: Parts<'_>, servers:
 }
 
 /// The files that the words of commands, hooks, MCP servers and key commands name.
-fn programs(parts: Parts<'_>, servers: &[Declared<'_>], root: &Path) -> Vec<PathBuf> {
-    let (manifest, user) = (&parts.sources.project.manifest, &parts.user.config);
+fn programs(parts: Parts<'_>, root: &Path) -> Vec<PathBuf> {
     let folders = [root, &parts.options.environment.folder()];
-    let mut words: Vec<_> =
-        manifest.commands.values().flat_map(|command| command.run.clone()).collect();
-    for provider in manifest.providers.values().chain(user.providers.values()) {
-        match &provider.api_key_command {
-            Some(KeyCommand::Line(line)) => words.push(line.clone()),
-            Some(KeyCommand::Words(command)) => words.extend(command.iter().cloned()),
-            _ => {}
-        }
-    }
-    for server in servers.iter().map(|server| server.config) {
-        let folder = PathBuf::from(with_folders(server.cwd.as_deref().unwrap_or(""), root));
-        for word in server.command.iter().chain(&server.args).map(|word| with_folders(word, root)) {
-            words.extend([folder.join(&word).to_string_lossy().into_owned(), word]);
-        }
-    }
-    for (command, _) in parts.hooks.commands() {
-        // Rewrite a word that starts with the variable for the project's folder as a relative path.
-        let from_root = |word: &String| {
-            word.replace(['"', '{', '}'], "")
+    let mut words = Vec::new();
+    for line in command_lines::all(parts) {
+        for word in line.words {
+            // A word that starts with the variable for the project's folder becomes a relative path.
+            let from_root = word
+                .replace(['"', '{', '}'], "")
                 .replace("$CLAUDE_PROJECT_DIR/", "")
                 .replace("$LLM_DO_PROJECT_DIR/", "")
-                .replace(['&', '|', '(', ')'], " ")
-        };
-        words.extend(
-            [&command.command].into_iter().chain(command.args.iter().flatten()).map(from_root),
-        );
+                .replace(['&', '|', '(', ')'], " ");
+            if !line.folder.as_os_str().is_empty() {
+                words.push(line.folder.join(&word).to_string_lossy().into_owned());
+            }
+            if from_root != word {
+                words.push(from_root);
+            }
+            words.push(word);
+        }
     }
     // A word may be a whole line for a shell, or an option with its value.
     let pieces =
@@ -133,7 +117,9 @@ fn programs(parts: Parts<'_>, servers: &[Declared<'_>], root: &Path) -> Vec<Path
 }
 
 /// The files behind the `script:` models that the agents name.
-fn scripts(options: &LoadOptions, sources: &Sources, root: &Path) -> Vec<PathBuf> {
+fn scripted_models(parts: Parts<'_>) -> Vec<PathBuf> {
+    let Parts { options, sources, .. } = parts;
+    let root = sources.absolute_root();
     let ids =
         sources.agents.iter().flat_map(|file| &file.frontmatter.model).flat_map(|ids| ids.all());
     let named = ids.filter_map(|id| id.strip_prefix("script:"));
@@ -161,7 +147,8 @@ fn add_python_files(mut pending: Vec<PathBuf>, root: &Path, paths: &mut ProjectP
         let (Some(text), Some(folder)) = (text, file.parent()) else { continue };
         // Protect `__pycache__`, since Python would run a compiled file instead of its source.
         paths.protected.push(folder.join("__pycache__"));
-        for name in text.lines().flat_map(imported_by) {
+        for import in imports::of_python(&text) {
+            let Some(name) = import.top_level() else { continue };
             for folder in [folder, root] {
                 pending.extend(module_in(folder, name, paths));
             }
@@ -184,18 +171,4 @@ fn module_in(folder: &Path, name: &str, paths: &mut ProjectPaths) -> Vec<PathBuf
     let found: Vec<_> = found.collect();
     paths.protected.extend(found.iter().cloned());
     found
-}
-
-/// The top-level modules that a line of Python imports.
-fn imported_by(line: &str) -> Vec<&str> {
-    let modules = match line.trim().split_once(' ') {
-        Some(("import", modules)) => modules,
-        Some(("from", rest)) => rest.split_once(" import").map_or("", |(module, _)| module),
-        _ => "",
-    };
-    let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
-    let names = modules
-        .split(',')
-        .filter_map(|module| module.trim().split(|letter| !is_in_name(letter)).next());
-    names.filter(|name| !name.is_empty()).collect()
 }

@@ -4,7 +4,7 @@
 use llm_do_mcp_client::McpSelection;
 use llm_do_tools::claude_names;
 
-use super::catalogue::{Catalogue, ToolSource};
+use super::{built_in::BuiltInTools, tool_source::ToolSource};
 use crate::{diagnostic::Diagnostic, subagent};
 
 const MCP_PREFIX: &str = "mcp__";
@@ -13,13 +13,20 @@ fn left_out(name: &str, why: &str) -> Diagnostic {
     Diagnostic::error(format!("the agent runs without `{name}`: {why}"))
 }
 
-pub(super) fn resolve(catalogue: &Catalogue, name: &str) -> Option<ToolSource> {
-    of_claude_code(catalogue, name).or_else(|| of_server(catalogue, name)).or_else(|| {
-        // Claude Code goes on without a server or a tool that it cannot find.
-        let rest = name.strip_prefix(MCP_PREFIX)?;
-        Some(
-            match of_server(catalogue, rest).or_else(|| of_server(catalogue, &format!("{rest}__")))
-            {
+/// What those names can stand for.
+pub(super) struct Names<'a> {
+    pub(super) toolsets: &'a [(String, ToolSource)],
+    pub(super) built_in: &'a BuiltInTools,
+    /// Finds a tool by llm-do's name for it.
+    pub(super) single: &'a dyn Fn(&str) -> Option<ToolSource>,
+}
+
+impl Names<'_> {
+    pub(super) fn resolve(&self, name: &str) -> Option<ToolSource> {
+        self.of_claude_code(name).or_else(|| self.of_server(name)).or_else(|| {
+            // Claude Code goes on without a server or a tool that it cannot find.
+            let rest = name.strip_prefix(MCP_PREFIX)?;
+            Some(match self.of_server(rest).or_else(|| self.of_server(&format!("{rest}__"))) {
                 Some(ToolSource::Mcp(server, selection)) => {
                     ToolSource::Mcp(server, selection.optional())
                 }
@@ -31,55 +38,58 @@ pub(super) fn resolve(catalogue: &Catalogue, name: &str) -> Option<ToolSource> {
                     left_out(name, "there is no such MCP server")
                         .with_hint("name the file that has it as `mcp_config` in project.json"),
                 ),
-            },
-        )
-    })
-}
-
-fn of_claude_code(catalogue: &Catalogue, name: &str) -> Option<ToolSource> {
-    let (bare, has_pattern) = name.split_once('(').map_or((name, false), |(bare, _)| (bare, true));
-    if subagent::LACKING_TOOLS.contains(&bare) {
-        let fault = left_out(name, "llm-do has no such tool");
-        let calls_agents = claude_names::AGENT_CALLS.contains(&bare);
-        return Some(ToolSource::LeftOut(if calls_agents {
-            fault.with_hint("list the agents that it may call under `toolsets`")
-        } else {
-            fault
-        }));
+            })
+        })
     }
-    let ours = claude_names::ours(bare)?;
-    Some(match ours {
-        // Leave it out, since the whole tool would grant more than the file lists.
-        _ if has_pattern => ToolSource::LeftOut(
-            left_out(name, "llm-do cannot restrict a tool here")
-                .with_hint(format!("write `{bare}`, and limit it with rules")),
-        ),
-        "shell" => ToolSource::SandboxedShell,
-        // These two come with the shell, and are useless without it.
-        "shell_output" | "shell_stop" => ToolSource::Tools(Vec::new()),
-        "load_skill" => ToolSource::Skills,
-        "web_fetch" | "web_search" => match catalogue.tool(ours).ok()? {
-            ToolSource::Missing(fault) => {
-                ToolSource::LeftOut(fault.after(&format!("the agent runs without `{name}`")))
-            }
-            source => source,
-        },
-        _ => catalogue.code_tool(ours)?,
-    })
-}
 
-/// For `server__tool`, `server__*` or `server__`.
-fn of_server(catalogue: &Catalogue, name: &str) -> Option<ToolSource> {
-    catalogue.toolsets().find_map(|(own, source)| match source {
-        ToolSource::Mcp(server, _) => Some(match server.part_of(name)? {
-            "" | "*" => ToolSource::Mcp(server.clone(), McpSelection::all()),
-            tool => ToolSource::Mcp(server.clone(), McpSelection::one(tool)),
-        }),
-        // A server that lacks a variable, or is disabled.
-        ToolSource::Missing(_) => name.strip_prefix(own)?.starts_with("__").then(|| source.clone()),
-        ToolSource::Tools(tools) if tools.is_empty() => {
-            name.strip_prefix(own)?.starts_with("__").then(|| source.clone())
+    fn of_claude_code(&self, name: &str) -> Option<ToolSource> {
+        let (bare, has_pattern) =
+            name.split_once('(').map_or((name, false), |(bare, _)| (bare, true));
+        if subagent::LACKING_TOOLS.contains(&bare) {
+            let fault = left_out(name, "llm-do has no such tool");
+            let calls_agents = claude_names::AGENT_CALLS.contains(&bare);
+            return Some(ToolSource::LeftOut(if calls_agents {
+                fault.with_hint("list the agents that it may call under `toolsets`")
+            } else {
+                fault
+            }));
         }
-        _ => None,
-    })
+        let ours = claude_names::ours(bare)?;
+        Some(match ours {
+            // Leave it out, since the whole tool would grant more than the file lists.
+            _ if has_pattern => ToolSource::LeftOut(
+                left_out(name, "llm-do cannot restrict a tool here")
+                    .with_hint(format!("write `{bare}`, and limit it with rules")),
+            ),
+            "shell" => ToolSource::SandboxedShell,
+            // These two come with the shell, and are useless without it.
+            "shell_output" | "shell_stop" => ToolSource::Tools(Vec::new()),
+            "load_skill" => ToolSource::Skills,
+            "web_fetch" | "web_search" => match (self.single)(ours)? {
+                ToolSource::Missing(fault) => {
+                    ToolSource::LeftOut(fault.after(&format!("the agent runs without `{name}`")))
+                }
+                source => source,
+            },
+            _ => ToolSource::Tools(vec![self.built_in.code_tool(ours)?]),
+        })
+    }
+
+    /// For `server__tool`, `server__*` or `server__`.
+    fn of_server(&self, name: &str) -> Option<ToolSource> {
+        self.toolsets.iter().find_map(|(own, source)| match source {
+            ToolSource::Mcp(server, _) => Some(match server.part_of(name)? {
+                "" | "*" => ToolSource::Mcp(server.clone(), McpSelection::all()),
+                tool => ToolSource::Mcp(server.clone(), McpSelection::one(tool)),
+            }),
+            // A server that lacks a variable, or is disabled.
+            ToolSource::Missing(_) => {
+                name.strip_prefix(own.as_str())?.starts_with("__").then(|| source.clone())
+            }
+            ToolSource::Tools(tools) if tools.is_empty() => {
+                name.strip_prefix(own.as_str())?.starts_with("__").then(|| source.clone())
+            }
+            _ => None,
+        })
+    }
 }

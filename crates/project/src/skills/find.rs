@@ -59,10 +59,17 @@ pub(crate) fn files(root: &Path, working: &Path, home: Option<&Path>) -> Vec<Pat
     for base in [root, working, repository_top(working)].into_iter().chain(home) {
         if !seen.contains(&base) {
             seen.push(base);
-            for place in PLACES.iter() {
-                search(&base.join(place), 0, &mut files);
-            }
+            files.extend(files_under(base));
         }
+    }
+    files
+}
+
+/// The `SKILL.md` files that one folder has.
+pub(crate) fn files_under(base: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for place in PLACES {
+        search(&base.join(place), 0, &mut files);
     }
     files
 }

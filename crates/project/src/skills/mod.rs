@@ -14,13 +14,16 @@ use llm_do_runtime::{
     Equipment, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset,
     ToolsetContext, async_trait, events::RunSettings,
 };
-use llm_do_sandbox::boundary::{Boundary, Reader};
+use llm_do_sandbox::{
+    boundary::{Boundary, Reader},
+    shortage,
+};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::spawn_blocking};
 
 use self::find::Skill;
 pub(crate) use self::{
-    find::{file_at, files, open},
+    find::{file_at, files, files_under, open},
     loaded::Loaded,
 };
 use crate::{diagnostic::Diagnostic, frontmatter};
@@ -86,9 +89,12 @@ impl Toolset for Skills {
             let (skills, warnings) = {
                 let context = context.clone();
                 spawn_blocking(move || {
-                    this.read(&settings, |file| context.has_guards_of_skill(file))
+                    shortage::ensure_room()?;
+                    Ok::<_, ToolError>(
+                        this.read(&settings, |file| context.has_guards_of_skill(file)),
+                    )
                 })
-                .await?
+                .await??
             };
             for warning in warnings {
                 context.warn(warning.one_line()).await;
@@ -175,9 +181,9 @@ fn files_in(skill: &Path) -> Vec<String> {
 }
 
 fn load(name: &str, skill: &Skill, reader: &Reader) -> Result<ToolOutput, ToolError> {
-    let text = reader
-        .read_within(&skill.folder, &skill.file)
-        .map_err(|why| ToolError::new(format!("cannot read the skill `{name}`: {why}")))?;
+    let text = reader.read_within(&skill.folder, &skill.file).map_err(|why| {
+        shortage::reworded(&why, format!("cannot read the skill `{name}`: {why}"))
+    })?;
     let (folder, body) = (
         skill.folder.to_string_lossy(),
         frontmatter::split(&skill.file, &text).map_or(&*text, |(_, body)| body),
@@ -222,9 +228,10 @@ impl Tool for LoadSkill {
                 None => load(name, skill, &reader),
                 Some(file) => match reader.read_within(&skill.folder, &skill.folder.join(file)) {
                     Ok(text) => Ok(ToolOutput::new(text)),
-                    Err(why) => Err(ToolError::new(format!(
-                        "cannot read `{file}` of the skill `{name}`: {why}"
-                    ))),
+                    Err(why) => Err(shortage::reworded(
+                        &why,
+                        format!("cannot read `{file}` of the skill `{name}`: {why}"),
+                    )),
                 },
             }
         })

@@ -2,13 +2,16 @@
 
 mod locate;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use llm_do_runtime::environment::Environment;
 
 use self::locate::{agent_files_in, agents_under, classify, markdown_agents_in};
 use crate::{
-    agent_file::{AgentFile, BUILT_IN_TOOLSETS, Dialect},
+    agent_file::{AgentFile, Dialect},
     diagnostic::{Diagnostic, Report},
     document::{self, unreadable},
     init::CODER_AGENT,
@@ -128,7 +131,8 @@ impl Sources {
             return;
         }
         let mut lead = AgentFile::parse(CODER_AGENT.0.as_ref(), CODER_AGENT.1, report);
-        (lead.name, lead.dialect) = ("main".into(), Dialect::BuiltInLead);
+        lead.name = "main".into();
+        lead.dialect = Dialect::BuiltInLead;
         lead.frontmatter.tools = subagent::DEFAULT_TOOLS.map(String::from).into();
         lead.frontmatter.toolsets = self.agents.iter().map(|agent| agent.name.clone()).collect();
         // As in Claude Code, the repository's instructions hold for its subagents too.
@@ -165,7 +169,8 @@ impl Sources {
     /// The same project with the agent that has `text`, and with no other agent and no code.
     pub(crate) fn with_only(mut self, text: &str, report: &mut Report) -> Self {
         let manifest = &mut self.project.manifest;
-        (manifest.python_files, manifest.entry) = Default::default();
+        manifest.python_files.clear();
+        manifest.entry = Default::default();
         Self {
             agents: vec![AgentFile::parse("built-in.agent".as_ref(), text, report)],
             named_agent: Some(0),
@@ -232,9 +237,10 @@ impl Sources {
     /// Without a `project.json`, adds the agents that are reachable from the named one.
     fn add_siblings(&mut self, wanted_agent: Option<&str>, report: &mut Report) {
         wanted_agent.inspect(|name| self.add_sibling(name, report));
+        let mut looked_for = HashSet::new();
         let mut next = 0;
         while let Some(agent) = self.agents.get(next) {
-            let names = agent.possible_callees().filter(|name| !BUILT_IN_TOOLSETS.contains(name));
+            let names = agent.possible_callees().filter(|name| looked_for.insert(name.to_string()));
             for name in names.map(String::from).collect::<Vec<_>>() {
                 self.add_sibling(&name, report);
             }

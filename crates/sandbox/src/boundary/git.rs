@@ -10,8 +10,7 @@ use std::{
 
 use llm_do_runtime::environment::Environment;
 
-use crate::paths::real;
-use crate::process::find_program;
+use crate::{paths::real, programs::find_program};
 
 /// Settings whose value is a path, which need not exist yet.
 const PATH_KEYS: [&str; 4] =

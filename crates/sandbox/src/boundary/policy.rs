@@ -15,16 +15,14 @@ use llm_do_runtime::{
     rules::DeniedPaths,
 };
 
-use llm_do_worktree::is_rebuilt;
+use llm_do_worktree::{is_rebuilt, text};
 
 use super::{
     Boundary, Private,
     masking::{Credentials, Masked},
     secret_files::{SecretFile, is_private_key},
 };
-use crate::paths::real;
-use crate::paths::without_dots;
-use llm_do_worktree::text;
+use crate::paths::{real, without_dots};
 
 const TOOL: &str = "read_file";
 /// A larger dotenv or settings file is secret as a whole. Of a possible key, this much is looked at.

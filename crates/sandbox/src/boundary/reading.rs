@@ -6,11 +6,13 @@ use std::{
 };
 
 use llm_do_runtime::{ToolError, events::RunSettings};
+use llm_do_worktree::text;
 
 use super::{Access, Boundary, ReadPolicy, holds_a_secret};
-use crate::paths::real;
-use crate::paths::with_slashes;
-use llm_do_worktree::text;
+use crate::{
+    paths::{real, with_slashes},
+    shortage,
+};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -57,7 +59,9 @@ impl Reader {
             }
             Access::Open if !file.is_file() => return Err(ToolError::new("there is no such file")),
             Access::Open => {
-                let bytes = text::read_at_most(File::open(&file)?, MAX_FILE_BYTES)?;
+                let opened =
+                    File::open(&file).map_err(|error| shortage::failure(&error, &error))?;
+                let bytes = text::read_at_most(opened, MAX_FILE_BYTES)?;
                 text::decode(&bytes).ok_or_else(|| ToolError::new("it is not text"))?.0
             }
         };

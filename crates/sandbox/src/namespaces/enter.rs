@@ -10,14 +10,13 @@
 
 use std::{
     ffi::{CStr, CString},
-    fs::File,
     io::{self, Write},
     os::{
         fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
         unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     },
     path::Path,
-    process::{Command, Stdio},
+    process::Command,
     sync::Arc,
 };
 
@@ -30,107 +29,25 @@ use rustix::{
         mount_change, move_mount, open_tree, unmount,
     },
     process::{
-        Pid, Resource, Rlimit, Signal, WaitOptions, chdir, getgid, getrlimit, getuid, pivot_root,
+        Pid, Resource, Rlimit, Signal, WaitOptions, chdir, getrlimit, pivot_root,
         set_parent_process_death_signal, setrlimit, waitpid,
     },
     thread::{CapabilitySet, CapabilitySets, move_into_link_name_space, set_capabilities},
 };
 use seccompiler::BpfProgram;
 
-use super::{file_calls, filters, layout::Layout, supervisor::Report, usage};
+use super::{
+    file_calls, filters,
+    holder::{Namespaces, checked, write_setting},
+    layout::Layout,
+    supervisor::Report,
+    usage,
+};
 
 /// The exit code of a command whose sandbox could not be set up, as `env` and `docker` have it.
 const NOT_STARTED: i32 = 125;
 /// The kernel does not use the ids below this a second time.
 const RESERVED_PIDS: u32 = 300;
-
-fn checked(returned: impl Into<i64>) -> Result<()> {
-    match returned.into() {
-        ..0 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::INVAL)),
-        _ => Ok(()),
-    }
-}
-
-fn write_setting(file: &CStr, text: &str) -> Result<()> {
-    let file = openat(CWD, file, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
-    rustix::io::write(file, text.as_bytes()).map(drop)
-}
-
-/// A user namespace and its network, which last for as long as these files are open.
-pub(super) struct Namespaces {
-    user: File,
-    network: File,
-    /// The capabilities that commands keep. Usually there are none.
-    kept: CapabilitySet,
-}
-
-impl Namespaces {
-    /// Creates the namespaces. A process with threads cannot, so a `shell` process creates them,
-    /// and waits until they have been opened.
-    pub(super) fn create(mut shell: Command, folder: &Path) -> io::Result<Self> {
-        // Root often works in another user's folder, such as an unpacked archive or a container's
-        // volume. To write there, a command needs all users mapped, and the capability to override
-        // file modes.
-        let is_foreign = getuid().is_root() && rustix::fs::stat(folder)?.st_uid != 0;
-        let [users, groups] =
-            [getuid().as_raw(), getgid().as_raw()].map(|id| format!("{id} {id} 1"));
-        let unshare = move || {
-            // SAFETY: it takes no pointer.
-            checked(unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNET) })?;
-            let own_maps = [
-                (c"/proc/self/setgroups", "deny"),
-                (c"/proc/self/uid_map", &users),
-                (c"/proc/self/gid_map", &groups),
-            ];
-            for (file, text) in own_maps.into_iter().filter(|_| !is_foreign) {
-                write_setting(file, text)?;
-            }
-            Ok(bring_up_loopback()?)
-        };
-        // SAFETY: the closure only makes system calls, and allocates nothing.
-        unsafe { shell.pre_exec(unshare) };
-        shell
-            .args(["-c", "read _"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let refused = |error| io::Error::other(format!("cannot make a user namespace: {error}"));
-        let mut holder = shell.spawn().map_err(refused)?;
-        let [user, network] =
-            ["user", "net"].map(|kind| File::open(format!("/proc/{}/ns/{kind}", holder.id())));
-        let kept = if is_foreign {
-            map_everyone(holder.id()).map(|()| CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER)
-        } else {
-            Ok(CapabilitySet::empty())
-        };
-        // Waiting closes the holder's stdin, which ends it.
-        holder.wait()?;
-        Ok(Self { user: user?, network: network?, kept: kept? })
-    }
-}
-
-/// Maps each user and group id of this process to itself in the namespace of `process`.
-fn map_everyone(process: u32) -> io::Result<()> {
-    for file in ["uid_map", "gid_map"] {
-        let own = std::fs::read_to_string(format!("/proc/self/{file}"))?;
-        let words: Vec<_> = own.split_whitespace().collect();
-        let ranges =
-            words.chunks_exact(3).map(|range| format!("{0} {0} {1}\n", range[0], range[2]));
-        std::fs::write(format!("/proc/{process}/{file}"), ranges.collect::<String>())?;
-    }
-    Ok(())
-}
-
-fn bring_up_loopback() -> Result<()> {
-    // SAFETY: all zeros is a valid `ifreq`, which outlives the call that reads it.
-    unsafe {
-        let socket = libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0);
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        checked(libc::ioctl(socket, libc::SIOCSIFFLAGS as _, &raw const request))
-    }
-}
 
 /// A path in the new root, split into its components.
 struct Place {
@@ -229,12 +146,12 @@ pub(super) fn confine(
 
 impl Plan {
     fn new(layout: &Layout<'_>, supervisor: Arc<UnixStream>) -> io::Result<Self> {
-        let sandbox = layout.sandbox;
-        let max_tasks = sandbox.limits.tasks();
+        let site = layout.site;
+        let max_tasks = site.limits.tasks();
         let pair = |(target, source): (&Path, &Path)| Ok([c_path(source)?, c_path(target)?]);
         let read_only = layout.read_only.iter().map(|path| (&**path, &**path));
         let covers = layout.covers.iter().rev().map(|(path, with)| (&**path, &**with));
-        let (empty, file) = (sandbox.private("empty"), sandbox.private("unreadable"));
+        let (empty, file) = (site.private("empty"), site.private("unreadable"));
         let is_folder = |path: &Path| path.symlink_metadata().is_ok_and(|found| found.is_dir());
         // Sort the innermost first, since each mount hides what is under it.
         let pins = layout
@@ -253,16 +170,16 @@ impl Plan {
         });
         let links = layout.links.iter().filter(|(link, _)| !layout.is_visible(link));
         Ok(Self {
-            namespaces: sandbox.namespaces.clone(),
+            namespaces: site.namespaces.clone(),
             covers: read_only.chain(covers).map(pair).collect::<io::Result<_>>()?,
             pins: pins.map(pair).collect::<io::Result<_>>()?,
             grafts: grafts.collect::<io::Result<_>>()?,
             links: links
                 .map(|(link, target)| Ok((Place::new(link)?, c_path(target)?)))
                 .collect::<io::Result<_>>()?,
-            stage: c_path(sandbox.private("stage"))?,
+            stage: c_path(site.private("stage"))?,
             empty: c_path(&empty)?,
-            folder: c_path(&sandbox.root)?,
+            folder: c_path(&site.root)?,
             foreign_sockets: filters::foreign_sockets(layout),
             system_calls: filters::system_calls()?,
             file_calls: layout.is_writable().then(file_calls::filter).transpose()?,

@@ -67,7 +67,7 @@ pub(super) fn foreign_sockets(layout: &Layout<'_>) -> Option<RulesetCreated> {
     // Landlock's right on a folder applies to everything that is mounted under it.
     let has_host_files =
         layout.trees.iter().any(|(place, tree)| place.starts_with("/tmp") && tree.source == *place);
-    let shared = (!has_host_files).then(|| layout.sandbox.private("tmp"));
+    let shared = (!has_host_files).then(|| layout.site.private("tmp"));
     let build = || -> Result<_, RulesetError> {
         Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)

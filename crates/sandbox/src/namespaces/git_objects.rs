@@ -11,8 +11,8 @@ use std::{
 };
 
 use super::{
-    git_view::{Repository, Tracked, notice, run},
     layout::Layout,
+    repository::{Repository, Tracked, notice, run},
 };
 use crate::boundary::{Access, ReadPolicy, SecretFile, git};
 

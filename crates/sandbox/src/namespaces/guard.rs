@@ -15,8 +15,8 @@ use llm_do_worktree::{Trace, is_placeholder};
 use super::{
     Aftermath,
     git_view::GitView,
-    linux::Sandbox,
     placeholder::Placeholder,
+    site::Site,
     supervisor::Supervisor,
     survey::{Finding, Rules},
 };
@@ -32,7 +32,7 @@ const BLOCKED_ENDING: &str = "blocked-by-llm-do";
 /// A mount can protect only a path that is known in advance. So a dangerous file that a command
 /// creates under a new name, such as a hook in a new repository, is found afterwards and renamed.
 pub struct Guard {
-    pub(super) sandbox: Arc<Sandbox>,
+    pub(super) site: Arc<Site>,
     pub(super) rules: Rules,
     pub(super) before: BTreeSet<(PathBuf, Finding)>,
     pub(super) placeholders: Vec<Placeholder>,
@@ -60,7 +60,7 @@ impl Guard {
     pub fn catch_up(&self) -> Option<String> {
         let findings = self.survey();
         let warning = self.sweep(&findings);
-        let (root, own) = (&self.sandbox.root, &self.sandbox.own_secrets);
+        let (root, own) = (&self.site.root, &self.site.own_secrets);
         let may_be_closed = findings.iter().filter(|(path, finding)| {
             matches!(finding, Finding::Hidden | Finding::MaybeSecret)
                 && !self.covered.contains(path)
@@ -81,19 +81,19 @@ impl Guard {
     }
 
     fn survey(&self) -> BTreeSet<(PathBuf, Finding)> {
-        let root = &self.sandbox.root;
-        self.sandbox
+        let root = &self.site.root;
+        self.site
             .surveys
             .with(root, |survey| survey.with_new_folders_opened(root, &self.rules, &self.before))
     }
 
     fn sweep(&self, findings: &BTreeSet<(PathBuf, Finding)>) -> Option<String> {
-        let (root, mut blocked) = (&self.sandbox.root, Vec::new());
+        let (root, mut blocked) = (&self.site.root, Vec::new());
         for (path, finding) in findings.difference(&self.before) {
             let whole = root.join(path);
             let planted = match finding {
                 Finding::Channel => {
-                    self.sandbox.own_channels().insert(path.clone());
+                    self.site.own_channels().insert(path.clone());
                     continue;
                 }
                 _ if whole.symlink_metadata().is_ok_and(|found| is_placeholder(&found))
@@ -125,7 +125,7 @@ impl Guard {
     pub fn finish(mut self) -> Aftermath {
         self.is_finished = true;
         let seen = self.supervisor.finish();
-        self.sandbox.own_secrets.settle();
+        self.site.own_secrets.settle();
         let attempted = |paths: &[PathBuf]| {
             paths.iter().filter(|path| seen.touched.reaches(path)).cloned().collect()
         };
@@ -155,7 +155,7 @@ impl Drop for Guard {
             // The command has only just been killed, and its processes need a moment to go.
             std::thread::sleep(Duration::from_millis(20));
             self.sweep(&self.survey());
-            self.sandbox.own_secrets.settle();
+            self.site.own_secrets.settle();
         }
         self.placeholders.clear();
     }

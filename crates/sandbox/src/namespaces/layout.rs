@@ -8,7 +8,7 @@ use std::{
 
 use llm_do_worktree::is_placeholder;
 
-use super::{linux::Sandbox, placeholder::Placeholder, readable};
+use super::{placeholder::Placeholder, readable, site::Site};
 use crate::{
     boundary::{Access, Credentials, ReadPolicy},
     paths::{follow_links, real},
@@ -31,7 +31,7 @@ pub(super) struct Tree {
 }
 
 pub(super) struct Layout<'a> {
-    pub(super) sandbox: &'a Sandbox,
+    pub(super) site: &'a Site,
     /// The trees, by their paths in the sandbox. Nothing else exists there.
     pub(super) trees: BTreeMap<PathBuf, Tree>,
     /// The links that lead to them, and their targets.
@@ -52,12 +52,12 @@ impl<'a> Layout<'a> {
     /// The layout that every command starts from, with the working folder read-only. `of_git` has
     /// the paths outside it that git needs.
     pub(super) fn of_system(
-        sandbox: &'a Sandbox,
+        site: &'a Site,
         policy: &ReadPolicy,
         of_git: &[PathBuf],
     ) -> io::Result<Self> {
         let mut layout = Self {
-            sandbox,
+            site,
             trees: BTreeMap::new(),
             links: DEVICE_LINKS.iter().map(|(link, target)| (link.into(), target.into())).collect(),
             read_only: BTreeSet::new(),
@@ -66,7 +66,7 @@ impl<'a> Layout<'a> {
             placeholders: Vec::new(),
             credentials: Credentials::default(),
         };
-        let (root, boundary) = (&sandbox.root, &sandbox.boundary);
+        let (root, boundary) = (&site.root, &site.boundary);
         let devices = DEVICES.iter().map(PathBuf::from);
         let named = readable::paths(boundary, root, of_git)
             .into_iter()
@@ -92,7 +92,7 @@ impl<'a> Layout<'a> {
             |(place, _): &(PathBuf, &str)| place.is_absolute() && !layout.is_visible(place);
         let own = [("/tmp".into(), "tmp"), ("/dev/shm".into(), "shm")].into_iter().chain(home);
         for (place, name) in own.filter(is_free).collect::<Vec<_>>() {
-            layout.mount(&place, sandbox.private(name), true);
+            layout.mount(&place, site.private(name), true);
         }
         Ok(layout)
     }
@@ -112,7 +112,7 @@ impl<'a> Layout<'a> {
     pub(super) fn hide(&mut self, path: &Path) {
         // An empty folder, since test runners fail on one that they cannot list.
         let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-        self.cover(path, self.sandbox.private(if is_folder { "empty" } else { "unreadable" }));
+        self.cover(path, self.site.private(if is_folder { "empty" } else { "unreadable" }));
     }
 
     pub(super) fn cover(&mut self, path: &Path, with: PathBuf) {
@@ -123,7 +123,7 @@ impl<'a> Layout<'a> {
     }
 
     pub(super) fn pin(&mut self, path: &Path) {
-        let root = &self.sandbox.root;
+        let root = &self.site.root;
         let inside = path.ancestors().take_while(|above| above.starts_with(root) && above != root);
         self.pins.extend(inside.map(Path::to_owned));
     }
@@ -140,7 +140,7 @@ impl<'a> Layout<'a> {
             Access::Secret | Access::Refused(_) => self.hide(path),
             Access::Masked(masked) => {
                 let digest = sha1_smol::Sha1::from(&masked.text).digest();
-                let copy = self.sandbox.private(&digest.to_string());
+                let copy = self.site.private(&digest.to_string());
                 if !copy.exists() {
                     fs::write(&copy, &masked.text)?;
                 }
@@ -152,7 +152,7 @@ impl<'a> Layout<'a> {
     }
 
     pub(super) fn is_writable(&self) -> bool {
-        self.trees.get(&self.sandbox.root).is_some_and(|tree| tree.is_writable)
+        self.trees.get(&self.site.root).is_some_and(|tree| tree.is_writable)
     }
 
     /// Makes the working folder writable, except for `paths`, which can be neither changed nor
@@ -161,7 +161,7 @@ impl<'a> Layout<'a> {
         &mut self,
         paths: impl Iterator<Item = PathBuf>,
     ) -> io::Result<()> {
-        let root = &self.sandbox.root;
+        let root = &self.site.root;
         for path in paths.collect::<BTreeSet<_>>() {
             follow_links(PathBuf::new(), &path, |link| self.pin(link));
             let path = real(&path);

@@ -1,11 +1,11 @@
-//! What the sandboxed commands of one run or chat share, and how each of them is set up.
+//! Opens a sandbox, and sets up each of its commands.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     fs, io,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use globset::GlobSet;
@@ -13,14 +13,14 @@ use llm_do_runtime::events::RunSettings;
 use llm_do_worktree::repository_of;
 
 use super::{
-    CommandLimits, Permissions,
-    enter::{self, Namespaces},
-    git_settings,
-    git_view::{GitView, Repository},
+    CommandLimits, Obstacle, Permissions, enter, git_settings,
+    git_view::GitView,
     guard::Guard,
+    holder::Namespaces,
     layout::Layout,
-    own_secrets::OwnSecrets,
     private::PrivateFolder,
+    repository::Repository,
+    site::Site,
     supervisor::{Duties, Guarded, Supervisor},
     survey::{Finding, Rules, Surveys},
     variables,
@@ -28,46 +28,33 @@ use super::{
 use crate::{
     boundary::{Access, Boundary, ReadPolicy, SecretFile, credentials, git},
     paths::{follow_links, real},
-    process::find_program,
+    programs::find_program,
+    shortage::is_shortage,
 };
 
 /// The sandbox that the commands of one run share.
 pub struct Sandbox {
-    pub(super) boundary: Boundary,
-    /// The working folder's real path.
-    pub(super) root: PathBuf,
-    pub(super) limits: CommandLimits,
-    pub(super) namespaces: Arc<Namespaces>,
-    pub(super) surveys: Arc<Surveys>,
-    /// The sockets and pipes that appeared during a sandboxed command.
-    own_channels: Mutex<HashSet<PathBuf>>,
-    pub(super) own_secrets: Arc<OwnSecrets>,
     /// By the top of the repository.
     git_views: Mutex<HashMap<PathBuf, Arc<GitView>>>,
-    private: PrivateFolder,
+    site: Arc<Site>,
 }
 
 impl Sandbox {
     /// Runs a command that does nothing, and says why if that fails.
-    pub fn probe(boundary: &Boundary) -> Result<(), String> {
+    pub fn probe(boundary: &Boundary) -> Result<(), Obstacle> {
         let root = boundary.working_folder();
         if holds_home(boundary, &root) {
-            return Err(
-                "the working folder contains your home; start in the folder of one project".into(),
-            );
+            return Err(Obstacle::HoldsHome);
         }
         let policy = boundary.policy(&root, &RunSettings::default());
         if policy.refusal(&root).is_some() {
-            return Err(
-                "the working folder is one that holds credentials, or llm-do's configuration"
-                    .into(),
-            );
+            return Err(Obstacle::HiddenFolder);
         }
         let attempt = || {
             let sandbox = Self::open(boundary, CommandLimits::default(), Arc::default())?;
-            sandbox.private.sweep_others();
+            sandbox.site.private.sweep_others();
             let mut command = shell(boundary)?;
-            let layout = Layout::of_system(&sandbox, &policy, &[])?;
+            let layout = Layout::of_system(&sandbox.site, &policy, &[])?;
             let supervisor = Supervisor::start(Duties::default())?;
             enter::confine(command.args(["-c", ":"]), &layout, supervisor.commands_end.clone())?;
             let output = command.stdin(Stdio::null()).output()?;
@@ -75,9 +62,15 @@ impl Sandbox {
             output.status.success().then_some(()).ok_or_else(|| io::Error::other(complaint))
         };
         attempt().map_err(|error| {
-            let is_apparmor = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
-            let hint = if is_apparmor.is_ok_and(|setting| setting.trim() == "1") { "AppArmor restricts user namespaces here, and docs/security.md has a profile that allows them" } else { "it needs Linux 5.12, and user namespaces, which containers often forbid" };
-            format!("{error}; {hint}")
+            let setting =
+                || fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+            if is_shortage(&error) {
+                Obstacle::Shortage(error)
+            } else if setting().is_ok_and(|setting| setting.trim() == "1") {
+                Obstacle::AppArmor(error)
+            } else {
+                Obstacle::Kernel(error)
+            }
         })
     }
 
@@ -88,7 +81,7 @@ impl Sandbox {
         surveys: Arc<Surveys>,
     ) -> io::Result<Self> {
         let root = boundary.working_folder();
-        Ok(Self {
+        let site = Site {
             boundary: boundary.clone(),
             limits,
             private: PrivateFolder::create(&root)?,
@@ -97,25 +90,13 @@ impl Sandbox {
             surveys,
             own_channels: Mutex::default(),
             own_secrets: Arc::default(),
-            git_views: Mutex::default(),
-        })
-    }
-
-    pub(super) fn private(&self, name: &str) -> PathBuf {
-        self.private.join(name)
-    }
-
-    pub(super) fn own_channels(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.own_channels.lock().unwrap_or_else(PoisonError::into_inner)
+        };
+        Ok(Self { git_views: Mutex::default(), site: Arc::new(site) })
     }
 
     /// Has `command` run in the sandbox. The guard must live until the command has ended.
-    pub fn confine(
-        self: &Arc<Self>,
-        command: &mut Command,
-        permissions: Permissions,
-    ) -> io::Result<Guard> {
-        let (boundary, root) = (&self.boundary, &*self.root);
+    pub fn confine(&self, command: &mut Command, permissions: Permissions) -> io::Result<Guard> {
+        let (boundary, root) = (&self.site.boundary, &*self.site.root);
         let environment = &boundary.environment;
         let policy = boundary.policy(root, &permissions.settings);
         let protected =
@@ -129,12 +110,12 @@ impl Sandbox {
         of_git.extend(
             top.map(|top| top.join(".git")).into_iter().chain(git::linked_folders(top_or_root)),
         );
-        let mut layout = Layout::of_system(self, &policy, &of_git)?;
+        let mut layout = Layout::of_system(&self.site, &policy, &of_git)?;
         variables::filter(command, environment, &permissions.passed_variables);
         git_settings::pass_on(&protected.git, command);
 
         let rules = Rules::new(&permissions.settings.deny, protected.names.clone());
-        let findings = self.surveys.with(root, |survey| survey.of(root, &rules))?;
+        let findings = self.site.surveys.with(root, |survey| survey.of(root, &rules))?;
         self.hide_findings(root, &findings, &policy, &mut layout)?;
         let visible_top = top.filter(|top| layout.is_visible(top)).map(Path::to_owned);
         for folder in
@@ -143,7 +124,7 @@ impl Sandbox {
             if !folder.starts_with(root) {
                 let no_rules = Rules::new(&[], GlobSet::empty());
                 let mut found =
-                    self.surveys.with(&folder, |survey| survey.of(&folder, &no_rules))?;
+                    self.site.surveys.with(&folder, |survey| survey.of(&folder, &no_rules))?;
                 found.retain(|(_, finding)| *finding == Finding::MaybeSecret);
                 self.hide_findings(&folder, &found, &policy, &mut layout)?;
             }
@@ -212,15 +193,15 @@ impl Sandbox {
         let beyond_undo = trace.iter().flat_map(|trace| &trace.read_only);
         let supervisor = Supervisor::start(Duties {
             root: root.to_owned(),
-            limits: self.limits,
+            limits: self.site.limits,
             trace: trace.clone(),
-            own_secrets: self.own_secrets.clone(),
+            own_secrets: self.site.own_secrets.clone(),
             covered: guarded,
             beyond_undo: beyond_undo.map(|path| Guarded::at(root.join(path))).collect(),
         })?;
         enter::confine(command, &layout, supervisor.commands_end.clone())?;
         Ok(Guard {
-            sandbox: self.clone(),
+            site: self.site.clone(),
             rules,
             before: findings,
             placeholders: layout.placeholders,
@@ -246,9 +227,9 @@ impl Sandbox {
         for (path, finding) in findings {
             let whole = folder.join(path);
             match finding {
-                Finding::Channel if self.own_channels().contains(path) => {}
+                Finding::Channel if self.site.own_channels().contains(path) => {}
                 Finding::Hidden | Finding::Channel | Finding::Unlisted => layout.hide(&whole),
-                Finding::MaybeSecret if self.own_secrets.has(&whole) => {}
+                Finding::MaybeSecret if self.site.own_secrets.has(&whole) => {}
                 Finding::MaybeSecret => {
                     let target = real(&whole);
                     let access = policy.access_as(&target, &whole);
@@ -285,7 +266,7 @@ impl Sandbox {
                 .filter(|view| !names_git && view.is_current(repository, layout))
             {
                 Some(view) => view.clone(),
-                None => Arc::new(GitView::new(repository, layout, policy, &self.private(""))?),
+                None => Arc::new(GitView::new(repository, layout, policy, &self.site.private(""))?),
             };
             last.insert(repository.top.to_owned(), view.clone());
             views.push(view);

@@ -22,6 +22,8 @@ mod git_view;
 #[cfg(target_os = "linux")]
 mod guard;
 #[cfg(target_os = "linux")]
+mod holder;
+#[cfg(target_os = "linux")]
 mod layout;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -34,6 +36,10 @@ mod private;
 #[cfg(target_os = "linux")]
 mod readable;
 #[cfg(target_os = "linux")]
+mod repository;
+#[cfg(target_os = "linux")]
+mod site;
+#[cfg(target_os = "linux")]
 mod supervisor;
 #[cfg(target_os = "linux")]
 mod survey;
@@ -42,7 +48,7 @@ mod usage;
 #[cfg(target_os = "linux")]
 mod variables;
 
-use std::path::PathBuf;
+use std::{io, path::PathBuf};
 
 use llm_do_runtime::events::RunSettings;
 use llm_do_worktree::{Touched, Trace};
@@ -59,6 +65,31 @@ pub struct CommandLimits {
     pub processes: Option<u32>,
     /// The memory of all its processes together.
     pub memory_mib: Option<u64>,
+}
+
+/// Why there is no sandbox.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    /// A command that may write in the working folder could change the whole home.
+    #[error("the working folder contains your home; start in the folder of one project")]
+    HoldsHome,
+    /// A model may not read the working folder.
+    #[error("the working folder is one that holds credentials, or llm-do's configuration")]
+    HiddenFolder,
+    /// A trial failed where AppArmor is the likely cause.
+    #[error(
+        "{0}; AppArmor restricts user namespaces here, and docs/security.md has a profile that allows them"
+    )]
+    AppArmor(io::Error),
+    /// A trial failed.
+    #[error("{0}; it needs Linux 5.12, and user namespaces, which containers often forbid")]
+    Kernel(io::Error),
+    /// This is another system.
+    #[error("it needs Linux")]
+    NotLinux,
+    /// llm-do lacked the resources for a trial, so a later one may succeed.
+    #[error("cannot set up the sandbox: {0}")]
+    Shortage(io::Error),
 }
 
 /// What one command may do.
@@ -96,7 +127,7 @@ pub struct Aftermath {
 mod other {
     use std::{io, process::Command, sync::Arc};
 
-    use super::{Aftermath, CommandLimits, Permissions};
+    use super::{Aftermath, CommandLimits, Obstacle, Permissions};
     use crate::boundary::{Boundary, Credentials};
 
     pub enum Sandbox {}
@@ -107,16 +138,16 @@ mod other {
     pub struct Surveys {}
 
     impl Sandbox {
-        pub fn probe(_: &Boundary) -> Result<(), String> {
-            Err("it needs Linux".into())
+        pub fn probe(_: &Boundary) -> Result<(), Obstacle> {
+            Err(Obstacle::NotLinux)
         }
 
         pub fn open(_: &Boundary, _: CommandLimits, _: Arc<Surveys>) -> io::Result<Self> {
             Err(io::ErrorKind::Unsupported.into())
         }
 
-        pub fn confine(self: &Arc<Self>, _: &mut Command, _: Permissions) -> io::Result<Guard> {
-            match **self {}
+        pub fn confine(&self, _: &mut Command, _: Permissions) -> io::Result<Guard> {
+            match *self {}
         }
     }
 

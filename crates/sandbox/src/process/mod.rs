@@ -3,9 +3,9 @@
 mod capture;
 mod group;
 
-use std::{io, path::PathBuf, process::Stdio, time::Duration};
+use std::{io, process::Stdio, time::Duration};
 
-use llm_do_runtime::{ToolContext, ToolError, environment::Environment};
+use llm_do_runtime::{ToolContext, ToolError};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::Command,
@@ -18,7 +18,7 @@ pub use self::{
     capture::Capture,
     group::{Group, platform},
 };
-use crate::boundary::Credentials;
+use crate::{boundary::Credentials, shortage};
 
 /// Each stream gives at most one progress event in this interval, however fast its output comes.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
@@ -51,23 +51,6 @@ pub struct Finished {
     pub left_processes: bool,
 }
 
-/// Finds a program on the `PATH`, skipping entries that the working folder's own files could
-/// supply.
-pub fn find_program(name: &str, environment: &Environment) -> Option<PathBuf> {
-    let (path, working) =
-        (environment.raw_variable("PATH").unwrap_or_default(), environment.folder());
-    let working = working.canonicalize().unwrap_or(working);
-    let is_trusted = |folder: &PathBuf| {
-        folder.is_absolute()
-            && folder.join(name).is_file()
-            && folder.canonicalize().is_ok_and(|real| !real.starts_with(&working))
-    };
-    let folders = std::env::split_paths(&path)
-        .filter(is_trusted)
-        .chain(["/usr/bin", "/bin"].map(PathBuf::from));
-    folders.map(|folder| folder.join(name)).find(|path| path.is_file())
-}
-
 /// The error for a command that did not start.
 pub fn cannot_start(command: &Command, error: &io::Error) -> ToolError {
     let program = command.as_std().get_program().to_string_lossy();
@@ -76,7 +59,7 @@ pub fn cannot_start(command: &Command, error: &io::Error) -> ToolError {
     } else {
         error.to_string()
     };
-    ToolError::new(format!("cannot start `{program}`: {cause}"))
+    shortage::failure(error, format!("cannot start `{program}`: {cause}"))
 }
 
 impl Job {

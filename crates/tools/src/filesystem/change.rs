@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use llm_do_runtime::{ToolError, events::TextEdit, rules::DeniedPaths};
+use llm_do_sandbox::boundary::{Access, Masked, PLACEHOLDER, holds_a_secret};
+use llm_do_worktree::{
+    MAX_FILE_BYTES,
+    text::{self, Encoding},
+};
 use serde::Deserialize;
 
-use super::{Folder, MAX_FILE_BYTES, nearest};
+use super::{nearest, scope::Folder};
 use crate::root::Inside;
-use llm_do_sandbox::boundary::{Access, Masked, PLACEHOLDER, holds_a_secret};
-use llm_do_worktree::text::{self, Encoding};
 
 const MAX_NAMED_LINES: usize = 10;
 
@@ -135,10 +138,11 @@ fn plan_write(
     let without_text =
         |shown| Present { shown, masked: None, encoding: Encoding::UTF_8, is_lossless: false };
     let (present, exists) = match folder.root.dir().metadata(file.as_path()) {
-        Ok(metadata) if metadata.is_file() => {
-            let present = Present::of(folder, file, path);
-            (present.unwrap_or_else(|why| without_text(format!("({why})\n"))), true)
-        }
+        Ok(metadata) if metadata.is_file() => match Present::of(folder, file, path) {
+            Ok(present) => (present, true),
+            Err(why) if why.is_out_of_resources() => return Err(why),
+            Err(why) => (without_text(format!("({why})\n")), true),
+        },
         Err(_) if !path.ends_with('/') => (without_text(String::new()), false),
         _ => {
             return Err(ToolError::new(format!("cannot write `{path}`: it is not a regular file")));

@@ -7,7 +7,12 @@ use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, rules::
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Folder, MAX_RESULT_BYTES, Scope, on_one_line, walking};
+use crate::walk_errors;
+
+use super::{
+    scope::{Folder, MAX_RESULT_BYTES, Scope, on_one_line},
+    walking,
+};
 
 const DEFAULT_RESULTS: usize = 200;
 
@@ -77,11 +82,15 @@ fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, T
     let (filter, denied) =
         (NameFilter::new(&args.pattern, root)?, DeniedPaths::new(&folder.settings.deny, &["glob"]));
     let mut walk = folder.walk(&start, follows_ignores);
-    let entries =
-        walk.sort_by_file_name(Ord::cmp).build().flatten().take_while(|_| !context.is_cancelled());
-    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    let entries = walk.sort_by_file_name(Ord::cmp).build().take_while(|_| !context.is_cancelled());
     let (mut text, mut shown, mut total) = (String::new(), 0, 0);
-    for file in files.filter(|file| filter.accepts(file.path(), root, &start)) {
+    for entry in entries {
+        let Some(file) = walk_errors::readable(entry)? else { continue };
+        if file.file_type().is_none_or(|kind| kind.is_dir())
+            || !filter.accepts(file.path(), root, &start)
+        {
+            continue;
+        }
         let path = file.path().strip_prefix(root)?;
         if denied.covering(path).is_some() {
             continue;

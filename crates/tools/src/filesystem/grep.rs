@@ -12,13 +12,21 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::WalkState;
 use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, rules::DeniedPaths};
+use llm_do_sandbox::{
+    boundary::{Access, left_out_note},
+    shortage,
+};
+use llm_do_worktree::MAX_FILE_BYTES;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::walk_errors;
+
 use super::{
-    Folder, MAX_FILE_BYTES, MAX_RESULT_BYTES, Scope, glob::NameFilter, on_one_line, walking,
+    glob::NameFilter,
+    scope::{Folder, MAX_RESULT_BYTES, Scope, on_one_line},
+    walking,
 };
-use llm_do_sandbox::boundary::{Access, left_out_note};
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 2000;
@@ -121,11 +129,18 @@ struct Found {
     matches: usize,
     files: usize,
     unreadable: usize,
+    /// Set if llm-do lacked the resources to read one.
+    shortage: Option<ToolError>,
     /// The files that were not searched, because they are secret.
     secret: Vec<String>,
 }
 
 impl Found {
+    fn add_unreadable(&mut self, checked: Result<(), ToolError>) {
+        self.unreadable += 1;
+        self.shortage = self.shortage.take().or(checked.err());
+    }
+
     fn add(&mut self, path: &Path, FileSink { lines, matches, .. }: FileSink<'_>, args: &Args) {
         let results = if args.files_only { 1 } else { matches };
         self.matches += matches;
@@ -242,7 +257,7 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
                 lock().add(path, sink, args);
             }
             Ok(()) => {}
-            Err(_) => lock().unreadable += 1,
+            Err(error) => lock().add_unreadable(shortage::check(&error)),
         }
     };
     folder.walk(&start, follows_ignores).build_parallel().run(|| {
@@ -253,11 +268,14 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
                     search_file(&mut searcher, &matcher, entry.path());
                 }
                 Ok(_) => {}
-                Err(_) => lock().unreadable += 1,
+                Err(error) => lock().add_unreadable(walk_errors::check(&error)),
             }
             if context.is_cancelled() { WalkState::Quit } else { WalkState::Continue }
         })
     });
+    if let Some(shortage) = lock().shortage.take() {
+        return Err(shortage);
+    }
     lock().secret.sort();
     Ok(lock().to_text(args))
 }

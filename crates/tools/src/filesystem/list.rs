@@ -5,12 +5,15 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use globset::{GlobBuilder, GlobMatcher};
 
 use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec};
+use llm_do_sandbox::{paths::with_slashes, shortage};
 use llm_do_worktree::Ignores;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Folder, MAX_RESULT_BYTES, Scope, walking};
-use llm_do_sandbox::paths::with_slashes;
+use super::{
+    scope::{Folder, MAX_RESULT_BYTES, Scope},
+    walking,
+};
 
 const MAX_NAMED_FOLDERS: usize = 20;
 /// A longer listing is an error, since a truncated one would look complete.
@@ -71,7 +74,7 @@ fn list(folder: &Folder, args: &Args, context: &ToolContext) -> Result<Vec<Strin
     let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
     let listing = Listing { folder, start: &start, glob, depth, context };
 
-    let all = listing.files(|_| true);
+    let all = listing.files(|_| true)?;
     // Code can take a long list, and would not expect a note in it.
     let fits =
         |files: &Vec<String>| !context.is_for_a_model() || files.concat().len() <= MAX_RESULT_BYTES;
@@ -81,10 +84,10 @@ fn list(folder: &Folder, args: &Args, context: &ToolContext) -> Result<Vec<Strin
     let (mut ignores, mut left_out) = (Ignores::of(folder.root.path()), BTreeSet::new());
     let above = start.strip_prefix(folder.root.path())?;
     let kept = listing.files(|inner| {
-        let is_ignored = super::is_ignored_folder(&mut ignores, &above.join(inner));
+        let is_ignored = super::scope::is_ignored_folder(&mut ignores, &above.join(inner));
         left_out.extend(is_ignored.then(|| (inner.iter().count(), with_slashes(inner) + "/")));
         !is_ignored
-    });
+    })?;
     let mut kept = kept.filter(|_| context.is_for_a_model()).ok_or_else(|| too_many(&start))?;
     if !left_out.is_empty() {
         let names: Vec<_> =
@@ -97,12 +100,19 @@ fn list(folder: &Folder, args: &Args, context: &ToolContext) -> Result<Vec<Strin
 
 impl Listing<'_> {
     /// The sorted files in the folders that `enters` accepts, or `None` if there are too many.
-    fn files(&self, mut enters: impl FnMut(&Path) -> bool) -> Option<Vec<String>> {
+    fn files(
+        &self,
+        mut enters: impl FnMut(&Path) -> bool,
+    ) -> Result<Option<Vec<String>>, ToolError> {
         let (mut files, mut pending) = (Vec::new(), vec![self.start.to_owned()]);
         while let Some(current) = pending.pop().filter(|_| !self.context.is_cancelled()) {
-            for entry in current.read_dir().into_iter().flatten().flatten() {
+            let entries = current.read_dir();
+            if let Err(error) = &entries {
+                shortage::check(error)?;
+            }
+            for entry in entries.into_iter().flatten().flatten() {
                 let (path, kind) = (entry.path(), entry.file_type().ok());
-                let relative = path.strip_prefix(self.start).ok()?;
+                let relative = path.strip_prefix(self.start)?;
                 if entry.file_name() == ".git" || self.folder.policy.refusal(&path).is_some() {
                     continue;
                 }
@@ -120,12 +130,12 @@ impl Listing<'_> {
                     pending.push(path);
                 }
                 if files.len() > MAX_FILES {
-                    return None;
+                    return Ok(None);
                 }
             }
         }
         files.sort_unstable();
-        Some(files)
+        Ok(Some(files))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::Folder;
+use ignore::WalkBuilder;
 use llm_do_sandbox::paths::with_slashes;
 
 /// These bound the work, so that a miss in a huge tree or file is still quick.
@@ -20,10 +20,10 @@ fn best<T>(scored: impl Iterator<Item = (f64, T)>, least: f64) -> Option<T> {
 }
 
 /// The path that is most like `wanted`: first by its last name, and then as a whole.
-pub(super) fn path(folder: &Folder, wanted: &str) -> Option<String> {
+pub(super) fn path(root: &Path, walk: &WalkBuilder, wanted: &str) -> Option<String> {
     let name_of = |path: &str| Some(Path::new(path).file_name()?.to_str()?.to_lowercase());
-    let (root, name) = (folder.root.path(), name_of(wanted)?);
-    let entries = folder.walk(root, true).build().flatten().skip(1).take(MAX_CANDIDATES);
+    let name = name_of(wanted)?;
+    let entries = walk.build().flatten().skip(1).take(MAX_CANDIDATES);
     let scored = entries.filter_map(|entry| {
         let path = with_slashes(entry.path().strip_prefix(root).ok()?);
         let of_name = strsim::normalized_damerau_levenshtein(start_of(&name), &name_of(&path)?);

@@ -10,20 +10,22 @@ use llm_do_runtime::{
     Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext, async_trait,
     events::RunSettings,
 };
+use llm_do_sandbox::boundary::{Access, PLACEHOLDER, holds_a_secret};
+use llm_do_worktree::{
+    MAX_FILE_BYTES,
+    text::{CHUNK_BYTES, Encoding},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Folder, MAX_FILE_BYTES, Scope,
+    scope::{Folder, Scope, subject},
     sights::{Looking, Sight, Sights},
-    subject,
 };
 use crate::{
     paging::{Page, Pager},
     root::Inside,
 };
-use llm_do_sandbox::boundary::{Access, PLACEHOLDER, holds_a_secret};
-use llm_do_worktree::text::{CHUNK_BYTES, Encoding};
 
 pub(super) struct ReadFile {
     scope: Scope,

@@ -6,7 +6,7 @@ use llm_do_runtime::{Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Folder, Scope};
+use super::scope::{Folder, Scope};
 
 /// Does a call's work, on a blocking thread.
 type Walk<Args> = fn(&Folder, &Args, &ToolContext) -> Result<ToolOutput, ToolError>;

@@ -7,17 +7,16 @@ use llm_do_runtime::{
     Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext, async_trait,
     events::RunSettings,
 };
-use llm_do_worktree::FolderLock;
+use llm_do_worktree::{FolderLock, MAX_FILE_BYTES};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Folder, MAX_FILE_BYTES, Scope,
     change::{Action, Change, plan},
     read::Source,
     replace::replace,
+    scope::{Folder, Scope, subject},
     sights::{Sight, Sights},
-    subject,
 };
 use crate::root::{Inside, cannot};
 

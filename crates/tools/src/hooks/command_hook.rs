@@ -136,7 +136,9 @@ impl Hook for CommandHook {
         let may_fail = self.is_async || self.trigger == HookTrigger::PermissionRequest;
         let Exit { code, stdout, stderr } = match self.program.execute(&input).await {
             Ok(ended) => ended,
-            Err(error) if may_fail => return Ok(self.warning(&error)),
+            Err(error) if may_fail && !error.is_out_of_resources() => {
+                return Ok(self.warning(&error));
+            }
             Err(error) => return Err(error),
         };
         match occasion.read(code, stdout.trim(), stderr.trim()) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use llm_do_runtime::{ToolError, environment::Environment};
-use llm_do_sandbox::process::{Job, find_program};
+use llm_do_sandbox::{process::Job, programs::find_program};
 use serde_json::Value;
 use tokio::process::Command;
 

@@ -8,7 +8,7 @@ use std::{
     io::{self, BufRead, BufReader, Read, Write},
     sync::{Arc, Mutex, Weak, mpsc as sync_mpsc},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -19,15 +19,18 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    PythonPlan, lock,
+    plan::PythonPlan,
     process::{self, Interpreter},
 };
+use crate::lock::lock;
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
 /// A little more than the Python side allows for the project's own clean-up.
 const CLOSE_TIME: Duration = Duration::from_millis(1200);
 /// How long to wait for the stderr of an interpreter that is exiting.
 const STDERR_WAIT: Duration = Duration::from_millis(200);
+/// How long an interpreter may take to show that a call which was given up does not block it.
+const PING_TIME: Duration = Duration::from_secs(1);
 const MAX_LINE_BYTES: u64 = 64 << 20;
 const UNHEARD_BYTES: usize = 4096;
 const DESCRIBE: u64 = 0;
@@ -57,6 +60,17 @@ struct State {
     death: Option<String>,
     /// Whether several runs use this interpreter.
     is_shared: bool,
+    /// The ping that has not been answered yet.
+    ping: Option<Ping>,
+}
+
+/// Follows a cancel. A coroutine that blocks cannot be cancelled, and keeps every other request
+/// from being served, this one too.
+#[derive(Clone)]
+struct Ping {
+    id: u64,
+    deadline: Instant,
+    answered: CancellationToken,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -64,6 +78,9 @@ pub(super) struct Failure {
     pub(super) message: String,
     #[serde(default, rename = "data")]
     pub(super) traceback: Vec<String>,
+    /// The interpreter ended after it had been sent the request, which it may have carried out.
+    #[serde(skip)]
+    pub(super) is_cut_off: bool,
 }
 
 impl fmt::Display for Failure {
@@ -161,8 +178,17 @@ impl Host {
         lock(&self.shared.state).is_shared = true;
     }
 
-    pub(super) fn has_ended(&self) -> bool {
-        lock(&self.shared.state).death.is_some()
+    /// Whether the interpreter is alive, and not blocked by a call that was given up.
+    pub(super) async fn takes_requests(&self) -> bool {
+        let ping = lock(&self.shared.state).ping.clone();
+        if let Some(ping) = ping
+            && tokio::time::timeout_at(ping.deadline.into(), ping.answered.cancelled())
+                .await
+                .is_err()
+        {
+            return false;
+        }
+        lock(&self.shared.state).death.is_none()
     }
 
     /// Sends a request and ignores its answer.
@@ -182,14 +208,13 @@ impl Host {
         let (sender, mut news) = mpsc::channel(64);
         let (pending, unshown_output) = {
             let mut state = lock(&self.shared.state);
+            if let Some(death) = &state.death {
+                return Err(Failure { message: death.clone(), ..Failure::default() });
+            }
             state.last_id += 1;
             let id = state.last_id;
-            if state.death.is_none() {
-                state.requests.insert(id, (sender, step.is_some()));
-                state.send(request(id, method, params));
-            } else {
-                drop(sender);
-            }
+            state.requests.insert(id, (sender, step.is_some()));
+            state.send(request(id, method, params));
             (
                 Pending { host: &self.shared, id },
                 step.map(|step| (step, std::mem::take(&mut state.unshown_output))),
@@ -210,7 +235,10 @@ impl Host {
                     }
                     (Some(HostMessage::CancelAgent(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
                     (Some(_), None) => {}
-                    (None, _) => return Err(Failure { message: lock(&pending.host.state).death.clone().unwrap_or_default(), ..Failure::default() }),
+                    (None, _) => {
+                        let message = lock(&pending.host.state).death.clone().unwrap_or_default();
+                        return Err(Failure { message, traceback: Vec::new(), is_cut_off: true });
+                    }
                 },
                 Some(ended) = agents.next() => {
                     if let Some((id, answer)) = ended {
@@ -246,7 +274,20 @@ fn reply(id: u64, answer: Result<String, ToolError>) -> Value {
 impl State {
     fn send(&self, message: Value) {
         // If the interpreter has gone, the reader fails every request.
-        self.outgoing.iter().for_each(|outgoing| drop(outgoing.send(message.clone())));
+        if let Some(outgoing) = &self.outgoing {
+            let _ = outgoing.send(message);
+        }
+    }
+
+    fn cancel(&mut self, id: u64) {
+        self.send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": id } }));
+        if self.ping.is_none() {
+            self.last_id += 1;
+            self.send(request(self.last_id, "ping", json!({})));
+            let deadline = Instant::now() + PING_TIME;
+            self.ping =
+                Some(Ping { id: self.last_id, deadline, answered: CancellationToken::new() });
+        }
     }
 }
 
@@ -259,8 +300,7 @@ impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.host.state);
         if state.requests.remove(&self.id).is_some() {
-            state
-                .send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": self.id } }));
+            state.cancel(self.id);
         }
     }
 }
@@ -296,6 +336,10 @@ impl Shared {
     }
 
     fn take(&self, Incoming { id, method, mut params, result, error }: Incoming) {
+        let is_answered = |ping: &mut Ping| method.is_none() && id == Some(ping.id);
+        if let Some(ping) = lock(&self.state).ping.take_if(is_answered) {
+            return ping.answered.cancel();
+        }
         let request = params["request"].as_u64();
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (to, news) = match (method.as_deref(), id) {

@@ -1,90 +1,38 @@
 //! A project's Python: its tools, toolsets, input classes and entry function, run by a child process.
 
 mod host;
+mod launcher;
+mod plan;
 mod process;
 mod tool;
 
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use llm_do_runtime::{
-    PromptPart, Prompter, RunResource, Session, Tool, ToolError, Toolset, ToolsetContext,
-    async_trait, environment::Environment,
+    PromptPart, Prompter, Session, Tool, ToolError, Toolset, ToolsetContext, async_trait,
+    environment::Environment,
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::plan::{PythonFault, PythonPlan};
 use self::{
-    host::Host,
-    tool::{Definition, PythonTool, PythonToolset},
+    launcher::{LaunchError, Launcher},
+    plan::Description,
+    tool::{PythonTool, PythonToolset},
 };
+use crate::lock::lock;
 
 const ENVIRONMENTS: [&str; 2] = [".venv", "venv"];
-
-/// The Python that a project declares.
-#[derive(Debug, Default, Serialize)]
-pub struct PythonPlan {
-    /// The project's folder, as an absolute path.
-    pub root: PathBuf,
-    /// Its `python_files`.
-    pub files: Vec<String>,
-    /// Its `entry.function`.
-    pub entry: Option<String>,
-    /// By agent: its `input_model_ref`, and its file's folder.
-    pub models: BTreeMap<String, (String, PathBuf)>,
-    /// The agents that do not take the default input.
-    pub typed_agents: Vec<String>,
-    /// Every name that an agent lists under `tools`.
-    pub named_tools: Vec<String>,
-}
-
-/// Why a project's Python does not load.
-#[derive(Debug, Default, Deserialize)]
-#[expect(missing_docs, reason = "the names say it")]
-pub struct PythonFault {
-    pub message: String,
-    pub hint: Option<String>,
-    pub file: Option<PathBuf>,
-    pub line: Option<usize>,
-    pub column: Option<usize>,
-    /// Where the fault was declared, if known: `entry`, or `agent:` and a name.
-    pub key: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Description {
-    faults: Vec<PythonFault>,
-    tools: Vec<Definition>,
-    toolsets: Vec<String>,
-    schemas: BTreeMap<String, Value>,
-}
 
 /// A project's Python, loaded.
 pub struct Python {
     launcher: Arc<Launcher>,
     description: Description,
-}
-
-/// Gives each run a host of its own, or all runs the same one.
-struct Launcher {
-    interpreter: OsString,
-    plan: PythonPlan,
-    environment: Environment,
-    /// The host that loaded the project. The first run takes it over, so that no file is imported twice.
-    spare: Mutex<Option<Host>>,
-    /// Holds one host for all runs, if they share it.
-    shared: OnceLock<Session>,
-}
-
-#[derive(Default)]
-struct HostOfRun(tokio::sync::Mutex<Option<Arc<Host>>>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `LLM_DO_PYTHON`, else the active virtual environment, else the project's, else `python3`.
@@ -120,7 +68,7 @@ impl Python {
             spare: Mutex::default(),
             shared: OnceLock::new(),
         };
-        let (host, description) = launcher.launch()?;
+        let (host, description) = launcher.launch().map_err(LaunchError::into_faults)?;
         *lock(&launcher.spare) = Some(host);
         Ok(Self { launcher: Arc::new(launcher), description })
     }
@@ -174,65 +122,6 @@ impl Python {
     pub fn entry(&self) -> Option<Arc<dyn Tool>> {
         let name = self.launcher.plan.entry.as_ref()?.rsplit([':', '.']).next()?;
         Some(PythonTool::entry(&self.launcher, name))
-    }
-}
-
-impl Launcher {
-    fn launch(&self) -> Result<(Host, Description), Vec<PythonFault>> {
-        let fault = |message: String| {
-            let hint = Some("LLM_DO_PYTHON names the interpreter; else it is the active or the project's virtual environment, or python3".into());
-            vec![PythonFault { message, hint, ..PythonFault::default() }]
-        };
-        let name = self.interpreter.to_string_lossy();
-        let host =
-            Host::start(&self.interpreter, &self.plan, &self.environment).map_err(|error| {
-                fault(format!("cannot start the Python interpreter `{name}`: {error}"))
-            })?;
-        let described =
-            host.describe().and_then(|value| Ok(serde_json::from_value::<Description>(value)?));
-        match described
-            .map_err(|error| fault(format!("`{name}` did not load the project: {error}")))?
-        {
-            description if description.faults.is_empty() => Ok((host, description)),
-            description => Err(description.faults),
-        }
-    }
-
-    /// The interpreter for a run. One that has died is replaced, so that a chat keeps its tools.
-    async fn host(self: &Arc<Self>, of_run: Arc<HostOfRun>) -> Result<Arc<Host>, ToolError> {
-        let start = async || {
-            if let Some(spare) = lock(&self.spare).take() {
-                return Ok(Arc::new(spare));
-            }
-            let launcher = self.clone();
-            let launched = tokio::task::spawn_blocking(move || launcher.launch()).await?;
-            launched.map(|(host, _)| Arc::new(host)).map_err(|faults| {
-                ToolError::new(
-                    faults.into_iter().map(|fault| fault.message).collect::<Vec<_>>().join("; "),
-                )
-            })
-        };
-        let holder = self.shared.get().map_or(of_run, |session| session.resource(""));
-        let mut host = holder.0.lock().await;
-        match host.as_ref().filter(|host| !host.has_ended()) {
-            Some(host) => Ok(host.clone()),
-            None => {
-                let started = start().await?;
-                if self.shared.get().is_some() {
-                    started.share();
-                }
-                Ok(host.insert(started).clone())
-            }
-        }
-    }
-}
-
-#[async_trait]
-impl RunResource for HostOfRun {
-    async fn close(&self) {
-        if let Some(host) = self.0.lock().await.take() {
-            host.close().await;
-        }
     }
 }
 

@@ -11,22 +11,12 @@ use llm_do_runtime::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Launcher, host::Host, lock};
-use crate::attachments::attachment_from_bytes;
+use super::{host::Host, launcher::Launcher, plan::Definition};
+use crate::{attachments::attachment_from_bytes, lock::lock};
 
 /// A step cannot go back to its approval once its tool has run, so the model has to make a new one.
 const ASK_AGAIN: &str = "this call needs the user's approval, so it was not carried out; \
     make the same call again, and the user will be asked";
-
-#[derive(Deserialize)]
-pub(super) struct Definition {
-    name: String,
-    description: String,
-    parameters: Value,
-    ordered: bool,
-    /// `None` if the toolset decides for each call.
-    needs_approval: Option<bool>,
-}
 
 /// What a toolset says about one call.
 #[derive(Deserialize)]
@@ -190,6 +180,9 @@ impl Tool for PythonTool {
                     return Err(ToolError::new(ASK_AGAIN));
                 }
                 Ok(returned.into_output())
+            }
+            Err(failure) if failure.is_cut_off && !matches!(self.home, Home::Entry(_)) => {
+                Err(ToolError::unknown_outcome(failure))
             }
             Err(failure) if failure.traceback.is_empty() => Err(failure.into()),
             // The model has no use for the traceback.

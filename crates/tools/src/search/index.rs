@@ -9,12 +9,13 @@ use std::{
 };
 
 use llm_do_runtime::{MASK, ToolError};
+use llm_do_sandbox::shortage;
+use llm_do_worktree::text;
 use rusqlite::{Connection, Transaction, TransactionBehavior, params};
 use serde::Serialize;
 
 use super::{passages, scan::Found, terms};
 use crate::root::Root;
-use llm_do_worktree::text;
 
 /// Part of the file's name. Raise it when the tables, the passages or the terms change.
 const FORMAT: u32 = 1;
@@ -93,7 +94,7 @@ impl Index {
         secrets: &[String],
         cancelled: &dyn Fn() -> bool,
         warnings: &mut Vec<String>,
-    ) -> rusqlite::Result<()> {
+    ) -> Result<(), ToolError> {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let known: HashMap<String, Option<String>> = transaction
             .prepare_cached("SELECT path, stamp FROM files")?
@@ -111,13 +112,16 @@ impl Index {
             match root.read(&inside, MAX_FILE_BYTES) {
                 Ok(bytes) => learn(&transaction, name, &bytes, secrets)?,
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                Err(error) => warnings.push(format!("file_search leaves out `{name}`: {error}")),
+                Err(error) => {
+                    shortage::check(&error)?;
+                    warnings.push(format!("file_search leaves out `{name}`: {error}"));
+                }
             }
             transaction
                 .prepare_cached("INSERT INTO files VALUES (?, ?)")?
                 .execute(params![name, file.stamp])?;
         }
-        transaction.commit()
+        Ok(transaction.commit()?)
     }
 
     /// The best passages of the files that `may_show` accepts.

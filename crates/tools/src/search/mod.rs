@@ -14,12 +14,15 @@ use std::{
 use llm_do_runtime::{
     Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait, events::ToolKind,
 };
+use llm_do_sandbox::{
+    boundary::{Access, Boundary, Refusal, SecretFile},
+    shortage,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::index::{Hit, Index};
 use crate::{blocking::blocking, root::Root};
-use llm_do_sandbox::boundary::{Access, Boundary, Refusal, SecretFile};
 
 const DEFAULT_RESULTS: u32 = 5;
 const MAX_RESULTS: u32 = 100;
@@ -121,6 +124,7 @@ impl Searcher {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Hit>, ToolError> {
         let Some(expression) = terms::match_expression(query) else { return Ok(Vec::new()) };
+        shortage::ensure_room()?;
         let root = Root::open(&self.root)?;
         let (secrets, cancelled) = (context.secrets(), &|| context.is_cancelled());
         let mut files = scan::scan(&root, self.index_folder.as_deref(), cancelled)?;
@@ -154,9 +158,20 @@ impl Searcher {
         let Some(stored) = stored else { return attempt(&Index::in_memory, warnings) };
         // The index is only a cache. A damaged one is rebuilt, and one that cannot be stored is
         // kept in memory.
+        let unless_short = |error: ToolError| {
+            if error.is_out_of_resources() {
+                Err(error)
+            } else {
+                shortage::ensure_room().map(|()| error)
+            }
+        };
         attempt(&|| Index::open(&stored), warnings)
-            .or_else(|_| attempt(&|| Index::rebuild(&stored), warnings))
             .or_else(|error| {
+                unless_short(error)?;
+                attempt(&|| Index::rebuild(&stored), warnings)
+            })
+            .or_else(|error| {
+                let error = unless_short(error)?;
                 warnings
                     .push(format!("cannot keep the search index at {}: {error}", stored.display()));
                 attempt(&Index::in_memory, warnings)

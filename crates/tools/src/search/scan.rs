@@ -9,9 +9,9 @@ use std::{
 
 use ignore::WalkBuilder;
 use llm_do_runtime::ToolError;
-
-use crate::root::Root;
 use llm_do_sandbox::paths::with_slashes;
+
+use crate::{root::Root, walk_errors};
 
 const MAX_FILES: usize = 100_000;
 /// File times are coarse, so a file that was written this recently may change again without its
@@ -39,7 +39,8 @@ pub(super) fn scan(
     walk.parents(false).git_global(false).git_exclude(false).require_git(false);
     walk.filter_entry(move |entry| Some(entry.path()) != index_folder.as_deref());
     let mut files = HashMap::new();
-    for entry in walk.build().flatten() {
+    for entry in walk.build() {
+        let Some(entry) = walk_errors::readable(entry)? else { continue };
         if cancelled() {
             return Err(ToolError::new("cancelled"));
         }

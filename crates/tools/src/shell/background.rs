@@ -10,6 +10,11 @@ use std::{
 use llm_do_runtime::{
     BackgroundReport, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
 };
+use llm_do_sandbox::{
+    boundary::Credentials,
+    namespaces::Guard,
+    process::{Capture, Group, cannot_start},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -20,12 +25,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{KEPT_BYTES, MAX_SECONDS};
-use llm_do_sandbox::{
-    boundary::Credentials,
-    namespaces::Guard,
-    process::{Capture, Group, cannot_start},
-};
+use super::settings::{KEPT_BYTES, MAX_SECONDS};
 
 const MAX_RUNNING: usize = 16;
 /// Long enough to see a server fail at its start.

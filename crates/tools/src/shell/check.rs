@@ -3,15 +3,15 @@
 use std::{path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use llm_do_runtime::{ToolError, events::RunSettings};
-
-use super::SandboxedShells;
-use crate::blocking::blocking;
 use llm_do_sandbox::{
     boundary::{Boundary, ProjectPaths},
     namespaces::{Permissions, Sandbox},
     paths::real,
     process::run_program,
 };
+
+use super::SandboxedShells;
+use crate::blocking::blocking;
 
 /// The program is the second process, since the kernel shields the first from signals.
 const IN_A_CHILD: &str = r#""$@"; exit $?"#;
@@ -27,7 +27,10 @@ impl SandboxedShells {
     /// A program that may also read the folders `readable`. `None` if there is no sandbox.
     pub async fn program(&self, readable: &[PathBuf]) -> Option<SandboxedProgram> {
         let shared = self.1.clone();
-        blocking(move || Ok(shared.obstacle().is_none())).await.ok()?.then_some(())?;
+        // If that cannot be found out now, the program must not run unconfined.
+        if !blocking(move || shared.has_sandbox()).await.unwrap_or(true) {
+            return None;
+        }
         let own = &self.0.boundary;
         let mut paths = ProjectPaths::clone(&own.paths);
         let holds_home = |folder: &PathBuf| {

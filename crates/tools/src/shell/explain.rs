@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::outcome::Ended;
 use llm_do_sandbox::{boundary::PLACEHOLDER, namespaces::Aftermath};
+
+use super::outcome::Ended;
 
 /// Messages that show that the sandbox has blocked something.
 const BLOCKED_MESSAGES: [&str; 9] = [

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use llm_do_runtime::{ToolContext, ToolError, ToolOutput, events::COMMAND_NOTE};
-use serde_json::json;
-use tokio::process::Command;
-
-use super::{KEPT_BYTES, LEFT_RUNNING};
 use llm_do_sandbox::{
     boundary::Credentials,
     process::{Finished, Job},
 };
+use serde_json::json;
+use tokio::process::Command;
+
+use super::settings::{KEPT_BYTES, LEFT_RUNNING};
 
 pub(super) struct Ended {
     pub(super) stdout: String,

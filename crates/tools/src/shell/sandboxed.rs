@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{
-        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        Arc, Mutex, MutexGuard, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -12,24 +12,26 @@ use llm_do_runtime::{
     Review, RunResource, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, ToolsetContext,
     async_trait, events::ApprovalMode,
 };
+use llm_do_sandbox::{
+    boundary::Boundary,
+    namespaces::{CommandLimits, Guard, Obstacle, Permissions, Sandbox, Surveys},
+    shortage,
+};
 use llm_do_worktree::Recorder;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{process::Command, sync::OnceCell};
 
 use super::{
-    Args, LEFT_RUNNING, Settings, ShellAccess,
+    args::{Args, parameters},
     background::{self, Launch},
     confined::Confined,
     explain::explanation,
     line::Line,
-    parameters, run_to_its_end,
+    outcome::run_to_its_end,
+    settings::{LEFT_RUNNING, Settings, ShellAccess},
 };
-use crate::{blocking::blocking, filesystem::Sights};
-use llm_do_sandbox::{
-    boundary::Boundary,
-    namespaces::{CommandLimits, Guard, Permissions, Sandbox, Surveys},
-};
+use crate::{blocking::blocking, filesystem::Sights, lock::lock};
 
 /// The name that allow rules know a command outside the sandbox by.
 pub const UNSANDBOXED_RULE: &str = "shell_unsandboxed";
@@ -52,7 +54,8 @@ pub(super) struct Shared {
     pub(super) limits: CommandLimits,
     pub(super) surveys: Arc<Surveys>,
     /// Why the sandbox is unavailable, once it has been probed.
-    obstacle: OnceLock<Option<String>>,
+    obstacle: OnceLock<Option<Obstacle>>,
+    probing: Mutex<()>,
     has_warned: AtomicBool,
     job_tools: OnceLock<[Arc<dyn Tool>; 2]>,
 }
@@ -69,13 +72,25 @@ impl Shared {
             limits,
             surveys: Arc::default(),
             obstacle: OnceLock::new(),
+            probing: Mutex::default(),
             has_warned: false.into(),
             job_tools: OnceLock::new(),
         }
     }
 
-    pub(super) fn obstacle(&self) -> Option<&str> {
-        self.obstacle.get_or_init(|| Sandbox::probe(&self.boundary).err()).as_deref()
+    /// Whether there is a sandbox. A lack of resources says nothing about that, and is not remembered.
+    pub(super) fn has_sandbox(&self) -> Result<bool, ToolError> {
+        let _one_trial = lock(&self.probing);
+        if self.obstacle.get().is_none() {
+            shortage::ensure_room()?;
+            match Sandbox::probe(&self.boundary) {
+                Err(passing @ Obstacle::Shortage(_)) => {
+                    return Err(ToolError::out_of_resources(passing));
+                }
+                lasting => drop(self.obstacle.set(lasting.err())),
+            }
+        }
+        Ok(matches!(self.obstacle.get(), Some(None)))
     }
 }
 
@@ -91,7 +106,7 @@ impl RunResource for SessionSandbox {}
 
 impl SessionSandbox {
     fn beyond_undo(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.beyond_undo.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.beyond_undo)
     }
 }
 
@@ -143,7 +158,7 @@ impl SandboxedShell {
             let only_reads =
                 || Confined::check(&line, reading, &shared.boundary.environment.folder()).is_ok();
             let place = match () {
-                () if wants_out || shared.obstacle().is_some() => Place::Outside,
+                () if wants_out || !shared.has_sandbox()? => Place::Outside,
                 () if !in_background && only_reads() => Place::ReadOnly,
                 () => Place::Inside,
             };
@@ -161,11 +176,8 @@ impl SandboxedShell {
         let (session, shared) = (context.resource::<SessionSandbox>(""), self.shared.clone());
         let open = || {
             blocking(move || {
-                Ok(Arc::new(Sandbox::open(
-                    &shared.boundary,
-                    shared.limits,
-                    shared.surveys.clone(),
-                )?))
+                let opened = Sandbox::open(&shared.boundary, shared.limits, shared.surveys.clone());
+                opened.map(Arc::new).map_err(|error| cannot_set_up(&error))
             })
         };
         let sandbox = session.sandbox.get_or_try_init(open).await?.clone();
@@ -189,14 +201,15 @@ impl SandboxedShell {
         };
         let (step, is_in_background) = (context.step_id().number(), args.background);
         blocking(move || {
+            shortage::ensure_room()?;
             let trace = recorder.map(|recorder| recorder.trace(step, is_in_background)).transpose();
             permissions.trace = trace.map_err(|why| {
-                ToolError::new(format!(
+                shortage::failure(&why, format!(
                     "the command was not run, since its changes could not be undone: {why}; send it again, and the user is asked"
                 ))
             })?;
             let guard = sandbox.confine(&mut command, permissions);
-            let guard = guard.map_err(|error| ToolError::new(format!("cannot set up the sandbox: {error}")))?;
+            let guard = guard.map_err(|error| cannot_set_up(&error))?;
             Ok((command.into(), guard))
         })
         .await
@@ -204,7 +217,7 @@ impl SandboxedShell {
 
     /// The review of a command that is to run outside the sandbox.
     fn review_outside(&self, args: &Args, line: &Line) -> Review {
-        let obstacle = self.shared.obstacle.get().and_then(Option::as_deref);
+        let obstacle = self.shared.obstacle.get().and_then(Option::as_ref);
         let warning = obstacle.filter(|_| !self.shared.has_warned.swap(true, Ordering::Relaxed));
         let review = Review::new(true)
             .with_warning(
@@ -239,6 +252,10 @@ impl SandboxedShell {
     }
 }
 
+fn cannot_set_up(error: &std::io::Error) -> ToolError {
+    shortage::failure(error, format!("cannot set up the sandbox: {error}"))
+}
+
 /// A command in the sandbox runs without a question only because it can be undone.
 async fn review_inside(args: &Args, run: &ToolsetContext) -> Result<Review, ToolError> {
     let may_write = run.settings().approval_mode != ApprovalMode::RejectAll;
@@ -251,6 +268,7 @@ async fn review_inside(args: &Args, run: &ToolsetContext) -> Result<Review, Tool
         session.beyond_undo().remove(&args.command);
         return Ok(Review::new(false));
     };
+    shortage::check(&why)?;
     session.beyond_undo().insert(args.command.clone());
     // A rule for `shell` was written for commands that can be undone.
     let review = Review::new(true).under_rules_for(UNSANDBOXED_RULE);

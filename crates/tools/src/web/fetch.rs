@@ -9,6 +9,8 @@ use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
     network::root_cause,
 };
+use llm_do_sandbox::{http, shortage};
+use llm_do_worktree::text;
 use reqwest::{
     Client, Url,
     header::{ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, LOCATION},
@@ -18,8 +20,6 @@ use serde_json::Value;
 
 use super::{address, html};
 use crate::{blocking::blocking, paging::Page};
-use llm_do_sandbox::http;
-use llm_do_worktree::text;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -124,7 +124,7 @@ impl WebFetch {
                 .header(ACCEPT_ENCODING, "gzip")
                 .send()
                 .await
-                .map_err(|error| ToolError::new(root_cause(&error)))?;
+                .map_err(|error| shortage::failure(&error, root_cause(&error)))?;
             let header = |name| {
                 response
                     .headers()
@@ -178,7 +178,7 @@ impl Tool for WebFetch {
                 self.time_limit.as_secs_f64()
             ))
         };
-        let cannot = |cause| ToolError::new(format!("cannot fetch {url}: {cause}"));
+        let cannot = |cause| shortage::reworded(&cause, format!("cannot fetch {url}: {cause}"));
         let fetched = tokio::time::timeout(self.time_limit, self.fetch(parse(&url)?))
             .await
             .map_err(late)

@@ -7,6 +7,7 @@ use llm_do_runtime::{
     Review, Subject, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, async_trait,
     events::ToolKind, network::root_cause,
 };
+use llm_do_sandbox::{http, shortage};
 use reqwest::{
     Client, RequestBuilder, StatusCode, Url,
     header::{ACCEPT, CONTENT_TYPE},
@@ -14,7 +15,6 @@ use reqwest::{
 use serde_json::{Value, json};
 
 use super::html;
-use llm_do_sandbox::http;
 
 const RESULTS: usize = 10;
 
@@ -178,11 +178,14 @@ impl WebSearch {
             .send()
             .await;
         let response = sent.map_err(|error| {
-            ToolError::new(format!(
-                "cannot reach {}: {}",
-                url.origin().ascii_serialization(),
-                root_cause(&error)
-            ))
+            shortage::failure(
+                &error,
+                format!(
+                    "cannot reach {}: {}",
+                    url.origin().ascii_serialization(),
+                    root_cause(&error)
+                ),
+            )
         })?;
         let (status, body) = (response.status(), http::body(response).await?);
         if !status.is_success() {
@@ -208,7 +211,10 @@ impl Tool for WebSearch {
     async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
         let hits = self.search(args["query"].as_str().unwrap_or_default()).await;
         hits.map(ToolOutput::new).map_err(|cause| {
-            ToolError::new(format!("the search through {:?} failed: {cause}", self.engine.service))
+            shortage::reworded(
+                &cause,
+                format!("the search through {:?} failed: {cause}", self.engine.service),
+            )
         })
     }
 }

@@ -10,7 +10,7 @@ use llm_do_runtime::{
 use llm_do_tools::{claude_names, why_no_command_matches};
 
 use super::{
-    Folders, Permissions,
+    Folders,
     command_paths::PathUse,
     guard::{Condition, Guard, ToolNames, Wildcard},
     paths,
@@ -22,9 +22,10 @@ pub(super) const WRITERS: [&str; 2] = ["write_file", "edit_file"];
 const SHELL_PARAMETERS: [(&str, &str); 2] =
     [("run_in_background", "background"), ("dangerouslyDisableSandbox", "unsandboxed")];
 
-/// One entry on its way into [`Permissions`].
+/// One entry on its way into the deny rules and the guards.
 pub(super) struct Entry<'a> {
-    pub(super) permissions: &'a mut Permissions,
+    pub(super) deny: &'a mut Vec<Rule>,
+    pub(super) guards: &'a mut Vec<Guard>,
     pub(super) source: String,
     pub(super) decision: HookDecision,
     pub(super) folders: &'a Folders,
@@ -114,7 +115,7 @@ impl Entry<'_> {
 
     fn guard(&mut self, tools: &[&str], condition: Condition) {
         let guard = Guard::blocking(self.source.clone(), ToolNames::new(tools), condition);
-        self.permissions.guards.push(Guard { decision: self.decision, ..guard });
+        self.guards.push(Guard { decision: self.decision, ..guard });
     }
 
     fn add_whole(&mut self, tool: &str) {
@@ -126,7 +127,7 @@ impl Entry<'_> {
             None => return self.guard(&[tool], Condition::Always),
         };
         if self.decision == HookDecision::Block {
-            self.permissions.deny.extend(ours.iter().map(|tool| Rule::new(*tool, None)));
+            self.deny.extend(ours.iter().map(|tool| Rule::new(*tool, None)));
         } else {
             self.guard(ours, Condition::Always);
         }
@@ -166,10 +167,10 @@ impl Entry<'_> {
             }
             // A search or a command cannot stop to ask about one file, so reading it is denied.
             if is_read {
-                self.permissions.deny.push(rule("read_file", &pattern));
+                self.deny.push(rule("read_file", &pattern));
             }
             if self.decision == HookDecision::Block {
-                self.permissions.deny.extend(WRITERS.map(|tool| rule(tool, &pattern)));
+                self.deny.extend(WRITERS.map(|tool| rule(tool, &pattern)));
             } else {
                 self.guard(&WRITERS, Condition::Rule(rule("write_file", &pattern)));
             }
@@ -181,7 +182,7 @@ impl Entry<'_> {
     /// The sandbox obeys the deny rules for `read_file` and the writers, so these are guards.
     fn add_path_for_tools(&mut self, pattern: &str, is_read: bool) {
         if is_read {
-            self.permissions.deny.extend(["grep", "glob"].map(|tool| rule(tool, pattern)));
+            self.deny.extend(["grep", "glob"].map(|tool| rule(tool, pattern)));
             self.guard(&["read_file", "list_files"], Condition::Rule(rule("read_file", pattern)));
             let paths = DeniedPaths::new(&[rule("read_file", pattern)], &["read_file"]);
             self.guard(&["shell"], Condition::Shows(paths));

@@ -89,7 +89,8 @@ impl Permissions {
                     continue;
                 };
                 let mut entry = Entry {
-                    permissions: self,
+                    deny: &mut self.deny,
+                    guards: &mut self.guards,
                     source: format!("{}: {text}", keys.join(".")),
                     decision: HookDecision::Block,
                     folders,

@@ -8,7 +8,7 @@ use llm_do_runtime::{
 };
 use llm_do_tools::{UNSANDBOXED_RULE, why_no_command_matches};
 
-use super::catalogue::{Catalogue, ToolSource};
+use super::{catalogue::Catalogue, tool_source::ToolSource};
 use crate::diagnostic::Diagnostic;
 
 const PATH_TOOLS: [&str; 6] =

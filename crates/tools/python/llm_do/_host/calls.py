@@ -84,6 +84,9 @@ class Calls:
             "schemas": self.project.schemas,
         }
 
+    async def _on_ping(self) -> None:
+        """An answer shows that no coroutine blocks the loop."""
+
     async def _on_open(self, name: str) -> object:
         toolset, handle = OpenToolset(), next(self._handles)
         tools = await toolset.open(self.project.toolsets[name], self._context)

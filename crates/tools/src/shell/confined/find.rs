@@ -2,7 +2,7 @@
 
 use llm_do_runtime::ToolError;
 
-use super::{lists, refuse};
+use super::words::{lists, refuse};
 use crate::root::Root;
 
 const ALONE: &str = "! ( ) , -a -and -daystart -depth -empty -executable -false -ls -not -o -or -print -print0 -prune -quit \

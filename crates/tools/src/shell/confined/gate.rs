@@ -8,13 +8,13 @@ use std::{
 
 use globset::{Glob, GlobSet};
 use llm_do_runtime::ToolError;
-use tempfile::TempDir;
-
-use super::{lists, options::Checked};
-use crate::root::Root;
 use llm_do_sandbox::boundary::{
     Access, Credentials, ReadPolicy, SecretFile, holds_a_secret, left_out_note,
 };
+use tempfile::TempDir;
+
+use super::{options::Checked, words::lists};
+use crate::root::Root;
 
 /// What was done to keep a command to the policy.
 pub(in super::super) struct Gate {

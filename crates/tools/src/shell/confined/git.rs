@@ -9,15 +9,18 @@ use std::{
 };
 
 use llm_do_runtime::{ToolContext, ToolError};
-use tokio::process::Command;
-
-use super::{Gate, lists, refuse};
-use crate::root::Root;
-use llm_do_sandbox::SingleProgram;
 use llm_do_sandbox::{
+    SingleProgram,
     boundary::{Access, git},
     process::Job,
 };
+use tokio::process::Command;
+
+use super::{
+    Gate,
+    words::{lists, refuse},
+};
+use crate::root::Root;
 
 const LONG: &str = "abbrev abbrev-commit after all all-match ancestry-path author before binary boundary branch branches \
     cached check cherry-pick color color-words committer compact-summary count date date-order decorate diff-algorithm \

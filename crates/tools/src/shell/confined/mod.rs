@@ -7,6 +7,7 @@ mod find;
 mod gate;
 mod git;
 mod options;
+mod words;
 
 use std::{
     path::{Path, PathBuf},
@@ -14,14 +15,13 @@ use std::{
 };
 
 use llm_do_runtime::{ToolContext, ToolError};
-use llm_do_sandbox::SingleProgram;
+use llm_do_sandbox::{SingleProgram, boundary::Boundary, programs::find_program, shortage};
 use tokio::process::Command;
 
 pub(super) use self::gate::Gate;
 use self::options::Checked;
-use super::{ShellAccess, line::Line};
+use super::{line::Line, settings::ShellAccess};
 use crate::{blocking::blocking, root::Root};
-use llm_do_sandbox::{boundary::Boundary, process::find_program};
 
 const READING: [&str; 9] = ["cat", "find", "grep", "head", "ls", "sort", "tail", "uniq", "wc"];
 const GIT: &str = "git log/diff/show/status";
@@ -87,6 +87,7 @@ impl Confined {
         boundary: &Boundary,
         has_warned: &AtomicBool,
     ) -> Result<(Command, Gate), ToolError> {
+        shortage::ensure_room()?;
         let environment = &boundary.environment;
         let program = find_program(&self.program, environment)
             .ok_or_else(|| ToolError::new(format!("`{}` is not installed", self.program)))?;
@@ -153,14 +154,4 @@ impl Arguments {
             }
         }
     }
-}
-
-fn refuse(program: &str, option: &str) -> ToolError {
-    ToolError::new(format!(
-        "`{program} {option}` is not allowed: it is not on the list of options that are known to be harmless"
-    ))
-}
-
-fn lists(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
 }

@@ -5,7 +5,7 @@
 
 use llm_do_runtime::ToolError;
 
-use super::{lists, refuse};
+use super::words::{lists, refuse};
 use crate::root::Root;
 
 #[derive(Default)]
