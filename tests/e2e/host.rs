@@ -100,7 +100,7 @@ async fn a_spec_survives_json_and_inherits_the_overrides_of_the_run_that_it_resu
     assert_eq!(run.await, Outcome::Completed("Done".into()));
     let origin = host.runs().unwrap().log().info(second.id()).await.unwrap().header.origin;
     assert_eq!(
-        (&origin.extra["flags"]["max_turns"], sandbox.read("out").is_some()),
+        (&origin.marks.flags.unwrap()["max_turns"], sandbox.read("out").is_some()),
         (&json!(7), true)
     );
 }

@@ -78,6 +78,7 @@ mod steering;
 mod store;
 mod stored_data;
 mod subagents;
+mod tasks;
 mod terminal;
 mod timeline;
 mod undo;

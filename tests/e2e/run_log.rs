@@ -8,7 +8,7 @@ use llm_do_host::{
     project::{
         Outcome, RuntimeEvent,
         events::*,
-        journal::{Filter, JournalError, Origin, Status, Store, Successor},
+        journal::{Filter, JournalError, Origin, RunDecision, Status, Store, Successor},
     },
 };
 use llm_do_tests::fleet::{STORE_KEY, STORE_SECRET, Services};
@@ -45,6 +45,10 @@ for_each_log!(
     a_run_that_is_dropped_is_interrupted_with_its_usage,
     an_unfinished_run_is_followed_once_and_a_completed_one_often,
     a_removed_run_stays_hidden_for_as_long_as_it_is_needed,
+    removing_a_resume_does_not_give_the_earlier_run_back,
+    a_stored_run_is_not_overwritten,
+    a_note_ends_a_wait_and_goes_with_its_run,
+    every_branch_of_a_conversation_is_found,
     runs_are_found_and_listed,
     a_message_reaches_one_receiver_unless_it_is_withdrawn,
 );
@@ -234,28 +238,44 @@ async fn a_removed_run_stays_hidden_for_as_long_as_it_is_needed(log: &dyn RunLog
     assert_eq!(log.remove(&second).await.unwrap(), []);
     assert!(log.read(&first[0], Detail::Resume).await.is_err());
     assert!(matches!(log.remove(&second).await, Err(JournalError::NotFound(_))));
+}
 
-    // Removing a resume gives the earlier run back only if the resume had no side effect.
+async fn removing_a_resume_does_not_give_the_earlier_run_back(log: &dyn RunLog) {
     store(log, "b3", Outcome::Paused).await;
-    for (read_only, waiting) in [(true, "b3"), (false, "")] {
-        let mut writer = follow(log, "b3", "b4").await;
-        writer
-            .append(&of_agent(
-                "b4",
-                AgentEvent::ToolExecuting {
-                    step_id: STEP,
-                    tool: "shell".into(),
-                    kind: ToolKind::Function,
-                    read_only,
-                },
-            ))
-            .unwrap();
-        end(writer, "b4", done()).await;
-        assert_eq!(listed(log, |filter| filter.waiting = true).await, "");
-        log.remove(&["b4".into()]).await.unwrap();
-        assert_eq!(listed(log, |filter| filter.waiting = true).await, waiting);
-        assert_eq!(log.claim(&"b3".into()).await.is_ok(), read_only);
+    end(follow(log, "b3", "b4").await, "b4", done()).await;
+    log.remove(&["b4".into()]).await.unwrap();
+    assert_eq!(listed(log, |filter| filter.waiting = true).await, "");
+    assert!(matches!(log.claim(&"b3".into()).await, Err(JournalError::ResumedOffRecord(_))));
+}
+
+async fn a_stored_run_is_not_overwritten(log: &dyn RunLog) {
+    store(log, "a1", done()).await;
+    let again = log.create(&started("a1", json!({ "input": "Again" })), Origin::default()).await;
+    assert!(matches!(again, Err(JournalError::Exists(_))));
+    assert_eq!(log.info(&"a1".into()).await.unwrap().status, Status::Completed);
+}
+
+async fn a_note_ends_a_wait_and_goes_with_its_run(log: &dyn RunLog) {
+    store(log, "a1", Outcome::Paused).await;
+    assert_eq!(listed(log, |filter| filter.waiting = true).await, "a1");
+    let (name, value, mode) = RunDecision::Cancelled.to_note();
+    assert!(log.write_note("a1", &name, &value, mode).await.unwrap());
+    assert!(!log.write_note("a1", &name, &value, mode).await.unwrap());
+    assert_eq!(listed(log, |filter| filter.waiting = true).await, "");
+    assert_eq!(listed(log, |filter| filter.status = Some(Status::Cancelled)).await, "a1");
+
+    log.remove(&["a1".into()]).await.unwrap();
+    assert!(log.notes("a1").await.unwrap().is_empty());
+}
+
+async fn every_branch_of_a_conversation_is_found(log: &dyn RunLog) {
+    store(log, "a1", done()).await;
+    for (earlier, later) in [("a1", "b2"), ("a1", "c3"), ("b2", "d4")] {
+        end(follow(log, earlier, later).await, later, done()).await;
     }
+    let mut later = log.descendants(&"a1".into()).await.unwrap();
+    later.sort_by_key(RunId::to_string);
+    assert_eq!(later, ["b2", "c3", "d4"].map(RunId::from));
 }
 
 async fn runs_are_found_and_listed(log: &dyn RunLog) {

@@ -22,7 +22,6 @@ use llm_do_host::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub use crate::listing::MARK;
 use crate::setup::Setup;
 
 /// An agent for an editor to talk to.

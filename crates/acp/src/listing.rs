@@ -1,7 +1,6 @@
 //! The stored conversations, as sessions. All that this crate reads from the store, it reads here.
 
 use std::{
-    collections::HashMap,
     path::{Path, PathBuf},
     time::{Duration, UNIX_EPOCH},
 };
@@ -10,7 +9,7 @@ use agent_client_protocol_schema::v1::{
     ListSessionsRequest, ListSessionsResponse, SessionId, SessionInfo,
 };
 use llm_do_host::{
-    HostError, Runs,
+    HostError, ListedConversation, Runs, conversations_in,
     project::{
         Outcome, RuntimeEvent,
         events::{EventKind, RunError, RunId},
@@ -19,9 +18,6 @@ use llm_do_host::{
 };
 
 use crate::fault::Fault;
-
-/// The key that marks a journal as a turn of an editor's session.
-pub const MARK: &str = "acp";
 
 /// A conversation that began before this many of the newest runs is not listed, but can still be loaded.
 const SEARCHED_RUNS: usize = 5000;
@@ -40,7 +36,7 @@ pub(crate) fn real(folder: &Path) -> PathBuf {
 
 /// Whether the user started this run. A server's responses belong to its clients.
 fn is_from_user(run: &RunInfo) -> bool {
-    !run.header.origin.extra.contains_key("response")
+    run.header.origin.marks.response.is_none()
 }
 
 pub(crate) async fn is_a_session(runs: &Runs, session: &SessionId) -> Result<bool, Fault> {
@@ -105,16 +101,10 @@ pub(crate) async fn list(
     filter.limit = Some(SEARCHED_RUNS);
     filter.folder = request.cwd.as_ref().map(|folder| real(folder).to_string_lossy().into_owned());
     let stored = runs.log().list(&filter).await?.runs;
-    // Newest first, so each run is met before the one that it follows, and hands its time on to that.
-    let mut ends = HashMap::new();
     let mut sessions = Vec::new();
-    for run in stored.iter().filter(|run| is_from_user(run)) {
-        let end_ms =
-            ends.remove(&run.header.run_id).unwrap_or(run.header.started_at_ms + run.duration_ms);
-        if let Some(earlier) = &run.header.resumed_from {
-            ends.insert(earlier.clone(), end_ms);
-        } else {
-            sessions.push((end_ms, &run.header));
+    for ListedConversation { oldest, newest, is_whole, .. } in conversations_in(&stored) {
+        if is_whole && is_from_user(oldest) {
+            sessions.push((newest.header.started_at_ms + newest.duration_ms, &oldest.header));
         }
     }
     sessions.sort_by_key(|(end_ms, _)| std::cmp::Reverse(*end_ms));

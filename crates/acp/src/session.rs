@@ -12,20 +12,14 @@ use llm_do_host::{
     Conversation, Host, Overrides, Runs,
     project::{
         CancelHandle, EventCallback, KeptRules, Outcome, ProjectBuilder, RuntimeEvent,
-        events::{ApprovalMode, Limit, RunError},
+        events::{Limit, RunError},
         mcp_client::McpTransport,
         runtime::CallbackError,
     },
 };
 
 use crate::{
-    editor::Editor,
-    fault::Fault,
-    listing::{self, MARK},
-    prompt,
-    rpc::lock,
-    setup::Setup,
-    updates::Translator,
+    editor::Editor, fault::Fault, listing, prompt, rpc::lock, setup::Setup, updates::Translator,
 };
 
 fn add_server(
@@ -116,7 +110,9 @@ impl Session {
             return Err(Fault::TakesNoPrompts);
         }
         lock(&editor.turn).kept = KeptRules::of(project.origin());
-        let host = Host::new(project).with_log(setup.store.clone()).with_extra(MARK, true.into());
+        let host =
+            Host::new(project).with_log(setup.store.clone()).for_many_runs().with_kept_rules();
+        let host = host.marking(|marks| marks.is_in_editor = true);
         Ok(Self {
             host,
             runs: setup.runs(),
@@ -176,7 +172,11 @@ impl Session {
         let mut conversation = self.conversation.lock().await;
         let mut spec = prompt::to_spec(request, runtime)?;
         match listing::newest_turn(&self.runs, &self.editor.session).await? {
-            None => spec.id = Some(listing::first_run(&self.editor.session)),
+            None if conversation.has_begun() => {}
+            None => {
+                *conversation =
+                    Conversation::beginning_as(listing::first_run(&self.editor.session));
+            }
             Some(latest) if conversation.stored_run() == Some(&latest) => {}
             Some(latest) => {
                 let opened = Conversation::open(&self.host, &latest).await?;
@@ -185,17 +185,6 @@ impl Session {
         }
         spec.cancel = Some(cancel);
         spec.overrides = self.overrides.clone();
-        spec.reset_overrides = true;
-        let kept = lock(&self.editor.turn).kept.clone();
-        // Saved rules replace answers to requests for approval, and `reject_all` makes no requests.
-        if let Some(kept) = kept
-            && runtime.settings().approval_mode != ApprovalMode::RejectAll
-        {
-            match kept.rules() {
-                Ok(rules) => spec.overrides.allow.extend(rules),
-                Err(error) => spec.warnings.push(error.to_string()),
-            }
-        }
         lock(&self.editor.turn).translator = self.translator();
         let (_, run) = conversation.start(&self.host, spec, Reader(self.editor.clone())).await?;
         Ok(run.await)

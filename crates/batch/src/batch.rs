@@ -2,13 +2,13 @@
 
 use std::{
     cell::RefCell,
-    fs::{self, File},
+    fs::File,
     path::{Path, PathBuf},
 };
 
 use futures_util::{StreamExt, stream};
 use llm_do_host::{
-    Host, RunSpec,
+    Aim, Host, Place, RunSpec,
     project::runtime::exact_json,
     project::{
         CancelHandle, Outcome, Project,
@@ -19,14 +19,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Breaker, Earlier, Ended, Error, InputShape, Ledger, Monitor, Progress, Runner, Stop, Verdict,
     data::FolderFiles,
+    ended::{Breaker, Ended},
+    error::Error,
+    input::InputShape,
+    ledger::{LEDGER, Ledger},
     output::{Output, OwnFile, RowResult, Target},
+    progress::{Monitor, Progress, Verdict},
+    runner::{Runner, Shared, Stop},
     spool::{CheckedRow, Spool},
 };
 
-/// The ledger's name in the folder of a batch.
-pub const LEDGER: &str = "ledger.jsonl";
 const PROMPT_CHARS: usize = 200;
 
 /// An agent, a data set, and where the results go.
@@ -51,8 +54,8 @@ pub struct Batch {
     pub limit: Option<usize>,
     /// Run the rows that have failed, and no others.
     pub retry_failed: bool,
-    /// The most tokens and US dollars for all rows together.
-    pub budget: (Option<u64>, Option<f64>),
+    /// The budget for all rows together, and what else holds for all of them.
+    pub shared: Shared,
 }
 
 /// The state of a batch when its command ends.
@@ -79,8 +82,8 @@ struct Header {
     model: String,
     origin: Origin,
     attachments: Vec<Value>,
-    #[serde(default)]
-    is_on_fleet: bool,
+    #[serde(default, rename = "is_on_fleet")]
+    place: Place,
 }
 
 impl Header {
@@ -95,7 +98,7 @@ impl Header {
             model: project.runtime().entry_model().into(),
             origin: project.origin().clone(),
             attachments: batch.attachments.clone(),
-            is_on_fleet: batch.host.remote().is_some(),
+            place: batch.host.place(),
         }
     }
 
@@ -108,10 +111,9 @@ impl Header {
             () if self.data_digest != now.data_digest => {
                 "is from other rows: the data or the template has changed".into()
             }
-            // Rows may still be queued on the fleet, and would run twice.
-            () if self.is_on_fleet != now.is_on_fleet => format!(
-                "was started {} --fleet, and can only be resumed in the same way",
-                if self.is_on_fleet { "with" } else { "without" }
+            () if self.place != now.place => format!(
+                "was started {}, and can only be resumed in the same way",
+                self.place.flag()
             ),
             () => return Ok(()),
         };
@@ -166,6 +168,7 @@ impl RowResult {
             usage: ended.usage,
             warnings: ended.warnings.clone(),
             is_waiting: ended.is_waiting,
+            is_lost: ended.is_lost,
             is_blocked: ended.blocked_by.is_some() && status != Status::Completed,
         }
     }
@@ -188,7 +191,8 @@ impl Batch {
     pub async fn run(&self, monitor: &dyn Monitor, cancel: CancelHandle) -> Result<Summary, Error> {
         let shape =
             InputShape::of(self.host.project(), self.template.as_deref()).map_err(Error::Usage)?;
-        let (data, file) = (self.data.clone(), real_file(&self.out)?);
+        let data = self.data.clone();
+        let file = real_file(&self.out)?;
         if let Some(file) = &file {
             self.host.keep_out_of_records(file);
         }
@@ -209,8 +213,7 @@ impl Batch {
         };
         let mut output =
             Output::begin(target, &self.out, self.host.project().runtime(), &spool, &ledger)?;
-        let runner = Runner::new(&ledger, self.budget, cancel, monitor);
-        let summary = self.run_rows(&runner, &spool, &mut output, monitor).await;
+        let summary = self.run_rows(&ledger, &spool, &mut output, monitor, cancel).await;
         let written = output.finish();
         summary
             .and_then(|summary| written.map(|()| Summary { can_go_on: file.is_some(), ..summary }))
@@ -283,42 +286,54 @@ impl Batch {
         Ok((ledger, Target::File(file)))
     }
 
-    /// What to do about the run of a row that has `result`. `None` if the row is to be left as it is.
-    fn what_next(&self, result: Option<&RowResult>, is_under_way: bool) -> Option<Earlier> {
-        match result.map(|result| (result.verdict(), result.is_blocked)) {
-            Some((Verdict::Good, _)) => None,
-            Some((Verdict::Failed, is_blocked)) if is_under_way || is_blocked => {
-                Some(Earlier::Continue)
-            }
-            Some((Verdict::Failed, _)) => self.retry_failed.then_some(Earlier::Retry),
-            _ => (!self.retry_failed).then_some(Earlier::Continue),
+    /// What is wanted of a row that has `result`. `None` if the row is to be left as it is.
+    fn aim_for(&self, result: Option<&RowResult>, is_under_way: bool) -> Option<Aim> {
+        let Some(result) = result else { return (!self.retry_failed).then_some(Aim::Finish) };
+        match result.verdict() {
+            Verdict::Good => None,
+            Verdict::Failed if is_under_way || result.is_blocked => Some(Aim::Finish),
+            Verdict::Failed if self.retry_failed => Some(Aim::Retry),
+            Verdict::Failed => result.is_lost.then_some(Aim::Finish),
+            Verdict::Waiting | Verdict::Error => (!self.retry_failed).then_some(Aim::Finish),
         }
     }
 
     async fn run_rows(
         &self,
-        runner: &Runner<'_, RowResult>,
+        ledger: &Ledger<RowResult>,
         spool: &Spool,
         output: &mut Output<'_>,
         monitor: &dyn Monitor,
+        cancel: CancelHandle,
     ) -> Result<Summary, Error> {
-        let (ledger, total) =
-            (runner.ledger, spool.outline.rows.min(self.limit.unwrap_or(usize::MAX)));
-        let (mut progress, mut plans) = (Progress::new(total), Vec::with_capacity(total));
+        let total = spool.outline.rows.min(self.limit.unwrap_or(usize::MAX));
+        let mut progress = Progress::new(total);
+        let mut plans = Vec::with_capacity(total);
+        let mut unanswered = Vec::new();
         for row in 0..total {
             let result = ledger.result(row)?;
-            plans.push(self.what_next(result.as_ref(), ledger.is_under_way(row)));
+            plans.push(self.aim_for(result.as_ref(), ledger.is_under_way(row)));
+            if ledger.has_begun(row)
+                && result.as_ref().is_none_or(|row| row.verdict() != Verdict::Good)
+            {
+                unanswered.push(row);
+            }
             match (result, plans[row]) {
                 (Some(result), None) => progress.add(result.verdict(), result.usage),
                 (None, None) => progress.total -= 1,
                 _ => {}
             }
         }
+        let like = (&self.host, &self.spec);
+        let runner =
+            &Runner::open(ledger, like, &self.shared, &unanswered, cancel, monitor).await?;
         ledger.set_total(total)?;
-        (progress.ended_before, progress.spent) = (progress.ended(), ledger.spent());
+        progress.ended_before = progress.ended();
+        progress.spent = ledger.spent();
         monitor.on_progress(&progress);
 
-        let (breaker, failure) = (RefCell::new(Breaker::default()), RefCell::new(None));
+        let breaker = RefCell::new(Breaker::default());
+        let failure = RefCell::new(None);
         let stop =
             || runner.stop().or(breaker.borrow().fault().map(|fault| Stop::Fault(fault.into())));
         let due = spool
@@ -326,22 +341,24 @@ impl Batch {
             .zip(plans)
             .enumerate()
             .filter_map(|(number, (row, plan))| Some((number, row, plan?)));
-        let runs = due.take_while(|_| stop().is_none() && failure.borrow().is_none()).map(
-            async |(number, row, earlier)| {
-                let row = row?;
-                let text =
-                    row.input["input"].as_str().map_or_else(|| row.input.to_string(), String::from);
-                let prompt: String = text.chars().take(PROMPT_CHARS).collect();
-                let ended = runner
-                    .run(&self.host, self.spec_for(row), Some((number, earlier)), |_| {})
-                    .await?;
-                Ok::<_, Error>(ended.map(|ended| (number, earlier, prompt, ended)))
-            },
-        );
-        let mut take = |(number, earlier, prompt, ended): (usize, Earlier, String, Ended)| {
+        let goes_on = || {
+            let is_cancelled = matches!(runner.stop(), Some(Stop::Cancelled(_)));
+            !is_cancelled && breaker.borrow().fault().is_none() && failure.borrow().is_none()
+        };
+        let due = due.take_while(|_| goes_on()).filter(|(number, ..)| runner.may_take(*number));
+        let runs = due.map(async |(number, row, aim)| {
+            let row = row?;
+            let text =
+                row.input["input"].as_str().map_or_else(|| row.input.to_string(), String::from);
+            let prompt: String = text.chars().take(PROMPT_CHARS).collect();
+            let ended =
+                runner.run(&self.host, self.spec_for(row), Some((number, aim)), |_| {}).await?;
+            Ok::<_, Error>(ended.map(|ended| (number, aim, prompt, ended)))
+        });
+        let mut take = |(number, aim, prompt, ended): (usize, Aim, String, Ended)| {
             // Retried rows have all failed before, so consecutive failures among them do not stop
             // the batch.
-            if earlier == Earlier::Continue || ended.blocked_by.is_some() {
+            if aim == Aim::Finish || ended.blocked_by.is_some() {
                 breaker.borrow_mut().note(&ended);
             }
             let result = RowResult::of(&ended, prompt, self.host.project());
@@ -368,7 +385,8 @@ impl Batch {
         if let Some(error) = failure.take() {
             return Err(error);
         }
-        let (mut blocked, mut warned) = (0, 0);
+        let mut blocked = 0;
+        let mut warned = 0;
         for row in 0..total {
             if let Some(result) = ledger.result(row)? {
                 blocked += usize::from(result.is_blocked);
@@ -394,17 +412,5 @@ impl Batch {
         spec.input = input;
         spec.overrides.variables.extend(variables);
         spec
-    }
-}
-
-/// Removes the state, under `state`, of each batch whose output is gone.
-pub fn prune(state: &Path) {
-    for folder in fs::read_dir(state).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if let Ok(Some(ledger)) = Ledger::<RowResult>::open(&folder.join(LEDGER))
-            && ledger.header::<Header>().is_none_or(|header| !Path::new(&header.out).exists())
-        {
-            // It is tried again the next time.
-            let _ = fs::remove_dir_all(folder);
-        }
     }
 }

@@ -9,7 +9,8 @@ use std::{
 
 use llm_do_host::project::{
     events::{RunId, Usage},
-    journal::open_private,
+    journal::{digest, open_private},
+    runtime::new_run_id,
 };
 use serde::{
     Deserialize, Serialize,
@@ -18,10 +19,12 @@ use serde::{
 use serde_json::Value;
 
 use crate::{
-    Error,
+    error::Error,
     lines::{self, ReaderAt},
 };
 
+/// The ledger's name in the folder of a batch.
+pub const LEDGER: &str = "ledger.jsonl";
 const VERSION: u32 = 1;
 const LOCK_ATTEMPTS: usize = 10;
 
@@ -30,6 +33,8 @@ const LOCK_ATTEMPTS: usize = 10;
 /// memory.
 pub struct Ledger<T> {
     path: PathBuf,
+    /// What its group is called if it has no path of its own.
+    temporary_group: Option<String>,
     state: Mutex<State>,
     results: PhantomData<fn(T) -> T>,
 }
@@ -38,6 +43,9 @@ struct State {
     file: File,
     length: u64,
     header: Option<Value>,
+    begun_at_ms: u64,
+    /// The offset of the newest `Spent` record.
+    last_spent: u64,
     items: Vec<Offsets>,
     spent: Usage,
 }
@@ -66,10 +74,13 @@ pub(crate) enum Record<T> {
     Started {
         item: u32,
         run_id: RunId,
+        #[serde(default)]
+        stage: Stage,
     },
+    /// What a run that belongs to no item has used, such as a judge's.
     Spent(Usage),
-    /// The item's runs on a fleet have used `total` since it was started, of which `spent` had not
-    /// been counted before.
+    /// The item's runs have used `total` since it was started, of which `spent` had not been counted
+    /// before.
     Counted {
         item: u32,
         total: Usage,
@@ -79,6 +90,34 @@ pub(crate) enum Record<T> {
         item: u32,
         result: T,
     },
+}
+
+/// How far an item's first run had come when its `Started` record was written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    /// It has an id. If it is not found, it has done nothing.
+    Named,
+    /// It is stored.
+    Stored,
+    /// The run that was named before is stored, or is about to have its first side effect.
+    Confirmed,
+    /// The ledger does not say. Such a ledger has the usage of local runs in `Spent` records.
+    #[default]
+    Unstated,
+}
+
+/// The part of a row's or a trial's result that the ledger itself reads.
+#[derive(Deserialize)]
+struct ResultUsage {
+    usage: Usage,
+}
+
+/// The id of the group whose ledger is at `path`.
+pub(crate) fn group_of(path: &Path, begun_at_ms: u64) -> String {
+    let mut identity = path.as_os_str().as_encoded_bytes().to_vec();
+    identity.extend(begun_at_ms.to_be_bytes());
+    format!("group-{}", &digest(&identity)[..32])
 }
 
 impl State {
@@ -92,25 +131,42 @@ impl State {
             self.items.resize(self.items.len().max(item as usize + 1), Offsets::default());
         }
         match record {
-            Record::Header { about, .. } => self.header = Some(about),
-            Record::Started { item, .. } => {
-                (self.items[item as usize].started, self.items[item as usize].counted) =
-                    (offset, 0);
+            Record::Header { about, begun_at_ms, .. } => {
+                self.header = Some(about);
+                self.begun_at_ms = begun_at_ms;
+            }
+            Record::Started { item, stage, .. } => {
+                let offsets = &mut self.items[item as usize];
+                offsets.started = offset;
+                if stage != Stage::Confirmed {
+                    offsets.counted = 0;
+                }
             }
             Record::Counted { item, spent, .. } => {
                 self.items[item as usize].counted = offset;
                 self.spent += spent;
             }
-            Record::Spent(usage) => self.spent += usage,
+            Record::Spent(usage) => {
+                self.spent += usage;
+                self.last_spent = offset;
+            }
             Record::Total(_) => {}
             Record::Ended { item, .. } => self.items[item as usize].ended = offset,
         }
     }
 
     fn load(file: File) -> io::Result<Self> {
-        let (copy, mut line) = (file.try_clone()?, Vec::new());
-        let mut state =
-            Self { file, length: 0, header: None, items: Vec::new(), spent: Usage::default() };
+        let copy = file.try_clone()?;
+        let mut line = Vec::new();
+        let mut state = Self {
+            file,
+            length: 0,
+            header: None,
+            begun_at_ms: 0,
+            last_spent: 0,
+            items: Vec::new(),
+            spent: Usage::default(),
+        };
         let mut reader = BufReader::new(ReaderAt::new(&copy, 0));
         // A last line with no line feed was torn by a crash.
         while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
@@ -153,12 +209,20 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     /// There is no temporary folder.
     pub fn temporary() -> Result<Self, Error> {
         let folder = std::env::temp_dir();
-        Self::of(tempfile::tempfile().map_err(Error::cannot("write in", &folder))?, &folder)
+        let mut ledger =
+            Self::of(tempfile::tempfile().map_err(Error::cannot("write in", &folder))?, &folder)?;
+        ledger.temporary_group = Some(format!("group-{}", new_run_id()));
+        Ok(ledger)
     }
 
     fn of(file: File, path: &Path) -> Result<Self, Error> {
         let state = State::load(file).map_err(Error::cannot("read", path))?;
-        Ok(Self { path: path.into(), state: Mutex::new(state), results: PhantomData })
+        Ok(Self {
+            path: path.into(),
+            temporary_group: None,
+            state: Mutex::new(state),
+            results: PhantomData,
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -178,7 +242,10 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     pub fn begin(&self, header: &impl Serialize) -> Result<(), Error> {
         let mut state = self.state();
         state.file.set_len(0).map_err(Error::cannot("write", &self.path))?;
-        (state.length, state.items, state.spent) = Default::default();
+        state.length = 0;
+        state.last_spent = 0;
+        state.items.clear();
+        state.spent = Usage::default();
         drop(state);
         let begun_at_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         self.append(Record::Header {
@@ -211,7 +278,11 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         Ok(())
     }
 
-    fn record(&self, item: usize, which: fn(Offsets) -> u64) -> Result<Option<Record<T>>, Error> {
+    fn record<R: DeserializeOwned>(
+        &self,
+        item: usize,
+        which: fn(Offsets) -> u64,
+    ) -> Result<Option<Record<R>>, Error> {
         let state = self.state();
         let offset = state.items.get(item).copied().map(which).filter(|&offset| offset > 0);
         let record = offset.and_then(|offset| lines::values(&state.file, offset).next());
@@ -228,14 +299,23 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         Ok(if let Some(Record::Ended { result, .. }) = record { Some(result) } else { None })
     }
 
+    /// The id of the group that its items' tasks form.
+    pub(crate) fn group(&self) -> String {
+        self.temporary_group
+            .clone()
+            .unwrap_or_else(|| group_of(&self.path, self.state().begun_at_ms))
+    }
+
     /// The run that the item was last begun with.
-    ///
-    /// # Errors
-    ///
-    /// It cannot be read.
-    pub fn first_run(&self, item: usize) -> Result<Option<RunId>, Error> {
-        let record = self.record(item, |offsets| offsets.started)?;
-        Ok(if let Some(Record::Started { run_id, .. }) = record { Some(run_id) } else { None })
+    pub(crate) fn begun(&self, item: usize) -> Result<Option<(RunId, Stage)>, Error> {
+        Ok(match self.record::<IgnoredAny>(item, |offsets| offsets.started)? {
+            Some(Record::Started { run_id, stage, .. }) => Some((run_id, stage)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn has_begun(&self, item: usize) -> bool {
+        self.state().items.get(item).is_some_and(|offsets| offsets.started > 0)
     }
 
     /// Whether the item has been begun since its newest result, if it has any.
@@ -257,22 +337,62 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         self.append(Record::Ended { item: item as u32, result })
     }
 
-    pub(crate) fn start(&self, item: usize, run: &RunId) -> Result<(), Error> {
-        self.append(Record::Started { item: item as u32, run_id: run.clone() })
+    /// Gives `item` a new task. One that `is_stored` already can be begun by others at any moment, so
+    /// its record goes to the disk at once.
+    pub(crate) fn start(&self, item: usize, run: &RunId, is_stored: bool) -> Result<(), Error> {
+        let stage = if is_stored { Stage::Stored } else { Stage::Named };
+        self.append(Record::Started { item: item as u32, run_id: run.clone(), stage })?;
+        if is_stored { self.sync() } else { Ok(()) }
+    }
+
+    /// Records that the item's task has begun for certain, so that it never again counts as new.
+    pub(crate) fn confirm(&self, item: usize) -> Result<(), Error> {
+        match self.begun(item)? {
+            Some((run_id, Stage::Named)) => {
+                self.append(Record::Started { item: item as u32, run_id, stage: Stage::Confirmed })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn spend(&self, usage: Usage) -> Result<(), Error> {
         self.append(Record::Spent(usage))
     }
 
-    /// Records that an item's runs have used `total` so far. Returns the part that had not been
-    /// counted before.
-    pub(crate) fn count(&self, item: usize, total: Usage) -> Result<Usage, Error> {
-        let spent = match self.record(item, |offsets| offsets.counted)? {
-            Some(Record::Counted { total: before, .. }) => total.since(before),
-            _ => total,
+    /// What the item's task is on record as having used.
+    pub(crate) fn counted(&self, item: usize) -> Result<Usage, Error> {
+        Ok(self.counted_if_known(item)?.unwrap_or_default())
+    }
+
+    /// `None` if its usage is among `Spent` records, which do not name their items.
+    fn counted_if_known(&self, item: usize) -> Result<Option<Usage>, Error> {
+        if let Some(Record::Counted { total, .. }) =
+            self.record::<IgnoredAny>(item, |offsets| offsets.counted)?
+        {
+            return Ok(Some(total));
+        }
+        let has_spent_since = {
+            let state = self.state();
+            state.items.get(item).is_some_and(|offsets| offsets.started < state.last_spent)
         };
-        self.append(Record::Counted { item: item as u32, total, spent }).map(|()| spent)
+        if !has_spent_since || !matches!(self.begun(item)?, Some((_, Stage::Unstated))) {
+            return Ok(Some(Usage::default()));
+        }
+        Ok(match self.record::<ResultUsage>(item, |offsets| offsets.ended)? {
+            Some(Record::Ended { result, .. }) if !self.is_under_way(item) => Some(result.usage),
+            _ => None,
+        })
+    }
+
+    /// Records that an item's task has used `total` so far, in whichever processes.
+    pub(crate) fn count(&self, item: usize, total: Usage) -> Result<(), Error> {
+        let spent = match self.counted_if_known(item)? {
+            // A run that was killed as it began may not know of all that came before it.
+            Some(before) if before.requests >= total.requests => return Ok(()),
+            Some(before) => total.since(before),
+            None => Usage::default(),
+        };
+        self.append(Record::Counted { item: item as u32, total, spent })
     }
 
     /// Syncs the ledger to the disk.

@@ -8,46 +8,28 @@
 
 mod batch;
 pub mod data;
+mod ended;
+mod error;
 mod input;
 mod ledger;
 mod lines;
 mod output;
 mod progress;
+mod prune;
 mod runner;
 mod spool;
 mod template;
 mod typing;
 mod watch;
 
-pub use batch::{Batch, LEDGER, Summary, prune};
+pub use batch::{Batch, Summary};
+pub use ended::{Breaker, Ended};
+pub use error::Error;
 pub use input::InputShape;
-pub use ledger::Ledger;
+pub use ledger::{LEDGER, Ledger};
 pub use output::RowResult;
 pub use progress::{Monitor, Progress, Verdict};
-pub use runner::{Breaker, Earlier, Ended, Runner, Stop};
+pub use prune::{Abandoned, survey};
+pub use runner::{Runner, Shared, Stop};
 pub use template::Template;
 pub use watch::{Item, LedgerWatch};
-
-/// Why a batch or an eval cannot begin, or cannot go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Something that the user gave is wrong.
-    #[error("{0}")]
-    Usage(String),
-    /// A file, or the store of runs, has failed.
-    #[error("{0}")]
-    Storage(String),
-}
-
-impl Error {
-    /// For an error in doing `what` to `path`.
-    pub fn cannot(what: &str, path: &std::path::Path) -> impl Fn(std::io::Error) -> Self {
-        move |error| Self::Storage(format!("cannot {what} {}: {error}", path.display()))
-    }
-}
-
-impl From<llm_do_host::HostError> for Error {
-    fn from(error: llm_do_host::HostError) -> Self {
-        Self::Storage(error.to_string())
-    }
-}

@@ -1,4 +1,4 @@
-//! Follows the [`Ledger`](crate::Ledger) of a batch or an eval from another process. It changes nothing.
+//! Follows the [`Ledger`](crate::ledger::Ledger) of a batch or an eval from another process. It changes nothing.
 
 use std::{
     collections::BTreeMap,
@@ -11,7 +11,7 @@ use llm_do_host::project::events::{RunId, Usage};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ledger::Record;
+use crate::ledger::{Record, group_of};
 
 /// The state of one item.
 pub enum Item<S> {
@@ -55,6 +55,11 @@ impl<S> Default for LedgerWatch<S> {
 }
 
 impl<S> LedgerWatch<S> {
+    /// The id of the group of the ledger, which is at `path`.
+    pub(crate) fn group(&self, path: &Path) -> String {
+        group_of(path, self.begun_at_ms)
+    }
+
     /// Reads what has been added to the ledger at `path`. `keep` is given each new result.
     ///
     /// # Errors
@@ -65,7 +70,8 @@ impl<S> LedgerWatch<S> {
         path: &Path,
         keep: impl Fn(T) -> S,
     ) -> io::Result<()> {
-        let (mut reader, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+        let mut reader = BufReader::new(File::open(path)?);
+        let mut line = Vec::new();
         let is_running =
             matches!(reader.get_ref().try_lock_shared(), Err(TryLockError::WouldBlock));
         let _ = reader.get_ref().unlock();
@@ -84,11 +90,12 @@ impl<S> LedgerWatch<S> {
             }
             match serde_json::from_slice::<Record<T>>(&line)? {
                 Record::Header { about, begun_at_ms, .. } => {
-                    (self.header, self.begun_at_ms) = (about, begun_at_ms);
+                    self.header = about;
+                    self.begun_at_ms = begun_at_ms;
                 }
                 Record::Total(total) => self.total = total,
                 Record::Spent(usage) | Record::Counted { spent: usage, .. } => self.spent += usage,
-                Record::Started { item, run_id } => {
+                Record::Started { item, run_id, .. } => {
                     drop(self.items.insert(item, Item::Started(run_id)));
                 }
                 Record::Ended { item, result } => {

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use llm_do_acp::AcpAgent;
-use llm_do_project::Project;
 
 use crate::{
-    args::RunFlags, exit::Exit, logging, output::fail, plan::anchor_paths, signals, store,
-    telemetry,
+    args::RunFlags, exit::Exit, logging, output::fail, project, signals, store, telemetry,
 };
 
 pub(crate) fn acp(path: Option<PathBuf>, flags: RunFlags) -> Exit {
@@ -26,7 +24,7 @@ pub(crate) fn acp(path: Option<PathBuf>, flags: RunFlags) -> Exit {
 
 fn agent(
     path: Option<PathBuf>,
-    RunFlags { mut choice, settings, .. }: RunFlags,
+    RunFlags { choice, settings, .. }: RunFlags,
 ) -> Result<AcpAgent, String> {
     // Make the paths absolute. They were typed for this folder, and must not resolve to files in a
     // session's folder.
@@ -35,7 +33,9 @@ fn agent(
             path.canonicalize().map_err(|error| format!("cannot read {}: {error}", path.display()))
         })
         .transpose()?;
-    anchor_paths(&mut choice).map_err(|error| format!("--env-file: {error}"))?;
-    let project = move || choice.apply(path.clone().map_or_else(Project::coder, Project::builder));
-    Ok(AcpAgent::new(project, store::open_local("--acp")?).with_overrides(settings.to_overrides()))
+    let mut choice = choice.to_project_choice();
+    choice.anchor_paths().map_err(|error| error.to_string())?;
+    let project = move || project::builder(&choice, path.as_deref());
+    let store = store::open_local("--acp").map_err(|error| error.to_string())?;
+    Ok(AcpAgent::new(project, store).with_overrides(settings.to_overrides()))
 }

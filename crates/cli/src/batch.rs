@@ -46,12 +46,10 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     if !project.allows_cli_input() {
         return Err(Error::Usage(input::NO_INPUT_ALLOWED.into()));
     }
-    let mut spec = flags.spec();
-    spec.allow_kept_rules(&project);
     let batch = Batch {
         attachments: attachments(&args.attach, &project).map_err(Error::Usage)?,
-        host: flags.hosts().await?(project),
-        spec,
+        host: flags.hosts().await?(project).with_kept_rules(),
+        spec: flags.spec(),
         data: args.data.clone(),
         template: args.template.clone(),
         out: args.out.clone(),
@@ -59,7 +57,7 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         jobs: flags.jobs,
         limit: flags.limit,
         retry_failed: args.retry_failed,
-        budget: flags.budget(),
+        shared: flags.shared(),
     };
     let (mut watch, started) = (Watch::new("rows", flags), Instant::now());
     if is_to_stdout && io::stdout().is_terminal() {

@@ -8,6 +8,8 @@ use llm_do_project::{journal::open_private, runtime::new_run_id};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    args::{self, Command, ResumeArgs, RunFlags},
+    error::CommandError,
     exit::Exit,
     output::{print, tell},
     store,
@@ -22,7 +24,7 @@ struct Sent {
     words: Vec<OsString>,
 }
 
-/// The id that this command's work gets if it is detached.
+/// The id of this command's work. It is printed if that is detached.
 pub(crate) fn own_id() -> &'static str {
     static ID: LazyLock<String> =
         LazyLock::new(|| format!("{PREFIX}{}", &new_run_id().as_str()[..12]));
@@ -60,12 +62,44 @@ pub(crate) fn keep(more: &[&str]) -> Result<Exit, Error> {
     Ok(print(id))
 }
 
-/// If `id` names a detached job, changes to its folder and returns its command line.
-pub(crate) fn reopen(id: &str) -> Option<Result<Vec<OsString>, String>> {
-    let path = path_of(id)?;
+/// Changes to the folder of the detached job that `args` names, and returns its command. Of
+/// `flags`, that takes only those for the output: the rows on the fleet have theirs already.
+pub(crate) fn reopen(args: &ResumeArgs, flags: RunFlags) -> Result<Command, CommandError> {
+    let job = args.run.clone();
+    let path = path_of(&job).ok_or(CommandError::NoStateFolder)?;
     let read = || {
         let sent: Sent = serde_json::from_slice(&std::fs::read(&path)?)?;
         std::env::set_current_dir(&sent.folder).map(|()| sent.words)
     };
-    Some(read().map_err(|error| format!("cannot attach to {id}: {error}; that works only on the machine and in the folder that it was sent from")))
+    let words = read().map_err(|source| CommandError::NoSuchJob { job: job.clone(), source })?;
+    if args.reset_flags || args.project.is_some() || flags.changes_the_work() {
+        let shown: Vec<_> =
+            words.iter().skip(1).map(|word| for_shell(&word.to_string_lossy())).collect();
+        return Err(CommandError::FlagsForJob {
+            job,
+            command: format!("llm-do {}", shown.join(" ")),
+        });
+    }
+    let mut command = args::parse(words);
+    let many = match &mut command {
+        Command::Batch(args) => Some(&mut args.flags),
+        Command::Eval(args) => Some(&mut args.flags),
+        _ => None,
+    };
+    if let Some(many) = many {
+        many.wait_for_approval |= flags.wait_for_approval;
+        if flags.output.is_given() {
+            many.output = flags.output;
+        }
+    }
+    Ok(command)
+}
+
+fn for_shell(word: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./:=,".contains(&byte);
+    if !word.is_empty() && word.bytes().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

@@ -2,7 +2,10 @@
 
 use std::{
     io::{self, IsTerminal},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
@@ -24,7 +27,6 @@ use crate::{
     stall::StallWatch,
 };
 
-pub(crate) const OUTPUT_FAILED: &str = "cannot write the output";
 /// How many events may wait while a question has the terminal, before the run waits too.
 const MAX_BACKLOG: usize = 4096;
 const TICK: Duration = Duration::from_secs(1);
@@ -57,6 +59,7 @@ pub(crate) struct Display {
     choice: DisplayChoice,
     options: DisplayOptions,
     backend: SharedDisplay,
+    has_failed: Arc<AtomicBool>,
 }
 
 impl Display {
@@ -78,7 +81,12 @@ impl Display {
             _ if draws_live(output) => DisplayChoice::Rich,
             _ => DisplayChoice::Plain,
         };
-        Self { choice, options, backend: SharedDisplay::default() }
+        Self { choice, options, backend: SharedDisplay::default(), has_failed: Arc::default() }
+    }
+
+    /// Whether a write to it has failed, so that it may not have shown why its run ended.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
     }
 
     /// The display, if it is on the terminal and so must be suspended for a question.
@@ -103,6 +111,7 @@ impl Display {
         });
         Reader {
             backend: self.backend.clone(),
+            has_failed: self.has_failed.clone(),
             backlog: Vec::new(),
             cancel,
             keeps_timeout: false,
@@ -141,6 +150,7 @@ pub(crate) fn draws_live(output: &OutputArgs) -> bool {
 /// Feeds a run's events through the adapter to a display.
 pub(crate) struct Reader {
     backend: SharedDisplay,
+    has_failed: Arc<AtomicBool>,
     /// Events that arrived during a question. Queueing them lets steps that need no approval go on.
     backlog: Vec<UiEvent>,
     cancel: CancelHandle,
@@ -166,7 +176,8 @@ impl Reader {
             if error.kind() == io::ErrorKind::BrokenPipe {
                 self.cancel.cancel_because(CancelReason::ReaderGone);
             }
-            format!("{OUTPUT_FAILED}: {error}").into()
+            self.has_failed.store(true, Relaxed);
+            format!("cannot write the output: {error}").into()
         })
     }
 }

@@ -17,32 +17,13 @@ pub(crate) const NO_INPUT_ALLOWED: &str =
     "this project takes no input on the command line: its `allow_cli_input` is false";
 const STDIN: &str = "-";
 
-/// What a project says about its input.
-pub(crate) struct InputRules<'a> {
-    pub(crate) allows_cli_input: bool,
-    pub(crate) default_input: Option<&'a Value>,
-    pub(crate) root: &'a Path,
-    pub(crate) is_coder: bool,
-}
-
-impl<'a> From<&'a Project> for InputRules<'a> {
-    fn from(project: &'a Project) -> Self {
-        Self {
-            allows_cli_input: project.allows_cli_input(),
-            default_input: project.default_input(),
-            root: project.root(),
-            is_coder: project.origin().is_coder,
-        }
-    }
-}
-
 pub(crate) async fn gather(
     args: &InputArgs,
-    project: &InputRules<'_>,
+    project: &Project,
     spec: &mut RunSpec,
 ) -> Result<(), String> {
     let is_given = args.is_given();
-    if is_given && !project.allows_cli_input {
+    if is_given && !project.allows_cli_input() {
         return Err(NO_INPUT_ALLOWED.into());
     }
     let attaches_stdin = args.attach.iter().any(|path| path == STDIN);
@@ -53,11 +34,11 @@ pub(crate) async fn gather(
 
     let stdin_is_spoken_for = is_reserved || attaches_stdin || args.input_json.is_some();
     let reads_stdin =
-        !stdin_is_spoken_for && project.allows_cli_input && !io::stdin().is_terminal();
+        !stdin_is_spoken_for && project.allows_cli_input() && !io::stdin().is_terminal();
     let unreadable = |error| format!("cannot read stdin: {error}");
     let piped = if !reads_stdin {
         Some(Vec::new())
-    } else if is_given || project.default_input.is_some() {
+    } else if is_given || project.default_input().is_some() {
         stdin::read_unless_left_open().await.map_err(unreadable)?
     } else {
         Some(stdin::read().await.map_err(unreadable)?)
@@ -65,11 +46,11 @@ pub(crate) async fn gather(
 
     let mut input = choose(args, piped.as_deref().unwrap_or_default(), project)?;
     for path in args.attach.iter().filter(|path| *path != STDIN) {
-        attach(&mut input, path, project.root)?;
+        attach(&mut input, path, project.root())?;
     }
-    if project.is_coder {
-        for path in mentions(args.prompt.as_deref().unwrap_or_default(), project.root) {
-            attach(&mut input, &path, project.root)?;
+    if project.origin().is_coder {
+        for path in mentions(args.prompt.as_deref().unwrap_or_default(), project.root()) {
+            attach(&mut input, &path, project.root())?;
         }
     }
     spec.input = input;
@@ -84,7 +65,7 @@ pub(crate) async fn gather(
     Ok(())
 }
 
-fn choose(args: &InputArgs, piped: &[u8], project: &InputRules<'_>) -> Result<Value, String> {
+fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, String> {
     if let Some(json) = &args.input_json {
         let object = exact_json::from_str(json)
             .map_err(|error| format!("--input-json is not a JSON object: {error}"))?;
@@ -97,11 +78,11 @@ fn choose(args: &InputArgs, piped: &[u8], project: &InputRules<'_>) -> Result<Va
         .into_iter()
         .filter(|text| !text.trim().is_empty())
         .collect();
-    match project.default_input {
+    match project.default_input() {
         _ if !texts.is_empty() => Ok(json!({ "input": texts.join("\n\n") })),
         Some(default) => Ok(default.clone()),
         None if !args.attach.is_empty() => Ok(json!({ "input": "" })),
-        None if project.is_coder => {
+        None if project.origin().is_coder => {
             Err("there is no input: give -p a prompt, or pipe text in".into())
         }
         None => Err(

@@ -9,24 +9,26 @@ mod chat;
 mod commands;
 mod detached;
 mod display;
+mod error;
 mod eval;
 mod exit;
 #[cfg_attr(not(feature = "fleet"), path = "fleet/absent.rs")]
 mod fleet;
 mod input;
+mod log;
 mod logging;
 mod man;
 mod many;
 mod mcp;
 mod models;
-mod on_fleet;
 mod output;
-mod plan;
+mod project;
 mod run;
 mod runs;
 mod serve;
 mod signals;
 mod stall;
+mod start;
 mod stdin;
 mod steering;
 mod store;
@@ -38,7 +40,7 @@ use std::process::ExitCode;
 use self::{
     args::{Command, RunFlags},
     exit::Exit,
-    plan::Start,
+    start::Start,
 };
 
 fn main() -> ExitCode {
@@ -53,16 +55,16 @@ fn execute(command: Command) -> Exit {
         Command::Run { path, task, mut flags, .. } => {
             match Start::choose(path, task, &mut flags.input) {
                 Ok(start) => run_or_chat(start, *flags),
-                Err(message) => output::fail(Exit::Usage, &message),
+                Err(error) => output::fail(Exit::Usage, &error.to_string()),
             }
         }
-        Command::Resume { args, .. } if let Some(sent) = detached::reopen(&args.run) => {
-            match sent {
-                Ok(words) => execute(args::parse(words)),
-                Err(message) => output::fail(Exit::Usage, &message),
+        Command::Resume { args, flags } if detached::is_id(&args.run) => {
+            match detached::reopen(&args, *flags) {
+                Ok(command) => execute(command),
+                Err(error) => output::fail(Exit::Usage, &error.to_string()),
             }
         }
-        Command::Resume { args, flags } => run_or_chat(Start::Resume(args), *flags),
+        Command::Resume { args, flags } => run_or_chat(Start::Resume(args, Box::default()), *flags),
         Command::Batch(args) => batch::batch(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Runs { command } => runs::runs(command),
@@ -83,11 +85,11 @@ fn run_or_chat(start: Start, flags: RunFlags) -> Exit {
     if let Err(message) = logging::start(&flags.output) {
         return output::fail(Exit::Usage, &message);
     }
-    signals::with_signals(async |cancel, interrupts| match flags.input.chat {
-        true => chat::chat(start, flags, cancel, interrupts).await,
-        false if on_fleet::is_wanted(&start, &flags).await => {
-            on_fleet::run(start, &flags, cancel).await
+    signals::with_signals(async |cancel, interrupts| {
+        if flags.input.chat {
+            chat::chat(start, flags, cancel, interrupts).await
+        } else {
+            run::run(start, &flags, cancel).await
         }
-        false => run::run(start, &flags, cancel).await,
     })
 }

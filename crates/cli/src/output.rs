@@ -24,3 +24,7 @@ pub(crate) fn print(text: &str) -> Exit {
         Err(error) => fail(Exit::Failed, &format!("cannot write the output: {error}")),
     }
 }
+
+pub(crate) fn warn(message: &str) {
+    tell(&format!("warning: {message}"));
+}

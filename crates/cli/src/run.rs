@@ -1,18 +1,22 @@
-//! One run: `llm-do run`, `llm-do resume`, and the resume that follows an answer.
+//! One task: `llm-do run`, `llm-do resume`, and the resume that follows an answer.
 
-use llm_do_host::{Host, RunSpec};
+use llm_do_host::{Host, Launch};
 use llm_do_project::{
-    CancelHandle, EventCallback, Outcome, Runtime, RuntimeEvent, events::RunError,
+    CancelHandle, EventCallback, Outcome, Runtime, RuntimeEvent,
+    events::{EventKind, RunError, RunId},
+    runtime::CallbackError,
 };
+use llm_do_ui_display::short_id;
 
 use crate::{
     approvers::CommandApprover,
     args::{DisplayChoice, RunFlags},
-    display::{Display, OUTPUT_FAILED},
+    display::{Display, Reader},
+    error::CommandError,
     exit::Exit,
     input,
-    output::{fail, tell},
-    plan::{Plan, Start},
+    output::{fail, print, tell},
+    start::{self, Start},
     steering::Steering,
     ui::RunPage,
 };
@@ -22,27 +26,30 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
     let begin = async {
         let approver = CommandApprover::new(flags, display.on_terminal(), &cancel)
             .map_err(RunError::Internal)?;
-        let (host, mut spec) = prepare(start, flags, &approver).await?;
-        spec.cancel = Some(cancel.clone());
-        let reader = display.next_reader(cancel.clone()).await.keeping_to_the_timeout();
-        let steer = spec.steering.insert(approver.steering.clone()).clone();
-        let steering = Steering::listen(
-            flags,
-            reader.typing_line.clone(),
-            host.attachments(&spec),
-            steer,
-            cancel.clone(),
-        );
-        approver.add_kept_rules(host.project(), &mut spec);
-        let (unread, answers) = (steering.unread.clone(), approver.clone());
-        let observe = move |event: &RuntimeEvent| {
-            unread.observe(event);
-            answers.observe(event);
+        let (host, mut launch) = prepare(start, flags, &approver).await?;
+        launch.spec.cancel = Some(cancel.clone());
+        let mut reader = display.next_reader(cancel.clone()).await;
+        let mut steering = None;
+        if launch.takes_steering() {
+            reader = reader.keeping_to_the_timeout();
+            let steer = launch.spec.steering.insert(approver.steering.clone()).clone();
+            let files = host.attachments(&launch.spec);
+            let line = reader.typing_line.clone();
+            steering = Some(Steering::listen(flags, line, files, steer, cancel.clone()));
+        }
+        approver.keep_rules_for(host.project());
+        let unread = steering.as_ref().map(|steering| steering.unread.clone());
+        let observe = unread.map(|unread| move |event: &RuntimeEvent| unread.observe(event));
+        let shown = EachRun {
+            display: &display,
+            approver: approver.clone(),
+            cancel: cancel.clone(),
+            reader,
+            is_first: true,
         };
-        let (handle, run) = host
-            .start(spec, (observe, reader))
-            .await
-            .map_err(|error| RunError::InvalidInput(error.to_string()))?;
+        let advice = launch.advice_after_failure();
+        let started = launch.start(&host, (observe, shown)).await;
+        let (handle, run) = started.map_err(|error| RunError::InvalidInput(error.to_string()))?;
         approver.set_run(handle.id(), &cancel);
         let page = match flags.output.display {
             DisplayChoice::Web => {
@@ -50,7 +57,7 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
             }
             _ => None,
         };
-        Ok((run, steering, host, page))
+        Ok((run, Running { host, id: handle.id().clone(), steering, page, advice }))
     };
     let begun = tokio::select! {
         biased;
@@ -58,16 +65,16 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
         reason = cancel.cancelled() => Err(Outcome::Cancelled(reason)),
     };
     let outcome = match begun {
-        Ok((run, steering, host, page)) => {
+        Ok((run, running)) => {
             let outcome = display.ticking(run).await;
-            host.project().close().await;
-            let unsent = steering.finish();
-            if !unsent.trim().is_empty() {
-                tell(&format!("the model has not been sent this: {unsent}"));
+            if outcome == Outcome::Paused && flags.fleet.detach {
+                let id = short_id(&running.id);
+                tell(&format!(
+                    "the run goes on without this command; `llm-do resume {id}` attaches to it"
+                ));
+                return print(running.id.as_str());
             }
-            if let Some(page) = page {
-                page.close(&cancel).await;
-            }
+            running.close(&outcome, flags, &cancel).await;
             outcome
         }
         Err(outcome) => {
@@ -79,12 +86,39 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
             outcome
         }
     };
-    match outcome {
+    match &outcome {
         // Print this failure here, since the display itself is what failed.
-        Outcome::Failed(RunError::Callback(message)) if message.starts_with(OUTPUT_FAILED) => {
-            fail(Exit::Failed, &message)
+        Outcome::Failed(RunError::Callback(message)) if display.has_failed() => {
+            fail(Exit::Failed, message)
         }
-        outcome => (&outcome).into(),
+        outcome => outcome.into(),
+    }
+}
+
+/// What has to be closed or said once the run has ended.
+struct Running {
+    host: Host,
+    id: RunId,
+    steering: Option<Steering>,
+    page: Option<RunPage>,
+    advice: Option<&'static str>,
+}
+
+impl Running {
+    async fn close(self, outcome: &Outcome, flags: &RunFlags, cancel: &CancelHandle) {
+        self.host.project().close().await;
+        let unsent = self.steering.map(Steering::finish).unwrap_or_default();
+        if !unsent.trim().is_empty() {
+            tell(&format!("the model has not been sent this: {unsent}"));
+        }
+        if let (Outcome::Failed(_), Some(advice), false) =
+            (outcome, self.advice, flags.output.quiet)
+        {
+            tell(advice);
+        }
+        if let Some(page) = self.page {
+            page.close(cancel).await;
+        }
     }
 }
 
@@ -92,18 +126,48 @@ async fn prepare(
     start: Start,
     flags: &RunFlags,
     approver: &CommandApprover,
-) -> Result<(Host, RunSpec), RunError> {
-    let mut plan = Plan::new(start, flags).await.map_err(RunError::InvalidInput)?;
-    let project = plan.project(approver);
+) -> Result<(Host, Launch), RunError> {
+    let needs_input = !start.is_stored() || flags.input.is_given();
+    let launch = start.launch(flags, approver).await.map_err(|error| match error {
+        CommandError::WithHint(..) => RunError::Callback(error.to_string()),
+        error => RunError::InvalidInput(error.to_string()),
+    })?;
     // On a thread, so that Ctrl-C need not wait for Python's imports.
-    let project =
-        tokio::task::spawn_blocking(move || project.load().map_err(|error| error.to_string()));
-    let project = project.await.map_err(|error| RunError::Internal(error.to_string()))?;
-    let project = project.map_err(RunError::InvalidProject)?;
-    if plan.earlier.is_none() || flags.input.is_given() {
-        input::gather(&flags.input, &(&project).into(), &mut plan.spec)
-            .await
-            .map_err(RunError::InvalidInput)?;
+    let loading = tokio::task::spawn_blocking(move || (start::load(&launch), launch));
+    let (host, mut launch) =
+        loading.await.map_err(|error| RunError::Internal(error.to_string()))?;
+    let host = host.map_err(|error| RunError::InvalidProject(error.to_string()))?;
+    if needs_input {
+        let gathered = input::gather(&flags.input, host.project(), &mut launch.spec).await;
+        gathered.map_err(RunError::InvalidInput)?;
     }
-    Ok((plan.host(project).map_err(RunError::Callback)?, plan.spec))
+    Ok((host, launch))
+}
+
+/// Gives each of a task's runs a display of its own. A worker that resumes the task begins a new
+/// run, which is shown as `resume` would show it.
+struct EachRun<'a> {
+    display: &'a Display,
+    approver: CommandApprover,
+    cancel: CancelHandle,
+    reader: Reader,
+    is_first: bool,
+}
+
+impl EventCallback for EachRun<'_> {
+    async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
+        self.approver.observe(event);
+        if matches!(event.kind, EventKind::RunStarted { .. }) {
+            self.approver.set_run(&event.run_id, &self.cancel);
+            if !std::mem::take(&mut self.is_first) {
+                self.reader.close().await?;
+                self.reader = self.display.next_reader(self.cancel.clone()).await;
+            }
+        }
+        self.reader.on_event(event).await
+    }
+
+    async fn flush(&mut self) -> Result<(), CallbackError> {
+        self.reader.flush().await
+    }
 }

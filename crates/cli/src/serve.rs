@@ -21,16 +21,8 @@ const KEY_VARIABLE: &str = "LLM_DO_SERVE_KEY";
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn serve(args: &ServeArgs) -> Exit {
-    let served = logging::start_from_variable().and_then(|()| on_all_cores(run(args)));
+    let served = logging::start_from_variable().and_then(|()| signals::on_all_cores(run(args)));
     served.map_or_else(|message| fail(Exit::Usage, &message), |()| Exit::Success)
-}
-
-pub(crate) fn on_all_cores(work: impl Future<Output = Result<(), String>>) -> Result<(), String> {
-    let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-    let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
-    let done = threads.block_on(work);
-    threads.shutdown_background();
-    done
 }
 
 /// The project, with every agent as an entry.
@@ -74,7 +66,7 @@ pub(crate) fn serve_mcp(args: &McpServeArgs) -> Exit {
         if args.no_journal {
             Ok(host)
         } else {
-            Ok(host.with_log(store::open_local("`mcp serve`")?))
+            Ok(host.with_log(store::open_local("`mcp serve`").map_err(|error| error.to_string())?))
         }
     }) {
         Ok(host) => host,
@@ -114,7 +106,8 @@ async fn run(args: &ServeArgs) -> Result<(), String> {
         server = server.with_strict_open_responses();
     }
     if !args.no_journal {
-        server = server.with_store(store::open_local("`serve`")?);
+        server =
+            server.with_store(store::open_local("`serve`").map_err(|error| error.to_string())?);
     }
     let cannot_listen =
         |error: io::Error| format!("cannot listen on {}:{}: {error}", args.host, args.port);

@@ -187,3 +187,12 @@ mod platform {
         Ok(())
     }
 }
+
+/// Does the work of a command that serves many runs at once.
+pub(crate) fn on_all_cores(work: impl Future<Output = Result<(), String>>) -> Result<(), String> {
+    let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build();
+    let threads = threads.map_err(|error| format!("cannot start: {error}"))?;
+    let done = threads.block_on(work);
+    threads.shutdown_background();
+    done
+}

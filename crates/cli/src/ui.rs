@@ -6,24 +6,18 @@ use std::{
     time::Duration,
 };
 
-use llm_do_host::{Answer, Host, HostError, RunSpec, local_answerer};
-use llm_do_project::{
-    CancelHandle,
-    events::{AnswerChannel, RunId, StepId},
-    journal::{RunInfo, open_private},
-    runtime::{async_trait, new_run_id},
-};
+use llm_do_host::{Host, HostError};
+use llm_do_project::{CancelHandle, events::RunId, journal::open_private, runtime::new_run_id};
 use llm_do_ui_display::short_id;
-use llm_do_ui_web::{Reopen, Serving, WebDisplay};
+use llm_do_ui_web::{Serving, WebDisplay};
 
 use crate::{
     args::UiArgs,
     browser,
     exit::Exit,
-    fleet, logging, on_fleet,
+    log, logging,
     output::{fail, print, tell},
-    plan::Plan,
-    serve, signals, store,
+    serve, signals, start, store,
 };
 
 const USUAL_PORT: u16 = 7420;
@@ -31,20 +25,24 @@ const USUAL_PORT: u16 = 7420;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) fn ui(args: &UiArgs) -> Exit {
-    let served = logging::start_from_variable().and_then(|()| serve::on_all_cores(serve_all(args)));
+    let served =
+        logging::start_from_variable().and_then(|()| signals::on_all_cores(serve_all(args)));
     served.map_or_else(|message| fail(Exit::Usage, &message), |()| Exit::Success)
 }
 
 async fn serve_all(args: &UiArgs) -> Result<(), String> {
-    let (runs, overrides) = (store::runs().await?, args.settings.to_overrides());
+    let runs = log::open().await.map_err(|error| error.to_string())?;
+    let overrides = args.settings.to_overrides();
     let project = args.path.as_ref().map(|path| serve::load(&args.choice, path, overrides.clone()));
-    let project =
-        project.transpose()?.map(|project| (Host::new(project).with_runs(runs.clone()), overrides));
+    let project = project
+        .transpose()?
+        .map(|project| (log::for_terminal(Host::new(project).with_runs(runs.clone())), overrides));
     let listen = |port| {
         let mut display = WebDisplay::new(runs.clone());
         display.project = project.clone();
-        display.reopen = Some(Box::new(FromOrigin));
-        (display.batches, display.evals) = (store::batches(), store::evals().map(|evals| evals.0));
+        display.load = Some(start::load);
+        display.batches = store::batches();
+        display.evals = store::evals().map(|evals| evals.0);
         listen(display, port)
     };
     let serving = match args.port {
@@ -78,37 +76,6 @@ async fn listen(display: WebDisplay, port: u16) -> Result<Serving, String> {
     listening.map_err(|error| {
         format!("cannot listen on 127.0.0.1:{port}: {error}; `--port 0` picks a free port")
     })
-}
-
-/// Loads a stored run's project as `llm-do resume` does.
-struct FromOrigin;
-
-#[async_trait]
-impl Reopen for FromOrigin {
-    async fn reopen(&self, run: RunInfo) -> Result<(Host, RunSpec), String> {
-        let mut plan = Plan::resuming(run).await?;
-        let builder = plan.unattended_project();
-        let loaded =
-            tokio::task::spawn_blocking(move || builder.load().map_err(|error| error.to_string()));
-        let project = loaded.await.map_err(|error| error.to_string())??;
-        plan.spec.allow_kept_rules(&project);
-        Ok((plan.host(project)?, plan.spec))
-    }
-
-    async fn hand_to_fleet(
-        &self,
-        run: &RunInfo,
-        answer: Option<(StepId, Answer)>,
-    ) -> Result<RunId, String> {
-        match answer {
-            Some(answer) => {
-                fleet::answer(run, vec![answer], local_answerer(AnswerChannel::Web), Vec::new())
-                    .await
-                    .map(|()| run.header.run_id.clone())
-            }
-            None => on_fleet::resume_detached(run).await,
-        }
-    }
 }
 
 /// A private file that leads the browser to the page. It is removed when this is dropped.
@@ -173,13 +140,14 @@ impl RunPage {
                 self.serving.idle_for(PAGE_TIMEOUT).await;
             }
         };
+        let show_cancel = async {
+            cancel.cancelled().await;
+            // The page should say that the run was cancelled, and not go on showing it as live.
+            let _ = tokio::time::timeout(Duration::from_secs(1), self.serving.end_is_shown()).await;
+        };
         tokio::select! {
-                    () = linger => {}
-                    () = async {
-        cancel.cancelled().await;
-        // The page should say that the run was cancelled, and not go on showing it as live.
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.serving.end_is_shown()).await;
-        } => {}
+            () = linger => {}
+            () = show_cancel => {}
         }
         tell(&format!("`llm-do ui` shows the run {} again", short_id(&self.run)));
         self.serving.stop().await;

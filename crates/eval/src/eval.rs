@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::HashSet, path::PathBuf, time::Instant};
 
 use futures_util::{StreamExt, stream};
-use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Stop, Verdict};
+use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Shared, Stop, Verdict};
 use llm_do_host::{
     Host, RunSpec,
     project::{self, CancelHandle, Project, Severity, journal::digest, runtime::new_run_id},
@@ -49,8 +49,8 @@ pub struct Eval {
     pub baseline: Option<String>,
     /// Resume the same eval after an interruption.
     pub resume: bool,
-    /// The most tokens and US dollars for all runs together.
-    pub budget: (Option<u64>, Option<f64>),
+    /// The budget for all runs together, and what else holds for all of them.
+    pub shared: Shared,
 }
 
 /// How an eval's command ends.
@@ -96,7 +96,7 @@ impl Eval {
             models,
             hosts.judge_names(),
             self.repeat,
-            hosts.tested[0].remote().is_some(),
+            hosts.tested[0].place(),
             asked
         ]);
         let mut header = Header {
@@ -129,8 +129,10 @@ impl Eval {
             }
         };
 
-        let (started, runner) =
-            (Instant::now(), Runner::new(&ledger, self.budget, cancel, monitor));
+        let started = Instant::now();
+        let trials: Vec<_> = (0..cases.len() * models.len() * self.repeat).collect();
+        let like = (&hosts.tested[0], &self.spec);
+        let runner = Runner::open(&ledger, like, &self.shared, &trials, cancel, monitor).await?;
         let progress = self.run_trials(&runner, &hosts, &cases, monitor).await?;
         if progress.ended() < progress.total {
             return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress));
@@ -185,8 +187,8 @@ impl Eval {
                 "the cases, models and repeats make over {MAX_TRIALS} trials"
             )));
         }
-        if let Some(case) =
-            cases.iter().find(|case| case.files.is_some() && hosts.tested[0].remote().is_some())
+        if let Some(case) = cases.iter().find(|case| case.files.is_some())
+            && hosts.tested[0].check_sees_local_files().is_err()
         {
             return Err(Error::Usage(format!(
                 "the case `{}` has `files`, which cannot be sent to a worker; run it without --fleet, or leave it out with --filter",
@@ -236,7 +238,8 @@ impl Eval {
         let failure = RefCell::new(None);
         let runs = due
             .into_iter()
-            .take_while(|_| runner.stop().is_none() && failure.borrow().is_none())
+            .take_while(|_| failure.borrow().is_none())
+            .filter(|&item| runner.may_take(item))
             .map(async |item| {
                 let (case, model) =
                     (&cases[item / self.repeat / models.len()], item / self.repeat % models.len());

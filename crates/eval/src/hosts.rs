@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use llm_do_batch::Error;
 use llm_do_host::{
-    Host, JUDGE_MARK,
+    Host,
     project::{Project, ProjectBuilder},
 };
 
@@ -84,7 +84,7 @@ impl<'a> Hosts<'a> {
             })?;
             self.judges.insert(
                 named.map(String::from),
-                (self.host)(project).with_extra(JUDGE_MARK, true.into()),
+                (self.host)(project).marking(|marks| marks.is_judge = true),
             );
         }
         Ok(())

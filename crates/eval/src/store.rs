@@ -1,13 +1,15 @@
 //! Stored evals: `ID.jsonl` is the ledger of one that is unfinished, and `ID.json` the report of one that has finished.
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     fs,
     io::Write,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
-use llm_do_batch::{Error, Ledger};
+use llm_do_batch::{Error, Ledger, LedgerWatch};
+use llm_do_host::Needs;
 use llm_do_host::{project::journal::open_private, worktree::text};
 use serde::{Deserialize, Serialize};
 
@@ -157,16 +159,36 @@ impl EvalStore {
         }
     }
 
-    /// Removes the evals that are at least this old, and are not running.
-    pub fn prune(&self, age: Duration) {
-        let is_old = |(at, _): &(SystemTime, PathBuf)| at.elapsed().is_ok_and(|own| own >= age);
-        let ledgers = self
-            .files("jsonl")
-            .into_iter()
-            .filter(|(_, path)| !matches!(Ledger::<Trial>::open(path), Ok(None)));
-        for (_, path) in self.files("json").into_iter().chain(ledgers).filter(is_old) {
-            // It is tried again the next time.
-            let _ = fs::remove_file(path);
+    /// Adds what the unfinished evals need to `needs`, and returns the files that a prune of evals
+    /// older than `age` may remove. It keeps each project's newest report, which is its baseline,
+    /// and the ledgers of the evals that have begun since.
+    pub fn survey(&self, age: Option<Duration>, needs: &mut Needs) -> Vec<PathBuf> {
+        let is_old =
+            |at: SystemTime| age.is_some_and(|age| at.elapsed().is_ok_and(|own| own >= age));
+        let mut baselines = HashMap::new();
+        let mut due = Vec::new();
+        for (at, path) in self.files("json").into_iter().filter(|_| age.is_some()) {
+            let Ok(report) = read_report(&path) else { continue };
+            match baselines.entry(report.project) {
+                Entry::Occupied(_) => due.extend(is_old(at).then_some(path)),
+                Entry::Vacant(newest) => {
+                    newest.insert(at);
+                }
+            }
         }
+        for (at, path) in self.files("jsonl") {
+            let mut watch = LedgerWatch::default();
+            if watch.refresh(&path, |_: Trial| None).is_err() {
+                continue;
+            }
+            let project = watch.header["project"].as_str().unwrap_or_default();
+            let is_superseded = baselines.get(project).is_some_and(|&finished| finished > at);
+            if is_old(at) && is_superseded && !watch.is_running {
+                due.push(path);
+            } else {
+                watch.add_needs(&path, needs);
+            }
+        }
+        due
     }
 }

@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_batch::{Breaker, Earlier, Ended, Error, Runner};
+use llm_do_batch::{Breaker, Ended, Error, Runner};
 use llm_do_host::{
-    Host, RunSpec,
+    Aim, Host, RunSpec,
     project::{
         Outcome,
         events::{Limit, RunError, RunId, RunOptions, Usage},
@@ -61,8 +61,7 @@ impl Trials<'_> {
         let Some(files) = &case.files else {
             return self.run_on(&self.hosts.tested[model], item, case, model, None).await;
         };
-        let earlier = self.runner.newest_run(&self.hosts.tested[model], item).await?;
-        let folder = match earlier.map(|run| PathBuf::from(run.header.origin.folder)) {
+        let folder = match self.runner.folder_of(&self.hosts.tested[model], item).await? {
             Some(folder) if folder.is_dir() => folder,
             Some(_) => {
                 return Ok(Some(Trial::error(
@@ -104,9 +103,8 @@ impl Trials<'_> {
         if !case.canned.is_empty() {
             spec.options.insert(RunOptions::default()).canned.clone_from(&case.canned);
         }
-        let ended = self
-            .runner
-            .run(host, spec, Some((item, Earlier::Continue)), |event| trace.apply(event));
+        let ended =
+            self.runner.run(host, spec, Some((item, Aim::Finish)), |event| trace.apply(event));
         let Some(ended) = ended.await? else { return Ok(None) };
         self.breakers[model].borrow_mut().note(&ended);
         let mut trial = Trial {

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use llm_do_host::{
-    Answer, Approvals, HostError, RemoteRun, RunLog, RunSpec,
+    Answer, Approvals, Following, HostError, Overrides, RemoteRun, RunLog, Watcher,
     project::{
         CancelHandle, Outcome, Runtime, RuntimeEvent,
         events::{CancelReason, EventKind, RunError, RunId},
@@ -18,10 +18,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Fleet, Mode,
+    client::Fleet,
     log::reader::{Cursor, POLL_EVERY},
     now_ms,
-    task::{Task, task_key},
     temporal::Closed,
     worker::REFUSED,
 };
@@ -40,7 +39,8 @@ enum Workflow {
 
 pub(crate) struct Follower {
     fleet: Fleet,
-    unsent: Option<Task>,
+    unwoken: Option<String>,
+    following: Following,
     approver: Option<Arc<dyn Approver>>,
     /// Whether to keep following a run that has stopped for an approval.
     waits: bool,
@@ -57,25 +57,31 @@ fn outcome_of(event: &RuntimeEvent) -> Option<&Outcome> {
     if let EventKind::RunFinished { outcome, .. } = &event.kind { Some(outcome) } else { None }
 }
 
+fn waits(watcher: &Watcher) -> bool {
+    watcher.approvals == Approvals::Wait
+        || watcher.approver.as_ref().is_some_and(|approver| approver.is_available())
+}
+
+/// A worker has nobody to ask. It pauses the run if someone will answer, and otherwise ends it as one
+/// machine would.
+pub(crate) fn approvals_on_worker(watcher: &Watcher) -> Approvals {
+    if waits(watcher) || watcher.following == Following::Detach {
+        Approvals::Defer
+    } else {
+        Approvals::Ask
+    }
+}
+
 impl Follower {
-    pub(crate) fn new(
-        fleet: Fleet,
-        run: RunId,
-        unsent: Option<Task>,
-        approver: Option<Arc<dyn Approver>>,
-        spec: &RunSpec,
-    ) -> Self {
-        let approver = approver.filter(|approver| approver.is_available());
-        let waits = spec.approvals == Approvals::Wait || approver.is_some();
-        // A worker has nobody to ask. It pauses the run if someone will answer, and otherwise ends it as one machine would.
-        let approvals =
-            if waits || fleet.mode == Mode::Detach { Approvals::Defer } else { Approvals::Ask };
+    /// Follows from `run` on. `unwoken` is the queue of a submission that has only just been stored.
+    pub(crate) fn new(fleet: Fleet, run: RunId, unwoken: Option<String>, watcher: Watcher) -> Self {
         Self {
-            unsent: unsent.map(|task| Task { spec: task.spec.with_approvals(approvals), ..task }),
             fleet,
-            approver,
-            waits,
-            cancel: spec.cancel.clone().unwrap_or_default(),
+            unwoken,
+            following: watcher.following,
+            waits: waits(&watcher),
+            approver: watcher.approver.filter(|approver| approver.is_available()),
+            cancel: watcher.cancel,
             workflow: Workflow::Idle,
             run,
             cursor: Cursor::default(),
@@ -85,25 +91,25 @@ impl Follower {
     }
 
     async fn wake(&mut self) -> Result<(), HostError> {
-        let (task, queue) = match self.unsent.take() {
-            Some(task) => self
-                .fleet
-                .log
-                .bucket
-                .put(&task_key(&self.run), &task)
-                .await
-                .map(|()| (self.run.clone(), task.queue))?,
+        let (submission, queue) = match self.unwoken.take() {
+            Some(queue) => (self.run.clone(), queue),
             None => {
-                let task = self.fleet.task_of(&self.run).await?;
-                let queue = self.fleet.queue_of(&task).await?;
-                (task, queue)
+                let submission = self.fleet.submission_of(&self.run).await?;
+                let queue = self.fleet.queue_of(&submission).await?;
+                (submission, queue)
             }
         };
-        self.fleet.temporal.wake(&task, &queue).await?;
-        self.workflow = Workflow::Running(AbortOnDropHandle::new(tokio::spawn(
-            self.fleet.temporal.clone().closed(task),
-        )));
+        self.fleet.wake(&submission, &queue).await?;
+        let closing = tokio::spawn(self.fleet.temporal.clone().closed(submission));
+        self.workflow = Workflow::Running(AbortOnDropHandle::new(closing));
         Ok(())
+    }
+
+    /// Whether a worker has a reason to go on with the run, which has stopped to wait.
+    async fn is_decided(&self) -> Result<bool, HostError> {
+        let log = &self.fleet.log;
+        Ok(log.is_answered(&self.run).await?
+            || !log.info(&self.run).await?.decisions.denials.is_empty())
     }
 
     /// The run's new events, without its last. Empty if there are none.
@@ -137,7 +143,7 @@ impl Follower {
     async fn advance(&mut self) -> Result<Vec<RuntimeEvent>, HostError> {
         loop {
             if let Workflow::Running(closing) = &mut self.workflow
-                && self.fleet.mode == Mode::Collect
+                && self.following == Following::Collect
             {
                 let closed = tokio::select! {
                     closed = closing => closed.unwrap_or(Closed::Completed),
@@ -154,16 +160,21 @@ impl Follower {
                 let is_completed = matches!(outcome, Some(Outcome::Completed(_)));
                 match if is_completed { None } else { self.fleet.log.successor(&self.run).await? } {
                     Some(Successor::Stored(next)) => {
-                        (self.run, self.cursor, self.ending) = (next, Cursor::default(), None);
+                        self.run = next;
+                        self.cursor = Cursor::default();
+                        self.ending = None;
                         continue;
                     }
                     Some(other) => return Err(other.refusal(&self.run).into()),
                     None => {}
                 }
+                if !is_completed && self.fleet.log.info(&self.run).await?.decisions.is_cancelled {
+                    return Ok(self.end_with(Outcome::Cancelled(CancelReason::Requested)));
+                }
                 match outcome {
                     None | Some(Outcome::Cancelled(CancelReason::Terminated)) => {}
                     Some(Outcome::Paused | Outcome::Failed(RunError::NeedsApproval { .. }))
-                        if self.fleet.log.is_answered(&self.run).await? => {}
+                        if self.is_decided().await? => {}
                     Some(Outcome::Paused) if self.waits => {
                         self.workflow = Workflow::Idle;
                         self.wait_for_answer().await?;
@@ -234,16 +245,10 @@ impl Follower {
                 Decision::Deny(reason) => (Answer::Deny(reason), None),
                 _ => continue,
             };
-            return match self
-                .fleet
-                .answer(
-                    run,
-                    vec![(request.step_id, answer)],
-                    approver.answerer(request),
-                    allow.into_iter().collect(),
-                )
-                .await
-            {
+            let mut flags = Overrides::default();
+            flags.allow.extend(allow);
+            let answers = vec![(request.step_id, answer)];
+            return match self.fleet.answer(run, answers, approver.answerer(request), flags).await {
                 Err(HostError::NotWaiting { .. }) => Ok(()),
                 answered => answered,
             };
@@ -251,11 +256,11 @@ impl Follower {
         std::future::pending().await
     }
 
-    /// Cancels the task, and returns its last events.
+    /// Stops the task, and returns its last events.
     async fn stop(&mut self, reason: CancelReason) -> Vec<RuntimeEvent> {
         let mut events = Vec::new();
         let stopping = async {
-            self.fleet.cancel(&self.run).await?;
+            self.fleet.stop(&self.run).await?;
             loop {
                 match self.read().await? {
                     more if more.is_empty() => return Ok::<_, HostError>(()),
@@ -284,10 +289,10 @@ impl RemoteRun for Follower {
         let next = async {
             // A cancel does not interrupt this, or it could reach Temporal before the workflow that
             // it is meant for.
-            if self.unsent.is_some() || self.fleet.mode == Mode::Detach {
+            if self.unwoken.is_some() || self.following == Following::Detach {
                 self.wake().await?;
             }
-            if self.fleet.mode == Mode::Detach {
+            if self.following == Following::Detach {
                 return Ok(Vec::new());
             }
             tokio::select! {

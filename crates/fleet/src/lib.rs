@@ -1,7 +1,7 @@
 //! Runs agents on many machines. Temporal hands tasks to workers and retries them, and an object store keeps
 //! everything else: what each task is, its runs' events, and the answers to its approvals.
 //!
-//! A [`Fleet`] sends tasks and follows them, a [`Worker`] does them, and [`ObjectLog`] is the run log of both.
+//! A [`Sender`] sends tasks and follows them, a [`Worker`] does them, and [`ObjectLog`] is the run log of both.
 //! The agent loop is not workflow code: a workflow only runs one activity, which is one run on a host.
 //! docs/fleet.md says why no finished call runs twice.
 //!
@@ -14,24 +14,23 @@ mod bucket;
 mod client;
 mod follow;
 mod log;
+mod remote;
 mod store_error;
-mod task;
+mod submission;
 mod temporal;
 mod watch;
 mod worker;
 mod workflow;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use client::{Fleet, Mode};
+use llm_do_host::Warn;
 pub use log::ObjectLog;
+pub use remote::Sender;
 pub use store_error::{OpenError, StoreFault};
-pub use task::Variant;
+pub use submission::Variant;
 pub use temporal::TemporalError;
 pub use worker::{Worker, WorkerError};
-
-/// A callback that warns the user while the work goes on.
-pub type Warn = Arc<dyn Fn(&str) + Send + Sync>;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -71,7 +71,7 @@ pub enum TemporalError {
 
 impl From<TemporalError> for HostError {
     fn from(error: TemporalError) -> Self {
-        Self::Remote(error.to_string())
+        Self::Remote(error.into())
     }
 }
 

@@ -6,7 +6,12 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use llm_do_project::{Checkpoint, events::RunId};
+use llm_do_project::{
+    Checkpoint,
+    events::{EventKind, RunId},
+    journal::RunDecisions,
+    runtime::Decision,
+};
 
 use crate::{error::HostError, log::Detail, runs::Runs};
 
@@ -68,12 +73,20 @@ impl Checkpoints {
             let mut reader = runs.log.read(run, Detail::Resume).await?;
             while let Some(events) = reader.next_batch().await?.filter(|events| !events.is_empty())
             {
-                for event in events.iter() {
+                for event in &events {
+                    // A no that is only in a note holds even if the run that was to take it died first.
+                    if let EventKind::RunStarted { input, resumed_from: Some(earlier), .. } =
+                        &event.kind
+                        && input.is_null()
+                    {
+                        give_denials(&mut checkpoint, &runs.decisions(earlier).await?);
+                    }
                     checkpoint.apply(event);
                 }
             }
         }
-        let (kept, bytes) = (checkpoint.clone(), checkpoint.size_hint().max(MIN_BYTES));
+        let kept = checkpoint.clone();
+        let bytes = kept.size_hint().max(MIN_BYTES);
         let mut cache = self.cache();
         // Drop the checkpoints of earlier turns, since a conversation is nearly always continued
         // from its newest.
@@ -82,5 +95,13 @@ impl Checkpoints {
         }
         cache.insert(run, kept, bytes);
         Ok(checkpoint)
+    }
+}
+
+/// Applies the stored denials of the run that `checkpoint` ends with.
+pub(crate) fn give_denials(checkpoint: &mut Checkpoint, decisions: &RunDecisions) {
+    for (&step, denial) in &decisions.denials {
+        let decision = Decision::Deny(denial.reason.clone());
+        checkpoint.give_decision_as(step, decision, denial.answered_by.clone());
     }
 }

@@ -8,7 +8,7 @@ use llm_do_project::{
 use crate::{
     error::HostError,
     handle::RunHandle,
-    host::{Carried, Host},
+    host::{Beginning, Carried, Host},
     spec::RunSpec,
 };
 
@@ -23,12 +23,20 @@ pub struct Conversation {
     /// The newest turn, if it is stored.
     stored: Option<RunId>,
     is_unfinished: bool,
+    /// The id that its first turn is to have.
+    first_id: Option<RunId>,
 }
 
 impl Conversation {
     /// An empty conversation.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// An empty conversation, whose first turn gets the id `first`.
+    #[doc(hidden)]
+    pub fn beginning_as(first: RunId) -> Self {
+        Self { first_id: Some(first), ..Self::default() }
     }
 
     /// Opens the conversation whose newest turn is the stored run `run`.
@@ -44,6 +52,7 @@ impl Conversation {
             session: Session::new(),
             stored: Some(run.clone()),
             is_unfinished: log.info(run).await?.status != Status::Completed,
+            first_id: None,
         })
     }
 
@@ -58,14 +67,16 @@ impl Conversation {
         mut spec: RunSpec,
         reader: R,
     ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<'a, R>), HostError> {
-        let Self { checkpoint, session, stored, is_unfinished } = self;
+        let Self { checkpoint, session, stored, is_unfinished, first_id } = self;
         spec.follows.clone_from(stored);
         // The checkpoint includes a refused turn, so the log must store it too.
         spec.forget_if_refused = false;
         let is_stored = host.runs().is_some() && !spec.no_journal;
         let carried = Carried { checkpoint: checkpoint.clone(), session: session.clone() };
+        let id = first_id.clone().filter(|_| stored.is_none());
+        let beginning = Beginning { id, carried: Some(carried), ..Beginning::default() };
         let fold = |event: &RuntimeEvent| checkpoint.apply(event);
-        let (handle, run) = host.start_with(spec, Some(carried), (fold, reader)).await?;
+        let (handle, run) = host.begin(spec, beginning, (fold, reader)).await?;
         let id = handle.id().clone();
         let turn = async move {
             *stored = is_stored.then_some(id);

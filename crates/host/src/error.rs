@@ -1,7 +1,11 @@
+use std::path::PathBuf;
+
 use llm_do_project::{
     events::{RunId, StepId},
-    journal::JournalError,
+    journal::{JournalError, Status},
 };
+
+const LIST_HINT: &str = "`llm-do runs list` shows the stored runs";
 
 /// Why a run cannot be started, answered or cancelled.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +18,14 @@ pub enum HostError {
     NoSuchAgent(String),
     #[error("this host keeps no runs, so it has no run {0}")]
     NoLog(RunId),
+    #[error("{0}; {LIST_HINT}")]
+    NoSuchRun(JournalError),
+    #[error("no stored run was started in {}; {LIST_HINT}", .0.display())]
+    NoLastRun(PathBuf),
+    #[error("{0}; that may be the last run, so name the run that you mean")]
+    LastRunUnreadable(JournalError),
+    #[error("cannot tell the current folder: {0}")]
+    NoCurrentFolder(std::io::Error),
     #[error("the flags of the run {0} cannot be read: {1}")]
     UnreadableOverrides(RunId, serde_json::Error),
     #[error(
@@ -21,11 +33,47 @@ pub enum HostError {
     )]
     NotWaiting { run: RunId, step: StepId },
     #[error(
+        "the run {} waits for no approval: {why}; `llm-do runs list --waiting` shows those that do",
+        short(run)
+    )]
+    NothingWaits { run: RunId, why: WhyNothingWaits },
+    #[error("{0} waits for a yes or a no, and takes no values")]
+    TakesNoValues(StepId),
+    #[error("{step} asks: {question}\nThe answer does not fit: {fault}")]
+    UnfitValues { step: StepId, question: String, fault: String, fields: String },
+    #[error(
         "this run waits for the output of a client's function; send that to the server, or add a prompt"
     )]
     NeedsResult,
+    #[error(
+        "this run also waits for the output of a client's function, so answer it through the server"
+    )]
+    AlsoNeedsResult,
     #[error("the run {0} is not running")]
     NotRunning(RunId),
+    #[error("the run {0} is not running: its status is completed")]
+    AlreadyCompleted(RunId),
+    #[error("the run {0} is still running; `llm-do runs replay {short} --follow` watches it", short = short(.0))]
+    StillRunning(RunId),
+    #[error("the run {id} has not ended; `llm-do resume {id}` with no prompt waits for it", id = short(.0))]
+    NotEnded(RunId),
+    #[error(
+        "the run {id} is queued or running, so its flags cannot change; `llm-do resume {id}` alone waits for it",
+        id = short(.0)
+    )]
+    FlagsAreFixed(RunId),
+    #[error(
+        "the run {} has been cancelled, and a cancel is final; add a prompt to continue its conversation, or start a new run",
+        short(.0)
+    )]
+    Cancelled(RunId),
+    #[error(
+        "a batch has started the row of the run {} anew, so resuming it could do the row's work twice",
+        short(.0)
+    )]
+    Replaced(RunId),
+    #[error(transparent)]
+    Lost(#[from] Loss),
     #[error(
         "the process of the run {0} does not respond; it may be suspended, or of an older release"
     )]
@@ -36,8 +84,95 @@ pub enum HostError {
     StartedByRun,
     #[error("the host is shutting down")]
     ShuttingDown,
+    #[error("{} is no longer there; if the project has moved, name its new place with --project", .0.display())]
+    ProjectGone(PathBuf),
+    #[error("{flag} {}: {source}", path.display())]
+    BadPath { flag: &'static str, path: PathBuf, source: std::io::Error },
     #[error("{0}")]
     BadInput(String),
+    #[error("a fleet keeps its runs in an object store, so set LLM_DO_STORE=s3://bucket/prefix")]
+    NoFleet,
+    #[error(
+        "the built-in agent works on this machine's files, so it cannot run on a fleet; name a project"
+    )]
+    CoderOnFleet,
+    #[error("files cannot be sent to a worker")]
+    FilesStayHere,
     #[error("{0}")]
-    Remote(String),
+    Remote(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl HostError {
+    /// Whether another process has got to the run first, so that its task is worth another look.
+    #[doc(hidden)]
+    pub fn is_race(&self) -> bool {
+        matches!(
+            self,
+            Self::Cancelled(_)
+                | Self::Replaced(_)
+                | Self::Log(
+                    JournalError::Alive(_)
+                        | JournalError::Claimed(_)
+                        | JournalError::Resumed { .. }
+                        | JournalError::ResumedOffRecord(_)
+                        | JournalError::NotFound(_)
+                )
+        )
+    }
+}
+
+/// Why a run has no call to answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum WhyNothingWaits {
+    #[error("it has been answered or resumed already, as {}", short(.0))]
+    ResumedAs(RunId),
+    #[error("it has been answered or resumed already")]
+    Resumed,
+    #[error("any call that did has been answered already")]
+    Answered,
+    #[error("its status is completed, so any call that did has been answered already")]
+    Completed,
+    #[error("no worker has begun it")]
+    NotBegun,
+    #[error("its status is {0}")]
+    Status(Status),
+}
+
+/// Why nobody can tell what a task has done.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum Loss {
+    #[error("the run {0} has been removed, or kept no journal")]
+    Missing(RunId),
+    #[error("{0}")]
+    Damaged(String),
+    #[error("{}", JournalError::ResumedOffRecord(.0.clone()))]
+    ResumedOffRecord(RunId),
+    #[error("the run {0} was given another prompt before it had ended")]
+    Continued(RunId),
+}
+
+impl Loss {
+    /// The loss that `error`, met in reading `run`, stands for. An error that says only that the log
+    /// could not be asked is given back.
+    pub(crate) fn of(run: &RunId, error: HostError) -> Result<Self, HostError> {
+        match error {
+            HostError::Lost(loss) => Ok(loss),
+            HostError::Log(JournalError::NotFound(_)) => Ok(Self::Missing(run.clone())),
+            HostError::Log(
+                error @ (JournalError::Damaged { .. }
+                | JournalError::ChangedAttachment(_)
+                | JournalError::ChangedHistory(_)),
+            ) => Ok(Self::Damaged(error.to_string())),
+            error => Err(error),
+        }
+    }
+}
+
+/// As much of an id as a person needs.
+pub(crate) fn short(run: &RunId) -> &str {
+    &run.as_str()[..run.as_str().floor_char_boundary(8)]
 }

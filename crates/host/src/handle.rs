@@ -8,7 +8,6 @@ use llm_do_project::{
     runtime::{Approver, Decision, SteerHandle, async_trait},
 };
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 
 use crate::spec::Approvals;
 
@@ -18,8 +17,8 @@ pub struct RunHandle {
     id: RunId,
     cancel: CancelHandle,
     steering: SteerHandle,
-    /// Cancelled once the run is in the log, or is known never to be stored.
-    pub(crate) stored: CancellationToken,
+    /// Whether the run can be found in the log, once that is known.
+    is_stored: watch::Sender<Option<bool>>,
     questions: watch::Sender<BTreeMap<StepId, Question>>,
 }
 
@@ -36,7 +35,7 @@ impl RunHandle {
             id,
             cancel,
             steering,
-            stored: CancellationToken::new(),
+            is_stored: watch::Sender::default(),
             questions: watch::Sender::default(),
         }
     }
@@ -44,6 +43,27 @@ impl RunHandle {
     /// The run's id.
     pub fn id(&self) -> &RunId {
         &self.id
+    }
+
+    /// Notes whether the run has reached the log. Only the first word counts.
+    pub(crate) fn settle(&self, is_stored: bool) {
+        if self.is_stored.borrow().is_none() {
+            self.is_stored.send_replace(Some(is_stored));
+        }
+    }
+
+    /// Whether other processes can find the run by now.
+    #[doc(hidden)]
+    pub fn is_stored(&self) -> bool {
+        *self.is_stored.borrow() == Some(true)
+    }
+
+    /// Waits until other processes can find the run. False if they never will.
+    #[doc(hidden)]
+    pub async fn until_stored(&self) -> bool {
+        // It cannot fail while `self` holds the sender.
+        let _ = self.is_stored.subscribe().wait_for(Option::is_some).await;
+        self.is_stored()
     }
 
     /// Stops the run.
@@ -110,7 +130,8 @@ impl RunHandle {
     }
 
     async fn answer_for(&self, step: StepId) -> Decision {
-        let (mut questions, mut answer) = (self.questions.subscribe(), None);
+        let mut questions = self.questions.subscribe();
+        let mut answer = None;
         let answered = questions.wait_for(|questions| {
             answer = questions.get(&step).and_then(|question| question.answer.clone());
             answer.is_some()

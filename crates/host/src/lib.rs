@@ -1,5 +1,6 @@
-//! The life cycle of runs: a [`Host`] starts a project's runs, stores them in a [`RunLog`], resumes
-//! them, and lets any process watch, answer and cancel them.
+//! The life cycle of tasks: a [`Host`] starts a project's runs, stores them in a [`RunLog`] and
+//! resumes them. A [`Task`] is one input with all the runs that it takes, and any process can read,
+//! answer and cancel it.
 //!
 //! Every front end, such as the command and the server, starts its runs here. This crate knows
 //! nothing of displays or protocols.
@@ -27,36 +28,51 @@ mod answerer;
 mod caller;
 mod changes;
 mod checkpoints;
+mod choice;
 mod conversation;
 mod error;
 mod events;
+mod group;
 mod handle;
 mod host;
+mod launch;
 mod live;
 mod log;
+mod notifier;
 mod overrides;
 mod recording;
 mod remote;
 mod run_changes;
 mod runs;
 mod spec;
+mod task;
 
-#[doc(hidden)]
-pub use answerer::local_answerer;
 pub use changes::ChangesPlace;
 pub use conversation::Conversation;
-pub use error::HostError;
+pub use error::{HostError, Loss, WhyNothingWaits};
 pub use events::Events;
 pub use handle::RunHandle;
 pub use host::Host;
 pub use llm_do_project as project;
-#[doc(hidden)]
-pub use llm_do_worktree as worktree;
 pub use log::{Detail, LogClaim, LogReader, LogWriter, MemoryLog, RunLog, TakeMessage};
 pub use overrides::Overrides;
-#[doc(hidden)]
-pub use remote::{FLEET_MARK, JUDGE_MARK, Remote, RemoteRun, follow_remote};
-#[doc(hidden)]
-pub use run_changes::{RunChanges, quoted_path};
 pub use runs::Runs;
 pub use spec::{Answer, Approvals, RunSpec};
+pub use task::{Answered, Cancellation, Facts, Task, TaskState};
+// These serve llm-do's own front ends, and may change in any release.
+#[doc(hidden)]
+pub use {
+    answerer::local_answerer,
+    choice::ProjectChoice,
+    group::{Group, Terms},
+    host::{Begun, NextStep, SoFar},
+    launch::{Launch, Placement, Resumption},
+    llm_do_worktree as worktree,
+    notifier::Warn,
+    remote::{Following, Order, Place, Remote, RemoteRun, Standing, Watcher},
+    run_changes::{ChangesError, RunChanges, quoted_path},
+    task::{
+        Aim, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,
+        kept_rules_for,
+    },
+};

@@ -76,7 +76,8 @@ impl LiveRuns {
     ) -> Result<Registration, HostError> {
         // Register the run before the check. A shutdown then either waits for the run or refuses
         // it.
-        let (counted, mut state) = (self.tracker.token(), self.state());
+        let counted = self.tracker.token();
+        let mut state = self.state();
         if self.tracker.is_closed() {
             return Err(HostError::ShuttingDown);
         }
@@ -97,8 +98,7 @@ impl LiveRuns {
         if std::mem::replace(&mut self.state().is_listening, true) {
             return;
         }
-        let (listener, log) = (Listener(Some(self.clone())), log.clone());
-        tokio::spawn(listener.run(log));
+        tokio::spawn(Listener(Some(self.clone())).run(log.clone()));
     }
 
     fn take(&self, run: &RunId, message: &str) -> Option<bool> {
@@ -160,7 +160,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         if let Some(handle) = self.runs.state().handles.remove(&self.id) {
-            handle.stored.cancel();
+            handle.settle(false);
         }
     }
 }

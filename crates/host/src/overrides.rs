@@ -1,15 +1,7 @@
 use std::collections::BTreeMap;
 
-use llm_do_project::{
-    events::{ApprovalMode, LimitChanges, Rule, RunSettings},
-    journal::Header,
-};
+use llm_do_project::events::{ApprovalMode, LimitChanges, Rule, RunSettings};
 use serde::{Deserialize, Serialize};
-
-use crate::error::HostError;
-
-/// The name under which a journal keeps a run's overrides.
-pub(crate) const KEY: &str = "flags";
 
 /// What a run changes in its project's settings. Each field is a flag of `llm-do run`, and a
 /// journal keeps them by these names, so that a resume has them too.
@@ -41,23 +33,9 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// Inherits the overrides of the run `earlier`, except those that are given anew. Allow rules
-    /// were granted for one task, so only a run that resumes that task inherits them.
-    ///
-    /// # Errors
-    ///
-    /// Its overrides cannot be read.
-    pub fn inherit(&mut self, earlier: &Header, is_same_task: bool) -> Result<(), HostError> {
-        let Some(stored) = earlier.origin.extra.get(KEY) else { return Ok(()) };
-        let earlier = Self::deserialize(stored)
-            .map_err(|error| HostError::UnreadableOverrides(earlier.run_id.clone(), error))?;
-        self.inherit_from(&earlier, is_same_task);
-        Ok(())
-    }
-
     /// Inherits `earlier`, the overrides of an earlier run, except those that are given anew. Allow
     /// rules were granted for one task, so only a run that resumes that task inherits them.
-    pub fn inherit_from(&mut self, earlier: &Self, is_same_task: bool) {
+    pub(crate) fn inherit_from(&mut self, earlier: &Self, is_same_task: bool) {
         if !self.approve_all && !self.reject_all {
             self.approve_all = earlier.approve_all && is_same_task;
             self.reject_all = earlier.reject_all;

@@ -130,7 +130,7 @@ impl<R: EventCallback> EventCallback for Recording<R> {
             _ => Ok(()),
         };
         if !matches!(self.state, State::Unstored(..)) {
-            self.handle.stored.cancel();
+            self.handle.settle(matches!(self.state, State::Writing(_)) && flushed.is_ok());
         }
         if self.has_finished {
             // Release the journal first, so that the run no longer counts as running when its

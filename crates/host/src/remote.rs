@@ -1,38 +1,121 @@
-//! Runs that another machine executes. A host that has a [`Remote`] sends its runs there, and only passes on their events.
+//! The fleet, as the host sees it: somewhere else that executes runs, and keeps them in the log
+//! that this process reads too.
 
-use std::{path::Path, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use llm_do_project::{
     CancelHandle, EventCallback, Outcome, RuntimeEvent,
-    events::{EventKind, RunError, RunId},
-    journal::Origin,
+    events::{Answerer, EventKind, RunError, RunId, StepId},
+    journal::{Origin, RunInfo},
     runtime::{Approver, async_trait},
 };
+use serde::{Deserialize, Serialize};
 
-use crate::{HostError, RunSpec};
+use crate::{
+    error::HostError,
+    overrides::Overrides,
+    spec::{Answer, Approvals, RunSpec},
+};
 
-/// The key in [`Origin::extra`] that marks a run of a fleet's worker.
-pub const FLEET_MARK: &str = "fleet";
-/// The key that marks a run of an eval's judge.
-pub const JUDGE_MARK: &str = "judge";
+/// How a command follows the runs that it sends to the fleet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Following {
+    /// It reads their events as they come.
+    Live,
+    /// It reads a run's events once that has stopped, which takes far fewer requests.
+    Collect,
+    /// It does not wait for them.
+    Detach,
+}
 
-/// Somewhere else that executes runs, and keeps them in a log that this process can read too.
+/// Where a host executes its runs. It can be stored and compared, since work that was begun in one
+/// place cannot be seen from the other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Place {
+    pub(crate) is_fleet: bool,
+}
+
+impl Place {
+    /// How a command chooses this place, as in "it was started with --fleet".
+    pub fn flag(self) -> &'static str {
+        if self.is_fleet { "with --fleet" } else { "without --fleet" }
+    }
+}
+
+/// A run to send to the fleet.
+pub struct Order {
+    /// The run, with its flags settled.
+    pub spec: RunSpec,
+    /// The project that the worker must have, and the marks that the run is to get.
+    pub origin: Origin,
+    /// The folder that the paths in the input are relative to.
+    pub root: PathBuf,
+    /// The detached job that it is a part of.
+    pub job: Option<String>,
+}
+
+/// Whoever follows a task on the fleet.
+#[derive(Clone)]
+pub struct Watcher {
+    /// How closely.
+    pub following: Following,
+    /// Who is asked here when a call needs an approval.
+    pub approver: Option<Arc<dyn Approver>>,
+    /// Whether to wait for an answer from elsewhere.
+    pub approvals: Approvals,
+    /// Stops the task, so that it can be resumed.
+    pub cancel: CancelHandle,
+}
+
+/// What the fleet is going to do with a task that has not completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Nothing, until somebody asks.
+    Idle,
+    /// A worker will begin it or go on with it.
+    Due,
+    /// Its job has been cancelled.
+    Cancelled,
+}
+
+/// Executes runs on other machines.
 #[async_trait]
 pub trait Remote: Send + Sync {
-    /// Makes a run of the project at `root` ready, and returns its id. Nothing is sent until it is first read.
-    async fn start(
+    /// Checks that it can take work.
+    async fn connect(&self) -> Result<(), HostError>;
+
+    /// The run whose id begins with `prefix`, if it has been sent and no worker has begun it.
+    async fn find(&self, prefix: &str) -> Result<Option<RunId>, HostError>;
+
+    /// The standing of the task whose newest run is `run`. `info` is `None` if the log lacks that.
+    async fn standing(&self, run: &RunId, info: Option<&RunInfo>) -> Result<Standing, HostError>;
+
+    /// Stores the order, and returns the id of its first run. No worker is told of it until it is
+    /// first read.
+    async fn submit(
         &self,
-        origin: Origin,
-        root: &Path,
-        approver: Option<Arc<dyn Approver>>,
-        spec: RunSpec,
+        order: Order,
+        watcher: Watcher,
     ) -> Result<(RunId, Box<dyn RemoteRun>), HostError>;
 
-    /// Whether the task that `run` belongs to is queued, running, or will be resumed automatically.
-    async fn is_unfinished(&self, run: &RunId) -> Result<bool, HostError>;
+    /// Follows the task that `run` belongs to, from that run on.
+    async fn attach(&self, run: &RunId, watcher: Watcher) -> Result<Box<dyn RemoteRun>, HostError>;
 
-    /// Whether runs are only submitted, without waiting for their events.
-    fn is_detached(&self) -> bool;
+    /// Has a worker resume the stopped `run` with these answers, and with `flags` over its own.
+    async fn answer(
+        &self,
+        run: &RunInfo,
+        answers: Vec<(StepId, Answer)>,
+        answerer: Answerer,
+        flags: Overrides,
+    ) -> Result<(), HostError>;
+
+    /// Stops the task that `run` belongs to. False if no worker has confirmed that yet.
+    async fn stop(&self, run: &RunId) -> Result<bool, HostError>;
+
+    /// Gives every task of `job` the standing [`Standing::Cancelled`].
+    async fn cancel_job(&self, job: &str) -> Result<(), HostError>;
 }
 
 /// One task on a remote. It can take several runs, each of which resumes the one before.
@@ -45,7 +128,7 @@ pub trait RemoteRun: Send {
 
 /// Passes the events of `run` to `reader`, and returns the outcome. A task that goes on without
 /// being watched counts as paused.
-pub async fn follow_remote(
+pub(crate) async fn follow_remote(
     mut run: Box<dyn RemoteRun>,
     cancel: CancelHandle,
     mut reader: impl EventCallback,
@@ -59,8 +142,9 @@ pub async fn follow_remote(
         }
         if let Err(error) = shown.and(reader.flush().await) {
             // As on one machine, a reader that fails stops the run.
-            failure = failure
-                .or(cancel.reason().is_none().then(|| RunError::Callback(error.to_string())));
+            if cancel.reason().is_none() {
+                failure = Some(RunError::Callback(error.to_string()));
+            }
             cancel.cancel();
         }
         match events.into_iter().next_back().map(|event| event.kind) {

@@ -7,16 +7,31 @@ use std::{
 
 use llm_do_project::{
     events::RunId,
-    journal::{RunInfo, Status},
+    journal::{RestoredFiles, RunDecision, RunInfo, Status},
+    runtime::new_run_id,
 };
 use llm_do_worktree::{Direction, Extent, Record, Restored};
 
-use crate::{RunLog, Runs};
+use crate::{
+    error::{HostError, short},
+    log::RunLog,
+    runs::Runs,
+};
 
-type Error = Box<dyn std::error::Error + Send + Sync>;
-
-fn short(run: &RunId) -> &str {
-    &run.as_str()[..run.as_str().floor_char_boundary(8)]
+/// Why a run's changes cannot be read or restored.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum ChangesError {
+    #[error(transparent)]
+    Host(#[from] HostError),
+    #[error("cannot read what the run {} changed: {source}", short(run))]
+    Unreadable { run: RunId, source: io::Error },
+    #[error("the run is still running; `llm-do runs cancel` stops it")]
+    StillRunning,
+    #[error("cannot open the run's working folder {}: {source}", folder.display())]
+    NoFolder { folder: PathBuf, source: io::Error },
+    #[error("the undo has failed: {0}")]
+    Panicked(#[from] tokio::task::JoinError),
 }
 
 /// A list of files is cut here, so that what follows it stays on the screen.
@@ -40,12 +55,14 @@ pub struct RunChanges {
     pub record: Record,
     is_running: bool,
     run: RunId,
+    runs: Runs,
 }
 
 impl RunChanges {
     /// Reads the record of `run`.
-    pub async fn of(runs: &Runs, run: &RunId) -> Result<Self, Error> {
-        let (info, log) = (runs.log().info(run).await?, runs.log());
+    pub async fn of(runs: &Runs, run: &RunId) -> Result<Self, ChangesError> {
+        let log = runs.log();
+        let info = log.info(run).await.map_err(HostError::from)?;
         let open = |run| match log.changes_place(run) {
             Some(place) => Record::open(&place.record, info.header.origin.folder.as_ref()),
             None => Ok(Record::default()),
@@ -53,7 +70,7 @@ impl RunChanges {
         let mut record = recover(log, &info)
             .await
             .and_then(|()| open(run))
-            .map_err(|error| format!("cannot read what the run {} changed: {error}", short(run)))?;
+            .map_err(|source| ChangesError::Unreadable { run: run.clone(), source })?;
         if let Some(earlier) = &info.header.resumed_from
             && log.info(earlier).await.is_ok_and(|earlier| earlier.status != Status::Completed)
             && open(earlier).is_ok_and(|record| !record.changes.is_empty())
@@ -68,6 +85,7 @@ impl RunChanges {
             record,
             is_running: info.status == Status::Running,
             run: run.clone(),
+            runs: runs.clone(),
         })
     }
 
@@ -101,19 +119,38 @@ impl RunChanges {
         cut(beyond).chain(others).chain(self.record.notes.iter().cloned()).collect()
     }
 
-    /// Undoes or redoes the changes. Returns what was done, and the lines that report it.
-    pub fn restore(
+    /// Undoes or redoes the changes, and sees to it that the model hears of that if the conversation
+    /// goes on. Returns what was done, and the lines that report it.
+    pub async fn restore(
+        self,
+        direction: Direction,
+        extent: Extent,
+    ) -> Result<(Restored, Vec<String>), ChangesError> {
+        let runs = self.runs.clone();
+        let run = self.run.clone();
+        let restoring = tokio::task::spawn_blocking(move || self.restore_files(direction, extent));
+        let (done, mut lines) = restoring.await??;
+        if !done.restored.is_empty()
+            && let Err(error) = note_restored(&runs, &run, direction, &done.restored).await
+        {
+            lines.push(format!(
+                "If this conversation goes on, the model may not be told of this: {error}"
+            ));
+        }
+        Ok((done, lines))
+    }
+
+    fn restore_files(
         &self,
         direction: Direction,
         extent: Extent,
-    ) -> Result<(Restored, Vec<String>), Error> {
+    ) -> Result<(Restored, Vec<String>), ChangesError> {
         if self.is_running {
-            return Err("the run is still running; `llm-do runs cancel` stops it".into());
+            return Err(ChangesError::StillRunning);
         }
         let folder = self.folder.canonicalize();
-        let folder = folder.map_err(|error| {
-            format!("cannot open the run's working folder {}: {error}", self.folder.display())
-        })?;
+        let folder = folder
+            .map_err(|source| ChangesError::NoFolder { folder: self.folder.clone(), source })?;
         let done = self.record.restore(&folder, direction, extent);
         let verb = if direction == Direction::Undo { "undone" } else { "redone" };
         let listed = |label: &str, paths: &[PathBuf]| {
@@ -157,6 +194,24 @@ impl RunChanges {
         lines.extend(self.caveats_for(extent));
         Ok((done, lines))
     }
+}
+
+/// Marks `run`, and leaves word with every run that knows of its changes. The next run that follows
+/// one of those tells the model.
+async fn note_restored(
+    runs: &Runs,
+    run: &RunId,
+    direction: Direction,
+    paths: &[PathBuf],
+) -> Result<(), HostError> {
+    let is_undo = direction == Direction::Undo;
+    runs.decide_about(run, &RunDecision::Undone(is_undo)).await?;
+    let files = RestoredFiles { is_undo, paths: paths.to_vec() };
+    let news = RunDecision::Restored(new_run_id().to_string(), files);
+    for later in runs.descendants(run).await? {
+        runs.decide_about(&later.header.run_id, &news).await?;
+    }
+    Ok(())
 }
 
 fn cut(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {

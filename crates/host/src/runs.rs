@@ -1,9 +1,9 @@
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use llm_do_project::{
-    RuntimeEvent,
-    events::{Answerer, RunId, StepId},
-    journal::{Filter, RunInfo, Status, Successor},
+    events::{Answerer, RunId, StepId, Usage},
+    journal::{RunDecision, RunDecisions, Status},
+    runtime::Decision,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -12,8 +12,10 @@ use crate::{
     caller,
     error::HostError,
     events::Events,
+    group::{self, Group, JoinedGroups, Terms},
     live::{Envelope, Message},
     log::{Detail, RunLog},
+    remote::Remote,
 };
 
 /// How long a live run gets to take a message, and to end once it has been cancelled.
@@ -24,19 +26,43 @@ const CHECK_EVERY: Duration = Duration::from_millis(20);
 #[derive(Clone)]
 pub struct Runs {
     pub(crate) log: Arc<dyn RunLog>,
+    /// The fleet whose workers share the log, if there can be one.
+    pub(crate) remote: Option<Arc<dyn Remote>>,
     answerer: Arc<Answerer>,
+    groups: Arc<JoinedGroups>,
 }
 
 impl Runs {
     /// The runs in `log`.
     pub fn new(log: impl RunLog) -> Self {
-        Self { log: Arc::new(log), answerer: Arc::default() }
+        Self { log: Arc::new(log), remote: None, answerer: Arc::default(), groups: Arc::default() }
+    }
+
+    /// The same runs, some of which `remote` executes.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_remote(self, remote: Arc<dyn Remote>) -> Self {
+        Self { remote: Some(remote), ..self }
+    }
+
+    /// Checks that the fleet can take work.
+    ///
+    /// # Errors
+    ///
+    /// There is none, or it cannot be reached.
+    #[doc(hidden)]
+    pub async fn connect_to_fleet(&self) -> Result<(), HostError> {
+        self.remote.as_ref().ok_or(HostError::NoFleet)?.connect().await
     }
 
     /// The same runs, where each answer is recorded as that of `answerer`.
     #[must_use]
     pub fn answering_as(&self, answerer: Answerer) -> Self {
-        Self { log: self.log.clone(), answerer: Arc::new(answerer) }
+        Self { answerer: Arc::new(answerer), ..self.clone() }
+    }
+
+    pub(crate) fn answerer(&self) -> &Answerer {
+        &self.answerer
     }
 
     /// The log, which finds, lists and removes runs.
@@ -62,100 +88,45 @@ impl Runs {
         Ok(Events::new(self.log.read(run, Detail::Replay).await?, true, after))
     }
 
-    /// The runs that `run` follows, oldest first, and then itself.
-    ///
-    /// # Errors
-    ///
-    /// One of them is missing, or cannot be read.
-    pub async fn lineage(&self, run: &RunId) -> Result<Vec<RunId>, HostError> {
-        self.lineage_from(run, |_| false).await
+    /// Stores a decision about `run`. False if it was stored before.
+    pub(crate) async fn decide_about(
+        &self,
+        run: &RunId,
+        decision: &RunDecision,
+    ) -> Result<bool, HostError> {
+        let (name, value, mode) = decision.to_note();
+        Ok(self.log.write_note(run.as_str(), &name, &value, mode).await?)
     }
 
-    /// The events so far of all the runs of [`lineage`](Self::lineage), with their attachments and
-    /// perhaps without their deltas.
+    pub(crate) async fn decisions(&self, run: &RunId) -> Result<RunDecisions, HostError> {
+        Ok(self.log.notes(run.as_str()).await?.into())
+    }
+
+    /// This process's part in the budget of the group `id`.
     ///
     /// # Errors
     ///
-    /// One of the runs is missing, or cannot be read.
+    /// The log cannot be read.
     #[doc(hidden)]
-    pub async fn history(&self, run: &RunId) -> Result<Vec<RuntimeEvent>, HostError> {
-        let mut all = Vec::new();
-        for run in self.lineage(run).await? {
-            let mut events = Events::new(self.log.read(&run, Detail::Resume).await?, false, 0);
-            while let Some(batch) = events.next_batch().await? {
-                all.extend(batch);
-            }
-        }
-        Ok(all)
+    pub async fn join_group(&self, id: &str) -> Result<Group, HostError> {
+        Ok(self.groups.join(id, &self.log).await?)
     }
 
-    /// The lineage of `run`, starting at the newest run in it for which `is_start` is true.
-    pub(crate) async fn lineage_from(
-        &self,
-        run: &RunId,
-        mut is_start: impl FnMut(&RunId) -> bool,
-    ) -> Result<Vec<RunId>, HostError> {
-        let (mut lineage, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(run.clone()));
-        // Guard against a cycle, which edited journals could form.
-        while let Some(run) = next.take().filter(|run| seen.insert(run.clone())) {
-            if !is_start(&run) {
-                next.clone_from(&self.log.read(&run, Detail::Replay).await?.header().resumed_from);
-            }
-            lineage.push(run);
-        }
-        lineage.reverse();
-        Ok(lineage)
-    }
-
-    /// The newest run of the task that `run` belongs to. It follows each run to the one that
-    /// resumed it, for as long as `goes_on` accepts that one.
+    /// [`join_group`](Self::join_group), for a group that no command has opened. The first process
+    /// to get here gives it `terms`, and says that it has used `spent`.
     ///
     /// # Errors
     ///
-    /// There is no such run, or it cannot be read.
-    pub async fn latest(
+    /// The log cannot be written.
+    #[doc(hidden)]
+    pub async fn adopt_group(
         &self,
-        run: &RunId,
-        goes_on: impl Fn(&RunInfo) -> bool,
-    ) -> Result<RunInfo, HostError> {
-        let (mut latest, mut seen) = (self.log.info(run).await?, HashSet::from([run.clone()]));
-        while let Some(Successor::Stored(next)) = &latest.successor
-            && seen.insert(next.clone())
-            && let Some(next) = self.log.info(next).await.ok().filter(&goes_on)
-        {
-            latest = next;
-        }
-        Ok(latest)
-    }
-
-    /// The newest turn of the conversation that `first` began. A finished run does not know what follows it, so
-    /// this searches the log.
-    ///
-    /// # Errors
-    ///
-    /// There is no such run, or the log cannot be listed.
-    pub async fn newest_turn(&self, first: &RunId) -> Result<RunInfo, HostError> {
-        let (mut newest, mut turns) = (self.log.info(first).await?, HashSet::from([first.clone()]));
-        let (mut filter, mut count) = (Filter::default(), 64);
-        // Only as far back as the conversation goes, since the log may be long.
-        let runs = loop {
-            filter.limit = Some(count);
-            let runs = self.log.list(&filter).await?.runs;
-            if runs
-                .get(count - 1)
-                .is_none_or(|oldest| oldest.header.started_at_ms < newest.header.started_at_ms)
-            {
-                break runs;
-            }
-            count *= 8;
-        };
-        for run in runs.into_iter().rev() {
-            if run.header.resumed_from.as_ref().is_some_and(|earlier| turns.contains(earlier)) {
-                turns.insert(run.header.run_id.clone());
-                newest = run;
-            }
-        }
-        Ok(newest)
+        id: &str,
+        terms: &Terms,
+        spent: Usage,
+    ) -> Result<Group, HostError> {
+        group::found(&*self.log, id, terms, spent).await?;
+        self.join_group(id).await
     }
 
     /// Refuses a process that may not answer approvals.
@@ -168,24 +139,14 @@ impl Runs {
         if caller::is_started_by_a_run() { Err(HostError::StartedByRun) } else { Ok(()) }
     }
 
-    /// Lets the call of `step` go on, in a live run of any process. To answer a run that has stopped, resume it
-    /// with [`RunSpec::answering`](crate::RunSpec::answering).
+    /// Lets the call of `step` go on, in a live run of any process. [`Task::answer`](crate::Task::answer)
+    /// also answers a run that has stopped.
     ///
     /// # Errors
     ///
     /// This process may not answer, the run is not live, or another answer has come first.
     pub async fn approve(&self, run: &RunId, step: StepId) -> Result<(), HostError> {
-        self.decide(run, step, Message::Decide { step, approved: true, reason: None }).await
-    }
-
-    /// Like [`approve`](Self::approve), and also allows everything that matches the request's rule
-    /// for the rest of the run.
-    ///
-    /// # Errors
-    ///
-    /// The errors of `approve`.
-    pub async fn approve_for_run(&self, run: &RunId, step: StepId) -> Result<(), HostError> {
-        self.decide(run, step, Message::AllowForRun { step }).await
+        self.decide(run, step, Decision::Approve).await
     }
 
     /// [`RunHandle::steer`](crate::RunHandle::steer), for a live run of any process.
@@ -196,20 +157,6 @@ impl Runs {
     pub async fn steer(&self, run: &RunId, content: String) -> Result<bool, HostError> {
         self.check_may_answer()?;
         self.send(run, Message::Steer { content }).await
-    }
-
-    /// Answers a running tool's question, which is a request with a form, with these values.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`approve`](Self::approve).
-    pub async fn fill(
-        &self,
-        run: &RunId,
-        step: StepId,
-        values: serde_json::Map<String, serde_json::Value>,
-    ) -> Result<(), HostError> {
-        self.decide(run, step, Message::Fill { step, values }).await
     }
 
     /// Denies the call of `step`. The model is told the reason.
@@ -223,11 +170,24 @@ impl Runs {
         step: StepId,
         reason: Option<String>,
     ) -> Result<(), HostError> {
-        self.decide(run, step, Message::Decide { step, approved: false, reason }).await
+        self.decide(run, step, Decision::Deny(reason)).await
     }
 
-    async fn decide(&self, run: &RunId, step: StepId, message: Message) -> Result<(), HostError> {
+    pub(crate) async fn decide(
+        &self,
+        run: &RunId,
+        step: StepId,
+        decision: Decision,
+    ) -> Result<(), HostError> {
         self.check_may_answer()?;
+        let message = match decision {
+            Decision::Approve => Message::Decide { step, approved: true, reason: None },
+            Decision::ApproveForRun => Message::AllowForRun { step },
+            Decision::Fill(values) => Message::Fill { step, values },
+            Decision::Deny(reason) => Message::Decide { step, approved: false, reason },
+            // Whatever is not a yes is a no.
+            _ => Message::Decide { step, approved: false, reason: None },
+        };
         match self.send(run, message).await {
             Ok(true) => Ok(()),
             Ok(false) | Err(HostError::NotRunning(_)) => {
@@ -237,7 +197,8 @@ impl Runs {
         }
     }
 
-    /// Cancels a live run of any process, and waits for it to end.
+    /// Stops a live run of any process, and waits for it to end. Its task can be resumed;
+    /// [`Task::cancel`](crate::Task::cancel) ends that for good.
     ///
     /// # Errors
     ///

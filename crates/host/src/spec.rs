@@ -1,7 +1,7 @@
 use llm_do_project::{
-    CancelHandle, KeptRules, Project,
-    events::{Answerer, ApprovalMode, Attachment, RunId, RunOptions, StepId},
-    runtime::{Budget, SteerHandle},
+    CancelHandle,
+    events::{Answerer, Attachment, RunId, RunOptions, StepId},
+    runtime::SteerHandle,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -25,7 +25,7 @@ pub struct RunSpec {
     pub overrides: Overrides,
     /// The stored run that it resumes or, with an input, continues.
     pub follows: Option<RunId>,
-    /// Do not inherit the overrides of that run.
+    /// Do not inherit the overrides of that run, nor what answers have allowed in its task.
     pub reset_overrides: bool,
     /// Answers for the calls that wait in that run.
     pub answers: Vec<(StepId, Answer)>,
@@ -49,23 +49,6 @@ pub struct RunSpec {
     /// attach files.
     #[serde(skip)]
     pub steering: Option<SteerHandle>,
-    /// The run's id, for a caller that has already given it out.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub id: Option<RunId>,
-    /// The run reads the conversation that it follows without claiming it, so that can still be
-    /// continued. The run itself is not stored.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub is_aside: bool,
-    /// On a remote host: start nothing, and watch the task that this run belongs to.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub attaches_to: Option<RunId>,
-    /// A budget that the run shares with other runs.
-    #[doc(hidden)]
-    #[serde(skip)]
-    pub budget: Option<Budget>,
 }
 
 /// Who is asked when a call needs an approval.
@@ -124,23 +107,6 @@ impl RunSpec {
     #[must_use]
     pub fn with_approvals(self, approvals: Approvals) -> Self {
         Self { approvals, ..self }
-    }
-
-    /// Adds the allow rules that the user has saved for `project`, and returns the store of those
-    /// rules.
-    #[doc(hidden)]
-    pub fn allow_kept_rules(&mut self, project: &Project) -> Option<KeptRules> {
-        let kept = KeptRules::of(project.origin())?;
-        // Saved rules replace answers to requests for approval, and `reject_all` makes no requests.
-        if project.runtime().settings().approval_mode != ApprovalMode::RejectAll {
-            match kept.rules() {
-                Ok(rules) => self.overrides.allow.extend(rules),
-                Err(error) => self.warnings.push(format!(
-                    "{error}; fix or remove the file; until then its rules do not apply"
-                )),
-            }
-        }
-        Some(kept)
     }
 
     /// Whether it goes on with the input of the run before.

@@ -1,6 +1,9 @@
 //! An unfinished run may be resumed or continued only once, since a second time would repeat its
 //! waiting calls. The process that is about to do so locks the file `<id>.next`, and then writes
 //! the new run's id to it.
+//!
+//! Until the new run's journal is on disk, the file `<id>.pending` exists too. So a successor that
+//! never began can be told from one whose journal has been lost, and which may have done anything.
 
 use std::{
     fs::{self, File},
@@ -8,12 +11,13 @@ use std::{
     path::PathBuf,
 };
 
-use llm_do_runtime_events::{AgentEvent, RunId};
+use llm_do_runtime_events::RunId;
 
 use crate::{
-    Header, JournalError, Status, Store, Successor, Summary,
+    Header, JournalError, Status, Store, Successor,
     error::{Result, cannot},
     private, reader,
+    summary::Summary,
 };
 
 /// Written instead of an id if the successor has been removed, or kept no journal.
@@ -69,6 +73,10 @@ impl Store {
         Ok(self.path_of(run.as_str())?.with_extension("next"))
     }
 
+    pub(crate) fn pending_path(&self, run: &RunId) -> Result<PathBuf> {
+        Ok(self.path_of(run.as_str())?.with_extension("pending"))
+    }
+
     fn lock_next(&self, run: &RunId) -> Result<(File, PathBuf)> {
         let path = self.next_path(run)?;
         let file = self.change(None, || private::open(&path)).map_err(cannot("write", &path))?;
@@ -88,48 +96,43 @@ impl Store {
         if next == OFF_RECORD {
             return Ok(Some(Successor::NotStored));
         }
-        let has_begun = self.locate(&next).is_ok_and(|path| reader::has_begun(&path));
-        Ok(has_begun.then(|| Successor::Stored(next.as_str().into())))
+        // Look at this before the journal, which is written before this is removed.
+        let is_pending = next.is_empty() || self.pending_path(run)?.exists();
+        Ok(if self.locate(&next).is_ok_and(|path| reader::has_begun(&path)) {
+            Some(Successor::Stored(next.as_str().into()))
+        } else if is_pending {
+            None
+        } else {
+            Some(Successor::NotStored)
+        })
     }
 
-    /// `removed` resumed `earlier`, and is being removed. `earlier` can then be resumed again only
-    /// if `removed` had no side effects and was not resumed itself.
+    /// `removed` resumed `earlier`, and is being removed. Only it knew what the task did, spent and
+    /// was denied after `earlier`, so that can never be resumed again.
     pub(crate) fn forget_successor(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
         let path = self.next_path(earlier)?;
         match fs::read_to_string(&path) {
             Ok(next) if next == removed.as_str() => {
-                fs::write(&path, if self.changed_nothing(removed) { "" } else { OFF_RECORD })
-                    .map_err(cannot("write", &path))
+                // In place, so that nobody finds the file empty and takes that for no successor.
+                let write = |mut file: File| {
+                    file.write_all(OFF_RECORD.as_bytes())?;
+                    file.set_len(OFF_RECORD.len() as u64)
+                };
+                private::open(&path).and_then(write).map_err(cannot("write", &path))
             }
             _ => Ok(()),
         }
     }
-
-    fn changed_nothing(&self, run: &RunId) -> bool {
-        let was_resumed = self
-            .next_path(run)
-            .is_ok_and(|path| fs::metadata(path).is_ok_and(|file| file.len() > 0));
-        let has_effects = |event: &AgentEvent| {
-            matches!(event, AgentEvent::ToolExecuting { read_only: false, .. })
-        };
-        !was_resumed
-            && self.open(run).is_ok_and(|mut events| {
-                events.all(|event| {
-                    event.is_ok_and(|event| !event.agent_event().is_some_and(has_effects))
-                })
-            })
-    }
 }
 
 impl Claim {
-    /// The run's first record.
-    pub fn header(&self) -> &Header {
+    pub(crate) fn header(&self) -> &Header {
         &self.summary.header
     }
 
-    /// How the run ended.
-    pub fn status(&self) -> Status {
-        self.summary.status
+    /// Whether the run is unfinished, and so may be followed only once.
+    pub(crate) fn is_exclusive(&self) -> bool {
+        self.next.is_some()
     }
 
     /// Uses the claim for a run that keeps no journal.
@@ -141,7 +144,21 @@ impl Claim {
         self.record(OFF_RECORD)
     }
 
-    pub(crate) fn record(&self, next: &str) -> Result<()> {
+    /// Names `next` as the successor, and has `begin` put its journal on disk.
+    pub(crate) fn hand_to(
+        self,
+        store: &Store,
+        next: &RunId,
+        begin: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let pending = store.pending_path(&self.summary.header.run_id)?;
+        store.change(None, || private::open(&pending)).map_err(cannot("write", &pending))?;
+        self.record(next.as_str())?;
+        begin()?;
+        store.change(None, || fs::remove_file(&pending)).map_err(cannot("remove", &pending))
+    }
+
+    fn record(&self, next: &str) -> Result<()> {
         let Some((file, path)) = &self.next else { return Ok(()) };
         let write = |mut file: &File| {
             file.set_len(0)?;

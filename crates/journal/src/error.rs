@@ -31,6 +31,10 @@ pub enum JournalError {
     ChangedHistory(PathBuf),
     #[error("{} belongs to another user, and only its owner can answer or cancel the runs in it", .0.display())]
     NotOwner(PathBuf),
+    #[error("a run with the id {0} is stored already")]
+    Exists(RunId),
+    #[error("this log of runs keeps no notes, so it cannot store that")]
+    NoNotes,
     #[error("the run {0} is still running")]
     Alive(RunId),
     #[error("another process is resuming the run {0}")]

@@ -11,9 +11,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use llm_do_runtime_events::{AgentScope, EventKind, MessageId, RunId, RuntimeEvent, Usage};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{Status, blobs::histories::SharedHistory};
+use crate::{Marks, Status, blobs::histories::SharedHistory};
 
 /// The version that is written. Every earlier one is read too.
 pub const FORMAT_VERSION: u64 = 2;
@@ -99,8 +99,9 @@ pub struct Origin {
     pub agent: Option<String>,
     /// The [`digest`](crate::digest) of each of the project's files, by its path from the root.
     pub files: BTreeMap<String, String>,
-    /// Data that the program which started the run stores under a name of its own.
-    pub extra: Map<String, Value>,
+    /// How the run was started.
+    #[serde(rename = "extra")]
+    pub marks: Marks,
 }
 
 /// The fields that the first record has in every version. With them, the earlier runs that a newer

@@ -4,10 +4,11 @@ use llm_do_runtime_events::{EventKind, RunId, Usage};
 use serde_json::Value;
 
 use crate::{
-    Header, JournalError, Status, Store, Summary,
+    Header, JournalError, Notes, RunDecisions, Status, Store,
     error::Result,
     format::{self, End},
     progress::{Progress, WaitingCall},
+    summary::Summary,
 };
 
 /// How much of a run's input a search looks at.
@@ -31,6 +32,9 @@ pub struct RunInfo {
     pub waiting: Vec<WaitingCall>,
     /// The run that has resumed this one, if any.
     pub successor: Option<Successor>,
+    /// What has been decided about it from outside.
+    #[doc(hidden)]
+    pub decisions: RunDecisions,
 }
 
 /// The run that has resumed an unfinished one.
@@ -71,8 +75,35 @@ impl RunInfo {
             task_usage: sum(progress.usage, progress.earlier_usage),
             waiting: if waits { progress.waiting() } else { Vec::new() },
             successor,
+            decisions: RunDecisions::default(),
             header,
         }
+    }
+
+    /// Applies the run's notes: a call that has been denied no longer waits, and a stopped run that
+    /// is not to go on counts as cancelled.
+    #[must_use]
+    pub fn with_notes(mut self, notes: Notes) -> Self {
+        self.decisions = notes.into();
+        if matches!(self.status, Status::Running | Status::Completed) {
+            return self;
+        }
+        self.waiting.retain(|call| !self.decisions.denials.contains_key(&call.step_id));
+        if self.decisions.is_cancelled || self.decisions.is_replaced {
+            self.waiting.clear();
+        }
+        if self.decisions.is_cancelled {
+            self.status = Status::Cancelled;
+        }
+        self
+    }
+
+    /// Whether it has stopped short of an answer, and is the run that its task would go on from.
+    pub fn can_be_resumed(&self) -> bool {
+        !matches!(self.status, Status::Running | Status::Completed)
+            && self.successor.is_none()
+            && !self.decisions.is_cancelled
+            && !self.decisions.is_replaced
     }
 
     /// Whether one of its calls waits for an approval.
@@ -140,7 +171,11 @@ impl Store {
     ///
     /// It has been removed, or its journal does not open.
     pub fn info(&self, run: &RunId) -> Result<RunInfo> {
-        let (Summary { header, status, duration_ms, .. }, end) = self.ends(run)?;
+        Ok(self.info_from_journal(run)?.with_notes(self.notes(run.as_str())?))
+    }
+
+    fn info_from_journal(&self, run: &RunId) -> Result<RunInfo> {
+        let (Summary { header, status, duration_ms }, end) = self.ends(run)?;
         let is_resumable = !matches!(status, Status::Running | Status::Completed);
         let successor = if is_resumable { self.successor(run)? } else { None };
         if let Some(End { usage, earlier_usage, may_wait, .. }) = end
@@ -156,6 +191,7 @@ impl Store {
                 task_usage,
                 waiting: Vec::new(),
                 successor,
+                decisions: RunDecisions::default(),
             });
         }
         let mut progress = Progress::default();

@@ -5,11 +5,14 @@
 
 mod blobs;
 mod claim;
+mod decisions;
 mod error;
 mod format;
 mod inbox;
 mod index;
 mod info;
+mod marks;
+mod notes;
 mod private;
 mod progress;
 mod reader;
@@ -20,6 +23,8 @@ mod writer;
 
 pub use blobs::digest;
 pub use claim::Claim;
+#[doc(hidden)]
+pub use decisions::{Denial, RestoredFiles, RunDecision, RunDecisions};
 pub use error::JournalError;
 #[doc(hidden)]
 pub use format::parse as parse_record;
@@ -27,9 +32,15 @@ pub use format::{FORMAT_VERSION, Header, Origin};
 pub use inbox::SentMessage;
 pub use info::{Filter, Listing, RunInfo, Successor};
 #[doc(hidden)]
+pub use marks::{FleetMark, Marks, ResponseMark};
+pub use notes::{NoteMode, Notes};
+#[doc(hidden)]
 pub use private::open as open_private;
 pub use progress::{Progress, WaitingCall};
 pub use reader::Reader;
 pub use store::Store;
-pub use summary::{Status, Summary};
-pub use writer::{SyncHandle, Writer};
+#[doc(hidden)]
+pub use store::is_plain;
+pub use summary::Status;
+#[doc(hidden)]
+pub use writer::{SyncHandle, Writer, stores_blobs};

@@ -63,11 +63,13 @@ impl Store {
         if changes.exists() {
             fs::remove_dir_all(&changes).map_err(cannot("remove", &changes))?;
         }
+        let pending = self.pending_path(run)?;
         let hidden = self.removed().path_of(run.as_str())?;
         let moved = self.change(Some(run), || {
             fs::rename(&path, hidden)?;
             // The file exists only for an unfinished run that was resumed.
             let _ = fs::remove_file(next);
+            let _ = fs::remove_file(pending);
             Ok(())
         });
         moved.map_err(cannot("remove", &path))
@@ -94,6 +96,7 @@ impl Store {
                 .and_then(|journal| journal.with_histories_from(Some(self)).blob_names());
             candidates.extend(reader::preamble(&path).ok().and_then(|first| first.resumed_from));
             fs::remove_file(&path).map_err(cannot("remove", &path))?;
+            self.remove_notes(run.as_str())?;
             index.update(&run)?;
             match blobs {
                 Some(blobs) => self.release_blobs(&run, &blobs)?,

@@ -1,6 +1,4 @@
 use std::{
-    cmp::Reverse,
-    collections::HashSet,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -10,10 +8,11 @@ use std::{
 use llm_do_runtime_events::RunId;
 
 use crate::{
-    JournalError, Reader, Summary,
+    JournalError, Reader,
     error::{Result, cannot},
     format::End,
-    private, reader,
+    private,
+    summary::Summary,
 };
 
 const ENDING: &str = ".jsonl";
@@ -55,32 +54,7 @@ impl Store {
         }
     }
 
-    /// All runs, newest first, and what is wrong with each journal that does not open. It reads
-    /// the first and last line of each; [`query`](Self::query) finds some runs without reading all.
-    ///
-    /// # Errors
-    ///
-    /// The folder cannot be read.
-    pub fn list(&self) -> Result<(Vec<Summary>, Vec<JournalError>)> {
-        let (mut runs, mut faults) = (Vec::new(), Vec::new());
-        for id in ids_in(&self.folder)? {
-            match self.summary(&id) {
-                Ok(summary) => runs.push(summary),
-                Err(_) if !reader::has_begun(&self.path_of(id.as_str())?) => {}
-                Err(JournalError::NotFound(_)) => {}
-                Err(fault) => faults.push(fault),
-            }
-        }
-        runs.sort_by_key(|run| Reverse(run.header.started_at_ms));
-        Ok((runs, faults))
-    }
-
-    /// One run, as [`list`](Self::list) has it.
-    ///
-    /// # Errors
-    ///
-    /// It has been removed, or its journal does not open.
-    pub fn summary(&self, run: &RunId) -> Result<Summary> {
+    pub(crate) fn summary(&self, run: &RunId) -> Result<Summary> {
         self.ends(run).map(|(summary, _)| summary)
     }
 
@@ -104,21 +78,6 @@ impl Store {
         Ok(Reader::open(&self.locate(run.as_str())?)?.with_histories_from(Some(self)))
     }
 
-    /// The runs that `run` resumes or continues, oldest first, followed by `run` itself.
-    ///
-    /// # Errors
-    ///
-    /// One of them is missing, or does not open.
-    pub fn lineage(&self, run: &RunId) -> Result<Vec<RunId>> {
-        let (mut lineage, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(run.clone()));
-        while let Some(run) = next.filter(|run| seen.insert(run.clone())) {
-            next = reader::preamble(&self.locate(run.as_str())?)?.resumed_from;
-            lineage.push(run);
-        }
-        lineage.reverse();
-        Ok(lineage)
-    }
-
     /// The folder for the record of what `run` changed in its working folder. It is removed with the run.
     ///
     /// # Errors
@@ -132,9 +91,7 @@ impl Store {
     /// The path of a journal. The id may come from outside, so it must not be able to lead outside
     /// the store.
     pub(crate) fn path_of(&self, id: &str) -> Result<PathBuf> {
-        let is_plain = (1..=128).contains(&id.len())
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        let path = is_plain.then(|| self.folder.join(format!("{id}{ENDING}")));
+        let path = is_plain(id).then(|| self.folder.join(format!("{id}{ENDING}")));
         path.ok_or_else(|| JournalError::NotFound(id.into()))
     }
 
@@ -175,6 +132,12 @@ impl Store {
     pub(crate) fn hold_off_removal(&self) -> Result<File> {
         self.lock_file().inspect(|lock| drop(lock.lock_shared()))
     }
+}
+
+/// Whether `name` can be a file's name or a key in an object store, and leads nowhere else.
+pub fn is_plain(name: &str) -> bool {
+    (1..=128).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 pub(crate) fn ids_in(folder: &Path) -> Result<Vec<RunId>> {

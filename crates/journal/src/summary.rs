@@ -6,7 +6,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use llm_do_runtime_events::{Outcome, Usage};
+use llm_do_runtime_events::Outcome;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -53,18 +53,12 @@ impl From<&Outcome> for Status {
     }
 }
 
-/// A run, as a list shows it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Summary {
-    /// Its journal's first record.
-    pub header: Header,
-    /// The run's status.
-    pub status: Status,
-    /// How long it took or, if it has no end, the time to its last event.
-    pub duration_ms: u64,
-    /// What it used; `None` if it has no end.
-    pub usage: Option<Usage>,
+/// What the two ends of a journal say.
+pub(crate) struct Summary {
+    pub(crate) header: Header,
+    pub(crate) status: Status,
+    /// How long the run took or, if it has no end, the time to its last event.
+    pub(crate) duration_ms: u64,
 }
 
 impl Summary {
@@ -78,14 +72,13 @@ impl Summary {
         let last =
             tail.strip_suffix(b"\n").and_then(|tail| tail.rsplit(|&byte| byte == b'\n').next());
         let end = last.and_then(|line| format::parse::<Record>(line).ok()?.end);
-        if let Some(End { status, duration_ms, usage, .. }) = end {
-            return Ok((Self { header, status, duration_ms, usage: Some(usage) }, end));
+        if let Some(End { status, duration_ms, .. }) = end {
+            return Ok((Self { header, status, duration_ms }, end));
         }
         let written_at = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let summary = Self {
             status: if is_alive { Status::Running } else { Status::Interrupted },
             duration_ms: (written_at.as_millis() as u64).saturating_sub(header.started_at_ms),
-            usage: None,
             header,
         };
         Ok((summary, None))

@@ -1,8 +1,9 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use llm_do_runtime_events::{
@@ -20,6 +21,8 @@ use crate::{
 };
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// Far longer than a process holds a journal's lock to see whether its run is alive.
+const LIVENESS_CHECK: Duration = Duration::from_secs(2);
 
 /// Appends one run's events to its journal. While it lives, the run counts as running.
 pub struct Writer {
@@ -72,7 +75,7 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// The journal cannot be written.
+    /// The journal cannot be written, or a run with that id is stored already.
     pub fn create(
         &self,
         first: &RuntimeEvent,
@@ -84,13 +87,9 @@ impl Store {
             Header::new(first, origin, claim.as_ref().map(Claim::header)).ok_or_else(|| {
                 cannot("begin", &path)(io::Error::other("this is not a run's first event"))
             })?;
-        let created = self.change(Some(&first.run_id), || {
-            let file = private::open(&path)?;
-            // This can only block on a process that is checking whether the run is alive.
-            let _ = file.lock();
-            Ok(file)
-        });
+        let created = self.change(Some(&first.run_id), || open_new(&path));
         let file = created.map_err(cannot("write", &path))?;
+        let file = file.ok_or_else(|| JournalError::Exists(first.run_id.clone()))?;
         let mut writer = Writer {
             store: self.clone(),
             run_id: first.run_id.clone(),
@@ -109,14 +108,39 @@ impl Store {
         writer.buffer.pop();
         writer.sum.close(&mut writer.buffer, 0);
         writer.append(first)?;
-        if let Some(claim) = claim {
-            // Record the claim first. A crash then leaves a claim that names no journal, which is
-            // ignored.
-            claim.record(first.run_id.as_str())?;
-            writer.write_out()?;
+        match claim {
+            Some(claim) if claim.is_exclusive() => claim.hand_to(self, &first.run_id, || {
+                writer.must_sync = true;
+                writer.flush()?.map_or(Ok(()), SyncHandle::wait)
+            })?,
+            // Until the journal names the earlier run, only the claim keeps that from being deleted.
+            Some(_claim) => writer.write_out()?,
+            None => {}
         }
         Ok(writer)
     }
+}
+
+/// Opens and locks the file for a new journal. `None` if another run has it.
+fn open_new(path: &Path) -> io::Result<Option<File>> {
+    let file = private::open(path)?;
+    if !private::lock_within(&file, LIVENESS_CHECK) {
+        return Ok(None);
+    }
+    if file.metadata()?.len() > 0 {
+        if crate::reader::has_begun(path) {
+            return Ok(None);
+        }
+        // A run with this id died within its first line.
+        file.set_len(0)?;
+    }
+    Ok(Some(file))
+}
+
+/// Whether storing `event` writes files beside the journal. That waits for the disk, and for any
+/// removal of runs.
+pub fn stores_blobs(event: &RuntimeEvent) -> bool {
+    attachments::may_be_in(&event.kind)
 }
 
 impl Writer {

@@ -76,7 +76,7 @@ pub(crate) async fn compact(
     (options.earlier, options.traceparent, options.is_remote) = (earlier, traceparent, true);
     (spec.agent, spec.options, spec.overrides) =
         (Some(model), Some(options), state.overrides.clone());
-    (spec.compact, spec.is_aside) = (true, true);
+    spec.compact = true;
     let _client = Client(Some(spec.cancel.insert(CancelHandle::new()).clone()));
 
     let (ended, end) = tokio::sync::oneshot::channel();
@@ -87,7 +87,7 @@ pub(crate) async fn compact(
             ended.take().map(|ended| ended.send((Usage::from(usage), event.timestamp_ms / 1000)));
         }
     };
-    let (handle, run) = state.host.start(spec, read).await?;
+    let (handle, run) = state.host.start_aside(spec, read).await?;
     let summary = match tokio::spawn(run).await.map_err(ApiError::internal)? {
         Outcome::Failed(RunError::InvalidInput(why) | RunError::ContextOverflow(why)) => {
             return Err(ApiError::invalid("input", why));

@@ -131,10 +131,7 @@ async fn by_answers(
     };
     // A client that retries resumes its failed attempt. Starting again would repeat what that
     // attempt has done.
-    let was_cut_short = |run: &RunInfo| {
-        matches!(run.status, Status::Error | Status::Cancelled | Status::Interrupted)
-    };
-    let info = runs.latest(&paused, was_cut_short).await?;
+    let info = runs.last_attempt(&paused).await?;
     if let Some(Successor::Stored(next)) = &info.successor
         && state.stored(next).await.is_ok()
     {

@@ -98,11 +98,9 @@ pub(crate) async fn launch(
             Relation::Repeats(run) => return Ok(Begun::Seen(run, delivery)),
         };
     let mut spec = to_spec(state, &runtime, request, items, previous)?;
+    let id = new_run_id();
     if let Some(held) = key.take() {
-        key = Some(
-            held.note(Some(spec.id.insert(new_run_id()).clone()).filter(|_| !spec.no_journal))
-                .await?,
-        );
+        key = Some(held.note((!spec.no_journal).then(|| id.clone())).await?);
     }
     spec.cancel = Some(cancel.clone());
     // Defer approvals only with a journal, since an answer needs a stored run to resume.
@@ -117,7 +115,7 @@ pub(crate) async fn launch(
     let (relay, Receivers { accepted, chunks, ended }) =
         Relay::new(state.clone(), cancel, wire, slot, retryable);
     let begin = async {
-        let (_, run) = state.host.start(spec, relay).await.map_err(|error| match error {
+        let (_, run) = state.host.start_as(id, spec, relay).await.map_err(|error| match error {
             HostError::ShuttingDown => ApiError::shutting_down(),
             error => ApiError::from(error).about(follows_param),
         })?;
@@ -162,9 +160,7 @@ fn to_spec(
         let _ = spec.steering.get_or_insert_with(SteerHandle::new).steer(text, files);
     }
     spec.forget_if_refused = true;
-    // A response uses the overrides of the server that runs it, not those of the previous response.
     spec.overrides = state.overrides.clone();
-    spec.reset_overrides = true;
     match (task, previous.as_ref().map(|previous| &previous.info)) {
         (Some((text, files)), _) => {
             spec.input = input_for(runtime, text);

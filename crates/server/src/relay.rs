@@ -96,9 +96,7 @@ impl EventCallback for Relay {
         translator.push(event, &mut events);
         match &event.kind {
             EventKind::Agent { event: AgentEvent::Started { .. }, .. } => self.has_begun = true,
-            EventKind::Agent {
-                event: AgentEvent::ToolExecuting { read_only: false, .. }, ..
-            } => {
+            EventKind::Agent { event: step, .. } if step.starts_side_effect() => {
                 if let Some(request) = self.retryable.take() {
                     let (state, run) = (self.state.clone(), event.run_id.clone());
                     let noted = tokio::task::spawn_blocking(move || {

@@ -8,7 +8,6 @@ use hyper_util::{
 };
 use llm_do_host::{Host, Overrides};
 use llm_do_project::{Project, journal::Store};
-use serde_json::Value;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::Semaphore,
@@ -69,11 +68,6 @@ impl Server {
     /// Keeps responses here, so that they can be fetched and continued.
     pub fn with_store(self, store: Store) -> Self {
         Self { store: Some(store), ..self }
-    }
-
-    /// Keeps `value` in each journal, as [`Host::with_extra`] does.
-    pub fn with_extra(self, name: impl Into<String>, value: Value) -> Self {
-        Self { host: self.host.with_extra(name, value), ..self }
     }
 
     /// Runs every response with these overrides. Its journal keeps them, so `llm-do resume` keeps to them too.

@@ -6,9 +6,8 @@ use llm_do_host::{Host, MemoryLog, Overrides, Runs};
 use llm_do_mcp_server::{AgentTools, HttpEndpoint};
 use llm_do_project::{
     events::RunId,
-    journal::{RunInfo, Store},
+    journal::{ResponseMark, RunInfo, Store},
 };
-use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -17,8 +16,6 @@ use crate::{
     retries::Unanswered,
 };
 
-/// The key that marks a journal as a response, and names its project.
-const MARK: &str = "response";
 /// A client that reads nothing for this long, or for a run's time limit, counts as gone.
 const STALL_TIME: Duration = Duration::from_secs(75);
 
@@ -40,7 +37,7 @@ pub(crate) struct State {
     pub(crate) stall_time: Duration,
     /// Cancelled when no more runs may begin.
     pub(crate) draining: CancellationToken,
-    mark: Value,
+    mark: ResponseMark,
     pub(crate) max_runs: usize,
     slots: Arc<Semaphore>,
 }
@@ -56,7 +53,7 @@ impl State {
     ) -> Self {
         let root = host.project().root();
         let root = root.canonicalize().as_deref().unwrap_or(root).to_string_lossy().into_owned();
-        let mark = json!({ "root": root });
+        let mark = ResponseMark { root: root.clone() };
         let mut settings = host.project().runtime().settings().clone();
         overrides.apply(&mut settings);
         let (keys, unanswered) = (
@@ -70,7 +67,7 @@ impl State {
             .within(slots.clone())
             .over_http(stopping.clone());
         Self {
-            host: host.with_extra(MARK, mark.clone()),
+            host: host.for_many_runs().marking(|marks| marks.response = Some(mark.clone())),
             overrides,
             unanswered,
             keys,
@@ -130,7 +127,7 @@ impl State {
     }
 
     fn is_response(&self, run: &RunInfo) -> bool {
-        run.header.origin.extra.get(MARK) == Some(&self.mark)
+        run.header.origin.marks.response.as_ref() == Some(&self.mark)
             && self.host.project().serves(&run.header.agent)
     }
 

@@ -127,7 +127,6 @@ interface Approval {
   prompt: string;
   folder: string;
   isLive: boolean;
-  isOnFleet: boolean;
   askers: string[];
   tool: string;
   description: string | null;

@@ -18,30 +18,15 @@ mod site;
 use std::{io, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
 use llm_do_host::{
-    Answer, Host, Overrides, RunSpec, Runs,
-    project::{
-        events::{RunId, StepId},
-        journal::RunInfo,
-        runtime::async_trait,
-    },
+    Host, Launch, Overrides, Runs,
+    project::{LoadError, events::RunId},
 };
 use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
 
 use crate::{guard::Guard, site::Site};
 
-/// Sets a stored run's project up again, so that the page can resume the run.
-#[async_trait]
-pub trait Reopen: Send + Sync {
-    /// A host for the project of `run`, and the spec that resumes it.
-    async fn reopen(&self, run: RunInfo) -> Result<(Host, RunSpec), String>;
-
-    /// Has a worker resume a run of a fleet, and returns the run to show meanwhile.
-    async fn hand_to_fleet(
-        &self,
-        run: &RunInfo,
-        answer: Option<(StepId, Answer)>,
-    ) -> Result<RunId, String>;
-}
+/// Loads the project of a stored run again, so that the page can resume the run.
+pub type Load = fn(&Launch) -> Result<Host, LoadError>;
 
 /// What a web display shows, and what it can start.
 #[non_exhaustive]
@@ -53,7 +38,7 @@ pub struct WebDisplay {
     /// The project whose agents a person can chat with, and the overrides for those chats.
     pub project: Option<(Host, Overrides)>,
     /// Without this, a run that has stopped cannot be resumed or answered.
-    pub reopen: Option<Box<dyn Reopen>>,
+    pub load: Option<Load>,
     /// The folder of batches.
     pub batches: Option<PathBuf>,
     /// The folder of evals.
@@ -63,7 +48,7 @@ pub struct WebDisplay {
 impl WebDisplay {
     /// One that shows these runs, and can answer, steer and cancel the live ones.
     pub fn new(runs: Runs) -> Self {
-        Self { runs, only: None, project: None, reopen: None, batches: None, evals: None }
+        Self { runs, only: None, project: None, load: None, batches: None, evals: None }
     }
 
     /// Begins to serve the page on this loopback port. With 0 the system picks one.

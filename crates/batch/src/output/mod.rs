@@ -40,6 +40,9 @@ pub struct RowResult {
     pub is_waiting: bool,
     /// The row failed for a reason that would affect any row, so the same command tries it again.
     pub is_blocked: bool,
+    /// Its runs could not be read. The same command looks for them again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_lost: bool,
 }
 
 pub(crate) enum Target {

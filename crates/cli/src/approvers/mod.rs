@@ -6,9 +6,9 @@ pub(crate) mod waiting;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use llm_do_host::{RunSpec, local_answerer};
+use llm_do_host::local_answerer;
 use llm_do_project::{
-    CancelHandle, Project, RuntimeEvent,
+    CancelHandle, KeptRules, Project, RuntimeEvent,
     events::{AnswerChannel, Answerer, ApprovalRequest, RunId},
     runtime::{Approver, Decision, SteerHandle, async_trait},
 };
@@ -57,10 +57,11 @@ impl CommandApprover {
         })
     }
 
-    /// Adds the user's saved allow rules for `project` to `spec`, and lets an answer save more.
-    pub(crate) fn add_kept_rules(&self, project: &Project, spec: &mut RunSpec) {
-        let kept = spec.allow_kept_rules(project);
-        self.terminal.iter().for_each(|terminal| terminal.keep_rules_in(kept.clone()));
+    /// Lets an answer of "always" save its rule for `project`.
+    pub(crate) fn keep_rules_for(&self, project: &Project) {
+        if let Some(terminal) = &self.terminal {
+            terminal.keep_rules_in(KeptRules::of(project.origin()));
+        }
     }
 
     /// Must be given each event of the run.

@@ -28,6 +28,10 @@ pub(crate) struct ManyFlags {
     /// Keep a run that needs an approval alive until `llm-do runs approve` or `runs deny` answers
     #[arg(long, conflicts_with = "no_journal", help_heading = "Approvals and limits")]
     pub(crate) wait_for_approval: bool,
+    /// Start a row or a case anew if its runs have been removed or damaged. Its side effects may
+    /// happen again
+    #[arg(long)]
+    pub(crate) repeat_effects: bool,
     /// Has no effect, and is accepted for scripts that pass it to every command. Stdin is read only
     /// if the data is `-`
     #[arg(long, hide = true)]

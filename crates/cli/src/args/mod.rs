@@ -1,6 +1,5 @@
 //! The command line. The doc comments are its help.
 
-mod clash;
 mod fleet;
 mod many;
 mod mcp;
@@ -16,7 +15,7 @@ use llm_do_server::Server;
 
 use self::settings::SettingsArgs;
 pub(crate) use self::{
-    fleet::WorkerArgs,
+    fleet::{FleetFlags, WorkerArgs},
     many::{BatchArgs, EvalArgs, ManyFlags},
     mcp::{McpCommand, McpProjectArgs, McpServeArgs},
     models::{ModelsArgs, ModelsCommand},
@@ -208,9 +207,7 @@ pub(crate) fn parse(mut words: Vec<std::ffi::OsString>) -> Command {
         let hint = "there is no command `chat`; to chat in this folder, run `llm-do --chat`, or with a project, `llm-do PATH --chat`";
         Cli::command().error(ErrorKind::InvalidSubcommand, hint).exit();
     }
-    if words.get(1).is_some_and(|first| implies_run(&first.to_string_lossy()))
-        || clash::means_the_project(&words)
-    {
+    if words.get(1).is_some_and(|first| implies_run(&first.to_string_lossy())) {
         words.insert(1, "run".into());
     }
     let command = Cli::parse_from(words).command;

@@ -1,9 +1,10 @@
 //! The flags of a run.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{ArgAction, Args, ValueEnum};
-use llm_do_project::{Project, ProjectBuilder, runtime::environment::variable};
+use llm_do_host::{Overrides, ProjectChoice};
+use llm_do_project::runtime::environment::variable;
 
 use super::{fleet::FleetFlags, settings::SettingsArgs};
 
@@ -46,16 +47,13 @@ pub(crate) struct OtherChoices {
 }
 
 impl Choice {
-    pub(crate) fn project(&self, path: &Path) -> ProjectBuilder {
-        self.apply(Project::builder(path))
-    }
-
-    pub(crate) fn apply(&self, builder: ProjectBuilder) -> ProjectBuilder {
-        let builder =
-            self.model.iter().fold(crate::telemetry::observing(builder), ProjectBuilder::model);
-        let builder = self.rest.fallback_model.iter().fold(builder, ProjectBuilder::fallback_model);
-        let builder = self.rest.env_file.iter().fold(builder, ProjectBuilder::env_file);
-        self.rest.agent.iter().fold(builder, ProjectBuilder::agent)
+    pub(crate) fn to_project_choice(&self) -> ProjectChoice {
+        ProjectChoice {
+            model: self.model.clone(),
+            fallback_models: self.rest.fallback_model.clone(),
+            env_files: self.rest.env_file.clone(),
+            agent: self.rest.agent.clone(),
+        }
     }
 }
 
@@ -81,6 +79,17 @@ pub(crate) struct RunFlags {
 }
 
 impl RunFlags {
+    /// Whether any flag is given that bears on what runs, and not only on how it is shown.
+    pub(crate) fn changes_the_work(&self) -> bool {
+        self.settings.to_overrides() != Overrides::default()
+            || self.choice.to_project_choice() != ProjectChoice::default()
+            || self.input.is_given()
+            || self.input.chat
+            || self.input.control.is_some()
+            || self.no_journal
+            || self.fleet.detach
+    }
+
     /// Whether a call waits for an answer from elsewhere, when this process has nobody to ask.
     pub(crate) fn waits_for_approval(&self) -> bool {
         self.wait_for_approval || self.output.display == DisplayChoice::Web
@@ -149,6 +158,12 @@ pub(crate) struct OutputArgs {
 }
 
 impl OutputArgs {
+    /// Whether any of these flags is given.
+    pub(crate) fn is_given(&self) -> bool {
+        let Self { display, quiet, verbose, headless, tui, debug } = *self;
+        display != DisplayChoice::Auto || quiet || verbose > 0 || headless || tui || debug
+    }
+
     /// Whether approvals must not be asked for. That includes CI, where a job may have a terminal
     /// that nobody watches.
     pub(crate) fn nobody_is_asked(&self) -> bool {

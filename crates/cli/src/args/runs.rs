@@ -35,7 +35,7 @@ pub(crate) enum RunsCommand {
         #[command(flatten)]
         args: Box<AnswerArgs>,
     },
-    /// Stop a run that is still going, in any process
+    /// Cancel a task for good, whether it runs, waits, is queued or has stopped
     Cancel {
         #[arg(help = RUN_HELP)]
         run: String,
@@ -97,7 +97,7 @@ pub(crate) enum RunsCommand {
         #[arg(long, group = "what")]
         otlp: bool,
     },
-    /// Remove old runs
+    /// Remove old runs and evals, apart from what unfinished work needs
     #[command(group = ArgGroup::new("which").required(true).multiple(true))]
     Prune {
         /// Remove the runs that began longer ago than this, such as `30d` or `12h`
@@ -106,7 +106,7 @@ pub(crate) enum RunsCommand {
         /// Keep the newest N runs, whatever their age
         #[arg(long, value_name = "N", group = "which")]
         keep: Option<usize>,
-        /// List the runs without removing them
+        /// List what would be removed, and remove nothing
         #[arg(long)]
         dry_run: bool,
     },

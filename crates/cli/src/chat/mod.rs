@@ -5,7 +5,7 @@ mod undo;
 
 use std::{io::IsTerminal, sync::Mutex};
 
-use llm_do_host::{Conversation, Host, HostError};
+use llm_do_host::{Conversation, Host, HostError, Launch};
 use llm_do_project::{
     CancelHandle, Outcome, Project, RuntimeEvent, journal::Header, runtime::SteerHandle,
     runtime::exact_json,
@@ -22,8 +22,8 @@ use crate::{
     exit::Exit,
     input,
     output::{fail, tell},
-    plan::{Plan, Start},
     signals::Interrupts,
+    start::{self, Start},
     steering::Steering,
     store,
 };
@@ -46,7 +46,7 @@ const KEYS: &str = "A line typed during a turn steers it, and Esc or Ctrl-C stop
     Alt-Enter, or \\ and Enter, begins a new line. Up and Ctrl-R find earlier messages.";
 
 struct Chat {
-    plan: Plan,
+    launch: Launch,
     flags: RunFlags,
     host: Host,
     conversation: Conversation,
@@ -96,13 +96,9 @@ pub(crate) async fn chat(
     }
 }
 
-fn load(plan: &Plan, approver: &CommandApprover) -> Result<Host, String> {
-    let project = plan.project(approver).load().map_err(|error| error.to_string())?;
-    if project.allows_cli_input() {
-        plan.host(project)
-    } else {
-        Err(input::NO_INPUT_ALLOWED.into())
-    }
+fn load(launch: &Launch) -> Result<Host, String> {
+    let host = start::load(launch).map_err(|error| error.to_string())?;
+    if host.project().allows_cli_input() { Ok(host) } else { Err(input::NO_INPUT_ALLOWED.into()) }
 }
 
 impl Chat {
@@ -112,31 +108,32 @@ impl Chat {
         cancel: CancelHandle,
         interrupts: Interrupts,
     ) -> Result<Self, String> {
-        let mut plan = Plan::new(start, &flags).await?;
         let display = Display::new(&flags.output, |options| options.is_turn = true);
         let approver = CommandApprover::new(&flags, display.on_terminal(), &cancel)?;
-        let (host, earlier) = (load(&plan, &approver)?, plan.earlier.take());
-        for warning in plan.spec.warnings.drain(..) {
+        let mut launch =
+            start.launch(&flags, &approver).await.map_err(|error| error.to_string())?;
+        let host = load(&launch)?;
+        let earlier = launch.earlier().cloned();
+        for warning in launch.spec.warnings.drain(..) {
             tell(&format!("warning: {warning}"));
         }
-        let (conversation, tally) = (Conversation::new(), Tally::default());
         let mut chat = Self {
-            plan,
+            launch,
             flags,
             host,
-            conversation,
+            conversation: Conversation::new(),
             display,
             approver,
             interrupts,
             cancel,
-            tally,
+            tally: Tally::default(),
             failure: None,
             unsent: String::new(),
             undo: UndoStack::default(),
             files: Vec::new(),
         };
         if let Some(earlier) = earlier {
-            chat.load_previous(&earlier.header).await.map_err(|error| error.to_string())?;
+            chat.load_previous(&earlier).await.map_err(|error| error.to_string())?;
         }
         Ok(chat)
     }
@@ -148,7 +145,12 @@ impl Chat {
     async fn load_previous(&mut self, header: &Header) -> Result<(), HostError> {
         self.conversation = Conversation::open(&self.host, &header.run_id).await?;
         if let Some(runs) = self.host.runs() {
-            store::each_ui_event(runs, &header.run_id, |event| self.tally.apply(event)).await?;
+            let count = |event: &RuntimeEvent| {
+                for event in adapt(event) {
+                    self.tally.apply(&event);
+                }
+            };
+            runs.replay(&header.run_id, count).await?;
             self.undo = UndoStack::new(runs.lineage(&header.run_id).await?);
         }
         let unfinished = if self.conversation.is_unfinished() {
@@ -213,7 +215,6 @@ impl Chat {
             ("clear", _) => {
                 std::mem::take(&mut self.conversation).close().await;
                 self.flags.input.attach.clear();
-                self.undo.take_notice();
                 self.approver.forget_answers().await;
                 tell("The conversation begins anew.");
             }
@@ -232,14 +233,14 @@ impl Chat {
                 tell(&format!("The model is {}.", self.project().runtime().entry_model()));
             }
             ("model", id) => {
-                let before = self.plan.choice.model.replace(id.to_owned());
-                match load(&self.plan, &self.approver) {
+                let before = self.launch.choice.model.replace(id.to_owned());
+                match load(&self.launch) {
                     Ok(host) => {
                         std::mem::replace(&mut self.host, host).project().close().await;
                         tell(&format!("The model is now {id}."));
                     }
                     Err(message) => {
-                        self.plan.choice.model = before;
+                        self.launch.choice.model = before;
                         self.failure = Some(fail(Exit::Usage, &message));
                     }
                 }
@@ -272,9 +273,6 @@ impl Chat {
             paths.extend(
                 mentioned.into_iter().filter(|path| !paths.contains(path)).collect::<Vec<_>>(),
             );
-            if let Some(news) = self.undo.take_notice() {
-                input["input"] = format!("{}\n\n({news})", message.trim()).into();
-            }
         }
         let mut paths = paths.into_iter();
         match paths.try_for_each(|path| input::attach(&mut input, &path, self.project().root())) {
@@ -285,7 +283,8 @@ impl Chat {
 
     /// Runs a turn on `input`. With none, it resumes the newest turn or, with `compact`, summarises.
     async fn turn(&mut self, input: Value, compact: bool) {
-        let (mut spec, turn) = (self.plan.spec.clone(), self.interrupts.next_turn());
+        let mut spec = self.launch.spec.clone();
+        let turn = self.interrupts.next_turn();
         spec.input = input;
         spec.compact = compact;
         spec.attachments.append(&mut self.files);
@@ -299,7 +298,7 @@ impl Chat {
             steer,
             turn.clone(),
         );
-        self.approver.add_kept_rules(self.host.project(), &mut spec);
+        self.approver.keep_rules_for(self.host.project());
         let unread = steering.unread.clone();
         let observe = |event: &RuntimeEvent| {
             unread.observe(event);

@@ -22,8 +22,7 @@ use crate::{
     exit::Exit,
     many::{self, Watch},
     output::{fail, print, tell},
-    plan::anchor_paths,
-    store,
+    project, store,
 };
 
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
@@ -36,14 +35,15 @@ fn builder(args: &EvalArgs) -> Box<Builder> {
     let files: Vec<_> =
         args.files.iter().filter(|path| path.exists()).map(|path| absolute(path)).collect();
     Box::new(move |model, folder| {
-        let mut choice = Choice { model: model.map(String::from), rest: rest.clone() };
+        let mut choice =
+            Choice { model: model.map(String::from), rest: rest.clone() }.to_project_choice();
         let project = match folder {
             // A path that cannot be made absolute is reported when the project loads.
             Some(folder) => {
-                let _ = anchor_paths(&mut choice);
-                choice.project(&absolute(&typed)).working_folder(folder)
+                let _ = choice.anchor_paths();
+                project::builder(&choice, Some(&absolute(&typed))).working_folder(folder)
             }
-            None => choice.project(&typed),
+            None => project::builder(&choice, Some(&typed)),
         };
         files.iter().fold(adjust(project), ProjectBuilder::protect)
     })
@@ -75,7 +75,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         jobs: flags.jobs,
         baseline: args.baseline.clone(),
         resume: args.resume,
-        budget: flags.budget(),
+        shared: flags.shared(),
     };
     let watch = Watch::new(
         if args.repeat > 1 || args.models.len() > 1 { "trials" } else { "cases" },

@@ -2,114 +2,47 @@
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use llm_do_fleet::Mode;
-use llm_do_fleet::{Fleet, ObjectLog, Variant, Warn, Worker};
-use llm_do_host::{Answer, FLEET_MARK, Remote, Runs};
-use llm_do_project::{
-    Project,
-    events::{Answerer, Rule, RunId, StepId},
-    journal::{RunInfo, Status},
-};
-use llm_do_ui_display::short_id;
+use llm_do_fleet::{ObjectLog, Sender, Variant, Worker};
+use llm_do_host::{HostError, Runs};
+use llm_do_project::Project;
 use tokio::{net::TcpListener, sync::OnceCell};
 
 use crate::{
     args::{Choice, WorkerArgs},
-    detached,
+    error::CommandError,
     exit::Exit,
     logging,
-    on_fleet::{self, Found},
-    output::{fail, tell},
-    serve, signals, store, telemetry,
+    output::{fail, tell, warn},
+    signals, store, telemetry,
 };
 
 const WRITING_TOOLS: [&str; 3] = ["write_file", "edit_file", "shell"];
 
-/// The object store's log. The whole process shares one, since it tracks which runs the process
-/// writes.
-async fn log() -> Result<ObjectLog, String> {
-    static LOG: OnceCell<ObjectLog> = OnceCell::const_new();
-    let url = store::shared().ok_or(
-        "a fleet keeps its runs in an object store, so set LLM_DO_STORE=s3://bucket/prefix",
-    )?;
-    let variables = || {
-        std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+async fn open_log(url: &str) -> Result<ObjectLog, CommandError> {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    ObjectLog::open(url, variables.collect())
+        .await
+        .map_err(|error| CommandError::Fleet(error.into()))
+}
+
+pub(crate) fn check_is_built_in() -> Result<(), CommandError> {
+    Ok(())
+}
+
+/// The runs in the object store at `url`. The whole process shares one log, since that tracks which
+/// runs the process writes.
+pub(crate) async fn open_store(url: &str) -> Result<Runs, CommandError> {
+    static RUNS: OnceCell<Runs> = OnceCell::const_new();
+    let open = async || {
+        let log = open_log(url).await?;
+        Ok(Runs::new(log.clone()).with_remote(Arc::new(Sender::new(log, Arc::new(warn)))))
     };
-    LOG.get_or_try_init(|| ObjectLog::open(&url, variables().collect()))
-        .await
-        .cloned()
-        .map_err(|error| error.to_string())
-}
-
-fn warn() -> Warn {
-    Arc::new(|message| tell(&format!("warning: {message}")))
-}
-
-pub(crate) async fn open_store() -> Result<Runs, String> {
-    log().await.map(Runs::new)
-}
-
-pub(crate) async fn connect(mode: Mode) -> Result<Arc<dyn Remote>, String> {
-    let mut fleet =
-        Fleet::connect(log().await?, mode, warn()).await.map_err(|error| error.to_string())?;
-    fleet.job = (mode == Mode::Detach).then(|| detached::own_id().into());
-    fleet.keep_watch().await;
-    Ok(Arc::new(fleet))
-}
-
-pub(crate) async fn answer(
-    run: &RunInfo,
-    answers: Vec<(StepId, Answer)>,
-    answerer: Answerer,
-    allow: Vec<Rule>,
-) -> Result<(), String> {
-    let fleet = Fleet::connect(log().await?, Mode::Detach, warn())
-        .await
-        .map_err(|error| error.to_string())?;
-    fleet.answer(run, answers, answerer, allow).await.map_err(|error| error.to_string())
-}
-
-/// Cancels the fleet's unfinished work that `name` identifies, if any, and returns a message about
-/// the result.
-pub(crate) async fn cancel(name: &str) -> Result<Option<String>, String> {
-    let log = log().await?;
-    if detached::is_id(name) {
-        Fleet::cancel_job(&log, name).await.map_err(|error| error.to_string())?;
-        return Ok(Some(format!(
-            "cancelled {name}; the runs that are under way finish, and no others begin"
-        )));
-    }
-    let run = match on_fleet::find(name).await? {
-        Found::Unbegun(task) => task,
-        Found::Run(run)
-            if run.header.origin.extra.contains_key(FLEET_MARK)
-                && (run.waits_for_approval()
-                    || matches!(run.status, Status::Running | Status::Interrupted)) =>
-        {
-            run.header.run_id
-        }
-        Found::Run(_) => return Ok(None),
-    };
-    let has_stopped = Fleet::connect(log, Mode::Detach, warn())
-        .await
-        .map_err(|error| error.to_string())?
-        .cancel(&run)
-        .await
-        .map_err(|error| error.to_string())?;
-    Ok(Some(format!(
-        "cancelled {}{}",
-        short_id(&run),
-        if has_stopped { "" } else { "; the next worker to take it records that" }
-    )))
-}
-
-pub(crate) async fn find_unbegun(name: &str) -> Option<RunId> {
-    Fleet::find_unbegun(&log().await.ok()?, name).await.ok()?
+    RUNS.get_or_try_init(open).await.cloned()
 }
 
 pub(crate) fn worker(args: &WorkerArgs) -> Exit {
-    let served = logging::start_from_variable().and_then(|()| serve::on_all_cores(work(args)));
+    let served = logging::start_from_variable().and_then(|()| signals::on_all_cores(work(args)));
     served.map_or_else(|message| fail(Exit::Usage, &message), |()| Exit::Success)
 }
 
@@ -147,8 +80,10 @@ async fn work(args: &WorkerArgs) -> Result<(), String> {
             choice.project(&path)
         }
     };
+    let url = store::shared().ok_or_else(|| HostError::NoFleet.to_string())?;
+    let log = open_log(&url).await.map_err(|error| error.to_string())?;
     let worker =
-        Worker::connect(log().await?, builder, warn()).await.map_err(|error| error.to_string())?;
+        Worker::connect(log, builder, Arc::new(warn)).await.map_err(|error| error.to_string())?;
     warn_of_surprises(worker.usual_host().await.map_err(|error| error.to_string())?.project());
     let cannot_listen = |error| format!("cannot listen on {}:{}: {error}", args.host, args.port);
     let listener = TcpListener::bind((args.host.trim_matches(['[', ']']), args.port))

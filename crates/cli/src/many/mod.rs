@@ -2,20 +2,19 @@
 
 mod monitor;
 
-use llm_do_batch::{Error, Stop};
-use llm_do_host::{Approvals, Host, RunSpec};
-use llm_do_project::{CancelHandle, Project, ProjectBuilder};
+use llm_do_batch::{Error, Shared, Stop};
+use llm_do_host::{Approvals, Following, Host, RunSpec, Terms};
+use llm_do_project::{CancelHandle, Project, ProjectBuilder, runtime::BudgetLimits};
 
 pub(crate) use self::monitor::Watch;
 use crate::{
-    args::ManyFlags,
+    args::{FleetFlags, ManyFlags},
+    detached,
+    error::CommandError,
     exit::Exit,
-    fleet::{self, Mode},
-    logging,
+    log, logging,
     output::fail,
-    plan::NO_JOURNAL_HINT,
     signals::{allow_many_files, with_signals},
-    store,
 };
 
 pub(crate) fn start(
@@ -36,10 +35,13 @@ pub(crate) fn start(
 }
 
 impl ManyFlags {
-    /// The most tokens and US dollars for all runs together.
-    pub(crate) fn budget(&self) -> (Option<u64>, Option<f64>) {
+    /// The budget for all runs together, and what else holds for all of them.
+    pub(crate) fn shared(&self) -> Shared {
         let overrides = self.settings.to_overrides();
-        (overrides.max_tokens, overrides.max_cost_usd)
+        let limits =
+            BudgetLimits { max_tokens: overrides.max_tokens, max_cost_usd: overrides.max_cost_usd };
+        let terms = Terms { limits, job: detached::own_id().into() };
+        Shared { terms, may_repeat_effects: self.repeat_effects }
     }
 
     /// The spec of each run. It leaves out the budget, so that a project's own limits still apply
@@ -47,7 +49,8 @@ impl ManyFlags {
     pub(crate) fn spec(&self) -> RunSpec {
         let mut spec = RunSpec::default();
         spec.overrides = self.settings.to_overrides();
-        (spec.overrides.max_tokens, spec.overrides.max_cost_usd) = (None, None);
+        spec.overrides.max_tokens = None;
+        spec.overrides.max_cost_usd = None;
         spec.no_journal = self.no_journal;
         spec.with_approvals(if self.wait_for_approval { Approvals::Wait } else { Approvals::Ask })
     }
@@ -55,10 +58,11 @@ impl ManyFlags {
     /// Applies these flags to a project's builder, so that the project is checked against them as
     /// it loads.
     pub(crate) fn adjustment(&self) -> impl Fn(ProjectBuilder) -> ProjectBuilder + use<> {
-        let (overrides, (_, max_cost_usd)) = (self.spec().overrides, self.budget());
-        let is_on_fleet = self.fleet.fleet;
+        let overrides = self.spec().overrides;
+        let max_cost_usd = self.shared().terms.limits.max_cost_usd;
+        let runs_elsewhere = self.fleet.fleet;
         move |builder| {
-            let builder = if is_on_fleet { builder.runs_elsewhere() } else { builder };
+            let builder = if runs_elsewhere { builder.runs_elsewhere() } else { builder };
             let overrides = overrides.clone();
             builder.settings(move |settings| {
                 overrides.apply(settings);
@@ -71,24 +75,17 @@ impl ManyFlags {
 
     /// Opens the store and the fleet, and returns a function that builds a host which uses them.
     pub(crate) async fn hosts(&self) -> Result<impl Fn(Project) -> Host + use<>, Error> {
-        let mode = if self.fleet.detach { Mode::Detach } else { Mode::Collect };
-        let remote = if self.fleet.fleet {
-            Some(fleet::connect(mode).await.map_err(Error::Usage)?)
-        } else {
-            None
-        };
-        let runs = match store::runs().await {
-            Err(error) if !self.no_journal => {
-                return Err(Error::Usage(format!("{error}; {NO_JOURNAL_HINT}")));
-            }
-            runs => runs.ok(),
-        };
+        let FleetFlags { fleet, detach } = self.fleet;
+        let usage = |error: CommandError| Error::Usage(error.to_string());
+        let runs = log::open_for_runs(self.no_journal, fleet).await.map_err(usage)?;
+        let following =
+            fleet.then_some(if detach { Following::Detach } else { Following::Collect });
+        if let Some(runs) = runs.as_ref().filter(|_| fleet) {
+            runs.connect_to_fleet().await.map_err(|error| usage(error.into()))?;
+        }
         Ok(move |project| {
-            let host = runs
-                .clone()
-                .into_iter()
-                .fold(Host::new(project).with_log_hint(NO_JOURNAL_HINT), Host::with_runs);
-            remote.clone().into_iter().fold(host, Host::with_remote)
+            let host = runs.clone().into_iter().fold(Host::new(project), Host::with_runs);
+            log::for_terminal(following.into_iter().fold(host, Host::on_fleet))
         })
     }
 }

@@ -74,7 +74,7 @@ pub(super) async fn restore(
         );
     }
     let (extent, flag) = if all { (Extent::All, " --all") } else { (Extent::Safe, "") };
-    let (done, mut lines) = RunChanges::of(runs, run).await?.restore(direction, extent)?;
+    let (done, mut lines) = RunChanges::of(runs, run).await?.restore(direction, extent).await?;
     if direction == Direction::Undo && !done.restored.is_empty() {
         lines.push(format!("To take this back: llm-do runs redo {}{flag}", short_id(run)));
     }

@@ -1,8 +1,6 @@
 //! `llm-do runs list`.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
-use llm_do_host::Runs;
+use llm_do_host::{Runs, age_of};
 use llm_do_project::journal::{Filter, RunInfo, Status, WaitingCall};
 use llm_do_ui_adapter::inert_json;
 use llm_do_ui_display::{ListedRun, RunNotes, annotated_run_list};
@@ -32,12 +30,7 @@ pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, Error> {
     Ok(print(&format!("[{}]", entries.join(",\n"))))
 }
 
-pub(super) fn age(run: &RunInfo) -> Duration {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    now.saturating_sub(Duration::from_millis(run.header.started_at_ms))
-}
-
-pub(super) fn waiting_for_approval(run: &RunInfo) -> impl Iterator<Item = &WaitingCall> {
+fn waiting_for_approval(run: &RunInfo) -> impl Iterator<Item = &WaitingCall> {
     run.waiting.iter().filter(|call| call.needs_approval)
 }
 
@@ -68,16 +61,28 @@ fn to_json(run: &RunInfo) -> Value {
         "task_input_tokens": task_usage.input_tokens,
         "task_output_tokens": task_usage.output_tokens,
         "task_cost_usd": task_usage.cost_usd,
+        "undone": run.decisions.is_undone,
         "waiting_for": waiting.collect::<Vec<_>>(),
     })
+}
+
+/// The status as a person would put it. A run that waits has not failed.
+fn shown_status(run: &RunInfo) -> String {
+    if run.waits_for_approval() {
+        "waiting".into()
+    } else if run.decisions.is_undone {
+        "undone".into()
+    } else {
+        run.status.to_string()
+    }
 }
 
 pub(super) fn print_table(runs: &[RunInfo]) -> Exit {
     let rows = runs.iter().map(|run| {
         let listed = ListedRun {
             run_id: &run.header.run_id,
-            status: run.status.to_string(),
-            age: age(run),
+            status: shown_status(run),
+            age: age_of(run),
             agent: &run.header.agent,
             prompt: &run.header.prompt,
             duration_ms: run.duration_ms,

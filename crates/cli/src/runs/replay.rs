@@ -12,7 +12,6 @@ use crate::{
     display::{Display, Reader},
     exit::Exit,
     output::{fail, tell},
-    store::find,
 };
 
 pub(super) async fn replay(
@@ -20,7 +19,7 @@ pub(super) async fn replay(
     args: &ReplayArgs,
     cancel: CancelHandle,
 ) -> Result<Exit, Error> {
-    let run = find(runs, &args.run).await?;
+    let run = runs.find(&args.run).await?;
     let mut events = if args.follow { runs.watch(&run, 0).await? } else { runs.read(&run).await? };
     let screen = Display::new(&args.output, |options| options.offers_resume = true);
     let mut display = screen.next_reader(cancel.clone()).await;

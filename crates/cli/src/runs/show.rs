@@ -3,7 +3,8 @@
 use std::{fs::File, io::BufWriter, path::Path};
 
 use llm_do_host::Runs;
-use llm_do_project::events::RunId;
+use llm_do_project::{RuntimeEvent, events::RunId};
+use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::Timeline;
 
 use super::Error;
@@ -11,7 +12,6 @@ use crate::{
     display::stdout_look,
     exit::Exit,
     output::{print, tell},
-    store,
 };
 
 /// The most rows that are drawn. `--all` and the HTML page show the rest.
@@ -24,7 +24,12 @@ pub(super) async fn show(
     all: bool,
 ) -> Result<Exit, Error> {
     let mut timeline = Timeline::default();
-    store::each_ui_event(runs, run, |event| timeline.push(event)).await?;
+    let add = |event: &RuntimeEvent| {
+        for event in adapt(event) {
+            timeline.push(&event);
+        }
+    };
+    runs.replay(run, add).await?;
     let Some(page) = page else {
         let ((look, columns), rows) =
             (stdout_look(), if all { usize::MAX } else { WATERFALL_ROWS });

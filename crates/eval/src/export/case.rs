@@ -53,9 +53,8 @@ fn case_of(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Result<(Value
                 }
             }
             EventKind::Agent {
-                event: AgentEvent::ToolExecuting { step_id, read_only: false, .. },
-                ..
-            } => {
+                event: event @ AgentEvent::ToolExecuting { step_id, .. }, ..
+            } if event.starts_side_effect() => {
                 steps.entry(*step_id).and_modify(|(_, has_effects)| *has_effects = true);
             }
             EventKind::Agent {

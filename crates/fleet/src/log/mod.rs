@@ -6,6 +6,7 @@
 //! start has not been stored.
 
 mod inbox;
+mod notes;
 pub(crate) mod reader;
 pub(crate) mod records;
 mod removal;
@@ -23,15 +24,19 @@ use llm_do_host::{
     project::{
         RuntimeEvent,
         events::{EventKind, RunId},
-        journal::{Filter, Header, JournalError, Listing, Origin, RunInfo, Status, Successor},
+        journal::{
+            Filter, Header, JournalError, Listing, NoteMode, Notes, Origin, RunInfo, Status,
+            Successor, is_plain,
+        },
         runtime::{async_trait, new_run_id},
     },
 };
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use self::{
     reader::{Cursor, Reader},
-    records::{Chunk, OFF_RECORD, Summary, Tally, chunk_key, is_plain, key, marker},
+    records::{Chunk, OFF_RECORD, Summary, Tally, chunk_key, key, marker},
     writer::Writer,
 };
 use crate::{
@@ -75,6 +80,13 @@ pub(crate) struct State {
     summary: Summary,
     pub(crate) info: RunInfo,
     pub(crate) was_terminated: bool,
+}
+
+impl State {
+    /// Whether a worker should resume the run by itself, because only the loss of a worker stopped it.
+    pub(crate) fn was_cut_off(&self) -> bool {
+        self.was_terminated || matches!(self.info.status, Status::Running | Status::Interrupted)
+    }
 }
 
 fn keep<K: Eq + std::hash::Hash, V>(cache: &Mutex<HashMap<K, V>>, key: K, value: V) {
@@ -164,6 +176,13 @@ impl ObjectLog {
         }))
     }
 
+    pub(crate) async fn is_removed(&self, run: &RunId) -> Result<bool> {
+        match self.summary(run).await {
+            Err(JournalError::NotFound(_)) => Ok(false),
+            summary => Ok(summary?.is_removed),
+        }
+    }
+
     pub(crate) async fn is_answered(&self, run: &RunId) -> Result<bool> {
         Ok(self.bucket.get::<IgnoredAny>(&key(run, "answers")).await?.is_some())
     }
@@ -185,7 +204,10 @@ impl ObjectLog {
             }
         };
         if !matches!(info.status, Status::Running | Status::Completed) {
-            info.successor = self.successor(run).await?;
+            let (successor, notes) =
+                tokio::try_join!(self.successor(run), self.notes(run.as_str()))?;
+            info.successor = successor;
+            info = info.with_notes(notes);
             if info.successor.is_some()
                 || (!self.shows_answered
                     && !info.waiting.is_empty()
@@ -281,7 +303,7 @@ impl ObjectLog {
             is_seal: false,
         };
         if !bucket.create(&chunk_key(run, 0), &chunk).await? {
-            return Err(bucket.error("begin", &key(run, ""), "another process has begun the run"));
+            return Err(JournalError::Exists(run.clone()));
         }
         // Write the link only after the first chunk, so that the run that `next` names can always
         // be read.
@@ -433,6 +455,24 @@ impl RunLog for ObjectLog {
 
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
         self.remove_all(runs).await
+    }
+
+    async fn notes(&self, id: &str) -> Result<Notes> {
+        notes::read(&self.bucket, id).await
+    }
+
+    async fn write_note(
+        &self,
+        id: &str,
+        name: &str,
+        value: &Value,
+        mode: NoteMode,
+    ) -> Result<bool> {
+        notes::write(&self.bucket, id, name, value, mode).await
+    }
+
+    async fn remove_notes(&self, id: &str) -> Result<()> {
+        notes::remove(&self.bucket, id).await
     }
 
     async fn send(&self, run: &RunId, message: &str) -> Result<bool> {

@@ -23,12 +23,6 @@ pub(super) fn marker(folder: &str, run: &Header) -> String {
     format!("{folder}/{:020}.{}", u64::MAX - run.started_at_ms, run.run_id)
 }
 
-/// An id may come from outside, and must not lead to another key.
-pub(crate) fn is_plain(id: &str) -> bool {
-    (1..=128).contains(&id.len())
-        && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-}
-
 /// The next events of a run. A chunk is written only if its number is free, and never changed.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -2,19 +2,18 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use llm_do_host::project::{
-    events::{AgentEvent, RunId},
+    events::RunId,
     journal::{JournalError, Status, Successor},
 };
 
 use super::{
-    ObjectLog, State,
-    reader::Cursor,
+    ObjectLog, State, notes,
     records::{OFF_RECORD, key, marker},
 };
 use crate::{
     bucket::Result,
     lock,
-    task::{cancel_key, task_key},
+    submission::{cancel_key, submission_key},
 };
 
 const AT_ONCE: usize = 16;
@@ -41,41 +40,17 @@ impl ObjectLog {
 
     async fn hide(&self, State { mut summary, info, .. }: State) -> Result<()> {
         let (bucket, run) = (&self.bucket, &info.header.run_id);
-        // Let the earlier run be resumed again only if that would repeat no side effect.
+        // Only this run knew what the task did, spent and was denied after the earlier one.
         if let Some(earlier) = &info.header.resumed_from
             && self.successor(earlier).await? == Some(Successor::Stored(run.clone()))
         {
-            if info.successor.is_some() || self.had_effects(run).await? {
-                bucket.put(&key(earlier, "next"), &OFF_RECORD).await?;
-            } else {
-                bucket.delete(&key(earlier, "answers")).await?;
-                bucket.delete(&key(earlier, "next")).await?;
-                let before = self.summary(earlier).await?;
-                if !before.is_removed && before.end.is_some_and(|end| end.may_wait) {
-                    bucket.put(&marker("open", &before.header), &()).await?;
-                }
-            }
+            bucket.put(&key(earlier, "next"), &OFF_RECORD).await?;
         }
         summary.is_removed = true;
         bucket.put(&key(run, "summary"), &summary).await?;
         lock(&self.local.completed).clear();
         let [index, open] = ["index", "open"].map(|folder| marker(folder, &info.header));
         tokio::try_join!(bucket.delete(&index), bucket.delete(&open)).map(drop)
-    }
-
-    async fn had_effects(&self, run: &RunId) -> Result<bool> {
-        let mut cursor = Cursor::default();
-        while let Some(events) = cursor.read(&self.bucket, run).await? {
-            if events.iter().any(|event| {
-                matches!(
-                    event.agent_event(),
-                    Some(AgentEvent::ToolExecuting { read_only: false, .. })
-                )
-            }) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Deletes a hidden run that nothing needs, and then the same for the run that it follows.
@@ -93,9 +68,10 @@ impl ObjectLog {
             {
                 break;
             }
-            // Without its task, no worker can begin the run again.
-            bucket.delete(&task_key(&run)).await?;
+            // Without its submission, no worker can begin the run again.
+            bucket.delete(&submission_key(&run)).await?;
             bucket.delete(&cancel_key(run.as_str())).await?;
+            notes::remove(bucket, run.as_str()).await?;
             let names = bucket
                 .list(&format!("runs/{run}"))
                 .await?

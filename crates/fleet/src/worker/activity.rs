@@ -11,7 +11,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use llm_do_host::project::{CancelHandle, events::CancelReason};
+use llm_do_host::project::{CancelHandle, events::CancelReason, journal::FleetMark};
 use temporalio_sdk::{
     ApplicationFailure,
     activities::{ActivityContext, ActivityError},
@@ -23,7 +23,7 @@ use super::{
     attempt::{Failure, REFUSED},
     presence::{Presence, RENEW_EVERY},
 };
-use crate::{task::Mark, temporal::Temporal, workflow::Ticket};
+use crate::{temporal::Temporal, workflow::Ticket};
 
 /// How many times a refused task is retried. During an upgrade, old and new workers share a
 /// queue, so a retry may reach the right one.
@@ -96,8 +96,8 @@ impl Activity {
         }
         let _holding = self.presence.hold(&ticket.task);
         let handed_out = info.started_time.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let mark = Mark {
-            task: ticket.task.clone(),
+        let mark = FleetMark {
+            submission: ticket.task.clone(),
             attempt_ms: handed_out.unwrap_or_default().as_millis() as u64,
         };
         let cancel = CancelHandle::new();

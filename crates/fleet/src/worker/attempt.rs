@@ -4,23 +4,20 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::try_join_all;
 use llm_do_host::{
-    FLEET_MARK, Host, HostError, RunSpec,
+    Group, Host, HostError, Loss, RunSpec, TaskState, Terms,
     project::{
         CancelHandle, EventCallback, Outcome, RuntimeEvent,
-        events::{
-            AgentEvent, AnswerChannel, Answerer, CancelReason, EventKind, RunError, RunId, Usage,
-        },
-        journal::{JournalError, Origin, Status, Successor},
-        runtime::CallbackError,
+        events::{AgentEvent, AnswerChannel, Answerer, CancelReason, EventKind, RunError},
+        journal::{FleetMark, JournalError, Origin, RunInfo, Status},
+        runtime::{CallbackError, new_run_id},
     },
 };
-use serde_json::json;
 
 use super::Shared;
 use crate::{
     bucket::Bucket,
     log::{State, records::key},
-    task::{Answers, Mark, Task, cancel_key, task_key},
+    submission::{Answers, Submission, cancel_key, submission_key},
 };
 
 /// Begins the message of a task that no worker will run as it is.
@@ -36,9 +33,10 @@ pub(super) enum Failure {
 impl From<JournalError> for Failure {
     fn from(error: JournalError) -> Self {
         match error {
-            JournalError::Io { .. } | JournalError::Alive(_) | JournalError::Claimed(_) => {
-                Self::CutOff(error.to_string())
-            }
+            JournalError::Io { .. }
+            | JournalError::Alive(_)
+            | JournalError::Claimed(_)
+            | JournalError::Exists(_) => Self::CutOff(error.to_string()),
             _ => Self::Refused(error.to_string()),
         }
     }
@@ -80,57 +78,47 @@ impl EventCallback for CancelCheck<'_> {
     }
 }
 
-/// The state of a task.
-enum TaskState {
-    Unbegun,
-    /// Its newest run, which has stopped, and what all its runs have used.
-    Stopped(Box<State>, Usage),
-    /// Another task has resumed it.
+/// What the earlier attempts at a submission have left.
+enum Left {
+    Nothing,
+    /// Its newest run, which can write no more.
+    Stopped(Box<State>),
+    /// Its task has gone on without it.
     TakenOver,
 }
 
 impl Shared {
-    /// Goes from the task's first run to its newest, and seals that one.
-    async fn standing(&self, mark: &Mark) -> Result<TaskState, Failure> {
-        let (log, mut run, mut spent) = (&self.log, mark.task.clone(), Usage::default());
+    /// Finds the submission's newest run, and seals it.
+    async fn seal_earlier_attempts(&self, mark: &FleetMark) -> Result<Left, Failure> {
+        let first = &mark.submission;
+        if self.log.bucket.list(&format!("runs/{first}")).await?.is_empty() {
+            return Ok(Left::Nothing);
+        }
         loop {
-            let state = match log.state(&run).await {
-                Err(JournalError::NotFound(_))
-                    if run == mark.task
-                        && log.bucket.list(&format!("runs/{run}")).await?.is_empty() =>
-                {
-                    return Ok(TaskState::Unbegun);
+            let task = self.runs.task(first).await?;
+            let newest = match (task.newest(), task.state()) {
+                (None, TaskState::Unknown(Loss::ResumedOffRecord(_))) => {
+                    return Ok(Left::TakenOver);
                 }
-                Err(JournalError::NotFound(_)) if run == mark.task => {
-                    return Err(Failure::CutOff(
-                        "its run has just begun elsewhere, or has been removed".into(),
-                    ));
+                (None, _) => {
+                    return Err(Failure::Refused("its run has been removed or damaged".into()));
                 }
-                state => state?,
+                (Some(newest), _) => newest,
             };
-            match Mark::of(&state.info.header) {
-                Some(theirs) if theirs.task != mark.task => return Ok(TaskState::TakenOver),
-                // A newer attempt is running the task. This worker was suspended before it began,
-                // and must not take the task back.
-                Some(theirs)
-                    if theirs.attempt_ms > mark.attempt_ms
-                        && state.info.status == Status::Running =>
-                {
-                    return Err(Failure::CutOff("a later attempt has the task".into()));
+            match &newest.header.origin.marks.fleet {
+                Some(theirs) if theirs.submission == *first && newest.successor.is_none() => {
+                    // A newer attempt is running the task. This worker was suspended before it
+                    // began, and must not take the task back.
+                    if theirs.attempt_ms > mark.attempt_ms && newest.status == Status::Running {
+                        return Err(Failure::CutOff("a later attempt has the task".into()));
+                    }
                 }
-                _ => {}
+                _ => return Ok(Left::TakenOver),
             }
-            let state = log.seal(state).await?;
-            spent += state.info.usage;
-            match &state.info.successor {
-                Some(Successor::Stored(next)) => run = next.clone(),
-                Some(Successor::NotStored) => return Ok(TaskState::TakenOver),
-                None => {
-                    return self
-                        .confirm_claim(&state)
-                        .await
-                        .map(|()| TaskState::Stopped(state.into(), spent));
-                }
+            let sealed = self.log.seal(self.log.state(&newest.header.run_id).await?).await?;
+            if sealed.info.successor.is_none() {
+                self.confirm_claim(&sealed).await?;
+                return Ok(Left::Stopped(sealed.into()));
             }
         }
     }
@@ -153,112 +141,127 @@ impl Shared {
         }
     }
 
-    /// What to start for the task now, if anything.
-    async fn next_spec(
+    /// The run that goes on from `newest`, if there is a reason for one. It inherits the task's flags.
+    async fn resumption(
         &self,
-        mark: &Mark,
-        is_cancelled: bool,
-        sent: RunSpec,
-        host: &Host,
+        newest: &State,
+        is_stopped: bool,
+        sent: &RunSpec,
     ) -> Result<Option<RunSpec>, Failure> {
-        let (newest, spent) = match self.standing(mark).await? {
-            TaskState::TakenOver => return Ok(None),
-            TaskState::Stopped(newest, spent) => (newest, spent),
-            TaskState::Unbegun => {
-                let mut spec = sent;
-                spec.id = Some(mark.task.clone());
-                return Ok(Some(spec));
-            }
-        };
-        let run: &RunId = &newest.info.header.run_id;
-        // It inherits the rules that answers have added.
-        let mut spec = RunSpec::resuming(run).with_approvals(sent.approvals);
-        (spec.overrides, spec.agent) = (sent.overrides, sent.agent);
-        if newest.info.waits_for_approval() {
-            match self.log.bucket.get::<Answers>(&key(run, "answers")).await? {
-                Some(given) => {
-                    spec.answers = given.answers;
-                    spec.answered_by =
-                        given.answered_by.unwrap_or_else(|| Answerer::new(AnswerChannel::Other));
-                    spec.overrides.allow.extend(given.allow);
-                }
-                // Start a run that is cancelled at once. It becomes the successor, and so ends the
-                // wait for an answer.
-                None if is_cancelled => {}
-                None => return Ok(None),
-            }
-        } else if newest.was_cut_off() {
+        let RunInfo { header, decisions, .. } = &newest.info;
+        let mut spec = RunSpec::resuming(&header.run_id).with_approvals(sent.approvals);
+        spec.agent.clone_from(&sent.agent);
+        if decisions.is_cancelled || newest.info.status == Status::Completed {
+            return Ok(None);
+        }
+        if newest.was_cut_off() {
             spec.warnings.push(
                 "the worker that had this run was lost or stopped, and another is resuming it"
                     .into(),
             );
+        } else if let Some(given) =
+            self.log.bucket.get::<Answers>(&key(&header.run_id, "answers")).await?
+        {
+            spec.answers = given.answers;
+            // A no that came at the same time as a yes holds.
+            spec.answers.retain(|(step, _)| !decisions.denials.contains_key(step));
+            spec.answered_by =
+                given.answered_by.unwrap_or_else(|| Answerer::new(AnswerChannel::Other));
+            spec.overrides = given.flags;
+            spec.overrides.allow.extend(given.allow);
         } else {
-            return Ok(None);
+            // A run that is stopped at once becomes the successor, and so ends the wait for an answer.
+            let ends_a_wait = is_stopped && newest.info.waits_for_approval();
+            if decisions.denials.is_empty() && !ends_a_wait {
+                return Ok(None);
+            }
         }
-        // Limits apply to each run, so give this one only what the earlier runs have left.
-        let (limits, overrides) =
-            (&host.project().runtime().settings().limits, &mut spec.overrides);
-        overrides.max_tokens = overrides
-            .max_tokens
-            .or(limits.max_tokens)
-            .map(|most| most.saturating_sub(spent.total_tokens()));
-        overrides.max_cost_usd = overrides
-            .max_cost_usd
-            .or(limits.max_cost_usd)
-            .map(|most| (most - spent.cost_usd.unwrap_or(0.0)).max(0.0));
         Ok(Some(spec))
     }
 
-    pub(super) async fn attempt(&self, mark: Mark, cancel: CancelHandle) -> Result<(), Failure> {
-        let task: Option<Task> = self.log.bucket.get(&task_key(&mark.task)).await?;
-        let task = task.ok_or_else(|| {
-            Failure::Refused(format!(
-                "the worker's store, {}, does not have the task; give it the sender's LLM_DO_STORE",
-                self.log.bucket.url_of("")
-            ))
-        })?;
-        let host = self
-            .host(&task.variant)
-            .await
-            .map_err(|error| Failure::Refused(format!("on the worker, {error}")))?;
+    /// The group whose budget `submission` draws on.
+    async fn group_of(&self, submission: &Submission) -> Result<Option<Group>, Failure> {
+        let group = match (&submission.group, &submission.budget) {
+            (Some(id), _) => self.runs.join_group(id).await?,
+            (None, Some(budget)) => {
+                let bucket = &self.log.bucket;
+                let folder = format!("budgets/{}", budget.id);
+                let mut spent = budget.spent_before;
+                for (worker, _) in bucket.list(&folder).await? {
+                    spent += bucket.get(&format!("{folder}/{worker}")).await?.unwrap_or_default();
+                }
+                let id = format!("group-{}", budget.id);
+                let terms = Terms {
+                    limits: budget.limits,
+                    job: submission.job.clone().unwrap_or_default(),
+                };
+                self.runs.adopt_group(&id, &terms, spent).await?
+            }
+            (None, None) => return Ok(None),
+        };
+        group.budget().set_sharers(self.workers.load(Relaxed));
+        Ok(Some(group))
+    }
+
+    /// The host for `submission`, if this worker has the same project as its sender.
+    async fn host_for(&self, submission: &Submission) -> Result<Host, Failure> {
+        let host = self.host(&submission.variant).await;
+        let host = host.map_err(|error| Failure::Refused(format!("on the worker, {error}")))?;
         let mut sent = Origin::default();
-        sent.files = task.files;
+        sent.files.clone_from(&submission.files);
         let changed = host.project().changes_since(&sent).join(", ");
         if !changed.is_empty() {
             return Err(Failure::Refused(format!(
                 "the workers' copy of the project differs from the sender's, in {changed}; give both the same files, and restart the workers"
             )));
         }
-        let cancels: Vec<_> =
-            [mark.task.as_str()].into_iter().chain(task.job.as_deref()).map(cancel_key).collect();
-        let is_cancelled = any_exists(&self.log.bucket, &cancels).await?;
-        if is_cancelled {
+        Ok(host.marking(|marks| marks.is_judge = submission.variant.is_judge))
+    }
+
+    pub(super) async fn attempt(
+        &self,
+        mark: FleetMark,
+        cancel: CancelHandle,
+    ) -> Result<(), Failure> {
+        let bucket = &self.log.bucket;
+        let submission: Option<Submission> = bucket.get(&submission_key(&mark.submission)).await?;
+        let submission = submission.ok_or_else(|| {
+            Failure::Refused(format!(
+                "the worker's store, {}, does not have the task; give it the sender's LLM_DO_STORE",
+                bucket.url_of("")
+            ))
+        })?;
+        let host = self.host_for(&submission).await?;
+        let stoppable = [mark.submission.as_str()].into_iter().chain(submission.job.as_deref());
+        let cancels: Vec<_> = stoppable.map(cancel_key).collect();
+        let (is_stopped, group) = tokio::try_join!(
+            async { Ok(any_exists(bucket, &cancels).await?) },
+            self.group_of(&submission)
+        )?;
+        if is_stopped {
             cancel.cancel();
         }
-        let Some(mut spec) = self.next_spec(&mark, is_cancelled, task.spec, &host).await? else {
-            return Ok(());
-        };
-        let share = match &task.budget {
-            Some(budget) => Some(self.budgets.join(&self.log.bucket, budget).await?),
-            None => None,
-        };
-        let check =
-            CancelCheck { bucket: &self.log.bucket, keys: &cancels, cancel: cancel.clone() };
-        (spec.cancel, spec.budget) =
-            (Some(cancel), share.as_ref().map(|share| share.budget.clone()));
-        let count = |event: &RuntimeEvent| {
-            if let Some(
-                &(AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. }),
-            ) = event.agent_event()
-            {
-                self.metrics.tokens.fetch_add(usage.total_tokens(), Relaxed);
-                for share in share.iter() {
-                    share.spend(usage);
+        let (id, mut spec) = match self.seal_earlier_attempts(&mark).await? {
+            Left::Nothing => (mark.submission.clone(), submission.spec),
+            Left::Stopped(newest) => {
+                match self.resumption(&newest, is_stopped, &submission.spec).await? {
+                    Some(spec) => (new_run_id(), spec),
+                    None => return Ok(()),
                 }
             }
+            Left::TakenOver => return Ok(()),
         };
-        let host = host.with_extra(FLEET_MARK, json!(mark)).on_behalf_of(task.sender);
-        let outcome = host.start(spec, (check, count)).await?.1.await;
+        let check = CancelCheck { bucket, keys: &cancels, cancel: cancel.clone() };
+        spec.cancel = Some(cancel);
+        let count = |event: &RuntimeEvent| {
+            if let Some(usage) = event.agent_event().and_then(AgentEvent::usage) {
+                self.metrics.tokens.fetch_add(usage.total_tokens(), Relaxed);
+            }
+        };
+        let host =
+            group.into_iter().fold(host.for_attempt(mark, submission.sender), Host::in_group);
+        let (_, run) = host.start_as(id, spec, (check, count)).await?;
+        let outcome = run.await;
         self.metrics.count(&outcome);
         match outcome {
             Outcome::Cancelled(CancelReason::Terminated) => {

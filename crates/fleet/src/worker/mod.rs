@@ -2,18 +2,20 @@
 
 mod activity;
 mod attempt;
-mod budgets;
 mod health;
 pub(crate) mod presence;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use llm_do_host::{
-    Host,
+    Host, Runs,
     project::{
         LoadError, ProjectBuilder, journal::JournalError, providers::RateShare,
         runtime::network::root_cause,
@@ -29,7 +31,6 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::attempt::REFUSED;
 use self::{
     activity::Activity,
-    budgets::Budgets,
     health::{Health, Metrics},
     presence::{Presence, RENEW_EVERY},
 };
@@ -77,15 +78,23 @@ pub struct Worker {
 /// What a worker's tasks share.
 struct Shared {
     log: ObjectLog,
+    runs: Runs,
     builder: Box<dyn Fn(&Variant) -> ProjectBuilder + Send + Sync>,
     hosts: Mutex<HashMap<Variant, Host>>,
     rate_share: RateShare,
-    budgets: Budgets,
+    /// How many workers are on the queue.
+    workers: AtomicUsize,
     metrics: Arc<Metrics>,
     warn: Warn,
 }
 
 impl Shared {
+    /// Divides rate limits and budgets among this many workers.
+    fn share_with(&self, workers: usize) {
+        self.rate_share.divide_by(workers);
+        self.workers.store(workers, Relaxed);
+    }
+
     async fn host(&self, variant: &Variant) -> Result<Host, WorkerError> {
         let mut hosts = self.hosts.lock().await;
         if let Some(host) = hosts.get(variant) {
@@ -93,7 +102,7 @@ impl Shared {
         }
         let builder = (self.builder)(variant).any_entry().rate_share(self.rate_share.clone());
         let project = tokio::task::spawn_blocking(move || builder.load()).await??;
-        let host = Host::new(project).with_log(self.log.clone());
+        let host = Host::new(project).with_runs(self.runs.clone()).with_warnings(self.warn.clone());
         Ok(hosts.entry(variant.clone()).or_insert(host).clone())
     }
 }
@@ -111,11 +120,12 @@ impl Worker {
     ) -> Result<Self, WorkerError> {
         log.shows_answered = true;
         let shared = Shared {
+            runs: Runs::new(log.clone()),
             log,
             builder: Box::new(builder),
             hosts: Mutex::default(),
             rate_share: RateShare::default(),
-            budgets: Budgets::default(),
+            workers: AtomicUsize::new(1),
             metrics: Arc::default(),
             warn,
         };
@@ -182,12 +192,12 @@ impl Worker {
                 .map_err(stopped)?;
 
         let presence = &activity.presence;
-        shared.rate_share.divide_by(presence.renew().await?);
+        shared.share_with(presence.renew().await?);
         let stay_present = async {
             loop {
                 sleep(RENEW_EVERY).await;
                 match presence.renew().await {
-                    Ok(workers) => shared.rate_share.divide_by(workers),
+                    Ok(workers) => shared.share_with(workers),
                     Err(error) => (shared.warn)(&error.to_string()),
                 }
             }

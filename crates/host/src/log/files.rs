@@ -6,14 +6,15 @@ use llm_do_project::{
     RuntimeEvent,
     events::RunId,
     journal::{
-        Claim, Filter, Header, JournalError, Listing, Origin, Reader, RunInfo, Store, Writer,
+        Claim, Filter, Header, JournalError, Listing, NoteMode, Notes, Origin, Reader, RunInfo,
+        Store, Writer, stores_blobs,
     },
     runtime::async_trait,
 };
+use serde_json::Value;
 
 use super::{Detail, LogClaim, LogReader, LogWriter, Result, RunLog, TakeMessage};
-
-use crate::ChangesPlace;
+use crate::changes::ChangesPlace;
 
 const BATCH_EVENTS: usize = 512;
 const CHECK_FOR_REPLY_EVERY: Duration = Duration::from_millis(10);
@@ -31,19 +32,25 @@ async fn on_thread<T: Send + 'static>(
     })?
 }
 
-fn create(
+async fn create(
     store: &Store,
     first: &RuntimeEvent,
     origin: Origin,
     claim: Option<Claim>,
 ) -> Result<Box<dyn LogWriter>> {
-    Ok(Box::new(FileWriter { writer: store.create(first, origin, claim)?, store: store.clone() }))
+    let writer = if claim.is_some() || stores_blobs(first) {
+        let first = first.clone();
+        on_thread(store, move |store| store.create(&first, origin, claim)).await?
+    } else {
+        store.create(first, origin, None)?
+    };
+    Ok(Box::new(FileWriter { store: store.clone(), writer: Some(writer), held_back: Vec::new() }))
 }
 
 #[async_trait]
 impl RunLog for Store {
     async fn create(&self, first: &RuntimeEvent, origin: Origin) -> Result<Box<dyn LogWriter>> {
-        create(self, first, origin, None)
+        create(self, first, origin, None).await
     }
 
     async fn claim(&self, run: &RunId) -> Result<Box<dyn LogClaim>> {
@@ -86,6 +93,11 @@ impl RunLog for Store {
         on_thread(self, move |store| Store::followers(store, &run)).await
     }
 
+    async fn descendants(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let run = run.clone();
+        on_thread(self, move |store| Store::descendants(store, &run)).await
+    }
+
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>> {
         let runs = runs.to_vec();
         let remove = move |store: &Store| {
@@ -109,6 +121,29 @@ impl RunLog for Store {
         Store::receive(self, take);
     }
 
+    async fn notes(&self, id: &str) -> Result<Notes> {
+        let id = id.to_owned();
+        on_thread(self, move |store| Store::notes(store, &id)).await
+    }
+
+    async fn write_note(
+        &self,
+        id: &str,
+        name: &str,
+        value: &Value,
+        mode: NoteMode,
+    ) -> Result<bool> {
+        let id = id.to_owned();
+        let name = name.to_owned();
+        let value = value.clone();
+        on_thread(self, move |store| Store::write_note(store, &id, &name, &value, mode)).await
+    }
+
+    async fn remove_notes(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        on_thread(self, move |store| Store::remove_notes(store, &id)).await
+    }
+
     fn changes_place(&self, run: &RunId) -> Option<ChangesPlace> {
         Some(ChangesPlace { record: self.changes_folder(run).ok()?, state: self.folder().into() })
     }
@@ -130,7 +165,7 @@ impl LogClaim for FileClaim {
         first: &RuntimeEvent,
         origin: Origin,
     ) -> Result<Box<dyn LogWriter>> {
-        create(&self.store, first, origin, Some(self.claim))
+        create(&self.store, first, origin, Some(self.claim)).await
     }
 
     async fn use_off_record(self: Box<Self>) -> Result<()> {
@@ -141,17 +176,47 @@ impl LogClaim for FileClaim {
 
 struct FileWriter {
     store: Store,
-    writer: Writer,
+    /// `None` while another thread has it, and for good if that thread has failed.
+    writer: Option<Writer>,
+    /// An event with attachments, and all after it. Storing those can wait for a prune, so another
+    /// thread does it at the next flush.
+    held_back: Vec<RuntimeEvent>,
+}
+
+impl FileWriter {
+    fn writer(&mut self) -> Result<&mut Writer> {
+        self.writer.as_mut().ok_or_else(|| JournalError::Io {
+            action: "write in",
+            path: self.store.folder().into(),
+            source: io::Error::other("an earlier write failed"),
+        })
+    }
 }
 
 #[async_trait]
 impl LogWriter for FileWriter {
     fn append(&mut self, event: &RuntimeEvent) -> Result<()> {
-        self.writer.append(event)
+        if self.held_back.is_empty() && !stores_blobs(event) {
+            return self.writer()?.append(event);
+        }
+        self.held_back.push(event.clone());
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<()> {
-        match self.writer.flush()? {
+        if !self.held_back.is_empty()
+            && let Some(mut writer) = self.writer.take()
+        {
+            let events = std::mem::take(&mut self.held_back);
+            let append = move |_: &Store| {
+                let appended = events.iter().try_for_each(|event| writer.append(event));
+                Ok((writer, appended))
+            };
+            let (writer, appended) = on_thread(&self.store, append).await?;
+            self.writer = Some(writer);
+            appended?;
+        }
+        match self.writer()?.flush()? {
             Some(sync) => on_thread(&self.store, |_| sync.wait()).await,
             None => Ok(()),
         }
@@ -180,7 +245,8 @@ impl LogReader for FileReader {
         let read = on_thread(&self.store, move |_| {
             // Check this before reading, or what the run writes just before it ends would be
             // missed.
-            let (is_alive, mut events) = (journal.is_alive(), Vec::new());
+            let is_alive = journal.is_alive();
+            let mut events = Vec::new();
             for event in journal.by_ref().take(BATCH_EVENTS) {
                 match event {
                     Ok(event) => events.push(event),

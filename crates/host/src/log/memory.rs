@@ -8,12 +8,14 @@ use std::{
 
 use llm_do_project::{
     RuntimeEvent,
-    events::{AgentEvent, EventKind, RunId},
+    events::{EventKind, RunId},
     journal::{
-        Filter, Header, JournalError, Listing, Origin, Progress, RunInfo, Status, Successor,
+        Filter, Header, JournalError, Listing, NoteMode, Notes, Origin, Progress, RunInfo, Status,
+        Successor,
     },
     runtime::async_trait,
 };
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::{Detail, LogClaim, LogReader, LogWriter, Result, RunLog, TakeMessage};
@@ -25,6 +27,7 @@ pub struct MemoryLog(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     runs: HashMap<RunId, Run>,
+    notes: HashMap<String, Notes>,
     created: u64,
     inbox: Vec<(RunId, String, oneshot::Sender<bool>)>,
 }
@@ -53,16 +56,14 @@ impl Run {
         self.progress.apply(event);
         self.events.push(event.clone());
     }
-
-    fn has_changed_nothing(&self) -> bool {
-        let has_effects = |event: &RuntimeEvent| {
-            matches!(event.agent_event(), Some(AgentEvent::ToolExecuting { read_only: false, .. }))
-        };
-        self.successor.is_none() && !self.events.iter().any(has_effects)
-    }
 }
 
 impl State {
+    fn with_notes(&self, run: RunInfo) -> RunInfo {
+        let notes = self.notes.get(run.header.run_id.as_str()).cloned();
+        run.with_notes(notes.unwrap_or_default())
+    }
+
     fn listed(&mut self, run: &RunId) -> Result<&mut Run> {
         self.runs
             .get_mut(run)
@@ -73,11 +74,11 @@ impl State {
     fn hide(&mut self, id: &RunId) {
         let Ok(run) = self.listed(id) else { return };
         run.is_hidden = true;
-        let (earlier, is_harmless) = (run.header.resumed_from.clone(), run.has_changed_nothing());
+        let earlier = run.header.resumed_from.clone();
         if let Some(earlier) = earlier.and_then(|earlier| self.runs.get_mut(&earlier))
             && earlier.successor == Some(Successor::Stored(id.clone()))
         {
-            earlier.successor = (!is_harmless).then_some(Successor::NotStored);
+            earlier.successor = Some(Successor::NotStored);
         }
     }
 
@@ -90,6 +91,7 @@ impl State {
                 .get(&id)
                 .is_some_and(|run| run.is_hidden && run.claims + run.followers == 0)
         {
+            self.notes.remove(id.as_str());
             next = self.runs.remove(&id).and_then(|run| run.header.resumed_from);
             if let Some(earlier) = next.as_ref().and_then(|earlier| self.runs.get_mut(earlier)) {
                 earlier.followers -= 1;
@@ -115,6 +117,9 @@ impl MemoryLog {
         claimed: Option<&RunId>,
     ) -> Result<Box<dyn LogWriter>> {
         let mut state = self.state();
+        if state.runs.contains_key(&first.run_id) {
+            return Err(JournalError::Exists(first.run_id.clone()));
+        }
         let earlier = claimed.and_then(|run| state.runs.get(run)).map(|run| &run.header);
         let (Some(header), EventKind::RunStarted { input, .. }) =
             (Header::new(first, origin, earlier), &first.kind)
@@ -181,7 +186,9 @@ impl RunLog for MemoryLog {
     }
 
     async fn info(&self, run: &RunId) -> Result<RunInfo> {
-        Ok(self.state().listed(run)?.info())
+        let mut state = self.state();
+        let info = state.listed(run)?.info();
+        Ok(state.with_notes(info))
     }
 
     async fn find(&self, prefix: &str) -> Result<RunId> {
@@ -202,15 +209,18 @@ impl RunLog for MemoryLog {
     }
 
     async fn list(&self, filter: &Filter) -> Result<Listing> {
-        let (state, search) =
-            (self.state(), filter.search.as_deref().unwrap_or_default().to_lowercase());
+        let state = self.state();
+        let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
         let mut runs: Vec<_> = state
             .runs
             .values()
             .filter(|run| !run.is_hidden && run.search_text.contains(&search))
             .collect();
         runs.sort_by_key(|run| Reverse((run.header.started_at_ms, run.number)));
-        let picked = runs.into_iter().map(Run::info).filter(|run| filter.matches(run));
+        let picked = runs
+            .into_iter()
+            .map(|run| state.with_notes(run.info()))
+            .filter(|run| filter.matches(run));
         let mut listing = Listing::default();
         listing.runs = picked.take(filter.limit.unwrap_or(usize::MAX)).collect();
         Ok(listing)
@@ -230,6 +240,39 @@ impl RunLog for MemoryLog {
             state.delete_if_unneeded(run);
         }
         Ok(runs.iter().filter(|run| state.runs.contains_key(run)).cloned().collect())
+    }
+
+    async fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let state = self.state();
+        let follows = |later: &&Run| later.header.resumed_from.as_ref() == Some(run);
+        let mut followers: Vec<_> = state.runs.values().filter(follows).collect();
+        followers.sort_by_key(|later| later.number);
+        Ok(followers.iter().map(|later| later.header.run_id.clone()).collect())
+    }
+
+    async fn notes(&self, id: &str) -> Result<Notes> {
+        Ok(self.state().notes.get(id).cloned().unwrap_or_default())
+    }
+
+    async fn write_note(
+        &self,
+        id: &str,
+        name: &str,
+        value: &Value,
+        mode: NoteMode,
+    ) -> Result<bool> {
+        let mut state = self.state();
+        let notes = state.notes.entry(id.into()).or_default();
+        let is_written = mode == NoteMode::Replace || !notes.contains_key(name);
+        if is_written {
+            notes.insert(name.into(), value.clone());
+        }
+        Ok(is_written)
+    }
+
+    async fn remove_notes(&self, id: &str) -> Result<()> {
+        self.state().notes.remove(id);
+        Ok(())
     }
 
     async fn send(&self, run: &RunId, message: &str) -> Result<bool> {

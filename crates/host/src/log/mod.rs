@@ -7,12 +7,13 @@ mod memory;
 use llm_do_project::{
     RuntimeEvent,
     events::RunId,
-    journal::{Filter, Header, JournalError, Listing, Origin, RunInfo},
+    journal::{Filter, Header, JournalError, Listing, NoteMode, Notes, Origin, RunInfo},
     runtime::async_trait,
 };
+use serde_json::Value;
 
 pub use self::memory::MemoryLog;
-use crate::ChangesPlace;
+use crate::changes::ChangesPlace;
 
 pub(crate) type Result<T> = std::result::Result<T, JournalError>;
 
@@ -22,7 +23,7 @@ pub type TakeMessage<'a> = dyn FnMut(&RunId, &str) -> Option<bool> + Send + 'a;
 /// Keeps the events of runs. A [`Store`](llm_do_project::journal::Store) is one, and so is a [`MemoryLog`].
 #[async_trait]
 pub trait RunLog: Send + Sync + 'static {
-    /// Begins to keep the run whose first event is `first`. It counts as running until the writer is dropped.
+    /// Begins to keep the run whose first event is `first`, unless its id is taken. It counts as running until the writer is dropped.
     async fn create(&self, first: &RuntimeEvent, origin: Origin) -> Result<Box<dyn LogWriter>>;
 
     /// Takes the right to follow `run` with another. A completed run may be followed any number of
@@ -51,8 +52,24 @@ pub trait RunLog: Send + Sync + 'static {
             .collect())
     }
 
+    /// The runs that follow `run`, directly or not, each after the one that it follows. A log that has an index should
+    /// answer from that.
+    async fn descendants(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let mut found = vec![run.clone()];
+        let mut searched = 0;
+        while let Some(earlier) = found.get(searched) {
+            let mut followers = self.followers(earlier).await?;
+            // Edited journals could form a cycle.
+            followers.retain(|follower| !found.contains(follower));
+            found.append(&mut followers);
+            searched += 1;
+        }
+        Ok(found.split_off(1))
+    }
+
     /// Removes runs, unless one of them is running. Those that a later run still needs are hidden
-    /// until that run is removed too, and are returned.
+    /// until that run is removed too, and are returned. An unfinished run whose successor is removed
+    /// cannot be resumed again.
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>>;
 
     /// Sends one line of text to the host of a live run, and waits to hear whether it was accepted.
@@ -61,6 +78,32 @@ pub trait RunLog: Send + Sync + 'static {
 
     /// Offers each message that waits to `take`, and replies to its sender.
     async fn receive(&self, take: &mut TakeMessage<'_>);
+
+    /// The notes about `id`, which is a run's or a batch's. They hold what is decided about a run
+    /// once it has stopped, such as a cancel, and what a batch has spent. A log that keeps notes
+    /// passes a run's to [`RunInfo::with_notes`], and removes them when it deletes the run.
+    async fn notes(&self, id: &str) -> Result<Notes> {
+        let _ = id;
+        Ok(Notes::new())
+    }
+
+    /// Writes a note about `id`. False if it is to be written once, and is there already.
+    async fn write_note(
+        &self,
+        id: &str,
+        name: &str,
+        value: &Value,
+        mode: NoteMode,
+    ) -> Result<bool> {
+        let _ = (id, name, value, mode);
+        Err(JournalError::NoNotes)
+    }
+
+    /// Removes all notes about `id`.
+    async fn remove_notes(&self, id: &str) -> Result<()> {
+        let _ = id;
+        Ok(())
+    }
 
     /// Where on this machine to record what `run` changes in its working folder. If this returns
     /// `None`, no changes are recorded. A log that returns a place must remove it with the run.

@@ -21,15 +21,14 @@ pub(crate) fn may_be_in(kind: &EventKind) -> bool {
             event: AgentEvent::StepFinished { result, .. } | AgentEvent::ToolReturned { result, .. },
             ..
         } => !result.attachments.is_empty(),
-        EventKind::Agent { event, .. } => {
-            matches!(
-                event,
-                AgentEvent::UserMessage(_)
-                    | AgentEvent::SteeringQueued(_)
-                    | AgentEvent::SteeringRevised { .. }
-                    | AgentEvent::CompactionFinished { .. }
-            )
-        }
+        EventKind::Agent {
+            event:
+                AgentEvent::UserMessage(message)
+                | AgentEvent::SteeringQueued(message)
+                | AgentEvent::SteeringRevised { message, .. },
+            ..
+        } => message.parts.iter().any(|part| matches!(part, Part::Attachment(_))),
+        EventKind::Agent { event: AgentEvent::CompactionFinished { .. }, .. } => true,
         _ => false,
     }
 }

@@ -38,6 +38,22 @@ impl Store {
         })
     }
 
+    /// The runs that follow `run`, directly or not, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// The folder cannot be read.
+    #[doc(hidden)]
+    pub fn descendants(&self, run: &RunId) -> Result<Vec<RunId>> {
+        let query = "
+            WITH RECURSIVE later(id) AS (
+                SELECT id FROM runs WHERE follows = ?1
+                UNION SELECT runs.id FROM runs JOIN later ON runs.follows = later.id
+            )
+            SELECT id FROM runs WHERE id IN later AND id != ?1 ORDER BY started_at, rowid";
+        self.with_index(|index| index.ids(query, [run.as_str()]))
+    }
+
     pub(crate) fn ids_with_prefix(&self, prefix: &str) -> Result<Vec<RunId>> {
         // `~` comes after every character that an id may have.
         let query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || '~' AND state != ?2";

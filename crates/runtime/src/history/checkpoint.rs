@@ -131,7 +131,10 @@ impl Checkpoint {
     /// are meant.
     pub fn give_decision_as(&mut self, step_id: StepId, decision: Decision, answerer: Answerer) {
         let steps = if self.has_opened_steps { &self.unapproved } else { &self.earlier_unapproved };
-        if let Some(step) = steps.get(&step_id).and_then(|path| self.entry.step_at(path)) {
+        // A run that was killed as it asked has left the step open, and a no still holds for it.
+        let open = self.paths.get(&step_id).filter(|_| matches!(decision, Decision::Deny(_)));
+        let step = steps.get(&step_id).or(open).and_then(|path| self.entry.step_at(path));
+        if let Some(step) = step.filter(|step| !step.was_executing) {
             let given = GivenDecision { decision, answered_by: Some(answerer) };
             step.decide(given.clone(), &mut self.task.denials);
             self.decisions.push((step_id, given));

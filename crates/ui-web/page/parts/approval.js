@@ -226,13 +226,7 @@ export class Approvals {
         h("p.faint", {}, "“Always” allows ", h("code", {}, rule), " in this project from now on."),
       !call.isLive &&
         !card.isLeftOver &&
-        h(
-          "p.faint",
-          {},
-          call.isOnFleet
-            ? "A worker goes on with this run once you have answered."
-            : "This run has stopped. Your answer resumes it here.",
-        ),
+        h("p.faint", {}, "This run has stopped. Your answer resumes it."),
     );
   }
 }

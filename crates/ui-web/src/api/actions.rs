@@ -9,18 +9,20 @@ use axum::{
     response::Response,
 };
 use llm_do_host::{
-    Answer, Approvals, FLEET_MARK, local_answerer,
+    Answer, Approvals, Following, Launch, Placement, ProjectChoice, Resumption, RunSpec,
+    local_answerer,
     project::{
-        RuntimeEvent,
+        Outcome, RuntimeEvent,
         events::{AnswerChannel, RunId, StepId},
-        journal::RunInfo,
     },
 };
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::oneshot;
 
-use super::{Reply, Shared, chat};
+use super::{Reply, Shared, on_thread};
 use crate::{
+    Load,
     error::{ApiError, Result},
     site::{Site, lock},
 };
@@ -64,42 +66,66 @@ pub(super) async fn steer(
 }
 
 pub(super) async fn resume(State(site): Shared, Path(run): Path<String>) -> Reply {
-    let info = site.display.runs.log().info(&site.find(&run).await?).await?;
-    Ok(Json(json!({ "run": resume_here(&site, info, None).await? })))
+    let run = site.find(&run).await?;
+    Ok(Json(json!({ "run": go_on(&site, &run, Vec::new()).await? })))
 }
 
-/// Resumes a run in this process, and returns the new run once that is in the log.
-pub(super) async fn resume_here(
+/// Resumes the task of `run`. Returns the run to show: the new one once that is in the log, or
+/// `run` if a worker has yet to begin the new one.
+pub(super) async fn go_on(
     site: &Arc<Site>,
-    run: RunInfo,
-    answer: Option<(StepId, Answer)>,
+    run: &RunId,
+    answers: Vec<(StepId, Answer)>,
 ) -> Result<RunId> {
-    let reopen = site
-        .display
-        .reopen
-        .as_ref()
-        .ok_or_else(|| ApiError::refused("the run has stopped; `llm-do ui` can resume it"))?;
-    if run.header.origin.extra.contains_key(FLEET_MARK) {
-        return reopen.hand_to_fleet(&run, answer).await.map_err(ApiError::refused);
-    }
-    let is_chat = run.header.origin.extra.contains_key(chat::MARK);
-    let (mut host, mut spec) = reopen.reopen(run).await.map_err(ApiError::refused)?;
-    if is_chat {
-        host = host.with_extra(chat::MARK, true.into());
-    }
-    spec.answers.extend(answer);
+    let load = site.loader()?;
+    let mut spec = RunSpec::default().with_approvals(Approvals::Wait);
+    spec.answers = answers;
     spec.answered_by = local_answerer(AnswerChannel::Web);
-    let (handle, running) =
-        host.start(spec.with_approvals(Approvals::Wait), |_: &RuntimeEvent| {}).await?;
+    let resumption = Resumption { insists: true, ..Resumption::default() };
+    // The page reads every run from the log, so it need not follow one on the fleet.
+    let placement = Placement::AsBefore(Following::Detach);
+    let launch = Launch::after(
+        &site.display.runs,
+        run,
+        resumption,
+        ProjectChoice::default(),
+        spec,
+        placement,
+    );
+    let launch = launch.await.map_err(ApiError::refused)?;
+    let (host, launch) =
+        on_thread(move || Ok((load(&launch).map_err(ApiError::refused)?, launch))).await?;
+    let (begun, has_begun) = oneshot::channel();
+    let mut begun = Some(begun);
+    let reader = move |_: &RuntimeEvent| {
+        if let Some(begun) = begun.take() {
+            let _ = begun.send(());
+        }
+    };
+    let (handle, running) = launch.start(&host, reader).await?;
     let id = handle.id().clone();
     lock(&site.resumed).insert(id.clone(), host.clone());
-    let (site, own_host) = (site.clone(), host.clone());
-    tokio::spawn(async move {
-        // The page reads the outcome from the log.
-        let _ = running.await;
+    let own_site = site.clone();
+    let own_host = host.clone();
+    let ended = tokio::spawn(async move {
+        let outcome = running.await;
         own_host.shutdown(Duration::ZERO).await;
-        lock(&site.resumed).remove(handle.id());
+        lock(&own_site.resumed).remove(handle.id());
+        outcome
     });
-    host.watch(&id, 0).await?;
-    Ok(id)
+    if has_begun.await.is_ok() && host.watch(&id, 0).await.is_ok() {
+        return Ok(id);
+    }
+    match ended.await.map_err(ApiError::failed)? {
+        Outcome::Failed(error) => Err(ApiError::refused(error)),
+        _ => Ok(run.clone()),
+    }
+}
+
+impl Site {
+    pub(super) fn loader(&self) -> Result<Load> {
+        self.display
+            .load
+            .ok_or_else(|| ApiError::refused("the run has stopped; `llm-do ui` can resume it"))
+    }
 }

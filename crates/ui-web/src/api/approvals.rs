@@ -5,12 +5,11 @@ use axum::{
     extract::{Path, Query, State},
 };
 use llm_do_host::{
-    Answer, FLEET_MARK, HostError, local_answerer,
+    Answered, HostError, Overrides, TaskState, kept_rules_for, local_answerer,
     project::{
-        KeptRules,
         events::{AnswerChannel, ApprovalId, Form, StepId},
         journal::{Filter, RunInfo, Status, WaitingCall},
-        runtime::schema::Schema,
+        runtime::Decision,
     },
 };
 use llm_do_ui_adapter::subject_of;
@@ -18,7 +17,7 @@ use llm_do_ui_state::clean::reveal;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Reply, Shared, actions::resume_here, changes::diff, line, on_thread};
+use super::{Reply, Shared, actions::go_on, changes::diff, line, on_thread};
 use crate::{
     error::{ApiError, Result},
     site::Site,
@@ -82,9 +81,6 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         }
         other => vec![("arguments".into(), shown(other))],
     };
-    // Offer no saved rule for a fleet's run. Those rules are on this machine, where no worker sees
-    // them.
-    let is_on_fleet = run.header.origin.extra.contains_key(FLEET_MARK);
     let askers = request.map_or(std::slice::from_ref(&call.agent), |request| &request.agent_path);
     Ok(json!({
         "run": id,
@@ -93,7 +89,6 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         "prompt": line(&run.header.prompt),
         "folder": reveal(&run.header.origin.folder),
         "isLive": run.status == Status::Running,
-        "isOnFleet": is_on_fleet,
         "askers": askers.iter().map(|agent| reveal(agent)).collect::<Vec<_>>(),
         "tool": reveal(&call.call.name),
         "description": request.map(|request| exactly(&request.description)),
@@ -101,7 +96,7 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         "hookReason": call.hook_reason.as_deref().map(exactly),
         "args": args,
         "diff": lines,
-        "rule": request.and_then(|request| request.rule.as_ref()).filter(|_| !is_on_fleet).map(|rule| reveal(&rule.to_string())),
+        "rule": request.and_then(|request| request.rule.as_ref()).filter(|_| kept_rules_for(run).is_some()).map(|rule| reveal(&rule.to_string())),
         "form": form_of(call).map(|form| &form.schema),
     }))
 }
@@ -135,49 +130,40 @@ pub(super) async fn answer(
 ) -> Reply {
     let runs = site.display.runs.answering_as(local_answerer(AnswerChannel::Web));
     let (run, step) = (site.find(&run).await?, given.step);
-    let info = runs.log().info(&run).await?;
+    let task = runs.task(&run).await?;
     let is_meant = |call: &&WaitingCall| {
-        call.needs_approval
-            && call.step_id == step
+        call.step_id == step
             && call.request.as_ref().map(|request| request.approval_id) == given.approval
     };
-    let call = info
-        .waiting
-        .iter()
-        .find(is_meant)
-        .ok_or(HostError::NotWaiting { run: run.clone(), step })?;
-    let keep_rule = || {
-        let rule = call.request.as_ref().and_then(|request| request.rule.as_ref());
-        let (rule, kept) = rule
-            .zip(KeptRules::of(&info.header.origin))
-            .ok_or_else(|| ApiError::refused("no rule can be saved for this call"))?;
-        kept.add(rule).map_err(ApiError::failed)
-    };
-    let reason = |text: String| Some(text).filter(|text| !text.trim().is_empty());
-
-    if info.status != Status::Running {
-        let answer = match given.choice {
-            Choice::Deny { reason: text } => Answer::Deny(reason(text)),
-            Choice::Always => keep_rule().map(|()| Answer::Approve)?,
-            Choice::Approve | Choice::Fill { .. } => Answer::Approve,
-        };
-        return Ok(Json(json!({ "run": resume_here(&site, info, Some((step, answer))).await? })));
+    let call = task.waiting().unwrap_or_default().into_iter().find(is_meant);
+    let call = call.ok_or(HostError::NotWaiting { run: run.clone(), step })?;
+    if *task.state() != TaskState::Running {
+        site.loader()?;
     }
-    match given.choice {
-        Choice::Approve => runs.approve(&run, step).await?,
+    let decision = match given.choice {
+        Choice::Approve => Decision::Approve,
         Choice::Always => {
-            keep_rule()?;
-            runs.approve_for_run(&run, step).await?;
+            let rule = call.request.as_ref().and_then(|request| request.rule.as_ref());
+            let (rule, kept) = rule
+                .zip(task.newest().and_then(kept_rules_for))
+                .ok_or_else(|| ApiError::refused("no rule can be saved for this call"))?;
+            kept.add(rule).map_err(ApiError::failed)?;
+            Decision::ApproveForRun
         }
-        Choice::Deny { reason: text } => runs.deny(&run, step, reason(text)).await?,
-        Choice::Fill { values } => {
-            let form = form_of(call)
-                .ok_or_else(|| ApiError::refused("this call waits for a yes or a no"))?;
-            Schema::new(form.schema.clone())
-                .check(&values.clone().into())
-                .map_err(ApiError::refused)?;
-            runs.fill(&run, step, values).await?;
+        Choice::Deny { reason } => {
+            Decision::Deny(Some(reason).filter(|text| !text.trim().is_empty()))
         }
-    }
-    Ok(Json(json!({ "run": run })))
+        Choice::Fill { values } => Decision::Fill(values),
+    };
+    let shown = match task.answer(&[step], &decision, &Overrides::default()).await {
+        Ok(Answered::Live(results)) => {
+            results.into_iter().collect::<std::result::Result<(), _>>().map(|()| run)?
+        }
+        Ok(Answered::Queued) => run,
+        Ok(Answered::Stopped(answers)) => go_on(&site, &run, answers).await?,
+        // The page shows this beside the question.
+        Err(HostError::UnfitValues { fault, .. }) => return Err(ApiError::refused(fault)),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(Json(json!({ "run": shown })))
 }

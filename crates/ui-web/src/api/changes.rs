@@ -96,11 +96,7 @@ pub(super) async fn restore(
     let changes = RunChanges::of(&site.display.runs, &site.find(&run).await?)
         .await
         .map_err(ApiError::failed)?;
-    on_thread(move || {
-        let (_, lines) = changes
-            .restore(if redo { Direction::Redo } else { Direction::Undo }, Extent::Safe)
-            .map_err(ApiError::refused)?;
-        Ok(Json(json!({ "report": clean(&lines.join("\n")) })))
-    })
-    .await
+    let direction = if redo { Direction::Redo } else { Direction::Undo };
+    let (_, lines) = changes.restore(direction, Extent::Safe).await.map_err(ApiError::refused)?;
+    Ok(Json(json!({ "report": clean(&lines.join("\n")) })))
 }

@@ -1,10 +1,7 @@
 //! Chats with the project's agents. Each turn is a stored run, and a chat is known by any of its turns, so all
 //! that the page shows comes from the log.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    sync::Mutex,
-};
+use std::{collections::VecDeque, sync::Mutex};
 
 use axum::{
     Json,
@@ -12,7 +9,7 @@ use axum::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::{
-    Approvals, Conversation, Host, Overrides, RunSpec,
+    Approvals, Conversation, Host, Overrides, RunSpec, conversations_in,
     project::{
         RuntimeEvent,
         events::RunId,
@@ -33,8 +30,6 @@ use crate::{
     site::{Site, lock},
 };
 
-/// The key in the origin's `extra` that marks a journal as a turn of a web chat.
-pub(super) const MARK: &str = "web_chat";
 /// This many conversations keep their MCP servers and their Python between turns.
 const MAX_IDLE: usize = 8;
 const RUNS_SEARCHED: usize = 200;
@@ -96,20 +91,7 @@ impl Site {
 
     /// Any process may have added turns since the one called `name`.
     async fn newest_turn(&self, name: &str) -> Result<RunId> {
-        let (mut run, mut seen) = (self.find(name).await?, HashSet::new());
-        // Guard against a cycle, which edited journals could form.
-        while let Some(next) = self
-            .display
-            .runs
-            .log()
-            .followers(&run)
-            .await?
-            .pop()
-            .filter(|next| seen.insert(next.clone()))
-        {
-            run = next;
-        }
-        Ok(run)
+        Ok(self.display.runs.newest_turn(&self.find(name).await?).await?.header.run_id)
     }
 }
 
@@ -129,23 +111,15 @@ pub(super) async fn chats(State(site): Shared) -> Reply {
     let agents: Vec<_> = agents.collect();
 
     let mut filter = Filter::default();
-    (filter.folder, filter.limit) =
-        (Some(host.project().origin().folder.clone()), Some(RUNS_SEARCHED));
+    filter.folder = Some(host.project().origin().folder.clone());
+    filter.limit = Some(RUNS_SEARCHED);
     let runs = site.list(&filter).await?.runs;
-    // A turn that was added from a terminal has no mark, and belongs to the chat all the same.
-    let (mut titles, mut followed, mut chats) = (HashMap::new(), HashSet::new(), Vec::new());
-    for turn in runs.iter().rev().map(|run| &run.header) {
-        let title = turn.resumed_from.as_ref().and_then(|earlier| titles.get(earlier).copied());
-        let is_marked = turn.origin.extra.contains_key(MARK) && site.is_of_project(turn);
-        titles
-            .extend(title.or(is_marked.then_some(&turn.prompt)).map(|title| (&turn.run_id, title)));
-        followed.extend(&turn.resumed_from);
-    }
-    for turn in runs.iter().map(|run| &run.header).filter(|turn| !followed.contains(&turn.run_id)) {
-        if let Some(title) = titles.get(&turn.run_id)
-            && site.display.runs.log().followers(&turn.run_id).await?.is_empty()
-        {
-            chats.push(json!({ "id": turn.run_id, "agent": line(&turn.agent), "title": line(title), "startedAt": turn.started_at_ms }));
+    let mut chats = Vec::new();
+    for chat in conversations_in(&runs) {
+        let turn = &chat.newest.header;
+        if chat.is_web_chat && site.is_of_project(turn) {
+            let title = line(&chat.oldest.header.prompt);
+            chats.push(json!({ "id": turn.run_id, "agent": line(&turn.agent), "title": title, "startedAt": turn.started_at_ms }));
         }
     }
     Ok(Json(json!({ "agents": agents, "chats": chats })))
@@ -163,25 +137,30 @@ pub(super) async fn chat(
     Query(wanted): Query<Wanted>,
 ) -> Reply {
     let newest = site.newest_turn(&run).await?;
-    let (mut turns, mut next) = (Vec::new(), Some(newest.clone()));
-    if let Some(until) = wanted.until {
-        next = Some(until.as_str().into());
+    let last = wanted.until.map_or_else(|| newest.clone(), |until| until.as_str().into());
+    let mut turns = Vec::new();
+    let mut next = None;
+    if site.display.only.is_none() {
+        // One turn more than a page, which is where the page before it ends.
+        let mut counted = 0;
+        let is_enough = |_: &RunId| {
+            counted += 1;
+            counted > PAGE_TURNS
+        };
+        let mut runs = site.display.runs.lineage_from(&last, is_enough).await?;
+        if runs.len() > PAGE_TURNS {
+            next = Some(runs.remove(0));
+        }
+        for run in &runs {
+            turns.push(site.with_fold(run, turn).await?);
+        }
     }
-    while let Some(run) = next.take_if(|_| turns.len() < PAGE_TURNS && site.display.only.is_none())
-    {
-        let (shown, earlier) = site
-            .with_fold(&run, |fold| (turn(fold), fold.info.header.resumed_from.clone()))
-            .await?;
-        turns.push(shown);
-        next = earlier;
-    }
-    turns.reverse();
     let reply = site.with_fold(&newest, |fold| {
         json!({
             "newest": newest,
             "agent": fold.info.header.agent,
             "isRunning": fold.is_running(),
-            "canResume": site.display.reopen.is_some() && run::can_resume(fold),
+            "canResume": site.display.load.is_some() && run::can_resume(fold),
             "canChat": site.is_of_project(&fold.info.header),
             "turns": turns,
             "earlier": next,
@@ -270,8 +249,8 @@ fn spec_of(message: Message, host: &Host, overrides: &Overrides) -> Result<RunSp
         }
         spec.attachments.push(attachment_from_bytes(&name, &bytes).map_err(ApiError::refused)?);
     }
-    (spec.agent, spec.overrides) = (Some(message.agent), overrides.clone());
-    spec.allow_kept_rules(host.project());
+    spec.agent = Some(message.agent);
+    spec.overrides = overrides.clone();
     Ok(spec)
 }
 
@@ -281,8 +260,8 @@ pub(super) async fn send(State(site): Shared, Json(mut message): Json<Message>) 
         Some(name) => Some(site.newest_turn(&name).await?),
         None => None,
     };
-    let (spec, host) =
-        (spec_of(message, host, overrides)?, host.clone().with_extra(MARK, true.into()));
+    let spec = spec_of(message, host, overrides)?;
+    let host = host.clone().with_kept_rules().marking(|marks| marks.is_web_chat = true);
     let mut conversation = match &earlier {
         Some(run) if site.with_fold(run, Fold::is_running).await? => {
             return Err(ApiError::refused(

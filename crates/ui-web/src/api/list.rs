@@ -30,6 +30,7 @@ pub(super) fn summary(run: &RunInfo) -> Value {
         "startedAt": run.header.started_at_ms,
         "duration": elapsed_ms(run),
         "usage": run.usage,
+        "isUndone": run.decisions.is_undone,
         "waitsFor": waits_for,
         "resumedAs": if let Some(Successor::Stored(next)) = &run.successor { Some(next) } else { None },
     })

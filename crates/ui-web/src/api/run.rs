@@ -6,7 +6,6 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use llm_do_host::project::journal::Status;
 use llm_do_ui_state::{
     clean,
     timeline::{Ending, Kind, Span},
@@ -49,7 +48,7 @@ pub(super) async fn run(
             "taskUsage": (info.task_usage != info.usage).then_some(info.task_usage),
             "isRunning": fold.is_running(),
             "isLoading": fold.is_loading,
-            "canResume": site.display.reopen.is_some() && can_resume(fold),
+            "canResume": site.display.load.is_some() && can_resume(fold),
             "canChat": site.is_of_project(&info.header),
             "statusLine": (fold.is_running() && !fold.is_loading).then(|| fold.state.status_line()),
             "contextLeft": fold.state.context_left_percent(),
@@ -68,9 +67,7 @@ pub(super) async fn run(
 }
 
 pub(super) fn can_resume(fold: &Fold) -> bool {
-    !matches!(fold.info.status, Status::Running | Status::Completed)
-        && fold.info.successor.is_none()
-        && fold.info.waiting.is_empty()
+    fold.info.can_be_resumed() && fold.info.waiting.is_empty()
 }
 
 pub(super) fn warnings(fold: &Fold) -> Vec<&str> {

@@ -1,30 +1,30 @@
-//! A task is one input for an agent, and all the runs that it takes to get the answer. Its id is that of its first run.
+//! What a sender stores for the workers. A submission begins a task, or resumes one with other
+//! flags. Its id is that of the first run that a worker starts for it.
 
 use std::collections::BTreeMap;
 
 use llm_do_host::{
-    Answer, FLEET_MARK, RunSpec,
+    Answer, Overrides, RunSpec,
     project::{
         events::{Answerer, Rule, RunId, StepId, Usage},
-        journal::{Header, Status},
+        runtime::BudgetLimits,
     },
 };
 use serde::{Deserialize, Serialize};
 
-use crate::log::State;
-
-pub(crate) fn task_key(task: &RunId) -> String {
-    format!("tasks/{task}")
+pub(crate) fn submission_key(id: &RunId) -> String {
+    format!("tasks/{id}")
 }
 
-/// While this object exists, every run that a worker starts for the task, or for the detached job, is cancelled at once.
+/// While this object exists, every run that a worker starts for the submission, or for the detached
+/// job, is stopped at once.
 pub(crate) fn cancel_key(id: &str) -> String {
     format!("cancels/{id}")
 }
 
 /// All that a worker needs. It is in the store, so Temporal sees only its id.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Task {
+pub(crate) struct Submission {
     pub(crate) spec: RunSpec,
     pub(crate) variant: Variant,
     /// The digests of the sender's copy of the project.
@@ -34,7 +34,19 @@ pub(crate) struct Task {
     pub(crate) queue: String,
     /// The detached batch or eval that it is a part of.
     pub(crate) job: Option<String>,
-    pub(crate) budget: Option<SharedBudget>,
+    /// The batch or the eval whose budget it draws on.
+    #[serde(default)]
+    pub(crate) group: Option<String>,
+    /// That budget, in a submission that was stored before there were groups.
+    #[serde(default, skip_serializing)]
+    pub(crate) budget: Option<InlineBudget>,
+}
+
+/// Where a submission is queued. Reading only this saves parsing its attachments.
+#[derive(Deserialize)]
+pub(crate) struct Address {
+    pub(crate) queue: String,
+    pub(crate) job: Option<String>,
 }
 
 /// How a worker is to load its project for a task.
@@ -49,12 +61,12 @@ pub struct Variant {
     pub is_judge: bool,
 }
 
-/// The budget that the tasks of one batch or eval share.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct SharedBudget {
+/// A batch's budget, with what each worker has spent of it under `budgets/ID/`.
+#[derive(Deserialize)]
+pub(crate) struct InlineBudget {
     pub(crate) id: RunId,
-    pub(crate) max_tokens: Option<u64>,
-    pub(crate) max_cost_usd: Option<f64>,
+    #[serde(flatten)]
+    pub(crate) limits: BudgetLimits,
     pub(crate) spent_before: Usage,
 }
 
@@ -69,26 +81,7 @@ pub(crate) struct Answers {
     pub(crate) answered_by: Option<Answerer>,
     /// What is allowed for the rest of the task.
     pub(crate) allow: Vec<Rule>,
-}
-
-/// What a worker notes in each of its runs' headers.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Mark {
-    pub(crate) task: RunId,
-    /// When Temporal handed out the attempt, by its own clock.
-    pub(crate) attempt_ms: u64,
-}
-
-impl Mark {
-    pub(crate) fn of(run: &Header) -> Option<Self> {
-        Self::deserialize(run.origin.extra.get(FLEET_MARK)?).ok()
-    }
-}
-
-impl State {
-    /// Whether a worker should resume the run automatically, because only the loss of a worker
-    /// stopped it.
-    pub(crate) fn was_cut_off(&self) -> bool {
-        self.was_terminated || matches!(self.info.status, Status::Running | Status::Interrupted)
-    }
+    /// The other flags that change for the rest of the task.
+    #[serde(default)]
+    pub(crate) flags: Overrides,
 }

@@ -1,0 +1,84 @@
+//! What a prune may do with the state of batches.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use llm_do_host::{
+    Needs,
+    project::{events::RunId, journal::Status},
+};
+use serde::Deserialize;
+
+use crate::{
+    ledger::{LEDGER, Ledger},
+    output::RowResult,
+    watch::{Item, LedgerWatch},
+};
+
+/// The state of a batch whose output is gone.
+pub struct Abandoned {
+    folder: PathBuf,
+    /// Where its output was.
+    pub out: String,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    out: String,
+}
+
+impl Abandoned {
+    /// Removes it, unless a batch has just taken it up again.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be removed.
+    pub fn remove(&self) -> io::Result<()> {
+        match Ledger::<RowResult>::open(&self.folder.join(LEDGER)) {
+            Ok(Some(_lock)) if !Path::new(&self.out).exists() => fs::remove_dir_all(&self.folder),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl LedgerWatch<Option<RunId>> {
+    /// Adds the tasks that have begun and have no result, or whose result names a run, to `needs`.
+    pub fn add_needs(&self, path: &Path, needs: &mut Needs) {
+        needs.groups.insert(self.group(path));
+        for item in self.items.values() {
+            if let Item::Started(run) | Item::Ended(Some(run)) = item {
+                needs.tasks.push(run.clone());
+            }
+        }
+    }
+}
+
+/// Looks at the batches under `state`. It adds what they need to `needs`, and returns those that
+/// are abandoned. `warn` is told of each that cannot be read.
+pub fn survey(state: &Path, needs: &mut Needs, warn: impl Fn(&Path, io::Error)) -> Vec<Abandoned> {
+    let mut abandoned = Vec::new();
+    for folder in fs::read_dir(state).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let path = folder.join(LEDGER);
+        let mut watch = LedgerWatch::default();
+        // A row that has no answer may be retried, and its runs say whether that is safe.
+        let unanswered = |row: RowResult| (row.status != Status::Completed).then_some(row.run_id);
+        match watch.refresh(&path, unanswered) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            Err(error) => {
+                warn(&path, error);
+                continue;
+            }
+            Ok(()) => {}
+        }
+        let out = Named::deserialize(&watch.header).map(|named| named.out).unwrap_or_default();
+        // An output that cannot be looked at is not known to be gone.
+        if watch.is_running || Path::new(&out).try_exists().unwrap_or(true) {
+            watch.add_needs(&path, needs);
+        } else {
+            abandoned.push(Abandoned { folder, out });
+        }
+    }
+    abandoned
+}

@@ -1,0 +1,25 @@
+//! `llm-do runs cancel`.
+
+use llm_do_host::{Cancellation, Runs};
+use llm_do_ui_display::short_id;
+
+use super::Error;
+use crate::{detached, exit::Exit, output::print};
+
+pub(super) async fn cancel(runs: &Runs, name: &str) -> Result<Exit, Error> {
+    if detached::is_id(name) {
+        runs.cancel_job(name).await?;
+        return Ok(print(&format!("cancelled {name}; what has not completed is not run again")));
+    }
+    let task = runs.task(&runs.find(name).await?).await?;
+    let run = short_id(task.newest_id());
+    Ok(print(&match task.cancel().await? {
+        Cancellation::Done => format!("cancelled {run}"),
+        Cancellation::Unconfirmed => {
+            format!(
+                "cancelled {run}; its worker has not confirmed that, and no other will go on with it"
+            )
+        }
+        Cancellation::TooLate => format!("{run} ended first: its status is completed"),
+    }))
+}

@@ -1,0 +1,166 @@
+//! The fleet as a host's [`Remote`]. What a task's state is comes from the store alone, so Temporal
+//! is reached only when there is something for a worker to do.
+
+use std::path::Path;
+
+use llm_do_host::{
+    Answer, HostError, Order, Overrides, Remote, RemoteRun, RunSpec, Standing, Watcher,
+    project::{
+        events::{Answerer, RunId, RunSettings, StepId},
+        journal::{RunInfo, digest, is_plain},
+        runtime::{AttachmentSource, InputSource, async_trait, new_run_id},
+        tools::FileAttachments,
+    },
+};
+use tokio::sync::OnceCell;
+
+use crate::{
+    Warn,
+    client::Fleet,
+    follow::{Follower, approvals_on_worker},
+    log::ObjectLog,
+    submission::{Address, Submission, Variant, cancel_key, submission_key},
+    temporal::Temporal,
+    watch,
+};
+
+/// Sends tasks to the workers that share a log. Give it to
+/// [`Runs::with_remote`](llm_do_host::Runs::with_remote).
+pub struct Sender {
+    log: ObjectLog,
+    warn: Warn,
+    fleet: OnceCell<Fleet>,
+    /// Set once the user is being told why work does not move.
+    watch: OnceCell<()>,
+}
+
+impl Sender {
+    /// A sender that has not connected yet. `warn` is told when a service or the workers are gone.
+    pub fn new(log: ObjectLog, warn: Warn) -> Self {
+        Self { log, warn, fleet: OnceCell::new(), watch: OnceCell::new() }
+    }
+
+    async fn fleet(&self) -> Result<&Fleet, HostError> {
+        let connect = async || {
+            let temporal = Temporal::connect().await?;
+            Ok(Fleet { log: self.log.clone(), temporal, warn: self.warn.clone() })
+        };
+        self.fleet.get_or_try_init(connect).await
+    }
+}
+
+/// Reads the files that the input names, since the worker does not have them.
+async fn attach_files(root: &Path, spec: &mut RunSpec) -> Result<(), HostError> {
+    let mut settings = RunSettings::default();
+    spec.overrides.apply(&mut settings);
+    let files = FileAttachments::new(root).under(settings);
+    let paths = spec.input["attachments"].as_array().into_iter().flatten();
+    for path in paths.filter_map(|path| path.as_str()) {
+        let file = files.load(path, InputSource::Caller).await;
+        spec.attachments.push(file.map_err(|error| HostError::BadInput(error.to_string()))?);
+    }
+    Ok(())
+}
+
+#[async_trait]
+impl Remote for Sender {
+    async fn connect(&self) -> Result<(), HostError> {
+        let fleet = self.fleet().await?;
+        self.watch
+            .get_or_init(|| {
+                watch::start(self.log.bucket.clone(), fleet.temporal.clone(), self.warn.clone())
+            })
+            .await;
+        Ok(())
+    }
+
+    async fn find(&self, prefix: &str) -> Result<Option<RunId>, HostError> {
+        if !is_plain(prefix) {
+            return Ok(None);
+        }
+        let names = self.log.bucket.page("tasks", prefix, None).await?.objects;
+        Ok(if let [(only, _)] = &names[..] { Some(only.as_str().into()) } else { None })
+    }
+
+    async fn standing(&self, run: &RunId, info: Option<&RunInfo>) -> Result<Standing, HostError> {
+        let bucket = &self.log.bucket;
+        let mark = info.and_then(|info| info.header.origin.marks.fleet.as_ref());
+        let submission = mark.map_or(run, |mark| &mark.submission);
+        let Some(Address { job, .. }) = bucket.get(&submission_key(submission)).await? else {
+            return Ok(Standing::Idle);
+        };
+        if let Some(job) = job
+            && bucket.get::<()>(&cancel_key(&job)).await?.is_some()
+        {
+            return Ok(Standing::Cancelled);
+        }
+        let is_due = match info {
+            // A run that has been removed leaves its submission for as long as a later run needs it.
+            None => !self.log.is_removed(run).await?,
+            Some(info) => {
+                !info.decisions.denials.is_empty()
+                    || self.log.is_answered(run).await?
+                    || self.log.state(run).await?.was_cut_off()
+            }
+        };
+        Ok(if is_due { Standing::Due } else { Standing::Idle })
+    }
+
+    async fn submit(
+        &self,
+        order: Order,
+        watcher: Watcher,
+    ) -> Result<(RunId, Box<dyn RemoteRun>), HostError> {
+        let fleet = self.fleet().await?;
+        let Order { mut spec, origin, root, job } = order;
+        attach_files(&root, &mut spec).await?;
+        spec.agent = spec.agent.or(origin.agent);
+        spec.approvals = approvals_on_worker(&watcher);
+        let id = match &spec.follows {
+            // Two senders that resume the same run make the same submission.
+            Some(run) if spec.input.is_null() => {
+                digest(format!("resume {run}").as_bytes())[..32].into()
+            }
+            _ => new_run_id(),
+        };
+        let submission = Submission {
+            spec,
+            variant: Variant {
+                model: origin.model,
+                fallback_models: origin.fallback_models,
+                is_judge: origin.marks.is_judge,
+            },
+            files: origin.files,
+            sender: (origin.folder, origin.project),
+            queue: fleet.temporal.queue.clone(),
+            job,
+            group: origin.marks.group,
+            budget: None,
+        };
+        self.log.bucket.put(&submission_key(&id), &submission).await?;
+        let follower = Follower::new(fleet.clone(), id.clone(), Some(submission.queue), watcher);
+        Ok((id, Box::new(follower)))
+    }
+
+    async fn attach(&self, run: &RunId, watcher: Watcher) -> Result<Box<dyn RemoteRun>, HostError> {
+        Ok(Box::new(Follower::new(self.fleet().await?.clone(), run.clone(), None, watcher)))
+    }
+
+    async fn answer(
+        &self,
+        run: &RunInfo,
+        answers: Vec<(StepId, Answer)>,
+        answerer: Answerer,
+        flags: Overrides,
+    ) -> Result<(), HostError> {
+        self.fleet().await?.answer(run, answers, answerer, flags).await
+    }
+
+    async fn stop(&self, run: &RunId) -> Result<bool, HostError> {
+        self.fleet().await?.stop(run).await
+    }
+
+    async fn cancel_job(&self, job: &str) -> Result<(), HostError> {
+        Ok(self.log.bucket.put(&cancel_key(job), &()).await?)
+    }
+}

@@ -1,0 +1,207 @@
+//! Answers the calls that wait in a task, whether it is live, stopped or on the fleet.
+
+use futures_util::future::join_all;
+use llm_do_project::{
+    KeptRules,
+    events::StepId,
+    journal::{Denial, JournalError, RunDecision, RunInfo, Status, WaitingCall},
+    runtime::{Decision, schema::Schema},
+};
+use serde_json::{Map, Value};
+
+use super::{model::Task, state::TaskState};
+use crate::{
+    error::{HostError, WhyNothingWaits},
+    overrides::Overrides,
+    spec::Answer,
+};
+
+/// What has become of an answer.
+#[derive(Debug)]
+pub enum Answered {
+    /// The run is live. For each call, this says whether the run has taken the answer.
+    Live(Vec<Result<(), HostError>>),
+    /// A worker goes on with the task.
+    Queued,
+    /// The task has stopped, and the caller is to resume it with these answers. A no holds even if
+    /// that fails.
+    Stopped(Vec<(StepId, Answer)>),
+}
+
+/// Where an answer of "always" to a call of `run` is kept. A worker does not see this machine's
+/// rules, so a fleet's run has no such place.
+pub fn kept_rules_for(run: &RunInfo) -> Option<KeptRules> {
+    let origin = &run.header.origin;
+    KeptRules::of(origin).filter(|_| origin.marks.fleet.is_none())
+}
+
+impl Task {
+    /// The calls that wait for an approval in the run by which the task was asked for. A step's id
+    /// means something else in each run, so those of a later run are not given in their place.
+    ///
+    /// # Errors
+    ///
+    /// There are none.
+    pub fn waiting(&self) -> Result<Vec<&WaitingCall>, HostError> {
+        let nothing = |why| HostError::NothingWaits { run: self.named.clone(), why };
+        if let Some(next) = self.continued_by() {
+            return Err(nothing(WhyNothingWaits::ResumedAs(next.clone())));
+        }
+        let run = match (self.newest(), self.state()) {
+            (None, _) if !self.is_named_by_newest() => {
+                return Err(nothing(WhyNothingWaits::Resumed));
+            }
+            (None, TaskState::Unknown(loss)) => return Err(loss.clone().into()),
+            (None, _) => return Err(nothing(WhyNothingWaits::NotBegun)),
+            (Some(run), _) if !self.is_named_by_newest() => {
+                return Err(nothing(WhyNothingWaits::ResumedAs(run.header.run_id.clone())));
+            }
+            (Some(run), _) => run,
+        };
+        let calls: Vec<_> = run.waiting.iter().filter(|call| call.needs_approval).collect();
+        Err(nothing(match run.status {
+            Status::Completed => WhyNothingWaits::Completed,
+            _ if self.is_cancelled => WhyNothingWaits::Status(Status::Cancelled),
+            _ if !calls.is_empty() => return Ok(calls),
+            Status::Running => WhyNothingWaits::Answered,
+            _ if *self.state() == TaskState::Queued || !run.decisions.denials.is_empty() => {
+                WhyNothingWaits::Answered
+            }
+            status => WhyNothingWaits::Status(status),
+        }))
+    }
+
+    /// Gives `decision` to the calls of `steps`. If a worker goes on with the task, `flags` apply
+    /// over the task's own.
+    ///
+    /// # Errors
+    ///
+    /// This process may not answer, one of the calls does not wait, or the values do not fit its
+    /// question.
+    pub async fn answer(
+        &self,
+        steps: &[StepId],
+        decision: &Decision,
+        flags: &Overrides,
+    ) -> Result<Answered, HostError> {
+        self.runs.check_may_answer()?;
+        let waiting = self.waiting()?;
+        let mut calls = Vec::new();
+        for &step in steps {
+            let call = waiting.iter().find(|call| call.step_id == step);
+            calls.push(*call.ok_or_else(|| self.not_waiting(step))?);
+        }
+        for call in &calls {
+            check_values(call, decision)?;
+        }
+        match self.newest() {
+            Some(run) if run.status != Status::Running => {
+                self.answer_stopped(run, steps, decision, flags).await
+            }
+            // All at once, since the run only polls for messages.
+            _ => Ok(Answered::Live(
+                join_all(calls.iter().map(|call| self.answer_live(call, decision))).await,
+            )),
+        }
+    }
+
+    fn not_waiting(&self, step: StepId) -> HostError {
+        HostError::NotWaiting { run: self.named.clone(), step }
+    }
+
+    /// Stores a no for `step`. False if there is one already.
+    async fn store_denial(&self, step: StepId, reason: Option<String>) -> Result<bool, HostError> {
+        let denial = Denial { reason, answered_by: self.runs.answerer().clone() };
+        match self.runs.decide_about(&self.named, &RunDecision::Denied(step, denial)).await {
+            // With such a log, the run that takes the answer is the first to store it.
+            Err(HostError::Log(JournalError::NoNotes)) => Ok(true),
+            stored => stored,
+        }
+    }
+
+    async fn answer_live(&self, call: &WaitingCall, decision: &Decision) -> Result<(), HostError> {
+        let is_a_question = call.request.as_ref().is_some_and(|request| request.form.is_some());
+        if let Decision::Deny(reason) = decision
+            && !is_a_question
+        {
+            // The run may die between taking the answer and writing it down.
+            self.store_denial(call.step_id, reason.clone()).await?;
+        }
+        self.runs.decide(&self.named, call.step_id, decision.clone()).await
+    }
+
+    async fn answer_stopped(
+        &self,
+        run: &RunInfo,
+        steps: &[StepId],
+        decision: &Decision,
+        flags: &Overrides,
+    ) -> Result<Answered, HostError> {
+        if run.waiting.iter().any(|call| !call.needs_approval) {
+            return Err(HostError::AlsoNeedsResult);
+        }
+        let answer = match decision {
+            Decision::Deny(reason) => {
+                self.deny_stopped(steps, reason.as_ref()).await?;
+                Answer::Deny(reason.clone())
+            }
+            _ => Answer::Approve,
+        };
+        let answers = steps.iter().map(|&step| (step, answer.clone())).collect();
+        match self.runs.remote.as_ref().filter(|_| self.is_on_fleet()) {
+            Some(remote) => {
+                remote.answer(run, answers, self.runs.answerer().clone(), flags.clone()).await?;
+                Ok(Answered::Queued)
+            }
+            None => Ok(Answered::Stopped(answers)),
+        }
+    }
+
+    async fn deny_stopped(
+        &self,
+        steps: &[StepId],
+        reason: Option<&String>,
+    ) -> Result<(), HostError> {
+        let Some(&first) = steps.first() else { return Ok(()) };
+        let _claim = match self.runs.log.claim(&self.named).await.map_err(HostError::from) {
+            Err(error) if error.is_race() => return Err(self.not_waiting(first)),
+            claim => claim?,
+        };
+        for &step in steps {
+            if !self.store_denial(step, reason.cloned()).await? {
+                return Err(self.not_waiting(step));
+            }
+        }
+        // A claim in an object store does not keep other machines out. But a run that is stored
+        // after this check looks at the notes again before it executes anything.
+        match self.runs.log.info(&self.named).await?.successor {
+            Some(_) => Err(self.not_waiting(first)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Validates the values for a tool's question now, so that the run does not have to ask again.
+fn check_values(call: &WaitingCall, decision: &Decision) -> Result<(), HostError> {
+    let form = call.request.as_ref().and_then(|request| request.form.as_ref());
+    let (form, mut values) = match (form, decision) {
+        (None, Decision::Fill(_)) => return Err(HostError::TakesNoValues(call.step_id)),
+        (None, _) | (_, Decision::Deny(_)) => return Ok(()),
+        (Some(form), Decision::Fill(values)) => (form, values.clone()),
+        (Some(form), _) => (form, Map::new()),
+    };
+    let fields = &form.schema["properties"];
+    for (name, field) in fields.as_object().into_iter().flatten() {
+        if let Some(default) = field.get("default") {
+            values.entry(name).or_insert_with(|| default.clone());
+        }
+    }
+    Schema::new(form.schema.clone()).check(&Value::Object(values)).map_err(|fault| {
+        HostError::UnfitValues {
+            step: call.step_id,
+            question: form.message.clone(),
+            fault: fault.to_string(),
+            fields: fields.to_string(),
+        }
+    })
+}

@@ -1,0 +1,53 @@
+//! What the host and the front ends record of a run in its first record.
+
+use std::ops::Not;
+
+use llm_do_runtime_events::RunId;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How a run was started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Marks {
+    /// The run's overrides. They are parsed only for a resume, so that a run whose rules this
+    /// release cannot read is still listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flags: Option<Value>,
+    /// The batch or the eval whose budget it draws on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Set if a fleet's worker has run it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<FleetMark>,
+    /// Set if it is a response of the server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response: Option<ResponseMark>,
+    /// It is a run of an eval's judge.
+    #[serde(rename = "judge", skip_serializing_if = "Not::not")]
+    pub is_judge: bool,
+    /// It is a turn of an editor's session.
+    #[serde(rename = "acp", skip_serializing_if = "Not::not")]
+    pub is_in_editor: bool,
+    /// It is a turn of a chat on the web display.
+    #[serde(rename = "web_chat", skip_serializing_if = "Not::not")]
+    pub is_web_chat: bool,
+}
+
+/// The attempt of a fleet's worker that a run belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FleetMark {
+    /// What was sent to the fleet. Its id is that of its first run.
+    #[serde(rename = "task")]
+    pub submission: RunId,
+    /// When Temporal handed out the attempt, by its own clock.
+    pub attempt_ms: u64,
+}
+
+/// The server that a response belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResponseMark {
+    /// The real path of its project.
+    pub root: String,
+}
