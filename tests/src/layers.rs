@@ -44,7 +44,7 @@ const TABLE: &[(&str, May)] = &[
     ("journal", May::Use(&["runtime-events"])),
     ("host", May::Use(&["project", "runtime", "runtime-events", "journal", "worktree"])),
     ("batch", May::Use(&["host"])),
-    ("eval", May::Use(&["batch", "host"])),
+    ("eval", May::Use(&["batch", "host", "ui-state"])),
     ("mcp-server", May::Use(&["host", "ui-adapter"])),
     ("acp", May::Use(&["host", "ui-adapter"])),
     ("fleet", May::Use(&["host"])),

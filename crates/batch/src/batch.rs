@@ -104,18 +104,14 @@ impl Header {
 
     /// Checks that the batch described by `now` may resume the one that this header describes.
     fn check(&self, now: &Self, shown: &Path) -> Result<(), Error> {
-        let why = match () {
-            () if (&self.root, &self.agent) != (&now.root, &now.agent) => {
-                format!("is from the agent `{}` in {}", self.agent, self.root)
-            }
-            () if self.data_digest != now.data_digest => {
-                "is from other rows: the data or the template has changed".into()
-            }
-            () if self.place != now.place => format!(
-                "was started {}, and can only be resumed in the same way",
-                self.place.flag()
-            ),
-            () => return Ok(()),
+        let why = if (&self.root, &self.agent) != (&now.root, &now.agent) {
+            format!("is from the agent `{}` in {}", self.agent, self.root)
+        } else if self.data_digest != now.data_digest {
+            "is from other rows: the data or the template has changed".into()
+        } else if self.place != now.place {
+            format!("was started {}, and can only be resumed in the same way", self.place.flag())
+        } else {
+            return Ok(());
         };
         Err(Error::Usage(format!(
             "{} {why}; name another output, or remove it to begin again",

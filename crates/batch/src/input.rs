@@ -47,7 +47,8 @@ impl InputShape {
             }
             (None, Some(text)) => Form::Template(text.into()),
         };
-        let (runtime, given) = (project.runtime(), &project.runtime().settings().variables);
+        let runtime = project.runtime();
+        let given = &project.runtime().settings().variables;
         let variables = runtime.variables().into_iter().map(|(name, needed_by)| {
             (name.to_owned(), needed_by.is_some() && !given.contains_key(name))
         });
@@ -130,7 +131,8 @@ impl InputShape {
     ///
     /// Why the agent would refuse it.
     pub fn input_of(&self, row: &Row) -> Result<(Value, Vec<String>), String> {
-        let (mut input, mut used) = (Map::new(), Vec::new());
+        let mut input = Map::new();
+        let mut used = Vec::new();
         match &self.form {
             Form::Text
                 if row
@@ -155,7 +157,8 @@ impl InputShape {
                 input.insert("input".into(), Template(text).fill(row, |cell| cell)?.into());
             }
             Form::Typed(schema) if properties(schema).next().is_none() => {
-                (input, used) = (row.cells.clone(), row.cells.keys().cloned().collect());
+                input = row.cells.clone();
+                used = row.cells.keys().cloned().collect();
             }
             Form::Typed(schema) => {
                 let required = self.columns_of_input().required;

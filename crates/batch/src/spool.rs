@@ -45,7 +45,9 @@ impl Spool {
         let temporary = std::env::temp_dir();
         let cannot_write = Error::cannot("write a temporary file in", &temporary);
         let file = tempfile::tempfile().map_err(&cannot_write)?;
-        let (mut writer, mut sum, mut is_folder) = (BufWriter::new(&file), String::new(), false);
+        let mut writer = BufWriter::new(&file);
+        let mut sum = String::new();
+        let mut is_folder = false;
         let add = |mut row: Row| {
             let (input, used) = shape.input_of(&row)?;
             let variables = shape.variables_of(Some(&row), BTreeMap::new())?;

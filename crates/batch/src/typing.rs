@@ -25,7 +25,8 @@ struct Allowed<'a> {
 impl<'a> Allowed<'a> {
     fn of(schema: &'a Value, root: &'a Value) -> Self {
         const MAX_PARTS: usize = 200;
-        let (mut allowed, mut pending) = (Self::default(), vec![schema]);
+        let mut allowed = Self::default();
+        let mut pending = vec![schema];
         for _ in 0..MAX_PARTS {
             let Some(part) = pending.pop().map(|part| resolved(part, root)) else { break };
             let list = |key| part.get(key).and_then(Value::as_array).into_iter().flatten();
@@ -79,33 +80,38 @@ pub(crate) fn convert(
     };
     let has_semicolons = *kind == Kind::Table { has_semicolons: true };
     let wrong = |what: &str| format!("is `{}`, which is not {what}", start_of(text));
-    Ok(Some(match () {
-        () if text.is_empty() && !is_required => return Ok(None),
-        () if text.is_empty() && allowed.has("null") => Value::Null,
-        () if let Some(choice) = allowed.choice(text) => choice,
-        () if takes_text => text.into(),
-        () if text.is_empty() && !allowed.has("array") => return Err("is empty".into()),
-        () if allowed.has("number") || allowed.has("integer") => {
-            number(text, !allowed.has("number"), has_semicolons)?.into()
-        }
-        () if allowed.has("boolean") => match text.to_lowercase().as_str() {
+    if text.is_empty() && !is_required {
+        return Ok(None);
+    }
+    Ok(Some(if text.is_empty() && allowed.has("null") {
+        Value::Null
+    } else if let Some(choice) = allowed.choice(text) {
+        choice
+    } else if takes_text {
+        text.into()
+    } else if text.is_empty() && !allowed.has("array") {
+        return Err("is empty".into());
+    } else if allowed.has("number") || allowed.has("integer") {
+        number(text, !allowed.has("number"), has_semicolons)?.into()
+    } else if allowed.has("boolean") {
+        match text.to_lowercase().as_str() {
             "true" | "yes" | "y" | "1" => true.into(),
             "false" | "no" | "n" | "0" => false.into(),
             _ => return Err(wrong("true or false")),
-        },
-        () if allowed.has("array") && !text.starts_with('[') => {
-            let items = allowed.items.map(|items| Allowed::of(items, root)).unwrap_or_default();
-            let is_plain = items.types.is_empty() || items.has("string");
-            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-            let item = |line: &str| {
-                if is_plain { Ok(line.into()) } else { exact_json::from_str::<Value>(line) }
-            };
-            lines
-                .map(item)
-                .collect::<Result<_, _>>()
-                .map_err(|_| wrong("a JSON list, or an item a line"))?
         }
-        () => exact_json::from_str(text).map_err(|_| wrong("JSON"))?,
+    } else if allowed.has("array") && !text.starts_with('[') {
+        let items = allowed.items.map(|items| Allowed::of(items, root)).unwrap_or_default();
+        let is_plain = items.types.is_empty() || items.has("string");
+        let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        let item = |line: &str| {
+            if is_plain { Ok(line.into()) } else { exact_json::from_str::<Value>(line) }
+        };
+        lines
+            .map(item)
+            .collect::<Result<_, _>>()
+            .map_err(|_| wrong("a JSON list, or an item a line"))?
+    } else {
+        exact_json::from_str(text).map_err(|_| wrong("JSON"))?
     }))
 }
 

@@ -27,7 +27,8 @@ pub(crate) fn batch(args: &BatchArgs) -> Exit {
 }
 
 async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
-    let (flags, is_to_stdout) = (&args.flags, args.out == Path::new("-"));
+    let flags = &args.flags;
+    let is_to_stdout = args.out == Path::new("-");
     if is_to_stdout && flags.output.display == DisplayChoice::Json {
         return Err(Error::Usage(
             "--display json writes to stdout, so name a file for the results with -o".into(),
@@ -59,7 +60,8 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         retry_failed: args.retry_failed,
         shared: flags.shared(),
     };
-    let (mut watch, started) = (Watch::new("rows", flags), Instant::now());
+    let mut watch = Watch::new("rows", flags);
+    let started = Instant::now();
     if is_to_stdout && io::stdout().is_terminal() {
         watch.leave_out_the_bar();
     }

@@ -1,11 +1,8 @@
-//! A batch or an eval that was sent with `--detach`. Its ledger and its output are on this machine,
-//! so attaching to it means running its command again. Its id only identifies that stored command.
+//! Detaches from a batch or an eval, and attaches to it by running its stored command again.
 
-use std::{ffi::OsString, io::Write, path::PathBuf, sync::LazyLock};
+use std::{ffi::OsString, path::PathBuf, sync::LazyLock};
 
-use llm_do_batch::Error;
-use llm_do_project::{journal::open_private, runtime::new_run_id};
-use serde::{Deserialize, Serialize};
+use llm_do_batch::{DetachedJob, Error};
 
 use crate::{
     args::{self, Command, ResumeArgs, RunFlags},
@@ -15,29 +12,14 @@ use crate::{
     store,
 };
 
-/// The prefix of a detached job's id. No run's id begins with it.
-const PREFIX: &str = "job-";
-
-#[derive(Serialize, Deserialize)]
-struct Sent {
-    folder: OsString,
-    words: Vec<OsString>,
-}
-
 /// The id of this command's work. It is printed if that is detached.
 pub(crate) fn own_id() -> &'static str {
-    static ID: LazyLock<String> =
-        LazyLock::new(|| format!("{PREFIX}{}", &new_run_id().as_str()[..12]));
+    static ID: LazyLock<String> = LazyLock::new(DetachedJob::new_id);
     &ID
 }
 
-pub(crate) fn is_id(name: &str) -> bool {
-    name.strip_prefix(PREFIX)
-        .is_some_and(|rest| rest.len() == 12 && rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
-}
-
 fn path_of(id: &str) -> Option<PathBuf> {
-    Some(store::open().ok().filter(|_| is_id(id))?.folder().join("detached").join(id))
+    DetachedJob::path(store::open().ok()?.folder(), id)
 }
 
 /// Stores this command, with the flags `more` in place of `--detach`, and prints its id.
@@ -49,12 +31,7 @@ pub(crate) fn keep(more: &[&str]) -> Result<Exit, Error> {
         .filter(|word| word != "--detach" && more.iter().all(|own| word != own))
         .collect();
     words.splice(2..2, more.iter().map(OsString::from));
-    let write = || {
-        open_private(&path)?.write_all(&serde_json::to_vec(&Sent {
-            folder: std::env::current_dir()?.into(),
-            words,
-        })?)
-    };
+    let write = || DetachedJob { folder: std::env::current_dir()?.into(), words }.write(&path);
     write().map_err(Error::cannot("write", &path))?;
     tell(&format!(
         "the work goes on without this command; `llm-do resume {id}` waits for it and collects the results"
@@ -68,7 +45,7 @@ pub(crate) fn reopen(args: &ResumeArgs, flags: RunFlags) -> Result<Command, Comm
     let job = args.run.clone();
     let path = path_of(&job).ok_or(CommandError::NoStateFolder)?;
     let read = || {
-        let sent: Sent = serde_json::from_slice(&std::fs::read(&path)?)?;
+        let sent = DetachedJob::read(&path)?;
         std::env::set_current_dir(&sent.folder).map(|()| sent.words)
     };
     let words = read().map_err(|source| CommandError::NoSuchJob { job: job.clone(), source })?;

@@ -6,6 +6,7 @@ mod args;
 mod batch;
 mod browser;
 mod chat;
+mod chat_command;
 mod commands;
 mod detached;
 mod display;
@@ -37,6 +38,8 @@ mod ui;
 
 use std::process::ExitCode;
 
+use llm_do_batch::DetachedJob;
+
 use self::{
     args::{Command, RunFlags},
     exit::Exit,
@@ -58,7 +61,7 @@ fn execute(command: Command) -> Exit {
                 Err(error) => output::fail(Exit::Usage, &error.to_string()),
             }
         }
-        Command::Resume { args, flags } if detached::is_id(&args.run) => {
+        Command::Resume { args, flags } if DetachedJob::is_id(&args.run) => {
             match detached::reopen(&args, *flags) {
                 Ok(command) => execute(command),
                 Err(error) => output::fail(Exit::Usage, &error.to_string()),

@@ -91,7 +91,8 @@ pub(crate) fn serve_mcp(args: &McpServeArgs) -> Exit {
 async fn run(args: &ServeArgs) -> Result<(), String> {
     let overrides = args.settings.to_overrides();
     let project = load_for_clients(&args.choice, &args.path, overrides.clone())?;
-    let (agents, key) = (project.served_agents().join(", "), project.variable(KEY_VARIABLE));
+    let agents = project.served_agents().join(", ");
+    let key = project.variable(KEY_VARIABLE);
     if key.is_none() && !args.allow_origin.is_empty() {
         return Err(format!(
             "--allow-origin lets a web page run your agents, so set {KEY_VARIABLE} to a key that it must send"

@@ -84,7 +84,8 @@ fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
 
 /// Two futures: one for the first Ctrl-C, SIGTERM or SIGHUP, and one for a Ctrl-C after it.
 pub(crate) fn two_requests_to_end() -> io::Result<(impl Future, impl Future)> {
-    let (first, second) = (CancelHandle::new(), CancelHandle::new());
+    let first = CancelHandle::new();
+    let second = CancelHandle::new();
     let interrupts = Interrupts(watch::Sender::new(first.clone()));
     platform::watch(&first, interrupts.clone())?;
     let next = second.clone();
@@ -133,7 +134,8 @@ mod platform {
         // Commands and servers have sessions of their own, so a closed terminal does not reach them.
         let hang_up = (!ignores_hang_up()).then_some(SignalKind::hangup());
         for kind in hang_up.into_iter().chain([SignalKind::terminate(), SignalKind::quit()]) {
-            let (mut signals, cancel) = (signal(kind)?, cancel.clone());
+            let mut signals = signal(kind)?;
+            let cancel = cancel.clone();
             tokio::spawn(async move {
                 if signals.recv().await.is_some() {
                     cancel.cancel_because(CancelReason::Terminated);

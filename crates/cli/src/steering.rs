@@ -15,7 +15,7 @@ use llm_do_project::{
 use llm_do_tools::FileAttachments;
 use llm_do_ui_display::{Keyboard, Typed, TypingLine};
 
-use crate::{args::RunFlags, chat::command_in, display::is_dumb, input};
+use crate::{args::RunFlags, chat_command::command_in, display::is_dumb, input};
 
 /// The lines that have been sent, and that the model has not been given.
 #[derive(Clone, Default)]
@@ -60,7 +60,8 @@ impl Steering {
         steering: SteerHandle,
         cancel: CancelHandle,
     ) -> Self {
-        let (unread, is_chat) = (Unread::default(), flags.input.chat);
+        let unread = Unread::default();
+        let is_chat = flags.input.chat;
         let is_wanted = if is_chat {
             io::stdin().is_terminal() && !is_dumb()
         } else {
@@ -105,7 +106,8 @@ fn may_share_the_terminal() -> bool {
         let kind = |stream: BorrowedFd<'_>| {
             fstat(stream).map(|stat| FileType::from_raw_mode(stat.st_mode))
         };
-        let (stdin, stdout) = (io::stdin(), io::stdout());
+        let stdin = io::stdin();
+        let stdout = io::stdout();
         kind(stdout.as_fd()) == Ok(FileType::Fifo)
             || (kind(stdin.as_fd()) == Ok(FileType::CharacterDevice) && !stdin.is_terminal())
     }
@@ -115,7 +117,8 @@ fn may_share_the_terminal() -> bool {
 
 /// The line with the files that it mentions. For one that cannot be attached, the text says why.
 fn with_files(line: &str, source: &FileAttachments) -> (String, Vec<Attachment>) {
-    let (mut text, mut files) = (line.to_owned(), Vec::new());
+    let mut text = line.to_owned();
+    let mut files = Vec::new();
     for name in input::mentions(line, source.root()) {
         // A name that is no file of the working folder is one of the project's.
         let path = path::absolute(&name).ok().filter(|path| path.is_file());

@@ -104,7 +104,8 @@ fn open(serving: &Serving) -> Option<Redirect> {
         return None;
     }
     browser::open(&path.to_string_lossy());
-    let (opened, used) = (serving.opened(), Redirect(path.clone()));
+    let opened = serving.opened();
+    let used = Redirect(path.clone());
     tokio::spawn(async move {
         opened.await;
         drop(used);

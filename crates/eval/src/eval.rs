@@ -11,12 +11,14 @@ use llm_do_host::{
 use serde_json::json;
 
 use crate::{
+    case_report::CaseReport,
     compare,
     hosts::{Builder, Hosts},
-    report::{CaseReport, Report, Status, Trial},
+    report::Report,
     store::{EvalStore, Header},
     suite::{self, Case},
     trial::Trials,
+    trial_report::{Status, Trial},
 };
 
 const MAX_TRIALS: usize = 1_000_000;

@@ -8,7 +8,8 @@ use llm_do_host::{
     project::{Project, ProjectBuilder},
 };
 
-use crate::checks::judge;
+/// The judge's agent file.
+pub const JUDGE: &str = include_str!("checks/judge.agent");
 
 /// Creates the project's builder, with an optional model and an optional working folder.
 pub type Builder = dyn Fn(Option<&str>, Option<&Path>) -> ProjectBuilder;
@@ -76,7 +77,7 @@ impl<'a> Hosts<'a> {
     ) -> Result<(), Error> {
         if !self.judges.contains_key(&named.map(String::from)) {
             let model = chosen.or(named).map_or_else(|| self.names().swap_remove(0), String::from);
-            let project = load((self.builder)(Some(&model), None).only_agent(judge::AGENT)).await;
+            let project = load((self.builder)(Some(&model), None).only_agent(JUDGE)).await;
             let project = project.map_err(|error| {
                 Error::Usage(format!(
                     "the judge cannot use `{model}`; name another with --judge-model: {error}"

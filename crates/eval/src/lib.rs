@@ -2,30 +2,38 @@
 //!
 //! `format` is an eval file as it is written, and `suite` turns such files into cases. A trial is
 //! one run of one case with one model: `trial` runs it and applies its `checks`. `report` sums up
-//! the trials, and `compare` compares two reports.
+//! the trials, `compare` compares two reports, and `render` writes one out. `probe` tests a
+//! model instead of an agent.
 //!
 //! This crate is a part of the `llm-do` command, and its items may change in any release.
 
+mod case_report;
 mod checks;
 mod compare;
+mod comparison;
 mod eval;
 pub mod export;
 mod format;
 mod hosts;
+pub mod probe;
+pub mod render;
 mod report;
 pub mod statistics;
 mod store;
 mod suite;
 mod trace;
 mod trial;
+mod trial_report;
 
-pub use checks::judge::AGENT as JUDGE;
-pub use compare::{Baseline, Change, Comparison, reports as compare_reports};
+pub use case_report::{CaseReport, Counts};
+pub use compare::reports as compare_reports;
+pub use comparison::{Baseline, Change, Comparison};
 pub use eval::{Eval, Finished};
-pub use hosts::Builder;
-pub use report::{CaseReport, CheckResult, Counts, ModelReport, Report, Status, Trial};
+pub use hosts::{Builder, JUDGE};
+pub use report::{ModelReport, Report};
 pub use store::{EvalStore, Header as LedgerHeader, read_report};
 pub use suite::check;
+pub use trial_report::{CheckResult, Status, Trial};
 
 /// The JSON Schema of an eval file.
 pub fn schema() -> serde_json::Value {

@@ -6,8 +6,10 @@ const Z: f64 = 1.959_963_984_540_054;
 
 /// Wilson's 95% interval for the rate of `passed` in `trials`. `None` if there are no trials.
 pub fn interval(passed: usize, trials: usize) -> Option<[f64; 2]> {
-    let (k, n) = (passed as f64, trials as f64);
-    let (centre, scale) = (k + Z * Z / 2.0, n + Z * Z);
+    let k = passed as f64;
+    let n = trials as f64;
+    let centre = k + Z * Z / 2.0;
+    let scale = n + Z * Z;
     let reach = Z * (k * (n - k) / n + Z * Z / 4.0).sqrt();
     let low = if passed == 0 { 0.0 } else { (centre - reach) / scale };
     let high = if passed == trials { 1.0 } else { (centre + reach) / scale };
@@ -26,10 +28,13 @@ pub type Pair = [(usize, usize); 2];
 pub fn p_value(pairs: &[Pair]) -> f64 {
     /// Chances below this are dropped from the ends, which keeps the work near linear.
     const NEGLIGIBLE: f64 = 1e-300;
-    let (mut chances, mut least, mut observed) = (vec![1.0], 0, 0);
+    let mut chances = vec![1.0];
+    let mut least = 0;
+    let mut observed = 0;
     for &[(passed_before, before), (passed_after, after)] in pairs {
         let (first, own) = hypergeometric(before + after, passed_before + passed_after, after);
-        (least, observed) = (least + first, observed + passed_after);
+        least += first;
+        observed += passed_after;
         if own.len() > 1 {
             let mut sum = vec![0.0; chances.len() + own.len() - 1];
             for (shift, factor) in own.iter().enumerate() {
@@ -42,7 +47,8 @@ pub fn p_value(pairs: &[Pair]) -> f64 {
                 sum.iter().rposition(|&chance| chance > NEGLIGIBLE).map_or(0, |last| last + 1),
             );
             let dropped = sum.iter().take_while(|&&chance| chance <= NEGLIGIBLE).count();
-            (chances, least) = (sum.split_off(dropped), least + dropped);
+            chances = sum.split_off(dropped);
+            least += dropped;
         }
     }
     let tail = |is_in: &dyn Fn(usize) -> bool| -> f64 {
@@ -57,7 +63,8 @@ pub fn p_value(pairs: &[Pair]) -> f64 {
 /// The probability of each number of passes when `drawn` of `trials` are drawn, of which `passed`
 /// passed. Returns the smallest possible number, and the probabilities from that number on.
 fn hypergeometric(trials: usize, passed: usize, drawn: usize) -> (usize, Vec<f64>) {
-    let (least, most) = (drawn.saturating_sub(trials - passed), drawn.min(passed));
+    let least = drawn.saturating_sub(trials - passed);
+    let most = drawn.min(passed);
     // Each is the one before times a ratio. Logarithms keep many repeats from overflowing.
     let mut logs = vec![0.0];
     for k in least..most {

@@ -9,11 +9,10 @@ use std::{
 };
 
 use llm_do_batch::{Error, Ledger, LedgerWatch};
-use llm_do_host::Needs;
-use llm_do_host::{project::journal::open_private, worktree::text};
+use llm_do_host::{Needs, project::journal::open_private, worktree::text};
 use serde::{Deserialize, Serialize};
 
-use crate::report::{Report, Trial};
+use crate::{report::Report, trial_report::Trial};
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;
 

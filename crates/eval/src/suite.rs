@@ -59,7 +59,8 @@ pub(crate) fn find_files(named: &[PathBuf], root: &Path) -> Result<Vec<PathBuf>,
     // Messages name the files, which are easier to read from the current folder.
     let root =
         std::env::current_dir().ok().and_then(|here| root.strip_prefix(here).ok()).unwrap_or(root);
-    let (default, mut files) = ([root.join(EVALS_FOLDER)], Vec::new());
+    let default = [root.join(EVALS_FOLDER)];
+    let mut files = Vec::new();
     for path in if named.is_empty() { &default[..] } else { named } {
         let path = [path.clone(), root.join(path)]
             .into_iter()
@@ -116,8 +117,8 @@ pub(crate) fn read(
     source: &FileAttachments,
     report: &mut Report,
 ) -> Vec<Case> {
-    let (root, mut cases) =
-        (root.join(".").canonicalize().unwrap_or_else(|_| root.into()), Vec::new());
+    let root = root.join(".").canonicalize().unwrap_or_else(|_| root.into());
+    let mut cases = Vec::new();
     for path in files {
         let Some(mut document) = report.note(Document::open(path)) else { continue };
         let faults_before = report.diagnostics().len();
@@ -172,7 +173,8 @@ fn at(keys: &[&str]) -> impl Fn(String) -> Fault + use<> {
 
 impl Reader<'_> {
     fn cases(&self, report: &mut Report) -> Vec<Case> {
-        let (mut cases, mut uses) = (Vec::new(), HashMap::<String, usize>::new());
+        let mut cases = Vec::new();
+        let mut uses = HashMap::<String, usize>::new();
         let mut named = HashSet::new();
         if self.file.cases.is_empty() {
             report.add(self.document.error(&["cases"], "there is no case"));
@@ -235,11 +237,13 @@ impl Reader<'_> {
     }
 
     fn case(&self, spec: &CaseSpec, number: &str, row: Option<&Row>) -> Result<Case, Fault> {
-        let (fill, here) = (Fill(row), |key: &'static str| at(&["cases", number, key]));
-        let (judge_model, runtime) =
-            (self.file.judge_model.as_deref(), self.project.map(Project::runtime));
+        let fill = Fill(row);
+        let here = |key: &'static str| at(&["cases", number, key]);
+        let judge_model = self.file.judge_model.as_deref();
+        let runtime = self.project.map(Project::runtime);
         let context = Context { fill, folders: self.folders, judge_model, runtime };
-        let (mut checks, mut canned) = (Vec::new(), Vec::new());
+        let mut checks = Vec::new();
+        let mut canned = Vec::new();
         let lists = [
             (&["cases", number][..], &spec.expect, &spec.canned),
             (&[], &self.file.expect, &self.file.canned),
@@ -308,7 +312,8 @@ impl Reader<'_> {
     }
 
     fn input(&self, spec: &CaseSpec, row: Option<&Row>) -> Result<Value, String> {
-        let (fill, shape) = (Fill(row), self.shape());
+        let fill = Fill(row);
+        let shape = self.shape();
         let takes_text = self.project.is_none_or(|project| project.runtime().takes_text());
         let mut input =
             match (spec.input.as_ref().map(|input| fill.value(input)).transpose()?, row, &shape) {

@@ -65,7 +65,8 @@ impl Trace {
                 let path = self.steps.of(Some(*step_id)).to_vec();
                 // A step that was cut off is opened again by the run that resumes it.
                 if !self.calls.iter().any(|known| known.path == path && known.args == call.args) {
-                    let (by, tool) = (scope.agent.clone(), call.name.clone());
+                    let by = scope.agent.clone();
+                    let tool = call.name.clone();
                     self.calls.push(Call { by, tool, agent: None, args: call.args.clone(), path });
                 }
             }

@@ -11,17 +11,17 @@ use llm_do_host::{
     Aim, Host, RunSpec,
     project::{
         Outcome,
-        events::{Limit, RunError, RunId, RunOptions, Usage},
+        events::{Limit, RunError, RunOptions},
     },
 };
 
 use crate::{
-    checks::Subject,
+    checks::{Subject, TrialContext},
     format::Files,
     hosts::Hosts,
-    report::{CheckResult, Status, Trial},
     suite::Case,
     trace::Trace,
+    trial_report::{CheckResult, Status, Trial},
 };
 
 /// What the trials of an eval share.
@@ -31,18 +31,6 @@ pub(crate) struct Trials<'a> {
     pub(crate) spec: &'a RunSpec,
     /// One for each model, so that one which is down does not stop the others.
     pub(crate) breakers: Vec<RefCell<Breaker>>,
-}
-
-/// What the checks of one trial work with.
-pub(crate) struct TrialContext<'a> {
-    pub(crate) runner: &'a Runner<'a, Trial>,
-    pub(crate) hosts: &'a Hosts<'a>,
-    pub(crate) spec: &'a RunSpec,
-    pub(crate) host: &'a Host,
-    pub(crate) case: &'a Case,
-    pub(crate) folder: Option<&'a Path>,
-    /// The judges' runs, and what each used.
-    pub(crate) judged: RefCell<Vec<(RunId, Usage)>>,
 }
 
 impl Trials<'_> {
@@ -97,8 +85,10 @@ impl Trials<'_> {
         model: usize,
         folder: Option<&Path>,
     ) -> Result<Option<Trial>, Error> {
-        let (mut spec, mut trace) = (self.spec.clone(), Trace::default());
-        (spec.input, spec.agent) = (case.input.clone(), case.agent.clone());
+        let mut spec = self.spec.clone();
+        let mut trace = Trace::default();
+        spec.input = case.input.clone();
+        spec.agent = case.agent.clone();
         spec.overrides.variables.extend(case.variables.clone());
         if !case.canned.is_empty() {
             spec.options.insert(RunOptions::default()).canned.clone_from(&case.canned);
@@ -118,14 +108,22 @@ impl Trials<'_> {
             return Ok(Some(without_an_answer(trial, &ended)));
         };
         let Self { runner, hosts, spec, .. } = *self;
-        let scene =
-            TrialContext { runner, hosts, spec, host, case, folder, judged: RefCell::default() };
-        let subject = Subject { answer, ended: &ended, trace: &trace, scene: &scene };
+        let context = TrialContext {
+            runner,
+            hosts,
+            spec,
+            host,
+            case_name: &case.name,
+            input: &case.input,
+            folder,
+            judged: RefCell::default(),
+        };
+        let subject = Subject { answer, ended: &ended, trace: &trace, context: &context };
         for check in &case.checks {
             let Some(result) = check.apply(&subject).await? else { return Ok(None) };
             trial.checks.push(result);
         }
-        for (run, usage) in scene.judged.take() {
+        for (run, usage) in context.judged.take() {
             trial.judge_run_ids.extend(Some(run).filter(|_| !self.spec.no_journal));
             trial.judge_usage += usage;
         }
@@ -183,7 +181,8 @@ async fn lay_out(files: Files) -> io::Result<PathBuf> {
 fn copy_into(source: &Path, folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(source)? {
         let entry = entry?;
-        let (from, to) = (entry.path(), folder.join(entry.file_name()));
+        let from = entry.path();
+        let to = folder.join(entry.file_name());
         match entry.file_type()? {
             // The source may be the temporary folder itself.
             kind if kind.is_dir() && !to.starts_with(&from) => {

@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     client::Fleet,
-    log::reader::{Cursor, POLL_EVERY},
+    log::cursor::{Cursor, POLL_EVERY},
     now_ms,
     temporal::Closed,
     worker::REFUSED,

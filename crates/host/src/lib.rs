@@ -70,7 +70,7 @@ pub use {
     llm_do_worktree as worktree,
     notifier::Warn,
     remote::{Following, Order, Place, Remote, RemoteRun, Standing, Watcher},
-    run_changes::{ChangesError, RunChanges, quoted_path},
+    run_changes::{ChangesError, RunChanges},
     task::{
         Aim, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,
         kept_rules_for,

@@ -1,16 +1,13 @@
 //! Reads, undoes and redoes what a stored run has changed in its working folder.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::PathBuf};
 
 use llm_do_project::{
     events::RunId,
     journal::{RestoredFiles, RunDecision, RunInfo, Status},
     runtime::new_run_id,
 };
-use llm_do_worktree::{Direction, Extent, Record, Restored};
+use llm_do_worktree::{Direction, Extent, Record, Restored, quoted_path};
 
 use crate::{
     error::{HostError, short},
@@ -217,23 +214,4 @@ async fn note_restored(
 fn cut(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
     let more = lines.len().saturating_sub(MAX_LISTED);
     lines.take(MAX_LISTED).chain((more > 0).then(|| format!("… and {more} more")))
-}
-
-/// A path as git writes it: in quotes and with escapes, if it has anything that could break a line.
-pub fn quoted_path(path: &Path) -> String {
-    match path.to_str().filter(|text| {
-        !text.contains(|letter: char| letter.is_control() || "\"\\".contains(letter))
-    }) {
-        Some(plain) => plain.to_owned(),
-        None => {
-            let escape = |&byte: &u8| match byte {
-                b'"' | b'\\' | ..b' ' | 0x7f.. => format!("\\{byte:03o}"),
-                _ => char::from(byte).to_string(),
-            };
-            format!(
-                "\"{}\"",
-                path.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>()
-            )
-        }
-    }
 }

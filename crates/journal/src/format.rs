@@ -13,7 +13,7 @@ use llm_do_runtime_events::{AgentScope, EventKind, MessageId, RunId, RuntimeEven
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Marks, Status, blobs::histories::SharedHistory};
+use crate::{Marks, Status};
 
 /// The version that is written. Every earlier one is read too.
 pub const FORMAT_VERSION: u64 = 2;
@@ -215,4 +215,12 @@ fn nesting(json: &[u8]) -> usize {
         }
     }
     deepest
+}
+
+/// A reference to a stored history, which holds the items of a list from its second one on.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SharedHistory {
+    /// The list's key in the `context` of the run's options, or `None` for the option `earlier`.
+    pub(crate) context_key: Option<String>,
+    pub(crate) name: String,
 }

@@ -17,6 +17,7 @@ mod private;
 mod progress;
 mod reader;
 mod removal;
+mod status;
 mod store;
 mod summary;
 mod writer;
@@ -38,9 +39,9 @@ pub use notes::{NoteMode, Notes};
 pub use private::open as open_private;
 pub use progress::{Progress, WaitingCall};
 pub use reader::Reader;
+pub use status::Status;
 pub use store::Store;
 #[doc(hidden)]
 pub use store::is_plain;
-pub use summary::Status;
 #[doc(hidden)]
 pub use writer::{SyncHandle, Writer, stores_blobs};

@@ -4,7 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use llm_do_runtime_events::{AgentEvent, EventKind, RuntimeEvent};
+use llm_do_runtime_events::{AgentEvent, EventKind, RunId, RuntimeEvent};
 use serde::de::IgnoredAny;
 
 use crate::{
@@ -231,5 +231,16 @@ impl Iterator for Reader {
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.next_kind().transpose()?;
         Some(next.map(|(at, kind)| RuntimeEvent::new(self.header.run_id.clone(), at, kind)))
+    }
+}
+
+impl Store {
+    /// Opens a run's journal, also one that is kept only because a later run needs it.
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`Reader::open`].
+    pub fn open(&self, run: &RunId) -> Result<Reader> {
+        Ok(Reader::open(&self.locate(run.as_str())?)?.with_histories_from(Some(self)))
     }
 }

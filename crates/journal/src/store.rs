@@ -8,11 +8,9 @@ use std::{
 use llm_do_runtime_events::RunId;
 
 use crate::{
-    JournalError, Reader,
+    JournalError,
     error::{Result, cannot},
-    format::End,
     private,
-    summary::Summary,
 };
 
 const ENDING: &str = ".jsonl";
@@ -52,30 +50,6 @@ impl Store {
             }
             (None, _) => Err(JournalError::NotFound(prefix.into())),
         }
-    }
-
-    pub(crate) fn summary(&self, run: &RunId) -> Result<Summary> {
-        self.ends(run).map(|(summary, _)| summary)
-    }
-
-    pub(crate) fn ends(&self, run: &RunId) -> Result<(Summary, Option<End>)> {
-        let path = self.path_of(run.as_str())?;
-        let journal = Reader::open(&path).map_err(|error| match error {
-            JournalError::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
-                JournalError::NotFound(run.to_string())
-            }
-            error => error,
-        });
-        Summary::of(journal?).map_err(cannot("read", &path))
-    }
-
-    /// Opens a run's journal, also one that is kept only because a later run needs it.
-    ///
-    /// # Errors
-    ///
-    /// The errors of [`Reader::open`].
-    pub fn open(&self, run: &RunId) -> Result<Reader> {
-        Ok(Reader::open(&self.locate(run.as_str())?)?.with_histories_from(Some(self)))
     }
 
     /// The folder for the record of what `run` changed in its working folder. It is removed with the run.

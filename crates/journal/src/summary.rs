@@ -1,57 +1,21 @@
 //! The summary of a run that its journal's first and last lines give.
 
 use std::{
-    fmt,
     io::{self, Read, Seek, SeekFrom},
     time::UNIX_EPOCH,
 };
 
-use llm_do_runtime_events::Outcome;
-use serde::{Deserialize, Serialize};
+use llm_do_runtime_events::RunId;
 
 use crate::{
-    Header, Reader,
+    Header, JournalError, Reader, Store,
+    error::{Result, cannot},
     format::{self, End, Record},
+    status::Status,
 };
 
 /// Larger than any end record.
 const TAIL_BYTES: u64 = 512;
-
-/// The status of a stored run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Status {
-    /// Its process is still running it.
-    Running,
-    /// Its process died.
-    Interrupted,
-    /// It answered.
-    Completed,
-    /// It failed, reached a limit or lacked an approval.
-    Error,
-    /// It was stopped from outside.
-    Cancelled,
-    /// It waits for its caller.
-    Paused,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl From<&Outcome> for Status {
-    fn from(outcome: &Outcome) -> Self {
-        match outcome {
-            Outcome::Completed(_) => Self::Completed,
-            Outcome::Cancelled(_) => Self::Cancelled,
-            Outcome::Paused => Self::Paused,
-            Outcome::Failed(_) => Self::Error,
-        }
-    }
-}
 
 /// What the two ends of a journal say.
 pub(crate) struct Summary {
@@ -82,5 +46,22 @@ impl Summary {
             header,
         };
         Ok((summary, None))
+    }
+}
+
+impl Store {
+    pub(crate) fn summary(&self, run: &RunId) -> Result<Summary> {
+        self.ends(run).map(|(summary, _)| summary)
+    }
+
+    pub(crate) fn ends(&self, run: &RunId) -> Result<(Summary, Option<End>)> {
+        let path = self.path_of(run.as_str())?;
+        let journal = Reader::open(&path).map_err(|error| match error {
+            JournalError::Io { source, .. } if source.kind() == io::ErrorKind::NotFound => {
+                JournalError::NotFound(run.to_string())
+            }
+            error => error,
+        });
+        Summary::of(journal?).map_err(cannot("read", &path))
     }
 }

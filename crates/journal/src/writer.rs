@@ -14,9 +14,9 @@ use serde::Serialize;
 
 use crate::{
     Claim, Header, JournalError, Origin, Store,
-    blobs::{attachments, histories::SharedHistory},
+    blobs::attachments,
     error::{Result, cannot},
-    format::{End, Sum},
+    format::{End, SharedHistory, Sum},
     private,
 };
 

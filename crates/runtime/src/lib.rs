@@ -61,7 +61,8 @@ pub use agent::{
     model::{LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
     server_step::ServerStep,
     tool::{Tool, ToolContext},
-    toolset::{Toolset, ToolsetContext},
+    toolset::Toolset,
+    toolset_context::ToolsetContext,
 };
 
 pub use async_trait::async_trait;

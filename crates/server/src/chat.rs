@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     api::{Event, ItemBody, ItemStatus, OutputItem, Part, Response, ResponseStatus},
+    body::to_bytes,
     error::ApiError,
-    wire::to_bytes,
 };
 
 #[derive(Clone, Default, Serialize, JsonSchema)]

@@ -205,7 +205,7 @@ fn take_answers(
         match (call.and_then(|call| Some((call.step_id, item.to_answer()?))), &item) {
             (Some(answer), _) => {
                 // Some clients send back what the model said, too.
-                rest.retain(|item: &InputItem| !item.is_the_models());
+                rest.retain(|item: &InputItem| !item.is_from_model());
                 answers.push(answer);
                 has_decision |= is_decision;
             }

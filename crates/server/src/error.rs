@@ -7,7 +7,7 @@ use llm_do_project::journal::JournalError;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::wire::json;
+use crate::body::json;
 
 /// The body of every reply that is not a success.
 #[derive(Debug, Serialize, JsonSchema)]

@@ -18,7 +18,7 @@ use llm_do_project::{
 };
 use tempfile::TempDir;
 
-use crate::{error::ApiError, retries::Digest};
+use crate::{error::ApiError, request_digest::Digest};
 
 pub(crate) const HEADER: &str = "Idempotency-Key";
 const MAX_KEY_BYTES: usize = 255;

@@ -11,7 +11,10 @@ use llm_do_project::{
     runtime::{SteerHandle, exact_json, new_run_id},
 };
 use serde_json::{Value, json};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc, oneshot},
+    task::spawn_blocking,
+};
 
 use crate::{
     api::Response,
@@ -20,8 +23,8 @@ use crate::{
     idempotency::{self, HeldKey},
     references,
     relay::{Receivers, Relay},
-    request::{CheckedRequest, History},
-    retries::Digest,
+    request::{CheckedRequest, History, ResponseRequest},
+    request_digest::Digest,
     state::State,
     translate::Context,
     wire::Wire,
@@ -191,4 +194,21 @@ fn to_spec(
 fn input_for(runtime: &Runtime, text: String) -> Value {
     let fields = (!runtime.takes_text()).then(|| exact_json::from_str(&text).ok()).flatten();
     fields.map_or_else(|| json!({ "input": text }), Value::Object)
+}
+
+/// Checks the request and compiles its schemas. A client's schema may be costly, so that is done on
+/// a blocking thread.
+pub(crate) async fn check_request(
+    state: &State,
+    request: ResponseRequest,
+) -> Result<CheckedRequest, ApiError> {
+    let can_store = state.can_store();
+    let request = if request.schemas().next().is_none() {
+        request.check(can_store)?
+    } else {
+        spawn_blocking(move || request.check(can_store)).await.map_err(ApiError::internal)??
+    };
+    let entry = state.host.project().runtime().entry_name();
+    state.check_served(request.agent.as_deref().unwrap_or(entry))?;
+    Ok(request)
 }

@@ -4,6 +4,7 @@
 //! function of those events, so a stored one is rebuilt from the run's journal, and nothing else is kept.
 
 mod api;
+mod body;
 mod chat;
 mod compact;
 mod continuation;
@@ -15,6 +16,7 @@ mod metrics;
 mod references;
 mod relay;
 mod request;
+mod request_digest;
 mod retries;
 mod routes;
 mod serve;

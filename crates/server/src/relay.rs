@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    api::Response, error::ApiError, retries::Digest, state::State, translate::Translator,
+    api::Response, error::ApiError, request_digest::Digest, state::State, translate::Translator,
     wire::Wire,
 };
 

@@ -24,7 +24,7 @@ use llm_do_project::{
     journal::{Store, digest, open_private},
 };
 
-use crate::{api::response_id, error::ApiError};
+use crate::{api::response_id, error::ApiError, request_digest::Digest};
 
 const RETRY_COUNT: &str = "x-stainless-retry-count";
 /// The SDKs wait 8 s at most before a retry.
@@ -33,16 +33,6 @@ const MAX_REMEMBERED: usize = 4096;
 /// How long a note is kept. It is written early in its request, and the SDKs wait ten minutes for
 /// an answer.
 const NOTED_FOR: Duration = Duration::from_secs(3600);
-
-/// A digest that identifies a request's body and this project.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Digest(String);
-
-impl Digest {
-    pub(crate) fn as_str(&self) -> &str {
-        &self.0
-    }
-}
 
 /// A request whose client has disconnected, whether or not its run had side effects.
 struct Abandoned {

@@ -21,17 +21,18 @@ use tokio::{sync::OwnedSemaphorePermit, task::spawn_blocking, time::timeout};
 
 use crate::{
     api::{self, run_of},
+    body::json,
     chat::{self, ChatStream},
     compact::{self, CompactRequest},
     error::ApiError,
     guard, idempotency,
-    launch::{Begun, Delivery, Launched, launch},
-    request::{self, ChatRequest, CheckedRequest, ResponseRequest},
-    retries::Digest,
+    launch::{Begun, Delivery, Launched, check_request, launch},
+    request::{self, ChatRequest, ResponseRequest},
+    request_digest::Digest,
     socket,
     state::State,
     stored::{self, Replay},
-    wire::{self, Wire, json},
+    wire::{self, Wire},
 };
 
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -161,23 +162,6 @@ fn run_named(id: &str) -> Result<RunId, ApiError> {
     run_of(id).ok_or_else(|| ApiError::no_response(id))
 }
 
-/// Checks the request and compiles its schemas. A client's schema may be costly, so that is done on
-/// a blocking thread.
-pub(crate) async fn check(
-    state: &State,
-    request: ResponseRequest,
-) -> Result<CheckedRequest, ApiError> {
-    let can_store = state.can_store();
-    let request = if request.schemas().next().is_none() {
-        request.check(can_store)?
-    } else {
-        spawn_blocking(move || request.check(can_store)).await.map_err(ApiError::internal)??
-    };
-    let entry = state.host.project().runtime().entry_name();
-    state.check_served(request.agent.as_deref().unwrap_or(entry))?;
-    Ok(request)
-}
-
 /// What a request for a run has in its headers.
 struct RunHeaders {
     key: Option<Vec<u8>>,
@@ -213,7 +197,7 @@ async fn deliver(
     wire: Option<Wire>,
     can_ask: bool,
 ) -> Result<Delivered, ApiError> {
-    let mut request = check(state, request).await?;
+    let mut request = check_request(state, request).await?;
     request.options.traceparent = asked.traceparent;
     let (streams, in_background) = (wire.is_some(), request.echo.background);
     let delivery = match wire {

@@ -15,9 +15,10 @@ use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
     api::{Response, StreamEvent, response_id},
+    body::to_bytes,
     error::ApiError,
     translate::{Context, Translator},
-    wire::{Wire, to_bytes},
+    wire::Wire,
 };
 
 async fn first_of(events: &mut Events) -> Result<RuntimeEvent, ApiError> {

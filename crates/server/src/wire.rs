@@ -4,14 +4,13 @@ use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::{Body, Bytes},
-    http::header,
     response::{IntoResponse, Response},
 };
-use serde::Serialize;
 use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
     api::{Event, ResponseError, StreamEvent},
+    body::to_bytes,
     chat::ChatStream,
 };
 
@@ -58,15 +57,6 @@ fn write_event(event: &StreamEvent, out: &mut Vec<u8>) {
     for piece in [b"event: ", name, b"\ndata: ", &json, b"\n\n"] {
         out.extend_from_slice(piece);
     }
-}
-
-pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    // Only a map whose keys are not text could fail, and there is none.
-    serde_json::to_vec(value).unwrap_or_default()
-}
-
-pub(crate) fn json(value: &impl Serialize) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], to_bytes(value)).into_response()
 }
 
 /// Sends `chunks` as they come. `held` is dropped when they end, or when the client leaves.

@@ -57,7 +57,7 @@ pub use prompt::{Answer, Prompt, Question, Reply};
 pub use rich::TypingLine;
 pub use rich::{RichDisplay, Screen};
 #[doc(hidden)]
-pub use run_list::{ListedRun, RunNotes, annotated_run_list};
+pub use run_list::{ListedRun, RunNotes, run_list};
 
 #[doc(hidden)]
 pub use tally::Tally;

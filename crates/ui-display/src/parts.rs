@@ -8,7 +8,6 @@ pub use crate::{
     preview::{cost, counted, duration, one_line},
     progress::ManyRuns,
     table::table,
-    timeline::html::{Escaped, STYLE as PAGE_STYLE},
 };
 
 /// What a piece of text means to its reader.

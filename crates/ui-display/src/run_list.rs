@@ -18,7 +18,7 @@ const TASK_COLUMNS: usize = 12;
 /// The usual total width of the other columns.
 const OTHER_COLUMNS: usize = 66;
 
-/// One row of [`annotated_run_list`].
+/// One row of [`run_list`].
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "they are the table's columns")]
 pub struct ListedRun<'a> {
@@ -31,7 +31,7 @@ pub struct ListedRun<'a> {
     pub cost_usd: Option<f64>,
 }
 
-/// What a row of [`annotated_run_list`] may have besides.
+/// What a row of [`run_list`] may have besides.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RunNotes {
@@ -45,7 +45,7 @@ pub struct RunNotes {
 
 /// The runs as a table, for a terminal of this many columns.
 /// It has a column for each kind of note that some run has.
-pub fn annotated_run_list<'a>(
+pub fn run_list<'a>(
     runs: impl Iterator<Item = (ListedRun<'a>, RunNotes)>,
     columns: usize,
     look: Look,

@@ -6,6 +6,7 @@
 
 pub mod clean;
 pub mod diff;
+pub mod html;
 pub mod preview;
 mod state;
 mod tally;

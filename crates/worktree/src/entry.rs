@@ -3,37 +3,15 @@
 use std::{
     fs::Metadata,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime},
 };
-
-use serde::{Deserialize, Serialize};
 
 use crate::{
     copies::Content,
     format::{Identity, Name, Seal, Stored},
     is_placeholder, platform,
+    stamp::{Stamp, nanoseconds},
 };
-
-/// Metadata that changes when a file does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub(crate) size: u64,
-    pub(crate) inode: u64,
-    /// The inode's change time, in Unix nanoseconds.
-    pub(crate) changed_at: u64,
-}
-
-impl Stamp {
-    /// The stamp of the file that has this metadata.
-    pub fn of(metadata: &Metadata) -> Self {
-        let changed_at = nanoseconds(platform::changed_at(metadata));
-        Self { size: metadata.len(), inode: platform::inode(metadata), changed_at }
-    }
-}
-
-pub(crate) fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
-}
 
 pub(crate) fn now() -> u64 {
     nanoseconds(SystemTime::now())

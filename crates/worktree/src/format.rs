@@ -18,7 +18,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{entry::Stamp, pack::Span, platform};
+use crate::{pack::Span, platform, stamp::Stamp};
 
 pub(crate) const VERSION: u32 = 2;
 pub(crate) const LOG: &str = "log.jsonl";

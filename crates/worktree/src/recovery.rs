@@ -17,10 +17,11 @@ use crate::{
     baseline::COPIES_FOLDER,
     compact,
     copies::{Care, Copies},
-    entry::{self, Entry, Stamp, nanoseconds},
+    entry::{self, Entry},
     format::{self, Author, CONTENTS, DRAFT, INDEX, IndexLine, LOG, Stored},
     pack::Pack,
     record::{Log, Side, Stretch},
+    stamp::{Stamp, nanoseconds},
     tracker::{OwnPaths, Tracker},
 };
 

@@ -16,9 +16,10 @@ use crate::{
     baseline::{FolderState, SharedFolder},
     copies::Care,
     draft::Draft,
-    entry::{self, Change, Entry, is_before, nanoseconds},
+    entry::{self, Change, Entry, is_before},
     format::{Author, Line, Name},
     neighbours::Blame,
+    stamp::nanoseconds,
     uncopied,
 };
 

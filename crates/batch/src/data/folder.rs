@@ -11,7 +11,10 @@ use llm_do_host::{
 };
 use serde_json::Map;
 
-use super::{Halt, Kind, Row, Sink};
+use super::{
+    row::{Kind, Row},
+    sink::{Halt, Sink},
+};
 
 /// What Windows leaves in a folder.
 const CLUTTER: [&str; 2] = ["Thumbs.db", "desktop.ini"];

@@ -9,7 +9,11 @@ use llm_do_host::project::runtime::exact_json;
 use serde::de::{self, Deserializer as _, SeqAccess, Visitor};
 use serde_json::{Deserializer, Map, Value, value::RawValue};
 
-use super::{Halt, Kind, Row, Sink, row_limit::RowLimit};
+use super::{
+    row::{Kind, Row},
+    row_limit::RowLimit,
+    sink::{Halt, Sink},
+};
 
 fn add(place: String, value: Value, sink: &mut Sink<'_>) -> Result<(), Halt> {
     let cells = match value {
@@ -24,7 +28,8 @@ pub(super) fn read_lines(reader: impl Read, sink: &mut Sink<'_>) -> Result<(), H
     let limit = RowLimit::default();
     for (number, line) in (1..).zip(BufReader::new(limit.guard(reader)).lines()) {
         limit.end_row();
-        let (line, place) = (line?, format!("line {number}"));
+        let line = line?;
+        let place = format!("line {number}");
         // Files that were joined with `cat` each bring their byte-order mark.
         match exact_json::from_str(line.trim_start_matches('\u{feff}')) {
             _ if line.trim().is_empty() => {}
@@ -45,7 +50,8 @@ pub(super) fn read_lines(reader: impl Read, sink: &mut Sink<'_>) -> Result<(), H
 }
 
 pub(super) fn read_array(reader: impl Read, sink: &mut Sink<'_>) -> Result<(), Halt> {
-    let (limit, mut halt) = (RowLimit::default(), None);
+    let limit = RowLimit::default();
+    let mut halt = None;
     let mut parser = Deserializer::from_reader(BufReader::new(limit.guard(reader)));
     let items = Items { sink, limit: &limit, halt: &mut halt };
     parser.deserialize_seq(items).and_then(|()| parser.end()).map_err(|error| match halt {

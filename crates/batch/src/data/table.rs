@@ -5,7 +5,11 @@ use std::{fs::File, io::Read};
 use csv::{ReaderBuilder, StringRecord};
 use serde_json::Map;
 
-use super::{Halt, Kind, Row, Sink, Wanted, folded, quoted_list, row_limit::RowLimit};
+use super::{
+    row::{Kind, Row, Wanted, folded, quoted_list},
+    row_limit::RowLimit,
+    sink::{Halt, MAX_COLUMNS, Sink},
+};
 use crate::lines::ReaderAt;
 
 /// The header is looked for in this much of the file's start, and in this many rows of that.
@@ -91,8 +95,8 @@ pub(super) fn read(text: &File, wanted: &Wanted, sink: &mut Sink<'_>) -> Result<
     let mut head = Vec::new();
     ReaderAt::new(text, 0).take(HEAD_BYTES as u64).read_to_end(&mut head)?;
     let header = find_header(&head, wanted).map_err(Halt::Fault)?;
-    if header.names().count() > super::MAX_COLUMNS {
-        return Err(Halt::Fault(format!("it has over {} columns", super::MAX_COLUMNS)));
+    if header.names().count() > MAX_COLUMNS {
+        return Err(Halt::Fault(format!("it has over {} columns", MAX_COLUMNS)));
     }
     let names = column_names(&header, wanted).map_err(Halt::Fault)?;
     let lines_above = head[..header.offset as usize].iter().filter(|&&byte| byte == b'\n').count();
@@ -133,7 +137,8 @@ pub(super) fn read(text: &File, wanted: &Wanted, sink: &mut Sink<'_>) -> Result<
             continue;
         }
         if row.iter().skip(names.len()).any(|cell| !cell.trim().is_empty()) {
-            let (count, sign) = (names.len(), char::from(separator));
+            let count = names.len();
+            let sign = char::from(separator);
             let fault = format!(
                 "it has more cells than the header's {count}; put quotes around a cell that has {sign:?} in it"
             );

@@ -5,7 +5,7 @@ use std::path::Path;
 use llm_do_host::project::Runtime;
 use serde_json::Value;
 
-use super::RowResult;
+use super::row_result::RowResult;
 use crate::{
     data::{Outline, folded, to_text},
     spool::CheckedRow,
@@ -50,7 +50,8 @@ impl Table {
 
     /// Adds the columns that `answer` needs and its schema did not foresee. True if there were any.
     pub(super) fn make_room_for(&mut self, answer: &Value) -> bool {
-        let (before, mut pending) = (self.answer_columns.len(), vec![(Vec::new(), answer)]);
+        let before = self.answer_columns.len();
+        let mut pending = vec![(Vec::new(), answer)];
         while let Some((keys, value)) = pending.pop() {
             match value {
                 _ if value.is_null()

@@ -113,7 +113,8 @@ fn read_messages(
 #[async_trait]
 impl Approver for StdinApprover {
     async fn decide(&self, request: &ApprovalRequest) -> Decision {
-        let (id, mut inbox) = (request.approval_id, self.0.subscribe());
+        let id = request.approval_id;
+        let mut inbox = self.0.subscribe();
         // It cannot fail while `self` holds the sender.
         let _ = inbox
             .wait_for(|inbox| inbox.has_ended || inbox.answers.contains_key(&id))

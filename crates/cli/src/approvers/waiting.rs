@@ -6,8 +6,8 @@ use llm_do_ui_display::short_id;
 use crate::{display::SharedDisplay, output::tell};
 
 pub(crate) fn notice(run: &RunId, request: &ApprovalRequest) -> String {
-    let (call, agent) =
-        (format!("{} {}", short_id(run), request.step_id), request.agent_path.last());
+    let call = format!("{} {}", short_id(run), request.step_id);
+    let agent = request.agent_path.last();
     // Include only names from the project. Text from a model could be mistaken for another command.
     if request.form.is_some() {
         return format!(

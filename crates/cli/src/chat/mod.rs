@@ -7,8 +7,9 @@ use std::{io::IsTerminal, sync::Mutex};
 
 use llm_do_host::{Conversation, Host, HostError, Launch};
 use llm_do_project::{
-    CancelHandle, Outcome, Project, RuntimeEvent, journal::Header, runtime::SteerHandle,
-    runtime::exact_json,
+    CancelHandle, Outcome, Project, RuntimeEvent,
+    journal::Header,
+    runtime::{SteerHandle, exact_json},
 };
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{LineEditor, Tally, TerminalMode, short_id};
@@ -18,6 +19,7 @@ use self::undo::UndoStack;
 use crate::{
     approvers::CommandApprover,
     args::RunFlags,
+    chat_command::command_in,
     display::{Display, terminal_look},
     exit::Exit,
     input,
@@ -180,7 +182,8 @@ impl Chat {
             self.say(&first).await;
         }
         while self.cancel.reason().is_none() {
-            let (editor, unsent) = (editor.clone(), std::mem::take(&mut self.unsent));
+            let editor = editor.clone();
+            let unsent = std::mem::take(&mut self.unsent);
             let reading = tokio::task::spawn_blocking(move || {
                 let Ok(mut editor) = editor.lock() else { return Ok(None) };
                 editor.prefill(&unsent);
@@ -333,15 +336,4 @@ impl Chat {
             tell("");
         }
     }
-}
-
-/// Splits a chat command into its name and argument. A path, or pasted lines that begin with a
-/// slash, are not a command.
-pub(crate) fn command_in(message: &str) -> Option<(&str, &str)> {
-    let line = message.trim_end().strip_prefix('/').filter(|line| !line.contains('\n'))?;
-    let (name, argument) = line.split_once(' ').unwrap_or((line, ""));
-    let is_a_prompt = name.contains("__")
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    (is_a_prompt || name.bytes().all(|byte| byte.is_ascii_alphabetic()))
-        .then(|| (name, argument.trim()))
 }

@@ -29,7 +29,8 @@ fn words(text: &str) -> Vec<String> {
 
 /// Arguments go by their order or as `name=value`. The last one takes all the words that are left.
 fn arguments(prompt: &McpPrompt, typed: &str) -> Result<Map<String, Value>, String> {
-    let (mut given, mut rest) = (Map::new(), Vec::new());
+    let mut given = Map::new();
+    let mut rest = Vec::new();
     for word in words(typed) {
         match word
             .split_once('=')
@@ -91,8 +92,8 @@ impl Chat {
         let command =
             command.strip_prefix("mcp__").filter(|rest| rest.contains("__")).unwrap_or(command);
         let fetch = async {
-            let (session, unknown) =
-                (self.conversation.session(), format!("there is no prompt /{command}"));
+            let session = self.conversation.session();
+            let unknown = format!("there is no prompt /{command}");
             let server =
                 self.project().mcp_servers().iter().find(|server| server.may_have(command));
             let server =

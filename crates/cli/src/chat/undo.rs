@@ -8,7 +8,7 @@ use llm_do_project::events::RunId;
 
 use crate::{
     output::tell,
-    runs::{Error, changes::print_diff},
+    runs::{changes::print_diff, error::RunsError},
 };
 
 #[derive(Default)]
@@ -27,8 +27,12 @@ impl UndoStack {
         self.done.push(turn);
     }
 
-    pub(super) async fn command(&mut self, name: &str, runs: Option<&Runs>) -> Result<(), Error> {
-        let runs = runs.ok_or("a chat with --no-journal keeps no record of its changes")?;
+    pub(super) async fn command(
+        &mut self,
+        name: &str,
+        runs: Option<&Runs>,
+    ) -> Result<(), RunsError> {
+        let runs = runs.ok_or(RunsError::ChatNotStored)?;
         let (from, to, direction) = match name {
             "redo" => (&mut self.undone, &mut self.done, Direction::Redo),
             _ => (&mut self.done, &mut self.undone, Direction::Undo),
@@ -51,7 +55,7 @@ impl UndoStack {
 async fn newest_with_changes(
     runs: &Runs,
     turns: &mut Vec<RunId>,
-) -> Result<Option<RunChanges>, Error> {
+) -> Result<Option<RunChanges>, RunsError> {
     while let Some(turn) = turns.last() {
         // A turn that has been removed has no record.
         if runs.log().info(turn).await.is_ok() {

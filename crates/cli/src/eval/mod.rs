@@ -1,9 +1,6 @@
 //! `llm-do eval`.
 
-mod html;
-mod junit;
 mod text;
-mod wording;
 
 use std::{
     fs,
@@ -12,7 +9,7 @@ use std::{
 };
 
 use llm_do_batch::Error;
-use llm_do_eval::{Builder, Eval, Finished, Report};
+use llm_do_eval::{Builder, Eval, Finished, Report, render};
 use llm_do_project::{CancelHandle, ProjectBuilder};
 
 use crate::{
@@ -30,7 +27,9 @@ pub(crate) fn eval(args: &EvalArgs) -> Exit {
 }
 
 fn builder(args: &EvalArgs) -> Box<Builder> {
-    let (adjust, rest, typed) = (args.flags.adjustment(), args.choices.clone(), args.path.clone());
+    let adjust = args.flags.adjustment();
+    let rest = args.choices.clone();
+    let typed = args.path.clone();
     let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
     let files: Vec<_> =
         args.files.iter().filter(|path| path.exists()).map(|path| absolute(path)).collect();
@@ -50,7 +49,8 @@ fn builder(args: &EvalArgs) -> Box<Builder> {
 }
 
 async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
-    let (flags, prints_events) = (&args.flags, args.flags.output.display == DisplayChoice::Json);
+    let flags = &args.flags;
+    let prints_events = args.flags.output.display == DisplayChoice::Json;
     if prints_events && args.json {
         return Err(Error::Usage(
             "--json and --display json would share stdout; choose one".into(),
@@ -102,19 +102,23 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         }
     };
     let written = write_files(&report, args);
-    let printed = match () {
-        () if args.json => print(
-            &serde_json::to_string(&report).map_err(|error| Error::Storage(error.to_string()))?,
-        ),
-        () if prints_events => Exit::Success,
-        () => print(&text::report(&report, args, stdout_look().0)),
+    let printed = if args.json {
+        print(&serde_json::to_string(&report).map_err(|error| Error::Storage(error.to_string()))?)
+    } else if prints_events {
+        Exit::Success
+    } else {
+        print(&text::report(&report, args, stdout_look().0))
     };
-    Ok(match () {
-        () if let Err(message) = written => fail(Exit::Failed, &message),
-        () if printed != Exit::Success => printed,
-        () if report.counts.errors > 0 => Exit::Failed,
-        () if report.meets(args.threshold) => Exit::Success,
-        () => Exit::CheckFailed,
+    Ok(if let Err(error) = written {
+        fail(Exit::Failed, &error.to_string())
+    } else if printed != Exit::Success {
+        printed
+    } else if report.counts.errors > 0 {
+        Exit::Failed
+    } else if report.meets(args.threshold) {
+        Exit::Success
+    } else {
+        Exit::CheckFailed
     })
 }
 
@@ -134,10 +138,9 @@ fn check_writable(path: &Path) -> io::Result<()> {
     }
 }
 
-fn write_files(report: &Report, args: &EvalArgs) -> Result<(), String> {
-    let write = |path: &Path, text: String| {
-        fs::write(path, text).map_err(|error| format!("cannot write {}: {error}", path.display()))
-    };
-    let junit = args.junit.iter().try_for_each(|path| write(path, junit::report(report)));
-    args.html.iter().try_for_each(|path| write(path, html::report(report))).and(junit)
+fn write_files(report: &Report, args: &EvalArgs) -> Result<(), Error> {
+    let write =
+        |path: &Path, text: String| fs::write(path, text).map_err(Error::cannot("write", path));
+    let junit = args.junit.iter().try_for_each(|path| write(path, render::junit(report)));
+    args.html.iter().try_for_each(|path| write(path, render::html(report))).and(junit)
 }

@@ -1,12 +1,11 @@
 //! The report of an eval, for a terminal or a log.
 
-use llm_do_eval::{CaseReport, Report, Status};
+use llm_do_eval::{CaseReport, Report, Status, render::wording};
 use llm_do_ui_display::{
     Look, clean,
     parts::{Tone, duration, one_line, paint, table},
 };
 
-use super::wording;
 use crate::args::EvalArgs;
 
 /// The most cases that are shown. `-v` and the other reports have the rest.

@@ -68,12 +68,14 @@ fn warn_of_surprises(project: &Project) {
 
 async fn work(args: &WorkerArgs) -> Result<(), String> {
     telemetry::warn_at_once();
-    let (path, model, env_file) = (args.path.clone(), args.model.clone(), args.env_file.clone());
+    let path = args.path.clone();
+    let model = args.model.clone();
+    let env_file = args.env_file.clone();
     let builder = move |variant: &Variant| {
         let mut choice =
             Choice { model: variant.model.clone().or(model.clone()), ..Choice::default() };
-        (choice.rest.fallback_model, choice.rest.env_file) =
-            (variant.fallback_models.clone(), env_file.clone());
+        choice.rest.fallback_model = variant.fallback_models.clone();
+        choice.rest.env_file = env_file.clone();
         if variant.is_judge {
             choice.project(&path).only_agent(llm_do_eval::JUDGE)
         } else {

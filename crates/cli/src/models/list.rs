@@ -57,7 +57,8 @@ fn providers(listings: &[ProviderListing]) -> String {
 }
 
 fn models<'a>(listings: impl Iterator<Item = &'a ProviderListing>, most: usize) -> String {
-    let (mut rows, mut notes) = (Vec::new(), String::new());
+    let mut rows = Vec::new();
+    let mut notes = String::new();
     for ProviderListing { prefix, models, .. } in listings {
         if models.len() > most {
             notes += &format!("`llm-do models list {prefix}` lists its {} models.\n", models.len());
@@ -94,7 +95,8 @@ fn settings(available: &AvailableModels) -> String {
         .aliases()
         .map(|(name, ids)| format!("Alias: {name} = {}\n", ids.join(", ")))
         .collect();
-    let (default, path) = (available.default_ids().join(", "), available.config_path());
+    let default = available.default_ids().join(", ");
+    let path = available.config_path();
     let absence = if path.exists() { "" } else { " (not there)" };
     clean(&format!(
         "{aliases}Default model: {default}\nConfiguration: {}{absence}\n",

@@ -10,7 +10,7 @@ use llm_do_project::{
 use llm_do_ui_adapter::{adapt_approval, subject_of};
 use llm_do_ui_display::{Look, Question, short_id};
 
-use super::Error;
+use super::error::RunsError;
 use crate::{
     args::{AnswerArgs, ResumeArgs},
     exit::Exit,
@@ -25,7 +25,7 @@ pub(super) async fn answer(
     args: AnswerArgs,
     decision: Decision,
     cancel: CancelHandle,
-) -> Result<Exit, Error> {
+) -> Result<Exit, RunsError> {
     runs.check_may_answer()?;
     let answerer = local_answerer(AnswerChannel::Command);
     let runs = runs.answering_as(answerer.clone());
@@ -83,20 +83,19 @@ pub(super) async fn answer(
             // `last` may be another run by now.
             let resume = ResumeArgs { run: id.to_string(), ..args.resume.clone() };
             let flags = args.into_flags();
-            logging::start(&flags.output)?;
+            logging::start(&flags.output).map_err(RunsError::Setting)?;
             Ok(run::run(Start::Resume(resume, Box::new(spec)), &flags, cancel).await)
         }
     }
 }
 
 /// Names the flag that mends an answer which does not fit its call.
-fn with_advice(error: HostError) -> Error {
+fn with_advice(error: HostError) -> RunsError {
     match &error {
-        HostError::TakesNoValues(step) => {
-            format!("{step} waits for a yes or a no, so leave --answer out").into()
-        }
+        HostError::TakesNoValues(step) => RunsError::TakesNoValues(*step),
         HostError::UnfitValues { fields, .. } => {
-            format!("{error}\nGive --answer an object with these fields: {fields}").into()
+            let fields = fields.clone();
+            RunsError::UnfitValues { error: Box::new(error), fields }
         }
         _ => error.into(),
     }
@@ -107,7 +106,7 @@ fn choose<'a>(
     waiting: Vec<&'a WaitingCall>,
     run: &RunId,
     args: &AnswerArgs,
-) -> Result<Vec<&'a WaitingCall>, Error> {
+) -> Result<Vec<&'a WaitingCall>, RunsError> {
     let run = short_id(run);
     let listed = || {
         let line = |waiting: &&WaitingCall| {
@@ -129,18 +128,10 @@ fn choose<'a>(
     if let Some(name) =
         args.calls.iter().find(|name| !waiting.iter().any(|call| is_named(call, name)))
     {
-        return Err(format!(
-            "`{name}` does not wait in the run {run}; it may have been answered already. These wait:{}",
-            listed()
-        ).into());
+        return Err(RunsError::NoSuchCall { name: name.clone(), run, listed: listed() });
     }
     if args.calls.is_empty() && !args.all && waiting.len() > 1 {
-        return Err(format!(
-            "{} calls wait in the run {run}; name those to answer, or pass --all:{}",
-            waiting.len(),
-            listed()
-        )
-        .into());
+        return Err(RunsError::SeveralCalls { count: waiting.len(), run, listed: listed() });
     }
     let is_chosen = |call: &&WaitingCall| {
         args.calls.is_empty() || args.calls.iter().any(|name| is_named(call, name))

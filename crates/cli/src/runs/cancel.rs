@@ -1,13 +1,14 @@
 //! `llm-do runs cancel`.
 
+use llm_do_batch::DetachedJob;
 use llm_do_host::{Cancellation, Runs};
 use llm_do_ui_display::short_id;
 
-use super::Error;
-use crate::{detached, exit::Exit, output::print};
+use super::error::RunsError;
+use crate::{exit::Exit, output::print};
 
-pub(super) async fn cancel(runs: &Runs, name: &str) -> Result<Exit, Error> {
-    if detached::is_id(name) {
+pub(super) async fn cancel(runs: &Runs, name: &str) -> Result<Exit, RunsError> {
+    if DetachedJob::is_id(name) {
         runs.cancel_job(name).await?;
         return Ok(print(&format!("cancelled {name}; what has not completed is not run again")));
     }

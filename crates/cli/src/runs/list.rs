@@ -3,10 +3,10 @@
 use llm_do_host::{Runs, age_of};
 use llm_do_project::journal::{Filter, RunInfo, Status, WaitingCall};
 use llm_do_ui_adapter::inert_json;
-use llm_do_ui_display::{ListedRun, RunNotes, annotated_run_list};
+use llm_do_ui_display::{ListedRun, RunNotes, run_list};
 use serde_json::{Value, json};
 
-use super::Error;
+use super::error::RunsError;
 use crate::{
     args::ListArgs,
     display::stdout_look,
@@ -14,7 +14,7 @@ use crate::{
     output::{print, tell},
 };
 
-pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, Error> {
+pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, RunsError> {
     let mut filter = Filter::default();
     filter.limit = args.limit;
     filter.waiting = args.waiting;
@@ -98,5 +98,5 @@ pub(super) fn print_table(runs: &[RunInfo]) -> Exit {
         (listed, notes)
     });
     let (look, columns) = stdout_look();
-    print(&annotated_run_list(rows, columns, look))
+    print(&run_list(rows, columns, look))
 }

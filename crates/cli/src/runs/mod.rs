@@ -3,6 +3,7 @@
 mod answer;
 mod cancel;
 pub(crate) mod changes;
+pub(crate) mod error;
 mod export;
 mod list;
 mod remove;
@@ -12,9 +13,8 @@ mod show;
 use llm_do_host::{PruneRule, RunChanges, worktree::Direction};
 use llm_do_project::{CancelHandle, runtime::Decision};
 
+use self::error::RunsError;
 use crate::{args::RunsCommand, exit::Exit, log, output::fail, signals::with_signals};
-
-pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
 
 pub(crate) fn runs(command: RunsCommand) -> Exit {
     let shows_a_run = matches!(
@@ -35,7 +35,7 @@ pub(crate) fn runs(command: RunsCommand) -> Exit {
     }
 }
 
-async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, Error> {
+async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, RunsError> {
     let runs = &log::open().await?;
     match command {
         RunsCommand::List(args) => list::list(runs, args).await,

@@ -6,14 +6,14 @@ use llm_do_host::{Needs, PruneRule, Runs};
 use llm_do_project::events::RunId;
 use llm_do_ui_display::{clean, parts::counted, short_id};
 
-use super::{Error, list};
+use super::{error::RunsError, list};
 use crate::{
     exit::Exit,
     output::{print, tell, warn},
     store,
 };
 
-pub(super) async fn remove(runs: &Runs, names: &[String]) -> Result<Exit, Error> {
+pub(super) async fn remove(runs: &Runs, names: &[String]) -> Result<Exit, RunsError> {
     let mut found = Vec::new();
     for name in names {
         found.push(runs.find(name).await?);
@@ -22,7 +22,7 @@ pub(super) async fn remove(runs: &Runs, names: &[String]) -> Result<Exit, Error>
     Ok(print(&removed(found.len(), &hidden)))
 }
 
-pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result<Exit, Error> {
+pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result<Exit, RunsError> {
     let mut batches = Vec::new();
     let mut evals = Vec::new();
     let survey = || {
@@ -46,16 +46,21 @@ pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result
     let verb = if dry_run { "would remove" } else { "removed" };
     for batch in &batches {
         if !dry_run {
-            batch
-                .remove()
-                .map_err(|error| format!("cannot remove the state of {}: {error}", batch.out))?;
+            batch.remove().map_err(|source| RunsError::File {
+                action: "remove the state of",
+                path: batch.out.clone().into(),
+                source,
+            })?;
         }
         lines.push(format!("{verb} the state of the batch whose output {} is gone", batch.out));
     }
     for path in &evals {
         if !dry_run {
-            fs::remove_file(path)
-                .map_err(|error| format!("cannot remove {}: {error}", path.display()))?;
+            fs::remove_file(path).map_err(|source| RunsError::File {
+                action: "remove",
+                path: path.clone(),
+                source,
+            })?;
         }
         let id = path.file_stem().unwrap_or_default().to_string_lossy();
         lines.push(format!("{verb} the eval {id}"));

@@ -6,7 +6,7 @@ use llm_do_host::{Events, Runs};
 use llm_do_project::{CancelHandle, EventCallback, events::EventKind, runtime::CallbackError};
 use tokio::time::{Instant, sleep};
 
-use super::Error;
+use super::error::RunsError;
 use crate::{
     args::ReplayArgs,
     display::{Display, Reader},
@@ -18,7 +18,7 @@ pub(super) async fn replay(
     runs: &Runs,
     args: &ReplayArgs,
     cancel: CancelHandle,
-) -> Result<Exit, Error> {
+) -> Result<Exit, RunsError> {
     let run = runs.find(&args.run).await?;
     let mut events = if args.follow { runs.watch(&run, 0).await? } else { runs.read(&run).await? };
     let screen = Display::new(&args.output, |options| options.offers_resume = true);
@@ -47,7 +47,8 @@ async fn play(
     display: &mut Reader,
     speed: Option<f64>,
 ) -> Result<bool, CallbackError> {
-    let (began, first_ms) = (Instant::now(), events.header().started_at_ms);
+    let began = Instant::now();
+    let first_ms = events.header().started_at_ms;
     while let Some(batch) = events.next_batch().await? {
         for event in batch {
             if let Some(speed) = speed {

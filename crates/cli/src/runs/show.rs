@@ -7,7 +7,7 @@ use llm_do_project::{RuntimeEvent, events::RunId};
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::Timeline;
 
-use super::Error;
+use super::error::RunsError;
 use crate::{
     display::stdout_look,
     exit::Exit,
@@ -22,7 +22,7 @@ pub(super) async fn show(
     run: &RunId,
     page: Option<&Path>,
     all: bool,
-) -> Result<Exit, Error> {
+) -> Result<Exit, RunsError> {
     let mut timeline = Timeline::default();
     let add = |event: &RuntimeEvent| {
         for event in adapt(event) {
@@ -31,14 +31,14 @@ pub(super) async fn show(
     };
     runs.replay(run, add).await?;
     let Some(page) = page else {
-        let ((look, columns), rows) =
-            (stdout_look(), if all { usize::MAX } else { WATERFALL_ROWS });
+        let (look, columns) = stdout_look();
+        let rows = if all { usize::MAX } else { WATERFALL_ROWS };
         return Ok(print(&timeline.to_text(columns, rows, look)));
     };
     let title = runs.read(run).await?.header().prompt.clone();
     let written =
         File::create(page).and_then(|file| timeline.write_html(&title, BufWriter::new(file)));
-    written.map_err(|error| format!("cannot write {}: {error}", page.display()))?;
+    written.map_err(|source| RunsError::File { action: "write", path: page.into(), source })?;
     tell(&format!("wrote {}", page.display()));
     Ok(Exit::Success)
 }

@@ -10,7 +10,11 @@ use llm_do_host::project::{
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
-use super::{Check, Measure, Test, calls::CallCheck, command::CommandCheck};
+use super::{
+    calls::CallCheck,
+    check::{Check, Measure, Test},
+    command::CommandCheck,
+};
 use crate::format::{CallSpec, CheckSpec, CommandSpec};
 
 /// Puts the cells of a row into a case's texts. A case that is not from data keeps its braces.
@@ -108,8 +112,9 @@ impl Context<'_> {
     }
 
     fn build(self, spec: &CheckSpec, ignores_case: bool) -> Result<Vec<Check>, String> {
-        let (fill, ignores_case, mut checks) =
-            (self.fill, ignores_case || spec.ignore_case, Vec::new());
+        let fill = self.fill;
+        let ignores_case = ignores_case || spec.ignore_case;
+        let mut checks = Vec::new();
         let mut add = |expected: String, test| checks.push(Check { expected, test });
         let case = if ignores_case { ", in any letter case" } else { "" };
         match spec.equals.as_ref().map(|value| fill.value(value)).transpose()? {

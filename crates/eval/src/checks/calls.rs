@@ -6,7 +6,7 @@ use llm_do_host::project::runtime::json::is_subset;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Finding, holds_if};
+use super::finding::{Finding, holds_if};
 use crate::trace::Call;
 
 const MAX_SHOWN_CALLS: usize = 12;

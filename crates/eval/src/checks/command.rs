@@ -9,8 +9,11 @@ use std::{
 
 use llm_do_host::project::sandbox::process::run_program;
 
-use super::{Finding, Subject, holds_if};
-use crate::report::Status;
+use super::{
+    finding::{Finding, holds_if},
+    subject::Subject,
+};
+use crate::trial_report::Status;
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -51,21 +54,21 @@ impl CommandCheck {
 
     pub(super) async fn apply(
         &self,
-        Subject { answer, ended, scene, .. }: &Subject<'_>,
+        Subject { answer, ended, context, .. }: &Subject<'_>,
     ) -> Finding {
         let Some((program, arguments)) = self.words.split_first() else {
             return (Status::Error, None);
         };
-        let project = scene.host.project();
+        let project = context.host.project();
         let complete = |command: &mut Command| {
-            command.args(arguments).current_dir(scene.folder.unwrap_or(project.root()));
+            command.args(arguments).current_dir(context.folder.unwrap_or(project.root()));
             command.env("LLM_DO_EVAL_DIR", &self.folder).env("LLM_DO_PROJECT_DIR", project.root());
-            command.env("LLM_DO_CASE", scene.case.name.replace('\0', ""));
+            command.env("LLM_DO_CASE", context.case_name.replace('\0', ""));
             command.env("LLM_DO_RUN_ID", ended.run_id.as_str());
         };
         // In a case's own folder, the command is likely to run what the model wrote there.
         let mut sandboxed = None;
-        if scene.folder.is_some() && !self.is_unsandboxed {
+        if context.folder.is_some() && !self.is_unsandboxed {
             let readable = [self.folder.clone(), project.root().into()];
             sandboxed = project.sandboxed_shells().program(&readable).await;
         }
@@ -73,7 +76,7 @@ impl CommandCheck {
         let ran = match sandboxed {
             Some(mut sandboxed) => {
                 complete(sandboxed.command().arg(program));
-                sandboxed.run(scene.host.settings_for(scene.spec), stdin, TIME_LIMIT).await
+                sandboxed.run(context.host.settings_for(context.spec), stdin, TIME_LIMIT).await
             }
             None => {
                 let mut command = project.command(program);

@@ -5,11 +5,11 @@ use llm_do_host::project::Outcome;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Finding, Subject, holds_if};
-use crate::report::Status;
-
-/// The judge's agent file.
-pub const AGENT: &str = include_str!("judge.agent");
+use super::{
+    finding::{Finding, holds_if},
+    subject::Subject,
+};
+use crate::trial_report::Status;
 
 #[derive(Deserialize)]
 struct Verdict {
@@ -23,17 +23,20 @@ pub(super) async fn ask(
     model: Option<&str>,
     subject: &Subject<'_>,
 ) -> Result<Option<Finding>, Error> {
-    let Subject { answer, scene, .. } = subject;
-    let input = &scene.case.input;
-    let input =
-        input.get("input").filter(|_| scene.host.project().runtime().takes_text()).unwrap_or(input);
-    let mut spec = scene.spec.clone();
+    let Subject { answer, context, .. } = subject;
+    let input = context.input;
+    let input = input
+        .get("input")
+        .filter(|_| context.host.project().runtime().takes_text())
+        .unwrap_or(input);
+    let mut spec = context.spec.clone();
     // Pass the parts as JSON, so that nothing in the answer can be mistaken for the rubric.
     spec.input = json!({ "input": format!("{:#}", json!({ "rubric": rubric, "input": input, "answer": answer })) });
-    let Some(ended) = scene.runner.run(scene.hosts.judge(model)?, spec, None, |_| {}).await? else {
+    let Some(ended) = context.runner.run(context.hosts.judge(model)?, spec, None, |_| {}).await?
+    else {
         return Ok(None);
     };
-    scene.judged.borrow_mut().push((ended.run_id.clone(), ended.usage));
+    context.judged.borrow_mut().push((ended.run_id.clone(), ended.usage));
     let verdict = match &ended.outcome {
         Outcome::Completed(answer) => {
             serde_json::from_str::<Verdict>(answer).map_err(|error| error.to_string())

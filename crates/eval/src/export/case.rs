@@ -10,21 +10,30 @@ use llm_do_host::project::{
 };
 use serde_json::{Value, json};
 
-use super::{Exported, is_json, to_yaml};
+use super::{
+    error::ExportError,
+    file::{Exported, is_json, to_yaml},
+};
 use crate::suite::default_name;
 
 /// The case, less its name.
-fn case_of(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Result<(Value, Value), String> {
+fn case_of(
+    events: &[RuntimeEvent],
+    warnings: &mut Vec<String>,
+) -> Result<(Value, Value), ExportError> {
     let is_new_input = |event: &RuntimeEvent| matches!(&event.kind, EventKind::RunStarted { input, .. } if !input.is_null());
-    let start = events.iter().rposition(is_new_input).ok_or("the run has no input")?;
+    let start = events.iter().rposition(is_new_input).ok_or(ExportError::NoInput)?;
     if start > 0 {
         warnings.push(
             "the run continues a conversation, and the case has only its last message".into(),
         );
     }
-    let (mut input, mut answer, mut calls, mut canned) =
-        (Value::Null, None, Vec::new(), Vec::new());
-    let (mut steps, mut seen) = (HashMap::new(), Vec::new());
+    let mut input = Value::Null;
+    let mut answer = None;
+    let mut calls = Vec::new();
+    let mut canned = Vec::new();
+    let mut steps = HashMap::new();
+    let mut seen = Vec::new();
     for event in &events[start..] {
         match &event.kind {
             EventKind::RunStarted { input: given, attachments, .. } => {
@@ -114,18 +123,21 @@ pub fn add_case(
     events: &[RuntimeEvent],
     agent: Option<&str>,
     path: &Path,
-) -> Result<Exported, String> {
+) -> Result<Exported, ExportError> {
     let mut warnings = Vec::new();
     let (input, rest) = case_of(events, &mut warnings)?;
     let text = match Document::text_of(path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-        text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+        text => text.map_err(|source| ExportError::Unreadable { path: path.into(), source })?,
     };
     let is_new = text.trim().is_empty();
     let mut wanted = if is_new {
         agent.map_or(json!({}), |agent| json!({ "agent": agent }))
     } else {
-        Document::of_text(path, &text).map_err(|fault| fault.one_line())?.value().clone()
+        Document::of_text(path, &text)
+            .map_err(|fault| ExportError::Syntax(fault.one_line()))?
+            .value()
+            .clone()
     };
     if agent.is_some_and(|agent| wanted["agent"] != agent) {
         warnings.push(format!(
@@ -136,7 +148,7 @@ pub fn add_case(
     let is_evals =
         is_new || wanted.get("cases").is_some_and(|cases| cases.is_array() || cases.is_null());
     if !is_evals {
-        return Err(format!("{} has no list `cases`, so it is not an eval file", path.display()));
+        return Err(ExportError::NotAnEvalFile(path.into()));
     }
     let mut cases = wanted["cases"].as_array().cloned().unwrap_or_default();
     let base = default_name(&input);
@@ -154,18 +166,17 @@ pub fn add_case(
     }
     cases.push(case.clone());
     wanted["cases"] = cases.into();
-    let text = match () {
-        () if is_json(path) => format!("{wanted:#}\n"),
-        () if is_new => to_yaml(&wanted)?,
-        () => inserted(&text, &to_yaml(&json!([case]))?),
+    let text = if is_json(path) {
+        format!("{wanted:#}\n")
+    } else if is_new {
+        to_yaml(&wanted)?
+    } else {
+        inserted(&text, &to_yaml(&json!([case]))?)
     };
     if Document::of_text(path, &text).is_ok_and(|read| *read.value() == wanted) {
         Ok(Exported { text, warnings })
     } else {
-        Err(format!(
-            "cannot add to `cases` as {} has it; write it with a `-` before each case",
-            path.display()
-        ))
+        Err(ExportError::UnknownLayout(path.into()))
     }
 }
 

@@ -4,13 +4,17 @@ use std::{cmp::Reverse, collections::HashMap, path::Path};
 
 use llm_do_host::project::{
     RuntimeEvent,
+    document::Document,
     events::{
         AgentEvent, AgentStatus, AssistantTurn, BlockContent, EventKind, Part, StepOrigin, Usage,
     },
 };
 use serde_json::{Value, json};
 
-use super::{Exported, is_json, to_yaml};
+use super::{
+    error::ExportError,
+    file::{Exported, is_json, to_yaml},
+};
 use crate::trace::CallPaths;
 
 /// The position in one agent call, in terms of a script's conditions.
@@ -60,8 +64,9 @@ fn body_of(turn: &AssistantTurn, usage: Usage) -> Value {
 }
 
 fn replies(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Vec<Reply> {
-    let (mut paths, mut positions, mut replies) =
-        (CallPaths::default(), HashMap::<_, Position>::new(), Vec::<Reply>::new());
+    let mut paths = CallPaths::default();
+    let mut positions = HashMap::<_, Position>::new();
+    let mut replies = Vec::<Reply>::new();
     let mut failures = HashMap::new();
     for event in events {
         paths.apply(event);
@@ -85,8 +90,10 @@ fn replies(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Vec<Reply> {
                 // A resume has made the request again.
                 failures.remove(&path);
                 replies.push(reply(at, body_of(turn, *usage)));
-                (at.turns, at.result, at.newest, at.awaits_reply) =
-                    (at.turns + 1, None, Some(replies.len() - 1), false);
+                at.turns += 1;
+                at.result = None;
+                at.newest = Some(replies.len() - 1);
+                at.awaits_reply = false;
             }
             AgentEvent::StepStarted { origin: StepOrigin::Provider, call, .. } => {
                 warnings
@@ -120,8 +127,14 @@ fn replies(events: &[RuntimeEvent], warnings: &mut Vec<String>) -> Vec<Reply> {
 ///
 /// # Errors
 ///
-/// No model replied in the run.
-pub fn script(events: &[RuntimeEvent], path: &Path) -> Result<Exported, String> {
+/// `path` holds something other than a script, or no model replied in the run.
+pub fn script(events: &[RuntimeEvent], path: &Path) -> Result<Exported, ExportError> {
+    // Overwrite only a script, so that confusing `--script` with `--case` cannot destroy an eval
+    // file.
+    let is_script = || Document::open(path).is_ok_and(|old| old.value().get("replies").is_some());
+    if path.metadata().is_ok_and(|file| file.len() > 0) && !is_script() {
+        return Err(ExportError::NotAScript(path.into()));
+    }
     let mut warnings = Vec::new();
     let mut replies = replies(events, &mut warnings);
     replies.retain(|reply| reply.body.is_some());
@@ -169,7 +182,7 @@ pub fn script(events: &[RuntimeEvent], path: &Path) -> Result<Exported, String> 
         }
     }
     if entries.is_empty() {
-        return Err("no model replied in this run, so there is nothing to replay".into());
+        return Err(ExportError::NoReplies);
     }
     warnings.sort();
     warnings.dedup();

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{ObjectLog, reader::POLL_EVERY};
+use super::{cursor::POLL_EVERY, object_log::ObjectLog, received::Received};
 use crate::{bucket::Result, lock, now_ms};
 
 /// How often the inbox is polled. One poll serves all the hosts of a process.
@@ -22,15 +22,6 @@ const EXPIRES_AFTER_MS: u64 = 60_000;
 /// The time limit for one poll. The end of a run waits for a poll in progress, and must not hang on
 /// an unavailable store.
 const POLL_TIMEOUT: Duration = Duration::from_secs(2);
-
-#[derive(Default)]
-pub(super) struct Received {
-    looked_at: Option<Instant>,
-    /// Name, run and text.
-    waiting: Vec<(String, RunId, String)>,
-    /// The messages that have been replied to but are still listed.
-    taken: Vec<String>,
-}
 
 impl ObjectLog {
     pub(super) async fn send_message(&self, run: &RunId, message: &str) -> Result<bool> {

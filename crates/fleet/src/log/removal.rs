@@ -7,7 +7,8 @@ use llm_do_host::project::{
 };
 
 use super::{
-    ObjectLog, State, notes,
+    notes,
+    object_log::{ObjectLog, State},
     records::{OFF_RECORD, key, marker},
 };
 use crate::{
@@ -39,7 +40,8 @@ impl ObjectLog {
     }
 
     async fn hide(&self, State { mut summary, info, .. }: State) -> Result<()> {
-        let (bucket, run) = (&self.bucket, &info.header.run_id);
+        let bucket = &self.bucket;
+        let run = &info.header.run_id;
         // Only this run knew what the task did, spent and was denied after the earlier one.
         if let Some(earlier) = &info.header.resumed_from
             && self.successor(earlier).await? == Some(Successor::Stored(run.clone()))
@@ -55,7 +57,8 @@ impl ObjectLog {
 
     /// Deletes a hidden run that nothing needs, and then the same for the run that it follows.
     async fn delete_if_unneeded(&self, run: &RunId) -> Result<()> {
-        let (bucket, mut next) = (&self.bucket, Some(run.clone()));
+        let bucket = &self.bucket;
+        let mut next = Some(run.clone());
         while let Some(run) = next.take() {
             let summary = match self.summary(&run).await {
                 Err(JournalError::NotFound(_)) => break,

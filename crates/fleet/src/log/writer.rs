@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{
-    LEASE, ObjectLog,
+    object_log::{LEASE, ObjectLog},
     records::{Chunk, Summary, Tally, chunk_key, key},
 };
 use crate::{bucket::Result, lock, now_ms};

@@ -19,9 +19,9 @@ use temporalio_sdk::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Shared,
     attempt::{Failure, REFUSED},
     presence::{Presence, RENEW_EVERY},
+    shared::Shared,
 };
 use crate::{temporal::Temporal, workflow::Ticket};
 

@@ -13,7 +13,7 @@ use llm_do_host::{
     },
 };
 
-use super::Shared;
+use super::shared::Shared;
 use crate::{
     bucket::Bucket,
     log::{State, records::key},

@@ -7,7 +7,7 @@ use llm_do_runtime_events::{
     UserMessage,
 };
 
-use super::{Blobs, digest};
+use super::folder::{Blobs, digest};
 use crate::{JournalError, Store, error::Result};
 
 /// Whether the event can hold attachments. This avoids cloning the events that cannot, which are

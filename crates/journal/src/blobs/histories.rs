@@ -9,23 +9,19 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{EventKind, RunId};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Blobs, digest};
-use crate::{JournalError, Store, error::Result, format};
+use super::folder::{Blobs, digest};
+use crate::{
+    JournalError, Store,
+    error::Result,
+    format::{self, SharedHistory},
+};
 
 /// Less new content than this stays in the journal, since a segment takes at least two disk blocks.
 const MIN_SEGMENT_BYTES: usize = 4 << 10;
 const READ: &str = "read the history";
-
-/// A reference to a stored history, which holds the items of a list from its second one on.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SharedHistory {
-    /// The list's key in the `context` of the run's options, or `None` for the option `earlier`.
-    context_key: Option<String>,
-    pub(crate) name: String,
-}
 
 fn name_after(previous: &str, item: &str) -> String {
     digest(format!("{previous}\n{item}").as_bytes())

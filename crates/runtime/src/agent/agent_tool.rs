@@ -9,7 +9,7 @@ use crate::{
     agent::{
         input::{self, PromptPart, Prompter},
         tool::{Tool, ToolContext},
-        toolset::ToolsetContext,
+        toolset_context::ToolsetContext,
     },
     call::{
         output::{ToolError, ToolOutput},

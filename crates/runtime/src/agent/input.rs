@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use crate::{agent::toolset::ToolsetContext, call::output::ToolError};
+use crate::{agent::toolset_context::ToolsetContext, call::output::ToolError};
 
 /// Turns an agent's input into its user message. Without a prompter, the model reads the input as
 /// JSON.

@@ -15,4 +15,5 @@ mod services;
 pub(crate) mod tool;
 pub(crate) mod tool_search;
 pub(crate) mod toolset;
+pub(crate) mod toolset_context;
 pub(crate) mod variables;

@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    agent::{tool::ToolContext, toolset::ToolsetContext},
+    agent::{tool::ToolContext, toolset_context::ToolsetContext},
     events::{AgentEvent, StepId},
 };
 

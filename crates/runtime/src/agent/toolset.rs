@@ -4,16 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
-use serde_json::Value;
 
 use crate::{
-    agent::tool::Tool,
+    agent::{tool::Tool, toolset_context::ToolsetContext},
     call::output::ToolError,
-    events::{RunError, RunSettings},
-    run::{
-        emitter::Emitter, panics::contain, session::RunResource, shortage::Shortage,
-        state::Interrupt,
-    },
+    events::RunError,
+    run::{emitter::Emitter, panics::contain, shortage::Shortage, state::Interrupt},
 };
 
 /// A source of tools that has to be started or asked first, such as an MCP server.
@@ -38,48 +34,6 @@ pub struct Equipment {
     pub instructions: String,
     /// The instruction files that the text is from.
     pub files: Vec<String>,
-}
-
-/// An opening toolset's link to its run.
-#[derive(Clone)]
-pub struct ToolsetContext {
-    pub(crate) emitter: Emitter,
-}
-
-impl ToolsetContext {
-    /// The run's resource of type `R` with this name. It is created on first use.
-    pub fn resource<R: RunResource + Default>(&self, name: &str) -> Arc<R> {
-        self.emitter.run.session.resource(name)
-    }
-
-    /// The values that tools [stored](crate::ToolContext::note) under `key` in the runs that this
-    /// one resumes or continues.
-    pub fn notes<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.emitter.run.notes.iter().filter(move |note| note.0 == key).map(|note| &note.1)
-    }
-
-    /// Whether the run has the hooks that the skill in `file` declares.
-    #[doc(hidden)]
-    pub fn has_guards_of_skill(&self, file: &std::path::Path) -> bool {
-        self.emitter.run.config.hooks.iter().any(|hook| hook.guards_skill(file))
-    }
-
-    /// The run's approval mode, rules and limits.
-    #[doc(hidden)]
-    pub fn settings(&self) -> &RunSettings {
-        &self.emitter.run.config.settings
-    }
-
-    /// Masks `secret` from now on, as a provider's key is masked.
-    #[doc(hidden)]
-    pub fn keep_secret(&self, secret: &str) {
-        self.emitter.secrets().add(secret);
-    }
-
-    /// Emits a warning for the user. The agent call does not fail.
-    pub async fn warn(&self, message: impl Into<String>) {
-        self.emitter.warn(message.into()).await;
-    }
 }
 
 /// Where an agent gets some of its tools.

@@ -7,7 +7,7 @@ use crate::{
     agent::{
         definition::Agent,
         input::{self, PromptPart},
-        toolset::ToolsetContext,
+        toolset_context::ToolsetContext,
     },
     call::rules::{self, Subject},
     events::{Attachment, Part, UserMessage},

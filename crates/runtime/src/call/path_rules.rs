@@ -6,7 +6,7 @@ use std::path::Path;
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use crate::{
-    call::rules,
+    call::wildcards::is_for,
     events::{Pattern, Rule},
 };
 
@@ -67,7 +67,7 @@ impl DeniedPaths {
             let set = globs.and_then(GlobSet::new).or_else(|_| GlobSet::new(Glob::new("**")));
             (rule.clone(), set.unwrap_or_default())
         };
-        let is_for_them = |rule: &&Rule| tools.iter().any(|tool| rules::is_for(rule, tool));
+        let is_for_them = |rule: &&Rule| tools.iter().any(|tool| is_for(rule, tool));
         Self { rules: deny.iter().filter(is_for_them).map(compile).collect() }
     }
 

@@ -9,7 +9,7 @@ use crate::{
             parameters::{self, ArgumentRuleError},
         },
         path_rules,
-        wildcards::hides_a_host,
+        wildcards::{hides_a_host, is_for, wildcard_matches},
     },
     events::{Pattern, Rule},
 };
@@ -142,10 +142,6 @@ fn for_tool<'a>(rules: &'a [Rule], tool: &'a str) -> impl Iterator<Item = &'a Ru
     rules.iter().filter(move |rule| is_for(rule, tool))
 }
 
-pub(super) fn is_for(rule: &Rule, tool: &str) -> bool {
-    wildcard_matches(rule.tool(), tool)
-}
-
 /// Whether the rules deny every call of `tool`, so that there is no point in offering it.
 pub(crate) fn deny_all(rules: &[Rule], tool: &str) -> bool {
     for_tool(rules, tool).any(|rule| rule.pattern().is_none_or(is_any))
@@ -238,18 +234,6 @@ fn words_match(pattern: &str, words: &[String], to_allow: bool) -> bool {
     };
     (words.len() == expected.len() || (open_ended && words.len() > expected.len()))
         && expected.iter().zip(words).all(word_matches)
-}
-
-/// `*` is any text, and nothing else is special.
-pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    between
-        .and_then(|text| {
-            middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))
-        })
-        .is_some()
 }
 
 #[cfg(test)]

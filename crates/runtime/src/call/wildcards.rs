@@ -2,7 +2,7 @@
 //! `https://*.corp.test/*` matches `https://else.test/.corp.test/`, and `*@corp.test` matches
 //! `x@else.test(@corp.test`. These checks follow the plain match, and refuse such texts.
 
-use super::rules::wildcard_matches;
+use crate::events::Rule;
 
 /// What a mail program reads as the start of a comment, a quotation, a group or a route.
 const ADDRESS_MARKS: [char; 8] = ['@', '(', ')', '"', ':', '\\', '%', '!'];
@@ -67,6 +67,22 @@ pub(super) fn hides_an_address(pattern: &str, text: &str) -> bool {
     let most = |mark: char| pattern.matches(mark).count().max(usize::from(mark == '@'));
     text.matches(is_separator).count() > pattern.matches(is_separator).count()
         || ADDRESS_MARKS.into_iter().any(|mark| text.matches(mark).count() > most(mark))
+}
+
+pub(super) fn is_for(rule: &Rule, tool: &str) -> bool {
+    wildcard_matches(rule.tool(), tool)
+}
+
+/// `*` is any text, and nothing else is special.
+pub(super) fn wildcard_matches(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    between
+        .and_then(|text| {
+            middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))
+        })
+        .is_some()
 }
 
 #[cfg(test)]

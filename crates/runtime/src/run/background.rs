@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     events::{AgentEvent, BackgroundCommand},
-    run::{emitter::Emitter, stamps::millis},
+    run::{outlet::Outlet, stamps::millis},
 };
 
 #[derive(Clone, Default)]
@@ -21,7 +21,7 @@ struct State {
     /// The commands that are running, and those whose end no run has reported yet.
     commands: BTreeMap<u64, BackgroundCommand>,
     /// The entry agent of the run that is under way.
-    listener: Option<Emitter>,
+    listener: Option<Arc<dyn Outlet>>,
 }
 
 impl State {
@@ -29,7 +29,7 @@ impl State {
         let Some((emitter, command)) = self.listener.as_ref().zip(self.commands.get(&job)) else {
             return;
         };
-        let (mut command, mut tail) = (command.clone(), emitter.run.queue.tail());
+        let (mut command, mut tail) = (command.clone(), emitter.tail());
         if command.exit_code.is_some() {
             self.commands.remove(&job);
         } else if tail.is_full() && !command.last_line.is_empty() {
@@ -49,13 +49,14 @@ impl Background {
     }
 
     /// Reports to `emitter` until the result is dropped.
-    pub(crate) fn listen(&self, emitter: &Emitter) -> Listening {
+    pub(crate) fn listen(&self, emitter: &(impl Outlet + Clone + 'static)) -> Listening {
         let mut state = self.state();
-        state.listener = Some(emitter.clone());
+        let listener: Arc<dyn Outlet> = Arc::new(emitter.clone());
+        state.listener = Some(listener.clone());
         for job in state.commands.keys().copied().collect::<Vec<_>>() {
             state.report(job);
         }
-        Listening(emitter.clone())
+        Listening { background: self.clone(), listener }
     }
 
     pub(crate) fn start(&self, command: &str) -> BackgroundReport {
@@ -69,13 +70,15 @@ impl Background {
     }
 }
 
-pub(crate) struct Listening(Emitter);
+pub(crate) struct Listening {
+    background: Background,
+    listener: Arc<dyn Outlet>,
+}
 
 impl Drop for Listening {
     fn drop(&mut self) {
-        let run = &self.0.run;
         // Another run of the session may have taken over.
-        run.session.background.state().listener.take_if(|now| Arc::ptr_eq(&now.run, run));
+        self.background.state().listener.take_if(|now| Arc::ptr_eq(now, &self.listener));
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{
     events::{AgentEvent, AgentScope, EventKind, StepId, StepOrigin, ToolCall, ToolKind},
     history::checkpoint::MASKING_NOTE,
     run::{
+        outlet::Outlet,
         queue::Tail,
         secrets::Secrets,
         state::{Interrupt, Run},
@@ -161,5 +162,19 @@ impl Emitter {
 
     pub(crate) async fn warn(&self, message: String) {
         self.emit(self.warning(message)).await;
+    }
+}
+
+impl Outlet for Emitter {
+    fn tail(&self) -> Tail<'_> {
+        self.run.queue.tail()
+    }
+
+    fn secrets(&self) -> &Secrets {
+        Self::secrets(self)
+    }
+
+    fn scoped(&self, event: AgentEvent) -> EventKind {
+        Self::scoped(self, event)
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod cancel;
 pub(crate) mod dispatcher;
 pub(crate) mod emitter;
 pub(crate) mod estimate;
+mod outlet;
 pub(crate) mod panics;
 pub(crate) mod queue;
 pub(crate) mod secrets;

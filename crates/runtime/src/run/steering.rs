@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     events::{AgentEvent, Attachment, Part, UserMessage},
-    run::emitter::Emitter,
+    run::outlet::Outlet,
 };
 
 /// Sending cannot block, so a message is refused when this many are waiting.
@@ -22,7 +22,7 @@ pub struct SteerHandle(Arc<Mutex<State>>);
 struct State {
     waiting: Vec<Arc<UserMessage>>,
     /// `None` until the entry agent has its input.
-    emitter: Option<Emitter>,
+    emitter: Option<Arc<dyn Outlet>>,
     is_closed: bool,
 }
 
@@ -43,11 +43,7 @@ impl State {
                     }
                 }
             }
-            emitter
-                .run
-                .queue
-                .tail()
-                .push(emitter.scoped(AgentEvent::SteeringQueued(message.clone())));
+            emitter.tail().push(emitter.scoped(AgentEvent::SteeringQueued(message.clone())));
         }
         self.waiting.push(message);
     }
@@ -78,10 +74,14 @@ impl SteerHandle {
 
     /// Starts emitting events for messages. `earlier` are those that were still waiting when the
     /// previous run ended.
-    pub(crate) fn open(&self, emitter: &Emitter, earlier: Vec<Arc<UserMessage>>) {
+    pub(crate) fn open(
+        &self,
+        emitter: &(impl Outlet + Clone + 'static),
+        earlier: Vec<Arc<UserMessage>>,
+    ) {
         let mut state = self.state();
         if !state.is_closed {
-            state.emitter = Some(emitter.clone());
+            state.emitter = Some(Arc::new(emitter.clone()));
             for message in std::mem::replace(&mut state.waiting, earlier) {
                 state.queue(message);
             }
@@ -96,7 +96,7 @@ impl SteerHandle {
             return Waiting::Next(message.clone());
         }
         if let Some(emitter) = state.emitter.as_ref().filter(|_| !state.waiting.is_empty()) {
-            emitter.run.queue.tail().push(emitter.scoped(AgentEvent::SteeringDelivered));
+            emitter.tail().push(emitter.scoped(AgentEvent::SteeringDelivered));
         }
         Waiting::Delivered(std::mem::take(&mut state.waiting))
     }
@@ -107,7 +107,7 @@ impl SteerHandle {
         if let (Some(earlier), Some(emitter)) = (waiting.get_mut(position), emitter) {
             *earlier = message.clone();
             let revised = AgentEvent::SteeringRevised { position, message };
-            emitter.run.queue.tail().push(emitter.scoped(revised));
+            emitter.tail().push(emitter.scoped(revised));
         }
     }
 

@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ReasoningConfig, ResponseRequest, SamplingParameters, TextConfig};
+use super::{
+    responses::{ReasoningConfig, ResponseRequest, TextConfig},
+    sampling::SamplingParameters,
+};
 
 /// Its parameters mean what those of a response do.
 #[derive(Deserialize, JsonSchema)]

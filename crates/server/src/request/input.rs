@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::parse;
+use super::parsing::parse;
 use crate::error::ApiError;
 
 const MAX_ITEMS: usize = 20_000;
@@ -257,7 +257,7 @@ impl InputItem {
         matches!(self, Self::Message { role: Role::System | Role::Developer, .. })
     }
 
-    pub(crate) fn is_the_models(&self) -> bool {
+    pub(crate) fn is_from_model(&self) -> bool {
         matches!(self, Self::Message { role: Role::Assistant, .. })
     }
 

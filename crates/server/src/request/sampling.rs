@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::parse;
+use super::parsing::parse;
 use crate::error::ApiError;
 
 const MAX_STOPS: usize = 16;

@@ -3,21 +3,13 @@
 use llm_do_project::runtime::new_run_id;
 use serde_json::{Value, json};
 
-use super::{ClientGone, Connection, Fields};
+use super::connection::{ClientGone, Connection, Fields, Steer};
 use crate::{
     api::{ItemBody, OutputItem, ResponseStatus},
     request::{self, InputItem},
 };
 
 const MAX_STEERS: usize = 16;
-
-pub(super) struct Steer {
-    /// `None` until it has been accepted.
-    id: Option<String>,
-    /// As it was sent.
-    input: Value,
-    pub(super) messages: Vec<InputItem>,
-}
 
 fn messages_in(input: &Value, others: &Fields) -> Result<Vec<InputItem>, String> {
     if let Some(name) = others.keys().next() {

@@ -2,37 +2,8 @@
 
 use llm_do_project::events::{AgentEvent, StopReason};
 
-use super::Translator;
-use crate::api::{Event, ItemBody, ItemStatus, Part, Place};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Voice {
-    Text,
-    Refusal,
-    Reasoning,
-    Summary,
-}
-
-#[derive(Default)]
-pub(super) struct Speech {
-    open: Option<(Voice, Place, String)>,
-    /// The messages of this attempt that have been closed. A retry withdraws them.
-    closed: Vec<usize>,
-    /// The text of the newest reply has been sent, and that reply called no tool.
-    has_answered: bool,
-    pub(super) was_cut_off: bool,
-}
-
-impl Voice {
-    fn part(self, text: String) -> Part {
-        match self {
-            Self::Text => Part::OutputText { text, annotations: [], logprobs: [] },
-            Self::Refusal => Part::Refusal { refusal: text },
-            Self::Reasoning => Part::ReasoningText { text },
-            Self::Summary => Part::SummaryText { text },
-        }
-    }
-}
+use super::{open_items::Voice, translator::Translator};
+use crate::api::{Event, ItemBody, ItemStatus, Place};
 
 impl Translator {
     pub(super) fn follow_reply(&mut self, event: &AgentEvent) {

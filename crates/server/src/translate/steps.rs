@@ -1,33 +1,12 @@
 //! Tool calls as items, with the lifecycle events of those that the server runs.
 
 use llm_do_project::events::{
-    AgentEvent, AgentScope, StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+    AgentEvent, AgentScope, StepFailure, StepId, StepOrigin, ToolKind, ToolResult,
 };
 use serde_json::{Value, json};
 
-use super::Translator;
+use super::{open_items::Step, translator::Translator};
 use crate::api::{Event, ItemBody, ItemStatus, Lifecycle, waiting_id};
-
-pub(super) struct Step {
-    call: ToolCall,
-    kind: ToolKind,
-    agent: String,
-    /// The step may be a call of the client's function. Another step can have the same name.
-    may_be_the_clients: bool,
-    /// The step's output item, if it has one.
-    shown: Option<Lifecycle>,
-    awaits_approval: bool,
-    has_executed: bool,
-}
-
-impl Step {
-    /// The MCP server and its tool; for any other tool, the agent and the tool.
-    fn label_and_name(&self) -> (String, String) {
-        let of_server = self.call.name.split_once("__").filter(|_| self.kind == ToolKind::Mcp);
-        let (label, name) = of_server.unwrap_or((&self.agent, &self.call.name));
-        (label.into(), name.into())
-    }
-}
 
 impl Translator {
     pub(super) fn follow_step(&mut self, scope: &AgentScope, event: &AgentEvent) {

@@ -1,31 +1,16 @@
 //! The waterfall as one HTML page. It has no script, and its content security policy forbids
 //! scripts and requests, so even a mistake in escaping would be harmless.
 
-use std::{
-    fmt::{self, Display, Write as _},
-    io::{self, Write},
-};
+use std::io::{self, Write};
+
+use llm_do_ui_state::html::{Escaped, PAGE_STYLE};
 
 use super::{Ending, Kind, Span, Timeline};
 use crate::preview::{duration, usage_words};
 
-/// The style sheet of a page.
-pub const STYLE: &str = include_str!("page.css");
 /// A browser lays out only the groups that are in sight.
 const GROUP_ROWS: usize = 200;
 const MAX_INDENT: usize = 12;
-
-/// Escapes text for HTML, between tags or in a quoted attribute.
-pub struct Escaped<'a>(pub &'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
-            _ => f.write_char(letter),
-        })
-    }
-}
 
 impl Timeline {
     /// Writes a page that needs nothing else, where a click on a row opens its arguments and result.
@@ -43,7 +28,7 @@ impl Timeline {
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{title} · llm-do</title><style>{STYLE}</style></head><body>
+<title>{title} · llm-do</title><style>{PAGE_STYLE}</style></head><body>
 <h1>{title}</h1><p class="note">run {} · {} · {steps}</p>
 <div class="totals">"#,
             Escaped(self.0.run_id()),

@@ -1,6 +1,6 @@
 //! A run's timeline, as [`terminal`] text and as an [`html`] page.
 
-pub(crate) mod html;
+mod html;
 mod terminal;
 
 use llm_do_ui_adapter::UiEvent;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Restored, step::Step};
+use super::{restored::Restored, step::Step};
 use crate::{
     database,
     format::{Seal, Stored},

@@ -8,11 +8,11 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::Step;
+use super::definition::Step;
 use crate::{
     agent::{
         tool::{AgentDirectory, Tool, ToolContext},
-        toolset::ToolsetContext,
+        toolset_context::ToolsetContext,
     },
     agent_loop::{gate::Gate, permission::Permission, unchecked::UNKNOWN_OUTCOME},
     call::output::{ToolError, ToolOutput},

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::Step;
+use super::definition::Step;
 use crate::{
     agent::tool::Tool,
     agent_loop::{hooks::Verdict, permission::Permission, unchecked},

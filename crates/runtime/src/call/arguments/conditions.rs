@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use serde_json::Value;
 
-use super::{items, leaves};
+use super::values::{items, leaves};
 use crate::{
     call::wildcards::{hides_a_host, hides_an_address, is_separator, parts},
     exact_json::is_long_integer,

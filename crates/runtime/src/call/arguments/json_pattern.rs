@@ -5,10 +5,9 @@
 
 use serde_json::Value;
 
-use super::leaves;
-use crate::call::{
-    rules::wildcard_matches,
-    wildcards::{hides_a_host, hides_an_address, is_anything, parts},
+use super::values::leaves;
+use crate::call::wildcards::{
+    hides_a_host, hides_an_address, is_anything, parts, wildcard_matches,
 };
 
 /// What a piece of a pattern asks of a value.

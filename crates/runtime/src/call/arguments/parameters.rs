@@ -7,7 +7,7 @@ use super::{
     json_pattern,
 };
 use crate::{
-    call::{rules, spec::ToolSpec},
+    call::{spec::ToolSpec, wildcards::is_for},
     events::{Pattern, Rule},
 };
 
@@ -66,7 +66,7 @@ pub fn check_argument_rule<'a>(
     tools: impl IntoIterator<Item = &'a ToolSpec>,
 ) -> Result<(), ArgumentRuleError> {
     let mut first_error = None;
-    for tool in tools.into_iter().filter(|tool| rules::is_for(rule, tool.name())) {
+    for tool in tools.into_iter().filter(|tool| is_for(rule, tool.name())) {
         let check = |condition| check_condition(rule, is_deny, condition, tool.parameters());
         match conditions_of(rule)?.iter().try_for_each(check) {
             Ok(()) => return Ok(()),

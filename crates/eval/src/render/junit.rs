@@ -1,9 +1,9 @@
 //! The report of an eval as JUnit XML, which CI systems show.
 
-use llm_do_eval::{CaseReport, Report, Status};
-use llm_do_ui_display::{clean, parts::Escaped};
+use llm_do_ui_state::{clean, html::Escaped};
 
 use super::wording;
+use crate::{CaseReport, Report, Status};
 
 /// XML has no way to write most control characters, or these two, even escaped.
 fn escaped(text: &str) -> String {
@@ -18,7 +18,8 @@ fn seconds<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> f64 {
 
 fn totals(cases: &[CaseReport]) -> String {
     let count = |status| cases.iter().filter(|case| case.status == status).count();
-    let (failures, errors) = (count(Status::Failed), count(Status::Error));
+    let failures = count(Status::Failed);
+    let errors = count(Status::Error);
     format!(
         r#"tests="{}" failures="{failures}" errors="{errors}" time="{:.3}""#,
         cases.len(),
@@ -26,7 +27,8 @@ fn totals(cases: &[CaseReport]) -> String {
     )
 }
 
-pub(super) fn report(report: &Report) -> String {
+/// The report with a test suite for each eval file.
+pub fn junit(report: &Report) -> String {
     let mut lines = vec![
         r#"<?xml version="1.0" encoding="UTF-8"?>"#.into(),
         format!(r#"<testsuites name="llm-do eval" {}>"#, totals(&report.cases)),

@@ -1,17 +1,19 @@
 //! Wording that all the reports of an eval share. It is unescaped text, which each report must
 //! escape for its format.
 
-use llm_do_eval::{CaseReport, Change, Comparison, ModelReport, Report, Status, Trial};
-use llm_do_project::events::RunId;
-use llm_do_ui_display::{
-    parts::{cost, counted, duration},
+use llm_do_host::project::events::RunId;
+use llm_do_ui_state::{
+    preview::{cost, counted, duration},
     short_id,
 };
+
+use crate::{CaseReport, Change, Comparison, ModelReport, Report, Status, Trial};
 
 /// A p-value below this counts as significant.
 const SIGNIFICANT: f64 = 0.05;
 
-pub(super) fn percent(share: Option<f64>) -> String {
+/// A share as a percentage, or a dash if there is none.
+pub fn percent(share: Option<f64>) -> String {
     // Show a decimal near the ends, so that 99.9% is not rounded to 100%.
     let is_near_an_end =
         |share: f64| (share > 0.0 && share < 0.01) || (share > 0.99 && share < 1.0);
@@ -20,13 +22,14 @@ pub(super) fn percent(share: Option<f64>) -> String {
     })
 }
 
-pub(super) fn interval(bounds: Option<[f64; 2]>) -> String {
+fn interval(bounds: Option<[f64; 2]>) -> String {
     bounds.map_or("-".into(), |[low, high]| {
         format!("{} to {}", percent(Some(low)), percent(Some(high)))
     })
 }
 
-pub(super) fn counts(report: &Report) -> String {
+/// How many cases passed, failed and had errors.
+pub fn counts(report: &Report) -> String {
     let counts = report.counts;
     format!(
         "{} passed · {} failed · {}",
@@ -37,7 +40,7 @@ pub(super) fn counts(report: &Report) -> String {
 }
 
 /// Its name, with its model where there are several.
-pub(super) fn title(case: &CaseReport, report: &Report) -> String {
+pub fn title(case: &CaseReport, report: &Report) -> String {
     if report.models.len() > 1 {
         format!("{} [{}]", case.name, case.model)
     } else {
@@ -46,7 +49,7 @@ pub(super) fn title(case: &CaseReport, report: &Report) -> String {
 }
 
 /// How a case did over its repeats.
-pub(super) fn rate(case: &CaseReport) -> String {
+pub fn rate(case: &CaseReport) -> String {
     let errors = (case.counts.errors > 0)
         .then(|| format!(", and {}", counted(case.counts.errors as u64, "error")));
     format!(
@@ -58,12 +61,12 @@ pub(super) fn rate(case: &CaseReport) -> String {
     )
 }
 
-pub(super) fn open_command(run: &RunId) -> String {
+fn open_command(run: &RunId) -> String {
     format!("llm-do runs replay {}", short_id(run))
 }
 
 /// What was expected, what came and the run to open, each with its label. Checks that held are left out unless `is_whole`.
-pub(super) fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, String)> {
+pub fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, String)> {
     let mut lines = Vec::from_iter(trial.error.clone().map(|error| ("error", error)));
     for check in trial.checks.iter().filter(|check| is_whole || check.status != Status::Passed) {
         lines.push((
@@ -83,7 +86,7 @@ pub(super) fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, Strin
 }
 
 /// The headings, and a row for each model.
-pub(super) fn model_table(report: &Report) -> Vec<Vec<String>> {
+pub fn model_table(report: &Report) -> Vec<Vec<String>> {
     let row = |model: &ModelReport| {
         let chance = model.against_first.as_ref().map(|comparison| p_value(comparison.p_value));
         [
@@ -117,8 +120,10 @@ pub(super) fn model_table(report: &Report) -> Vec<Vec<String>> {
         .collect()
 }
 
-pub(super) fn judges(report: &Report) -> Option<String> {
-    let (models, used) = (report.judge_models.join(" and "), report.judge_usage);
+/// Which models judged, and what that used, if any did.
+pub fn judges(report: &Report) -> Option<String> {
+    let models = report.judge_models.join(" and ");
+    let used = report.judge_usage;
     let price = used.cost_usd.map(|usd| format!(" and {}", cost(Some(usd)))).unwrap_or_default();
     (!models.is_empty()).then(|| {
         format!("Judged by {models}, for a further {} tokens{price}.", used.total_tokens())
@@ -129,37 +134,41 @@ fn p_value(p: f64) -> String {
     if p < 0.001 { "p < 0.001".into() } else { format!("p = {p:.3}") }
 }
 
-pub(super) fn comparison_title(id: &str, comparison: &Comparison, report: &Report) -> String {
+/// Says what is compared with the eval `id`.
+pub fn comparison_title(id: &str, comparison: &Comparison, report: &Report) -> String {
     let Comparison { model, baseline_model, .. } = comparison;
-    match () {
-        () if model != baseline_model => {
-            format!("{model} against {baseline_model} in the eval {id}")
-        }
-        () if report.models.len() > 1 => format!("{model} against the eval {id}"),
-        () => format!("Against the eval {id}"),
+    if model != baseline_model {
+        format!("{model} against {baseline_model} in the eval {id}")
+    } else if report.models.len() > 1 {
+        format!("{model} against the eval {id}")
+    } else {
+        format!("Against the eval {id}")
     }
 }
 
 /// The conclusion of a comparison, in up to three sentences.
-pub(super) fn conclusion(comparison: &Comparison) -> String {
+pub fn conclusion(comparison: &Comparison) -> String {
     let &Comparison {
         compared, left_out, pass_rate_before: before, pass_rate_after: after, ..
     } = comparison;
-    let (p, way) = (p_value(comparison.p_value), if after > before { "better" } else { "worse" });
-    let (broke, mended) = (comparison.broke.len(), comparison.mended.len());
+    let p = p_value(comparison.p_value);
+    let way = if after > before { "better" } else { "worse" };
+    let broke = comparison.broke.len();
+    let mended = comparison.mended.len();
     let rates = format!(
         "{} → {} on {}: {broke} broke, {mended} mended.",
         percent(before),
         percent(after),
         counted(compared as u64, "case")
     );
-    let found = match () {
-        () if compared == 0 => "No case can be compared.".into(),
-        () if broke + mended == 0 => format!("No change on {}.", counted(compared as u64, "case")),
-        () if comparison.p_value < SIGNIFICANT => {
-            format!("{rates} It is {way}, and that is unlikely to be chance ({p}).")
-        }
-        () => format!("{rates} That could be chance ({p}); more cases or --repeat would tell."),
+    let found = if compared == 0 {
+        "No case can be compared.".into()
+    } else if broke + mended == 0 {
+        format!("No change on {}.", counted(compared as u64, "case"))
+    } else if comparison.p_value < SIGNIFICANT {
+        format!("{rates} It is {way}, and that is unlikely to be chance ({p}).")
+    } else {
+        format!("{rates} That could be chance ({p}); more cases or --repeat would tell.")
     };
     match left_out {
         0 => found,
@@ -167,8 +176,10 @@ pub(super) fn conclusion(comparison: &Comparison) -> String {
     }
 }
 
-pub(super) fn change(change: &Change) -> String {
-    let ((was, then), (is, now)) = (change.before, change.after);
+/// A case that broke or was mended, with a run that shows it.
+pub fn change(change: &Change) -> String {
+    let (was, then) = change.before;
+    let (is, now) = change.after;
     let counts =
         if then + now > 2 { format!(" · {was}/{then} → {is}/{now}") } else { String::new() };
     let run = change.run_id.as_ref().map(|run| format!(" · run {}", short_id(run)));

@@ -1,15 +1,20 @@
 //! The report of an eval as one HTML page. It has no script, and its content security policy
 //! forbids scripts and requests.
 
-use llm_do_eval::{CaseReport, Comparison, Report, Status};
-use llm_do_ui_display::parts::{Escaped, PAGE_STYLE, duration};
+use llm_do_ui_state::{
+    html::{Escaped, PAGE_STYLE},
+    preview::duration,
+};
 
 use super::wording;
+use crate::{CaseReport, Comparison, Report, Status};
 
 const STYLE: &str = include_str!("report.css");
 
-pub(super) fn report(report: &Report) -> String {
-    let (counts, id) = (wording::counts(report), Escaped(&report.id));
+/// The report as a page that needs nothing else.
+pub fn html(report: &Report) -> String {
+    let counts = wording::counts(report);
+    let id = Escaped(&report.id);
     let mut page = format!(
         r#"<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -60,8 +65,8 @@ fn comparison(id: &str, comparison: &Comparison, report: &Report) -> String {
             )
         })
     });
-    let (title, conclusion) =
-        (wording::comparison_title(id, comparison, report), wording::conclusion(comparison));
+    let title = wording::comparison_title(id, comparison, report);
+    let conclusion = wording::conclusion(comparison);
     format!(
         "<h2>{}</h2><p>{}</p><ul>{}</ul>",
         Escaped(&title),

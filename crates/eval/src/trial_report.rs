@@ -1,0 +1,65 @@
+//! The result of one trial, as a report has it.
+
+#![expect(missing_docs, reason = "the manual describes the fields")]
+
+use llm_do_host::project::events::{RunId, Usage};
+use serde::{Deserialize, Serialize};
+
+/// The variants go from best to worst, so the status of a group is the maximum of its members'.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Passed,
+    Failed,
+    /// It could not be decided.
+    Error,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub expected: String,
+    pub status: Status,
+    /// A judge's reason, a command's output, the calls that were made, or what was measured.
+    pub detail: Option<String>,
+}
+
+/// One run of one case.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    pub status: Status,
+    pub run_id: Option<RunId>,
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub checks: Vec<CheckResult>,
+    pub usage: Usage,
+    pub turns: u64,
+    pub duration_ms: u64,
+    pub judge_run_ids: Vec<RunId>,
+    pub judge_usage: Usage,
+    /// The case's own folder, if it has been kept.
+    pub folder: Option<String>,
+}
+
+impl Trial {
+    pub(crate) fn error(why: String) -> Self {
+        Self { status: Status::Error, error: Some(why), ..Self::default() }
+    }
+
+    /// The checks that did not hold.
+    pub fn faults(&self) -> impl Iterator<Item = &CheckResult> {
+        self.checks.iter().filter(|check| check.status != Status::Passed)
+    }
+
+    /// The first thing that went wrong.
+    pub fn first_fault(&self) -> Option<String> {
+        let of_check = |check: &CheckResult| match (check.status, &check.detail) {
+            (Status::Error, Some(detail)) => detail.clone(),
+            _ => format!("expected: {}", check.expected),
+        };
+        self.error
+            .clone()
+            .or_else(|| self.faults().find(|check| check.status == self.status).map(of_check))
+    }
+}
