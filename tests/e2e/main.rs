@@ -16,6 +16,7 @@ mod code_files;
 mod command_line;
 mod compaction;
 mod conformance;
+mod cut_off_commands;
 mod editor;
 mod eval;
 mod eval_reports;

@@ -18,7 +18,7 @@ use llm_do_sandbox::process::{Finished, Job};
 
 const KEPT_BYTES: usize = 1 << 20;
 /// The exit codes of a program that a signal has ended, and of a shell that was waiting for one.
-const KILLED: RangeInclusive<i32> = 129..=159;
+pub(crate) const KILLED: RangeInclusive<i32> = 129..=159;
 
 /// Runs a program with the call's arguments as JSON on its stdin. Its stdout is the result, and its
 /// stderr is progress. It is the project's own code, so it keeps the caller's folder and environment.

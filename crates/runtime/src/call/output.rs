@@ -12,6 +12,7 @@ pub struct ToolOutput {
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) is_error: bool,
     pub(crate) is_lasting: bool,
+    pub(crate) is_outcome_unknown: bool,
     pub(crate) found_tools: Vec<String>,
 }
 
@@ -24,6 +25,7 @@ impl ToolOutput {
             attachments: Vec::new(),
             is_error: false,
             is_lasting: false,
+            is_outcome_unknown: false,
             found_tools: Vec::new(),
         }
     }
@@ -40,6 +42,13 @@ impl ToolOutput {
     #[must_use]
     pub fn failed_if(self, is_error: bool) -> Self {
         Self { is_error, ..self }
+    }
+
+    /// Marks the output as that of a call which was cut off, so that nobody can tell how much of it
+    /// took effect. The output itself has to tell the model so. A read-only call is never marked.
+    #[must_use]
+    pub fn cut_off_if(self, is_outcome_unknown: bool) -> Self {
+        Self { is_outcome_unknown, ..self }
     }
 
     /// Keeps the text in the model's instructions after a compaction has removed the call.

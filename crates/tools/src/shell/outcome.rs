@@ -11,6 +11,10 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::settings::{KEPT_BYTES, LEFT_RUNNING};
+use crate::command::KILLED;
+
+/// What git exits with when its arguments are wrong, which is far more common than a hang-up.
+const GIT_USAGE: i32 = 129;
 
 pub(super) struct Ended {
     pub(super) stdout: String,
@@ -62,6 +66,7 @@ impl Ended {
     pub(super) fn into_output(self) -> ToolOutput {
         let Self { stdout, stderr, exit_code, is_truncated } = self;
         let result = json!({ "stdout": stdout, "stderr": stderr, "exit_code": exit_code.unwrap_or(-1), "truncated": is_truncated });
-        ToolOutput::new(result).failed_if(exit_code.is_none())
+        let is_cut_off = exit_code.is_none_or(|code| KILLED.contains(&code) && code != GIT_USAGE);
+        ToolOutput::new(result).failed_if(exit_code.is_none()).cut_off_if(is_cut_off)
     }
 }

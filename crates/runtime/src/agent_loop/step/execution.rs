@@ -144,7 +144,11 @@ impl Step {
         while !emitter.is_stopped() {
             let call = tool.call(self.call().args.clone(), context.clone());
             let error = match emitter.unless_stopped(contain(call)).await {
-                Ok(Ok(Ok(output))) => return Ok(output),
+                Ok(Ok(Ok(output))) => {
+                    execution.is_outcome_unknown =
+                        output.is_outcome_unknown && execution.has_effects;
+                    return Ok(output);
+                }
                 Ok(Ok(Err(error))) => error,
                 Ok(Err(panic)) => ToolError::unknown_outcome(panicked(&panic)),
                 Err(_) => ToolError::unknown_outcome("the run was stopped"),

@@ -267,19 +267,18 @@ impl Step {
         }
         let result = match returned {
             Some(sealed) => unchecked::open(&sealed),
-            None => match self.execute(emitter, agents, step_id, &*tool, execution).await {
-                Ok(output) => self.result_of(emitter, output),
-                // A tool's error may quote what a hook is there to redact.
-                Err(StepError { failure: StepFailure::Failed, message }) => {
-                    let result = self.result_of(emitter, ToolOutput::new(message).failed_if(true));
-                    if execution.is_outcome_unknown {
-                        result.with_unknown_outcome()
-                    } else {
-                        result
+            None => {
+                let output = match self.execute(emitter, agents, step_id, &*tool, execution).await {
+                    Ok(output) => output,
+                    // A tool's error may quote what a hook is there to redact.
+                    Err(StepError { failure: StepFailure::Failed, message }) => {
+                        ToolOutput::new(message).failed_if(true)
                     }
-                }
-                Err(fault) => return Err(fault),
-            },
+                    Err(fault) => return Err(fault),
+                };
+                let result = self.result_of(emitter, output);
+                if execution.is_outcome_unknown { result.with_unknown_outcome() } else { result }
+            }
         };
         self.check_result(emitter, step_id, &*tool, result).await
     }
@@ -303,7 +302,8 @@ impl Step {
     }
 
     fn result_of(&self, emitter: &Emitter, output: ToolOutput) -> ToolResult {
-        let ToolOutput { content, prose, attachments, is_error, is_lasting, found_tools } = output;
+        let ToolOutput { content, prose, attachments, is_error, is_lasting, found_tools, .. } =
+            output;
         let mut result = ToolResult::new(self.record.call(), content, is_error);
         result.prose = prose.map(|prose| emitter.secrets().masked(prose));
         result.attachments = attachments;
