@@ -37,6 +37,8 @@ mod input_limits;
 mod instructions;
 mod journal;
 mod layers;
+#[path = "../compat/library/mod.rs"]
+mod library;
 mod limits;
 mod live_view;
 mod local_model;

@@ -2,6 +2,8 @@
 //!
 //! A session is a conversation of stored runs, and its id is that of the first. Each session loads the
 //! project for its own folder. This crate only translates: the host does the rest.
+//!
+//! This crate is a part of the `llm-do` command, and its items may change in any release.
 
 mod agent;
 mod calls;

@@ -5,6 +5,9 @@
 //! Every front end, such as the command and the server, starts its runs here. This crate knows
 //! nothing of displays or protocols.
 //!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
+//!
 //! ```
 //! use llm_do_host::{Host, MemoryLog, RunSpec, project::{Project, RuntimeEvent}};
 //!

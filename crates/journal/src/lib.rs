@@ -2,6 +2,9 @@
 //!
 //! This crate knows events and files, but not the runtime. It interprets only as much of a run as a
 //! list shows. docs/journal.md describes the format.
+//!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
 
 mod blobs;
 mod claim;

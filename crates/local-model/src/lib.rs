@@ -3,6 +3,8 @@
 //! [`LocalModel`] runs Llama, Qwen3 and Granite models from safetensors or GGUF, on disk or from the
 //! Hugging Face hub.
 //!
+//! It is a part of `llm-do-project`, and its items may change in any release.
+//!
 //! ```no_run
 //! use std::{path::Path, sync::Arc};
 //!

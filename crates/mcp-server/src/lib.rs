@@ -2,6 +2,8 @@
 //!
 //! A call is a run on the [`Host`]. Its steps are the call's progress, and its approvals are put to the
 //! client's user. rmcp speaks the protocol, in the current revision and the older ones.
+//!
+//! This crate is a part of the `llm-do` command, and its items may change in any release.
 
 mod call;
 mod handler;

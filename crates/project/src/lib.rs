@@ -1,6 +1,9 @@
 //! Reads a project's files and links them into a ready [`Runtime`]. A program that embeds llm-do
 //! needs only this crate, which knows nothing of terminals or displays.
 //!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
+//!
 //! ```
 //! use llm_do_project::{Project, RuntimeEvent};
 //!

@@ -4,6 +4,9 @@
 //! hold facts, never wording or colour meant for a screen, and they hold enough to rebuild a run.
 //!
 //! Later releases add variants and fields, so match with a wildcard arm and with `..`.
+//!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
 
 mod answerer;
 mod command;

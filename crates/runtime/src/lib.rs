@@ -4,6 +4,9 @@
 //! This crate knows nothing of HTTP, of terminals, or of who reads the events. Each of its folders
 //! uses only those before it: `schema`, `call`, `repair`, `history`, `run`, `agent`, `agent_loop`.
 //!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
+//!
 //! ```
 //! use llm_do_runtime::{events::*, *};
 //!

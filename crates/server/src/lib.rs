@@ -2,6 +2,9 @@
 //!
 //! It is one more reader of a run's events; the runtime knows nothing of it. A response is a pure
 //! function of those events, so a stored one is rebuilt from the run's journal, and nothing else is kept.
+//!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
 
 mod api;
 mod body;

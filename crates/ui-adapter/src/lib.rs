@@ -3,6 +3,9 @@
 //!
 //! [`adapt`] is a pure function: it keeps no state, reads no clock, and has no wildcard arm, so a
 //! new runtime event does not compile until someone has decided how it is shown.
+//!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 

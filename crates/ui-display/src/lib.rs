@@ -2,6 +2,9 @@
 //! the JSON protocol ([`JsonDisplay`]).
 //!
 //! This crate sees only [`UiEvent`]s. It knows nothing of the runtime, and cannot steer a run.
+//!
+//! The items that docs/library.md shows keep working in later releases. The rest of this crate may
+//! change in any release.
 
 mod answer;
 

@@ -2,7 +2,7 @@
 //! ([`RunUiState`]), what has happened ([`timeline`]) and what it cost ([`Tally`]). The terminal's
 //! displays and the web display share it, so they tell the same story. It draws nothing.
 //!
-//! The items that `llm-do-ui-display` re-exports are stable. The rest may change in any release.
+//! It is a part of the displays, and its items may change in any release.
 
 pub mod clean;
 pub mod diff;

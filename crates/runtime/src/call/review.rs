@@ -54,7 +54,7 @@ impl Review {
 
     /// Marks the call as needing approval only when a model makes it, and not in a `before` step.
     #[must_use]
-    pub fn only_from_a_model(self) -> Self {
+    pub(crate) fn only_from_a_model(self) -> Self {
         Self { only_from_a_model: true, ..self }
     }
 
