@@ -62,7 +62,7 @@ test(
       "compare",
     ];
     const changes = [
-      ...["answer", "cancel", "steer", "resume", "restore"].map((verb) => `runs/${id}/${verb}`),
+      ...["answer", "stop", "steer", "resume", "restore"].map((verb) => `runs/${id}/${verb}`),
       "chats/turns",
     ];
     const routes = [

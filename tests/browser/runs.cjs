@@ -203,13 +203,13 @@ test(
   },
 );
 
-test("a run is cancelled, and then resumed from the page", SLOW, async (world, browser) => {
+test("a run is stopped, and then resumed from the page", SLOW, async (world, browser) => {
   const run = world.start("run", ".", "Go");
   const page = await world.ui(browser);
   await follow(page, "Go");
   await page.getByRole("treeitem", { name: "work one" }).waitFor();
   const first = page.url();
-  await press(page, "Cancel");
+  await press(page, "Stop");
   await run.exits(130);
   await press(page, "Resume");
   await sees(page, "Heard: Go");

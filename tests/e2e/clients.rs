@@ -70,6 +70,11 @@ fn the_web_page_holds_chats() {
 }
 
 #[test]
+fn the_web_page_follows_tasks() {
+    in_a_browser("tasks.cjs");
+}
+
+#[test]
 fn the_web_page_shows_batches_and_evals() {
     in_a_browser("jobs.cjs");
 }

@@ -99,6 +99,7 @@ impl Trials<'_> {
         self.breakers[model].borrow_mut().note(&ended);
         let mut trial = Trial {
             run_id: Some(ended.run_id.clone()).filter(|_| !self.spec.no_journal),
+            is_waiting: ended.is_waiting,
             usage: ended.usage,
             turns: trace.turns,
             duration_ms: ended.duration_ms,

@@ -29,6 +29,9 @@ pub struct CheckResult {
 #[serde(default)]
 pub struct Trial {
     pub status: Status,
+    /// It is undecided because its run stopped for an approval.
+    #[serde(rename = "waiting", skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
     pub run_id: Option<RunId>,
     pub output: Option<String>,
     pub error: Option<String>,

@@ -35,6 +35,8 @@ pub struct RunInfo {
     /// What has been decided about it from outside.
     #[doc(hidden)]
     pub decisions: RunDecisions,
+    /// It ended because calls waited, whether or not they still do.
+    has_stopped_to_wait: bool,
 }
 
 /// The run that has resumed an unfinished one.
@@ -76,6 +78,7 @@ impl RunInfo {
             waiting: if waits { progress.waiting() } else { Vec::new() },
             successor,
             decisions: RunDecisions::default(),
+            has_stopped_to_wait: progress.ending.is_some() && !progress.waiting().is_empty(),
             header,
         }
     }
@@ -109,6 +112,18 @@ impl RunInfo {
     /// Whether one of its calls waits for an approval.
     pub fn waits_for_approval(&self) -> bool {
         self.waiting.iter().any(|call| call.needs_approval)
+    }
+
+    /// The status as a person would put it. A run that stops for an approval is stored as an
+    /// error, but has not failed: it is `waiting`, and `paused` once it has been answered.
+    pub fn shown_status(&self) -> String {
+        if self.waits_for_approval() {
+            "waiting".into()
+        } else if self.has_stopped_to_wait && self.status == Status::Error {
+            Status::Paused.to_string()
+        } else {
+            self.status.to_string()
+        }
     }
 }
 
@@ -192,6 +207,7 @@ impl Store {
                 waiting: Vec::new(),
                 successor,
                 decisions: RunDecisions::default(),
+                has_stopped_to_wait: may_wait == Some(true),
             });
         }
         let mut progress = Progress::default();

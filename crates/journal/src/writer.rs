@@ -7,8 +7,8 @@ use std::{
 };
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, Durability, DurabilityTracker, EventKind, MessageId, Outcome, RunError,
-    RunId, RuntimeEvent, Usage,
+    AgentEvent, AgentScope, Durability, DurabilityTracker, EventKind, MessageId, RunId,
+    RuntimeEvent, Usage,
 };
 use serde::Serialize;
 
@@ -208,10 +208,7 @@ impl Writer {
             }
             EventKind::RunFinished { ref outcome, usage, duration_ms, .. } => {
                 let start = self.buffer.len();
-                let may_wait = Some(matches!(
-                    outcome,
-                    Outcome::Paused | Outcome::Failed(RunError::NeedsApproval { .. })
-                ));
+                let may_wait = Some(outcome.is_waiting());
                 let (status, earlier_usage) = (outcome.into(), self.earlier_usage);
                 self.field(
                     r#"{"end":"#,

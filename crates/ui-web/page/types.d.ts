@@ -27,6 +27,7 @@ interface RunSummary {
   startedAt: number;
   duration: number;
   usage: Usage;
+  isUndone: boolean;
   waitsFor: string[];
   resumedAs: string | null;
 }
@@ -168,11 +169,21 @@ interface Turn {
   input: string | null;
   files: SentFile[];
   hidden: number;
+  isSteered: boolean;
   items: TurnItem[];
   answer: MarkdownNode[] | null;
   error: string | null;
   warnings: string[];
   isLoading: boolean;
+}
+
+/** A steering message that the model has not been sent. */
+interface Unread {
+  /** Its run and its item's index, with a space between them. */
+  id: string;
+  text: string;
+  /** A new input has taken its place. Until then, a resume sends it. */
+  isDropped: boolean;
 }
 
 interface Chat {
@@ -182,6 +193,7 @@ interface Chat {
   canResume: boolean;
   canChat: boolean;
   turns: Turn[];
+  unread: Unread[];
   earlier: string | null;
 }
 

@@ -6,11 +6,11 @@ use llm_do_host::{
     Events, Runs,
     project::{
         RuntimeEvent,
-        events::RunId,
+        events::{EventKind, RunId},
         journal::{Progress, RunInfo, Status},
     },
 };
-use llm_do_ui_adapter::{AgentUpdate, ErrorCode, ErrorInfo, UiAgentEvent, UiPayload, adapt};
+use llm_do_ui_adapter::{AgentUpdate, ErrorInfo, UiAgentEvent, UiPayload, adapt};
 use llm_do_ui_state::{RunUiState, timeline::Timeline};
 use serde_json::Value;
 
@@ -30,7 +30,12 @@ pub(crate) struct Fold {
     pub(crate) timeline: Timeline,
     /// As Markdown nodes.
     pub(crate) answer: Option<Value>,
-    pub(crate) error: Option<ErrorInfo>,
+    /// Why it has failed. To stop for an approval is not to fail.
+    error: Option<ErrorInfo>,
+    /// It began with a new input, and so is no resume.
+    pub(crate) has_input: bool,
+    /// It has sent the model the user's messages that were waiting.
+    pub(crate) has_delivered: bool,
     /// Why the log could not be read to its end.
     pub(crate) damage: Option<String>,
     /// The log has events that have not been read yet.
@@ -48,6 +53,8 @@ impl Fold {
             timeline: Timeline::default(),
             answer: None,
             error: None,
+            has_input: false,
+            has_delivered: false,
             damage: None,
             is_loading: false,
         })
@@ -55,6 +62,9 @@ impl Fold {
 
     fn apply(&mut self, event: &RuntimeEvent) {
         self.progress.apply(event);
+        if let EventKind::RunStarted { input, .. } = &event.kind {
+            self.has_input = !input.is_null();
+        }
         for event in adapt(event) {
             self.state.apply(&event);
             self.timeline.push(&event);
@@ -64,7 +74,10 @@ impl Fold {
                 }) => {
                     self.answer = Some(markdown::nodes(&content));
                 }
-                UiPayload::Status(update) => self.error = update.error,
+                UiPayload::Agent(AgentUpdate { event: UiAgentEvent::SteerDelivered, .. }) => {
+                    self.has_delivered = true;
+                }
+                UiPayload::Status(update) if !update.is_waiting => self.error = update.error,
                 _ => {}
             }
         }
@@ -101,12 +114,8 @@ impl Fold {
         self.info.status == Status::Running
     }
 
-    /// The failure, unless it is only that a call waits for the answer which the page is asking for.
     pub(crate) fn failure(&self) -> Option<&str> {
-        let error = self.error.as_ref().filter(|error| {
-            error.code != ErrorCode::NeedsApproval || !self.info.waits_for_approval()
-        });
-        self.damage.as_deref().or(error.map(|error| &*error.message))
+        self.damage.as_deref().or(self.error.as_ref().map(|error| &*error.message))
     }
 
     /// How long the run has taken by now, or took.

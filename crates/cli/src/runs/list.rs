@@ -66,14 +66,11 @@ fn to_json(run: &RunInfo) -> Value {
     })
 }
 
-/// The status as a person would put it. A run that waits has not failed.
 fn shown_status(run: &RunInfo) -> String {
-    if run.waits_for_approval() {
-        "waiting".into()
-    } else if run.decisions.is_undone {
+    if run.decisions.is_undone && !run.waits_for_approval() {
         "undone".into()
     } else {
-        run.status.to_string()
+        run.shown_status()
     }
 }
 

@@ -30,6 +30,9 @@ pub(super) async fn show(
         }
     };
     runs.replay(run, add).await?;
+    if runs.log().info(run).await.is_ok_and(|run| run.waiting.is_empty()) {
+        timeline.stop_waiting();
+    }
     let Some(page) = page else {
         let (look, columns) = stdout_look();
         let rows = if all { usize::MAX } else { WATERFALL_ROWS };

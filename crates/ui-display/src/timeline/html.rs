@@ -84,17 +84,19 @@ impl Timeline {
         let ending = match span.ending {
             Ending::Fine => "",
             Ending::Failed => "failed",
+            Ending::Waiting => "waiting",
             Ending::Unfinished => "unfinished",
         };
         let time = duration(span.duration_ms(self.0.now_ms()));
         let outcome = span.outcome.as_ref().map(|text| format!(" · {text}")).unwrap_or_default();
+        let waits = if span.ending == Ending::Waiting { "waiting: " } else { "" };
         let used = span.usage.and_then(|usage| usage_words(&usage));
         write!(
             out,
             r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
             kind.name(),
             depth.min(MAX_INDENT),
-            Escaped(&format!("{label}{outcome}")),
+            Escaped(&format!("{waits}{label}{outcome}")),
             start * 100.0,
             (end - start) * 100.0,
         )?;

@@ -16,4 +16,9 @@ impl Timeline {
     pub fn push(&mut self, event: &UiEvent) {
         self.0.push(event);
     }
+
+    /// Says that the newest run's calls have been answered or cancelled since it stopped.
+    pub fn stop_waiting(&mut self) {
+        self.0.stop_waiting();
+    }
 }

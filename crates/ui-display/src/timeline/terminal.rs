@@ -41,6 +41,7 @@ impl Timeline {
                 Ending::Fine if matches!(span.kind, Kind::Run | Kind::Agent) => ("", bold.clone()),
                 Ending::Fine => ("", Style::new()),
                 Ending::Failed => ("✗ ", Style::new().red()),
+                Ending::Waiting => ("⋯ waiting: ", Style::new().yellow()),
                 Ending::Unfinished => ("⋯ ", Style::new().yellow()),
             };
             let used = span.usage.and_then(|usage| usage_words(&usage));

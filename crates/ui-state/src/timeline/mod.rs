@@ -32,6 +32,8 @@ pub struct Timeline {
     compactions: HashMap<Option<StepId>, usize>,
     /// How many files the events of the newest run have had.
     files: usize,
+    /// The user's messages that the model has not been sent. A resume still sends them.
+    unread: Vec<usize>,
 }
 
 impl Timeline {
@@ -47,9 +49,13 @@ impl Timeline {
             UiPayload::Status(update) if update.status.is_terminal() => {
                 let ending = match update.status {
                     RunStatus::Completed => Ending::Fine,
-                    RunStatus::Error if !update.is_waiting => Ending::Failed,
+                    _ if update.is_waiting => Ending::Waiting,
+                    RunStatus::Error => Ending::Failed,
                     _ => Ending::Unfinished,
                 };
+                if !update.is_waiting {
+                    self.stop_waiting();
+                }
                 let span = self.end(run, ending);
                 span.usage = update.usage;
                 if let Some(error) = &update.error {
@@ -64,7 +70,19 @@ impl Timeline {
         }
     }
 
+    /// Says that no call of the newest run waits any longer. Its events cannot tell that, since an
+    /// answer or a cancel comes after them.
+    pub fn stop_waiting(&mut self) {
+        let newest = self.runs.last().copied().unwrap_or_default();
+        for span in &mut self.spans[newest..] {
+            if span.ending == Ending::Waiting {
+                span.ending = Ending::Unfinished;
+            }
+        }
+    }
+
     fn begin_run(&mut self, event: &UiEvent) {
+        self.stop_waiting();
         let first_open = self.runs.last().copied().unwrap_or_default();
         for span in &mut self.spans[first_open..] {
             span.end_ms.get_or_insert(self.now_ms);
@@ -96,6 +114,7 @@ impl Timeline {
             UiAgentEvent::UserMessage { content, attachments } => {
                 if under.is_none() {
                     self.spans[run].add_text("Input", content);
+                    self.unread.clear();
                 }
                 self.add_files(Some(agent), attachments);
             }
@@ -105,8 +124,14 @@ impl Timeline {
                     Kind::Message,
                     &format!("message: {}", one_line(content, LABEL_COLUMNS)),
                 );
-                self.end(message, Ending::Fine).add_text("Text", content);
+                self.end(message, Ending::Unfinished).add_text("Text", content);
                 self.add_files(Some(message), attachments);
+                self.unread.push(message);
+            }
+            UiAgentEvent::SteerDelivered => {
+                for message in self.unread.drain(..) {
+                    self.spans[message].ending = Ending::Fine;
+                }
             }
             UiAgentEvent::TextDelta { delta, .. } if let Some(&wait) = self.waits.get(&under) => {
                 span::keep_start(&mut self.spans[wait].draft, delta);
@@ -238,13 +263,20 @@ impl Timeline {
             }
             UiAgentEvent::StepComplete { step_id, reason, failed_command, .. } => {
                 let ending = match reason.map(StepFailure::leaves_unfinished) {
+                    _ if reason.is_some_and(StepFailure::is_waiting) => Ending::Waiting,
                     None if failed_command.is_some() => Ending::Failed,
                     None => Ending::Fine,
                     Some(false) => Ending::Failed,
                     Some(true) => Ending::Unfinished,
                 };
                 let step = self.steps.remove(step_id)?;
-                self.end(step, ending);
+                let span = self.end(step, ending);
+                if ending == Ending::Waiting
+                    && let Some((heading, _)) = span.details.last_mut()
+                    && *heading == "Error"
+                {
+                    *heading = "Waiting";
+                }
             }
             _ => {}
         }
@@ -274,6 +306,11 @@ impl Timeline {
     /// All spans, in the order in which they began. Other methods name a span by its index here.
     pub fn spans(&self) -> &[Span] {
         &self.spans
+    }
+
+    /// The user's messages that the model has not been sent.
+    pub fn unread_messages(&self) -> &[usize] {
+        &self.unread
     }
 
     /// What each agent has used.

@@ -46,7 +46,9 @@ impl Kind {
 pub enum Ending {
     Fine,
     Failed,
-    /// The run stopped, or is still going.
+    /// The run has stopped until a call is answered.
+    Waiting,
+    /// The run stopped, or is still going. For a message: the model has not been sent it.
     Unfinished,
 }
 

@@ -224,9 +224,7 @@ export class Approvals {
       rule !== null &&
         !card.isLeftOver &&
         h("p.faint", {}, "“Always” allows ", h("code", {}, rule), " in this project from now on."),
-      !call.isLive &&
-        !card.isLeftOver &&
-        h("p.faint", {}, "This run has stopped. Your answer resumes it."),
+      !call.isLive && !card.isLeftOver && h("p.faint", {}, "This run has stopped. Your answer resumes it."),
     );
   }
 }

@@ -12,6 +12,14 @@ export function badge(status) {
 }
 
 /**
+ * The mark of a run whose changes to files have been taken back.
+ * @param {RunSummary} run
+ */
+export function undoneMark(run) {
+  return run.isUndone && badge("undone");
+}
+
+/**
  * @param {string} id
  * @param {Child} text
  */

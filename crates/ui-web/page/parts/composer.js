@@ -7,6 +7,14 @@ import { formFields, formValue } from "./form.js";
 
 /** @typedef {{name: string, base64: string}} Attachment */
 
+/**
+ * @typedef {object} Draft
+ * @property {string} text
+ * @property {Record<string, string>} values A form's fields.
+ * @property {{run: string, text: string}[]} steered Sent to a run, and not yet seen in its log.
+ * @property {Record<string, string>} returned The unread messages that have been put back into `text`, by id.
+ */
+
 const MAX_BYTES = 32 * 1024 * 1024;
 
 /**
@@ -31,8 +39,14 @@ export class Composer {
     this.context = context;
     this.name = `draft ${name}`;
     this.action = new Action(context.draw);
-    /** @type {{text: string, values: Record<string, string>}} */
-    this.draft = JSON.parse(sessionStorage.getItem(this.name) ?? '{"text": "", "values": {}}');
+    /** @type {Draft} */
+    this.draft = {
+      text: "",
+      values: {},
+      steered: [],
+      returned: {},
+      ...JSON.parse(sessionStorage.getItem(this.name) ?? "{}"),
+    };
     /** @type {Attachment[]} */
     this.files = JSON.parse(sessionStorage.getItem(`${this.name} files`) ?? "[]");
   }
@@ -46,9 +60,46 @@ export class Composer {
     if (kept.name === this.name) return;
     for (const ending of ["", " files"]) sessionStorage.removeItem(this.name + ending);
     this.name = kept.name;
-    if (!this.draft.text && !Object.keys(this.draft.values).length) this.draft = kept.draft;
+    if (!this.draft.text && !Object.keys(this.draft.values).length) {
+      this.draft = { ...kept.draft, steered: [...this.draft.steered, ...kept.draft.steered] };
+    }
     this.#save();
     this.#setFiles(this.files.length ? this.files : kept.files);
+  }
+
+  /**
+   * Puts the steering messages that a stopped turn has not sent to the model back into the box, once. A resume sends
+   * them after all, so that takes them out again.
+   * @param {Chat} chat
+   */
+  returnUnread({ turns, unread, isRunning }) {
+    const { draft } = this;
+    const before = JSON.stringify(draft);
+    const idle = unread.filter(({ isDropped }) => isDropped || !isRunning);
+    for (const [id, text] of Object.entries(draft.returned)) {
+      if (idle.some((message) => message.id === id)) continue;
+      draft.text = `\n${draft.text}\n`.replace(`\n${text}\n`, "\n").slice(1, -1);
+      delete draft.returned[id];
+    }
+    /** @type {string[]} */
+    const texts = [];
+    for (const { id, text, isDropped } of idle) {
+      if (isDropped || id in draft.returned) continue;
+      draft.returned[id] = text;
+      texts.push(text);
+    }
+    // A run logs its messages only once its agent has begun, so one that ends sooner has no trace of them.
+    draft.steered = draft.steered.filter(({ run, text }) => {
+      const turn = turns.find((turn) => turn.run.id === run);
+      if (!turn || turn.isSteered) return false;
+      const hasEnded = turn !== turns.at(-1) || !isRunning;
+      if (hasEnded) texts.push(text);
+      return !hasEnded;
+    });
+    if (texts.length) draft.text = [...texts, draft.text].filter(Boolean).join("\n");
+    if (JSON.stringify(draft) === before) return;
+    this.#save();
+    this.context.draw();
   }
 
   #save() {
@@ -82,7 +133,7 @@ export class Composer {
    * @param {object} options
    * @param {Schema | null} options.schema The agent's input schema.
    * @param {(input: object, files: Attachment[]) => Promise<() => void>} options.send Returns what to do once the draft is cleared.
-   * @param {((text: string) => Promise<unknown>) | null} options.steer Set while a turn is under way.
+   * @param {((text: string) => Promise<{run: string}>) | null} options.steer Set while a turn is under way.
    * @param {import("../dom.js").Child[]} options.buttons
    */
   view({ schema, send, steer, buttons }) {
@@ -91,8 +142,10 @@ export class Composer {
       const { text, values } = this.draft;
       if (!form && !text.trim() && (steer || !this.files.length)) return;
       let then = () => {};
-      if (steer) await steer(text);
-      else {
+      if (steer) {
+        const { run } = await steer(text);
+        this.draft.steered.push({ run, text });
+      } else {
         then = await send(form ? formValue(form, values) : { input: text }, this.files);
         this.draft.values = {};
         this.#setFiles([]);

@@ -5,7 +5,7 @@ import { h, typed } from "../dom.js";
 import { cost, counted, duration, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { Approvals } from "../parts/approval.js";
-import { badge, block, commands, empty, failure, files, runLink, warnings } from "../parts/basics.js";
+import { badge, block, commands, empty, failure, files, runLink, undoneMark, warnings } from "../parts/basics.js";
 import { Composer } from "../parts/composer.js";
 import { markdown } from "../parts/markdown.js";
 import { mark } from "../parts/tree.js";
@@ -15,9 +15,14 @@ const LIVE_PAUSE = 80;
 /**
  * @param {string} run
  * @param {TurnItem} item
+ * @param {Chat} chat
  */
-function itemView(run, { index, step, message, reasoning, text }) {
-  if (message !== undefined) return h("p.said", { key: index }, message);
+function itemView(run, { index, step, message, reasoning, text }, chat) {
+  if (message !== undefined) {
+    const unread = chat.unread.find(({ id }) => id === `${run} ${index}`);
+    const note = chat.isRunning && !unread?.isDropped ? "Waits for the model's next request" : "Not sent to the model";
+    return h("p.said", { key: index, class: unread && "unread" }, message, unread && h("small.faint", {}, note));
+  }
   if (step) {
     return h(
       "a.inline-step",
@@ -35,8 +40,11 @@ function itemView(run, { index, step, message, reasoning, text }) {
   );
 }
 
-/** @param {Turn} turn */
-function turnView({ run, input, files: sent, hidden, items, answer, error, warnings: notes }) {
+/**
+ * @param {Turn} turn
+ * @param {Chat} chat
+ */
+function turnView({ run, input, files: sent, hidden, items, answer, error, warnings: notes }, chat) {
   const price = run.usage.cost_usd ? ` · ${cost(run.usage.cost_usd)}` : "";
   return h(
     "article.turn",
@@ -48,7 +56,7 @@ function turnView({ run, input, files: sent, hidden, items, answer, error, warni
     h(
       "div.items",
       {},
-      items.map((item) => itemView(run.id, item)),
+      items.map((item) => itemView(run.id, item, chat)),
     ),
     answer && markdown(answer),
     failure(error),
@@ -56,6 +64,7 @@ function turnView({ run, input, files: sent, hidden, items, answer, error, warni
       "p.row.faint",
       {},
       run.status !== "completed" && badge(run.status),
+      undoneMark(run),
       `${duration(run.duration)}${price} · `,
       runLink(run.id, "Open the run"),
     ),
@@ -119,7 +128,7 @@ export function chatScreen(context, id) {
     return composer.view({
       schema: agent.schema,
       steer: chat?.isRunning ? (text) => post(`/runs/${chat.newest}/steer`, { text }) : null,
-      buttons: [chat?.isRunning && act("Stop", "cancel"), chat?.canResume && act("Resume", "resume")],
+      buttons: [chat?.isRunning && act("Stop", "stop"), chat?.canResume && act("Resume", "resume")],
       send: async (input, files) => {
         const { run } = await post("/chats/turns", { agent: agent.name, follows: known(), input, files });
         isAtEnd = true;
@@ -167,7 +176,11 @@ export function chatScreen(context, id) {
       agent && h("p.faint", {}, [agent.description, agent.model].filter(Boolean).join(" · ")),
       failure(live.error),
       chat?.earlier && h("a", { href: here({ until: chat.earlier }) }, "Earlier turns"),
-      h("div.turns", {}, (chat?.turns ?? []).map(turnView)),
+      h(
+        "div.turns",
+        {},
+        chat?.turns.map((turn) => turnView(turn, chat)),
+      ),
       param("until") && h("a", { href: here({ until: "" }) }, "Newest turns"),
       approvals.view(),
       agent
@@ -188,6 +201,8 @@ export function chatScreen(context, id) {
     if (newest && isCurrent && newest !== known()) history.replaceState(null, "", here({ turn: newest }));
     // The list of chats leads to the newest turn, so that is what the draft is kept under.
     if (newest && isCurrent) composer.rename(newest);
+    const isWhole = live.data?.turns.at(-1)?.run.id === newest && !live.data?.turns.some((turn) => turn.isLoading);
+    if (live.data && isCurrent && isWhole) composer.returnUnread(live.data);
   }
   return { title: () => "Chat", view, drawn, moved: () => live.refresh() };
 }

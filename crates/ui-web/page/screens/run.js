@@ -5,7 +5,7 @@ import { h, typed } from "../dom.js";
 import { cost, counted, duration, short, tokens, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { Approvals } from "../parts/approval.js";
-import { Action, badge, failure, runLink, warnings } from "../parts/basics.js";
+import { Action, badge, failure, runLink, undoneMark, warnings } from "../parts/basics.js";
 import { markdown } from "../parts/markdown.js";
 import { stepPanel } from "../parts/step.js";
 import { RunTree } from "../parts/tree.js";
@@ -119,7 +119,7 @@ export function runScreen(context, id) {
       view.canChat &&
         view.run.status === "completed" &&
         h("a.button", { href: `/chat/${view.run.id}` }, "Continue in a chat"),
-      view.isRunning && action.button("Cancel", () => post(`/runs/${id}/cancel`), { class: "danger" }),
+      view.isRunning && action.button("Stop", () => post(`/runs/${id}/stop`), { class: "danger" }),
       view.canResume &&
         action.button("Resume", async () => show((await post(`/runs/${id}/resume`)).run), { class: "primary" }),
     );
@@ -176,6 +176,7 @@ export function runScreen(context, id) {
           "div.row.title",
           {},
           badge(view.run.status),
+          undoneMark(view.run),
           h("h1", {}, view.run.prompt || "Run"),
           h("code.faint", {}, short(view.run.id)),
         ),

@@ -4,7 +4,17 @@ import { address, Live } from "../api.js";
 import { h } from "../dom.js";
 import { cost, duration, short, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
-import { badge, commands, empty, failure, filterField, runLink, searchField, warnings } from "../parts/basics.js";
+import {
+  badge,
+  commands,
+  empty,
+  failure,
+  filterField,
+  runLink,
+  searchField,
+  undoneMark,
+  warnings,
+} from "../parts/basics.js";
 
 const STATUSES = ["waiting", "running", "completed", "error", "cancelled", "paused", "interrupted"];
 const PAGE_RUNS = 50;
@@ -14,7 +24,7 @@ function row(run) {
   return h(
     "tr.linked",
     { key: run.id },
-    h("td.tight", {}, badge(run.status)),
+    h("td.tight", {}, badge(run.status), run.isUndone && h("div", {}, undoneMark(run))),
     h("td.agent", {}, run.agent),
     h(
       "td.main",

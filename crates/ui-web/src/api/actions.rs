@@ -1,4 +1,4 @@
-//! Cancels, steers and resumes runs.
+//! Stops, steers and resumes runs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -39,7 +39,8 @@ pub(super) async fn only_the_owner(
     tokio::spawn(next.run(request)).await.map_err(ApiError::failed)
 }
 
-pub(super) async fn cancel(State(site): Shared, Path(run): Path<String>) -> Reply {
+/// Stops the run as Ctrl-C does, so its task can be resumed.
+pub(super) async fn stop(State(site): Shared, Path(run): Path<String>) -> Reply {
     let run = site.find(&run).await?;
     site.display.runs.cancel(&run).await?;
     Ok(Json(json!({ "run": run })))

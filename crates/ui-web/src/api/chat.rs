@@ -22,7 +22,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::{Reply, Shared, line, list::summary, run};
+use super::{Reply, Shared, line, list::summary, run, unread::Unread};
 use crate::{
     error::{ApiError, Result},
     fold::Fold,
@@ -139,6 +139,7 @@ pub(super) async fn chat(
     let newest = site.newest_turn(&run).await?;
     let last = wanted.until.map_or_else(|| newest.clone(), |until| until.as_str().into());
     let mut turns = Vec::new();
+    let mut unread = Unread::default();
     let mut next = None;
     if site.display.only.is_none() {
         // One turn more than a page, which is where the page before it ends.
@@ -152,7 +153,11 @@ pub(super) async fn chat(
             next = Some(runs.remove(0));
         }
         for run in &runs {
-            turns.push(site.with_fold(run, turn).await?);
+            let add = |fold: &Fold| {
+                turns.push(turn(fold));
+                unread.add_turn(fold);
+            };
+            site.with_fold(run, add).await?;
         }
     }
     let reply = site.with_fold(&newest, |fold| {
@@ -163,6 +168,7 @@ pub(super) async fn chat(
             "canResume": site.display.load.is_some() && run::can_resume(fold),
             "canChat": site.is_of_project(&fold.info.header),
             "turns": turns,
+            "unread": unread,
             "earlier": next,
         })
     });
@@ -201,6 +207,7 @@ fn turn(fold: &Fold) -> Value {
         "input": spans.first().and_then(|run| run.texts("Input").next()),
         "files": spans.first().map(|span| run::files(fold, span)).unwrap_or_default(),
         "hidden": hidden,
+        "isSteered": spans.iter().any(|span| span.kind == Kind::Message),
         "items": shown.iter().enumerate().skip(hidden).map(item).collect::<Vec<_>>(),
         "answer": fold.answer,
         "error": fold.failure().map(clean),

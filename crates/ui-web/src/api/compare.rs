@@ -39,7 +39,7 @@ pub(super) fn rates(report: &Report) -> Vec<Value> {
 fn side(case: &CaseReport) -> Value {
     let trial = case.typical_trial();
     json!({
-        "status": case.status,
+        "status": if trial.is_some_and(|trial| trial.is_waiting) { json!("waiting") } else { json!(case.status) },
         "passed": case.counts.passed,
         "decided": case.counts.decided(),
         "result": trial.map(outcome),

@@ -61,6 +61,7 @@ impl From<RowResult> for Row {
 impl From<&Trial> for Row {
     fn from(trial: &Trial) -> Self {
         let status = match trial.status {
+            _ if trial.is_waiting => "waiting",
             Status::Passed => "passed",
             Status::Failed => "failed",
             Status::Error => "error",
@@ -156,11 +157,20 @@ impl Watched {
             Some(eval) => (line(&eval.project), line(&eval.models.join(", "))),
             None => (text("out"), format!("{} · {}", text("agent"), text("model"))),
         };
+        let status = if ledger.is_running {
+            "running"
+        } else if ended < ledger.total {
+            "interrupted"
+        } else if self.eval.is_none() && counts.contains_key("waiting") {
+            "waiting"
+        } else {
+            "finished"
+        };
         json!({
             "id": id,
             "title": title,
             "about": about,
-            "status": if ledger.is_running { "running" } else if ended < ledger.total { "interrupted" } else { "finished" },
+            "status": status,
             "startedAt": ledger.begun_at_ms,
             "total": ledger.total.max(ledger.items.len()),
             "ended": ended,

@@ -1,5 +1,7 @@
 //! The list of runs, and what every view shows at its top.
 
+use std::cmp::Reverse;
+
 use axum::{
     Json,
     extract::{Query, State},
@@ -24,7 +26,7 @@ pub(super) fn summary(run: &RunInfo) -> Value {
         .collect();
     json!({
         "id": run.header.run_id,
-        "status": if waits_for.is_empty() { run.status.to_string() } else { "waiting".into() },
+        "status": run.shown_status(),
         "agent": line(&run.header.agent),
         "prompt": line(&run.header.prompt),
         "startedAt": run.header.started_at_ms,
@@ -87,15 +89,26 @@ pub(super) async fn runs(State(site): Shared, Query(wanted): Query<Wanted>) -> R
         filter.status = Some(status);
     }
     let mut runs = site.waiting(filter.clone()).await?;
-    let rest = match wanted.status {
+    let mut rest = match wanted.status {
         Some(WantedStatus::Waiting) => Listing::default(),
         _ => site.list(&filter).await?,
     };
-    let has_more = rest.runs.len() == limit;
+    let mut has_more = rest.runs.len() == limit;
+    // A run that stopped for an approval is stored as an error, and is not shown as one.
+    if filter.status == Some(Status::Paused) {
+        filter.status = Some(Status::Error);
+        let errors = site.list(&filter).await?.runs;
+        has_more |= errors.len() == limit;
+        rest.runs.extend(errors);
+        rest.runs.sort_by_key(|run| Reverse(run.header.started_at_ms));
+    }
     for run in rest.runs {
         if !runs.iter().take(MAX_WAITING).any(|listed| listed.header.run_id == run.header.run_id) {
             runs.push(run);
         }
+    }
+    if let Some(WantedStatus::Stored(status @ (Status::Error | Status::Paused))) = wanted.status {
+        runs.retain(|run| run.shown_status() == status.to_string());
     }
     Ok(Json(json!({
         "runs": runs.iter().map(summary).collect::<Vec<_>>(),

@@ -10,6 +10,7 @@ mod images;
 pub(crate) mod jobs;
 mod list;
 mod run;
+mod unread;
 
 use std::sync::Arc;
 
@@ -38,7 +39,7 @@ const MAX_BODY_BYTES: usize = 48 << 20;
 pub(crate) fn router(site: Arc<Site>) -> Router {
     let changing = Router::new()
         .route("/api/runs/{run}/answer", post(approvals::answer))
-        .route("/api/runs/{run}/cancel", post(actions::cancel))
+        .route("/api/runs/{run}/stop", post(actions::stop))
         .route("/api/runs/{run}/steer", post(actions::steer))
         .route("/api/runs/{run}/resume", post(actions::resume))
         .route("/api/runs/{run}/restore", post(changes::restore))

@@ -101,9 +101,10 @@ fn state(fold: &Fold, span: &Span) -> &'static str {
     match span.ending {
         Ending::Fine => "done",
         Ending::Failed => "failed",
+        Ending::Waiting if !fold.info.waiting.is_empty() => "waiting",
         Ending::Unfinished if is_open && (asks(span) || newest.is_some_and(asks)) => "waiting",
         Ending::Unfinished if is_open => "running",
-        Ending::Unfinished => "unfinished",
+        Ending::Waiting | Ending::Unfinished => "unfinished",
     }
 }
 
