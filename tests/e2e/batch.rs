@@ -289,15 +289,3 @@ fn the_bar_has_the_rows_the_rate_the_time_left_and_the_cost() {
     assert_eq!(terminal.finish(), 130);
     assert!(!terminal.rows().concat().contains('█'));
 }
-
-#[test]
-fn a_project_in_a_folder_named_like_a_command_still_runs() {
-    for name in ["batch", "eval"] {
-        let sandbox = Sandbox::default()
-            .script(json!([{ "text": "$input" }]))
-            .agent(&format!("{name}/main"), "");
-        let sandbox =
-            sandbox.file(&format!("{name}/project.json"), r#"{"agent_files": ["main.agent"]}"#);
-        assert_eq!(sandbox.llm_do(&[name, "hi"]).exits(0).says("note:").stdout, "hi\n");
-    }
-}

@@ -23,7 +23,7 @@ fn newest(sandbox: &Sandbox, filter: &[&str]) -> String {
 }
 
 /// Its tool `gate` waits for the file `open`, and its tool `send` needs an approval. Both note each call in `effects`.
-fn project() -> Sandbox {
+pub(crate) fn project() -> Sandbox {
     let usage = json!({ "input_tokens": 100, "output_tokens": 0, "cost_usd": 0.01 });
     let call = |input: &str, turn: u32, tool: &str| json!({ "input": input, "turn": turn, "usage": usage, "calls": [{ "tool": tool }] });
     let replies = json!([
@@ -274,6 +274,10 @@ fn what_is_queued_or_waits_can_be_cancelled(services: &Services) {
     let _worker = worker(&sandbox, &["--max-runs", "1"]);
     cancelled(4);
     assert_eq!(sandbox.read("effects"), None);
+
+    sandbox.llm_do(&BATCH).exits(1);
+    assert_eq!(sandbox.read("effects"), None);
+    std::fs::remove_file(sandbox.path("out.jsonl")).unwrap();
 
     // One row is at the gate, and two wait for its slot.
     let batch = start(&sandbox, &BATCH);

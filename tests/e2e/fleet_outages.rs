@@ -79,7 +79,8 @@ fn a_sender_keeps_to_its_long_polls_and_still_collects_quick_rows() {
     // The last row is sent only once the quick ones have been collected.
     eventually(|| sandbox.read("effects")).unwrap();
     let polls = services.long_polls();
-    assert!((1..=100).contains(&polls), "{polls}");
+    // Temporal may still count a poll that the sender has just dropped. There are 121 tasks.
+    assert!((1..=105).contains(&polls), "{polls}");
 }
 
 #[test]

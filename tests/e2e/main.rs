@@ -29,6 +29,7 @@ mod filesystem;
 mod fleet;
 mod fleet_outages;
 mod fleet_store;
+mod fleet_tasks;
 mod guards;
 mod guide;
 mod hooks;

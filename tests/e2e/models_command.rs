@@ -4,7 +4,6 @@ use llm_do_tests::{
     chat,
     sandbox::Sandbox,
     server::{Response, Server},
-    terminal::Terminal,
 };
 use serde_json::{Value, json};
 
@@ -93,27 +92,4 @@ fn each_check_of_a_model_can_pass_and_can_fail() {
         }
     }
     Sandbox::default().llm_do(&["models", "test", "groq:llama"]).exits(2).says("GROQ_API_KEY");
-}
-
-#[test]
-fn a_project_in_a_folder_named_models_still_runs() {
-    let server = ollama("");
-    let sandbox = with_ollama(&server).script(json!([{ "text": "From the project" }]));
-    let sandbox = sandbox
-        .agent("models/main", "")
-        .file("models/project.json", r#"{"agent_files": ["main.agent"]}"#);
-    for prompt in ["hi", "list"] {
-        assert_eq!(
-            sandbox.llm_do(&["models", prompt]).exits(0).says("note: this runs the project").stdout,
-            "From the project\n"
-        );
-    }
-    sandbox.llm_do(&["models", "list", "ollama"]).exits(0);
-    for (keys, outcome) in [("y\r", "From the project"), ("\r", "ollama:small")] {
-        let mut terminal = Terminal::start(&sandbox.command(&["models", "list"]), 50, 120);
-        terminal.wait_for("Run the project?");
-        terminal.press(keys);
-        terminal.wait_for(outcome);
-        assert_eq!(terminal.finish(), 0);
-    }
 }

@@ -45,7 +45,7 @@ for_each_log!(
     a_run_that_is_dropped_is_interrupted_with_its_usage,
     an_unfinished_run_is_followed_once_and_a_completed_one_often,
     a_removed_run_stays_hidden_for_as_long_as_it_is_needed,
-    removing_a_resume_does_not_give_the_earlier_run_back,
+    removing_a_resume_gives_the_earlier_run_back_only_if_it_came_to_nothing,
     a_stored_run_is_not_overwritten,
     a_note_ends_a_wait_and_goes_with_its_run,
     every_branch_of_a_conversation_is_found,
@@ -240,12 +240,40 @@ async fn a_removed_run_stays_hidden_for_as_long_as_it_is_needed(log: &dyn RunLog
     assert!(matches!(log.remove(&second).await, Err(JournalError::NotFound(_))));
 }
 
-async fn removing_a_resume_does_not_give_the_earlier_run_back(log: &dyn RunLog) {
-    store(log, "b3", Outcome::Paused).await;
-    end(follow(log, "b3", "b4").await, "b4", done()).await;
-    log.remove(&["b4".into()]).await.unwrap();
-    assert_eq!(listed(log, |filter| filter.waiting = true).await, "");
-    assert!(matches!(log.claim(&"b3".into()).await, Err(JournalError::ResumedOffRecord(_))));
+async fn removing_a_resume_gives_the_earlier_run_back_only_if_it_came_to_nothing(log: &dyn RunLog) {
+    let executing = |read_only| AgentEvent::ToolExecuting {
+        step_id: STEP,
+        tool: "shell".into(),
+        kind: ToolKind::Function,
+        read_only,
+    };
+    let spent = AgentEvent::Spent { model: "m".into(), usage: Usage::new(1, 1), duration_ms: 1 };
+    let denied = AgentEvent::DecisionGiven {
+        earlier_step_id: STEP,
+        approved: false,
+        reason: None,
+        answered_by: None,
+    };
+    let cases = [
+        ("a", executing(false), false),
+        ("b", spent, false),
+        ("c", denied, false),
+        ("d", executing(true), true),
+    ];
+    for (name, event, is_given_back) in cases {
+        let [earlier, later] = [3, 4].map(|time| format!("{name}{time}"));
+        store(log, &earlier, Outcome::Paused).await;
+        let mut writer = follow(log, &earlier, &later).await;
+        writer.append(&of_agent(&later, event)).unwrap();
+        end(writer, &later, done()).await;
+        log.remove(&[later.as_str().into()]).await.unwrap();
+        assert_eq!(
+            listed(log, |filter| filter.waiting = true).await == earlier,
+            is_given_back,
+            "{name}"
+        );
+        assert_eq!(log.claim(&earlier.as_str().into()).await.is_ok(), is_given_back, "{name}");
+    }
 }
 
 async fn a_stored_run_is_not_overwritten(log: &dyn RunLog) {

@@ -137,10 +137,11 @@ fn runs_are_listed_and_shown() {
 #[test]
 fn runs_resume_and_repeat_nothing() {
     let sandbox = load("runs");
-    for input in ["done", "resumed", "killed"] {
+    for input in ["done", "killed"] {
         let resumed = sandbox.llm_do(&["resume", &run_of(&sandbox, input)]).exits(0);
         assert_eq!(resumed.stdout.trim(), format!("Heard {input}"));
     }
+    sandbox.llm_do(&["resume", &run_of(&sandbox, "resumed")]).exits(2).says("resumed already");
     assert_eq!(new_effects("runs", &sandbox), [""; 0]);
 }
 

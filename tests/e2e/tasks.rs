@@ -10,7 +10,7 @@ use std::{
 
 use llm_do_tests::{
     chat,
-    process::{Finished, Running, eventually},
+    process::{Finished, Running, Signal, eventually},
     sandbox::Sandbox,
     server::{Request, Response, Server},
 };
@@ -121,15 +121,17 @@ impl Office {
     }
 }
 
+fn write_journal(office: &Office, run: &str, content: impl AsRef<[u8]>) {
+    fs::write(office.sandbox.journal_path(run), content).unwrap();
+}
+
 #[test]
 fn a_row_whose_run_is_removed_or_damaged_never_counts_as_new() {
     let losses: [fn(&Office, &str); 4] = [
         |office, run| drop(office.run(&["runs", "rm", run]).exits(0)),
         |office, run| fs::remove_file(office.sandbox.journal_path(run)).unwrap(),
-        |office, run| {
-            office.sandbox.restore_journal(run, format!("x{}", office.sandbox.journal(run)))
-        },
-        |office, run| office.sandbox.restore_journal(run, ""),
+        |office, run| write_journal(office, run, format!("x{}", office.sandbox.journal(run))),
+        |office, run| write_journal(office, run, ""),
     ];
     for lose in losses {
         let office = Office::new(&["log fail"]);
@@ -165,7 +167,7 @@ fn a_prune_keeps_what_unfinished_work_needs() {
     assert_eq!(office.ids(&[]).len(), 3);
 
     office.mend_provider();
-    office.batch(&["--retry-failed"]).exits(0);
+    office.batch(&["--retry-failed"]).exits(4);
     office.batch(&["--allow", "mail"]).exits(0);
     assert_eq!(office.effects(), 4);
 }
@@ -175,7 +177,7 @@ fn a_prune_lists_all_that_it_removes_and_keeps_the_newest_baseline() {
     let office = Office::new(&["hello"]);
     office.sandbox.write(
         "evals/cases.yaml",
-        "cases:\n  - name: one\n    input: hello\n    checks:\n      - equals: Done\n",
+        "cases:\n  - name: one\n    input: hello\n    expect:\n      - equals: Done\n",
     );
     for _ in 0..2 {
         office.run(&["eval", "."]).exits(0);
@@ -274,6 +276,52 @@ fn a_cancel_is_final_for_a_task_that_waits() {
 }
 
 #[test]
+fn a_prompt_that_is_refused_does_not_lift_a_cancel() {
+    for refused in [
+        &["Hello", "--no-stdin", "-a", "missing.png"][..],
+        &["Hello", "--chat", "-a", "missing.png"],
+    ] {
+        let office = Office::new(&[]);
+        office.run(&["run", ".", "mail"]).exits(4);
+        let run = office.newest();
+        office.run(&["runs", "cancel", &run]).exits(0);
+        office.run(&[&["resume", &run], refused].concat()).exits(2);
+        for run in office.ids(&[]) {
+            office.run(&["resume", &run, "--allow", "mail"]).exits(2).says("a cancel is final");
+        }
+        assert_eq!(office.effects(), 0);
+    }
+}
+
+#[test]
+fn a_resume_that_cannot_claim_its_run_leaves_no_second_run_to_resume() {
+    let office = Office::new(&[]);
+    office.run(&["run", ".", "mail"]).exits(4);
+    let run = office.newest();
+    fs::create_dir(office.sandbox.journal_path(&run).with_extension("pending")).unwrap();
+    office.run(&["resume", &run, "--allow", "mail"]).exits(1);
+    assert_eq!((office.ids(&[]), office.effects()), (vec![run], 0));
+}
+
+#[test]
+fn an_evals_lost_trial_can_still_be_repeated() {
+    let office = Office::new(&[]);
+    office.sandbox.write(
+        "evals/cases.yaml",
+        "cases:\n  - input: log mail\n    expect:\n      - equals: Done\n",
+    );
+    let eval = Running::start(&mut office.sandbox.command(&["eval", ".", "--wait-for-approval"]));
+    let run = eventually(|| office.ids(&["--waiting"]).pop()).unwrap();
+    eval.signal(Signal::KILL);
+    eval.finish();
+    office.run(&["runs", "rm", &run]).exits(0);
+
+    assert!(office.run(&["eval", ".", "--resume"]).exits(1).stdout.contains("--repeat-effects"));
+    assert_eq!(office.effects(), 1);
+    office.run(&["eval", ".", "--resume", "--repeat-effects", "--allow", "mail"]).exits(0);
+}
+
+#[test]
 fn a_row_that_is_started_anew_cannot_be_resumed_by_hand_as_well() {
     let office = Office::new(&["fail log"]);
     office.batch(&[]).exits(1);
@@ -320,12 +368,13 @@ fn reset_flags_drops_what_an_answer_has_allowed() {
 fn a_budget_spans_a_task_until_it_is_raised() {
     let office = Office::new(&[]);
     office.run(&["run", ".", &["mail"; 10].join(" "), "--max-tokens", "2500"]).exits(4);
-    for code in [4, 4, 3] {
+    for code in [4, 3] {
         office.run(&["runs", "approve", "last"]).exits(code);
     }
     office.run(&["resume", "last"]).exits(3);
     assert_eq!(office.requests(), 3);
     office.run(&["resume", "last", "--max-tokens", "3500"]).exits(4);
+    office.run(&["runs", "approve", "last"]).exits(3);
     assert_eq!(office.requests(), 4);
 }
 
@@ -395,6 +444,7 @@ fn a_run_that_stops_to_wait_notifies_with_the_call_and_its_command() {
     );
     let words: Vec<_> = notice["answer_command"].as_str().unwrap().split(' ').skip(1).collect();
     office.run(&words).exits(0);
+    assert_eq!(office.sandbox.json_lines("../notices").len(), 1, "the answer is no new wait");
 }
 
 #[test]

@@ -152,5 +152,9 @@ fn a_chat_undoes_turn_by_turn_and_tells_the_model() {
     let chat = Running::piping(&mut sandbox.command(&["main.agent", "--chat"]), lines).exits(0);
     assert_eq!(sandbox.read("log").unwrap(), "one\ntwo\n");
     assert!(chat.stdout.contains(" one\n+two\n"), "{}", chat.stdout);
-    assert!(chat.stdout.ends_with("(I have undone your changes to: log.)\n"), "{}", chat.stdout);
+    assert!(
+        chat.stdout.ends_with("undone your changes to: log.\n</notice>\n\ntalk\n"),
+        "{}",
+        chat.stdout
+    );
 }

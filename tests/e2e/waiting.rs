@@ -156,6 +156,7 @@ fn the_time_limit_holds_and_a_cancel_reaches_any_process() {
     JsonRun::checked(start_waiting(&sandbox, &["--timeout", "0.3"]).finish())
         .fails(3, &["--timeout"]);
     assert_eq!(sandbox.runs_with(&["--waiting"]).len(), 0);
+    sandbox.llm_do(&["runs", "cancel", "last"]).exits(0);
     sandbox.llm_do(&["runs", "cancel", "last"]).exits(2).says("not running");
     sandbox.run(&["--wait-for-approval", "--no-journal"]).exits(2);
 

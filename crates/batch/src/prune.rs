@@ -9,9 +9,10 @@ use llm_do_host::{
     Needs,
     project::{events::RunId, journal::Status},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
+    error::Error,
     ledger::{LEDGER, Ledger},
     output::RowResult,
     watch::{Item, LedgerWatch},
@@ -44,6 +45,26 @@ impl Abandoned {
 }
 
 impl LedgerWatch<Option<RunId>> {
+    /// Reads the ledger at `path`, if there is one. `needed` gives the run that a result still needs.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be read.
+    pub fn for_prune<T: DeserializeOwned>(
+        path: &Path,
+        needed: impl Fn(T) -> Option<RunId>,
+    ) -> Result<Option<Self>, Error> {
+        let mut watch = Self::default();
+        match watch.refresh(path, needed) {
+            Ok(()) => Ok(Some(watch)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::Storage(format!(
+                "cannot tell which runs the ledger {} needs: {error}; remove it to give its work up, and prune again",
+                path.display()
+            ))),
+        }
+    }
+
     /// Adds the tasks that have begun and have no result, or whose result names a run, to `needs`.
     pub fn add_needs(&self, path: &Path, needs: &mut Needs) {
         needs.groups.insert(self.group(path));
@@ -56,22 +77,18 @@ impl LedgerWatch<Option<RunId>> {
 }
 
 /// Looks at the batches under `state`. It adds what they need to `needs`, and returns those that
-/// are abandoned. `warn` is told of each that cannot be read.
-pub fn survey(state: &Path, needs: &mut Needs, warn: impl Fn(&Path, io::Error)) -> Vec<Abandoned> {
+/// are abandoned.
+///
+/// # Errors
+///
+/// A ledger cannot be read.
+pub fn survey(state: &Path, needs: &mut Needs) -> Result<Vec<Abandoned>, Error> {
     let mut abandoned = Vec::new();
     for folder in fs::read_dir(state).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let path = folder.join(LEDGER);
-        let mut watch = LedgerWatch::default();
         // A row that has no answer may be retried, and its runs say whether that is safe.
         let unanswered = |row: RowResult| (row.status != Status::Completed).then_some(row.run_id);
-        match watch.refresh(&path, unanswered) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            Err(error) => {
-                warn(&path, error);
-                continue;
-            }
-            Ok(()) => {}
-        }
+        let Some(watch) = LedgerWatch::for_prune(&path, unanswered)? else { continue };
         let out = Named::deserialize(&watch.header).map(|named| named.out).unwrap_or_default();
         // An output that cannot be looked at is not known to be gone.
         if watch.is_running || Path::new(&out).try_exists().unwrap_or(true) {
@@ -80,5 +97,5 @@ pub fn survey(state: &Path, needs: &mut Needs, warn: impl Fn(&Path, io::Error)) 
             abandoned.push(Abandoned { folder, out });
         }
     }
-    abandoned
+    Ok(abandoned)
 }

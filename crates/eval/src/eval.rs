@@ -93,7 +93,7 @@ impl Eval {
         let asked: Vec<_> =
             cases.iter().map(|case| [&case.file, &case.name, &case.digest]).collect();
         let all = json!([
-            project.origin().files,
+            project.definitions(),
             project.runtime().entry_name(),
             models,
             hosts.judge_names(),
@@ -107,6 +107,7 @@ impl Eval {
             cases: cases.iter().map(|case| case.name.clone()).collect(),
             models: models.clone(),
             repeat: self.repeat,
+            origin: Some(project.origin().clone()),
             digest: digest(all.to_string().as_bytes()),
         };
         let names: HashSet<_> = cases.iter().map(|case| (&case.file, &case.name)).collect();
@@ -121,7 +122,7 @@ impl Eval {
         let baseline = baseline.transpose().map_err(Error::Usage)?;
         let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
         let ledger = match store {
-            Some(store) if self.resume => store.resume(&header).map(|(id, ledger)| {
+            Some(store) if self.resume => store.resume(&header, project).map(|(id, ledger)| {
                 header.id = id;
                 ledger
             })?,
@@ -223,8 +224,8 @@ impl Eval {
         };
         for item in 0..progress.total {
             match ledger.result(item)? {
-                Some(trial) => count(&mut progress, &trial),
-                None => due.push(item),
+                Some(trial) if !trial.is_lost => count(&mut progress, &trial),
+                _ => due.push(item),
             }
         }
         ledger.set_total(progress.total)?;

@@ -1,7 +1,7 @@
 //! Stored evals: `ID.jsonl` is the ledger of one that is unfinished, and `ID.json` the report of one that has finished.
 
 use std::{
-    collections::{HashMap, hash_map::Entry},
+    collections::HashSet,
     fs,
     io::Write,
     path::{Path, PathBuf},
@@ -9,7 +9,14 @@ use std::{
 };
 
 use llm_do_batch::{Error, Ledger, LedgerWatch};
-use llm_do_host::{Needs, project::journal::open_private, worktree::text};
+use llm_do_host::{
+    Needs,
+    project::{
+        Project,
+        journal::{Origin, open_private},
+    },
+    worktree::text,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{report::Report, trial_report::Trial};
@@ -34,7 +41,10 @@ pub struct Header {
     /// The trials of each case with each model.
     #[serde(default)]
     pub repeat: usize,
-    /// A digest of the project's files, the cases, the models and the repeats.
+    /// What the project's code was like. Not every stored ledger has it.
+    #[serde(default)]
+    pub(crate) origin: Option<Origin>,
+    /// A digest of the agents' files, the cases, the models and the repeats.
     pub(crate) digest: String,
 }
 
@@ -48,6 +58,7 @@ impl From<&Report> for Header {
             cases: of_one_model.map(|case| case.name.clone()).collect(),
             models: report.models.iter().map(|model| model.model.clone()).collect(),
             repeat: report.repeat,
+            origin: None,
             digest: String::new(),
         }
     }
@@ -95,12 +106,21 @@ impl EvalStore {
     }
 
     /// The newest unfinished eval that is the same as `now`, with its id.
-    pub(crate) fn resume(&self, now: &Header) -> Result<(String, Ledger<Trial>), Error> {
+    pub(crate) fn resume(
+        &self,
+        now: &Header,
+        project: &Project,
+    ) -> Result<(String, Ledger<Trial>), Error> {
+        let has_same_code = |then: &Header| {
+            then.origin.as_ref().is_none_or(|origin| project.changes_since(origin).is_empty())
+        };
         let mut why = "no eval of this project was interrupted";
         for (_, path) in self.files("jsonl") {
             let Ok(Some(ledger)) = Ledger::open(&path) else { continue };
             match ledger.header::<Header>().filter(|then| then.project == now.project) {
-                Some(then) if then.digest == now.digest => return Ok((then.id, ledger)),
+                Some(then) if then.digest == now.digest && has_same_code(&then) => {
+                    return Ok((then.id, ledger));
+                }
                 Some(_) => {
                     why = "the project, its cases, the models or --repeat have changed since the eval was interrupted";
                 }
@@ -110,14 +130,16 @@ impl EvalStore {
         Err(Error::Usage(format!("{why}; leave out --resume to begin afresh")))
     }
 
-    /// Keeps the report in place of its ledger.
+    /// Keeps the report in place of its ledger. The ledger stays too if a trial is lost.
     pub(crate) fn finish(&self, report: &Report) -> Result<(), Error> {
         let [ledger, partial, whole] = ["jsonl", "partial", "json"]
             .map(|ending| self.0.join(format!("{}.{ending}", report.id)));
         let write = || {
             let (mut file, bytes) = (open_private(&partial)?, serde_json::to_vec(report)?);
             file.write_all(&bytes).and_then(|()| file.set_len(bytes.len() as u64))?;
-            fs::rename(&partial, &whole).and_then(|()| fs::remove_file(ledger))
+            fs::rename(&partial, &whole)?;
+            let mut trials = report.cases.iter().flat_map(|case| &case.trials);
+            if trials.any(|trial| trial.is_lost) { Ok(()) } else { fs::remove_file(ledger) }
         };
         write().map_err(Error::cannot("write", &whole))
     }
@@ -159,35 +181,59 @@ impl EvalStore {
     }
 
     /// Adds what the unfinished evals need to `needs`, and returns the files that a prune of evals
-    /// older than `age` may remove. It keeps each project's newest report, which is its baseline,
-    /// and the ledgers of the evals that have begun since.
-    pub fn survey(&self, age: Option<Duration>, needs: &mut Needs) -> Vec<PathBuf> {
+    /// older than `age` may remove. It keeps each report that `--baseline last` could choose, and
+    /// the ledgers of the evals that have begun since a project's newest report.
+    ///
+    /// # Errors
+    ///
+    /// A ledger cannot be read, so nobody can tell which runs it needs.
+    pub fn survey(&self, age: Option<Duration>, needs: &mut Needs) -> Result<Vec<PathBuf>, Error> {
         let is_old =
             |at: SystemTime| age.is_some_and(|age| at.elapsed().is_ok_and(|own| own >= age));
-        let mut baselines = HashMap::new();
+        let mut baselines: Vec<Baseline> = Vec::new();
         let mut due = Vec::new();
         for (at, path) in self.files("json").into_iter().filter(|_| age.is_some()) {
             let Ok(report) = read_report(&path) else { continue };
-            match baselines.entry(report.project) {
-                Entry::Occupied(_) => due.extend(is_old(at).then_some(path)),
-                Entry::Vacant(newest) => {
-                    newest.insert(at);
-                }
+            let cases = report.cases.into_iter().map(|case| (case.file, case.name)).collect();
+            let own = Baseline { project: report.project, cases, at };
+            if !baselines.iter().any(|newer| newer.stands_for(&own)) {
+                baselines.push(own);
+            } else if is_old(at) {
+                due.push(path);
             }
         }
         for (at, path) in self.files("jsonl") {
-            let mut watch = LedgerWatch::default();
-            if watch.refresh(&path, |_: Trial| None).is_err() {
+            let Some(watch) = LedgerWatch::for_prune(&path, |trial: Trial| {
+                trial.run_id.filter(|_| trial.is_lost)
+            })?
+            else {
                 continue;
-            }
-            let project = watch.header["project"].as_str().unwrap_or_default();
-            let is_superseded = baselines.get(project).is_some_and(|&finished| finished > at);
+            };
+            let is_superseded = baselines
+                .iter()
+                .any(|newer| watch.header["project"] == newer.project && newer.at > at);
             if is_old(at) && is_superseded && !watch.is_running {
                 due.push(path);
             } else {
                 watch.add_needs(&path, needs);
             }
         }
-        due
+        Ok(due)
+    }
+}
+
+/// What a prune has to know of a report.
+struct Baseline {
+    project: String,
+    /// The file and the name of each case.
+    cases: HashSet<(String, String)>,
+    at: SystemTime,
+}
+
+impl Baseline {
+    /// Whether an eval of the cases of `older` would be compared with this one.
+    fn stands_for(&self, older: &Self) -> bool {
+        self.project == older.project
+            && 2 * self.cases.intersection(&older.cases).count() > older.cases.len()
     }
 }

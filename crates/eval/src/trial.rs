@@ -101,6 +101,7 @@ impl Trials<'_> {
             run_id: Some(ended.run_id.clone()).filter(|_| !self.spec.no_journal),
             is_waiting: ended.is_waiting,
             usage: ended.usage,
+            is_lost: ended.is_lost,
             turns: trace.turns,
             duration_ms: ended.duration_ms,
             ..Trial::default()

@@ -43,6 +43,9 @@ pub struct Trial {
     pub judge_usage: Usage,
     /// The case's own folder, if it has been kept.
     pub folder: Option<String>,
+    /// Its runs could not be read, so the eval can still be resumed for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_lost: bool,
 }
 
 impl Trial {

@@ -21,6 +21,7 @@ use crate::{
     client::Fleet,
     log::cursor::{Cursor, POLL_EVERY},
     now_ms,
+    submission::{Submission, cancel_key, submission_key},
     temporal::Closed,
     worker::REFUSED,
 };
@@ -29,6 +30,9 @@ use crate::{
 /// any case.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 const ANSWER_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How often a submission is woken without a new event, before its sender gives up.
+const MAX_IDLE_WAKES: usize = 50;
 
 enum Workflow {
     /// None is known to be running.
@@ -140,7 +144,19 @@ impl Follower {
         events.split_off(self.has_begun.into())
     }
 
+    /// Takes back a resume that the workers have refused, so that it can be sent again with another
+    /// project or other flags.
+    async fn withdraw_resume(&self) -> Result<(), HostError> {
+        let bucket = &self.fleet.log.bucket;
+        let sent = bucket.get::<Submission>(&submission_key(&self.run)).await?;
+        if !self.has_begun && sent.is_some_and(|sent| sent.spec.follows.is_some()) {
+            bucket.put(&cancel_key(self.run.as_str()), &()).await?;
+        }
+        Ok(())
+    }
+
     async fn advance(&mut self) -> Result<Vec<RuntimeEvent>, HostError> {
+        let mut idle_wakes = 0;
         loop {
             if let Workflow::Running(closing) = &mut self.workflow
                 && self.following == Following::Collect
@@ -198,7 +214,13 @@ impl Follower {
                     }
                 }
                 Workflow::Idle => self.wake().await?,
+                Workflow::Closed(Closed::Completed) if idle_wakes == MAX_IDLE_WAKES => {
+                    let why =
+                        "the workers find nothing to do for this run, though it has not ended";
+                    return Ok(self.end_with(Outcome::Failed(RunError::Internal(why.into()))));
+                }
                 Workflow::Closed(Closed::Completed) => {
+                    idle_wakes += 1;
                     sleep(POLL_EVERY).await;
                     self.wake().await?;
                 }
@@ -212,6 +234,7 @@ impl Follower {
                             RunError::Internal(format!("the fleet has given up on this run: {why}"))
                         }
                     };
+                    self.withdraw_resume().await?;
                     return Ok(self.end_with(Outcome::Failed(error)));
                 }
             }

@@ -7,7 +7,7 @@ use llm_do_host::{
     Answer, HostError, Order, Overrides, Remote, RemoteRun, RunSpec, Standing, Watcher,
     project::{
         events::{Answerer, RunId, RunSettings, StepId},
-        journal::{RunInfo, digest, is_plain},
+        journal::{RunInfo, is_plain},
         runtime::{AttachmentSource, InputSource, async_trait, new_run_id},
         tools::FileAttachments,
     },
@@ -19,7 +19,7 @@ use crate::{
     client::Fleet,
     follow::{Follower, approvals_on_worker},
     log::ObjectLog,
-    submission::{Address, Submission, Variant, cancel_key, submission_key},
+    submission::{Address, Submission, Variant, cancel_key, resuming, submission_key},
     temporal::Temporal,
     watch,
 };
@@ -38,6 +38,45 @@ impl Sender {
     /// A sender that has not connected yet. `warn` is told when a service or the workers are gone.
     pub fn new(log: ObjectLog, warn: Warn) -> Self {
         Self { log, warn, fleet: OnceCell::new(), watch: OnceCell::new() }
+    }
+
+    async fn address(&self, submission: &RunId) -> Result<Option<Address>, HostError> {
+        Ok(self.log.bucket.get(&submission_key(submission)).await?)
+    }
+
+    /// Whether the submission or the job `id` has been stopped.
+    async fn is_stopped(&self, id: &str) -> Result<bool, HostError> {
+        Ok(self.log.bucket.get::<()>(&cancel_key(id)).await?.is_some())
+    }
+
+    /// The submission that is to resume `run`, unless Ctrl-C has stopped it.
+    async fn queued_resume(&self, run: &RunId) -> Result<Option<Address>, HostError> {
+        let id = resuming(run);
+        let Some(address) = self.address(&id).await? else { return Ok(None) };
+        Ok((!self.is_stopped(id.as_str()).await?).then_some(address))
+    }
+
+    /// Stores the submission `id`, which resumes `run`. It must not change the flags of one that
+    /// another sender has just made.
+    async fn store_resume(
+        &self,
+        run: &RunId,
+        id: &RunId,
+        submission: &Submission,
+    ) -> Result<(), HostError> {
+        let bucket = &self.log.bucket;
+        let key = submission_key(id);
+        if self.is_stopped(id.as_str()).await? {
+            bucket.put(&key, submission).await?;
+            return Ok(bucket.delete(&cancel_key(id.as_str())).await?);
+        }
+        if bucket.create(&key, submission).await? {
+            return Ok(());
+        }
+        match bucket.get::<Submission>(&key).await? {
+            Some(theirs) if theirs.spec.overrides == submission.spec.overrides => Ok(()),
+            _ => Err(HostError::FlagsAreFixed(run.clone())),
+        }
     }
 
     async fn fleet(&self) -> Result<&Fleet, HostError> {
@@ -83,16 +122,19 @@ impl Remote for Sender {
     }
 
     async fn standing(&self, run: &RunId, info: Option<&RunInfo>) -> Result<Standing, HostError> {
-        let bucket = &self.log.bucket;
         let mark = info.and_then(|info| info.header.origin.marks.fleet.as_ref());
-        let submission = mark.map_or(run, |mark| &mark.submission);
-        let Some(Address { job, .. }) = bucket.get(&submission_key(submission)).await? else {
+        let own = self.address(mark.map_or(run, |mark| &mark.submission)).await?;
+        let next = if info.is_some() { self.queued_resume(run).await? } else { None };
+        for job in [&own, &next].into_iter().flatten().filter_map(|address| address.job.as_ref()) {
+            if self.is_stopped(job).await? {
+                return Ok(Standing::Cancelled);
+            }
+        }
+        if next.is_some() {
+            return Ok(Standing::Due);
+        }
+        if own.is_none() {
             return Ok(Standing::Idle);
-        };
-        if let Some(job) = job
-            && bucket.get::<()>(&cancel_key(&job)).await?.is_some()
-        {
-            return Ok(Standing::Cancelled);
         }
         let is_due = match info {
             // A run that has been removed leaves its submission for as long as a later run needs it.
@@ -116,13 +158,8 @@ impl Remote for Sender {
         attach_files(&root, &mut spec).await?;
         spec.agent = spec.agent.or(origin.agent);
         spec.approvals = approvals_on_worker(&watcher);
-        let id = match &spec.follows {
-            // Two senders that resume the same run make the same submission.
-            Some(run) if spec.input.is_null() => {
-                digest(format!("resume {run}").as_bytes())[..32].into()
-            }
-            _ => new_run_id(),
-        };
+        let resumes = spec.follows.clone().filter(|_| spec.input.is_null());
+        let id = resumes.as_ref().map_or_else(new_run_id, resuming);
         let submission = Submission {
             spec,
             variant: Variant {
@@ -137,13 +174,18 @@ impl Remote for Sender {
             group: origin.marks.group,
             budget: None,
         };
-        self.log.bucket.put(&submission_key(&id), &submission).await?;
+        match resumes {
+            Some(run) => self.store_resume(&run, &id, &submission).await?,
+            None => self.log.bucket.put(&submission_key(&id), &submission).await?,
+        }
         let follower = Follower::new(fleet.clone(), id.clone(), Some(submission.queue), watcher);
         Ok((id, Box::new(follower)))
     }
 
     async fn attach(&self, run: &RunId, watcher: Watcher) -> Result<Box<dyn RemoteRun>, HostError> {
-        Ok(Box::new(Follower::new(self.fleet().await?.clone(), run.clone(), None, watcher)))
+        let run =
+            if self.queued_resume(run).await?.is_some() { resuming(run) } else { run.clone() };
+        Ok(Box::new(Follower::new(self.fleet().await?.clone(), run, None, watcher)))
     }
 
     async fn answer(
@@ -157,6 +199,9 @@ impl Remote for Sender {
     }
 
     async fn stop(&self, run: &RunId) -> Result<bool, HostError> {
+        if self.queued_resume(run).await?.is_some() {
+            self.fleet().await?.stop(&resuming(run)).await?;
+        }
         self.fleet().await?.stop(run).await
     }
 

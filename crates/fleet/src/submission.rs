@@ -7,6 +7,7 @@ use llm_do_host::{
     Answer, Overrides, RunSpec,
     project::{
         events::{Answerer, Rule, RunId, StepId, Usage},
+        journal::digest,
         runtime::BudgetLimits,
     },
 };
@@ -14,6 +15,12 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) fn submission_key(id: &RunId) -> String {
     format!("tasks/{id}")
+}
+
+/// The id of the submission that resumes `run` with other flags. Two senders arrive at the same
+/// one, so only one of them can make it.
+pub(crate) fn resuming(run: &RunId) -> RunId {
+    digest(format!("resume {run}").as_bytes())[..32].into()
 }
 
 /// While this object exists, every run that a worker starts for the submission, or for the detached
@@ -26,6 +33,9 @@ pub(crate) fn cancel_key(id: &str) -> String {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Submission {
     pub(crate) spec: RunSpec,
+    /// Under its new name, a worker that knows nothing of groups and notes refuses the submission,
+    /// where it would otherwise ignore a budget or a cancel.
+    #[serde(rename = "loads_as", alias = "variant")]
     pub(crate) variant: Variant,
     /// The digests of the sender's copy of the project.
     pub(crate) files: BTreeMap<String, String>,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use llm_do_project::{
-    Checkpoint,
+    Checkpoint, Outcome,
     events::{EventKind, RunId},
     journal::RunDecisions,
     runtime::Decision,
@@ -69,18 +69,22 @@ impl Checkpoints {
         let lineage = runs.lineage_from(run, is_kept).await?;
         let (folded, to_fold) = lineage.split_at(start.is_some().into());
         let mut checkpoint = start.unwrap_or_default();
+        let mut has_completed = false;
         for run in to_fold {
             let mut reader = runs.log.read(run, Detail::Resume).await?;
             while let Some(events) = reader.next_batch().await?.filter(|events| !events.is_empty())
             {
                 for event in &events {
                     // A no that is only in a note holds even if the run that was to take it died first.
-                    if let EventKind::RunStarted { input, resumed_from: Some(earlier), .. } =
-                        &event.kind
-                        && input.is_null()
+                    if let EventKind::RunStarted { resumed_from: Some(earlier), .. } = &event.kind
+                        && !has_completed
                     {
                         give_denials(&mut checkpoint, &runs.decisions(earlier).await?);
                     }
+                    has_completed = matches!(
+                        event.kind,
+                        EventKind::RunFinished { outcome: Outcome::Completed(_), .. }
+                    );
                     checkpoint.apply(event);
                 }
             }

@@ -110,6 +110,7 @@ impl HostError {
             self,
             Self::Cancelled(_)
                 | Self::Replaced(_)
+                | Self::FlagsAreFixed(_)
                 | Self::Log(
                     JournalError::Alive(_)
                         | JournalError::Claimed(_)

@@ -5,7 +5,7 @@
 //! has one for what it has spent. A process reads the others' after each reply that it pays for.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
@@ -25,6 +25,10 @@ use crate::log::RunLog;
 
 const TERMS: &str = "terms";
 const SPENT: &str = "spent-";
+/// Begins the name of a note for each command that has sent tasks to the fleet.
+const SENT_BY: &str = "sent-by-";
+/// The note about a detached command that names its group.
+const GROUP: &str = "group";
 
 /// What the newest command has said of its group.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -114,6 +118,18 @@ impl Group {
         &self.0.budget
     }
 
+    /// Notes that this command sends tasks to the fleet, for [`jobs_with`].
+    pub(crate) async fn note_job(&self, is_detached: bool) -> Result<(), JournalError> {
+        let Some(log) = &self.0.log else { return Ok(()) };
+        let job = self.job();
+        log.write_note(self.id(), &format!("{SENT_BY}{job}"), &Value::Null, NoteMode::Replace)
+            .await?;
+        if is_detached {
+            log.write_note(&job, GROUP, &json!(self.id()), NoteMode::Replace).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn job(&self) -> String {
         lock(&self.0.job).clone()
     }
@@ -191,6 +207,20 @@ impl Group {
     }
 }
 
+/// `job`, and the other commands that have sent tasks of the same batch or eval. A row that was
+/// queued already stays with the command that sent it.
+pub(crate) async fn jobs_with(
+    log: &dyn RunLog,
+    job: &str,
+) -> Result<BTreeSet<String>, JournalError> {
+    let mut jobs = BTreeSet::from([job.to_owned()]);
+    if let Some(Value::String(group)) = log.notes(job).await?.get(GROUP) {
+        let notes = log.notes(group).await?;
+        jobs.extend(notes.keys().filter_map(|name| name.strip_prefix(SENT_BY)).map(String::from));
+    }
+    Ok(jobs)
+}
+
 /// Gives the group `id` its first notes, unless it has them.
 pub(crate) async fn found(
     log: &dyn RunLog,
@@ -240,7 +270,14 @@ impl JoinedGroups {
             })
         };
         group.exchange().await?;
-        Ok(group)
+        if !group.budget().limits().is_unlimited() {
+            return Ok(group);
+        }
+        // What is spent without a limit is not noted: the command that sets one takes that from its
+        // ledger. So it must not be in the shared count either.
+        let own = Group::new(id, Some(log.clone()), &self.member);
+        own.take_terms(Terms { limits: BudgetLimits::default(), job: group.job() });
+        Ok(own)
     }
 }
 

@@ -9,7 +9,7 @@ use llm_do_project::{
 };
 use tokio::sync::watch;
 
-use crate::spec::Approvals;
+use crate::{notifier::Notifier, spec::Approvals};
 
 /// Answers, steers and cancels a run of this process. Clones are handles on the same run.
 #[derive(Clone, Debug)]
@@ -147,6 +147,7 @@ pub(crate) struct HostApprover {
     pub(crate) handle: RunHandle,
     pub(crate) approvals: Approvals,
     pub(crate) of_project: Option<Arc<dyn Approver>>,
+    pub(crate) notifier: Option<Notifier>,
 }
 
 impl HostApprover {
@@ -192,10 +193,17 @@ impl Approver for HostApprover {
             }
             std::future::pending().await
         };
-        tokio::select! {
+        // A run that defers the question can be answered only once it has ended, and notifies then.
+        let notifier = self.notifier.as_ref().filter(|_| self.approvals != Approvals::Defer);
+        let question = notifier.map(|notifier| notifier.ask(self.handle.id(), request));
+        let answer = tokio::select! {
             biased;
             answer = self.handle.answer_for(request.step_id) => answer,
             never = ask => never,
+        };
+        if let (Decision::Unavailable | Decision::Later, Some(question)) = (&answer, question) {
+            question.leave_unanswered();
         }
+        answer
     }
 }

@@ -1,13 +1,13 @@
 //! Runs the project's `Notification` hooks when a task begins to wait for a person.
 
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
 use llm_do_project::{
-    Notice, Outcome, Project, RuntimeEvent,
-    events::{AgentEvent, ApprovalRequest, RunError, RunId, StepId},
+    Notice, Outcome, Project,
+    events::{ApprovalRequest, RunError, RunId},
 };
 use tokio_util::task::TaskTracker;
 
@@ -27,12 +27,28 @@ pub(crate) struct Notifier {
     /// `None` for a run that is not stored, which can be answered only where it is shown.
     log: Option<Arc<dyn RunLog>>,
     group: Option<Group>,
-    /// The run pauses at a question, so nobody can answer until it has ended.
-    defers: bool,
     warn: Warn,
-    /// The steps that have asked, and have had no answer.
-    unanswered: Arc<Mutex<HashSet<StepId>>>,
+    /// How many questions have had no answer.
+    unanswered: Arc<AtomicUsize>,
     hooks: TaskTracker,
+}
+
+/// A question that a person has been asked. It counts as settled once this is dropped.
+pub(crate) struct OpenQuestion(Option<Arc<AtomicUsize>>);
+
+impl OpenQuestion {
+    /// Nobody has answered, so the run will stop and go on waiting. They have been told of that wait.
+    pub(crate) fn leave_unanswered(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for OpenQuestion {
+    fn drop(&mut self) {
+        if let Some(unanswered) = &self.0 {
+            unanswered.fetch_sub(1, SeqCst);
+        }
+    }
 }
 
 impl Notifier {
@@ -41,49 +57,35 @@ impl Notifier {
         project: &Arc<Project>,
         log: Option<Arc<dyn RunLog>>,
         group: Option<Group>,
-        defers: bool,
         warn: &Warn,
     ) -> Option<Self> {
         project.notifies().then(|| Self {
             project: project.clone(),
             log,
             group,
-            defers,
             warn: warn.clone(),
             unanswered: Arc::default(),
             hooks: TaskTracker::new(),
         })
     }
 
-    fn unanswered(&self) -> MutexGuard<'_, HashSet<StepId>> {
-        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn observe(&self, event: &RuntimeEvent) {
-        match event.agent_event() {
-            Some(AgentEvent::ApprovalRequested(request)) if !self.defers => {
-                let mut unanswered = self.unanswered();
-                // A second question while the first is open is the same wait.
-                if unanswered.is_empty() {
-                    let notifier = self.clone();
-                    let run = event.run_id.clone();
-                    let request = ApprovalRequest::clone(request);
-                    self.hooks.spawn(async move { notifier.notify(run, request).await });
-                }
-                unanswered.insert(request.step_id);
-            }
-            Some(AgentEvent::ApprovalResolved { step_id, answered_by: Some(_), .. }) => {
-                self.unanswered().remove(step_id);
-            }
-            _ => {}
+    /// The run is asking a person, and waits for the answer.
+    pub(crate) fn ask(&self, run: &RunId, request: &ApprovalRequest) -> OpenQuestion {
+        // A second question while the first is open is the same wait.
+        if self.unanswered.fetch_add(1, SeqCst) == 0 {
+            let notifier = self.clone();
+            let run = run.clone();
+            let request = request.clone();
+            self.hooks.spawn(async move { notifier.notify(run, request).await });
         }
+        OpenQuestion(Some(self.unanswered.clone()))
     }
 
     /// Notifies if the run has stopped to wait, and waits for all its hooks.
     pub(crate) async fn finish(self, run: &RunId, outcome: &Outcome) {
         let may_wait =
             matches!(outcome, Outcome::Paused | Outcome::Failed(RunError::NeedsApproval { .. }));
-        let has_notified = !self.unanswered().is_empty();
+        let has_notified = self.unanswered.load(SeqCst) > 0;
         if let Some(log) = self.log.as_ref().filter(|_| may_wait && !has_notified) {
             match log.info(run).await {
                 Ok(info) => {

@@ -51,7 +51,7 @@ pub struct Order {
     pub origin: Origin,
     /// The folder that the paths in the input are relative to.
     pub root: PathBuf,
-    /// The detached job that it is a part of.
+    /// The command of a batch or an eval that it is a part of.
     pub job: Option<String>,
 }
 

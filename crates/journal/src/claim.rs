@@ -14,7 +14,7 @@ use std::{
 use llm_do_runtime_events::RunId;
 
 use crate::{
-    Header, JournalError, Status, Store, Successor,
+    Header, JournalError, Progress, Status, Store, Successor,
     error::{Result, cannot},
     private, reader,
     summary::Summary,
@@ -108,10 +108,13 @@ impl Store {
     }
 
     /// `removed` resumed `earlier`, and is being removed. Only it knew what the task did, spent and
-    /// was denied after `earlier`, so that can never be resumed again.
+    /// was denied after `earlier`, so that can be resumed again only if `removed` came to nothing.
     pub(crate) fn forget_successor(&self, earlier: &RunId, removed: &RunId) -> Result<()> {
         let path = self.next_path(earlier)?;
         match fs::read_to_string(&path) {
+            Ok(next) if next == removed.as_str() && self.has_come_to_nothing(removed) => {
+                fs::write(&path, "").map_err(cannot("write", &path))
+            }
             Ok(next) if next == removed.as_str() => {
                 // In place, so that nobody finds the file empty and takes that for no successor.
                 let write = |mut file: File| {
@@ -122,6 +125,17 @@ impl Store {
             }
             _ => Ok(()),
         }
+    }
+
+    fn has_come_to_nothing(&self, run: &RunId) -> bool {
+        let read = || {
+            let mut progress = Progress::default();
+            for event in self.open(run)?.without_deltas() {
+                progress.apply(&event?);
+            }
+            Ok::<_, JournalError>(self.info(run)?.has_come_to_nothing(&progress))
+        };
+        read().unwrap_or(false)
     }
 }
 
@@ -151,6 +165,11 @@ impl Claim {
         next: &RunId,
         begin: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
+        // The claimed run has a journal, though it may have been killed before it could say so.
+        if let Some(earlier) = &self.summary.header.resumed_from {
+            let stale = store.pending_path(earlier)?;
+            let _ = store.change(None, || fs::remove_file(stale));
+        }
         let pending = store.pending_path(&self.summary.header.run_id)?;
         store.change(None, || private::open(&pending)).map_err(cannot("write", &pending))?;
         self.record(next.as_str())?;

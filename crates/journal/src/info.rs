@@ -101,6 +101,29 @@ impl RunInfo {
         self
     }
 
+    /// Whether its task is as it was before it: it has had no side effect, spent nothing and taken no
+    /// decision. Only then may the run before it be resumed again, once it is removed. `progress`
+    /// has been given all its events.
+    pub fn has_come_to_nothing(&self, progress: &Progress) -> bool {
+        !progress.binds_task
+            && self.successor.is_none()
+            && self.decisions == RunDecisions::default()
+    }
+
+    /// Checks that another run may follow it now.
+    ///
+    /// # Errors
+    ///
+    /// It is still running, or has been resumed already.
+    pub fn check_can_be_followed(&self) -> Result<()> {
+        let run = &self.header.run_id;
+        match &self.successor {
+            Some(successor) => Err(successor.clone().refusal(run)),
+            None if self.status == Status::Running => Err(JournalError::Alive(run.clone())),
+            None => Ok(()),
+        }
+    }
+
     /// Whether it has stopped short of an answer, and is the run that its task would go on from.
     pub fn can_be_resumed(&self) -> bool {
         !matches!(self.status, Status::Running | Status::Completed)

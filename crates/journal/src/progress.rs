@@ -52,6 +52,8 @@ pub struct Progress {
     pub(crate) earlier_usage: Option<Usage>,
     pub(crate) ending: Option<Status>,
     pub(crate) last_event_ms: u64,
+    /// The run has had a side effect, spent something or taken a no.
+    pub(crate) binds_task: bool,
     rejects_all: bool,
     /// The steps that are open.
     steps: BTreeMap<StepId, Step>,
@@ -91,6 +93,8 @@ impl Progress {
     }
 
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
+        self.binds_task |=
+            event.starts_side_effect() || event.usage().is_some() || event.is_denial();
         match event {
             AgentEvent::ModelReplied { usage, .. } | AgentEvent::Spent { usage, .. } => {
                 self.usage += *usage;

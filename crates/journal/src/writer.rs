@@ -109,10 +109,16 @@ impl Store {
         writer.sum.close(&mut writer.buffer, 0);
         writer.append(first)?;
         match claim {
-            Some(claim) if claim.is_exclusive() => claim.hand_to(self, &first.run_id, || {
-                writer.must_sync = true;
-                writer.flush()?.map_or(Ok(()), SyncHandle::wait)
-            })?,
+            Some(claim) if claim.is_exclusive() => {
+                // Until the earlier run names this one, a failure must leave no journal behind.
+                // Otherwise both runs could be resumed.
+                writer.is_broken = true;
+                claim.hand_to(self, &first.run_id, || {
+                    writer.is_broken = false;
+                    writer.must_sync = true;
+                    writer.flush()?.map_or(Ok(()), SyncHandle::wait)
+                })?;
+            }
             // Until the journal names the earlier run, only the claim keeps that from being deleted.
             Some(_claim) => writer.write_out()?,
             None => {}

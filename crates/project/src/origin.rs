@@ -1,7 +1,7 @@
 //! What a journal keeps of the project that its run came from.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     path::Path,
@@ -65,6 +65,12 @@ impl Provenance {
 
     pub(crate) fn recorded(origin: Origin) -> Self {
         Self { origin, code: BTreeSet::new() }
+    }
+
+    /// The entries of `origin.files` that define the agents.
+    pub(crate) fn definitions(&self) -> BTreeMap<&String, &String> {
+        let is_definition = |name: &String| name != HAS_CODE && !self.code.contains(name);
+        self.origin.files.iter().filter(|(name, _)| is_definition(name)).collect()
     }
 
     /// The files that have been changed, added or removed, as far as `then` can tell.

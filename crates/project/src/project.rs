@@ -1,7 +1,7 @@
 //! A project that is ready to run.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -147,6 +147,12 @@ impl Project {
     /// The project's files that have changed since a stored run.
     pub fn changes_since(&self, run: &Origin) -> Vec<String> {
         self.provenance.changes_since(run)
+    }
+
+    /// The digests of the files that define its agents, without those of its code.
+    #[doc(hidden)]
+    pub fn definitions(&self) -> BTreeMap<&String, &String> {
+        self.provenance.definitions()
     }
 
     /// An environment variable as its runs see it, which may be from a dotenv file.

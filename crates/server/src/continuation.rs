@@ -6,7 +6,7 @@ use llm_do_host::Answer;
 use llm_do_project::{
     RuntimeEvent,
     events::{EventKind, RunId, StepId},
-    journal::{JournalError, RunInfo, Status, Successor, WaitingCall},
+    journal::{RunInfo, Successor, WaitingCall},
 };
 
 use crate::{
@@ -60,7 +60,8 @@ async fn by_id(
     let open = async {
         let run = run_of(id).ok_or_else(|| ApiError::no_response(id))?;
         let (runs, info) = state.stored(&run).await?;
-        check_can_go_on(&info)?;
+        // The host checks this too, but the client should get this error before any about its answers.
+        info.check_can_be_followed()?;
         Ok((stored::first_event(runs, &run).await?, info))
     };
     let (first, info) =
@@ -70,17 +71,6 @@ async fn by_id(
         inherit(request, &first, echo);
     }
     Ok(Previous { answers: take_answers(&info, request)?, info, standing })
-}
-
-/// Checks that the run can be resumed or continued. The host checks this too, but the client should
-/// get this error before any about its answers.
-fn check_can_go_on(info: &RunInfo) -> Result<(), JournalError> {
-    let run = &info.header.run_id;
-    match &info.successor {
-        Some(successor) => Err(successor.clone().refusal(run)),
-        None if info.status == Status::Running => Err(JournalError::Alive(run.clone())),
-        None => Ok(()),
-    }
 }
 
 /// A request with no input resumes the same task, so it inherits the parameters that it leaves out.
@@ -156,7 +146,7 @@ async fn by_answers(
             refuse_loose_approval(request)
         };
     }
-    check_can_go_on(&info).map_err(|error| ApiError::from(error).about("input"))?;
+    info.check_can_be_followed().map_err(|error| ApiError::from(error).about("input"))?;
     let run = &info.header.run_id;
     let is_awaited = |item: &InputItem| {
         item.answers().and_then(waiting_step).is_some_and(|(other, _)| other == *run)

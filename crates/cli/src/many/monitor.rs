@@ -10,7 +10,7 @@ use std::{
 use llm_do_batch::{Monitor, Progress, Verdict};
 use llm_do_project::{
     RuntimeEvent,
-    events::{AgentEvent, EventKind, RunId},
+    events::{AgentEvent, EventKind, RunId, StepId},
 };
 use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{
@@ -40,7 +40,6 @@ pub(crate) struct Watch {
     is_verbose: bool,
     prints_events: bool,
     announces_questions: bool,
-    is_on_fleet: bool,
     look: Look,
     state: Mutex<State>,
 }
@@ -53,7 +52,7 @@ struct State {
     troubles: usize,
     warnings: HashSet<String>,
     /// On a fleet, the notice to print for each run if its newest request for approval has to wait.
-    notices: HashMap<RunId, String>,
+    notices: Vec<(RunId, StepId, String)>,
     /// For `--display json`, which numbers each run's events apart.
     displays: HashMap<RunId, JsonDisplay<Stdout>>,
 }
@@ -70,7 +69,6 @@ impl Watch {
             is_verbose: output.verbose > 0,
             prints_events: output.display == DisplayChoice::Json,
             announces_questions: flags.wait_for_approval,
-            is_on_fleet: flags.fleet.fleet,
             look: if io::stderr().is_terminal() { terminal_look() } else { Look::PLAIN },
             state: Mutex::default(),
         }
@@ -134,15 +132,19 @@ impl Watch {
     /// Shows the progress until `work` is done.
     pub(crate) async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
+        let mut logged_at = Instant::now();
         loop {
-            match tokio::time::timeout(if self.is_live { DRAW_EVERY } else { LOG_EVERY }, &mut work)
-                .await
-            {
-                Ok(done) => {
-                    self.erase();
-                    return done;
-                }
-                Err(_) => self.show_progress(),
+            if let Ok(done) = tokio::time::timeout(DRAW_EVERY, &mut work).await {
+                self.erase();
+                return done;
+            }
+            let notices = std::mem::take(&mut self.state().notices);
+            for (.., notice) in notices {
+                self.say(&clean(&notice));
+            }
+            if self.is_live || logged_at.elapsed() >= LOG_EVERY {
+                logged_at = Instant::now();
+                self.show_progress();
             }
         }
     }
@@ -167,25 +169,15 @@ impl Monitor for Watch {
             Some(AgentEvent::ModelLoading { model, .. }) => {
                 self.on_warning(&format!("downloading `{model}` first"));
             }
-            // A run that has been given its answer repeats the request, and must not be announced again.
-            Some(AgentEvent::ApprovalRequested(request))
-                if self.announces_questions && self.is_on_fleet =>
-            {
+            // A run that has been given its answer repeats the request, so wait to see whether it waits.
+            Some(AgentEvent::ApprovalRequested(request)) if self.announces_questions => {
+                let notice = waiting::notice(&event.run_id, request);
+                self.state().notices.push((event.run_id.clone(), request.step_id, notice));
+            }
+            Some(AgentEvent::ApprovalResolved { step_id, .. }) => {
                 self.state()
                     .notices
-                    .insert(event.run_id.clone(), waiting::notice(&event.run_id, request));
-            }
-            Some(AgentEvent::ApprovalResolved { .. }) => {
-                drop(self.state().notices.remove(&event.run_id));
-            }
-            Some(AgentEvent::ApprovalDeferred { .. }) => {
-                let notice = self.state().notices.remove(&event.run_id);
-                for notice in notice.iter() {
-                    self.say(&clean(notice));
-                }
-            }
-            Some(AgentEvent::ApprovalRequested(request)) if self.announces_questions => {
-                self.say(&clean(&waiting::notice(&event.run_id, request)));
+                    .retain(|(run, step, _)| (run, step) != (&event.run_id, step_id));
             }
             _ => {}
         }

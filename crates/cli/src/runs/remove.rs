@@ -1,6 +1,6 @@
 //! `llm-do runs rm` and `llm-do runs prune`.
 
-use std::{fs, io, path::Path};
+use std::fs;
 
 use llm_do_host::{Needs, PruneRule, Runs};
 use llm_do_project::events::RunId;
@@ -9,7 +9,7 @@ use llm_do_ui_display::{clean, parts::counted, short_id};
 use super::{error::RunsError, list};
 use crate::{
     exit::Exit,
-    output::{print, tell, warn},
+    output::{print, tell},
     store,
 };
 
@@ -28,12 +28,12 @@ pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result
     let survey = || {
         let mut needs = Needs::default();
         if let Some(state) = store::batches() {
-            batches = llm_do_batch::survey(&state, &mut needs, warn_of_ledger);
+            batches = llm_do_batch::survey(&state, &mut needs)?;
         }
         if let Some(store) = store::evals() {
-            evals = store.survey(rule.older_than, &mut needs);
+            evals = store.survey(rule.older_than, &mut needs)?;
         }
-        needs
+        Ok::<_, llm_do_batch::Error>(needs)
     };
     let pruning = runs.plan_prune(rule, survey).await?;
     let mut lines = Vec::new();
@@ -72,10 +72,6 @@ pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result
         ));
     }
     Ok(if lines.is_empty() { exit } else { print(&clean(&lines.join("\n"))) })
-}
-
-fn warn_of_ledger(path: &Path, error: io::Error) {
-    warn(&format!("cannot tell which runs the batch in {} needs: {error}", path.display()));
 }
 
 fn removed(count: usize, hidden: &[RunId]) -> String {

@@ -46,7 +46,17 @@ impl ObjectLog {
         if let Some(earlier) = &info.header.resumed_from
             && self.successor(earlier).await? == Some(Successor::Stored(run.clone()))
         {
-            bucket.put(&key(earlier, "next"), &OFF_RECORD).await?;
+            let tally = self.catch_up(&info.header).await;
+            if tally.is_ok_and(|(_, tally)| info.has_come_to_nothing(&tally.progress)) {
+                bucket.delete(&key(earlier, "answers")).await?;
+                bucket.delete(&key(earlier, "next")).await?;
+                let before = self.summary(earlier).await?;
+                if !before.is_removed && before.end.is_some_and(|end| end.may_wait) {
+                    bucket.put(&marker("open", &before.header), &()).await?;
+                }
+            } else {
+                bucket.put(&key(earlier, "next"), &OFF_RECORD).await?;
+            }
         }
         summary.is_removed = true;
         bucket.put(&key(run, "summary"), &summary).await?;

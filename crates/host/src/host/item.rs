@@ -96,7 +96,7 @@ impl Host {
         while cancel.reason().is_none() {
             let task = runs.task(&begun.run).await?;
             let (state, so_far) = read(&task, was_given_up).await?;
-            let context = self.item_context(&task, begun, spec, was_given_up)?;
+            let context = self.item_context(&task, begun, spec)?;
             match plan::for_item(&state, &so_far.facts, context) {
                 ItemPlan::Wait if !task.is_on_fleet() => {
                     on_wait(task.newest_id());
@@ -108,6 +108,13 @@ impl Host {
                         break;
                     }
                     was_given_up = matches!(outcome, Outcome::Failed(_));
+                    // If the workers have refused it, it is sent anew, with the project as it is now.
+                    if was_given_up {
+                        let task = task.reread().await?;
+                        if task.newest().is_none() && *task.state() == TaskState::Queued {
+                            replace(runs, &task).await?;
+                        }
+                    }
                 }
                 ItemPlan::Replace => replace(runs, &task).await?,
                 ItemPlan::Start => return Ok(NextStep::Start),
@@ -129,18 +136,15 @@ impl Host {
         task: &Task,
         begun: &Begun,
         spec: &RunSpec,
-        was_given_up: bool,
     ) -> Result<ItemContext, HostError> {
         let may_pass_now = match task.newest() {
             Some(run) if *task.state() == TaskState::Waiting => self.may_pass_now(run, spec)?,
             _ => false,
         };
-        // The workers have refused it without beginning it, so it has done nothing.
-        let was_refused = was_given_up && *task.state() == TaskState::Queued;
         Ok(ItemContext {
             aim: begun.aim,
             may_pass_now,
-            is_known_to_have_begun: begun.is_certain && !was_refused,
+            is_known_to_have_begun: begun.is_certain,
             may_repeat_effects: begun.may_repeat_effects,
             has_new_denial: task.newest().is_some_and(|run| !run.decisions.denials.is_empty()),
         })
@@ -182,9 +186,6 @@ async fn read(task: &Task, was_given_up: bool) -> Result<(TaskState, SoFar), Hos
     let nothing = || SoFar { events: Vec::new(), facts: Facts::default() };
     let state = match task.state() {
         TaskState::Queued if was_given_up && task.newest().is_some() => TaskState::Stopped,
-        TaskState::Queued if was_given_up => {
-            TaskState::Unknown(Loss::Missing(task.newest_id().clone()))
-        }
         state => state.clone(),
     };
     if matches!(state, TaskState::Queued | TaskState::Running | TaskState::Unknown(_)) {

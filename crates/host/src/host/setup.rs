@@ -147,7 +147,11 @@ impl Host {
         spec: &RunSpec,
     ) -> Result<Group, HostError> {
         let log = self.runs().filter(|_| !spec.no_journal).map(|runs| runs.log.clone());
-        Ok(Group::open(id, log, terms, spent).await?)
+        let group = Group::open(id, log, terms, spent).await?;
+        if let Some(following) = self.following {
+            group.note_job(following == Following::Detach).await?;
+        }
+        Ok(group)
     }
 
     /// The project.

@@ -7,7 +7,7 @@ use llm_do_project::{
     CancelHandle, Checkpoint, EventCallback, Outcome, Project, RunRequest, RuntimeEvent,
     events::RunId,
     journal::{Origin, RunInfo, Status},
-    runtime::{Approver, Session, SteerHandle, new_run_id},
+    runtime::{Session, SteerHandle, new_run_id},
 };
 use llm_do_worktree::Recorder;
 use serde_json::json;
@@ -25,8 +25,10 @@ use crate::{
     notifier::Notifier,
     recording::{Recording, Unstored},
     remote::{Following, Order, Remote, RemoteRun, Watcher, follow_remote},
-    spec::{Approvals, RunSpec},
+    spec::RunSpec,
 };
+
+const BUDGET_OF_GROUP: &str = "the budget of the batch or eval that this run belongs to is used up, and no flag here can raise it; run that command again with a higher --max-tokens or --max-cost";
 
 /// What a conversation carries in memory from one run to the next.
 pub(crate) struct Carried {
@@ -53,6 +55,7 @@ struct Prepared {
     unstored: Unstored,
     group: Option<Group>,
     second_look: Option<SecondLook>,
+    notifier: Option<Notifier>,
 }
 
 impl Host {
@@ -151,14 +154,20 @@ impl Host {
         self.add_kept_rules(&mut spec);
         // The flags are settled, so the worker is to add none.
         spec.reset_overrides = true;
-        let job = self.group.as_ref().filter(|_| watcher.following == Following::Detach);
-        let order = Order {
-            origin: self.origin_for(&self.project, &spec, earlier.as_ref()),
-            root: self.project.root().into(),
-            job: job.map(Group::job),
-            spec,
-        };
+        let origin = self.origin_for(&self.project, &spec, earlier.as_ref());
+        let job =
+            self.group_for(&origin).await?.map(|group| group.job()).filter(|job| !job.is_empty());
+        let order = Order { origin, root: self.project.root().into(), job, spec };
         self.remote()?.submit(order, watcher).await
+    }
+
+    /// The group whose budget the run of `origin` draws on.
+    async fn group_for(&self, origin: &Origin) -> Result<Option<Group>, HostError> {
+        Ok(match (&self.group, origin.marks.group.as_deref(), self.runs()) {
+            (Some(own), ..) => Some(own.clone()),
+            (None, Some(id), Some(runs)) => Some(runs.join_group(id).await?),
+            (None, ..) => None,
+        })
     }
 
     /// `resumed` is the run before it in the same task.
@@ -192,8 +201,7 @@ impl Host {
         let id = beginning.id.take().unwrap_or_else(new_run_id);
         let handle = RunHandle::new(id.clone(), cancel.clone(), steering);
         let registration = self.live.register(&handle)?;
-        let defers = spec.approvals == Approvals::Defer;
-        let Prepared { project, mut request, unstored, group, second_look } =
+        let Prepared { project, mut request, unstored, group, second_look, notifier } =
             self.prepare(spec, beginning, &handle).await?;
         if let Some(log) = &unstored.log {
             self.live.listen(log);
@@ -203,16 +211,10 @@ impl Host {
             request = request.with_service(keeper.recorder.clone());
         }
         let changes = keeper.clone().map(|keeper| ChangeRecording::new(keeper, cancel));
-        let notifier =
-            Notifier::new(&project, unstored.log.clone(), group.clone(), defers, &self.warn);
         let observers = project.observers();
-        let own_notifier = notifier.clone();
         let observe = move |event: &RuntimeEvent| {
             for observer in observers.iter() {
                 observer(event);
-            }
-            if let Some(notifier) = &own_notifier {
-                notifier.observe(event);
             }
         };
         let readers = ((second_look, group), (observe, reader));
@@ -259,6 +261,12 @@ impl Host {
                 let Followed { claim: taken, checkpoint, earlier } =
                     Box::pin(self.follow(&run, &mut spec, known)).await?;
                 claim = Some(taken);
+                // A prompt that is refused must leave an unfinished task as it was. But a
+                // conversation has every turn in memory, and a worker's sender waits for a run.
+                spec.forget_if_refused |= earlier.status != Status::Completed
+                    && !spec.input.is_null()
+                    && session.is_none()
+                    && self.marks.fleet.is_none();
                 resumed = Some(earlier).filter(|_| spec.resumes());
                 checkpoint
             }
@@ -267,11 +275,12 @@ impl Host {
         self.add_kept_rules(&mut spec);
         let project = self.project_for(&spec)?;
         let origin = self.origin_for(&project, &spec, resumed.as_ref());
-        let group = match (&self.group, origin.marks.group.as_deref(), self.runs()) {
-            (Some(own), ..) => Some(own.clone()),
-            (None, Some(id), Some(runs)) => Some(runs.join_group(id).await?),
-            (None, ..) => None,
-        };
+        let group = self.group_for(&origin).await?;
+        if resumed.is_some()
+            && group.as_ref().is_some_and(|group| group.budget().refusal().is_some())
+        {
+            spec.warnings.push(BUDGET_OF_GROUP.into());
+        }
         let second_look = resumed.filter(|run| run.status != Status::Completed).zip(self.runs());
         let second_look = second_look.map(|(earlier, runs)| {
             SecondLook::new(runs, earlier, spec.cancel.clone().unwrap_or_default())
@@ -279,16 +288,23 @@ impl Host {
         let is_stored = !spec.no_journal && !beginning.is_aside;
         let log = self.runs().filter(|_| is_stored).map(|runs| runs.log.clone());
         let waits_for_agent = spec.forget_if_refused || log.is_none();
+        let notifier = Notifier::new(&project, log.clone(), group.clone(), &self.warn);
+        let approver = HostApprover {
+            handle: handle.clone(),
+            approvals: spec.approvals,
+            of_project: self.approver.clone(),
+            notifier: notifier.clone(),
+        };
         let unstored = Unstored { log, origin, claim, waits_for_agent };
 
         let settings = self.settings_for(&spec);
-        let mut request = to_request(spec, checkpoint, self.approver.clone(), handle)
+        let mut request = to_request(spec, checkpoint, approver)
             .with_settings(settings)
             .with_shared_budget(group.as_ref().map(|group| group.budget().clone()));
         if let Some(session) = &session {
             request = request.with_session(session);
         }
-        Ok(Prepared { project, request, unstored, group, second_look })
+        Ok(Prepared { project, request, unstored, group, second_look, notifier })
     }
 
     /// The project, with the entry agent that `spec` names.
@@ -303,14 +319,7 @@ impl Host {
     }
 }
 
-fn to_request(
-    spec: RunSpec,
-    checkpoint: Checkpoint,
-    approver: Option<Arc<dyn Approver>>,
-    handle: &RunHandle,
-) -> RunRequest {
-    let approver =
-        HostApprover { handle: handle.clone(), approvals: spec.approvals, of_project: approver };
+fn to_request(spec: RunSpec, checkpoint: Checkpoint, approver: HostApprover) -> RunRequest {
     let mut request = if spec.compact {
         RunRequest::compacting(checkpoint)
     } else {
@@ -322,7 +331,7 @@ fn to_request(
         request = request.with_options(options);
     }
     request
-        .with_id(handle.id().clone())
+        .with_id(approver.handle.id().clone())
         .with_approver(Arc::new(approver))
         .with_cancel(spec.cancel.unwrap_or_default())
         .with_steering(spec.steering.unwrap_or_default())

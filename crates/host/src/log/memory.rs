@@ -75,10 +75,13 @@ impl State {
         let Ok(run) = self.listed(id) else { return };
         run.is_hidden = true;
         let earlier = run.header.resumed_from.clone();
+        let progress = run.progress.clone();
+        let info = run.info();
+        let is_given_back = self.with_notes(info).has_come_to_nothing(&progress);
         if let Some(earlier) = earlier.and_then(|earlier| self.runs.get_mut(&earlier))
             && earlier.successor == Some(Successor::Stored(id.clone()))
         {
-            earlier.successor = Some(Successor::NotStored);
+            earlier.successor = (!is_given_back).then_some(Successor::NotStored);
         }
     }
 

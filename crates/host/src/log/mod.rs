@@ -69,7 +69,7 @@ pub trait RunLog: Send + Sync + 'static {
 
     /// Removes runs, unless one of them is running. Those that a later run still needs are hidden
     /// until that run is removed too, and are returned. An unfinished run whose successor is removed
-    /// cannot be resumed again.
+    /// can be resumed again only if that [has come to nothing](RunInfo::has_come_to_nothing).
     async fn remove(&self, runs: &[RunId]) -> Result<Vec<RunId>>;
 
     /// Sends one line of text to the host of a live run, and waits to hear whether it was accepted.

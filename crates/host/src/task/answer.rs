@@ -140,6 +140,16 @@ impl Task {
         if run.waiting.iter().any(|call| !call.needs_approval) {
             return Err(HostError::AlsoNeedsResult);
         }
+        if *self.state() == TaskState::Queued {
+            // Whatever is queued will resume the run. It finds a no in the notes, but takes no yes.
+            let Decision::Deny(reason) = decision else {
+                return Err(HostError::NothingWaits {
+                    run: self.named.clone(),
+                    why: WhyNothingWaits::Resumed,
+                });
+            };
+            return self.deny_stopped(steps, reason.as_ref()).await.map(|()| Answered::Queued);
+        }
         let answer = match decision {
             Decision::Deny(reason) => {
                 self.deny_stopped(steps, reason.as_ref()).await?;

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use llm_do_project::journal::{Filter, RunDecision, Status};
 
 use super::{model::Task, state::TaskState};
-use crate::{error::HostError, runs::Runs};
+use crate::{error::HostError, group, runs::Runs};
 
 const CANCELS_AT_ONCE: usize = 64;
 
@@ -15,6 +15,8 @@ pub enum Cancellation {
     Done,
     /// The worker that has it has not confirmed. No other worker will go on with it.
     Unconfirmed,
+    /// It had been cancelled before.
+    Repeated,
     /// It had its answer before the cancel reached it.
     TooLate,
 }
@@ -51,6 +53,7 @@ impl Task {
                     TaskState::Done => Cancellation::TooLate,
                     TaskState::Running if was_running && !is_confirmed => Cancellation::Unconfirmed,
                     TaskState::Running => continue,
+                    _ if *self.state() == TaskState::Cancelled => Cancellation::Repeated,
                     _ => Cancellation::Done,
                 });
             }
@@ -81,7 +84,10 @@ impl Runs {
     /// There is no fleet, or it cannot be reached.
     #[doc(hidden)]
     pub async fn cancel_job(&self, job: &str) -> Result<(), HostError> {
-        self.remote.as_ref().ok_or(HostError::NoFleet)?.cancel_job(job).await?;
+        let remote = self.remote.as_ref().ok_or(HostError::NoFleet)?;
+        for job in group::jobs_with(&*self.log, job).await? {
+            remote.cancel_job(&job).await?;
+        }
         // That stops the tasks that a worker has yet to take. The others have to be found.
         let mut running = Filter::default();
         running.status = Some(Status::Running);

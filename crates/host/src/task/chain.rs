@@ -4,8 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use llm_do_project::{
-    RuntimeEvent,
-    events::{EventKind, RunId},
+    Outcome, RuntimeEvent,
+    events::{AgentEvent, EventKind, RunError, RunId},
     journal::{Header, JournalError, RunInfo, Status, Successor},
 };
 
@@ -51,12 +51,27 @@ impl Runs {
         let Some(follows) = reader.header().resumed_from.clone() else {
             return Ok(Link { follows: None, is_resume: false });
         };
-        let events = reader.next_batch().await?.unwrap_or_default();
+        // An input is refused before any agent starts, so this reads only the run's first few events.
+        let is_agents =
+            |event: &RuntimeEvent| matches!(event.agent_event(), Some(AgentEvent::Started { .. }));
+        let mut events = Vec::new();
+        while !events.iter().any(is_agents)
+            && let Some(more) = reader.next_batch().await?.filter(|more| !more.is_empty())
+        {
+            events.extend(more);
+        }
         // A run that died before it had stored its first event has changed nothing of the task.
         let has_input = events.first().is_some_and(
             |first| matches!(&first.kind, EventKind::RunStarted { input, .. } if !input.is_null()),
         );
-        Ok(Link { follows: Some(follows), is_resume: !has_input })
+        // Nor has an input that was refused, after which the earlier task is still the one to resume.
+        let was_refused = events.last().is_some_and(|last| {
+            matches!(
+                last.kind,
+                EventKind::RunFinished { outcome: Outcome::Failed(RunError::InvalidInput(_)), .. }
+            )
+        });
+        Ok(Link { follows: Some(follows), is_resume: !has_input || was_refused })
     }
 
     /// The run that resumes `run`, for when `run` itself cannot say.
@@ -274,7 +289,7 @@ pub fn conversations_in(runs: &[RunInfo]) -> Vec<ListedConversation<'_>> {
 
 #[cfg(test)]
 mod tests {
-    use llm_do_project::{Outcome, Runtime, journal::Origin};
+    use llm_do_project::{Runtime, journal::Origin};
 
     use super::*;
     use crate::log::MemoryLog;

@@ -99,8 +99,12 @@ impl Runs {
         };
         let state = match standing {
             Standing::Idle => TaskState::Unknown(loss),
-            Standing::Due if !self.decisions(&last).await?.is_cancelled => TaskState::Queued,
-            Standing::Due | Standing::Cancelled => TaskState::Cancelled,
+            Standing::Cancelled => TaskState::Cancelled,
+            Standing::Due => match self.decisions(&last).await? {
+                decided if decided.is_cancelled => TaskState::Cancelled,
+                decided if decided.is_replaced => TaskState::Replaced,
+                _ => TaskState::Queued,
+            },
         };
         Ok(Task {
             runs: self.clone(),

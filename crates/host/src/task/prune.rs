@@ -54,15 +54,15 @@ impl Runs {
     ///
     /// # Errors
     ///
-    /// The log cannot be read.
+    /// The log cannot be read, or `needs` fails.
     #[doc(hidden)]
-    pub async fn plan_prune(
+    pub async fn plan_prune<E: From<HostError>>(
         &self,
         rule: PruneRule,
-        needs: impl FnOnce() -> Needs,
-    ) -> Result<Pruning, HostError> {
-        let all = self.log.list(&Filter::default()).await?.runs;
-        let needs = needs();
+        needs: impl FnOnce() -> Result<Needs, E>,
+    ) -> Result<Pruning, E> {
+        let all = self.log.list(&Filter::default()).await.map_err(HostError::from)?.runs;
+        let needs = needs()?;
         let mut needed = HashSet::new();
         for run in &needs.tasks {
             needed.extend(self.task(run).await?.runs().to_vec());

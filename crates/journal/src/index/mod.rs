@@ -191,7 +191,7 @@ impl Index<'_> {
         if self.write_row(run)? {
             return Ok(());
         }
-        // The run that it resumed may have been indexed as waiting.
+        // The run that it resumed may be waiting again.
         let mut follows = self.database.prepare_cached("SELECT follows FROM runs WHERE id = ?")?;
         let earlier: Option<String> =
             follows.query_row([run.as_str()], |row| row.get(0)).optional()?.flatten();

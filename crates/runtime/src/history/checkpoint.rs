@@ -80,6 +80,8 @@ pub(crate) struct TaskRecord {
     pub(crate) remembered: Vec<Rule>,
     pub(crate) denials: Denials,
     pub(crate) usage: Usage,
+    /// The cost of those requests whose cost is known.
+    pub(crate) known_cost_usd: f64,
     /// The tokens of the requests whose provider did not count them.
     pub(crate) estimated_tokens: u64,
 }
@@ -287,6 +289,7 @@ impl Checkpoint {
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
         if let Some(usage) = event.usage() {
             self.task.usage += usage;
+            self.task.known_cost_usd += usage.cost_usd.unwrap_or_default();
         }
         if let Some(note) = event.run_note() {
             return self.apply_note(&note);

@@ -119,7 +119,9 @@ impl Run {
         let limits = &config.settings.limits;
         let limits =
             BudgetLimits { max_tokens: limits.max_tokens, max_cost_usd: limits.max_cost_usd };
-        let budget = Budget::new(limits, checkpoint.task.usage);
+        // One request of unknown cost has ended its own run, and must not end every later one.
+        let spent = checkpoint.task.usage.with_cost_usd(checkpoint.task.known_cost_usd);
+        let budget = Budget::new(limits, spent);
         budget.spend_estimate(checkpoint.task.estimated_tokens);
         Self {
             conversation_id: checkpoint.first_run_id.clone().unwrap_or_else(|| run_id.clone()),

@@ -96,9 +96,14 @@ fn line(operation: &Operation, world: &World, model: &Model) -> String {
                 Budget::Higher(tokens) => format!("--max-tokens {tokens}"),
                 Budget::Dropped => "--reset-flags".into(),
             };
-            let fleet = if world.subject.is_on_fleet() { "--fleet" } else { "" };
+            let fleet = match world.subject.place {
+                Place::Here => "",
+                Place::Detached if flags.detaches => "--fleet --detach",
+                Place::Fleet | Place::Detached => "--fleet",
+            };
             format!("resume {run} --headless {} {budget} {fleet}", approval_flags(flags.approvals))
         }
+        Operation::BadPrompt(run) => format!("resume {run} More --no-stdin -a missing.png"),
         Operation::ResumeJob(job) => format!("resume {job}"),
         Operation::Approve(question) => format!("runs approve {} {}", question.run, question.step),
         Operation::Deny { question, .. } => format!("runs deny {} {}", question.run, question.step),
@@ -122,7 +127,7 @@ fn work_line(flags: Flags, retries_failed: bool, world: &World, model: &Model) -
     };
     let place = match subject.place {
         Place::Here => "",
-        Place::Detached if !model.has_begun => "--fleet --detach",
+        Place::Detached if !model.has_begun || flags.detaches => "--fleet --detach",
         Place::Fleet | Place::Detached => "--fleet",
     };
     let budget = model.budget.map(|tokens| format!("--max-tokens {tokens}")).unwrap_or_default();
@@ -160,6 +165,11 @@ fn learn(
             }
             has_succeeded
         }
+        Operation::Work { .. } if finished.stdout.starts_with("job-") => {
+            model.job = Some(finished.stdout.trim().into());
+            has_succeeded
+        }
+        Operation::BadPrompt(_) => finished.stderr.contains("missing.png"),
         Operation::Work { .. }
         | Operation::Resume { .. }
         | Operation::ResumeJob(_)

@@ -15,7 +15,7 @@ use crate::{
 
 /// Enough for a stubborn model to ask again for each call that was denied.
 const ROUNDS: usize = 6;
-const FREE: Flags = Flags { approvals: Approvals::Allow, budget: Budget::Dropped };
+const FREE: Flags = Flags { approvals: Approvals::Allow, budget: Budget::Dropped, detaches: false };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum End {

@@ -30,6 +30,8 @@ pub enum Budget {
 pub struct Flags {
     pub approvals: Approvals,
     pub budget: Budget,
+    /// Work that was detached at first is detached again.
+    pub detaches: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -44,6 +46,8 @@ pub enum Operation {
         row: usize,
         flags: Flags,
     },
+    /// A prompt for this run that is refused, since its attachment is missing.
+    BadPrompt(String),
     ResumeJob(String),
     Approve(Question),
     Deny {
@@ -106,6 +110,7 @@ impl Operation {
             Self::Work { .. } | Self::Resume { .. } | Self::ResumeJob(_) => true,
             Self::Approve(_) | Self::Deny { .. } => true,
             Self::Cancel { .. } | Self::CancelJob(_) | Self::Prune | Self::Remove { .. } => false,
+            Self::BadPrompt(_) => false,
         }
     }
 
@@ -114,6 +119,7 @@ impl Operation {
             Self::Work { retries_failed: true, .. } => "--retry-failed",
             Self::Work { .. } => "start or collect",
             Self::Resume { .. } => "resume",
+            Self::BadPrompt(_) => "a prompt that is refused",
             Self::ResumeJob(_) => "resume JOB",
             Self::Approve(_) => "approve",
             Self::Deny { has_key: true, .. } => "deny",
@@ -196,7 +202,8 @@ fn try_operation(random: &mut Rng, subject: &Subject, model: &Model) -> Option<O
     Some(match random.u8(..100) {
         0..18 if subject.kind != Kind::Run => Operation::Work { flags, retries_failed: false },
         18..28 if subject.kind == Kind::Batch => Operation::Work { flags, retries_failed: true },
-        28..46 => {
+        28..31 => Operation::BadPrompt(random.choice(&model.runs)?.id.clone()),
+        31..46 => {
             let (run, row) = random.choice(&model.known_runs)?.clone();
             let is_gone = !model.runs.iter().any(|listed| listed.id == run);
             if is_gone && random.u8(..4) > 0 {
@@ -260,5 +267,5 @@ fn draw_flags(random: &mut Rng, model: &Model) -> Flags {
         (3, _) => Budget::Dropped,
         _ => Budget::Same,
     };
-    Flags { approvals, budget }
+    Flags { approvals, budget, detaches: random.u8(..3) == 0 }
 }
