@@ -23,7 +23,6 @@ use crate::{
     now_ms,
     submission::{Submission, cancel_key, submission_key},
     temporal::Closed,
-    worker::REFUSED,
 };
 
 /// How long to wait for a cancel to take effect. The command exits three seconds after Ctrl-C in
@@ -227,13 +226,14 @@ impl Follower {
                 Workflow::Closed(Closed::Cancelled) => {
                     return Ok(self.end_with(Outcome::Cancelled(CancelReason::Requested)));
                 }
+                Workflow::Closed(Closed::Refused(why)) => {
+                    let error = RunError::InvalidProject(why.clone());
+                    self.withdraw_resume().await?;
+                    return Ok(self.end_with(Outcome::Failed(error)));
+                }
                 Workflow::Closed(Closed::Failed(why)) => {
-                    let error = match why.split_once(REFUSED) {
-                        Some((_, why)) => RunError::InvalidProject(why.into()),
-                        None => {
-                            RunError::Internal(format!("the fleet has given up on this run: {why}"))
-                        }
-                    };
+                    let error =
+                        RunError::Internal(format!("the fleet has given up on this run: {why}"));
                     self.withdraw_resume().await?;
                     return Ok(self.end_with(Outcome::Failed(error)));
                 }

@@ -92,10 +92,10 @@ impl Sender {
 async fn attach_files(root: &Path, spec: &mut RunSpec) -> Result<(), HostError> {
     let mut settings = RunSettings::default();
     spec.overrides.apply(&mut settings);
-    let files = FileAttachments::new(root).under(settings);
+    let files = FileAttachments::new(root);
     let paths = spec.input["attachments"].as_array().into_iter().flatten();
     for path in paths.filter_map(|path| path.as_str()) {
-        let file = files.load(path, InputSource::Caller).await;
+        let file = files.load(path, InputSource::Caller, &settings).await;
         spec.attachments.push(file.map_err(|error| HostError::BadInput(error.to_string()))?);
     }
     Ok(())

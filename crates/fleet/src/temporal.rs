@@ -15,7 +15,9 @@ use temporalio_client::{
     errors::{WorkflowGetResultError, WorkflowInteractionError, WorkflowStartError},
     tonic::{Code, Request},
 };
-use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
+use temporalio_common::{
+    error::IncomingError, protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest,
+};
 use tokio::{
     sync::{Mutex, Semaphore},
     time::{Instant, sleep, timeout},
@@ -23,7 +25,7 @@ use tokio::{
 
 use crate::{
     bucket::{OUTAGE_TIMEOUT, PROBE_TIMEOUT},
-    workflow::{TaskWorkflow, Ticket},
+    workflow::{REFUSED, TaskWorkflow, Ticket},
 };
 
 const DEFAULT_TIMEOUT_S: u64 = 20;
@@ -79,7 +81,23 @@ impl From<TemporalError> for HostError {
 pub(crate) enum Closed {
     Completed,
     Cancelled,
+    /// No worker will run the task as it is, for this reason.
+    Refused(String),
     Failed(String),
+}
+
+impl Closed {
+    /// The workflow's failure wraps the activity's, which wraps the worker's own.
+    fn of_failure(failure: &IncomingError) -> Self {
+        let mut chain = std::iter::successors(Some(failure), |failure| failure.cause());
+        let refusal = chain.find(|failure| {
+            matches!(failure, IncomingError::Application(own) if own.type_name() == Some(REFUSED))
+        });
+        match refusal {
+            Some(refusal) => Self::Refused(refusal.failure().message.clone()),
+            None => Self::Failed(root_cause(failure)),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -296,8 +314,8 @@ impl Temporal {
                     WorkflowGetResultError::Cancelled { .. }
                     | WorkflowGetResultError::Terminated { .. },
                 ) => return Closed::Cancelled,
-                Err(error @ WorkflowGetResultError::Failed(_)) => {
-                    return Closed::Failed(root_cause(&error));
+                Err(WorkflowGetResultError::Failed(failure)) => {
+                    return Closed::of_failure(&failure);
                 }
                 Err(_) => sleep(RETRY_PAUSE).await,
             }

@@ -22,6 +22,9 @@ pub struct Ticket {
     pub(crate) timeout_s: u64,
 }
 
+/// The type of the failure of a task that no worker will run as it is.
+pub(crate) const REFUSED: &str = "llm-do-refused";
+
 type Attempt = BoxFuture<'static, Result<(), ActivityError>>;
 
 /// Holds a worker's way to make one attempt at a task.

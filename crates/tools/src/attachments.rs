@@ -109,22 +109,19 @@ fn attach(
 
 #[async_trait]
 impl AttachmentSource for FileAttachments {
-    async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError> {
-        let (source, path) = (self.clone(), path.to_owned());
-        blocking(move || match named_by {
-            InputSource::Caller => source.read(Path::new(&path), &path),
-            _ => source.read_for_model(&path),
-        })
-        .await
-    }
-
-    async fn load_under(
+    async fn load(
         &self,
         path: &str,
         named_by: InputSource,
         settings: &RunSettings,
     ) -> Result<Attachment, ToolError> {
-        self.clone().under(settings.clone()).load(path, named_by).await
+        let source = self.clone().under(settings.clone());
+        let path = path.to_owned();
+        blocking(move || match named_by {
+            InputSource::Caller => source.read(Path::new(&path), &path),
+            _ => source.read_for_model(&path),
+        })
+        .await
     }
 }
 

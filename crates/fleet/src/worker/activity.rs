@@ -19,11 +19,14 @@ use temporalio_sdk::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    attempt::{Failure, REFUSED},
+    attempt::Failure,
     presence::{Presence, RENEW_EVERY},
     shared::Shared,
 };
-use crate::{temporal::Temporal, workflow::Ticket};
+use crate::{
+    temporal::Temporal,
+    workflow::{REFUSED, Ticket},
+};
 
 /// How many times a refused task is retried. During an upgrade, old and new workers share a
 /// queue, so a retry may reach the right one.
@@ -73,9 +76,9 @@ impl Activity {
             }
             Err(Failure::Refused(why)) => {
                 metrics.refusals.fetch_add(1, Relaxed);
-                let message = format!("{REFUSED}{why}");
-                warn(&message);
-                ApplicationFailure::builder(message)
+                warn(&format!("refused: {why}"));
+                ApplicationFailure::builder(why)
+                    .type_name(REFUSED.to_owned())
                     .non_retryable(context.info().attempt >= MAX_REFUSALS)
                     .next_retry_delay(PAUSE_AFTER_REFUSAL)
                     .build()

@@ -20,9 +20,6 @@ use crate::{
     submission::{Answers, Submission, cancel_key, submission_key},
 };
 
-/// Begins the message of a task that no worker will run as it is.
-pub(crate) const REFUSED: &str = "refused: ";
-
 pub(super) enum Failure {
     /// This worker will not run the task, though one with another copy of the project might.
     Refused(String),

@@ -8,5 +8,4 @@ pub(crate) mod presence;
 mod serve;
 mod shared;
 
-pub(crate) use self::attempt::REFUSED;
 pub use self::{error::WorkerError, serve::Worker};

@@ -97,10 +97,8 @@ async fn load(run: &Run, path: &str, source: InputSource) -> Result<Attachment, 
         .attachments
         .as_ref()
         .ok_or("this runtime has no `AttachmentSource` to read attachments")?;
-    let mut file = files
-        .load_under(path, source, &run.config.settings)
-        .await
-        .map_err(|error| error.message)?;
+    let mut file =
+        files.load(path, source, &run.config.settings).await.map_err(|error| error.message)?;
     let subject = Subject::path(&file.name).or_maybe(Subject::path(path));
     // Apply the deny rules for `read_file`, since the called agent could return the file's content
     // in its answer.

@@ -21,18 +21,12 @@ pub enum InputSource {
 #[async_trait]
 pub trait AttachmentSource: Send + Sync {
     /// Reads the file at `path`. If a model named it, give the attachment the file's real path as
-    /// its name, since deny rules are matched against that.
-    async fn load(&self, path: &str, named_by: InputSource) -> Result<Attachment, ToolError>;
-
-    /// Like [`load`](Self::load), for a source that obeys the run's rules itself.
-    #[doc(hidden)]
-    async fn load_under(
+    /// its name, since deny rules are matched against that. `settings` has the run's rules, for
+    /// a source that obeys them itself.
+    async fn load(
         &self,
         path: &str,
         named_by: InputSource,
         settings: &RunSettings,
-    ) -> Result<Attachment, ToolError> {
-        let _ = settings;
-        self.load(path, named_by).await
-    }
+    ) -> Result<Attachment, ToolError>;
 }
