@@ -131,7 +131,7 @@ impl ObjectLog {
     }
 
     /// Reads a run's new chunks, from where this process last stopped.
-    async fn catch_up(&self, header: &Header) -> Result<(Cursor, Tally)> {
+    pub(super) async fn catch_up(&self, header: &Header) -> Result<(Cursor, Tally)> {
         let run = &header.run_id;
         let known = lock(&self.local.read)
             .get(run)
