@@ -21,11 +21,7 @@ pub(super) async fn cancel(runs: &Runs, name: &str) -> Result<Exit, RunsError> {
                 "cancelled {run}; its worker has not confirmed that, and no other will go on with it"
             )
         }
-        Cancellation::Repeated => {
-            return Err(
-                format!("the run {run} is not running: it has been cancelled already").into()
-            );
-        }
+        Cancellation::Repeated => return Err(RunsError::CancelledAlready(run)),
         Cancellation::TooLate => format!("{run} ended first: its status is completed"),
     }))
 }

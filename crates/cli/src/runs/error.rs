@@ -15,6 +15,10 @@ use crate::error::CommandError;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RunsError {
     #[error(transparent)]
+    Ledger(#[from] llm_do_batch::Error),
+    #[error("the run {0} is not running: it has been cancelled already")]
+    CancelledAlready(String),
+    #[error(transparent)]
     Command(#[from] CommandError),
     #[error(transparent)]
     Host(#[from] HostError),
