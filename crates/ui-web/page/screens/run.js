@@ -205,7 +205,8 @@ export function runScreen(context, id) {
       approvals.inbox.refresh();
       lastStatus = live.data.run.status;
     }
-    tree.drawn(live.data.tree, live.data.step?.row.index ?? null);
+    // While the run is being read, rows still appear above the open one, so it is scrolled to only afterwards.
+    tree.drawn(live.data.tree, live.data.isLoading ? null : (live.data.step?.row.index ?? null));
   }
 
   function moved() {
