@@ -31,12 +31,16 @@ impl fmt::Display for Status {
 }
 
 impl From<&Outcome> for Status {
+    #[allow(
+        clippy::match_wildcard_for_single_variants,
+        reason = "without the feature `exhaustive`, the match needs a wildcard"
+    )]
     fn from(outcome: &Outcome) -> Self {
         match outcome {
             Outcome::Completed(_) => Self::Completed,
             Outcome::Cancelled(_) => Self::Cancelled,
             Outcome::Paused => Self::Paused,
-            Outcome::Failed(_) => Self::Error,
+            _ => Self::Error,
         }
     }
 }
