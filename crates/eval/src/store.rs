@@ -19,7 +19,10 @@ use llm_do_host::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{report::Report, trial_report::Trial};
+use crate::{
+    report::Report,
+    trial_report::{Status, Trial},
+};
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;
 
@@ -204,7 +207,7 @@ impl EvalStore {
         }
         for (at, path) in self.files("jsonl") {
             let Some(watch) = LedgerWatch::for_prune(&path, |trial: Trial| {
-                trial.run_id.filter(|_| trial.is_lost)
+                trial.run_id.filter(|_| trial.status == Status::Error)
             })?
             else {
                 continue;

@@ -103,7 +103,9 @@ fn line(operation: &Operation, world: &World, model: &Model) -> String {
             };
             format!("resume {run} --headless {} {budget} {fleet}", approval_flags(flags.approvals))
         }
-        Operation::BadPrompt(run) => format!("resume {run} More --no-stdin -a missing.png"),
+        Operation::BadPrompt { run, row } => {
+            format!("resume {run} {} --no-stdin -a missing.png", input(*row))
+        }
         Operation::ResumeJob(job) => format!("resume {job}"),
         Operation::Approve(question) => format!("runs approve {} {}", question.run, question.step),
         Operation::Deny { question, .. } => format!("runs deny {} {}", question.run, question.step),
@@ -169,7 +171,7 @@ fn learn(
             model.job = Some(finished.stdout.trim().into());
             has_succeeded
         }
-        Operation::BadPrompt(_) => finished.stderr.contains("missing.png"),
+        Operation::BadPrompt { .. } => finished.stderr.contains("missing.png"),
         Operation::Work { .. }
         | Operation::Resume { .. }
         | Operation::ResumeJob(_)

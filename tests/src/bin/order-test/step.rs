@@ -47,7 +47,10 @@ pub enum Operation {
         flags: Flags,
     },
     /// A prompt for this run that is refused, since its attachment is missing.
-    BadPrompt(String),
+    BadPrompt {
+        run: String,
+        row: usize,
+    },
     ResumeJob(String),
     Approve(Question),
     Deny {
@@ -110,7 +113,7 @@ impl Operation {
             Self::Work { .. } | Self::Resume { .. } | Self::ResumeJob(_) => true,
             Self::Approve(_) | Self::Deny { .. } => true,
             Self::Cancel { .. } | Self::CancelJob(_) | Self::Prune | Self::Remove { .. } => false,
-            Self::BadPrompt(_) => false,
+            Self::BadPrompt { .. } => false,
         }
     }
 
@@ -119,7 +122,7 @@ impl Operation {
             Self::Work { retries_failed: true, .. } => "--retry-failed",
             Self::Work { .. } => "start or collect",
             Self::Resume { .. } => "resume",
-            Self::BadPrompt(_) => "a prompt that is refused",
+            Self::BadPrompt { .. } => "a prompt that is refused",
             Self::ResumeJob(_) => "resume JOB",
             Self::Approve(_) => "approve",
             Self::Deny { has_key: true, .. } => "deny",
@@ -202,7 +205,12 @@ fn try_operation(random: &mut Rng, subject: &Subject, model: &Model) -> Option<O
     Some(match random.u8(..100) {
         0..18 if subject.kind != Kind::Run => Operation::Work { flags, retries_failed: false },
         18..28 if subject.kind == Kind::Batch => Operation::Work { flags, retries_failed: true },
-        28..31 => Operation::BadPrompt(random.choice(&model.runs)?.id.clone()),
+        28..31 => {
+            // After an answer, a prompt begins a task of its own, which is not the subject's.
+            let run = random
+                .choice(model.runs.iter().filter(|run| run.is_unanswered).collect::<Vec<_>>())?;
+            Operation::BadPrompt { run: run.id.clone(), row: run.row }
+        }
         31..46 => {
             let (run, row) = random.choice(&model.known_runs)?.clone();
             let is_gone = !model.runs.iter().any(|listed| listed.id == run);

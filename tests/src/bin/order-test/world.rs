@@ -33,6 +33,8 @@ pub struct Listed {
     pub id: String,
     pub row: usize,
     pub is_running: bool,
+    /// It has stopped without an answer.
+    pub is_unanswered: bool,
     pub resumed_from: Option<String>,
     pub own_tokens: u64,
     pub task_tokens: u64,
@@ -85,6 +87,7 @@ impl Listed {
             id: id.into(),
             row: row_of(entry["prompt"].as_str()?)?,
             is_running: entry["status"] == "running",
+            is_unanswered: entry["status"] != "running" && entry["status"] != "completed",
             resumed_from: entry["resumed_from"].as_str().map(String::from),
             own_tokens: tokens_of(entry, ""),
             task_tokens: tokens_of(entry, "task_"),
