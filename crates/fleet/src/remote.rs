@@ -139,11 +139,7 @@ impl Remote for Sender {
         let is_due = match info {
             // A run that has been removed leaves its submission for as long as a later run needs it.
             None => !self.log.is_removed(run).await?,
-            Some(info) => {
-                !info.decisions.denials.is_empty()
-                    || self.log.is_answered(run).await?
-                    || self.log.state(run).await?.was_cut_off()
-            }
+            Some(_) => self.log.is_answered(run).await? || self.log.state(run).await?.was_cut_off(),
         };
         Ok(if is_due { Standing::Due } else { Standing::Idle })
     }

@@ -1,5 +1,7 @@
 //! The summary of a run in a list, and the filter that selects runs for a list.
 
+use std::collections::HashSet;
+
 use llm_do_runtime_events::{EventKind, RunId, Usage};
 use serde_json::Value;
 
@@ -240,11 +242,37 @@ impl Store {
         {
             progress.apply(&event);
         }
+        // A run that was killed as it began has not yet said what its task had used before.
+        if status == Status::Interrupted && progress.is_resume && progress.earlier_usage.is_none() {
+            let earlier = header.resumed_from.as_ref();
+            progress.earlier_usage = earlier.and_then(|earlier| self.task_usage_up_to(earlier));
+        }
         progress.ending = progress.ending.or(end.map(|end| end.status));
         Ok(RunInfo {
             duration_ms,
             ..RunInfo::new(header, &progress, status == Status::Running, successor)
         })
+    }
+
+    /// What the task of `run` had used by the end of that run, which may be hidden.
+    fn task_usage_up_to(&self, run: &RunId) -> Option<Usage> {
+        let mut total = Usage::default();
+        let mut seen = HashSet::new();
+        let mut next = Some(run.clone());
+        while let Some(run) = next.take().filter(|run| seen.insert(run.clone())) {
+            let journal = self.open(&run).ok()?.with_histories_from(None).without_deltas();
+            let follows = journal.header().resumed_from.clone();
+            let mut progress = Progress::default();
+            for event in journal.map_while(Result::ok) {
+                progress.apply(&event);
+            }
+            total += progress.usage;
+            match progress.earlier_usage {
+                Some(earlier) => total += earlier,
+                None => next = follows.filter(|_| progress.is_resume),
+            }
+        }
+        Some(total)
     }
 
     pub(crate) fn search_text(&self, header: &Header) -> String {

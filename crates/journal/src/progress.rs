@@ -54,6 +54,8 @@ pub struct Progress {
     pub(crate) last_event_ms: u64,
     /// The run has had a side effect, spent something or taken a no.
     pub(crate) binds_task: bool,
+    /// The run has no input of its own.
+    pub(crate) is_resume: bool,
     rejects_all: bool,
     /// The steps that are open.
     steps: BTreeMap<StepId, Step>,
@@ -74,7 +76,8 @@ impl Progress {
     pub fn apply(&mut self, event: &RuntimeEvent) {
         self.last_event_ms = event.timestamp_ms;
         match &event.kind {
-            EventKind::RunStarted { settings, .. } => {
+            EventKind::RunStarted { settings, input, .. } => {
+                self.is_resume = input.is_null();
                 self.rejects_all = settings.approval_mode == ApprovalMode::RejectAll;
             }
             EventKind::Agent { scope, event } => drop(self.apply_agent(scope, event)),

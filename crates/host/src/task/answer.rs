@@ -3,8 +3,8 @@
 use futures_util::future::join_all;
 use llm_do_project::{
     KeptRules,
-    events::StepId,
-    journal::{Denial, JournalError, RunDecision, RunInfo, Status, WaitingCall},
+    events::{AgentEvent, RunId, StepId},
+    journal::{Denial, JournalError, RunDecision, RunInfo, Status, Successor, WaitingCall},
     runtime::{Decision, schema::Schema},
 };
 use serde_json::{Map, Value};
@@ -160,8 +160,14 @@ impl Task {
         let answers = steps.iter().map(|&step| (step, answer.clone())).collect();
         match self.runs.remote.as_ref().filter(|_| self.is_on_fleet()) {
             Some(remote) => {
-                remote.answer(run, answers, self.runs.answerer().clone(), flags.clone()).await?;
-                Ok(Answered::Queued)
+                match remote.answer(run, answers, self.runs.answerer().clone(), flags.clone()).await
+                {
+                    // Another answer has woken a worker, which finds this no in the notes.
+                    Err(HostError::NotWaiting { .. }) if matches!(answer, Answer::Deny(_)) => {
+                        Ok(Answered::Queued)
+                    }
+                    sent => sent.map(|()| Answered::Queued),
+                }
             }
             None => Ok(Answered::Stopped(answers)),
         }
@@ -185,9 +191,30 @@ impl Task {
         // A claim in an object store does not keep other machines out. But a run that is stored
         // after this check looks at the notes again before it executes anything.
         match self.runs.log.info(&self.named).await?.successor {
-            Some(_) => Err(self.not_waiting(first)),
             None => Ok(()),
+            Some(Successor::Stored(next)) if self.heeds_denial(&next, first).await? => Ok(()),
+            Some(_) => Err(self.not_waiting(first)),
         }
+    }
+
+    /// Whether `next`, which began just as the no for `step` was stored, has found it.
+    async fn heeds_denial(&self, next: &RunId, step: StepId) -> Result<bool, HostError> {
+        let mut events = self.runs.watch(next, 0).await?;
+        while let Some(event) = events.next().await? {
+            match event.agent_event() {
+                Some(&AgentEvent::DecisionGiven { earlier_step_id, approved: false, .. })
+                    if earlier_step_id == step =>
+                {
+                    return Ok(true);
+                }
+                Some(AgentEvent::ToolExecuting { .. } | AgentEvent::ApprovalRequested(_)) => {
+                    return Ok(false);
+                }
+                _ => {}
+            }
+        }
+        // It has ended without a call, so the run after it takes the no.
+        Ok(true)
     }
 }
 

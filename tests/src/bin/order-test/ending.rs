@@ -57,8 +57,22 @@ pub fn drive_to_the_end(
 
 impl Driver<'_, '_> {
     fn run(&mut self, operation: Operation) -> Result<Finished, Fault> {
-        let finished = perform::step(&Step::Alone(operation), self.random, self.world, self.model)?;
-        Ok(finished.expect("a step with one command gives its end"))
+        let finished =
+            perform::step(&Step::Alone(operation.clone()), self.random, self.world, self.model)?;
+        let finished = finished.expect("a step with one command gives its end");
+        // A command that was stopped before it could wake a worker has left the task queued. Follow
+        // the advice, which is to resume it with no flags.
+        match operation {
+            Operation::Resume { run, row, flags }
+                if flags.budget != Budget::Same
+                    && finished.stderr.contains("flags cannot change") =>
+            {
+                self.run(Operation::Resume { run: run.clone(), row, flags: Flags::default() })?;
+                let again = Step::Alone(Operation::Resume { run, row, flags });
+                Ok(perform::step(&again, self.random, self.world, self.model)?.unwrap_or(finished))
+            }
+            _ => Ok(finished),
+        }
     }
 
     fn work(&mut self, retries_failed: bool) -> Result<Finished, Fault> {

@@ -270,8 +270,8 @@ fn allow_for(upset: Upset, spent: u64, world: &World, model: &mut Model) {
         _ => subject.plans.len(),
     };
     model.was_interrupted = true;
-    // A worker stores a reply at once only if a call runs after it, and a denied call does not.
-    let replies = if upset == Upset::KillWorker { 2 * at_once } else { at_once };
+    // A reply is sure to be stored only once a call runs after it, and a denied call does not run.
+    let replies = if upset == Upset::CtrlC { at_once } else { 2 * at_once };
     model.hidden_tokens += spent.min(replies as u64 * TOKENS_PER_REQUEST);
     if upset == Upset::KillWorker && subject.kind != Kind::Run {
         model.unshared_tokens += spent;

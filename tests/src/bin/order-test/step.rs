@@ -226,7 +226,7 @@ fn try_operation(random: &mut Rng, subject: &Subject, model: &Model) -> Option<O
             // A person may say yes to a call that they once denied, if the model makes it again.
             let question = draw_question(random, model)?;
             let first = model.questions.iter().find(|first| first.call == question.call)?;
-            if model.denied.contains(&question.call) && first.step != question.step {
+            if model.denied.contains(&question.call) && *first != question {
                 return None;
             }
             Operation::Approve(question)
