@@ -2,7 +2,7 @@
 
 use llm_do_tests::{
     fleet::{Services, worker},
-    process::eventually,
+    process::{Running, eventually},
     sandbox::Sandbox,
 };
 
@@ -56,8 +56,12 @@ fn a_pruned_job_is_still_collected_and_takes_no_flags(services: &Services) {
     eventually(|| (sandbox.runs_with(&["--status", "completed"]).len() == 2).then_some(()))
         .unwrap();
     sandbox.llm_do(&["runs", "prune", "--keep", "0"]).exits(0);
+    let mut elsewhere = sandbox.command(&["runs", "prune", "--keep", "0"]);
+    Running::start(elsewhere.env("LLM_DO_HOME", sandbox.path("../other"))).finish().exits(0);
     sandbox.llm_do(&["resume", &job, "--deny", "send"]).exits(2).says("llm-do batch . rows.csv");
     sandbox.llm_do(&["resume", &job]).exits(0);
+    std::fs::remove_file(sandbox.path("out.jsonl")).unwrap();
+    sandbox.llm_do(&["resume", &job]).exits(2).says("has been removed");
     assert_eq!(sandbox.effects(), ["sent", "sent"]);
 }
 

@@ -127,7 +127,11 @@ fn write_journal(office: &Office, run: &str, content: impl AsRef<[u8]>) {
 
 #[test]
 fn a_row_whose_run_is_removed_or_damaged_never_counts_as_new() {
-    let losses: [fn(&Office, &str); 4] = [
+    let losses: [fn(&Office, &str); 5] = [
+        |office, run| {
+            let journal = office.sandbox.journal(run);
+            write_journal(office, run, journal.split_inclusive('\n').take(3).collect::<String>());
+        },
         |office, run| drop(office.run(&["runs", "rm", run]).exits(0)),
         |office, run| fs::remove_file(office.sandbox.journal_path(run)).unwrap(),
         |office, run| write_journal(office, run, format!("x{}", office.sandbox.journal(run))),
@@ -319,6 +323,28 @@ fn an_evals_lost_trial_can_still_be_repeated() {
     assert!(office.run(&["eval", ".", "--resume"]).exits(1).stdout.contains("--repeat-effects"));
     assert_eq!(office.effects(), 1);
     office.run(&["eval", ".", "--resume", "--repeat-effects", "--allow", "mail"]).exits(0);
+}
+
+#[test]
+fn a_batch_that_begins_afresh_ends_the_waits_of_the_one_before() {
+    let office = Office::new(&["mail"]);
+    office.batch(&[]).exits(4);
+    let old = office.newest();
+    fs::remove_file(office.sandbox.path("../out.jsonl")).unwrap();
+    office.batch(&["--allow", "mail"]).exits(0);
+    office.run(&["runs", "approve", &old]).exits(2).says("started the row");
+    assert_eq!((office.ids(&["--waiting"]).len(), office.effects()), (0, 1));
+}
+
+#[test]
+fn a_row_stays_cancelled_when_its_run_is_removed() {
+    let office = Office::new(&["mail"]);
+    office.batch(&[]).exits(4);
+    office.run(&["runs", "cancel", &office.newest()]).exits(0);
+    office.batch(&[]).exits(1);
+    office.run(&["runs", "rm", &office.newest()]).exits(0);
+    office.batch(&["--retry-failed", "--repeat-effects", "--allow", "mail"]).exits(1);
+    assert_eq!((&office.rows()[0]["status"], office.effects()), (&json!("cancelled"), 0));
 }
 
 #[test]

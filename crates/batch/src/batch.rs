@@ -66,6 +66,8 @@ pub struct Summary {
     pub stop: Option<Stop>,
     /// How many failed rows the same command would try again.
     pub blocked: usize,
+    /// How many failed rows no retry would run, since they are cancelled or lost.
+    pub beyond_retry: usize,
     /// How many rows have warnings.
     pub warned: usize,
     /// Whether running the same command again would resume the batch rather than restart it.
@@ -114,7 +116,7 @@ impl Header {
             return Ok(());
         };
         Err(Error::Usage(format!(
-            "{} {why}; name another output, or remove it to begin again",
+            "{} {why}; name another output, or remove it to begin again, which runs every row again with its side effects",
             shown.display()
         )))
     }
@@ -199,12 +201,12 @@ impl Batch {
             spool = reading => spool.map_err(|error| Error::Storage(error.to_string()))??,
             reason = cancel.cancelled() => {
                 let stop = Some(Stop::Cancelled(reason));
-                return Ok(Summary { progress: Progress::default(), stop, blocked: 0, warned: 0, can_go_on: false });
+                return Ok(Summary { progress: Progress::default(), stop, blocked: 0, beyond_retry: 0, warned: 0, can_go_on: false });
             }
         };
         let header = Header::new(self, &spool, file.as_ref().unwrap_or(&self.out));
         let (ledger, target) = match &file {
-            Some(file) => self.open_file(file, &header, monitor)?,
+            Some(file) => self.open_file(file, &header, monitor).await?,
             None => self.open_stream(&header)?,
         };
         let mut output =
@@ -216,7 +218,12 @@ impl Batch {
     }
 
     fn check_may_begin(&self) -> Result<(), Error> {
-        if self.retry_failed {
+        if self.shared.only_collects {
+            Err(Error::Usage(format!(
+                "{} has been removed, so there is nothing to collect the job into; the batch's own command would run every row again",
+                self.out.display()
+            )))
+        } else if self.retry_failed {
             Err(Error::Usage(format!(
                 "no batch has written {}, so there is no row to retry",
                 self.out.display()
@@ -243,7 +250,21 @@ impl Batch {
         Ok((ledger, Target::Stream(stream)))
     }
 
-    fn open_file(
+    /// Gives up the tasks of an earlier batch that wrote the same output, so that answering one of
+    /// them cannot do a row's work a second time.
+    async fn retire_earlier_rows(&self, ledger: &Ledger<RowResult>) -> Result<(), Error> {
+        let Some(runs) = self.host.runs() else { return Ok(()) };
+        for row in 0..ledger.item_count() {
+            if ledger.result(row)?.is_none_or(|result| result.verdict() != Verdict::Good)
+                && let Some((run, _)) = ledger.begun(row)?
+            {
+                runs.task(&run).await?.retire().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn open_file(
         &self,
         path: &Path,
         now: &Header,
@@ -277,7 +298,11 @@ impl Batch {
                     "{shown} exists, and this batch did not write it; name another output, or remove it"
                 )));
             }
-            _ => self.check_may_begin().and_then(|()| ledger.begin(now))?,
+            _ => {
+                self.check_may_begin()?;
+                self.retire_earlier_rows(&ledger).await?;
+                ledger.begin(now)?;
+            }
         }
         Ok((ledger, Target::File(file)))
     }
@@ -381,11 +406,16 @@ impl Batch {
         if let Some(error) = failure.take() {
             return Err(error);
         }
+        if progress.ended() == total {
+            runner.finish().await?;
+        }
         let mut blocked = 0;
+        let mut beyond_retry = 0;
         let mut warned = 0;
         for row in 0..total {
             if let Some(result) = ledger.result(row)? {
                 blocked += usize::from(result.is_blocked);
+                beyond_retry += usize::from(result.is_lost || result.status == Status::Cancelled);
                 warned += usize::from(!result.warnings.is_empty());
             }
         }
@@ -394,6 +424,7 @@ impl Batch {
             stop: stop().filter(|_| progress.ended() < progress.total),
             progress,
             blocked,
+            beyond_retry,
             warned,
             can_go_on: false,
         })

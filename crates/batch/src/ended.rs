@@ -37,7 +37,7 @@ pub struct Ended {
 impl Ended {
     pub(crate) fn new(run_id: RunId, outcome: Outcome, is_waiting: bool, facts: &Facts) -> Self {
         let mut warnings = facts.warnings.clone();
-        for tool in facts.unknown_outcomes.iter().take(MAX_UNKNOWN_OUTCOMES) {
+        for tool in facts.unknown_outcomes().into_iter().take(MAX_UNKNOWN_OUTCOMES) {
             warnings.push(format!(
                 "a call of `{tool}` was interrupted, and may or may not have taken effect"
             ));
@@ -61,7 +61,7 @@ impl Ended {
 
     pub(crate) fn lost(run_id: RunId, loss: &Loss, usage: Usage) -> Self {
         let why = format!(
-            "it has begun before, and nobody can tell what it did: {loss}; to run it anew, and perhaps repeat its side effects, pass --repeat-effects"
+            "it has begun before, and nobody can tell what it did: {loss}; to run it anew, which may repeat its side effects and forgets any no or cancel that it had, pass --repeat-effects"
         );
         Self { is_lost: true, usage, ..Self::refused(run_id, why) }
     }

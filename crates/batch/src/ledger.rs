@@ -9,7 +9,7 @@ use std::{
 
 use llm_do_host::project::{
     events::{RunId, Usage},
-    journal::{digest, open_private},
+    journal::{Status, digest, open_private},
     runtime::new_run_id,
 };
 use serde::{
@@ -109,8 +109,17 @@ pub(crate) enum Stage {
 
 /// The part of a row's or a trial's result that the ledger itself reads.
 #[derive(Deserialize)]
-struct ResultUsage {
+pub(crate) struct ResultOutline {
     usage: Usage,
+    pub(crate) run_id: Option<RunId>,
+    /// A row's or a trial's, which are of different types.
+    status: Value,
+}
+
+impl ResultOutline {
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.status == serde_json::json!(Status::Cancelled)
+    }
 }
 
 /// The id of the group whose ledger is at `path`.
@@ -314,6 +323,19 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         })
     }
 
+    /// The result of the item's present task, if that has had one.
+    pub(crate) fn outline(&self, item: usize) -> Result<Option<ResultOutline>, Error> {
+        Ok(match self.record(item, |offsets| offsets.ended)? {
+            Some(Record::Ended { result, .. }) if !self.is_under_way(item) => Some(result),
+            _ => None,
+        })
+    }
+
+    /// How many items it knows of.
+    pub(crate) fn item_count(&self) -> usize {
+        self.state().items.len()
+    }
+
     pub(crate) fn has_begun(&self, item: usize) -> bool {
         self.state().items.get(item).is_some_and(|offsets| offsets.started > 0)
     }
@@ -378,10 +400,7 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         if !has_spent_since || !matches!(self.begun(item)?, Some((_, Stage::Unstated))) {
             return Ok(Some(Usage::default()));
         }
-        Ok(match self.record::<ResultUsage>(item, |offsets| offsets.ended)? {
-            Some(Record::Ended { result, .. }) if !self.is_under_way(item) => Some(result.usage),
-            _ => None,
-        })
+        Ok(self.outline(item)?.map(|result| result.usage))
     }
 
     /// Records that an item's task has used `total` so far, in whichever processes.

@@ -17,7 +17,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     ended::Ended,
     error::Error,
-    ledger::{Ledger, Stage},
+    ledger::{Ledger, ResultOutline, Stage},
     progress::Monitor,
 };
 
@@ -32,6 +32,8 @@ pub struct Shared {
     pub terms: Terms,
     /// Start an item anew if nobody can tell what it has done.
     pub may_repeat_effects: bool,
+    /// The command is to collect work that was sent before, and must not begin it afresh.
+    pub only_collects: bool,
 }
 
 /// Runs the items of a batch or an eval.
@@ -89,6 +91,15 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         let group =
             host.open_group(&ledger.group(), shared.terms.clone(), ledger.spent(), spec).await?;
         Ok(Self { ledger, group, may_repeat_effects: shared.may_repeat_effects, cancel, monitor })
+    }
+
+    /// Says that every item has its result in the ledger, so that a prune need not keep their runs.
+    ///
+    /// # Errors
+    ///
+    /// The store has failed.
+    pub async fn finish(&self) -> Result<(), Error> {
+        Ok(self.group.note_collected().await.map_err(HostError::from)?)
     }
 
     /// Why no further run may begin, if that is so.
@@ -179,7 +190,16 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             return self.run_live(host, spec.clone(), Some(item), Vec::new(), observe).await;
         };
         let is_certain = stage != Stage::Named;
-        let begun = Begun { run, is_certain, aim, may_repeat_effects: self.may_repeat_effects };
+        let result = self.ledger.outline(item)?;
+        let was_cancelled = result.as_ref().is_some_and(ResultOutline::is_cancelled);
+        let ended_run = result.and_then(|result| result.run_id);
+        let begun = Begun {
+            run,
+            is_certain,
+            ended_run,
+            aim,
+            may_repeat_effects: self.may_repeat_effects && !was_cancelled,
+        };
         let monitor = self.monitor;
         let on_wait = |run: &RunId| {
             let message = format!(
@@ -194,6 +214,13 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             NextStep::Leave => Ok(Attempt::Unfinished),
             NextStep::Start => {
                 self.run_live(host, spec.clone(), Some(item), Vec::new(), observe).await
+            }
+            // Only the ledger still knows of the cancel.
+            NextStep::Lost(_) if was_cancelled => {
+                let mut facts = Facts::default();
+                facts.usage = self.ledger.counted(item)?;
+                let outcome = Outcome::Cancelled(CancelReason::Requested);
+                Ok(Attempt::Ended(Ended::new(begun.run, outcome, false, &facts).into()))
             }
             NextStep::Lost(loss) => {
                 let ended = Ended::lost(begun.run, &loss, self.ledger.counted(item)?);

@@ -109,7 +109,9 @@ fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
 }
 
 /// Prints advice on what to do next.
-fn advise(&Summary { ref progress, ref stop, blocked, warned, can_go_on }: &Summary) -> Exit {
+fn advise(
+    &Summary { ref progress, ref stop, blocked, beyond_retry, warned, can_go_on }: &Summary,
+) -> Exit {
     let [failed, waiting] =
         [Verdict::Failed, Verdict::Waiting].map(|verdict| progress.count(verdict));
     let stop = stop.as_ref().map(many::explain);
@@ -136,7 +138,7 @@ fn advise(&Summary { ref progress, ref stop, blocked, warned, can_go_on }: &Summ
     if can_go_on && (stop.is_some() || waiting + blocked > 0) {
         tell("Run the same command to resume.");
     }
-    if can_go_on && failed > blocked {
+    if can_go_on && failed > blocked + beyond_retry {
         tell("To run the failed rows again, add --retry-failed.");
     }
     match stop {

@@ -64,6 +64,7 @@ pub(crate) fn reopen(args: &ResumeArgs, flags: RunFlags) -> Result<Command, Comm
         _ => None,
     };
     if let Some(many) = many {
+        many.only_collects = true;
         many.wait_for_approval |= flags.wait_for_approval;
         if flags.output.is_given() {
             many.output = flags.output;

@@ -140,6 +140,7 @@ impl Eval {
         if progress.ended() < progress.total {
             return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress));
         }
+        runner.finish().await?;
         let mut reports = Vec::new();
         for (pair, (case, model)) in
             cases.iter().flat_map(|case| models.iter().map(move |model| (case, model))).enumerate()

@@ -119,7 +119,17 @@ impl EvalStore {
         };
         let mut why = "no eval of this project was interrupted";
         for (_, path) in self.files("jsonl") {
-            let Ok(Some(ledger)) = Ledger::open(&path) else { continue };
+            let Ok(Some(ledger)) = Ledger::open(&path) else {
+                let watch = LedgerWatch::for_prune(&path, |_: Trial| None).ok().flatten();
+                if watch
+                    .is_some_and(|watch| watch.is_running && watch.header["digest"] == now.digest)
+                {
+                    return Err(Error::Usage(
+                        "this eval is still running in another process".into(),
+                    ));
+                }
+                continue;
+            };
             match ledger.header::<Header>().filter(|then| then.project == now.project) {
                 Some(then) if then.digest == now.digest && has_same_code(&then) => {
                     return Ok((then.id, ledger));

@@ -1,7 +1,6 @@
 use llm_do_project::{
     Checkpoint, EventCallback, Outcome, RuntimeEvent,
     events::{RunError, RunId},
-    journal::Status,
     runtime::Session,
 };
 
@@ -51,7 +50,7 @@ impl Conversation {
             checkpoint: host.checkpoint(run).await?,
             session: Session::new(),
             stored: Some(run.clone()),
-            is_unfinished: log.info(run).await?.status != Status::Completed,
+            is_unfinished: log.info(run).await?.can_be_resumed(),
             first_id: None,
         })
     }

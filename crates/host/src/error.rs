@@ -137,7 +137,11 @@ pub enum WhyNothingWaits {
     Completed,
     #[error("no worker has begun it")]
     NotBegun,
-    #[error("its status is {0}")]
+    #[error("it has been cancelled")]
+    Cancelled,
+    #[error(
+        "its status is {0}, so `llm-do resume` would ask again, and `llm-do runs cancel` ends it for good"
+    )]
     Status(Status),
 }
 

@@ -27,6 +27,8 @@ const TERMS: &str = "terms";
 const SPENT: &str = "spent-";
 /// Begins the name of a note for each command that has sent tasks to the fleet.
 const SENT_BY: &str = "sent-by-";
+/// True from when a command detaches until one has collected every result.
+const UNCOLLECTED: &str = "uncollected";
 /// The note about a detached command that names its group.
 const GROUP: &str = "group";
 
@@ -54,6 +56,8 @@ struct Share {
     own: Mutex<Usage>,
     job: Mutex<String>,
     has_notified: AtomicBool,
+    /// Whether this command sends its tasks to the fleet.
+    has_sent: AtomicBool,
     /// How many exchanges have been asked for. One serves all who asked before it began.
     asked: AtomicU64,
     exchanged: tokio::sync::Mutex<Exchanged>,
@@ -81,6 +85,7 @@ impl Group {
             own: Mutex::default(),
             job: Mutex::default(),
             has_notified: AtomicBool::new(false),
+            has_sent: AtomicBool::new(false),
             asked: AtomicU64::new(0),
             exchanged: tokio::sync::Mutex::default(),
         }))
@@ -124,8 +129,22 @@ impl Group {
         let job = self.job();
         log.write_note(self.id(), &format!("{SENT_BY}{job}"), &Value::Null, NoteMode::Replace)
             .await?;
+        self.0.has_sent.store(true, SeqCst);
         if is_detached {
+            log.write_note(self.id(), UNCOLLECTED, &json!(true), NoteMode::Replace).await?;
             log.write_note(&job, GROUP, &json!(self.id()), NoteMode::Replace).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes that every task's result has been collected.
+    ///
+    /// # Errors
+    ///
+    /// The log cannot be written.
+    pub async fn note_collected(&self) -> Result<(), JournalError> {
+        if let Some(log) = self.0.log.as_ref().filter(|_| self.0.has_sent.load(SeqCst)) {
+            log.write_note(self.id(), UNCOLLECTED, &json!(false), NoteMode::Replace).await?;
         }
         Ok(())
     }
@@ -205,6 +224,12 @@ impl Group {
         let name = format!("notified-{}", self.job());
         log.write_note(&self.0.id, &name, &Value::Null, NoteMode::Once).await
     }
+}
+
+/// Whether the group `id` was sent off, and its results have yet to be collected. Only the sender's
+/// machine has the ledger that says which.
+pub(crate) async fn is_uncollected(log: &dyn RunLog, id: &str) -> Result<bool, JournalError> {
+    Ok(log.notes(id).await?.get(UNCOLLECTED) == Some(&Value::Bool(true)))
 }
 
 /// `job`, and the other commands that have sent tasks of the same batch or eval. A row that was

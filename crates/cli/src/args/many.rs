@@ -32,6 +32,9 @@ pub(crate) struct ManyFlags {
     /// happen again
     #[arg(long)]
     pub(crate) repeat_effects: bool,
+    /// Set by `llm-do resume JOB`, which runs the stored command again.
+    #[arg(skip)]
+    pub(crate) only_collects: bool,
     /// Has no effect, and is accepted for scripts that pass it to every command. Stdin is read only
     /// if the data is `-`
     #[arg(long, hide = true)]

@@ -93,7 +93,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
             tell(&why);
             if progress.total > 0 && !flags.no_journal {
                 tell(&format!(
-                    "{} of {} have ended. To resume, add --resume to the same command.",
+                    "{} of {} have ended. To resume, add --resume to the eval's own command.",
                     progress.ended(),
                     progress.total
                 ));

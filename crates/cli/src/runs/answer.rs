@@ -84,7 +84,13 @@ pub(super) async fn answer(
             let resume = ResumeArgs { run: id.to_string(), ..args.resume.clone() };
             let flags = args.into_flags();
             logging::start(&flags.output).map_err(RunsError::Setting)?;
-            Ok(run::run(Start::Resume(resume, Box::new(spec)), &flags, cancel).await)
+            let exit = run::run(Start::Resume(resume, Box::new(spec)), &flags, cancel).await;
+            if exit == Exit::Usage && matches!(decision, Decision::Deny(_)) {
+                tell(&format!(
+                    "the no is stored, and holds; `llm-do resume {run}` goes on with the run"
+                ));
+            }
+            Ok(exit)
         }
     }
 }

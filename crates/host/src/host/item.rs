@@ -31,6 +31,8 @@ pub struct Begun {
     pub run: RunId,
     /// That run is known to have been stored, or to have had side effects.
     pub is_certain: bool,
+    /// A run of it that is known to have ended.
+    pub ended_run: Option<RunId>,
     /// What is wanted of it now.
     pub aim: Aim,
     /// The user accepts that it starts anew if nobody can tell what it has done.
@@ -95,7 +97,17 @@ impl Host {
         let mut was_given_up = false;
         while cancel.reason().is_none() {
             let task = runs.task(&begun.run).await?;
-            let (state, so_far) = read(&task, was_given_up).await?;
+            let (mut state, so_far) = read(&task, was_given_up).await?;
+            let newest = task.newest_id();
+            if state == TaskState::Stopped
+                && so_far.facts.outcome.is_none()
+                && begun.ended_run.as_ref() == Some(newest)
+            {
+                // By itself, a journal that has lost its last lines looks like that of a crash.
+                state = TaskState::Unknown(Loss::Damaged(format!(
+                    "the journal of the run {newest} has been cut short"
+                )));
+            }
             let context = self.item_context(&task, begun, spec)?;
             match plan::for_item(&state, &so_far.facts, context) {
                 ItemPlan::Wait if !task.is_on_fleet() => {

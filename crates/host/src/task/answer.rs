@@ -61,7 +61,10 @@ impl Task {
         let calls: Vec<_> = run.waiting.iter().filter(|call| call.needs_approval).collect();
         Err(nothing(match run.status {
             Status::Completed => WhyNothingWaits::Completed,
-            _ if self.is_cancelled => WhyNothingWaits::Status(Status::Cancelled),
+            _ if self.is_cancelled => WhyNothingWaits::Cancelled,
+            _ if *self.state() == TaskState::Replaced => {
+                return Err(HostError::Replaced(self.named.clone()));
+            }
             _ if !calls.is_empty() => return Ok(calls),
             Status::Running => WhyNothingWaits::Answered,
             _ if *self.state() == TaskState::Queued || !run.decisions.denials.is_empty() => {

@@ -60,6 +60,19 @@ impl Task {
         }
     }
 
+    /// Gives it up if it has stopped, since its work is being begun afresh.
+    ///
+    /// # Errors
+    ///
+    /// The log cannot be written.
+    #[doc(hidden)]
+    pub async fn retire(&self) -> Result<(), HostError> {
+        if matches!(self.state(), TaskState::Waiting | TaskState::Stopped) {
+            self.runs.decide_about(self.newest_id(), &RunDecision::Replaced).await?;
+        }
+        Ok(())
+    }
+
     /// Stops its newest run, and has the fleet take it off its queue. False if a worker has not
     /// confirmed that.
     async fn stop(&self) -> Result<bool, HostError> {

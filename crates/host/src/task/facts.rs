@@ -1,8 +1,10 @@
 //! What a task's events add up to.
 
+use std::collections::{BTreeSet, HashMap};
+
 use llm_do_project::{
     Outcome, RuntimeEvent,
-    events::{AgentEvent, EventKind, Limit, RunError, RunId, RunNote, Usage},
+    events::{AgentEvent, EventKind, Limit, RunError, RunId, RunNote, StepId, Usage},
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -21,8 +23,10 @@ pub struct Facts {
     pub duration_ms: u64,
     /// How many calls with side effects have begun.
     pub side_effects: usize,
-    /// The tools that have had a call which may or may not have taken effect.
-    pub unknown_outcomes: Vec<String>,
+    /// The tools of the calls that have ended with an unknown outcome.
+    cut_off: BTreeSet<String>,
+    /// The tools of the newest run's calls with side effects that have not ended.
+    executing: HashMap<StepId, String>,
     /// Whether a person has denied a call.
     pub has_refusal: bool,
     /// The first few warnings about the task itself, such as that its answer was cut off.
@@ -43,6 +47,7 @@ impl Facts {
             self.outcome = None;
             self.unusable_model = None;
             self.has_agent = false;
+            self.executing.clear();
             return;
         }
         self.duration_ms += event.timestamp_ms.saturating_sub(before);
@@ -59,6 +64,9 @@ impl Facts {
         }
         self.has_refusal |= event.is_denial();
         match event {
+            AgentEvent::ToolExecuting { step_id, tool, .. } if event.starts_side_effect() => {
+                self.executing.insert(*step_id, tool.clone());
+            }
             AgentEvent::ModelUnusable { reason, .. } => self.unusable_model = Some(reason.clone()),
             AgentEvent::Started { .. } => self.has_agent = true,
             AgentEvent::Warning(message)
@@ -68,15 +76,20 @@ impl Facts {
             {
                 self.warnings.push(message.clone());
             }
-            // A call that was cut off ends in this way twice: in its own run, and in the resume.
-            AgentEvent::StepFinished { result, .. }
-                if result.has_unknown_outcome()
-                    && !self.unknown_outcomes.contains(&result.tool) =>
-            {
-                self.unknown_outcomes.push(result.tool.clone());
+            AgentEvent::StepFinished { step_id, result, .. } => {
+                self.executing.remove(step_id);
+                if result.has_unknown_outcome() {
+                    self.cut_off.insert(result.tool.clone());
+                }
             }
             _ => {}
         }
+    }
+
+    /// The tools that have had a call which may or may not have taken effect. If the task is still
+    /// running, those that are executing are among them.
+    pub fn unknown_outcomes(&self) -> BTreeSet<&String> {
+        self.cut_off.iter().chain(self.executing.values()).collect()
     }
 
     /// The error that its newest run has ended with.

@@ -11,7 +11,7 @@ use llm_do_project::{
 };
 
 use super::state::TaskState;
-use crate::{error::HostError, runs::Runs};
+use crate::{error::HostError, group, runs::Runs};
 
 /// Which runs a prune is for. With both conditions, a run must meet both.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +71,15 @@ impl Runs {
             let task = self.task(&run.header.run_id).await?;
             if matches!(task.state(), TaskState::Queued | TaskState::Running | TaskState::Waiting) {
                 needed.extend(task.runs().to_vec());
+            }
+        }
+        let groups: HashSet<_> =
+            all.iter().filter_map(|run| run.header.origin.marks.group.as_ref()).collect();
+        for group in groups.into_iter().filter(|&group| !needs.groups.contains(group)) {
+            if group::is_uncollected(&*self.log, group).await.map_err(HostError::from)? {
+                let members =
+                    all.iter().filter(|run| run.header.origin.marks.group.as_ref() == Some(group));
+                needed.extend(members.map(|run| run.header.run_id.clone()));
             }
         }
         let mut pruning = Pruning { due: Vec::new(), spared: 0, unused_groups: HashSet::new() };
