@@ -59,8 +59,11 @@ impl Facts {
             self.usage += usage;
         }
         self.side_effects += usize::from(event.starts_side_effect());
-        if let Some(RunNote::NotExecuted(_)) = event.run_note() {
-            self.side_effects = self.side_effects.saturating_sub(1);
+        // A read-only call that is taken back was never counted.
+        if let Some(RunNote::NotExecuted(step_id)) = event.run_note()
+            && self.executing.remove(&step_id).is_some()
+        {
+            self.side_effects -= 1;
         }
         self.has_refusal |= event.is_denial();
         match event {
@@ -119,5 +122,44 @@ impl Facts {
     /// budget again.
     pub(super) fn forbid_a_new_start(&self) -> bool {
         self.side_effects > 0 || self.has_refusal || self.is_out_of_budget()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use llm_do_project::events::{AgentScope, ToolKind};
+
+    use super::*;
+
+    fn executing(step: u64, read_only: bool) -> AgentEvent {
+        let step_id = StepId::new(step);
+        AgentEvent::ToolExecuting { step_id, tool: "t".into(), kind: ToolKind::Function, read_only }
+    }
+
+    fn taken_back(step: u64) -> AgentEvent {
+        RunNote::NotExecuted(StepId::new(step)).into()
+    }
+
+    fn facts_of(events: impl IntoIterator<Item = AgentEvent>) -> Facts {
+        let mut facts = Facts::default();
+        for event in events {
+            let kind = EventKind::Agent { scope: Arc::new(AgentScope::entry("main")), event };
+            facts.apply(&RuntimeEvent::new("run".into(), 0, kind));
+        }
+        facts
+    }
+
+    #[test]
+    fn a_call_that_never_began_is_no_side_effect() {
+        let facts = facts_of([executing(1, false), taken_back(1)]);
+        assert!(!facts.forbid_a_new_start() && facts.unknown_outcomes().is_empty());
+    }
+
+    #[test]
+    fn a_read_that_never_began_does_not_hide_a_side_effect() {
+        let facts = facts_of([executing(1, false), executing(2, true), taken_back(2)]);
+        assert_eq!(facts.side_effects, 1);
     }
 }

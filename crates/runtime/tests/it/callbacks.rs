@@ -64,6 +64,23 @@ async fn a_failing_reader_stops_the_run_and_its_partner_sees_the_end() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_is_cancelled_while_its_event_is_stored_counts_as_not_made() {
+    let (diary, mut notes) = (Diary::default(), Vec::new());
+    let cancel = CancelHandle::new();
+    let input = RunRequest::from("Go").with_cancel(cancel.clone());
+    let storing = Slow(|event: &RuntimeEvent| {
+        if is_executing(event) {
+            cancel.cancel();
+        }
+        notes.extend(event.agent_event().and_then(AgentEvent::run_note));
+        Duration::from_millis(1)
+    });
+    Runtime::builder(diary.agent(&[("nap", 1)])).build().run(input, storing).await;
+    assert_eq!(diary.read(), "");
+    assert!(matches!(notes[..], [RunNote::NotExecuted(_)]), "{notes:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_answer_that_the_reader_refuses_is_no_success() {
     let refusing =
         |event: &RuntimeEvent| assert!(!matches!(event.kind, EventKind::RunFinished { .. }));

@@ -98,10 +98,9 @@ impl Step {
             kind: spec.kind,
             read_only,
         };
-        emitter
-            .emit_and_confirm(executing)
-            .await
-            .map_err(|_| StepError::stopped(&emitter.run, step_id))?;
+        if emitter.emit_and_confirm(executing).await.is_err() {
+            return Err(self.stopped_before_it_began(emitter, step_id).await);
+        }
 
         execution.has_effects = !read_only;
         execution.slot.release();
@@ -172,11 +171,16 @@ impl Step {
                 return Err(error.into());
             }
         }
+        Err(self.stopped_before_it_began(emitter, context.step_id).await)
+    }
+
+    /// Takes back the step's `ToolExecuting`, so that a later run may make the call.
+    async fn stopped_before_it_began(&self, emitter: &Emitter, step_id: StepId) -> StepError {
         // A tool that is entered again may have had its effects in an earlier run.
         if !self.record.has_had_effects() {
-            emitter.emit(RunNote::NotExecuted(context.step_id).into()).await;
+            emitter.emit(RunNote::NotExecuted(step_id).into()).await;
         }
-        Err(stopped())
+        StepError::stopped(&emitter.run, step_id)
     }
 }
 
