@@ -112,7 +112,7 @@ impl Project {
     }
 
     /// Whether a client of a server or an editor may start the agent of this name. It may not if the
-    /// agent is `private`, or if [another was chosen](ProjectBuilder::agent).
+    /// agent is `private`, or if [another was chosen](crate::ProjectBuilder::agent).
     pub fn serves(&self, name: &str) -> bool {
         self.private_agents.iter().all(|private| private != name)
             && self.chosen_agent.as_ref().is_none_or(|chosen| chosen == name)

@@ -1,11 +1,11 @@
 //! Prepares a run that follows a stored one.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use llm_do_project::{
     CancelHandle, Checkpoint, EventCallback, RuntimeEvent,
-    events::{AgentEvent, RunId},
-    journal::{RestoredFiles, RunDecisions, RunInfo, Status},
+    events::{AgentEvent, RunId, StepId},
+    journal::{JournalError, RestoredFiles, RunDecisions, RunInfo, Status},
     runtime::{CallbackError, Decision, ToolOutput},
 };
 
@@ -13,7 +13,7 @@ use super::setup::Host;
 use crate::{
     checkpoints::give_denials,
     error::HostError,
-    log::LogClaim,
+    log::{LogClaim, RunLog},
     run_changes,
     runs::Runs,
     spec::{Answer, RunSpec},
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const MAX_NAMED_FILES: usize = 20;
+const CLAIM_TRIES: usize = 250;
+const CLAIM_PAUSE: Duration = Duration::from_millis(20);
 
 /// A run that has been claimed, so that another can follow it.
 pub(super) struct Followed {
@@ -70,7 +72,7 @@ impl Host {
     ) -> Result<Followed, HostError> {
         let log = self.runs_with(run)?.log();
         let mut earlier = log.info(run).await?;
-        let claim = log.claim(run).await?;
+        let claim = claim(log, run, &spec.answers).await?;
         if earlier.status != Status::Completed {
             // Until it was claimed, it could still end or be answered.
             earlier = log.info(run).await?;
@@ -106,6 +108,24 @@ impl Host {
         }
         Ok(Followed { claim, checkpoint, earlier })
     }
+}
+
+/// Whoever brings a no has stored it, and so has won over every other answer. Each of those holds
+/// the claim for a moment to find that out, so the winner waits for them.
+async fn claim(
+    log: &dyn RunLog,
+    run: &RunId,
+    answers: &[(StepId, Answer)],
+) -> Result<Box<dyn LogClaim>, JournalError> {
+    if answers.iter().any(|(_, answer)| matches!(answer, Answer::Deny(_))) {
+        for _ in 0..CLAIM_TRIES {
+            match log.claim(run).await {
+                Err(JournalError::Claimed(_)) => tokio::time::sleep(CLAIM_PAUSE).await,
+                claimed => return claimed,
+            }
+        }
+    }
+    log.claim(run).await
 }
 
 fn give_answers(

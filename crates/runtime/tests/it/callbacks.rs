@@ -75,7 +75,8 @@ async fn a_call_that_is_cancelled_while_its_event_is_stored_counts_as_not_made()
         notes.extend(event.agent_event().and_then(AgentEvent::run_note));
         Duration::from_millis(1)
     });
-    Runtime::builder(diary.agent(&[("nap", 1)])).build().run(input, storing).await;
+    let outcome = Runtime::builder(diary.agent(&[("nap", 1)])).build().run(input, storing).await;
+    assert!(matches!(outcome, Outcome::Cancelled(_)));
     assert_eq!(diary.read(), "");
     assert!(matches!(notes[..], [RunNote::NotExecuted(_)]), "{notes:?}");
 }
