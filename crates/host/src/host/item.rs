@@ -211,8 +211,22 @@ async fn read(task: &Task, was_given_up: bool) -> Result<(TaskState, SoFar), Hos
     }
 }
 
+/// Gives `task` up, unless somebody is resuming it. The caller looks at it again in either case.
 async fn replace(runs: &Runs, task: &Task) -> Result<(), HostError> {
-    runs.decide_about(task.newest_id(), &RunDecision::Replaced).await.map(drop)
+    let run = task.newest_id();
+    // The claim keeps a resume from beginning between the look at the task and the note.
+    let claim = match task.newest() {
+        Some(_) => runs.log.claim(run).await.map(Some).map_err(HostError::from),
+        None => Ok(None),
+    };
+    match claim {
+        Ok(_claim) => runs.decide_about(run, &RunDecision::Replaced).await.map(drop),
+        Err(error) if error.is_race() => {
+            tokio::time::sleep(POLL_EVERY).await;
+            Ok(())
+        }
+        Err(error) => Err(error),
+    }
 }
 
 fn collected(task: &Task, so_far: SoFar) -> NextStep {
@@ -222,4 +236,30 @@ fn collected(task: &Task, so_far: SoFar) -> NextStep {
     };
     let is_waiting = *task.state() == TaskState::Waiting;
     NextStep::Collect { run: task.newest_id().clone(), outcome, is_waiting, so_far }
+}
+
+#[cfg(test)]
+mod tests {
+    use llm_do_project::{Runtime, journal::Origin};
+
+    use super::*;
+    use crate::log::MemoryLog;
+
+    #[tokio::test]
+    async fn a_task_that_somebody_is_resuming_is_not_given_up() {
+        let runs = Runs::new(MemoryLog::new());
+        let events = Runtime::unstarted_run(Outcome::Failed(RunError::Model("down".into())));
+        let mut writer = runs.log.create(&events[0], Origin::default()).await.unwrap();
+        writer.append(&events[1]).unwrap();
+        drop(writer);
+        let task = runs.task(&events[0].run_id).await.unwrap();
+
+        let resuming = runs.log.claim(task.newest_id()).await.unwrap();
+        replace(&runs, &task).await.unwrap();
+        assert_eq!(*task.reread().await.unwrap().state(), TaskState::Stopped);
+
+        drop(resuming);
+        replace(&runs, &task).await.unwrap();
+        assert_eq!(*task.reread().await.unwrap().state(), TaskState::Replaced);
+    }
 }
