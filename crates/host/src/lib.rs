@@ -75,7 +75,7 @@ pub use {
     remote::{Following, Order, Place, Remote, RemoteRun, Standing, Watcher},
     run_changes::{ChangesError, RunChanges},
     task::{
-        Aim, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,
+        Aim, Attempts, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,
         kept_rules_for,
     },
 };

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use llm_do_host::Answer;
+use llm_do_host::{Answer, Attempts};
 use llm_do_project::{
     RuntimeEvent,
     events::{EventKind, RunId, StepId},
-    journal::{RunInfo, Successor, WaitingCall},
+    journal::{RunInfo, WaitingCall},
 };
 
 use crate::{
@@ -121,27 +121,13 @@ async fn by_answers(
     };
     // A client that retries resumes its failed attempt. Starting again would repeat what that
     // attempt has done.
-    let info = runs.last_attempt(&paused).await?;
-    if let Some(Successor::Stored(next)) = &info.successor
-        && state.stored(next).await.is_ok()
+    let Attempts { last: info, seen } = runs.attempts_after(&paused).await?;
+    if let Some(run) = seen
+        && state.stored(&run).await.is_ok()
     {
-        let is_an_answer = |item: &&serde_json::Value| {
-            let id = item["approval_request_id"]
-                .as_str()
-                .or(item["call_id"].as_str().filter(|_| item["type"] == "function_call_output"));
-            id.and_then(waiting_step).is_some_and(|(run, _)| run == paused)
-        };
-        let (first, now): (_, Vec<_>) = (
-            stored::first_event(runs, next).await?,
-            request.items.iter().filter_map(InputItem::listed).collect(),
-        );
-        return if Context::items_in(&first)
-            .iter()
-            .filter(is_an_answer)
-            .eq(now.iter().filter(is_an_answer))
-            && request.items.iter().any(|item| item.of_the_user().is_some())
-        {
-            Ok(Relation::Repeats(next.clone()))
+        let first = stored::first_event(runs, &run).await?;
+        return if has_same_answers(request, &first, &paused) {
+            Ok(Relation::Repeats(run))
         } else {
             refuse_loose_approval(request)
         };
@@ -158,6 +144,20 @@ async fn by_answers(
         info,
         standing: Vec::new(),
     })))
+}
+
+/// Whether `request` is a whole conversation that answers the calls of `paused` as the run that
+/// began with `first` did.
+fn has_same_answers(request: &CheckedRequest, first: &RuntimeEvent, paused: &RunId) -> bool {
+    let is_an_answer = |item: &&serde_json::Value| {
+        let id = item["approval_request_id"]
+            .as_str()
+            .or(item["call_id"].as_str().filter(|_| item["type"] == "function_call_output"));
+        id.and_then(waiting_step).is_some_and(|(run, _)| run == *paused)
+    };
+    let now: Vec<_> = request.items.iter().filter_map(InputItem::listed).collect();
+    Context::items_in(first).iter().filter(is_an_answer).eq(now.iter().filter(is_an_answer))
+        && request.items.iter().any(|item| item.of_the_user().is_some())
 }
 
 fn refuse_loose_approval(request: &CheckedRequest) -> Result<Relation, ApiError> {

@@ -33,6 +33,14 @@ pub(super) enum End {
     Lost(RunId, Loss),
 }
 
+/// How far the attempts to go on from a paused run have come.
+pub struct Attempts {
+    /// The last attempt that was cut short, or the paused run itself if there is none.
+    pub last: RunInfo,
+    /// The attempt after that, which is under way, has answered or has paused. A client may have seen it.
+    pub seen: Option<RunId>,
+}
+
 /// A conversation in a list of runs.
 pub struct ListedConversation<'a> {
     /// Its oldest turn in the list.
@@ -116,26 +124,25 @@ impl Runs {
         Ok(End::Lost(run, loss))
     }
 
-    /// The last of the attempts to go on from `run` that were cut short, or `run` itself if there is
-    /// none. An attempt that has answered or paused is not passed, since a client has seen that.
+    /// Passes the attempts to go on from `run` that were cut short.
     ///
     /// # Errors
     ///
     /// There is no such run, or it cannot be read.
     #[doc(hidden)]
-    pub async fn last_attempt(&self, run: &RunId) -> Result<RunInfo, HostError> {
+    pub async fn attempts_after(&self, run: &RunId) -> Result<Attempts, HostError> {
         let mut last = self.log.info(run).await?;
-        let mut seen = HashSet::from([run.clone()]);
+        let mut passed = HashSet::from([run.clone()]);
         while let Some(Successor::Stored(next)) = &last.successor
-            && seen.insert(next.clone())
+            && passed.insert(next.clone())
         {
             let next = self.log.info(next).await?;
             if !matches!(next.status, Status::Error | Status::Cancelled | Status::Interrupted) {
-                break;
+                return Ok(Attempts { last, seen: Some(next.header.run_id) });
             }
             last = next;
         }
-        Ok(last)
+        Ok(Attempts { last, seen: None })
     }
 
     /// The runs of the task whose newest run has this header, oldest first.

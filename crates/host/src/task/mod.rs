@@ -16,7 +16,7 @@ mod state;
 pub use self::{
     answer::{Answered, kept_rules_for},
     cancel::Cancellation,
-    chain::{ListedConversation, conversations_in},
+    chain::{Attempts, ListedConversation, conversations_in},
     facts::Facts,
     model::Task,
     plan::Aim,
