@@ -1,125 +1,13 @@
 //! A task spans its runs: nothing runs twice, a no holds, and a budget holds.
 
-use std::{
-    fs,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-};
+mod office;
 
-use llm_do_tests::{
-    chat,
-    process::{Finished, Running, Signal, eventually},
-    sandbox::Sandbox,
-    server::{Request, Response, Server},
-};
+use std::fs;
+
+use llm_do_tests::process::{Running, Signal, eventually};
 use serde_json::{Value, json};
 
-const BATCH: [&str; 5] = ["batch", ".", "rows.csv", "-o", "../out.jsonl"];
-
-/// A project whose model takes its prompt for a plan: it calls one tool for each word, and then
-/// answers. At the word `fail` its provider fails, for as long as that is down. Each reply is 1,000
-/// tokens. `mail` needs an approval and `log` does not, and both leave a line in `../effects`.
-struct Office {
-    sandbox: Sandbox,
-    server: Server,
-    is_down: Arc<AtomicBool>,
-}
-
-fn reply(request: &Request, is_down: bool) -> Response {
-    let messages = request.body["messages"].as_array().unwrap();
-    let prompt = messages.iter().find(|message| message["role"] == "user").unwrap()["content"]
-        .as_str()
-        .unwrap();
-    let turn = messages.iter().filter(|message| message["role"] == "tool").count();
-    let mut tools = 0;
-    for (position, word) in prompt.split(' ').enumerate() {
-        if word == "fail" && is_down && tools == turn {
-            return Response::error(422, "out of order");
-        }
-        let tool = word.trim_end_matches('!');
-        if !["mail", "log", "write_file"].contains(&tool) {
-            continue;
-        }
-        if tools == turn {
-            // A word with `!` makes the same call wherever it stands.
-            let label =
-                if word.ends_with('!') { prompt.into() } else { format!("{prompt} {position}") };
-            let args = match tool {
-                "write_file" => json!({ "path": "made.txt", "content": label }),
-                _ => json!({ "label": label }),
-            };
-            let function = json!({ "name": tool, "arguments": args.to_string() });
-            let call = json!({ "tool_calls": [{ "index": 0, "id": format!("call_{turn}"), "function": function }] });
-            return chat::events([
-                chat::delta(call),
-                chat::finish("tool_calls"),
-                chat::usage(900, 100),
-            ]);
-        }
-        tools += 1;
-    }
-    chat::events([chat::content("Done"), chat::finish("stop"), chat::usage(900, 100)])
-}
-
-impl Office {
-    fn new(rows: &[&str]) -> Self {
-        Self::with(rows, json!({}))
-    }
-
-    fn with(rows: &[&str], mut manifest: Value) -> Self {
-        let is_down = Arc::new(AtomicBool::new(true));
-        let seen = is_down.clone();
-        let server = chat::server(move |request| reply(request, seen.load(SeqCst)));
-        let command = |is_free: bool| {
-            let parameters = json!({ "properties": { "label": { "type": "string" } } });
-            let run = ["sh", "-c", "{ cat; echo; } | head -1 >>../effects"];
-            json!({ "description": "Acts.", "parameters": parameters, "run": run, "pre_approved": is_free })
-        };
-        manifest["commands"] = json!({ "mail": command(false), "log": command(true) });
-        let sandbox = Sandbox::served("tools: [mail, log, write_file]", &server)
-            .project(manifest)
-            .file("rows.csv", format!("input\n{}\n", rows.join("\n")));
-        Self { sandbox, server, is_down }
-    }
-
-    fn mend_provider(&self) {
-        self.is_down.store(false, SeqCst);
-    }
-
-    fn run(&self, words: &[&str]) -> Finished {
-        self.sandbox.llm_do(words)
-    }
-
-    fn batch(&self, more: &[&str]) -> Finished {
-        self.run(&[&BATCH, more].concat())
-    }
-
-    fn effects(&self) -> usize {
-        self.sandbox.read("../effects").unwrap_or_default().lines().count()
-    }
-
-    fn rows(&self) -> Vec<Value> {
-        self.sandbox.json_lines("../out.jsonl")
-    }
-
-    fn ids(&self, filter: &[&str]) -> Vec<String> {
-        self.sandbox
-            .runs_with(filter)
-            .iter()
-            .map(|run| run["run_id"].as_str().unwrap().into())
-            .collect()
-    }
-
-    fn newest(&self) -> String {
-        self.ids(&[]).remove(0)
-    }
-
-    fn requests(&self) -> usize {
-        self.server.requests().len()
-    }
-}
+use self::office::Office;
 
 fn write_journal(office: &Office, run: &str, content: impl AsRef<[u8]>) {
     fs::write(office.sandbox.journal_path(run), content).unwrap();
@@ -323,6 +211,37 @@ fn an_evals_lost_trial_can_still_be_repeated() {
     assert!(office.run(&["eval", ".", "--resume"]).exits(1).stdout.contains("--repeat-effects"));
     assert_eq!(office.effects(), 1);
     office.run(&["eval", ".", "--resume", "--repeat-effects", "--allow", "mail"]).exits(0);
+}
+
+#[test]
+fn an_eval_is_resumed_for_its_trials_that_wait() {
+    let office = Office::new(&[]);
+    let cases = ["a mail", "b mail", "c log"]
+        .map(|input| json!({ "input": input, "expect": [{ "equals": "Done" }] }));
+    office.sandbox.write("evals/cases.yaml", json!({ "cases": cases }).to_string());
+    office.run(&["eval", "."]).exits(1).says("add --resume");
+    office.run(&["runs", "approve", &office.ids(&["--waiting"])[0]]).exits(0);
+    office.run(&["runs", "prune", "--keep", "0"]).exits(0);
+
+    office
+        .run(&["eval", ".", "--resume", "--baseline", "last"])
+        .exits(2)
+        .says("has finished before");
+    office.run(&["eval", ".", "--resume"]).exits(1).says("add --resume");
+    assert_eq!((office.requests(), office.effects()), (5, 2));
+    office.run(&["eval", ".", "--resume", "--allow", "mail"]).exits(0);
+    assert_eq!((office.requests(), office.effects()), (6, 3));
+    office.run(&["eval", ".", "--resume"]).exits(2);
+}
+
+#[test]
+fn a_retry_finds_the_row_that_has_failed_since_it_was_approved() {
+    let office = Office::new(&["a mail fail", "b mail fail"]);
+    office.batch(&["-j", "1"]).exits(4);
+    office.run(&["runs", "approve", &office.newest()]).exits(1);
+    office.mend_provider();
+    office.batch(&["--retry-failed", "--allow", "mail"]).exits(4).says("1 of 2 rows completed");
+    assert_eq!((&office.rows()[1]["status"], office.effects()), (&json!("completed"), 1));
 }
 
 #[test]

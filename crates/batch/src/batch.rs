@@ -315,7 +315,8 @@ impl Batch {
             Verdict::Failed if is_under_way || result.is_blocked => Some(Aim::Finish),
             Verdict::Failed if self.retry_failed => Some(Aim::Retry),
             Verdict::Failed => result.is_lost.then_some(Aim::Finish),
-            Verdict::Waiting | Verdict::Error => (!self.retry_failed).then_some(Aim::Finish),
+            Verdict::Waiting | Verdict::Error if self.retry_failed => Some(Aim::RetryIfFailed),
+            Verdict::Waiting | Verdict::Error => Some(Aim::Finish),
         }
     }
 

@@ -63,12 +63,13 @@ pub enum Finished {
     CutOff(Stop, Progress),
 }
 
-impl Status {
-    fn verdict(self) -> Verdict {
-        match self {
-            Self::Passed => Verdict::Good,
-            Self::Failed => Verdict::Failed,
-            Self::Error => Verdict::Error,
+impl Trial {
+    fn verdict(&self) -> Verdict {
+        match self.status {
+            Status::Passed => Verdict::Good,
+            Status::Failed => Verdict::Failed,
+            Status::Error if self.is_waiting => Verdict::Waiting,
+            Status::Error => Verdict::Error,
         }
     }
 }
@@ -110,24 +111,29 @@ impl Eval {
             origin: Some(project.origin().clone()),
             digest: digest(all.to_string().as_bytes()),
         };
+        let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
+        let mut resumed = None;
+        if let Some(store) = store.filter(|_| self.resume) {
+            let (id, ledger) = store.resume(&header, project)?;
+            header.id = id;
+            resumed = Some(ledger);
+        }
         let names: HashSet<_> = cases.iter().map(|case| (&case.file, &case.name)).collect();
         let shared = |old: &Report| {
             let of_one_model = old.cases.iter().step_by(old.models.len().max(1));
             let count =
                 of_one_model.filter(|case| names.contains(&(&case.file, &case.name))).count();
-            if old.project == header.project { count as f64 / names.len() as f64 } else { 0.0 }
+            // An eval whose trials wait has a report already, which is not its own baseline.
+            let is_comparable = old.project == header.project && old.id != header.id;
+            if is_comparable { count as f64 / names.len() as f64 } else { 0.0 }
         };
         let baseline =
             self.baseline.as_ref().map(|name| EvalStore::find(self.evals.as_ref(), name, shared));
         let baseline = baseline.transpose().map_err(Error::Usage)?;
-        let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
-        let ledger = match store {
-            Some(store) if self.resume => store.resume(&header, project).map(|(id, ledger)| {
-                header.id = id;
-                ledger
-            })?,
-            Some(store) => store.begin(&header)?,
-            None => {
+        let ledger = match (resumed, store) {
+            (Some(ledger), _) => ledger,
+            (None, Some(store)) => store.begin(&header)?,
+            (None, None) => {
                 Ledger::temporary().and_then(|ledger| ledger.begin(&header).map(|()| ledger))?
             }
         };
@@ -219,13 +225,13 @@ impl Eval {
             (Progress::new(cases.len() * models.len() * self.repeat), Vec::new());
         let count = |progress: &mut Progress, trial: &Trial| {
             progress.add(
-                trial.status.verdict(),
+                trial.verdict(),
                 crate::report::sum([trial.usage, trial.judge_usage].into_iter()),
             );
         };
         for item in 0..progress.total {
             match ledger.result(item)? {
-                Some(trial) if !trial.is_lost => count(&mut progress, &trial),
+                Some(trial) if !trial.is_open() => count(&mut progress, &trial),
                 _ => due.push(item),
             }
         }
@@ -263,7 +269,7 @@ impl Eval {
                     progress.spent = ledger.spent();
                     monitor.on_item(
                         &name,
-                        trial.status.verdict(),
+                        trial.verdict(),
                         trial.run_id.as_ref(),
                         trial.first_fault().as_deref(),
                     );

@@ -143,7 +143,7 @@ impl EvalStore {
         Err(Error::Usage(format!("{why}; leave out --resume to begin afresh")))
     }
 
-    /// Keeps the report in place of its ledger. The ledger stays too if a trial is lost.
+    /// Keeps the report in place of its ledger. The ledger stays too if a trial waits or is lost.
     pub(crate) fn finish(&self, report: &Report) -> Result<(), Error> {
         let [ledger, partial, whole] = ["jsonl", "partial", "json"]
             .map(|ending| self.0.join(format!("{}.{ending}", report.id)));
@@ -152,7 +152,7 @@ impl EvalStore {
             file.write_all(&bytes).and_then(|()| file.set_len(bytes.len() as u64))?;
             fs::rename(&partial, &whole)?;
             let mut trials = report.cases.iter().flat_map(|case| &case.trials);
-            if trials.any(|trial| trial.is_lost) { Ok(()) } else { fs::remove_file(ledger) }
+            if trials.any(Trial::is_open) { Ok(()) } else { fs::remove_file(ledger) }
         };
         write().map_err(Error::cannot("write", &whole))
     }

@@ -53,6 +53,11 @@ impl Trial {
         Self { status: Status::Error, error: Some(why), ..Self::default() }
     }
 
+    /// Whether resuming its eval could still decide it.
+    pub(crate) fn is_open(&self) -> bool {
+        self.is_waiting || self.is_lost
+    }
+
     /// The checks that did not hold.
     pub fn faults(&self) -> impl Iterator<Item = &CheckResult> {
         self.checks.iter().filter(|check| check.status != Status::Passed)

@@ -22,6 +22,8 @@ use crate::{
     project, store,
 };
 
+const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`).";
+
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
     many::start(&args.flags, async |cancel| run(args, cancel).await)
 }
@@ -109,6 +111,9 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     } else {
         print(&text::report(&report, args, stdout_look().0))
     };
+    if report.cases.iter().flat_map(|case| &case.trials).any(|trial| trial.is_waiting) {
+        tell(WAITING_ADVICE);
+    }
     Ok(if let Err(error) = written {
         fail(Exit::Failed, &error.to_string())
     } else if printed != Exit::Success {

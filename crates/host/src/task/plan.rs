@@ -13,6 +13,8 @@ pub enum Aim {
     Finish,
     /// Another try, since it has failed.
     Retry,
+    /// It was waiting, and is to have another try only if it has failed since.
+    RetryIfFailed,
 }
 
 /// What is known of an item's task, besides its state and its facts.
@@ -45,6 +47,7 @@ pub(crate) fn for_item(state: &TaskState, facts: &Facts, context: ItemContext) -
     match state {
         TaskState::Queued | TaskState::Running => ItemPlan::Wait,
         TaskState::Done | TaskState::Cancelled => ItemPlan::Collect,
+        TaskState::Waiting if context.aim == Aim::RetryIfFailed => ItemPlan::Collect,
         TaskState::Waiting if context.may_pass_now => ItemPlan::Resume,
         TaskState::Waiting => ItemPlan::Collect,
         TaskState::Stopped => for_stopped_item(facts, context),
@@ -67,9 +70,9 @@ fn for_stopped_item(facts: &Facts, context: ItemContext) -> ItemPlan {
         return ItemPlan::Resume;
     };
     match context.aim {
-        Aim::Retry if facts.forbid_a_new_start() => ItemPlan::Resume,
+        Aim::Retry | Aim::RetryIfFailed if facts.forbid_a_new_start() => ItemPlan::Resume,
         // A new run is likelier to succeed than the conversation that has failed.
-        Aim::Retry => ItemPlan::Replace,
+        Aim::Retry | Aim::RetryIfFailed => ItemPlan::Replace,
         Aim::Finish => {
             let is_not_its_fault = facts.blocked_by().is_some()
                 || facts.is_out_of_budget()
@@ -232,6 +235,13 @@ mod tests {
         assert_eq!(for_item(&TaskState::Waiting, &facts, FINISH), ItemPlan::Collect);
         let allowed = ItemContext { may_pass_now: true, ..FINISH };
         assert_eq!(for_item(&TaskState::Waiting, &facts, allowed), ItemPlan::Resume);
+    }
+
+    #[test]
+    fn a_retry_takes_up_a_wait_only_if_it_has_ended_in_a_failure() {
+        let context = ItemContext { aim: Aim::RetryIfFailed, may_pass_now: true, ..FINISH };
+        assert_eq!(for_item(&TaskState::Waiting, &Facts::default(), context), ItemPlan::Collect);
+        assert_eq!(for_item(&TaskState::Stopped, &provider_failed(), context), ItemPlan::Replace);
     }
 
     fn on_fleet() -> Request {

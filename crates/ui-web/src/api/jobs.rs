@@ -90,6 +90,8 @@ pub(crate) struct Watched {
     eval: Option<LedgerHeader>,
     /// An eval that has finished has this in place of its ledger.
     report: Option<Arc<Report>>,
+    /// When that report was written. It is written again if the eval is resumed for trials that wait.
+    report_written_at: Option<SystemTime>,
 }
 
 fn unix_ms(time: SystemTime) -> u64 {
@@ -107,15 +109,17 @@ impl Watched {
                 .refresh(&stem.join(LEDGER), |row: RowResult| row.into())
                 .map_err(missing);
         }
-        if self.report.is_some() {
+        let finished = stem.with_extension("json");
+        let written_at = || finished.metadata().and_then(|file| file.modified()).ok();
+        if self.report.is_some() && written_at().is_none_or(|at| Some(at) == self.report_written_at)
+        {
             return Ok(());
         }
         // Read the ledger before the report, since the report is written before the ledger is
         // removed.
         let watched =
             self.ledger.refresh(&stem.with_extension("jsonl"), |trial: Trial| (&trial).into());
-        let finished = stem.with_extension("json");
-        let Ok(written_at) = finished.metadata().and_then(|file| file.modified()) else {
+        let Some(written_at) = written_at() else {
             self.eval =
                 self.eval.take().or_else(|| LedgerHeader::deserialize(&self.ledger.header).ok());
             return watched.map_err(missing);
@@ -132,8 +136,12 @@ impl Watched {
             .map(|model| model.usage)
             .chain([report.judge_usage])
             .for_each(|usage| ledger.spent += usage);
-        *self =
-            Self { ledger, eval: Some(LedgerHeader::from(&report)), report: Some(report.into()) };
+        *self = Self {
+            ledger,
+            eval: Some(LedgerHeader::from(&report)),
+            report: Some(report.into()),
+            report_written_at: Some(written_at),
+        };
         Ok(())
     }
 

@@ -199,7 +199,11 @@ fn learn(
         Operation::Prune => {
             model.has_removed_runs = true;
             // Only a batch, and an eval that is unfinished, are sure to need their runs.
-            let is_over = world.subject.kind == Kind::Run || world.eval_file("json").is_some();
+            let is_over = match world.subject.kind {
+                Kind::Run => true,
+                Kind::Batch => false,
+                Kind::Eval => world.eval_file("jsonl").is_none(),
+            };
             for row in 0..model.rows.len() {
                 let waits = model.newest(row).is_some_and(|run| run.question.is_some());
                 if is_over && !(waits && is_alone) {

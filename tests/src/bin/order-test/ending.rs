@@ -146,11 +146,11 @@ impl Driver<'_, '_> {
     }
 
     fn end_eval(&mut self) -> Result<Vec<End>, Fault> {
-        if self.world.eval_file("json").is_none() {
-            // A detached eval's first command only sends it.
-            if !self.model.has_begun {
-                self.work(false)?;
-            }
+        // A detached eval's first command only sends it.
+        if !self.model.has_begun {
+            self.work(false)?;
+        }
+        if self.world.eval_file("json").is_none() || self.world.eval_file("jsonl").is_some() {
             self.work(false)?;
         }
         let report =
