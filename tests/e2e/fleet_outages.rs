@@ -46,6 +46,7 @@ fn a_call_outlasts_an_outage_of_temporal() {
     services.temporal = None;
     // The SDK cancels an activity five seconds after its heartbeat has timed out.
     sleep(Duration::from_secs(16));
+    services.time_out_the_first_attempt();
     services.start_temporal();
     eventually(|| (active_runs(&workers) == 2 || sandbox.stored_runs().len() > 1).then_some(()))
         .unwrap();

@@ -113,6 +113,23 @@ impl Services {
         eventually(is_up).expect("Temporal has not started");
     }
 
+    /// Has Temporal, which is down, find that the attempt at its only task has timed out. It does
+    /// so on a port that no worker knows, since a heartbeat that came first would save the attempt.
+    pub fn time_out_the_first_attempt(&mut self) {
+        let usual_port = std::mem::replace(&mut self.ports[8], free_port());
+        self.start_temporal();
+        let has_timed_out = || {
+            thread::sleep(Duration::from_millis(200));
+            let listed = self.ask_temporal(&["workflow", "list"])?;
+            let id = listed[0]["execution"]["workflowId"].as_str()?;
+            let workflow = self.ask_temporal(&["workflow", "describe", "-w", id])?;
+            (workflow["pendingActivities"][0]["attempt"].as_u64()? > 1).then_some(())
+        };
+        eventually(has_timed_out).expect("the attempt has not timed out");
+        self.temporal = None;
+        self.ports[8] = usual_port;
+    }
+
     /// How many requests wait in Temporal for a workflow to close.
     pub fn long_polls(&self) -> u64 {
         let url = format!("http://127.0.0.1:{}/metrics", self.ports[9]);
