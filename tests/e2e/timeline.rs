@@ -92,3 +92,59 @@ fn the_page_works_with_ten_thousand_steps() {
     assert_eq!(page["rows"], 10_003);
     assert!(page["after_click"][0].as_str().unwrap().contains("file-10000"), "{page}");
 }
+
+/// `main` calls `middle`, which calls `leaf`. The leaf's replies come first in the script.
+fn nested(leaf: Value, usd: f64) -> Sandbox {
+    let usage = json!({ "input_tokens": 100, "output_tokens": 10, "cost_usd": usd });
+    let calls =
+        |tool: &str| json!([{ "tool": tool, "args": { "input": "a long request ".repeat(9) } }]);
+    let mut replies = leaf.as_array().unwrap().clone();
+    replies.extend([
+        json!({ "agent": "main", "turn": 1, "usage": usage, "calls": calls("middle") }),
+        json!({ "agent": "middle", "turn": 1, "usage": usage, "calls": calls("leaf") }),
+        json!({ "usage": usage, "text": "Done" }),
+    ]);
+    let files = ["main.agent", "middle.agent", "leaf.agent"];
+    Sandbox::default()
+        .script(replies.into())
+        .agent("main", "toolsets: [middle]")
+        .agent("middle", "toolsets: [leaf]")
+        .agent("leaf", "")
+        .project(json!({ "agent_files": files }))
+}
+
+fn shown(sandbox: &Sandbox) -> String {
+    sandbox.llm_do(&["runs", "show", "last"]).exits(0).stdout
+}
+
+#[test]
+fn an_agents_cost_includes_the_agents_that_it_called() {
+    let costs = |usd: f64| {
+        let sandbox = nested(json!([]), usd);
+        sandbox.run(&[]).exits(0);
+        let text = shown(&sandbox);
+        let last_words = text.lines().skip(1).take(8).filter_map(|row| row.rsplit(' ').next());
+        last_words.collect::<Vec<_>>().join(" ")
+    };
+    // The run, its request, `middle`, its request, `leaf`, its request, and the two last requests.
+    assert_eq!(costs(1.0), "$5.00 $1.00 $3.00 $1.00 $1.00 $1.00 $1.00 $1.00");
+    assert!(costs(0.00002).starts_with("$0.0001 $0.00002 $0.00006 $0.00002 "));
+}
+
+#[test]
+fn a_request_that_fails_is_marked_and_has_its_error() {
+    let failed_requests = |sandbox: &Sandbox| {
+        let text = shown(sandbox);
+        let rows: Vec<_> = text.lines().map(str::trim_start).collect();
+        assert!(!rows.iter().any(|row| row.starts_with("⋯ script:")), "{text}");
+        let failed = rows.windows(2).filter(|pair| pair[0].starts_with("✗ script:"));
+        failed.map(|pair| pair[1].contains("out of order")).collect::<Vec<_>>()
+    };
+    let alone = Sandbox::scripted("", json!([{ "error": "out of order", "retryable": true }]));
+    alone.run(&["--max-retries", "1"]).exits(1);
+    assert_eq!(failed_requests(&alone), [true, true]);
+
+    let deep = nested(json!([{ "agent": "leaf", "error": "out of order" }]), 0.01);
+    deep.run(&[]);
+    assert_eq!(failed_requests(&deep), [true]);
+}

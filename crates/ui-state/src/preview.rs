@@ -111,11 +111,13 @@ pub fn duration(ms: u64) -> String {
     }
 }
 
-/// Such as `$0.0031`.
+/// Such as `$0.0031`. A cost above zero never reads as zero.
 pub fn cost(usd: Option<f64>) -> String {
     match usd {
         Some(usd) if usd >= 1.0 => format!("${usd:.2}"),
-        Some(usd) if usd > 0.0 => format!("${usd:.4}"),
+        Some(usd) if usd >= 0.0001 => format!("${usd:.4}"),
+        Some(usd) if usd >= 0.000_001 => format!("${usd:.6}").trim_end_matches('0').into(),
+        Some(usd) if usd > 0.0 => "<$0.000001".into(),
         Some(_) => "$0".into(),
         None => "-".into(),
     }

@@ -12,7 +12,9 @@ export function duration(ms) {
 /** @param {number | null} usd */
 export function cost(usd) {
   if (usd === null) return "–";
-  return usd === 0 ? "$0" : `$${usd.toFixed(usd >= 1 ? 2 : 4)}`;
+  if (usd >= 0.0001) return `$${usd.toFixed(usd >= 1 ? 2 : 4)}`;
+  if (usd >= 0.000001) return `$${usd.toFixed(6).replace(/0+$/, "")}`;
+  return usd > 0 ? "<$0.000001" : "$0";
 }
 
 /** @param {number} value */

@@ -7,11 +7,12 @@ use console::Style;
 use super::{Ending, Kind, Span, Timeline};
 use crate::{
     Look,
-    preview::{duration, usage_words},
+    preview::{cost, duration, usage_words},
     width::{clip, pad},
 };
 
 const TIME_COLUMNS: usize = 7;
+const COST_COLUMNS: usize = 11;
 const MAX_INDENT: usize = 8;
 
 fn bar_of(kind: Kind) -> (&'static str, Style) {
@@ -25,11 +26,25 @@ fn bar_of(kind: Kind) -> (&'static str, Style) {
     }
 }
 
+fn price_of(span: &Span) -> Option<String> {
+    span.usage?.cost_usd.filter(|&usd| usd > 0.0).map(|usd| cost(Some(usd)))
+}
+
+/// What the span has used, less the price that [`price_of`] gives.
+fn label_words(span: &Span) -> Option<String> {
+    let mut usage = span.usage?;
+    usage.cost_usd = usage.cost_usd.map(|_| 0.0);
+    usage_words(&usage)
+}
+
 impl Timeline {
     /// The waterfall, of at most `most_rows` rows, then the totals by agent and the slowest steps.
     pub fn to_text(&self, columns: usize, most_rows: usize, look: Look) -> String {
         let (dim, bold) = (Style::new().dim(), Style::new().bold());
-        let room = columns.clamp(30, 200) - TIME_COLUMNS - 3;
+        // A cost gets a column of its own, since a long label would push it out of sight.
+        let has_costs = self.0.spans().iter().any(|span| price_of(span).is_some());
+        let cost_columns = if has_costs { COST_COLUMNS } else { 0 };
+        let room = columns.clamp(30, 200) - TIME_COLUMNS - cost_columns - 3;
         let label_columns = (room / 2).min(56);
         let bar_columns = room - label_columns;
         let whole = duration(self.0.now_ms());
@@ -44,15 +59,16 @@ impl Timeline {
                 Ending::Waiting => ("⋯ waiting: ", Style::new().yellow()),
                 Ending::Unfinished => ("⋯ ", Style::new().yellow()),
             };
-            let used = span.usage.and_then(|usage| usage_words(&usage));
+            let used = label_words(span);
             let used = used.map(|words| format!(" · {words}")).unwrap_or_default();
             let label = format!("{}{mark}{}{used}", "  ".repeat(depth.min(MAX_INDENT)), span.label);
             let _ = writeln!(
                 text,
-                "{} {} {:>TIME_COLUMNS$}",
+                "{} {} {:>TIME_COLUMNS$}{}",
                 look.paint(&style, &pad(&clip(&label, label_columns), label_columns)),
                 self.bar(span, bar_columns, look),
                 duration(span.duration_ms(self.0.now_ms())),
+                price_of(span).map(|price| format!("{price:>COST_COLUMNS$}")).unwrap_or_default(),
             );
             if let Some(outcome) = &span.outcome {
                 let line = format!("{}{outcome}", "  ".repeat(depth.min(MAX_INDENT) + 1));

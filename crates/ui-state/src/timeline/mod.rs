@@ -1,5 +1,6 @@
 //! A run as a tree of spans of time, which a display draws as a waterfall.
 
+mod requests;
 mod span;
 
 use std::collections::HashMap;
@@ -21,15 +22,20 @@ const SLOWEST: usize = 5;
 pub struct Timeline {
     spans: Vec<Span>,
     runs: Vec<usize>,
+    /// The id of each of `runs`.
+    run_ids: Vec<String>,
     tally: Tally,
     /// The time on the timeline's own clock, which leaves out the time between runs.
     now_ms: u64,
     ahead_ms: u64,
-    run_id: String,
     steps: HashMap<StepId, usize>,
     /// By the step that an agent runs under: its wait for a model, and its compaction.
     waits: HashMap<Option<StepId>, usize>,
     compactions: HashMap<Option<StepId>, usize>,
+    /// By the same: its newest request, until something shows that the model has replied to it.
+    unanswered: HashMap<Option<StepId>, usize>,
+    /// The unanswered requests of agents that have ended with an error, in the order of their ends.
+    cut_off: Vec<usize>,
     /// How many files the events of the newest run have had.
     files: usize,
     /// The user's messages that the model has not been sent. A resume still sends them.
@@ -39,7 +45,7 @@ pub struct Timeline {
 impl Timeline {
     /// Takes the next event.
     pub fn push(&mut self, event: &UiEvent) {
-        if self.runs.is_empty() || self.run_id != event.run_id.as_str() {
+        if self.runs.is_empty() || self.run_id() != event.run_id.as_str() {
             self.begin_run(event);
         }
         self.now_ms = self.now_ms.max(event.timestamp.saturating_sub(self.ahead_ms));
@@ -63,6 +69,7 @@ impl Timeline {
                         if update.is_waiting { "Waiting" } else { "Error" },
                         &error.message,
                     );
+                    self.blame_request_for_run(error);
                 }
             }
             UiPayload::Agent(update) => self.push_agent(update, run),
@@ -73,7 +80,7 @@ impl Timeline {
     /// Says that no call of the newest run waits any longer. Its events cannot tell that, since an
     /// answer or a cancel comes after them.
     pub fn stop_waiting(&mut self) {
-        let newest = self.runs.last().copied().unwrap_or_default();
+        let newest = self.newest_run();
         for span in &mut self.spans[newest..] {
             if span.ending == Ending::Waiting {
                 span.ending = Ending::Unfinished;
@@ -83,12 +90,13 @@ impl Timeline {
 
     fn begin_run(&mut self, event: &UiEvent) {
         self.stop_waiting();
-        let first_open = self.runs.last().copied().unwrap_or_default();
+        let first_open = self.newest_run();
         for span in &mut self.spans[first_open..] {
             span.end_ms.get_or_insert(self.now_ms);
         }
         (self.steps, self.waits, self.compactions, self.files) = Default::default();
-        self.run_id = event.run_id.to_string();
+        (self.unanswered, self.cut_off) = Default::default();
+        self.run_ids.push(event.run_id.to_string());
         self.ahead_ms = event.timestamp.saturating_sub(self.now_ms);
         let run = self.add(None, Kind::Run, &format!("run {}", crate::short_id(&event.run_id)));
         self.runs.push(run);
@@ -107,10 +115,7 @@ impl Timeline {
                     _ => span.kind = Kind::Agent,
                 }
             }
-            UiAgentEvent::AgentComplete { usage, .. } => {
-                self.end_wait(under, Ending::Unfinished);
-                self.spans[agent].usage = Some(*usage);
-            }
+            UiAgentEvent::AgentComplete { status, .. } => self.end_requests(under, *status),
             UiAgentEvent::UserMessage { content, attachments } => {
                 if under.is_none() {
                     self.spans[run].add_text("Input", content);
@@ -148,30 +153,25 @@ impl Timeline {
             UiAgentEvent::Final { content } => self.spans[run].add_text("Answer", content),
             UiAgentEvent::Warning { message } => self.spans[agent].add_text("Warning", message),
             UiAgentEvent::ModelRequest { model, .. } => {
-                self.end_wait(under, Ending::Fine);
-                let parent = self.compactions.get(&under).copied().unwrap_or(agent);
-                let wait = self.add(Some(parent), Kind::Model, model);
-                self.waits.insert(under, wait);
+                self.begin_request(under, agent, model);
             }
             UiAgentEvent::Text { content, .. } | UiAgentEvent::Refusal { content } => {
+                self.unanswered.remove(&under);
                 if let Some(&wait) = self.waits.get(&under) {
                     self.spans[wait].draft = String::new();
                     self.spans[wait].add_text("Text", content);
                 }
             }
-            UiAgentEvent::Usage { usage, .. } => {
-                if let Some(wait) = self.end_wait(under, Ending::Fine) {
-                    wait.usage = Some(*usage);
-                }
-            }
+            UiAgentEvent::Usage { usage, .. } => self.charge(under, agent, usage),
             UiAgentEvent::Retry { attempt, reason, .. } => {
-                self.end_wait(under, Ending::Failed);
+                self.fail_request(under, reason);
                 let wait = self.add(Some(agent), Kind::Retry, &format!("wait for retry {attempt}"));
                 self.spans[wait].add_text("Reason", reason);
                 self.waits.insert(under, wait);
             }
             UiAgentEvent::RateLimit { delay_ms, .. } => self.add_rate_limit(under, *delay_ms),
-            UiAgentEvent::ModelFallback { from, to, .. } => {
+            UiAgentEvent::ModelFallback { from, to, reason } => {
+                self.fail_request(under, reason);
                 self.spans[agent].add_text("Fallback", &format!("from {from} to {to}"));
             }
             UiAgentEvent::Repair { detail, .. } => self.spans[agent].add_text("Repair", detail),
@@ -189,15 +189,23 @@ impl Timeline {
                 self.end(end, Ending::Failed).set_outcome("Failure", &describe_failure(&failed));
             }
             UiAgentEvent::CompactionStart { .. } => {
+                // A compaction begins during a request only when the provider has refused its size.
+                if self.has_open_request(under) {
+                    self.fail_request(under, "the conversation does not fit the model's window");
+                }
                 let compaction = self.add(Some(agent), Kind::Compaction, "compaction");
                 self.compactions.insert(under, compaction);
             }
             UiAgentEvent::CompactionComplete { compacted, .. } => {
+                if *compacted {
+                    self.unanswered.remove(&under);
+                }
                 if let Some(compaction) = self.compactions.remove(&under) {
                     self.end(compaction, if *compacted { Ending::Fine } else { Ending::Failed });
                 }
             }
             UiAgentEvent::StepStart { step_id, title, within_step_id, .. } => {
+                self.unanswered.remove(&under);
                 let code = within_step_id.and_then(|step| self.steps.get(&step).copied());
                 let step = self.add(code.or(Some(agent)), Kind::Tool, title);
                 self.steps.insert(*step_id, step);
@@ -211,15 +219,6 @@ impl Timeline {
             self.spans[span].files.extend((self.files..).zip(files.iter().cloned()));
         }
         self.files += files.len();
-    }
-
-    /// Shows the wait under the request that it holds back.
-    fn add_rate_limit(&mut self, under: Option<StepId>, delay_ms: u64) {
-        let Some(&request) = self.waits.get(&under) else { return };
-        let known = self.spans[request].children.last().copied();
-        let wait =
-            known.unwrap_or_else(|| self.add(Some(request), Kind::Retry, "wait for rate limit"));
-        self.end(wait, Ending::Fine).end_ms = Some(self.now_ms.saturating_add(delay_ms));
     }
 
     fn push_step(&mut self, event: &UiAgentEvent) -> Option<()> {
@@ -277,6 +276,9 @@ impl Timeline {
                 {
                     *heading = "Waiting";
                 }
+                if ending == Ending::Failed {
+                    self.blame_request_for_agent(step);
+                }
             }
             _ => {}
         }
@@ -296,11 +298,6 @@ impl Timeline {
         let span = &mut self.spans[index];
         (span.end_ms, span.ending) = (Some(self.now_ms), ending);
         span
-    }
-
-    fn end_wait(&mut self, under: Option<StepId>, ending: Ending) -> Option<&mut Span> {
-        let wait = self.waits.remove(&under)?;
-        Some(self.end(wait, ending))
     }
 
     /// All spans, in the order in which they began. Other methods name a span by its index here.
@@ -325,7 +322,18 @@ impl Timeline {
 
     /// The newest run.
     pub fn run_id(&self) -> &str {
-        &self.run_id
+        self.run_ids.last().map_or("", String::as_str)
+    }
+
+    /// The span of the newest run. All that run's other spans come after it.
+    pub fn newest_run(&self) -> usize {
+        self.runs.last().copied().unwrap_or_default()
+    }
+
+    /// The run that a span belongs to.
+    pub fn run_of(&self, index: usize) -> &str {
+        let earlier = self.runs.partition_point(|&run| run <= index).saturating_sub(1);
+        self.run_ids.get(earlier).map_or("", String::as_str)
     }
 
     /// Each span's index and depth, every parent ahead of its children. It leaves out what is under a span that `is_open` refuses.

@@ -62,10 +62,11 @@ pub struct Span {
     pub start_ms: u64,
     pub end_ms: Option<u64>,
     pub ending: Ending,
-    /// How a command has failed, or who has answered a question. Clean, and on one line.
+    /// How a command or a request has failed, or who has answered a question. Clean, and on one line.
     pub outcome: Option<String>,
     pub parent: Option<usize>,
     pub children: Vec<usize>,
+    /// What it has used so far, with all the spans under it.
     pub usage: Option<TokenUsage>,
     /// Clean text under headings.
     pub details: Vec<(&'static str, String)>,
@@ -115,6 +116,17 @@ impl Span {
     /// The details under this heading.
     pub fn texts(&self, heading: &str) -> impl Iterator<Item = &str> {
         self.details.iter().filter(move |(own, _)| *own == heading).map(|(_, text)| text.as_str())
+    }
+
+    pub(super) fn add_usage(&mut self, more: &TokenUsage) {
+        let Some(sum) = &mut self.usage else {
+            self.usage = Some(*more);
+            return;
+        };
+        sum.input_tokens = sum.input_tokens.saturating_add(more.input_tokens);
+        sum.cached_tokens = sum.cached_tokens.saturating_add(more.cached_tokens);
+        sum.output_tokens = sum.output_tokens.saturating_add(more.output_tokens);
+        sum.cost_usd = sum.cost_usd.zip(more.cost_usd).map(|(so_far, more)| so_far + more);
     }
 
     pub(super) fn add_text(&mut self, heading: &'static str, text: &str) {
