@@ -60,6 +60,7 @@ mod python;
 mod questions;
 mod random_trees;
 mod read_gate;
+mod read_only_tools;
 mod real_servers;
 mod refusals;
 mod repairs;

@@ -4,6 +4,7 @@ use std::{os::unix::fs::PermissionsExt, process::Command};
 
 use llm_do_tests::{
     chat,
+    journal::agent_events,
     process::{Running, Signal, eventually, wait_until_gone},
     protocol::JsonRun,
     sandbox::{Sandbox, binary, python, repository},
@@ -546,5 +547,83 @@ fn the_three_ways_give_one_answer() {
             run.exits(0).stdout,
             "5: Nobody can log in.\n3: Exports are slow.\n1: The logo is blurry.\n"
         );
+    }
+}
+
+/// The tools of the run's calls that count as having no side effect.
+fn read_only_calls(sandbox: &Sandbox, run: &JsonRun) -> Vec<String> {
+    let executing = agent_events(&sandbox.journal(run.id()), "tool_executing");
+    let read_only = executing.iter().filter(|event| event["read_only"] == true);
+    let mut tools: Vec<_> = read_only.map(|event| event["tool"].as_str().unwrap().into()).collect();
+    tools.sort();
+    tools
+}
+
+#[test]
+fn a_read_only_function_that_was_cut_off_runs_again() {
+    let source = r#"
+import asyncio, os
+from llm_do import read_only
+
+@read_only
+async def look() -> str:
+    if not os.path.exists("began"):
+        open("began", "w").close()
+        await asyncio.sleep(200)
+    return "seen"
+
+TOOLS = [look]
+"#;
+    let sandbox = Sandbox::scripted("tools: [look]", calling(&[("look", json!({}))]));
+    let sandbox = without_packages(with_python(sandbox, source, json!({})));
+    let running = Running::start(&mut sandbox.command(&["run", ".", "Go"]));
+    eventually(|| sandbox.read("began")).unwrap();
+    running.signal(Signal::INT);
+    running.finish();
+    let resumed = sandbox.resume("last", &[]).exits(0);
+    assert_eq!(resumed.results()[0]["is_error"], false);
+    assert_eq!(read_only_calls(&sandbox, &resumed), ["look"]);
+}
+
+#[test]
+fn read_only_holds_in_tools_and_toolsets_and_approves_nothing() {
+    let source = r#"
+from llm_do import read_only
+from llm_do.toolsets.approval import set_toolset_approval_config as configure
+from pydantic_ai import Tool
+from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
+
+@read_only
+def marked() -> int: return 1
+def plain() -> int: return 1
+def listed() -> int: return 1
+@read_only
+def overruled() -> int: return 1
+
+inner = configure(FunctionToolset([marked, plain, listed, overruled]), {"listed": {"read_only": True}})
+outer = configure(CombinedToolset([inner.prefixed("my")]), {"my_overruled": {"read_only": False}})
+TOOLS = [marked, plain, read_only(Tool(plain, name="asking", requires_approval=True))]
+TOOLSETS = {"kit": outer}
+"#;
+    let names = ["marked", "plain", "asking", "my_marked", "my_plain", "my_listed", "my_overruled"];
+    let sandbox = Sandbox::scripted(
+        "tools: [marked, plain, asking]\ntoolsets: [kit]",
+        calling(&names.map(|name| (name, json!({})))),
+    );
+    let sandbox = with_python(sandbox, source, json!({}));
+    let run = run_project(&sandbox, &["Go", "--approve-all"]).exits(0);
+    assert_eq!(read_only_calls(&sandbox, &run), ["asking", "marked", "my_listed", "my_marked"]);
+
+    let sandbox = sandbox.script(calling(&[("asking", json!({}))]));
+    run_project(&sandbox, &["Go"]).exits(4);
+    let sandbox = sandbox.script(calling(&[("my_listed", json!({}))]));
+    run_project(&sandbox, &["Go"]).exits(4);
+
+    for (right, wrong, fault) in [
+        ("\"read_only\": False", "\"read_only\": \"no\"", "must be True or False"),
+        ("\"kit\": outer", "\"kit\": read_only(outer)", "for a toolset, use"),
+    ] {
+        sandbox.write("tools.py", source.replace(right, wrong));
+        sandbox.llm_do(&["run", ".", "Go"]).says(fault);
     }
 }

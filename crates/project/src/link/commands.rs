@@ -56,6 +56,7 @@ pub(super) fn link(
             parameters.unwrap_or(json!({ "type": "object" })),
         );
         let spec = if config.pre_approved { spec } else { spec.needs_approval() };
+        let spec = if config.read_only { spec.declared_read_only() } else { spec };
         Arc::new(
             CommandTool::new(spec, &config.run, root, Seconds::or(config.timeout_s, COMMAND_TIME))
                 .with_environment(environment.clone()),

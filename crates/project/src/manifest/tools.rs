@@ -46,6 +46,9 @@ pub(crate) struct CommandConfig {
     /// Whether it runs without approval.
     #[serde(default)]
     pub(crate) pre_approved: bool,
+    /// Whether it has no side effect, so that a call may be repeated. This approves nothing.
+    #[serde(default)]
+    pub(crate) read_only: bool,
     /// Seconds after which it is ended. Default: 300.
     pub(crate) timeout_s: Option<Seconds>,
 }

@@ -12,6 +12,8 @@ pub struct ToolSpec {
     pub(crate) parameters: LazySchema,
     pub(crate) kind: ToolKind,
     pub(crate) read_only: bool,
+    /// Only its author says that it is read-only.
+    pub(crate) is_unverified: bool,
     pub(crate) ordered: bool,
     pub(crate) checks_own_arguments: bool,
     pub(crate) needs_approval: bool,
@@ -30,6 +32,7 @@ impl ToolSpec {
             parameters: LazySchema::new(parameters),
             kind: ToolKind::Function,
             read_only: false,
+            is_unverified: false,
             ordered: false,
             checks_own_arguments: false,
             needs_approval: false,
@@ -49,6 +52,14 @@ impl ToolSpec {
     #[must_use]
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
+    }
+
+    /// [`read_only`](Self::read_only), for a tool whose code llm-do cannot vouch for. Its calls may
+    /// be repeated, but the guards against writes still apply to them.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn declared_read_only(self) -> Self {
+        Self { is_unverified: true, ..self.read_only() }
     }
 
     /// Makes a call keep its place in the model's order: it starts when the earlier calls of its

@@ -1,5 +1,6 @@
 """What a project's Python files can import. The `llm-do` binary brings it along."""
 
+from llm_do.effects import read_only
 from llm_do.models import register_model_factory
 from llm_do.runtime import (
     AgentArgs,
@@ -19,5 +20,6 @@ __all__ = [
     "PromptContent",
     "PromptInput",
     "Runtime",
+    "read_only",
     "register_model_factory",
 ]

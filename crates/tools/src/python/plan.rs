@@ -49,6 +49,7 @@ pub(super) struct Definition {
     pub(super) description: String,
     pub(super) parameters: Value,
     pub(super) ordered: bool,
+    pub(super) read_only: bool,
     /// `None` if the toolset decides for each call.
     pub(super) needs_approval: Option<bool>,
 }

@@ -20,6 +20,7 @@ macro_rules! package {
 const BOOTSTRAP: &str = include_str!("../../python/bootstrap.py");
 const PACKAGE: &[(&str, &str)] = &package! {
     "llm_do" => "__init__.py",
+    "llm_do.effects" => "effects.py",
     "llm_do.models" => "models.py",
     "llm_do.runtime" => "runtime/__init__.py",
     "llm_do.runtime.args" => "runtime/args.py",

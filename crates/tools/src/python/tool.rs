@@ -100,6 +100,7 @@ impl PythonTool {
         let spec =
             ToolSpec::new(&definition.name, &definition.description, definition.parameters.clone())
                 .checks_own_arguments();
+        let spec = if definition.read_only { spec.declared_read_only() } else { spec };
         let spec = Arc::new(if definition.ordered { spec.ordered() } else { spec });
         Arc::new(Self {
             spec,

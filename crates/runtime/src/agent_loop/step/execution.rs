@@ -62,7 +62,8 @@ impl Step {
         let permission = Permission::of(&review);
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
-        if !read_only {
+        let only_reads = read_only && !spec.is_unverified;
+        if !only_reads {
             let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
             emitter
                 .secrets()
@@ -71,7 +72,7 @@ impl Step {
         }
         let has_guards = emitter.run.config.hooks.iter().any(|hook| hook.follows_review());
         if has_guards && self.origin != StepOrigin::Entry && !self.record.was_executing {
-            Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, read_only)).await?;
+            Box::pin(self.check_reviewed(emitter, step_id, tool, &permission, only_reads)).await?;
         }
         let gate = Gate::new(emitter, step_id, self.call(), review)
             .for_tool(spec)

@@ -100,7 +100,7 @@ def _toolsets(module: ModuleType) -> list[tuple[str, Any]]:
 
 def _hint(error: BaseException) -> str | None:
     if isinstance(error, ImportError) and (error.name or "").split(".")[0] == "llm_do":
-        return "this llm-do offers only llm_do.runtime, llm_do.runtime.args and llm_do.toolsets.approval"
+        return "this llm-do offers only llm_do.read_only, llm_do.runtime, llm_do.runtime.args and llm_do.toolsets.approval"
     if isinstance(error, ModuleNotFoundError):
         return f"install it for {sys.executable}, or set LLM_DO_PYTHON to a Python that has it"
     return None

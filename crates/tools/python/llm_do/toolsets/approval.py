@@ -9,7 +9,7 @@ _ATTRIBUTE = "__llm_do_approval_config__"
 
 
 def set_toolset_approval_config(toolset: _Toolset, config: _Config) -> _Toolset:
-    """By a tool's name: `{"pre_approved": True}`, or `{"blocked": True}`."""
+    """By a tool's name: `{"pre_approved": True}`, `{"blocked": True}` or `{"read_only": True}`."""
     setattr(toolset, _ATTRIBUTE, config)
     return toolset
 
