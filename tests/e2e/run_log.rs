@@ -316,6 +316,10 @@ async fn runs_are_found_and_listed(log: &dyn RunLog) {
     assert_eq!(listed(log, |filter| filter.agent = Some("b".into())).await, "b1");
     assert_eq!(listed(log, |filter| filter.status = Some(Status::Completed)).await, "ab2 b1");
     assert_eq!(listed(log, |filter| filter.search = Some("TASK A".into())).await, "ac3 ab2");
+    let words = |words: [&str; 2]| words.map(String::from).to_vec();
+    assert_eq!(listed(log, |filter| filter.words = words(["C3", "task"])).await, "ac3");
+    assert_eq!(listed(log, |filter| filter.words = words(["c3", "b1"])).await, "");
+    assert_eq!(log.agents().await.unwrap(), ["a", "b"]);
     assert_eq!(listed(log, |filter| filter.folder = Some("/elsewhere".into())).await, "");
     assert_eq!(listed(log, |filter| filter.waiting = true).await, "ac3");
     assert_eq!(log.find("ab").await.unwrap().as_str(), "ab2");

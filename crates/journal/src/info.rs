@@ -15,6 +15,8 @@ use crate::{
 
 /// How much of a run's input a search looks at.
 const SEARCHED_CHARS: usize = 2000;
+/// A shorter word, such as a year, would be the start of some run's id by chance.
+const MIN_ID_CHARS: usize = 6;
 
 /// The state of a stored run.
 #[derive(Clone, Debug, PartialEq)]
@@ -171,17 +173,29 @@ pub struct Filter {
     pub folder: Option<String>,
     /// Only runs whose [`search_text`](Self::search_text) has this text, in any letter case.
     pub search: Option<String>,
+    /// Only runs that have each of these words, in any letter case: in that text, or as the start
+    /// of their id.
+    pub words: Vec<String>,
     /// Only runs that wait for an approval.
     pub waiting: bool,
 }
 
 impl Filter {
-    /// Whether the run meets all the conditions but `search`.
+    /// Whether the run meets all the conditions but `search` and `words`.
     pub fn matches(&self, run: &RunInfo) -> bool {
         self.agent.as_ref().is_none_or(|agent| *agent == run.header.agent)
             && self.status.is_none_or(|status| status == run.status)
             && self.folder.as_ref().is_none_or(|folder| *folder == run.header.origin.folder)
             && (!self.waiting || run.waits_for_approval())
+    }
+
+    /// Whether a run with this [`search_text`](Self::search_text) meets `search` and `words`.
+    pub fn matches_text(&self, run: &RunId, text: &str) -> bool {
+        let has = |word: String| {
+            text.contains(&word) || (word.len() >= MIN_ID_CHARS && run.as_str().starts_with(&word))
+        };
+        self.search.as_ref().is_none_or(|search| text.contains(&search.to_lowercase()))
+            && self.words.iter().map(|word| word.to_lowercase()).all(has)
     }
 
     /// What `search` looks at in a run with this header and input: the start of the input, in lower case.

@@ -164,7 +164,6 @@ impl RunLog for ObjectLog {
     async fn list(&self, filter: &Filter) -> Result<Listing> {
         let folder =
             if filter.waiting || filter.status == Some(Status::Running) { "open" } else { "index" };
-        let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
         let limit = filter.limit.unwrap_or(usize::MAX);
         let mut listing = Listing::default();
         let mut token = None;
@@ -179,7 +178,10 @@ impl RunLog for ObjectLog {
                 match run {
                     Ok(run)
                         if filter.matches(&run.info)
-                            && run.summary.search_text.contains(&search) =>
+                            && filter.matches_text(
+                                &run.info.header.run_id,
+                                &run.summary.search_text,
+                            ) =>
                     {
                         listing.runs.push(run.info);
                     }

@@ -88,6 +88,10 @@ impl RunLog for Store {
         on_thread(self, move |store| store.query(&filter)).await
     }
 
+    async fn agents(&self) -> Result<Vec<String>> {
+        on_thread(self, Store::agents).await
+    }
+
     async fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
         let run = run.clone();
         on_thread(self, move |store| Store::followers(store, &run)).await

@@ -213,11 +213,12 @@ impl RunLog for MemoryLog {
 
     async fn list(&self, filter: &Filter) -> Result<Listing> {
         let state = self.state();
-        let search = filter.search.as_deref().unwrap_or_default().to_lowercase();
         let mut runs: Vec<_> = state
             .runs
             .values()
-            .filter(|run| !run.is_hidden && run.search_text.contains(&search))
+            .filter(|run| {
+                !run.is_hidden && filter.matches_text(&run.header.run_id, &run.search_text)
+            })
             .collect();
         runs.sort_by_key(|run| Reverse((run.header.started_at_ms, run.number)));
         let picked = runs

@@ -42,6 +42,18 @@ pub trait RunLog: Send + Sync + 'static {
     /// The runs that `filter` picks, newest first.
     async fn list(&self, filter: &Filter) -> Result<Listing>;
 
+    /// The entry agents of the runs, in order. A log that has an index should answer from that,
+    /// since this reads only the newest 1,000 runs.
+    async fn agents(&self) -> Result<Vec<String>> {
+        let mut newest = Filter::default();
+        newest.limit = Some(1000);
+        let runs = self.list(&newest).await?.runs;
+        let mut names: Vec<_> = runs.into_iter().map(|run| run.header.agent).collect();
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+
     /// The runs that resume or continue `run`, oldest first. A log that has an index should answer from that.
     async fn followers(&self, run: &RunId) -> Result<Vec<RunId>> {
         let all =

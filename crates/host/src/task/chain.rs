@@ -146,7 +146,8 @@ impl Runs {
     }
 
     /// The runs of the task whose newest run has this header, oldest first.
-    pub(super) async fn walk_back(&self, newest: &Header) -> Result<Vec<RunId>, HostError> {
+    #[doc(hidden)]
+    pub async fn walk_back(&self, newest: &Header) -> Result<Vec<RunId>, HostError> {
         let mut chain = vec![newest.run_id.clone()];
         let mut run = newest.run_id.clone();
         while newest.resumed_from.is_some() {

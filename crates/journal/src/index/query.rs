@@ -54,6 +54,21 @@ impl Store {
         self.with_index(|index| index.ids(query, [run.as_str()]))
     }
 
+    /// The entry agents of the stored runs, in order.
+    ///
+    /// # Errors
+    ///
+    /// The folder cannot be read.
+    #[doc(hidden)]
+    pub fn agents(&self) -> Result<Vec<String>> {
+        self.with_index(|index| {
+            let query = "SELECT DISTINCT agent FROM runs WHERE agent IS NOT NULL ORDER BY agent";
+            let mut query = index.database.prepare(query)?;
+            let names = query.query_map([], |row| row.get(0))?;
+            Ok(names.collect::<Result<_, _>>()?)
+        })
+    }
+
     pub(crate) fn ids_with_prefix(&self, prefix: &str) -> Result<Vec<RunId>> {
         // `~` comes after every character that an id may have.
         let query = "SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || '~' AND state != ?2";
@@ -79,7 +94,7 @@ impl Index<'_> {
             "runs WHERE"
         };
         let mut query = self.database.prepare(&format!(
-            "SELECT id FROM {source} state NOT IN ('{HIDDEN}', '{EMPTY}', '{UNREADABLE}') {} ORDER BY started_at DESC, rowid DESC",
+            "SELECT id, text FROM {source} state NOT IN ('{HIDDEN}', '{EMPTY}', '{UNREADABLE}') {} ORDER BY started_at DESC, rowid DESC",
             conditions.concat()
         ))?;
 
@@ -89,6 +104,10 @@ impl Index<'_> {
             && let Some(row) = rows.next()?
         {
             let run = RunId::from(row.get::<_, String>(0)?.as_str());
+            let text = row.get::<_, Option<String>>(1)?;
+            if !filter.matches_text(&run, text.as_deref().unwrap_or_default()) {
+                continue;
+            }
             match self.store.info(&run) {
                 Ok(info) if filter.matches(&info) => listing.runs.push(info),
                 Ok(info) if info.status == Status::Running => {}
