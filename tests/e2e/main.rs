@@ -22,6 +22,7 @@ mod eval;
 mod eval_reports;
 mod exact_input;
 mod examples;
+mod exported_cases;
 mod failed_commands;
 mod fallback;
 mod file_search;

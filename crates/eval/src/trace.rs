@@ -15,7 +15,7 @@ pub(crate) struct Call {
     pub(crate) args: Value,
     /// The ids of the calls that lead to this one, and its own. They stay the same when the run is
     /// resumed.
-    path: Vec<String>,
+    pub(crate) path: Vec<String>,
 }
 
 #[derive(Default)]

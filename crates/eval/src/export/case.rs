@@ -11,6 +11,7 @@ use llm_do_host::project::{
 use serde_json::{Value, json};
 
 use super::{
+    effects,
     error::ExportError,
     file::{Exported, is_json, to_yaml},
 };
@@ -54,7 +55,7 @@ fn case_of(
                 event: AgentEvent::StepStarted { step_id, call, origin, .. },
             } => {
                 steps.insert(*step_id, (call, false));
-                // Record only the entry agent's calls. Agents that run concurrently make theirs in
+                // Fix the order of the entry agent's calls only. Agents that run concurrently make theirs in
                 // no fixed order.
                 if scope.depth == 0 && *origin == StepOrigin::Model && !seen.contains(&&call.id) {
                     seen.push(&call.id);
@@ -76,6 +77,8 @@ fn case_of(
                 {
                     let (key, content) = match (result.is_error, &result.prose) {
                         (true, _) => ("error", result.text().into()),
+                        // An eval file takes `null` for a key that is left out.
+                        (_, None) if result.content.is_null() => ("result", result.text().into()),
                         (_, prose) => {
                             ("result", prose.clone().map_or(result.content.clone(), Value::from))
                         }
@@ -94,6 +97,7 @@ fn case_of(
             break;
         }
     }
+    let effects = effects::checks(&events[start..], &canned);
     // Let the last result of each tool match any arguments, since a model seldom writes the same
     // ones twice.
     for at in 0..canned.len() {
@@ -103,6 +107,7 @@ fn case_of(
     }
     calls.dedup();
     let mut expect = Vec::from_iter((!calls.is_empty()).then(|| json!({ "calls": calls })));
+    expect.extend(effects);
     match answer.map(|text| (text, exact_json::from_str::<Value>(text))) {
         Some((_, Ok(value @ Value::Object(_)))) => expect.push(json!({ "json": value })),
         Some((text, _)) => expect.push(json!({ "equals": text.trim() })),
