@@ -155,7 +155,7 @@ test("a form keeps every digit of a large integer, or names its field", FILES, a
   await page.getByLabel("stops").fill("[9007199254740995, 89014103211118510720]");
   await page.getByLabel("days").fill("89014103211118510720");
   await press(page, "Send");
-  await sees(page.getByRole("alert"), "`days`: value is an integer of over 64 bits");
+  await sees(page.locator("label:has-text('days') + [role=alert]"), "value is an integer of over 64 bits");
   await page.getByLabel("days").fill("9007199254740993");
   await press(page, "Send");
   await sees(page, "Open the run");

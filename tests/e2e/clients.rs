@@ -70,6 +70,21 @@ fn the_web_page_holds_chats() {
 }
 
 #[test]
+fn the_web_page_keeps_its_place_and_finds_runs_and_rows() {
+    in_a_browser("places.cjs");
+}
+
+#[test]
+fn the_web_page_shows_a_whole_task_and_raises_its_limits() {
+    in_a_browser("costs.cjs");
+}
+
+#[test]
+fn the_web_pages_chat_loses_nothing_that_was_written() {
+    in_a_browser("drafts.cjs");
+}
+
+#[test]
 fn the_web_page_follows_tasks() {
     in_a_browser("tasks.cjs");
 }

@@ -17,7 +17,7 @@ export function keepToken() {
   if (!token) return;
   localStorage.setItem("token", token);
   address.searchParams.delete("token");
-  history.replaceState(null, "", address);
+  history.replaceState(history.state, "", address);
 }
 
 /**
@@ -52,6 +52,17 @@ async function request(path, options) {
     report("lost");
     return { text: "", error: "llm-do cannot be reached." };
   }
+}
+
+/**
+ * Asks once.
+ * @param {string} path
+ * @returns {Promise<any>}
+ */
+export async function get(path) {
+  const { text, error } = await request(path, {});
+  if (error) throw new Error(error);
+  return JSON.parse(text);
 }
 
 /**

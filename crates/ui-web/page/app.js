@@ -4,6 +4,7 @@ import { connection, keepToken, Live, news } from "./api.js";
 import { h, patch } from "./dom.js";
 import { followLink, go } from "./navigation.js";
 import { empty } from "./parts/basics.js";
+import { enterPlace, returnToPlace } from "./place.js";
 import { approvalsScreen } from "./screens/approvals.js";
 import { chatScreen } from "./screens/chat.js";
 import { compareScreen } from "./screens/compare.js";
@@ -77,12 +78,14 @@ function drawTop() {
 
 function draw() {
   patch(root, current.screen.view());
+  returnToPlace();
   current.screen.drawn?.();
   drawTop();
 }
 
 function route() {
   const path = location.pathname;
+  enterPlace(path !== current.path);
   if (path === current.path) {
     current.screen.moved?.();
     return draw();
@@ -95,7 +98,6 @@ function route() {
   current = { path, leave, screen: make?.(context, ...(pattern?.exec(path)?.slice(1) ?? [])) ?? NOT_FOUND };
   root.replaceChildren();
   if (!isFirst) root.focus({ preventScroll: true });
-  scrollTo(0, 0);
   draw();
 }
 

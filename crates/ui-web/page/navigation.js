@@ -1,6 +1,7 @@
 // The address says what is shown. A new path is a new screen, and a new query is the same screen in another state.
 
 import { address } from "./api.js";
+import { leavePlace } from "./place.js";
 
 /**
  * What a screen is given. `signal` fires when it is left, and `draw` draws it again.
@@ -18,7 +19,10 @@ import { address } from "./api.js";
  */
 export function go(to, { replace = false } = {}) {
   if (to === location.pathname + location.search) return;
-  history[replace ? "replaceState" : "pushState"](null, "", to);
+  leavePlace();
+  const isSameScreen = to.split("?")[0] === location.pathname;
+  if (replace) history.replaceState(isSameScreen ? history.state : null, "", to);
+  else history.pushState(null, "", to);
   dispatchEvent(new Event("popstate"));
 }
 
@@ -35,11 +39,14 @@ export function here(changes) {
   return address(location.pathname, { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
 }
 
-/** @param {MouseEvent} event */
+/**
+ * Back does not stop at the address that a link with `data-replace` leaves.
+ * @param {MouseEvent} event
+ */
 export function followLink(event) {
   const link = event.target instanceof Element ? event.target.closest("a") : null;
   const wantsOtherWindow = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey || link?.target;
   if (!link || wantsOtherWindow || link.origin !== location.origin || event.defaultPrevented) return;
   event.preventDefault();
-  go(link.pathname + link.search);
+  go(link.pathname + link.search, { replace: "replace" in link.dataset });
 }

@@ -75,18 +75,33 @@ type Field = [name: string, value: string];
 
 interface Step {
   row: TreeRow;
+  /** The rows that it is under. */
+  ancestors: number[];
   details: { heading: string; text: string; fields: Field[] | null }[];
   files: SentFile[];
+}
+
+/** A row that has been sought, and its place among all such rows, from 0. */
+interface Found {
+  step: number | null;
+  place: number;
+  total: number;
+}
+
+/** How a run can be resumed. If it has stopped at a limit, it needs a higher one. */
+interface Resume {
+  limit: { label: string; suggested: number } | null;
 }
 
 interface RunView {
   run: RunSummary;
   folder: string;
   continues: string | null;
-  taskUsage: Usage | null;
+  /** The run together with those that it resumes. */
+  task: { runs: number; startedAt: number; usage: Usage };
   isRunning: boolean;
   isLoading: boolean;
-  canResume: boolean;
+  resume: Resume | null;
   canChat: boolean;
   statusLine: string | null;
   contextLeft: number | null;
@@ -96,6 +111,8 @@ interface RunView {
   warnings: string[];
   error: string | null;
   answer: MarkdownNode[] | null;
+  /** How many rows have failed. */
+  failed: number;
   tally: string[][];
   tree: Tree;
   step: Step | null;
@@ -116,7 +133,17 @@ interface Schema {
   description?: string;
   default?: unknown;
   enum?: unknown[];
-  oneOf?: { const?: unknown }[];
+  const?: unknown;
+  $ref?: string;
+  allOf?: Schema[];
+  anyOf?: Schema[];
+  oneOf?: Schema[];
+  minimum?: number;
+  maximum?: number;
+  exclusiveMinimum?: number;
+  exclusiveMaximum?: number;
+  minLength?: number;
+  maxLength?: number;
   properties?: Record<string, Schema>;
   required?: string[];
 }
@@ -190,7 +217,7 @@ interface Chat {
   newest: string;
   agent: string;
   isRunning: boolean;
-  canResume: boolean;
+  resume: Resume | null;
   canChat: boolean;
   turns: Turn[];
   unread: Unread[];

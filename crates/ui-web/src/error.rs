@@ -17,6 +17,10 @@ impl ApiError {
         Self(StatusCode::NOT_FOUND, message.to_string())
     }
 
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self(StatusCode::BAD_REQUEST, message.to_string())
+    }
+
     /// The request is understood, but cannot be done as things are.
     pub(crate) fn refused(message: impl ToString) -> Self {
         Self(StatusCode::CONFLICT, message.to_string())

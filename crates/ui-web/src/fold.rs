@@ -1,17 +1,24 @@
-//! The display state of a stored run, built from the events that have been read so far.
+//! The display state of a stored run, built from the events that have been read so far. Its timeline
+//! begins with the earlier runs of its task.
 
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant, UNIX_EPOCH},
+};
 
 use llm_do_host::{
     Events, Runs,
     project::{
-        RuntimeEvent,
-        events::{EventKind, RunId},
+        Outcome, RuntimeEvent,
+        events::{EventKind, Limit, RunError, RunId},
         journal::{Progress, RunInfo, Status},
     },
 };
 use llm_do_ui_adapter::{AgentUpdate, ErrorInfo, UiAgentEvent, UiPayload, adapt};
-use llm_do_ui_state::{RunUiState, timeline::Timeline};
+use llm_do_ui_state::{
+    RunUiState,
+    timeline::{Span, Timeline},
+};
 use serde_json::Value;
 
 use crate::{error::Result, markdown, site::Site};
@@ -22,6 +29,13 @@ const FIRST_READ: Duration = Duration::from_millis(5);
 const LATER_READS: Duration = Duration::from_millis(100);
 
 pub(crate) struct Fold {
+    /// The runs that it resumes, oldest first.
+    pub(crate) earlier: Vec<RunId>,
+    /// Those of them that have not been read to their end, and the reader of the first.
+    earlier_to_read: VecDeque<RunId>,
+    earlier_events: Option<Events>,
+    /// When the first run of its task began.
+    pub(crate) task_started_at_ms: u64,
     /// `None` once no more will come.
     events: Option<Events>,
     progress: Progress,
@@ -32,6 +46,8 @@ pub(crate) struct Fold {
     pub(crate) answer: Option<Value>,
     /// Why it has failed. To stop for an approval is not to fail.
     error: Option<ErrorInfo>,
+    /// The limit at which it has stopped.
+    pub(crate) limit: Option<Limit>,
     /// It began with a new input, and so is no resume.
     pub(crate) has_input: bool,
     /// It has sent the model the user's messages that were waiting.
@@ -45,7 +61,13 @@ pub(crate) struct Fold {
 impl Fold {
     async fn open(runs: &Runs, run: &RunId) -> Result<Self> {
         let (events, progress) = (runs.read(run).await?, Progress::default());
+        let mut earlier = runs.walk_back(events.header()).await?;
+        earlier.pop();
         Ok(Self {
+            earlier_to_read: earlier.iter().cloned().collect(),
+            earlier,
+            earlier_events: None,
+            task_started_at_ms: events.header().started_at_ms,
             info: RunInfo::new(events.header().clone(), &progress, true, None),
             events: Some(events),
             progress,
@@ -53,6 +75,7 @@ impl Fold {
             timeline: Timeline::default(),
             answer: None,
             error: None,
+            limit: None,
             has_input: false,
             has_delivered: false,
             damage: None,
@@ -64,6 +87,11 @@ impl Fold {
         self.progress.apply(event);
         if let EventKind::RunStarted { input, .. } = &event.kind {
             self.has_input = !input.is_null();
+        }
+        if let EventKind::RunFinished { outcome: Outcome::Failed(RunError::Limit(limit)), .. } =
+            &event.kind
+        {
+            self.limit = Some(limit.clone());
         }
         for event in adapt(event) {
             self.state.apply(&event);
@@ -83,8 +111,31 @@ impl Fold {
         }
     }
 
+    /// Reads the next events of the earlier runs. One that cannot be read is left out, since its
+    /// own page tells why, and this run is still worth seeing.
+    async fn read_earlier(&mut self, runs: &Runs) {
+        if let (None, Some(run)) = (&self.earlier_events, self.earlier_to_read.front()) {
+            self.earlier_events = runs.read(run).await.ok();
+        }
+        if let Some(events) = &mut self.earlier_events
+            && let Ok(Some(batch)) = events.next_batch().await
+        {
+            self.task_started_at_ms = self.task_started_at_ms.min(events.header().started_at_ms);
+            for event in batch.iter().flat_map(adapt) {
+                self.timeline.push(&event);
+            }
+        } else {
+            self.earlier_events = None;
+            self.earlier_to_read.pop_front();
+        }
+    }
+
     async fn advance(&mut self, runs: &Runs, time: Duration) {
         let (deadline, was_loading) = (Instant::now() + time, std::mem::take(&mut self.is_loading));
+        while !self.earlier_to_read.is_empty() && !self.is_loading {
+            self.read_earlier(runs).await;
+            self.is_loading = Instant::now() > deadline;
+        }
         while let Some(events) = self.events.as_mut().filter(|_| !self.is_loading) {
             match events.next_batch().await {
                 Ok(Some(batch)) => {
@@ -118,9 +169,20 @@ impl Fold {
         self.damage.as_deref().or(self.error.as_ref().map(|error| &*error.message))
     }
 
-    /// How long the run has taken by now, or took.
+    /// The index of the run's own span. The spans before it are those of earlier runs.
+    pub(crate) fn first_own(&self) -> usize {
+        let has_begun = self.timeline.run_id() == self.info.header.run_id.as_str();
+        if has_begun { self.timeline.newest_run() } else { self.timeline.spans().len() }
+    }
+
+    pub(crate) fn own_spans(&self) -> &[Span] {
+        &self.timeline.spans()[self.first_own()..]
+    }
+
+    /// How long the task has taken by now, or took, without the time between its runs.
     pub(crate) fn now_ms(&self) -> u64 {
-        elapsed_ms(&self.info).max(self.timeline.now_ms())
+        let before_ms = self.own_spans().first().map_or(0, |run| run.start_ms);
+        (before_ms + elapsed_ms(&self.info)).max(self.timeline.now_ms())
     }
 }
 
@@ -149,5 +211,15 @@ impl Site {
         };
         fold.advance(runs, time).await;
         Ok(look(entry.insert(fold)))
+    }
+
+    /// The same, once the fold has caught up with the log.
+    pub(crate) async fn with_whole_fold<T>(
+        &self,
+        run: &RunId,
+        look: impl FnOnce(&Fold) -> T,
+    ) -> Result<T> {
+        while self.with_fold(run, |fold| fold.is_loading).await? {}
+        self.with_fold(run, look).await
     }
 }

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use crate::{
     WebDisplay,
-    api::{chat::Chats, jobs::Watched},
+    api::{chat::Chats, jobs::Watched, receipts::Receipts},
     cache::Cache,
     error::{ApiError, Result},
     fold::Fold,
@@ -32,6 +32,7 @@ pub(crate) struct Site {
     pub(crate) diffs: Cache<(RunId, StepId), Option<Value>>,
     pub(crate) jobs: Cache<PathBuf, Watched>,
     pub(crate) chats: Chats,
+    pub(crate) receipts: Receipts,
     /// The hosts of the runs that the page has resumed, while those are live.
     pub(crate) resumed: Mutex<HashMap<RunId, Host>>,
 }
@@ -57,6 +58,7 @@ impl Site {
             diffs: Cache::default(),
             jobs: Cache::default(),
             chats: Chats::default(),
+            receipts: Receipts::default(),
             resumed: Mutex::default(),
         }
     }

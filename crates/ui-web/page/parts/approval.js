@@ -5,7 +5,7 @@ import { h, typed } from "../dom.js";
 import { counted, short } from "../format.js";
 import { Action, block, failure, fields, runLink } from "./basics.js";
 import { diff } from "./diff.js";
-import { formFields, formValue } from "./form.js";
+import { errorBesideFields, formFields, formValue } from "./form.js";
 
 /** For how long a card takes no click once it has appeared or moved: longer than it takes to stop a hand. */
 const SETTLE_TIME = 800;
@@ -172,7 +172,7 @@ export class Approvals {
               this.#answer(card, { choice: "fill", values: formValue(form, card.values) }),
             ),
           },
-          formFields(form, card.values, () => {}),
+          formFields(form, card.values, (name, text) => Reflect.set(card.values, name, text), action.error),
           h("div", {}, card.button("button.primary", "Answer", null)),
         )
       : h(
@@ -219,7 +219,7 @@ export class Approvals {
       ),
       h("div.stack", {}, whatWouldRun(call)),
       isLong(call) && h("p.recap", {}, "Your answer is for ", h("code", {}, `${call.tool} ${call.subject}`)),
-      failure(card.action.error),
+      failure(errorBesideFields(card.isLeftOver ? null : form, card.action.error)),
       this.#answers(card),
       rule !== null &&
         !card.isLeftOver &&

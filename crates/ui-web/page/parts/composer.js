@@ -1,181 +1,182 @@
-// Where a person writes a chat's next message. What they have not sent yet outlasts a reload.
+// Where a person writes a chat's next message.
 
+import { post } from "../api.js";
 import { h, typed } from "../dom.js";
 import { plain } from "../format.js";
 import { Action, failure } from "./basics.js";
-import { formFields, formValue } from "./form.js";
-
-/** @typedef {{name: string, base64: string}} Attachment */
+import { Draft } from "./draft.js";
+import { errorBesideFields, formFields, formValue } from "./form.js";
+import { fetchFile, keepFile } from "./kept-files.js";
 
 /**
- * @typedef {object} Draft
- * @property {string} text
- * @property {Record<string, string>} values A form's fields.
- * @property {{run: string, text: string}[]} steered Sent to a run, and not yet seen in its log.
- * @property {Record<string, string>} returned The unread messages that have been put back into `text`, by id.
+ * What a message can be sent with.
+ * @typedef {object} Ways
+ * @property {Schema | null} schema The agent's input schema.
+ * @property {(message: {input: object, files: object[], receipt: string}) => Promise<{run: string}>} send
+ * @property {((message: {text: string, receipt: string}) => Promise<{run: string}>) | null} steer Set during a turn.
+ * @property {(text: string) => (() => Promise<void>) | null} command The work of a text that is a command.
  */
 
 const MAX_BYTES = 32 * 1024 * 1024;
-
-/**
- * @param {File} file
- * @returns {Promise<Attachment>}
- */
-function read(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, base64: String(reader.result).split(",")[1] ?? "" });
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
-    reader.readAsDataURL(file);
-  });
-}
+const RESTARTED = "llm-do has restarted since this was sent. Look whether the chat has it before you send it again.";
 
 export class Composer {
+  /** Ends when all the files that have been chosen are in the draft. */
+  #attaching = Promise.resolve();
+
   /**
    * @param {import("../navigation.js").Context} context
    * @param {string} name Names the draft.
+   * @param {(run: string) => void} begun Told of the turn that a message has begun.
    */
-  constructor(context, name) {
+  constructor(context, name, begun) {
     this.context = context;
-    this.name = `draft ${name}`;
+    this.begun = begun;
     this.action = new Action(context.draw);
-    /** @type {Draft} */
-    this.draft = {
-      text: "",
-      values: {},
-      steered: [],
-      returned: {},
-      ...JSON.parse(sessionStorage.getItem(this.name) ?? "{}"),
-    };
-    /** @type {Attachment[]} */
-    this.files = JSON.parse(sessionStorage.getItem(`${this.name} files`) ?? "[]");
+    this.draft = new Draft(context, name);
   }
 
-  /**
-   * Moves the draft to another name. An empty one gives way to what is kept there.
-   * @param {string} name
-   */
-  rename(name) {
-    const kept = new Composer(this.context, name);
-    if (kept.name === this.name) return;
-    for (const ending of ["", " files"]) sessionStorage.removeItem(this.name + ending);
-    this.name = kept.name;
-    if (!this.draft.text && !Object.keys(this.draft.values).length) {
-      this.draft = { ...kept.draft, steered: [...this.draft.steered, ...kept.draft.steered] };
-    }
-    this.#save();
-    this.#setFiles(this.files.length ? this.files : kept.files);
-  }
-
-  /**
-   * Puts the steering messages that a stopped turn has not sent to the model back into the box, once. A resume sends
-   * them after all, so that takes them out again.
-   * @param {Chat} chat
-   */
-  returnUnread({ turns, unread, isRunning }) {
-    const { draft } = this;
-    const before = JSON.stringify(draft);
-    const idle = unread.filter(({ isDropped }) => isDropped || !isRunning);
-    for (const [id, text] of Object.entries(draft.returned)) {
-      if (idle.some((message) => message.id === id)) continue;
-      draft.text = `\n${draft.text}\n`.replace(`\n${text}\n`, "\n").slice(1, -1);
-      delete draft.returned[id];
-    }
-    /** @type {string[]} */
-    const texts = [];
-    for (const { id, text, isDropped } of idle) {
-      if (isDropped || id in draft.returned) continue;
-      draft.returned[id] = text;
-      texts.push(text);
-    }
-    // A run logs its messages only once its agent has begun, so one that ends sooner has no trace of them.
-    draft.steered = draft.steered.filter(({ run, text }) => {
-      const turn = turns.find((turn) => turn.run.id === run);
-      if (!turn || turn.isSteered) return false;
-      const hasEnded = turn !== turns.at(-1) || !isRunning;
-      if (hasEnded) texts.push(text);
-      return !hasEnded;
+  /** Finds out what has become of a message whose reply this page never got, as after a reload. */
+  recover() {
+    if (!this.draft.now.sending) return;
+    this.action.run(async () => {
+      if (!(await this.#settle())) throw new Error("Your last message has not arrived, so it is still here.");
     });
-    if (texts.length) draft.text = [...texts, draft.text].filter(Boolean).join("\n");
-    if (JSON.stringify(draft) === before) return;
-    this.#save();
-    this.context.draw();
   }
 
-  #save() {
-    sessionStorage.setItem(this.name, JSON.stringify(this.draft));
+  /** Returns whether the message that was being sent has arrived. */
+  async #settle() {
+    const sent = this.draft.now.sending;
+    if (!sent) return false;
+    const { run } = await post(`/receipts/${sent.receipt}`);
+    this.draft.settle(sent, run);
+    if (run && !sent.isSteering) this.begun(run);
+    if (!run && sent.token !== localStorage.getItem("token")) throw new Error(RESTARTED);
+    return Boolean(run);
   }
 
-  /** @param {Attachment[]} files */
-  #setFiles(files) {
-    this.files = files;
-    try {
-      sessionStorage.setItem(`${this.name} files`, JSON.stringify(files));
-    } catch {
-      // The browser keeps a few megabytes. Larger files are sent all the same, but a reload forgets them.
-      sessionStorage.removeItem(`${this.name} files`);
+  /** @param {Ways} ways */
+  async #submit({ schema, send, steer, command }) {
+    await this.#attaching;
+    if (await this.#settle()) return;
+    const form = steer ? null : schema;
+    const text = form ? "" : this.draft.now.text;
+    const work = command(text);
+    if (work) {
+      await work();
+      this.draft.change((draft) => {
+        draft.text = draft.text.replace(text, "");
+      });
+      return this.focus();
     }
-    this.context.draw();
+    const [values, files] = [form ? { ...this.draft.now.values } : {}, steer ? [] : this.draft.now.files];
+    if (!form && !text.trim() && !files.length) return;
+    const input = form ? formValue(form, values) : { input: text };
+    const contents = await Promise.all(files.map(fetchFile));
+    const [receipt, token] = [crypto.randomUUID(), localStorage.getItem("token")];
+    const sending = { receipt, token, isSteering: Boolean(steer), text, values, files: files.map(({ id }) => id) };
+    this.draft.change((draft) => {
+      draft.sending = sending;
+    });
+    try {
+      const { run } = await (steer ? steer({ text, receipt }) : send({ input, files: contents, receipt }));
+      this.draft.settle(sending, run);
+      if (!steer) this.begun(run);
+    } catch (error) {
+      // It may have arrived though its reply was lost. If that cannot be found out now, the next Send does so.
+      if (!(await this.#settle().catch(() => false))) throw error;
+    }
+    this.focus();
+  }
+
+  /** Puts the keyboard's focus where the next message is written. */
+  focus() {
+    const fields = [".composer > textarea", ".composer .form :is(textarea, input, select)"];
+    const field = fields.map((selector) => this.context.root.querySelector(selector)).find(Boolean);
+    if (field instanceof HTMLElement && !this.context.signal.aborted) field.focus({ preventScroll: true });
   }
 
   /** @param {FileList | null | undefined} list */
   #attach(list) {
     const chosen = [...(list ?? [])];
-    this.action.run(async () => {
-      const bytes = [...chosen.map((file) => file.size), ...this.files.map((file) => file.base64.length * 0.75)];
-      if (bytes.reduce((sum, size) => sum + size, 0) > MAX_BYTES)
+    const add = async () => {
+      if ([...chosen, ...this.draft.now.files].reduce((sum, file) => sum + file.size, 0) > MAX_BYTES)
         throw new Error("A message's files may come to 32 MiB.");
-      this.#setFiles([...this.files, ...(await Promise.all(chosen.map(read)))]);
-    });
+      const files = await Promise.all(chosen.map(keepFile));
+      this.draft.change((draft) => draft.files.push(...files));
+    };
+    // Not as an action, which would pass over files that are chosen while a message is being sent.
+    this.action.error = null;
+    this.#attaching = this.#attaching
+      .then(add)
+      .catch((error) => {
+        this.action.error = error.message;
+      })
+      .then(this.context.draw);
+  }
+
+  /** @param {(contents: import("./draft.js").Contents) => void} edit */
+  #type(edit) {
+    const wasKept = this.draft.isKept;
+    this.draft.change(edit);
+    if (this.draft.isKept !== wasKept) this.context.draw();
   }
 
   /**
-   * @param {object} options
-   * @param {Schema | null} options.schema The agent's input schema.
-   * @param {(input: object, files: Attachment[]) => Promise<() => void>} options.send Returns what to do once the draft is cleared.
-   * @param {((text: string) => Promise<{run: string}>) | null} options.steer Set while a turn is under way.
-   * @param {import("../dom.js").Child[]} options.buttons
+   * @param {string} placeholder
+   * @param {((event: Event) => void) | null} onEnter
    */
-  view({ schema, send, steer, buttons }) {
-    const form = steer ? null : schema;
-    const submit = async () => {
-      const { text, values } = this.draft;
-      if (!form && !text.trim() && (steer || !this.files.length)) return;
-      let then = () => {};
-      if (steer) {
-        const { run } = await steer(text);
-        this.draft.steered.push({ run, text });
-      } else {
-        then = await send(form ? formValue(form, values) : { input: text }, this.files);
-        this.draft.values = {};
-        this.#setFiles([]);
-      }
-      // The person may have typed on meanwhile.
-      if (this.draft.text.startsWith(text)) this.draft.text = this.draft.text.slice(text.length);
-      this.#save();
-      then();
-    };
-    const message = h("textarea", {
+  #box(placeholder, onEnter) {
+    return h("textarea", {
+      key: "message",
       "aria-label": "Message",
-      placeholder: steer ? "Steer the agent while it works" : "Message",
+      placeholder,
       rows: 1,
-      value: this.draft.text,
-      oninput: (/** @type {Event} */ event) => {
-        this.draft.text = typed(event);
-        this.#save();
-      },
+      value: this.draft.now.text,
+      oninput: (/** @type {Event} */ event) => this.#type((draft) => Object.assign(draft, { text: typed(event) })),
       onkeydown: (/** @type {KeyboardEvent} */ event) => {
-        if (event.key === "Enter" && !event.shiftKey && !event.isComposing) this.action.onSubmit(submit)(event);
+        if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+        // An Enter that is still held down was meant for the button that had the focus before.
+        if (event.repeat) event.preventDefault();
+        else onEnter?.(event);
       },
     });
-    const chip = (/** @type {Attachment} */ file) => {
-      const onclick = () => this.#setFiles(this.files.filter((other) => other !== file));
-      return h(
-        "button.chip",
-        { type: "button", "aria-label": `Remove ${file.name}`, onclick },
-        `${plain(file.name)} ✕`,
-      );
+  }
+
+  /** Stands under a steering message that an agent with a form can no longer take. */
+  #leftOver() {
+    const onclick = () => {
+      this.#type((draft) => Object.assign(draft, { text: "" }));
+      this.context.draw();
     };
+    return h(
+      "p.row.faint",
+      { key: "left over" },
+      "The turn has ended, so this text has not been sent. Send takes only the form.",
+      h("button", { type: "button", onclick }, "Discard the text"),
+    );
+  }
+
+  /** @param {import("./kept-files.js").DraftFile} file */
+  #chip({ id, name }) {
+    const onclick = () => {
+      this.draft.removeFiles([id]);
+      this.context.draw();
+    };
+    return h("button.chip", { type: "button", key: id, "aria-label": `Remove ${name}`, onclick }, `${plain(name)} ✕`);
+  }
+
+  /**
+   * @param {Ways} ways
+   * @param {import("../dom.js").Child[]} buttons
+   */
+  view(ways, buttons) {
+    const { schema, steer } = ways;
+    const { text, values, files } = this.draft.now;
+    const form = steer ? null : schema;
+    const onsubmit = this.action.onSubmit(() => this.#submit(ways));
+    const fill = (/** @type {string} */ name, /** @type {string} */ text) =>
+      this.#type((draft) => Reflect.set(draft.values, name, text));
     const onchange = (/** @type {Event} */ event) => {
       const picker = /** @type {HTMLInputElement} */ (event.target);
       this.#attach(picker.files);
@@ -189,20 +190,28 @@ export class Composer {
     return h(
       "form.card.composer",
       {
-        onsubmit: this.action.onSubmit(submit),
+        onsubmit,
         onpaste: (/** @type {ClipboardEvent} */ event) => takeFiles(event, event.clipboardData),
         ondrop: (/** @type {DragEvent} */ event) => takeFiles(event, event.dataTransfer),
         ondragover: (/** @type {Event} */ event) => event.preventDefault(),
       },
-      failure(this.action.error),
-      form ? formFields(form, this.draft.values, () => this.#save()) : message,
-      h("div.files", {}, this.files.map(chip)),
+      failure(errorBesideFields(form, this.action.error)),
+      !this.draft.isKept &&
+        h("p.notice.warn", {}, "The browser will not keep all of this draft. Send it before you leave."),
+      h(
+        "div.files",
+        {},
+        files.map((file) => this.#chip(file)),
+      ),
       steer &&
-        this.files.length > 0 &&
+        files.length > 0 &&
         h("small.faint", {}, "Files wait for your next message. Steering sends only the text."),
+      (!form || text !== "") && this.#box(steer ? "Steer the agent while it works" : "Message", form ? null : onsubmit),
+      form && text !== "" && this.#leftOver(),
+      form && formFields(form, values, fill, this.action.error),
       h(
         "div.row.spread",
-        {},
+        { key: "buttons" },
         h("label.button", {}, "Attach", h("input.unseen", { type: "file", multiple: true, onchange })),
         h("div.row", {}, buttons, h("button.primary", { type: "submit", key: "send" }, steer ? "Steer" : "Send")),
       ),

@@ -2,26 +2,9 @@
 
 import { h, typed } from "../dom.js";
 import { plain } from "../format.js";
-import { exactInteger, parseExactly } from "../json.js";
+import { fieldsOf, valueOfField } from "./fields.js";
 
-/** What is in each field, as text. The field with no name is for a schema that lists none. @typedef {Record<string, string>} Typed */
-
-/** @param {Schema} schema */
-function describe(schema) {
-  const listed = Object.entries(schema.properties ?? {});
-  /** @type {[string, Schema][]} */
-  const all = listed.length || schema.properties ? listed : [["", { title: "Input" }]];
-  return all.map(([name, field]) => {
-    const type = [field.type].flat().find((type) => type !== "null");
-    const constants = field.oneOf?.every((choice) => choice.const !== undefined)
-      ? field.oneOf.map((choice) => choice.const)
-      : null;
-    const choices = field.enum ?? constants ?? (type === "boolean" ? [true, false] : null);
-    const isText = type === "string" && !choices;
-    const given = field.default === undefined ? "" : isText ? String(field.default) : JSON.stringify(field.default);
-    return { name, field, type, choices, isText, given, isRequired: !name || Boolean(schema.required?.includes(name)) };
-  });
-}
+/** What is in each field, as text. @typedef {Record<string, string>} Typed */
 
 /**
  * @param {Typed} values
@@ -32,58 +15,94 @@ function textOf(values, { name, given }) {
 }
 
 /**
+ * Sorts the faults in an error by their fields. Both llm-do and `formValue` write them as "`path`: what; …".
  * @param {Schema} schema
- * @param {Typed} values It is changed as the person types.
- * @param {() => void} changed
+ * @param {string | null} error
  */
-export function formFields(schema, values, changed) {
-  const controls = describe(schema).map((about) => {
-    const { name, field, type, choices, isText, isRequired } = about;
-    const oninput = (/** @type {Event} */ event) => {
-      values[name] = typed(event);
-      changed();
-    };
-    const props = { value: textOf(values, about), required: isRequired, oninput };
-    const option = (/** @type {unknown} */ choice) =>
-      h(
-        "option",
-        { value: JSON.stringify(choice) },
-        plain(typeof choice === "string" ? choice : JSON.stringify(choice)),
-      );
-    let control = h("textarea", { ...props, rows: 1, placeholder: isText ? null : "JSON" });
-    if (choices) control = h("select", props, h("option", { value: "" }), choices.map(option));
-    else if (type === "integer" || type === "number")
-      control = h("input", { ...props, type: "number", step: type === "integer" ? 1 : "any" });
-    return h(
-      "label",
-      { key: name },
-      h("span", {}, plain(field.title ?? name), !isRequired && h("span.faint", {}, " optional")),
-      control,
-      field.description && h("small.faint", {}, plain(field.description)),
-    );
-  });
-  return h("div.form", {}, controls);
+function sortFaults(schema, error) {
+  const names = fieldsOf(schema).map(({ name }) => name);
+  /** @type {Map<string, string[]>} */
+  const byField = new Map();
+  const others = [];
+  for (const fault of error?.split(/; (?=[`"])/) ?? []) {
+    const [, name = "", inner, what] = /^`([^`/]*)(?:\/([^`]*))?`: (.*)$/s.exec(fault) ?? [];
+    if (what && names.includes(name))
+      byField.set(name, [...(byField.get(name) ?? []), inner ? `${inner}: ${what}` : what]);
+    else others.push(fault);
+  }
+  return { byField, rest: others.join("; ") || null };
 }
 
 /**
- * The object that the fields stand for. An empty field is left out.
+ * The part of an error that `formFields` does not show at a field.
+ * @param {Schema | null} schema
+ * @param {string | null} error
+ */
+export function errorBesideFields(schema, error) {
+  return schema ? sortFaults(schema, error).rest : error;
+}
+
+/** @param {unknown} choice */
+function option(choice) {
+  const value = JSON.stringify(choice);
+  return h("option", { value }, plain(typeof choice === "string" ? choice : value));
+}
+
+/**
+ * @param {Schema} schema
+ * @param {Typed} values
+ * @param {(name: string, text: string) => void} changed
+ * @param {string | null} error Why the form was refused when it was last sent.
+ */
+export function formFields(schema, values, changed, error) {
+  const { byField } = sortFaults(schema, error);
+  const controls = fieldsOf(schema).map((field) => {
+    const { name, choices, isText, description } = field;
+    const faults = byField.get(name);
+    const isNeeded = field.isRequired && !field.allowsNull;
+    const props = {
+      value: textOf(values, field),
+      required: isNeeded,
+      "aria-invalid": faults && "true",
+      oninput: (/** @type {Event} */ event) => changed(name, typed(event)),
+    };
+    let control = h("textarea", { ...props, rows: 1, placeholder: isText || field.takesText ? null : "JSON" });
+    if (choices) control = h("select", props, h("option", { value: "" }), choices.map(option));
+    else if (field.isNumber) control = h("input", { ...props, type: "number", step: field.isWhole ? 1 : "any" });
+    return h(
+      "div",
+      { key: name },
+      h(
+        "label",
+        {},
+        h("span", {}, plain(field.title), !isNeeded && h("span.faint", {}, " optional")),
+        control,
+        description && h("small.faint", {}, plain(description)),
+      ),
+      faults && h("p.fault", { role: "alert" }, plain(faults.join("; "))),
+    );
+  });
+  return h("div.form", { key: "form" }, controls);
+}
+
+/**
+ * The object that the fields stand for. It throws one error with the faults of all fields.
  * @param {Schema} schema
  * @param {Typed} values
  * @returns {object}
  */
 export function formValue(schema, values) {
-  const filled = describe(schema).filter((about) => textOf(values, about) !== "");
-  const entries = filled.map((about) => {
-    const text = textOf(values, about);
-    if (about.isText) return [about.name, text];
-    if (/^-?\d+$/.test(text)) return [about.name, exactInteger(text)];
+  /** @type {[string, any][]} */
+  const entries = [];
+  const faults = [];
+  for (const field of fieldsOf(schema)) {
     try {
-      return [about.name, parseExactly(text)];
-    } catch {
-      // A number field also takes forms that JSON does not, such as .5.
-      if (Number.isFinite(Number(text))) return [about.name, Number(text)];
-      throw new Error(`${about.name || "The input"} must be JSON, such as ["one", "two"] or {"name": "value"}.`);
+      const value = valueOfField(field, textOf(values, field));
+      if (value !== undefined) entries.push([field.name, value]);
+    } catch (error) {
+      faults.push(`\`${field.name}\`: ${error instanceof Error ? error.message : error}`);
     }
-  });
+  }
+  if (faults.length) throw new Error(faults.join("; "));
   return entries[0]?.[0] === "" ? entries[0][1] : Object.fromEntries(entries);
 }

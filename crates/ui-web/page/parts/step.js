@@ -21,7 +21,12 @@ export function stepPanel({ row, details, files: sent }) {
   return h(
     "aside.card.step",
     { key: `step ${row.index}`, "aria-label": "Step" },
-    h("div.row.spread", {}, badge(row.state), h("a.button", { href: here({ step: "" }) }, "Close")),
+    h(
+      "div.row.spread",
+      {},
+      badge(row.state),
+      h("a.button", { href: here({ step: "" }), "data-replace": true }, "Close"),
+    ),
     h("h2", {}, row.label),
     h("p.faint", {}, facts.join(" · ")),
     row.progress !== null && h("progress", { value: row.progress, "aria-label": "Progress" }),

@@ -6,9 +6,12 @@ import { cost, counted, duration, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { Approvals } from "../parts/approval.js";
 import { badge, block, commands, empty, failure, files, runLink, undoneMark, warnings } from "../parts/basics.js";
+import { Commands } from "../parts/commands.js";
 import { Composer } from "../parts/composer.js";
 import { markdown } from "../parts/markdown.js";
+import { Resumer } from "../parts/resume.js";
 import { mark } from "../parts/tree.js";
+import { recall, remember } from "../place.js";
 
 const LIVE_PAUSE = 80;
 
@@ -111,30 +114,47 @@ export function chatScreen(context, id) {
   const approvals = new Approvals(context, () =>
     live.data?.turns.at(-1)?.run.waitsFor.length ? live.data.newest : null,
   );
-  const composer = new Composer(context, known() ?? "new");
-  let [isAtEnd, hasFocused] = [true, false];
+  const composer = new Composer(context, known() ?? "new", begun);
+  const resumer = new Resumer(composer.action, () => composer.focus());
+  const slashCommands = new Commands(resumer);
+  /** @type {boolean} */
+  let isAtEnd = recall("isAtEnd") ?? true;
+  let hasBegun = false;
+  /** @type {Chat | null} */
+  let returnedFrom = null;
+  /** Whether the focus was on an approval or in the composer before the last drawing. */
+  let hadFocus = false;
   const onScroll = () => {
+    if (!live.data || !list.data) return;
     isAtEnd = scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
+    remember("isAtEnd", isAtEnd);
   };
   addEventListener("scroll", onScroll, { signal: context.signal });
+
+  /** @param {string} run */
+  function begun(run) {
+    composer.draft.moveTo(run);
+    if (context.signal.aborted) return;
+    isAtEnd = true;
+    slashCommands.report = "";
+    go(id ? here({ turn: run, until: "" }) : `/chat/${run}`, { replace: true });
+  }
 
   /**
    * @param {Agent} agent
    * @param {Chat | null} chat
    */
   function composerView(agent, chat) {
-    const act = (/** @type {string} */ label, /** @type {string} */ verb) =>
-      composer.action.button(label, () => post(`/runs/${chat?.newest}/${verb}`));
-    return composer.view({
-      schema: agent.schema,
-      steer: chat?.isRunning ? (text) => post(`/runs/${chat.newest}/steer`, { text }) : null,
-      buttons: [chat?.isRunning && act("Stop", "stop"), chat?.canResume && act("Resume", "resume")],
-      send: async (input, files) => {
-        const { run } = await post("/chats/turns", { agent: agent.name, follows: known(), input, files });
-        isAtEnd = true;
-        return () => go(id ? here({ turn: run, until: "" }) : `/chat/${run}`, { replace: true });
+    const stop = () => post(`/runs/${chat?.newest}/stop`).then(() => composer.focus());
+    return composer.view(
+      {
+        schema: agent.schema,
+        send: (message) => post("/chats/turns", { agent: agent.name, follows: known(), ...message }),
+        steer: chat?.isRunning ? (message) => post(`/runs/${chat.newest}/steer`, message) : null,
+        command: (text) => slashCommands.workOf(text, chat),
       },
-    });
+      chat?.resume ? resumer.view(chat.newest, chat.resume) : [chat?.isRunning && composer.action.button("Stop", stop)],
+    );
   }
 
   /**
@@ -149,6 +169,7 @@ export function chatScreen(context, id) {
 
   function view() {
     const chat = live.data;
+    hadFocus = Boolean(document.activeElement?.closest(".approvals, .composer"));
     if (!list.data || (id && !chat)) return [failure(live.error ?? list.error)];
     const { agents } = list.data;
     const agent = chat
@@ -182,6 +203,7 @@ export function chatScreen(context, id) {
         chat?.turns.map((turn) => turnView(turn, chat)),
       ),
       param("until") && h("a", { href: here({ until: "" }) }, "Newest turns"),
+      slashCommands.view(),
       approvals.view(),
       agent
         ? composerView(agent, chat)
@@ -190,19 +212,39 @@ export function chatScreen(context, id) {
     return [h("div.chat", {}, conversation, sidebar(list.data, chat?.newest))];
   }
 
+  /** Whether the drawing has taken away what had the focus. The list of approvals keeps it while a card is left. */
+  function hasLostFocus() {
+    const focused = document.activeElement;
+    return hadFocus && (focused === document.body || Boolean(focused?.matches(".approvals:not(:has(.approval))")));
+  }
+
+  /** Returns whether the draft has changed. */
+  function returnUnread() {
+    const chat = live.data;
+    if (!chat || chat.turns.at(-1)?.run.id !== chat.newest || chat.turns.some((turn) => turn.isLoading)) return false;
+    // Each reply counts once. By the next drawing, another tab may have sent what this one has returned.
+    if (chat === returnedFrom && !composer.draft.now.steered.length) return false;
+    returnedFrom = chat;
+    return composer.draft.returnUnread(chat);
+  }
+
   function drawn() {
-    const form = context.root.querySelector(".composer");
-    if (form && !hasFocused) form.querySelector("textarea")?.focus({ preventScroll: true });
-    hasFocused ||= Boolean(form);
+    const isFirst = !hasBegun && context.root.querySelector(".composer") !== null;
+    hasBegun ||= isFirst;
+    if (isFirst || hasLostFocus()) composer.focus();
     if (isAtEnd && live.data) scrollTo(0, document.documentElement.scrollHeight);
     const newest = live.data?.newest;
     // A reply that was asked for before this tab's last message does not have that turn yet.
     const isCurrent = live.data?.turns.some((turn) => turn.run.id === known());
-    if (newest && isCurrent && newest !== known()) history.replaceState(null, "", here({ turn: newest }));
-    // The list of chats leads to the newest turn, so that is what the draft is kept under.
-    if (newest && isCurrent) composer.rename(newest);
-    const isWhole = live.data?.turns.at(-1)?.run.id === newest && !live.data?.turns.some((turn) => turn.isLoading);
-    if (live.data && isCurrent && isWhole) composer.returnUnread(live.data);
+    if (newest && isCurrent && newest !== known()) history.replaceState(history.state, "", here({ turn: newest }));
+    const turns = live.data?.turns ?? [];
+    // The list of chats leads to the newest turn, so that is what the draft is kept under. Another process may have
+    // added turns since it was written.
+    const earlier = turns.map((turn) => turn.run.id).filter((turn) => turn !== newest);
+    const hasMoved = newest && isCurrent && composer.draft.moveTo(newest, earlier);
+    const hasReturned = isCurrent && returnUnread();
+    if (isFirst) composer.recover();
+    if (hasMoved || hasReturned) context.draw();
   }
   return { title: () => "Chat", view, drawn, moved: () => live.refresh() };
 }

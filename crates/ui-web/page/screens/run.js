@@ -6,7 +6,9 @@ import { cost, counted, duration, short, tokens, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { Approvals } from "../parts/approval.js";
 import { Action, badge, failure, runLink, undoneMark, warnings } from "../parts/basics.js";
+import { Finder } from "../parts/finder.js";
 import { markdown } from "../parts/markdown.js";
+import { Resumer } from "../parts/resume.js";
 import { stepPanel } from "../parts/step.js";
 import { RunTree } from "../parts/tree.js";
 import { RunChanges } from "./changes.js";
@@ -16,7 +18,7 @@ import { RunChanges } from "./changes.js";
 const LIVE_PAUSE = 120;
 
 /** @param {RunView} view */
-function facts({ run, folder, continues, taskUsage, contextLeft, compactions, isCompacting }) {
+function facts({ run, folder, continues, task, tree, contextLeft, compactions, isCompacting }) {
   const context = contextLeft !== null && [
     h("meter", { value: contextLeft / 100, low: 0.1, high: 0.25, optimum: 1, "aria-label": "Free context" }),
     ` ${contextLeft}% free`,
@@ -24,10 +26,11 @@ function facts({ run, folder, continues, taskUsage, contextLeft, compactions, is
   /** @type {[string, Child | Child[]][]} */
   const all = [
     ["Agent", run.agent],
-    ["Started", when(run.startedAt)],
-    ["Time", duration(run.duration)],
-    ["Tokens", tokens(run.usage)],
-    ["Cost", [cost(run.usage.cost_usd), taskUsage && ` (whole task ${cost(taskUsage.cost_usd)})`]],
+    ["Started", when(task.startedAt)],
+    ["Time", duration(task.runs > 1 ? tree.duration : run.duration)],
+    ["Tokens", tokens(task.usage)],
+    ["Cost", [cost(task.usage.cost_usd), task.runs > 1 && ` (this run ${cost(run.usage.cost_usd)})`]],
+    ["Runs", task.runs > 1 && task.runs],
     ["Context", context],
     ["Compactions", isCompacting ? "under way" : compactions > 0 && compactions],
     ["Continues", continues && runLink(continues)],
@@ -71,12 +74,10 @@ function tally([headings = [], ...rows]) {
  */
 export function runScreen(context, id) {
   const step = () => (/^\d+$/.test(param("step")) ? Number(param("step")) : null);
-  const tree = new RunTree(
-    context.root,
-    () => live.refresh(),
-    // Back should leave the step, not retrace each press of an arrow key.
-    (index, isByKey) => go(here({ step: index }), { replace: isByKey && step() !== null }),
-  );
+  // Back should leave the run, not retrace each step that was looked at.
+  const openStep = (/** @type {number} */ index) => go(here({ step: index }), { replace: true });
+  const tree = new RunTree(context.root, () => live.refresh(), openStep);
+  const finder = new Finder(context, id, openStep);
   /** @type {Live<RunView>} */
   const live = new Live(
     context,
@@ -87,6 +88,7 @@ export function runScreen(context, id) {
   const approvals = new Approvals(context, () => (live.data?.run.waitsFor.length ? live.data.run.id : null), show);
   const changes = new RunChanges(context, id, () => Boolean(live.data?.isRunning));
   const action = new Action(context.draw);
+  const resumer = new Resumer(action, show);
   let [message, lastStatus] = ["", ""];
 
   async function steer() {
@@ -120,8 +122,7 @@ export function runScreen(context, id) {
         view.run.status === "completed" &&
         h("a.button", { href: `/chat/${view.run.id}` }, "Continue in a chat"),
       view.isRunning && action.button("Stop", () => post(`/runs/${id}/stop`), { class: "danger" }),
-      view.canResume &&
-        action.button("Resume", async () => show((await post(`/runs/${id}/resume`)).run), { class: "primary" }),
+      view.resume && resumer.view(id, view.resume, { class: "primary" }),
     );
   }
 
@@ -194,6 +195,7 @@ export function runScreen(context, id) {
         ),
       ),
       tabs(view),
+      !["changes", "agents"].includes(param("tab")) && finder.view(view.failed, step()),
       body(view),
     ];
   }
@@ -205,8 +207,7 @@ export function runScreen(context, id) {
       approvals.inbox.refresh();
       lastStatus = live.data.run.status;
     }
-    // While the run is being read, rows still appear above the open one, so it is scrolled to only afterwards.
-    tree.drawn(live.data.tree, live.data.isLoading ? null : (live.data.step?.row.index ?? null));
+    tree.drawn(live.data.tree, live.data.step, live.data.isLoading);
   }
 
   function moved() {

@@ -75,12 +75,19 @@ export function runsScreen(context) {
   const live = new Live(context, () =>
     address("/runs", { search: param("search"), status: param("status"), agent: param("agent"), limit: limit() }),
   );
-  /** @type {Set<string>} */
+  /** @type {Live<{agents: string[]}>} */
+  const stored = new Live(
+    context,
+    () => "/agents",
+    () => 60_000,
+  );
+  /** Those of the stored runs, and of any that have begun since. @type {Set<string>} */
   const agents = new Set();
   const showMore = () => go(here({ limit: limit() * 2 }), { replace: true });
 
   function view() {
     const list = live.data;
+    for (const agent of stored.data?.agents ?? []) agents.add(agent);
     for (const run of list?.runs ?? []) agents.add(run.agent);
     const more = list?.canShowMore
       ? h("button", { type: "button", onclick: showMore }, "Show more")
@@ -93,7 +100,7 @@ export function runsScreen(context) {
         h(
           "div.row.filters",
           { role: "search" },
-          searchField("search", "Search prompts"),
+          searchField("search", "Search prompts and ids"),
           filterField("status", "Status", "Any status", STATUSES),
           filterField("agent", "Agent", "Any agent", [...agents].sort()),
         ),

@@ -9,7 +9,7 @@ use axum::{
     response::Response,
 };
 use llm_do_host::{
-    Answer, Approvals, Following, Launch, Placement, ProjectChoice, Resumption, RunSpec,
+    Answer, Approvals, Following, Launch, Overrides, Placement, ProjectChoice, Resumption, RunSpec,
     local_answerer,
     project::{
         Outcome, RuntimeEvent,
@@ -20,10 +20,11 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{Reply, Shared, on_thread};
+use super::{Reply, Shared, limit, on_thread};
 use crate::{
     Load,
     error::{ApiError, Result},
+    fold::Fold,
     site::{Site, lock},
 };
 
@@ -49,6 +50,7 @@ pub(super) async fn stop(State(site): Shared, Path(run): Path<String>) -> Reply 
 #[derive(Deserialize)]
 pub(super) struct Message {
     text: String,
+    receipt: Option<String>,
 }
 
 pub(super) async fn steer(
@@ -56,19 +58,35 @@ pub(super) async fn steer(
     Path(run): Path<String>,
     Json(message): Json<Message>,
 ) -> Reply {
-    let run = site.find(&run).await?;
-    if site.display.runs.steer(&run, message.text).await? {
-        Ok(Json(json!({ "run": run })))
-    } else {
-        Err(ApiError::refused(
+    let delivery =
+        async {
+            let run = site.find(&run).await?;
+            let is_taken = site.display.runs.steer(&run, message.text).await?;
+            is_taken.then_some(run).ok_or_else(|| ApiError::refused(
             "the model has not been sent this: it is blank, or the run can no longer take it",
         ))
-    }
+        };
+    Ok(Json(json!({ "run": site.receipts.deliver(message.receipt.as_deref(), delivery).await? })))
 }
 
-pub(super) async fn resume(State(site): Shared, Path(run): Path<String>) -> Reply {
+#[derive(Deserialize)]
+pub(super) struct Resume {
+    /// A new value for the limit at which the run has stopped.
+    limit: Option<f64>,
+}
+
+pub(super) async fn resume(
+    State(site): Shared,
+    Path(run): Path<String>,
+    Json(resume): Json<Resume>,
+) -> Reply {
     let run = site.find(&run).await?;
-    Ok(Json(json!({ "run": go_on(&site, &run, Vec::new()).await? })))
+    let raise = |fold: &Fold| match fold.limit.as_ref().zip(resume.limit) {
+        Some((reached, value)) => limit::raised(reached, &fold.info, value),
+        None => Ok(Overrides::default()),
+    };
+    let overrides = site.with_whole_fold(&run, raise).await??;
+    Ok(Json(json!({ "run": go_on(&site, &run, Vec::new(), overrides).await? })))
 }
 
 /// Resumes the task of `run`. Returns the run to show: the new one once that is in the log, or
@@ -77,10 +95,12 @@ pub(super) async fn go_on(
     site: &Arc<Site>,
     run: &RunId,
     answers: Vec<(StepId, Answer)>,
+    overrides: Overrides,
 ) -> Result<RunId> {
     let load = site.loader()?;
     let mut spec = RunSpec::default().with_approvals(Approvals::Wait);
     spec.answers = answers;
+    spec.overrides = overrides;
     spec.answered_by = local_answerer(AnswerChannel::Web);
     let resumption = Resumption { insists: true, ..Resumption::default() };
     // The page reads every run from the log, so it need not follow one on the fleet.

@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
 use llm_do_host::{
     Answered, HostError, Overrides, TaskState, kept_rules_for, local_answerer,
@@ -17,7 +17,7 @@ use llm_do_ui_state::clean::reveal;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Reply, Shared, actions::go_on, changes::diff, line, on_thread};
+use super::{Query, Reply, Shared, actions::go_on, changes::diff, line, on_thread};
 use crate::{
     error::{ApiError, Result},
     site::Site,
@@ -160,7 +160,7 @@ pub(super) async fn answer(
             results.into_iter().collect::<std::result::Result<(), _>>().map(|()| run)?
         }
         Ok(Answered::Queued) => run,
-        Ok(Answered::Stopped(answers)) => go_on(&site, &run, answers).await?,
+        Ok(Answered::Stopped(answers)) => go_on(&site, &run, answers, Overrides::default()).await?,
         // The page shows this beside the question.
         Err(HostError::UnfitValues { fault, .. }) => return Err(ApiError::refused(fault)),
         Err(error) => return Err(error.into()),

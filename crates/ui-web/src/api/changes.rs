@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
 use llm_do_host::{
     RunChanges,
@@ -16,7 +16,7 @@ use llm_do_ui_state::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, Shared, on_thread};
+use super::{Query, Reply, Shared, on_thread};
 use crate::error::{ApiError, Result};
 
 const PAGE_FILES: usize = 20;
@@ -99,4 +99,32 @@ pub(super) async fn restore(
     let direction = if redo { Direction::Redo } else { Direction::Undo };
     let (_, lines) = changes.restore(direction, Extent::Safe).await.map_err(ApiError::refused)?;
     Ok(Json(json!({ "report": clean(&lines.join("\n")) })))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Skipped {
+    /// The turns that the page has undone, with commas between them. An undo that could restore no
+    /// file leaves no mark on its run.
+    #[serde(default)]
+    skip: String,
+}
+
+/// The turn of a chat that `/undo` and `/diff` work on: the newest whose changes stand.
+pub(super) async fn newest_changed_turn(
+    State(site): Shared,
+    Path(run): Path<String>,
+    Query(Skipped { skip }): Query<Skipped>,
+) -> Reply {
+    let runs = &site.display.runs;
+    for turn in runs.lineage(&site.newest_turn(&run).await?).await?.into_iter().rev() {
+        // A turn that has been removed has no record.
+        let stands = runs.log().info(&turn).await.is_ok_and(|turn| !turn.decisions.is_undone);
+        if stands
+            && !skip.split(',').any(|skipped| skipped == turn.as_str())
+            && !RunChanges::of(runs, &turn).await.map_err(ApiError::failed)?.is_empty()
+        {
+            return Ok(Json(json!({ "run": turn })));
+        }
+    }
+    Ok(Json(json!({ "run": null })))
 }

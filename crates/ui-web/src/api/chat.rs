@@ -1,11 +1,14 @@
 //! Chats with the project's agents. Each turn is a stored run, and a chat is known by any of its turns, so all
 //! that the page shows comes from the log.
 
-use std::{collections::VecDeque, sync::Mutex};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use llm_do_host::{
@@ -22,7 +25,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::{Reply, Shared, line, list::summary, run, unread::Unread};
+use super::{Query, Reply, Shared, line, list::summary, run, unread::Unread};
 use crate::{
     error::{ApiError, Result},
     fold::Fold,
@@ -90,7 +93,7 @@ impl Site {
     }
 
     /// Any process may have added turns since the one called `name`.
-    async fn newest_turn(&self, name: &str) -> Result<RunId> {
+    pub(super) async fn newest_turn(&self, name: &str) -> Result<RunId> {
         Ok(self.display.runs.newest_turn(&self.find(name).await?).await?.header.run_id)
     }
 }
@@ -165,7 +168,7 @@ pub(super) async fn chat(
             "newest": newest,
             "agent": fold.info.header.agent,
             "isRunning": fold.is_running(),
-            "canResume": site.display.load.is_some() && run::can_resume(fold),
+            "resume": run::resume(&site, fold),
             "canChat": site.is_of_project(&fold.info.header),
             "turns": turns,
             "unread": unread,
@@ -183,12 +186,13 @@ fn turn(fold: &Fold) -> Value {
             depth == 1
                 && (!spans[index].reasoning.is_empty()
                     || !spans[index].draft.is_empty()
-                    || !spans[index].details.is_empty())
+                    || spans[index].texts("Text").next().is_some())
         }
         Kind::Run | Kind::Approval => false,
         _ => true,
     };
-    let shown: Vec<_> = fold.timeline.rows(|_| true).filter(is_shown).collect();
+    let shown: Vec<_> =
+        fold.timeline.rows(|index| index >= fold.first_own()).filter(is_shown).collect();
     let hidden = shown.len().saturating_sub(MAX_TURN_ITEMS);
     let item = |(position, &(index, depth)): (usize, &(usize, usize))| {
         let span = &spans[index];
@@ -204,13 +208,13 @@ fn turn(fold: &Fold) -> Value {
     };
     json!({
         "run": summary(&fold.info),
-        "input": spans.first().and_then(|run| run.texts("Input").next()),
-        "files": spans.first().map(|span| run::files(fold, span)).unwrap_or_default(),
+        "input": fold.own_spans().first().and_then(|run| run.texts("Input").next()),
+        "files": run::files(fold, fold.first_own()),
         "hidden": hidden,
-        "isSteered": spans.iter().any(|span| span.kind == Kind::Message),
+        "isSteered": fold.own_spans().iter().any(|span| span.kind == Kind::Message),
         "items": shown.iter().enumerate().skip(hidden).map(item).collect::<Vec<_>>(),
         "answer": fold.answer,
-        "error": fold.failure().map(clean),
+        "error": run::failure(fold),
         "warnings": run::warnings(fold),
         "isLoading": fold.is_loading,
     })
@@ -223,6 +227,7 @@ pub(super) struct Message {
     follows: Option<String>,
     input: serde_json::Map<String, Value>,
     files: Vec<File>,
+    receipt: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -262,6 +267,12 @@ fn spec_of(message: Message, host: &Host, overrides: &Overrides) -> Result<RunSp
 }
 
 pub(super) async fn send(State(site): Shared, Json(mut message): Json<Message>) -> Reply {
+    let receipt = message.receipt.take();
+    let run = site.receipts.deliver(receipt.as_deref(), begin_turn(&site, message)).await?;
+    Ok(Json(json!({ "run": run })))
+}
+
+async fn begin_turn(site: &Arc<Site>, mut message: Message) -> Result<RunId> {
     let (host, overrides) = site.project()?;
     let earlier = match message.follows.take() {
         Some(name) => Some(site.newest_turn(&name).await?),
@@ -270,7 +281,7 @@ pub(super) async fn send(State(site): Shared, Json(mut message): Json<Message>) 
     let spec = spec_of(message, host, overrides)?;
     let host = host.clone().with_kept_rules().marking(|marks| marks.is_web_chat = true);
     let mut conversation = match &earlier {
-        Some(run) if site.with_fold(run, Fold::is_running).await? => {
+        Some(run) if site.with_whole_fold(run, Fold::is_running).await? => {
             return Err(ApiError::refused(
                 "another turn has just begun; send this again, to steer it or to follow it",
             ));
@@ -302,5 +313,5 @@ pub(super) async fn send(State(site): Shared, Json(mut message): Json<Message>) 
     let run = has_started.await.map_err(ApiError::failed)??;
     // The page is about to ask for it, so it has to be in the log.
     host.watch(&run, 0).await?;
-    Ok(Json(json!({ "run": run })))
+    Ok(run)
 }

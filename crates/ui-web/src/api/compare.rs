@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use axum::{
-    Json,
-    extract::{Query, State},
-};
+use axum::{Json, extract::State};
 use llm_do_eval::{CaseReport, Report, compare_reports};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Reply, Shared,
+    Query, Reply, Shared,
     jobs::{PAGE_ROWS, outcome},
     line, on_thread,
 };

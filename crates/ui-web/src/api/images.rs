@@ -41,7 +41,14 @@ pub(super) async fn image(
     Path((run, mut number)): Path<(String, usize)>,
 ) -> Result<impl IntoResponse> {
     // Require the whole id, since this route needs only the cookie and not the token.
-    let run = site.find(&run).await.ok().filter(|whole| whole.as_str() == run);
+    let mut run =
+        site.display.runs.log().find(&run).await.ok().filter(|whole| whole.as_str() == run);
+    if let Some((only, wanted)) = site.display.only.as_ref().zip(run.as_ref())
+        && only != wanted
+        && !site.with_fold(only, |fold| fold.earlier.contains(wanted)).await?
+    {
+        run = None;
+    }
     let missing = || ApiError::not_found("there is no such image");
     let mut reader =
         site.display.runs.log().read(&run.ok_or_else(missing)?, Detail::Resume).await?;

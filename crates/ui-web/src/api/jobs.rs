@@ -8,7 +8,7 @@ use std::{
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
 use llm_do_batch::{Item, LEDGER, LedgerWatch, RowResult};
 use llm_do_eval::{EvalStore, LedgerHeader, Report, Status, Trial, read_report};
@@ -16,7 +16,7 @@ use llm_do_host::project::events::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Reply, Shared, line, on_thread};
+use super::{Query, Reply, Shared, line, on_thread};
 use crate::{
     error::{ApiError, Result},
     site::Site,
@@ -101,8 +101,14 @@ fn unix_ms(time: SystemTime) -> u64 {
 impl Watched {
     /// `stem` is a batch's folder, or an eval's file without its ending.
     fn refresh(&mut self, kind: Kind, stem: &FilePath) -> Result<()> {
-        let missing =
-            |error| ApiError::not_found(format!("cannot read {}: {error}", stem.display()));
+        let missing = |error: std::io::Error| {
+            if error.kind() != std::io::ErrorKind::NotFound {
+                return ApiError::failed(format!("cannot read {}: {error}", stem.display()));
+            }
+            let noun = if kind == Kind::Batches { "batch" } else { "eval" };
+            let id = stem.file_name().unwrap_or_default().display();
+            ApiError::not_found(format!("there is no {noun} `{id}`; it may have been removed"))
+        };
         if kind == Kind::Batches {
             return self
                 .ledger

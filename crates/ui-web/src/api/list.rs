@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
-use axum::{
-    Json,
-    extract::{Query, State},
-};
+use axum::{Json, extract::State};
 use llm_do_host::project::journal::{Filter, Listing, RunInfo, Status, Successor};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, Shared, line};
-use crate::{error::Result, fold::elapsed_ms, site::Site};
+use super::{Query, Reply, Shared, line};
+use crate::{
+    error::{ApiError, Result},
+    fold::elapsed_ms,
+    site::Site,
+};
 
 /// More runs that wait than this are not counted.
 pub(super) const MAX_WAITING: usize = 100;
@@ -70,11 +71,11 @@ pub(super) async fn overview(State(site): Shared) -> Reply {
 pub(super) struct Wanted {
     search: Option<String>,
     agent: Option<String>,
-    status: Option<WantedStatus>,
+    status: Option<String>,
     limit: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum WantedStatus {
     Waiting,
@@ -82,14 +83,36 @@ enum WantedStatus {
     Stored(Status),
 }
 
+impl WantedStatus {
+    fn named(name: &str) -> Result<Self> {
+        Self::deserialize(json!(name)).map_err(|_| {
+            ApiError::invalid(format!(
+                "no run has the status `{}`; choose one from the list, such as `error` for the runs that have failed",
+                line(name)
+            ))
+        })
+    }
+}
+
+/// The entry agents of all stored runs, for the list's filter.
+pub(super) async fn agents(State(site): Shared) -> Reply {
+    let names = match site.display.only {
+        Some(_) => Vec::new(),
+        None => site.display.runs.log().agents().await?,
+    };
+    Ok(Json(json!({ "agents": names })))
+}
+
 pub(super) async fn runs(State(site): Shared, Query(wanted): Query<Wanted>) -> Reply {
+    let status = wanted.status.as_deref().map(WantedStatus::named).transpose()?;
     let (mut filter, limit) = (Filter::default(), wanted.limit.unwrap_or(50).clamp(1, MAX_LISTED));
-    (filter.search, filter.agent, filter.limit) = (wanted.search, wanted.agent, Some(limit));
-    if let Some(WantedStatus::Stored(status)) = wanted.status {
+    (filter.agent, filter.limit) = (wanted.agent, Some(limit));
+    filter.words = wanted.search.unwrap_or_default().split_whitespace().map(String::from).collect();
+    if let Some(WantedStatus::Stored(status)) = status {
         filter.status = Some(status);
     }
     let mut runs = site.waiting(filter.clone()).await?;
-    let mut rest = match wanted.status {
+    let mut rest = match status {
         Some(WantedStatus::Waiting) => Listing::default(),
         _ => site.list(&filter).await?,
     };
@@ -107,7 +130,7 @@ pub(super) async fn runs(State(site): Shared, Query(wanted): Query<Wanted>) -> R
             runs.push(run);
         }
     }
-    if let Some(WantedStatus::Stored(status @ (Status::Error | Status::Paused))) = wanted.status {
+    if let Some(WantedStatus::Stored(status @ (Status::Error | Status::Paused))) = status {
         runs.retain(|run| run.shown_status() == status.to_string());
     }
     Ok(Json(json!({

@@ -6,9 +6,13 @@ mod approvals;
 mod changes;
 pub(crate) mod chat;
 mod compare;
+mod find;
 mod images;
 pub(crate) mod jobs;
+mod limit;
 mod list;
+mod query;
+pub(crate) mod receipts;
 mod run;
 mod unread;
 
@@ -23,6 +27,7 @@ use axum::{
 use llm_do_ui_state::preview::one_line;
 use serde_json::Value;
 
+use self::query::Query;
 use crate::{
     assets,
     error::{ApiError, Result},
@@ -44,15 +49,19 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .route("/api/runs/{run}/resume", post(actions::resume))
         .route("/api/runs/{run}/restore", post(changes::restore))
         .route("/api/chats/turns", post(chat::send))
+        .route("/api/receipts/{receipt}", post(receipts::settle))
         .route_layer(middleware::from_fn_with_state(site.clone(), actions::only_the_owner));
     Router::new()
         .route("/api/overview", get(list::overview))
         .route("/api/runs", get(list::runs))
         .route("/api/runs/{run}", get(run::run))
+        .route("/api/agents", get(list::agents))
+        .route("/api/runs/{run}/find", get(find::find))
         .route("/api/runs/{run}/changes", get(changes::changes))
         .route("/api/approvals", get(approvals::inbox))
         .route("/api/chats", get(chat::chats))
         .route("/api/chats/{run}", get(chat::chat))
+        .route("/api/chats/{run}/changed", get(changes::newest_changed_turn))
         .route("/api/jobs/{kind}", get(jobs::list))
         .route("/api/jobs/{kind}/{id}", get(jobs::table))
         .route("/api/compare", get(compare::compare))

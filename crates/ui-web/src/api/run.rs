@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, State},
 };
 use llm_do_ui_state::{
     clean,
@@ -13,8 +13,8 @@ use llm_do_ui_state::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, Shared, line, list::summary};
-use crate::{fold::Fold, markdown};
+use super::{Query, Reply, Shared, find::has_failed, limit, line, list::summary};
+use crate::{fold::Fold, markdown, site::Site};
 
 const MAX_ROWS: usize = 500;
 const MAX_WARNINGS: usize = 10;
@@ -45,10 +45,10 @@ pub(super) async fn run(
             "run": summary(info),
             "folder": line(&info.header.origin.folder),
             "continues": info.header.resumed_from.as_ref().filter(|_| site.display.only.is_none()),
-            "taskUsage": (info.task_usage != info.usage).then_some(info.task_usage),
+            "task": { "runs": fold.earlier.len() + 1, "startedAt": fold.task_started_at_ms, "usage": info.task_usage },
             "isRunning": fold.is_running(),
             "isLoading": fold.is_loading,
-            "canResume": site.display.load.is_some() && can_resume(fold),
+            "resume": resume(&site, fold),
             "canChat": site.is_of_project(&info.header),
             "statusLine": (fold.is_running() && !fold.is_loading).then(|| fold.state.status_line()),
             "contextLeft": fold.state.context_left_percent(),
@@ -56,7 +56,8 @@ pub(super) async fn run(
             "compactions": spans.iter().filter(|span| span.kind == Kind::Compaction && span.ending == Ending::Fine).count(),
             "background": background.map(|job| [line(&job.command), line(&job.last_line)]).collect::<Vec<_>>(),
             "warnings": warnings(fold),
-            "error": fold.failure().map(clean),
+            "error": failure(fold),
+            "failed": spans.iter().filter(|span| has_failed(span)).count(),
             "answer": fold.answer.clone().or_else(|| draft(fold)),
             "tally": fold.timeline.tally().rows(),
             "tree": tree(fold, &wanted),
@@ -66,14 +67,32 @@ pub(super) async fn run(
     Ok(Json(reply.await?))
 }
 
-pub(super) fn can_resume(fold: &Fold) -> bool {
-    fold.info.can_be_resumed() && fold.info.waiting.is_empty()
+/// How the page can resume the run, if it can.
+pub(super) fn resume(site: &Site, fold: &Fold) -> Option<Value> {
+    let (run, reached) = (&fold.info, fold.limit.as_ref());
+    let can_resume = site.display.load.is_some()
+        && !fold.is_loading
+        && run.can_be_resumed()
+        && run.waiting.is_empty()
+        && !reached.is_some_and(|reached| limit::is_of_a_group(reached, run));
+    can_resume.then(|| json!({ "limit": reached.map(|reached| limit::field(reached, run)) }))
+}
+
+/// Why the run has failed. A limit is raised on the page, so its message names no flag.
+pub(super) fn failure(fold: &Fold) -> Option<String> {
+    let message = match fold.limit.as_ref().filter(|_| fold.damage.is_none()) {
+        Some(reached) if limit::is_of_a_group(reached, &fold.info) => {
+            format!("{reached}; its batch or eval has this budget, so raise it in that command")
+        }
+        Some(reached) => reached.to_string(),
+        None => fold.failure()?.to_owned(),
+    };
+    Some(clean(&message))
 }
 
 pub(super) fn warnings(fold: &Fold) -> Vec<&str> {
     let mut seen = HashSet::new();
-    fold.timeline
-        .spans()
+    fold.own_spans()
         .iter()
         .flat_map(|span| span.texts("Warning"))
         .filter(|text| seen.insert(*text))
@@ -84,7 +103,8 @@ pub(super) fn warnings(fold: &Fold) -> Vec<&str> {
 /// What the entry agent is writing, which may turn out to be the answer.
 fn draft(fold: &Fold) -> Option<Value> {
     let spans = fold.timeline.spans();
-    let mut replies = spans
+    let mut replies = fold
+        .own_spans()
         .first()?
         .children
         .iter()
@@ -152,12 +172,18 @@ fn tree(fold: &Fold, wanted: &Wanted) -> Value {
     json!({ "from": wanted.from, "rows": rows, "total": total, "selected": selected, "duration": fold.now_ms() })
 }
 
-pub(super) fn files(fold: &Fold, span: &Span) -> Vec<Value> {
+pub(super) fn files(fold: &Fold, index: usize) -> Vec<Value> {
     let describe = |(number, file): &(usize, llm_do_ui_adapter::FileInfo)| {
-        let address = format!("/images/{}/{number}", fold.info.header.run_id);
+        let address = format!("/images/{}/{number}", fold.timeline.run_of(index));
         json!({ "name": line(&file.name), "image": super::images::is_shown(&file.media_type).then_some(address) })
     };
-    span.files.iter().map(describe).collect()
+    fold.timeline
+        .spans()
+        .get(index)
+        .into_iter()
+        .flat_map(|span| &span.files)
+        .map(describe)
+        .collect()
 }
 
 fn step(fold: &Fold, index: usize) -> Option<Value> {
@@ -170,7 +196,11 @@ fn step(fold: &Fold, index: usize) -> Option<Value> {
     details.extend(streamed("Text so far", &span.draft));
     details.extend(streamed("Output", &span.output));
     let details: Vec<_> = details.into_iter().map(|(heading, text)| json!({ "heading": heading, "fields": fields(heading, &text), "text": text })).collect();
-    Some(json!({ "row": row(fold, index, 0), "details": details, "files": files(fold, span) }))
+    let ancestors: Vec<_> =
+        std::iter::successors(span.parent, |&at| fold.timeline.spans()[at].parent).collect();
+    Some(
+        json!({ "row": row(fold, index, 0), "ancestors": ancestors, "details": details, "files": files(fold, index) }),
+    )
 }
 
 /// An object's fields one by one, so that a file or a command's output in it reads as text, not as escaped JSON.

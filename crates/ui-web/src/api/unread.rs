@@ -27,7 +27,7 @@ impl Unread {
         } else if fold.has_delivered {
             self.0.retain(|message| message.is_dropped);
         }
-        for &index in fold.timeline.unread_messages() {
+        for &index in fold.timeline.unread_messages().iter().filter(|&&at| at >= fold.first_own()) {
             self.0.push(Message {
                 id: format!("{} {index}", fold.info.header.run_id),
                 text: fold.timeline.spans()[index].texts("Text").collect(),
