@@ -213,7 +213,7 @@ test("a Pydantic class has lists and text fields, with each error at its field",
   await page.getByLabel("Tags").fill("[1]");
   await page.getByLabel("Code").fill("lower");
   await press(page, "Send");
-  await sees(fault("Tags"), "string");
+  await sees(fault("Tags"), 'item 1: value is not of type "string"');
   await sees(fault("Code"), "does not match");
   assert.equal(await page.getByRole("alert").count(), 2);
   await inspect(page, "chat-form-faults");

@@ -55,6 +55,9 @@ test(
       "runs",
       `runs/${id}`,
       `runs/${id}/changes`,
+      `runs/${id}/find`,
+      "agents",
+      `chats/${id}/changed`,
       "approvals",
       "chats",
       `chats/${id}`,
@@ -64,6 +67,7 @@ test(
     const changes = [
       ...["answer", "stop", "steer", "resume", "restore"].map((verb) => `runs/${id}/${verb}`),
       "chats/turns",
+      "receipts/abc",
     ];
     const routes = [
       ...reads.map((path) => [`/api/${path}?token=${token}`]),

@@ -43,7 +43,7 @@ test("a batch shows its progress, and a table that sorts, filters and leads to r
   await shows(page, 3, [HOSTILE_SHOWN, "fail", "ticket 0"]);
   await follow(page, "Input");
   await shows(page, 3, ["write", "ticket 99"]);
-  await page.getByLabel("Search rows").fill("SORTED <IMG");
+  await page.getByLabel("Search rows").fill("<IMG  SORTED");
   await shows(page, 4, [`Sorted ${HOSTILE_SHOWN}`]);
   await inspect(page, "batch");
   await page.getByLabel("Search rows").fill("");

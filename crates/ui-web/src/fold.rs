@@ -182,7 +182,7 @@ impl Fold {
     /// How long the task has taken by now, or took, without the time between its runs.
     pub(crate) fn now_ms(&self) -> u64 {
         let before_ms = self.own_spans().first().map_or(0, |run| run.start_ms);
-        (before_ms + elapsed_ms(&self.info)).max(self.timeline.now_ms())
+        before_ms.saturating_add(elapsed_ms(&self.info)).max(self.timeline.now_ms())
     }
 }
 

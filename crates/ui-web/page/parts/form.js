@@ -14,6 +14,14 @@ function textOf(values, { name, given }) {
   return Object.hasOwn(values, name) ? String(values[name]) : given;
 }
 
+/** @param {string} path Within a field's value, as in `0/name`. */
+function partName(path) {
+  return path
+    .split("/")
+    .map((step) => (/^\d+$/.test(step) ? `item ${Number(step) + 1}` : step))
+    .join(", ");
+}
+
 /**
  * Sorts the faults in an error by their fields. Both llm-do and `formValue` write them as "`path`: what; …".
  * @param {Schema} schema
@@ -27,7 +35,7 @@ function sortFaults(schema, error) {
   for (const fault of error?.split(/; (?=[`"])/) ?? []) {
     const [, name = "", inner, what] = /^`([^`/]*)(?:\/([^`]*))?`: (.*)$/s.exec(fault) ?? [];
     if (what && names.includes(name))
-      byField.set(name, [...(byField.get(name) ?? []), inner ? `${inner}: ${what}` : what]);
+      byField.set(name, [...(byField.get(name) ?? []), inner ? `${partName(inner)}: ${what}` : what]);
     else others.push(fault);
   }
   return { byField, rest: others.join("; ") || null };

@@ -214,10 +214,11 @@ impl Watched {
                 wanted.status.is_empty() || self.status_of(item) == wanted.status
             })
             .filter(|(number, _, row)| {
-                search.is_empty()
-                    || [&self.name_of(*number, row), &row.result]
+                search.split_whitespace().all(|word| {
+                    [&self.name_of(*number, row), &row.result]
                         .iter()
-                        .any(|text| text.to_lowercase().contains(&search))
+                        .any(|text| text.to_lowercase().contains(word))
+                })
             })
             .collect();
         match wanted.sort.trim_start_matches('-') {
