@@ -59,6 +59,7 @@ const STEP: StepId = StepId::new(1);
 fn started(id: &str, input: Value) -> RuntimeEvent {
     let attachments = vec![Attachment::text("notes", "Buy milk")];
     let kind = EventKind::RunStarted {
+        rerun: None,
         agent: id[..1].into(),
         input,
         attachments,
@@ -180,7 +181,10 @@ async fn a_run_that_is_dropped_is_interrupted_with_its_usage(log: &dyn RunLog) {
     let (mut writer, usage) = (begin(log, "a1").await, Usage::new(3, 4).with_cost_usd(0.5));
     writer.append(&of_agent("a1", AgentEvent::TaskResumed { earlier_usage: usage })).unwrap();
     writer
-        .append(&of_agent("a1", AgentEvent::Spent { model: "m".into(), usage, duration_ms: 1 }))
+        .append(&of_agent(
+            "a1",
+            AgentEvent::Spent { model: "m".into(), usage, duration_ms: 1, details: None },
+        ))
         .unwrap();
     writer.flush().await.unwrap();
     assert_eq!(listed(log, |filter| filter.status = Some(Status::Running)).await, "a1");
@@ -242,12 +246,18 @@ async fn a_removed_run_stays_hidden_for_as_long_as_it_is_needed(log: &dyn RunLog
 
 async fn removing_a_resume_gives_the_earlier_run_back_only_if_it_came_to_nothing(log: &dyn RunLog) {
     let executing = |read_only| AgentEvent::ToolExecuting {
+        stays_in_folder: false,
         step_id: STEP,
         tool: "shell".into(),
         kind: ToolKind::Function,
         read_only,
     };
-    let spent = AgentEvent::Spent { model: "m".into(), usage: Usage::new(1, 1), duration_ms: 1 };
+    let spent = AgentEvent::Spent {
+        model: "m".into(),
+        usage: Usage::new(1, 1),
+        duration_ms: 1,
+        details: None,
+    };
     let denied = AgentEvent::DecisionGiven {
         earlier_step_id: STEP,
         approved: false,

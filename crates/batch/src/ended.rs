@@ -70,7 +70,10 @@ impl Ended {
     pub fn error(&self) -> Option<String> {
         Some(match &self.outcome {
             Outcome::Completed(_) => return None,
-            Outcome::Failed(error @ RunError::NeedsApproval { hook_reason: Some(_), .. }) => {
+            Outcome::Failed(
+                error @ (RunError::NeedsApproval { hook_reason: Some(_), .. }
+                | RunError::NeedsApproval { rerun_reason: Some(_), .. }),
+            ) => {
                 let advice = if self.is_waiting {
                     format!("answer it with `llm-do runs approve {}`", self.run_id)
                 } else {

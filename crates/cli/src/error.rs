@@ -1,6 +1,8 @@
 //! Why a command cannot begin its work.
 
-use llm_do_host::HostError;
+use std::path::PathBuf;
+
+use llm_do_host::{ChangesError, HostError};
 use llm_do_project::LoadError;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +23,16 @@ pub(crate) enum CommandError {
     Host(#[from] HostError),
     #[error(transparent)]
     Project(#[from] LoadError),
+    #[error(transparent)]
+    Changes(#[from] ChangesError),
+    #[error("--result cannot read {}: {source}; to begin a text with @, write @@", path.display())]
+    ResultFile { path: PathBuf, source: std::io::Error },
+    #[error("--result takes text, and {} is not text", .0.display())]
+    ResultIsNotText(PathBuf),
+    #[error(
+        "a rerun has the earlier task's input; to attach another file, give the prompt again too"
+    )]
+    AttachmentWithoutPrompt,
     #[error("there is no project at `{0}`; to begin a chat with a prompt, pass `--chat -p PROMPT`")]
     PromptAsProject(String),
     #[error(

@@ -8,6 +8,7 @@ mod browser;
 mod chat;
 mod chat_command;
 mod commands;
+mod confirm;
 mod detached;
 mod display;
 mod error;
@@ -24,6 +25,7 @@ mod mcp;
 mod models;
 mod output;
 mod project;
+mod rerun;
 mod run;
 mod runs;
 mod serve;
@@ -68,6 +70,7 @@ fn execute(command: Command) -> Exit {
             }
         }
         Command::Resume { args, flags } => run_or_chat(Start::Resume(args, Box::default()), *flags),
+        Command::Rerun { args, flags } => run_or_chat(Start::Rerun(args), *flags),
         Command::Batch(args) => batch::batch(&args),
         Command::Eval(args) => eval::eval(&args),
         Command::Runs { command } => runs::runs(command),
@@ -91,6 +94,8 @@ fn run_or_chat(start: Start, flags: RunFlags) -> Exit {
     signals::with_signals(async |cancel, interrupts| {
         if flags.input.chat {
             chat::chat(start, flags, cancel, interrupts).await
+        } else if matches!(&start, Start::Rerun(args) if args.dry_run) {
+            run::dry_run(start, &flags, cancel).await
         } else {
             run::run(start, &flags, cancel).await
         }

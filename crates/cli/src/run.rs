@@ -1,4 +1,4 @@
-//! One task: `llm-do run`, `llm-do resume`, and the resume that follows an answer.
+//! One task: `llm-do run`, `resume` and `rerun`, and the resume that follows an answer.
 
 use llm_do_host::{Host, Launch};
 use llm_do_project::{
@@ -16,6 +16,7 @@ use crate::{
     exit::Exit,
     input,
     output::{fail, print, tell},
+    rerun,
     start::{self, Start},
     steering::Steering,
     ui::RunPage,
@@ -26,7 +27,12 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
     let begin = async {
         let approver = CommandApprover::new(flags, display.on_terminal(), &cancel)
             .map_err(RunError::Internal)?;
+        let files = if let Start::Rerun(args) = &start { Some(args.files()) } else { None };
         let (host, mut launch) = prepare(start, flags, &approver).await?;
+        if let Some(files) = files {
+            let prepared = rerun::prepare_files(&host, &mut launch.spec, files, flags).await;
+            prepared.map_err(|error| RunError::InvalidInput(error.to_string()))?;
+        }
         launch.spec.cancel = Some(cancel.clone());
         let mut reader = display.next_reader(cancel.clone()).await;
         let mut steering = None;
@@ -92,6 +98,22 @@ pub(crate) async fn run(start: Start, flags: &RunFlags, cancel: CancelHandle) ->
             fail(Exit::Failed, message)
         }
         outcome => outcome.into(),
+    }
+}
+
+/// `llm-do rerun --dry-run`.
+pub(crate) async fn dry_run(start: Start, flags: &RunFlags, cancel: CancelHandle) -> Exit {
+    let work = async {
+        let approver = CommandApprover::new(flags, None, &cancel).map_err(RunError::Internal)?;
+        let (host, launch) = prepare(start, flags, &approver).await?;
+        let reported = rerun::dry_run(&host, launch.spec, flags).await;
+        reported.map_err(|error| RunError::InvalidInput(error.to_string()))
+    };
+    tokio::select! {
+        done = work => done.unwrap_or_else(|error: RunError| {
+            fail((&Outcome::Failed(error.clone())).into(), &error.to_string())
+        }),
+        reason = cancel.cancelled() => reason.into(),
     }
 }
 

@@ -7,7 +7,7 @@ use llm_do_project::{LoadError, runtime::Approver};
 
 use crate::{
     approvers::CommandApprover,
-    args::{InputArgs, ResumeArgs, RunFlags},
+    args::{InputArgs, RerunArgs, ResumeArgs, RunFlags},
     error::CommandError,
     log, telemetry,
 };
@@ -19,6 +19,8 @@ pub(crate) enum Start {
     Coder,
     /// The task of the stored run that these name. The spec may have answers for its calls.
     Resume(ResumeArgs, Box<RunSpec>),
+    /// A new task with the input of a stored one.
+    Rerun(Box<RerunArgs>),
 }
 
 impl Start {
@@ -48,9 +50,9 @@ impl Start {
         }
     }
 
-    /// Whether it goes on with a stored task.
+    /// Whether a stored task gives it its input.
     pub(crate) fn is_stored(&self) -> bool {
-        matches!(self, Self::Resume(..))
+        matches!(self, Self::Resume(..) | Self::Rerun(_))
     }
 
     pub(crate) async fn launch(
@@ -74,6 +76,20 @@ impl Start {
                 };
                 let run = runs.find(&args.run).await?;
                 Launch::after(&runs, &run, resumption, choice, spec, placement).await?
+            }
+            Self::Rerun(args) => {
+                let input = &flags.input;
+                if !input.attach.is_empty() && input.prompt.is_none() && input.input_json.is_none()
+                {
+                    return Err(CommandError::AttachmentWithoutPrompt);
+                }
+                let runs = log::open().await?;
+                let mut spec = with_flags(RunSpec::default(), flags);
+                spec.reset_overrides = args.reset_flags;
+                let rerun = args.to_rerun(&runs.find(&args.run).await?)?;
+                let placement = if args.dry_run { Placement::Here } else { placement };
+                let moved_to = args.project.as_deref();
+                Launch::rerunning(&runs, rerun, moved_to, choice, spec, placement).await?
             }
             new => {
                 let runs = log::open_for_runs(flags.no_journal, flags.fleet.fleet).await?;

@@ -95,6 +95,10 @@ async fn attach_files(root: &Path, spec: &mut RunSpec) -> Result<(), HostError> 
     let files = FileAttachments::new(root);
     let paths = spec.input["attachments"].as_array().into_iter().flatten();
     for path in paths.filter_map(|path| path.as_str()) {
+        // A rerun has the file from its earlier task, if it is not here.
+        if spec.attachments.iter().any(|file| file.name == path) {
+            continue;
+        }
         let file = files.load(path, InputSource::Caller, &settings).await;
         spec.attachments.push(file.map_err(|error| HostError::BadInput(error.to_string()))?);
     }

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use llm_do_project::{
     events::{RunId, StepId},
     journal::{JournalError, Status},
+    providers::WireError,
+    runtime::StepNameError,
 };
 
 const LIST_HINT: &str = "`llm-do runs list` shows the stored runs";
@@ -68,10 +70,27 @@ pub enum HostError {
     )]
     Cancelled(RunId),
     #[error(
-        "a batch has started the row of the run {} anew, so resuming it could do the row's work twice",
+        "a rerun or a batch has started the task of the run {} anew, so resuming it could do its work twice",
         short(.0)
     )]
     Replaced(RunId),
+    #[error("the run {} has no input to answer again", short(.0))]
+    NothingToRerun(RunId),
+    #[error(
+        "an earlier release stored the run {} without its requests, so no reply can be reused; pass --fresh to ask the models anew, which repeats none of its effects outside the folder",
+        short(.0)
+    )]
+    RequestsNotRecorded(RunId),
+    #[error(transparent)]
+    Step(#[from] StepNameError),
+    #[error("there is no request {number}: the task has made {count}, numbered from 1")]
+    NoSuchRequest { number: usize, count: usize },
+    #[error("the request {0} has no body to show: {1}")]
+    NoBody(usize, WireError),
+    #[error("only a rerun can be a dry run")]
+    NotARerun,
+    #[error("a rerun begins where its earlier task began, so it cannot follow another run")]
+    RerunFollows,
     #[error(transparent)]
     Lost(#[from] Loss),
     #[error(

@@ -1,12 +1,15 @@
 //! From what a person asks for to a host and a spec: a new task, or the next run of a stored one,
 //! here or on the fleet.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use llm_do_project::{
     EventCallback, LoadError, Outcome, Project, ProjectBuilder,
     events::RunId,
-    journal::{Header, JournalError, Origin},
+    journal::{Header, JournalError, Origin, Status},
     runtime::Approver,
 };
 
@@ -17,6 +20,7 @@ use crate::{
     host::{Beginning, Host},
     overrides::Overrides,
     remote::Following,
+    rerun::Rerun,
     runs::Runs,
     spec::RunSpec,
     task::{
@@ -172,6 +176,50 @@ impl Launch {
         Ok(launch)
     }
 
+    /// A new task that reruns the task of `rerun`, with its project as it is now. It inherits what
+    /// `choice` and `spec` leave open, apart from what was allowed.
+    ///
+    /// # Errors
+    ///
+    /// The task is not stored, or its project is no longer there.
+    pub async fn rerunning(
+        runs: &Runs,
+        rerun: Rerun,
+        moved_to: Option<&Path>,
+        choice: ProjectChoice,
+        mut spec: RunSpec,
+        placement: Placement,
+    ) -> Result<Self, HostError> {
+        let task = runs.task(&rerun.of).await?;
+        let earlier = match (task.newest(), task.state()) {
+            (Some(newest), _) if newest.status != Status::Running => &newest.header,
+            (None, TaskState::Unknown(loss)) => return Err(loss.clone().into()),
+            (None, TaskState::Cancelled) => return Err(HostError::NothingToRerun(rerun.of)),
+            _ => return Err(HostError::StillRunning(task.newest_id().clone())),
+        };
+        let placement = match placement {
+            Placement::AsBefore(following) if task.is_on_fleet() => Placement::Fleet(following),
+            placement => placement,
+        };
+        flags::inherit(&mut spec, earlier, false)?;
+        spec.rerun = Some(rerun);
+        let Location { folder, path } = Location::of(&earlier.origin, moved_to)?;
+        let path = Some(path).filter(|_| !earlier.origin.is_coder);
+        let mut launch = Self::new(Some(runs.clone()), path, choice, spec, placement).await?;
+        launch.work_in(folder, &earlier.origin)?;
+        Ok(launch)
+    }
+
+    /// Has it work in `folder`, with the choices of `origin` that it has not made anew.
+    fn work_in(&mut self, folder: PathBuf, origin: &Origin) -> Result<(), HostError> {
+        if std::env::current_dir().ok().as_ref() != Some(&folder) {
+            self.folder = Some(folder);
+            self.choice.anchor_paths()?;
+        }
+        self.choice.inherit(origin);
+        Ok(())
+    }
+
     fn follow(
         &mut self,
         earlier: &Header,
@@ -198,12 +246,7 @@ impl Launch {
         }
         let Location { folder, path } = Location::of(origin, resumption.moved_to.as_deref())?;
         self.source = Source::Files(Some(path).filter(|_| !origin.is_coder));
-        if std::env::current_dir().ok().as_ref() != Some(&folder) {
-            self.folder = Some(folder);
-            self.choice.anchor_paths()?;
-        }
-        self.choice.inherit(origin);
-        Ok(())
+        self.work_in(folder, origin)
     }
 
     /// The run that it follows.

@@ -45,6 +45,8 @@ mod notifier;
 mod overrides;
 mod recording;
 mod remote;
+mod request_view;
+mod rerun;
 mod run_changes;
 mod runs;
 mod spec;
@@ -59,9 +61,13 @@ pub use host::Host;
 pub use llm_do_project as project;
 pub use log::{Detail, LogClaim, LogReader, LogWriter, MemoryLog, RunLog, TakeMessage};
 pub use overrides::Overrides;
+pub use request_view::{
+    FileView, MessageView, RequestOutline, RequestStatus, RequestView, TokenShares,
+};
+pub use rerun::{Anew, Forecast, Rerun};
 pub use runs::Runs;
 pub use spec::{Answer, Approvals, RunSpec};
-pub use task::{Answered, Cancellation, Facts, Task, TaskState};
+pub use task::{Answered, Cancellation, Facts, Requests, Task, TaskState};
 // These serve llm-do's own front ends, and may change in any release.
 #[doc(hidden)]
 pub use {
@@ -73,6 +79,7 @@ pub use {
     llm_do_worktree as worktree,
     notifier::Warn,
     remote::{Following, Order, Place, Remote, RemoteRun, Standing, Watcher},
+    rerun::{RerunOf, TaskChanges},
     run_changes::{ChangesError, RunChanges},
     task::{
         Aim, Attempts, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,

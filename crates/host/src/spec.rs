@@ -6,7 +6,7 @@ use llm_do_project::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::overrides::Overrides;
+use crate::{overrides::Overrides, rerun::Rerun};
 
 /// Everything that is needed to start or resume a run. A prompt converts into one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct RunSpec {
     pub overrides: Overrides,
     /// The stored run that it resumes or, with an input, continues.
     pub follows: Option<RunId>,
+    /// The earlier task that it reuses. With a null input, it has that task's input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Rerun>,
     /// Do not inherit the overrides of that run, nor what answers have allowed in its task.
     pub reset_overrides: bool,
     /// Answers for the calls that wait in that run.
@@ -88,6 +91,11 @@ impl RunSpec {
     /// A run that resumes `run`.
     pub fn resuming(run: &RunId) -> Self {
         Self::default().following(run)
+    }
+
+    /// A new task that answers the input of an earlier one again, and reuses what has not changed.
+    pub fn rerunning(rerun: Rerun) -> Self {
+        Self { rerun: Some(rerun), ..Self::default() }
     }
 
     /// Makes the input the next of the conversation that `run` is part of.

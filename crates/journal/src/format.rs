@@ -15,8 +15,11 @@ use serde_json::Value;
 
 use crate::{Marks, Status};
 
-/// The version that is written. Every earlier one is read too.
-pub const FORMAT_VERSION: u64 = 2;
+/// The newest version. Every earlier one is read too.
+pub const FORMAT_VERSION: u64 = 3;
+/// Version 3 adds only reruns, which an earlier release would resume as if they had done nothing.
+/// Any other run is written in the version that such a release can read.
+const VERSION_WITHOUT_RERUNS: u64 = 2;
 
 /// A tool's JSON may be nested up to the parser's usual limit, and a record adds levels around it.
 const MAX_NESTING: usize = 300;
@@ -50,7 +53,11 @@ impl Header {
             return None;
         };
         Some(Self {
-            version: FORMAT_VERSION,
+            version: if origin.marks.rerun_of.is_some() {
+                FORMAT_VERSION
+            } else {
+                VERSION_WITHOUT_RERUNS
+            },
             run_id: first.run_id.clone(),
             started_at_ms: first.timestamp_ms,
             agent: agent.clone(),

@@ -18,6 +18,9 @@ pub struct Marks {
     /// The batch or the eval whose budget it draws on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// Set if its task reruns the task of this run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_of: Option<RunId>,
     /// Set if a fleet's worker has run it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet: Option<FleetMark>,

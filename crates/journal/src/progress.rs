@@ -26,6 +26,8 @@ pub struct WaitingCall {
     pub request: Option<Arc<ApprovalRequest>>,
     /// Why a hook wants a person to be asked, if one does.
     pub hook_reason: Option<String>,
+    /// Why a rerun wants a person to be asked, if it does.
+    pub rerun_reason: Option<String>,
 }
 
 impl WaitingCall {
@@ -41,6 +43,7 @@ impl WaitingCall {
         request.agent_path = vec![self.agent.clone()];
         request.description = args.to_string();
         request.hook_reason.clone_from(&self.hook_reason);
+        request.rerun_reason.clone_from(&self.rerun_reason);
         request
     }
 }
@@ -112,6 +115,7 @@ impl Progress {
                     needs_approval: true,
                     request: None,
                     hook_reason: None,
+                    rerun_reason: None,
                 };
                 self.steps.insert(
                     step_id,
@@ -123,6 +127,7 @@ impl Progress {
                 let step = self.steps.get_mut(&request.step_id)?;
                 (step.is_waiting, step.call.request) = (true, Some(request.clone()));
                 step.call.hook_reason.clone_from(&request.hook_reason);
+                step.call.rerun_reason.clone_from(&request.rerun_reason);
                 if request.form.is_none() {
                     step.call.call.args.clone_from(&request.args);
                 }
@@ -140,6 +145,7 @@ impl Progress {
                 let waiting = &mut self.steps.get_mut(&unasked.step_id)?.call;
                 waiting.call.args = unasked.args;
                 waiting.hook_reason = unasked.hook_reason;
+                waiting.rerun_reason = unasked.rerun_reason;
             }
             AgentEvent::ToolExecuting { step_id, .. } => {
                 self.steps.get_mut(step_id)?.has_executed = true;

@@ -154,6 +154,9 @@ impl Reader {
             (self.without_deltas(), BlobNames::default(), false);
         while let Some((_, mut kind)) = journal.next_kind().ok()? {
             names.attachments.extend(attachments::data_in(&mut kind).map(|name| name.to_string()));
+            names
+                .attachments
+                .extend(attachments::definitions_in(&mut kind).map(|it| it.to_string()));
             has_ended = matches!(kind, EventKind::RunFinished { .. });
         }
         names.histories = journal.history_names;
@@ -211,6 +214,12 @@ impl Reader {
                     if let Some(store) = &self.attachments {
                         for data in attachments::data_in(&mut kind) {
                             *data = store.load_attachment(data)?.into();
+                        }
+                        // A resume does not need them, so a journal that was copied alone still opens.
+                        if let Some(json) = attachments::definitions_in(&mut kind)
+                            && let Ok(stored) = store.load_attachment(json)
+                        {
+                            *json = stored.into();
                         }
                     }
                     return Ok(Some((at, kind)));

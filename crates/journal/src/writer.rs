@@ -195,6 +195,9 @@ impl Writer {
         for data in attachments::data_in(kind) {
             *data = self.store.store_attachment(&self.run_id, data)?.into();
         }
+        if let Some(json) = attachments::definitions_in(kind) {
+            *json = self.store.store_attachment(&self.run_id, json)?.into();
+        }
         self.store.share_histories(&self.run_id, kind)
     }
 

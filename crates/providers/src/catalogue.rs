@@ -49,7 +49,9 @@ impl Providers {
             return Listing { fault: provider.err(), ..listing };
         };
         let served = match provider {
-            Ok(provider) if provider.service == Service::Ollama || setup.vendor.is_none() => {
+            Ok(provider)
+                if provider.manner.service == Service::Ollama || setup.vendor.is_none() =>
+            {
                 fetch_models(&provider).await
             }
             other => other.map(|_| Vec::new()),
@@ -80,7 +82,7 @@ impl Providers {
 /// Asks a server for its models, with their context windows if it reports them.
 async fn fetch_models(provider: &Provider) -> Result<Vec<(String, Option<u64>)>, String> {
     let endpoint = &provider.endpoint;
-    if provider.service == Service::Ollama
+    if provider.manner.service == Service::Ollama
         && let Some(models) = ollama::list(endpoint, QUERY_TIMEOUT).await
     {
         return Ok(models);

@@ -1,6 +1,8 @@
 //! Implements [`Model`] for a [`Hosted`] model. When the provider refuses a setting, the request is
 //! retried without it; `refusals` decides what to drop, and `exchange` sends each attempt.
 
+use std::borrow::Cow;
+
 use llm_do_runtime::{
     Deltas, LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply, async_trait,
     events::{ModelSettings, ServerTool, ServerToolType},
@@ -8,10 +10,12 @@ use llm_do_runtime::{
 
 use crate::{
     Dialect, chat,
+    encoder::Encoder,
     exchange::Exchange,
     hosted::Hosted,
     http::Fault,
     ollama,
+    recipient::OllamaManner,
     refusals::{self, Adapted, Refusal},
 };
 
@@ -25,12 +29,14 @@ impl Hosted {
         deltas: &Deltas,
     ) -> Result<Reply, ModelError> {
         let ollama = ollama::detect(self).await?;
+        let manner = ollama.map(|served| OllamaManner { accepts_images: served.accepts_images() });
         let mut refusals = self.refusals().clone();
         let remembered = refusals.len();
         let mut chat_error = None;
         loop {
-            let adapted = Adapted::new(self, ollama, request, &refusals);
-            let exchange = Exchange::new(self, ollama, &adapted, deltas);
+            let adapted = Adapted::new(&self.recipient, manner, request, &refusals);
+            let encoder = Encoder::new(&self.recipient, manner, &adapted);
+            let exchange = Exchange { model: self, encoder, deltas, refusals: &refusals, ollama };
             for warning in &adapted.warnings {
                 self.warn_once(deltas, warning).await;
             }
@@ -45,20 +51,18 @@ impl Hosted {
             if let Some(reply) = chat::unparsed_call(self, &failure) {
                 return Ok(reply);
             }
-            let sent = exchange.fingerprint();
+            let sent = exchange.encoder.body(None).ok();
             let changes_the_request = |refusal: &Refusal| {
                 let adapted = Adapted::new(
-                    self,
-                    ollama,
+                    &self.recipient,
+                    manner,
                     request,
                     &[&refusals[..], std::slice::from_ref(refusal)].concat(),
                 );
-                Exchange::new(self, ollama, &adapted, deltas).fingerprint() != sent
+                Encoder::new(&self.recipient, manner, &adapted).body(None).ok() != sent
             };
-            match refusals::suspects(&failure, &exchange.request)
-                .into_iter()
-                .find(changes_the_request)
-            {
+            let suspects = refusals::suspects(&failure, &exchange.encoder.request);
+            match suspects.into_iter().find(changes_the_request) {
                 Some(refusal) => {
                     chat_error =
                         chat_error.or((refusal == Refusal::ChatCompletions).then_some(error));
@@ -91,6 +95,10 @@ impl Model for Hosted {
         &self.id
     }
 
+    fn identity(&self) -> Cow<'_, str> {
+        format!("{} {}", self.id, self.provider.endpoint.address()).into()
+    }
+
     fn context_window(&self) -> Option<u64> {
         self.facts().window.or_else(|| self.ollama.get()?.as_ref()?.window())
     }
@@ -105,7 +113,7 @@ impl Model for Hosted {
 
     fn is_priced(&self, settings: &ModelSettings) -> bool {
         let mut tools = settings.server_side_tools.iter().map(|tool| tool.tool_type);
-        let has_extras = self.provider.dialect == Dialect::Responses
+        let has_extras = self.provider.manner.dialect == Dialect::Responses
             && tools.clone().any(|tool| tool != ServerToolType::WebSearch);
         !has_extras && self.facts().is_priced(tools.any(|tool| tool == ServerToolType::WebSearch))
     }
@@ -113,7 +121,7 @@ impl Model for Hosted {
     fn check_server_tool(&self, tool: &ServerTool) -> Result<(), String> {
         use ServerToolType::{CodeExecution, ImageGeneration, WebFetch, WebSearch};
         let (id, name) = (&self.id, tool.tool_type.name());
-        let options: &[&str] = match (self.provider.dialect, tool.tool_type) {
+        let options: &[&str] = match (self.provider.manner.dialect, tool.tool_type) {
             (Dialect::Anthropic, WebSearch | WebFetch) => {
                 &["max_uses", "allowed_domains", "blocked_domains"]
             }

@@ -4,63 +4,40 @@
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use llm_do_runtime::{Deltas, ModelError, ModelRequest, Reply};
+use llm_do_runtime::{Deltas, Reply, events::Message};
 use reqwest::Url;
 
 use crate::{
-    Dialect, anthropic, chat, gemini,
-    history::Encoding,
+    Dialect, anthropic, chat,
+    encoder::Encoder,
+    gemini,
     hosted::Hosted,
     http::{EventStream, Fault},
     ollama,
     prices::Bill,
-    refusals::Adapted,
+    refusals::Refusal,
     responses,
-    vendors::Quirks,
+    wire::Recipe,
 };
 
 pub(crate) struct Exchange<'a> {
     pub(crate) model: &'a Hosted,
-    /// The request, without what the model is known to refuse.
-    pub(crate) request: ModelRequest<'a>,
-    pub(crate) quirks: Quirks,
+    pub(crate) encoder: Encoder<'a>,
     pub(crate) deltas: &'a Deltas,
-    dialect: Dialect,
-    /// If this is set, Ollama's native API is used instead of `dialect`.
-    ollama: Option<&'a ollama::OllamaModel>,
+    /// What the request has been adapted to, beyond what is known of the model.
+    pub(crate) refusals: &'a [Refusal],
+    /// If this is set, Ollama's native API is used.
+    pub(crate) ollama: Option<&'a ollama::OllamaModel>,
 }
 
 impl<'a> Exchange<'a> {
-    pub(crate) fn new(
-        model: &'a Hosted,
-        ollama: Option<&'a ollama::OllamaModel>,
-        adapted: &'a Adapted<'a>,
-        deltas: &'a Deltas,
-    ) -> Self {
-        Self {
-            model,
-            request: adapted.request(),
-            quirks: adapted.quirks,
-            deltas,
-            dialect: adapted.dialect,
-            ollama,
-        }
-    }
-
-    pub(crate) fn encoding(&self) -> Encoding {
-        Encoding {
-            dialect: self.ollama.is_none().then_some(self.dialect),
-            replays_reasoning: self.quirks.replays_reasoning,
-            rejected_signatures: self.model.rejected_signatures().len(),
-        }
-    }
-
     /// Waits for the provider's rate limit, gets a reply, and reports the outcome to the limiter.
     pub(crate) async fn run(&self) -> Result<Reply, Fault> {
         let limiter = &self.model.provider.limiter;
-        let tokens = if limiter.counts_tokens() { self.request.estimated_tokens() } else { 0 };
+        let tokens =
+            if limiter.counts_tokens() { self.encoder.request.estimated_tokens() } else { 0 };
         let ticket = limiter.admit(tokens, |delay| self.deltas.throttled(delay)).await;
-        let mut replied = match (self.ollama, self.dialect) {
+        let mut replied = match (self.ollama, self.encoder.dialect) {
             (Some(served), _) => ollama::reply(self, served).await,
             (None, Dialect::Chat) => chat::reply(self).await,
             (None, Dialect::Responses) => responses::reply(self).await,
@@ -95,20 +72,34 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The request's body, to tell whether leaving something out changes it.
-    pub(crate) fn fingerprint(&self) -> Option<Vec<u8>> {
-        let body: Result<_, ModelError> = match (self.ollama, self.dialect) {
-            (Some(_), _) => ollama::encode(self, None),
-            (None, Dialect::Chat) => chat::encode(self),
-            (None, Dialect::Responses) => responses::encode(self),
-            (None, Dialect::Anthropic) => anthropic::encode(self, None, &serde_json::Value::Null),
-            (None, Dialect::Gemini) => gemini::encode(self),
+    /// Has the run store what it takes to encode `body` again. `window` is the one that Ollama is
+    /// asked for.
+    pub(crate) fn record(&self, body: &[u8], window: Option<u64>) {
+        let recipe = Recipe {
+            manner: self.encoder.model.manner,
+            refusals: self.refusals.to_vec(),
+            rejected_signatures: self.rejected_signatures(),
+            ollama: self.encoder.ollama,
+            window,
+            crc: crc32fast::hash(body),
         };
-        body.ok()
+        self.deltas.sending(serde_json::json!(recipe));
     }
 
-    /// Posts `body` to a route under the provider's base URL.
+    /// Only those of this conversation, since the model's other ones belong to other runs.
+    fn rejected_signatures(&self) -> Vec<String> {
+        let rejected = self.encoder.model.rejected_signatures();
+        let messages: &[Message] =
+            if rejected.is_empty() { &[] } else { self.encoder.request.messages };
+        anthropic::signatures(messages)
+            .filter(|own| rejected.contains(*own))
+            .map(String::from)
+            .collect()
+    }
+
+    /// Records `body`, and posts it to a route under the provider's base URL.
     pub(crate) async fn post(&self, route: &str, body: Vec<u8>) -> Result<EventStream<'a>, Fault> {
+        self.record(&body, None);
         self.post_to(self.model.provider.endpoint.url(route), body).await
     }
 

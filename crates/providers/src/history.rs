@@ -17,7 +17,7 @@ use llm_do_runtime::{
 };
 use serde::Serialize;
 
-use crate::{Dialect, exchange::Exchange};
+use crate::{Dialect, encoder::Encoder};
 
 /// A shorter prefix takes only microseconds to encode, and is not worth its memory.
 const MIN_CACHED_BYTES: usize = 16 << 10;
@@ -127,21 +127,21 @@ impl<'a, T: Serialize> History<'a, T> {
     /// the message itself, or the turn that it answers. What it appends may depend only on those
     /// two, the model, and the [`Encoding`].
     pub(crate) fn encode(
-        exchange: &Exchange<'a>,
+        encoder: &Encoder<'a>,
         add_items: impl Fn(
             &mut Vec<T>,
             &'a Message,
             Option<&'a AssistantTurn>,
         ) -> Result<(), ModelError>,
     ) -> Result<Self, ModelError> {
-        let (cache, messages) = (&exchange.model.history_cache, exchange.request.messages);
+        let (cache, messages) = (&encoder.model.history_cache, encoder.request.messages);
         let last_turn = messages.iter().rposition(|message| as_turn(message).is_some());
         let recent_from = messages[..last_turn.unwrap_or(0)]
             .iter()
             .rposition(|message| as_turn(message).is_none())
             .unwrap_or(0);
 
-        let mut prefix = cache.take(exchange.encoding(), &messages[..recent_from]);
+        let mut prefix = cache.take(encoder.encoding(), &messages[..recent_from]);
         let mut turn = messages[..prefix.message_count].iter().rev().find_map(as_turn);
         let mut items = Vec::new();
         for (at, message) in messages.iter().enumerate().skip(prefix.message_count) {

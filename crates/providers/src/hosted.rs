@@ -2,40 +2,28 @@
 //! for it.
 
 use std::{
-    borrow::Cow,
     collections::HashSet,
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::AtomicU64},
 };
 
-use llm_do_runtime::{
-    Deltas,
-    events::{AssistantTurn, Block},
-};
-use serde_json::Value;
+use llm_do_runtime::Deltas;
 
 use crate::{
-    Dialect,
     config::ModelConfig,
-    history::HistoryCache,
     http::Endpoint,
     limiter::Limiter,
     ollama,
     prices::ModelFacts,
+    recipient::{Manner, Recipient},
     refusals::Refusal,
-    vendors::{Quirks, Service},
 };
 
 /// What the models of one provider share.
 pub(crate) struct Provider {
     pub(crate) prefix: String,
-    pub(crate) service: Service,
-    pub(crate) dialect: Dialect,
-    /// Whether the settings name the dialect, in which case no other is tried.
-    pub(crate) is_dialect_stated: bool,
+    pub(crate) manner: Manner,
     pub(crate) limiter: Arc<Limiter>,
     pub(crate) endpoint: Endpoint,
-    pub(crate) quirks: Quirks,
     /// The vendor's name in the price table.
     pub(crate) price_list: Option<&'static str>,
 }
@@ -44,9 +32,7 @@ pub(crate) struct Hosted {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) provider: Arc<Provider>,
-    /// Thinking signatures that the API has rejected, and would reject on every later turn too.
-    rejected_signatures: Mutex<HashSet<String>>,
-    pub(crate) history_cache: HistoryCache,
+    pub(crate) recipient: Recipient,
     config: Option<ModelConfig>,
     facts: OnceLock<ModelFacts>,
     warnings: Mutex<HashSet<String>>,
@@ -61,13 +47,12 @@ pub(crate) struct Hosted {
 
 impl Hosted {
     pub(crate) fn new(provider: Arc<Provider>, name: &str, config: Option<ModelConfig>) -> Self {
-        let id = format!("{}:{name}", provider.prefix);
+        let recipient = Recipient::new(&provider.prefix, name, provider.manner);
         Self {
-            id,
+            id: recipient.id.clone(),
             name: name.into(),
             provider,
-            rejected_signatures: Mutex::default(),
-            history_cache: HistoryCache::default(),
+            recipient,
             config,
             facts: OnceLock::new(),
             warnings: Mutex::default(),
@@ -83,10 +68,6 @@ impl Hosted {
         })
     }
 
-    pub(crate) fn rejected_signatures(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.rejected_signatures.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Emits a warning about this model, unless the same one has already been emitted.
     pub(crate) async fn warn_once(&self, deltas: &Deltas, what: &str) {
         let is_new =
@@ -98,31 +79,5 @@ impl Hosted {
 
     pub(crate) fn refusals(&self) -> MutexGuard<'_, Vec<Refusal>> {
         self.refusals.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether this provider wrote the turn. Signatures from another provider are not valid here.
-    pub(crate) fn wrote(&self, turn: &AssistantTurn) -> bool {
-        turn.model.split(':').next() == Some(&self.provider.prefix)
-    }
-
-    /// The raw block as this provider sent it, stored under the dialect's `key`.
-    pub(crate) fn own_data<'a>(
-        &self,
-        turn: &AssistantTurn,
-        block: &'a Block,
-        key: &str,
-    ) -> Option<&'a Value> {
-        block.provider_data.as_ref().filter(|_| self.wrote(turn))?.get(key)
-    }
-
-    /// The id to send for a tool call. An id from another provider may break this one's format
-    /// rules, so it is hashed to nine letters and digits.
-    pub(crate) fn call_id<'a>(&self, turn: Option<&AssistantTurn>, id: &'a str) -> Cow<'a, str> {
-        if turn.is_some_and(|turn| self.wrote(turn)) {
-            id.into()
-        } else {
-            format!("{:09x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(id) >> 28)
-                .into()
-        }
     }
 }

@@ -172,8 +172,10 @@ impl Providers {
         let setup = self.setup(prefix)?;
         let dialect = setup.dialect(name)?;
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) =
-            cache.providers.iter().find(|known| known.prefix == prefix && known.dialect == dialect)
+        if let Some(known) = cache
+            .providers
+            .iter()
+            .find(|known| known.prefix == prefix && known.manner.dialect == dialect)
         {
             return Ok(known.clone());
         }

@@ -1,6 +1,6 @@
 //! A model that replies from a file, for testing agents offline.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use llm_do_runtime::{
     Deltas, Model, ModelError, ModelRequest, Reply, async_trait,
@@ -88,13 +88,21 @@ struct ScriptedUsage {
 /// alone, so it gives the same replies however concurrent calls interleave.
 pub struct ScriptModel {
     id: String,
+    identity: String,
     script: Script,
 }
 
 impl ScriptModel {
     /// A model with this id that follows `script`.
     pub fn new(id: impl Into<String>, script: Script) -> Self {
-        Self { id: id.into(), script }
+        let id = id.into();
+        Self { identity: id.clone(), id, script }
+    }
+
+    /// Gives it the digest of its file, so that a rerun takes a changed script for another model.
+    #[must_use]
+    pub fn with_digest(self, digest: &str) -> Self {
+        Self { identity: format!("{} {digest}", self.id), ..self }
     }
 }
 
@@ -199,6 +207,10 @@ impl<'a> RequestView<'a> {
 impl Model for ScriptModel {
     fn id(&self) -> &str {
         &self.id
+    }
+
+    fn identity(&self) -> Cow<'_, str> {
+        self.identity.as_str().into()
     }
 
     fn is_priced(&self, _: &ModelSettings) -> bool {

@@ -15,6 +15,7 @@ use crate::{
     hosted::Provider,
     http::{Endpoint, Timeout, Timeouts},
     limiter::Limiter,
+    recipient::Manner,
     vendors::{OPENAI_HOST, Quirks, Service, Vendor},
 };
 
@@ -109,14 +110,15 @@ impl Setup<'_> {
         let mut quirks = self.vendor.map_or(Quirks::DEFAULT, |vendor| vendor.quirks);
         quirks.replays_reasoning = config.replay_reasoning.unwrap_or(quirks.replays_reasoning);
         quirks.marks_cache = config.prompt_cache.unwrap_or(true);
+        let host = access.base_url.host_str().unwrap_or_default();
+        let is_openai =
+            host == OPENAI_HOST || host.ends_with(".azure.com") || service == Service::Azure;
+        let is_dialect_stated = config.api.is_some();
         Ok(Provider {
             prefix: self.prefix.into(),
-            service,
-            dialect,
-            is_dialect_stated: config.api.is_some(),
+            manner: Manner { dialect, is_dialect_stated, service, is_openai, quirks },
             endpoint: Endpoint::new(access.base_url, headers, access.credentials, timeouts),
             limiter,
-            quirks,
             price_list: self.vendor.map(|vendor| vendor.price_list),
         })
     }

@@ -1,5 +1,7 @@
 //! The table of built-in providers, which `registry` and `setup` read.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Dialect;
 
 pub(crate) const OPENAI_HOST: &str = "api.openai.com";
@@ -20,8 +22,10 @@ pub(crate) struct Vendor {
 }
 
 /// The services that need code of their own, beyond a row of the table.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Service {
+    #[default]
     Standard,
     Ollama,
     OpenRouter,
@@ -39,24 +43,42 @@ impl Service {
 }
 
 /// The ways in which servers that speak the same dialect differ.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Quirks {
     /// The server expects its reasoning text to be sent back in the history. Others reject it.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) replays_reasoning: bool,
     /// The server accepts `stream_options`, and reports usage only if that asks for it. Others
     /// reject the key.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) takes_stream_options: bool,
     /// The server can constrain a reply to a JSON Schema.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) takes_json_schema: bool,
     /// The server caches only what a request marks with `cache_control`.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) marks_cache: bool,
     /// The server returns a summary of the reasoning when asked.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) takes_summary: bool,
     /// The server returns the reasoning in encrypted form when `include` asks for it.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) takes_include: bool,
     /// Of `max_tokens` and `max_completion_tokens`, the server needs the one that its address does
     /// not suggest.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) swaps_limit_key: bool,
+}
+
+fn is_true(flag: &bool) -> bool {
+    *flag
+}
+
+impl Default for Quirks {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
 }
 
 impl Quirks {

@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::{
     Answerer, ApprovalId, ApprovalRequest, AssistantTurn, Attachment, BackgroundCommand,
-    HookOutcome, HookRun, MessageId, ModelSettings, Outcome, Rule, RunId, RunOptions, RunSettings,
-    StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult, Usage, UserMessage,
+    HookOutcome, HookRun, MessageId, ModelSettings, Outcome, Reason, ReplyDetails, RerunRecord,
+    ResultSource, Rule, RunId, RunOptions, RunSettings, Sent, StepFailure, StepId, StepOrigin,
+    ToolCall, ToolKind, ToolResult, Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -58,6 +59,9 @@ pub enum EventKind {
         settings: Box<RunSettings>,
         /// The run that this one resumes or continues.
         resumed_from: Option<RunId>,
+        /// Set if the run begins a task that reruns an earlier one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rerun: Option<Arc<RerunRecord>>,
     },
     /// The run began or stopped waiting for an approval.
     StateChanged(RunState),
@@ -174,6 +178,9 @@ pub enum AgentEvent {
         model: String,
         /// The id of the reply.
         message_id: MessageId,
+        /// What was sent. `None` in the runs of releases that did not record it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        sent: Option<Box<Sent>>,
     },
     /// More of the reply's text.
     TextDelta {
@@ -206,10 +213,13 @@ pub enum AgentEvent {
         message_id: MessageId,
         /// The whole reply.
         turn: Arc<AssistantTurn>,
-        /// What the request used.
+        /// What the request used. A reused reply uses nothing.
         usage: Usage,
         /// How long it took.
         duration_ms: u64,
+        /// How the reply came about.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        details: Option<Box<ReplyDetails>>,
     },
     /// A tool call became a step. Exactly one `StepFinished` follows, however the run ends.
     StepStarted {
@@ -288,6 +298,9 @@ pub enum AgentEvent {
         kind: ToolKind,
         /// The tool has no side effects, so it is safe to run again.
         read_only: bool,
+        /// Its side effects stay in the working folder, so a rerun executes it again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stays_in_folder: bool,
     },
     /// A running tool reports progress.
     ToolProgress {
@@ -332,6 +345,9 @@ pub enum AgentEvent {
         usage: Usage,
         /// How long it took.
         duration_ms: u64,
+        /// For a summary: how it came about.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        details: Option<Box<ReplyDetails>>,
     },
     /// The compaction has ended.
     CompactionFinished {
@@ -436,6 +452,22 @@ pub enum AgentEvent {
         position: usize,
         /// The message that the model gets instead.
         message: Arc<UserMessage>,
+    },
+    /// In a rerun: the step's tool is not executed, and the step ends with a result from elsewhere.
+    CallReused {
+        /// The step.
+        step_id: StepId,
+        /// The tool's name.
+        tool: String,
+        /// Where the result is from.
+        source: ResultSource,
+    },
+    /// In a rerun: the agent's next request, or one of its calls, cannot be reused.
+    NotReused {
+        /// The step of the call. `None` for a request.
+        step_id: Option<StepId>,
+        /// Why.
+        reason: Reason,
     },
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use crate::{AgentEvent, EventKind, StepId, Usage};
+use crate::{AgentEvent, EventKind, Saving, StepId, Usage};
 
 impl AgentEvent {
     /// What this event bills. The sum over a run's events is the run's usage, so this is `None` for
@@ -11,6 +11,16 @@ impl AgentEvent {
     pub fn usage(&self) -> Option<Usage> {
         match self {
             Self::ModelReplied { usage, .. } | Self::Spent { usage, .. } => Some(*usage),
+            _ => None,
+        }
+    }
+
+    /// What this event's reply would have billed, if it is reused.
+    pub fn saving(&self) -> Option<Saving> {
+        match self {
+            Self::ModelReplied { details, .. } | Self::Spent { details, .. } => {
+                details.as_ref()?.reused
+            }
             _ => None,
         }
     }
@@ -82,6 +92,8 @@ impl DurabilityTracker {
             AgentEvent::HookFinished { .. } => Durability::Machine,
             _ if event.is_denial() => Durability::Machine,
             AgentEvent::Noted { .. } if event.run_note().is_some() => Durability::Process,
+            // A reused reply can be had again for nothing.
+            _ if event.saving().is_some() => Durability::None,
             AgentEvent::ModelReplied { .. }
             | AgentEvent::Spent { .. }
             | AgentEvent::ApprovalRequested(_)
@@ -119,6 +131,8 @@ impl DurabilityTracker {
             | AgentEvent::Instructed { .. }
             | AgentEvent::HookStarted(_)
             | AgentEvent::ToolReturned { .. }
+            | AgentEvent::CallReused { .. }
+            | AgentEvent::NotReused { .. }
             | AgentEvent::SteeringRevised { .. } => Durability::None,
         }
     }
@@ -133,7 +147,13 @@ mod tests {
 
     fn executing(read_only: bool) -> AgentEvent {
         let kind = ToolKind::Function;
-        AgentEvent::ToolExecuting { step_id: StepId::new(1), tool: "t".into(), kind, read_only }
+        AgentEvent::ToolExecuting {
+            step_id: StepId::new(1),
+            tool: "t".into(),
+            kind,
+            read_only,
+            stays_in_folder: false,
+        }
     }
 
     fn finished() -> AgentEvent {
@@ -159,7 +179,7 @@ mod tests {
     }
 
     fn spent(usage: Usage) -> AgentEvent {
-        AgentEvent::Spent { model: "m".into(), usage, duration_ms: 0 }
+        AgentEvent::Spent { model: "m".into(), usage, duration_ms: 0, details: None }
     }
 
     fn durabilities<const N: usize>(events: [AgentEvent; N]) -> [Durability; N] {

@@ -19,6 +19,8 @@ mod message;
 mod note;
 mod options;
 mod outcome;
+mod request;
+mod rerun;
 mod rule;
 mod settings;
 mod step;
@@ -42,6 +44,11 @@ pub use message::{
 pub use note::RunNote;
 pub use options::{CallerTool, CannedResult, RunOptions, ToolChoice};
 pub use outcome::{CancelReason, Limit, Outcome, RunError};
+pub use request::{Definitions, ReplyDetails, Saving, Sent};
+pub use rerun::{
+    CallMade, Effect, EffectOutcome, GivenResult, MalformedStepName, Reason, RerunRecord,
+    ResultSource, StepName, StepOrRequest,
+};
 pub use rule::{MalformedRule, Pattern, Rule};
 pub use settings::{
     ApprovalMode, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool, ServerToolType,

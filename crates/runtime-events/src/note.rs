@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AgentEvent, StepId};
+use crate::{AgentEvent, MessageId, StepId};
 
 const KEY: &str = "llm-do:run";
 
@@ -22,6 +22,15 @@ pub enum RunNote {
     NotExecuted(StepId),
     /// A provider has reported no usage, and this many tokens count towards `max_tokens` instead.
     EstimatedTokens(u64),
+    /// This request has got no reply.
+    RequestFailed {
+        /// The id that the reply would have had.
+        message_id: MessageId,
+        /// What failed. `None` if the run was stopped.
+        error: Option<String>,
+        /// As in [`ReplyDetails`](crate::ReplyDetails).
+        wire: Option<serde_json::Value>,
+    },
 }
 
 impl From<RunNote> for AgentEvent {

@@ -84,7 +84,7 @@ pub enum RunError {
     #[error("{0}")]
     Limit(Limit),
     /// A call needed an approval, and nobody could give it.
-    #[error("`{tool}` needs an approval that could not be had{}", asked_by(.hook_reason.as_deref()))]
+    #[error("`{tool}` needs an approval that could not be had{}{}", asked_by(.hook_reason.as_deref()), since(.rerun_reason.as_deref()))]
     NeedsApproval {
         /// The tool's name.
         tool: String,
@@ -93,6 +93,9 @@ pub enum RunError {
         /// Why a hook wants a person to be asked, if one does. No allow rule lets such a call run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         hook_reason: Option<String>,
+        /// Why a rerun wants a person to be asked, if it does. No allow rule lets such a call run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rerun_reason: Option<String>,
         /// The mode `reject_all` has refused it, so it cannot be answered later.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_rejected: bool,
@@ -116,6 +119,10 @@ pub enum RunError {
 
 fn asked_by(hook_reason: Option<&str>) -> String {
     hook_reason.map(|reason| format!(" (a hook asks: {reason})")).unwrap_or_default()
+}
+
+fn since(reason: Option<&str>) -> String {
+    reason.map(|reason| format!(": {reason}")).unwrap_or_default()
 }
 
 /// A limit that was reached, with its value.

@@ -104,6 +104,9 @@ pub struct ApprovalRequest {
     /// An equal call was denied earlier in the task. Only a person's answer lets this one run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_denied: bool,
+    /// Why a rerun wants a person to be asked, if it does. Only their answer lets this call run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun_reason: Option<String>,
 }
 
 /// What hooks have made of a call that nobody could be asked about. It is the value of a note, since
@@ -116,6 +119,9 @@ pub struct UnaskedCall {
     pub args: Value,
     /// Why a hook wants a person to be asked, if one does.
     pub hook_reason: Option<String>,
+    /// Why a rerun wants that, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun_reason: Option<String>,
 }
 
 impl UnaskedCall {
@@ -156,6 +162,7 @@ impl ApprovalRequest {
             hook_reason: None,
             own_rule: None,
             was_denied: false,
+            rerun_reason: None,
         }
     }
 
@@ -167,6 +174,7 @@ impl ApprovalRequest {
             tool: self.tool.clone(),
             rule: rule.unwrap_or_else(|| Rule::new(&self.tool, None)),
             hook_reason: self.hook_reason.clone(),
+            rerun_reason: self.rerun_reason.clone(),
             is_rejected: false,
         }
     }

@@ -2,7 +2,8 @@
 //! [`RuntimeEvent`]s comes out through an [`EventCallback`].
 //!
 //! This crate knows nothing of HTTP, of terminals, or of who reads the events. Each of its folders
-//! uses only those before it: `schema`, `call`, `repair`, `history`, `run`, `agent`, `agent_loop`.
+//! uses only those before it: `schema`, `call`, `repair`, `history`, `reuse`, `run`,
+//! `agent`, `agent_loop`.
 //!
 //! The items that docs/library.md shows keep working in later releases. The rest of this crate may
 //! change in any release.
@@ -47,6 +48,7 @@ pub mod json;
 pub mod network;
 mod repair;
 mod request;
+mod reuse;
 #[doc(hidden)]
 pub mod rules;
 mod run;
@@ -92,6 +94,8 @@ pub use runtime::{Runtime, RuntimeBuilder};
 pub use {
     agent::{toolset::Equipment, variables::placeholders},
     agent_loop::form::FormReply,
+    history::requests::{Ending, RequestLog, StoredReply, StoredRequest},
+    reuse::{earlier::EarlierTask, plan::StepNameError, state::Reuse},
     run::{
         background::BackgroundReport,
         budget::{Budget, BudgetLimits},

@@ -6,6 +6,7 @@ use crate::{
     call::approver::Approver,
     events::{Attachment, RunId, RunOptions, RunSettings},
     history::checkpoint::Checkpoint,
+    reuse::state::Reuse,
     run::{budget::Budget, cancel::CancelHandle, session::Session, steering::SteerHandle},
 };
 
@@ -27,6 +28,7 @@ pub struct RunRequest {
     pub(crate) run_id: Option<RunId>,
     pub(crate) settings: Option<RunSettings>,
     pub(crate) shared_budget: Option<Budget>,
+    pub(crate) reuse: Option<Arc<Reuse>>,
     pub(crate) services: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -47,6 +49,7 @@ impl RunRequest {
             run_id: None,
             settings: None,
             shared_budget: None,
+            reuse: None,
             services: Vec::new(),
         }
     }
@@ -106,6 +109,12 @@ impl RunRequest {
     #[doc(hidden)]
     pub fn with_shared_budget(self, budget: Option<Budget>) -> Self {
         Self { shared_budget: budget, ..self }
+    }
+
+    /// Makes the run a part of a rerun, which takes what it can from `reuse`.
+    #[doc(hidden)]
+    pub fn with_reuse(self, reuse: Option<Reuse>) -> Self {
+        Self { reuse: reuse.map(Arc::new), ..self }
     }
 
     /// Offers `service` to the run's tools, which find it by its type.

@@ -249,6 +249,7 @@ impl Runtime {
             options: None,
             settings: Box::default(),
             resumed_from: None,
+            rerun: None,
         };
         [started, EventKind::RunFinished { agent, outcome, usage, duration_ms: 0 }]
             .map(|kind| queue.stamp(kind))
@@ -273,6 +274,7 @@ impl Runtime {
             hooks: self.config.hooks.clone(),
             secrets: self.config.secrets.for_run(request.checkpoint.has_masked_a_key()),
             shared_budget: request.shared_budget.take(),
+            reuse: request.reuse.take(),
             services: std::mem::take(&mut request.services),
         };
         config.secrets.mask_json(&mut request.input);
@@ -304,6 +306,11 @@ impl Runtime {
         let _stop_when_dropped = run.stop.clone().drop_guard();
         let _close_when_dropped = CloseOnDrop(run.steering.clone());
         let agent = self.entry_name().to_owned();
+        let reuse = run.config.reuse.as_ref().filter(|_| !request.input.is_null());
+        let mut rerun = reuse.map(|reuse| reuse.record.clone());
+        if let Some(record) = rerun.as_mut().filter(|record| !record.given.is_empty()) {
+            run.config.secrets.mask_within(&mut Arc::make_mut(record).given);
+        }
         run.queue.tail().push(EventKind::RunStarted {
             agent: agent.clone(),
             input: request.input.clone(),
@@ -311,6 +318,7 @@ impl Runtime {
             options: request.options.clone(),
             settings: Box::new(run.config.settings.clone()),
             resumed_from: request.checkpoint.run_id().cloned(),
+            rerun,
         });
 
         // The agents get a task of their own, so that they can stop while the callback is busy.

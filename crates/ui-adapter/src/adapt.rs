@@ -17,9 +17,10 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
     let status = |update| stamp(UiPayload::Status(update));
     let of_agent = |scope, event| stamp(UiPayload::Agent(AgentUpdate { scope, event }));
     match &event.kind {
-        EventKind::RunStarted { .. } => {
+        EventKind::RunStarted { rerun, .. } => {
             let protocol = Some(PROTOCOL_VERSION);
-            vec![status(StatusUpdate { protocol, ..RunStatus::Running.into() })]
+            let rerun_of = rerun.as_ref().map(|record| record.of.clone());
+            vec![status(StatusUpdate { protocol, rerun_of, ..RunStatus::Running.into() })]
         }
         EventKind::StateChanged(RunState::Running) => vec![status(RunStatus::Running.into())],
         EventKind::StateChanged(RunState::AwaitingApproval) => {
@@ -30,7 +31,7 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
             vec![stamp(UiPayload::Context(ContextUpdate { context_left_percent }))]
         }
         EventKind::Agent { scope, event } => {
-            let events = adapt_agent_event(event, timestamp).into_iter();
+            let events = adapt_agent_event(event, &scope.agent, timestamp).into_iter();
             events.map(|event| of_agent(scope.clone(), event)).collect()
         }
         EventKind::RunFinished { agent, outcome, usage, duration_ms } => {
@@ -60,7 +61,7 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
     }
 }
 
-fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
+fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui> {
     match event {
         AgentEvent::Started { model, .. } => vec![Ui::AgentStart { model: model.clone() }],
         AgentEvent::UserMessage(message) => {
@@ -76,7 +77,7 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         &AgentEvent::ModelLoading { ref model, done_bytes, total_bytes } => {
             vec![Ui::ModelLoading { model: model.clone(), done_bytes, total_bytes }]
         }
-        &AgentEvent::ModelRequested { ref model, message_id } => {
+        &AgentEvent::ModelRequested { ref model, message_id, .. } => {
             vec![Ui::ModelRequest { model: model.clone(), message_id }]
         }
         &AgentEvent::TextDelta { message_id, ref delta } => {
@@ -88,12 +89,12 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
         &AgentEvent::Retrying { message_id, attempt, delay_ms, ref reason } => {
             vec![Ui::Retry { attempt, delay_ms, reason: reason.clone(), message_id }]
         }
-        &AgentEvent::ModelReplied { message_id, ref turn, ref usage, duration_ms } => {
+        &AgentEvent::ModelReplied { message_id, ref turn, ref usage, duration_ms, .. } => {
             let content = turn.text();
             let text = (!content.is_empty()).then_some(Ui::Text { message_id, content });
             let refusal = turn.refusal().map(|words| Ui::Refusal { content: words.to_owned() });
             let usage = Ui::Usage { model: turn.model.clone(), usage: tokens(usage), duration_ms };
-            [text, refusal, Some(usage)].into_iter().flatten().collect()
+            [text, refusal, reused(event), Some(usage)].into_iter().flatten().collect()
         }
         &AgentEvent::StepStarted { step_id, ref call, kind, within, .. } => vec![
             Ui::StepStart {
@@ -181,8 +182,15 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             },
         ],
         AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
-        &AgentEvent::Spent { ref model, ref usage, duration_ms } => {
-            vec![Ui::Usage { model: model.clone(), usage: tokens(usage), duration_ms }]
+        &AgentEvent::Spent { ref model, ref usage, duration_ms, .. } => {
+            let usage = Ui::Usage { model: model.clone(), usage: tokens(usage), duration_ms };
+            reused(event).into_iter().chain([usage]).collect()
+        }
+        &AgentEvent::CallReused { step_id, ref tool, source } => {
+            vec![Ui::CallReused { step_id, tool: tool.clone(), source }]
+        }
+        &AgentEvent::NotReused { step_id, ref reason } => {
+            vec![Ui::NotReused { step_id, reason: reason.describe(agent) }]
         }
         AgentEvent::CompactionFinished { history } => {
             vec![Ui::CompactionComplete { timestamp, compacted: history.is_some() }]
@@ -202,6 +210,11 @@ fn adapt_agent_event(event: &AgentEvent, timestamp: u64) -> Vec<Ui> {
             vec![Ui::AgentComplete { model, status, duration_ms, usage }]
         }
     }
+}
+
+fn reused(event: &AgentEvent) -> Option<Ui> {
+    let saving = event.saving()?;
+    Some(Ui::ReplyReused { saved: tokens(&saving.usage), saved_ms: saving.duration_ms })
 }
 
 /// The `approval_request` event for `request`, for an approver that shows it to a person.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use llm_do_runtime_events::{
     AgentScope, AgentStatus, Answerer, ApprovalId, BackgroundCommand, FailedCommand, Form,
-    HookOutcome, HookRun, MessageId, RepairKind, RunId, StepFailure, StepId, ToolKind,
+    HookOutcome, HookRun, MessageId, RepairKind, ResultSource, RunId, StepFailure, StepId,
+    ToolKind,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -42,6 +43,9 @@ pub struct StatusUpdate {
     /// On the first line: the version of this protocol.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
+    /// In the first event of a rerun: the newest run of the task that it reruns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_of: Option<RunId>,
     /// On the last line: what the whole run used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<TokenUsage>,
@@ -62,6 +66,7 @@ impl From<RunStatus> for StatusUpdate {
         Self {
             status,
             protocol: None,
+            rerun_of: None,
             usage: None,
             duration_ms: None,
             error: None,
@@ -352,5 +357,16 @@ pub enum UiAgentEvent {
         approval_id: ApprovalId,
         #[serde(flatten)]
         form: Form,
+    },
+    /// In a rerun: the reply that the next `usage` is for is an earlier task's, and cost nothing. When
+    /// a model wrote it, it used `saved` and took `saved_ms`.
+    ReplyReused { saved: TokenUsage, saved_ms: u64 },
+    /// In a rerun: the step's tool is not executed, and its result is `recorded` or `given`.
+    CallReused { step_id: StepId, tool: String, source: ResultSource },
+    /// In a rerun: why the agent's next request is made anew or, with `step_id`, that call.
+    NotReused {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        step_id: Option<StepId>,
+        reason: String,
     },
 }

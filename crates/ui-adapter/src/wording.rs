@@ -85,8 +85,10 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
             };
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
-        RunError::NeedsApproval { hook_reason: Some(reason), is_rejected, .. } => {
-            hook_reason = Some(reason.clone());
+        RunError::NeedsApproval { hook_reason: reason, rerun_reason, is_rejected, .. }
+            if reason.is_some() || rerun_reason.is_some() =>
+        {
+            hook_reason.clone_from(reason);
             needs_answer = !is_rejected;
             let fix = if *is_rejected {
                 "run it in the approval mode `prompt`, without --reject-all".to_owned()

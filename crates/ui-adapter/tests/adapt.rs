@@ -61,6 +61,7 @@ fn usage() -> (Usage, Value) {
 #[test]
 fn the_three_methods_are_spelt_as_documented() {
     let started = EventKind::RunStarted {
+        rerun: None,
         attachments: Vec::new(),
         options: None,
         agent: "main".into(),
@@ -150,7 +151,7 @@ fn a_model_request() {
         json!([{ "type": "model_loading", "model": "m", "done_bytes": 1, "total_bytes": 2 }]),
     );
     becomes(
-        AgentEvent::ModelRequested { model: model(), message_id },
+        AgentEvent::ModelRequested { model: model(), message_id, sent: None },
         json!([{ "type": "model_request", "model": "m", "message_id": "m2" }]),
     );
     becomes(
@@ -167,7 +168,13 @@ fn a_model_request() {
     );
     let replied = |content: BlockContent| {
         let turn = Arc::new(AssistantTurn::new("m", vec![content.into()]));
-        AgentEvent::ModelReplied { message_id, turn, usage: usage().0, duration_ms: 7 }
+        AgentEvent::ModelReplied {
+            message_id,
+            turn,
+            usage: usage().0,
+            duration_ms: 7,
+            details: None,
+        }
     };
     let used = json!({ "type": "usage", "model": "m", "input_tokens": 10, "cached_tokens": 4, "output_tokens": 2, "cost_usd": null, "duration_ms": 7 });
     becomes(
@@ -213,7 +220,16 @@ fn a_step() {
             { "type": "tool_call", "step_id": "s3", "tool": "read_file", "kind": "mcp", "args": call().args, "tool_call_id": "c1" },
         ]),
     );
-    becomes(AgentEvent::ToolExecuting { step_id, tool: tool(), kind, read_only: true }, json!([]));
+    becomes(
+        AgentEvent::ToolExecuting {
+            step_id,
+            tool: tool(),
+            kind,
+            read_only: true,
+            stays_in_folder: false,
+        },
+        json!([]),
+    );
     becomes(
         AgentEvent::ToolProgress {
             step_id,
@@ -291,7 +307,12 @@ fn a_compaction() {
         json!([{ "type": "compaction_start", "timestamp": 99 }]),
     );
     becomes(
-        AgentEvent::Spent { model: "m".into(), usage: Usage::new(1, 2), duration_ms: 7 },
+        AgentEvent::Spent {
+            model: "m".into(),
+            usage: Usage::new(1, 2),
+            duration_ms: 7,
+            details: None,
+        },
         json!([{ "type": "usage", "model": "m", "input_tokens": 1, "cached_tokens": 0, "output_tokens": 2, "cost_usd": null, "duration_ms": 7 }]),
     );
     for history in [None, Some(vec![])] {

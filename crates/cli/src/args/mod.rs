@@ -4,6 +4,7 @@ mod fleet;
 mod many;
 mod mcp;
 mod models;
+mod rerun;
 mod run;
 mod runs;
 mod settings;
@@ -19,8 +20,9 @@ pub(crate) use self::{
     many::{BatchArgs, EvalArgs, ManyFlags},
     mcp::{McpCommand, McpProjectArgs, McpServeArgs},
     models::{ModelsArgs, ModelsCommand},
+    rerun::RerunArgs,
     run::{Choice, Control, DisplayChoice, InputArgs, OutputArgs, ResumeArgs, RunFlags, in_ci},
-    runs::{AnswerArgs, ListArgs, ReplayArgs, RunsCommand},
+    runs::{AnswerArgs, ListArgs, ReplayArgs, RequestsArgs, RunsCommand},
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or project, 3 a limit was reached, \
@@ -69,6 +71,14 @@ pub(crate) enum Command {
         #[command(flatten)]
         args: ResumeArgs,
         #[command(flatten)]
+        flags: Box<RunFlags>,
+    },
+    /// Answer a run's input again with the project as it is now, and reuse what has not changed
+    #[command(after_help = EXIT_CODES, mut_arg("chat", |chat| chat.hide(true).conflicts_with("run")))]
+    Rerun {
+        #[command(flatten)]
+        args: Box<RerunArgs>,
+        #[command(flatten, next_help_heading = None::<&str>)]
         flags: Box<RunFlags>,
     },
     /// Run an agent over each row of a data set
@@ -224,10 +234,18 @@ fn why_not_on_the_web(command: &Command) -> Option<&'static str> {
         Command::Run { flags, .. } | Command::Resume { flags, .. } if flags.input.chat => {
             (&flags.output, "to chat in a browser, run `llm-do ui PATH`")
         }
-        Command::Run { flags, .. } | Command::Resume { flags, .. } if flags.no_journal => {
+        Command::Run { flags, .. }
+        | Command::Resume { flags, .. }
+        | Command::Rerun { flags, .. }
+            if flags.no_journal =>
+        {
             (&flags.output, "--display web reads the run's journal, so leave out --no-journal")
         }
-        Command::Run { flags, .. } | Command::Resume { flags, .. } if flags.fleet.fleet => {
+        Command::Run { flags, .. }
+        | Command::Resume { flags, .. }
+        | Command::Rerun { flags, .. }
+            if flags.fleet.fleet =>
+        {
             (&flags.output, "`llm-do ui` shows the runs of a fleet")
         }
         Command::Batch(args) => (&args.flags.output, ONE_RUN),

@@ -51,6 +51,8 @@ pub(crate) enum RunsCommand {
         #[arg(long)]
         all: bool,
     },
+    /// List a task's model requests, or show what one of them was sent
+    Requests(RequestsArgs),
     /// Show a run as it was shown live
     Replay(ReplayArgs),
     /// Show what a run changed in its working folder, as a patch
@@ -110,6 +112,20 @@ pub(crate) enum RunsCommand {
         #[arg(long)]
         dry_run: bool,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct RequestsArgs {
+    #[arg(help = RUN_HELP)]
+    pub(crate) run: String,
+    /// The request to show, by its number in the list
+    pub(crate) number: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Print the request's body as it was sent to the provider
+    #[arg(long, requires = "number", conflicts_with = "json")]
+    pub(crate) wire: bool,
 }
 
 #[derive(Args)]

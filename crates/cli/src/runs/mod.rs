@@ -8,6 +8,7 @@ mod export;
 mod list;
 mod remove;
 mod replay;
+mod requests;
 mod show;
 
 use llm_do_host::{PruneRule, RunChanges, worktree::Direction};
@@ -50,6 +51,7 @@ async fn dispatch(command: RunsCommand, cancel: CancelHandle) -> Result<Exit, Ru
         RunsCommand::Show { run, html, all } => {
             show::show(runs, &runs.find(&run).await?, html.as_deref(), all).await
         }
+        RunsCommand::Requests(args) => requests::requests(runs, &args).await,
         RunsCommand::Replay(args) => replay::replay(runs, &args, cancel).await,
         RunsCommand::Diff { run, name_only } => {
             changes::print_diff(&RunChanges::of(runs, &runs.find(&run).await?).await?, name_only)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use llm_do_project::{
     CancelHandle, Outcome, RuntimeEvent,
     events::{CancelReason, RunError, RunId},
-    journal::{RunDecision, RunInfo},
+    journal::RunInfo,
 };
 use serde_json::Value;
 
@@ -14,7 +14,6 @@ use super::{setup::Host, start::Beginning};
 use crate::{
     error::{HostError, Loss},
     remote::Following,
-    runs::Runs,
     spec::{Approvals, RunSpec},
     task::{
         Aim, Facts, Task, TaskState, flags,
@@ -124,11 +123,11 @@ impl Host {
                     if was_given_up {
                         let task = task.reread().await?;
                         if task.newest().is_none() && *task.state() == TaskState::Queued {
-                            replace(runs, &task).await?;
+                            task.replace().await?;
                         }
                     }
                 }
-                ItemPlan::Replace => replace(runs, &task).await?,
+                ItemPlan::Replace => task.replace().await?,
                 ItemPlan::Start => return Ok(NextStep::Start),
                 ItemPlan::Lost(loss) => return Ok(NextStep::Lost(loss)),
                 ItemPlan::Collect => return Ok(collected(&task, so_far)),
@@ -136,6 +135,7 @@ impl Host {
                     let mut resuming = spec.clone().following(task.newest_id());
                     resuming.input = Value::Null;
                     resuming.options = None;
+                    resuming.rerun = None;
                     return Ok(NextStep::Resume(Box::new(resuming), so_far));
                 }
             }
@@ -211,24 +211,6 @@ async fn read(task: &Task, was_given_up: bool) -> Result<(TaskState, SoFar), Hos
     }
 }
 
-/// Gives `task` up, unless somebody is resuming it. The caller looks at it again in either case.
-async fn replace(runs: &Runs, task: &Task) -> Result<(), HostError> {
-    let run = task.newest_id();
-    // The claim keeps a resume from beginning between the look at the task and the note.
-    let claim = match task.newest() {
-        Some(_) => runs.log.claim(run).await.map(Some).map_err(HostError::from),
-        None => Ok(None),
-    };
-    match claim {
-        Ok(_claim) => runs.decide_about(run, &RunDecision::Replaced).await.map(drop),
-        Err(error) if error.is_race() => {
-            tokio::time::sleep(POLL_EVERY).await;
-            Ok(())
-        }
-        Err(error) => Err(error),
-    }
-}
-
 fn collected(task: &Task, so_far: SoFar) -> NextStep {
     let outcome = match (task.state(), &so_far.facts.outcome) {
         (TaskState::Cancelled, _) | (_, None) => Outcome::Cancelled(CancelReason::Requested),
@@ -243,7 +225,7 @@ mod tests {
     use llm_do_project::{Runtime, journal::Origin};
 
     use super::*;
-    use crate::log::MemoryLog;
+    use crate::{log::MemoryLog, runs::Runs};
 
     #[tokio::test]
     async fn a_task_that_somebody_is_resuming_is_not_given_up() {
@@ -255,11 +237,11 @@ mod tests {
         let task = runs.task(&events[0].run_id).await.unwrap();
 
         let resuming = runs.log.claim(task.newest_id()).await.unwrap();
-        replace(&runs, &task).await.unwrap();
+        task.replace().await.unwrap();
         assert_eq!(*task.reread().await.unwrap().state(), TaskState::Stopped);
 
         drop(resuming);
-        replace(&runs, &task).await.unwrap();
+        task.replace().await.unwrap();
         assert_eq!(*task.reread().await.unwrap().state(), TaskState::Replaced);
     }
 }

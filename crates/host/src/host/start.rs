@@ -44,6 +44,8 @@ pub(crate) struct Beginning {
     pub(crate) carried: Option<Carried>,
     /// It reads the conversation that it follows without claiming it, and is not stored.
     pub(crate) is_aside: bool,
+    /// It is a dry run of a rerun.
+    pub(crate) is_dry: bool,
     /// It starts nothing, and follows what the fleet does with the task of this run.
     pub(crate) attaches_to: Option<RunId>,
 }
@@ -114,7 +116,10 @@ impl Host {
     ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<R>), HostError> {
         let cancel = spec.cancel.get_or_insert_default().clone();
         let steering = spec.steering.get_or_insert_default().clone();
-        if self.following.is_none() && beginning.attaches_to.is_none() {
+        if spec.rerun.is_some() && (spec.follows.is_some() || beginning.carried.is_some()) {
+            return Err(HostError::RerunFollows);
+        }
+        if beginning.is_dry || (self.following.is_none() && beginning.attaches_to.is_none()) {
             let (handle, run) = self.begin_here(spec, beginning, cancel, steering, reader).await?;
             return Ok((handle, Either::Left(run)));
         }
@@ -151,6 +156,7 @@ impl Host {
             self.inherit(&mut spec, &info).await?;
             earlier = Some(info).filter(|_| spec.resumes());
         }
+        self.settle_rerun(&mut spec).await?;
         self.add_kept_rules(&mut spec);
         // The flags are settled, so the worker is to add none.
         spec.reset_overrides = true;
@@ -177,6 +183,7 @@ impl Host {
         origin.marks.flags = Some(json!(spec.overrides));
         if let Some(earlier) = resumed.map(|run| &run.header.origin.marks) {
             origin.marks.group.clone_from(&earlier.group);
+            origin.marks.rerun_of.clone_from(&earlier.rerun_of);
             origin.marks.is_judge |= earlier.is_judge;
             origin.marks.is_web_chat |= earlier.is_web_chat;
         }
@@ -201,6 +208,7 @@ impl Host {
         let id = beginning.id.take().unwrap_or_else(new_run_id);
         let handle = RunHandle::new(id.clone(), cancel.clone(), steering);
         let registration = self.live.register(&handle)?;
+        let is_dry = beginning.is_dry;
         let Prepared { project, mut request, unstored, group, second_look, notifier } =
             self.prepare(spec, beginning, &handle).await?;
         if let Some(log) = &unstored.log {
@@ -211,7 +219,7 @@ impl Host {
             request = request.with_service(keeper.recorder.clone());
         }
         let changes = keeper.clone().map(|keeper| ChangeRecording::new(keeper, cancel));
-        let observers = project.observers();
+        let observers = if is_dry { Arc::default() } else { project.observers() };
         let observe = move |event: &RuntimeEvent| {
             for observer in observers.iter() {
                 observer(event);
@@ -255,7 +263,7 @@ impl Host {
             beginning.carried.map(|carried| (carried.checkpoint, carried.session)).unzip();
         let mut claim: Option<Box<dyn LogClaim>> = None;
         let mut resumed = None;
-        let checkpoint = match spec.follows.clone() {
+        let mut checkpoint = match spec.follows.clone() {
             Some(run) if beginning.is_aside => self.checkpoint(&run).await?,
             Some(run) => {
                 let Followed { claim: taken, checkpoint, earlier } =
@@ -272,9 +280,25 @@ impl Host {
             }
             None => known.unwrap_or_default(),
         };
+        let mut reuse = None;
+        let mut rerun_of = None;
+        if spec.rerun.is_some() {
+            let begun =
+                Box::pin(self.begin_rerun(&mut spec, handle.id(), beginning.is_dry)).await?;
+            if let Some(begun) = begun {
+                checkpoint = begun.checkpoint;
+                reuse = Some(begun.reuse);
+                rerun_of = Some(begun.of);
+            }
+        } else if let Some(run) = resumed.as_ref().map(|run| &run.header)
+            && run.origin.marks.rerun_of.is_some()
+        {
+            reuse = Box::pin(self.resume_rerun(&run.run_id)).await?;
+        }
         self.add_kept_rules(&mut spec);
         let project = self.project_for(&spec)?;
-        let origin = self.origin_for(&project, &spec, resumed.as_ref());
+        let mut origin = self.origin_for(&project, &spec, resumed.as_ref());
+        origin.marks.rerun_of = rerun_of.or(origin.marks.rerun_of);
         let group = self.group_for(&origin).await?;
         if resumed.is_some()
             && group.as_ref().is_some_and(|group| group.budget().refusal().is_some())
@@ -289,6 +313,7 @@ impl Host {
         let log = self.runs().filter(|_| is_stored).map(|runs| runs.log.clone());
         let waits_for_agent = spec.forget_if_refused || log.is_none();
         let notifier = Notifier::new(&project, log.clone(), group.clone(), &self.warn);
+        let notifier = notifier.filter(|_| !beginning.is_dry);
         let approver = HostApprover {
             handle: handle.clone(),
             approvals: spec.approvals,
@@ -300,6 +325,7 @@ impl Host {
         let settings = self.settings_for(&spec);
         let mut request = to_request(spec, checkpoint, approver)
             .with_settings(settings)
+            .with_reuse(reuse)
             .with_shared_budget(group.as_ref().map(|group| group.budget().clone()));
         if let Some(session) = &session {
             request = request.with_session(session);

@@ -6,6 +6,7 @@ use llm_do_project::journal::{Filter, RunDecision, Status};
 use super::{model::Task, state::TaskState};
 use crate::{error::HostError, group, runs::Runs};
 
+const PAUSE_AFTER_RACE: std::time::Duration = std::time::Duration::from_millis(200);
 const CANCELS_AT_ONCE: usize = 64;
 
 /// How a cancel has turned out.
@@ -71,6 +72,24 @@ impl Task {
             self.runs.decide_about(self.newest_id(), &RunDecision::Replaced).await?;
         }
         Ok(())
+    }
+
+    /// Gives it up, unless somebody is resuming it. The caller looks at it again in either case.
+    pub(crate) async fn replace(&self) -> Result<(), HostError> {
+        let run = self.newest_id();
+        // The claim keeps a resume from beginning between the look at the task and the note.
+        let claim = match self.newest() {
+            Some(_) => self.runs.log.claim(run).await.map(Some).map_err(HostError::from),
+            None => Ok(None),
+        };
+        match claim {
+            Ok(_claim) => self.runs.decide_about(run, &RunDecision::Replaced).await.map(drop),
+            Err(error) if error.is_race() => {
+                tokio::time::sleep(PAUSE_AFTER_RACE).await;
+                Ok(())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Stops its newest run, and has the fleet take it off its queue. False if a worker has not

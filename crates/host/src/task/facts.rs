@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use llm_do_project::{
     Outcome, RuntimeEvent,
-    events::{AgentEvent, EventKind, Limit, RunError, RunId, RunNote, StepId, Usage},
+    events::{
+        AgentEvent, EventKind, Limit, RunError, RunId, RunNote, Saving, StepId, StepOrigin, Usage,
+    },
 };
 
 const MAX_WARNINGS: usize = 5;
@@ -23,6 +25,12 @@ pub struct Facts {
     pub duration_ms: u64,
     /// How many calls with side effects have begun.
     pub side_effects: usize,
+    /// How many calls of the tasks that it reruns have had effects outside the folder, or been denied.
+    pub earlier_effects: usize,
+    /// Whether code has run that may have had effects which no event shows.
+    pub has_run_entry_code: bool,
+    /// What the replies that it has reused took when a model wrote them.
+    pub saving: Saving,
     /// The tools of the calls that have ended with an unknown outcome.
     cut_off: BTreeSet<String>,
     /// The tools of the newest run's calls with side effects that have not ended.
@@ -42,7 +50,8 @@ impl Facts {
     /// Applies the task's next event.
     pub fn apply(&mut self, event: &RuntimeEvent) {
         let before = std::mem::replace(&mut self.last_event_ms, event.timestamp_ms);
-        if let EventKind::RunStarted { .. } = event.kind {
+        if let EventKind::RunStarted { rerun, .. } = &event.kind {
+            self.earlier_effects += rerun.as_ref().map_or(0, |record| record.effects.len());
             self.run_id = Some(event.run_id.clone());
             self.outcome = None;
             self.unusable_model = None;
@@ -58,6 +67,7 @@ impl Facts {
         if let Some(usage) = event.usage() {
             self.usage += usage;
         }
+        self.saving += event.saving().unwrap_or_default();
         self.side_effects += usize::from(event.starts_side_effect());
         // A read-only call that is taken back was never counted.
         if let Some(RunNote::NotExecuted(step_id)) = event.run_note()
@@ -71,6 +81,9 @@ impl Facts {
                 self.executing.insert(*step_id, tool.clone());
             }
             AgentEvent::ModelUnusable { reason, .. } => self.unusable_model = Some(reason.clone()),
+            AgentEvent::StepStarted { origin: StepOrigin::Entry, .. } => {
+                self.has_run_entry_code = true
+            }
             AgentEvent::Started { .. } => self.has_agent = true,
             AgentEvent::Warning(message)
                 if self.has_agent
@@ -121,7 +134,7 @@ impl Facts {
     /// Whether starting the task anew would repeat a side effect, forget a no or spend a used-up
     /// budget again.
     pub(super) fn forbid_a_new_start(&self) -> bool {
-        self.side_effects > 0 || self.has_refusal || self.is_out_of_budget()
+        self.side_effects + self.earlier_effects > 0 || self.has_refusal || self.is_out_of_budget()
     }
 }
 
@@ -135,7 +148,13 @@ mod tests {
 
     fn executing(step: u64, read_only: bool) -> AgentEvent {
         let step_id = StepId::new(step);
-        AgentEvent::ToolExecuting { step_id, tool: "t".into(), kind: ToolKind::Function, read_only }
+        AgentEvent::ToolExecuting {
+            step_id,
+            tool: "t".into(),
+            kind: ToolKind::Function,
+            read_only,
+            stays_in_folder: false,
+        }
     }
 
     fn taken_back(step: u64) -> AgentEvent {

@@ -11,6 +11,8 @@ pub(crate) mod flags;
 mod model;
 pub(crate) mod plan;
 mod prune;
+mod requests;
+mod reruns;
 mod state;
 
 pub use self::{
@@ -21,5 +23,6 @@ pub use self::{
     model::Task,
     plan::Aim,
     prune::{Needs, PruneRule, Pruning, age_of},
+    requests::Requests,
     state::TaskState,
 };

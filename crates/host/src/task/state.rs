@@ -18,7 +18,7 @@ pub enum TaskState {
     Stopped,
     /// A person has cancelled it for good.
     Cancelled,
-    /// A batch has given it up, to start its row anew.
+    /// A rerun or a batch has given it up, to start it anew.
     Replaced,
     /// It has its answer.
     Done,

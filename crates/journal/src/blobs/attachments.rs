@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentEvent, Attachment, AttachmentData, EventKind, Message, Part, RunId, ToolResult,
-    UserMessage,
+    AgentEvent, Attachment, AttachmentData, EffectOutcome, EventKind, Message, Part, RerunRecord,
+    RunId, ToolResult, UserMessage,
 };
 
 use super::folder::{Blobs, digest};
@@ -14,8 +14,15 @@ use crate::{JournalError, Store, error::Result};
 /// nearly all.
 pub(crate) fn may_be_in(kind: &EventKind) -> bool {
     match kind {
-        EventKind::RunStarted { attachments, options, .. } => {
-            !attachments.is_empty() || options.is_some()
+        EventKind::RunStarted { attachments, options, rerun, .. } => {
+            !attachments.is_empty()
+                || options.is_some()
+                || rerun
+                    .as_ref()
+                    .is_some_and(|it| !it.effects.is_empty() || !it.steering.is_empty())
+        }
+        EventKind::Agent { event: AgentEvent::ModelRequested { sent: Some(sent), .. }, .. } => {
+            sent.definitions.is_some()
         }
         EventKind::Agent {
             event: AgentEvent::StepFinished { result, .. } | AgentEvent::ToolReturned { result, .. },
@@ -30,6 +37,16 @@ pub(crate) fn may_be_in(kind: &EventKind) -> bool {
         } => message.parts.iter().any(|part| matches!(part, Part::Attachment(_))),
         EventKind::Agent { event: AgentEvent::CompactionFinished { .. }, .. } => true,
         _ => false,
+    }
+}
+
+/// A request's tools, which are stored as an attachment is, since every run of a project has the same.
+pub(crate) fn definitions_in(kind: &mut EventKind) -> Option<&mut Arc<str>> {
+    match kind {
+        EventKind::Agent { event: AgentEvent::ModelRequested { sent: Some(sent), .. }, .. } => {
+            sent.definitions.as_mut()
+        }
+        _ => None,
     }
 }
 
@@ -52,13 +69,23 @@ pub(crate) fn data_in(kind: &mut EventKind) -> impl Iterator<Item = &mut Arc<str
             Message::Assistant(_) => Vec::new(),
         }
     }
+    fn of_rerun(record: &mut RerunRecord) -> Vec<&mut Attachment> {
+        let results = record.effects.iter_mut().flat_map(|effect| match &mut effect.outcome {
+            EffectOutcome::Returned(result) | EffectOutcome::Finished(result) => of_result(result),
+            EffectOutcome::CalledAgents | EffectOutcome::Denied => Vec::new(),
+        });
+        results
+            .chain(record.steering.iter_mut().flat_map(|(_, message)| of_user(message)))
+            .collect()
+    }
     let files = match kind {
-        EventKind::RunStarted { attachments, options, .. } => {
+        EventKind::RunStarted { attachments, options, rerun, .. } => {
+            let earlier = rerun.iter_mut().map(Arc::make_mut).flat_map(of_rerun);
             let given = options
                 .iter_mut()
                 .map(Arc::make_mut)
                 .flat_map(|options| options.earlier.iter_mut().chain(&mut options.later));
-            attachments.iter_mut().chain(given.flat_map(of_message)).collect()
+            attachments.iter_mut().chain(given.flat_map(of_message)).chain(earlier).collect()
         }
         EventKind::Agent { event, .. } => match event {
             AgentEvent::UserMessage(message)

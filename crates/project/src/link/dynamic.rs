@@ -251,7 +251,8 @@ impl Tool for Create {
         let design = Design::deserialize(args)?;
         drop(self.build(&design)?);
         let old_text = self.path(&design).and_then(|path| read_text(&path).ok());
-        let review = Review::new(true).with_edit(TextEdit::new(old_text, design.to_file()));
+        let edit = TextEdit::new(old_text, design.to_file());
+        let review = Review::new(true).stays_in_folder().with_edit(edit);
         let (name, gains) = (&design.name, self.gains(&design));
         if gains.is_empty() {
             return Ok(review.with_description(format!("make the agent {name}")));

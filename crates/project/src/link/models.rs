@@ -376,10 +376,11 @@ fn script(id: &str, path: &Path, report: &mut Report) -> Result<Arc<dyn Model>, 
     let hint = "a script's path is relative to the project";
     let text = document::read_text(path)
         .map_err(|error| Fault::Wrong(document::unreadable(path, &error).with_hint(hint)))?;
+    let digest = llm_do_journal::digest(text.as_bytes());
     let script = report
         .note(Document::parse(path, text))
         .and_then(|mut document| document.read(UnknownKeys::Refuse, report));
-    Ok(Arc::new(ScriptModel::new(id, script.ok_or(Fault::Reported)?)))
+    Ok(Arc::new(ScriptModel::new(id, script.ok_or(Fault::Reported)?).with_digest(&digest)))
 }
 
 fn check_compatible(file: &AgentFile, id: &str) -> Result<(), Diagnostic> {

@@ -18,32 +18,42 @@ use crate::{exchange::Exchange, hosted::Hosted, http::Fault, json::text_of, vend
 const KEY: &str = "anthropic";
 const MAX_PAUSES: usize = 10;
 
-/// Marks the signature of every thinking block in `messages` as rejected, so that those blocks are
-/// not sent again. Returns whether any signature was newly marked.
-fn reject_thinking(model: &Hosted, messages: &[Message]) -> bool {
+/// The signatures of the thinking blocks in `messages`.
+pub(crate) fn signatures(messages: &[Message]) -> impl Iterator<Item = &str> {
     let blocks = messages.iter().flat_map(|message| {
         if let Message::Assistant(turn) = message { &turn.blocks[..] } else { &[] }
     });
-    let signatures =
-        blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?));
-    let mut rejected = model.rejected_signatures();
+    blocks.filter_map(|block| request::signature(block.provider_data.as_ref()?.get(KEY)?))
+}
+
+/// Marks the signature of every thinking block in `messages` as rejected, so that those blocks are
+/// not sent again. Returns whether any signature was newly marked.
+fn reject_thinking(model: &Hosted, messages: &[Message]) -> bool {
+    let mut rejected = model.recipient.rejected_signatures();
     let before = rejected.len();
-    rejected.extend(signatures.map(String::from));
+    rejected.extend(signatures(messages).map(String::from));
     rejected.len() > before
 }
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let mut usage = Usage::default();
-    let &Exchange { model, request, deltas, .. } = exchange;
-    let route = match model.provider.service {
+    let &Exchange { model, deltas, .. } = exchange;
+    let request = &exchange.encoder.request;
+    let route = match model.provider.manner.service {
         Service::Vertex => format!("/models/{}:streamRawPredict", model.name),
         _ => "/v1/messages".into(),
     };
     let mut turn = AssistantTurn::new(&model.id, Vec::new());
     let mut assembler = Assembler::new(deltas);
-    for _ in 0..=MAX_PAUSES {
+    for pauses in 0..=MAX_PAUSES {
         let send = || async {
-            exchange.post(&route, encode(exchange, Some(&turn), &assembler.container)?).await
+            let body = encode(&exchange.encoder, Some(&turn), &assembler.container)?;
+            if pauses == 0 {
+                exchange.post(&route, body).await
+            } else {
+                // What is on record is the request that began the turn.
+                exchange.post_to(model.provider.endpoint.url(&route), body).await
+            }
         };
         let is_about_thinking = |Fault { error, .. }: &Fault| {
             let message = error.to_string();

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use super::{KEY, schema};
 use crate::{
     content::{Content, legal_name, parameters},
-    exchange::Exchange,
+    encoder::Encoder,
     history::History,
-    hosted::Hosted,
     json::pruned,
     names::{always_thinks, claude_version},
+    recipient::Recipient,
     vendors::Service,
 };
 
@@ -34,14 +34,14 @@ pub(super) fn signature(block: &Value) -> Option<&str> {
 
 /// `paused` is the turn so far, which is empty unless the API has paused it.
 pub(crate) fn encode(
-    exchange: &Exchange<'_>,
+    encoder: &Encoder<'_>,
     paused: Option<&AssistantTurn>,
     container: &Value,
 ) -> Result<Vec<u8>, ModelError> {
-    let Exchange { model, request, quirks, .. } = exchange;
+    let Encoder { model, request, quirks, .. } = encoder;
     let (settings, version) = (request.settings, claude_version(&model.name));
-    let is_vertex = model.provider.service == Service::Vertex;
-    let mut history = History::encode(exchange, |items, message, turn| {
+    let is_vertex = model.manner.service == Service::Vertex;
+    let mut history = History::encode(encoder, |items, message, turn| {
         let (role, content): (_, Vec<_>) = match message {
             Message::User(user) => (
                 "user",
@@ -178,7 +178,7 @@ fn block(content: Content<'_>) -> Value {
 }
 
 fn tool_result(
-    model: &Hosted,
+    model: &Recipient,
     turn: Option<&AssistantTurn>,
     result: &ToolResult,
 ) -> Result<Value, ModelError> {
@@ -191,7 +191,7 @@ fn tool_result(
     )
 }
 
-fn assistant_blocks(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+fn assistant_blocks(model: &Recipient, turn: &AssistantTurn) -> Vec<Value> {
     let rejected = model.rejected_signatures();
     let blocks = turn.blocks.iter().filter_map(|block| match (&block.content, model.own_data(turn, block, KEY)) {
         (BlockContent::ToolCall(call), _) => {

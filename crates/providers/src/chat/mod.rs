@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let &Exchange { model, deltas, .. } = exchange;
-    let mut events = exchange.post("/chat/completions", encode(exchange)?).await?;
+    let mut events = exchange.post("/chat/completions", encode(&exchange.encoder)?).await?;
     let mut reply = Assembler::default();
     loop {
         // Usage comes after the finish reason, so keep reading. The reply is complete by then, so a

@@ -14,9 +14,9 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     content::{Content, legal_name, parameters},
-    exchange::Exchange,
+    encoder::Encoder,
     history::History,
-    vendors::{OPENAI_HOST, Service},
+    vendors::Service,
 };
 
 /// The request, apart from its `messages`.
@@ -118,13 +118,13 @@ struct Invocation {
     arguments: String,
 }
 
-pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
-    let Exchange { model, request, quirks, .. } = exchange;
-    let service = model.provider.service;
-    let mut history = History::encode(exchange, |items, message, turn| {
+pub(crate) fn encode(encoder: &Encoder<'_>) -> Result<Vec<u8>, ModelError> {
+    let Encoder { model, request, quirks, .. } = encoder;
+    let service = model.manner.service;
+    let mut history = History::encode(encoder, |items, message, turn| {
         match message {
             Message::User(user) => items.push(user_message(user, service)?),
-            Message::Assistant(turn) => items.push(assistant_message(exchange, turn)),
+            Message::Assistant(turn) => items.push(assistant_message(encoder, turn)),
             Message::ToolResults(results) => {
                 push_results(items, results, service, |id| model.call_id(turn, id))?;
             }
@@ -140,9 +140,7 @@ pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
     }
     // OpenAI's reasoning models reject `max_tokens`, and many other servers ignore the newer
     // `max_completion_tokens`.
-    let is_openai = model.provider.endpoint.host() == OPENAI_HOST
-        || model.provider.endpoint.host().ends_with(".azure.com")
-        || service == Service::Azure;
+    let is_openai = model.manner.is_openai;
     let takes_new_key = is_openai != quirks.swaps_limit_key;
     // Other servers force every reply to match the schema, so the model could not call a tool.
     let can_enforce_schema = quirks.takes_json_schema && (is_openai || request.tools.is_empty());
@@ -206,9 +204,9 @@ fn content_part(part: &Part, service: Service) -> Result<Value, ModelError> {
     })
 }
 
-fn assistant_message<'a>(exchange: &Exchange<'_>, turn: &'a AssistantTurn) -> WireMessage<'a> {
-    let Exchange { model, quirks, .. } = exchange;
-    let (service, mut thinking) = (model.provider.service, None);
+fn assistant_message<'a>(encoder: &Encoder<'_>, turn: &'a AssistantTurn) -> WireMessage<'a> {
+    let Encoder { model, quirks, .. } = encoder;
+    let (service, mut thinking) = (model.manner.service, None);
     let is_own = model.wrote(turn);
     let (mut tool_calls, mut replayed) = (Vec::new(), Map::new());
     for block in &turn.blocks {

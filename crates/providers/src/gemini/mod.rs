@@ -39,12 +39,12 @@ const RETRYABLE: [&str; 4] =
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let &Exchange { model, deltas, .. } = exchange;
     // Vertex has its version in the base URL.
-    let version = if model.provider.service == Service::Vertex { "" } else { "/v1beta" };
+    let version = if model.provider.manner.service == Service::Vertex { "" } else { "/v1beta" };
     let route = format!(
         "{version}/models/{}:streamGenerateContent?alt=sse",
         model.name.trim_start_matches("models/")
     );
-    let mut events = exchange.post(&route, encode(exchange)?).await?;
+    let mut events = exchange.post(&route, encode(&exchange.encoder)?).await?;
     let mut assembler = Assembler::default();
     let read_usage = |chunk: &Value| exchange.report(bill_of(&chunk["usageMetadata"]));
     while let Some(chunk) = events.next_json(assembler.reason.is_some(), read_usage).await? {

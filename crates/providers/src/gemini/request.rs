@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use super::KEY;
 use crate::{
     content::{Content, legal_name, parameters, without_schema_keyword},
-    exchange::Exchange,
+    encoder::Encoder,
     history::History,
-    hosted::Hosted,
     json::pruned,
+    recipient::Recipient,
 };
 
 /// The signature that Google documents for a call made by another model, which has none.
@@ -28,10 +28,10 @@ pub(super) fn predates_gemini_3(name: &str) -> bool {
     name.contains("gemini-1") || name.contains("gemini-2")
 }
 
-pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
-    let Exchange { model, request, .. } = exchange;
+pub(crate) fn encode(encoder: &Encoder<'_>) -> Result<Vec<u8>, ModelError> {
+    let Encoder { model, request, .. } = encoder;
     let (settings, predates_gemini_3) = (request.settings, predates_gemini_3(&model.name));
-    let history = History::encode(exchange, |items, message, turn| {
+    let history = History::encode(encoder, |items, message, turn| {
         let (role, parts) = match message {
             Message::User(user) => (
                 "user",
@@ -118,7 +118,7 @@ fn part(content: Content<'_>) -> Value {
 
 /// The parts of an assistant turn, which all go in one `contents` entry. Each keeps the signature
 /// that it arrived with.
-fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+fn model_parts(model: &Recipient, turn: &AssistantTurn) -> Vec<Value> {
     // A call that the model wrote as plain text has no Gemini data either, so it also gets the
     // placeholder.
     let is_call = |block: &&Block| matches!(block.content, BlockContent::ToolCall(_));
@@ -143,7 +143,7 @@ fn model_parts(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
 
 /// From Gemini 3 on, a result holds its own files. Older models get all the results, and then the files.
 fn result_parts(
-    model: &Hosted,
+    model: &Recipient,
     turn: Option<&AssistantTurn>,
     results: &[Arc<ToolResult>],
 ) -> Result<Vec<Value>, ModelError> {

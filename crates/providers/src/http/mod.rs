@@ -66,8 +66,9 @@ impl Endpoint {
         Self { base_url, headers, credentials, timeouts, client: OnceLock::new() }
     }
 
-    pub(crate) fn host(&self) -> &str {
-        self.base_url.host_str().unwrap_or_default()
+    /// Its base URL, without any credential in it.
+    pub(crate) fn address(&self) -> String {
+        without_credentials(&self.base_url).trim_end_matches('/').into()
     }
 
     /// Posts `body` to `url`, and returns the event stream if the response has a success status.

@@ -27,13 +27,15 @@ use crate::{
 const WINDOW_SLACK: u64 = 16;
 
 pub(crate) async fn reply(exchange: &Exchange<'_>, served: &OllamaModel) -> Result<Reply, Fault> {
-    let Exchange { model, request, .. } = exchange;
+    let (model, request) = (exchange.model, &exchange.encoder.request);
     let stated = request.context_window.or(model.facts().window);
     let url = model.provider.endpoint.url_beside_v1("/api/chat");
     loop {
         let window = served.window_for(request, stated);
         let grow = || stated.is_none() && served.grow_past(window);
-        let events = match exchange.post_to(url.clone(), encode(exchange, Some(window))?).await {
+        let body = encode(&exchange.encoder, Some(window))?;
+        exchange.record(&body, Some(window));
+        let events = match exchange.post_to(url.clone(), body).await {
             Err(fault) if fault.error.kind() == ModelErrorKind::ContextOverflow && grow() => {
                 continue;
             }

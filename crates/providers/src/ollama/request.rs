@@ -8,18 +8,17 @@ use serde_json::{Value, json};
 
 use crate::{
     content::{Content, parameters, without_schema_keyword},
-    exchange::Exchange,
+    encoder::Encoder,
     history::History,
-    hosted::Hosted,
     json::pruned,
 };
 
-pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec<u8>, ModelError> {
-    let Exchange { model, request, .. } = exchange;
-    let mut history = History::encode(exchange, |messages, message, _| {
+pub(crate) fn encode(encoder: &Encoder<'_>, window: Option<u64>) -> Result<Vec<u8>, ModelError> {
+    let Encoder { model, request, .. } = encoder;
+    let mut history = History::encode(encoder, |messages, message, _| {
         match message {
-            Message::User(user) => messages.push(with_content(model, "user", user.parts.iter())?),
-            Message::Assistant(turn) => messages.push(assistant_message(exchange, turn)),
+            Message::User(user) => messages.push(with_content(encoder, "user", user.parts.iter())?),
+            Message::Assistant(turn) => messages.push(assistant_message(encoder, turn)),
             Message::ToolResults(results) => {
                 for result in results {
                     let files = result.attachments.iter().cloned().map(Part::Attachment);
@@ -27,7 +26,7 @@ pub(crate) fn encode(exchange: &Exchange<'_>, window: Option<u64>) -> Result<Vec
                         .into_iter()
                         .chain(files)
                         .collect();
-                    let mut message = with_content(model, "tool", parts.iter())?;
+                    let mut message = with_content(encoder, "tool", parts.iter())?;
                     message["tool_name"] = result.tool.as_str().into();
                     message["tool_call_id"] = result.call_id.as_str().into();
                     messages.push(message);
@@ -76,19 +75,18 @@ fn think(effort: ReasoningEffort, name: &str) -> Value {
 }
 
 fn with_content<'a>(
-    model: &Hosted,
+    encoder: &Encoder<'_>,
     role: &str,
     parts: impl Iterator<Item = &'a Part>,
 ) -> Result<Value, ModelError> {
-    let accepts_images =
-        model.ollama.get().and_then(Option::as_ref).is_none_or(|served| served.accepts_images());
+    let accepts_images = encoder.ollama.is_none_or(|served| served.accepts_images);
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for part in parts {
         match Content::of(part)? {
             Content::Text(text) => texts.push(text),
             Content::Image(file) if accepts_images => images.push(file.base64),
             Content::Image(file) | Content::Pdf(file) => {
-                let (id, name, media_type) = (&model.id, file.name, file.media_type);
+                let (id, name, media_type) = (&encoder.model.id, file.name, file.media_type);
                 return Err(ModelError::fatal(format!(
                     "`{id}` cannot read `{name}`, which is {media_type}; choose a model that can"
                 )));
@@ -98,8 +96,8 @@ fn with_content<'a>(
     Ok(pruned(json!({ "role": role, "content": texts.join("\n\n"), "images": images })))
 }
 
-fn assistant_message(exchange: &Exchange<'_>, turn: &AssistantTurn) -> Value {
-    let is_replayed = exchange.quirks.replays_reasoning && exchange.model.wrote(turn);
+fn assistant_message(encoder: &Encoder<'_>, turn: &AssistantTurn) -> Value {
+    let is_replayed = encoder.quirks.replays_reasoning && encoder.model.wrote(turn);
     let thinking = turn.blocks.iter().find_map(|block| match &block.content {
         BlockContent::Reasoning(text) if is_replayed => Some(text),
         _ => None,

@@ -103,7 +103,7 @@ async fn show(
 /// or cannot answer at the moment.
 pub(crate) async fn detect(model: &Hosted) -> Result<Option<&OllamaModel>, ModelError> {
     let (provider, name) = (&model.provider, &model.name);
-    if provider.service != Service::Ollama || provider.is_dialect_stated {
+    if provider.manner.service != Service::Ollama || provider.manner.is_dialect_stated {
         return Ok(None);
     }
     let known = model.ollama.get_or_try_init(async || {

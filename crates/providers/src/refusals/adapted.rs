@@ -13,7 +13,11 @@ use super::{
     attachments::{self, Files},
     known,
 };
-use crate::{Dialect, hosted::Hosted, names, ollama, vendors::Quirks};
+use crate::{
+    Dialect, names,
+    recipient::{OllamaManner, Recipient},
+    vendors::Quirks,
+};
 
 pub(crate) struct Adapted<'a> {
     /// The original request. The fields below override parts of it.
@@ -29,8 +33,8 @@ pub(crate) struct Adapted<'a> {
 
 impl<'a> Adapted<'a> {
     pub(crate) fn new(
-        model: &Hosted,
-        ollama: Option<&ollama::OllamaModel>,
+        model: &Recipient,
+        ollama: Option<OllamaManner>,
         request: &ModelRequest<'a>,
         learned: &[Refusal],
     ) -> Self {
@@ -39,8 +43,8 @@ impl<'a> Adapted<'a> {
             instructions: request.instructions.into(),
             messages: request.messages.into(),
             settings: request.settings.clone(),
-            quirks: model.provider.quirks,
-            dialect: model.provider.dialect,
+            quirks: model.manner.quirks,
+            dialect: model.manner.dialect,
             warnings: Vec::new(),
         };
         adapted.fit_effort(&model.name);
@@ -102,11 +106,11 @@ impl<'a> Adapted<'a> {
         self.warnings.push(format!("takes no `{key}` with these settings, so none is sent"));
     }
 
-    fn known_refusals(&self, name: &str, ollama: Option<&ollama::OllamaModel>) -> Vec<Refusal> {
+    fn known_refusals(&self, name: &str, ollama: Option<OllamaManner>) -> Vec<Refusal> {
         let kinds = [
             (Files::Others, true),
             (Files::Pdfs, ollama.is_some()),
-            (Files::Images, ollama.is_some_and(|served| !served.accepts_images())),
+            (Files::Images, ollama.is_some_and(|served| !served.accepts_images)),
         ];
         let kinds = kinds.into_iter().filter(|(files, is_refused)| {
             *is_refused && attachments::from_tools(self.base.messages).any(|file| files.has(file))
@@ -121,7 +125,7 @@ impl<'a> Adapted<'a> {
             .collect()
     }
 
-    fn apply_refusal(&mut self, refusal: &Refusal, model: &Hosted) {
+    fn apply_refusal(&mut self, refusal: &Refusal, model: &Recipient) {
         match *refusal {
             Refusal::Temperature(only) => {
                 _ = self
@@ -153,7 +157,7 @@ impl<'a> Adapted<'a> {
             Refusal::StructuredOutput => self.base.output_schema = None,
             Refusal::ForcedToolChoice => self.request_call_in_instructions(),
             Refusal::ChatCompletions
-                if model.provider.prefix == "openai" && !model.provider.is_dialect_stated =>
+                if model.prefix == "openai" && !model.manner.is_dialect_stated =>
             {
                 self.dialect = Dialect::Responses;
             }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use llm_do_runtime::events::{Attachment, AttachmentData, Message, ToolResult};
+use serde::{Deserialize, Serialize};
 
 use crate::http::Failure;
 
@@ -20,7 +21,8 @@ const FILE_FAULT_PHRASES: &[&str] =
     &["format", "unsupported image", "too large", "exceed", "decode", "corrupt"];
 
 /// Which files a model refuses. Text is never among them.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Files {
     Images,
     Pdfs,

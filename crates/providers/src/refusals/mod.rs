@@ -9,13 +9,15 @@ mod attachments;
 mod known;
 
 use llm_do_runtime::{ModelErrorKind, ModelRequest, events::ReasoningEffort};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::adapted::Adapted;
 use self::attachments::Files;
 use crate::http::{Failure, RESPONSES_PHRASE};
 
 /// Something that a model refuses, and that a request can do without.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Refusal {
     /// Any temperature, or only this one.
     Temperature(Option<f64>),

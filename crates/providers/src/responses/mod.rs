@@ -27,7 +27,7 @@ const KEY: &str = "responses";
 
 pub(crate) async fn reply(exchange: &Exchange<'_>) -> Result<Reply, Fault> {
     let &Exchange { model, deltas, .. } = exchange;
-    let mut events = exchange.post("/responses", encode(exchange)?).await?;
+    let mut events = exchange.post("/responses", encode(&exchange.encoder)?).await?;
     let mut assembler =
         Assembler { deltas, items: Vec::new(), streamed: String::new(), steps: HashMap::new() };
     let read_usage = |event: &Value| exchange.report(bill_of(&event["response"]["usage"]));

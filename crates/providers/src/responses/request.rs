@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 use super::KEY;
 use crate::{
     content::{Content, legal_name, parameters},
-    exchange::Exchange,
+    encoder::Encoder,
     history::History,
-    hosted::Hosted,
     json::{items_of, pruned},
     names,
+    recipient::Recipient,
 };
 
-pub(crate) fn encode(exchange: &Exchange<'_>) -> Result<Vec<u8>, ModelError> {
-    let Exchange { model, request, quirks, .. } = exchange;
+pub(crate) fn encode(encoder: &Encoder<'_>) -> Result<Vec<u8>, ModelError> {
+    let Encoder { model, request, quirks, .. } = encoder;
     let settings = request.settings;
-    let mut history = History::encode(exchange, |input, message, turn| {
+    let mut history = History::encode(encoder, |input, message, turn| {
         match message {
             Message::User(user) => {
                 let content: Value = user
@@ -114,7 +114,7 @@ fn output(result: &ToolResult) -> Result<Value, ModelError> {
 /// A reasoning item must be sent together with the item after it, or not at all. The provider
 /// stores nothing, so it cannot look an item up by id. Reasoning is therefore sent back only with
 /// its encrypted content, and the items after it keep their ids only in that case.
-fn assistant_items(model: &Hosted, turn: &AssistantTurn) -> Vec<Value> {
+fn assistant_items(model: &Recipient, turn: &AssistantTurn) -> Vec<Value> {
     let (mut items, mut waiting, mut keeps_ids) = (Vec::new(), Vec::new(), false);
     for block in &turn.blocks {
         let raw = model.own_data(turn, block, KEY).unwrap_or(&Value::Null);

@@ -9,11 +9,11 @@ use crate::{
         deltas::Deltas,
         input::Prompter,
         model::{Model, ModelError, ModelRequest, Reply},
-        output,
         tool::Tool,
         toolset::{ToolSource, Toolset},
     },
     events::{ModelSettings, ToolChoice},
+    history::instructions,
     schema::LazySchema,
 };
 
@@ -166,7 +166,9 @@ impl Agent {
     }
 
     pub(crate) fn system_prompt(&self) -> Arc<str> {
-        let with_schema = |schema| output::instructions(&self.instructions, schema).into();
+        let with_schema = |schema: &LazySchema| {
+            instructions::with_schema(&self.instructions, schema.as_value()).into()
+        };
         self.output_schema.as_ref().map_or_else(|| self.instructions.clone(), with_schema)
     }
 

@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+use serde_json::Value;
+
 use crate::{
     events::{AgentEvent, MessageId, Usage},
     repair::{Pieces, TextFilter},
@@ -25,6 +27,7 @@ pub struct Deltas {
     /// The text so far, kept only for the entry agent, whose reply the user is reading.
     shown: Mutex<String>,
     billed: Mutex<Option<Usage>>,
+    wire: Mutex<Option<Value>>,
 }
 
 impl Deltas {
@@ -42,6 +45,7 @@ impl Deltas {
             has_streamed: AtomicBool::new(false),
             shown: Mutex::default(),
             billed: Mutex::default(),
+            wire: Mutex::default(),
         }
     }
 
@@ -73,6 +77,16 @@ impl Deltas {
 
     pub(crate) fn billed_so_far(&self) -> Option<Usage> {
         *self.billed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Records what the provider needs to encode the request again as it is about to send it.
+    #[doc(hidden)]
+    pub fn sending(&self, wire: Value) {
+        *self.wire.lock().unwrap_or_else(PoisonError::into_inner) = Some(wire);
+    }
+
+    pub(crate) fn take_wire(&self) -> Option<Value> {
+        self.wire.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Reports that a rate limit holds the request back for about this long.

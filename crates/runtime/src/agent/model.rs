@@ -1,14 +1,17 @@
 //! The interface between the agent loop and a language model.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use crate::{
     agent::deltas::Deltas,
     call::spec::ToolSpec,
-    events::{AgentEvent, AssistantTurn, Message, ModelSettings, ServerTool, ToolChoice, Usage},
-    history::size,
+    events::{
+        AgentEvent, AssistantTurn, Definitions, Message, ModelSettings, ServerTool, ToolChoice,
+        Usage,
+    },
+    history::{requests::StoredRequest, size},
     run::emitter::Emitter,
 };
 
@@ -18,6 +21,12 @@ pub trait Model: Send + Sync {
     /// The model's id, as `provider:name`. It may become more specific after
     /// [`prepare`](Self::prepare).
     fn id(&self) -> &str;
+
+    /// All that decides which model replies, such as its id and its server's address. A rerun reuses
+    /// a reply only while this stays the same.
+    fn identity(&self) -> Cow<'_, str> {
+        self.id().into()
+    }
 
     /// The context window in tokens, if it is known.
     fn context_window(&self) -> Option<u64> {
@@ -81,7 +90,28 @@ pub struct ModelRequest<'a> {
     pub context_window: Option<u64>,
 }
 
-impl ModelRequest<'_> {
+impl<'a> ModelRequest<'a> {
+    /// A stored request as it was made. `tools` are those of its `definitions`.
+    #[doc(hidden)]
+    pub fn of_stored(
+        stored: &'a StoredRequest,
+        messages: &'a [Message],
+        definitions: &'a Definitions,
+        tools: &'a [Arc<ToolSpec>],
+    ) -> Self {
+        Self {
+            agent: &stored.scope.agent,
+            instructions: &stored.instructions,
+            messages,
+            tools,
+            tool_choice: &definitions.tool_choice,
+            settings: &stored.settings,
+            output_schema: definitions.output_schema.as_ref(),
+            output_room: stored.output_room,
+            context_window: definitions.context_window,
+        }
+    }
+
     /// The tools that the reply may call.
     #[doc(hidden)]
     pub fn callable_tools(&self) -> &[Arc<ToolSpec>] {

@@ -7,15 +7,6 @@ use crate::{exact_json, schema::LazySchema};
 /// How many times a model is asked to correct an invalid answer.
 pub(crate) const MAX_CORRECTIONS: u32 = 2;
 
-/// Adds the schema to the instructions, since not every provider can enforce a schema.
-pub(crate) fn instructions(own: &str, schema: &LazySchema) -> String {
-    let rule = format!(
-        "Your final answer must be JSON alone, valid against this JSON Schema:\n{}",
-        schema.as_value()
-    );
-    if own.is_empty() { rule } else { format!("{own}\n\n{rule}") }
-}
-
 /// An answer that is valid under its schema.
 pub(crate) struct Checked {
     /// Compact JSON.

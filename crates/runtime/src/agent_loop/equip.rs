@@ -15,7 +15,7 @@ use crate::{
     agent_loop::{step::Step, window::Offer},
     call::rules,
     events::{AgentEvent, RunError, StepOrigin, ToolChoice},
-    history::record::CallRecord,
+    history::{instructions, record::CallRecord},
     run::{emitter::Emitter, state::Interrupt},
 };
 
@@ -89,11 +89,8 @@ async fn instruct<'a>(
     if text.is_empty() {
         Cow::Borrowed(agent)
     } else {
-        Cow::Owned(
-            agent
-                .clone()
-                .with_instructions(format!("{}\n\n{text}", agent.instructions).trim_start()),
-        )
+        let joined = instructions::with_added(&agent.instructions, &text);
+        Cow::Owned(agent.clone().with_instructions(joined))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     },
     events::{
         AgentEvent, AnswerChannel, Answerer, ApprovalId, ApprovalMode, ApprovalRequest,
-        HookDecision, Rule, RunError, StepFailure, StepId, ToolCall, UnaskedCall,
+        HookDecision, Reason, Rule, RunError, StepFailure, StepId, ToolCall, UnaskedCall,
     },
     history::denials::denial_words,
     run::{emitter::Emitter, state::StartingSlot, step_error::StepError},
@@ -34,6 +34,8 @@ pub(crate) struct Gate<'a> {
     of_hooks: (Option<HookDecision>, &'a str),
     /// The call as it was made, before any hook, if an earlier denial can stop it.
     made_as: Option<&'a ToolCall>,
+    /// Why a rerun wants a person to be asked, if it does.
+    rerun_reason: Option<String>,
 }
 
 impl<'a> Gate<'a> {
@@ -52,6 +54,7 @@ impl<'a> Gate<'a> {
             parameters: &Value::Null,
             of_hooks: (None, ""),
             made_as: None,
+            rerun_reason: None,
         }
     }
 
@@ -71,6 +74,15 @@ impl<'a> Gate<'a> {
     /// it, or `None` if it has been let through before.
     pub(crate) fn after_denials(self, made_as: Option<&'a ToolCall>) -> Self {
         Self { made_as, ..self }
+    }
+
+    /// Lets the call run only if a person says so, where a rerun has a `reason` for that.
+    pub(crate) fn in_rerun(mut self, reason: Option<&Reason>) -> Self {
+        self.rerun_reason = reason.map(|reason| reason.describe(&self.emitter.scope.agent));
+        if reason.is_some() {
+            self.review.needs_approval = true;
+        }
+        self
     }
 
     /// The words in which a person has denied an equal call.
@@ -121,7 +133,7 @@ impl<'a> Gate<'a> {
         {
             return Err(denied(format!("this call is denied by the rule `{rule}`")));
         }
-        if let Some(words) = earlier_denial {
+        if earlier_denial.is_some() || self.rerun_reason.is_some() {
             let answerer = answered_by.flatten();
             let is_approved = given.is_some_and(|given| given.is_yes())
                 && answerer.as_ref().is_none_or(|answerer| answerer.via != AnswerChannel::Rule);
@@ -129,7 +141,10 @@ impl<'a> Gate<'a> {
                 self.report_given(true, answerer).await;
                 return Ok(());
             }
-            return self.ask_again(&words, slot).await;
+            return match earlier_denial {
+                Some(words) => self.ask_again(&words, slot).await,
+                None => self.ask_in_rerun(&subject, slot).await,
+            };
         }
         let is_allowed = |rules: &Vec<Rule>| {
             // An equal call may be denied while this one waits.
@@ -181,12 +196,37 @@ impl<'a> Gate<'a> {
             }
             _ => Decision::Unavailable,
         };
+        self.follow(decision, rule).await
+    }
+
+    async fn follow(&self, decision: Decision, rule: Rule) -> Result<(), StepError> {
         match decision {
             Decision::Approve | Decision::ApproveForRun | Decision::Fill(_) => Ok(()),
             Decision::Deny(reason) => Err(self.deny(reason.as_deref())),
             Decision::Later => Err(StepError::paused()),
             Decision::Unavailable => Err(self.give_up(rule).await),
         }
+    }
+
+    /// Decides on a call that may repeat an effect of an earlier task. Whatever allowed the first
+    /// call did not mean a second one, so no rule, hook or mode lets it run.
+    async fn ask_in_rerun(
+        &self,
+        subject: &Subject,
+        slot: &mut StartingSlot,
+    ) -> Result<(), StepError> {
+        let run = &self.emitter.run;
+        let rule = self.rule_to_propose(subject);
+        let asks = run.config.settings.approval_mode != ApprovalMode::RejectAll;
+        let decision = match run.config.approver.as_deref() {
+            Some(approver) if asks && approver.is_available() => {
+                slot.release();
+                let asked = question::ask(self.emitter, approver, self.request(&rule), &|_| false);
+                asked.await.ok_or_else(|| StepError::stopped(run, self.step_id))?
+            }
+            _ => Decision::Unavailable,
+        };
+        self.follow(decision, rule).await
     }
 
     /// Decides on a call that a person has denied before. Only a person can take that back, so no
@@ -224,17 +264,25 @@ impl<'a> Gate<'a> {
             return denied(message);
         }
         let hook_reason = self.hook_reason().map(String::from);
-        if !config.hooks.is_empty() {
+        let rerun_reason = self.rerun_reason.clone();
+        if !config.hooks.is_empty() || rerun_reason.is_some() {
             let call = UnaskedCall {
                 step_id: self.step_id,
                 args: self.call.args.clone(),
                 hook_reason: hook_reason.clone(),
+                rerun_reason: rerun_reason.clone(),
             };
             let note = AgentEvent::Noted { key: UnaskedCall::NOTE.into(), value: json!(call) };
             emitter.emit(note).await;
         }
         let is_rejected = config.settings.approval_mode == ApprovalMode::RejectAll;
-        let error = RunError::NeedsApproval { tool: tool.clone(), rule, hook_reason, is_rejected };
+        let error = RunError::NeedsApproval {
+            tool: tool.clone(),
+            rule,
+            hook_reason,
+            rerun_reason,
+            is_rejected,
+        };
         let above = emitter.ancestors.iter().map(|&(_, step_id)| step_id);
         emitter.run.halt_for_approval(error, above.chain(emitter.within.iter().copied()).collect());
         StepError { failure: StepFailure::NeedsApproval, message }
@@ -294,6 +342,10 @@ impl<'a> Gate<'a> {
             .description
             .clone()
             .unwrap_or_else(|| format!("{} {}", self.call.name, self.call.args));
+        let own = match &self.rerun_reason {
+            Some(reason) => format!("{own} ({reason})"),
+            None => own,
+        };
         match self.hook_reason() {
             Some(reason) => format!("{own} (a hook asks: {reason})"),
             None => own,
@@ -305,10 +357,11 @@ impl<'a> Gate<'a> {
         let mut request = question::request(emitter, self.step_id, name, args.clone());
         request.description = self.description();
         request.hook_reason = self.hook_reason().map(String::from);
-        if self.review.rememberable {
-            request.rule = Some(rule.clone());
-        } else {
-            request.own_rule = Some(rule.clone());
+        request.rerun_reason.clone_from(&self.rerun_reason);
+        match self.rerun_reason {
+            Some(_) => {}
+            None if self.review.rememberable => request.rule = Some(rule.clone()),
+            None => request.own_rule = Some(rule.clone()),
         }
         request.edit = self.review.edit.clone();
         if let Some(edit) = &mut request.edit {

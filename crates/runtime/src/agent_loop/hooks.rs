@@ -163,6 +163,14 @@ impl Emitter {
     ) -> Result<Arc<HookOutcome>, Interrupt> {
         let (point, started) = (event.point, Instant::now());
         let run = HookRun::new(point, self.secrets().masked(hook.name().into()), step_id);
+        // A hook may do anything, so a dry run goes by what it said before.
+        if let Some(reuse) = self.run.config.reuse.as_ref().filter(|reuse| reuse.is_dry) {
+            let said = reuse.hook_outcome(step_id.or(self.scope.parent_step_id), point, &run.hook);
+            return Ok(said.unwrap_or_else(|| match point {
+                HookPoint::PreToolUse => HookOutcome::block("a dry run cannot ask it").into(),
+                _ => Arc::default(),
+            }));
+        }
         self.emit_and_confirm(AgentEvent::HookStarted(run.clone())).await?;
         let mut shortage = Shortage::default();
         let ended = loop {

@@ -13,6 +13,7 @@ pub(crate) mod nested;
 mod permission;
 mod question;
 mod repeats;
+mod request_record;
 mod requester;
 mod retry;
 mod step;

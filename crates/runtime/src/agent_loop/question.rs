@@ -60,7 +60,7 @@ pub(super) async fn ask(
             let answerer = is_answer.then(|| approver.answerer(&request));
             // An approver may keep allow rules of its own, and those cannot take back a no either.
             let is_by_rule = answerer.as_ref().is_some_and(|by| by.via == AnswerChannel::Rule);
-            if request.was_denied && is_by_rule {
+            if (request.was_denied || request.rerun_reason.is_some()) && is_by_rule {
                 return (Decision::Unavailable, None);
             }
             (decision, answerer)

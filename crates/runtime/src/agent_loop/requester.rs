@@ -13,14 +13,19 @@ use crate::{
         model::{LoadProgress, Model, ModelError, ModelErrorKind, ModelRequest, Reply},
         output,
     },
-    agent_loop::{retry::Retries, window::Cut},
+    agent_loop::{
+        request_record::{RequestRecord, RequestRecorder},
+        retry::Retries,
+        window::Cut,
+    },
     call::spec::ToolSpec,
     events::{
-        AgentEvent, AssistantTurn, Message, MessageId, RepairKind, RunError, RunNote, StopReason,
-        ToolChoice, Usage,
+        AgentEvent, AssistantTurn, BlockContent, Definitions, Message, MessageId, RepairKind,
+        ReplyDetails, RunError, RunNote, StopReason, ToolChoice, Usage,
     },
-    history::{call_ids::CallIds, size},
+    history::{call_ids::CallIds, record::CallRecord, size},
     repair::{self, Repair, TextFilter},
+    reuse::{reasons::NewRequest, state::Reuse},
     run::{
         budget::Reservation, emitter::Emitter, estimate::Asker, panics::contain, stamps::millis,
         state::Interrupt,
@@ -59,6 +64,7 @@ pub(crate) struct Requester<'a> {
     call_ids: CallIds,
     has_warned_of_text_calls: bool,
     is_loaded: bool,
+    recorder: Box<RequestRecorder>,
 }
 
 impl<'a> Requester<'a> {
@@ -78,6 +84,7 @@ impl<'a> Requester<'a> {
             call_ids,
             has_warned_of_text_calls: false,
             is_loaded: false,
+            recorder: Box::default(),
         };
         requester
             .check_price(&*agent.model)
@@ -87,6 +94,12 @@ impl<'a> Requester<'a> {
         }
         requester.is_loaded = true;
         Ok(requester)
+    }
+
+    /// Takes what the events have said of the agent's instructions, so as not to repeat them.
+    pub(crate) fn note_instructions(&mut self, record: &CallRecord) {
+        self.recorder.first_instructions = record.instructions.clone().unwrap_or_default();
+        self.recorder.added_instructions = record.added_instructions.clone();
     }
 
     /// The model that is in use now.
@@ -115,13 +128,21 @@ impl<'a> Requester<'a> {
         request: &ModelRequest<'_>,
         kind: ReplyKind,
     ) -> Result<Counted, Interrupt> {
+        let agent = self.agent;
+        let own = (&*agent.model.identity(), &agent.settings);
+        let record = self.recorder.record(request, own, kind == ReplyKind::Summary);
         let run = &self.emitter.run;
+        if let Some(reuse) = &run.config.reuse
+            && let Some(counted) = Box::pin(self.reuse(reuse, request, &record, kind)).await?
+        {
+            return Ok(counted);
+        }
         let max_retries = run.config.settings.limits.max_retries;
         let mut retries = Retries::new(max_retries);
         loop {
             let slot = self.emitter.unless_stopped(run.request_slots.acquire()).await?;
             let reservations = self.reserve(request).await?;
-            let message_id = self.announce().await?;
+            let message_id = self.announce(self.model().id(), &record).await?;
             let filter =
                 (kind == ReplyKind::Turn).then(|| TextFilter::new(request.callable_tools()));
             let deltas = Deltas::new(self.emitter, self.model().id(), message_id, filter);
@@ -143,6 +164,54 @@ impl<'a> Requester<'a> {
                 }
             }
         }
+    }
+
+    /// Takes the reply from the earlier task, or says why the model has to be asked.
+    async fn reuse(
+        &mut self,
+        reuse: &Reuse,
+        request: &ModelRequest<'_>,
+        record: &RequestRecord,
+        kind: ReplyKind,
+    ) -> Result<Option<Counted>, Interrupt> {
+        let models = [&self.agent.model].into_iter().chain(&self.agent.fallbacks);
+        let new = NewRequest {
+            agent: request.agent,
+            digest: &record.sent.digest,
+            models: models.map(|model| model.id()).collect(),
+            instructions: request.instructions,
+            settings: request.settings,
+            definitions: &record.definitions.0,
+            messages: request.messages,
+            is_summary: kind == ReplyKind::Summary,
+        };
+        let recorded = match reuse.take_reply(&new, self.emitter.scope.parent_step_id) {
+            Ok(recorded) => recorded,
+            Err(reason) => {
+                self.emitter.emit(AgentEvent::NotReused { step_id: None, reason }).await;
+                return if reuse.is_dry { Err(Interrupt::Paused) } else { Ok(None) };
+            }
+        };
+        let message_id = self.announce(&recorded.model, record).await?;
+        // The recorded turn has been mended already, so the filter has no calls to look for.
+        let filter = (kind == ReplyKind::Turn).then(|| TextFilter::new(&[]));
+        let deltas = Deltas::new(self.emitter, &recorded.model, message_id, filter);
+        for (call, kind, result) in recorded.provider_steps {
+            deltas.server_step(call, kind).finish(result.content.clone(), result.is_error);
+        }
+        for block in &recorded.turn.blocks {
+            match &block.content {
+                BlockContent::Text(text) => deltas.text(text).await,
+                BlockContent::Reasoning(text) => deltas.reasoning(text).await,
+                _ => {}
+            }
+        }
+        deltas.finish(false).await;
+        let turn = AssistantTurn::clone(&recorded.turn);
+        let free = Usage::default().with_cost_usd(0.0);
+        Ok(Some(
+            self.record(kind, message_id, (turn, free), recorded.details, Instant::now()).await,
+        ))
     }
 
     async fn reserve(&self, request: &ModelRequest<'_>) -> Result<Vec<Reservation>, Interrupt> {
@@ -168,11 +237,13 @@ impl<'a> Requester<'a> {
         if replied.is_err() {
             deltas.interrupt().await;
             self.spend_without_turn(deltas.billed_so_far(), started).await;
+            self.report_failure(deltas, None).await;
         }
         let mut reply = match replied?.and_then(|reply| unless_cut(reply, request, model.id())) {
             Ok(reply) => reply,
             Err(error) => {
                 self.spend_without_turn(error.usage.or(deltas.billed_so_far()), started).await;
+                self.report_failure(deltas, Some(&error)).await;
                 return Ok(Err(error));
             }
         };
@@ -184,7 +255,11 @@ impl<'a> Requester<'a> {
                 reservation.learn(usage);
             }
         }
-        let counted = self.record(kind, message_id, reply, started).await;
+        let mut details = ReplyDetails::default();
+        details.wire = deltas.take_wire();
+        details.is_cumulative = reply.is_cumulative;
+        let billed = (reply.turn, reply.usage.unwrap_or(Usage::new(0, 0)));
+        let counted = self.record(kind, message_id, billed, details, started).await;
         if kind == ReplyKind::Turn {
             self.report_repairs(repairs).await;
         }
@@ -245,6 +320,12 @@ impl<'a> Requester<'a> {
             .try_for_each(|tool| model.check_server_tool(tool))
     }
 
+    async fn report_failure(&self, deltas: &Deltas, error: Option<&ModelError>) {
+        let error = error.map(|error| self.emitter.secrets().masked(error.to_string()));
+        let (message_id, wire) = (deltas.message_id, deltas.take_wire());
+        self.emitter.emit(RunNote::RequestFailed { message_id, error, wire }.into()).await;
+    }
+
     async fn report_retry(
         &self,
         message_id: MessageId,
@@ -300,7 +381,7 @@ impl<'a> Requester<'a> {
         self.spend(usage);
         let model = self.model().id().to_owned();
         let duration_ms = millis(started.elapsed());
-        self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms }).await;
+        self.emitter.emit(AgentEvent::Spent { model, usage, duration_ms, details: None }).await;
     }
 
     /// Keeps `max_tokens` in force when a provider reports no usage. Returns the estimate, if one
@@ -327,12 +408,19 @@ impl<'a> Requester<'a> {
         Some(usage)
     }
 
-    async fn announce(&self) -> Result<MessageId, Interrupt> {
-        let model = self.model().id().to_owned();
+    async fn announce(&self, model: &str, record: &RequestRecord) -> Result<MessageId, Interrupt> {
+        let (definitions, json) = &*record.definitions;
+        let are_empty = *definitions == Definitions::default();
+        let mut sent = Box::new(record.sent.clone());
         let announced = self.emitter.emit_with(|tail| {
+            // Decided here, so that the events of an agent's parallel calls agree on the order.
+            if self.emitter.run.are_new_definitions(&self.emitter.scope.agent, json, are_empty) {
+                sent.definitions = Some(json.clone());
+            }
+            let (model, sent) = (model.to_owned(), Some(sent));
             tail.counters().messages += 1;
             let message_id = MessageId::new(tail.counters().messages);
-            tail.push(self.emitter.scoped(AgentEvent::ModelRequested { model, message_id }));
+            tail.push(self.emitter.scoped(AgentEvent::ModelRequested { model, message_id, sent }));
             message_id
         });
         self.emitter.unless_stopped(announced).await
@@ -342,24 +430,41 @@ impl<'a> Requester<'a> {
         &mut self,
         kind: ReplyKind,
         message_id: MessageId,
-        reply: Reply,
+        (mut turn, usage): (AssistantTurn, Usage),
+        mut details: ReplyDetails,
         started: Instant,
     ) -> Counted {
-        let Reply { mut turn, usage, is_cumulative } = reply;
         self.call_ids.normalise(&mut turn);
-        let (turn, usage) = (Arc::new(turn), usage.unwrap_or(Usage::new(0, 0)));
+        let turn = Arc::new(turn);
         self.spend(usage);
+        // A reused reply measures the conversation as it did before, so that it is cut and compacted
+        // at the same points.
+        let measure = details.reused.map_or(usage, |saved| saved.usage);
+        let counted = if details.is_cumulative {
+            (0, 0)
+        } else {
+            (measure.input_tokens, measure.output_tokens)
+        };
+        details.summary = (kind == ReplyKind::Summary).then(|| turn.clone());
+        let details = (details != ReplyDetails::default()).then(|| Box::new(details));
         let duration_ms = millis(started.elapsed());
         let replied = match kind {
-            ReplyKind::Turn => {
-                AgentEvent::ModelReplied { message_id, turn: turn.clone(), usage, duration_ms }
-            }
+            ReplyKind::Turn => AgentEvent::ModelReplied {
+                message_id,
+                turn: turn.clone(),
+                usage,
+                duration_ms,
+                details,
+            },
             ReplyKind::Summary => {
-                AgentEvent::Spent { model: turn.model.clone(), usage, duration_ms }
+                AgentEvent::Spent { model: turn.model.clone(), usage, duration_ms, details }
             }
         };
         self.emitter.emit(replied).await;
-        (turn, if is_cumulative { (0, 0) } else { (usage.input_tokens, usage.output_tokens) })
+        if kind == ReplyKind::Turn {
+            self.emitter.steer_as_before(true);
+        }
+        (turn, counted)
     }
 
     /// Runs the model's future until it ends or the run stops. A panic becomes an error.

@@ -69,6 +69,9 @@ pub(crate) async fn call(
     drop(listening);
     if is_entry {
         emitter.run.steering.close();
+        if answer.is_ok() {
+            warn_of_unused_results(&emitter).await;
+        }
     }
 
     let status = match &answer {
@@ -85,6 +88,16 @@ pub(crate) async fn call(
     answer
 }
 
+async fn warn_of_unused_results(emitter: &Emitter) {
+    let Some(reuse) = &emitter.run.config.reuse else { return };
+    for given in reuse.unused_results() {
+        let (step, tool) = (given.step_id, &given.call.tool);
+        let warning =
+            format!("the result given for {step} was not used: that call of `{tool}` was not made");
+        emitter.warn(warning).await;
+    }
+}
+
 async fn converse(
     agent: &Agent,
     emitter: &Emitter,
@@ -99,6 +112,7 @@ async fn converse(
     }
     if let Some(steering) = emitter.steering() {
         steering.open(emitter, std::mem::take(&mut record.steering));
+        emitter.steer_as_before(false);
     }
     let call_ids = CallIds::of(record.transcript.history(), record.turn.as_deref());
     // Prepare the model first, so that an unavailable model fails the call before any tool has run.
@@ -112,6 +126,7 @@ async fn converse(
     let Equipped { agent, tools, offer, before_steps } =
         equip(agent, emitter, &input, &mut record).await?;
     let agent = &*agent;
+    requester.note_instructions(&record);
     let mut transcript = std::mem::take(&mut record.transcript);
     if let Some(mut prompt) = record.prompt.take() {
         if !before_steps.is_empty() {

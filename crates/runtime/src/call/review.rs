@@ -10,6 +10,7 @@ pub struct Review {
     pub(crate) edit: Option<TextEdit>,
     pub(crate) subject: Option<Subject>,
     pub(crate) read_only: bool,
+    pub(crate) stays_in_folder: bool,
     pub(crate) only_from_a_model: bool,
     pub(crate) exceptional: bool,
     pub(crate) rememberable: bool,
@@ -29,6 +30,7 @@ impl Review {
             edit: None,
             subject: None,
             read_only: false,
+            stays_in_folder: false,
             only_from_a_model: false,
             exceptional: false,
             rememberable: true,
@@ -50,6 +52,13 @@ impl Review {
     #[must_use]
     pub fn read_only(self) -> Self {
         Self { read_only: true, ..self }
+    }
+
+    /// Says that the call changes nothing but files, so that a rerun executes it again.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn stays_in_folder(self) -> Self {
+        Self { stays_in_folder: true, ..self }
     }
 
     /// Marks the call as needing approval only when a model makes it, and not in a `before` step.

@@ -18,9 +18,9 @@ use crate::{
         output::ToolOutput,
     },
     events::{
-        AgentEvent, AgentScope, Answerer, Attachment, EventKind, HookDecision, HookPoint, Outcome,
-        Rule, RunError, RunId, RunNote, RunOptions, RuntimeEvent, StepFailure, StepId, StepOrigin,
-        UnaskedCall, Usage,
+        AgentEvent, AgentScope, Answerer, Attachment, EventKind, HookDecision, HookPoint, Message,
+        Outcome, Rule, RunError, RunId, RunNote, RunOptions, RuntimeEvent, StepFailure, StepId,
+        StepOrigin, UnaskedCall, Usage,
     },
     history::{
         denials::{Denials, denial_words},
@@ -172,10 +172,21 @@ impl Checkpoint {
             RunNote::EstimatedTokens(tokens) => {
                 self.task.estimated_tokens = self.task.estimated_tokens.saturating_add(*tokens);
             }
+            RunNote::RequestFailed { .. } => {}
             #[cfg(not(test))]
             _ => {}
         }
         Some(())
+    }
+
+    /// The history of the agent call of `scope`, and the ids of the calls that lead to it.
+    pub(super) fn history_of(&mut self, scope: &AgentScope) -> Option<(Vec<String>, &[Message])> {
+        let path = match scope.parent_step_id {
+            Some(step_id) => self.paths.get(&step_id)?.clone(),
+            None => Vec::new(),
+        };
+        let history = self.entry.descend(&path)?.transcript.history();
+        Some((path, history))
     }
 
     fn open_step(&mut self, step_id: StepId) -> Option<&mut StepRecord> {
@@ -200,7 +211,7 @@ impl Checkpoint {
         self.entry.close_turn();
         for message in options.earlier.iter().cloned() {
             match message {
-                crate::events::Message::User(task) => {
+                Message::User(task) => {
                     self.entry.transcript.set_task(task, Vec::new());
                 }
                 other => self.entry.transcript.add(other),
@@ -422,6 +433,8 @@ impl Checkpoint {
             | AgentEvent::FileTargeted { .. }
             | AgentEvent::Background(_)
             | AgentEvent::ModelUnusable { .. }
+            | AgentEvent::CallReused { .. }
+            | AgentEvent::NotReused { .. }
             | AgentEvent::HookStarted(_) => {}
             #[cfg(not(test))]
             _ => {}

@@ -6,6 +6,8 @@ pub(crate) mod checkpoint;
 pub(crate) mod child;
 pub(crate) mod denials;
 pub(crate) mod hooks;
+pub(crate) mod instructions;
 pub(crate) mod record;
+pub(crate) mod requests;
 pub(crate) mod size;
 pub(crate) mod transcript;

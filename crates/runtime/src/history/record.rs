@@ -25,9 +25,9 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CallRecord {
-    instructions: Option<Arc<str>>,
+    pub(crate) instructions: Option<Arc<str>>,
     /// The instructions that the toolsets have added.
-    added_instructions: Arc<str>,
+    pub(crate) added_instructions: Arc<str>,
     pub(crate) transcript: Transcript,
     /// An input that waits for its `before` steps, and is not yet in the transcript.
     pub(crate) prompt: Option<Arc<UserMessage>>,

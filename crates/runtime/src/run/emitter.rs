@@ -97,6 +97,9 @@ impl Emitter {
     ) -> StepId {
         tail.counters().steps += 1;
         let step_id = StepId::new(tail.counters().steps);
+        if let Some(reuse) = &self.run.config.reuse {
+            reuse.open_step(step_id, self.own_within.or(self.scope.parent_step_id), call);
+        }
         let (call, within) = (call.clone(), self.own_within);
         tail.push(self.scoped(AgentEvent::StepStarted { step_id, call, kind, origin, within }));
         step_id
@@ -105,6 +108,16 @@ impl Emitter {
     /// Only the entry agent is steered: it is the one that the user talks with.
     pub(crate) fn steering(&self) -> Option<&SteerHandle> {
         (self.scope.depth == 0).then_some(&self.run.steering)
+    }
+
+    /// In a rerun, sends the entry agent the messages that steered it at this point before.
+    /// `has_replied` says that its model has just replied.
+    pub(crate) fn steer_as_before(&self, has_replied: bool) {
+        if let Some((reuse, steering)) = self.run.config.reuse.as_ref().zip(self.steering()) {
+            for message in reuse.due_steering(has_replied) {
+                steering.steer_again(message);
+            }
+        }
     }
 
     pub(crate) fn secrets(&self) -> &Secrets {

@@ -1,8 +1,11 @@
 //! The state of one run.
 
-use std::sync::{
-    Arc, Mutex, MutexGuard, OnceLock, PoisonError,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use serde_json::Value;
@@ -15,6 +18,7 @@ use crate::{
         CancelReason, Limit, Outcome, Rule, RunError, RunId, RunOptions, RunSettings, StepId, Usage,
     },
     history::{checkpoint::Checkpoint, denials::Denials},
+    reuse::state::Reuse,
     run::{
         attachments::AttachmentSource,
         budget::{Budget, BudgetLimits, Reservation},
@@ -40,6 +44,8 @@ pub(crate) struct Config {
     pub(crate) secrets: Secrets,
     /// A budget that the run shares with others, in addition to its own limits.
     pub(crate) shared_budget: Option<Budget>,
+    /// Set in a rerun.
+    pub(crate) reuse: Option<Arc<Reuse>>,
     /// What the host offers to the run's tools.
     pub(crate) services: Vec<Arc<dyn std::any::Any + Send + Sync>>,
 }
@@ -84,6 +90,8 @@ pub(crate) struct Run {
     usage: Mutex<Usage>,
     has_estimated: AtomicBool,
     denials: Mutex<Denials>,
+    /// The definitions of each agent's newest request, which its next one need not repeat.
+    definitions: Mutex<HashMap<String, Arc<str>>>,
 }
 
 /// A step's place among those that are starting.
@@ -151,6 +159,7 @@ impl Run {
             usage: Mutex::default(),
             has_estimated: false.into(),
             denials: Mutex::new(checkpoint.task.denials.clone()),
+            definitions: Mutex::default(),
             begins_with_code,
             waiting_steps: OnceLock::new(),
             config,
@@ -268,6 +277,27 @@ impl Run {
     /// What this run has used, without the runs that it resumes.
     pub(crate) fn usage(&self) -> Usage {
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes the definitions of a request of `agent`, and says whether an event has to hold them.
+    /// An agent's first ones go without saying if they `are_empty`.
+    pub(crate) fn are_new_definitions(
+        &self,
+        agent: &str,
+        json: &Arc<str>,
+        are_empty: bool,
+    ) -> bool {
+        let mut all = self.definitions.lock().unwrap_or_else(PoisonError::into_inner);
+        let are_new = all.get(agent).map_or(!are_empty, |known| known != json);
+        if are_new {
+            all.insert(agent.into(), json.clone());
+        }
+        are_new
+    }
+
+    /// Whether this is a dry run, which makes no request and executes nothing that has effects.
+    pub(crate) fn is_dry(&self) -> bool {
+        self.config.reuse.as_ref().is_some_and(|reuse| reuse.is_dry)
     }
 
     /// The calls that a person has denied, in this run and in those that it resumes.

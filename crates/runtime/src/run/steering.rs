@@ -72,6 +72,11 @@ impl SteerHandle {
         true
     }
 
+    /// Sends a message that steered the task which this one reruns.
+    pub(crate) fn steer_again(&self, message: Arc<UserMessage>) {
+        self.state().queue(message);
+    }
+
     /// Starts emitting events for messages. `earlier` are those that were still waiting when the
     /// previous run ended.
     pub(crate) fn open(

@@ -202,7 +202,8 @@ fn review(folder: &Folder, file: &Inside, args: &Args) -> Result<Review, ToolErr
     let (root, edit) = (folder.root.path(), plan(folder, file, &args.path, &args.action)?.edit);
     let description =
         format!("{} {}", if edit.old_text.is_some() { "change" } else { "create" }, file.name());
-    let review = Review::new(true).with_edit(edit).with_target(folder.whole_path(file));
+    let review =
+        Review::new(true).stays_in_folder().with_edit(edit).with_target(folder.whole_path(file));
     let subject = subject(file, &args.path);
     let is_too_large =
         folder.root.dir().metadata(file.as_path()).is_ok_and(|it| it.len() > MAX_FILE_BYTES);

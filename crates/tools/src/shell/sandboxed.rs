@@ -241,8 +241,8 @@ impl SandboxedShell {
         let (line, place) = self.plan(&args).await?;
         let review = match (place, run) {
             (Place::ReadOnly, _) => Review::new(false).read_only(),
-            (Place::Inside, Some(run)) => review_inside(&args, run).await?,
-            (Place::Inside, None) => Review::new(false),
+            (Place::Inside, Some(run)) => review_inside(&args, run).await?.stays_in_folder(),
+            (Place::Inside, None) => Review::new(false).stays_in_folder(),
             (Place::Outside, _) => {
                 args.check_is_not_masked()?;
                 self.review_outside(&args, &line)

@@ -1,6 +1,7 @@
 //! Takes a call through its review and the gate, and executes its tool.
 
 use std::{
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -16,8 +17,9 @@ use crate::{
     },
     agent_loop::{gate::Gate, permission::Permission, unchecked::UNKNOWN_OUTCOME},
     call::output::{ToolError, ToolOutput},
-    events::{AgentEvent, RunNote, StepFailure, StepId, StepOrigin},
+    events::{AgentEvent, EffectOutcome, ResultSource, RunNote, StepFailure, StepId, StepOrigin},
     history::child::ChildState,
+    reuse::calls::{CallPlan, Reach},
     run::{
         emitter::Emitter, panics::contain, shortage::Shortage, state::StartingSlot,
         step_error::StepError,
@@ -49,7 +51,6 @@ impl Step {
         tool: &dyn Tool,
         execution: &mut Execution,
     ) -> Result<ToolOutput, StepError> {
-        let child = self.record.child.take().unwrap_or_default();
         let spec = tool.spec();
         let run = ToolsetContext { emitter: emitter.clone() };
         let mut review =
@@ -62,6 +63,27 @@ impl Step {
         let permission = Permission::of(&review);
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
+        let reach = self.reach(emitter, spec, &review);
+        let mut rerun_reason = None;
+        match self.plan(emitter, step_id, reach) {
+            CallPlan::Execute => {}
+            CallPlan::Ask(reason) => rerun_reason = Some(reason),
+            CallPlan::Take(outcome) => {
+                let taken = self.take_recorded(emitter, step_id, tool, &outcome, execution);
+                return Box::pin(taken).await;
+            }
+        }
+        if emitter.run.is_dry()
+            && (reach != Reach::Nowhere
+                || rerun_reason.is_some()
+                || permission.needs_answer(&emitter.run, self.call(), self.verdict.decision))
+        {
+            let rehearsal = Box::pin(self.rehearsal(emitter, step_id, spec, rerun_reason)).await;
+            let rehearsal = rehearsal.ok_or_else(StepError::paused)?;
+            let passed = (emitter.clone(), None);
+            return Box::pin(self.call_passed(passed, agents, step_id, &rehearsal, execution))
+                .await;
+        }
         let only_reads = read_only && !spec.is_unverified;
         if !only_reads {
             let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
@@ -76,6 +98,7 @@ impl Step {
         }
         let gate = Gate::new(emitter, step_id, self.call(), review)
             .for_tool(spec)
+            .in_rerun(rerun_reason.as_ref())
             .after_hooks(
                 self.verdict.decision.filter(|_| !self.record.was_executing),
                 &self.verdict.reason,
@@ -98,22 +121,54 @@ impl Step {
             tool: self.call().name.clone(),
             kind: spec.kind,
             read_only,
+            stays_in_folder: reach == Reach::Folder,
         };
         if emitter.emit_and_confirm(executing).await.is_err() {
             return Err(self.stopped_before_it_began(emitter, step_id).await);
         }
 
         execution.has_effects = !read_only;
-        execution.slot.release();
+        let approved_step = is_approved.then_some(step_id);
+        let passed = (Emitter { approved_step, ..emitter.clone() }, target);
+        self.call_passed(passed, agents, step_id, tool, execution).await
+    }
 
+    /// Ends the step with what came of an equal call in the earlier task.
+    async fn take_recorded(
+        &mut self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        outcome: &EffectOutcome,
+        execution: &mut Execution,
+    ) -> Result<ToolOutput, StepError> {
+        self.pass_unexecuted(emitter, step_id, tool, &mut execution.slot).await?;
+        let output = self.output_of(outcome).ok_or_else(|| ToolError::new(UNKNOWN_OUTCOME))?;
+        execution.is_outcome_unknown = output.is_outcome_unknown;
+        self.report_reuse(emitter, step_id, ResultSource::Recorded).await;
+        Ok(output)
+    }
+
+    /// Calls a tool that may run, and waits for the agents that it calls. It comes with the file that
+    /// its review has named.
+    async fn call_passed(
+        &mut self,
+        (emitter, target): (Emitter, Option<PathBuf>),
+        agents: Arc<dyn AgentDirectory>,
+        step_id: StepId,
+        tool: &dyn Tool,
+        execution: &mut Execution,
+    ) -> Result<ToolOutput, StepError> {
+        execution.slot.release();
+        let child = self.record.child.take().unwrap_or_default();
         let ended = emitter.stop.child_token();
         let children = TaskTracker::new();
         let paused = CancellationToken::new();
         let context = ToolContext {
-            emitter: Emitter { approved_step: is_approved.then_some(step_id), ..emitter.clone() },
+            emitter,
             agents,
             step_id,
-            spec: spec.clone(),
+            spec: tool.spec().clone(),
             ended: ended.clone(),
             children: children.clone(),
             origin: self.origin,

@@ -3,6 +3,7 @@
 mod definition;
 mod execution;
 mod hooked;
+mod reused;
 mod stages;
 
 pub(crate) use self::{

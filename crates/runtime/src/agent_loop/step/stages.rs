@@ -27,8 +27,8 @@ use crate::{
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, RunError, StepFailure,
-        StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, ResultSource, RunError,
+        StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{
         call_ids::NAMELESS,
@@ -253,6 +253,14 @@ impl Step {
                 ..fault
             })?;
         }
+        let reuse = emitter.run.config.reuse.as_ref().filter(|_| !self.record.was_executing);
+        let agent = &emitter.scope.agent;
+        if let Some(text) = reuse.and_then(|it| it.given_result(agent, step_id, self.record.call()))
+        {
+            Box::pin(self.pass_unexecuted(emitter, step_id, &*tool, &mut execution.slot)).await?;
+            self.report_reuse(emitter, step_id, ResultSource::Given).await;
+            return Ok(self.result_of(emitter, ToolOutput::new(text)));
+        }
         let canned =
             emitter.run.options.canned.iter().filter(|canned| canned.tool == tool.spec().name());
         if canned.clone().next().is_some() {
@@ -314,8 +322,22 @@ impl Step {
         result
     }
 
-    /// Returns a canned result. No approval is needed, since nothing executes, but deny rules still
-    /// apply.
+    /// Applies the deny rules to a call that will not execute, and so needs no approval.
+    pub(super) async fn pass_unexecuted(
+        &self,
+        emitter: &Emitter,
+        step_id: StepId,
+        tool: &dyn Tool,
+        slot: &mut StartingSlot,
+    ) -> Result<(), StepError> {
+        let call = self.call();
+        let run = ToolsetContext { emitter: emitter.clone() };
+        let review = guarded(emitter, step_id, || tool.review_in(&call.args, &run)).await;
+        let review =
+            Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
+        Gate::new(emitter, step_id, call, review).pass(None, slot).await
+    }
+
     async fn take_canned(
         &self,
         emitter: &Emitter,
@@ -324,12 +346,8 @@ impl Step {
         mut results: impl Iterator<Item = &CannedResult>,
         slot: &mut StartingSlot,
     ) -> Result<ToolOutput, StepError> {
+        self.pass_unexecuted(emitter, step_id, tool, slot).await?;
         let call = self.call();
-        let run = ToolsetContext { emitter: emitter.clone() };
-        let review = guarded(emitter, step_id, || tool.review_in(&call.args, &run)).await;
-        let review =
-            Review { needs_approval: false, ..review.unwrap_or_else(|_| Review::new(false)) };
-        Gate::new(emitter, step_id, call, review).pass(None, slot).await?;
         match results.find(|result| is_subset(&result.args.clone().into(), &call.args)) {
             Some(result) => Ok(ToolOutput::new(result.content.clone()).failed_if(result.is_error)),
             None => Err(ToolError::new(

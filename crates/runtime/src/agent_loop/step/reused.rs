@@ -1,0 +1,123 @@
+//! The steps of a rerun that end without executing their tools.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use super::definition::Step;
+use crate::{
+    agent::tool::{Tool, ToolContext},
+    agent_loop::unchecked,
+    call::{
+        output::{ToolError, ToolOutput},
+        review::Review,
+        spec::ToolSpec,
+    },
+    events::{AgentEvent, EffectOutcome, Reason, ResultSource, StepId, StepOrigin, ToolResult},
+    reuse::{
+        calls::{CallPlan, Reach},
+        state::StandIn,
+    },
+    run::emitter::Emitter,
+};
+
+impl Step {
+    pub(super) fn reach(&self, emitter: &Emitter, spec: &ToolSpec, review: &Review) -> Reach {
+        let mut callers = emitter.run.options.caller_tools.iter();
+        if emitter.scope.depth == 0 && callers.any(|tool| tool.name == spec.name()) {
+            Reach::Outside
+        } else if spec.read_only || review.read_only {
+            Reach::Nowhere
+        } else if self.origin == StepOrigin::Entry {
+            Reach::EntryCode
+        } else if review.stays_in_folder {
+            Reach::Folder
+        } else {
+            Reach::Outside
+        }
+    }
+
+    /// What the rerun, if this is one, does with the call.
+    pub(super) fn plan(&self, emitter: &Emitter, step_id: StepId, reach: Reach) -> CallPlan {
+        match &emitter.run.config.reuse {
+            Some(reuse) if !self.record.was_executing => {
+                reuse.plan_call(&emitter.scope.agent, step_id, self.record.call(), reach)
+            }
+            _ => CallPlan::Execute,
+        }
+    }
+
+    pub(super) async fn report_reuse(
+        &self,
+        emitter: &Emitter,
+        step_id: StepId,
+        source: ResultSource,
+    ) {
+        let tool = self.call().name.clone();
+        emitter.emit(AgentEvent::CallReused { step_id, tool, source }).await;
+    }
+
+    /// The recorded result as the tool's output.
+    pub(super) fn output_of(&mut self, outcome: &EffectOutcome) -> Option<ToolOutput> {
+        let result = match outcome {
+            EffectOutcome::Returned(sealed) => unchecked::open(sealed),
+            EffectOutcome::Finished(result) => {
+                // What the hooks had to say before the call is in this result already.
+                self.verdict.context.clear();
+                ToolResult::clone(result)
+            }
+            EffectOutcome::CalledAgents | EffectOutcome::Denied => return None,
+        };
+        let is_outcome_unknown = result.has_unknown_outcome();
+        let ToolResult { content, prose, attachments, is_error, is_lasting, found_tools, .. } =
+            result;
+        Some(ToolOutput {
+            content,
+            prose,
+            attachments,
+            is_error,
+            is_lasting,
+            is_outcome_unknown,
+            found_tools,
+        })
+    }
+
+    /// For a dry run: reports a call that it must not execute. If the earlier task made the same
+    /// call, this returns a tool that acts as that did, so that the run can look further.
+    pub(super) async fn rehearsal(
+        &mut self,
+        emitter: &Emitter,
+        step_id: StepId,
+        spec: &Arc<ToolSpec>,
+        reason: Option<Reason>,
+    ) -> Option<Rehearsal> {
+        let reason = reason.unwrap_or_else(|| Reason::Executes(spec.name().into()));
+        emitter.emit(AgentEvent::NotReused { step_id: Some(step_id), reason }).await;
+        let stand_in = emitter.run.config.reuse.as_ref()?.stand_in(step_id)?;
+        let output = self.output_of(&stand_in.outcome)?;
+        Some(Rehearsal { spec: spec.clone(), stand_in, output })
+    }
+}
+
+/// Calls the agents that a tool's code has called, and gives the result that it gave.
+pub(super) struct Rehearsal {
+    spec: Arc<ToolSpec>,
+    stand_in: StandIn,
+    output: ToolOutput,
+}
+
+#[async_trait]
+impl Tool for Rehearsal {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.spec
+    }
+
+    async fn call(&self, _: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let calls = self.stand_in.code_calls.iter();
+        // An agent that would ask its model pauses this step. One that fails has failed before.
+        join_all(calls.map(|call| context.call_agent(&call.name, &call.args))).await;
+        Ok(self.output.clone())
+    }
+}
