@@ -4,7 +4,7 @@ use llm_do_host::{
     Facts, Loss,
     project::{
         Outcome,
-        events::{RunError, RunId, Usage},
+        events::{RunError, RunId, Saving, Usage},
     },
 };
 
@@ -22,6 +22,8 @@ pub struct Ended {
     pub outcome: Outcome,
     /// What the runs have used.
     pub usage: Usage,
+    /// What the replies that they have reused took when a model wrote them.
+    pub saving: Saving,
     /// How long they took.
     pub duration_ms: u64,
     /// A call waits for an approval that can still be given.
@@ -47,6 +49,7 @@ impl Ended {
             blocked_by: facts.blocked_by().filter(|_| !matches!(outcome, Outcome::Cancelled(_))),
             outcome,
             usage: facts.usage,
+            saving: facts.saving,
             duration_ms: facts.duration_ms,
             is_waiting,
             is_lost: false,
