@@ -10,7 +10,7 @@ use llm_do_tests::{
 use serde_json::json;
 
 /// Answers with all that the user has said, and never finishes an answer to "hang".
-fn parrot() -> Server {
+pub fn parrot() -> Server {
     chat::server(|request| {
         let users = request.body["messages"]
             .as_array()
@@ -33,7 +33,7 @@ fn parrot() -> Server {
 
 /// Types once the editor waits, and then waits for `reply`.
 #[track_caller]
-fn exchange(terminal: &mut Terminal, keys: &str, reply: &str) {
+pub fn exchange(terminal: &mut Terminal, keys: &str, reply: &str) {
     terminal.wait_until(|rows| rows.last().is_some_and(|row| row == ">"));
     terminal.press(keys);
     terminal.wait_for(reply);

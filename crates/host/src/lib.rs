@@ -27,6 +27,7 @@
 //! # Ok(()) }
 //! ```
 
+mod aftermath;
 mod answerer;
 mod caller;
 mod changes;
@@ -51,6 +52,7 @@ mod run_changes;
 mod runs;
 mod spec;
 mod task;
+mod turns;
 
 pub use changes::ChangesPlace;
 pub use conversation::Conversation;
@@ -71,8 +73,10 @@ pub use task::{Answered, Cancellation, Facts, Requests, Task, TaskState};
 // These serve llm-do's own front ends, and may change in any release.
 #[doc(hidden)]
 pub use {
+    aftermath::{Aftermath, PutBack, PutBackError},
     answerer::local_answerer,
     choice::ProjectChoice,
+    conversation::{Files, Rewind, RewindError, Rewound},
     group::{Group, Terms},
     host::{Begun, NextStep, SoFar},
     launch::{Launch, Placement, Resumption},
@@ -85,4 +89,5 @@ pub use {
         Aim, Attempts, ListedConversation, Needs, PruneRule, Pruning, age_of, conversations_in,
         kept_rules_for,
     },
+    turns::SentMessage,
 };

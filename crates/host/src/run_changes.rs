@@ -58,6 +58,15 @@ pub struct RunChanges {
 impl RunChanges {
     /// Reads the record of `run`.
     pub async fn of(runs: &Runs, run: &RunId) -> Result<Self, ChangesError> {
+        Self::read(runs, run, true).await
+    }
+
+    /// [`of`](Self::of), for a caller that sees to the runs before it too.
+    pub(crate) async fn as_one_of_several(runs: &Runs, run: &RunId) -> Result<Self, ChangesError> {
+        Self::read(runs, run, false).await
+    }
+
+    async fn read(runs: &Runs, run: &RunId, names_earlier: bool) -> Result<Self, ChangesError> {
         let log = runs.log();
         let info = log.info(run).await.map_err(HostError::from)?;
         let open = |run| match log.changes_place(run) {
@@ -68,7 +77,8 @@ impl RunChanges {
             .await
             .and_then(|()| open(run))
             .map_err(|source| ChangesError::Unreadable { run: run.clone(), source })?;
-        if let Some(earlier) = &info.header.resumed_from
+        if names_earlier
+            && let Some(earlier) = &info.header.resumed_from
             && log.info(earlier).await.is_ok_and(|earlier| earlier.status != Status::Completed)
             && open(earlier).is_ok_and(|record| !record.changes.is_empty())
         {

@@ -18,6 +18,7 @@ use rustyline::{
 use crate::clean;
 
 const PROMPT: &str = "> ";
+const ANSWER_PROMPT: &str = "? ";
 const MORE_PROMPT: &str = "  ";
 const HISTORY_ENTRIES: usize = 1000;
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -80,6 +81,21 @@ impl LineEditor {
                 }
                 Ok(Some(message))
             }
+            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => Ok(None),
+            Err(error) => Err(io::Error::other(error)),
+        }
+    }
+
+    /// [`read`](Self::read), for the answer to a question. That is not kept in the history.
+    ///
+    /// # Errors
+    ///
+    /// The input cannot be read.
+    pub fn read_answer(&mut self) -> io::Result<Option<String>> {
+        let Some(editor) = &mut self.editor else { return read_plain_line() };
+        match editor.readline(ANSWER_PROMPT) {
+            Ok(answer) => Ok(Some(answer)),
             Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
             Err(ReadlineError::Eof) => Ok(None),
             Err(error) => Err(io::Error::other(error)),

@@ -1,9 +1,11 @@
 //! `--chat`: a conversation, in which each turn is a run that continues the one before.
 
+mod lines;
 mod prompts;
+mod rewind;
 mod undo;
 
-use std::{io::IsTerminal, sync::Mutex};
+use std::io::IsTerminal;
 
 use llm_do_host::{Conversation, Host, HostError, Launch};
 use llm_do_project::{
@@ -12,10 +14,10 @@ use llm_do_project::{
     runtime::{SteerHandle, exact_json},
 };
 use llm_do_ui_adapter::adapt;
-use llm_do_ui_display::{LineEditor, Tally, TerminalMode, short_id};
+use llm_do_ui_display::{LineEditor, Tally, TerminalMode};
 use serde_json::{Value, json};
 
-use self::undo::UndoStack;
+use self::{lines::Lines, undo::UndoStack};
 use crate::{
     approvers::CommandApprover,
     args::RunFlags,
@@ -30,7 +32,7 @@ use crate::{
     store,
 };
 
-const COMMANDS: [(&str, &str); 12] = [
+const COMMANDS: [(&str, &str); 13] = [
     ("/attach FILE", "send a file with the next message"),
     ("/clear", "begin a new conversation"),
     ("/compact", "replace the conversation with a summary of it"),
@@ -42,6 +44,7 @@ const COMMANDS: [(&str, &str); 12] = [
     ("/model [ID]", "show or change the model"),
     ("/prompts", "list the prompts of the agent's MCP servers, each of which is a command"),
     ("/redo", "reapply what the last /undo took back"),
+    ("/rewind [N]", "go back to before an earlier message, with the files if you wish"),
     ("/undo", "undo the last turn's changes to files; repeat it to undo earlier turns"),
 ];
 const KEYS: &str = "A line typed during a turn steers it, and Esc or Ctrl-C stops it. @path attaches a file, and Tab completes it.\n\
@@ -79,13 +82,11 @@ pub(crate) async fn chat(
         Err(message) => return fail(Exit::Usage, &message),
     };
     let ended = chat.converse().await;
-    let stored = chat.conversation.stored_run().cloned();
+    let way_back = rewind::way_back(&chat.conversation);
     chat.conversation.close().await;
     chat.host.project().close().await;
-    if let Some(run) =
-        stored.as_ref().filter(|_| !chat.flags.output.quiet && chat.cancel.reason().is_none())
-    {
-        tell(&format!("to go on: llm-do resume {} --chat", short_id(run)));
+    if !chat.flags.output.quiet && chat.cancel.reason().is_none() {
+        rewind::tell_all(&way_back);
     }
     match (chat.cancel.reason(), ended) {
         (Some(reason), _) => reason.into(),
@@ -171,7 +172,7 @@ impl Chat {
         let history = store::open().ok().filter(|_| !self.flags.no_journal);
         let history = history.map(|store| store.folder().with_file_name("chat-history"));
         let commands = COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next()).collect();
-        let editor = std::sync::Arc::new(Mutex::new(LineEditor::new(commands, history)?));
+        let lines = Lines::new(LineEditor::new(commands, history)?, self.cancel.clone());
         if std::io::stdin().is_terminal() && !self.flags.output.quiet {
             tell(&format!(
                 "Chatting with {}. /help lists the commands; Ctrl-D leaves.",
@@ -182,20 +183,16 @@ impl Chat {
             self.say(&first).await;
         }
         while self.cancel.reason().is_none() {
-            let editor = editor.clone();
-            let unsent = std::mem::take(&mut self.unsent);
-            let reading = tokio::task::spawn_blocking(move || {
-                let Ok(mut editor) = editor.lock() else { return Ok(None) };
-                editor.prefill(&unsent);
-                editor.read()
-            });
-            let message = tokio::select! {
-                read = reading => read??,
-                _ = self.cancel.cancelled() => None,
+            let Some(message) = lines.message(std::mem::take(&mut self.unsent)).await? else {
+                break;
             };
-            let Some(message) = message else { break };
             match command_in(&message) {
                 Some(("exit" | "quit", _)) => break,
+                Some(("rewind", argument)) => {
+                    if let Err(error) = self.rewind(argument, &lines).await {
+                        self.failure = Some(fail(error.exit(), &error.to_string()));
+                    }
+                }
                 Some((name, argument)) => self.command(name, argument).await,
                 None if message.trim().is_empty() => {}
                 None => self.say(&message).await,

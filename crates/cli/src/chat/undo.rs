@@ -27,6 +27,13 @@ impl UndoStack {
         self.done.push(turn);
     }
 
+    /// Follows a rewind. A dropped turn whose files were kept can still be undone, but what was
+    /// undone before or by the rewind belongs to the old branch, and is not redone here.
+    pub(super) fn rewind(&mut self, dropped: &[RunId], put_back: &[RunId]) {
+        self.done.retain(|turn| !put_back.contains(turn));
+        self.undone.retain(|turn| !dropped.contains(turn));
+    }
+
     pub(super) async fn command(
         &mut self,
         name: &str,

@@ -26,7 +26,8 @@ const CLAIM_PAUSE: Duration = Duration::from_millis(20);
 
 /// A run that has been claimed, so that another can follow it.
 pub(super) struct Followed {
-    pub(super) claim: Box<dyn LogClaim>,
+    /// `None` for a fork.
+    pub(super) claim: Option<Box<dyn LogClaim>>,
     pub(super) checkpoint: Checkpoint,
     pub(super) earlier: RunInfo,
 }
@@ -69,10 +70,11 @@ impl Host {
         run: &RunId,
         spec: &mut RunSpec,
         known: Option<Checkpoint>,
+        is_fork: bool,
     ) -> Result<Followed, HostError> {
         let log = self.runs_with(run)?.log();
         let mut earlier = log.info(run).await?;
-        let claim = claim(log, run, &spec.answers).await?;
+        let claim = if is_fork { None } else { Some(claim(log, run, &spec.answers).await?) };
         if earlier.status != Status::Completed {
             // Until it was claimed, it could still end or be answered.
             earlier = log.info(run).await?;

@@ -46,6 +46,9 @@ pub(crate) struct Beginning {
     pub(crate) is_aside: bool,
     /// It is a dry run of a rerun.
     pub(crate) is_dry: bool,
+    /// It follows an unfinished run that another input has claimed. It resumes none of that run's
+    /// calls, so it needs no claim.
+    pub(crate) is_fork: bool,
     /// It starts nothing, and follows what the fleet does with the task of this run.
     pub(crate) attaches_to: Option<RunId>,
 }
@@ -267,8 +270,8 @@ impl Host {
             Some(run) if beginning.is_aside => self.checkpoint(&run).await?,
             Some(run) => {
                 let Followed { claim: taken, checkpoint, earlier } =
-                    Box::pin(self.follow(&run, &mut spec, known)).await?;
-                claim = Some(taken);
+                    Box::pin(self.follow(&run, &mut spec, known, beginning.is_fork)).await?;
+                claim = taken;
                 // A prompt that is refused must leave an unfinished task as it was. But a
                 // conversation has every turn in memory, and a worker's sender waits for a run.
                 spec.forget_if_refused |= earlier.status != Status::Completed
