@@ -67,6 +67,7 @@ mod refusals;
 mod repairs;
 mod resume;
 mod resume_edits;
+mod reuse_display;
 mod rewind;
 mod run_log;
 mod runs;

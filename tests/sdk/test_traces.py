@@ -168,6 +168,25 @@ class Traces(Case):
         )
         self.assertNotIn("3 failed", str(spans))
 
+    def test_a_reused_reply_is_no_request_and_has_no_usage(self):
+        served = self.traced()
+        served.llm_do("run", ".", "THINK")
+        chat, first = self.take_spans()
+        self.assertEqual(served.llm_do("rerun", "last").returncode, 0)
+        reply, agent = self.take_spans()
+        self.assertEqual(
+            (reply.name, reply.kind, fields(reply)["gen_ai.operation.name"]),
+            ("reuse_reply .script.json", reply.SPAN_KIND_INTERNAL, "reuse_reply"),
+        )
+        self.assertNotRegex(str(reply), "gen_ai.usage|llm_do.cost_usd")
+        self.assertEqual(
+            fields(reply)["llm_do.saved.input_tokens"],
+            fields(chat)["gen_ai.usage.input_tokens"],
+        )
+        self.assertEqual(
+            fields(agent)["llm_do.rerun_of_run_id"], fields(first)["llm_do.run_id"]
+        )
+
     def test_a_collector_that_fails_costs_one_warning(self):
         for endpoint, cause in [
             (f"{self.url}/slow", "in time"),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use llm_do_runtime_events::{
     AgentEvent, AgentScope, AgentStatus, EventKind, ModelSettings, Outcome, RunError, RuntimeEvent,
-    StepFailure, StepId, Usage,
+    Saving, StepFailure, StepId, Usage,
 };
 use serde_json::{Value, json};
 
@@ -84,6 +84,22 @@ fn usage_of(usage: &Usage) -> Value {
     })
 }
 
+/// The attributes for what the agent's request has used. Backends count each `chat` span as a request
+/// to a provider, so that of a reused reply becomes an operation of its own.
+fn account(call: &mut AgentCall, usage: &Usage, saving: Option<Saving>) -> Value {
+    let Some(Saving { usage: saved, .. }) = saving else { return usage_of(usage) };
+    if let Some(span) = &mut call.request {
+        span.name = span.name.replacen("chat", "reuse_reply", 1);
+        span.kind = otlp::INTERNAL;
+    }
+    json!({
+        "gen_ai.operation.name": "reuse_reply",
+        "llm_do.saved.input_tokens": saved.input_tokens,
+        "llm_do.saved.output_tokens": saved.output_tokens,
+        "llm_do.saved.cost_usd": saved.cost_usd,
+    })
+}
+
 /// Such as `needs_approval`, for the variant `NeedsApproval`.
 fn kind_of(error: &RunError) -> String {
     let named = json!(error);
@@ -93,7 +109,7 @@ fn kind_of(error: &RunError) -> String {
 impl Spans {
     /// `None` if `first` does not begin a run, or that run is not sampled.
     pub(crate) fn begin(settings: Arc<Settings>, first: &RuntimeEvent) -> Option<Self> {
-        let EventKind::RunStarted { agent, options, resumed_from, .. } = &first.kind else {
+        let EventKind::RunStarted { agent, options, resumed_from, rerun, .. } = &first.kind else {
             return None;
         };
         let given = options
@@ -133,6 +149,8 @@ impl Spans {
         let mut span =
             spans.open("invoke_agent", agent, parent.map(|(_, span, _)| span).unwrap_or_default());
         spans.set(&mut span, json!({ "gen_ai.agent.name": agent, "llm_do.run_id": spans.run, "llm_do.follows_run_id": resumed_from }));
+        let rerun_of = rerun.as_ref().map(|record| &record.of);
+        spans.set(&mut span, json!({ "llm_do.rerun_of_run_id": rerun_of }));
         spans.agents.insert(None, AgentCall { span, ..AgentCall::default() });
         Some(spans)
     }
@@ -267,6 +285,12 @@ impl Spans {
                 self.close(span, kind.as_str().map(|kind| (kind, text)));
                 return Some(());
             }
+            AgentEvent::CallReused { step_id, source, .. } => {
+                let mut span = self.steps.remove(step_id)?;
+                self.set(&mut span, json!({ "llm_do.reused": source }));
+                self.steps.insert(*step_id, span);
+                return Some(());
+            }
             AgentEvent::ApprovalRequested(request) => {
                 (request.step_id, "approval_requested", json!({}))
             }
@@ -361,14 +385,17 @@ impl Spans {
                 );
             }
             AgentEvent::ModelReplied { turn, usage, .. } => {
-                let (mut fields, output) =
-                    (usage_of(usage), self.private(|| json!([content::of_turn(turn)]).to_string()));
+                let mut fields = account(&mut call, usage, event.saving());
+                let output = self.private(|| json!([content::of_turn(turn)]).to_string());
                 (fields["gen_ai.response.finish_reasons"], fields["gen_ai.output.messages"]) =
                     (json!([content::finish_reason(turn)]), json!(output));
                 self.end_request(&mut call, fields, None);
                 self.set(&mut call.span, json!({ "gen_ai.output.messages": output }));
             }
-            AgentEvent::Spent { usage, .. } => self.end_request(&mut call, usage_of(usage), None),
+            AgentEvent::Spent { usage, .. } => {
+                let fields = account(&mut call, usage, event.saving());
+                self.end_request(&mut call, fields, None);
+            }
             AgentEvent::CompactionFinished { history } => self.note(
                 &mut call.span,
                 "compaction",

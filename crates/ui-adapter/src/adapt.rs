@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use llm_do_runtime_events::{
-    AgentEvent, AgentScope, ApprovalRequest, Attachment, EventKind, Outcome, Part, RunState,
-    RuntimeEvent, Usage, UserMessage,
+    AgentEvent, AgentScope, ApprovalRequest, Attachment, EventKind, Outcome, Part, RunNote,
+    RunState, RuntimeEvent, Usage, UserMessage,
 };
 
 use crate::{
@@ -146,6 +146,11 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
         AgentEvent::TaskResumed { earlier_usage } => {
             vec![Ui::TaskResumed { earlier_usage: tokens(earlier_usage) }]
         }
+        AgentEvent::Noted { .. }
+            if let Some(RunNote::RequestFailed { message_id, error, .. }) = event.run_note() =>
+        {
+            vec![Ui::RequestFailed { message_id, error }]
+        }
         // These events only serve to rebuild a run, and change nothing on a screen.
         AgentEvent::Equipped { .. }
         | AgentEvent::ToolExecuting { .. }
@@ -230,6 +235,7 @@ pub fn adapt_approval(request: &ApprovalRequest) -> Ui {
         old_text: request.edit.as_ref().and_then(|edit| edit.old_text.clone()),
         new_text: request.edit.as_ref().map(|edit| edit.new_text.clone()),
         hook_reason: request.hook_reason.clone(),
+        rerun_reason: request.rerun_reason.clone(),
     }
 }
 

@@ -113,6 +113,9 @@ pub struct ErrorInfo {
     /// With the code `needs_approval`: why a hook wants a person to be asked, if one does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hook_reason: Option<String>,
+    /// With the code `needs_approval`: why a rerun wants a person to be asked, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_reason: Option<String>,
     /// No flag helps, but an answer to the stored run does.
     #[serde(skip)]
     pub needs_answer: bool,
@@ -235,7 +238,8 @@ pub enum UiAgentEvent {
     /// The step's tool and arguments.
     ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },
     /// The step waits for an approval. A write has `new_text`, and `old_text` if the file exists.
-    /// `rule` is what a yes for the whole run would allow. `hook_reason` is why a hook asks.
+    /// `rule` is what a yes for the whole run would allow. `hook_reason` is why a hook asks, and
+    /// `rerun_reason` is why a rerun does.
     ApprovalRequest {
         step_id: StepId,
         approval_id: ApprovalId,
@@ -251,6 +255,8 @@ pub enum UiAgentEvent {
         new_text: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         hook_reason: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rerun_reason: Option<String>,
     },
     /// The wait for an approval has ended, with an answer or because the run has stopped. An
     /// answer has `answered_by`.
@@ -368,5 +374,12 @@ pub enum UiAgentEvent {
         #[serde(skip_serializing_if = "Option::is_none")]
         step_id: Option<StepId>,
         reason: String,
+    },
+    /// The request for `message_id` has got no reply, although a `usage` before this may have billed
+    /// it. There is no `error` if the run was stopped.
+    RequestFailed {
+        message_id: MessageId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
     },
 }

@@ -21,8 +21,8 @@ pub use event::{
 };
 pub use llm_do_runtime_events::{
     AgentScope, AgentStatus, AnswerChannel, Answerer, ApprovalId, BackgroundCommand, FailedCommand,
-    Form, HookDecision, HookOutcome, HookPoint, HookRun, MessageId, RepairKind, RunId, StepFailure,
-    StepId, ToolKind,
+    Form, HookDecision, HookOutcome, HookPoint, HookRun, MessageId, RepairKind, ResultSource,
+    RunId, StepFailure, StepId, StepOrRequest, ToolKind,
 };
 pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
 #[doc(hidden)]

@@ -63,6 +63,7 @@ pub fn describe_answer(approved: bool, answerer: &Answerer) -> String {
 pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
     let mut flags = None;
     let mut hook_reason = None;
+    let mut rerun_reason = None;
     let mut needs_answer = false;
     let (code, fix) = match error {
         RunError::InvalidProject(_) => (ErrorCode::InvalidProject, None),
@@ -85,10 +86,14 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
             };
             (ErrorCode::Limit, Some(format!("raise it with {}", flag(limit))))
         }
-        RunError::NeedsApproval { hook_reason: reason, rerun_reason, is_rejected, .. }
-            if reason.is_some() || rerun_reason.is_some() =>
-        {
-            hook_reason.clone_from(reason);
+        RunError::NeedsApproval {
+            hook_reason: of_hook,
+            rerun_reason: of_rerun,
+            is_rejected,
+            ..
+        } if of_hook.is_some() || of_rerun.is_some() => {
+            hook_reason.clone_from(of_hook);
+            rerun_reason.clone_from(of_rerun);
             needs_answer = !is_rejected;
             let fix = if *is_rejected {
                 "run it in the approval mode `prompt`, without --reject-all".to_owned()
@@ -112,6 +117,7 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
         code,
         flags,
         hook_reason,
+        rerun_reason,
         needs_answer,
         message: fix.map_or_else(|| error.to_string(), |fix| format!("{error}; {fix}")),
     }

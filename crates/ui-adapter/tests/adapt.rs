@@ -320,3 +320,54 @@ fn a_compaction() {
         becomes(AgentEvent::CompactionFinished { history }, expected);
     }
 }
+
+#[test]
+fn a_reused_reply_says_what_it_saved_ahead_of_its_usage() {
+    let mut details = ReplyDetails::default();
+    details.reused = Some(Saving { usage: Usage::new(10, 2).with_cost_usd(0.5), duration_ms: 900 });
+    becomes(
+        AgentEvent::Spent {
+            model: "m".into(),
+            usage: Usage::default().with_cost_usd(0.0),
+            duration_ms: 1,
+            details: Some(Box::new(details)),
+        },
+        json!([
+            { "type": "reply_reused", "saved": { "input_tokens": 10, "cached_tokens": 0, "output_tokens": 2, "cost_usd": 0.5 }, "saved_ms": 900 },
+            { "type": "usage", "model": "m", "input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "cost_usd": 0.0, "duration_ms": 1 },
+        ]),
+    );
+}
+
+#[test]
+fn a_call_that_is_not_executed_says_where_its_result_is_from() {
+    for (source, word) in [(ResultSource::Recorded, "recorded"), (ResultSource::Given, "given")] {
+        becomes(
+            AgentEvent::CallReused { step_id: STEP, tool: "mail".into(), source },
+            json!([{ "type": "call_reused", "step_id": "s3", "tool": "mail", "source": word }]),
+        );
+    }
+}
+
+#[test]
+fn what_is_not_reused_has_its_reason_in_words() {
+    becomes(
+        AgentEvent::NotReused { step_id: None, reason: Reason::Instructions },
+        json!([{ "type": "not_reused", "reason": "the instructions of `helper` changed" }]),
+    );
+    becomes(
+        AgentEvent::NotReused { step_id: Some(STEP), reason: Reason::Executes("shell".into()) },
+        json!([{ "type": "not_reused", "step_id": "s3", "reason": "`shell` is executed" }]),
+    );
+}
+
+#[test]
+fn a_request_without_a_reply_has_an_error_unless_it_was_stopped() {
+    let failed = |error| RunNote::RequestFailed { message_id: MESSAGE, error, wire: None }.into();
+    becomes(
+        failed(Some("overloaded".into())),
+        json!([{ "type": "request_failed", "message_id": "m2", "error": "overloaded" }]),
+    );
+    becomes(failed(None), json!([{ "type": "request_failed", "message_id": "m2" }]));
+    becomes(RunNote::NoticesDelivered.into(), json!([]));
+}

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     RunUiState, Verbosity,
-    preview::{detail, duration, error_gist, gist, one_line},
+    preview::{detail, duration, error_gist, gist, one_line, usage_words},
 };
 
 const GIST_COLUMNS: usize = 100;
@@ -85,21 +85,24 @@ pub(crate) fn result(
     else {
         return None;
     };
+    let mark = state.step(step_id).and_then(|step| step.reuse_mark());
+    let mark = mark.map(|mark| format!("[{mark}] ")).unwrap_or_default();
     (verbosity > Verbosity::Quiet).then(|| StepResult {
         scope: update.scope.clone(),
         title: title(state, step_id, tool),
-        gist: match failed_command {
-            Some(failed) => one_line(&describe_failure(failed), ERROR_COLUMNS),
-            None if is_error => error_gist(result, ERROR_COLUMNS),
-            None => gist(result, GIST_COLUMNS),
-        },
+        gist: mark
+            + &match failed_command {
+                Some(failed) => one_line(&describe_failure(failed), ERROR_COLUMNS),
+                None if is_error => error_gist(result, ERROR_COLUMNS),
+                None => gist(result, GIST_COLUMNS),
+            },
         is_error: is_error || failed_command.is_some(),
         details: details(result, verbosity),
     })
 }
 
 /// The lines for any event but a result.
-pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
+pub(crate) fn lines(update: &AgentUpdate, state: &RunUiState, verbosity: Verbosity) -> Vec<Line> {
     let (tone, text) = match &update.event {
         UiAgentEvent::Warning { message } => {
             (Tone::Warning, format!("warning: {}", one_line(message, ERROR_COLUMNS)))
@@ -126,6 +129,16 @@ pub(crate) fn lines(update: &AgentUpdate, verbosity: Verbosity) -> Vec<Line> {
             if *kind != RepairKind::Thinking || verbosity >= Verbosity::Detailed =>
         {
             (Tone::Note, format!("repaired: {}", one_line(detail, ERROR_COLUMNS)))
+        }
+        UiAgentEvent::NotReused { reason, .. } if state.reuse.is_news(reason) => {
+            (Tone::Note, format!("not reused: {}", one_line(reason, ERROR_COLUMNS)))
+        }
+        // The replies of a called agent are counted on the line of its step.
+        UiAgentEvent::ReplyReused { saved, .. }
+            if update.scope.depth == 0 || verbosity >= Verbosity::Detailed =>
+        {
+            let saving = usage_words(saved).map(|words| format!(", which saved {words}"));
+            (Tone::Note, format!("reused a reply{}", saving.unwrap_or_default()))
         }
         UiAgentEvent::Instructions { files } => {
             (Tone::Note, format!("following {}", one_line(&files.join(", "), ERROR_COLUMNS)))

@@ -128,7 +128,11 @@ impl<W: Write> PlainDisplay<W> {
         }
         let mut texts =
             if self.is_quiet() { Vec::new() } else { self.what_rich_shows_live(update) };
-        texts.extend(log::lines(update, self.options.verbosity).into_iter().map(|line| line.text));
+        texts.extend(
+            log::lines(update, &self.state, self.options.verbosity)
+                .into_iter()
+                .map(|line| line.text),
+        );
         self.result = log::result(update, &self.state, self.options.verbosity);
         texts.iter().try_for_each(|text| self.print(&(log::label(&update.scope) + text)))?;
         self.print_status_if_changed()

@@ -9,7 +9,10 @@ use crate::{
     short_id,
 };
 
-/// Why it failed, whole; what each agent used; how to go on; and the last status line, with the totals.
+/// The flag with which a rerun makes a failed call again.
+pub(crate) const REPEAT_EFFECTS: &str = "--repeat-effects";
+
+/// Why it failed, whole; what each agent used; what was reused; how to go on; and the last status line, with the totals.
 pub(crate) fn lines(
     update: &StatusUpdate,
     state: &RunUiState,
@@ -28,11 +31,12 @@ pub(crate) fn lines(
     if options.verbosity == Verbosity::Quiet {
         return lines;
     }
+    if !options.is_turn && state.tally.has_several_agents() {
+        let table = crate::tally::to_text(&state.tally, columns, Look::PLAIN);
+        lines.extend(table.lines().map(|text| Line::new(Tone::Note, text)));
+    }
+    lines.extend(reuse_lines(state).into_iter().map(|text| Line::new(Tone::Note, text)));
     if !options.is_turn {
-        if state.tally.has_several_agents() {
-            let table = crate::tally::to_text(&state.tally, columns, Look::PLAIN);
-            lines.extend(table.lines().map(|text| Line::new(Tone::Note, text)));
-        }
         let resume = resume_command(update, state).filter(|_| options.offers_resume);
         lines.extend(resume.map(|command| Line::new(Tone::Advice, format!("to go on: {command}"))));
     }
@@ -52,6 +56,15 @@ pub(crate) fn lines(
         _ => Tone::Note,
     };
     lines.push(Line::new(tone, parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+    lines
+}
+
+fn reuse_lines(state: &RunUiState) -> Vec<String> {
+    let mut lines = state.reuse.summary(REPEAT_EFFECTS);
+    if let (unnamed @ 1.., Some(run)) = (state.reuse.unnamed_reasons(), state.run_id()) {
+        let (reasons, run) = (counted(unnamed as u64, "more reason"), short_id(run));
+        lines.push(format!("not reused for {reasons}; `llm-do runs show {run} --all` gives all"));
+    }
     lines
 }
 

@@ -221,3 +221,25 @@ fn rich_folds_what_does_not_fit_and_clears_it_at_the_end() {
     );
     assert_eq!(screen.screen_when(|_| true), expected);
 }
+
+#[test]
+fn a_called_agents_last_request_that_is_billed_and_then_fails_is_shown_as_failed() {
+    let scope = Arc::new(AgentScope::entry("main").child("helper", StepId::new(1)));
+    let (model, message_id, usage) = (String::from("m"), MessageId::new(1), TokenUsage::default());
+    let of_helper = [
+        UiAgentEvent::AgentStart { model: model.clone() },
+        UiAgentEvent::ModelRequest { model: model.clone(), message_id },
+        UiAgentEvent::Usage { model: model.clone(), usage, duration_ms: 1 },
+        UiAgentEvent::RequestFailed { message_id, error: Some("the stream broke".into()) },
+        UiAgentEvent::AgentComplete { model, status: AgentStatus::Error, duration_ms: 1, usage },
+    ]
+    .map(|own| event(UiPayload::Agent(AgentUpdate { scope: scope.clone(), event: own })));
+    let mut timeline = Timeline::default();
+    for event in
+        [&begin(1, "helper")[..], &of_helper, &end(1, "helper", json!("no"), true)].concat()
+    {
+        timeline.push(&event);
+    }
+    let text = timeline.to_text(80, 10, Look::new(false, true));
+    assert!(text.contains("    ✗ m ") && text.contains("      the stream broke"), "{text}");
+}

@@ -8,6 +8,7 @@ pub mod clean;
 pub mod diff;
 pub mod html;
 pub mod preview;
+pub mod reuse;
 mod state;
 mod tally;
 pub mod timeline;

@@ -148,7 +148,10 @@ fn choose<'a>(
 /// The call as a person at the prompt would see it, with a line feed at its end.
 fn describe(waiting: &WaitingCall) -> String {
     let mut request = waiting.to_request();
-    // A request that was made has the reason in its description already.
+    // A request that was made has the reasons in its description already.
+    if let (None, Some(reason)) = (&waiting.request, &waiting.rerun_reason) {
+        request.description += &format!(" ({reason})");
+    }
     if let (None, Some(reason)) = (&waiting.request, &waiting.hook_reason) {
         request.description += &format!(" (a hook asks: {reason})");
     }

@@ -43,6 +43,9 @@ fn to_json(run: &RunInfo) -> Value {
         if let Some(reason) = &waiting.hook_reason {
             entry["hook_reason"] = reason.as_str().into();
         }
+        if let Some(reason) = &waiting.rerun_reason {
+            entry["rerun_reason"] = reason.as_str().into();
+        }
         entry
     });
     json!({
@@ -56,6 +59,7 @@ fn to_json(run: &RunInfo) -> Value {
         "output_tokens": usage.map(|usage| usage.output_tokens),
         "cost_usd": usage.and_then(|usage| usage.cost_usd),
         "resumed_from": header.resumed_from,
+        "rerun_of": header.origin.marks.rerun_of,
         "folder": header.origin.folder,
         "project": header.origin.project,
         "task_input_tokens": task_usage.input_tokens,
@@ -90,6 +94,9 @@ pub(super) fn print_table(runs: &[RunInfo]) -> Exit {
             waiting_for_approval(run).map(|waiting| waiting.call.name.clone()).collect();
         notes.hook_reasons =
             waiting_for_approval(run).filter_map(|waiting| waiting.hook_reason.clone()).collect();
+        notes.rerun_reasons =
+            waiting_for_approval(run).filter_map(|waiting| waiting.rerun_reason.clone()).collect();
+        notes.rerun_of.clone_from(&run.header.origin.marks.rerun_of);
         notes.task_cost_usd =
             run.task_usage.cost_usd.filter(|&usd| usd > run.usage.cost_usd.unwrap_or_default());
         (listed, notes)

@@ -23,7 +23,7 @@ pub(super) async fn show(
     page: Option<&Path>,
     all: bool,
 ) -> Result<Exit, RunsError> {
-    let mut timeline = Timeline::default();
+    let mut timeline = Timeline::of_task(runs.task(run).await?.runs().to_vec());
     let add = |event: &RuntimeEvent| {
         for event in adapt(event) {
             timeline.push(&event);

@@ -82,7 +82,7 @@ impl Scrollback {
         self.result = log::result(update, state, self.verbosity);
         let began =
             log::step_began(update, state).filter(|_| self.verbosity >= Verbosity::Detailed);
-        for line in began.into_iter().chain(log::lines(update, self.verbosity)) {
+        for line in began.into_iter().chain(log::lines(update, state, self.verbosity)) {
             let label =
                 if update.scope.depth > 0 { log::label(&update.scope) } else { String::new() };
             self.add(Line::new(line.tone, label + &line.text));

@@ -29,11 +29,14 @@ impl Timeline {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title} · llm-do</title><style>{PAGE_STYLE}</style></head><body>
-<h1>{title}</h1><p class="note">run {} · {} · {steps}</p>
-<div class="totals">"#,
+<h1>{title}</h1><p class="note">run {} · {} · {steps}</p>"#,
             Escaped(self.0.run_id()),
             duration(self.0.now_ms()),
         )?;
+        for note in self.notes(usize::MAX) {
+            write!(out, r#"<p class="note">{}</p>"#, Escaped(&note))?;
+        }
+        write!(out, r#"<div class="totals">"#)?;
         self.write_totals(&mut out)?;
         write!(out, r#"</div><h2>Timeline</h2><p class="legend">"#)?;
         for kind in [Kind::Agent, Kind::Model, Kind::Tool, Kind::Approval, Kind::Compaction] {
@@ -90,10 +93,14 @@ impl Timeline {
         let time = duration(span.duration_ms(self.0.now_ms()));
         let outcome = span.outcome.as_ref().map(|text| format!(" · {text}")).unwrap_or_default();
         let waits = if span.ending == Ending::Waiting { "waiting: " } else { "" };
+        let tag = match self.tag(index) {
+            tag if tag.is_empty() => tag,
+            tag => format!("<code>{}</code> ", Escaped(&tag)),
+        };
         let used = span.usage.and_then(|usage| usage_words(&usage));
         write!(
             out,
-            r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
+            r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{tag}{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
             kind.name(),
             depth.min(MAX_INDENT),
             Escaped(&format!("{waits}{label}{outcome}")),

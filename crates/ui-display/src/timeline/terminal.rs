@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use console::Style;
+use llm_do_ui_state::reuse::MAX_NAMED;
 
 use super::{Ending, Kind, Span, Timeline};
 use crate::{
@@ -13,6 +14,8 @@ use crate::{
 
 const TIME_COLUMNS: usize = 7;
 const COST_COLUMNS: usize = 11;
+/// What the labels and the bars keep, however narrow the terminal is.
+const MIN_ROOM: usize = 8;
 const MAX_INDENT: usize = 8;
 
 fn bar_of(kind: Kind) -> (&'static str, Style) {
@@ -45,10 +48,15 @@ impl Timeline {
         let has_costs = self.0.spans().iter().any(|span| price_of(span).is_some());
         let cost_columns = if has_costs { COST_COLUMNS } else { 0 };
         let room = columns.clamp(30, 200) - TIME_COLUMNS - cost_columns - 3;
-        let label_columns = (room / 2).min(56);
-        let bar_columns = room - label_columns;
+        // So does an id, which is of no use unless it is whole.
+        let tags = self.0.rows(|_| true).take(most_rows).map(|(index, _)| self.tag(index).len());
+        let tag_columns = tags.max().filter(|&most| most > 0).map_or(0, |most| most + 1);
+        let shared = room.saturating_sub(tag_columns).max(MIN_ROOM);
+        let label_columns = (room / 2).min(56).min(shared * 2 / 3);
+        let bar_columns = shared - label_columns;
         let whole = duration(self.0.now_ms());
-        let scale = format!("{:label_columns$} 0{whole:>rest$}", "", rest = bar_columns - 1);
+        let (before, rest) = (label_columns + tag_columns, bar_columns - 1);
+        let scale = format!("{:before$} 0{whole:>rest$}", "");
         let mut text = look.paint(&dim, &scale) + "\n";
         for (index, depth) in self.0.rows(|_| true).take(most_rows) {
             let span = &self.0.spans()[index];
@@ -64,8 +72,9 @@ impl Timeline {
             let label = format!("{}{mark}{}{used}", "  ".repeat(depth.min(MAX_INDENT)), span.label);
             let _ = writeln!(
                 text,
-                "{} {} {:>TIME_COLUMNS$}{}",
+                "{} {}{} {:>TIME_COLUMNS$}{}",
                 look.paint(&style, &pad(&clip(&label, label_columns), label_columns)),
+                look.paint(&dim, &pad(&self.tag(index), tag_columns)),
                 self.bar(span, bar_columns, look),
                 duration(span.duration_ms(self.0.now_ms())),
                 price_of(span).map(|price| format!("{price:>COST_COLUMNS$}")).unwrap_or_default(),
@@ -88,6 +97,11 @@ impl Timeline {
         }
         text += &look.paint(&dim, "✗ failed  ⋯ unfinished");
         text += "\n\n";
+        let notes = self.notes(if most_rows == usize::MAX { most_rows } else { MAX_NAMED });
+        if !notes.is_empty() {
+            text += &look.spell(&notes.join("\n"));
+            text += "\n\n";
+        }
         text += &crate::tally::to_text(self.0.tally(), columns, look);
 
         let slowest = self.0.slowest_steps();

@@ -3,14 +3,15 @@ mod agent;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
-    AgentUpdate, BackgroundCommand, RunId, RunStatus, StepFailure, StepId, StepStatus, TokenUsage,
-    UiAgentEvent, UiEvent, UiPayload, subject_of,
+    AgentUpdate, BackgroundCommand, ResultSource, RunId, RunStatus, StepFailure, StepId,
+    StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload, subject_of,
 };
 
 pub use self::agent::{RunningAgent, Wait};
 use crate::{
     Tally, clean,
     preview::{duration, one_line},
+    reuse::{self, Reuse},
     width::clip,
 };
 
@@ -37,6 +38,8 @@ pub struct RunUiState {
     agents: BTreeMap<Option<StepId>, RunningAgent>,
     #[doc(hidden)]
     pub tally: Tally,
+    #[doc(hidden)]
+    pub reuse: Reuse,
     /// What the runs that this one resumes have used.
     #[doc(hidden)]
     pub earlier_usage: Option<TokenUsage>,
@@ -72,6 +75,11 @@ pub struct RunningStep {
     pub output: VecDeque<String>,
     /// How much is done, and how much there is to do.
     pub progress: Option<(f64, f64)>,
+    /// Where its result is from, if a rerun does not execute it.
+    source: Option<ResultSource>,
+    /// How many replies the agent that it calls has had, and how many of them were reused.
+    replies: u64,
+    reused_replies: u64,
 }
 
 /// The step that ended last.
@@ -101,6 +109,18 @@ impl RunningStep {
         self.output.drain(..self.output.len().saturating_sub(kept));
     }
 
+    /// What a rerun has reused of it, such as `recorded` or `1 of 2 replies reused`.
+    #[doc(hidden)]
+    pub fn reuse_mark(&self) -> Option<String> {
+        let all = reuse::replies(self.replies);
+        match (self.source, self.reused_replies) {
+            (Some(source), _) => Some(reuse::source_word(source).into()),
+            (None, 0) => None,
+            (None, reused) if reused >= self.replies => Some(format!("{all} reused")),
+            (None, reused) => Some(format!("{reused} of {all} reused")),
+        }
+    }
+
     #[doc(hidden)]
     pub fn title(&self) -> String {
         let tool = self.tool.clone().unwrap_or_else(|| format!("step {}", self.step_number));
@@ -113,6 +133,7 @@ impl RunUiState {
     pub fn apply(&mut self, event: &UiEvent) {
         self.run_id.get_or_insert_with(|| event.run_id.clone());
         self.tally.apply(event);
+        self.reuse.apply(event);
         match &event.payload {
             UiPayload::Status(update) => {
                 self.status = Some(update.status);
@@ -150,6 +171,9 @@ impl RunUiState {
                     awaiting_approval: false,
                     output: VecDeque::new(),
                     progress: None,
+                    source: None,
+                    replies: 0,
+                    reused_replies: 0,
                 };
                 self.running.insert(step_id, step);
                 self.tree.insert((parent, step_id));
@@ -206,10 +230,19 @@ impl RunUiState {
                     step.add_output(&format!("{} hook: {}\n", run.point, run.hook));
                 });
             }
+            UiAgentEvent::CallReused { step_id, source, .. } => {
+                self.change(*step_id, |step| step.source = Some(*source));
+            }
+            UiAgentEvent::ReplyReused { .. } if let Some(step_id) = parent => {
+                self.change(step_id, |step| step.reused_replies += 1);
+            }
             UiAgentEvent::Steer { .. } => self.waiting_messages += 1,
             UiAgentEvent::SteerDelivered => self.waiting_messages = 0,
             UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}
             event => {
+                if let (UiAgentEvent::Usage { .. }, Some(step_id)) = (event, parent) {
+                    self.change(step_id, |step| step.replies += 1);
+                }
                 let agent = self
                     .agents
                     .entry(parent)

@@ -7,6 +7,14 @@ use llm_do_ui_adapter::{AgentUpdate, TokenUsage, UiAgentEvent, UiEvent, UiPayloa
 use self::resumed::{Begun, Resumable};
 use crate::preview::{cost, duration, one_line};
 
+/// Adds `more` to `sum`, whose cost is unknown from then on if either's is.
+pub(crate) fn add_usage(sum: &mut TokenUsage, more: &TokenUsage) {
+    sum.input_tokens = sum.input_tokens.saturating_add(more.input_tokens);
+    sum.cached_tokens = sum.cached_tokens.saturating_add(more.cached_tokens);
+    sum.output_tokens = sum.output_tokens.saturating_add(more.output_tokens);
+    sum.cost_usd = sum.cost_usd.zip(more.cost_usd).map(|(so_far, more)| so_far + more);
+}
+
 /// Calls, steps, tokens and cost by agent, over one run or several.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {

@@ -1,17 +1,18 @@
 //! A run as a tree of spans of time, which a display draws as a waterfall.
 
 mod requests;
+mod rerun;
 mod span;
 
 use std::collections::HashMap;
 
 use llm_do_ui_adapter::{
-    AgentUpdate, FileInfo, RunStatus, StepFailure, StepId, UiAgentEvent, UiEvent, UiPayload,
-    describe_answer, describe_failure,
+    AgentUpdate, FileInfo, RunId, RunStatus, StepFailure, StepId, StepOrRequest, UiAgentEvent,
+    UiEvent, UiPayload, describe_answer, describe_failure,
 };
 
 pub use self::span::{Ending, Kind, Span};
-use crate::{Tally, preview::one_line};
+use crate::{Tally, preview::one_line, reuse::Reuse};
 
 const LABEL_COLUMNS: usize = 200;
 const SLOWEST: usize = 5;
@@ -24,7 +25,10 @@ pub struct Timeline {
     runs: Vec<usize>,
     /// The id of each of `runs`.
     run_ids: Vec<String>,
+    /// The runs of the task that is shown. Any others are earlier turns of its conversation.
+    task: Option<Vec<RunId>>,
     tally: Tally,
+    reuse: Reuse,
     /// The time on the timeline's own clock, which leaves out the time between runs.
     now_ms: u64,
     ahead_ms: u64,
@@ -32,6 +36,11 @@ pub struct Timeline {
     /// By the step that an agent runs under: its wait for a model, and its compaction.
     waits: HashMap<Option<StepId>, usize>,
     compactions: HashMap<Option<StepId>, usize>,
+    /// By the same: its newest request, and why its next one is not reused.
+    requests: HashMap<Option<StepId>, usize>,
+    reasons: HashMap<Option<StepId>, String>,
+    /// The newest run says which of its requests have failed, so that need not be inferred.
+    tells_failures: bool,
     /// By the same: its newest request, until something shows that the model has replied to it.
     unanswered: HashMap<Option<StepId>, usize>,
     /// The unanswered requests of agents that have ended with an error, in the order of their ends.
@@ -50,6 +59,9 @@ impl Timeline {
         }
         self.now_ms = self.now_ms.max(event.timestamp.saturating_sub(self.ahead_ms));
         self.tally.apply(event);
+        if self.is_of_task(event.run_id.as_str()) {
+            self.reuse.apply(event);
+        }
         let run = self.runs[self.runs.len() - 1];
         match &event.payload {
             UiPayload::Status(update) if update.status.is_terminal() => {
@@ -95,7 +107,8 @@ impl Timeline {
             span.end_ms.get_or_insert(self.now_ms);
         }
         (self.steps, self.waits, self.compactions, self.files) = Default::default();
-        (self.unanswered, self.cut_off) = Default::default();
+        (self.unanswered, self.cut_off, self.tells_failures) = Default::default();
+        (self.requests, self.reasons) = Default::default();
         self.run_ids.push(event.run_id.to_string());
         self.ahead_ms = event.timestamp.saturating_sub(self.now_ms);
         let run = self.add(None, Kind::Run, &format!("run {}", crate::short_id(&event.run_id)));
@@ -152,9 +165,17 @@ impl Timeline {
             }
             UiAgentEvent::Final { content } => self.spans[run].add_text("Answer", content),
             UiAgentEvent::Warning { message } => self.spans[agent].add_text("Warning", message),
-            UiAgentEvent::ModelRequest { model, .. } => {
-                self.begin_request(under, agent, model);
+            UiAgentEvent::ModelRequest { model, message_id } => {
+                let request = self.begin_request(under, agent, model);
+                self.spans[request].id = Some(StepOrRequest::Request(*message_id));
+                self.explain_request(under, request);
             }
+            UiAgentEvent::RequestFailed { error, .. } => {
+                self.end_without_reply(under, error.as_deref());
+            }
+            UiAgentEvent::ReplyReused { .. }
+            | UiAgentEvent::CallReused { .. }
+            | UiAgentEvent::NotReused { .. } => drop(self.push_reuse(under, event)),
             UiAgentEvent::Text { content, .. } | UiAgentEvent::Refusal { content } => {
                 self.unanswered.remove(&under);
                 if let Some(&wait) = self.waits.get(&under) {
@@ -208,6 +229,7 @@ impl Timeline {
                 self.unanswered.remove(&under);
                 let code = within_step_id.and_then(|step| self.steps.get(&step).copied());
                 let step = self.add(code.or(Some(agent)), Kind::Tool, title);
+                self.spans[step].id = Some(StepOrRequest::Step(*step_id));
                 self.steps.insert(*step_id, step);
             }
             _ => drop(self.push_step(event)),

@@ -1,14 +1,20 @@
 //! The spans of model requests: how each has ended, and what it adds to the spans above it.
 //!
-//! No event says that a request has failed, and one that fails may still be billed. So a request
-//! counts as unanswered until its reply shows, and takes its error from what happens next.
+//! A request that fails may still be billed, and `request_failed` then says that it had no reply. A
+//! journal of an earlier release lacks that event. So a request also counts as unanswered until its
+//! reply shows, and takes its error from what happens next.
 
 use llm_do_ui_adapter::{AgentStatus, ErrorCode, ErrorInfo, StepId, TokenUsage};
 
 use super::{Ending, Kind, Timeline};
 
 impl Timeline {
-    pub(super) fn begin_request(&mut self, under: Option<StepId>, agent: usize, model: &str) {
+    pub(super) fn begin_request(
+        &mut self,
+        under: Option<StepId>,
+        agent: usize,
+        model: &str,
+    ) -> usize {
         // A request that is still open has had no reply. A wait for a retry is simply over.
         let ending = if self.has_open_request(under) { Ending::Failed } else { Ending::Fine };
         self.end_wait(under, ending);
@@ -16,6 +22,20 @@ impl Timeline {
         let request = self.add(Some(parent), Kind::Model, model);
         self.waits.insert(under, request);
         self.unanswered.insert(under, request);
+        self.requests.insert(under, request);
+        request
+    }
+
+    /// The agent's request has failed with `error`, or was stopped.
+    pub(super) fn end_without_reply(&mut self, under: Option<StepId>, error: Option<&str>) {
+        self.tells_failures = true;
+        self.end_wait(under, Ending::Unfinished);
+        self.unanswered.remove(&under);
+        match (self.requests.remove(&under), error) {
+            (Some(request), Some(error)) => self.blame(request, error),
+            (Some(request), None) => self.spans[request].ending = Ending::Unfinished,
+            (None, _) => {}
+        }
     }
 
     pub(super) fn has_open_request(&self, under: Option<StepId>) -> bool {
@@ -52,6 +72,7 @@ impl Timeline {
     /// The agent has ended.
     pub(super) fn end_requests(&mut self, under: Option<StepId>, status: AgentStatus) {
         self.end_wait(under, Ending::Unfinished);
+        self.requests.remove(&under);
         let unanswered = self.unanswered.remove(&under);
         self.cut_off.extend(unanswered.filter(|_| status == AgentStatus::Error));
     }
@@ -76,6 +97,7 @@ impl Timeline {
     /// The run has failed. Its first agent to end is the cause, and the others were stopped.
     pub(super) fn blame_request_for_run(&mut self, error: &ErrorInfo) {
         if matches!(error.code, ErrorCode::ModelError | ErrorCode::ContextOverflow)
+            && !self.tells_failures
             && let Some(&request) = self.cut_off.first()
         {
             self.blame(request, &error.message);

@@ -1,6 +1,6 @@
 //! One bar of the waterfall.
 
-use llm_do_ui_adapter::{FileInfo, TokenUsage};
+use llm_do_ui_adapter::{FileInfo, StepOrRequest, TokenUsage};
 use serde_json::Value;
 
 use crate::{clean, preview::one_line};
@@ -59,6 +59,10 @@ pub struct Span {
     pub kind: Kind,
     /// Clean, and on one line.
     pub label: String,
+    /// A call's or a request's id in its run.
+    pub id: Option<StepOrRequest>,
+    /// In a rerun: `reused` for a reply, and `recorded` or `given` for a call that was not executed.
+    pub reuse: Option<&'static str>,
     pub start_ms: u64,
     pub end_ms: Option<u64>,
     pub ending: Ending,
@@ -92,6 +96,8 @@ impl Span {
         Self {
             kind,
             label,
+            id: None,
+            reuse: None,
             start_ms,
             end_ms: None,
             ending: Ending::Unfinished,
@@ -119,14 +125,10 @@ impl Span {
     }
 
     pub(super) fn add_usage(&mut self, more: &TokenUsage) {
-        let Some(sum) = &mut self.usage else {
-            self.usage = Some(*more);
-            return;
-        };
-        sum.input_tokens = sum.input_tokens.saturating_add(more.input_tokens);
-        sum.cached_tokens = sum.cached_tokens.saturating_add(more.cached_tokens);
-        sum.output_tokens = sum.output_tokens.saturating_add(more.output_tokens);
-        sum.cost_usd = sum.cost_usd.zip(more.cost_usd).map(|(so_far, more)| so_far + more);
+        match &mut self.usage {
+            Some(sum) => crate::tally::add_usage(sum, more),
+            None => self.usage = Some(*more),
+        }
     }
 
     pub(super) fn add_text(&mut self, heading: &'static str, text: &str) {
