@@ -2,10 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::earlier::EarlierTask;
+use super::{digest::Hasher, earlier::EarlierTask};
 use crate::{
     events::{
-        AssistantTurn, ReplyDetails, RunId, Saving, StepOrRequest, ToolCall, ToolKind, ToolResult,
+        AssistantTurn, Message, ReplyDetails, RunId, Saving, StepOrRequest, ToolCall, ToolKind,
+        ToolResult,
     },
     history::requests::Ending,
 };
@@ -22,23 +23,41 @@ pub(crate) struct RecordedReply {
     place: u64,
 }
 
+impl RecordedReply {
+    /// Equal for a reply and for the copies that reruns have made of it.
+    fn likeness(&self) -> u128 {
+        let turn = Message::Assistant(self.turn.clone());
+        Hasher::default().bytes(&self.model).json(&self.details.reused).message(&turn).finish()
+    }
+}
+
 /// By the digests of their requests.
 #[derive(Default)]
 pub(super) struct Replies(HashMap<String, Vec<RecordedReply>>);
 
 impl Replies {
-    /// Adds the replies of `task` that `keeps` picks by their requests' numbers. A request that a
-    /// newer task has a reply to is passed over, since that reply may be a copy of this one.
+    /// Adds the replies of `task` that `keeps` picks by their requests' numbers. Those that a
+    /// newer task has copied are passed over, so that no reply serves two requests.
     pub(super) fn add_older(&mut self, task: &EarlierTask, keeps: impl Fn(usize) -> bool) {
         let mut own = HashMap::<_, Vec<_>>::new();
         for (number, request) in task.log.requests().iter().enumerate() {
-            if let Some(digest) = request.digest.as_ref().filter(|it| !self.0.contains_key(*it))
+            if let Some(digest) = &request.digest
                 && keeps(number)
             {
                 own.entry(digest.clone()).or_default().extend(task.reply(number));
             }
         }
-        self.0.extend(own.into_iter().filter(|(_, replies)| !replies.is_empty()));
+        for (digest, replies) in own {
+            let known = self.0.entry(digest).or_default();
+            let mut copies: Vec<_> = known.iter().map(RecordedReply::likeness).collect();
+            for reply in replies {
+                let likeness = (!copies.is_empty()).then(|| reply.likeness());
+                match copies.iter().position(|&copy| Some(copy) == likeness) {
+                    Some(copy) => _ = copies.swap_remove(copy),
+                    None => known.push(reply),
+                }
+            }
+        }
     }
 
     /// Takes a reply of one of `models`. Among equal requests, the one from the same place wins.
