@@ -59,6 +59,7 @@ mod projects;
 mod providers;
 mod python;
 mod questions;
+mod random_reruns;
 mod random_trees;
 mod read_gate;
 mod read_only_tools;
