@@ -3,7 +3,7 @@
 use llm_do_host::{
     Facts, Loss,
     project::{
-        Outcome,
+        Outcome, Project,
         events::{RunError, RunId, Saving, Usage},
     },
 };
@@ -34,6 +34,14 @@ pub struct Ended {
     pub blocked_by: Option<String>,
     /// What may be wrong with its answer, such as that it was cut off.
     pub warnings: Vec<String>,
+    pub(crate) facts: Facts,
+}
+
+/// Whether doing the task anew could repeat a side effect, or forget a no.
+pub(crate) fn has_effects(facts: &Facts, project: &Project) -> bool {
+    facts.side_effects + facts.earlier_effects > 0
+        || facts.has_refusal
+        || (facts.has_run_entry_code && !project.runtime().entry_code_is_read_only())
 }
 
 impl Ended {
@@ -53,6 +61,7 @@ impl Ended {
             duration_ms: facts.duration_ms,
             is_waiting,
             is_lost: false,
+            facts: facts.clone(),
             warnings,
         }
     }

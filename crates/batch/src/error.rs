@@ -8,6 +8,21 @@ pub enum Error {
     /// Something that the user gave is wrong.
     #[error("{0}")]
     Usage(String),
+    /// A corrected row might pass for a new one, and repeat its side effects.
+    #[error(
+        "{gone} of the rows that have had side effects {} no longer in the data{}, and {appeared} {} new; a corrected row would act a second time, so name the column that identifies rows with --key COLUMN, or pass --repeat-effects if the new ones are really new",
+        if *gone == 1 { "is" } else { "are" },
+        example.as_ref().map(|text| format!(" (such as {text:?})")).unwrap_or_default(),
+        if *appeared == 1 { "row is" } else { "rows are" },
+    )]
+    Vanished {
+        /// How many rows with side effects are gone.
+        gone: usize,
+        /// How many rows are new.
+        appeared: usize,
+        /// The start of the input of one that is gone.
+        example: Option<String>,
+    },
     /// A file, or the store of runs, has failed.
     #[error("{0}")]
     Storage(String),

@@ -1,4 +1,5 @@
 use std::{
+    collections::HashMap,
     fs::{File, TryLockError},
     io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
     marker::PhantomData,
@@ -16,7 +17,7 @@ use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::Value;
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     error::Error,
@@ -26,6 +27,8 @@ use crate::{
 /// The ledger's name in the folder of a batch.
 pub const LEDGER: &str = "ledger.jsonl";
 const VERSION: u32 = 1;
+/// In this version an item is known by its label, and not by its number.
+const LABELLED_VERSION: u32 = 2;
 const LOCK_ATTEMPTS: usize = 10;
 
 /// Records which items of a batch or an eval have a run, and which have a result `T`. It is an
@@ -48,12 +51,26 @@ struct State {
     last_spent: u64,
     items: Vec<Offsets>,
     spent: Usage,
+    /// The offset of the newest `Rows` record.
+    rows: u64,
+    /// The labels for the tasks that are about to be started.
+    next_labels: HashMap<usize, Box<RawValue>>,
+}
+
+/// Withdraws a label that no task has been started with.
+pub(crate) struct NextLabel<'a>(&'a Mutex<State>, usize);
+
+impl Drop for NextLabel<'_> {
+    fn drop(&mut self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).next_labels.remove(&self.1);
+    }
 }
 
 /// The offsets of an item's newest records. 0 means none, since the header is there.
 #[derive(Clone, Copy, Default)]
 struct Offsets {
     started: u64,
+    labelled: u64,
     counted: u64,
     ended: u64,
 }
@@ -76,6 +93,21 @@ pub(crate) enum Record<T> {
         run_id: RunId,
         #[serde(default)]
         stage: Stage,
+        /// What the task is begun with. It is in the same record, so that no crash parts the two.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        label: Option<Box<RawValue>>,
+    },
+    /// The label of an item that was started without one.
+    Labelled {
+        item: u32,
+        label: Box<RawValue>,
+    },
+    /// The data as it is now.
+    Rows {
+        /// Each row's item. Empty if that is the row's own position.
+        order: Vec<u32>,
+        count: usize,
+        about: Box<RawValue>,
     },
     /// What a run that belongs to no item has used, such as a judge's.
     Spent(Usage),
@@ -118,7 +150,7 @@ pub(crate) struct ResultOutline {
 
 impl ResultOutline {
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.status == serde_json::json!(Status::Cancelled)
+        self.status == json!(Status::Cancelled)
     }
 }
 
@@ -129,11 +161,16 @@ pub(crate) fn group_of(path: &Path, begun_at_ms: u64) -> String {
     format!("group-{}", &digest(&identity)[..32])
 }
 
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    serde_json::value::to_raw_value(value).unwrap_or_default()
+}
+
 impl State {
     fn apply<T>(&mut self, record: Record<T>, length: usize) {
         let offset = self.length;
         self.length += length as u64;
         if let Record::Started { item, .. }
+        | Record::Labelled { item, .. }
         | Record::Counted { item, .. }
         | Record::Ended { item, .. } = record
         {
@@ -144,8 +181,13 @@ impl State {
                 self.header = Some(about);
                 self.begun_at_ms = begun_at_ms;
             }
-            Record::Started { item, stage, .. } => {
+            Record::Labelled { item, .. } => self.items[item as usize].labelled = offset,
+            Record::Rows { .. } => self.rows = offset,
+            Record::Started { item, stage, label, .. } => {
                 let offsets = &mut self.items[item as usize];
+                if label.is_some() {
+                    offsets.labelled = offset;
+                }
                 offsets.started = offset;
                 if stage != Stage::Confirmed {
                     offsets.counted = 0;
@@ -175,12 +217,14 @@ impl State {
             last_spent: 0,
             items: Vec::new(),
             spent: Usage::default(),
+            rows: 0,
+            next_labels: HashMap::new(),
         };
-        let mut reader = BufReader::new(ReaderAt::new(&copy, 0));
+        let mut reader = BufReader::with_capacity(256 << 10, ReaderAt::new(&copy, 0));
         // A last line with no line feed was torn by a crash.
         while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             match serde_json::from_slice::<Record<IgnoredAny>>(&line) {
-                Ok(Record::Header { version: 0 | 2.., .. }) => {
+                Ok(Record::Header { version: 0 | 3.., .. }) => {
                     return Err(io::Error::other("it is from a newer llm-do"));
                 }
                 Ok(record) => state.apply(record, line.len()),
@@ -249,19 +293,93 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     ///
     /// It cannot be written.
     pub fn begin(&self, header: &impl Serialize) -> Result<(), Error> {
+        self.begin_as(VERSION, header)
+    }
+
+    /// [`begin`](Self::begin), for a ledger whose items get labels.
+    pub(crate) fn begin_labelled(&self, header: &impl Serialize) -> Result<(), Error> {
+        self.begin_as(LABELLED_VERSION, header)
+    }
+
+    /// Replaces the header of a ledger whose items have labels, and keeps all else.
+    pub(crate) fn revise(&self, header: &impl Serialize) -> Result<(), Error> {
+        let begun_at_ms = self.state().begun_at_ms;
+        self.append(Record::Header { version: LABELLED_VERSION, about: json!(header), begun_at_ms })
+    }
+
+    fn begin_as(&self, version: u32, header: &impl Serialize) -> Result<(), Error> {
         let mut state = self.state();
         state.file.set_len(0).map_err(Error::cannot("write", &self.path))?;
         state.length = 0;
         state.last_spent = 0;
+        state.rows = 0;
         state.items.clear();
         state.spent = Usage::default();
         drop(state);
         let begun_at_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        self.append(Record::Header {
-            version: VERSION,
-            about: serde_json::json!(header),
-            begun_at_ms,
-        })
+        self.append(Record::Header { version, about: json!(header), begun_at_ms })
+    }
+
+    /// Records each row's item, and `about` the data, unless both are as they were.
+    pub(crate) fn set_rows(
+        &self,
+        items: impl Iterator<Item = usize>,
+        about: &impl Serialize,
+    ) -> Result<(), Error> {
+        let mut order: Vec<_> = items.map(|item| item as u32).collect();
+        let count = order.len();
+        if order.iter().copied().eq(0..count as u32) {
+            order.clear();
+        }
+        let about = raw(about);
+        match self.newest_rows()? {
+            Some(Record::Rows { order: then, about: was, .. })
+                if then == order && was.get() == about.get() =>
+            {
+                Ok(())
+            }
+            _ => self.append(Record::Rows { order, count, about }),
+        }
+    }
+
+    fn newest_rows(&self) -> Result<Option<Record<IgnoredAny>>, Error> {
+        let state = self.state();
+        let record = (state.rows > 0).then(|| lines::value_at(&state.file, state.rows));
+        record.transpose().map_err(Error::cannot("read", &self.path))
+    }
+
+    /// What [`set_rows`](Self::set_rows) was last told about the data.
+    pub(crate) fn data_note<N: DeserializeOwned>(&self) -> Result<Option<N>, Error> {
+        match self.newest_rows()? {
+            Some(Record::Rows { about, .. }) => self.parse(&about).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn parse<V: DeserializeOwned>(&self, json: &RawValue) -> Result<V, Error> {
+        serde_json::from_str(json.get())
+            .map_err(|error| Error::cannot("read", &self.path)(error.into()))
+    }
+
+    /// The label of the item's newest task.
+    pub(crate) fn label<L: DeserializeOwned>(&self, item: usize) -> Result<Option<L>, Error> {
+        match self.record::<IgnoredAny>(item, |offsets| offsets.labelled)? {
+            Some(Record::Started { label: Some(label), .. } | Record::Labelled { label, .. }) => {
+                self.parse(&label).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Labels the task that `item` has already.
+    pub(crate) fn add_label(&self, item: usize, label: &impl Serialize) -> Result<(), Error> {
+        self.append(Record::Labelled { item: item as u32, label: raw(label) })
+    }
+
+    /// Labels any task that `item` is given while the result is kept.
+    pub(crate) fn label_next_task(&self, item: usize, label: &impl Serialize) -> NextLabel<'_> {
+        self.state().next_labels.insert(item, raw(label));
+        NextLabel(&self.state, item)
     }
 
     /// Says how many items there are, for whoever watches from another process.
@@ -294,7 +412,7 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     ) -> Result<Option<Record<R>>, Error> {
         let state = self.state();
         let offset = state.items.get(item).copied().map(which).filter(|&offset| offset > 0);
-        let record = offset.and_then(|offset| lines::values(&state.file, offset).next());
+        let record = offset.map(|offset| lines::value_at(&state.file, offset));
         record.transpose().map_err(Error::cannot("read", &self.path))
     }
 
@@ -336,6 +454,10 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         self.state().items.len()
     }
 
+    pub(crate) fn has_result(&self, item: usize) -> bool {
+        self.state().items.get(item).is_some_and(|offsets| offsets.ended > 0)
+    }
+
     pub(crate) fn has_begun(&self, item: usize) -> bool {
         self.state().items.get(item).is_some_and(|offsets| offsets.started > 0)
     }
@@ -363,16 +485,20 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     /// its record goes to the disk at once.
     pub(crate) fn start(&self, item: usize, run: &RunId, is_stored: bool) -> Result<(), Error> {
         let stage = if is_stored { Stage::Stored } else { Stage::Named };
-        self.append(Record::Started { item: item as u32, run_id: run.clone(), stage })?;
+        let label = self.state().next_labels.get(&item).cloned();
+        self.append(Record::Started { item: item as u32, run_id: run.clone(), stage, label })?;
         if is_stored { self.sync() } else { Ok(()) }
     }
 
     /// Records that the item's task has begun for certain, so that it never again counts as new.
     pub(crate) fn confirm(&self, item: usize) -> Result<(), Error> {
         match self.begun(item)? {
-            Some((run_id, Stage::Named)) => {
-                self.append(Record::Started { item: item as u32, run_id, stage: Stage::Confirmed })
-            }
+            Some((run_id, Stage::Named)) => self.append(Record::Started {
+                item: item as u32,
+                run_id,
+                stage: Stage::Confirmed,
+                label: None,
+            }),
             _ => Ok(()),
         }
     }

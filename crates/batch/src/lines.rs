@@ -26,12 +26,12 @@ impl Read for ReaderAt<'_> {
     }
 }
 
-/// The values of the lines from `offset` on.
-pub(crate) fn values<T: DeserializeOwned>(
-    file: &File,
-    offset: u64,
-) -> impl Iterator<Item = io::Result<T>> {
-    BufReader::new(ReaderAt::new(file, offset))
-        .lines()
-        .map(|line| Ok(serde_json::from_str(&line?)?))
+/// The value of the line at `offset`.
+pub(crate) fn value_at<T: DeserializeOwned>(file: &File, offset: u64) -> io::Result<T> {
+    /// Enough for most lines. Reading more would only be copying.
+    const USUAL_BYTES: usize = 1024;
+    let mut line = Vec::with_capacity(USUAL_BYTES);
+    BufReader::with_capacity(USUAL_BYTES, ReaderAt::new(file, offset))
+        .read_until(b'\n', &mut line)?;
+    Ok(serde_json::from_slice(&line)?)
 }

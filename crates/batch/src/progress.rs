@@ -28,6 +28,8 @@ pub struct Progress {
     pub ended_before: usize,
     /// What all requests have used.
     pub spent: Usage,
+    /// What the replies that this process has reused took when a model wrote them.
+    pub saved: Usage,
     /// What the items that have ended used.
     of_ended: Usage,
 }

@@ -68,7 +68,7 @@ impl LedgerWatch<Option<RunId>> {
     /// Adds the tasks that have begun and have no result, or whose result names a run, to `needs`.
     pub fn add_needs(&self, path: &Path, needs: &mut Needs) {
         needs.groups.insert(self.group(path));
-        for item in self.items.values() {
+        for item in self.items.values().chain(self.absent.values()) {
             if let Item::Started(run) | Item::Ended(Some(run)) = item {
                 needs.tasks.push(run.clone());
             }

@@ -55,6 +55,8 @@ pub enum Stop {
     Budget,
     /// The last items all failed with this error, and the others would too.
     Fault(String),
+    /// The user has said no to the plan.
+    Declined,
 }
 
 /// How an attempt to run an item has turned out.
@@ -119,7 +121,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
     pub fn may_take(&self, item: usize) -> bool {
         match self.stop() {
             None => true,
-            Some(Stop::Cancelled(_)) => false,
+            Some(Stop::Cancelled(_) | Stop::Declined) => false,
             Some(Stop::Budget | Stop::Fault(_)) => self.ledger.has_begun(item),
         }
     }
@@ -176,6 +178,22 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             // The other process holds its claim while it prepares its run.
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         }
+    }
+
+    /// Gives `item` a new task of `spec`, in place of the one that it has. `None` if it was stopped with
+    /// the rest of the work, or another process has taken up the old task meanwhile.
+    pub(crate) async fn redo(
+        &self,
+        host: &Host,
+        spec: RunSpec,
+        item: usize,
+        mut observe: impl FnMut(&RuntimeEvent) + Send,
+    ) -> Result<Option<Ended>, Error> {
+        let host = host.clone().for_many_runs().in_group(self.group.clone());
+        Ok(match self.run_live(&host, spec, Some(item), Vec::new(), &mut observe).await? {
+            Attempt::Ended(ended) => Some(*ended),
+            Attempt::Unfinished | Attempt::Overtaken(_) => None,
+        })
     }
 
     async fn go_on(
@@ -275,6 +293,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             Err(HostError::BadInput(why)) => {
                 return Ok(Attempt::Ended(Ended::refused(new_run_id(), why).into()));
             }
+            Err(error @ HostError::StillRunning(_)) => return Ok(Attempt::Overtaken(error)),
             Err(error) if error.is_race() => return Ok(Attempt::Overtaken(error)),
             started => started?,
         };

@@ -1,7 +1,7 @@
 //! Follows the [`Ledger`](crate::ledger::Ledger) of a batch or an eval from another process. It changes nothing.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fs::{File, TryLockError},
     io::{self, BufRead, BufReader, Seek, SeekFrom},
     path::Path,
@@ -29,8 +29,12 @@ pub struct LedgerWatch<S> {
     pub begun_at_ms: u64,
     /// How many items there are in all.
     pub total: usize,
-    /// The items that have been begun, by their numbers from 0.
+    /// The rows or trials that have been begun, by their positions from 0.
     pub items: BTreeMap<u32, Item<S>>,
+    /// The items whose rows are no longer in the data, by their own numbers.
+    pub(crate) absent: BTreeMap<u32, Item<S>>,
+    /// The position of each item that has a row. `None` if an item's number is its position.
+    positions: Option<HashMap<u32, u32>>,
     /// What all runs have used.
     pub spent: Usage,
     /// Whether a process is working on the ledger's items.
@@ -46,6 +50,8 @@ impl<S> Default for LedgerWatch<S> {
             begun_at_ms: 0,
             total: 0,
             items: BTreeMap::new(),
+            absent: BTreeMap::new(),
+            positions: None,
             spent: Usage::default(),
             is_running: false,
             first_line: Vec::new(),
@@ -58,6 +64,28 @@ impl<S> LedgerWatch<S> {
     /// The id of the group of the ledger, which is at `path`.
     pub(crate) fn group(&self, path: &Path) -> String {
         group_of(path, self.begun_at_ms)
+    }
+
+    fn put(&mut self, item: u32, state: Item<S>) {
+        match self.positions.as_ref().map_or(Some(item), |all| all.get(&item).copied()) {
+            Some(position) => self.items.insert(position, state),
+            None => self.absent.insert(item, state),
+        };
+    }
+
+    /// Moves the items to the positions that their rows have now.
+    fn arrange(&mut self, order: impl IntoIterator<Item = u32>) {
+        let before = self.positions.replace(order.into_iter().zip(0..).collect());
+        let item_at: Option<HashMap<_, _>> =
+            before.map(|all| all.into_iter().map(|(item, position)| (position, item)).collect());
+        let mut all = std::mem::take(&mut self.absent);
+        for (position, state) in std::mem::take(&mut self.items) {
+            let item = item_at.as_ref().and_then(|items| items.get(&position).copied());
+            all.insert(item.unwrap_or(position), state);
+        }
+        for (item, state) in all {
+            self.put(item, state);
+        }
     }
 
     /// Reads what has been added to the ledger at `path`. `keep` is given each new result.
@@ -95,12 +123,13 @@ impl<S> LedgerWatch<S> {
                 }
                 Record::Total(total) => self.total = total,
                 Record::Spent(usage) | Record::Counted { spent: usage, .. } => self.spent += usage,
-                Record::Started { item, run_id, .. } => {
-                    drop(self.items.insert(item, Item::Started(run_id)));
+                Record::Started { item, run_id, .. } => self.put(item, Item::Started(run_id)),
+                Record::Ended { item, result } => self.put(item, Item::Ended(keep(result))),
+                Record::Rows { order, count, .. } if order.is_empty() => {
+                    self.arrange(0..count as u32)
                 }
-                Record::Ended { item, result } => {
-                    drop(self.items.insert(item, Item::Ended(keep(result))));
-                }
+                Record::Rows { order, .. } => self.arrange(order),
+                Record::Labelled { .. } => {}
             }
             self.read_bytes += line.len() as u64;
         }

@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use llm_do_batch::{Batch, Error, Summary, Verdict};
+use llm_do_batch::{Batch, Choice, Error, Plan, Reusable, Stop, Summary, Verdict};
 
 use llm_do_project::{CancelHandle, Project};
 use llm_do_ui_display::parts::{cost, counted, duration};
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     args::{BatchArgs, DisplayChoice},
-    detached,
+    batch_plan, detached,
     exit::Exit,
     input, many,
     many::Watch,
@@ -56,7 +56,10 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         out: args.out.clone(),
         state: store::batches(),
         jobs: flags.jobs,
-        limit: flags.limit,
+        choice: Choice { limit: flags.limit, rerun: args.rerun.clone() },
+        key: args.key.clone(),
+        keep_done: args.keep_done,
+        reuse: args.reuse.as_deref().map(reusable).transpose()?.unwrap_or_default(),
         retry_failed: args.retry_failed,
         shared: flags.shared(),
     };
@@ -65,7 +68,8 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     if is_to_stdout && io::stdout().is_terminal() {
         watch.leave_out_the_bar();
     }
-    let work = watch.during(batch.run(&watch, cancel));
+    let agrees = async |plan: &Plan| batch_plan::announce(plan, &watch, flags).await;
+    let work = watch.during(batch.run(&watch, agrees, cancel));
     let reads_stdin = args.data == Path::new("-") && !io::stdin().is_terminal();
     let summary = if reads_stdin { stdin::saying_that_it_waits(work).await } else { work.await };
     batch.host.project().close().await;
@@ -73,8 +77,19 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     if flags.fleet.detach && summary.stop.is_none() {
         return detached::keep(&[]);
     }
-    watch.print_summary(&figures(&summary, started));
+    if !matches!(summary.stop, Some(Stop::Declined)) {
+        watch.print_summary(&figures(&summary, started));
+    }
     Ok(advise(&summary))
+}
+
+fn reusable(source: &str) -> Result<Reusable, Error> {
+    let of_batch = store::batches().map(|state| Reusable::of_batch(&state, source.as_ref()));
+    of_batch.transpose()?.flatten().ok_or_else(|| {
+        Error::Usage(format!(
+            "--reuse takes the output of a batch, and no batch has written {source}"
+        ))
+    })
 }
 
 fn attachments(paths: &[String], project: &Project) -> Result<Vec<Value>, String> {
@@ -104,14 +119,22 @@ fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
         parts.extend((count > 0).then(|| format!("{count} {words}")));
     }
     parts.extend(progress.spent.cost_usd.filter(|&usd| usd > 0.0).map(|usd| cost(Some(usd))));
+    if progress.saved.requests > 0 {
+        let price = progress.saved.cost_usd.filter(|&usd| usd > 0.0);
+        let price =
+            price.map_or(counted(progress.saved.total_tokens(), "token"), |usd| cost(Some(usd)));
+        parts.push(format!(
+            "{} reused, saving {price}",
+            counted(progress.saved.requests, "request")
+        ));
+    }
     parts.push(duration(started.elapsed().as_millis() as u64));
     parts.join(" · ")
 }
 
 /// Prints advice on what to do next.
-fn advise(
-    &Summary { ref progress, ref stop, blocked, beyond_retry, warned, can_go_on }: &Summary,
-) -> Exit {
+fn advise(summary: &Summary) -> Exit {
+    let &Summary { ref progress, ref stop, blocked, beyond_retry, warned, can_go_on, .. } = summary;
     let [failed, waiting] =
         [Verdict::Failed, Verdict::Waiting].map(|verdict| progress.count(verdict));
     let stop = stop.as_ref().map(many::explain);
@@ -130,6 +153,13 @@ fn advise(
             counted(warned as u64, "row")
         ));
     }
+    if summary.out_of_date > 0 {
+        let rows = counted(summary.out_of_date as u64, "row");
+        tell(&format!("warning: the output has {rows} marked as out of date, under `warnings`"));
+    }
+    if !summary.held.is_empty() {
+        tell(&batch_plan::advice_on_held(&summary.held));
+    }
     if waiting > 0 {
         tell(
             "To answer the rows that wait: `llm-do runs list --waiting`, then `llm-do runs approve RUN` or `runs deny RUN`.",
@@ -143,7 +173,7 @@ fn advise(
     }
     match stop {
         Some((exit, _)) => exit,
-        None if waiting > 0 => Exit::NeedsApproval,
+        None if waiting > 0 || !summary.held.is_empty() => Exit::NeedsApproval,
         None if failed > 0 => Exit::Failed,
         None => Exit::Success,
     }

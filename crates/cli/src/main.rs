@@ -4,6 +4,7 @@ mod acp;
 mod approvers;
 mod args;
 mod batch;
+mod batch_plan;
 mod browser;
 mod chat;
 mod chat_command;

@@ -169,6 +169,19 @@ impl Runtime {
         self.entry.code.is_some()
     }
 
+    /// Whether runs begin with code that is declared to have no side effects of its own.
+    #[doc(hidden)]
+    pub fn entry_code_is_read_only(&self) -> bool {
+        self.entry.code.as_ref().is_some_and(|code| code.spec().read_only)
+    }
+
+    /// The [identity](crate::Model::identity) of each agent's model.
+    #[doc(hidden)]
+    pub fn model_identities(&self) -> impl Iterator<Item = (&str, String)> {
+        let agents = self.agents.by_name.iter();
+        agents.map(|(name, agent)| (name.as_str(), agent.model.identity().into_owned()))
+    }
+
     /// Whether the entry agent has an output schema.
     pub fn answers_in_json(&self) -> bool {
         self.entry.output_schema.is_some()

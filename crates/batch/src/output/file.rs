@@ -5,13 +5,15 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read, Seek, Write},
+    io::{self, BufRead, BufReader, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
 use llm_do_host::project::journal::open_private;
 
 use crate::{Error, lines::ReaderAt};
+
+const COMPARED_BYTES: usize = 256 << 10;
 
 pub(crate) struct OwnFile {
     path: PathBuf,
@@ -32,13 +34,18 @@ impl OwnFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
             file => file?,
         };
-        let mut copy = BufReader::new(ReaderAt::new(&self.copy, 0)).bytes();
-        for byte in BufReader::new(file).bytes() {
-            if Some(byte?) != copy.next().transpose()? {
-                return Ok(false);
+        let mut file = BufReader::with_capacity(COMPARED_BYTES, file);
+        let mut copy = ReaderAt::new(&self.copy, 0);
+        let mut expected = Vec::new();
+        loop {
+            let found = file.fill_buf()?;
+            expected.clear();
+            copy.by_ref().take(found.len() as u64).read_to_end(&mut expected)?;
+            if found.is_empty() || found != expected {
+                return Ok(found.is_empty());
             }
+            file.consume(expected.len());
         }
-        Ok(true)
     }
 
     /// Whether the file holds all that was written. Something may have removed or replaced it
@@ -66,6 +73,23 @@ impl OwnFile {
             self.copy.set_len(0)
         };
         empty().map_err(Error::cannot("write", &self.path))
+    }
+
+    /// How much has been written.
+    pub(crate) fn length(&self) -> Result<u64, Error> {
+        Ok(self.copy.metadata().map_err(Error::cannot("write", &self.path))?.len())
+    }
+
+    /// Takes back all that was written after the first `length` bytes.
+    pub(crate) fn cut_to(&mut self, length: u64) -> Result<(), Error> {
+        self.check()?;
+        let mut cut = || {
+            let file = self.file.as_mut().ok_or(io::ErrorKind::NotFound)?;
+            file.set_len(length)?;
+            file.seek(io::SeekFrom::Start(length))?;
+            self.copy.set_len(length)
+        };
+        cut().map_err(Error::cannot("write", &self.path))
     }
 
     pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), Error> {

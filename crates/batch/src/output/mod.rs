@@ -10,5 +10,6 @@ mod writer;
 pub use self::row_result::RowResult;
 pub(crate) use self::{
     file::OwnFile,
+    row_result::PROMPT_CHARS,
     writer::{Output, Target},
 };

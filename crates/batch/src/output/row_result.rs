@@ -1,11 +1,17 @@
 //! The result of one row.
 
 use llm_do_host::project::{
+    Outcome, Project,
     events::{RunId, Usage},
     journal::Status,
+    runtime::exact_json,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::{ended::Ended, progress::Verdict, update::files::Reads};
+
+pub(crate) const PROMPT_CHARS: usize = 200;
 
 /// How a row has ended, as its ledger keeps it.
 #[derive(Serialize, Deserialize)]
@@ -28,4 +34,57 @@ pub struct RowResult {
     /// Its runs could not be read. The same command looks for them again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_lost: bool,
+    /// Whether it has had side effects or a denial. `None` if only its runs can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_effects: Option<bool>,
+    #[serde(default, skip_serializing_if = "Reads::is_empty")]
+    pub reads: Reads,
+}
+
+impl RowResult {
+    /// The start of a row's input.
+    pub(crate) fn prompt_of(input: &Value) -> String {
+        let text = input["input"].as_str().map_or_else(|| input.to_string(), String::from);
+        text.chars().take(PROMPT_CHARS).collect()
+    }
+
+    pub(crate) fn of(ended: &Ended, prompt: String, project: &Project) -> Self {
+        let output = match &ended.outcome {
+            Outcome::Completed(answer) => {
+                let parsed =
+                    project.runtime().answers_in_json().then(|| exact_json::from_str(answer).ok());
+                parsed.flatten().unwrap_or_else(|| answer.as_str().into())
+            }
+            _ => Value::Null,
+        };
+        let status = Status::from(&ended.outcome);
+        Self {
+            prompt,
+            duration_ms: ended.duration_ms,
+            status,
+            output,
+            error: ended.error(),
+            run_id: ended.run_id.clone(),
+            usage: ended.usage,
+            warnings: ended.warnings.clone(),
+            is_waiting: ended.is_waiting,
+            is_lost: ended.is_lost,
+            is_blocked: ended.blocked_by.is_some() && status != Status::Completed,
+            has_effects: None,
+            reads: Reads::default(),
+        }
+    }
+
+    /// Whether no retry would run it, since it is cancelled or lost.
+    pub(crate) fn is_beyond_retry(&self) -> bool {
+        self.is_lost || self.status == Status::Cancelled
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        match self.status {
+            Status::Completed => Verdict::Good,
+            _ if self.is_waiting => Verdict::Waiting,
+            _ => Verdict::Failed,
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, builder::RangedU64ValueParser};
+use llm_do_batch::RowNumbers;
 
 use super::{
     fleet::FleetFlags,
@@ -28,8 +29,8 @@ pub(crate) struct ManyFlags {
     /// Keep a run that needs an approval alive until `llm-do runs approve` or `runs deny` answers
     #[arg(long, conflicts_with = "no_journal", help_heading = "Approvals and limits")]
     pub(crate) wait_for_approval: bool,
-    /// Start a row or a case anew if its runs have been removed or damaged. Its side effects may
-    /// happen again
+    /// Do a row or a case again although it has had side effects, or its runs have been removed or
+    /// damaged. Side effects may happen again
     #[arg(long)]
     pub(crate) repeat_effects: bool,
     /// Set by `llm-do resume JOB`, which runs the stored command again.
@@ -62,6 +63,19 @@ pub(crate) struct BatchArgs {
     /// Run only the rows that have failed
     #[arg(long)]
     pub(crate) retry_failed: bool,
+    /// The column that identifies rows, so that a corrected row is known as the same one
+    #[arg(long, value_name = "COLUMN")]
+    pub(crate) key: Option<String>,
+    /// Keep all finished rows, also those that are out of date
+    #[arg(long)]
+    pub(crate) keep_done: bool,
+    /// Do only these rows, and ask their models anew, as in 3,7-9
+    #[arg(long, value_name = "ROWS", conflicts_with_all = ["retry_failed", "limit", "reuse"])]
+    pub(crate) rerun: Option<RowNumbers>,
+    /// Take unchanged replies from another batch's output, or from an eval: its id, `last`, or a file
+    /// that --json wrote
+    #[arg(long, value_name = "SOURCE")]
+    pub(crate) reuse: Option<String>,
     /// Attach a file to every row. May be repeated
     #[arg(short, long, value_name = "FILE")]
     pub(crate) attach: Vec<String>,

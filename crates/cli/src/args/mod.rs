@@ -28,9 +28,9 @@ pub(crate) use self::{
 const EXIT_CODES: &str = "Exit codes: 0 completed, 1 failed, 2 bad usage or project, 3 a limit was reached, \
     4 a call needed an approval that nobody could give, 130 interrupted, 141 stdout was closed, 143 terminated.";
 
-const BATCH_NOTES: &str = "After a crash or Ctrl-C, run the same command to resume. --max-cost and --max-tokens are for \
-    all rows together.\n\nExit codes: 0 every row completed, 1 a row failed, 2 bad usage, data or output, \
-    3 the budget is used up, 4 a row waits for an approval.";
+const BATCH_NOTES: &str = "Run the same command to resume after a crash, or to bring the output up to date after the \
+    data or the project has changed. --max-cost and --max-tokens are for all rows together.\n\nExit codes: 0 every row completed, 1 a row failed, 2 bad usage, data or output, \
+    3 the budget is used up, 4 a row waits for an approval, or for --repeat-effects.";
 
 const EVAL_NOTES: &str = "--max-cost and --max-tokens are for all cases together.\n\nExit codes: 0 all passed, \
     1 a case had an error, 2 bad usage or eval file, 3 the budget is used up, 5 a case failed.";

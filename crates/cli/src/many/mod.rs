@@ -30,6 +30,7 @@ pub(crate) fn start(
         // A reader that has gone makes a write fail too.
         (Err(_), Some(reason)) if Exit::from(reason) == Exit::OutputClosed => Exit::OutputClosed,
         (Err(Error::Usage(message)), _) => fail(Exit::Usage, &message),
+        (Err(error @ Error::Vanished { .. }), _) => fail(Exit::Usage, &error.to_string()),
         (Err(Error::Storage(message)), _) => fail(Exit::Failed, &message),
     })
 }
@@ -94,6 +95,7 @@ impl ManyFlags {
 pub(crate) fn explain(stop: &Stop) -> (Exit, String) {
     match stop {
         Stop::Cancelled(reason) => ((*reason).into(), "stopped".into()),
+        Stop::Declined => (Exit::Failed, "Nothing was run, and the output is as it was. --keep-done runs only the rows that have no answer.".into()),
         Stop::Budget => (Exit::Limit, "the budget is used up; raise --max-cost or --max-tokens, which count all that was spent before".into()),
         Stop::Fault(fault) => (Exit::Failed, format!("error: stopped early, since the rest would fail in the same way: {fault}")),
     }

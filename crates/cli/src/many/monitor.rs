@@ -149,6 +149,10 @@ impl Watch {
         }
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.is_quiet
+    }
+
     /// Prints a summary line, unless progress is hidden.
     pub(crate) fn print_summary(&self, line: &str) {
         if !self.is_quiet {

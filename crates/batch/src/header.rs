@@ -1,0 +1,93 @@
+//! What identifies a batch, and where its state is kept.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use llm_do_host::{
+    Host, Place,
+    project::journal::{Origin, digest},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Error, update::basis::Basis};
+
+/// The header of a batch's ledger.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Header {
+    out: String,
+    pub(crate) data_digest: String,
+    root: String,
+    agent: String,
+    pub(crate) model: String,
+    pub(crate) origin: Origin,
+    pub(crate) attachments: Vec<Value>,
+    #[serde(default, rename = "is_on_fleet")]
+    place: Place,
+    /// Each basis that a row has been begun with, by its id. A ledger of version 1 has none.
+    #[serde(default)]
+    pub(crate) bases: BTreeMap<String, Basis>,
+}
+
+impl Header {
+    pub(crate) fn new(host: &Host, out: &Path, data_digest: &str, attachments: &[Value]) -> Self {
+        let project = host.project();
+        let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
+        Self {
+            out: out.to_string_lossy().into(),
+            data_digest: data_digest.into(),
+            root: root.to_string_lossy().into(),
+            agent: project.runtime().entry_name().into(),
+            model: project.runtime().entry_model().into(),
+            origin: project.origin().clone(),
+            attachments: attachments.to_vec(),
+            place: host.place(),
+            bases: BTreeMap::new(),
+        }
+    }
+
+    /// Checks that the batch described by `now` may go on from the one that this header describes.
+    pub(crate) fn check(&self, now: &Self, shown: &Path) -> Result<(), Error> {
+        let why = if (&self.root, &self.agent) != (&now.root, &now.agent) {
+            format!("is from the agent `{}` in {}", self.agent, self.root)
+        } else if self.place != now.place {
+            format!("was started {}, and can only be resumed in the same way", self.place.flag())
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(format!(
+            "{} {why}; name another output, or remove it to begin again, which runs every row again with its side effects",
+            shown.display()
+        )))
+    }
+}
+
+/// The folder under `state` for the batch whose output has the real path `out`.
+pub(crate) fn state_folder(state: &Path, out: &Path) -> PathBuf {
+    state.join(&digest(out.as_os_str().as_encoded_bytes())[..32])
+}
+
+/// The real path of an output that is, or will be, a regular file.
+pub(crate) fn real_file(out: &Path) -> Result<Option<PathBuf>, Error> {
+    let refuse = |why: &str| Err(Error::Usage(format!("cannot write {}: {why}", out.display())));
+    let ending = out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let folder =
+        out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    match (out.canonicalize(), folder.canonicalize(), out.file_name()) {
+        _ if out.is_dir() => refuse("it is a folder"),
+        _ if ["xlsx", "xls", "ods"].contains(&ending.as_str()) => {
+            refuse("llm-do writes no workbooks; name a .csv file")
+        }
+        _ if out == Path::new("-")
+            || folder == Path::new("/dev")
+            || (out.exists() && !out.is_file()) =>
+        {
+            Ok(None)
+        }
+        (Ok(real), ..) => Ok(Some(real)),
+        (_, Ok(folder), Some(name)) => Ok(Some(folder.join(name))),
+        _ => refuse("there is no such folder"),
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs the rows that a plan says are due.
+
+use std::cell::RefCell;
+
+use futures_util::{StreamExt, stream};
+use llm_do_host::{Aim, Rerun, RerunOf, RunSpec, project::events::RunId};
+
+use crate::{
+    batch::Batch,
+    ended::{Breaker, Ended, has_effects},
+    error::Error,
+    output::{Output, RowResult},
+    progress::{Monitor, Progress},
+    runner::{Runner, Stop},
+    spool::{CheckedRow, Spool},
+    update::{
+        decision::Action,
+        files::{Files, ReadWatch},
+        label::Label,
+        planner::RowPlan,
+    },
+};
+
+/// What the rows of one command share.
+pub(crate) struct Rows<'a> {
+    pub(crate) batch: &'a Batch,
+    pub(crate) runner: &'a Runner<'a, RowResult>,
+    pub(crate) spool: &'a Spool,
+    pub(crate) plans: &'a [RowPlan],
+    pub(crate) files: &'a Files,
+    /// The id of the basis that new tasks have.
+    pub(crate) basis: String,
+}
+
+impl Rows<'_> {
+    /// Returns why some of them were not run, if that is so.
+    pub(crate) async fn run(
+        &self,
+        output: &mut Output<'_>,
+        progress: &mut Progress,
+        monitor: &dyn Monitor,
+    ) -> Result<Option<Stop>, Error> {
+        let (runner, ledger) = (self.runner, self.runner.ledger);
+        let breaker = RefCell::new(Breaker::default());
+        let failure = RefCell::new(None);
+        let goes_on = || {
+            let is_cancelled = matches!(runner.stop(), Some(Stop::Cancelled(_)));
+            !is_cancelled && breaker.borrow().fault().is_none() && failure.borrow().is_none()
+        };
+        // Every row takes its source, due or not, so that the next command pairs them in the same way.
+        let mut reusable = self.batch.reuse.clone();
+        let sources = self.spool.candidates.iter().map(|row| reusable.take_like(&row.content));
+        let due = sources.enumerate().filter(|(position, _)| self.plans[*position].is_due());
+        let due = due.take_while(|_| goes_on());
+        let due = due.filter(|(position, _)| runner.may_take(self.plans[*position].item));
+        let runs = due.map(|(position, source)| self.run_one(position, source));
+        let mut take = |(position, ended, result): (usize, Ended, RowResult)| {
+            let plan = &self.plans[position];
+            // Retried rows have all failed before, so consecutive failures among them do not stop
+            // the batch.
+            let is_retry = matches!(plan.action, Action::Run(Aim::Retry | Aim::RetryIfFailed));
+            if !is_retry || ended.blocked_by.is_some() {
+                breaker.borrow_mut().note(&ended);
+            }
+            ledger.end(plan.item, &result)?;
+            progress.add(result.verdict(), result.usage);
+            progress.saved += ended.saving.usage;
+            progress.spent = ledger.spent();
+            let name = format!("row {}", position + 1);
+            monitor.on_item(&name, result.verdict(), Some(&result.run_id), result.error.as_deref());
+            monitor.on_progress(progress);
+            output.add(position, &result)
+        };
+        let mut runs = std::pin::pin!(stream::iter(runs).buffer_unordered(self.batch.jobs));
+        // Even after an error, wait for the rows that are running, so that none is interrupted in a
+        // tool.
+        while let Some(ended) = runs.next().await {
+            if let Err(error) = ended.and_then(|ended| ended.map_or(Ok(()), &mut take)) {
+                failure.borrow_mut().get_or_insert(error);
+            }
+        }
+        if let Some(error) = failure.take() {
+            return Err(error);
+        }
+        let fault = breaker.borrow().fault().map(|fault| Stop::Fault(fault.into()));
+        Ok(runner.stop().or(fault))
+    }
+
+    /// `source` is the row's task in the batch or the eval that `--reuse` names.
+    async fn run_one(
+        &self,
+        position: usize,
+        source: Option<RunId>,
+    ) -> Result<Option<(usize, Ended, RowResult)>, Error> {
+        let (host, plan) = (&self.batch.host, &self.plans[position]);
+        let row = self.spool.row(position)?;
+        let prompt = RowResult::prompt_of(&row.input);
+        let candidate = &self.spool.candidates[position];
+        let label = Label {
+            content: candidate.content.clone(),
+            basis: self.basis.clone(),
+            cells: candidate.cells.clone(),
+            redoes: plan.redoes.clone(),
+        };
+        let _labelled = self.runner.ledger.label_next_task(plan.item, &label);
+        let mut spec = self.spec_for(row);
+        spec.rerun = self.rerun_for(plan, source);
+        let mut reads = ReadWatch::default();
+        let observe = |event: &_| reads.apply(event);
+        let ended = match plan.action {
+            Action::Run(aim) => {
+                self.runner.run(host, spec, Some((plan.item, aim)), observe).await?
+            }
+            Action::Redo { .. } => self.runner.redo(host, spec, plan.item, observe).await?,
+            Action::Leave | Action::Hold => None,
+        };
+        Ok(ended.map(|ended| {
+            let mut result = RowResult::of(&ended, prompt, host.project());
+            result.has_effects =
+                (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
+            if result.has_effects == Some(false) {
+                result.reads = reads.finish(self.files);
+            }
+            (position, ended, result)
+        }))
+    }
+
+    fn rerun_for(&self, plan: &RowPlan, source: Option<RunId>) -> Option<Rerun> {
+        let repeats_effects = self.batch.shared.may_repeat_effects;
+        let redoes = plan.redoes.clone().unwrap_or_default();
+        // A conversation that has failed is not worth having again.
+        let is_retry = matches!(plan.action, Action::Run(Aim::Retry | Aim::RetryIfFailed));
+        let is_fresh = redoes.is_fresh || is_retry;
+        let is_finished =
+            self.runner.ledger.has_result(plan.item) && !self.runner.ledger.is_under_way(plan.item);
+        let has_own_past = redoes.had_effects || (redoes.of.is_some() && !is_finished);
+        let (run, kind) = match (source, redoes.of) {
+            (Some(run), _) if !has_own_past && !is_fresh => (run, RerunOf::Other),
+            (_, own) => {
+                (own?, RerunOf::Row { may_be_gone: !redoes.had_effects || repeats_effects })
+            }
+        };
+        let mut rerun = Rerun::of(&run);
+        rerun.kind = kind;
+        rerun.fresh = is_fresh;
+        rerun.repeat_effects = repeats_effects;
+        Some(rerun)
+    }
+
+    fn spec_for(&self, CheckedRow { mut input, variables, .. }: CheckedRow) -> RunSpec {
+        let batch = self.batch;
+        if !batch.attachments.is_empty() {
+            let own = input["attachments"].as_array().cloned().unwrap_or_default();
+            input["attachments"] = [own, batch.attachments.clone()].concat().into();
+        }
+        let mut spec = batch.spec.clone();
+        spec.input = input;
+        spec.overrides.variables.extend(variables);
+        spec
+    }
+}

@@ -1,0 +1,54 @@
+//! Tells what a batch is about to do, and asks before it does much again.
+
+use llm_do_batch::Plan;
+use llm_do_ui_display::parts::counted;
+
+use crate::{args::ManyFlags, confirm, many::Watch, output::tell};
+
+/// More rows than this are done again only if somebody at the terminal agrees.
+const MOST_REDONE_UNASKED: usize = 100;
+const MAX_LISTED_ROWS: usize = 10;
+
+/// Returns whether the batch is to go on.
+pub(crate) async fn announce(plan: &Plan, watch: &Watch, flags: &ManyFlags) -> bool {
+    let asks = plan.redone() > MOST_REDONE_UNASKED && confirm::can_ask(&flags.output);
+    if asks || !watch.is_quiet() {
+        tell(&describe(plan));
+    }
+    let question = format!("Do {} again?", counted(plan.redone() as u64, "row"));
+    !asks || confirm::ask(&question, false).await
+}
+
+fn describe(plan: &Plan) -> String {
+    let mut reasons = Vec::new();
+    for (count, words) in
+        [(plan.new, "new"), (plan.unfinished, "unfinished"), (plan.named, "named by --rerun")]
+    {
+        reasons.extend((count > 0).then(|| format!("{count} {words}")));
+    }
+    reasons
+        .extend(plan.changed.iter().map(|(what, count)| format!("{count} since {what} changed")));
+    let mut text = match plan.new + plan.unfinished + plan.redone() {
+        0 => "No row to run.".to_owned(),
+        due => format!("{} to run: {}.", counted(due as u64, "row"), reasons.join("; ")),
+    };
+    if plan.current > 0 {
+        text += &format!(" {} up to date.", counted(plan.current as u64, "row"));
+    }
+    if !plan.held.is_empty() {
+        text +=
+            &format!(" {} left because of side effects.", counted(plan.held.len() as u64, "row"));
+    }
+    text
+}
+
+pub(crate) fn advice_on_held(rows: &[usize]) -> String {
+    let mut numbers: Vec<_> = rows.iter().take(MAX_LISTED_ROWS).map(usize::to_string).collect();
+    let more = rows.len() - numbers.len();
+    numbers.extend((more > 0).then(|| format!("and {more} more")));
+    format!(
+        "Not done again, because of side effects or a denial: {} {}. Add --repeat-effects to do so, or --keep-done to keep the old results.",
+        if rows.len() == 1 { "row" } else { "rows" },
+        numbers.join(", ")
+    )
+}
