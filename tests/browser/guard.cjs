@@ -56,6 +56,10 @@ test(
       `runs/${id}`,
       `runs/${id}/changes`,
       `runs/${id}/find`,
+      `runs/${id}/sent`,
+      `runs/${id}/wire`,
+      `runs/${id}/offer`,
+      `runs/${id}/against/${id}`,
       "agents",
       `chats/${id}/changed`,
       "approvals",
@@ -65,7 +69,7 @@ test(
       "compare",
     ];
     const changes = [
-      ...["answer", "stop", "steer", "resume", "restore"].map((verb) => `runs/${id}/${verb}`),
+      ...["answer", "stop", "steer", "resume", "rerun", "restore"].map((verb) => `runs/${id}/${verb}`),
       "chats/turns",
       "receipts/abc",
     ];

@@ -90,6 +90,11 @@ fn the_web_page_follows_tasks() {
 }
 
 #[test]
+fn the_web_page_shows_requests_and_reruns_and_compares_runs() {
+    in_a_browser("reruns.cjs");
+}
+
+#[test]
 fn the_web_page_shows_batches_and_evals() {
     in_a_browser("jobs.cjs");
 }

@@ -69,7 +69,7 @@ export async function get(path) {
  * Has llm-do do something.
  * @param {string} path
  * @param {object} body
- * @returns {Promise<{run: string, report?: string}>}
+ * @returns {Promise<{run: string, report?: string, isQueued?: boolean}>}
  */
 export async function post(path, body = {}) {
   const { text, error } = await request(path, { method: "POST", body: JSON.stringify(body) });

@@ -12,6 +12,7 @@ import { jobScreen } from "./screens/job.js";
 import { jobsScreen } from "./screens/jobs.js";
 import { runScreen } from "./screens/run.js";
 import { runsScreen } from "./screens/runs.js";
+import { twoRunsScreen } from "./screens/two-runs.js";
 
 /** @import {Context, Screen} from "./navigation.js" */
 
@@ -19,6 +20,7 @@ import { runsScreen } from "./screens/runs.js";
 const SCREENS = [
   [/^\/(?:runs)?$/, runsScreen],
   [/^\/runs\/([\w-]+)$/, runScreen],
+  [/^\/runs\/([\w-]+)\/against\/([\w-]+)$/, twoRunsScreen],
   [/^\/approvals$/, approvalsScreen],
   [/^\/chat(?:\/([\w-]+))?$/, chatScreen],
   [/^\/evals\/(\w+)\/against\/(\w+)$/, compareScreen],

@@ -28,6 +28,7 @@ interface RunSummary {
   duration: number;
   usage: Usage;
   isUndone: boolean;
+  rerunOf: string | null;
   waitsFor: string[];
   resumedAs: string | null;
 }
@@ -49,6 +50,9 @@ interface TreeRow {
   hasChildren: boolean;
   kind: string;
   label: string;
+  /** What `llm-do rerun` calls a call or a request. */
+  id: string | null;
+  reuse: "reused" | "recorded" | "given" | null;
   state: "done" | "failed" | "running" | "waiting" | "unfinished";
   start: number;
   duration: number;
@@ -93,6 +97,53 @@ interface Resume {
   limit: { label: string; suggested: number } | null;
 }
 
+/** What a rerun has reused. `of` is null on a page that shows no other run. */
+interface Reuse {
+  of: string | null;
+  summary: string[];
+  reasons: string[];
+}
+
+/** What there is to choose before a rerun. */
+interface RerunOffer {
+  files: string[];
+  moreFiles: number;
+  toolsWithEffects: string[];
+  isUnfinished: boolean;
+  /** The recorded result of the step that was named. Null if it is too long. */
+  result: string | null;
+}
+
+interface SentMessage {
+  title: string;
+  text: string;
+  reasoning: string;
+  tokens: number;
+  isNew: boolean;
+}
+
+/** What a model was sent. */
+interface Sent {
+  step: number;
+  number: number;
+  /** What is not on record. */
+  missing: string | null;
+  /** What is new since the request before, if there was one. */
+  news: { messages: number; tokens: number; changed: string[] } | null;
+  shares: [name: string, tokens: number][];
+  instructions: string;
+  tools: Field[];
+  settings: Field[];
+  messages: SentMessage[];
+  page: Page;
+  reply: SentMessage | null;
+}
+
+interface WireBody {
+  text: string;
+  isExact: boolean;
+}
+
 interface RunView {
   run: RunSummary;
   folder: string;
@@ -102,6 +153,8 @@ interface RunView {
   isRunning: boolean;
   isLoading: boolean;
   resume: Resume | null;
+  canRerun: boolean;
+  reuse: Reuse | null;
   canChat: boolean;
   statusLine: string | null;
   contextLeft: number | null;
@@ -119,6 +172,32 @@ interface RunView {
 }
 
 type DiffLine = [sign: string, before: number | null, after: number | null, text: string];
+
+interface ComparedStep {
+  run: string;
+  id: string | null;
+  label: string;
+  /** Its row on its run's page. */
+  step: number | null;
+}
+
+interface Difference {
+  sameBefore: number;
+  path: string[];
+  before: ComparedStep | null;
+  after: ComparedStep | null;
+  parts: { heading: string; diff: DiffLine[]; isCut: boolean }[];
+  stepsUnder: number;
+}
+
+interface TwoRuns {
+  before: { run: RunSummary; usage: Usage };
+  after: { run: RunSummary; usage: Usage };
+  isUnderWay: boolean;
+  differences: Difference[];
+  sameAfter: number;
+  page: Page;
+}
 
 interface Changes {
   files: { path: string; note: string; added: number; removed: number; diff: DiffLine[]; more: number }[];
@@ -160,6 +239,7 @@ interface Approval {
   description: string | null;
   subject: string;
   hookReason: string | null;
+  rerunReason: string | null;
   args: Field[];
   diff: DiffLine[] | null;
   rule: string | null;

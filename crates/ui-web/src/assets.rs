@@ -11,12 +11,12 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files![
     "app.js" "api.js" "dom.js" "format.js" "json.js" "navigation.js" "place.js" "icon.svg"
-    "base.css" "parts.css" "run.css" "screens.css"
+    "base.css" "parts.css" "rerun.css" "run.css" "screens.css"
     "parts/approval.js" "parts/basics.js" "parts/commands.js" "parts/composer.js" "parts/diff.js" "parts/draft.js"
     "parts/fields.js" "parts/finder.js" "parts/form.js" "parts/kept-files.js" "parts/markdown.js" "parts/plot.js"
-    "parts/resume.js" "parts/step.js" "parts/tree.js"
+    "parts/rerun.js" "parts/resume.js" "parts/sent.js" "parts/step.js" "parts/tree.js"
     "screens/approvals.js" "screens/changes.js" "screens/chat.js" "screens/compare.js" "screens/job.js" "screens/jobs.js"
-    "screens/run.js" "screens/runs.js"
+    "screens/run.js" "screens/runs.js" "screens/two-runs.js"
 ];
 
 /// A file under `/page/`. Any other path is a view, which the one page draws from its address.

@@ -26,6 +26,11 @@ impl ApiError {
         Self(StatusCode::CONFLICT, message.to_string())
     }
 
+    /// The same, with a further remark.
+    pub(crate) fn and(self, remark: &str) -> Self {
+        Self(self.0, format!("{}\n{remark}", self.1))
+    }
+
     pub(crate) fn failed(message: impl ToString) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, message.to_string())
     }

@@ -10,7 +10,7 @@ use llm_do_host::{
     Events, Runs,
     project::{
         Outcome, RuntimeEvent,
-        events::{EventKind, Limit, RunError, RunId},
+        events::{EventKind, Limit, RunError, RunId, StepOrRequest},
         journal::{Progress, RunInfo, Status},
     },
 };
@@ -62,6 +62,7 @@ impl Fold {
     async fn open(runs: &Runs, run: &RunId) -> Result<Self> {
         let (events, progress) = (runs.read(run).await?, Progress::default());
         let mut earlier = runs.walk_back(events.header()).await?;
+        let timeline = Timeline::of_task(earlier.clone());
         earlier.pop();
         Ok(Self {
             earlier_to_read: earlier.iter().cloned().collect(),
@@ -72,7 +73,7 @@ impl Fold {
             events: Some(events),
             progress,
             state: RunUiState::default(),
-            timeline: Timeline::default(),
+            timeline,
             answer: None,
             error: None,
             limit: None,
@@ -173,6 +174,11 @@ impl Fold {
     pub(crate) fn first_own(&self) -> usize {
         let has_begun = self.timeline.run_id() == self.info.header.run_id.as_str();
         if has_begun { self.timeline.newest_run() } else { self.timeline.spans().len() }
+    }
+
+    /// The run and the id of a call or a request.
+    pub(crate) fn id_of(&self, index: usize) -> Option<(RunId, StepOrRequest)> {
+        Some((self.timeline.run_of(index).into(), self.timeline.spans().get(index)?.id?))
     }
 
     pub(crate) fn own_spans(&self) -> &[Span] {

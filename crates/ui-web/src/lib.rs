@@ -9,6 +9,7 @@
 mod api;
 mod assets;
 mod cache;
+mod comparison;
 mod error;
 mod fold;
 mod guard;
@@ -25,7 +26,7 @@ use tokio::{net::TcpListener, sync::oneshot, task::JoinHandle};
 
 use crate::{guard::Guard, site::Site};
 
-/// Loads the project of a stored run again, so that the page can resume the run.
+/// Loads the project of a stored run again, so that the page can resume or rerun it.
 pub type Load = fn(&Launch) -> Result<Host, LoadError>;
 
 /// What a web display shows, and what it can start.
@@ -37,7 +38,7 @@ pub struct WebDisplay {
     pub only: Option<RunId>,
     /// The project whose agents a person can chat with, and the overrides for those chats.
     pub project: Option<(Host, Overrides)>,
-    /// Without this, a run that has stopped cannot be resumed or answered.
+    /// Without this, a run that has stopped cannot be resumed, answered or rerun.
     pub load: Option<Load>,
     /// The folder of batches.
     pub batches: Option<PathBuf>,

@@ -16,7 +16,10 @@ use tokio::sync::watch;
 
 use crate::{
     WebDisplay,
-    api::{chat::Chats, jobs::Watched, receipts::Receipts},
+    api::{
+        chat::Chats, jobs::Watched, receipts::Receipts, sent::KeptRequests,
+        two_runs::KeptComparison,
+    },
     cache::Cache,
     error::{ApiError, Result},
     fold::Fold,
@@ -30,10 +33,12 @@ pub(crate) struct Site {
     pub(crate) folds: Cache<RunId, Option<Fold>>,
     /// The diff of each request for approval, which is too costly to work out whenever the page asks.
     pub(crate) diffs: Cache<(RunId, StepId), Option<Value>>,
+    pub(crate) requests: Cache<RunId, Option<KeptRequests>>,
+    pub(crate) comparisons: Cache<[RunId; 2], Option<KeptComparison>>,
     pub(crate) jobs: Cache<PathBuf, Watched>,
     pub(crate) chats: Chats,
     pub(crate) receipts: Receipts,
-    /// The hosts of the runs that the page has resumed, while those are live.
+    /// The hosts of the runs that the page has resumed or begun as reruns, while those are live.
     pub(crate) resumed: Mutex<HashMap<RunId, Host>>,
 }
 
@@ -56,6 +61,8 @@ impl Site {
             visits: watch::Sender::default(),
             folds: Cache::default(),
             diffs: Cache::default(),
+            requests: Cache::default(),
+            comparisons: Cache::default(),
             jobs: Cache::default(),
             chats: Chats::default(),
             receipts: Receipts::default(),

@@ -21,9 +21,10 @@ function keyOf({ run, step, approval }) {
 function whatWouldRun(call) {
   const args = h("details", {}, h("summary", {}, "Arguments"), fields(call.args));
   if (call.form) return [h("p.question", {}, call.description)];
-  // A description has the hook's reason in it.
+  // A description has these reasons in it.
   const hook = call.hookReason !== null && h("p.notice.warn.question", {}, `A hook asks: ${call.hookReason}`);
-  if (call.description === null) return [fields(call.args), hook];
+  const rerun = call.rerunReason !== null && h("p.notice.warn.question", {}, `The rerun asks: ${call.rerunReason}`);
+  if (call.description === null) return [fields(call.args), hook, rerun];
   return [block(call.description), call.diff && diff(call.diff), args];
 }
 

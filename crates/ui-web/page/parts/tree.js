@@ -227,6 +227,8 @@ export class RunTree {
         h("span.twisty", { "aria-hidden": "true", onclick: row.hasChildren ? toggle : null }),
         mark(row),
         h("span.text", {}, row.label, row.news && h("span.faint", {}, ` ${row.news}`)),
+        row.reuse && h("span.reuse", {}, row.reuse),
+        row.id && h("code.id", {}, row.id),
       ),
       h("span.track", {}, h("i", { style: `--start: ${row.start / whole}; --length: ${row.duration / whole}` })),
       h("span.number", {}, duration(row.duration)),

@@ -8,7 +8,9 @@ import { Approvals } from "../parts/approval.js";
 import { Action, badge, failure, runLink, undoneMark, warnings } from "../parts/basics.js";
 import { Finder } from "../parts/finder.js";
 import { markdown } from "../parts/markdown.js";
+import { Rerunner, reuseReport, started } from "../parts/rerun.js";
 import { Resumer } from "../parts/resume.js";
+import { SentRequest } from "../parts/sent.js";
 import { stepPanel } from "../parts/step.js";
 import { RunTree } from "../parts/tree.js";
 import { RunChanges } from "./changes.js";
@@ -89,6 +91,8 @@ export function runScreen(context, id) {
   const changes = new RunChanges(context, id, () => Boolean(live.data?.isRunning));
   const action = new Action(context.draw);
   const resumer = new Resumer(action, show);
+  const rerunner = new Rerunner(context, id);
+  const request = new SentRequest(context, id);
   let [message, lastStatus] = ["", ""];
 
   async function steer() {
@@ -122,6 +126,7 @@ export function runScreen(context, id) {
         view.run.status === "completed" &&
         h("a.button", { href: `/chat/${view.run.id}` }, "Continue in a chat"),
       view.isRunning && action.button("Stop", () => post(`/runs/${id}/stop`), { class: "danger" }),
+      view.canRerun && rerunner.button("whole"),
       view.resume && resumer.view(id, view.resume, { class: "primary" }),
     );
   }
@@ -151,9 +156,10 @@ export function runScreen(context, id) {
     if (param("tab") === "changes") return changes.view();
     if (param("tab") === "agents") return tally(view.tally);
     const open = step() !== null && view.step;
+    request.follow(open ? open.row : null);
     return h(
       "div.split",
-      { key: "timeline", class: open && "has-step" },
+      { key: "timeline", class: open && (open.row.kind === "model" ? "has-step has-request" : "has-step") },
       tree.view(view.tree, step()),
       view.answer &&
         h(
@@ -162,12 +168,17 @@ export function runScreen(context, id) {
           h("h2", {}, view.isRunning ? "Writing…" : "Answer"),
           markdown(view.answer),
         ),
-      open && stepPanel(open),
+      open && stepPanel(open, view.canRerun ? rerunner.controls(open.row) : [], request),
     );
   }
 
   function view() {
     const view = live.data;
+    if (!view && started.get(id)?.isQueued)
+      return [
+        h("h1", {}, "Rerun"),
+        h("p.notice", {}, "It waits for a worker, and appears here once one has begun it."),
+      ];
     if (!view) return [live.error && h("h1", {}, "Run"), failure(live.error)];
     return [
       h(
@@ -186,6 +197,8 @@ export function runScreen(context, id) {
       facts(view),
       failure(action.error ?? live.error ?? view.error),
       warnings(view.warnings),
+      view.canRerun && rerunner.view(null),
+      view.reuse && reuseReport(view.run.id, view.reuse),
       approvals.view(),
       h(
         "div.stack",

@@ -31,6 +31,7 @@ function row(run) {
       {},
       runLink(run.id, run.prompt || short(run.id)),
       run.waitsFor.length > 0 && h("div.faint", {}, `waits for ${[...new Set(run.waitsFor)].join(", ")}`),
+      run.rerunOf && h("div.faint", {}, `rerun of ${short(run.rerunOf)}`),
       run.resumedAs && h("div.faint", {}, `resumed as ${short(run.resumedAs)}`),
     ),
     h("td.number.wide", {}, when(run.startedAt)),

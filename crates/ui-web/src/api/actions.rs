@@ -1,6 +1,6 @@
 //! Stops, steers and resumes runs.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -9,23 +9,21 @@ use axum::{
     response::Response,
 };
 use llm_do_host::{
-    Answer, Approvals, Following, Launch, Overrides, Placement, ProjectChoice, Resumption, RunSpec,
-    local_answerer,
-    project::{
-        Outcome, RuntimeEvent,
-        events::{AnswerChannel, RunId, StepId},
-    },
+    Answer, Launch, Overrides, ProjectChoice, Resumption,
+    project::events::{RunId, StepId},
 };
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::oneshot;
 
-use super::{Reply, Shared, limit, on_thread};
+use super::{
+    Reply, Shared,
+    launch::{self, Begun},
+    limit,
+};
 use crate::{
-    Load,
     error::{ApiError, Result},
     fold::Fold,
-    site::{Site, lock},
+    site::Site,
 };
 
 /// Middleware for every route that changes something. It refuses a process that may not answer
@@ -98,55 +96,15 @@ pub(super) async fn go_on(
     overrides: Overrides,
 ) -> Result<RunId> {
     let load = site.loader()?;
-    let mut spec = RunSpec::default().with_approvals(Approvals::Wait);
+    let mut spec = launch::spec();
     spec.answers = answers;
     spec.overrides = overrides;
-    spec.answered_by = local_answerer(AnswerChannel::Web);
     let resumption = Resumption { insists: true, ..Resumption::default() };
-    // The page reads every run from the log, so it need not follow one on the fleet.
-    let placement = Placement::AsBefore(Following::Detach);
-    let launch = Launch::after(
-        &site.display.runs,
-        run,
-        resumption,
-        ProjectChoice::default(),
-        spec,
-        placement,
-    );
-    let launch = launch.await.map_err(ApiError::refused)?;
-    let (host, launch) =
-        on_thread(move || Ok((load(&launch).map_err(ApiError::refused)?, launch))).await?;
-    let (begun, has_begun) = oneshot::channel();
-    let mut begun = Some(begun);
-    let reader = move |_: &RuntimeEvent| {
-        if let Some(begun) = begun.take() {
-            let _ = begun.send(());
-        }
-    };
-    let (handle, running) = launch.start(&host, reader).await?;
-    let id = handle.id().clone();
-    lock(&site.resumed).insert(id.clone(), host.clone());
-    let own_site = site.clone();
-    let own_host = host.clone();
-    let ended = tokio::spawn(async move {
-        let outcome = running.await;
-        own_host.shutdown(Duration::ZERO).await;
-        lock(&own_site.resumed).remove(handle.id());
-        outcome
-    });
-    if has_begun.await.is_ok() && host.watch(&id, 0).await.is_ok() {
-        return Ok(id);
-    }
-    match ended.await.map_err(ApiError::failed)? {
-        Outcome::Failed(error) => Err(ApiError::refused(error)),
-        _ => Ok(run.clone()),
-    }
-}
-
-impl Site {
-    pub(super) fn loader(&self) -> Result<Load> {
-        self.display
-            .load
-            .ok_or_else(|| ApiError::refused("the run has stopped; `llm-do ui` can resume it"))
-    }
+    let (runs, choice) = (&site.display.runs, ProjectChoice::default());
+    let next = Launch::after(runs, run, resumption, choice, spec, launch::PLACEMENT).await;
+    let (host, next) = launch::host_for(load, next.map_err(ApiError::refused)?).await?;
+    Ok(match launch::begin(site, host, next).await? {
+        Begun::Stored(id) => id,
+        Begun::Queued(_) => run.clone(),
+    })
 }

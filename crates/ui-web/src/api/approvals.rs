@@ -17,7 +17,7 @@ use llm_do_ui_state::clean::reveal;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Query, Reply, Shared, actions::go_on, changes::diff, line, on_thread};
+use super::{Query, Reply, Shared, actions::go_on, changes::diff, exactly, line, on_thread};
 use crate::{
     error::{ApiError, Result},
     site::Site,
@@ -50,11 +50,6 @@ pub(super) async fn inbox(State(site): Shared, Query(wanted): Query<Wanted>) -> 
         cards.push(card(&site, run, call).await?);
     }
     Ok(Json(json!({ "approvals": cards, "more": calls.len().saturating_sub(MAX_SHOWN) })))
-}
-
-/// Text that is about to be approved keeps its lines, and hides nothing.
-fn exactly(text: &str) -> String {
-    text.split('\n').map(reveal).collect::<Vec<_>>().join("\n")
 }
 
 async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
@@ -94,6 +89,7 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         "description": request.map(|request| exactly(&request.description)),
         "subject": reveal(&subject_of(&call.call.args)),
         "hookReason": call.hook_reason.as_deref().map(exactly),
+        "rerunReason": call.rerun_reason.as_deref().map(exactly),
         "args": args,
         "diff": lines,
         "rule": request.and_then(|request| request.rule.as_ref()).filter(|_| kept_rules_for(run).is_some()).map(|rule| reveal(&rule.to_string())),

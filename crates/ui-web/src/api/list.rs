@@ -34,6 +34,7 @@ pub(super) fn summary(run: &RunInfo) -> Value {
         "duration": elapsed_ms(run),
         "usage": run.usage,
         "isUndone": run.decisions.is_undone,
+        "rerunOf": run.header.origin.marks.rerun_of,
         "waitsFor": waits_for,
         "resumedAs": if let Some(Successor::Stored(next)) = &run.successor { Some(next) } else { None },
     })

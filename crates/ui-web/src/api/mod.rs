@@ -9,11 +9,15 @@ mod compare;
 mod find;
 mod images;
 pub(crate) mod jobs;
+mod launch;
 mod limit;
 mod list;
 mod query;
 pub(crate) mod receipts;
+mod rerun;
 mod run;
+pub(crate) mod sent;
+pub(crate) mod two_runs;
 mod unread;
 
 use std::sync::Arc;
@@ -24,7 +28,7 @@ use axum::{
     middleware,
     routing::{get, post},
 };
-use llm_do_ui_state::preview::one_line;
+use llm_do_ui_state::{clean::reveal, preview::one_line};
 use serde_json::Value;
 
 use self::query::Query;
@@ -47,6 +51,7 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .route("/api/runs/{run}/stop", post(actions::stop))
         .route("/api/runs/{run}/steer", post(actions::steer))
         .route("/api/runs/{run}/resume", post(actions::resume))
+        .route("/api/runs/{run}/rerun", post(rerun::start))
         .route("/api/runs/{run}/restore", post(changes::restore))
         .route("/api/chats/turns", post(chat::send))
         .route("/api/receipts/{receipt}", post(receipts::settle))
@@ -58,6 +63,10 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .route("/api/agents", get(list::agents))
         .route("/api/runs/{run}/find", get(find::find))
         .route("/api/runs/{run}/changes", get(changes::changes))
+        .route("/api/runs/{run}/sent", get(sent::sent))
+        .route("/api/runs/{run}/wire", get(sent::wire))
+        .route("/api/runs/{run}/offer", get(rerun::offer))
+        .route("/api/runs/{run}/against/{before}", get(two_runs::compare))
         .route("/api/approvals", get(approvals::inbox))
         .route("/api/chats", get(chat::chats))
         .route("/api/chats/{run}", get(chat::chat))
@@ -76,6 +85,20 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
 /// Outside text for a row or a heading.
 fn line(text: &str) -> String {
     one_line(text, 200)
+}
+
+/// Text that has to be read closely keeps its lines, and hides nothing.
+fn exactly(text: &str) -> String {
+    text.split('\n').map(reveal).collect::<Vec<_>>().join("\n")
+}
+
+/// The same for the first `most` bytes of it.
+fn start_of(text: &str, most: usize) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(most));
+    match rest.len() {
+        0 => exactly(kept),
+        more => format!("{}\n… and {more} more bytes", exactly(kept)),
+    }
 }
 
 /// For work on files that may take long.

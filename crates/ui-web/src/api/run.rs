@@ -8,6 +8,7 @@ use axum::{
 };
 use llm_do_ui_state::{
     clean,
+    reuse::MAX_NAMED,
     timeline::{Ending, Kind, Span},
 };
 use serde::Deserialize;
@@ -49,6 +50,8 @@ pub(super) async fn run(
             "isRunning": fold.is_running(),
             "isLoading": fold.is_loading,
             "resume": resume(&site, fold),
+            "canRerun": site.display.load.is_some() && !fold.is_running() && !fold.is_loading,
+            "reuse": reuse(&site, fold),
             "canChat": site.is_of_project(&info.header),
             "statusLine": (fold.is_running() && !fold.is_loading).then(|| fold.state.status_line()),
             "contextLeft": fold.state.context_left_percent(),
@@ -76,6 +79,18 @@ pub(super) fn resume(site: &Site, fold: &Fold) -> Option<Value> {
         && run.waiting.is_empty()
         && !reached.is_some_and(|reached| limit::is_of_a_group(reached, run));
     can_resume.then(|| json!({ "limit": reached.map(|reached| limit::field(reached, run)) }))
+}
+
+/// What a rerun has reused, and why it has not reused the rest.
+fn reuse(site: &Site, fold: &Fold) -> Option<Value> {
+    let reuse = fold.timeline.reuse();
+    reuse.of().map(|of| {
+        json!({
+            "of": site.display.only.is_none().then_some(of),
+            "summary": reuse.summary("a rerun with “Repeat effects”"),
+            "reasons": reuse.reasons(MAX_NAMED),
+        })
+    })
 }
 
 /// Why the run has failed. A limit is raised on the page, so its message names no flag.
@@ -146,6 +161,8 @@ pub(super) fn row(fold: &Fold, index: usize, depth: usize) -> Value {
         "hasChildren": !span.children.is_empty(),
         "kind": span.kind.name(),
         "label": span.label,
+        "id": fold.timeline.name_of(index),
+        "reuse": span.reuse,
         "state": state(fold, span),
         "start": span.start_ms,
         "duration": span.duration_ms(fold.now_ms()),
