@@ -83,6 +83,17 @@ test("two evals are compared, and the case that broke comes first", EVAL, async 
   await shows(page, 2, ["bananas"]);
 });
 
+test("an eval says what it has reused, also in a comparison", EVAL, async (world, browser) => {
+  await world.start("eval", "main.agent").exits(5);
+  await world.start("eval", "main.agent", "--reuse", "last").exits(5);
+  const page = await world.ui(browser);
+  await follow(page, "Evals");
+  await follow(page, /^work /);
+  await sees(page, "5 trials wholly, 0 in part, 0 not at all.");
+  await press(page, "Compare");
+  await sees(page, "Both evals have the very same replies, so this is no new evidence.");
+});
+
 test("an eval that is under way or was killed shows how far it is", EVAL, async (world, browser) => {
   world.write({ "script.json": { replies: [{ input: "dates", delay_ms: 100_000, text: "Yes" }, { text: "Yes" }] } });
   const running = world.start("eval", "main.agent");

@@ -229,6 +229,13 @@ fn work_goes_on_with_no_client(services: &Services) {
     sandbox.llm_do(&BATCH[..5]).exits(2).says("was started with --fleet");
     assert!(sandbox.llm_do(&["resume", &eval]).exits(0).stdout.contains("1 passed"));
     assert_eq!(sandbox.runs_with(&["--search", "hi", "--agent", "main"]).len(), 1);
+
+    let reusing = sandbox.llm_do(&["eval", ".", "--fleet", "--detach", "--reuse", "last"]).exits(0);
+    let report = sandbox.llm_do(&["resume", reusing.stdout.trim()]).exits(0).stdout;
+    assert!(
+        report.contains("1 trial wholly") && report.contains("paid for no request"),
+        "{report}"
+    );
 }
 
 fn a_run_is_cancelled_and_a_worker_drains(services: &Services) {

@@ -47,6 +47,7 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     if !project.allows_cli_input() {
         return Err(Error::Usage(input::NO_INPUT_ALLOWED.into()));
     }
+    let reuse = args.reuse.as_ref().map(|source| reusable(source, &project)).transpose()?;
     let batch = Batch {
         attachments: attachments(&args.attach, &project).map_err(Error::Usage)?,
         host: flags.hosts().await?(project).with_kept_rules(),
@@ -59,7 +60,7 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         choice: Choice { limit: flags.limit, rerun: args.rerun.clone() },
         key: args.key.clone(),
         keep_done: args.keep_done,
-        reuse: args.reuse.as_deref().map(reusable).transpose()?.unwrap_or_default(),
+        reuse: reuse.unwrap_or_default(),
         retry_failed: args.retry_failed,
         shared: flags.shared(),
     };
@@ -83,13 +84,12 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     Ok(advise(&summary))
 }
 
-fn reusable(source: &str) -> Result<Reusable, Error> {
+fn reusable(source: &str, project: &Project) -> Result<Reusable, Error> {
     let of_batch = store::batches().map(|state| Reusable::of_batch(&state, source.as_ref()));
-    of_batch.transpose()?.flatten().ok_or_else(|| {
-        Error::Usage(format!(
-            "--reuse takes the output of a batch, and no batch has written {source}"
-        ))
-    })
+    match of_batch.transpose()?.flatten() {
+        Some(rows) => Ok(rows),
+        None => llm_do_eval::reusable_trials(store::evals().as_ref(), source, project),
+    }
 }
 
 fn attachments(paths: &[String], project: &Project) -> Result<Vec<Value>, String> {

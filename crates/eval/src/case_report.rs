@@ -2,6 +2,8 @@
 
 #![expect(missing_docs, reason = "the manual describes the fields")]
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -54,7 +56,13 @@ pub struct CaseReport {
     pub model: String,
     pub status: Status,
     pub input: Value,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variables: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     pub digest: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub setup_digest: Option<String>,
     /// The counts of the case's trials.
     #[serde(flatten)]
     pub counts: Counts,
@@ -64,20 +72,25 @@ pub struct CaseReport {
     pub trials: Vec<Trial>,
 }
 
+/// An input as a report has it: a lone prompt is there without the object around it.
+pub(crate) fn shown_input(input: &Value) -> &Value {
+    let is_lone = input.as_object().is_some_and(|input| input.len() == 1);
+    input.get("input").filter(|_| is_lone).unwrap_or(input)
+}
+
 impl CaseReport {
     pub(crate) fn new(case: &Case, model: &str, trials: Vec<Trial>) -> Self {
         let counts = Counts::of(trials.iter().map(|trial| trial.status));
-        let text = case
-            .input
-            .get("input")
-            .filter(|_| case.input.as_object().is_some_and(|input| input.len() == 1));
         Self {
             name: case.name.clone(),
             file: case.file.clone(),
             model: model.into(),
             status: trials.iter().map(|trial| trial.status).max().unwrap_or_default(),
-            input: text.unwrap_or(&case.input).clone(),
+            input: shown_input(&case.input).clone(),
+            variables: case.variables.clone(),
+            agent: case.agent.clone(),
             digest: case.digest.clone(),
+            setup_digest: case.setup_digest.clone(),
             counts,
             pass_rate: counts.rate(),
             interval: counts.interval(),

@@ -7,7 +7,7 @@ use std::{cmp::Ordering, collections::HashMap};
 use llm_do_host::project::events::RunId;
 use serde::{Deserialize, Serialize};
 
-use crate::{case_report::CaseReport, statistics, trial_report::Status};
+use crate::{case_report::CaseReport, statistics, strata::Strata, trial_report::Status};
 
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
@@ -30,6 +30,15 @@ pub struct Comparison {
     pub broke: Vec<Change>,
     pub mended: Vec<Change>,
     pub p_value: f64,
+    /// The later trials with a verdict.
+    #[serde(default)]
+    pub trials: usize,
+    /// Those of them that may have replies in common with an earlier one.
+    #[serde(default)]
+    pub paired: usize,
+    /// Those of the paired ones that have its very replies.
+    #[serde(default)]
+    pub identical: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +64,7 @@ pub(crate) fn cases((baseline_model, earlier): Side<'_>, (model, later): Side<'_
     };
     let mut earlier: HashMap<_, _> =
         earlier.iter().map(|case| ((&case.file, &case.name), case)).collect();
-    let mut pairs = Vec::new();
+    let (mut pairs, mut groups) = (Vec::new(), Vec::new());
     for new in later {
         let old = earlier.remove(&(&new.file, &new.name));
         let Some(old) = old.filter(|old| {
@@ -66,6 +75,11 @@ pub(crate) fn cases((baseline_model, earlier): Side<'_>, (model, later): Side<'_
         };
         let [before, after] = [old, new].map(|case| (case.counts.passed, case.counts.decided()));
         pairs.push([before, after]);
+        let strata = Strata::of(old, new);
+        groups.extend(strata.groups);
+        comparison.trials += after.1;
+        comparison.paired += strata.paired;
+        comparison.identical += strata.identical;
         let (list, was, is) = match (after.0 * before.1).cmp(&(before.0 * after.1)) {
             Ordering::Less => (&mut comparison.broke, Status::Passed, Status::Failed),
             Ordering::Greater => (&mut comparison.mended, Status::Failed, Status::Passed),
@@ -95,7 +109,7 @@ pub(crate) fn cases((baseline_model, earlier): Side<'_>, (model, later): Side<'_
         left_out: comparison.left_out + earlier.len(),
         pass_rate_before: rate(0),
         pass_rate_after: rate(1),
-        p_value: statistics::p_value(&pairs),
+        p_value: statistics::p_value(&groups),
         ..comparison
     }
 }

@@ -1,6 +1,11 @@
 //! A whole eval: every trial of every case, and then the report.
 
-use std::{cell::RefCell, collections::HashSet, path::PathBuf, time::Instant};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashSet,
+    path::PathBuf,
+    time::Instant,
+};
 
 use futures_util::{StreamExt, stream};
 use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Shared, Stop, Verdict};
@@ -15,7 +20,8 @@ use crate::{
     compare,
     hosts::{Builder, Hosts},
     report::Report,
-    store::{EvalStore, Header},
+    reuse::{self, ReuseReport, Seeker, Source},
+    store::{EvalStore, Header, folder_of},
     suite::{self, Case},
     trial::Trials,
     trial_report::{Status, Trial},
@@ -31,6 +37,8 @@ pub struct Eval {
     pub host: Box<dyn Fn(Project) -> Host>,
     /// Keeps the evals.
     pub evals: Option<EvalStore>,
+    /// The folder that keeps the state of batches, whose rows an eval can reuse.
+    pub batches: Option<PathBuf>,
     /// The settings of each run, apart from its input.
     pub spec: RunSpec,
     /// Eval files, or folders of them. With none, they are the project's own.
@@ -49,6 +57,8 @@ pub struct Eval {
     pub jobs: usize,
     /// The eval to compare with.
     pub baseline: Option<String>,
+    /// The eval, or the batch's output, whose replies are taken where nothing has changed.
+    pub reuse: Option<String>,
     /// Resume the same eval after an interruption.
     pub resume: bool,
     /// The budget for all runs together, and what else holds for all of them.
@@ -60,7 +70,7 @@ pub enum Finished {
     /// Every trial has run.
     Whole(Box<Report>),
     /// The eval stopped before all trials had run.
-    CutOff(Stop, Progress),
+    CutOff(Stop, Box<Progress>),
 }
 
 impl Trial {
@@ -87,10 +97,9 @@ impl Eval {
     ) -> Result<Finished, Error> {
         let (hosts, cases) = tokio::select! {
             ready = self.prepare() => ready?,
-            reason = cancel.cancelled() => return Ok(Finished::CutOff(Stop::Cancelled(reason), Progress::default())),
+            reason = cancel.cancelled() => return Ok(Finished::CutOff(Stop::Cancelled(reason), Box::default())),
         };
         let (models, project) = (hosts.names(), hosts.tested[0].project());
-        let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
         let asked: Vec<_> =
             cases.iter().map(|case| [&case.file, &case.name, &case.digest]).collect();
         let all = json!([
@@ -104,20 +113,23 @@ impl Eval {
         ]);
         let mut header = Header {
             id: new_run_id().as_str()[..12].into(),
-            project: root.to_string_lossy().into(),
+            project: folder_of(project),
             cases: cases.iter().map(|case| case.name.clone()).collect(),
             models: models.clone(),
             repeat: self.repeat,
             origin: Some(project.origin().clone()),
+            source: None,
             digest: digest(all.to_string().as_bytes()),
         };
         let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
         let mut resumed = None;
         if let Some(store) = store.filter(|_| self.resume) {
-            let (id, ledger) = store.resume(&header, project)?;
-            header.id = id;
+            let (then, ledger) = store.resume(&header, project)?;
+            (header.id, header.source) = (then.id, then.source);
             resumed = Some(ledger);
         }
+        let source = self.source(&header, &hosts, &cases).await?;
+        header.source = source.as_ref().map(|source| source.name.clone());
         let names: HashSet<_> = cases.iter().map(|case| (&case.file, &case.name)).collect();
         let shared = |old: &Report| {
             let of_one_model = old.cases.iter().step_by(old.models.len().max(1));
@@ -127,9 +139,8 @@ impl Eval {
             let is_comparable = old.project == header.project && old.id != header.id;
             if is_comparable { count as f64 / names.len() as f64 } else { 0.0 }
         };
-        let baseline =
-            self.baseline.as_ref().map(|name| EvalStore::find(self.evals.as_ref(), name, shared));
-        let baseline = baseline.transpose().map_err(Error::Usage)?;
+        let find = |name| EvalStore::find(self.evals.as_ref(), ("--baseline", name), shared);
+        let baseline = self.baseline.as_deref().map(find).transpose()?;
         let ledger = match (resumed, store) {
             (Some(ledger), _) => ledger,
             (None, Some(store)) => store.begin(&header)?,
@@ -142,9 +153,9 @@ impl Eval {
         let trials: Vec<_> = (0..cases.len() * models.len() * self.repeat).collect();
         let like = (&hosts.tested[0], &self.spec);
         let runner = Runner::open(&ledger, like, &self.shared, &trials, cancel, monitor).await?;
-        let progress = self.run_trials(&runner, &hosts, &cases, monitor).await?;
+        let progress = self.run_trials(&runner, &hosts, &cases, source.as_ref(), monitor).await?;
         if progress.ended() < progress.total {
-            return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress));
+            return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress.into()));
         }
         runner.finish().await?;
         let mut reports = Vec::new();
@@ -162,11 +173,38 @@ impl Eval {
             judge_models: hosts.judge_names(),
             ..Report::new(&models, reports)
         };
+        report.reuse = source.map(|source| ReuseReport::new(source.name.id, &report.cases));
         report.baseline = baseline.map(|baseline| compare::reports(&baseline, &report));
         if let Some(Err(error)) = store.map(|store| store.finish(&report)) {
             monitor.on_warning(&format!("this eval cannot be a baseline: {error}"));
         }
         Ok(Finished::Whole(report.into()))
+    }
+
+    /// What the eval of `header` reuses.
+    async fn source(
+        &self,
+        header: &Header,
+        hosts: &Hosts<'_>,
+        cases: &[Case],
+    ) -> Result<Option<Source>, Error> {
+        let seeker = Seeker {
+            id: &header.id,
+            project: &header.project,
+            cases,
+            models: &header.models,
+            hosts: &hosts.tested,
+            repeat: self.repeat,
+            evals: self.evals.as_ref(),
+            batches: self.batches.as_deref(),
+        };
+        match self.reuse.as_deref() {
+            given if self.resume => {
+                Source::find_again(header.source.as_ref(), given, &seeker).await
+            }
+            Some(given) => Source::find(given, &seeker).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     async fn prepare(&self) -> Result<(Hosts<'_>, Vec<Case>), Error> {
@@ -218,6 +256,7 @@ impl Eval {
         runner: &Runner<'_, Trial>,
         hosts: &Hosts<'_>,
         cases: &[Case],
+        source: Option<&Source>,
         monitor: &dyn Monitor,
     ) -> Result<Progress, Error> {
         let (ledger, models) = (runner.ledger, hosts.names());
@@ -243,6 +282,10 @@ impl Eval {
             runner,
             hosts,
             spec: &self.spec,
+            recorded: source.map(|it| reuse::assign(&it.trials, cases, &models, self.repeat)),
+            repeats_effects: self.shared.may_repeat_effects,
+            monitor,
+            has_warned: Cell::new(false),
             breakers: models.iter().map(|_| RefCell::default()).collect(),
         };
         let failure = RefCell::new(None);

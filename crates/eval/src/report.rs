@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     case_report::{CaseReport, Counts},
     comparison::{self, Baseline, Comparison},
-    trial_report::Status,
+    reuse::{ModelFigures, ReuseReport},
+    trial_report::{Status, Trial},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct ModelReport {
     pub interval: Option<[f64; 2]>,
     pub usage: Usage,
     pub median_duration_ms: u64,
+    /// Set in an eval that has a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<ModelFigures>,
     pub against_first: Option<Comparison>,
 }
 
@@ -37,6 +41,8 @@ pub struct Report {
     pub judge_usage: Usage,
     pub models: Vec<ModelReport>,
     pub baseline: Option<Baseline>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<ReuseReport>,
     pub cases: Vec<CaseReport>,
 }
 
@@ -55,18 +61,23 @@ impl Report {
             let own = of(model);
             let trials = || own.iter().flat_map(|case| &case.trials);
             let counts = Counts::of(trials().map(|trial| trial.status));
-            let mut times: Vec<_> = trials()
-                .filter(|trial| trial.status != Status::Error)
-                .map(|trial| trial.duration_ms)
-                .collect();
-            times.sort_unstable();
+            let median = |time: fn(&Trial) -> u64| {
+                let decided = trials().filter(|trial| trial.status != Status::Error);
+                let mut times: Vec<_> = decided.map(time).collect();
+                times.sort_unstable();
+                times.get(times.len() / 2).copied().unwrap_or(0)
+            };
             ModelReport {
                 model: model.clone(),
                 counts,
                 pass_rate: counts.rate(),
                 interval: counts.interval(),
                 usage: sum(trials().map(|trial| trial.usage)),
-                median_duration_ms: times.get(times.len() / 2).copied().unwrap_or(0),
+                median_duration_ms: median(|trial| trial.duration_ms),
+                original: trials().any(|trial| trial.reuse.is_some()).then(|| ModelFigures {
+                    usage: sum(trials().map(|trial| trial.original().usage)),
+                    median_duration_ms: median(|trial| trial.original().duration_ms),
+                }),
                 against_first: (position > 0)
                     .then(|| comparison::cases((&models[0], &of(&models[0])), (model, &own))),
             }
@@ -84,6 +95,7 @@ impl Report {
                 .map(|trial| trial.judge_usage)),
             models: models.iter().enumerate().map(summary).collect(),
             baseline: None,
+            reuse: None,
             cases,
         }
     }

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     report::Report,
+    reuse::SourceName,
     trial_report::{Status, Trial},
 };
 
@@ -47,6 +48,9 @@ pub struct Header {
     /// What the project's code was like. Not every stored ledger has it.
     #[serde(default)]
     pub(crate) origin: Option<Origin>,
+    /// What it reuses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<SourceName>,
     /// A digest of the agents' files, the cases, the models and the repeats.
     pub(crate) digest: String,
 }
@@ -62,9 +66,16 @@ impl From<&Report> for Header {
             models: report.models.iter().map(|model| model.model.clone()).collect(),
             repeat: report.repeat,
             origin: None,
+            source: None,
             digest: String::new(),
         }
     }
+}
+
+/// How ledgers and reports name `project`.
+pub(crate) fn folder_of(project: &Project) -> String {
+    let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
+    root.to_string_lossy().into()
 }
 
 /// Reads a stored report, or one that `--json` wrote.
@@ -108,12 +119,12 @@ impl EvalStore {
         ledger.begin(header).map(|()| ledger)
     }
 
-    /// The newest unfinished eval that is the same as `now`, with its id.
+    /// The newest unfinished eval that is the same as `now`, with its own header.
     pub(crate) fn resume(
         &self,
         now: &Header,
         project: &Project,
-    ) -> Result<(String, Ledger<Trial>), Error> {
+    ) -> Result<(Header, Ledger<Trial>), Error> {
         let has_same_code = |then: &Header| {
             then.origin.as_ref().is_none_or(|origin| project.changes_since(origin).is_empty())
         };
@@ -132,7 +143,7 @@ impl EvalStore {
             };
             match ledger.header::<Header>().filter(|then| then.project == now.project) {
                 Some(then) if then.digest == now.digest && has_same_code(&then) => {
-                    return Ok((then.id, ledger));
+                    return Ok((then, ledger));
                 }
                 Some(_) => {
                     why = "the project, its cases, the models or --repeat have changed since the eval was interrupted";
@@ -157,13 +168,13 @@ impl EvalStore {
         write().map_err(Error::cannot("write", &whole))
     }
 
-    /// Finds the report that `name` identifies: a file, the start of an id, or `last`. `shared`
-    /// returns the share of the current cases that a report also has.
+    /// Finds the report that `name` identifies after `flag`: a file, the start of an id, or `last`.
+    /// `shared` returns the share of the current cases that a report also has.
     pub(crate) fn find(
         store: Option<&Self>,
-        name: &str,
+        (flag, name): (&str, &str),
         shared: impl Fn(&Report) -> f64,
-    ) -> Result<Report, String> {
+    ) -> Result<Report, Error> {
         let stored = store.map(|store| store.files("json")).unwrap_or_default();
         if name == "last" {
             // Prefer an eval that had most of these cases. One that ran only a few, under a filter,
@@ -176,26 +187,30 @@ impl EvalStore {
             };
             let newest = newest_with(0.5).or_else(|| newest_with(0.0));
             return newest.ok_or_else(|| {
-                "no eval of these cases has finished before; run one without --baseline first"
-                    .into()
+                Error::Usage(format!(
+                    "no eval of these cases has finished before; run one without {flag} first"
+                ))
             });
         }
         let has_id = |path: &&PathBuf| {
             path.file_stem().is_some_and(|id| id.to_string_lossy().starts_with(name))
         };
-        match stored.iter().map(|(_, path)| path).filter(has_id).collect::<Vec<_>>()[..] {
+        let found = match stored.iter().map(|(_, path)| path).filter(has_id).collect::<Vec<_>>()[..]
+        {
             _ if Path::new(name).is_file() => read_report(name.as_ref()),
             [only] => read_report(only),
             [] => Err(format!(
                 "there is no finished eval or file `{name}`; give an eval's id, `last`, or a file that --json wrote"
             )),
             _ => Err(format!("the ids of several evals begin with `{name}`")),
-        }
+        };
+        found.map_err(Error::Usage)
     }
 
     /// Adds what the unfinished evals need to `needs`, and returns the files that a prune of evals
-    /// older than `age` may remove. It keeps each report that `--baseline last` could choose, and
-    /// the ledgers of the evals that have begun since a project's newest report.
+    /// older than `age` may remove. It keeps each report that `--baseline last` could choose, the
+    /// ledgers of the evals that have begun since a project's newest report, and the reports that
+    /// those reuse.
     ///
     /// # Errors
     ///
@@ -228,6 +243,9 @@ impl EvalStore {
             if is_old(at) && is_superseded && !watch.is_running {
                 due.push(path);
             } else {
+                if let Some(source) = watch.header["source"]["id"].as_str() {
+                    due.retain(|report| *report != self.0.join(format!("{source}.json")));
+                }
                 watch.add_needs(&path, needs);
             }
         }

@@ -40,6 +40,8 @@ pub(crate) struct Case {
     pub(crate) checks: Vec<Check>,
     /// A digest that changes if the case's input or checks do.
     pub(crate) digest: String,
+    /// A digest of its files and canned results, if it has any.
+    pub(crate) setup_digest: Option<String>,
 }
 
 /// The eval files in `folder`.
@@ -278,11 +280,13 @@ impl Reader<'_> {
             .folders
             .iter()
             .fold(asked, |asked, folder| asked.replace(&*folder.to_string_lossy(), ""));
+        let setup = (files.is_some() || !canned.is_empty()).then(|| json!([files, canned]));
         Ok(Case {
             name: name.or(of_file).unwrap_or_else(|| default_name(&input)),
             file: self.name.clone(),
             agent: self.file.agent.clone(),
             digest: digest(asked.as_bytes())[..16].into(),
+            setup_digest: setup.map(|setup| digest(setup.to_string().as_bytes())[..16].into()),
             input,
             variables,
             files,

@@ -1,14 +1,14 @@
 //! Runs one case with one model, and applies the case's checks.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     fs, io,
     path::{Path, PathBuf},
 };
 
-use llm_do_batch::{Breaker, Ended, Error, Runner};
+use llm_do_batch::{Breaker, Ended, Error, Monitor, Runner};
 use llm_do_host::{
-    Aim, Host, RunSpec,
+    Aim, Host, Rerun, RunSpec,
     project::{
         Outcome,
         events::{Limit, RunError, RunOptions},
@@ -19,6 +19,7 @@ use crate::{
     checks::{Subject, TrialContext},
     format::Files,
     hosts::Hosts,
+    reuse::{Observed, Recorded},
     suite::Case,
     trace::Trace,
     trial_report::{CheckResult, Status, Trial},
@@ -29,6 +30,12 @@ pub(crate) struct Trials<'a> {
     pub(crate) runner: &'a Runner<'a, Trial>,
     pub(crate) hosts: &'a Hosts<'a>,
     pub(crate) spec: &'a RunSpec,
+    /// In an eval that has a source: the recorded trial that each trial reuses.
+    pub(crate) recorded: Option<Vec<Option<&'a Recorded>>>,
+    pub(crate) repeats_effects: bool,
+    pub(crate) monitor: &'a dyn Monitor,
+    /// The user has been told of a recorded trial that cannot be used.
+    pub(crate) has_warned: Cell<bool>,
     /// One for each model, so that one which is down does not stop the others.
     pub(crate) breakers: Vec<RefCell<Breaker>>,
 }
@@ -86,17 +93,28 @@ impl Trials<'_> {
         folder: Option<&Path>,
     ) -> Result<Option<Trial>, Error> {
         let mut spec = self.spec.clone();
-        let mut trace = Trace::default();
+        let (mut trace, mut observed) = (Trace::default(), Observed::default());
+        let recorded = self.recorded.as_ref().and_then(|all| all[item]);
+        spec.rerun = recorded.and_then(|recorded| self.rerun(recorded, case));
         spec.input = case.input.clone();
         spec.agent = case.agent.clone();
         spec.overrides.variables.extend(case.variables.clone());
         if !case.canned.is_empty() {
             spec.options.insert(RunOptions::default()).canned.clone_from(&case.canned);
         }
-        let ended =
-            self.runner.run(host, spec, Some((item, Aim::Finish)), |event| trace.apply(event));
+        let ended = self.runner.run(host, spec, Some((item, Aim::Finish)), |event| {
+            trace.apply(event);
+            observed.apply(event);
+        });
         let Some(ended) = ended.await? else { return Ok(None) };
         self.breakers[model].borrow_mut().note(&ended);
+        // Said at once, since the user may not want to pay for all the trials again.
+        if let Some(unusable) = recorded.and_then(|recorded| observed.unusable(recorded))
+            && !self.has_warned.replace(true)
+        {
+            self.monitor.on_warning(&format!("a trial runs anew, since {}", unusable.reason()));
+        }
+        let origin = observed.origin(recorded).filter(|origin| *origin != ended.run_id);
         let mut trial = Trial {
             run_id: Some(ended.run_id.clone()).filter(|_| !self.spec.no_journal),
             is_waiting: ended.is_waiting,
@@ -104,10 +122,17 @@ impl Trials<'_> {
             is_lost: ended.is_lost,
             turns: trace.turns,
             duration_ms: ended.duration_ms,
+            replies_digest: Some(observed.replies_digest()),
+            origin_run_id: origin.filter(|_| !self.spec.no_journal),
+            reuse: self.recorded.as_ref().map(|_| observed.reuse(recorded, &ended)),
             ..Trial::default()
         };
         let (Outcome::Completed(answer), None) = (&ended.outcome, &ended.blocked_by) else {
-            return Ok(Some(without_an_answer(trial, &ended)));
+            return Ok(Some(in_doubt_without_files(
+                without_an_answer(trial, &ended),
+                case,
+                &observed,
+            )));
         };
         let Self { runner, hosts, spec, .. } = *self;
         let context = TrialContext {
@@ -118,19 +143,59 @@ impl Trials<'_> {
             case_name: &case.name,
             input: &case.input,
             folder,
+            verdicts: recorded.map(|recorded| recorded.verdicts.clone()).unwrap_or_default().into(),
             judged: RefCell::default(),
         };
-        let subject = Subject { answer, ended: &ended, trace: &trace, context: &context };
+        let figures = trial.original();
+        let subject = Subject { answer, ended: &ended, figures, trace: &trace, context: &context };
         for check in &case.checks {
             let Some(result) = check.apply(&subject).await? else { return Ok(None) };
             trial.checks.push(result);
         }
-        for (run, usage) in context.judged.take() {
-            trial.judge_run_ids.extend(Some(run).filter(|_| !self.spec.no_journal));
-            trial.judge_usage += usage;
+        for (question, judge) in context.judged.take() {
+            if !self.spec.no_journal {
+                trial.judge_run_ids.push(judge.run_id);
+                trial.judge_digests.push(question);
+            }
+            trial.judge_usage += judge.usage;
+            if let Some(reuse) = &mut trial.reuse {
+                reuse.judge_saved += judge.saving.usage;
+            }
         }
         trial.status = trial.checks.iter().map(|check| check.status).max().unwrap_or_default();
-        Ok(Some(Trial { output: Some(answer.clone()), ..trial }))
+        trial.output = Some(answer.clone());
+        Ok(Some(in_doubt_without_files(trial, case, &observed)))
+    }
+
+    fn rerun(&self, recorded: &Recorded, case: &Case) -> Option<Rerun> {
+        let mut rerun = recorded.rerun()?;
+        rerun.repeat_effects = self.repeats_effects;
+        // A fresh folder has nothing of what the recorded calls wrote.
+        rerun.executes_equal_calls = self.repeats_effects && case.files.is_some();
+        Some(rerun)
+    }
+}
+
+/// A call that was not executed again has written nothing in the case's fresh folder. A failure that
+/// may come of that is an error, since it says nothing about the agent.
+fn in_doubt_without_files(trial: Trial, case: &Case, observed: &Observed) -> Trial {
+    let has_failed_command = || {
+        let mut checks = case.checks.iter().zip(&trial.checks);
+        trial.output.is_some()
+            && checks
+                .any(|(check, result)| check.runs_a_command() && result.status == Status::Failed)
+    };
+    match observed.unexecuted_tool.as_ref().filter(|_| case.files.is_some()) {
+        Some(tool)
+            if trial.status == Status::Failed
+                && (has_failed_command() || !trial.is_wholly_reused()) =>
+        {
+            let error = format!(
+                "`{tool}` may have effects outside the case's folder, so it was not executed again, and the folder lacks whatever it wrote; to execute it again, pass --repeat-effects"
+            );
+            Trial { status: Status::Error, error: Some(error), ..trial }
+        }
+        _ => trial,
     }
 }
 

@@ -5,6 +5,8 @@
 use llm_do_host::project::events::{RunId, Usage};
 use serde::{Deserialize, Serialize};
 
+use crate::reuse::{Figures, TrialReuse};
+
 /// The variants go from best to worst, so the status of a group is the maximum of its members'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +42,19 @@ pub struct Trial {
     pub turns: u64,
     pub duration_ms: u64,
     pub judge_run_ids: Vec<RunId>,
+    /// A digest of what each of those judges was asked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub judge_digests: Vec<String>,
     pub judge_usage: Usage,
+    /// `None` if it had no run, or is from a release that did not record requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replies_digest: Option<String>,
+    /// Its [`origin`](Self::origin), if that is not `run_id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin_run_id: Option<RunId>,
+    /// Set in an eval that has a source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<TrialReuse>,
     /// The case's own folder, if it has been kept.
     pub folder: Option<String>,
     /// Its runs could not be read, so the eval can still be resumed for it.
@@ -56,6 +70,27 @@ impl Trial {
     /// Whether resuming its eval could still decide it.
     pub(crate) fn is_open(&self) -> bool {
         self.is_waiting || self.is_lost
+    }
+
+    /// What it would have taken without reuse. Checks and comparisons of models go by this.
+    pub fn original(&self) -> Figures {
+        let own = Figures { usage: self.usage, duration_ms: self.duration_ms };
+        self.reuse.as_ref().map_or(own, |reuse| reuse.original)
+    }
+
+    /// The first run of the trials that have reused one another, down to this one. Trials with
+    /// different origins have no reply in common.
+    pub(crate) fn origin(&self) -> Option<&RunId> {
+        self.origin_run_id.as_ref().or(self.run_id.as_ref())
+    }
+
+    /// Whether a reply or a verdict is from an earlier trial.
+    pub(crate) fn has_reused(&self) -> bool {
+        self.reuse.as_ref().is_some_and(|it| it.saved.requests > 0 || it.judge_saved.requests > 0)
+    }
+
+    pub(crate) fn is_wholly_reused(&self) -> bool {
+        self.reuse.as_ref().is_some_and(TrialReuse::is_whole)
     }
 
     /// The checks that did not hold.

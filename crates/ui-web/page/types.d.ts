@@ -324,6 +324,8 @@ interface Job {
   counts: Record<string, number>;
   usage: Usage;
   rates: Rate[] | null;
+  /** What a finished eval has reused, in sentences. */
+  reuse: string[] | null;
 }
 
 interface JobRow {
@@ -358,6 +360,8 @@ interface Comparison {
   broke: number;
   mended: number;
   pValue: number;
+  /** Says how far both evals rest on the same replies. */
+  commonReplies: string | null;
   cases: { change: string; name: string; before: CaseSide | null; after: CaseSide | null }[];
   page: Page;
 }

@@ -103,6 +103,10 @@ pub(crate) struct EvalArgs {
     /// Compare with an earlier eval: its id, `last`, or a file that --json wrote
     #[arg(long, value_name = "EVAL")]
     pub(crate) baseline: Option<String>,
+    /// Take unchanged replies from a batch's output, or from an earlier eval: its id, `last`, or a
+    /// file that --json wrote
+    #[arg(long, value_name = "SOURCE", conflicts_with = "no_journal")]
+    pub(crate) reuse: Option<String>,
     /// Exit with 0 if at least this share of trials passes, such as 0.9 or 90%
     #[arg(long, value_name = "SHARE", default_value = "1", value_parser = share)]
     pub(crate) threshold: f64,

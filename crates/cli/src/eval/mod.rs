@@ -67,6 +67,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         builder: builder(args),
         host: Box::new(flags.hosts().await?),
         evals: store::evals(),
+        batches: store::batches(),
         spec: flags.spec(),
         files: args.files.clone(),
         models: args.models.clone(),
@@ -76,6 +77,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         repeat: args.repeat,
         jobs: flags.jobs,
         baseline: args.baseline.clone(),
+        reuse: args.reuse.clone(),
         resume: args.resume,
         shared: flags.shared(),
     };

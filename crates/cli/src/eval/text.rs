@@ -42,6 +42,9 @@ pub(super) fn report(report: &Report, args: &EvalArgs, look: Look) -> String {
         .map(|row| row.iter().map(|cell| one_line(cell, 60)).collect())
         .collect();
     sections.push(table(&models, 1, look) + &clean(&wording::judges(report).unwrap_or_default()));
+    let reuse: Vec<_> =
+        wording::reuse(report).iter().map(|line| one_line(line, MAX_COLUMNS)).collect();
+    sections.push(reuse.join("\n"));
 
     for (id, comparison) in report
         .baseline

@@ -67,6 +67,15 @@ impl Check {
         }
     }
 
+    /// Whether it can look at the case's folder.
+    pub(crate) fn runs_a_command(&self) -> bool {
+        match &self.test {
+            Test::Command(_) => true,
+            Test::Not(inner) => inner.iter().any(Self::runs_a_command),
+            _ => false,
+        }
+    }
+
     /// `None` if the eval was stopped meanwhile.
     pub(crate) fn apply<'a>(
         &'a self,
@@ -150,15 +159,15 @@ fn has_no_more(wanted: &Value, value: &Value) -> bool {
 }
 
 impl Measure {
-    fn at_most(self, most: f64, Subject { ended, trace, .. }: &Subject<'_>) -> Finding {
-        let usage = ended.usage;
-        let is_free = ended.usage.requests == 0;
+    fn at_most(self, most: f64, Subject { figures, trace, .. }: &Subject<'_>) -> Finding {
+        let usage = figures.usage;
+        let is_free = usage.requests == 0;
         let measured = match self {
             Self::Turns => Some(trace.turns as f64),
             Self::Tokens => Some(usage.total_tokens() as f64)
                 .filter(|&tokens| tokens > 0.0 || is_free || usage.cost_usd.is_some()),
             Self::Cost => usage.cost_usd.or(is_free.then_some(0.0)),
-            Self::Seconds => Some(ended.duration_ms as f64 / 1000.0),
+            Self::Seconds => Some(figures.duration_ms as f64 / 1000.0),
         };
         match measured {
             // Rounded, since a sum of prices is off in its last digits.

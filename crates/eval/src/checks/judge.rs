@@ -1,7 +1,7 @@
 //! A check that a model decides. Each verdict is a run of its own, so it can be opened like any other.
 
 use llm_do_batch::Error;
-use llm_do_host::project::Outcome;
+use llm_do_host::project::{Outcome, journal::digest};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::{
     finding::{Finding, holds_if},
     subject::Subject,
 };
-use crate::trial_report::Status;
+use crate::{reuse::Recorded, trial_report::Status};
 
 #[derive(Deserialize)]
 struct Verdict {
@@ -32,17 +32,19 @@ pub(super) async fn ask(
     let mut spec = context.spec.clone();
     // Pass the parts as JSON, so that nothing in the answer can be mistaken for the rubric.
     spec.input = json!({ "input": format!("{:#}", json!({ "rubric": rubric, "input": input, "answer": answer })) });
-    let Some(ended) = context.runner.run(context.hosts.judge(model)?, spec, None, |_| {}).await?
-    else {
-        return Ok(None);
-    };
-    context.judged.borrow_mut().push((ended.run_id.clone(), ended.usage));
+    let judge = context.hosts.judge(model)?;
+    let question = json!([judge.project().runtime().entry_model(), spec.input]).to_string();
+    let question = digest(question.as_bytes())[..16].to_owned();
+    let recorded = context.verdicts.borrow().iter().position(|(asked, _)| *asked == question);
+    spec.rerun = recorded.map(|at| Recorded::rerun_of(&context.verdicts.borrow_mut().remove(at).1));
+    let Some(ended) = context.runner.run(judge, spec, None, |_| {}).await? else { return Ok(None) };
     let verdict = match &ended.outcome {
         Outcome::Completed(answer) => {
             serde_json::from_str::<Verdict>(answer).map_err(|error| error.to_string())
         }
         _ => Err(ended.error().unwrap_or_default()),
     };
+    context.judged.borrow_mut().push((question, ended));
     Ok(Some(match verdict {
         Ok(Verdict { reason, pass }) => holds_if(pass, Some(reason)),
         Err(why) => (Status::Error, Some(format!("the judge gave no verdict: {why}"))),

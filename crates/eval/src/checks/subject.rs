@@ -3,18 +3,17 @@
 use std::{cell::RefCell, path::Path};
 
 use llm_do_batch::{Ended, Runner};
-use llm_do_host::{
-    Host, RunSpec,
-    project::events::{RunId, Usage},
-};
+use llm_do_host::{Host, RunSpec, project::events::RunId};
 use serde_json::Value;
 
-use crate::{hosts::Hosts, trace::Trace, trial_report::Trial};
+use crate::{hosts::Hosts, reuse::Figures, trace::Trace, trial_report::Trial};
 
 /// A run that has its answer.
 pub(crate) struct Subject<'a> {
     pub(crate) answer: &'a str,
     pub(crate) ended: &'a Ended,
+    /// What it took, with any reused replies counted as when a model wrote them.
+    pub(crate) figures: Figures,
     pub(crate) trace: &'a Trace,
     pub(crate) context: &'a TrialContext<'a>,
 }
@@ -28,6 +27,8 @@ pub(crate) struct TrialContext<'a> {
     pub(crate) case_name: &'a str,
     pub(crate) input: &'a Value,
     pub(crate) folder: Option<&'a Path>,
-    /// The judges' runs, and what each used.
-    pub(crate) judged: RefCell<Vec<(RunId, Usage)>>,
+    /// The recorded trial's verdicts that no check has taken, each after the digest of its question.
+    pub(crate) verdicts: RefCell<Vec<(String, RunId)>>,
+    /// The judges' runs, each after the digest of its question.
+    pub(crate) judged: RefCell<Vec<(String, Ended)>>,
 }

@@ -36,6 +36,9 @@ pub fn html(report: &Report) -> String {
         r#"</table></div><p class="note">{}</p>"#,
         Escaped(&wording::judges(report).unwrap_or_default())
     );
+    for line in wording::reuse(report) {
+        page += &format!(r#"<p class="note">{}</p>"#, Escaped(&line));
+    }
     if let Some(baseline) = &report.baseline {
         page.extend(baseline.comparisons.iter().map(|one| comparison(&baseline.id, one, report)));
     }

@@ -11,8 +11,11 @@ fn escaped(text: &str) -> String {
 }
 
 fn seconds<'a>(cases: impl IntoIterator<Item = &'a CaseReport>) -> f64 {
-    cases.into_iter().flat_map(|case| &case.trials).map(|trial| trial.duration_ms).sum::<u64>()
-        as f64
+    cases
+        .into_iter()
+        .flat_map(|case| &case.trials)
+        .map(|trial| trial.original().duration_ms)
+        .sum::<u64>() as f64
         / 1000.0
 }
 
@@ -43,11 +46,20 @@ pub fn junit(report: &Report) -> String {
                 seconds([case])
             ));
             lines.extend(outcome(case, report));
+            lines.extend(reuse(case));
             lines.push("    </testcase>".into());
         }
         lines.push("  </testsuite>".into());
     }
     lines.join("\n") + "\n</testsuites>\n"
+}
+
+/// Says what the trials of `case` have reused, if anything.
+fn reuse(case: &CaseReport) -> Option<String> {
+    let line = |(number, trial)| Some(format!("trial {number} reused {}", wording::reused(trial)?));
+    let lines: Vec<_> = (1..=case.trials.len()).zip(&case.trials).filter_map(line).collect();
+    (!lines.is_empty())
+        .then(|| format!("      <system-out>{}</system-out>", escaped(&lines.join("\n"))))
 }
 
 fn outcome(case: &CaseReport, report: &Report) -> Option<String> {

@@ -1,16 +1,21 @@
 //! Wording that all the reports of an eval share. It is unescaped text, which each report must
 //! escape for its format.
 
-use llm_do_host::project::events::RunId;
+use llm_do_host::project::events::{RunId, Usage};
 use llm_do_ui_state::{
     preview::{cost, counted, duration},
     short_id,
 };
 
-use crate::{CaseReport, Change, Comparison, ModelReport, Report, Status, Trial};
+use crate::{
+    CaseReport, Change, Comparison, ModelFigures, ModelReport, Report, ReuseReport, Status, Trial,
+    report::sum,
+};
 
 /// A p-value below this counts as significant.
 const SIGNIFICANT: f64 = 0.05;
+/// The most reasons for asking a model anew that are listed.
+const MAX_REASONS: usize = 5;
 
 /// A share as a percentage, or a dash if there is none.
 pub fn percent(share: Option<f64>) -> String {
@@ -65,6 +70,49 @@ fn open_command(run: &RunId) -> String {
     format!("llm-do runs replay {}", short_id(run))
 }
 
+/// What a trial has reused, if anything.
+pub fn reused(trial: &Trial) -> Option<String> {
+    let reuse = trial.reuse.as_ref().filter(|reuse| reuse.saved.requests > 0)?;
+    Some(match &reuse.why_anew {
+        None => "every reply".into(),
+        Some(why) => format!("{} of its replies, but {why}", reuse.saved.requests),
+    })
+}
+
+fn amount(usage: Usage) -> String {
+    let (requests, tokens) = (counted(usage.requests, "request"), usage.total_tokens());
+    match usage.cost_usd {
+        Some(usd) => format!("{requests}, {tokens} tokens and {}", cost(Some(usd))),
+        None => format!("{requests} and {tokens} tokens"),
+    }
+}
+
+/// What the eval has reused and saved, and then why trials have asked a model. Each is a line.
+pub fn reuse(report: &Report) -> Vec<String> {
+    let Some(reuse) = &report.reuse else { return Vec::new() };
+    let ReuseReport { source, whole, partly, anew, .. } = reuse;
+    let mut lines = vec![format!(
+        "Reused from {source}: {} wholly, {partly} in part, {anew} not at all.",
+        counted(*whole as u64, "trial")
+    )];
+    let saved = sum([reuse.saved, reuse.judge_saved].into_iter());
+    if saved.requests > 0 {
+        let billed = sum(report.models.iter().map(|model| model.usage).chain([report.judge_usage]));
+        let billed = if billed.requests == 0 { "no request".into() } else { amount(billed) };
+        lines.push(format!("That saved {}. This eval paid for {billed}.", amount(saved)));
+        lines.push(
+            "A model's figures count a reused reply as when it was written, and it is no new evidence.".into(),
+        );
+    }
+    for reason in reuse.reasons.iter().take(MAX_REASONS) {
+        let trials = counted(reason.trials as u64, "trial");
+        lines.push(format!("Asked anew in {trials}: {}.", reason.reason));
+    }
+    let others: usize = reuse.reasons.iter().skip(MAX_REASONS).map(|reason| reason.trials).sum();
+    lines.extend((others > 0).then(|| format!("Asked anew in {others} more, for other reasons.")));
+    lines
+}
+
 /// What was expected, what came and the run to open, each with its label. Checks that held are left out unless `is_whole`.
 pub fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, String)> {
     let mut lines = Vec::from_iter(trial.error.clone().map(|error| ("error", error)));
@@ -80,6 +128,7 @@ pub fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, String)> {
         );
     }
     lines.extend(trial.output.clone().map(|answer| ("answer", answer)));
+    lines.extend(reused(trial).map(|what| ("reused", what)));
     lines.extend(trial.folder.clone().map(|folder| ("folder", folder)));
     lines.extend(trial.run_id.as_ref().map(|run| ("run", open_command(run))));
     lines
@@ -89,15 +138,17 @@ pub fn account(trial: &Trial, is_whole: bool) -> Vec<(&'static str, String)> {
 pub fn model_table(report: &Report) -> Vec<Vec<String>> {
     let row = |model: &ModelReport| {
         let chance = model.against_first.as_ref().map(|comparison| p_value(comparison.p_value));
+        let own = ModelFigures { usage: model.usage, median_duration_ms: model.median_duration_ms };
+        let figures = model.original.unwrap_or(own);
         [
             model.model.clone(),
             format!("{}/{}", model.counts.passed, model.counts.decided()),
             percent(model.pass_rate),
             interval(model.interval),
             model.counts.errors.to_string(),
-            model.usage.total_tokens().to_string(),
-            cost(model.usage.cost_usd),
-            duration(model.median_duration_ms),
+            figures.usage.total_tokens().to_string(),
+            cost(figures.usage.cost_usd),
+            duration(figures.median_duration_ms),
             chance.unwrap_or_default(),
         ]
     };
@@ -146,7 +197,22 @@ pub fn comparison_title(id: &str, comparison: &Comparison, report: &Report) -> S
     }
 }
 
-/// The conclusion of a comparison, in up to three sentences.
+/// Says how far the two evals of a comparison rest on the same replies, if they do.
+pub fn common_replies(comparison: &Comparison) -> Option<String> {
+    let &Comparison { trials, paired, identical, .. } = comparison;
+    (paired > 0).then(|| {
+        if identical == trials {
+            return "Both evals have the very same replies, so this is no new evidence.".into();
+        }
+        format!(
+            "Of {}, {identical} repeat the replies of the other eval and {} may share some, so each of those is compared only with its counterpart.",
+            counted(trials as u64, "trial"),
+            paired - identical
+        )
+    })
+}
+
+/// The conclusion of a comparison, in a few sentences.
 pub fn conclusion(comparison: &Comparison) -> String {
     let &Comparison {
         compared, left_out, pass_rate_before: before, pass_rate_after: after, ..
@@ -169,6 +235,10 @@ pub fn conclusion(comparison: &Comparison) -> String {
         format!("{rates} It is {way}, and that is unlikely to be chance ({p}).")
     } else {
         format!("{rates} That could be chance ({p}); more cases or --repeat would tell.")
+    };
+    let found = match common_replies(comparison) {
+        Some(note) => format!("{found} {note}"),
+        None => found,
     };
     match left_out {
         0 => found,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use llm_do_project::{
     Checkpoint, RuntimeEvent,
-    events::{EventKind, RerunRecord, RunId, RunNote},
+    events::{EffectOutcome, EventKind, RerunRecord, RunId, RunNote},
     runtime::{EarlierTask, Reuse},
 };
 
@@ -175,6 +175,9 @@ fn plan(
         return Err(HostError::RequestsNotRecorded(newest.clone()));
     }
     let mut record = earlier.plan_rerun(newest.clone(), reruns);
+    if rerun.executes_equal_calls {
+        record.effects.retain(|effect| effect.outcome == EffectOutcome::Denied);
+    }
     record.is_fresh = rerun.fresh;
     record.repeats_effects = rerun.repeat_effects;
     // Another batch or eval runs its entry code whether or not it reuses anything.

@@ -16,6 +16,11 @@ pub struct Rerun {
     /// Let a call with effects run under the ordinary rules, even if the earlier task has made
     /// another call of its tool, or the same one without success.
     pub repeat_effects: bool,
+    /// Execute even the calls with effects that the earlier task has made. This is for a task that
+    /// works in a folder of its own, which lacks what they wrote.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub executes_equal_calls: bool,
     /// What the earlier task is to the new one.
     #[doc(hidden)]
     pub kind: RerunOf,
@@ -45,6 +50,7 @@ impl Rerun {
             from: None,
             results: Vec::new(),
             repeat_effects: false,
+            executes_equal_calls: false,
             kind: RerunOf::Named,
         }
     }

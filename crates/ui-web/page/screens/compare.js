@@ -93,6 +93,7 @@ export function compareScreen(context, after, before) {
         { class: found.broke > 0 && "bad" },
         models.length > 1 && `${models[found.model]?.model}: `,
         verdict(found),
+        found.commonReplies !== null && ` ${found.commonReplies}`,
       ),
       ratePlot([
         ...(found.before.rates ?? []).map((rate) => ({ label: `Before · ${rate.model}`, rate, isEarlier: true })),

@@ -106,6 +106,7 @@ export function jobScreen(context, kind, id) {
       failure(live.error),
       progress(job),
       job.rates && ratePlot(job.rates.map((rate) => ({ label: rate.model, rate }))),
+      !!job.reuse?.length && h("p.faint", {}, job.reuse.join(" ")),
       h(
         "div.row.filters",
         { role: "search" },

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use axum::{Json, extract::State};
-use llm_do_eval::{CaseReport, Report, compare_reports};
+use llm_do_eval::{CaseReport, Report, compare_reports, render::wording};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -88,6 +88,7 @@ let found = comparisons.get(model).ok_or_else(|| ApiError::not_found("the eval h
             "broke": found.broke.len(),
             "mended": found.mended.len(),
             "pValue": found.p_value,
+            "commonReplies": wording::common_replies(found),
             "cases": shown.collect::<Vec<_>>(),
             "page": { "from": wanted.from, "size": PAGE_ROWS, "total": cases.len() },
         })))

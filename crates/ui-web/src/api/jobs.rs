@@ -11,7 +11,7 @@ use axum::{
     extract::{Path, State},
 };
 use llm_do_batch::{Item, LEDGER, LedgerWatch, RowResult};
-use llm_do_eval::{EvalStore, LedgerHeader, Report, Status, Trial, read_report};
+use llm_do_eval::{EvalStore, LedgerHeader, Report, Status, Trial, read_report, render::wording};
 use llm_do_host::project::events::RunId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -191,6 +191,7 @@ impl Watched {
             "counts": counts,
             "usage": ledger.spent,
             "rates": self.report.as_deref().map(super::compare::rates),
+            "reuse": self.report.as_deref().map(wording::reuse),
         })
     }
 
