@@ -12,21 +12,21 @@ use crate::{
     Error, LEDGER, Ledger,
     header::state_folder,
     output::RowResult,
-    update::label::{Content, Label, digest_of_input, digest_of_variables},
+    update::label::{Content, Digest, Label},
 };
 
 /// Earlier tasks by their inputs. Each serves one new task.
 #[derive(Clone, Default)]
 pub struct Reusable {
     /// For each input: the digests of the variables, and the runs.
-    tasks: HashMap<String, Vec<(String, RunId)>>,
+    tasks: HashMap<Digest, Vec<(Digest, RunId)>>,
 }
 
 impl Reusable {
     /// Adds the task of `run`, which had this input and these variables.
     pub fn add(&mut self, input: &Value, variables: &BTreeMap<String, String>, run: RunId) {
-        let like = self.tasks.entry(digest_of_input(input)).or_default();
-        like.push((digest_of_variables(variables), run));
+        let like = self.tasks.entry(Digest::of_input(input)).or_default();
+        like.push((Digest::of_variables(variables), run));
     }
 
     /// The rows of the batch that has written `out`. `state` keeps the state of all batches. `None` if
@@ -56,7 +56,7 @@ impl Reusable {
 
     /// Takes a task that had this input, and if possible these variables too.
     pub fn take(&mut self, input: &Value, variables: &BTreeMap<String, String>) -> Option<RunId> {
-        let (input, variables) = (digest_of_input(input), digest_of_variables(variables));
+        let (input, variables) = (Digest::of_input(input), Digest::of_variables(variables));
         self.take_like(&Content { input, variables, ..Content::default() })
     }
 

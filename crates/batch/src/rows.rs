@@ -97,7 +97,7 @@ impl Rows<'_> {
         let prompt = RowResult::prompt_of(&row.input);
         let candidate = &self.spool.candidates[position];
         let label = Label {
-            content: candidate.content.clone(),
+            content: candidate.content,
             basis: self.basis.clone(),
             cells: candidate.cells.clone(),
             redoes: plan.redoes.clone(),

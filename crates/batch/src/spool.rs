@@ -19,7 +19,7 @@ use crate::{
     lines,
     update::{
         files::Files,
-        label::{Cells, Content, digest_of_input, digest_of_variables},
+        label::{Cells, Content, Digest},
         matching::Candidate,
     },
 };
@@ -63,8 +63,8 @@ impl Reading {
         variables.extend(row.variables.clone());
         let attached = row.input["attachments"].as_array().map_or(&[][..], Vec::as_slice);
         let content = Content {
-            input: digest_of_input(&row.input),
-            variables: digest_of_variables(&variables),
+            input: Digest::of_input(&row.input),
+            variables: Digest::of_variables(&variables),
             attached: self.digests.of_attachments(attached),
         };
         Candidate { content, cells: Cells::of(&row.cells) }

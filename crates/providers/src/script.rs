@@ -32,6 +32,8 @@ struct ScriptedReply {
     turn: Option<usize>,
     /// Condition: the user's message contains this text.
     input: Option<String>,
+    /// Condition: the agent's instructions contain this text.
+    instructions: Option<String>,
     /// Condition: the newest message, the user's or the tools' results, contains this text.
     r#match: Option<String>,
     /// Milliseconds to wait before replying.
@@ -109,6 +111,7 @@ impl ScriptModel {
 /// The parts of a request that conditions and placeholders refer to.
 struct RequestView<'a> {
     agent: &'a str,
+    instructions: &'a str,
     turn: usize,
     input: String,
     result: Option<String>,
@@ -121,6 +124,7 @@ impl<'a> RequestView<'a> {
     fn of(request: &ModelRequest<'a>) -> Self {
         let mut view = Self {
             agent: request.agent,
+            instructions: request.instructions,
             turn: 1,
             input: String::new(),
             result: None,
@@ -148,6 +152,7 @@ impl<'a> RequestView<'a> {
     fn matches(&self, reply: &ScriptedReply) -> bool {
         let newest = self.result.as_ref().unwrap_or(&self.input);
         reply.agent.as_ref().is_none_or(|agent| agent == self.agent)
+            && reply.instructions.as_ref().is_none_or(|text| self.instructions.contains(text))
             && reply.turn.is_none_or(|turn| turn == self.turn)
             && reply.input.as_ref().is_none_or(|text| self.input.contains(text))
             && reply.r#match.as_ref().is_none_or(|text| newest.contains(text))

@@ -6,7 +6,10 @@ use llm_do_host::project::Project;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{files::Files, label::short_digest};
+use super::{
+    files::Files,
+    label::{Digest, short_digest},
+};
 
 const MAX_NAMED_FILES: usize = 3;
 /// The entry of an origin's files that stands for no file.
@@ -20,7 +23,7 @@ pub(crate) struct Basis {
     /// Of all that decides which model each agent asks.
     pub(crate) models: String,
     /// Of the files that are attached to every row.
-    pub(crate) attachments: String,
+    pub(crate) attachments: Digest,
 }
 
 impl Basis {

@@ -15,7 +15,7 @@ use llm_do_host::project::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::label::short_digest;
+use super::label::{Digest, short_digest};
 
 /// A larger file is known by its size and its time, so that a look stays quick.
 const MAX_READ_BYTES: u64 = 32 << 20;
@@ -112,11 +112,15 @@ impl Files {
         }
     }
 
-    /// Of the files at these paths from the project's folder. Empty if there are none.
-    pub(crate) fn of_attachments(&self, paths: &[Value]) -> String {
+    /// Of the files at these paths from the project's folder.
+    pub(crate) fn of_attachments(&self, paths: &[Value]) -> Digest {
         let digests: Vec<_> =
             paths.iter().filter_map(Value::as_str).map(|it| self.of_path(it)).collect();
-        if digests.is_empty() { String::new() } else { short_digest(digests.join(" ").as_bytes()) }
+        if digests.is_empty() {
+            Digest::default()
+        } else {
+            Digest::of(digests.join(" ").as_bytes())
+        }
     }
 
     /// A tool takes a path from the project's folder or from the working folder, so both count.

@@ -1,14 +1,15 @@
 //! What a row is made of, as digests.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::ParseIntError};
 
 use llm_do_host::project::{events::RunId, journal::digest};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+use sha2::{Digest as _, Sha256};
 
 use crate::data::{folded, to_text};
 
-/// Half of a SHA-256, which is ample to tell apart the rows of one batch.
+/// Half of a SHA-256 is ample to tell apart the rows of one batch.
 const DIGITS: usize = 32;
 
 pub(crate) fn short_digest(bytes: &[u8]) -> String {
@@ -17,40 +18,71 @@ pub(crate) fn short_digest(bytes: &[u8]) -> String {
     digest
 }
 
-/// The same for an object whose fields are in another order.
-pub(crate) fn digest_of_input(input: &Value) -> String {
-    let mut input = input.clone();
-    input.sort_all_objects();
-    short_digest(input.to_string().as_bytes())
+/// A [`short_digest`] as a number, since a batch keeps several for each row. The default stands for
+/// nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "&str")]
+pub(crate) struct Digest(u128);
+
+impl Digest {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let mut start = [0; 16];
+        start.copy_from_slice(&Sha256::digest(bytes)[..16]);
+        Self(u128::from_be_bytes(start))
+    }
+
+    /// The same for an object whose fields are in another order.
+    pub(crate) fn of_input(input: &Value) -> Self {
+        let mut input = input.clone();
+        input.sort_all_objects();
+        Self::of(&serde_json::to_vec(&input).unwrap_or_default())
+    }
+
+    pub(crate) fn of_variables(variables: &BTreeMap<String, String>) -> Self {
+        if variables.is_empty() { Self::default() } else { Self::of_input(&json!(variables)) }
+    }
+
+    pub(crate) fn is_nothing(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Enough of it to tell whether the data has had an input before.
+    pub(crate) fn start(self) -> u64 {
+        (self.0 >> 80) as u64
+    }
 }
 
-/// Empty if there are none.
-pub(crate) fn digest_of_variables(variables: &BTreeMap<String, String>) -> String {
-    if variables.is_empty() {
-        String::new()
-    } else {
-        digest_of_input(&serde_json::json!(variables))
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        format!("{:032x}", digest.0)
+    }
+}
+
+impl TryFrom<&str> for Digest {
+    type Error = ParseIntError;
+
+    fn try_from(hex: &str) -> Result<Self, Self::Error> {
+        u128::from_str_radix(hex, 16).map(Self)
     }
 }
 
 /// What one row gives its run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Content {
-    pub(crate) input: String,
+    pub(crate) input: Digest,
     /// Of the variables' values, whether they are from its columns or from `--var`.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(crate) variables: String,
+    #[serde(skip_serializing_if = "Digest::is_nothing")]
+    pub(crate) variables: Digest,
     /// Of the content of the files that its input attaches.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub(crate) attached: String,
+    #[serde(skip_serializing_if = "Digest::is_nothing")]
+    pub(crate) attached: Digest,
 }
 
 /// What an item's task was begun with.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Label {
-    #[serde(flatten)]
     pub(crate) content: Content,
     /// The id of its [`Basis`](super::basis::Basis).
     pub(crate) basis: String,

@@ -89,10 +89,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::update::label::Digest;
 
     fn row(id: &str, input: &str) -> Candidate {
         let cells = json!({ "ID": id, "input": input });
-        let content = Content { input: input.into(), ..Content::default() };
+        let content = Content { input: Digest::of(input.as_bytes()), ..Content::default() };
         Candidate { content, cells: Cells::of(cells.as_object().unwrap()) }
     }
 

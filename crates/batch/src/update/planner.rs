@@ -26,9 +26,6 @@ use crate::{
     progress::{Progress, Verdict},
 };
 
-/// How much of an input's digest is enough to tell whether the data has had it before.
-const SEEN_DIGITS: usize = 12;
-
 /// What a command is about to do.
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -76,7 +73,7 @@ impl RowPlan {
 #[serde(default)]
 pub(crate) struct DataNote {
     /// The start of each row's input's digest, also of the rows that have not begun.
-    seen: Vec<String>,
+    seen: Vec<u64>,
     /// The items with side effects whose rows the user has let go.
     excused: Vec<usize>,
 }
@@ -249,7 +246,7 @@ impl Planner<'_> {
         planned: &mut Planned,
     ) -> Result<(), Error> {
         let before: DataNote = self.ledger.data_note()?.unwrap_or_default();
-        let seen = rows.iter().map(|row| row.content.input[..SEEN_DIGITS].to_owned());
+        let seen = rows.iter().map(|row| row.content.input.start());
         planned.data.seen = seen.collect();
         let mut is_present = vec![false; labels.len()];
         for &item in items.iter().filter(|&&item| item < labels.len()) {
@@ -285,15 +282,15 @@ impl Planner<'_> {
 }
 
 /// How many of the rows that `is_new` picks have an input that the data did not have as often before.
-fn appeared(before: &[String], now: &[String], is_new: impl Fn(usize) -> bool) -> usize {
-    let mut surplus = HashMap::<&str, isize>::new();
+fn appeared(before: &[u64], now: &[u64], is_new: impl Fn(usize) -> bool) -> usize {
+    let mut surplus = HashMap::<&u64, isize>::new();
     for (inputs, sign) in [(before, -1), (now, 1)] {
         for input in inputs {
             *surplus.entry(input).or_default() += sign;
         }
     }
-    let has_appeared = |(position, input): &(usize, &String)| {
-        is_new(*position) && surplus.get(input.as_str()).is_some_and(|&count| count > 0)
+    let has_appeared = |(position, input): &(usize, &u64)| {
+        is_new(*position) && surplus.get(input).is_some_and(|&count| count > 0)
     };
     now.iter().enumerate().filter(has_appeared).count()
 }

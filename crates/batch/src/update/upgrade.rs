@@ -1,6 +1,6 @@
 //! Labels the items of a ledger of version 1, in which a row is known only by its position.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use llm_do_host::{
     Host,
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     basis::Basis,
-    label::{Content, Label, digest_of_input, digest_of_variables},
+    label::{Content, Digest, Label},
     matching::Candidate,
 };
 use crate::{
@@ -32,7 +32,7 @@ fn basis_of(then: &Header, now: &Header, current: &Basis, host: &Host) -> Basis 
         basis.models = OTHER.into();
     }
     if then.attachments != now.attachments {
-        basis.attachments = OTHER.into();
+        basis.attachments = Digest::of(OTHER.as_bytes());
     }
     basis
 }
@@ -48,27 +48,28 @@ pub(crate) async fn add_labels(
     let basis = basis_of(then, now, current, host);
     let id = basis.id();
     let is_same_data = then.data_digest == now.data_digest;
-    let by_input: BTreeMap<_, _> = rows.iter().map(|row| (&row.content.input, row)).collect();
+    let by_input: HashMap<_, _> = rows.iter().map(|row| (row.content.input, row)).collect();
     for item in 0..ledger.item_count() {
         let Some((run, _)) = ledger.begun(item)? else { continue };
         let same_row = rows.get(item).filter(|_| is_same_data);
         let mut started = None;
-        if same_row.is_none_or(|row| !row.content.variables.is_empty()) {
+        if same_row.is_none_or(|row| !row.content.variables.is_nothing()) {
             started = first_event(host, &run, then.attachments.len()).await;
         }
         let input = match (same_row, &started) {
-            (Some(row), _) => row.content.input.clone(),
-            (None, Some((input, _))) => digest_of_input(input),
+            (Some(row), _) => row.content.input,
+            (None, Some((input, _))) => Digest::of_input(input),
             // The run is gone, but the ledger has all of a short prompt.
             (None, None) => ledger
                 .result(item)?
                 .filter(|result| result.prompt.chars().count() < PROMPT_CHARS)
-                .map_or_else(|| OTHER.into(), |it| digest_of_input(&json!({ "input": it.prompt }))),
+                .map_or_else(Digest::default, |it| {
+                    Digest::of_input(&json!({ "input": it.prompt }))
+                }),
         };
         // What is not on record is taken to be as it is now.
         let like = same_row.or_else(|| by_input.get(&input).copied());
-        let mut content =
-            Content { input, ..like.map(|row| row.content.clone()).unwrap_or_default() };
+        let mut content = Content { input, ..like.map(|row| row.content).unwrap_or_default() };
         if let Some((_, variables)) = started {
             content.variables = variables;
         }
@@ -79,7 +80,7 @@ pub(crate) async fn add_labels(
 }
 
 /// The row's input in `run`, without the last `shared` attachments, and its variables' digest.
-async fn first_event(host: &Host, run: &RunId, shared: usize) -> Option<(Value, String)> {
+async fn first_event(host: &Host, run: &RunId, shared: usize) -> Option<(Value, Digest)> {
     let first = host.runs()?.read(run).await.ok()?.next().await.ok()??;
     let EventKind::RunStarted { mut input, settings, .. } = first.kind else { return None };
     if let Some(files) = input.get_mut("attachments").and_then(Value::as_array_mut) {
@@ -91,5 +92,5 @@ async fn first_event(host: &Host, run: &RunId, shared: usize) -> Option<(Value, 
     let mut variables = settings.variables;
     let declared = host.project().runtime().variables();
     variables.retain(|name, _| declared.contains_key(name.as_str()));
-    Some((input, digest_of_variables(&variables)))
+    Some((input, Digest::of_variables(&variables)))
 }
