@@ -175,17 +175,12 @@ fn an_output_that_is_not_the_batchs_own_is_never_overwritten() {
     sandbox.write("out.jsonl", "");
     batch(&sandbox, &[]).exits(0);
     let own = sandbox.read("out.jsonl").unwrap();
-    batch(&sandbox, &["--template", "Say {{input}}"]).exits(2).says("has changed");
     sandbox
         .llm_do(&["batch", "other.agent", "data.csv", "-o", "./out.jsonl"])
         .exits(2)
         .says("is from the agent `main`");
-    sandbox.write("data.csv", "input\n1\n3\n");
-    batch(&sandbox, &[]).exits(2).says("the data or the template has changed");
     sandbox.write("data.csv", "\u{feff}input\r\n1\r\n\r\n2");
-    batch(&sandbox, &["-m", "openai-chat:other"])
-        .exits(0)
-        .says("changed since the batch began: the model");
+    batch(&sandbox, &[]).exits(0).says("2 rows up to date");
     let edited = own.replace("got 1", "got 9");
     sandbox.write("out.jsonl", &edited);
     batch(&sandbox, &[]).exits(2).says("has been changed");
@@ -278,11 +273,11 @@ fn the_bar_has_the_rows_the_rate_the_time_left_and_the_cost() {
     let sandbox = Sandbox::scripted("", replies).file("data.csv", numbers(4));
     let mut terminal = Terminal::start(&sandbox.command(&COMMAND), 24, 100);
     let rows = terminal.wait_for("3/4 rows · 1 failed");
-    assert!(rows[0].starts_with("✗ row 2 (run ") && rows[0].ends_with("Down"), "{rows:#?}");
+    assert!(rows[1].starts_with("✗ row 2 (run ") && rows[1].ends_with("Down"), "{rows:#?}");
     assert!(
-        rows.len() == 2
-            && rows[1].starts_with('█')
-            && rows[1].ends_with("s left · $1.50 of ~$2.00"),
+        rows.len() == 3
+            && rows[2].starts_with('█')
+            && rows[2].ends_with("s left · $1.50 of ~$2.00"),
         "{rows:#?}"
     );
     terminal.press("\x03");

@@ -2,6 +2,7 @@
 
 use llm_do_tests::{
     fleet::{Services, worker},
+    office,
     process::{Running, eventually},
     sandbox::Sandbox,
 };
@@ -21,6 +22,32 @@ fn queued_work() {
     a_queued_resume_keeps_its_flags(&services);
     a_pruned_job_is_still_collected_and_takes_no_flags(&services);
     a_job_that_has_used_its_budget_spends_nothing_more(&services);
+    a_rerun_and_a_batchs_update_reuse_what_workers_have_done(&services);
+}
+
+fn a_rerun_and_a_batchs_update_reuse_what_workers_have_done(services: &Services) {
+    let server = office::model();
+    let lines = [r#"call writer {"input": "Ann"}"#, r#"call mail {"to": "Ann"}"#];
+    let sandbox = services.join(office::project(&server, &lines), "rerun").file("note", "Hi");
+    let first = worker(&sandbox, &[]);
+    sandbox.llm_do(&["run", ".", "Go", "-a", "note", "--fleet"]).exits(0);
+    let body = sandbox.llm_do(&["runs", "requests", "last", "4", "--wire"]).exits(0).stdout;
+    assert_eq!(body.trim_end(), &*server.requests()[3].text);
+    assert_eq!(server.counting(|| sandbox.llm_do(&["rerun", "last"]).exits(0)).1, 0);
+    sandbox.llm_do(&["rerun", "last", "--from", "s9"]).exits(2).says("no step");
+    let what_if = || sandbox.llm_do(&["rerun", "last", "--result", "s2=bounced"]).exits(0);
+    let (what_if, requests) = server.counting(what_if);
+    assert_eq!((what_if.stdout.trim(), requests, sandbox.mails().len()), ("bounced", 1, 1));
+
+    drop(first);
+    sandbox.instruct("main", &lines[..1]);
+    let second = worker(&sandbox, &[]);
+    sandbox.write("rows.csv", "input\na\nb\n");
+    sandbox.llm_do(&BATCH).exits(0);
+    drop(second);
+    sandbox.instruct("writer", &["# A comment", "say Dear $input"]);
+    let _worker = worker(&sandbox, &[]);
+    assert_eq!(server.counting(|| sandbox.llm_do(&BATCH).exits(0)).1, 2);
 }
 
 fn a_job_that_was_sent_twice_is_cancelled_by_its_newest_id(services: &Services) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use llm_do_host::{
-    Answer, Approvals, Conversation, Host, HostError, MemoryLog, RunHandle, RunSpec,
+    Answer, Approvals, Conversation, Host, HostError, MemoryLog, Rerun, RunHandle, RunSpec,
     project::{
         Outcome, Project, RuntimeEvent,
         events::{CancelReason, StepId},
@@ -42,6 +42,28 @@ async fn question(handle: &RunHandle) -> StepId {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     panic!("no question came")
+}
+
+#[tokio::test]
+async fn a_task_is_looked_at_and_rerun_with_another_result() {
+    let calls = calling(&[("read_file", json!({ "path": "note" }))]);
+    let sandbox = Sandbox::scripted("tools: [read_file]", calls).file("note", "real");
+    let host = host_of(&sandbox);
+    let (first, run) = host.start(RunSpec::from("Go"), ignore).await.unwrap();
+    run.await.into_result().unwrap();
+    let task = host.runs().unwrap().task(first.id()).await.unwrap();
+    let request = task.requests().await.unwrap().view(2).unwrap();
+    assert!(request.messages[2].content.contains("real"));
+
+    let mut rerun = Rerun::of(first.id());
+    rerun.results.push(("s1".parse().unwrap(), "given".into()));
+    let forecast = host.dry_run(RunSpec::rerunning(rerun.clone())).await.unwrap();
+    assert_eq!((forecast.saving.usage.requests, forecast.requests.len()), (1, 1));
+    let (second, run) = host.start(RunSpec::rerunning(rerun), ignore).await.unwrap();
+    run.await.into_result().unwrap();
+    let task = host.runs().unwrap().task(second.id()).await.unwrap();
+    assert_eq!(task.requests().await.unwrap().view(2).unwrap().messages[2].content, "given");
+    assert_eq!(task.facts().await.unwrap().usage.requests, 1);
 }
 
 #[tokio::test]

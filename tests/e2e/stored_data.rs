@@ -185,6 +185,40 @@ fn a_half_done_batch_is_finished() {
 }
 
 #[test]
+fn a_batchs_finished_rows_are_current_wherever_they_now_stand() {
+    let sandbox = load("batch");
+    sandbox.write("rows.csv", "input\nunbegun\nkilled\nwaiting\nfailed\ndone\n");
+    llm_do(&sandbox, BATCH).exits(4).says("1 row up to date");
+    assert_eq!(
+        outputs(&sandbox),
+        json!(["Heard unbegun", "Heard killed", null, null, "Heard done"])
+    );
+    assert_eq!(new_effects("batch", &sandbox), ["note unbegun"]);
+}
+
+#[test]
+fn a_batchs_finished_rows_are_out_of_date_once_its_project_has_changed() {
+    let sandbox = load("batch");
+    sandbox.write("main.agent", sandbox.read("main.agent").unwrap() + "Be brief.\n");
+    llm_do(&sandbox, &format!("{BATCH} --limit 1")).exits(4).says("row 1. Add --repeat-effects");
+    llm_do(&sandbox, &format!("{BATCH} --limit 1 --repeat-effects")).exits(0);
+    assert_eq!(new_effects("batch", &sandbox), [""; 0]);
+}
+
+#[test]
+fn a_run_says_what_it_lacks_for_a_rerun_and_repeats_no_effect() {
+    let sandbox = load("runs");
+    let run = run_of(&sandbox, "done");
+    let shown = sandbox.llm_do(&["runs", "requests", &run, "2"]).exits(0).stdout;
+    for part in ["only the names of its tools", "Do as you are told.", "Result of note"] {
+        assert!(shown.contains(part), "{part:?} is not in:\n{shown}");
+    }
+    sandbox.llm_do(&["rerun", &run]).exits(2).says("pass --fresh");
+    assert_eq!(sandbox.rerun(&run, &["--fresh"]).answer(), "Heard done");
+    assert_eq!(new_effects("runs", &sandbox), [""; 0]);
+}
+
+#[test]
 fn what_a_batch_had_spent_counts_once_towards_its_budget() {
     let sandbox = load("batch");
     llm_do(&sandbox, &format!("{BATCH} --max-tokens 550")).exits(3).says(" 600 tokens");

@@ -6,6 +6,7 @@ pub mod dialects;
 pub mod fleet;
 pub mod journal;
 pub mod layers;
+pub mod office;
 pub mod process;
 pub mod protocol;
 pub mod s3;

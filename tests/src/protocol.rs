@@ -83,7 +83,7 @@ impl JsonRun {
         }
         for (step, mut types) in steps {
             // Hooks, and a tool's questions with their answers, may come anywhere inside a step.
-            types.retain(|kind| !kind.starts_with("hook_"));
+            types.retain(|kind| !kind.starts_with("hook_") && *kind != "call_reused");
             while let Some(question) = types.iter().position(|kind| *kind == "question") {
                 assert_eq!(
                     types[question + 1..=question + 2],

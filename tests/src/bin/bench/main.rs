@@ -12,6 +12,7 @@ mod python;
 mod race;
 mod rate_limit;
 mod repository;
+mod reuse;
 mod scaling;
 mod serving;
 mod sharing;
@@ -23,7 +24,7 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 21] = [
+const PARTS: [(&str, fn()); 22] = [
     ("race", race::all),
     ("local", local::all),
     ("command", scaling::loud_command),
@@ -42,6 +43,7 @@ const PARTS: [(&str, fn()); 21] = [
     ("undo", repository::undo),
     ("eval", many::eval),
     ("batch", many::batch),
+    ("reuse", reuse::all),
     ("web", web::all),
     ("growth", growth::all),
     ("fleet", fleet::all),
