@@ -21,6 +21,8 @@ mod cut_off_commands;
 mod editor;
 mod eval;
 mod eval_reports;
+mod eval_reuse;
+mod eval_reuse_reports;
 mod exact_input;
 mod examples;
 mod exported_cases;

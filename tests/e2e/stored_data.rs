@@ -242,6 +242,16 @@ fn a_half_done_eval_is_finished_and_compared_with_its_baseline() {
 }
 
 #[test]
+fn an_eval_that_recorded_no_requests_says_so_when_it_is_reused() {
+    let finished = llm_do(&load("evals"), "eval . --reuse last --json").exits(0);
+    let report: Value = serde_json::from_str(&finished.says("an earlier release").stdout).unwrap();
+    let reuse = &report["reuse"];
+    assert_eq!((&reuse["source"], &reuse["anew"]), (&BASELINE.into(), &4.into()));
+    assert_eq!(reuse["reasons"][0]["trials"], 4);
+    assert!(reuse["reasons"][0]["reason"].to_string().contains("an earlier release"), "{reuse}");
+}
+
+#[test]
 fn a_run_is_undone_and_redone() {
     let sandbox = load("undo").file("draft", "new\n").file("made", "made\n");
     // The record has the files' modes, and these have followed the umask.
