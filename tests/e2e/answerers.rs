@@ -224,5 +224,5 @@ async fn the_advice_for_a_secret_is_a_rule_that_names_it_and_works() {
     };
     let refusal = run(ApprovalMode::ApproveAll, Vec::new()).await.into_result().unwrap();
     assert!(refusal.contains(&format!("the rule `{rule}`")), "{refusal}");
-    assert_eq!(run(ApprovalMode::Prompt, vec![rule]).await.into_result().unwrap(), "the secret");
+    assert_eq!(run(ApprovalMode::Prompt, vec![*rule]).await.into_result().unwrap(), "the secret");
 }

@@ -147,8 +147,8 @@ fn damage_and_a_newer_version_are_errors_that_change_nothing() {
         (with_line_3("\0\0\0\n"), "line 3: it is not JSON"),
         (with_line_3(&format!("{}\n", "[".repeat(100_000))), "line 3: it is not JSON"),
         (
-            journal.replacen(r#""version":2"#, r#""version":3"#, 1),
-            "version 3, and this llm-do reads up to 2; upgrade",
+            journal.replacen(r#""version":2"#, r#""version":4"#, 1),
+            "version 4, and this llm-do reads up to 3; upgrade",
         ),
         (journal[20..].to_owned(), "line 1"),
     ] {

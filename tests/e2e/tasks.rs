@@ -251,7 +251,7 @@ fn a_batch_that_begins_afresh_ends_the_waits_of_the_one_before() {
     let old = office.newest();
     fs::remove_file(office.sandbox.path("../out.jsonl")).unwrap();
     office.batch(&["--allow", "mail"]).exits(0);
-    office.run(&["runs", "approve", &old]).exits(2).says("started the row");
+    office.run(&["runs", "approve", &old]).exits(2).says("has started the task");
     assert_eq!((office.ids(&["--waiting"]).len(), office.effects()), (0, 1));
 }
 
@@ -273,7 +273,7 @@ fn a_row_that_is_started_anew_cannot_be_resumed_by_hand_as_well() {
     let old = office.newest();
     office.mend_provider();
     office.batch(&["--retry-failed"]).exits(0);
-    office.run(&["resume", &old]).exits(2).says("started the row");
+    office.run(&["resume", &old]).exits(2).says("has started the task");
     assert_eq!(office.effects(), 1);
 }
 

@@ -126,7 +126,7 @@ impl<S> LedgerWatch<S> {
                 Record::Started { item, run_id, .. } => self.put(item, Item::Started(run_id)),
                 Record::Ended { item, result } => self.put(item, Item::Ended(keep(result))),
                 Record::Rows { order, count, .. } if order.is_empty() => {
-                    self.arrange(0..count as u32)
+                    self.arrange(0..count as u32);
                 }
                 Record::Rows { order, .. } => self.arrange(order),
                 Record::Labelled { .. } => {}

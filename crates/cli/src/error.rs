@@ -24,7 +24,7 @@ pub(crate) enum CommandError {
     #[error(transparent)]
     Project(#[from] LoadError),
     #[error(transparent)]
-    Changes(#[from] ChangesError),
+    Changes(Box<ChangesError>),
     #[error("--result cannot read {}: {source}; to begin a text with @, write @@", path.display())]
     ResultFile { path: PathBuf, source: std::io::Error },
     #[error("--result takes text, and {} is not text", .0.display())]
@@ -47,4 +47,10 @@ pub(crate) enum CommandError {
         "`llm-do resume {job}` only collects the work, with the flags that it was sent with; to change them for what has stopped, run its own command again with the new flags: {command}"
     )]
     FlagsForJob { job: String, command: String },
+}
+
+impl From<ChangesError> for CommandError {
+    fn from(error: ChangesError) -> Self {
+        Self::Changes(Box::new(error))
+    }
 }

@@ -45,7 +45,7 @@ pub enum RewindError {
     #[error("there is no message {number}; choose one from 1 to {count}")]
     NoSuchMessage { number: usize, count: usize },
     #[error("the turn before message {number} cannot be read: {source}; choose another message")]
-    Unreadable { number: usize, source: HostError },
+    Unreadable { number: usize, source: Box<HostError> },
     #[error("the conversation's earlier turns cannot be read: {0}")]
     Host(#[from] HostError),
 }
@@ -228,7 +228,10 @@ impl Conversation {
                         status != Status::Completed,
                     ))
                 };
-                read.await.map_err(|source| RewindError::Unreadable { number, source })?
+                read.await.map_err(|source| RewindError::Unreadable {
+                    number,
+                    source: Box::new(source),
+                })?
             }
         };
         let message = message.clone();

@@ -89,7 +89,7 @@ pub enum RunError {
         /// The tool's name.
         tool: String,
         /// An allow rule that would let the call run, unless a hook asks.
-        rule: Rule,
+        rule: Box<Rule>,
         /// Why a hook wants a person to be asked, if one does. No allow rule lets such a call run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         hook_reason: Option<String>,

@@ -172,7 +172,7 @@ impl ApprovalRequest {
         let rule = self.rule.clone().or_else(|| self.own_rule.clone());
         RunError::NeedsApproval {
             tool: self.tool.clone(),
-            rule: rule.unwrap_or_else(|| Rule::new(&self.tool, None)),
+            rule: Box::new(rule.unwrap_or_else(|| Rule::new(&self.tool, None))),
             hook_reason: self.hook_reason.clone(),
             rerun_reason: self.rerun_reason.clone(),
             is_rejected: false,

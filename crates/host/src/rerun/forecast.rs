@@ -89,11 +89,13 @@ impl Host {
         let beginning = Beginning { is_dry: true, ..Beginning::default() };
         let (_, run) =
             self.begin(spec, beginning, |event: &RuntimeEvent| forecast.apply(event)).await?;
-        match run.await {
-            Outcome::Completed(answer) => forecast.answer = Some(answer),
-            Outcome::Failed(error) => forecast.error = Some(error),
-            Outcome::Cancelled(_) => forecast.error = Some(RunError::Cancelled),
-            _ => {}
+        let outcome = run.await;
+        // A dry run pauses where it would have to ask a model or make a call.
+        if outcome != Outcome::Paused {
+            match outcome.into_result() {
+                Ok(answer) => forecast.answer = Some(answer),
+                Err(error) => forecast.error = Some(error),
+            }
         }
         Ok(forecast)
     }

@@ -82,7 +82,7 @@ impl Facts {
             }
             AgentEvent::ModelUnusable { reason, .. } => self.unusable_model = Some(reason.clone()),
             AgentEvent::StepStarted { origin: StepOrigin::Entry, .. } => {
-                self.has_run_entry_code = true
+                self.has_run_entry_code = true;
             }
             AgentEvent::Started { .. } => self.has_agent = true,
             AgentEvent::Warning(message)

@@ -278,7 +278,7 @@ impl<'a> Gate<'a> {
         let is_rejected = config.settings.approval_mode == ApprovalMode::RejectAll;
         let error = RunError::NeedsApproval {
             tool: tool.clone(),
-            rule,
+            rule: Box::new(rule),
             hook_reason,
             rerun_reason,
             is_rejected,

@@ -151,7 +151,7 @@ impl EarlierTask {
         }
         match event {
             AgentEvent::Started { .. } => {
-                self.step(scope.parent_step_id?)?.has_called_agents = true
+                self.step(scope.parent_step_id?)?.has_called_agents = true;
             }
             AgentEvent::ModelRequested { .. }
                 if self.requests.len() < self.log.requests().len() =>

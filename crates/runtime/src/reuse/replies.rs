@@ -117,7 +117,7 @@ impl EarlierTask {
             match (cutoffs.get(&above), above) {
                 (Some(&cutoff), _) => break began >= cutoff,
                 (None, Some(step)) => {
-                    (above, began) = (self.steps[step].above, self.steps[step].began)
+                    (above, began) = (self.steps[step].above, self.steps[step].began);
                 }
                 (None, None) => break false,
             }
