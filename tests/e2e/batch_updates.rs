@@ -135,6 +135,126 @@ fn a_changed_file_redoes_the_rows_that_read_it() {
 }
 
 #[test]
+fn a_row_that_has_mailed_is_out_of_date_when_a_file_that_it_read_changes() {
+    let office = Office::new(&[r#"call read_file {"path": "prices"}"#, MAIL], "input\nAnn\n");
+    office.sandbox.write("prices", "1");
+    office.batch(&[], 0, 3);
+    office.batch(&[], 0, 0);
+    office.sandbox.write("prices", "2");
+    office.batch(&[], 4, 0);
+    assert_eq!(office.stale(), [1]);
+}
+
+#[test]
+fn a_row_is_not_out_of_date_for_what_it_has_written_itself() {
+    let read = r#"call read_file {"path": "log"}"#;
+    let write = r#"call write_file {"path": "log", "content": "$input"}"#;
+    let office = Office::new(&[read, write, read], "input\nAnn\nBob\n");
+    office.sandbox.write("log", "");
+    office.batch(&["-j", "1", "--approve-all"], 0, 8);
+    office.batch(&[], 0, 0).says("2 rows up to date");
+}
+
+#[test]
+fn a_file_that_changes_while_its_row_runs_counts_as_changed() {
+    let prices = std::sync::Arc::new(std::sync::OnceLock::new());
+    let edited = prices.clone();
+    let server = chat::server(move |request| {
+        if request.number == 1 {
+            std::thread::sleep(std::time::Duration::from_millis(30));
+            std::fs::write(edited.get().unwrap(), "2 euros").unwrap();
+        }
+        office::reply(request)
+    });
+    let sandbox = office::project(&server, &[r#"call read_file {"path": "prices"}"#])
+        .file("data.csv", "input\nAnn\n")
+        .file("prices", "1 euro");
+    prices.set(sandbox.path("prices")).unwrap();
+    let office = Office { server, sandbox };
+    office.batch(&[], 0, 2);
+    assert!(office.outputs()[0].contains("1 euro"));
+    office.batch(&[], 0, 1);
+    assert!(office.outputs()[0].contains("2 euros"));
+}
+
+#[test]
+fn a_search_depends_on_the_working_folder_too() {
+    let office = Office::new(&[r#"call list_files {"path": "."}"#], "input\na\n");
+    office.sandbox.write("../work/one", "");
+    let batch = || {
+        let args = ["batch", "..", "../data.csv", "-o", "out.jsonl"];
+        let project = office.sandbox.path(".");
+        let args = args.map(|arg| arg.replace("..", project.to_str().unwrap()));
+        let mut command = office.sandbox.command(&args.each_ref().map(String::as_str));
+        Running::start(command.current_dir(office.sandbox.path("../work"))).finish().exits(0)
+    };
+    batch();
+    batch().says("No row to run.");
+    office.sandbox.write("../work/two", "");
+    batch();
+    assert!(office.sandbox.read("../work/out.jsonl").unwrap().contains("two"));
+}
+
+#[test]
+fn a_row_is_the_same_row_under_another_template() {
+    let office = Office::new(&[MAIL], "name\nAnn\nBob\n");
+    office.batch(&["--template", "{{name}}", "-j", "1"], 0, 4);
+    office.batch(&["--template", "Dear {{name}}"], 4, 0).says("rows 1, 2. Add --repeat-effects");
+    office.batch(&["--template", "Dear {{name}}", "--keep-done"], 0, 0);
+    office.batch(&["--template", "Dear {{name}}", "--limit", "1", "--repeat-effects"], 0, 2);
+    assert_eq!((office.outputs().len(), office.stale()), (2, vec![2]));
+}
+
+#[test]
+fn a_model_that_cannot_be_used_costs_no_answer() {
+    let server = chat::server(|request| match request.body["model"].as_str() {
+        Some("typo") => llm_do_tests::server::Response::error(401, "Wrong key"),
+        _ => office::reply(request),
+    });
+    let sandbox = office::project(&server, &["say Hi $input"]).file("data.csv", "input\nAnn\n");
+    let office = Office { server, sandbox };
+    office.batch(&[], 0, 1);
+    office.batch(&["-m", "openai-chat:typo"], 1, 1).says("Wrong key");
+    assert_eq!((office.outputs(), office.stale()), (vec!["Hi Ann".into()], vec![1]));
+    office.batch(&[], 0, 0);
+    assert_eq!((office.outputs(), office.stale()), (vec!["Hi Ann".into()], vec![]));
+}
+
+const WRITE: &str = r#"call write_file {"path": "$input", "content": ""}"#;
+
+#[test]
+fn a_waiting_row_that_was_rerun_by_its_name_does_not_mail_again() {
+    for lines in [[WRITE, MAIL], [MAIL, WRITE]] {
+        let office = Office::new(&lines, "input\nAnn\n");
+        office.sandbox.llm_do(&BATCH).exits(4);
+        office.sandbox.rerun("last", &["--approve-all"]).exits(0);
+        office.batch(&["--approve-all"], 0, 0).says("1 call not made again");
+        assert_eq!(office.sandbox.mails(), ["Ann"]);
+    }
+}
+
+#[test]
+fn a_waiting_row_that_is_put_back_goes_on_without_a_second_mail() {
+    let office = Office::new(&[MAIL, WRITE], "input\nAnn\nBob\n");
+    office.batch(&["-j", "1"], 4, 4);
+    office.sandbox.write("data.csv", "input\nBob\n");
+    office.batch(&[], 4, 0);
+    office.sandbox.write("data.csv", "input\nAnn\nBob\n");
+    office.batch(&["--approve-all"], 0, 2);
+    assert_eq!(office.sandbox.mails(), ["Ann", "Bob"]);
+}
+
+#[test]
+fn a_row_that_is_done_again_knows_what_a_rerun_of_it_has_sent() {
+    let office = Office::new(&["say Hi"], "input\nAnn\n");
+    office.batch(&[], 0, 1);
+    office.sandbox.instruct("main", &[MAIL]);
+    office.sandbox.rerun("last", &[]).exits(0);
+    office.sandbox.llm_do(&BATCH).exits(0);
+    assert_eq!(office.sandbox.mails(), ["Ann"]);
+}
+
+#[test]
 fn a_search_depends_on_the_projects_files_and_not_on_the_data_or_the_output() {
     let office = Office::new(&[r#"call list_files {"path": "notes"}"#], "input\na\n");
     office.sandbox.write("notes/one", "");

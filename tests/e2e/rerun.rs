@@ -109,6 +109,45 @@ fn a_second_rerun_of_a_task_knows_what_the_first_has_sent() {
 }
 
 #[test]
+fn a_rerun_knows_what_another_branch_has_sent_since() {
+    let (_server, sandbox, first) = has_run(&["say Hi"], &[]);
+    let quiet = sandbox.rerun(first.id(), &[]).exits(0);
+    sandbox.instruct("main", &[MAIL]);
+    sandbox.rerun(first.id(), &[]).exits(0);
+    sandbox.rerun(quiet.id(), &[]).exits(0);
+    assert_eq!(sandbox.mails(), ["Ann"]);
+
+    sandbox.instruct("main", &[MAIL, MAIL]);
+    assert_eq!(sandbox.rerun("last", &[]).exits(4).events("call_reused").len(), 1);
+}
+
+#[test]
+fn after_a_rerun_that_is_not_on_record_a_mail_asks() {
+    for is_removed in [false, true] {
+        let (_server, sandbox, first) = has_run(&["say Hi"], &[]);
+        sandbox.instruct("main", &[MAIL]);
+        let flags: &[_] = if is_removed { &[] } else { &["--no-journal"] };
+        let second = sandbox.rerun(first.id(), flags).exits(0);
+        if is_removed {
+            sandbox.llm_do(&["runs", "rm", second.id()]).exits(0);
+        }
+        sandbox.llm_do(&["rerun", first.id()]).exits(4).says("is not on record");
+        assert_eq!(sandbox.mails(), ["Ann"]);
+    }
+}
+
+#[test]
+fn reruns_that_begin_at_once_send_at_most_one_mail() {
+    let (_server, sandbox, first) = has_run(&["say Hi"], &[]);
+    sandbox.instruct("main", &[MAIL]);
+    let all = [(); 6].map(|()| Running::start(&mut sandbox.command(&["rerun", first.id()])));
+    for running in all {
+        running.finish();
+    }
+    assert!(sandbox.mails().len() <= 1, "{:?}", sandbox.mails());
+}
+
+#[test]
 fn equal_calls_are_counted() {
     let (_server, sandbox, _) = has_run(&[MAIL, MAIL], &[]);
     sandbox.instruct("main", &[MAIL, MAIL, MAIL]);

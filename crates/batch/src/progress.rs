@@ -30,6 +30,8 @@ pub struct Progress {
     pub spent: Usage,
     /// What the replies that this process has reused took when a model wrote them.
     pub saved: Usage,
+    /// How many calls with side effects this process has not made, since an earlier task had.
+    pub calls_reused: usize,
     /// What the items that have ended used.
     of_ended: Usage,
 }

@@ -10,15 +10,10 @@ use crate::{
     ended::{Breaker, Ended, has_effects},
     error::Error,
     output::{Output, RowResult},
-    progress::{Monitor, Progress},
+    progress::{Monitor, Progress, Verdict},
     runner::{Runner, Stop},
     spool::{CheckedRow, Spool},
-    update::{
-        decision::Action,
-        files::{Files, ReadWatch},
-        label::Label,
-        planner::RowPlan,
-    },
+    update::{decision::Action, files::Files, label::Label, planner::RowPlan, reads::ReadWatch},
 };
 
 /// What the rows of one command share.
@@ -43,6 +38,7 @@ impl Rows<'_> {
         let (runner, ledger) = (self.runner, self.runner.ledger);
         let breaker = RefCell::new(Breaker::default());
         let failure = RefCell::new(None);
+        let unusable = RefCell::new(None);
         let goes_on = || {
             let is_cancelled = matches!(runner.stop(), Some(Stop::Cancelled(_)));
             !is_cancelled && breaker.borrow().fault().is_none() && failure.borrow().is_none()
@@ -62,11 +58,21 @@ impl Rows<'_> {
             if !is_retry || ended.blocked_by.is_some() {
                 breaker.borrow_mut().note(&ended);
             }
+            let name = format!("row {}", position + 1);
+            // A wrong key or a mistyped model says nothing about the row, so its answer stays.
+            if result.is_blocked
+                && ledger.result(plan.item)?.is_some_and(|old| old.verdict() == Verdict::Good)
+            {
+                let error = result.error.as_deref();
+                monitor.on_item(&name, result.verdict(), Some(&result.run_id), error);
+                *unusable.borrow_mut() = ended.blocked_by;
+                return Ok(());
+            }
             ledger.end(plan.item, &result)?;
             progress.add(result.verdict(), result.usage);
             progress.saved += ended.saving.usage;
+            progress.calls_reused += ended.facts.calls_reused;
             progress.spent = ledger.spent();
-            let name = format!("row {}", position + 1);
             monitor.on_item(&name, result.verdict(), Some(&result.run_id), result.error.as_deref());
             monitor.on_progress(progress);
             output.add(position, &result)
@@ -82,8 +88,8 @@ impl Rows<'_> {
         if let Some(error) = failure.take() {
             return Err(error);
         }
-        let fault = breaker.borrow().fault().map(|fault| Stop::Fault(fault.into()));
-        Ok(runner.stop().or(fault))
+        let fault = breaker.borrow().fault().map(String::from).or(unusable.take());
+        Ok(runner.stop().or(fault.map(Stop::Fault)))
     }
 
     /// `source` is the row's task in the batch or the eval that `--reuse` names.
@@ -118,9 +124,7 @@ impl Rows<'_> {
             let mut result = RowResult::of(&ended, prompt, host.project());
             result.has_effects =
                 (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
-            if result.has_effects == Some(false) {
-                result.reads = reads.finish(self.files);
-            }
+            result.reads = reads.finish(self.files);
             (position, ended, result)
         }))
     }

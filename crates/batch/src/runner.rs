@@ -59,6 +59,18 @@ pub enum Stop {
     Declined,
 }
 
+/// What a run is to the ledger.
+#[derive(Clone, Copy)]
+enum Entry {
+    /// It belongs to no item.
+    None,
+    /// It begins or resumes the task of this item.
+    Of(usize),
+    /// It takes the place of a task of this item that only its own journal will tell of. If a crash
+    /// keeps that from being stored, the item is lost, and not new.
+    Succeeds(usize),
+}
+
 /// How an attempt to run an item has turned out.
 enum Attempt {
     Ended(Box<Ended>),
@@ -167,7 +179,10 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         loop {
             let attempt = match item {
                 Some((item, aim)) => self.go_on(&host, &spec, item, aim, &mut observe).await?,
-                None => self.run_live(&host, spec.clone(), None, Vec::new(), &mut observe).await?,
+                None => {
+                    self.run_live(&host, spec.clone(), Entry::None, Vec::new(), &mut observe)
+                        .await?
+                }
             };
             match attempt {
                 Attempt::Ended(ended) => return Ok(Some(*ended)),
@@ -190,7 +205,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         mut observe: impl FnMut(&RuntimeEvent) + Send,
     ) -> Result<Option<Ended>, Error> {
         let host = host.clone().for_many_runs().in_group(self.group.clone());
-        Ok(match self.run_live(&host, spec, Some(item), Vec::new(), &mut observe).await? {
+        Ok(match self.run_live(&host, spec, Entry::Of(item), Vec::new(), &mut observe).await? {
             Attempt::Ended(ended) => Some(*ended),
             Attempt::Unfinished | Attempt::Overtaken(_) => None,
         })
@@ -205,7 +220,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         observe: &mut (impl FnMut(&RuntimeEvent) + Send),
     ) -> Result<Attempt, Error> {
         let Some((run, stage)) = self.ledger.begun(item)? else {
-            return self.run_live(host, spec.clone(), Some(item), Vec::new(), observe).await;
+            return self.run_live(host, spec.clone(), Entry::Of(item), Vec::new(), observe).await;
         };
         let is_certain = stage != Stage::Named;
         let result = self.ledger.outline(item)?;
@@ -231,7 +246,10 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         match next.await? {
             NextStep::Leave => Ok(Attempt::Unfinished),
             NextStep::Start => {
-                self.run_live(host, spec.clone(), Some(item), Vec::new(), observe).await
+                self.run_live(host, spec.clone(), Entry::Of(item), Vec::new(), observe).await
+            }
+            NextStep::Rerun(spec) => {
+                self.run_live(host, *spec, Entry::Succeeds(item), Vec::new(), observe).await
             }
             // Only the ledger still knows of the cancel.
             NextStep::Lost(_) if was_cancelled => {
@@ -247,7 +265,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             NextStep::Resume(spec, so_far) => {
                 self.ledger.count(item, so_far.facts.usage)?;
                 self.ledger.confirm(item)?;
-                self.run_live(host, *spec, Some(item), so_far.events, observe).await
+                self.run_live(host, *spec, Entry::Of(item), so_far.events, observe).await
             }
             NextStep::Collect { run, outcome, is_waiting, so_far } => {
                 self.ledger.count(item, so_far.facts.usage)?;
@@ -263,7 +281,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         &self,
         host: &Host,
         mut spec: RunSpec,
-        item: Option<usize>,
+        entry: Entry,
         earlier: Vec<RuntimeEvent>,
         observe: &mut (impl FnMut(&RuntimeEvent) + Send),
     ) -> Result<Attempt, Error> {
@@ -274,6 +292,10 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         }
         // Give the run its own handle, so that `runs cancel` stops only this run.
         let cancel = spec.cancel.insert(CancelHandle::new()).clone();
+        let item = match entry {
+            Entry::None => None,
+            Entry::Of(item) | Entry::Succeeds(item) => Some(item),
+        };
         let new_item = item.filter(|_| spec.follows.is_none());
         let can_be_answered = !spec.no_journal;
         let mut facts = Facts::default();
@@ -298,7 +320,8 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             started => started?,
         };
         if let Some(item) = new_item {
-            self.ledger.start(item, handle.id(), handle.is_stored())?;
+            let is_certain = handle.is_stored() || matches!(entry, Entry::Succeeds(_));
+            self.ledger.start(item, handle.id(), is_certain)?;
         }
         let confirm = async {
             if let Some(item) = new_item

@@ -128,6 +128,9 @@ fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
             counted(progress.saved.requests, "request")
         ));
     }
+    if progress.calls_reused > 0 {
+        parts.push(format!("{} not made again", counted(progress.calls_reused as u64, "call")));
+    }
     parts.push(duration(started.elapsed().as_millis() as u64));
     parts.join(" · ")
 }

@@ -47,7 +47,7 @@ pub(crate) fn advice_on_held(rows: &[usize]) -> String {
     let more = rows.len() - numbers.len();
     numbers.extend((more > 0).then(|| format!("and {more} more")));
     format!(
-        "Not done again, because of side effects or a denial: {} {}. Add --repeat-effects to do so, or --keep-done to keep the old results.",
+        "Not done again, because of side effects or a denial: {} {}. Add --repeat-effects to do so, or --keep-done to keep the old results. If a row's runs have been removed, --repeat-effects makes all its calls again.",
         if rows.len() == 1 { "row" } else { "rows" },
         numbers.join(", ")
     )

@@ -33,6 +33,9 @@ pub struct RerunRecord {
     /// What the earlier task, and those that it reran, have done outside the folder or been denied.
     #[serde(default)]
     pub effects: Vec<Effect>,
+    /// Another rerun of the same input is not on record, so that list may lack something.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_effects: bool,
     /// The messages that steered the earlier task, each after that many replies of its entry agent.
     #[serde(default)]
     pub steering: Vec<(usize, Arc<UserMessage>)>,
@@ -49,6 +52,7 @@ impl RerunRecord {
             enters_code: false,
             given: Vec::new(),
             effects: Vec::new(),
+            has_unknown_effects: false,
             steering: Vec::new(),
         }
     }
@@ -203,6 +207,8 @@ pub enum Reason {
     Executes(String),
     /// This tool had effects outside the folder in the earlier task, by other calls.
     DifferentCall(String),
+    /// This tool has effects outside the folder, and a rerun that is not on record may have called it.
+    MayHaveBeenCalled(String),
     /// A call of this tool has effects outside the folder, and may follow from a given result.
     AfterGivenResult(String),
     /// This code runs again from its start, and may have effects of its own.
@@ -231,6 +237,9 @@ impl Reason {
             Self::DifferentCall(tool) => format!(
                 "`{tool}` had effects in the earlier task, and this call is not one that it made"
             ),
+            Self::MayHaveBeenCalled(tool) => {
+                format!("another rerun of this task is not on record, and may have called `{tool}`")
+            }
             Self::AfterGivenResult(tool) => {
                 format!("`{tool}` has real effects, and this task goes by a result that was given")
             }

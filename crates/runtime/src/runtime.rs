@@ -175,11 +175,14 @@ impl Runtime {
         self.entry.code.as_ref().is_some_and(|code| code.spec().read_only)
     }
 
-    /// The [identity](crate::Model::identity) of each agent's model.
+    /// The [identity](crate::Model::identity) of each agent's model and fallbacks.
     #[doc(hidden)]
     pub fn model_identities(&self) -> impl Iterator<Item = (&str, String)> {
         let agents = self.agents.by_name.iter();
-        agents.map(|(name, agent)| (name.as_str(), agent.model.identity().into_owned()))
+        agents.map(|(name, agent)| {
+            let models = [&agent.model].into_iter().chain(&agent.fallbacks);
+            (name.as_str(), models.map(|model| model.identity()).collect::<Vec<_>>().join("\n"))
+        })
     }
 
     /// Whether the entry agent has an output schema.

@@ -51,9 +51,7 @@ impl<'a> Changes<'a> {
         let is_of_row = !parts.is_empty();
         let of_project = self.since.get(label.basis.as_str()).map_or("the project", String::as_str);
         parts.extend((!of_project.is_empty()).then(|| of_project.to_owned()));
-        // A row with side effects may itself have changed the files that it read.
-        if let Some(result) = result.filter(|it| parts.is_empty() && it.has_effects == Some(false))
-        {
+        if let Some(result) = result.filter(|_| parts.is_empty()) {
             parts.extend(self.files.change_in(&result.reads));
         }
         (!parts.is_empty()).then(|| Change { what: parts.join(", "), is_of_row })

@@ -6,12 +6,10 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
-use llm_do_host::project::{
-    Project, RuntimeEvent,
-    events::{AgentEvent, EventKind, StepId, ToolKind},
-};
+use llm_do_host::project::Project;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,10 +27,10 @@ const MAX_FILES_IN_FOLDER: usize = 10_000;
 pub struct Reads {
     /// The digest of each file that it has named.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    files: BTreeMap<String, String>,
-    /// The digest of the project's folder, if it has made a call that may have read any of that.
+    pub(super) files: BTreeMap<String, String>,
+    /// The digest of the folders, if it has made a call that may have read any of their files.
     #[serde(skip_serializing_if = "Option::is_none")]
-    folder: Option<String>,
+    pub(super) folder: Option<String>,
 }
 
 impl Reads {
@@ -41,63 +39,33 @@ impl Reads {
     }
 }
 
-/// Finds out from a task's events what it reads.
-#[derive(Default)]
-pub(crate) struct ReadWatch {
-    paths: BTreeSet<String>,
-    /// The newest run's read-only calls that may read any file.
-    open_ended: BTreeSet<StepId>,
-    has_read_any: bool,
+/// One or more files, as they are now.
+#[derive(Clone)]
+pub(super) struct Seen {
+    pub(super) digest: String,
+    /// When the newest was written, in Unix milliseconds. `None` if there is none.
+    pub(super) modified_ms: Option<u64>,
 }
 
-impl ReadWatch {
-    pub(crate) fn apply(&mut self, event: &RuntimeEvent) {
-        let EventKind::Agent { scope, event } = &event.kind else {
-            if matches!(event.kind, EventKind::RunStarted { .. }) {
-                self.has_read_any |= !std::mem::take(&mut self.open_ended).is_empty();
-            }
-            return;
-        };
-        match event {
-            AgentEvent::StepStarted { call, .. } => {
-                let read = call.args.get("path").filter(|_| call.name == "read_file");
-                let attached = call.args["attachments"].as_array().into_iter().flatten();
-                let paths = read.into_iter().chain(attached).filter_map(Value::as_str);
-                self.paths.extend(paths.map(String::from));
-            }
-            AgentEvent::Instructed { files, .. } => self.paths.extend(files.iter().cloned()),
-            AgentEvent::ToolExecuting { step_id, tool, kind, read_only: true, .. }
-                if matches!(kind, ToolKind::Function | ToolKind::FileSearch)
-                    && !["read_file", "web_fetch"].contains(&tool.as_str()) =>
-            {
-                self.open_ended.insert(*step_id);
-            }
-            // The call of an agent reads nothing itself.
-            AgentEvent::Started { .. } => {
-                self.open_ended.retain(|step_id| Some(*step_id) != scope.parent_step_id);
-            }
-            _ => {}
-        }
-    }
-
-    pub(crate) fn finish(self, files: &Files) -> Reads {
-        let may_read_any = self.has_read_any || !self.open_ended.is_empty();
-        let paths = self.paths.into_iter();
-        Reads {
-            files: paths.map(|path| (path.clone(), files.of_path(&path))).collect(),
-            folder: may_read_any.then(|| files.of_folder().into()),
-        }
+impl Seen {
+    /// A time in the future is from another clock, and says nothing.
+    pub(super) fn is_written_since(&self, since_ms: u64) -> bool {
+        let until_now = since_ms..=unix_ms(SystemTime::now());
+        self.modified_ms.is_some_and(|at| until_now.contains(&at))
     }
 }
 
-/// The digests of files as they are now. Each file is read once.
+/// The size and the time of a file.
+type Stamp = (u64, Option<SystemTime>);
+
+/// The digests of files as they are now. A file is read again only if its size or time has changed.
 pub(crate) struct Files {
     root: PathBuf,
     folder: PathBuf,
     /// The batch's own data and output, which change all the time.
     own: Vec<PathBuf>,
-    known: Mutex<HashMap<String, String>>,
-    of_folder: OnceLock<String>,
+    known: Mutex<HashMap<(PathBuf, Stamp), Option<String>>>,
+    of_folders: OnceLock<Seen>,
 }
 
 impl Files {
@@ -108,14 +76,14 @@ impl Files {
             folder: project.origin().folder.clone().into(),
             own: own.into_iter().collect(),
             known: Mutex::default(),
-            of_folder: OnceLock::new(),
+            of_folders: OnceLock::new(),
         }
     }
 
     /// Of the files at these paths from the project's folder.
     pub(crate) fn of_attachments(&self, paths: &[Value]) -> Digest {
         let digests: Vec<_> =
-            paths.iter().filter_map(Value::as_str).map(|it| self.of_path(it)).collect();
+            paths.iter().filter_map(Value::as_str).map(|it| self.of_path(it).digest).collect();
         if digests.is_empty() {
             Digest::default()
         } else {
@@ -124,52 +92,82 @@ impl Files {
     }
 
     /// A tool takes a path from the project's folder or from the working folder, so both count.
-    fn of_path(&self, path: &str) -> String {
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = || {
-            let in_project = self.root.join(path);
-            let in_folder = Some(self.folder.join(path)).filter(|own| *own != in_project);
-            let found = [in_project].into_iter().chain(in_folder);
-            let found: Vec<_> = found.filter_map(|file| digest_of(&file, MAX_READ_BYTES)).collect();
-            short_digest(found.join(" ").as_bytes())
-        };
-        known.entry(path.into()).or_insert_with(read).clone()
+    fn places_of(&self, path: &str) -> Vec<PathBuf> {
+        let mut places = vec![self.root.join(path), self.folder.join(path)];
+        places.dedup();
+        places
     }
 
-    fn of_folder(&self) -> &str {
-        self.of_folder.get_or_init(|| {
-            let own = self.own.clone();
-            let mut walk = ignore::WalkBuilder::new(&self.root);
-            walk.sort_by_file_name(Ord::cmp);
-            walk.filter_entry(move |entry| {
-                entry.file_name() != "__pycache__" && own.iter().all(|own| own != entry.path())
-            });
-            let mut listing = String::new();
-            for entry in walk.build().flatten().take(MAX_FILES_IN_FOLDER) {
-                if let Some(digest) = digest_of(entry.path(), MAX_READ_BYTES_IN_FOLDER) {
+    pub(super) fn is_among(&self, path: &str, real_paths: &BTreeSet<PathBuf>) -> bool {
+        let mut real = self.places_of(path).into_iter().filter_map(|it| it.canonicalize().ok());
+        real.any(|real| real_paths.contains(&real))
+    }
+
+    pub(super) fn of_path(&self, path: &str) -> Seen {
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut digests, mut modified) = (Vec::new(), None);
+        for file in self.places_of(path) {
+            let Some(stamp) = stamp_of(&file) else { continue };
+            modified = modified.max(stamp.1);
+            let read = |(file, stamp): &(PathBuf, Stamp)| digest_of(file, *stamp, MAX_READ_BYTES);
+            digests.extend(known.entry((file, stamp)).or_insert_with_key(read).clone());
+        }
+        Seen {
+            digest: short_digest(digests.join(" ").as_bytes()),
+            modified_ms: modified.map(unix_ms),
+        }
+    }
+
+    /// Of the project's folder and the working folder, as they were at the first look.
+    pub(super) fn of_folders(&self) -> &Seen {
+        self.of_folders.get_or_init(|| {
+            let (mut listing, mut modified) = (String::new(), None);
+            let folders =
+                [&self.root].into_iter().chain(Some(&self.folder).filter(|it| **it != self.root));
+            for entry in folders.flat_map(|folder| self.walk(folder)) {
+                let Some(stamp) = stamp_of(entry.path()) else { continue };
+                if let Some(digest) = digest_of(entry.path(), stamp, MAX_READ_BYTES_IN_FOLDER) {
                     listing += &format!("{} {digest}\n", entry.path().display());
+                    modified = modified.max(stamp.1);
                 }
             }
-            short_digest(listing.as_bytes())
+            Seen { digest: short_digest(listing.as_bytes()), modified_ms: modified.map(unix_ms) }
         })
+    }
+
+    fn walk(&self, folder: &Path) -> impl Iterator<Item = ignore::DirEntry> + use<> {
+        let own = self.own.clone();
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.sort_by_file_name(Ord::cmp);
+        walk.filter_entry(move |entry| {
+            entry.file_name() != "__pycache__" && own.iter().all(|own| own != entry.path())
+        });
+        walk.build().flatten().take(MAX_FILES_IN_FOLDER)
     }
 
     /// What has changed of `reads`, in words.
     pub(crate) fn change_in(&self, reads: &Reads) -> Option<String> {
-        let changed = reads.files.iter().find(|(path, then)| self.of_path(path) != **then);
-        if changed.is_some() {
+        if reads.files.iter().any(|(path, then)| self.of_path(path).digest != *then) {
             return Some("a file that was read".into());
         }
         let then = reads.folder.as_deref()?;
-        (then != self.of_folder()).then(|| "a file in the project's folder".into())
+        (then != self.of_folders().digest).then(|| "a file that may have been read".into())
     }
 }
 
-/// `None` unless `path` is a regular file that can be read.
-fn digest_of(path: &Path, most_bytes: u64) -> Option<String> {
+fn unix_ms(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+/// `None` unless `path` is a regular file.
+fn stamp_of(path: &Path) -> Option<Stamp> {
     let about = path.metadata().ok().filter(|about| about.is_file())?;
-    if about.len() > most_bytes {
-        return Some(format!("{} {:?}", about.len(), about.modified().ok()));
+    Some((about.len(), about.modified().ok()))
+}
+
+fn digest_of(path: &Path, (size, modified): Stamp, most_bytes: u64) -> Option<String> {
+    if size > most_bytes {
+        return Some(format!("{size} {modified:?}"));
     }
     let mut bytes = Vec::new();
     File::open(path).and_then(|file| file.take(most_bytes).read_to_end(&mut bytes)).ok()?;

@@ -122,6 +122,10 @@ impl Cells {
         Self(lines.join("\n").into())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// `column` is folded.
     pub(crate) fn get(&self, column: &str) -> Option<&str> {
         let mut lines = self.0.split('\n');

@@ -31,6 +31,8 @@ pub(crate) fn assign(
         pairs.pair_by(|content, cells| Some((cells.get(key)?, &content.input)), |_| true);
         pairs.pair_by(|_, cells| cells.get(key), |_| true);
     }
+    // Under another template, a row has only its cells left.
+    pairs.pair_by(|_, cells| Some(cells).filter(|cells| !cells.is_empty()), |_| true);
     // An item that has another key is another row, however like this one it is.
     let has_no_key = |label: &Label| key.is_none_or(|key| label.cells.get(key).is_none());
     pairs.pair_by(|content, _| Some((&content.input, &content.variables)), has_no_key);

@@ -12,4 +12,5 @@ pub(crate) mod files;
 pub(crate) mod label;
 pub(crate) mod matching;
 pub(crate) mod planner;
+pub(crate) mod reads;
 pub(crate) mod upgrade;

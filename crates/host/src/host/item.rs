@@ -14,10 +14,12 @@ use super::{setup::Host, start::Beginning};
 use crate::{
     error::{HostError, Loss},
     remote::Following,
+    rerun::{Rerun, RerunOf},
     spec::{Approvals, RunSpec},
     task::{
         Aim, Facts, Task, TaskState, flags,
         plan::{self, ItemContext, ItemPlan},
+        reruns::Reruns,
     },
 };
 
@@ -50,6 +52,8 @@ pub struct SoFar {
 pub enum NextStep {
     /// Start its spec, as a new task.
     Start,
+    /// Start this spec, which reruns the task. The item must never count as new after that.
+    Rerun(Box<RunSpec>),
     /// Start this spec, which resumes the task.
     Resume(Box<RunSpec>, SoFar),
     /// Take the result that the task has.
@@ -107,7 +111,11 @@ impl Host {
                     "the journal of the run {newest} has been cut short"
                 )));
             }
-            let context = self.item_context(&task, begun, spec)?;
+            let reruns = match state {
+                TaskState::Replaced => task.reruns(None).await?,
+                _ => Reruns::default(),
+            };
+            let context = self.item_context(&task, &reruns, begun, spec)?;
             match plan::for_item(&state, &so_far.facts, context) {
                 ItemPlan::Wait if !task.is_on_fleet() => {
                     on_wait(task.newest_id());
@@ -129,6 +137,14 @@ impl Host {
                 }
                 ItemPlan::Replace => task.replace().await?,
                 ItemPlan::Start => return Ok(NextStep::Start),
+                ItemPlan::Rerun => {
+                    let mut rerun = Rerun::of(reruns.stored.last().unwrap_or(&task).newest_id());
+                    rerun.kind = RerunOf::Row { may_be_gone: false };
+                    rerun.repeat_effects = begun.may_repeat_effects;
+                    let mut rerunning = spec.clone();
+                    rerunning.rerun = Some(rerun);
+                    return Ok(NextStep::Rerun(Box::new(rerunning)));
+                }
                 ItemPlan::Lost(loss) => return Ok(NextStep::Lost(loss)),
                 ItemPlan::Collect => return Ok(collected(&task, so_far)),
                 ItemPlan::Resume => {
@@ -146,6 +162,7 @@ impl Host {
     fn item_context(
         &self,
         task: &Task,
+        reruns: &Reruns,
         begun: &Begun,
         spec: &RunSpec,
     ) -> Result<ItemContext, HostError> {
@@ -159,6 +176,7 @@ impl Host {
             is_known_to_have_begun: begun.is_certain,
             may_repeat_effects: begun.may_repeat_effects,
             has_new_denial: task.newest().is_some_and(|run| !run.decisions.denials.is_empty()),
+            has_rerun: reruns.has_unknown || !reruns.stored.is_empty(),
         })
     }
 

@@ -16,7 +16,10 @@ use crate::{
     error::{HostError, short},
     host::Host,
     spec::RunSpec,
-    task::{TaskState, flags},
+    task::{
+        TaskState, flags,
+        reruns::{RerunNote, Reruns},
+    },
 };
 
 /// What the first run of a rerun starts from.
@@ -63,31 +66,27 @@ impl Host {
                 source
             }
         };
-        let mut reruns = Vec::new();
         if rerun.kind == RerunOf::Named {
             self.inherit_input(spec, &source)?;
-            for task in source.task.reruns().await? {
-                reruns.extend(self.source_if_stored(task.newest_id()).await?);
-            }
         }
-        if rerun.kind != RerunOf::Other {
-            for other in reruns.iter().filter(|_| !is_dry) {
-                check_has_ended(other)?;
-            }
-            check_has_ended(&source)?;
+        let note = match rerun.kind {
+            RerunOf::Named => Some(RerunNote::Named),
+            RerunOf::Row { .. } => Some(RerunNote::Row),
+            RerunOf::Other => None,
+        };
+        let note = note.filter(|_| !is_dry);
+        if let Some(note) = note {
+            source.task.note_rerun(id, note).await?;
         }
         let earlier = source.fold();
-        let folded: Vec<_> = reruns.iter().map(Source::fold).collect();
-        let record = plan(&rerun, &source, &earlier, &folded)?;
-        // A task that only asks "what if" does nothing unasked, and is not meant to replace another.
-        if !is_dry && rerun.kind != RerunOf::Other && rerun.results.is_empty() {
-            for replaced in reruns.iter().chain([&source]) {
-                take_over(replaced, spec).await?;
-            }
+        let record = match rerun.kind {
+            RerunOf::Other => plan(&rerun, &source, &earlier, &[]),
+            _ => self.succeed((&rerun, id, is_dry), (&source, &earlier), spec).await,
+        };
+        if record.is_err() && note.is_some() {
+            source.task.note_rerun(id, RerunNote::Withdrawn).await?;
         }
-        if rerun.kind == RerunOf::Named && !spec.no_journal {
-            source.task.note_rerun(id).await?;
-        }
+        let record = record?;
         let mut checkpoint = source.before;
         for notice in first_notices(&source.events) {
             checkpoint.tell_model(notice);
@@ -95,6 +94,38 @@ impl Host {
         let of = record.of.clone();
         let reuse = Reuse::new(Arc::new(record), self.with_older_tasks(earlier).await?);
         Ok(Some(BegunRerun { reuse: if is_dry { reuse.dry() } else { reuse }, checkpoint, of }))
+    }
+
+    /// The record for the run `id`, which follows `source` and all that have rerun it so far. It takes
+    /// the place of those that are unfinished.
+    async fn succeed(
+        &self,
+        (rerun, id, is_dry): (&Rerun, &RunId, bool),
+        (source, earlier): (&Source, &EarlierTask),
+        spec: &mut RunSpec,
+    ) -> Result<RerunRecord, HostError> {
+        check_has_ended(source)?;
+        let Reruns { stored, mut has_unknown } = source.task.reruns(Some(id)).await?;
+        let mut others = Vec::new();
+        for task in stored {
+            match self.source_if_stored(task.newest_id()).await? {
+                Some(other) => others.push(other),
+                None => has_unknown = true,
+            }
+        }
+        if !is_dry {
+            others.iter().try_for_each(check_has_ended)?;
+        }
+        let folded: Vec<_> = others.iter().map(Source::fold).collect();
+        let mut record = plan(rerun, source, earlier, &folded)?;
+        record.has_unknown_effects |= has_unknown;
+        // A task that only asks "what if" does nothing unasked, and is not meant to replace another.
+        if !is_dry && rerun.results.is_empty() {
+            for replaced in others.iter().chain([source]) {
+                take_over(replaced, spec).await?;
+            }
+        }
+        Ok(record)
     }
 
     /// What is left to reuse for the rerun whose newest run is `run`.

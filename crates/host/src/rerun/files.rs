@@ -37,7 +37,7 @@ impl TaskChanges {
         let mut targeted = HashSet::new();
         let mut events = task.events().await?;
         let mut all_runs = task.runs().to_vec();
-        for rerun in task.reruns().await? {
+        for rerun in task.reruns(None).await?.stored {
             events.extend(rerun.events().await?);
             all_runs.extend_from_slice(rerun.runs());
         }

@@ -31,6 +31,8 @@ pub struct Facts {
     pub has_run_entry_code: bool,
     /// What the replies that it has reused took when a model wrote them.
     pub saving: Saving,
+    /// How many calls were not made, since an earlier task has made them.
+    pub calls_reused: usize,
     /// The tools of the calls that have ended with an unknown outcome.
     cut_off: BTreeSet<String>,
     /// The tools of the newest run's calls with side effects that have not ended.
@@ -51,7 +53,9 @@ impl Facts {
     pub fn apply(&mut self, event: &RuntimeEvent) {
         let before = std::mem::replace(&mut self.last_event_ms, event.timestamp_ms);
         if let EventKind::RunStarted { rerun, .. } = &event.kind {
-            self.earlier_effects += rerun.as_ref().map_or(0, |record| record.effects.len());
+            self.earlier_effects += rerun
+                .as_ref()
+                .map_or(0, |record| record.effects.len() + usize::from(record.has_unknown_effects));
             self.run_id = Some(event.run_id.clone());
             self.outcome = None;
             self.unusable_model = None;
@@ -80,6 +84,7 @@ impl Facts {
             AgentEvent::ToolExecuting { step_id, tool, .. } if event.starts_side_effect() => {
                 self.executing.insert(*step_id, tool.clone());
             }
+            AgentEvent::CallReused { .. } => self.calls_reused += 1,
             AgentEvent::ModelUnusable { reason, .. } => self.unusable_model = Some(reason.clone()),
             AgentEvent::StepStarted { origin: StepOrigin::Entry, .. } => {
                 self.has_run_entry_code = true;

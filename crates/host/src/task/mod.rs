@@ -12,7 +12,7 @@ mod model;
 pub(crate) mod plan;
 mod prune;
 mod requests;
-mod reruns;
+pub(crate) mod reruns;
 mod state;
 
 pub use self::{

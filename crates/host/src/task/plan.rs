@@ -29,6 +29,8 @@ pub(crate) struct ItemContext {
     pub(crate) may_repeat_effects: bool,
     /// A no is stored that no run has taken yet.
     pub(crate) has_new_denial: bool,
+    /// A rerun has taken its place.
+    pub(crate) has_rerun: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +42,8 @@ pub(crate) enum ItemPlan {
     /// Give it up, so that nobody can resume it, and then look again.
     Replace,
     Start,
+    /// Start a task that knows what this one and its reruns have done.
+    Rerun,
     Lost(Loss),
 }
 
@@ -52,7 +56,8 @@ pub(crate) fn for_item(state: &TaskState, facts: &Facts, context: ItemContext) -
         TaskState::Waiting => ItemPlan::Collect,
         TaskState::Stopped => for_stopped_item(facts, context),
         // Somebody resumed it just as it was given up.
-        TaskState::Replaced if facts.forbid_a_new_start() => ItemPlan::Collect,
+        TaskState::Replaced if facts.is_out_of_budget() => ItemPlan::Collect,
+        TaskState::Replaced if context.has_rerun || facts.forbid_a_new_start() => ItemPlan::Rerun,
         TaskState::Replaced => ItemPlan::Start,
         TaskState::Unknown(_) if context.may_repeat_effects => ItemPlan::Start,
         // The command died between naming the run and storing it.
@@ -162,6 +167,7 @@ mod tests {
         is_known_to_have_begun: true,
         may_repeat_effects: false,
         has_new_denial: false,
+        has_rerun: false,
     };
     const RETRY: ItemContext = ItemContext { aim: Aim::Retry, ..FINISH };
 
@@ -206,6 +212,17 @@ mod tests {
     fn a_stored_no_is_taken_up_by_the_next_command() {
         let context = ItemContext { has_new_denial: true, ..FINISH };
         assert_eq!(for_item(&TaskState::Stopped, &provider_failed(), context), ItemPlan::Resume);
+    }
+
+    #[test]
+    fn a_replaced_task_starts_anew_only_if_nothing_can_have_happened() {
+        let mut has_acted = Facts::default();
+        has_acted.side_effects = 1;
+        let plan = |facts, context| for_item(&TaskState::Replaced, facts, context);
+        let nothing = Facts::default();
+        assert_eq!(plan(&nothing, FINISH), ItemPlan::Start);
+        assert_eq!(plan(&has_acted, FINISH), ItemPlan::Rerun);
+        assert_eq!(plan(&nothing, ItemContext { has_rerun: true, ..FINISH }), ItemPlan::Rerun);
     }
 
     #[test]

@@ -20,6 +20,7 @@ pub(crate) struct Situation<'a> {
     /// What came of an equal call in the earlier task, if that has one which no other call has taken.
     pub(crate) equal: Option<&'a EffectOutcome>,
     pub(crate) tool_had_effects: bool,
+    pub(crate) has_unknown_effects: bool,
     pub(crate) has_given_results: bool,
     pub(crate) repeats_effects: bool,
     pub(crate) enters_code: bool,
@@ -54,6 +55,9 @@ pub(crate) fn plan(call: Situation<'_>) -> CallPlan {
         (Reach::Outside, _) if call.tool_had_effects && !call.repeats_effects => {
             CallPlan::Ask(Reason::DifferentCall(tool()))
         }
+        (Reach::Outside, _) if call.has_unknown_effects && !call.repeats_effects => {
+            CallPlan::Ask(Reason::MayHaveBeenCalled(tool()))
+        }
         (Reach::Outside, _) => CallPlan::Execute,
     }
 }
@@ -70,6 +74,7 @@ mod tests {
         reach: Reach::Outside,
         equal: None,
         tool_had_effects: true,
+        has_unknown_effects: false,
         has_given_results: false,
         repeats_effects: false,
         enters_code: false,

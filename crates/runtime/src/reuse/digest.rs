@@ -5,7 +5,9 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::events::{Attachment, AttachmentData, BlockContent, Message, Part, ToolResult};
+use crate::events::{
+    Attachment, AttachmentData, BlockContent, CallMade, Message, Part, ToolResult,
+};
 
 /// Takes pieces of content, so that different pieces never give the same bytes.
 #[derive(Clone, Default)]
@@ -91,7 +93,11 @@ impl Hasher {
 }
 
 /// Equal for the calls that a rerun counts as the same.
-pub(crate) fn of_call(agent: &str, tool: &str, args: &Value) -> u128 {
+pub(crate) fn content_of(call: &CallMade) -> u128 {
+    of_call(&call.agent, &call.tool, &call.args)
+}
+
+fn of_call(agent: &str, tool: &str, args: &Value) -> u128 {
     Hasher::default().bytes(agent).bytes(tool).arguments(args).finish()
 }
 

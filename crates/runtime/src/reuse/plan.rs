@@ -1,10 +1,9 @@
 //! Makes the record that a rerun starts from, out of what the user wants and what the earlier task
 //! has done.
 
-use super::{digest, earlier::EarlierTask};
+use super::{digest::content_of, earlier::EarlierTask};
 use crate::events::{
-    CallMade, Effect, EffectOutcome, GivenResult, RerunRecord, RunId, StepName, StepOrRequest,
-    StepOrigin,
+    Effect, EffectOutcome, GivenResult, RerunRecord, RunId, StepName, StepOrRequest, StepOrigin,
 };
 
 /// A step that the user has named cannot be used.
@@ -30,18 +29,15 @@ pub enum StepNameError {
     GivenTwice(StepName),
 }
 
-fn content_of(call: &CallMade) -> u128 {
-    digest::of_call(&call.agent, &call.tool, &call.args)
-}
-
 impl EarlierTask {
     /// The record for a rerun of this task, whose newest run is `newest`. `reruns` are the tasks that
-    /// have rerun it before, whose side effects must not happen again either.
+    /// have answered its input since it began, whose side effects must not happen again either.
     pub fn plan_rerun(&self, newest: RunId, reruns: &[Self]) -> RerunRecord {
         let mut record = RerunRecord::new(newest);
         record.steering = self.delivered_steering().to_vec();
         if let Some(own) = &self.record {
             record.effects.clone_from(&own.effects);
+            record.has_unknown_effects = own.has_unknown_effects;
             let unreached =
                 own.steering.iter().filter(|(replies, _)| *replies > self.entry_replies);
             record.steering.extend(unreached.cloned());
@@ -129,6 +125,10 @@ fn add(effects: &mut Vec<Effect>, newer: Effect) {
         EffectOutcome::Returned(result) | EffectOutcome::Finished(result) => !result.is_error,
         EffectOutcome::CalledAgents | EffectOutcome::Denied => false,
     };
+    // A task that was resumed after its rerun began is read again, and its calls must count once.
+    if effects.iter().any(|older| older.call == newer.call && has_succeeded(older)) {
+        return;
+    }
     let is_denial = |effect: &Effect| effect.outcome == EffectOutcome::Denied;
     effects.retain(|older| {
         older.call.place != newer.call.place
@@ -136,4 +136,40 @@ fn add(effects: &mut Vec<Effect>, newer: Effect) {
             || (is_denial(&newer) && !is_denial(older))
     });
     effects.push(newer);
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::events::{CallMade, ToolCall, ToolResult};
+
+    fn mail(to: &str, is_error: bool) -> Effect {
+        let call = ToolCall::new("1", "mail", json!({ "to": to }));
+        let result = ToolResult::new(&call, String::new(), is_error);
+        Effect {
+            call: CallMade { agent: "main".into(), tool: call.name, args: call.args, place: 1 },
+            outcome: EffectOutcome::Finished(result.into()),
+        }
+    }
+
+    fn added(all: &[Effect]) -> Vec<Effect> {
+        let mut effects = Vec::new();
+        for effect in all {
+            add(&mut effects, effect.clone());
+        }
+        effects
+    }
+
+    #[test]
+    fn a_failure_gives_way_and_a_success_stays() {
+        let all = [mail("Ann", true), mail("Ann", false), mail("Bob", false)];
+        assert_eq!(added(&all), all[1..]);
+    }
+
+    #[test]
+    fn a_success_that_is_read_twice_counts_once() {
+        assert_eq!(added(&[mail("Ann", false), mail("Ann", false)]), [mail("Ann", false)]);
+    }
 }

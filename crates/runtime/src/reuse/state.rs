@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     calls::{self, CallPlan, Reach, Situation},
-    digest,
+    digest::content_of,
     earlier::EarlierTask,
     places::Places,
     reasons::{NewRequest, RequestIndex},
@@ -53,10 +53,6 @@ pub(crate) struct StandIn {
     /// The agents that the call's code has called, each with its input.
     pub(crate) code_calls: Vec<ToolCall>,
     pub(crate) outcome: EffectOutcome,
-}
-
-fn content_of(call: &CallMade) -> u128 {
-    digest::of_call(&call.agent, &call.tool, &call.args)
 }
 
 impl Reuse {
@@ -196,6 +192,7 @@ impl Reuse {
             reach,
             equal: equal.map(|number| &self.record.effects[number].outcome),
             tool_had_effects: self.tools_with_effects.contains(&call.name),
+            has_unknown_effects: self.record.has_unknown_effects,
             has_given_results: !self.record.given.is_empty(),
             repeats_effects: self.record.repeats_effects,
             enters_code: self.record.enters_code,
