@@ -122,6 +122,28 @@ fn the_unfinished_runs_of_every_format_are_found_and_go_on() {
     }
 }
 
+/// This folder has a task that finished and one that stopped for want of an approval, each with a rerun.
+#[test]
+fn stored_reruns_show_their_requests_go_on_and_are_reused() {
+    let sandbox = Sandbox::default();
+    sandbox.copy_data("journal-v1/unfinished/project", "");
+    sandbox.copy_data("journal-v3/home", "../home");
+    let newest = |prompt: &str| {
+        sandbox.runs_with(&["--search", prompt])[0]["run_id"].as_str().unwrap().to_owned()
+    };
+    let shown = sandbox.llm_do(&["runs", "requests", &newest("finished"), "2", "--json"]).exits(0);
+    let request: Value = serde_json::from_str(&shown.stdout).unwrap();
+    assert_eq!((&request["status"], &request["missing"]), (&json!("reused"), &Value::Null));
+    assert_eq!(request["messages"][2]["content"], "Wrote 7 characters to finished");
+
+    assert_eq!(prompts(&sandbox, &["--waiting"]), ["stopped"]);
+    assert_eq!(sandbox.llm_do(&["runs", "approve", &newest("stopped")]).exits(0).stdout, "Done\n");
+    assert_eq!(sandbox.read("stopped").unwrap(), "written");
+
+    let rerun = ["rerun", &newest("finished"), "--approve-all", "--keep-files"];
+    sandbox.llm_do(&rerun).exits(0).says("reused 2 replies");
+}
+
 fn bytes_under(folder: &std::path::Path) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
     entries
