@@ -147,7 +147,7 @@ mod tests {
 
     fn mail(to: &str, is_error: bool) -> Effect {
         let call = ToolCall::new("1", "mail", json!({ "to": to }));
-        let result = ToolResult::new(&call, String::new(), is_error);
+        let result = ToolResult::new(&call, json!("sent"), is_error);
         Effect {
             call: CallMade { agent: "main".into(), tool: call.name, args: call.args, place: 1 },
             outcome: EffectOutcome::Finished(result.into()),
