@@ -49,7 +49,7 @@ pub struct Trial {
     /// `None` if it had no run, or is from a release that did not record requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replies_digest: Option<String>,
-    /// Its [`origin`](Self::origin), if that is not `run_id`.
+    /// The first run of the trials that have reused one another down to this one, unless that is `run_id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin_run_id: Option<RunId>,
     /// Set in an eval that has a source.
