@@ -173,6 +173,7 @@ fn a_file_that_changes_while_its_row_runs_counts_as_changed() {
     let office = Office { server, sandbox };
     office.batch(&[], 0, 2);
     assert!(office.outputs()[0].contains("1 euro"));
+    assert_eq!(office.stale(), [1]);
     office.batch(&[], 0, 1);
     assert!(office.outputs()[0].contains("2 euros"));
 }
@@ -216,8 +217,60 @@ fn a_model_that_cannot_be_used_costs_no_answer() {
     office.batch(&[], 0, 1);
     office.batch(&["-m", "openai-chat:typo"], 1, 1).says("Wrong key");
     assert_eq!((office.outputs(), office.stale()), (vec!["Hi Ann".into()], vec![1]));
+    assert_eq!(office.sandbox.json_lines("out.jsonl")[0]["status"], "error");
     office.batch(&[], 0, 0);
     assert_eq!((office.outputs(), office.stale()), (vec!["Hi Ann".into()], vec![]));
+}
+
+#[test]
+fn a_row_that_was_killed_does_not_go_on_with_what_it_read_before_a_change() {
+    let server = chat::server(|request| match request.number {
+        1 => llm_do_tests::server::Response::stream().hang(),
+        _ => office::reply(request),
+    });
+    let sandbox = office::project(&server, &[r#"call read_file {"path": "prices"}"#])
+        .file("data.csv", "input\nAnn\n")
+        .file("prices", "1 euro");
+    let office = Office { server, sandbox };
+    let running = Running::start(&mut office.sandbox.command(&BATCH));
+    eventually(|| (office.server.requests().len() == 2).then_some(())).unwrap();
+    running.signal(Signal::KILL);
+    running.finish();
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    office.sandbox.write("prices", "2 euros");
+    office.batch(&[], 0, 1);
+    assert!(office.outputs()[0].contains("2 euros"));
+    office.batch(&[], 0, 0).says("1 row up to date");
+}
+
+#[test]
+fn a_row_under_a_respelled_key_does_not_pass_for_a_new_one() {
+    let office = mailing();
+    office.sandbox.write("data.csv", "id,input\n01,Ann\n02,Bob\n");
+    office.batch(&["--key", "id"], 2, 0).says("put the keys back");
+    office.sandbox.write("data.csv", "id,input\n1,Ann\n2,Bob\n3,Ann\n");
+    office.batch(&["--key", "id"], 0, 2);
+}
+
+const OTHER: [&str; 7] = ["batch", ".", "data.csv", "-o", "other.jsonl", "--reuse", "out.jsonl"];
+
+#[test]
+fn a_mail_asks_if_the_task_to_reuse_is_gone() {
+    let office = mailing();
+    office.sandbox.llm_do(&["runs", "prune", "--keep", "0"]).exits(0);
+    office.sandbox.llm_do(&OTHER).exits(4);
+    assert_eq!(office.sandbox.mails(), ["Ann", "Bob"]);
+}
+
+#[test]
+fn a_waiting_task_that_is_reused_does_not_mail_as_well() {
+    let office = Office::new(&[WRITE, MAIL], "input\nAnn\n");
+    office.batch(&[], 4, 1);
+    let waiting = office.sandbox.stored_runs()[0]["run_id"].as_str().unwrap().to_owned();
+    office.sandbox.llm_do(&[&OTHER[..], &["--approve-all"]].concat()).exits(0);
+    office.sandbox.llm_do(&["runs", "approve", &waiting]).exits(2);
+    office.batch(&["--approve-all"], 0, 0);
+    assert_eq!(office.sandbox.mails(), ["Ann"]);
 }
 
 const WRITE: &str = r#"call write_file {"path": "$input", "content": ""}"#;
@@ -293,7 +346,7 @@ fn a_changed_row_that_has_sent_its_mail_is_left() {
     office.batch(&[], 4, 0).says("rows 1, 2. Add --repeat-effects");
     assert_eq!(office.stale(), [1, 2]);
     office.batch(&["--keep-done"], 0, 0);
-    office.batch(&["--repeat-effects"], 0, 4);
+    office.batch(&["--repeat-effects"], 0, 4).says("2 rows with side effects, file writes");
     assert_eq!(
         (office.outputs().join(", "), office.sandbox.mails().join(", ")),
         ("Done, Done".into(), "Ann, Bob".into())

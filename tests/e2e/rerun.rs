@@ -140,7 +140,8 @@ fn after_a_rerun_that_is_not_on_record_a_mail_asks() {
 fn reruns_that_begin_at_once_send_at_most_one_mail() {
     let (_server, sandbox, first) = has_run(&["say Hi"], &[]);
     sandbox.instruct("main", &[MAIL]);
-    let all = [(); 6].map(|()| Running::start(&mut sandbox.command(&["rerun", first.id()])));
+    let rerun = ["rerun", first.id(), "--repeat-effects"];
+    let all = [(); 6].map(|()| Running::start(&mut sandbox.command(&rerun)));
     for running in all {
         running.finish();
     }

@@ -23,6 +23,11 @@ pub enum Error {
         /// The start of the input of one that is gone.
         example: Option<String>,
     },
+    /// This many rows with side effects are back under other keys.
+    #[error(
+        "for {0} of the rows that have had side effects, the key is gone and a new key has the same input, so it would act a second time; put the keys back as they were, or pass --repeat-effects if the new rows are really new"
+    )]
+    KeyChanged(usize),
     /// A file, or the store of runs, has failed.
     #[error("{0}")]
     Storage(String),

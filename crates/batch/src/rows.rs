@@ -3,17 +3,23 @@
 use std::cell::RefCell;
 
 use futures_util::{StreamExt, stream};
-use llm_do_host::{Aim, Rerun, RerunOf, RunSpec, project::events::RunId};
+use llm_do_host::{Aim, Rerun, RerunOf, RunSpec, TaskState, project::events::RunId};
 
 use crate::{
     batch::Batch,
     ended::{Breaker, Ended, has_effects},
     error::Error,
     output::{Output, RowResult},
-    progress::{Monitor, Progress, Verdict},
+    progress::{Monitor, Progress},
     runner::{Runner, Stop},
     spool::{CheckedRow, Spool},
-    update::{decision::Action, files::Files, label::Label, planner::RowPlan, reads::ReadWatch},
+    update::{
+        decision::Action,
+        files::Files,
+        label::{Label, Redo},
+        planner::RowPlan,
+        reads::ReadWatch,
+    },
 };
 
 /// What the rows of one command share.
@@ -38,7 +44,6 @@ impl Rows<'_> {
         let (runner, ledger) = (self.runner, self.runner.ledger);
         let breaker = RefCell::new(Breaker::default());
         let failure = RefCell::new(None);
-        let unusable = RefCell::new(None);
         let goes_on = || {
             let is_cancelled = matches!(runner.stop(), Some(Stop::Cancelled(_)));
             !is_cancelled && breaker.borrow().fault().is_none() && failure.borrow().is_none()
@@ -59,15 +64,6 @@ impl Rows<'_> {
                 breaker.borrow_mut().note(&ended);
             }
             let name = format!("row {}", position + 1);
-            // A wrong key or a mistyped model says nothing about the row, so its answer stays.
-            if result.is_blocked
-                && ledger.result(plan.item)?.is_some_and(|old| old.verdict() == Verdict::Good)
-            {
-                let error = result.error.as_deref();
-                monitor.on_item(&name, result.verdict(), Some(&result.run_id), error);
-                *unusable.borrow_mut() = ended.blocked_by;
-                return Ok(());
-            }
             ledger.end(plan.item, &result)?;
             progress.add(result.verdict(), result.usage);
             progress.saved += ended.saving.usage;
@@ -88,8 +84,8 @@ impl Rows<'_> {
         if let Some(error) = failure.take() {
             return Err(error);
         }
-        let fault = breaker.borrow().fault().map(String::from).or(unusable.take());
-        Ok(runner.stop().or(fault.map(Stop::Fault)))
+        let fault = breaker.borrow().fault().map(|fault| Stop::Fault(fault.into()));
+        Ok(runner.stop().or(fault))
     }
 
     /// `source` is the row's task in the batch or the eval that `--reuse` names.
@@ -102,6 +98,8 @@ impl Rows<'_> {
         let row = self.spool.row(position)?;
         let prompt = RowResult::prompt_of(&row.input);
         let candidate = &self.spool.candidates[position];
+        let renewed = self.plan_anew(plan).await?;
+        let plan = renewed.as_ref().unwrap_or(plan);
         let label = Label {
             content: candidate.content,
             basis: self.basis.clone(),
@@ -120,12 +118,48 @@ impl Rows<'_> {
             Action::Redo { .. } => self.runner.redo(host, spec, plan.item, observe).await?,
             Action::Leave | Action::Hold => None,
         };
+        let earlier = self.runner.ledger.result(plan.item)?;
         Ok(ended.map(|ended| {
             let mut result = RowResult::of(&ended, prompt, host.project());
             result.has_effects =
                 (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
             result.reads = reads.finish(self.files);
+            if let Some(earlier) = earlier {
+                result.keep_answer_of(earlier);
+            }
             (position, ended, result)
+        }))
+    }
+
+    /// Another plan for a row that was cut off, if a file that it has read has changed since. Only its
+    /// runs tell that, so it is found out here, for many rows at once.
+    async fn plan_anew(&self, plan: &RowPlan) -> Result<Option<RowPlan>, Error> {
+        let (host, ledger) = (&self.batch.host, self.runner.ledger);
+        let redoes = plan.redoes.clone().unwrap_or_default();
+        let is_due = matches!(plan.action, Action::Run(_))
+            && ledger.is_under_way(plan.item)
+            && !redoes.had_effects
+            && !self.batch.shared.only_collects;
+        let Some(runs) = host.runs().filter(|_| is_due) else { return Ok(None) };
+        let Some((run, _)) = ledger.begun(plan.item)? else { return Ok(None) };
+        let task = runs.task(&run).await?;
+        if !matches!(task.state(), TaskState::Stopped | TaskState::Waiting | TaskState::Done) {
+            return Ok(None);
+        }
+        // The runner reports a task that cannot be read.
+        let (Ok(events), Ok(facts)) = (task.events().await, task.facts().await) else {
+            return Ok(None);
+        };
+        let mut reads = ReadWatch::default();
+        events.iter().for_each(|event| reads.apply(event));
+        let is_redone =
+            reads.finish(self.files).has_changed() && !has_effects(&facts, host.project());
+        Ok(is_redone.then(|| RowPlan {
+            item: plan.item,
+            action: Action::Redo { is_fresh: false },
+            redoes: Some(Redo { of: Some(run), ..Redo::default() }),
+            stale: None,
+            stays_stale: false,
         }))
     }
 
@@ -147,6 +181,7 @@ impl Rows<'_> {
         let mut rerun = Rerun::of(&run);
         rerun.kind = kind;
         rerun.fresh = is_fresh;
+        rerun.asks_if_gone = kind == RerunOf::Other && !repeats_effects;
         rerun.repeat_effects = repeats_effects;
         Some(rerun)
     }

@@ -15,6 +15,12 @@ pub(crate) async fn announce(plan: &Plan, watch: &Watch, flags: &ManyFlags) -> b
     if asks || !watch.is_quiet() {
         tell(&describe(plan));
     }
+    if plan.with_effects > 0 {
+        tell(&format!(
+            "warning: for {} with side effects, file writes and sandboxed commands execute again, on the files as they are now",
+            counted(plan.with_effects as u64, "row")
+        ));
+    }
     let question = format!("Do {} again?", counted(plan.redone() as u64, "row"));
     !asks || confirm::ask(&question, false).await
 }

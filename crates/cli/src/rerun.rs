@@ -156,7 +156,7 @@ fn to_json(forecast: &Forecast, changes: &TaskChanges) -> serde_json::Value {
 
 fn describe(forecast: &Forecast, changes: &TaskChanges) -> Vec<String> {
     let mut lines = vec![match &forecast.changed_files[..] {
-        [] => "No file of the project has changed.".to_owned(),
+        [] => "No agent, schema, skill or code of the project has changed.".to_owned(),
         files => format!("Changed in the project: {}", files.join(", ")),
     }];
     let saved = forecast.saving.usage;

@@ -33,7 +33,7 @@ pub struct RerunRecord {
     /// What the earlier task, and those that it reran, have done outside the folder or been denied.
     #[serde(default)]
     pub effects: Vec<Effect>,
-    /// Another rerun of the same input is not on record, so that list may lack something.
+    /// Another task with the same input is not on record, so that list may lack something.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unknown_effects: bool,
     /// The messages that steered the earlier task, each after that many replies of its entry agent.
@@ -207,7 +207,7 @@ pub enum Reason {
     Executes(String),
     /// This tool had effects outside the folder in the earlier task, by other calls.
     DifferentCall(String),
-    /// This tool has effects outside the folder, and a rerun that is not on record may have called it.
+    /// This tool has effects outside the folder, and a task that is not on record may have called it.
     MayHaveBeenCalled(String),
     /// A call of this tool has effects outside the folder, and may follow from a given result.
     AfterGivenResult(String),
@@ -238,7 +238,9 @@ impl Reason {
                 "`{tool}` had effects in the earlier task, and this call is not one that it made"
             ),
             Self::MayHaveBeenCalled(tool) => {
-                format!("another rerun of this task is not on record, and may have called `{tool}`")
+                format!(
+                    "another task with this input is not on record, and may have called `{tool}`"
+                )
             }
             Self::AfterGivenResult(tool) => {
                 format!("`{tool}` has real effects, and this task goes by a result that was given")

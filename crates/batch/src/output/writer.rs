@@ -167,7 +167,8 @@ impl<'a> Output<'a> {
             let Some(mut result) = self.ledger.result(plan.item)? else { continue };
             self.totals.add(&result);
             let is_stale = plan.stays_stale || !self.has_ended[position];
-            if let Some(what) = plan.stale.as_ref().filter(|_| is_stale) {
+            let meanwhile = result.reads.has_changed_file().then_some("a file that was read");
+            if let Some(what) = plan.stale.as_deref().filter(|_| is_stale).or(meanwhile) {
                 self.totals.out_of_date += 1;
                 result.warnings.push(format!("out of date: {what} changed since this result"));
             }

@@ -20,6 +20,8 @@ const MAX_READ_BYTES: u64 = 32 << 20;
 /// The same for a file that is only one of a folder's.
 const MAX_READ_BYTES_IN_FOLDER: u64 = 256 << 10;
 const MAX_FILES_IN_FOLDER: usize = 10_000;
+/// Stands for the digest of what was read, where nobody knows that any more.
+pub(super) const CHANGED: &str = "changed";
 
 /// What a row's task has read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +38,16 @@ pub struct Reads {
 impl Reads {
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Whether any of it had changed again by the time that the task ended.
+    pub(crate) fn has_changed(&self) -> bool {
+        self.has_changed_file() || self.folder.as_deref() == Some(CHANGED)
+    }
+
+    /// The same for the files that it is known to have read. A log that grows in the folder is none.
+    pub(crate) fn has_changed_file(&self) -> bool {
+        self.files.values().any(|digest| digest == CHANGED)
     }
 }
 

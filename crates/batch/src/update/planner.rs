@@ -39,6 +39,8 @@ pub struct Plan {
     pub changed: Vec<(String, usize)>,
     /// The numbers of the rows that have changed or are named, and are left for their side effects.
     pub held: Vec<usize>,
+    /// How many of the rows that are done again have had side effects.
+    pub with_effects: usize,
     /// The rows whose results stand.
     pub current: usize,
 }
@@ -254,6 +256,12 @@ impl Planner<'_> {
         }
         let is_new = |position: usize| labels.get(items[position]).is_none_or(Option::is_none);
         let appeared = appeared(&before.seen, &planned.data.seen, is_new);
+        let new_rows = rows.iter().enumerate().filter(|(position, _)| is_new(*position));
+        let new_inputs: HashSet<_> = match self.key {
+            Some(_) => new_rows.map(|(_, row)| row.content.input).collect(),
+            None => HashSet::new(),
+        };
+        let mut renamed = 0;
         let excused: HashSet<_> = before.excused.into_iter().collect();
         let mut suspects = Vec::new();
         for (item, label) in labels.iter().enumerate().filter(|(item, _)| !is_present[*item]) {
@@ -263,18 +271,23 @@ impl Planner<'_> {
                 planned.orphans.extend(self.ledger.begun(item)?.map(|(run, _)| run));
             }
             let is_known_by_key = self.key.is_some_and(|key| label.cells.get(key).is_some());
+            // A spreadsheet may have turned the key `01` into `1`.
+            let is_renamed = is_known_by_key && new_inputs.contains(&label.content.input);
             if excused.contains(&item) {
                 planned.data.excused.push(item);
-            } else if appeared > 0
-                && !is_known_by_key
+            } else if (is_renamed || (appeared > 0 && !is_known_by_key))
                 && self.past(item, label, result.as_ref(), false).await?.has_effects
             {
                 planned.data.excused.push(item);
+                renamed += usize::from(is_renamed);
                 suspects.push(result.map(|result| result.prompt));
             }
         }
         if suspects.is_empty() || self.wishes.repeats_effects {
             return Ok(());
+        }
+        if renamed > 0 {
+            return Err(Error::KeyChanged(renamed));
         }
         let example = suspects.iter().flatten().next().map(|it| crate::data::start_of(it));
         Err(Error::Vanished { gone: suspects.len(), appeared, example })
@@ -324,6 +337,7 @@ fn count(
     row: decision::Row,
     change: Option<Change>,
 ) {
+    plan.with_effects += usize::from(row.has_effects && matches!(action, Action::Redo { .. }));
     match (action, change) {
         (Action::Redo { .. }, Some(change)) if !row.is_named => {
             match plan.changed.iter_mut().find(|(what, _)| *what == change.what) {

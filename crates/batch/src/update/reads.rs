@@ -14,10 +14,8 @@ use llm_do_host::project::{
 };
 use serde_json::Value;
 
-use super::files::{Files, Reads, Seen};
+use super::files::{CHANGED, Files, Reads, Seen};
 
-/// Stands for the digest of what was read, where nobody knows that any more.
-const CHANGED: &str = "changed";
 /// The kernel stamps files by a coarse clock, which may be this far behind that of the events.
 const FILE_CLOCK_LAG_MS: u64 = 10;
 

@@ -22,7 +22,7 @@ use crate::{
     project, store,
 };
 
-const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`).";
+const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`). No rule covers a call that differs from the one under --reuse: answer it, or begin again with --repeat-effects.";
 
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
     many::start(&args.flags, async |cancel| run(args, cancel).await)

@@ -30,7 +30,9 @@ pub(crate) fn start(
         // A reader that has gone makes a write fail too.
         (Err(_), Some(reason)) if Exit::from(reason) == Exit::OutputClosed => Exit::OutputClosed,
         (Err(Error::Usage(message)), _) => fail(Exit::Usage, &message),
-        (Err(error @ Error::Vanished { .. }), _) => fail(Exit::Usage, &error.to_string()),
+        (Err(error @ (Error::Vanished { .. } | Error::KeyChanged(_))), _) => {
+            fail(Exit::Usage, &error.to_string())
+        }
         (Err(Error::Storage(message)), _) => fail(Exit::Failed, &message),
     })
 }

@@ -30,6 +30,17 @@ pub(crate) struct BegunRerun {
     pub(crate) of: RunId,
 }
 
+impl BegunRerun {
+    /// For a task that follows one of which nothing is left.
+    fn of_unknown(of: RunId) -> Self {
+        let mut record = RerunRecord::new(of.clone());
+        record.has_unknown_effects = true;
+        record.enters_code = true;
+        let reuse = Reuse::new(Arc::new(record), Vec::new());
+        Self { reuse, checkpoint: Checkpoint::default(), of }
+    }
+}
+
 impl Host {
     /// Checks the rerun that `spec` asks for, and gives `spec` what it inherits from the earlier task.
     ///
@@ -62,7 +73,9 @@ impl Host {
                     Some(_) => self.source_if_stored(&rerun.of).await?,
                     None => None,
                 };
-                let Some(source) = source else { return Ok(None) };
+                let Some(source) = source else {
+                    return Ok(rerun.asks_if_gone.then(|| BegunRerun::of_unknown(rerun.of)));
+                };
                 source
             }
         };
@@ -72,18 +85,22 @@ impl Host {
         let note = match rerun.kind {
             RerunOf::Named => Some(RerunNote::Named),
             RerunOf::Row { .. } => Some(RerunNote::Row),
-            RerunOf::Other => None,
+            // It could still be answered or resumed, and both tasks would then do what is left.
+            RerunOf::Other => matches!(
+                source.task.state(),
+                TaskState::Waiting | TaskState::Stopped | TaskState::Replaced
+            )
+            .then_some(RerunNote::Row),
         };
-        let note = note.filter(|_| !is_dry);
-        if let Some(note) = note {
+        if let Some(note) = note.filter(|_| !is_dry) {
             source.task.note_rerun(id, note).await?;
         }
         let earlier = source.fold();
-        let record = match rerun.kind {
-            RerunOf::Other => plan(&rerun, &source, &earlier, &[]),
-            _ => self.succeed((&rerun, id, is_dry), (&source, &earlier), spec).await,
+        let record = match note {
+            None => plan(&rerun, &source, &earlier, &[]),
+            Some(_) => self.succeed((&rerun, id, is_dry), (&source, &earlier), spec).await,
         };
-        if record.is_err() && note.is_some() {
+        if record.is_err() && note.is_some() && !is_dry {
             source.task.note_rerun(id, RerunNote::Withdrawn).await?;
         }
         let record = record?;
@@ -211,6 +228,7 @@ fn plan(
     }
     record.is_fresh = rerun.fresh;
     record.repeats_effects = rerun.repeat_effects;
+    record.has_unknown_effects &= !rerun.repeat_effects;
     // Another batch or eval runs its entry code whether or not it reuses anything.
     record.enters_code = rerun.repeat_effects || rerun.kind == RerunOf::Other;
     record.from = rerun.from.as_ref().map(|name| earlier.find(name, &rerun.of)).transpose()?;

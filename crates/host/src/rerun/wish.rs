@@ -21,6 +21,10 @@ pub struct Rerun {
     #[doc(hidden)]
     #[serde(default)]
     pub executes_equal_calls: bool,
+    /// If the earlier task is no longer stored, calls with effects outside the folder ask.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub asks_if_gone: bool,
     /// What the earlier task is to the new one.
     #[doc(hidden)]
     pub kind: RerunOf,
@@ -37,7 +41,7 @@ pub enum RerunOf {
         /// The row may start afresh if that task is no longer stored.
         may_be_gone: bool,
     },
-    /// A task of another batch or eval, which stays as it is. It need not be stored any more.
+    /// A task of another batch or eval, which stays as it is if it has ended for good. It need not be stored any more.
     Other,
 }
 
@@ -51,6 +55,7 @@ impl Rerun {
             results: Vec::new(),
             repeat_effects: false,
             executes_equal_calls: false,
+            asks_if_gone: false,
             kind: RerunOf::Named,
         }
     }

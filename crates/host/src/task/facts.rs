@@ -53,9 +53,7 @@ impl Facts {
     pub fn apply(&mut self, event: &RuntimeEvent) {
         let before = std::mem::replace(&mut self.last_event_ms, event.timestamp_ms);
         if let EventKind::RunStarted { rerun, .. } = &event.kind {
-            self.earlier_effects += rerun
-                .as_ref()
-                .map_or(0, |record| record.effects.len() + usize::from(record.has_unknown_effects));
+            self.earlier_effects += rerun.as_ref().map_or(0, |record| record.effects.len());
             self.run_id = Some(event.run_id.clone());
             self.outcome = None;
             self.unusable_model = None;

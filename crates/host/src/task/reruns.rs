@@ -72,7 +72,7 @@ impl Task {
         }
         let newest_start = |task: &Self| task.newest().map(|run| run.header.started_at_ms);
         if !found.stored.is_empty() {
-            let began = self.began_at_ms().await;
+            let began = self.began_at_ms().await.or(newest_start(self));
             found.stored.retain(|task| newest_start(task) >= began);
             found.stored.sort_by_key(newest_start);
         }
@@ -93,7 +93,7 @@ impl Task {
             && seen.insert(of.clone())
         {
             let source = self.runs.task(&of).await?;
-            // A task that only takes replies from another batch or eval leaves no note.
+            // One that takes replies from a finished task of another batch or eval leaves no note.
             let notes = source.rerun_notes().await?;
             if source.newest().is_none() || !notes.iter().any(|it| task.runs().contains(&it.0)) {
                 break;

@@ -55,7 +55,7 @@ pub(crate) fn plan(call: Situation<'_>) -> CallPlan {
         (Reach::Outside, _) if call.tool_had_effects && !call.repeats_effects => {
             CallPlan::Ask(Reason::DifferentCall(tool()))
         }
-        (Reach::Outside, _) if call.has_unknown_effects && !call.repeats_effects => {
+        (Reach::Outside, _) if call.has_unknown_effects => {
             CallPlan::Ask(Reason::MayHaveBeenCalled(tool()))
         }
         (Reach::Outside, _) => CallPlan::Execute,
@@ -104,6 +104,12 @@ mod tests {
     fn a_different_call_asks_unless_effects_may_repeat() {
         assert_eq!(plan(MAIL), CallPlan::Ask(Reason::DifferentCall("mail".into())));
         assert_eq!(plan(Situation { repeats_effects: true, ..MAIL }), CallPlan::Execute);
+    }
+
+    #[test]
+    fn a_call_that_may_have_been_made_off_the_record_asks() {
+        let unknown = Situation { has_unknown_effects: true, repeats_effects: true, ..MAIL };
+        assert_eq!(plan(unknown), CallPlan::Ask(Reason::MayHaveBeenCalled("mail".into())));
     }
 
     #[test]
