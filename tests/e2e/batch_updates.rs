@@ -273,6 +273,30 @@ fn a_waiting_task_that_is_reused_does_not_mail_as_well() {
     assert_eq!(office.sandbox.mails(), ["Ann"]);
 }
 
+#[test]
+fn nor_does_it_once_the_task_that_took_its_place_is_removed() {
+    let office = Office::new(&[WRITE, MAIL], "input\nAnn\n");
+    office.batch(&[], 4, 1);
+    office.sandbox.llm_do(&[&OTHER[..], &["--approve-all"]].concat()).exits(0);
+    office.sandbox.llm_do(&["runs", "rm", "last"]).exits(0);
+    office.sandbox.llm_do(&[&BATCH[..], &["--approve-all"]].concat()).exits(4);
+    assert_eq!(office.sandbox.mails(), ["Ann"]);
+}
+
+#[test]
+fn a_retry_does_not_forget_that_the_task_to_reuse_is_gone() {
+    let server = chat::server(|request| match request.number {
+        2 => llm_do_tests::server::Response::error(400, "Bad message"),
+        _ => office::reply(request),
+    });
+    let sandbox = office::project(&server, &[MAIL]).file("data.csv", "input\nAnn\n");
+    sandbox.llm_do(&BATCH).exits(0);
+    sandbox.llm_do(&["runs", "prune", "--keep", "0"]).exits(0);
+    sandbox.llm_do(&OTHER).exits(1);
+    sandbox.llm_do(&[&OTHER[..], &["--retry-failed"]].concat()).exits(4);
+    assert_eq!(sandbox.mails(), ["Ann"]);
+}
+
 const WRITE: &str = r#"call write_file {"path": "$input", "content": ""}"#;
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Shared {
     pub may_repeat_effects: bool,
     /// The command is to collect work that was sent before, and must not begin it afresh.
     pub only_collects: bool,
+    /// An item takes replies only from the task that its spec names, and from no rerun of its own.
+    pub takes_no_other_replies: bool,
 }
 
 /// Runs the items of a batch or an eval.
@@ -41,7 +43,7 @@ pub struct Runner<'a, T> {
     /// The state of the items.
     pub ledger: &'a Ledger<T>,
     group: Group,
-    may_repeat_effects: bool,
+    shared: Shared,
     cancel: CancelHandle,
     monitor: &'a dyn Monitor,
 }
@@ -104,7 +106,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
         }
         let group =
             host.open_group(&ledger.group(), shared.terms.clone(), ledger.spent(), spec).await?;
-        Ok(Self { ledger, group, may_repeat_effects: shared.may_repeat_effects, cancel, monitor })
+        Ok(Self { ledger, group, shared: shared.clone(), cancel, monitor })
     }
 
     /// Says that every item has its result in the ledger, so that a prune need not keep their runs.
@@ -231,7 +233,7 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             is_certain,
             ended_run,
             aim,
-            may_repeat_effects: self.may_repeat_effects && !was_cancelled,
+            may_repeat_effects: self.shared.may_repeat_effects && !was_cancelled,
         };
         let monitor = self.monitor;
         let on_wait = |run: &RunId| {
@@ -248,7 +250,10 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             NextStep::Start => {
                 self.run_live(host, spec.clone(), Entry::Of(item), Vec::new(), observe).await
             }
-            NextStep::Rerun(spec) => {
+            NextStep::Rerun(mut spec) => {
+                if let Some(rerun) = &mut spec.rerun {
+                    rerun.fresh = self.shared.takes_no_other_replies;
+                }
                 self.run_live(host, *spec, Entry::Succeeds(item), Vec::new(), observe).await
             }
             // Only the ledger still knows of the cancel.

@@ -152,7 +152,9 @@ impl Eval {
         let started = Instant::now();
         let trials: Vec<_> = (0..cases.len() * models.len() * self.repeat).collect();
         let like = (&hosts.tested[0], &self.spec);
-        let runner = Runner::open(&ledger, like, &self.shared, &trials, cancel, monitor).await?;
+        // The report could not tell such replies from new evidence.
+        let shared = Shared { takes_no_other_replies: true, ..self.shared.clone() };
+        let runner = Runner::open(&ledger, like, &shared, &trials, cancel, monitor).await?;
         let progress = self.run_trials(&runner, &hosts, &cases, source.as_ref(), monitor).await?;
         if progress.ended() < progress.total {
             return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress.into()));

@@ -258,7 +258,9 @@ impl Planner<'_> {
         let appeared = appeared(&before.seen, &planned.data.seen, is_new);
         let new_rows = rows.iter().enumerate().filter(|(position, _)| is_new(*position));
         let new_inputs: HashSet<_> = match self.key {
-            Some(_) => new_rows.map(|(_, row)| row.content.input).collect(),
+            Some(_) => {
+                new_rows.map(|(_, row)| (row.content.input, row.content.variables)).collect()
+            }
             None => HashSet::new(),
         };
         let mut renamed = 0;
@@ -272,7 +274,8 @@ impl Planner<'_> {
             }
             let is_known_by_key = self.key.is_some_and(|key| label.cells.get(key).is_some());
             // A spreadsheet may have turned the key `01` into `1`.
-            let is_renamed = is_known_by_key && new_inputs.contains(&label.content.input);
+            let is_renamed = is_known_by_key
+                && new_inputs.contains(&(label.content.input, label.content.variables));
             if excused.contains(&item) {
                 planned.data.excused.push(item);
             } else if (is_renamed || (appeared > 0 && !is_known_by_key))

@@ -44,7 +44,12 @@ impl ManyFlags {
         let limits =
             BudgetLimits { max_tokens: overrides.max_tokens, max_cost_usd: overrides.max_cost_usd };
         let terms = Terms { limits, job: detached::own_id().into() };
-        Shared { terms, may_repeat_effects: self.repeat_effects, only_collects: self.only_collects }
+        Shared {
+            terms,
+            may_repeat_effects: self.repeat_effects,
+            only_collects: self.only_collects,
+            ..Shared::default()
+        }
     }
 
     /// The spec of each run. It leaves out the budget, so that a project's own limits still apply

@@ -115,6 +115,16 @@ impl Host {
                 TaskState::Replaced => task.reruns(None).await?,
                 _ => Reruns::default(),
             };
+            let is_at_work =
+                |task: &&Task| matches!(task.state(), TaskState::Queued | TaskState::Running);
+            if let Some(rerun) = reruns.stored.iter().find(is_at_work) {
+                if self.following == Some(Following::Detach) {
+                    break;
+                }
+                on_wait(rerun.newest_id());
+                tokio::time::sleep(POLL_EVERY).await;
+                continue;
+            }
             let context = self.item_context(&task, &reruns, begun, spec)?;
             match plan::for_item(&state, &so_far.facts, context) {
                 ItemPlan::Wait if !task.is_on_fleet() => {

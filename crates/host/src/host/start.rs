@@ -337,7 +337,7 @@ impl Host {
     }
 
     /// The project, with the entry agent that `spec` names.
-    fn project_for(&self, spec: &RunSpec) -> Result<Arc<Project>, HostError> {
+    pub(crate) fn project_for(&self, spec: &RunSpec) -> Result<Arc<Project>, HostError> {
         match spec.agent.as_deref() {
             Some(name) if name != self.project.runtime().entry_name() => {
                 let project = self.project.with_entry(name);

@@ -82,6 +82,8 @@ impl Host {
         if rerun.kind == RerunOf::Named {
             self.inherit_input(spec, &source)?;
         }
+        // A rerun that is refused later on would leave its note, and count as lost.
+        self.project_for(spec)?;
         let note = match rerun.kind {
             RerunOf::Named => Some(RerunNote::Named),
             RerunOf::Row { .. } => Some(RerunNote::Row),
@@ -90,7 +92,7 @@ impl Host {
                 source.task.state(),
                 TaskState::Waiting | TaskState::Stopped | TaskState::Replaced
             )
-            .then_some(RerunNote::Row),
+            .then_some(RerunNote::Named),
         };
         if let Some(note) = note.filter(|_| !is_dry) {
             source.task.note_rerun(id, note).await?;
@@ -122,7 +124,8 @@ impl Host {
         spec: &mut RunSpec,
     ) -> Result<RerunRecord, HostError> {
         check_has_ended(source)?;
-        let Reruns { stored, mut has_unknown } = source.task.reruns(Some(id)).await?;
+        let Reruns { stored, mut has_unknown, lacks_row } = source.task.reruns(Some(id)).await?;
+        has_unknown |= lacks_row && !matches!(rerun.kind, RerunOf::Row { .. });
         let mut others = Vec::new();
         for task in stored {
             match self.source_if_stored(task.newest_id()).await? {

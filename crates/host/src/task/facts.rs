@@ -27,6 +27,8 @@ pub struct Facts {
     pub side_effects: usize,
     /// How many calls of the tasks that it reruns have had effects outside the folder, or been denied.
     pub earlier_effects: usize,
+    /// Whether a task that it reruns is not on record, and may have had effects.
+    follows_unknown_task: bool,
     /// Whether code has run that may have had effects which no event shows.
     pub has_run_entry_code: bool,
     /// What the replies that it has reused took when a model wrote them.
@@ -54,6 +56,7 @@ impl Facts {
         let before = std::mem::replace(&mut self.last_event_ms, event.timestamp_ms);
         if let EventKind::RunStarted { rerun, .. } = &event.kind {
             self.earlier_effects += rerun.as_ref().map_or(0, |record| record.effects.len());
+            self.follows_unknown_task |= rerun.as_ref().is_some_and(|it| it.has_unknown_effects);
             self.run_id = Some(event.run_id.clone());
             self.outcome = None;
             self.unusable_model = None;
@@ -137,7 +140,10 @@ impl Facts {
     /// Whether starting the task anew would repeat a side effect, forget a no or spend a used-up
     /// budget again.
     pub(super) fn forbid_a_new_start(&self) -> bool {
-        self.side_effects + self.earlier_effects > 0 || self.has_refusal || self.is_out_of_budget()
+        self.side_effects + self.earlier_effects > 0
+            || self.follows_unknown_task
+            || self.has_refusal
+            || self.is_out_of_budget()
     }
 }
 

@@ -55,9 +55,10 @@ pub(crate) fn for_item(state: &TaskState, facts: &Facts, context: ItemContext) -
         TaskState::Waiting if context.may_pass_now => ItemPlan::Resume,
         TaskState::Waiting => ItemPlan::Collect,
         TaskState::Stopped => for_stopped_item(facts, context),
+        TaskState::Replaced if context.has_rerun => ItemPlan::Rerun,
         // Somebody resumed it just as it was given up.
         TaskState::Replaced if facts.is_out_of_budget() => ItemPlan::Collect,
-        TaskState::Replaced if context.has_rerun || facts.forbid_a_new_start() => ItemPlan::Rerun,
+        TaskState::Replaced if facts.forbid_a_new_start() => ItemPlan::Rerun,
         TaskState::Replaced => ItemPlan::Start,
         TaskState::Unknown(_) if context.may_repeat_effects => ItemPlan::Start,
         // The command died between naming the run and storing it.
@@ -222,7 +223,10 @@ mod tests {
         let nothing = Facts::default();
         assert_eq!(plan(&nothing, FINISH), ItemPlan::Start);
         assert_eq!(plan(&has_acted, FINISH), ItemPlan::Rerun);
-        assert_eq!(plan(&nothing, ItemContext { has_rerun: true, ..FINISH }), ItemPlan::Rerun);
+        let has_spent_all = failed(RunError::Limit(Limit::MaxTokens(10)));
+        for facts in [&nothing, &has_spent_all] {
+            assert_eq!(plan(facts, ItemContext { has_rerun: true, ..FINISH }), ItemPlan::Rerun);
+        }
     }
 
     #[test]

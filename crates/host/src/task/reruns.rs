@@ -23,7 +23,7 @@ const NOTE: &str = "rerun-";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RerunNote {
-    /// A person has begun it. If it is not stored, nobody can tell what it has done.
+    /// A person or another batch has begun it. If it is not stored, nobody can tell what it has done.
     #[default]
     Named,
     /// It is a row's next task. If it is not stored, the batch's ledger knows whether it has begun.
@@ -39,6 +39,8 @@ pub(crate) struct Reruns {
     pub(crate) stored: Vec<Task>,
     /// One has been removed, keeps no journal, or is beginning just now.
     pub(crate) has_unknown: bool,
+    /// A row's task is not stored. Only that row's batch knows whether it has begun.
+    pub(crate) lacks_row: bool,
 }
 
 impl Task {
@@ -65,7 +67,8 @@ impl Task {
                 let other = self.runs.task(&rerun).await?;
                 match other.newest() {
                     Some(_) => unread.push(other),
-                    None => found.has_unknown |= note == RerunNote::Named,
+                    None if note == RerunNote::Row => found.lacks_row = true,
+                    None => found.has_unknown = true,
                 }
             }
             found.stored.extend((task.runs().first() != self.runs().first()).then_some(task));

@@ -14,13 +14,14 @@ const ROWS: usize = 3080;
 const BATCH: [&str; 7] = ["batch", ".", "rows.csv", "-o", "out.csv", "-j", "50"];
 
 pub fn all() {
+    // First, since a child's peak counts the requests that this process keeps for the others.
+    unchanged_rows();
     println!("| The change | Requests of a fresh run | Requests made | The least possible |");
     println!("|---|---|---|---|");
     children();
     tool_result();
     rows_and_checks();
     println!();
-    unchanged_rows();
     journals();
 }
 
