@@ -151,7 +151,9 @@ impl Rows<'_> {
             return Ok(None);
         };
         let mut reads = ReadWatch::default();
-        events.iter().for_each(|event| reads.apply(event));
+        for event in &events {
+            reads.apply(event);
+        }
         let is_redone =
             reads.finish(self.files).has_changed() && !has_effects(&facts, host.project());
         Ok(is_redone.then(|| RowPlan {
