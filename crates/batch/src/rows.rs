@@ -10,7 +10,7 @@ use crate::{
     ended::{Breaker, Ended, has_effects},
     error::Error,
     output::{Output, RowResult},
-    progress::{Monitor, Progress},
+    progress::{Monitor, Progress, Verdict},
     runner::{Runner, Stop},
     spool::{CheckedRow, Spool},
     update::{
@@ -63,12 +63,12 @@ impl Rows<'_> {
             if !is_retry || ended.blocked_by.is_some() {
                 breaker.borrow_mut().note(&ended);
             }
-            let name = format!("row {}", position + 1);
             ledger.end(plan.item, &result)?;
             progress.add(result.verdict(), result.usage);
             progress.saved += ended.saving.usage;
             progress.calls_reused += ended.facts.calls_reused;
             progress.spent = ledger.spent();
+            let name = format!("row {}", position + 1);
             monitor.on_item(&name, result.verdict(), Some(&result.run_id), result.error.as_deref());
             monitor.on_progress(progress);
             output.add(position, &result)
@@ -118,17 +118,16 @@ impl Rows<'_> {
             Action::Redo { .. } => self.runner.redo(host, spec, plan.item, observe).await?,
             Action::Leave | Action::Hold => None,
         };
-        let earlier = self.runner.ledger.result(plan.item)?;
-        Ok(ended.map(|ended| {
-            let mut result = RowResult::of(&ended, prompt, host.project());
-            result.has_effects =
-                (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
-            result.reads = reads.finish(self.files);
-            if let Some(earlier) = earlier {
-                result.keep_answer_of(earlier);
-            }
-            (position, ended, result)
-        }))
+        let Some(ended) = ended else { return Ok(None) };
+        let mut result = RowResult::of(&ended, prompt, host.project());
+        result.has_effects = (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
+        result.reads = reads.finish(self.files);
+        if result.verdict() != Verdict::Good
+            && let Some(earlier) = self.runner.ledger.result(plan.item)?
+        {
+            result.keep_answer_of(earlier);
+        }
+        Ok(Some((position, ended, result)))
     }
 
     /// Another plan for a row that was cut off, if a file that it has read has changed since. Only its
@@ -147,15 +146,13 @@ impl Rows<'_> {
             return Ok(None);
         }
         // The runner reports a task that cannot be read.
-        let (Ok(events), Ok(facts)) = (task.events().await, task.facts().await) else {
-            return Ok(None);
-        };
+        let Ok(events) = task.events().await else { return Ok(None) };
         let mut reads = ReadWatch::default();
         for event in &events {
             reads.apply(event);
         }
-        let is_redone =
-            reads.finish(self.files).has_changed() && !has_effects(&facts, host.project());
+        let is_redone = reads.finish(self.files).has_changed()
+            && !has_effects(&task.fold(&events), host.project());
         Ok(is_redone.then(|| RowPlan {
             item: plan.item,
             action: Action::Redo { is_fresh: false },

@@ -180,8 +180,8 @@ impl Runtime {
     pub fn model_identities(&self) -> impl Iterator<Item = (&str, String)> {
         let agents = self.agents.by_name.iter();
         agents.map(|(name, agent)| {
-            let models = [&agent.model].into_iter().chain(&agent.fallbacks);
-            (name.as_str(), models.map(|model| model.identity()).collect::<Vec<_>>().join("\n"))
+            let identities: Vec<_> = agent.models().map(|model| model.identity()).collect();
+            (name.as_str(), identities.join("\n"))
         })
     }
 

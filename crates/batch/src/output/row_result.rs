@@ -77,7 +77,7 @@ impl RowResult {
 
     /// A row that is done again and gets no answer keeps the one that it had.
     pub(crate) fn keep_answer_of(&mut self, earlier: Self) {
-        if self.status != Status::Completed && !earlier.output.is_null() {
+        if !earlier.output.is_null() {
             self.output = earlier.output;
             self.warnings.push(
                 "out of date: `output` is the earlier answer, since the new task has none".into(),

@@ -6,7 +6,7 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock, PoisonError},
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use llm_do_host::project::Project;
@@ -52,18 +52,17 @@ impl Reads {
 }
 
 /// One or more files, as they are now.
-#[derive(Clone)]
 pub(super) struct Seen {
     pub(super) digest: String,
-    /// When the newest was written, in Unix milliseconds. `None` if there is none.
-    pub(super) modified_ms: Option<u64>,
+    /// When the newest was written. `None` if there is none.
+    pub(super) modified: Option<SystemTime>,
 }
 
 impl Seen {
     /// A time in the future is from another clock, and says nothing.
     pub(super) fn is_written_since(&self, since_ms: u64) -> bool {
-        let until_now = since_ms..=unix_ms(SystemTime::now());
-        self.modified_ms.is_some_and(|at| until_now.contains(&at))
+        let until_now = UNIX_EPOCH + Duration::from_millis(since_ms)..=SystemTime::now();
+        self.modified.is_some_and(|at| until_now.contains(&at))
     }
 }
 
@@ -124,10 +123,7 @@ impl Files {
             let read = |(file, stamp): &(PathBuf, Stamp)| digest_of(file, *stamp, MAX_READ_BYTES);
             digests.extend(known.entry((file, stamp)).or_insert_with_key(read).clone());
         }
-        Seen {
-            digest: short_digest(digests.join(" ").as_bytes()),
-            modified_ms: modified.map(unix_ms),
-        }
+        Seen { digest: short_digest(digests.join(" ").as_bytes()), modified }
     }
 
     /// Of the project's folder and the working folder, as they were at the first look.
@@ -143,7 +139,7 @@ impl Files {
                     modified = modified.max(stamp.1);
                 }
             }
-            Seen { digest: short_digest(listing.as_bytes()), modified_ms: modified.map(unix_ms) }
+            Seen { digest: short_digest(listing.as_bytes()), modified }
         })
     }
 
@@ -165,10 +161,6 @@ impl Files {
         let then = reads.folder.as_deref()?;
         (then != self.of_folders().digest).then(|| "a file that may have been read".into())
     }
-}
-
-fn unix_ms(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
 /// `None` unless `path` is a regular file.

@@ -93,7 +93,7 @@ impl ReadWatch {
         let mut reads = Reads::default();
         for (path, &read_at) in &self.paths {
             let seen = files.of_path(path);
-            let is_gone = self.found.contains(path) && seen.modified_ms.is_none();
+            let is_gone = self.found.contains(path) && seen.modified.is_none();
             let is_own_work = self.first_effect_at.is_some_and(|at| {
                 is_gone
                     || seen.is_written_since(at.saturating_sub(FILE_CLOCK_LAG_MS))

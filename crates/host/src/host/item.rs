@@ -115,9 +115,7 @@ impl Host {
                 TaskState::Replaced => task.reruns(None).await?,
                 _ => Reruns::default(),
             };
-            let is_at_work =
-                |task: &&Task| matches!(task.state(), TaskState::Queued | TaskState::Running);
-            if let Some(rerun) = reruns.stored.iter().find(is_at_work) {
+            if let Some(rerun) = reruns.stored.iter().find(|task| task.state().is_at_work()) {
                 if self.following == Some(Following::Detach) {
                     break;
                 }

@@ -82,30 +82,22 @@ impl Host {
         if rerun.kind == RerunOf::Named {
             self.inherit_input(spec, &source)?;
         }
-        // A rerun that is refused later on would leave its note, and count as lost.
-        self.project_for(spec)?;
-        let note = match rerun.kind {
-            RerunOf::Named => Some(RerunNote::Named),
-            RerunOf::Row { .. } => Some(RerunNote::Row),
-            // It could still be answered or resumed, and both tasks would then do what is left.
-            RerunOf::Other => matches!(
-                source.task.state(),
-                TaskState::Waiting | TaskState::Stopped | TaskState::Replaced
-            )
-            .then_some(RerunNote::Named),
-        };
-        if let Some(note) = note.filter(|_| !is_dry) {
-            source.task.note_rerun(id, note).await?;
-        }
         let earlier = source.fold();
-        let record = match note {
-            None => plan(&rerun, &source, &earlier, &[]),
-            Some(_) => self.succeed((&rerun, id, is_dry), (&source, &earlier), spec).await,
+        let (wish, from) = ((&rerun, id, is_dry), (&source, &earlier));
+        let record = match note_for(rerun.kind, &source) {
+            None => plan(&rerun, &source, &earlier, &[])?,
+            Some(_) if is_dry => self.succeed(wish, from, spec).await?,
+            Some(note) => {
+                // A rerun that is refused later on would leave its note, and count as lost.
+                self.project_for(spec)?;
+                source.task.note_rerun(id, note).await?;
+                let record = self.succeed(wish, from, spec).await;
+                if record.is_err() {
+                    source.task.note_rerun(id, RerunNote::Withdrawn).await?;
+                }
+                record?
+            }
         };
-        if record.is_err() && note.is_some() && !is_dry {
-            source.task.note_rerun(id, RerunNote::Withdrawn).await?;
-        }
-        let record = record?;
         let mut checkpoint = source.before;
         for notice in first_notices(&source.events) {
             checkpoint.tell_model(notice);
@@ -188,13 +180,24 @@ impl Host {
     }
 }
 
-fn check_has_ended(source: &Source) -> Result<(), HostError> {
-    match source.task.state() {
-        TaskState::Queued | TaskState::Running => {
-            Err(HostError::StillRunning(source.task.newest_id().clone()))
+/// `None` if the new task only takes from `source`, and is not among its reruns.
+fn note_for(kind: RerunOf, source: &Source) -> Option<RerunNote> {
+    match (kind, source.task.state()) {
+        (RerunOf::Row { .. }, _) => Some(RerunNote::Row),
+        (RerunOf::Named, _)
+        // It could still be answered or resumed, and both tasks would then do what is left.
+        | (RerunOf::Other, TaskState::Waiting | TaskState::Stopped | TaskState::Replaced) => {
+            Some(RerunNote::Named)
         }
-        _ => Ok(()),
+        (RerunOf::Other, _) => None,
     }
+}
+
+fn check_has_ended(source: &Source) -> Result<(), HostError> {
+    if source.task.state().is_at_work() {
+        return Err(HostError::StillRunning(source.task.newest_id().clone()));
+    }
+    Ok(())
 }
 
 /// Ends an unfinished task for good, since it and its rerun would each do what is left.

@@ -208,7 +208,9 @@ impl Task {
         Ok(self.fold(&self.events().await?))
     }
 
-    pub(crate) fn fold(&self, events: &[RuntimeEvent]) -> Facts {
+    /// [`facts`](Self::facts), for a caller that has read its `events` already.
+    #[doc(hidden)]
+    pub fn fold(&self, events: &[RuntimeEvent]) -> Facts {
         let mut facts = Facts::default();
         for event in events {
             facts.apply(event);

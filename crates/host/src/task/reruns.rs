@@ -43,6 +43,12 @@ pub(crate) struct Reruns {
     pub(crate) lacks_row: bool,
 }
 
+/// A task, with the first run of each of its reruns.
+struct Noted {
+    task: Task,
+    notes: Vec<(RunId, RerunNote)>,
+}
+
 impl Task {
     pub(crate) async fn note_rerun(&self, rerun: &RunId, note: RerunNote) -> Result<(), HostError> {
         // Only this one has to outlast a crash of the machine, and a batch cannot wait for the disk.
@@ -57,16 +63,17 @@ impl Task {
     /// What the others did earlier is in its own record. `own` is the rerun that asks.
     pub(crate) async fn reruns(&self, own: Option<&RunId>) -> Result<Reruns, HostError> {
         let mut found = Reruns::default();
-        let mut seen: HashSet<_> = own.into_iter().cloned().collect();
-        let mut unread = vec![self.oldest_source().await?];
-        while let Some(task) = unread.pop() {
-            for (rerun, note) in task.rerun_notes().await? {
+        let mut unread = self.with_sources().await?;
+        let known = unread.iter().flat_map(|noted| noted.task.runs());
+        let mut seen: HashSet<_> = known.chain(own).cloned().collect();
+        while let Some(Noted { task, notes }) = unread.pop() {
+            for (rerun, note) in notes {
                 if note == RerunNote::Withdrawn || !seen.insert(rerun.clone()) {
                     continue;
                 }
                 let other = self.runs.task(&rerun).await?;
                 match other.newest() {
-                    Some(_) => unread.push(other),
+                    Some(_) => unread.push(other.with_notes().await?),
                     None if note == RerunNote::Row => found.lacks_row = true,
                     None => found.has_unknown = true,
                 }
@@ -87,33 +94,34 @@ impl Task {
         Some(first.header.started_at_ms)
     }
 
-    /// The oldest stored task that it reruns, directly or not, or else itself.
-    async fn oldest_source(&self) -> Result<Self, HostError> {
-        let mut task = self.clone();
+    /// Itself, and the stored tasks that it reruns, directly or not.
+    async fn with_sources(&self) -> Result<Vec<Noted>, HostError> {
+        let mut line = vec![self.clone().with_notes().await?];
         // Edited journals could form a cycle.
         let mut seen = HashSet::new();
-        while let Some(of) = task.newest().and_then(|run| run.header.origin.marks.rerun_of.clone())
+        while let Some(Noted { task, .. }) = line.last()
+            && let Some(of) = task.newest().and_then(|run| run.header.origin.marks.rerun_of.clone())
             && seen.insert(of.clone())
         {
-            let source = self.runs.task(&of).await?;
+            let source = self.runs.task(&of).await?.with_notes().await?;
             // One that takes replies from a finished task of another batch or eval leaves no note.
-            let notes = source.rerun_notes().await?;
-            if source.newest().is_none() || !notes.iter().any(|it| task.runs().contains(&it.0)) {
+            let has_note = source.notes.iter().any(|(rerun, _)| task.runs().contains(rerun));
+            if source.task.newest().is_none() || !has_note {
                 break;
             }
-            task = source;
+            line.push(source);
         }
-        Ok(task)
+        Ok(line)
     }
 
-    async fn rerun_notes(&self) -> Result<Vec<(RunId, RerunNote)>, HostError> {
-        let mut found = Vec::new();
+    async fn with_notes(self) -> Result<Noted, HostError> {
+        let mut notes = Vec::new();
         for run in self.runs() {
             for (name, value) in self.runs.log.notes(run.as_str()).await? {
                 let note = RerunNote::deserialize(value).unwrap_or_default();
-                found.extend(name.strip_prefix(NOTE).map(|rerun| (RunId::from(rerun), note)));
+                notes.extend(name.strip_prefix(NOTE).map(|rerun| (RunId::from(rerun), note)));
             }
         }
-        Ok(found)
+        Ok(Noted { task: self, notes })
     }
 }

@@ -34,6 +34,11 @@ pub(super) struct Verdicts {
 }
 
 impl TaskState {
+    /// Whether it is running or queued.
+    pub fn is_at_work(&self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+
     /// The state of a task whose newest run is `newest`.
     pub(super) fn of(newest: &RunInfo, verdicts: Verdicts, standing: Standing) -> Self {
         Self::decide(newest.status, newest.waits_for_approval(), verdicts, standing)

@@ -87,6 +87,11 @@ impl Agent {
         self
     }
 
+    /// Its own model, and then its fallbacks.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
+        [&self.model].into_iter().chain(&self.fallbacks)
+    }
+
     /// Sets the system prompt.
     pub fn with_instructions(self, instructions: impl Into<Arc<str>>) -> Self {
         Self { instructions: instructions.into(), ..self }

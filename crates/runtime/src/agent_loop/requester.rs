@@ -174,7 +174,7 @@ impl<'a> Requester<'a> {
         record: &RequestRecord,
         kind: ReplyKind,
     ) -> Result<Option<Counted>, Interrupt> {
-        let models = [&self.agent.model].into_iter().chain(&self.agent.fallbacks);
+        let models = self.agent.models();
         let new = NewRequest {
             agent: request.agent,
             digest: &record.sent.digest,

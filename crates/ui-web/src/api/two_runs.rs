@@ -6,7 +6,7 @@ use axum::{
     Json,
     extract::{Path, State},
 };
-use llm_do_host::{Task, TaskState, project::events::RunId};
+use llm_do_host::{Task, project::events::RunId};
 use llm_do_ui_state::diff::{Line, revealed_lines};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub(crate) struct KeptComparison {
 }
 
 fn is_under_way(task: &Task) -> bool {
-    matches!(task.state(), TaskState::Queued | TaskState::Running)
+    task.state().is_at_work()
 }
 
 impl Site {
