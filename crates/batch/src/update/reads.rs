@@ -96,7 +96,7 @@ impl ReadWatch {
             let is_gone = self.found.contains(path) && seen.modified.is_none();
             let is_own_work = self.first_effect_at.is_some_and(|at| {
                 is_gone
-                    || seen.is_written_since(at.saturating_sub(FILE_CLOCK_LAG_MS))
+                    || seen.is_written_since(own_work_from(read_at, at))
                     || files.is_among(path, &self.written)
             });
             if !is_own_work {
@@ -110,6 +110,24 @@ impl ReadWatch {
     }
 }
 
+/// The earliest time of a file that the task may have written itself. The allowance for the file
+/// clock does not reach back to before the read, or a file saved just before would go unwatched.
+fn own_work_from(read_at: u64, first_effect_at: u64) -> u64 {
+    (read_at + 1).clamp(first_effect_at.saturating_sub(FILE_CLOCK_LAG_MS), first_effect_at)
+}
+
 fn as_read(seen: &Seen, read_at: u64) -> String {
     if seen.is_written_since(read_at + 1) { CHANGED.into() } else { seen.digest.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_from_before_both_the_read_and_the_effect_is_not_the_tasks_own_work() {
+        assert_eq!(own_work_from(500, 1000), 990);
+        assert_eq!(own_work_from(997, 1000), 998);
+        assert_eq!(own_work_from(2000, 1000), 1000);
+    }
 }
