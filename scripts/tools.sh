@@ -48,7 +48,8 @@ install_python() {
     local packages=(ruff==0.17.8 mypy==2.5.0 anthropic==2.25.0 botocore==1.45.8 genai-prices==0.4.0
         google-genai==3.12.0 openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0 pytest==9.2.0
         pydantic-evals==2.82.0 scipy==1.17.1 junitparser==5.0.3 mcp==2.4.1 openresponses-types==2.4.0
-        schemathesis==4.32.5 opentelemetry-proto==1.46.2 websockets==17.4)
+        schemathesis==4.32.5 opentelemetry-proto==1.46.2 websockets==17.4 scikit-learn==1.9.1
+        openpyxl==3.1.5 pandas==3.1.2 pyarrow==27.0.0 duckdb==2.0.1)
     if ! has_installed python "${packages[@]}"; then
         step python3 -m venv --clear "$tools/python"
         step "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}"
