@@ -1,5 +1,6 @@
 //! The command line. The doc comments are its help.
 
+mod eval;
 mod fleet;
 mod many;
 mod mcp;
@@ -16,8 +17,9 @@ use llm_do_server::Server;
 
 use self::settings::SettingsArgs;
 pub(crate) use self::{
+    eval::EvalArgs,
     fleet::{FleetFlags, WorkerArgs},
-    many::{BatchArgs, EvalArgs, ManyFlags},
+    many::{BatchArgs, ManyFlags},
     mcp::{McpCommand, McpProjectArgs, McpServeArgs},
     models::{ModelsArgs, ModelsCommand},
     rerun::RerunArgs,
