@@ -43,11 +43,23 @@ pub struct Facts {
     pub has_refusal: bool,
     /// The first few warnings about the task itself, such as that its answer was cut off.
     pub warnings: Vec<String>,
+    /// The model that wrote the entry agent's newest reply. It may be a fallback.
+    pub model: Option<String>,
+    /// The models that have replied in place of an agent's own, at any depth.
+    pub fallback_models: BTreeSet<String>,
+    /// The models of each agent call of the newest run, by the step that made the call.
+    agents: HashMap<Option<StepId>, AgentModels>,
     /// Why a model could not be used at all, by any agent of the newest run.
     unusable_model: Option<String>,
     last_event_ms: u64,
     /// Whether an agent has started. Earlier warnings are about the project, not about this task.
     has_agent: bool,
+}
+
+#[derive(Clone, Debug)]
+struct AgentModels {
+    own: String,
+    last_asked: String,
 }
 
 impl Facts {
@@ -62,13 +74,15 @@ impl Facts {
             self.unusable_model = None;
             self.has_agent = false;
             self.executing.clear();
+            self.agents.clear();
             return;
         }
         self.duration_ms += event.timestamp_ms.saturating_sub(before);
         if let EventKind::RunFinished { outcome, .. } = &event.kind {
             self.outcome = Some(outcome.clone());
         }
-        let Some(event) = event.agent_event() else { return };
+        let EventKind::Agent { scope, event } = &event.kind else { return };
+        self.note_model(scope.parent_step_id, event);
         if let Some(usage) = event.usage() {
             self.usage += usage;
         }
@@ -102,6 +116,28 @@ impl Facts {
                 self.executing.remove(step_id);
                 if result.has_unknown_outcome() {
                     self.cut_off.insert(result.tool.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// It goes by the requests, since a fallback's reply that is reused comes with no `FellBack`.
+    fn note_model(&mut self, agent: Option<StepId>, event: &AgentEvent) {
+        match (event, self.agents.get_mut(&agent)) {
+            (AgentEvent::Started { model, .. }, _) => {
+                let models = AgentModels { own: model.clone(), last_asked: model.clone() };
+                self.agents.insert(agent, models);
+            }
+            (AgentEvent::ModelRequested { model, .. }, Some(models)) => {
+                models.last_asked.clone_from(model);
+            }
+            (AgentEvent::ModelReplied { .. }, Some(AgentModels { own, last_asked })) => {
+                if last_asked != own {
+                    self.fallback_models.insert(last_asked.clone());
+                }
+                if agent.is_none() {
+                    self.model = Some(last_asked.clone());
                 }
             }
             _ => {}
@@ -151,7 +187,7 @@ impl Facts {
 mod tests {
     use std::sync::Arc;
 
-    use llm_do_project::events::{AgentScope, ToolKind};
+    use llm_do_project::events::{AgentScope, AssistantTurn, MessageId, ToolKind};
 
     use super::*;
 
@@ -177,6 +213,39 @@ mod tests {
             facts.apply(&RuntimeEvent::new("run".into(), 0, kind));
         }
         facts
+    }
+
+    /// The agent, whose own model is `a`, asks each of `asked`, and the last one replies.
+    fn asking(asked: &[&str]) -> Facts {
+        let (model, message_id) = ("a".to_owned(), MessageId::new(1));
+        let started =
+            AgentEvent::Started { model, instructions: "".into(), settings: Default::default() };
+        let requests = asked.iter().map(|&model| AgentEvent::ModelRequested {
+            model: model.into(),
+            message_id,
+            sent: None,
+        });
+        let replied = AgentEvent::ModelReplied {
+            message_id,
+            turn: Arc::new(AssistantTurn::new("", Vec::new())),
+            usage: Usage::default(),
+            duration_ms: 0,
+            details: None,
+        };
+        facts_of([started].into_iter().chain(requests).chain([replied]))
+    }
+
+    #[test]
+    fn only_the_model_that_replied_is_named() {
+        let facts = asking(&["a", "b", "c"]);
+        assert_eq!(facts.model.as_deref(), Some("c"));
+        assert_eq!(Vec::from_iter(facts.fallback_models), ["c"]);
+    }
+
+    #[test]
+    fn a_retry_is_no_fallback() {
+        let facts = asking(&["a", "a"]);
+        assert_eq!((facts.model.as_deref(), facts.fallback_models.len()), (Some("a"), 0));
     }
 
     #[test]
