@@ -169,6 +169,8 @@ impl Batch {
         let is_whole = progress.ended() == progress.total;
         if is_whole {
             runner.finish().await?;
+        } else if let Some(stop) = &stop {
+            ledger.note_stop(stop)?;
         }
         progress.spent = ledger.spent();
         Ok(Summary {

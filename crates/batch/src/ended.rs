@@ -34,7 +34,8 @@ pub struct Ended {
     pub blocked_by: Option<String>,
     /// What may be wrong with its answer, such as that it was cut off.
     pub warnings: Vec<String>,
-    pub(crate) facts: Facts,
+    /// All that its events add up to, such as the model that answered.
+    pub facts: Facts,
 }
 
 /// Whether doing the task anew could repeat a side effect, or forget a no.

@@ -22,6 +22,7 @@ use serde_json::{Value, json, value::RawValue};
 use crate::{
     error::Error,
     lines::{self, ReaderAt},
+    runner::Stop,
 };
 
 /// The ledger's name in the folder of a batch.
@@ -46,6 +47,7 @@ struct State {
     file: File,
     length: u64,
     header: Option<Value>,
+    version: u32,
     begun_at_ms: u64,
     /// The offset of the newest `Spent` record.
     last_spent: u64,
@@ -84,8 +86,12 @@ pub(crate) enum Record<T> {
         /// In Unix milliseconds.
         #[serde(default)]
         begun_at_ms: u64,
+        /// Why a command has ended early. It repeats the header, since an older release would take a
+        /// record of a new kind for damage.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        stop: Option<Stop>,
     },
-    /// How many items the work now has in all.
+    /// How many items the work now has in all. Each command writes this before it runs any.
     Total(usize),
     /// An item was started from scratch. The runs that resume this one are found through it.
     Started {
@@ -177,7 +183,8 @@ impl State {
             self.items.resize(self.items.len().max(item as usize + 1), Offsets::default());
         }
         match record {
-            Record::Header { about, begun_at_ms, .. } => {
+            Record::Header { version, about, begun_at_ms, .. } => {
+                self.version = version;
                 self.header = Some(about);
                 self.begun_at_ms = begun_at_ms;
             }
@@ -213,6 +220,7 @@ impl State {
             file,
             length: 0,
             header: None,
+            version: VERSION,
             begun_at_ms: 0,
             last_spent: 0,
             items: Vec::new(),
@@ -304,7 +312,25 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     /// Replaces the header of a ledger whose items have labels, and keeps all else.
     pub(crate) fn revise(&self, header: &impl Serialize) -> Result<(), Error> {
         let begun_at_ms = self.state().begun_at_ms;
-        self.append(Record::Header { version: LABELLED_VERSION, about: json!(header), begun_at_ms })
+        let about = json!(header);
+        self.append(Record::Header { version: LABELLED_VERSION, about, begun_at_ms, stop: None })
+    }
+
+    /// Says why the command ends before all items have, for whoever watches from another process.
+    ///
+    /// # Errors
+    ///
+    /// It cannot be written.
+    pub fn note_stop(&self, stop: &Stop) -> Result<(), Error> {
+        let state = self.state();
+        let record = Record::Header {
+            version: state.version,
+            about: state.header.clone().unwrap_or_default(),
+            begun_at_ms: state.begun_at_ms,
+            stop: Some(stop.clone()),
+        };
+        drop(state);
+        self.append(record)
     }
 
     fn begin_as(&self, version: u32, header: &impl Serialize) -> Result<(), Error> {
@@ -317,7 +343,7 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         state.spent = Usage::default();
         drop(state);
         let begun_at_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        self.append(Record::Header { version, about: json!(header), begun_at_ms })
+        self.append(Record::Header { version, about: json!(header), begun_at_ms, stop: None })
     }
 
     /// Records each row's item, and `about` the data, unless both are as they were.

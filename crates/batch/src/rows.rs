@@ -96,7 +96,7 @@ impl Rows<'_> {
     ) -> Result<Option<(usize, Ended, RowResult)>, Error> {
         let (host, plan) = (&self.batch.host, &self.plans[position]);
         let row = self.spool.row(position)?;
-        let prompt = RowResult::prompt_of(&row.input);
+        let prompt = RowResult::prompt_of(&row, self.batch.template.as_deref());
         let candidate = &self.spool.candidates[position];
         let renewed = self.plan_anew(plan).await?;
         let plan = renewed.as_ref().unwrap_or(plan);

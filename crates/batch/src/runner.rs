@@ -12,7 +12,7 @@ use llm_do_host::{
         runtime::new_run_id,
     },
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     ended::Ended,
@@ -49,7 +49,8 @@ pub struct Runner<'a, T> {
 }
 
 /// Why the work stopped before all items had ended.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stop {
     /// From outside.
     Cancelled(CancelReason),
@@ -301,7 +302,8 @@ impl<'a, T: Serialize + DeserializeOwned> Runner<'a, T> {
             Entry::None => None,
             Entry::Of(item) | Entry::Succeeds(item) => Some(item),
         };
-        let new_item = item.filter(|_| spec.follows.is_none());
+        // With an input, a run that follows another begins the next task of a conversation.
+        let new_item = item.filter(|_| spec.follows.is_none() || !spec.input.is_null());
         let can_be_answered = !spec.no_journal;
         let mut facts = Facts::default();
         let mut earlier = Some(earlier);

@@ -1,4 +1,6 @@
-use crate::data::Row;
+use serde_json::{Map, Value};
+
+use crate::data::{Kind, Row};
 
 /// Text in which `{{name}}` stands for the cell of that column.
 #[derive(Clone, Copy)]
@@ -26,6 +28,12 @@ impl<'a> Template<'a> {
     /// The columns that it names.
     pub fn columns(self) -> impl Iterator<Item = String> {
         self.pieces().filter_map(|(_, name)| name.map(String::from))
+    }
+
+    /// Only the cells that it takes, which are what tells one row's text from another's.
+    pub fn cells(self, cells: &Map<String, Value>) -> String {
+        let row = Row { place: String::new(), cells: cells.clone(), kind: Kind::Json };
+        self.columns().filter_map(|name| row.text(&name).ok()).collect::<Vec<_>>().join(" · ")
     }
 
     /// Its text for `row`. Each cell goes through `escape`, and is never taken for a template itself.

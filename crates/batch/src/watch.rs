@@ -11,7 +11,10 @@ use llm_do_host::project::events::{RunId, Usage};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::ledger::{Record, group_of};
+use crate::{
+    ledger::{Record, group_of},
+    runner::Stop,
+};
 
 /// The state of one item.
 pub enum Item<S> {
@@ -39,6 +42,8 @@ pub struct LedgerWatch<S> {
     pub spent: Usage,
     /// Whether a process is working on the ledger's items.
     pub is_running: bool,
+    /// Why the newest command has ended early, if it could say.
+    pub stop: Option<Stop>,
     first_line: Vec<u8>,
     read_bytes: u64,
 }
@@ -54,6 +59,7 @@ impl<S> Default for LedgerWatch<S> {
             positions: None,
             spent: Usage::default(),
             is_running: false,
+            stop: None,
             first_line: Vec::new(),
             read_bytes: 0,
         }
@@ -117,11 +123,15 @@ impl<S> LedgerWatch<S> {
                 return Ok(());
             }
             match serde_json::from_slice::<Record<T>>(&line)? {
-                Record::Header { about, begun_at_ms, .. } => {
+                Record::Header { about, begun_at_ms, stop, .. } => {
+                    self.stop = stop;
                     self.header = about;
                     self.begun_at_ms = begun_at_ms;
                 }
-                Record::Total(total) => self.total = total,
+                Record::Total(total) => {
+                    self.total = total;
+                    self.stop = None;
+                }
                 Record::Spent(usage) | Record::Counted { spent: usage, .. } => self.spent += usage,
                 Record::Started { item, run_id, .. } => self.put(item, Item::Started(run_id)),
                 Record::Ended { item, result } => self.put(item, Item::Ended(keep(result))),

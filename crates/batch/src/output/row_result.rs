@@ -9,7 +9,9 @@ use llm_do_host::project::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ended::Ended, progress::Verdict, update::files::Reads};
+use crate::{
+    ended::Ended, progress::Verdict, spool::CheckedRow, template::Template, update::files::Reads,
+};
 
 pub(crate) const PROMPT_CHARS: usize = 200;
 
@@ -42,9 +44,14 @@ pub struct RowResult {
 }
 
 impl RowResult {
-    /// The start of a row's input.
-    pub(crate) fn prompt_of(input: &Value) -> String {
-        let text = input["input"].as_str().map_or_else(|| input.to_string(), String::from);
+    /// The start of a row's input, or of the cells that it puts into `template`, since a template
+    /// begins alike in all rows.
+    pub(crate) fn prompt_of(row: &CheckedRow, template: Option<&str>) -> String {
+        let CheckedRow { input, cells, .. } = row;
+        let text = match template {
+            Some(template) => Template(template).cells(cells),
+            None => input["input"].as_str().map_or_else(|| input.to_string(), String::from),
+        };
         text.chars().take(PROMPT_CHARS).collect()
     }
 

@@ -85,7 +85,7 @@ impl CommandCheck {
             }
         };
         let (code, output) = match ran {
-            Ok(ended) => ended,
+            Ok(ended) => (ended.exit_code, ended.stdout + &ended.stderr),
             Err(error) => return (Status::Error, Some(error.to_string())),
         };
         let said = |what: String| {

@@ -25,6 +25,7 @@ use crate::{
     notifier::Notifier,
     recording::{Recording, Unstored},
     remote::{Following, Order, Remote, RemoteRun, Watcher, follow_remote},
+    rerun::{Rerun, RerunOf},
     spec::RunSpec,
 };
 
@@ -119,7 +120,12 @@ impl Host {
     ) -> Result<(RunHandle, impl Future<Output = Outcome> + Send + use<R>), HostError> {
         let cancel = spec.cancel.get_or_insert_default().clone();
         let steering = spec.steering.get_or_insert_default().clone();
-        if spec.rerun.is_some() && (spec.follows.is_some() || beginning.carried.is_some()) {
+        // A turn of an eval's conversation has an input and a past of its own, and only takes replies
+        // from the earlier task.
+        let is_next_turn = |rerun: &Rerun| rerun.kind != RerunOf::Named && !spec.resumes();
+        if let Some(rerun) = &spec.rerun
+            && (beginning.carried.is_some() || (spec.follows.is_some() && !is_next_turn(rerun)))
+        {
             return Err(HostError::RerunFollows);
         }
         if beginning.is_dry || (self.following.is_none() && beginning.attaches_to.is_none()) {
@@ -289,7 +295,9 @@ impl Host {
             let begun =
                 Box::pin(self.begin_rerun(&mut spec, handle.id(), beginning.is_dry)).await?;
             if let Some(begun) = begun {
-                checkpoint = begun.checkpoint;
+                if spec.follows.is_none() {
+                    checkpoint = begun.checkpoint;
+                }
                 reuse = Some(begun.reuse);
                 rerun_of = Some(begun.of);
             }

@@ -111,8 +111,17 @@ impl Job {
     }
 }
 
-/// Runs a program outside any run, with `stdin` as its input. It returns the exit code, which is `None`
-/// if the time ran out, and the start and the end of the output.
+/// How a program outside any run has ended.
+pub struct ProgramEnd {
+    /// `None` if the time ran out.
+    pub exit_code: Option<i32>,
+    /// The start and the end of its output.
+    pub stdout: String,
+    /// The same for its errors.
+    pub stderr: String,
+}
+
+/// Runs a program outside any run, with `stdin` as its input.
 ///
 /// # Errors
 ///
@@ -121,7 +130,7 @@ pub async fn run_program(
     command: std::process::Command,
     stdin: Vec<u8>,
     time_limit: Duration,
-) -> Result<(Option<i32>, String), ToolError> {
+) -> Result<ProgramEnd, ToolError> {
     let job = Job {
         command: command.into(),
         stdin: Some(stdin),
@@ -130,7 +139,7 @@ pub async fn run_program(
         shows_stdout: false,
     };
     let Finished { stdout, stderr, exit_code, .. } = job.run_telling(None).await?;
-    Ok((exit_code, [stdout, stderr].map(|stream| stream.into_text().0).concat()))
+    Ok(ProgramEnd { exit_code, stdout: stdout.into_text().0, stderr: stderr.into_text().0 })
 }
 
 /// Reads a stream to its end, reporting its lines to `progress`.

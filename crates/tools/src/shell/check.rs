@@ -7,7 +7,7 @@ use llm_do_sandbox::{
     boundary::{Boundary, ProjectPaths},
     namespaces::{Permissions, Sandbox},
     paths::real,
-    process::run_program,
+    process::{ProgramEnd, run_program},
 };
 
 use super::SandboxedShells;
@@ -64,7 +64,7 @@ impl SandboxedProgram {
         settings: RunSettings,
         stdin: Vec<u8>,
         time_limit: Duration,
-    ) -> Result<(Option<i32>, String), ToolError> {
+    ) -> Result<ProgramEnd, ToolError> {
         let Self { mut command, boundary, shells: SandboxedShells(_, shared) } = self;
         let (command, guard) = blocking(move || {
             let sandbox =
@@ -81,10 +81,10 @@ impl SandboxedProgram {
             Ok((command, guard))
         })
         .await?;
-        let (code, mut output) = run_program(command, stdin, time_limit).await?;
+        let mut ended = run_program(command, stdin, time_limit).await?;
         for warning in blocking(|| Ok(guard.finish().warnings)).await? {
-            output.push_str(&format!("\nNote: {warning}."));
+            ended.stderr.push_str(&format!("\nNote: {warning}."));
         }
-        Ok((code, output))
+        Ok(ended)
     }
 }
