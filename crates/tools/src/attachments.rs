@@ -20,6 +20,7 @@ use llm_do_worktree::text;
 use crate::{
     blocking::blocking,
     root::{Root, cannot},
+    word,
 };
 
 /// The largest file that can be attached.
@@ -130,7 +131,7 @@ impl AttachmentSource for FileAttachments {
 ///
 /// # Errors
 ///
-/// It is not text, an image or a PDF.
+/// It is not text, a Word file, an image or a PDF.
 pub fn attachment_from_bytes(name: &str, bytes: &[u8]) -> Result<Attachment, ToolError> {
     let media_type = match bytes {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
@@ -138,12 +139,14 @@ pub fn attachment_from_bytes(name: &str, bytes: &[u8]) -> Result<Attachment, Too
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => "image/webp",
         [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        [b'P', b'K', 3, 4, ..] => {
+            let text = word::text_of(bytes);
+            let text =
+                text.map_err(|why| ToolError::new(format!("cannot attach `{name}`: {why}")))?;
+            return Ok(Attachment::text(name, text));
+        }
         _ => {
-            let refusal = || {
-                format!(
-                    "cannot attach `{name}`: it is not text, a PDF, or a PNG, JPEG, GIF or WebP image"
-                )
-            };
+            let refusal = || format!("cannot attach `{name}`: {}", word::Unreadable::OtherType);
             let (text, _) = text::decode(bytes).ok_or_else(|| ToolError::new(refusal()))?;
             return Ok(Attachment::text(name, text));
         }

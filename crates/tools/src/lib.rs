@@ -17,6 +17,7 @@ mod search;
 mod shell;
 mod walk_errors;
 mod web;
+mod word;
 
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};
 pub use command::CommandTool;
