@@ -66,7 +66,7 @@ fn rows_run_side_by_side_and_come_out_in_order_each_with_its_run() {
     let run_id = rows[0]["run_id"].as_str().unwrap();
     assert_eq!(
         rows[0],
-        json!({ "row": 1, "input": "1", "status": "completed", "output": "got 1", "error": null, "run_id": run_id, "usage": usage, "data": { "id": "007" } })
+        json!({ "row": 1, "input": "1", "status": "completed", "output": "got 1", "error": null, "run_id": run_id, "usage": usage, "model": "openai-chat:mock", "data": { "id": "007" } })
     );
     assert_eq!(column(&sandbox, "output"), json!(["got 1", "got 2", "got 3", "got 4"]));
     assert_eq!(sandbox.llm_do(&["runs", "replay", run_id]).exits(0).stdout, "got 1\n");
@@ -189,7 +189,10 @@ fn an_output_that_is_not_the_batchs_own_is_never_overwritten() {
     std::fs::remove_file(sandbox.path("out.jsonl")).unwrap();
     batch(&sandbox, &[]).exits(0);
     assert_eq!(server.requests().len(), 4);
-    let states = || std::fs::read_dir(sandbox.path("../home/runs/batches")).unwrap().count();
+    let states = || {
+        let folders = std::fs::read_dir(sandbox.path("../home/runs/batches")).unwrap().flatten();
+        folders.filter(|folder| folder.path().join("ledger.jsonl").exists()).count()
+    };
     sandbox.llm_do(&["runs", "prune", "--keep", "0"]).exits(0);
     assert_eq!(states(), 1);
 }

@@ -52,7 +52,7 @@ fn every_format_and_every_way_of_saving_one_gives_the_same_rows() {
         ),
         (
             "a.csv",
-            ",,\n,id,input\n,1,\"Café, \"\"now\"\"; or later\"\n,id,input\n,2,\"two\nlines\",,\n"
+            ",,\n,id,input\n,1,\"Café, \"\"now\"\"; or later\"\n,id,input\n,2,\"two\nlines\"\n"
                 .into(),
         ),
         ("a.csv", "input\nCafé, \"now\"; or later\n\"two\nlines\"\n".into()),
@@ -101,10 +101,26 @@ fn a_fault_in_any_row_names_its_line_and_nothing_runs() {
         ),
         ("a.csv", "Question\nwhat\ninput\nfoo\n", "line 3 has the names"),
         ("a.csv", "id,input\n1,a\n\n2,\"Big\" deal\n", "line 4: a quote opens a cell"),
+        ("a.csv", "id,input,label\n1,a,b\n2 refund please,billing\n", "line 3: it has fewer cells"),
+        (
+            "a.csv",
+            "id,input,label,note\n2,Hi, refund please,billing,\n",
+            "line 2: it has more cells",
+        ),
+        ("a.csv", "id,input,\n1,a,\n2,Hi, refund\n", "line 3: it has more cells"),
+        (
+            "a.tsv",
+            "id\tinput\n1\t\"a\n2\tb\n3\tc\"\n4\td\n",
+            "line 2: a quote on it is closed only on line 4",
+        ),
+        ("a.tsv", "input\n\"a\nb\nc\"\nd\n", "line 2: a quote on it is closed only on line 4"),
+        ("a.csv", "id,\"input,label\n1,a,b\n", "line 1: a quote opens a cell"),
+        ("a.csv", "id,input\"\n1,a\n", "in line 1; look for a stray quote"),
+        ("a.csv", "input,attachments\na,gone.png\n", "line 2: there is no file \"gone.png\""),
         ("a.json", r#"{"input": {"0": "a", "1": "b"}}"#, "orient"),
         ("a.csv", "id,input\n", "it has no rows"),
         ("a.csv", "", "it has no rows"),
-        ("a.xlsx", "PK\u{3}\u{4}\0\0", "save a workbook as CSV"),
+        ("a.xlsx", "PK\u{3}\u{4}\0\0", "save it as .xlsx again"),
         ("a.jsonl", "\"a\"\n{\"input\": }\n", "line 2: invalid JSON"),
         ("a.jsonl", "{\"text\": \"a\"}\n", "line 1: it has no `input`, only `text`"),
         (
@@ -135,11 +151,11 @@ fn an_input_schema_takes_its_columns_in_their_types() {
         ),
         (
             "a.csv",
-            "Name;Price;Count;In stock;Size;Tags\n007;1.234,50;1 200;YES;s;\"a\nb\"\nb;-2,0\n",
+            "Name;Price;Count;In stock;Size;Tags\n007;1.234,50;1 200;YES;s;\"a\nb\"\nb;-2,0;;;;\n",
         ),
         (
             "a.csv",
-            "name,price,count,in_stock,size,tags\n007,\"1,234.5\",\"1,234\",1,S,\"a\nb\"\nb,-2\n",
+            "name,price,count,in_stock,size,tags\n007,\"1,234.5\",\"1,234\",1,S,\"a\nb\"\nb,-2,,,,\n",
         ),
         (
             "a.jsonl",
@@ -242,7 +258,73 @@ fn a_table_keeps_the_datas_columns_spreads_the_answer_and_has_no_formula() {
             "completed",
             ""
         ],
-        ["'+49 30", "", "bad", "", "", "", "", "error", "'-Down"],
+        ["+49 30", "", "bad", "", "", "", "", "error", "'-Down"],
     ]);
     assert_eq!(serde_json::from_str::<Value>(&table).unwrap(), expected);
+}
+
+#[test]
+fn every_row_of_one_column_runs_whole() {
+    let data = "text\nCall, text, or write to me\ntext\n";
+    let run = batch(&echoing(""), "a.csv", data, &["--template", "{{text}}"]);
+    assert_eq!(inputs(run), json!(["Call, text, or write to me", "text"]));
+}
+
+#[test]
+fn bad_rows_are_listed_and_the_others_keep_their_numbers() {
+    let sandbox = echoing("");
+    let data = "id,input\n1,a\n2,\"open\n3,b,c\n4,\"d\"\n5,\n";
+    let flags = ["-o", "out.jsonl", "--skip-bad-rows"];
+    batch(&sandbox, "a.csv", data, &flags[..2]).exits(2).says("pass --skip-bad-rows");
+    let run =
+        batch(&sandbox, "a.csv", data, &flags).exits(0).says("2 of 2 rows completed · 3 skipped");
+    run.says("skipped line 3: a quote")
+        .says("skipped line 4: it has more")
+        .says("skipped line 6: its input is empty");
+    let rows =
+        sandbox.json_lines("out.jsonl").into_iter().map(|row| json!([row["row"], row["output"]]));
+    assert_eq!(rows.collect::<Value>(), json!([[1, "a"], [4, "d"]]));
+    batch(&sandbox, "a.csv", "id,input\n1\n", &flags).exits(2).says("it has no good rows");
+}
+
+#[test]
+fn a_column_has_one_spelling_of_numbers() {
+    let sandbox = echoing(TYPED);
+    let prices = |name, data| {
+        let rows = inputs(batch(&sandbox, name, data, &[]));
+        rows.as_array().unwrap().iter().map(|row| row["price"].clone()).collect::<Value>()
+    };
+    assert_eq!(
+        prices("a.tsv", "name\tprice\na\t1.500\nb\t1.234,50\nc\t12,75\n"),
+        json!([1500, 1234.5, 12.75])
+    );
+    assert_eq!(prices("a.csv", "name,price\na,1.500\nb,\"12,75\"\n"), json!([1500, 12.75]));
+    assert_eq!(prices("a.csv", "name;price\na;1.500\nb;0.25\n"), json!([1.5, 0.25]));
+    batch(&sandbox, "a.tsv", "name\tprice\na\t1.500\n", &[])
+        .exits(2)
+        .says("could mean 1.5 or 1500");
+}
+
+#[test]
+fn cells_come_back_as_they_were() {
+    let sandbox = echoing("");
+    let row = "\"a\r\nb\",\"-1,234.56\",-12%,+44 20 7946 0000";
+    let run = batch(&sandbox, "a.csv", format!("input,b,c,d\r\n{row}\r\n"), &["-o", "out.csv"]);
+    assert!(!run.exits(0).stderr.contains("got a '"));
+    assert!(sandbox.read("out.csv").unwrap().contains(&format!("{row},\"a\nb\",completed")));
+}
+
+#[test]
+fn a_column_of_attachments_attaches_unless_it_only_counts_them() {
+    let sandbox = echoing("").file("one.txt", "First file").file("two.txt", "Second file");
+    let data = "input,Attachments\na,\"one.txt\ntwo.txt\"\nb,2\n";
+    for flags in [&[][..], &["--template", "Read {{input}}"]] {
+        let run = batch(&sandbox, "a.csv", data, flags).exits(0);
+        let has_files = |line: &str| {
+            let row: Value = serde_json::from_str(line).unwrap();
+            let journal = sandbox.journal(row["run_id"].as_str().unwrap());
+            journal.contains("First file") && journal.contains("Second file")
+        };
+        assert_eq!(run.stdout.lines().map(has_files).collect::<Vec<_>>(), [true, false]);
+    }
 }

@@ -1,37 +1,40 @@
 //! A whole batch, from its data to its output.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use llm_do_host::{
-    Host, RunSpec,
-    project::{CancelHandle, events::CancelReason},
+    Host, Place, RunSpec,
+    project::{
+        CancelHandle,
+        events::{CancelReason, Usage},
+    },
 };
 use serde_json::Value;
 
 use crate::{
+    arrangement::Arrangement,
     choice::Choice,
-    data::FolderFiles,
+    data::{FolderFiles, Options, folded},
     error::Error,
-    header::{Header, real_file, state_folder},
+    forecast::{Costs, Forecast},
+    header::{Header, real_file},
     input::InputShape,
-    ledger::{LEDGER, Ledger},
-    output::{Output, OwnFile, RowResult, Target},
-    progress::{Monitor, Progress, Verdict},
+    ledger::Ledger,
+    output::{Format, Output, Results, RowResult, scratch_beside},
+    progress::{Monitor, Progress},
     reuse::Reusable,
     rows::Rows,
     runner::{Runner, Shared, Stop},
-    spool::{Reading, Spool},
+    spool::{Keeping, Spool},
+    state::{Access, State},
+    survey::{Request, Survey},
     update::{
         basis::Basis,
         changes::Changes,
         decision::Wishes,
         files::Files,
-        planner::{Plan, Planned, Planner},
-        upgrade,
+        likeness::Likeness,
+        planner::{Plan, Planned, Planner, RowPlan},
     },
 };
 
@@ -43,6 +46,8 @@ pub struct Batch {
     pub spec: RunSpec,
     /// A file, a folder, or `-` for stdin.
     pub data: PathBuf,
+    /// How it is read.
+    pub options: Options,
     /// Makes a row's prompt from its columns.
     pub template: Option<String>,
     /// The column that identifies rows. Without one, their inputs do.
@@ -82,6 +87,10 @@ pub struct Summary {
     pub warned: usize,
     /// How many rows of the output are marked as out of date.
     pub out_of_date: usize,
+    /// How many cells of the output have got an apostrophe, so that they are no formulas.
+    pub marked: usize,
+    /// How many bad rows were left out.
+    pub skipped: usize,
     /// The numbers of the rows that were not done again because of their side effects.
     pub held: Vec<usize>,
     /// Whether running the same command again would resume the batch rather than restart it.
@@ -92,6 +101,49 @@ impl Summary {
     fn cancelled(reason: CancelReason) -> Self {
         Self { stop: Some(Stop::Cancelled(reason)), ..Self::default() }
     }
+}
+
+/// What a batch would do.
+pub struct DryRun {
+    /// How many rows the data has.
+    pub rows: usize,
+    /// How many of them the command is for.
+    pub chosen: usize,
+    /// Which of those would run.
+    pub plan: Plan,
+    /// What that would use.
+    pub forecast: Forecast,
+}
+
+/// A batch whose data has been checked, and whose state is open.
+struct Opened {
+    state: State,
+    format: Format,
+    basis: Basis,
+    files: Arc<Files>,
+}
+
+/// Does `work`, which blocks, on a thread of its own.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Error::Usage(format!("the data cannot be read: {error}")))?
+}
+
+/// All that the batch has spent, less what the tasks of the chosen rows have. It is nothing if the
+/// command is for every row that has begun, since tasks that have been replaced count then too.
+fn spent_by_others(
+    ledger: &Ledger<RowResult>,
+    spool: &Spool,
+    plans: &[RowPlan],
+) -> Result<Usage, Error> {
+    let rows = || plans.iter().zip(&spool.candidates).map(|(plan, row)| (plan.item, row.is_chosen));
+    if rows().all(|(item, is_chosen)| is_chosen || !ledger.has_begun(item)) {
+        return Ok(Usage::default());
+    }
+    let mut chosen = rows().filter(|(_, is_chosen)| *is_chosen);
+    chosen.try_fold(ledger.spent(), |left, (item, _)| Ok(left.since(ledger.counted(item)?)))
 }
 
 impl Batch {
@@ -107,64 +159,50 @@ impl Batch {
         agrees: impl AsyncFnOnce(&Plan) -> bool,
         cancel: CancelHandle,
     ) -> Result<Summary, Error> {
-        let file = real_file(&self.out)?;
-        let own = file.iter().cloned().chain(self.data.canonicalize());
-        let files = Arc::new(Files::new(self.host.project(), own));
-        let spool = tokio::select! {
-            spool = self.read_data(file.clone(), files.clone()) => spool?,
-            reason = cancel.cancelled() => return Ok(Summary::cancelled(reason)),
-        };
-        self.choice.check(spool.outline.rows)?;
-        let basis = Basis::of(self.host.project(), &self.attachments, &files);
-        let out = file.as_ref().unwrap_or(&self.out);
-        let mut header = Header::new(&self.host, out, &spool.digest, &self.attachments);
-        header.bases.insert(basis.id(), basis.clone());
-        let (ledger, target) = match &file {
-            Some(file) => self.open_file(file, &mut header, &basis, &spool).await?,
-            None => self.open_stream(&header)?,
-        };
-        let planner = Planner {
-            host: &self.host,
-            ledger: &ledger,
-            changes: Changes::new(&basis, &header.bases, &files),
-            choice: &self.choice,
-            wishes: self.wishes(),
-            key: spool.key.as_deref(),
-        };
         let agreed = async {
-            let planned = planner.plan(&spool.candidates).await?;
-            Ok::<_, Error>(agrees(&planned.plan).await.then_some(planned))
+            let (mut opened, survey) = self.open(Access::Write).await?;
+            let (spool, planned) = self.plan(&mut opened, survey).await?;
+            Ok::<_, Error>(agrees(&planned.plan).await.then_some((opened, spool, planned)))
         };
-        let planned = tokio::select! {
+        let agreed = tokio::select! {
             agreed = agreed => agreed?,
             reason = cancel.cancelled() => return Ok(Summary::cancelled(reason)),
         };
-        let Some(planned) = planned else {
+        let Some((Opened { state, format, basis, files }, spool, planned)) = agreed else {
             return Ok(Summary { stop: Some(Stop::Declined), ..Summary::default() });
         };
-        self.adopt(&ledger, &header, &planned).await?;
+        self.adopt(&state, &spool, &planned).await?;
 
+        let (ledger, project) = (&state.ledger, self.host.project());
         let Planned { plan, rows: plans, mut progress, unanswered, .. } = planned;
         let like = (&self.host, &self.spec);
-        let runner =
-            Runner::open(&ledger, like, &self.shared, &unanswered, cancel, monitor).await?;
-        let shape = (self.out.as_path(), self.host.project().runtime());
-        let mut output = Output::begin(target, shape, &spool, &ledger, &plans)?;
+        let runner = Runner::open(ledger, like, &self.shared, &unanswered, cancel, monitor).await?;
+        let results = Results::new(&spool, ledger, &plans);
+        let mut output =
+            Output::begin(state.target(&self.out)?, format, project.runtime(), results)?;
         ledger.set_total(progress.total)?;
+        let spent_by_others = spent_by_others(ledger, &spool, &plans)?;
         progress.ended_before = progress.ended();
-        progress.spent = ledger.spent();
+        progress.spent = ledger.spent().since(spent_by_others);
         monitor.on_progress(&progress);
-        let basis = basis.id();
         let rows = Rows {
             batch: self,
             runner: &runner,
             spool: &spool,
             plans: &plans,
             files: &files,
-            basis,
+            basis: basis.id(),
+            spent_by_others,
         };
-        let stop = rows.run(&mut output, &mut progress, monitor).await;
+        let mut costs = Costs::default();
+        let stop = rows.run(&mut output, &mut progress, &mut costs, monitor).await;
         let totals = output.finish();
+        if let Some(Err(error)) =
+            self.state.as_ref().map(|it| costs.keep(it, project, &basis, &self.out))
+        {
+            monitor
+                .on_warning(&format!("a dry run will not know what these rows have cost: {error}"));
+        }
         let (stop, totals) = (stop?, totals?);
         let is_whole = progress.ended() == progress.total;
         if is_whole {
@@ -172,7 +210,7 @@ impl Batch {
         } else if let Some(stop) = &stop {
             ledger.note_stop(stop)?;
         }
-        progress.spent = ledger.spent();
+        progress.spent = ledger.spent().since(spent_by_others);
         Ok(Summary {
             progress,
             stop: stop.filter(|_| !is_whole),
@@ -180,9 +218,33 @@ impl Batch {
             beyond_retry: totals.beyond_retry,
             warned: totals.warned,
             out_of_date: totals.out_of_date,
+            marked: totals.marked,
+            skipped: plan.skipped.len(),
             held: plan.held,
-            can_go_on: file.is_some(),
+            can_go_on: state.folder().is_some(),
         })
+    }
+
+    /// Checks all that [`run`](Self::run) would, and says what it would do. It changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// The data or the output is wrong.
+    pub async fn dry_run(&self) -> Result<DryRun, Error> {
+        let (mut opened, survey) = self.open(Access::Look).await?;
+        let (rows, picked) = (survey.outline.rows, survey.picked);
+        let (mut plan, planned_for) =
+            if opened.state.is_resumed() || opened.format == Format::Workbook {
+                let (spool, planned) = self.plan(&mut opened, survey).await?;
+                (planned.plan, spool.candidates.iter().filter(|row| row.is_chosen).count())
+            } else {
+                (Plan { skipped: survey.outline.skipped, ..Plan::default() }, 0)
+            };
+        plan.new += if self.retry_failed { 0 } else { picked.rows - planned_for };
+        let bytes = picked.size as f64 / picked.rows as f64;
+        let (project, state) = (self.host.project(), self.state.as_deref());
+        let forecast = Forecast::of(plan.due() as u64, bytes, project, &opened.basis, state);
+        Ok(DryRun { rows, chosen: picked.rows, plan, forecast })
     }
 
     fn wishes(&self) -> Wishes {
@@ -194,145 +256,86 @@ impl Batch {
         }
     }
 
-    async fn read_data(&self, out: Option<PathBuf>, digests: Arc<Files>) -> Result<Spool, Error> {
+    async fn open(&self, access: Access) -> Result<(Opened, Survey), Error> {
         let project = self.host.project();
-        if let Some(file) = &out {
-            self.host.keep_out_of_records(file);
+        let file = real_file(&self.out)?;
+        let format = Format::of(&self.out, file.is_some())?;
+        let written = file.iter().flat_map(|file| [file.clone(), scratch_beside(file)]);
+        for file in written.clone() {
+            self.host.keep_out_of_records(&file);
         }
-        let mut variables = self.host.settings_for(&self.spec).variables;
-        let declared = project.runtime().variables();
-        variables.retain(|name, _| declared.contains_key(name.as_str()));
-        let reading = Reading {
+        let files = Arc::new(Files::new(project, written.chain(self.data.canonicalize())));
+        let request = Request {
+            path: self.data.clone(),
+            options: self.options.clone(),
+            files: FolderFiles {
+                source: self.host.attachments(&self.spec),
+                left_out: file.clone(),
+            },
             shape: InputShape::of(project, self.template.as_deref()).map_err(Error::Usage)?,
-            files: FolderFiles { source: self.host.attachments(&self.spec), left_out: out },
             key: self.key.clone(),
-            variables,
-            digests,
+            choice: self.choice.clone(),
+            copies_parquet: format == Format::Parquet && access == Access::Write,
         };
-        let data = self.data.clone();
-        let read = tokio::task::spawn_blocking(move || Spool::read(&data, &reading)).await;
-        read.map_err(|error| Error::Storage(error.to_string()))?
+        let survey = blocking(move || Survey::of(request)).await?;
+        let basis = Basis::of(project, &self.attachments, &files);
+        let mut header =
+            Header::new(&self.host, file.as_ref().unwrap_or(&self.out), &self.attachments);
+        header.bases.insert(basis.id(), basis.clone());
+        let state = State::open(self, file, header, access)?;
+        Ok((Opened { state, format, basis, files }, survey))
+    }
+
+    async fn plan(&self, opened: &mut Opened, survey: Survey) -> Result<(Spool, Planned), Error> {
+        let Opened { state, format, basis, files } = opened;
+        let mut variables = self.host.settings_for(&self.spec).variables;
+        let declared = self.host.project().runtime().variables();
+        variables.retain(|name, _| declared.contains_key(name.as_str()));
+        // A file is the same row after an edit.
+        let key = self.key.as_deref().or(survey.data.is_folder().then_some("path")).map(folded);
+        let mut like = Likeness::default();
+        for input in self.reuse.inputs() {
+            like.add_input(input);
+        }
+        state.add_labels_to(&mut like, key.as_deref())?;
+        let keeping = Keeping {
+            chosen: state.access == Access::Write || *format == Format::Workbook,
+            like: Some(like).filter(|_| !state.lacks_labels()),
+            key,
+            needs_digest: state.lacks_labels() || self.host.place() != Place::default(),
+            variables,
+            files: files.clone(),
+        };
+        let spool = blocking(move || Spool::read(survey, &keeping)).await?;
+        format.check(&spool)?;
+        state.begin(self, basis, &spool).await?;
+        let planner = Planner {
+            host: &self.host,
+            ledger: &state.ledger,
+            changes: Changes::new(basis, &state.header.bases, files),
+            names_rows: self.choice.names_rows(),
+            wishes: self.wishes(),
+            spool: &spool,
+            folder: state.folder(),
+        };
+        let planned = planner.plan().await?;
+        Ok((spool, planned))
     }
 
     /// Records the data and the project as they are now.
-    async fn adopt(
-        &self,
-        ledger: &Ledger<RowResult>,
-        header: &Header,
-        planned: &Planned,
-    ) -> Result<(), Error> {
+    async fn adopt(&self, state: &State, spool: &Spool, planned: &Planned) -> Result<(), Error> {
         // Answering the task of a row that is gone would act on data that the user has withdrawn.
         if let Some(runs) = self.host.runs() {
             for run in &planned.orphans {
                 runs.task(run).await?.retire().await?;
             }
         }
-        let items = planned.rows.iter().map(|row| row.item);
-        ledger.set_rows(items, &planned.data)?;
-        if ledger.header::<Header>().as_ref() != Some(header) {
-            ledger.revise(header)?;
+        let rows = planned.rows.iter().zip(&spool.candidates);
+        let arrangement = Arrangement::of(rows.map(|(plan, row)| (plan.item as u32, row.position)));
+        state.ledger.set_rows(arrangement, &planned.data)?;
+        if state.ledger.header::<Header>().as_ref() != Some(&state.header) {
+            state.ledger.revise(&state.header)?;
         }
-        Ok(())
-    }
-
-    fn check_may_begin(&self) -> Result<(), Error> {
-        if self.shared.only_collects {
-            Err(Error::Usage(format!(
-                "{} has been removed, so there is nothing to collect the job into; the batch's own command would run every row again",
-                self.out.display()
-            )))
-        } else if self.retry_failed {
-            Err(Error::Usage(format!(
-                "no batch has written {}, so there is no row to retry",
-                self.out.display()
-            )))
-        } else if self.choice.names_rows() {
-            Err(Error::Usage(format!(
-                "no batch has written {}, so there is no row to do again; leave out --rerun",
-                self.out.display()
-            )))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn open_stream(&self, header: &Header) -> Result<(Ledger<RowResult>, Target), Error> {
-        self.check_may_begin()?;
-        let ledger = Ledger::temporary()?;
-        ledger.begin(header)?;
-        let stream = if self.out == Path::new("-") {
-            Box::new(std::io::stdout()) as _
-        } else {
-            Box::new(
-                File::options()
-                    .append(true)
-                    .open(&self.out)
-                    .map_err(Error::cannot("write", &self.out))?,
-            ) as _
-        };
-        Ok((ledger, Target::Stream(stream)))
-    }
-
-    /// Gives up the tasks of an earlier batch that wrote the same output, so that answering one of
-    /// them cannot do a row's work a second time.
-    async fn retire_earlier_rows(&self, ledger: &Ledger<RowResult>) -> Result<(), Error> {
-        let Some(runs) = self.host.runs() else { return Ok(()) };
-        for row in 0..ledger.item_count() {
-            if ledger.result(row)?.is_none_or(|result| result.verdict() != Verdict::Good)
-                && let Some((run, _)) = ledger.begun(row)?
-            {
-                runs.task(&run).await?.retire().await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Opens the ledger of the output at `path`, and adds the bases of its rows to `now`.
-    async fn open_file(
-        &self,
-        path: &Path,
-        now: &mut Header,
-        basis: &Basis,
-        spool: &Spool,
-    ) -> Result<(Ledger<RowResult>, Target), Error> {
-        let shown = self.out.display();
-        let state = self.state.as_ref().ok_or_else(|| {
-            Error::Usage("there is no folder to keep a batch's state in: set LLM_DO_HOME".into())
-        })?;
-        let folder = state_folder(state, path);
-        let ledger = Ledger::open(&folder.join(LEDGER))?;
-        let ledger = ledger
-            .ok_or_else(|| Error::Usage(format!("another batch is writing {shown} just now")))?;
-        let file = OwnFile::new(path, &folder.join("copy"))?;
-        match (ledger.header::<Header>(), path.metadata()) {
-            (Some(mut then), Ok(_)) => {
-                then.check(now, &self.out)?;
-                if self.shared.only_collects && then.data_digest != now.data_digest {
-                    return Err(Error::Usage(format!(
-                        "the data or the template has changed since the job was sent; the batch's own command collects it and brings {shown} up to date"
-                    )));
-                }
-                file.check()?;
-                if then.bases.is_empty() {
-                    let rows = &spool.candidates;
-                    let old =
-                        upgrade::add_labels(&ledger, (&then, now), basis, rows, &self.host).await?;
-                    then.bases.insert(old.id(), old);
-                    ledger.revise(&then)?;
-                }
-                now.bases.extend(then.bases);
-            }
-            (None, Ok(found)) if found.len() > 0 => {
-                return Err(Error::Usage(format!(
-                    "{shown} exists, and this batch did not write it; name another output, or remove it"
-                )));
-            }
-            _ => {
-                self.check_may_begin()?;
-                self.retire_earlier_rows(&ledger).await?;
-                ledger.begin_labelled(now)?;
-            }
-        }
-        Ok((ledger, Target::File(file)))
+        state.folder().map_or(Ok(()), |folder| spool.inputs.keep_in(folder))
     }
 }

@@ -2,7 +2,11 @@
 
 use std::{ops::RangeInclusive, str::FromStr};
 
-use crate::Error;
+use crate::{
+    Error,
+    data::{Outline, Row},
+    selection::{Picked, Selection},
+};
 
 /// Row numbers as a person types them, such as `3,7-9`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,26 +35,37 @@ impl FromStr for RowNumbers {
 /// The rows that a command is for.
 #[derive(Clone, Debug, Default)]
 pub struct Choice {
-    /// Only the first this many.
-    pub limit: Option<usize>,
+    /// By their cells, and by their number.
+    pub selection: Selection,
     /// Only these, which are done again even if they are up to date.
     pub rerun: Option<RowNumbers>,
 }
 
 impl Choice {
-    /// `position` counts from 0.
-    pub(crate) fn has(&self, position: usize) -> bool {
+    /// Whether `--rerun` leaves the row at `position` in, which counts from 0.
+    pub(crate) fn allows(&self, position: usize) -> bool {
         let is_named = |rows: &RowNumbers| rows.0.iter().any(|it| it.contains(&(position + 1)));
-        self.limit.is_none_or(|limit| position < limit) && self.rerun.as_ref().is_none_or(is_named)
+        self.rerun.as_ref().is_none_or(is_named)
+    }
+
+    /// `picked` is what the selection has taken of the rows that this allows.
+    pub(crate) fn has(&self, row: &Row, picked: &Picked) -> bool {
+        picked.has(&self.selection, row.position)
+            && self.allows(row.position)
+            && self.selection.admits(row)
     }
 
     pub(crate) fn names_rows(&self) -> bool {
         self.rerun.is_some()
     }
 
-    pub(crate) fn check(&self, rows: usize) -> Result<(), Error> {
+    pub(crate) fn check(&self, Outline { rows, skipped, .. }: &Outline) -> Result<(), Error> {
+        if let Some(bad) = skipped.iter().find(|bad| self.names_rows() && self.allows(bad.position))
+        {
+            return Err(Error::Usage(format!("--rerun names a bad row, {bad}")));
+        }
         let ends = self.rerun.iter().flat_map(|named| &named.0).map(|range| *range.end());
-        match ends.max().filter(|&last| last > rows) {
+        match ends.max().filter(|last| last > rows) {
             Some(last) => {
                 Err(Error::Usage(format!("--rerun names row {last}, and the data has only {rows}")))
             }

@@ -2,6 +2,8 @@ use std::{io, path::Path};
 
 use llm_do_host::HostError;
 
+use crate::data::DataError;
+
 /// Why a batch or an eval cannot begin, or cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -37,6 +39,12 @@ impl Error {
     /// For an error in doing `what` to `path`.
     pub fn cannot(what: &str, path: &Path) -> impl Fn(io::Error) -> Self {
         move |error| Self::Storage(format!("cannot {what} {}: {error}", path.display()))
+    }
+}
+
+impl From<DataError> for Error {
+    fn from(error: DataError) -> Self {
+        Self::Usage(error.to_string())
     }
 }
 

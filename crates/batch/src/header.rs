@@ -18,6 +18,7 @@ use crate::{Error, update::basis::Basis};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Header {
     out: String,
+    /// Only a job on the fleet needs it, and a ledger of version 1.
     pub(crate) data_digest: String,
     root: String,
     agent: String,
@@ -32,12 +33,12 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn new(host: &Host, out: &Path, data_digest: &str, attachments: &[Value]) -> Self {
+    pub(crate) fn new(host: &Host, out: &Path, attachments: &[Value]) -> Self {
         let project = host.project();
         let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
         Self {
             out: out.to_string_lossy().into(),
-            data_digest: data_digest.into(),
+            data_digest: String::new(),
             root: root.to_string_lossy().into(),
             agent: project.runtime().entry_name().into(),
             model: project.runtime().entry_model().into(),
@@ -72,14 +73,10 @@ pub(crate) fn state_folder(state: &Path, out: &Path) -> PathBuf {
 /// The real path of an output that is, or will be, a regular file.
 pub(crate) fn real_file(out: &Path) -> Result<Option<PathBuf>, Error> {
     let refuse = |why: &str| Err(Error::Usage(format!("cannot write {}: {why}", out.display())));
-    let ending = out.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let folder =
         out.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     match (out.canonicalize(), folder.canonicalize(), out.file_name()) {
         _ if out.is_dir() => refuse("it is a folder"),
-        _ if ["xlsx", "xls", "ods"].contains(&ending.as_str()) => {
-            refuse("llm-do writes no workbooks; name a .csv file")
-        }
         _ if out == Path::new("-")
             || folder == Path::new("/dev")
             || (out.exists() && !out.is_file()) =>

@@ -1,13 +1,16 @@
 //! Turns a row into an agent's input.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
 
-use llm_do_host::project::{Project, runtime::schema::Schema};
+use llm_do_host::{
+    project::{Project, runtime::schema::Schema},
+    worktree::text::unix_lines,
+};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    data::{Kind, Row, Wanted},
-    template::Template,
+    data::{Kind, Row, Wanted, is_same_name},
+    template::{self, Template},
     typing,
 };
 
@@ -22,7 +25,8 @@ pub struct InputShape {
 
 enum Form {
     Text,
-    Template(String),
+    /// Each stretch of plain text, and the column after it.
+    Template(Vec<(String, Option<String>)>),
     Typed(Schema),
 }
 
@@ -45,7 +49,12 @@ impl InputShape {
             (None, Some(text)) if Template(text).columns().next().is_none() => {
                 return Err("the template names no column; write one as {{name}}".into());
             }
-            (None, Some(text)) => Form::Template(text.into()),
+            (None, Some(text)) => {
+                let pieces = Template(text).pieces();
+                Form::Template(
+                    pieces.map(|(text, name)| (text.into(), name.map(String::from))).collect(),
+                )
+            }
         };
         let runtime = project.runtime();
         let given = &project.runtime().settings().variables;
@@ -105,24 +114,30 @@ impl InputShape {
         match &self.form {
             Form::Text => Wanted {
                 required: vec!["input".into()],
-                optional: Vec::new(),
                 hint: "rename the column that has the prompt, or make the prompt with a template such as '{{name}}'",
+                ..Wanted::default()
             },
-            Form::Template(text) => Wanted {
-                required: Template(text).columns().collect(),
-                optional: Vec::new(),
+            Form::Template(pieces) => Wanted {
+                required: pieces.iter().filter_map(|(_, name)| name.clone()).collect(),
                 hint: "correct the template or the header",
+                ..Wanted::default()
             },
             Form::Typed(schema) => {
-                let required =
-                    typing::resolved(schema.as_value(), schema.as_value())["required"].as_array();
-                let is_required =
-                    |name: &String| required.is_some_and(|all| all.contains(&json!(name)));
-                let (required, optional) =
-                    properties(schema).map(|(name, _)| name.clone()).partition(is_required);
-                Wanted { required, optional, hint: "the agent's input schema needs it" }
+                let names = properties(schema).map(|(name, _)| name.clone());
+                let (required, optional) = names.partition(|name| is_required(schema, name));
+                Wanted {
+                    required,
+                    optional,
+                    hint: "the agent's input schema needs it",
+                    has_numbers: true,
+                }
             }
         }
+    }
+
+    /// Whether every column goes into the input, whatever its name.
+    pub(crate) fn takes_any_column(&self) -> bool {
+        matches!(&self.form, Form::Typed(schema) if properties(schema).next().is_none())
     }
 
     /// The input for `row`, and the columns that are in it under their own names.
@@ -131,52 +146,19 @@ impl InputShape {
     ///
     /// Why the agent would refuse it.
     pub fn input_of(&self, row: &Row) -> Result<(Value, Vec<String>), String> {
-        let mut input = Map::new();
-        let mut used = Vec::new();
-        match &self.form {
-            Form::Text
-                if row
-                    .cell("input")
-                    .is_some_and(|(_, cell)| cell.is_object() || cell.is_array()) =>
-            {
-                return Err(
-                    "its `input` is not text; if pandas wrote the file, pass `orient=\"records\"`"
-                        .into(),
-                );
-            }
-            Form::Text => {
-                input.insert("input".into(), row.text("input")?.into());
-                used.extend(row.cell("input").map(|(name, _)| name.clone()));
-                // In a table, a column of this name is more likely a count than a list of files.
-                if let Some(files) = row.cells.get("attachments").filter(|files| files.is_array()) {
-                    input.insert("attachments".into(), files.clone());
-                    used.push("attachments".into());
-                }
-            }
-            Form::Template(text) => {
-                input.insert("input".into(), Template(text).fill(row, |cell| cell)?.into());
-            }
-            Form::Typed(schema) if properties(schema).next().is_none() => {
-                input = row.cells.clone();
-                used = row.cells.keys().cloned().collect();
-            }
-            Form::Typed(schema) => {
-                let required = self.columns_of_input().required;
-                for (name, part) in properties(schema) {
-                    let Some((column, cell)) = row.cell(name) else { continue };
-                    let value = typing::convert(
-                        cell,
-                        &row.kind,
-                        part,
-                        schema.as_value(),
-                        required.contains(name),
-                    );
-                    let value = value.map_err(|fault| format!("`{column}` {fault}"))?;
-                    input.extend(value.map(|value| (name.clone(), value)));
+        let (mut input, used) = match &self.form {
+            Form::Typed(schema) => self.fields_of(row, schema)?,
+            Form::Text | Form::Template(_) => {
+                let column = row.cell("input").filter(|_| matches!(self.form, Form::Text));
+                let mut used = Vec::from_iter(column.map(|(name, _)| name.clone()));
+                let mut input = Map::from_iter([("input".into(), self.prompt_of(row)?.into())]);
+                if let Some((column, files)) = self.attachments_of(row)? {
+                    input.insert("attachments".into(), files);
                     used.push(column.clone());
                 }
+                (input, used)
             }
-        }
+        };
         if let Kind::Attachment(path) = &row.kind {
             input.insert(
                 "attachments".into(),
@@ -185,6 +167,91 @@ impl InputShape {
         }
         let input = Value::Object(input);
         self.check(&input).map(|()| (input, used))
+    }
+
+    /// Checks `row` as [`input_of`](Self::input_of) does, and gives the size of its input. For a plain
+    /// prompt that is much quicker.
+    pub(crate) fn size_of(&self, row: &Row) -> Result<usize, String> {
+        if !matches!(self.form, Form::Typed(_)) && row.attachments().is_none() {
+            let prompt = self.prompt_of(row)?;
+            if !prompt.trim_start().is_empty() {
+                return Ok(prompt.len());
+            }
+        }
+        self.input_of(row).map(|(input, _)| size_of_input(&input))
+    }
+
+    fn prompt_of<'a>(&self, row: &'a Row) -> Result<Cow<'a, str>, String> {
+        if let Form::Template(pieces) = &self.form {
+            let pieces = pieces.iter().map(|(text, name)| (text.as_str(), name.as_deref()));
+            return template::fill(pieces, |name| row.borrowed_text(name)).map(Cow::Owned);
+        }
+        match row.cell("input") {
+            Some((_, cell)) if cell.is_object() || cell.is_array() => {
+                Err("its `input` is not text".into())
+            }
+            _ => row.borrowed_text("input"),
+        }
+    }
+
+    /// The files that the column `attachments` lists, as JSON or one on each line, and its name.
+    fn attachments_of<'a>(&self, row: &'a Row) -> Result<Option<(&'a String, Value)>, String> {
+        let Some((column, cell)) = row.attachments() else { return Ok(None) };
+        let is_named =
+            |name: &Option<String>| name.as_ref().is_some_and(|it| is_same_name(it, column));
+        if matches!(&self.form, Form::Template(pieces) if pieces.iter().any(|it| is_named(&it.1))) {
+            return Ok(None);
+        }
+        // A column of this name may also count the files of a mail, or say whether it had any.
+        let is_no_list = |text: &str| {
+            text.parse::<f64>().is_ok()
+                || ["", "yes", "no", "true", "false"].iter().any(|it| it.eq_ignore_ascii_case(text))
+        };
+        let files = match (cell, cell.as_str().map(str::trim)) {
+            (Value::Array(_), _) => cell.clone(),
+            (_, Some(text)) if text.starts_with('[') => {
+                serde_json::from_str(text).map_err(|_| {
+                    format!("`{column}` is neither a JSON list, nor a path on each line")
+                })?
+            }
+            (_, Some(text)) if !is_no_list(text) => {
+                text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()).collect()
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((column, files)))
+    }
+
+    fn fields_of(
+        &self,
+        row: &Row,
+        schema: &Schema,
+    ) -> Result<(Map<String, Value>, Vec<String>), String> {
+        if let Kind::Unreadable(why) = &row.kind {
+            return Err(why.clone());
+        }
+        row.check_is_answered()?;
+        if self.takes_any_column() {
+            let mut cells = row.to_map();
+            for cell in cells.values_mut().filter(|_| row.kind == Kind::Table) {
+                if let Value::String(text) = cell {
+                    *text = unix_lines(std::mem::take(text));
+                }
+            }
+            let names = cells.keys().cloned().collect();
+            return Ok((cells, names));
+        }
+        let (mut input, mut used) = (Map::new(), Vec::new());
+        for (name, part) in properties(schema) {
+            let Some((column, cell)) = row.cell(name) else { continue };
+            let written = (&row.kind, row.spelling_of(column));
+            let value =
+                typing::convert(&cell, written, part, schema.as_value(), is_required(schema, name));
+            let value = value.map_err(|fault| format!("`{column}` {fault}"))?;
+            input.extend(value.map(|value| (name.clone(), value)));
+            used.extend(is_same_name(column, name).then(|| column.clone()));
+        }
+        Ok((input, used))
     }
 
     /// Checks that the agent accepts `input`.
@@ -209,7 +276,7 @@ impl InputShape {
             .find(|path| !path.as_str().is_some_and(|path| self.root.join(path).is_file()))
         {
             Some(path) => Err(format!(
-                "there is no file {path} to attach; a path is from the project's folder"
+                "there is no file {path} to attach; a path is from the project's folder, and a column `attachments` that lists no files needs another name"
             )),
             None => Ok(()),
         }
@@ -221,4 +288,17 @@ fn properties(schema: &Schema) -> impl Iterator<Item = (&String, &Value)> {
         .as_object()
         .into_iter()
         .flatten()
+}
+
+fn is_required(schema: &Schema, name: &str) -> bool {
+    let required = typing::resolved(schema.as_value(), schema.as_value())["required"].as_array();
+    required.is_some_and(|all| all.iter().any(|other| other == name))
+}
+
+/// How many bytes of `input` a model reads, apart from attachments.
+pub fn size_of_input(input: &Value) -> usize {
+    let is_prompt = input
+        .as_object()
+        .is_some_and(|all| all.keys().all(|key| key == "input" || key == "attachments"));
+    input["input"].as_str().filter(|_| is_prompt).map_or_else(|| input.to_string().len(), str::len)
 }

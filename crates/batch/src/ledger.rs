@@ -20,6 +20,7 @@ use serde::{
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
+    arrangement::Arrangement,
     error::Error,
     lines::{self, ReaderAt},
     runner::Stop,
@@ -110,8 +111,11 @@ pub(crate) enum Record<T> {
     },
     /// The data as it is now.
     Rows {
-        /// Each row's item. Empty if that is the row's own position.
+        /// The item of each row that is chosen or may have a result. Empty if these count from 0.
         order: Vec<u32>,
+        /// The position of each of those rows. Empty if these count from 0.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        positions: Vec<u32>,
         count: usize,
         about: Box<RawValue>,
     },
@@ -276,6 +280,19 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         Ok(ledger)
     }
 
+    /// A temporary copy of the ledger at `path`, which is empty if there is none. It takes no lock.
+    pub(crate) fn copy_of(path: &Path) -> Result<Self, Error> {
+        let copy = || {
+            let mut copy = tempfile::tempfile()?;
+            match File::open(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                file => drop(io::copy(&mut file?, &mut copy)?),
+            }
+            Ok(copy)
+        };
+        Self::of(copy().map_err(Error::cannot("read", path))?, path)
+    }
+
     fn of(file: File, path: &Path) -> Result<Self, Error> {
         let state = State::load(file).map_err(Error::cannot("read", path))?;
         Ok(Self {
@@ -346,26 +363,27 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
         self.append(Record::Header { version, about: json!(header), begun_at_ms, stop: None })
     }
 
-    /// Records each row's item, and `about` the data, unless both are as they were.
-    pub(crate) fn set_rows(
-        &self,
-        items: impl Iterator<Item = usize>,
-        about: &impl Serialize,
-    ) -> Result<(), Error> {
-        let mut order: Vec<_> = items.map(|item| item as u32).collect();
-        let count = order.len();
-        if order.iter().copied().eq(0..count as u32) {
-            order.clear();
-        }
+    /// Records which row has which item, and `about` the data, unless both are as they were.
+    pub(crate) fn set_rows(&self, now: Arrangement, about: &impl Serialize) -> Result<(), Error> {
         let about = raw(about);
-        match self.newest_rows()? {
-            Some(Record::Rows { order: then, about: was, .. })
-                if then == order && was.get() == about.get() =>
-            {
-                Ok(())
-            }
-            _ => self.append(Record::Rows { order, count, about }),
+        if let Some(Record::Rows { order, positions, count, about: was }) = self.newest_rows()?
+            && (Arrangement { order, positions, count }) == now
+            && was.get() == about.get()
+        {
+            return Ok(());
         }
+        let Arrangement { order, positions, count } = now;
+        self.append(Record::Rows { order, positions, count, about })
+    }
+
+    /// What [`set_rows`](Self::set_rows) was last told. Until then, an item's number is its position.
+    pub(crate) fn arrangement(&self) -> Result<Arrangement, Error> {
+        Ok(match self.newest_rows()? {
+            Some(Record::Rows { order, positions, count, .. }) => {
+                Arrangement { order, positions, count }
+            }
+            _ => Arrangement { count: self.item_count(), ..Arrangement::default() },
+        })
     }
 
     fn newest_rows(&self) -> Result<Option<Record<IgnoredAny>>, Error> {

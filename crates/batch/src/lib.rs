@@ -6,11 +6,13 @@
 //!
 //! This crate is a part of the `llm-do` command, and its items may change in any release.
 
+mod arrangement;
 mod batch;
 mod choice;
 pub mod data;
 mod ended;
 mod error;
+mod forecast;
 mod header;
 mod input;
 mod job;
@@ -22,17 +24,21 @@ mod prune;
 mod reuse;
 mod rows;
 mod runner;
+mod selection;
 mod spool;
+mod state;
+mod survey;
 mod template;
 mod typing;
 mod update;
 mod watch;
 
-pub use batch::{Batch, Summary};
+pub use batch::{Batch, DryRun, Summary};
 pub use choice::{Choice, MalformedRowNumbers, RowNumbers};
 pub use ended::{Breaker, Ended};
 pub use error::Error;
-pub use input::InputShape;
+pub use forecast::{ASSUMED_REPLY_TOKENS, BYTES_PER_TOKEN, Forecast, Sample};
+pub use input::{InputShape, size_of_input};
 pub use job::DetachedJob;
 pub use ledger::{LEDGER, Ledger};
 pub use output::RowResult;
@@ -40,6 +46,7 @@ pub use progress::{Monitor, Progress, Verdict};
 pub use prune::{Abandoned, survey};
 pub use reuse::Reusable;
 pub use runner::{Runner, Shared, Stop};
+pub use selection::{Condition, MalformedCondition, NoMatch, Picked, Picker, Selection, Share};
 pub use template::Template;
 pub use update::{files::Reads, planner::Plan};
 pub use watch::{Item, LedgerWatch};

@@ -60,6 +60,10 @@ impl Reusable {
         self.take_like(&Content { input, variables, ..Content::default() })
     }
 
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = Digest> {
+        self.tasks.keys().copied()
+    }
+
     pub(crate) fn take_like(&mut self, content: &Content) -> Option<RunId> {
         let like = self.tasks.get_mut(&content.input).filter(|like| !like.is_empty())?;
         let same = like.iter().position(|(variables, _)| *variables == content.variables);

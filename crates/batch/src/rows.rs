@@ -3,12 +3,20 @@
 use std::cell::RefCell;
 
 use futures_util::{StreamExt, stream};
-use llm_do_host::{Aim, Rerun, RerunOf, RunSpec, TaskState, project::events::RunId};
+use llm_do_host::{
+    Aim, Rerun, RerunOf, RunSpec, TaskState,
+    project::{
+        events::{RunId, Usage},
+        runtime::new_run_id,
+    },
+};
 
 use crate::{
     batch::Batch,
     ended::{Breaker, Ended, has_effects},
     error::Error,
+    forecast::Costs,
+    input::size_of_input,
     output::{Output, RowResult},
     progress::{Monitor, Progress, Verdict},
     runner::{Runner, Stop},
@@ -31,6 +39,16 @@ pub(crate) struct Rows<'a> {
     pub(crate) files: &'a Files,
     /// The id of the basis that new tasks have.
     pub(crate) basis: String,
+    /// What the rows that the command is not for have used.
+    pub(crate) spent_by_others: Usage,
+}
+
+/// A row that has ended.
+struct Done {
+    index: usize,
+    ended: Ended,
+    result: RowResult,
+    input_bytes: usize,
 }
 
 impl Rows<'_> {
@@ -39,6 +57,7 @@ impl Rows<'_> {
         &self,
         output: &mut Output<'_>,
         progress: &mut Progress,
+        costs: &mut Costs,
         monitor: &dyn Monitor,
     ) -> Result<Option<Stop>, Error> {
         let (runner, ledger) = (self.runner, self.runner.ledger);
@@ -51,12 +70,12 @@ impl Rows<'_> {
         // Every row takes its source, due or not, so that the next command pairs them in the same way.
         let mut reusable = self.batch.reuse.clone();
         let sources = self.spool.candidates.iter().map(|row| reusable.take_like(&row.content));
-        let due = sources.enumerate().filter(|(position, _)| self.plans[*position].is_due());
+        let due = sources.enumerate().filter(|(index, _)| self.plans[*index].is_due());
         let due = due.take_while(|_| goes_on());
-        let due = due.filter(|(position, _)| runner.may_take(self.plans[*position].item));
-        let runs = due.map(|(position, source)| self.run_one(position, source));
-        let mut take = |(position, ended, result): (usize, Ended, RowResult)| {
-            let plan = &self.plans[position];
+        let due = due.filter(|(index, _)| runner.may_take(self.plans[*index].item));
+        let runs = due.map(|(index, source)| self.run_one(index, source));
+        let mut take = |Done { index, ended, result, input_bytes }| {
+            let plan = &self.plans[index];
             // Retried rows have all failed before, so consecutive failures among them do not stop
             // the batch.
             let is_retry = matches!(plan.action, Action::Run(Aim::Retry | Aim::RetryIfFailed));
@@ -67,11 +86,19 @@ impl Rows<'_> {
             progress.add(result.verdict(), result.usage);
             progress.saved += ended.saving.usage;
             progress.calls_reused += ended.facts.calls_reused;
-            progress.spent = ledger.spent();
-            let name = format!("row {}", position + 1);
+            progress.spent = ledger.spent().since(self.spent_by_others);
+            // A row that stopped half way says too little of what the others will cost.
+            if !result.is_waiting && !result.is_blocked && !result.is_beyond_retry() {
+                let mut usage = ended.usage;
+                usage += ended.saving.usage;
+                if usage.requests > 0 {
+                    costs.add(usage, input_bytes, self.batch.host.project());
+                }
+            }
+            let name = format!("row {}", self.spool.candidates[index].position + 1);
             monitor.on_item(&name, result.verdict(), Some(&result.run_id), result.error.as_deref());
             monitor.on_progress(progress);
-            output.add(position, &result)
+            output.add(index, &result)
         };
         let mut runs = std::pin::pin!(stream::iter(runs).buffer_unordered(self.batch.jobs));
         // Even after an error, wait for the rows that are running, so that none is interrupted in a
@@ -89,15 +116,11 @@ impl Rows<'_> {
     }
 
     /// `source` is the row's task in the batch or the eval that `--reuse` names.
-    async fn run_one(
-        &self,
-        position: usize,
-        source: Option<RunId>,
-    ) -> Result<Option<(usize, Ended, RowResult)>, Error> {
-        let (host, plan) = (&self.batch.host, &self.plans[position]);
-        let row = self.spool.row(position)?;
+    async fn run_one(&self, index: usize, source: Option<RunId>) -> Result<Option<Done>, Error> {
+        let (host, plan) = (&self.batch.host, &self.plans[index]);
+        let row = self.spool.row(index)?;
         let prompt = RowResult::prompt_of(&row, self.batch.template.as_deref());
-        let candidate = &self.spool.candidates[position];
+        let candidate = &self.spool.candidates[index];
         let renewed = self.plan_anew(plan).await?;
         let plan = renewed.as_ref().unwrap_or(plan);
         let label = Label {
@@ -107,11 +130,14 @@ impl Rows<'_> {
             redoes: plan.redoes.clone(),
         };
         let _labelled = self.runner.ledger.label_next_task(plan.item, &label);
+        let (input_bytes, fault) = (size_of_input(&row.input), row.fault.clone());
+        let is_refused = fault.is_some();
         let mut spec = self.spec_for(row);
         spec.rerun = self.rerun_for(plan, source);
         let mut reads = ReadWatch::default();
         let observe = |event: &_| reads.apply(event);
         let ended = match plan.action {
+            _ if let Some(why) = fault => Some(self.refuse(plan.item, why).await?),
             Action::Run(aim) => {
                 self.runner.run(host, spec, Some((plan.item, aim)), observe).await?
             }
@@ -119,6 +145,10 @@ impl Rows<'_> {
             Action::Leave | Action::Hold => None,
         };
         let Some(ended) = ended else { return Ok(None) };
+        // An item with no label counts as free, so another row would get its result.
+        if is_refused || !self.runner.ledger.has_begun(plan.item) {
+            self.runner.ledger.add_label(plan.item, &label)?;
+        }
         let mut result = RowResult::of(&ended, prompt, host.project());
         result.has_effects = (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
         result.reads = reads.finish(self.files);
@@ -127,7 +157,19 @@ impl Rows<'_> {
         {
             result.keep_answer_of(earlier);
         }
-        Ok(Some((position, ended, result)))
+        Ok(Some(Done { index, ended, result, input_bytes }))
+    }
+
+    /// Fails a row without a run. A task that it had before must not be answered any more.
+    async fn refuse(&self, item: usize, why: String) -> Result<Ended, Error> {
+        let ledger = self.runner.ledger;
+        if let Some((runs, (run, _))) = self.batch.host.runs().zip(ledger.begun(item)?)
+            && (ledger.is_under_way(item)
+                || ledger.result(item)?.is_none_or(|it| it.verdict() != Verdict::Good))
+        {
+            runs.task(&run).await?.retire().await?;
+        }
+        Ok(Ended::refused(new_run_id(), why))
     }
 
     /// Another plan for a row that was cut off, if a file that it has read has changed since. Only its

@@ -1,48 +1,60 @@
-//! The rows once they are checked, in a temporary file. So the data is read only once, it may be a
-//! pipe, and a change to it during the batch does no harm.
+//! The second pass over the data, which puts the rows that matter into a temporary file: those that are
+//! chosen, and those that may have a result already. So a change to the data during the batch does no
+//! harm, and the other rows cost no memory.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     fs::File,
-    io::{BufWriter, Write},
-    path::Path,
+    io::{self, BufWriter, Write},
     sync::Arc,
 };
 
-use llm_do_host::project::journal::digest;
+use llm_do_host::{project::journal::digest, worktree::text::unix_lines};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::{
     Error, InputShape,
-    data::{self, FolderFiles, Kind, Outline, Row, folded, start_of},
+    data::{Kind, Outline, Place, Row, SheetNumber, to_text},
     lines,
+    survey::{Survey, own_fault},
     update::{
         files::Files,
+        inputs::Inputs,
         label::{Cells, Content, Digest},
+        likeness::Likeness,
         matching::Candidate,
     },
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct CheckedRow {
     pub(crate) input: Value,
     pub(crate) cells: Map<String, Value>,
     /// The columns that are in the input.
     pub(crate) used: Vec<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) variables: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) numbers: BTreeMap<String, SheetNumber>,
+    /// Why it fails without a run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) fault: Option<String>,
 }
 
-/// How rows are read.
-pub(crate) struct Reading {
-    pub(crate) shape: InputShape,
-    pub(crate) files: FolderFiles,
-    /// The column that identifies rows.
+/// Which rows are kept, and what else is worked out.
+pub(crate) struct Keeping {
+    /// A dry run only counts the chosen rows.
+    pub(crate) chosen: bool,
+    /// Of the rows that earlier commands have begun. `None` keeps all rows.
+    pub(crate) like: Option<Likeness>,
+    /// The folded name of the column that identifies rows.
     pub(crate) key: Option<String>,
+    pub(crate) needs_digest: bool,
     /// The values of the variables that a row does not set.
     pub(crate) variables: BTreeMap<String, String>,
-    pub(crate) digests: Arc<Files>,
+    pub(crate) files: Arc<Files>,
 }
 
 pub(crate) struct Spool {
@@ -50,91 +62,152 @@ pub(crate) struct Spool {
     /// Where each row begins in the file.
     offsets: Vec<u64>,
     pub(crate) candidates: Vec<Candidate>,
+    /// Of all rows, kept or not.
+    pub(crate) inputs: Inputs,
     /// The folded name of the column that identifies rows.
     pub(crate) key: Option<String>,
     pub(crate) outline: Outline,
-    /// A digest of the rows' content, which does not depend on how the file was saved.
+    /// Whether a CSV output needs a byte-order mark.
+    pub(crate) needs_mark: bool,
+    /// The data, if it is Parquet and so is the output.
+    pub(crate) parquet: Option<File>,
+    /// The length of the longest cell in UTF-16, by which a workbook counts, and its row.
+    pub(crate) longest_cell: (usize, Place),
+    /// A digest of all rows' content, which does not depend on how the file was saved. It may be empty.
     pub(crate) digest: String,
 }
 
-impl Reading {
-    fn candidate(&self, row: &CheckedRow) -> Candidate {
-        let mut variables = self.variables.clone();
-        variables.extend(row.variables.clone());
-        let attached = row.input["attachments"].as_array().map_or(&[][..], Vec::as_slice);
-        let content = Content {
-            input: Digest::of_input(&row.input),
-            variables: Digest::of_variables(&variables),
-            attached: self.digests.of_attachments(attached),
-        };
-        Candidate { content, cells: Cells::of(&row.cells) }
+impl CheckedRow {
+    /// With no cells yet, since most rows of a large file may not be kept.
+    fn of(row: &Row, shape: &InputShape) -> Result<Self, String> {
+        if let Some(fault) = own_fault(row, shape) {
+            return Ok(Self {
+                input: json!({ "input": "" }),
+                fault: Some(fault),
+                ..Self::default()
+            });
+        }
+        let (input, used) = shape.input_of(row)?;
+        let variables = shape.variables_of(Some(row), BTreeMap::new())?;
+        Ok(Self { input, used, variables, ..Self::default() })
+    }
+
+    /// The next link of a chain of digests. Stored ledgers have the last one, so it must not change.
+    fn digest_after(&self, before: &str, kind: &Kind) -> io::Result<String> {
+        let mut plain = Self { numbers: BTreeMap::new(), ..self.clone() };
+        for cell in plain.cells.values_mut().filter(|_| *kind == Kind::Table) {
+            *cell = unix_lines(to_text(cell).into_owned()).into();
+        }
+        let mut sum = digest(format!("{before}{}", serde_json::to_string(&plain)?).as_bytes());
+        if let Kind::Attachment(path) = kind {
+            sum += &digest(&std::fs::read(path)?);
+        }
+        Ok(sum)
     }
 }
 
-/// The keys so far, each with the place of its row.
-#[derive(Default)]
-struct Keys(HashMap<String, String>);
-
-impl Keys {
-    fn add(&mut self, column: &str, row: &Row) -> Result<(), String> {
-        let key = row.text(column)?.trim().to_owned();
-        if key.is_empty() {
-            return Err(format!("its `{column}` is empty, and --key needs one in every row"));
-        }
-        let shown = start_of(&key);
-        match self.0.insert(key, row.place.clone()) {
-            Some(other) => Err(format!(
-                "its `{column}` is {shown:?}, as in {other}; --key needs a column that tells all rows apart"
-            )),
-            None => Ok(()),
-        }
+impl Keeping {
+    fn content_of(&self, row: &CheckedRow, input: Digest) -> Content {
+        let mut variables = self.variables.clone();
+        variables.extend(row.variables.clone());
+        let attached = row.input["attachments"].as_array().map_or(&[][..], Vec::as_slice);
+        let attached = match &row.fault {
+            Some(fault) => Digest::of(fault.as_bytes()),
+            None => self.files.of_attachments(attached),
+        };
+        Content { input, variables: Digest::of_variables(&variables), attached }
     }
 }
 
 impl Spool {
-    /// Reads and checks the data. This blocks the thread.
-    pub(crate) fn read(data: &Path, reading: &Reading) -> Result<Self, Error> {
-        let Reading { shape, files, key, .. } = reading;
+    /// This blocks the thread.
+    pub(crate) fn read(survey: Survey, keeping: &Keeping) -> Result<Self, Error> {
+        let Survey { mut data, shape, choice, outline, picked, parquet } = survey;
         let temporary = std::env::temp_dir();
         let cannot_write = Error::cannot("write a temporary file in", &temporary);
-        let file = tempfile::tempfile().map_err(&cannot_write)?;
-        let mut writer = BufWriter::new(&file);
-        let mut sum = String::new();
-        let mut is_folder = false;
-        let mut keys = Keys::default();
-        let mut offsets = vec![0];
-        let mut candidates = Vec::new();
-        let add = |mut row: Row| {
-            let (input, used) = shape.input_of(&row)?;
-            let variables = shape.variables_of(Some(&row), BTreeMap::new())?;
-            is_folder = matches!(row.kind, Kind::Text | Kind::Attachment(_));
-            row.cells.retain(|name, _| !is_folder || name == "path");
-            if let Some(column) = key {
-                keys.add(column, &row)?;
-            }
-            let checked = CheckedRow { input, cells: row.cells, used, variables };
-            candidates.push(reading.candidate(&checked));
-            let line = serde_json::to_string(&checked).map_err(|error| error.to_string())?;
-            sum = digest(format!("{sum}{line}").as_bytes());
-            if let Kind::Attachment(path) = &row.kind {
-                sum += &digest(&std::fs::read(path).map_err(|error| error.to_string())?);
-            }
-            offsets.push(offsets[offsets.len() - 1] + line.len() as u64 + 1);
-            writeln!(writer, "{line}").map_err(|error| cannot_write(error).to_string())
+        let is_folder = data.is_folder();
+        let mut spool = Self {
+            file: tempfile::tempfile().map_err(&cannot_write)?,
+            offsets: vec![0],
+            candidates: Vec::new(),
+            inputs: Inputs::new().map_err(&cannot_write)?,
+            key: keeping.key.clone(),
+            outline,
+            needs_mark: data.needs_mark(),
+            parquet,
+            longest_cell: (0, Place::Line(0)),
+            digest: String::new(),
         };
-        let mut wanted = shape.wanted();
-        wanted.optional.extend(key.clone());
-        let mut outline = data::read(data, &wanted, files, add).map_err(Error::Usage)?;
-        outline.columns.retain(|name| !is_folder || name == "path");
-        writer.flush().map_err(&cannot_write)?;
+        let is_shown = |name: &String| !is_folder || name == "path";
+        let mut writer = BufWriter::new(&spool.file);
+        let mut add = |row: &Row, mut checked: CheckedRow, is_chosen: bool| -> io::Result<()> {
+            let cells = || row.cells().filter(|(name, _)| is_shown(name));
+            let input = Digest::of_input(&checked.input);
+            spool.inputs.add(input)?;
+            let is_like = |like: &Likeness| like.has(input, cells(), spool.key.as_deref());
+            let is_kept =
+                (is_chosen && keeping.chosen) || keeping.like.as_ref().is_none_or(is_like);
+            if is_kept || keeping.needs_digest {
+                checked.cells = cells().map(|(name, cell)| (name.clone(), cell.clone())).collect();
+            }
+            if keeping.needs_digest {
+                spool.digest = checked.digest_after(&spool.digest, &row.kind)?;
+            }
+            if !is_kept {
+                return Ok(());
+            }
+            checked.numbers =
+                row.sheet_numbers().map(|(name, it)| (name.clone(), it.clone())).collect();
+            for text in cells().map(|(_, cell)| to_text(cell)) {
+                if text.len() > spool.longest_cell.0
+                    && text.encode_utf16().count() > spool.longest_cell.0
+                {
+                    spool.longest_cell = (text.encode_utf16().count(), row.place.clone());
+                }
+            }
+            spool.candidates.push(Candidate {
+                content: keeping.content_of(&checked, input),
+                cells: Cells::of(cells()),
+                position: row.position as u32,
+                is_chosen,
+            });
+            let line = serde_json::to_string(&checked)?;
+            spool.offsets.push(spool.offsets[spool.offsets.len() - 1] + line.len() as u64 + 1);
+            writeln!(writer, "{line}")
+        };
+        let (mut written, mut chosen) = (Ok(()), 0);
+        let skipped = &spool.outline.skipped;
+        let again = data.read(|row| {
+            if skipped.binary_search_by_key(&row.position, |bad| bad.position).is_ok() {
+                return Ok(());
+            }
+            // The survey has refused each bad row that meets the conditions.
+            let Ok(checked) = CheckedRow::of(row, &shape) else { return Ok(()) };
+            let is_chosen = choice.has(row, &picked);
+            chosen += usize::from(is_chosen);
+            if written.is_ok() {
+                written = add(row, checked, is_chosen);
+            }
+            Ok(())
+        })?;
+        written
+            .and_then(|()| writer.flush())
+            .and_then(|()| spool.inputs.flush())
+            .map_err(&cannot_write)?;
         drop(writer);
-        // A file is the same row after an edit.
-        let key = key.as_deref().or(is_folder.then_some("path")).map(folded);
-        Ok(Self { file, offsets, candidates, key, outline, digest: sum })
+        if (again.rows, chosen) != (spool.outline.rows, picked.rows) {
+            return Err(Error::Usage(
+                "the data has changed while it was read; run the command again".into(),
+            ));
+        }
+        spool.outline.columns = again.columns;
+        spool.outline.columns.retain(is_shown);
+        Ok(spool)
     }
 
-    pub(crate) fn row(&self, position: usize) -> Result<CheckedRow, Error> {
-        lines::value_at(&self.file, self.offsets[position]).map_err(|error| {
+    /// `index` counts the rows that are kept.
+    pub(crate) fn row(&self, index: usize) -> Result<CheckedRow, Error> {
+        lines::value_at(&self.file, self.offsets[index]).map_err(|error| {
             Error::Storage(format!("cannot read the rows' temporary copy: {error}"))
         })
     }

@@ -1,6 +1,6 @@
 use serde_json::{Map, Value};
 
-use crate::data::{Kind, Row};
+use crate::data::Row;
 
 /// Text in which `{{name}}` stands for the cell of that column.
 #[derive(Clone, Copy)]
@@ -8,7 +8,7 @@ pub struct Template<'a>(pub &'a str);
 
 impl<'a> Template<'a> {
     /// Each stretch of plain text, and the column after it.
-    fn pieces(self) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    pub(crate) fn pieces(self) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
         let mut rest = Some(self.0);
         std::iter::from_fn(move || {
             let text = rest.take()?;
@@ -32,7 +32,7 @@ impl<'a> Template<'a> {
 
     /// Only the cells that it takes, which are what tells one row's text from another's.
     pub fn cells(self, cells: &Map<String, Value>) -> String {
-        let row = Row { place: String::new(), cells: cells.clone(), kind: Kind::Json };
+        let row = Row::from_cells(cells.clone());
         self.columns().filter_map(|name| row.text(&name).ok()).collect::<Vec<_>>().join(" · ")
     }
 
@@ -42,11 +42,22 @@ impl<'a> Template<'a> {
     ///
     /// The row lacks a column.
     pub fn fill(self, row: &Row, escape: fn(String) -> String) -> Result<String, String> {
-        let mut filled = String::new();
-        for (text, name) in self.pieces() {
-            filled.push_str(text);
-            filled.extend(name.map(|name| row.text(name)).transpose()?.map(escape));
-        }
-        Ok(filled)
+        fill(self.pieces(), |name| row.text(name).map(escape))
     }
+}
+
+/// Joins the [pieces](Template::pieces) of a template, with the text that `cell` gives for each column.
+pub(crate) fn fill<'a, T: AsRef<str>>(
+    pieces: impl Iterator<Item = (&'a str, Option<&'a str>)>,
+    cell: impl Fn(&str) -> Result<T, String>,
+) -> Result<String, String> {
+    const USUAL_BYTES: usize = 256;
+    let mut filled = String::with_capacity(USUAL_BYTES);
+    for (text, name) in pieces {
+        filled.push_str(text);
+        if let Some(name) = name {
+            filled.push_str(cell(name)?.as_ref());
+        }
+    }
+    Ok(filled)
 }

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
+    arrangement::Arrangement,
     ledger::{Record, group_of},
     runner::Stop,
 };
@@ -80,8 +81,8 @@ impl<S> LedgerWatch<S> {
     }
 
     /// Moves the items to the positions that their rows have now.
-    fn arrange(&mut self, order: impl IntoIterator<Item = u32>) {
-        let before = self.positions.replace(order.into_iter().zip(0..).collect());
+    fn arrange(&mut self, arrangement: &Arrangement) {
+        let before = self.positions.replace(arrangement.rows().collect());
         let item_at: Option<HashMap<_, _>> =
             before.map(|all| all.into_iter().map(|(item, position)| (position, item)).collect());
         let mut all = std::mem::take(&mut self.absent);
@@ -135,10 +136,9 @@ impl<S> LedgerWatch<S> {
                 Record::Spent(usage) | Record::Counted { spent: usage, .. } => self.spent += usage,
                 Record::Started { item, run_id, .. } => self.put(item, Item::Started(run_id)),
                 Record::Ended { item, result } => self.put(item, Item::Ended(keep(result))),
-                Record::Rows { order, count, .. } if order.is_empty() => {
-                    self.arrange(0..count as u32);
+                Record::Rows { order, positions, count, .. } => {
+                    self.arrange(&Arrangement { order, positions, count });
                 }
-                Record::Rows { order, .. } => self.arrange(order),
                 Record::Labelled { .. } => {}
             }
             self.read_bytes += line.len() as u64;

@@ -29,7 +29,7 @@ pub(crate) fn batch(args: &BatchArgs) -> Exit {
 async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     let flags = &args.flags;
     let is_to_stdout = args.out == Path::new("-");
-    if is_to_stdout && flags.output.display == DisplayChoice::Json {
+    if is_to_stdout && !flags.dry_run && flags.output.display == DisplayChoice::Json {
         return Err(Error::Usage(
             "--display json writes to stdout, so name a file for the results with -o".into(),
         ));
@@ -53,17 +53,26 @@ async fn run(args: &BatchArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         host: flags.hosts().await?(project).with_kept_rules(),
         spec: flags.spec(),
         data: args.data.clone(),
+        options: flags.data_options(),
         template: args.template.clone(),
         out: args.out.clone(),
         state: store::batches(),
         jobs: flags.jobs,
-        choice: Choice { limit: flags.limit, rerun: args.rerun.clone() },
+        choice: Choice { selection: flags.selection(), rerun: args.rerun.clone() },
         key: args.key.clone(),
         keep_done: args.keep_done,
         reuse: reuse.unwrap_or_default(),
         retry_failed: args.retry_failed,
         shared: flags.shared(),
     };
+    if flags.dry_run {
+        let found = tokio::select! {
+            found = batch.dry_run() => found,
+            reason = cancel.cancelled() => return Ok(reason.into()),
+        };
+        batch.host.project().close().await;
+        return Ok(batch_plan::print_dry_run(&found?, args));
+    }
     let mut watch = Watch::new("rows", flags);
     let started = Instant::now();
     if is_to_stdout && io::stdout().is_terminal() {
@@ -103,7 +112,7 @@ fn attachments(paths: &[String], project: &Project) -> Result<Vec<Value>, String
     Ok(input["attachments"].as_array().cloned().unwrap_or_default())
 }
 
-fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
+fn figures(Summary { progress, skipped, .. }: &Summary, started: Instant) -> String {
     let mut parts = vec![format!(
         "{} of {} completed",
         progress.count(Verdict::Good),
@@ -114,6 +123,7 @@ fn figures(Summary { progress, .. }: &Summary, started: Instant) -> String {
         (progress.count(Verdict::Waiting), "waiting"),
         (progress.total - progress.ended(), "left"),
         (progress.ended_before, "from before"),
+        (*skipped, "skipped"),
         (progress.spent.total_tokens() as usize, "tokens"),
     ] {
         parts.extend((count > 0).then(|| format!("{count} {words}")));
@@ -159,6 +169,12 @@ fn advise(summary: &Summary) -> Exit {
     if summary.out_of_date > 0 {
         let rows = counted(summary.out_of_date as u64, "row");
         tell(&format!("warning: the output has {rows} marked as out of date, under `warnings`"));
+    }
+    if summary.marked > 0 {
+        tell(&format!(
+            "{} got a ' in front, so that no spreadsheet runs a formula. Another batch reads them without it, and .xlsx needs none.",
+            counted(summary.marked as u64, "cell")
+        ));
     }
     if !summary.held.is_empty() {
         tell(&batch_plan::advice_on_held(&summary.held));

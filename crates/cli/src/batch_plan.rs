@@ -1,9 +1,17 @@
 //! Tells what a batch is about to do, and asks before it does much again.
 
-use llm_do_batch::Plan;
+use llm_do_batch::{DryRun, Plan};
 use llm_do_ui_display::parts::counted;
 
-use crate::{args::ManyFlags, confirm, many::Watch, output::tell};
+use serde_json::json;
+
+use crate::{
+    args::{BatchArgs, DisplayChoice, ManyFlags},
+    confirm,
+    exit::Exit,
+    many::{Watch, forecast},
+    output::{print, tell, warn},
+};
 
 /// More rows than this are done again only if somebody at the terminal agrees.
 const MOST_REDONE_UNASKED: usize = 100;
@@ -12,6 +20,7 @@ const MAX_LISTED_ROWS: usize = 10;
 /// Returns whether the batch is to go on.
 pub(crate) async fn announce(plan: &Plan, watch: &Watch, flags: &ManyFlags) -> bool {
     let asks = plan.redone() > MOST_REDONE_UNASKED && confirm::can_ask(&flags.output);
+    list_skipped(plan);
     if asks || !watch.is_quiet() {
         tell(&describe(plan));
     }
@@ -25,6 +34,40 @@ pub(crate) async fn announce(plan: &Plan, watch: &Watch, flags: &ManyFlags) -> b
     !asks || confirm::ask(&question, false).await
 }
 
+fn list_skipped(plan: &Plan) {
+    for row in &plan.skipped {
+        warn(&format!("skipped {row}"));
+    }
+}
+
+pub(crate) fn print_dry_run(
+    DryRun { rows, chosen, plan, forecast }: &DryRun,
+    args: &BatchArgs,
+) -> Exit {
+    list_skipped(plan);
+    if args.flags.output.display == DisplayChoice::Json {
+        let facts = json!({
+            "rows": rows, "skipped": plan.skipped.len(), "chosen": chosen, "to_run": plan.due(),
+            "model": forecast.model, "usage": forecast.usage, "sample": forecast.sample,
+        });
+        return print(&facts.to_string());
+    }
+    let choice = if chosen == rows { String::new() } else { format!(", and {chosen} chosen") };
+    let mut lines =
+        vec![format!("{} in the data{choice}. {}", counted(*rows as u64, "row"), describe(plan))];
+    if plan.due() > 0 {
+        lines.push(forecast::figures(forecast));
+        lines.push(forecast::grounds(forecast, "row"));
+        if plan.redone() + plan.unfinished > 0 || args.reuse.is_some() {
+            lines.push("Replies that can be reused will make it less.".into());
+        }
+        if forecast.sample.is_none() {
+            lines.push("For real figures, run --sample 20 first.".into());
+        }
+    }
+    print(&lines.join("\n"))
+}
+
 fn describe(plan: &Plan) -> String {
     let mut reasons = Vec::new();
     for (count, words) in
@@ -34,7 +77,7 @@ fn describe(plan: &Plan) -> String {
     }
     reasons
         .extend(plan.changed.iter().map(|(what, count)| format!("{count} since {what} changed")));
-    let mut text = match plan.new + plan.unfinished + plan.redone() {
+    let mut text = match plan.due() {
         0 => "No row to run.".to_owned(),
         due => format!("{} to run: {}.", counted(due as u64, "row"), reasons.join("; ")),
     };

@@ -225,15 +225,17 @@ impl Reader<'_> {
             return Ok(Vec::new());
         }
         let mut cases = Vec::new();
-        let add = |row: Row| match cases.len() {
+        let add = |row: &Row| match cases.len() {
             MAX_CASES => Err(format!("an eval takes at most {MAX_CASES} rows")),
             _ => self
-                .case(spec, number, Some(&row))
+                .case(spec, number, Some(row))
                 .map(|case| cases.push(case))
                 .map_err(|(_, message)| message),
         };
         let files = data::FolderFiles { source: self.source.clone(), left_out: None };
-        data::read(&self.folders[0].join(data), &wanted, &files, add)
+        data::Data::open(&self.folders[0].join(data), wanted, files, &data::Options::default())
+            .and_then(|mut data| data.read(add))
+            .map_err(|error| error.to_string())
             .map_err(at(&["cases", number, "data"]))?;
         Ok(cases)
     }
@@ -271,7 +273,7 @@ impl Reader<'_> {
             spec.name.as_ref().map(|name| fill.text(name)).transpose().map_err(here("name"))?;
         let of_file = row
             .filter(|row| matches!(row.kind, Kind::Text | Kind::Attachment(_)))
-            .map(|row| row.place.clone());
+            .map(|row| row.place.to_string());
         let expected: Vec<_> = checks.iter().map(|check| &check.expected).collect();
         // Leave out absolute paths, which differ between checkouts.
         let mut asked = json!([input, spec.files, canned, expected, self.file.agent]).to_string();
@@ -323,7 +325,7 @@ impl Reader<'_> {
             match (spec.input.as_ref().map(|input| fill.value(input)).transpose()?, row, &shape) {
                 // Cells are text, and the schema says what they stand for.
                 (Some(Value::Object(cells)), Some(row), Some(shape)) if !takes_text => {
-                    shape.input_of(&Row { place: String::new(), cells, kind: row.kind.clone() })?.0
+                    shape.input_of(&row.with_cells(cells))?.0
                 }
                 (Some(input @ Value::Object(_)), ..) => input,
                 (Some(Value::Number(number)), ..) => json!({ "input": number.to_string() }),

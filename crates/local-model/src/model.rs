@@ -125,6 +125,10 @@ impl Model for LocalModel {
         true
     }
 
+    fn price(&self, _: u64, _: u64) -> Option<f64> {
+        Some(0.0)
+    }
+
     fn context_window(&self) -> Option<u64> {
         Some(self.loaded.get()?.engine.network.config().context_window as u64)
     }

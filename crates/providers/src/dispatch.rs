@@ -15,6 +15,7 @@ use crate::{
     hosted::Hosted,
     http::Fault,
     ollama,
+    prices::Bill,
     recipient::OllamaManner,
     refusals::{self, Adapted, Refusal},
 };
@@ -116,6 +117,10 @@ impl Model for Hosted {
         let has_extras = self.provider.manner.dialect == Dialect::Responses
             && tools.clone().any(|tool| tool != ServerToolType::WebSearch);
         !has_extras && self.facts().is_priced(tools.any(|tool| tool == ServerToolType::WebSearch))
+    }
+
+    fn price(&self, input: u64, output: u64) -> Option<f64> {
+        self.facts().usage(Bill { input, output, ..Bill::default() }).cost_usd
     }
 
     fn check_server_tool(&self, tool: &ServerTool) -> Result<(), String> {

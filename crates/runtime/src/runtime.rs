@@ -17,7 +17,7 @@ use crate::{
     events::{
         AgentEvent, EventKind, Limit, Outcome, RunError, RunSettings, RuntimeEvent, StepId, Usage,
     },
-    history::checkpoint::TaskRecord,
+    history::{checkpoint::TaskRecord, size},
     request::RunRequest,
     run::{
         attachments::{AttachmentSource, InputSource},
@@ -156,6 +156,23 @@ impl Runtime {
     /// The id of the entry agent's model.
     pub fn entry_model(&self) -> &str {
         self.entry.model.id()
+    }
+
+    /// The size of the entry agent's first request without its input, as far as that is known before a
+    /// run has opened its toolsets.
+    #[doc(hidden)]
+    pub fn entry_request_bytes(&self) -> usize {
+        let tools = self.entry.tools.iter().map(|source| match source {
+            ToolSource::Tool(tool) => size::of_tool(tool.spec()),
+            ToolSource::Toolset(_) => 0,
+        });
+        self.entry.system_prompt().len() + tools.sum::<usize>()
+    }
+
+    /// The [price](crate::Model::price) of a request to the entry agent's model.
+    #[doc(hidden)]
+    pub fn entry_price(&self, input_tokens: u64, output_tokens: u64) -> Option<f64> {
+        self.entry.model.price(input_tokens, output_tokens)
     }
 
     /// Whether the entry agent takes `{"input": text}`, rather than an input of its own schema.

@@ -6,7 +6,14 @@ use std::{
 };
 
 /// The same as the limit on a single run's input.
-const MAX_ROW_BYTES: usize = 32 << 20;
+pub(super) const MAX_ROW_BYTES: usize = 32 << 20;
+
+pub(super) fn too_long() -> String {
+    format!(
+        "a row is over the limit of {} MiB; shorten it, or look for a quote that is not closed",
+        MAX_ROW_BYTES >> 20
+    )
+}
 
 /// Counts the bytes that have been read since the last row ended. The parsers read ahead by a few
 /// kilobytes, so the count is only that exact.
@@ -34,10 +41,7 @@ impl<R: Read> Read for Guarded<'_, R> {
         let count = self.source.read(buffer)?;
         self.limit.0.update(|bytes| bytes + count);
         if self.limit.0.get() > MAX_ROW_BYTES {
-            return Err(io::Error::other(format!(
-                "a row is over the limit of {} MiB; shorten it, or look for a quote that is not closed",
-                MAX_ROW_BYTES >> 20
-            )));
+            return Err(io::Error::other(too_long()));
         }
         Ok(count)
     }

@@ -29,6 +29,9 @@ pub struct RowResult {
     pub error: Option<String>,
     pub run_id: RunId,
     pub usage: Usage,
+    /// The model that answered, which may be a fallback.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub warnings: Vec<String>,
     pub is_waiting: bool,
     /// The row failed for a reason that would affect any row, so the same command tries it again.
@@ -65,6 +68,8 @@ impl RowResult {
             _ => Value::Null,
         };
         let status = Status::from(&ended.outcome);
+        let fallbacks = ended.facts.fallback_models.iter();
+        let fallbacks = fallbacks.map(|model| format!("the fallback model `{model}` has answered"));
         Self {
             prompt,
             duration_ms: ended.duration_ms,
@@ -73,7 +78,8 @@ impl RowResult {
             error: ended.error(),
             run_id: ended.run_id.clone(),
             usage: ended.usage,
-            warnings: ended.warnings.clone(),
+            model: ended.facts.model.clone(),
+            warnings: ended.warnings.iter().cloned().chain(fallbacks).collect(),
             is_waiting: ended.is_waiting,
             is_lost: ended.is_lost,
             is_blocked: ended.blocked_by.is_some() && status != Status::Completed,

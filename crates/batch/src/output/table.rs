@@ -1,51 +1,63 @@
-//! Results as CSV or TSV, for a spreadsheet.
+//! The columns of an output that is a table, in whichever format.
 
-use std::path::Path;
+use std::borrow::Cow;
 
 use llm_do_host::project::Runtime;
 use serde_json::Value;
 
-use super::row_result::RowResult;
+use super::results::{Entry, Results};
 use crate::{
-    data::{Outline, folded, to_text},
-    spool::CheckedRow,
+    Error,
+    data::{ABOUT_THE_RUN, SheetNumber, folded, to_text},
     typing::resolved,
 };
 
-const ABOUT_THE_RUN: [&str; 7] =
-    ["status", "error", "run_id", "input_tokens", "output_tokens", "cost_usd", "warnings"];
+/// The types of JSON Schema that [`ABOUT_THE_RUN`] have.
+const TYPES_ABOUT_THE_RUN: [&str; 7] =
+    ["string", "string", "string", "integer", "integer", "number", "string"];
 /// An answer is split into columns only up to this depth and width. The rest goes into one column,
 /// as JSON.
 const MAX_DEPTH: usize = 3;
 const MAX_ANSWER_COLUMNS: usize = 200;
 
+pub(super) enum Cell<'a> {
+    /// A value, and the number that a workbook would hold for it.
+    Value(Cow<'a, Value>, Option<&'a SheetNumber>),
+    Cost(Option<f64>),
+}
+
+impl Cell<'_> {
+    pub(super) fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Value(value, _) => to_text(value),
+            Self::Cost(usd) => usd.map(|usd| format!("{usd:.6}")).unwrap_or_default().into(),
+        }
+    }
+}
+
 pub(super) struct Table {
-    separator: u8,
-    needs_mark: bool,
     data_columns: Vec<String>,
     /// The keys that lead to each part of the answer. No key is the whole answer.
     answer_columns: Vec<Vec<String>>,
+    /// What the schema says of the first of those.
+    answer_types: Vec<String>,
 }
 
 impl Table {
-    /// Returns `None` unless `path` ends in `.csv` or `.tsv`.
-    pub(super) fn for_path(path: &Path, data: &Outline, runtime: &Runtime) -> Option<Self> {
-        let separator = match path.extension()?.to_str()?.to_lowercase().as_str() {
-            "csv" => b',',
-            "tsv" => b'\t',
-            _ => return None,
-        };
-        let mut answer_columns = Vec::new();
+    /// With room for all the answers that there are so far.
+    pub(super) fn new(runtime: &Runtime, results: &Results<'_>) -> Result<Self, Error> {
+        let mut leaves = Vec::new();
         match runtime.output_schema() {
-            Some(schema) => leaves_of_schema(schema, schema, &mut Vec::new(), &mut answer_columns),
-            None => answer_columns.push(Vec::new()),
+            Some(schema) => leaves_of_schema(schema, schema, &mut Vec::new(), &mut leaves),
+            None => leaves.push(Default::default()),
         }
-        Some(Self {
-            separator,
-            needs_mark: data.needs_mark,
-            data_columns: data.columns.clone(),
-            answer_columns,
-        })
+        let (answer_columns, answer_types) = leaves.into_iter().unzip();
+        let data_columns = results.spool.outline.columns.clone();
+        let mut table = Self { data_columns, answer_columns, answer_types };
+        for result in results.stored() {
+            table.make_room_for(&result?.output);
+        }
+        Ok(table)
     }
 
     /// Adds the columns that `answer` needs and its schema did not foresee. True if there were any.
@@ -76,7 +88,12 @@ impl Table {
         self.answer_columns.len() > before
     }
 
-    pub(super) fn header(&self) -> Vec<u8> {
+    /// How many of the columns are the data's own.
+    pub(super) fn data_width(&self) -> usize {
+        self.data_columns.len()
+    }
+
+    pub(super) fn names(&self) -> Vec<String> {
         // The data's own columns keep their names, so a clashing one of ours gets a word in front.
         let mut taken: Vec<_> = self.data_columns.iter().map(|name| folded(name)).collect();
         let mut unique = |mut name: String, prefix: &str| {
@@ -90,37 +107,36 @@ impl Table {
         let of_answer = self.answer_columns.iter().map(|keys| {
             unique(if keys.is_empty() { "output".into() } else { keys.join(".") }, "output.")
         });
-        let names = self.data_columns.iter().cloned().chain(of_answer).chain(of_run);
-        [if self.needs_mark { "\u{feff}".into() } else { Vec::new() }, self.line(names)].concat()
+        self.data_columns.iter().cloned().chain(of_answer).chain(of_run).collect()
     }
 
-    pub(super) fn row(&self, row: &CheckedRow, result: &RowResult) -> Vec<u8> {
-        let of_data = self.data_columns.iter().map(|name| row.cells.get(name));
-        let of_answer =
-            self.answer_columns.iter().map(|keys| keys.iter().try_fold(&result.output, Value::get));
+    /// For each column, the type of JSON Schema that is known before any row has run, or nothing.
+    pub(super) fn json_types(&self) -> impl Iterator<Item = &str> {
+        let of_answer = (0..self.answer_columns.len())
+            .map(|at| self.answer_types.get(at).map_or("", String::as_str));
+        std::iter::repeat_n("", self.data_width()).chain(of_answer).chain(TYPES_ABOUT_THE_RUN)
+    }
+
+    pub(super) fn cells<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = Cell<'a>> {
+        let Entry { row, result, .. } = entry;
+        let or_null = |value: Option<&'a Value>| Cow::Borrowed(value.unwrap_or(&Value::Null));
+        let of_data = self.data_columns.iter();
+        let of_data = of_data
+            .map(move |name| Cell::Value(or_null(row.cells.get(name)), row.numbers.get(name)));
+        let of_answer = self.answer_columns.iter().map(move |keys| {
+            Cell::Value(or_null(keys.iter().try_fold(&result.output, Value::get)), None)
+        });
+        let owned = |value: Value| Cell::Value(Cow::Owned(value), None);
         let of_run = [
-            result.status.to_string(),
-            result.error.clone().unwrap_or_default(),
-            result.run_id.to_string(),
-            result.usage.input_tokens.to_string(),
-            result.usage.output_tokens.to_string(),
-            result.usage.cost_usd.map(|usd| format!("{usd:.6}")).unwrap_or_default(),
-            result.warnings.join("; "),
+            owned(result.status.to_string().into()),
+            owned(result.error.clone().into()),
+            owned(result.run_id.to_string().into()),
+            owned(result.usage.input_tokens.into()),
+            owned(result.usage.output_tokens.into()),
+            Cell::Cost(result.usage.cost_usd),
+            owned(Some(result.warnings.join("; ")).filter(|text| !text.is_empty()).into()),
         ];
-        self.line(
-            of_data
-                .chain(of_answer)
-                .map(|value| value.map(to_text).unwrap_or_default())
-                .chain(of_run),
-        )
-    }
-
-    fn line(&self, cells: impl Iterator<Item = String>) -> Vec<u8> {
-        let mut writer =
-            csv::WriterBuilder::new().delimiter(self.separator).from_writer(Vec::new());
-        // Writing to memory cannot fail.
-        let _ = writer.write_record(cells.map(as_text));
-        writer.into_inner().unwrap_or_default()
+        of_data.chain(of_answer).chain(of_run)
     }
 }
 
@@ -128,7 +144,7 @@ fn leaves_of_schema(
     schema: &Value,
     root: &Value,
     keys: &mut Vec<String>,
-    leaves: &mut Vec<Vec<String>>,
+    leaves: &mut Vec<(Vec<String>, String)>,
 ) {
     let schema = resolved(schema, root);
     match schema["properties"].as_object().filter(|_| keys.len() < MAX_DEPTH) {
@@ -142,15 +158,6 @@ fn leaves_of_schema(
         }
         // Its keys are known only from the answers.
         None if keys.is_empty() && schema["type"] == "object" => {}
-        None => leaves.push(keys.clone()),
+        None => leaves.push((keys.clone(), schema["type"].as_str().unwrap_or_default().into())),
     }
-}
-
-/// Puts an apostrophe in front of what a spreadsheet would run as a formula. A number needs none.
-fn as_text(cell: String) -> String {
-    let start = cell.trim_start();
-    let is_number = start.replacen(',', ".", 1).parse::<f64>().is_ok_and(f64::is_finite);
-    let is_formula = cell.starts_with(['\t', '\r'])
-        || start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula && !is_number { format!("'{cell}") } else { cell }
 }

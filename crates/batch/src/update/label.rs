@@ -1,10 +1,13 @@
 //! What a row is made of, as digests.
 
-use std::{collections::BTreeMap, num::ParseIntError};
+use std::{borrow::Cow, collections::BTreeMap, num::ParseIntError};
 
-use llm_do_host::project::{events::RunId, journal::digest};
+use llm_do_host::{
+    project::{events::RunId, journal::digest},
+    worktree::text::unix_lines,
+};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use crate::data::{folded, to_text};
@@ -33,8 +36,11 @@ impl Digest {
 
     /// The same for an object whose fields are in another order.
     pub(crate) fn of_input(input: &Value) -> Self {
-        let mut input = input.clone();
-        input.sort_all_objects();
+        let mut input = Cow::Borrowed(input);
+        if input.as_object().is_none_or(|all| all.len() > 1 || !all.values().all(Value::is_string))
+        {
+            input.to_mut().sort_all_objects();
+        }
         Self::of(&serde_json::to_vec(&input).unwrap_or_default())
     }
 
@@ -109,15 +115,15 @@ pub(crate) struct Redo {
 pub(crate) struct Cells(Box<str>);
 
 impl Cells {
-    pub(crate) fn of(cells: &Map<String, Value>) -> Self {
+    pub(crate) fn of<'a>(cells: impl Iterator<Item = (&'a String, &'a Value)>) -> Self {
         let line = |(name, cell): (&String, &Value)| {
-            let text = to_text(cell);
+            let text = unix_lines(to_text(cell).into_owned());
             let text = text.trim();
             let is_plain = text.len() < DIGITS && !text.contains('\n');
             let text = if is_plain { text.into() } else { short_digest(text.as_bytes()) };
             format!("{}\t{text}", folded(name))
         };
-        let mut lines: Vec<_> = cells.iter().map(line).collect();
+        let mut lines: Vec<_> = cells.map(line).collect();
         lines.sort_unstable();
         Self(lines.join("\n").into())
     }

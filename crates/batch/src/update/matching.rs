@@ -11,21 +11,27 @@ use super::label::{Cells, Content, Label};
 pub(crate) struct Candidate {
     pub(crate) content: Content,
     pub(crate) cells: Cells,
+    /// How many rows of the data come before it.
+    pub(crate) position: u32,
+    /// Whether the command is for it.
+    pub(crate) is_chosen: bool,
 }
 
 /// Pairs rows with items. `labels` has an entry for each item, which is `None` for one that has not
-/// begun. `key` is the folded name of the column that identifies rows.
+/// begun. `key` is the folded name of the column that identifies rows. `item_at` gives the item that the
+/// row at a position had in the last command.
 ///
 /// Returns each row's item. A row that is new gets one that has not begun.
 pub(crate) fn assign(
     rows: &[Candidate],
     labels: &[Option<Label>],
     key: Option<&str>,
+    item_at: impl Fn(u32) -> Option<usize>,
 ) -> Vec<usize> {
     let mut pairs =
         Pairs { rows, labels, of_row: vec![None; rows.len()], is_taken: vec![false; labels.len()] };
     // The closest likeness goes first, so that of two rows with one prompt each keeps its own answer.
-    pairs.pair_where_they_stand();
+    pairs.pair_where_they_stand(item_at);
     pairs.pair_by(|content, cells| Some((&content.input, &content.variables, cells)), |_| true);
     if let Some(key) = key {
         pairs.pair_by(|content, cells| Some((cells.get(key)?, &content.input)), |_| true);
@@ -50,11 +56,14 @@ struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
-    fn pair_where_they_stand(&mut self) {
-        for (number, (row, label)) in self.rows.iter().zip(self.labels).enumerate() {
-            if label.as_ref().is_some_and(|it| it.content == row.content && it.cells == row.cells) {
-                self.of_row[number] = Some(number);
-                self.is_taken[number] = true;
+    fn pair_where_they_stand(&mut self, item_at: impl Fn(u32) -> Option<usize>) {
+        for (row, own) in self.rows.iter().zip(&mut self.of_row) {
+            if let Some(item) = item_at(row.position)
+                && let Some(Some(label)) = self.labels.get(item)
+                && (label.content, &label.cells) == (row.content, &row.cells)
+            {
+                *own = Some(item);
+                self.is_taken[item] = true;
             }
         }
     }
@@ -96,15 +105,24 @@ mod tests {
     fn row(id: &str, input: &str) -> Candidate {
         let cells = json!({ "ID": id, "input": input });
         let content = Content { input: Digest::of(input.as_bytes()), ..Content::default() };
-        Candidate { content, cells: Cells::of(cells.as_object().unwrap()) }
+        let cells = Cells::of(cells.as_object().unwrap().iter());
+        Candidate { content, cells, position: 0, is_chosen: true }
     }
 
     fn items(before: &[(&str, &str)], now: &[(&str, &str)], key: Option<&str>) -> Vec<usize> {
         let label =
-            |Candidate { content, cells }| Some(Label { content, cells, ..Label::default() });
+            |Candidate { content, cells, .. }| Some(Label { content, cells, ..Label::default() });
         let labels: Vec<_> = before.iter().map(|(id, input)| label(row(id, input))).collect();
         let rows: Vec<_> = now.iter().map(|(id, input)| row(id, input)).collect();
-        assign(&rows, &labels, key)
+        assign(&rows, &labels, key, |_| None)
+    }
+
+    #[test]
+    fn of_two_equal_rows_the_one_that_has_run_keeps_its_item() {
+        let Candidate { content, cells, .. } = row("1", "a");
+        let labels = [Some(Label { content, cells, ..Label::default() })];
+        let rows = [10, 500].map(|position| Candidate { position, ..row("1", "a") });
+        assert_eq!(assign(&rows, &labels, None, |position| (position == 500).then_some(0)), [1, 0]);
     }
 
     #[test]

@@ -1,9 +1,6 @@
 //! Applies the table of decisions to all the rows.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use llm_do_host::{
     Host, Loss, TaskState,
@@ -19,11 +16,12 @@ use super::{
 };
 use crate::{
     Error, Ledger,
-    choice::Choice,
+    data::BadRow,
     ended::has_effects,
     ledger::Stage,
     output::RowResult,
     progress::{Progress, Verdict},
+    spool::Spool,
 };
 
 /// What a command is about to do.
@@ -43,9 +41,16 @@ pub struct Plan {
     pub with_effects: usize,
     /// The rows whose results stand.
     pub current: usize,
+    /// The rows that `--skip-bad-rows` leaves out.
+    pub skipped: Vec<BadRow>,
 }
 
 impl Plan {
+    /// How many rows will run.
+    pub fn due(&self) -> usize {
+        self.new + self.unfinished + self.redone()
+    }
+
     /// How many rows get a new task in place of one that they have.
     pub fn redone(&self) -> usize {
         self.named + self.changed.iter().map(|(_, count)| count).sum::<usize>()
@@ -74,8 +79,6 @@ impl RowPlan {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct DataNote {
-    /// The start of each row's input's digest, also of the rows that have not begun.
-    seen: Vec<u64>,
     /// The items with side effects whose rows the user has let go.
     excused: Vec<usize>,
 }
@@ -106,19 +109,25 @@ pub(crate) struct Planner<'a> {
     pub(crate) host: &'a Host,
     pub(crate) ledger: &'a Ledger<RowResult>,
     pub(crate) changes: Changes<'a>,
-    pub(crate) choice: &'a Choice,
+    /// Whether the chosen rows are named by `--rerun`.
+    pub(crate) names_rows: bool,
     pub(crate) wishes: Wishes,
-    /// The folded name of the column that identifies rows.
-    pub(crate) key: Option<&'a str>,
+    pub(crate) spool: &'a Spool,
+    /// Where the batch's state is, unless it has none.
+    pub(crate) folder: Option<&'a Path>,
 }
 
 impl Planner<'_> {
-    pub(crate) async fn plan(&self, rows: &[Candidate]) -> Result<Planned, Error> {
+    pub(crate) async fn plan(&self) -> Result<Planned, Error> {
+        let rows = &self.spool.candidates;
         let labels = (0..self.ledger.item_count()).map(|item| self.ledger.label(item));
         let labels: Vec<Option<Label>> = labels.collect::<Result<_, _>>()?;
-        let items = matching::assign(rows, &labels, self.key);
+        let before = self.ledger.arrangement()?;
+        let items =
+            matching::assign(rows, &labels, self.spool.key.as_deref(), |at| before.item_at(at));
+        drop(before);
         let mut planned = Planned {
-            plan: Plan::default(),
+            plan: Plan { skipped: self.spool.outline.skipped.clone(), ..Plan::default() },
             rows: Vec::with_capacity(rows.len()),
             progress: Progress::default(),
             unanswered: Vec::new(),
@@ -127,9 +136,9 @@ impl Planner<'_> {
         };
         self.check_vanished(rows, &items, &labels, &mut planned).await?;
         let mut reasons = HashSet::<Arc<str>>::new();
-        for (position, (row, &item)) in rows.iter().zip(&items).enumerate() {
+        for (row, &item) in rows.iter().zip(&items) {
             let label = labels.get(item).and_then(Option::as_ref);
-            let mut own = self.plan_row((position, row), item, label, &mut planned).await?;
+            let mut own = self.plan_row(row, item, label, &mut planned).await?;
             // Nearly all rows have the same reason.
             own.stale = own.stale.map(|stale| {
                 reasons.get(&stale).cloned().unwrap_or_else(|| {
@@ -144,7 +153,7 @@ impl Planner<'_> {
 
     async fn plan_row(
         &self,
-        (position, row): (usize, &Candidate),
+        row: &Candidate,
         item: usize,
         label: Option<&Label>,
         Planned { plan, progress, unanswered, .. }: &mut Planned,
@@ -158,13 +167,13 @@ impl Planner<'_> {
         let what = change.as_ref().map(|change| change.what.as_str());
         let stale = what.or(is_being_redone.then_some("its task")).map(Arc::from);
         let mut own = RowPlan { item, action: Action::Leave, redoes, stale, stays_stale: false };
-        if !self.choice.has(position) {
+        if !row.is_chosen {
             return Ok(own);
         }
 
         let standing = standing_of(result.as_ref(), is_under_way, self.wishes);
         let has_begun_afresh = is_under_way && own.redoes.as_ref().is_some_and(|it| it.is_fresh);
-        let is_named = self.choice.names_rows() && !has_begun_afresh;
+        let is_named = self.names_rows && !has_begun_afresh;
         let past = match label {
             Some(label) if change.is_some() || is_named => {
                 self.past(item, label, own_result, is_named).await?
@@ -188,7 +197,7 @@ impl Planner<'_> {
             Action::Run(_) => own.stays_stale = change.is_some(),
             Action::Leave | Action::Hold => {}
         }
-        count(plan, position, own.action, facts, change);
+        count(plan, row.position as usize, own.action, facts, change);
         match result.filter(|_| !own.is_due()) {
             Some(result) => {
                 progress.total += 1;
@@ -248,19 +257,24 @@ impl Planner<'_> {
         planned: &mut Planned,
     ) -> Result<(), Error> {
         let before: DataNote = self.ledger.data_note()?.unwrap_or_default();
-        let seen = rows.iter().map(|row| row.content.input.start());
-        planned.data.seen = seen.collect();
+        let key = self.spool.key.as_deref();
         let mut is_present = vec![false; labels.len()];
         for &item in items.iter().filter(|&&item| item < labels.len()) {
             is_present[item] = true;
         }
-        let is_new = |position: usize| labels.get(items[position]).is_none_or(Option::is_none);
-        let appeared = appeared(&before.seen, &planned.data.seen, is_new);
-        let new_rows = rows.iter().enumerate().filter(|(position, _)| is_new(*position));
-        let new_inputs: HashSet<_> = match self.key {
-            Some(_) => {
-                new_rows.map(|(_, row)| (row.content.input, row.content.variables)).collect()
-            }
+        let is_gone = |(label, is_present): (&Option<Label>, &bool)| label.is_some() && !is_present;
+        let Some(folder) = self.folder.filter(|_| labels.iter().zip(&is_present).any(is_gone))
+        else {
+            return Ok(());
+        };
+        let contents = |are_new: bool| {
+            let is_new = |item: usize| labels.get(item).is_none_or(Option::is_none);
+            let rows = rows.iter().zip(items).filter(move |(_, item)| is_new(**item) == are_new);
+            rows.map(|(row, _)| row.content)
+        };
+        let appeared = self.spool.inputs.appeared(folder, contents(false).map(|it| it.input))?;
+        let new_inputs: HashSet<_> = match key {
+            Some(_) => contents(true).map(|it| (it.input, it.variables)).collect(),
             None => HashSet::new(),
         };
         let mut renamed = 0;
@@ -272,7 +286,7 @@ impl Planner<'_> {
             if result.as_ref().is_none_or(|result| result.verdict() != Verdict::Good) {
                 planned.orphans.extend(self.ledger.begun(item)?.map(|(run, _)| run));
             }
-            let is_known_by_key = self.key.is_some_and(|key| label.cells.get(key).is_some());
+            let is_known_by_key = key.is_some_and(|key| label.cells.get(key).is_some());
             // A spreadsheet may have turned the key `01` into `1`.
             let is_renamed = is_known_by_key
                 && new_inputs.contains(&(label.content.input, label.content.variables));
@@ -295,20 +309,6 @@ impl Planner<'_> {
         let example = suspects.iter().flatten().next().map(|it| crate::data::start_of(it));
         Err(Error::Vanished { gone: suspects.len(), appeared, example })
     }
-}
-
-/// How many of the rows that `is_new` picks have an input that the data did not have as often before.
-fn appeared(before: &[u64], now: &[u64], is_new: impl Fn(usize) -> bool) -> usize {
-    let mut surplus = HashMap::<&u64, isize>::new();
-    for (inputs, sign) in [(before, -1), (now, 1)] {
-        for input in inputs {
-            *surplus.entry(input).or_default() += sign;
-        }
-    }
-    let has_appeared = |(position, input): &(usize, &u64)| {
-        is_new(*position) && surplus.get(input).is_some_and(|&count| count > 0)
-    };
-    now.iter().enumerate().filter(has_appeared).count()
 }
 
 fn standing_of(result: Option<&RowResult>, is_under_way: bool, wishes: Wishes) -> Standing {

@@ -51,7 +51,7 @@ pub(crate) async fn add_labels(
     let by_input: HashMap<_, _> = rows.iter().map(|row| (row.content.input, row)).collect();
     for item in 0..ledger.item_count() {
         let Some((run, _)) = ledger.begun(item)? else { continue };
-        let same_row = rows.get(item).filter(|_| is_same_data);
+        let same_row = rows.get(item).filter(|row| is_same_data && row.position as usize == item);
         let mut started = None;
         if same_row.is_none_or(|row| !row.content.variables.is_nothing()) {
             started = first_event(host, &run, then.attachments.len()).await;

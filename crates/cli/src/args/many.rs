@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, builder::RangedU64ValueParser};
-use llm_do_batch::RowNumbers;
+use llm_do_batch::{Condition, RowNumbers};
 
 use super::{
     fleet::FleetFlags,
@@ -23,6 +23,24 @@ pub(crate) struct ManyFlags {
     /// Run only the first N rows or cases
     #[arg(long, value_name = "N", value_parser = from_one_to(u32::MAX.into()))]
     pub(crate) limit: Option<usize>,
+    /// Run only a random sample of N rows or cases
+    #[arg(long, value_name = "N", conflicts_with = "limit", value_parser = from_one_to(u32::MAX.into()))]
+    pub(crate) sample: Option<usize>,
+    /// Another number gives another sample
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "sample")]
+    pub(crate) seed: u64,
+    /// Run only the rows with COLUMN=VALUE, or with COLUMN!=VALUE. May be repeated
+    #[arg(long = "where", value_name = "CONDITION")]
+    pub(crate) conditions: Vec<Condition>,
+    /// The sheet of a workbook [default: the one that has the needed columns]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) sheet: Option<String>,
+    /// List the rows that cannot be read or used, and run the others
+    #[arg(long)]
+    pub(crate) skip_bad_rows: bool,
+    /// Check everything, say how much would run and what that is likely to cost, and run nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
     /// Do not store the runs
     #[arg(long)]
     pub(crate) no_journal: bool,
@@ -52,9 +70,11 @@ pub(crate) struct ManyFlags {
 pub(crate) struct BatchArgs {
     /// A project's folder, its project.json, or one .agent file
     pub(crate) path: PathBuf,
-    /// CSV, TSV, JSON lines, a JSON array, a folder of files, or `-` for stdin
+    /// CSV, TSV, JSON lines or a JSON array, each also under gzip; an .xlsx workbook; Parquet; a folder
+    /// of files; or `-` for stdin
     pub(crate) data: PathBuf,
-    /// Where the results go: a table if it ends in .csv or .tsv, and otherwise JSON lines. `-` is stdout
+    /// Where the results go: a table if it ends in .csv, .tsv, .xlsx or .parquet, and otherwise JSON
+    /// lines. With .gz after that, text is packed. `-` is stdout
     #[arg(short, long, visible_alias = "output", value_name = "OUT", default_value = "-")]
     pub(crate) out: PathBuf,
     /// Build each prompt from the row's columns, as in 'Sort this: {{subject}}'
@@ -70,7 +90,7 @@ pub(crate) struct BatchArgs {
     #[arg(long)]
     pub(crate) keep_done: bool,
     /// Do only these rows, and ask their models anew, as in 3,7-9
-    #[arg(long, value_name = "ROWS", conflicts_with_all = ["retry_failed", "limit", "reuse"])]
+    #[arg(long, value_name = "ROWS", conflicts_with_all = ["retry_failed", "limit", "sample", "conditions", "reuse"])]
     pub(crate) rerun: Option<RowNumbers>,
     /// Take unchanged replies from another batch's output, or from an eval: its id, `last`, or a file
     /// that --json wrote

@@ -1,8 +1,9 @@
 //! What `batch` and `eval` share: applying their flags to each run, and showing their progress.
 
+pub(crate) mod forecast;
 mod monitor;
 
-use llm_do_batch::{Error, Shared, Stop};
+use llm_do_batch::{Error, Selection, Share, Shared, Stop, data};
 use llm_do_host::{Approvals, Following, Host, RunSpec, Terms};
 use llm_do_project::{CancelHandle, Project, ProjectBuilder, runtime::BudgetLimits};
 
@@ -50,6 +51,16 @@ impl ManyFlags {
             only_collects: self.only_collects,
             ..Shared::default()
         }
+    }
+
+    pub(crate) fn selection(&self) -> Selection {
+        let sample = self.sample.map(|rows| Share::Sample { rows, seed: self.seed });
+        let share = sample.or(self.limit.map(Share::First)).unwrap_or_default();
+        Selection { conditions: self.conditions.clone(), share }
+    }
+
+    pub(crate) fn data_options(&self) -> data::Options {
+        data::Options { sheet: self.sheet.clone(), skips_bad_rows: self.skip_bad_rows }
     }
 
     /// The spec of each run. It leaves out the budget, so that a project's own limits still apply

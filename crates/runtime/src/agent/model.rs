@@ -40,6 +40,12 @@ pub trait Model: Send + Sync {
         false
     }
 
+    /// What a request with this many tokens would cost in US dollars, if that is known beforehand.
+    fn price(&self, input_tokens: u64, output_tokens: u64) -> Option<f64> {
+        let _ = (input_tokens, output_tokens);
+        None
+    }
+
     /// Whether the model obeys a request's `tool_choice`. If not, the runtime does not rely on it.
     fn takes_tool_choice(&self) -> bool {
         false

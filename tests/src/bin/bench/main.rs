@@ -1,6 +1,7 @@
 //! Times whole processes against loopback servers, checks that each did the work, and prints
 //! medians and ratios. `scripts/bench` builds and runs it.
 
+mod data;
 mod fleet;
 mod growth;
 mod journal;
@@ -24,7 +25,7 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 22] = [
+const PARTS: [(&str, fn()); 24] = [
     ("race", race::all),
     ("local", local::all),
     ("command", scaling::loud_command),
@@ -43,6 +44,8 @@ const PARTS: [(&str, fn()); 22] = [
     ("undo", repository::undo),
     ("eval", many::eval),
     ("batch", many::batch),
+    ("data", data::large_files),
+    ("pollock", data::pollock),
     ("reuse", reuse::all),
     ("web", web::all),
     ("growth", growth::all),
