@@ -61,6 +61,31 @@ fn json_in_a_code_fence_is_the_answer() {
     assert_eq!((run.each("repair", "kind"), requests.len()), (json!(["answer"]), 1));
 }
 
+const LABELS: &str = "output_schema: {properties: {label: {enum: [fraud, card, loan, fees, other]}}, required: [label]}";
+
+#[test]
+fn a_wrong_label_is_told_every_choice_and_is_shown_in_the_error() {
+    let (run, requests) = spelling(LABELS, &[r#"{"label": "theft"}"#; 3]);
+    let choices = r#"`label`: value is not one of "fraud", "card", "loan", "fees", "other""#;
+    let told = &requests[1]["messages"].as_array().unwrap().last().unwrap()["content"];
+    assert!(told.as_str().unwrap().contains(choices), "{told}");
+    let error = run.exits(1).last()["error"]["message"].as_str().unwrap().to_owned();
+    assert!(
+        error.ends_with(&format!(r#"{choices}. The model answered: {{"label": "theft"}}"#)),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_label_in_another_letter_case_is_mended_without_a_request() {
+    let (run, requests) = spelling(LABELS, &[r#"{"label": "Fraud"}"#]);
+    assert_eq!((run.answer(), requests.len()), (r#"{"label":"fraud"}"#, 1));
+    assert_eq!(run.each("repair", "detail"), json!([r#""Fraud" in `label` is taken as "fraud""#]));
+
+    let (run, requests) = spelling("output_schema: {enum: [us, US]}", &[r#""Us""#, r#""US""#]);
+    assert_eq!((run.answer(), requests.len()), (r#""US""#, 2));
+}
+
 #[test]
 fn a_call_written_as_text_is_made_with_a_warning() {
     for text in [

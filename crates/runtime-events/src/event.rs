@@ -476,12 +476,12 @@ pub enum AgentEvent {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum RepairKind {
-    /// A tool's argument had the wrong type.
+    /// A tool's argument had the wrong type or letter case.
     Arguments,
     /// The model wrote its reasoning into the text.
     Thinking,
     /// The model wrote a tool call as text.
     ToolCall,
-    /// The model put the JSON of its answer in a code fence.
+    /// The model put the JSON of its answer in a code fence, or a choice in the wrong letter case.
     Answer,
 }

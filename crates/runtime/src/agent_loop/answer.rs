@@ -63,7 +63,9 @@ impl<'a> AnswerCheck<'a> {
         match fault {
             None => self.accept_text(text, is_cut).await,
             Some(fault) if self.corrections == output::MAX_CORRECTIONS => {
-                Err(Interrupt::Failed(RunError::InvalidOutput(fault)))
+                // Masked first, since a secret that is cut in two is no longer recognised.
+                let answer = self.emitter.secrets().masked(text);
+                Err(Interrupt::Failed(RunError::InvalidOutput(output::failure(&fault, &answer))))
             }
             Some(fault) => {
                 self.corrections += 1;
@@ -73,8 +75,10 @@ impl<'a> AnswerCheck<'a> {
     }
 
     async fn accept_json(&self, checked: output::Checked) -> Verdict {
-        if checked.was_fenced {
-            let detail = "the answer is the JSON, without its code fence".into();
+        let unfenced =
+            checked.was_fenced.then(|| "the answer is the JSON, without its code fence".into());
+        let recased = (!checked.recased.is_empty()).then(|| checked.recased.join("; "));
+        for detail in unfenced.into_iter().chain(recased) {
             self.emitter.emit(AgentEvent::Repaired { kind: RepairKind::Answer, detail }).await;
         }
         Verdict::Answer(checked.json)

@@ -3,15 +3,16 @@
 //! A turn is repaired before it is recorded. So rules, approvals, the journal and a resumed run all
 //! see the call that is really made.
 
-mod arguments;
 mod text_call;
 mod text_filter;
+mod values;
 
 use std::sync::Arc;
 
 pub(crate) use self::{
     text_call::looks_like_a_call,
     text_filter::{Pieces, TextFilter},
+    values::match_case,
 };
 use crate::{
     call::spec::ToolSpec,
@@ -54,12 +55,12 @@ pub(crate) fn adopt_text_calls(
     Some(Repair { kind: RepairKind::ToolCall, detail })
 }
 
-/// Gives the arguments of each call the types that its tool's schema asks for.
+/// Gives the arguments of each call the types and letter case that its tool's schema asks for.
 pub(crate) fn coerce_arguments(turn: &mut AssistantTurn, tools: &[Arc<ToolSpec>]) -> Vec<Repair> {
     let repairs = turn.blocks.iter_mut().filter_map(|block| {
         let BlockContent::ToolCall(call) = &mut block.content else { return None };
         let tool = tools.iter().find(|tool| tool.name() == call.name && call.defect.is_none())?;
-        let changes = arguments::coerce(&mut call.args, tool.parameters());
+        let changes = values::coerce(&mut call.args, tool.parameters());
         (!changes.is_empty()).then(|| Repair {
             kind: RepairKind::Arguments,
             detail: format!("in the call of `{}`, {}", call.name, changes.join("; ")),

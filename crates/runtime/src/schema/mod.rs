@@ -1,6 +1,7 @@
 //! JSON Schemas. They come from projects, MCP servers and the server's clients, so compiling one
 //! and checking a value against it are both bounded.
 
+mod faults;
 mod formats;
 mod meter;
 mod stack;
@@ -10,11 +11,10 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use jsonschema::{PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
+use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use self::meter::Metered;
-use crate::exact_json;
+use self::{faults::describe, meter::Metered};
 
 /// How many validation errors are reported. This is enough for a model to correct its call, without
 /// filling its window.
@@ -256,26 +256,4 @@ fn validate(validator: &Validator<Metered>, value: &Value) -> Result<(), String>
         .unwrap_or_else(|| {
             "some part of it is not valid; check each of its values against the schema".into()
         }))
-}
-
-/// Describes a validation error without quoting the value, which may be huge.
-fn describe(fault: ValidationError<'_>) -> String {
-    let is_long_integer = fault.instance().as_str().is_some_and(exact_json::is_long_integer);
-    let what = match fault.kind() {
-        ValidationErrorKind::Type { .. }
-        | ValidationErrorKind::AnyOf { .. }
-        | ValidationErrorKind::OneOfNotValid { .. }
-            if is_long_integer =>
-        {
-            format!("value {}", exact_json::TOO_LONG)
-        }
-        ValidationErrorKind::Format { format } if let Some(example) = formats::example(format) => {
-            format!("{}, which is written like {example}", fault.masked())
-        }
-        _ => fault.masked().to_string(),
-    };
-    match fault.instance_path().to_string().strip_prefix('/') {
-        Some(path) => format!("`{path}`: {what}"),
-        None => what,
-    }
 }

@@ -1,7 +1,8 @@
-//! Converts an argument to the type that its schema asks for, if the conversion is unambiguous.
+//! Converts a value to the type or the letter case that its schema asks for, if the conversion is
+//! unambiguous.
 //!
-//! A value of a type that the schema allows is never changed. A value that cannot be converted is
-//! left for validation, which tells the model what is wrong.
+//! A value that the schema allows is never changed. A value that cannot be converted is left for
+//! validation, which tells the model what is wrong.
 
 use serde_json::Value;
 
@@ -11,10 +12,18 @@ use crate::exact_json;
 const MAX_SCHEMAS: usize = 64;
 const MAX_NAMED_CHANGES: usize = 8;
 
-/// Converts the values in `args`, and describes each change.
+/// Converts the types and the letter case of the values in `args`, and describes each change.
 pub(super) fn coerce(args: &mut Value, schema: &Value) -> Vec<String> {
-    let mut coercion = Coercion { root: schema, changes: Vec::new() };
-    coercion.mend(args, schema, "");
+    changes(args, Coercion { root: schema, converts_types: true, changes: Vec::new() })
+}
+
+/// Like [`coerce`], but only for the letter case of choices.
+pub(crate) fn match_case(answer: &mut Value, schema: &Value) -> Vec<String> {
+    changes(answer, Coercion { root: schema, converts_types: false, changes: Vec::new() })
+}
+
+fn changes(value: &mut Value, mut coercion: Coercion<'_>) -> Vec<String> {
+    coercion.mend(value, coercion.root, "");
     if coercion.changes.len() > MAX_NAMED_CHANGES {
         let more = coercion.changes.split_off(MAX_NAMED_CHANGES).len();
         coercion.changes.push(format!("and {more} more"));
@@ -24,14 +33,24 @@ pub(super) fn coerce(args: &mut Value, schema: &Value) -> Vec<String> {
 
 struct Coercion<'a> {
     root: &'a Value,
+    converts_types: bool,
     changes: Vec<String>,
 }
 
 impl<'a> Coercion<'a> {
     fn mend(&mut self, value: &mut Value, schema: &'a Value, path: &str) {
-        let Some(choices) = self.choices(schema) else { return };
+        let Some(choices) = self.choices(schema) else {
+            // A schema that names no type can still describe fields or items.
+            let target = schema["$ref"].as_str().and_then(|reference| self.target(reference));
+            return self.mend_inside(value, target.unwrap_or(schema), path);
+        };
         let fits = |value: &Value| choices.iter().any(|choice| allows(choice, value));
-        if !fits(value) {
+        if let Some(meant) = in_listed_case(value, &choices) {
+            let place = if path.is_empty() { String::new() } else { format!(" in `{path}`") };
+            self.changes.push(format!("{value}{place} is taken as {meant}"));
+            *value = meant.clone();
+        }
+        if self.converts_types && !fits(value) {
             let Some(meant) = reading_of(value, &choices).filter(fits) else { return };
             self.changes.push(format!("`{path}` is taken as {}", kind_in_words(&meant)));
             *value = meant;
@@ -48,22 +67,35 @@ impl<'a> Coercion<'a> {
             |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}/{key}") };
         match value {
             Value::Object(fields) => fields.retain(|key, field| {
-                let Some(field_schema) = schema["properties"].get(key) else { return true };
+                let has_patterns = schema.get("patternProperties").is_some();
+                let for_others = schema.get("additionalProperties").filter(|_| !has_patterns);
+                let Some(field_schema) = schema["properties"].get(key).or(for_others) else {
+                    return true;
+                };
                 let is_required = || items(&schema["required"]).iter().any(|name| name == key);
-                if field.is_null() && self.forbids_null(field_schema) && !is_required() {
+                if self.converts_types
+                    && field.is_null()
+                    && self.forbids_null(field_schema)
+                    && !is_required()
+                {
                     self.changes.push(format!("`{}` is null, and is left out", below(key)));
                     return false;
                 }
                 self.mend(field, field_schema, &below(key));
                 true
             }),
-            Value::Array(list) if schema.get("prefixItems").is_none() => {
+            Value::Array(list) => {
                 for (index, item) in list.iter_mut().enumerate() {
-                    self.mend(item, &schema["items"], &below(&index.to_string()));
+                    let item_schema = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
+                    self.mend(item, item_schema, &below(&index.to_string()));
                 }
             }
             _ => {}
         }
+    }
+
+    fn target(&self, reference: &str) -> Option<&'a Value> {
+        self.root.pointer(reference.strip_prefix('#')?)
     }
 
     fn forbids_null(&self, schema: &'a Value) -> bool {
@@ -78,15 +110,39 @@ impl<'a> Coercion<'a> {
         for _ in 0..MAX_SCHEMAS {
             let Some(schema) = pending.pop() else { return Some(choices) };
             if let Some(reference) = schema["$ref"].as_str() {
-                pending.push(self.root.pointer(reference.strip_prefix('#')?)?);
+                pending.push(self.target(reference)?);
             } else if ["type", "enum", "const"].iter().any(|key| schema.get(key).is_some()) {
                 choices.push(schema);
+            } else if let [only] = items(&schema["allOf"]) {
+                pending.push(only);
             } else {
                 pending.extend(schema.get("anyOf").or(schema.get("oneOf"))?.as_array()?);
             }
         }
         None
     }
+}
+
+/// The one listed text that differs from `value` only in letter case, if `value` is not allowed.
+fn in_listed_case<'a>(value: &Value, choices: &[&'a Value]) -> Option<&'a Value> {
+    let text = value.as_str()?;
+    let mut listed = Vec::new();
+    for choice in choices.iter().filter(|choice| allows(choice, value)) {
+        // An alternative that lists nothing may allow the text as it is.
+        literals(choice).next()?;
+        listed.extend(literals(choice));
+    }
+    if listed.contains(&value) {
+        return None;
+    }
+    let lowered = text.to_lowercase();
+    listed.retain(|literal| literal.as_str().is_some_and(|text| text.to_lowercase() == lowered));
+    let first = *listed.first()?;
+    listed.iter().all(|&other| other == first).then_some(first)
+}
+
+fn literals(schema: &Value) -> impl Iterator<Item = &Value> {
+    items(&schema["enum"]).iter().chain(schema.get("const"))
 }
 
 /// Parses a string as the number, boolean or other JSON value that it spells.
@@ -120,10 +176,8 @@ fn allows(schema: &Value, value: &Value) -> bool {
     match schema.get("type") {
         Some(Value::Array(names)) => names.iter().any(is_named),
         Some(name) => is_named(name),
-        None => {
-            let mut literals = items(&schema["enum"]).iter().chain(schema.get("const"));
-            literals.any(|literal| std::mem::discriminant(literal) == std::mem::discriminant(value))
-        }
+        None => literals(schema)
+            .any(|literal| std::mem::discriminant(literal) == std::mem::discriminant(value)),
     }
 }
 
@@ -188,6 +242,32 @@ mod tests {
                 (&meant, given == meant),
                 "{given} for {schema}"
             );
+        }
+    }
+
+    #[test]
+    fn letter_case_is_mended_only_where_one_choice_is_meant() {
+        let label = json!({"enum": ["fraud", "Été", "us", "US"]});
+        let reference = json!({"$ref": "#/$defs/label"});
+        for (schema, given, meant) in [
+            (&label, json!("Fraud"), json!("fraud")),
+            (&label, json!("ÉTÉ"), json!("Été")),
+            (&label, json!("US"), json!("US")),
+            (&label, json!("Us"), json!("Us")),
+            (&label, json!("frauds"), json!("frauds")),
+            (&json!({"oneOf": [{"const": "a"}, {"const": "b"}]}), json!("B"), json!("b")),
+            (&json!({"anyOf": [reference, {"type": "null"}]}), json!("Fraud"), json!("fraud")),
+            (&json!({"anyOf": [label, {"type": "string"}]}), json!("Fraud"), json!("Fraud")),
+            (&json!({"allOf": [reference]}), json!("Fraud"), json!("fraud")),
+            (&json!({"items": label}), json!(["Fraud", "us"]), json!(["fraud", "us"])),
+            (&json!({"prefixItems": [{}, label]}), json!(["ÉTÉ", "ÉTÉ"]), json!(["ÉTÉ", "Été"])),
+            (&json!({"additionalProperties": label}), json!({"a": "Fraud"}), json!({"a": "fraud"})),
+            (&json!({"type": "integer"}), json!("1"), json!("1")),
+        ] {
+            let schema = json!({"properties": {"x": schema}, "$defs": {"label": label}});
+            let mut answer = json!({"x": given});
+            let changes = match_case(&mut answer, &schema);
+            assert_eq!((&answer["x"], changes.is_empty()), (&meant, given == meant), "{schema}");
         }
     }
 }
