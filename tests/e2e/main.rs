@@ -84,6 +84,7 @@ mod sandboxed;
 #[cfg(target_os = "linux")]
 mod sandboxed_git;
 mod saved_files;
+mod schema_files;
 mod secrets;
 mod serve;
 mod serve_limits;

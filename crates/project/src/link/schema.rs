@@ -8,10 +8,10 @@ use llm_do_runtime::{
 };
 use serde_json::Value;
 
+use super::schema_files::{self, Fault};
 use crate::{
     agent_file::{AgentFile, SchemaSource},
     diagnostic::Diagnostic,
-    document::{self, Document},
 };
 
 const HINT: &str =
@@ -57,7 +57,7 @@ pub(super) fn of_output(file: &AgentFile, root: &Path) -> Result<Option<Value>, 
     read(file, "output_schema", file.frontmatter.output_schema.as_ref(), root, check)
 }
 
-/// The schema under `key`, read from its file if it is a path.
+/// The schema under `key`, with all that it takes from files.
 fn read(
     file: &AgentFile,
     key: &str,
@@ -65,22 +65,28 @@ fn read(
     root: &Path,
     check: fn(Value) -> Result<Value, Diagnostic>,
 ) -> Result<Option<Value>, Diagnostic> {
+    let Some(source) = source else { return Ok(None) };
     let placed = |fault| file.document.place(&[key], false, fault);
-    let schema = match source {
-        None => return Ok(None),
-        Some(SchemaSource::Inline(fields)) => fields.clone().into(),
-        Some(SchemaSource::Path(path)) => {
-            let path = locate(file, path, root);
-            let unreadable = |error| {
-                placed(
-                    document::unreadable(&path, &error)
-                        .with_hint("the path is relative to this file"),
-                )
-            };
-            Document::parse(&path, document::read_text(&path).map_err(unreadable)?)?.into_value()
-        }
-    };
+    let schema = assemble(file, source, root, &mut Vec::new()).map_err(|fault| match fault {
+        Fault::InFile(diagnostic) => diagnostic,
+        Fault::InReference(diagnostic) => placed(diagnostic),
+    })?;
     check(schema).map(Some).map_err(placed)
+}
+
+/// Adds each file that it tries to read to `paths`.
+fn assemble(
+    file: &AgentFile,
+    source: &SchemaSource,
+    root: &Path,
+    paths: &mut Vec<PathBuf>,
+) -> Result<Value, Fault> {
+    match source {
+        SchemaSource::Inline(fields) => {
+            schema_files::inline(fields.clone().into(), file.document.path(), paths)
+        }
+        SchemaSource::Path(path) => schema_files::read(&locate(file, path, root), paths),
+    }
 }
 
 fn locate(file: &AgentFile, path: &str, root: &Path) -> PathBuf {
@@ -89,10 +95,11 @@ fn locate(file: &AgentFile, path: &str, root: &Path) -> PathBuf {
 }
 
 /// The files that hold the agent's schemas.
-pub(crate) fn paths(file: &AgentFile, root: &Path) -> impl Iterator<Item = PathBuf> {
-    let sources = file.frontmatter.input_schema.iter().chain(&file.frontmatter.output_schema);
-    sources.filter_map(|source| match source {
-        SchemaSource::Path(path) => Some(locate(file, path, root)),
-        SchemaSource::Inline(_) => None,
-    })
+pub(crate) fn paths(file: &AgentFile, root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut paths = Vec::new();
+    for source in file.frontmatter.input_schema.iter().chain(&file.frontmatter.output_schema) {
+        // Linking reports the fault.
+        let _ = assemble(file, source, root, &mut paths);
+    }
+    paths.into_iter()
 }
