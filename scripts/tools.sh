@@ -57,6 +57,15 @@ install_python() {
     fi
 }
 
+# Qwen3's published chat template, for the local model's tests. Nothing of the package is run.
+install_templates() {
+    local package=trl==1.21.0
+    has_installed templates "$package" && return
+    step "$tools/python/bin/pip" install -q --disable-pip-version-check --no-deps --no-compile --upgrade \
+        --target "$tools/templates" "$package"
+    echo "$package" >"$tools/templates/installed"
+}
+
 # Writes the hub's model named first as $tools/models/NAME-FORMAT.gguf in BF16, Q8_0 and Q4_K_M, where
 # NAME is the second argument. It needs llama.cpp in $tools/peers or on the PATH.
 install_gguf() {

@@ -99,3 +99,21 @@ fn the_fallback_model_sorts_a_spreadsheet_across_a_kill() {
         (5, 4)
     );
 }
+
+#[test]
+fn the_fallback_model_gives_every_row_a_listed_label_at_the_first_request() {
+    // Left free, the model would rather write words of its own than any of these.
+    let labels = ["k7_cards", "k2_loans", "k9_other"];
+    let schema = serde_json::json!({ "type": "string", "enum": labels });
+    let sandbox = Sandbox::default()
+        .agent("main", &format!("output_schema: {schema}"))
+        .file("rows.csv", "input\nMy card is lost\nWrite a poem\nCan I borrow?\nSay no more\n");
+    let words = ["batch", "main.agent", "rows.csv", "-o", "out.jsonl", "-m", FALLBACK];
+    with_the_hub(sandbox.command(&words)).finish_within(PATIENCE).exits(0);
+    let rows = sandbox.json_lines("out.jsonl");
+    assert_eq!(rows.len(), 4);
+    for row in rows {
+        assert!(labels.iter().any(|label| row["output"] == *label), "{row}");
+        assert_eq!(row["usage"]["requests"], 1, "{row}");
+    }
+}

@@ -1,7 +1,5 @@
 //! Connects blocking work on another thread to the future that wants it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use llm_do_runtime::ModelError;
 use tokio::sync::{mpsc, oneshot};
 
@@ -18,20 +16,29 @@ pub(crate) struct Job<N, T> {
     result: oneshot::Receiver<Result<T, ModelError>>,
 }
 
-impl<N: Send, T: Send> Job<N, T> {
-    /// The job, and the closure to run on another thread.
-    pub(crate) fn new(
-        work: impl FnOnce(&ProgressSender<N>) -> Result<T, ModelError> + Send,
-    ) -> (Self, impl FnOnce() + Send) {
+/// The worker's end of a [`Job`]. If it is dropped unfinished, the job has crashed.
+pub(crate) struct Duty<N, T> {
+    pub(crate) news: ProgressSender<N>,
+    result: oneshot::Sender<Result<T, ModelError>>,
+}
+
+impl<N, T> Duty<N, T> {
+    /// Whether nobody waits for the result any more.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.news.is_closed()
+    }
+
+    pub(crate) fn finish(self, result: Result<T, ModelError>) {
+        // Nobody may be waiting any more.
+        let _ = self.result.send(result);
+    }
+}
+
+impl<N, T> Job<N, T> {
+    pub(crate) fn new() -> (Self, Duty<N, T>) {
         let (news_sender, news) = mpsc::unbounded_channel();
         let (result_sender, result) = oneshot::channel();
-        let run = move || {
-            if let Ok(result) = catch_unwind(AssertUnwindSafe(|| work(&news_sender))) {
-                // Nobody may be waiting any more.
-                let _ = result_sender.send(result);
-            }
-        };
-        (Self { news, result }, run)
+        (Self { news, result }, Duty { news: news_sender, result: result_sender })
     }
 
     /// `None` once the work has ended.

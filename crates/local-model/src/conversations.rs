@@ -1,32 +1,59 @@
-//! Keeps the KV caches of recent conversations, so that agents that take turns each keep theirs.
+//! Keeps the KV caches of recent conversations, so that a request reads only what is new.
 
-use crate::network::{Config, KvCache};
+use crate::{
+    compute::PANEL,
+    network::{Config, KvCache},
+};
 
-const MAX_CONVERSATIONS: usize = 8;
-/// The latest conversation is kept whatever its size.
+/// How many replies are written at once, and how many idle caches are kept.
+pub(crate) const MAX_CONVERSATIONS: usize = 8;
+/// For all caches together. One conversation is served and kept whatever its size.
 const MAX_BYTES: usize = 2 << 30;
 
-/// The least recently used comes first.
-#[derive(Default)]
-pub(crate) struct Conversations(Vec<KvCache>);
+/// The caches that no reply is using.
+pub(crate) struct Conversations<'a> {
+    config: &'a Config,
+    /// The least recently used comes first.
+    idle: Vec<KvCache>,
+}
 
-impl Conversations {
-    /// Takes the cache that shares the longest prefix with `prompt`. It stops short of the last
-    /// token, since reading that gives the first logits.
-    pub(crate) fn take(&mut self, prompt: &[u32], config: &Config) -> KvCache {
+impl<'a> Conversations<'a> {
+    pub(crate) fn new(config: &'a Config) -> Self {
+        Self { config, idle: Vec::new() }
+    }
+
+    /// Whether the caches of this many tokens are within the limit on memory.
+    pub(crate) fn fit(&self, tokens: usize) -> bool {
+        tokens.saturating_mul(self.config.cache_bytes_per_token()) <= MAX_BYTES
+    }
+
+    /// A cache with as much of `prompt` as an idle cache or one of `busy` has. It stops short of
+    /// the last token, since reading that gives the first logits.
+    pub(crate) fn take<'b>(
+        &mut self,
+        prompt: &[u32],
+        busy: impl Iterator<Item = &'b KvCache>,
+    ) -> KvCache {
         let reusable = &prompt[..prompt.len().saturating_sub(1)];
-        let shared = |cache: &KvCache| {
-            cache.tokens().iter().zip(reusable).take_while(|(known, new)| known == new).count()
-        };
-        match self.0.iter().map(shared).enumerate().max_by_key(|&(_, shared)| shared) {
-            None => KvCache::new(config),
+        let idle = self.idle.iter().map(|cache| cache.shared_with(reusable)).enumerate();
+        let idle = idle.max_by_key(|&(_, shared)| shared);
+        let busy = busy.map(|cache| (cache, cache.shared_with(reusable)));
+        // Copying a cache costs more than reading a few tokens again.
+        let enough = idle.map_or(0, |(_, shared)| shared + PANEL);
+        if let Some((cache, shared)) = busy.max_by_key(|&(_, shared)| shared)
+            && shared > enough
+        {
+            return cache.fork(shared);
+        }
+        match idle {
+            None => KvCache::new(self.config),
             // The prompt is mostly different, so this is another conversation. Copy the shared
             // prefix and keep the original.
-            Some((index, shared)) if shared < self.0[index].tokens().len() / 2 => {
-                self.0[index].fork(shared)
+            Some((index, shared)) if shared < self.idle[index].tokens().len() / 2 => {
+                self.idle[index].fork(shared)
             }
             Some((index, shared)) => {
-                let mut cache = self.0.remove(index);
+                let mut cache = self.idle.remove(index);
                 cache.truncate(shared);
                 cache
             }
@@ -34,11 +61,17 @@ impl Conversations {
     }
 
     pub(crate) fn keep(&mut self, cache: KvCache) {
-        self.0.push(cache);
-        while self.0.len() > MAX_CONVERSATIONS
-            || self.0.len() > 1 && self.0.iter().map(KvCache::bytes).sum::<usize>() > MAX_BYTES
+        self.idle.push(cache);
+    }
+
+    /// Forgets the oldest caches, until they fit beside the `busy_tokens` of replies in progress.
+    pub(crate) fn trim(&mut self, busy_tokens: usize) {
+        let tokens =
+            |idle: &[KvCache]| idle.iter().map(|cache| cache.tokens().len()).sum::<usize>();
+        while self.idle.len() > MAX_CONVERSATIONS
+            || self.idle.len() > 1 && !self.fit(busy_tokens + tokens(&self.idle))
         {
-            self.0.remove(0);
+            self.idle.remove(0);
         }
     }
 }

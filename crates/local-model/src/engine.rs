@@ -1,17 +1,18 @@
-//! A loaded model, which writes one reply at a time.
+//! A loaded model: what its files say, and the prompt and settings that it gives a request.
+
+use std::sync::Arc;
 
 use llm_do_runtime::{
     ModelError, ModelErrorKind,
-    events::{Block, ModelSettings, ReasoningEffort, StopReason, Usage},
+    events::{ModelSettings, ReasoningEffort},
 };
 
 use crate::{
-    background::ProgressSender,
-    chat::{ChatTemplate, Conversation, Delta, ReplyParser, TextStream, Vocabulary},
+    chat::{ChatTemplate, Conversation, Vocabulary},
     checkpoint::ModelFiles,
-    conversations::Conversations,
+    constraint::Compiler,
     error::LoadError,
-    network::{Architecture, Cancelled, KvCache, Network},
+    network::{Architecture, Network},
     sampling::Sampling,
 };
 
@@ -21,22 +22,15 @@ const MAX_OUTPUT_TOKENS_WITH_THINKING: u64 = 8192;
 
 pub(crate) struct Engine {
     pub(crate) network: Network,
-    pub(crate) vocabulary: Vocabulary,
+    pub(crate) vocabulary: Arc<Vocabulary>,
+    pub(crate) grammars: Compiler,
     pub(crate) template: ChatTemplate,
     advised_sampling: Option<Sampling>,
 }
 
-/// A finished reply.
-pub(crate) struct Written {
-    pub(crate) blocks: Vec<Block>,
-    pub(crate) stop: StopReason,
-    pub(crate) usage: Usage,
-}
-
-impl From<Cancelled> for ModelError {
-    fn from(_: Cancelled) -> Self {
-        Self::fatal("the reply was cancelled")
-    }
+pub(crate) struct Prompt {
+    pub(crate) text: String,
+    pub(crate) tokens: Vec<u32>,
 }
 
 impl Engine {
@@ -45,51 +39,24 @@ impl Engine {
         let network = Network::new(checkpoint.config, &checkpoint.tensors)?;
         let mut end_tokens = checkpoint.end_tokens;
         end_tokens.extend(checkpoint.tokenizer.token_to_id(&checkpoint.template.eos_token));
+        let vocabulary = Arc::new(Vocabulary::new(checkpoint.tokenizer, end_tokens)?);
         Ok(Self {
-            vocabulary: Vocabulary::new(checkpoint.tokenizer, end_tokens)?,
+            grammars: Compiler::new(vocabulary.clone(), network.config().vocabulary),
+            vocabulary,
             template: ChatTemplate::new(checkpoint.template)?,
             advised_sampling: checkpoint.sampling,
             network,
         })
     }
 
-    pub(crate) fn reply(
-        &self,
-        mut conversation: Conversation,
-        settings: &ModelSettings,
-        caches: &mut Conversations,
-        deltas: &ProgressSender<Delta>,
-    ) -> Result<Written, ModelError> {
-        let first = self.attempt(&conversation, settings, caches, deltas)?;
-        if !first.blocks.is_empty()
-            || first.stop == StopReason::Length
-            || conversation.tools.is_empty()
-        {
-            return Ok(first);
-        }
-        // An empty list of calls is how a model says that it needs no tool. It still owes an answer.
-        conversation.tools.clear();
-        let second = self.attempt(&conversation, settings, caches, deltas)?;
-        let mut usage = second.usage;
-        usage.output_tokens += first.usage.output_tokens;
-        Ok(Written { usage, ..second })
-    }
-
-    fn attempt(
+    pub(crate) fn prompt(
         &self,
         conversation: &Conversation,
         settings: &ModelSettings,
-        caches: &mut Conversations,
-        deltas: &ProgressSender<Delta>,
-    ) -> Result<Written, ModelError> {
+    ) -> Result<Prompt, ModelError> {
         let text =
             self.template.render(conversation, wants_thinking(settings), &self.vocabulary)?;
-        let prompt = self.tokenize(&text)?;
-        let parser = ReplyParser::new(&text, !conversation.tools.is_empty());
-        let mut cache = caches.take(&prompt, self.network.config());
-        let written = self.write(&prompt, settings, parser, &mut cache, deltas);
-        caches.keep(cache);
-        written
+        Ok(Prompt { tokens: self.tokenize(&text)?, text })
     }
 
     fn tokenize(&self, text: &str) -> Result<Vec<u32>, ModelError> {
@@ -120,47 +87,11 @@ impl Engine {
         Ok(prompt)
     }
 
-    fn write(
-        &self,
-        prompt: &[u32],
-        settings: &ModelSettings,
-        mut parser: ReplyParser,
-        cache: &mut KvCache,
-        deltas: &ProgressSender<Delta>,
-    ) -> Result<Written, ModelError> {
-        let cancelled = || deltas.is_closed();
-        // A closed channel is noticed at the next layer.
-        let mut send = |delta| drop(deltas.send(delta));
-        let (sampling, limit) = (self.sampling(settings), self.output_limit(settings, prompt));
-        let mut stream = TextStream::default();
-        let mut random = settings
-            .sampling()
-            .seed
-            .map_or_else(fastrand::Rng::new, |seed| fastrand::Rng::with_seed(seed as u64));
-
-        let cached = cache.tokens().len();
-        let mut logits = self.network.read(&prompt[cached..], cache, &cancelled)?;
-        let mut written = 0;
-        let stop = loop {
-            let token = sampling.pick(&logits, &mut random).ok_or_else(|| {
-                ModelError::fatal("the local model's weights are damaged; fetch them again")
-            })?;
-            written += 1;
-            if self.vocabulary.ends_reply(token) {
-                break StopReason::Finished;
-            }
-            parser.push(&stream.push(&self.vocabulary.bytes(token)), &mut send);
-            if written >= limit {
-                break StopReason::Length;
-            }
-            logits = self.network.read(&[token], cache, &cancelled)?;
-        };
-        tracing::debug!(prompt = prompt.len(), cached, written, ?stop, "wrote a reply");
-        let usage = Usage::new(prompt.len() as u64, written).with_cached_tokens(cached as u64);
-        Ok(Written { blocks: parser.finish(&mut send), stop, usage: usage.with_cost_usd(0.0) })
+    pub(crate) fn may_think(&self, settings: &ModelSettings) -> bool {
+        self.template.can_think() && wants_thinking(settings)
     }
 
-    fn sampling(&self, settings: &ModelSettings) -> Sampling {
+    pub(crate) fn sampling(&self, settings: &ModelSettings) -> Sampling {
         let usual = match (self.network.config().architecture, wants_thinking(settings)) {
             (Architecture::Qwen3, false) => Sampling::QWEN3_DIRECT,
             (Architecture::Qwen3, true) => {
@@ -175,8 +106,8 @@ impl Engine {
         Sampling { temperature, top_p, ..usual }
     }
 
-    fn output_limit(&self, settings: &ModelSettings, prompt: &[u32]) -> u64 {
-        let usual = if self.template.can_think() && wants_thinking(settings) {
+    pub(crate) fn output_limit(&self, settings: &ModelSettings, prompt: &[u32]) -> u64 {
+        let usual = if self.may_think(settings) {
             MAX_OUTPUT_TOKENS_WITH_THINKING
         } else {
             MAX_OUTPUT_TOKENS

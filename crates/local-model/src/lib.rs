@@ -17,13 +17,12 @@
 //! let outcome = runtime.run("Name a river.", |_: &RuntimeEvent| ()).await;
 //! # }
 //! ```
-//!
-//! It is a part of `llm-do-project`, and its items may change in any release.
 
 mod background;
 mod chat;
 mod checkpoint;
 mod compute;
+mod constraint;
 mod conversations;
 mod engine;
 mod error;
@@ -33,11 +32,13 @@ mod network;
 #[cfg(test)]
 mod reference;
 mod sampling;
+mod scheduler;
 mod source;
 #[cfg(test)]
 #[path = "../tests/it/tiny.rs"]
 #[expect(dead_code, reason = "the integration tests use the rest")]
 mod tiny;
+mod writer;
 
 pub use hub::Hub;
 pub use model::LocalModel;

@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::mpsc,
     thread,
 };
 
@@ -11,20 +11,24 @@ use llm_do_runtime::{
     environment::Environment, events::AssistantTurn,
 };
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 
 use crate::{
     Hub,
     background::{Job, ProgressSender},
     chat::{Conversation, Delta},
-    conversations::Conversations,
     engine::Engine,
+    scheduler::{self, Request},
     source::{self, Progress},
+    writer::News,
 };
+
+/// Compiling a schema recurses along its references.
+const STACK_BYTES: usize = 64 << 20;
 
 /// A Llama, Qwen3 or Granite model on this machine's CPU.
 ///
-/// Share one among agents: it loads once, and serves their requests in turn, each on all cores.
+/// Share one among agents: it loads once, and writes their replies side by side, on all cores.
 pub struct LocalModel {
     id: String,
     name: Option<String>,
@@ -36,10 +40,10 @@ pub struct LocalModel {
 
 struct Loaded {
     id: String,
-    engine: Arc<Engine>,
-    threads: ThreadPool,
-    /// The KV caches. Their lock also gives one request at a time the model, in order of arrival.
-    caches: Arc<Mutex<Conversations>>,
+    context_window: u64,
+    /// The scheduler ends when this is dropped.
+    requests: mpsc::Sender<Request>,
+    _threads: ThreadPool,
 }
 
 impl LocalModel {
@@ -74,10 +78,12 @@ impl LocalModel {
     async fn load(&self, progress: &LoadProgress) -> Result<Loaded, ModelError> {
         let (name, base_dir, hub) = (self.name.clone(), self.base_dir.clone(), self.hub.clone());
         let environment = self.environment.clone();
-        let (mut job, work) = Job::new(move |news| {
+        let (mut job, duty) = Job::new();
+        let work = move || {
             let hub = hub.unwrap_or_else(|| Hub::from_environment(&environment));
-            Loaded::new(name.as_deref(), &base_dir, &environment, &hub, news)
-        });
+            let loaded = Loaded::new(name.as_deref(), &base_dir, &environment, &hub, &duty.news);
+            duty.finish(loaded);
+        };
         // Not tokio's blocking pool, which a process waits for when it exits.
         thread::Builder::new().name("local-model-load".into()).spawn(work).map_err(no_threads)?;
         while let Some(news) = job.next_progress().await {
@@ -105,13 +111,17 @@ impl Loaded {
             let path = files.path();
             ModelError::fatal(format!("cannot load the local model at {}: {error}", path.display()))
         })?;
-        let threads = ThreadPoolBuilder::new().thread_name(|index| format!("local-model-{index}"));
-        Ok(Self {
-            id: model_id(&name),
-            engine: Arc::new(engine),
-            threads: threads.build().map_err(no_threads)?,
-            caches: Arc::default(),
-        })
+        let threads = ThreadPoolBuilder::new()
+            .thread_name(|index| format!("local-model-{index}"))
+            .stack_size(STACK_BYTES)
+            .build()
+            .map_err(no_threads)?;
+        let context_window = engine.network.config().context_window as u64;
+        let (requests, queue) = mpsc::channel();
+        threads.spawn(move || {
+            scheduler::serve(&engine, &queue);
+        });
+        Ok(Self { id: model_id(&name), context_window, requests, _threads: threads })
     }
 }
 
@@ -130,7 +140,7 @@ impl Model for LocalModel {
     }
 
     fn context_window(&self) -> Option<u64> {
-        Some(self.loaded.get()?.engine.network.config().context_window as u64)
+        Some(self.loaded.get()?.context_window)
     }
 
     async fn prepare(&self, progress: &LoadProgress) -> Result<(), ModelError> {
@@ -144,17 +154,20 @@ impl Model for LocalModel {
     ) -> Result<Reply, ModelError> {
         let unprepared = || ModelError::fatal("the local model was asked before it was prepared");
         let loaded = self.loaded.get().ok_or_else(unprepared)?;
-        let (conversation, settings) = (Conversation::from(request), request.settings.clone());
-        let (engine, span) = (loaded.engine.clone(), tracing::Span::current());
-        let mut caches = loaded.caches.clone().lock_owned().await;
-        let (mut job, work) = Job::new(move |news| {
-            span.in_scope(|| engine.reply(conversation, &settings, &mut caches, news))
+        let (mut job, duty) = Job::new();
+        // If the scheduler is gone, the duty is dropped, and the job says so.
+        let _ = loaded.requests.send(Request {
+            conversation: Conversation::from(request),
+            settings: request.settings.clone(),
+            span: tracing::Span::current(),
+            earlier_tokens: 0,
+            duty,
         });
-        loaded.threads.spawn(work);
-        while let Some(delta) = job.next_progress().await {
-            match delta {
-                Delta::Text(text) => deltas.text(text).await,
-                Delta::Reasoning(text) => deltas.reasoning(text).await,
+        while let Some(news) = job.next_progress().await {
+            match news {
+                News::Delta(Delta::Text(text)) => deltas.text(text).await,
+                News::Delta(Delta::Reasoning(text)) => deltas.reasoning(text).await,
+                News::Warning(message) => deltas.warn(message).await,
             }
         }
         let written = job.result().await?;

@@ -58,7 +58,7 @@ fn prompts_tokens_and_logits_match_transformers() {
         let (mut worst, mut largest) = (0.0_f32, 0.0_f32);
         for (end, expected) in (tokens.len() - logits.len() + 1..).zip(&logits) {
             let unread = &tokens[cache.tokens().len()..end];
-            let ours = engine.network.read(unread, &mut cache, &|| false).unwrap();
+            let ours = engine.network.logits_after(unread, &mut cache);
             assert_eq!(ours.len(), expected.len(), "{name}");
             for (ours, expected) in ours.iter().zip(expected) {
                 assert!((ours - expected).abs() <= tolerance, "{name}: {ours} for {expected}");

@@ -15,6 +15,7 @@ pub(crate) struct Conversation {
     pub(crate) instructions: String,
     pub(crate) messages: Vec<Message>,
     pub(crate) tools: Vec<Arc<ToolSpec>>,
+    pub(crate) output_schema: Option<Value>,
 }
 
 impl From<&ModelRequest<'_>> for Conversation {
@@ -23,6 +24,7 @@ impl From<&ModelRequest<'_>> for Conversation {
             instructions: request.instructions.into(),
             messages: request.messages.into(),
             tools: request.tools.into(),
+            output_schema: request.output_schema.cloned(),
         }
     }
 }

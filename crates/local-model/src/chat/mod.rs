@@ -10,11 +10,11 @@ mod tests;
 mod vocabulary;
 
 pub(crate) use messages::Conversation;
-pub(crate) use parser::{Delta, ReplyParser};
+pub(crate) use parser::{Calls, Delta, Place, ReplyParser};
 pub(crate) use template::{ChatTemplate, TemplateSource};
 pub(crate) use vocabulary::{TextStream, Vocabulary};
 
-const THINK_OPEN: &str = "<think>";
-const THINK_CLOSE: &str = "</think>";
-const CALL_OPEN: &str = "<tool_call>";
-const CALL_CLOSE: &str = "</tool_call>";
+pub(crate) const THINK_OPEN: &str = "<think>";
+pub(crate) const THINK_CLOSE: &str = "</think>";
+pub(crate) const CALL_OPEN: &str = "<tool_call>";
+pub(crate) const CALL_CLOSE: &str = "</tool_call>";

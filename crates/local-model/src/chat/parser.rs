@@ -13,6 +13,27 @@ pub(crate) enum Delta {
     Reasoning(String),
 }
 
+/// Where a reply may have tool calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Calls {
+    Nowhere,
+    Anywhere,
+    /// The reply is either calls or an answer in JSON, in whose strings a tag means nothing.
+    /// `bare` says that a call may lack its tags.
+    InPlaceOfJson {
+        bare: bool,
+    },
+}
+
+/// What kind of thing is being written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Thinking,
+    Call,
+    BareCall,
+    Elsewhere,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     /// Nothing has been said yet, so thinking or a call without tags may begin.
@@ -35,7 +56,7 @@ enum JsonPlace {
 /// Goes character by character, so it cannot matter how a reply was cut into tokens.
 pub(crate) struct ReplyParser {
     state: State,
-    tools_offered: bool,
+    calls: Calls,
     /// What may yet turn out to be markup.
     held: String,
     /// Whitespace, which is dropped if a tag or the end follows it.
@@ -48,17 +69,31 @@ pub(crate) struct ReplyParser {
 
 impl ReplyParser {
     /// A parser for the reply to `prompt`, which may itself have opened the thinking.
-    pub(crate) fn new(prompt: &str, tools_offered: bool) -> Self {
+    pub(crate) fn new(prompt: &str, calls: Calls) -> Self {
         let thinking = prompt.trim_end().ends_with(THINK_OPEN);
         Self {
             state: if thinking { State::Thinking } else { State::Opening },
-            tools_offered,
+            calls,
             held: String::new(),
             gap: String::new(),
             block: String::new(),
             sent: 0,
             blocks: Vec::new(),
         }
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        match self.state {
+            State::Thinking => Place::Thinking,
+            State::Call(_) => Place::Call,
+            State::BareCall => Place::BareCall,
+            State::Opening | State::Text => Place::Elsewhere,
+        }
+    }
+
+    /// What has been written of the call, after its tag.
+    pub(crate) fn call_so_far(&self) -> &str {
+        &self.held
     }
 
     pub(crate) fn push(&mut self, text: &str, send: &mut impl FnMut(Delta)) {
@@ -89,7 +124,7 @@ impl ReplyParser {
         match self.state {
             State::Opening => self.open(send),
             State::Thinking => self.watch_for(&[(THINK_CLOSE, State::Opening)], send),
-            State::Text if self.tools_offered => {
+            State::Text if self.calls != Calls::Nowhere => {
                 let tags =
                     [(CALL_OPEN, State::Call(JsonPlace::Outside)), (CALL_CLOSE, State::Text)];
                 self.watch_for(&tags, send);
@@ -112,11 +147,19 @@ impl ReplyParser {
         } else if self.held == THINK_OPEN {
             self.enter(State::Thinking, send);
         } else if !THINK_OPEN.starts_with(&self.held) {
-            match if self.tools_offered { calls::starts_bare_call(&self.held) } else { Some(false) }
-            {
+            let is_bare_call = match self.calls {
+                Calls::Anywhere | Calls::InPlaceOfJson { bare: true } => {
+                    calls::starts_bare_call(&self.held)
+                }
+                Calls::Nowhere | Calls::InPlaceOfJson { bare: false } => Some(false),
+            };
+            match is_bare_call {
                 None => {}
                 Some(true) => self.state = State::BareCall,
                 Some(false) => {
+                    if self.calls != Calls::Anywhere && starts_json(&self.held) {
+                        self.calls = Calls::Nowhere;
+                    }
                     self.state = State::Text;
                     mem::take(&mut self.held).chars().for_each(|held| self.step(held, send));
                 }
@@ -177,6 +220,11 @@ impl ReplyParser {
     fn add_calls(&mut self, calls: Vec<ToolCall>) {
         self.blocks.extend(calls.into_iter().map(|call| Block::from(BlockContent::ToolCall(call))));
     }
+}
+
+/// Whether `text` starts the kind of JSON that can hold a string.
+fn starts_json(text: &str) -> bool {
+    text.starts_with(['{', '[', '"'])
 }
 
 impl JsonPlace {

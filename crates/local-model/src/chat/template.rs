@@ -5,7 +5,7 @@ use minijinja::{Environment, value::Serde};
 use serde_json::{Value, json};
 
 use super::{
-    Conversation, THINK_OPEN, Vocabulary, jinja,
+    CALL_OPEN, Conversation, THINK_OPEN, Vocabulary, jinja,
     messages::{Abilities, Messages},
 };
 use crate::error::LoadError;
@@ -23,6 +23,7 @@ pub(crate) struct ChatTemplate {
     environment: Environment<'static>,
     abilities: Abilities,
     can_think: bool,
+    has_call_tags: bool,
 }
 
 impl ChatTemplate {
@@ -30,17 +31,24 @@ impl ChatTemplate {
         let unusable =
             |error| LoadError::Unsupported(format!("its chat template cannot be used: {error}"));
         let can_think = source.jinja.contains(THINK_OPEN);
+        let has_call_tags = source.jinja.contains(CALL_OPEN);
         let mut environment = jinja::environment().map_err(unusable)?;
         environment.add_global("bos_token", source.bos_token);
         environment.add_global("eos_token", source.eos_token);
         environment.add_template_owned(NAME, source.jinja).map_err(unusable)?;
-        let mut template = Self { environment, abilities: Abilities::default(), can_think };
+        let mut template =
+            Self { environment, abilities: Abilities::default(), can_think, has_call_tags };
         template.abilities = probe(&template);
         Ok(template)
     }
 
     pub(crate) fn can_think(&self) -> bool {
         self.can_think
+    }
+
+    /// Whether the model writes its calls without tags, as Llama 3 does.
+    pub(crate) fn has_bare_calls(&self) -> bool {
+        self.abilities.tools && !self.has_call_tags
     }
 
     /// The prompt for the next reply, ready for [`Vocabulary::encode`].

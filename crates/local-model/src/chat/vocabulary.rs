@@ -76,6 +76,10 @@ impl Vocabulary {
         self.end_tokens.contains(&token)
     }
 
+    pub(crate) fn end_tokens(&self) -> &[u32] {
+        &self.end_tokens
+    }
+
     /// What a token adds to a reply, which may be part of a character.
     pub(crate) fn bytes(&self, token: u32) -> Vec<u8> {
         let added = self.tokenizer.get_added_vocabulary().get_added_tokens_decoder().get(&token);

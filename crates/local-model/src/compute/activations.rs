@@ -5,7 +5,7 @@ use super::PANEL;
 /// A vector of features for each of some tokens.
 ///
 /// Tokens lie in panels of `LANES`, and within a panel feature by feature, so that one vector
-/// instruction serves many tokens. `LANES` is [`PANEL`] for a prompt and 1 for a lone token. The
+/// instruction serves many tokens. `LANES` is [`PANEL`] for a prompt and 1 for a few tokens. The
 /// last panel is filled up with tokens that mean nothing.
 #[derive(Clone)]
 pub(crate) struct Activations<const LANES: usize> {

@@ -9,16 +9,18 @@ use super::{
     kernels,
 };
 
-/// The weights in one thread's share of a product with a lone token.
+/// The weights in one thread's share of a product with a few tokens.
 const TASK_BYTES: usize = 64 << 10;
+
+/// Multiplies all the rows by each token's features. The products come token by token.
+type Apply = fn(Isa, &[u8], &[&[f32]], &mut [f32]);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Encoding {
     pub(super) block_weights: usize,
     pub(super) block_bytes: usize,
     pub(super) widen: fn(Isa, &[u8], &mut [f32]),
-    /// Multiplies all the rows by one token's features.
-    pub(super) apply: fn(Isa, &[u8], &[f32], &mut [f32]),
+    pub(super) apply: Apply,
 }
 
 impl Encoding {
@@ -56,8 +58,10 @@ impl Encoding {
             block_weights: F::VECTORS * LANES,
             block_bytes: F::BYTES,
             widen: kernels::widen::<F>,
-            apply: |isa, stored, input, out| {
-                share_rows(stored, out, &|rows, out| kernels::dot_rows::<F>(isa, rows, input, out));
+            apply: |isa, stored, inputs, out| {
+                share_rows(stored, inputs.len(), out, &|rows, token, out| {
+                    kernels::dot_rows::<F>(isa, rows, inputs[token], out);
+                });
             },
         }
     }
@@ -67,20 +71,42 @@ impl Encoding {
             block_weights: k_quants::BLOCK,
             block_bytes: K::BYTES,
             widen: k_quants::widen::<K>,
-            apply: |isa, stored, input, out| {
-                let input: Vec<_> = input.as_chunks().0.iter().map(Rounded::new).collect();
-                share_rows(stored, out, &|rows, out| {
-                    k_quants::dot_rows::<K>(isa, rows, &input, out);
+            apply: |isa, stored, inputs, out| {
+                let round = |input: &&[f32]| input.as_chunks().0.iter().map(Rounded::new).collect();
+                let rounded: Vec<Vec<_>> = inputs.iter().map(round).collect();
+                share_rows(stored, inputs.len(), out, &|rows, token, out| {
+                    k_quants::dot_rows::<K>(isa, rows, &rounded[token], out);
                 });
             },
         }
     }
 }
 
-/// Shares out the rows in `stored`, each with its place in `out`, among the pool's threads.
-fn share_rows(stored: &[u8], out: &mut [f32], work: &(dyn Fn(&[u8], &mut [f32]) + Sync)) {
-    let row_bytes = stored.len() / out.len();
+/// Multiplies some rows by the token with this index.
+type RowWork<'a> = dyn Fn(&[u8], usize, &mut [f32]) + Sync + 'a;
+
+/// Shares out the rows in `stored` among the pool's threads. A share serves all the tokens while it
+/// is in the CPU's cache.
+fn share_rows(stored: &[u8], tokens: usize, out: &mut [f32], work: &RowWork<'_>) {
+    let all_rows = out.len() / tokens;
+    let row_bytes = stored.len() / all_rows;
     let rows = TASK_BYTES.div_ceil(row_bytes);
-    let shares = stored.par_chunks(rows * row_bytes).zip(out.par_chunks_mut(rows));
-    shares.for_each(|(rows, out)| work(rows, out));
+    let shares = stored.par_chunks(rows * row_bytes).zip(split_rows(out, all_rows, rows));
+    shares.for_each(|(rows, outs)| {
+        for (token, out) in outs.into_iter().enumerate() {
+            work(rows, token, out);
+        }
+    });
+}
+
+/// Cuts several products of `all_rows` rows into shares of `rows`. A share has its part of each.
+pub(super) fn split_rows<T>(out: &mut [T], all_rows: usize, rows: usize) -> Vec<Vec<&mut [T]>> {
+    let mut shares: Vec<Vec<&mut [T]>> = Vec::new();
+    shares.resize_with(all_rows.div_ceil(rows), Vec::new);
+    for product in out.chunks_exact_mut(all_rows) {
+        for (share, part) in shares.iter_mut().zip(product.chunks_mut(rows)) {
+            share.push(part);
+        }
+    }
+    shares
 }

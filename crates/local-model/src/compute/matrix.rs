@@ -6,7 +6,8 @@ use memmap2::Mmap;
 use rayon::prelude::*;
 
 use super::{
-    Activations, Encoding, Isa, PANEL, Strided,
+    Activations, Encoding, F32, Isa, PANEL, Strided,
+    encoding::split_rows,
     kernels::{self, Line},
 };
 
@@ -51,6 +52,16 @@ impl Matrix {
         values
     }
 
+    /// The product of one token's features and only these rows.
+    pub(crate) fn apply_rows(&self, isa: Isa, rows: &[u32], input: &[f32]) -> Vec<f32> {
+        let products = rows.par_iter().with_min_len(TILE_ROWS).map(|&row| {
+            let (weights, mut product) = (self.row(isa, row as usize), [0.0]);
+            kernels::dot_rows::<F32>(isa, bytemuck::cast_slice(&weights), input, &mut product);
+            product[0]
+        });
+        products.collect()
+    }
+
     /// Multiplies each token's features by this matrix, on all threads of the current pool.
     pub(crate) fn apply<const N: usize>(&self, isa: Isa, input: &Activations<N>) -> Activations<N> {
         assert_eq!(input.features, self.columns);
@@ -59,25 +70,15 @@ impl Matrix {
             let (input, out) = (input.values().as_chunks().0, out.values_mut().as_chunks_mut().0);
             self.apply_to_panels(isa, input, out);
         } else {
-            (self.encoding.apply)(
-                isa,
-                &self.file[self.bytes.clone()],
-                input.values(),
-                out.values_mut(),
-            );
+            let inputs: Vec<_> = input.values().chunks_exact(self.columns).collect();
+            (self.encoding.apply)(isa, &self.file[self.bytes.clone()], &inputs, out.values_mut());
         }
         out
     }
 
     /// Widens a tile of weights once, for all the tokens to use.
     fn apply_to_panels(&self, isa: Isa, input: &[Line], out: &mut [Line]) {
-        let mut shares: Vec<Vec<&mut [Line]>> = Vec::new();
-        shares.resize_with(self.rows.div_ceil(TILE_ROWS), Vec::new);
-        for panel in out.chunks_exact_mut(self.rows) {
-            for (share, rows) in shares.iter_mut().zip(panel.chunks_mut(TILE_ROWS)) {
-                share.push(rows);
-            }
-        }
+        let shares = split_rows(out, self.rows, TILE_ROWS);
         shares.into_par_iter().enumerate().with_max_len(1).for_each(|(index, mut share)| {
             let rows = index * TILE_ROWS..self.rows.min((index + 1) * TILE_ROWS);
             let mut tile = [0.0; TILE_ROWS * TILE_COLUMNS];

@@ -57,16 +57,21 @@ fn products_equal_plain_sums_in_every_format_on_every_instruction_set() {
         for (index, token) in tokens.iter().enumerate() {
             prompt.set_token(index, token.iter().copied());
         }
+        let mut few = Activations::<1>::zeros(tokens.len(), columns);
+        for (index, token) in tokens.iter().enumerate() {
+            few.set_token(index, token.iter().copied());
+        }
         for isa in Isa::all() {
+            let in_turn = matrix.apply(isa, &few);
             let (case, together) = (format!("{dtype:?} on {isa:?}"), matrix.apply(isa, &prompt));
             assert_close(matrix.row(isa, 58), &rows[58], 1e-6, &case);
             for (index, token) in tokens.iter().enumerate() {
                 let dot = |row: &Vec<f32>| row.iter().zip(token).map(|(w, x)| w * x).sum();
                 let exact: Vec<f32> = rows.iter().map(dot).collect();
                 assert_close(together.token(index, 0), &exact, 1e-4, &case);
-                let mut alone = Activations::<1>::zeros(1, columns);
-                alone.set_token(0, token.iter().copied());
-                assert_close(matrix.apply(isa, &alone).token(0, 0), &exact, tolerance, &case);
+                assert_close(in_turn.token(index, 0), &exact, tolerance, &case);
+                let chosen = matrix.apply_rows(isa, &[64, 3], token);
+                assert_close(chosen, &[exact[64], exact[3]], 1e-4, &case);
             }
         }
     }

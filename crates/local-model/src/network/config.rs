@@ -69,6 +69,11 @@ pub(crate) enum RopeScaling {
 }
 
 impl Config {
+    /// What each token adds to a KV cache.
+    pub(crate) fn cache_bytes_per_token(&self) -> usize {
+        self.layers * self.kv_heads * self.head_size * 2 * size_of::<f32>()
+    }
+
     /// Refuses the numbers that comparing them with the tensors' shapes would not catch.
     pub(super) fn check(&self) -> Result<(), LoadError> {
         let Self { hidden, feed_forward, layers, heads, kv_heads, head_size, .. } = *self;

@@ -27,8 +27,9 @@ impl KvCache {
         &self.tokens
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.tokens.len() * self.heads.len() * self.head_size * 2 * size_of::<f32>()
+    /// How many of its first tokens are also the first of `tokens`.
+    pub(crate) fn shared_with(&self, tokens: &[u32]) -> usize {
+        common_prefix(&self.tokens, tokens)
     }
 
     /// Forgets all but the first `tokens`.
@@ -48,4 +49,9 @@ impl KvCache {
         });
         Self { tokens: self.tokens[..tokens].to_vec(), heads: heads.collect(), ..*self }
     }
+}
+
+/// How many tokens both begin with.
+pub(crate) fn common_prefix(first: &[u32], second: &[u32]) -> usize {
+    first.iter().zip(second).take_while(|(a, b)| a == b).count()
 }

@@ -7,9 +7,9 @@ mod rope;
 #[cfg(test)]
 mod tests;
 
+use attention::Layout;
 pub(crate) use config::{Architecture, Config, Multipliers, RopeScaling};
-use kv_cache::HeadCache;
-pub(crate) use kv_cache::KvCache;
+pub(crate) use kv_cache::{KvCache, common_prefix};
 use rayon::prelude::*;
 use rope::{Rope, Rotations};
 
@@ -19,8 +19,21 @@ use crate::{
     error::LoadError,
 };
 
-/// How many tokens of a prompt share one pass over the weights.
-const BATCH: usize = 32 * PANEL;
+/// How many tokens share one pass over the weights.
+pub(crate) const BATCH: usize = 32 * PANEL;
+/// Up to this many tokens are quicker one by one than in a panel that is mostly empty.
+const FEW_TOKENS: usize = 4;
+/// Logits are computed one by one for at most one in this many of the vocabulary's tokens.
+const SPARSE_LOGITS: usize = 8;
+
+/// More tokens of one conversation, which follow those in its cache. There is at least one.
+pub(crate) struct Reading<'a> {
+    pub(crate) tokens: &'a [u32],
+    pub(crate) cache: &'a mut KvCache,
+}
+
+/// What the network has made of a conversation's last token, from which the logits follow.
+pub(crate) struct Features(Vec<f32>);
 
 /// The work was cancelled.
 #[derive(Debug)]
@@ -75,62 +88,116 @@ impl Network {
         &self.config
     }
 
-    /// Reads `tokens` after those in `cache`, and gives the logits of the token that follows.
+    /// Reads all of `readings` in one pass over the weights, and gives the features of each.
     ///
-    /// `cancelled` is asked before each layer. The cache then keeps the batches that were finished.
+    /// `cancelled` is asked before each layer. The caches are then left as they were.
     pub(crate) fn read(
         &self,
-        tokens: &[u32],
-        cache: &mut KvCache,
+        readings: &mut [Reading<'_>],
         cancelled: &dyn Fn() -> bool,
-    ) -> Result<Vec<f32>, Cancelled> {
-        let mut last = Activations::<1>::zeros(1, self.config.hidden);
-        for batch in tokens.chunks(BATCH) {
-            let features = match batch {
-                [_] => self.read_batch::<1>(batch, cache, cancelled),
-                _ => self.read_batch::<PANEL>(batch, cache, cancelled),
-            };
-            last.set_token(0, features?);
+    ) -> Result<Vec<Features>, Cancelled> {
+        if readings.iter().map(|reading| reading.tokens.len()).sum::<usize>() <= FEW_TOKENS {
+            self.read_in::<1>(readings, cancelled)
+        } else {
+            self.read_in::<PANEL>(readings, cancelled)
         }
-        let last = last.normalised(&self.output_norm, self.config.norm_epsilon);
-        let logits = self.output.apply(self.isa, &last);
-        Ok(logits.scaled(self.config.multipliers.logits.map(f32::recip)).lines.into_flattened())
     }
 
-    /// Gives the features of the last token.
-    fn read_batch<const N: usize>(
+    /// For each conversation, the logits of the tokens that it names, or else of all tokens.
+    pub(crate) fn logits(&self, wanted: &[(Features, Option<&[u32]>)]) -> Vec<Vec<f32>> {
+        let is_sparse = |tokens: &&[u32]| tokens.len() <= self.config.vocabulary / SPARSE_LOGITS;
+        let dense = wanted.iter().filter(|(_, tokens)| tokens.filter(is_sparse).is_none());
+        let mut dense = self.all_logits(dense.map(|(features, _)| features).collect()).into_iter();
+        let divisor = self.config.multipliers.logits.unwrap_or(1.0);
+        let logits = wanted.iter().map(|(features, tokens)| {
+            let mut logits = match tokens {
+                Some(tokens) if is_sparse(tokens) => {
+                    self.output.apply_rows(self.isa, tokens, &features.0)
+                }
+                Some(tokens) => {
+                    let all = dense.next().unwrap_or_default();
+                    tokens.iter().map(|&token| all[token as usize]).collect()
+                }
+                None => dense.next().unwrap_or_default(),
+            };
+            for logit in &mut logits {
+                *logit /= divisor;
+            }
+            logits
+        });
+        logits.collect()
+    }
+
+    fn all_logits(&self, features: Vec<&Features>) -> Vec<Vec<f32>> {
+        match features.len() {
+            0 => Vec::new(),
+            1..=FEW_TOKENS => self.all_logits_in::<1>(&features),
+            _ => self.all_logits_in::<PANEL>(&features),
+        }
+    }
+
+    fn all_logits_in<const N: usize>(&self, features: &[&Features]) -> Vec<Vec<f32>> {
+        let mut input = Activations::<N>::zeros(features.len(), self.config.hidden);
+        for (index, features) in features.iter().enumerate() {
+            input.set_token(index, features.0.iter().copied());
+        }
+        let logits = self.output.apply(self.isa, &input);
+        (0..features.len()).map(|index| logits.token(index, 0).collect()).collect()
+    }
+
+    fn read_in<const N: usize>(
         &self,
-        tokens: &[u32],
-        cache: &mut KvCache,
+        readings: &mut [Reading<'_>],
         cancelled: &dyn Fn() -> bool,
-    ) -> Result<Vec<f32>, Cancelled> {
-        let start = cache.tokens.len();
-        let rotations = self.rope.at(start, tokens.len());
-        let mut state = Activations::<N>::zeros(tokens.len(), self.config.hidden);
-        for (index, &token) in tokens.iter().enumerate() {
+    ) -> Result<Vec<Features>, Cancelled> {
+        let layout = Layout::<N>::of(readings);
+        let positions = layout.positions();
+        let rotations = self.rope.at(&positions);
+        let mut state = Activations::<N>::zeros(positions.len(), self.config.hidden);
+        for (index, &token) in readings.iter().flat_map(|reading| reading.tokens).enumerate() {
             state.set_token(index, self.embeddings.row(self.isa, token as usize));
         }
         let Multipliers { embedding, residual, .. } = self.config.multipliers;
         let mut state = state.scaled(embedding);
-        for (layer, heads) in self.layers.iter().zip(cache.heads.chunks_mut(self.config.kv_heads)) {
+        for (index, layer) in self.layers.iter().enumerate() {
             if cancelled() {
-                cache.truncate(start);
+                for Reading { cache, .. } in readings {
+                    cache.truncate(cache.tokens.len());
+                }
                 return Err(Cancelled);
             }
-            state.add(&self.attention(layer, &state, &rotations, heads).scaled(residual));
+            let heads = index * self.config.kv_heads..(index + 1) * self.config.kv_heads;
+            let caches = readings.iter_mut().map(|reading| &mut reading.cache.heads[heads.clone()]);
+            let attended = layout.attend(
+                self.isa,
+                self.queries_keys_and_values(layer, &state, &rotations),
+                self.attention_scale(),
+                &mut caches.collect::<Vec<_>>(),
+            );
+            state.add(&layer.attention_output.apply(self.isa, &attended).scaled(residual));
             state.add(&self.feed_forward(layer, &state).scaled(residual));
         }
-        cache.tokens.extend(tokens);
-        Ok(state.token(tokens.len() - 1, 0).collect())
+        let state = state.normalised(&self.output_norm, self.config.norm_epsilon);
+        let mut read = 0;
+        let features = readings.iter_mut().map(|Reading { tokens, cache }| {
+            cache.tokens.extend(*tokens);
+            read += tokens.len();
+            Features(state.token(read - 1, 0).collect())
+        });
+        Ok(features.collect())
     }
 
-    fn attention<const N: usize>(
+    fn attention_scale(&self) -> f32 {
+        let usual = || (self.config.head_size as f32).sqrt().recip();
+        self.config.multipliers.attention.unwrap_or_else(usual)
+    }
+
+    fn queries_keys_and_values<const N: usize>(
         &self,
         layer: &Layer,
         state: &Activations<N>,
         rotations: &Rotations<N>,
-        heads: &mut [HeadCache],
-    ) -> Activations<N> {
+    ) -> [Activations<N>; 3] {
         let (isa, epsilon) = (self.isa, self.config.norm_epsilon);
         let input = state.clone().normalised(&layer.attention_norm, epsilon);
         let (mut queries, (mut keys, values)) = rayon::join(
@@ -143,10 +210,7 @@ impl Network {
         }
         rotations.apply(&mut queries);
         rotations.apply(&mut keys);
-        let usual_scale = || (self.config.head_size as f32).sqrt().recip();
-        let scale = self.config.multipliers.attention.unwrap_or_else(usual_scale);
-        let attended = attention::attend(isa, [queries, keys, values], scale, heads);
-        layer.attention_output.apply(isa, &attended)
+        [queries, keys, values]
     }
 
     fn feed_forward<const N: usize>(

@@ -28,12 +28,13 @@ impl Rope {
         Self { frequencies: frequencies.collect(), pairs_neighbours: config.rope_pairs_neighbours }
     }
 
-    /// The rotations of `tokens` tokens from the position `start`.
-    pub(super) fn at<const N: usize>(&self, start: usize, tokens: usize) -> Rotations<N> {
+    /// The rotations of tokens at these positions.
+    pub(super) fn at<const N: usize>(&self, positions: &[usize]) -> Rotations<N> {
         let mut angles = Vec::new();
-        for first in (start..start + tokens).step_by(N) {
+        for panel in positions.chunks(N) {
+            let position = |lane| panel.get(lane).map_or(0.0, |&position| position as f32);
             for frequency in &self.frequencies {
-                let radians: [f32; N] = array::from_fn(|lane| (first + lane) as f32 * frequency);
+                let radians: [f32; N] = array::from_fn(|lane| position(lane) * frequency);
                 angles.push((radians.map(f32::sin), radians.map(f32::cos)));
             }
         }

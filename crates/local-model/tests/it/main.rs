@@ -4,7 +4,9 @@
 mod downloads;
 mod files;
 mod mock_hub;
+mod qwen3;
 mod real_model;
 mod replies;
 mod run;
+mod schemas;
 mod tiny;

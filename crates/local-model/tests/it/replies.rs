@@ -2,28 +2,18 @@
 
 use std::sync::Arc;
 
-use candle_core::DType;
-use llm_do_local_model::LocalModel;
 use llm_do_runtime::{
     Agent, FnTool, Model, Outcome, RunRequest, Tool,
     events::{AgentEvent, Attachment, ModelSettings, ReasoningEffort, RunError, StopReason},
 };
-use tempfile::TempDir;
 
 use crate::{
-    run::{agent, cancel_when, greedy, model, run},
+    run::{agent, cancel_when, greedy, model, run, saved},
     tiny::Tiny,
 };
 
 const END: &str = "<|im_end|>";
 const ENDLESS: &[&[&str]] = &[&[">", "la", "di", "la"]];
-
-fn saved(tiny: Tiny) -> (TempDir, Arc<LocalModel>) {
-    let folder = tempfile::tempdir().unwrap();
-    tiny.save_safetensors(folder.path(), DType::BF16, 1);
-    let model = model(folder.path(), ".");
-    (folder, model)
-}
 
 fn double() -> Arc<dyn Tool> {
     #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -140,10 +130,36 @@ async fn concurrent_requests_each_get_their_own_answer() {
 }
 
 #[tokio::test]
+async fn requests_that_arrive_together_read_their_instructions_once() {
+    let (_folder, model) = saved(Tiny { window: 4096, ..Tiny::new("llama") });
+    let instructions = "Sort the message. ".repeat(80);
+    let ask = |row| run(agent(&model).with_instructions(&*instructions), format!("Row {row}"));
+    let mut reading_them = 0;
+    for run in Vec::from_iter((0..12).map(|row| tokio::spawn(ask(row)))) {
+        let cached = run.await.unwrap().last_reply().1.cached_tokens;
+        reading_them += usize::from(cached < instructions.len() as u64);
+    }
+    assert_eq!(reading_them, 1);
+}
+
+#[tokio::test]
+async fn a_reply_that_never_ends_holds_up_no_other() {
+    let (_folder, model) = saved(Tiny { window: u32::MAX, ..Tiny::reciting(ENDLESS) });
+    let endless = tokio::spawn(run(agent(&model).with_settings(greedy(u64::MAX)), "Hi"));
+    for _ in 0..3 {
+        assert_eq!(run(agent(&model).with_settings(greedy(2)), "Hi").await.text(), "ladi");
+    }
+    assert!(!endless.is_finished());
+}
+
+#[tokio::test]
 async fn a_cancelled_reply_frees_the_model() {
     let (_folder, model) = saved(Tiny { window: u32::MAX, ..Tiny::reciting(ENDLESS) });
     let endless = Agent::new("main", model.clone()).with_settings(greedy(u64::MAX));
-    cancel_when(endless, |event| matches!(event, AgentEvent::TextDelta { .. })).await;
+    // More than the model writes at once.
+    for _ in 0..9 {
+        cancel_when(endless.clone(), |event| matches!(event, AgentEvent::TextDelta { .. })).await;
+    }
     assert_eq!(run(agent(&model).with_settings(greedy(2)), "Hi").await.text(), "ladi");
 }
 

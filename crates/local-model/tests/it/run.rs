@@ -2,14 +2,25 @@
 
 use std::{path::Path, sync::Arc};
 
+use candle_core::DType;
 use llm_do_local_model::LocalModel;
 use llm_do_runtime::{
     Agent, Outcome, RunRequest, Runtime, RuntimeEvent,
     events::{AgentEvent, AssistantTurn, ModelSettings, Usage},
 };
+use tempfile::TempDir;
+
+use crate::tiny::Tiny;
 
 pub(crate) fn model(base_dir: &Path, name: &str) -> Arc<LocalModel> {
     Arc::new(LocalModel::new(Some(name), base_dir))
+}
+
+pub(crate) fn saved(tiny: Tiny) -> (TempDir, Arc<LocalModel>) {
+    let folder = tempfile::tempdir().unwrap();
+    tiny.save_safetensors(folder.path(), DType::BF16, 1);
+    let model = model(folder.path(), ".");
+    (folder, model)
 }
 
 pub(crate) fn greedy(max_output_tokens: u64) -> ModelSettings {

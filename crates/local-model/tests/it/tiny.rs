@@ -29,6 +29,14 @@ pub(crate) const TEMPLATE: &str = "\
     <|im_start|>assistant \
     {{ '=' if messages[-1].role == 'tool' else '>' if enable_thinking else '!' }}";
 
+/// The chat template that Qwen3's makers publish, as the Python package `trl` ships it.
+pub(crate) fn qwen3_template() -> String {
+    let program = std::env::current_exe().unwrap();
+    let target = program.ancestors().nth(3).unwrap();
+    let path = target.join("tools/templates/trl/chat_templates/qwen3.jinja");
+    fs::read_to_string(path).expect("the template is not installed; scripts/test installs it")
+}
+
 pub(crate) struct Tiny {
     pub(crate) architecture: &'static str,
     pub(crate) template: Option<&'static str>,

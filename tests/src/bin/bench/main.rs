@@ -5,6 +5,7 @@ mod data;
 mod fleet;
 mod growth;
 mod journal;
+mod labels;
 mod live_view;
 mod local;
 mod many;
@@ -25,9 +26,10 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 24] = [
+const PARTS: [(&str, fn()); 25] = [
     ("race", race::all),
     ("local", local::all),
+    ("labels", labels::all),
     ("command", scaling::loud_command),
     ("prices", scaling::price_table),
     ("compaction", scaling::long_run),

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     chat::{ChatTemplate, Conversation, TemplateSource, Vocabulary},
-    tiny::{TEMPLATE, Tiny},
+    tiny::{TEMPLATE, Tiny, qwen3_template},
 };
 
 const PLAIN: &str = "{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}";
@@ -18,12 +18,12 @@ fn vocabulary() -> Vocabulary {
 }
 
 /// A question, two calls and their results, with `text` wherever text can go.
-fn render(jinja: &str, text: &str) -> String {
+fn conversation(text: &str) -> Conversation {
     let calls = ["a", "b"].map(|id| ToolCall::new(id, "look", json!({text: [text]})));
     let results = calls.iter().map(|call| Arc::new(ToolResult::new(call, text.into(), false)));
     let mut blocks = vec![BlockContent::Reasoning(text.into()).into()];
     blocks.extend(calls.iter().map(|call| BlockContent::ToolCall(call.clone()).into()));
-    let conversation = Conversation {
+    Conversation {
         instructions: text.into(),
         messages: vec![
             Message::User(Arc::new(UserMessage::new(vec![Part::Text(text.into())]))),
@@ -31,10 +31,18 @@ fn render(jinja: &str, text: &str) -> String {
             Message::ToolResults(results.collect()),
         ],
         tools: vec![Arc::new(ToolSpec::new("look", text, json!({})))],
-    };
+        output_schema: None,
+    }
+}
+
+fn template(jinja: &str) -> ChatTemplate {
     let source =
         TemplateSource { jinja: jinja.into(), bos_token: "^".into(), eos_token: "$".into() };
-    ChatTemplate::new(source).unwrap().render(&conversation, true, &vocabulary()).unwrap()
+    ChatTemplate::new(source).unwrap()
+}
+
+fn render(jinja: &str, text: &str) -> String {
+    template(jinja).render(&conversation(text), true, &vocabulary()).unwrap()
 }
 
 #[test]
@@ -87,4 +95,26 @@ fn control_tokens_come_from_the_template_alone() {
         let bytes: Vec<_> = tokens(text).into_iter().flat_map(|t| vocabulary.bytes(t)).collect();
         assert!(String::from_utf8(bytes).unwrap().contains(text));
     }
+}
+
+#[test]
+fn qwen3s_published_template_gets_tools_thinking_calls_and_results() {
+    let template = template(&qwen3_template());
+    assert!(template.can_think() && !template.has_bare_calls());
+    let render = |think| template.render(&conversation("T"), think, &vocabulary()).unwrap();
+    let prompt = render(true);
+    let (system, turns) = prompt.split_once("<|im_end|>\n").unwrap();
+    let tool = r#"{"type": "function", "function": {"name": "look", "description": "T", "#;
+    assert!(system.starts_with("<|im_start|>system\nT\n\n") && system.contains(tool), "{system}");
+
+    let call = "<tool_call>\n{\"name\": \"look\", \"arguments\": {\"T\": [\"T\"]}}\n</tool_call>";
+    let result = "<tool_response>\nT\n</tool_response>";
+    let expected = format!(
+        "<|im_start|>user\nT<|im_end|>\n\
+         <|im_start|>assistant\n<think>\nT\n</think>\n\n{call}\n{call}<|im_end|>\n\
+         <|im_start|>user\n{result}\n{result}<|im_end|>\n\
+         <|im_start|>assistant\n"
+    );
+    assert_eq!(turns, expected);
+    assert_eq!(render(false), prompt + "<think>\n\n</think>\n\n");
 }

@@ -1,15 +1,15 @@
 use llm_do_runtime::events::{ArgumentDefect, BlockContent};
 
-use crate::chat::{Delta, ReplyParser, TextStream};
+use crate::chat::{Calls, Delta, ReplyParser, TextStream};
 
 /// The blocks of a reply in short, after checking that its deltas say the same.
-fn parse_pieces(prompt: &str, tools_offered: bool, pieces: &[&[u8]]) -> Vec<String> {
+fn parse_pieces(prompt: &str, calls: Calls, pieces: &[&[u8]]) -> Vec<String> {
     let mut streamed = [String::new(), String::new()];
     let mut send = |delta| match delta {
         Delta::Text(text) => streamed[0] += &text,
         Delta::Reasoning(text) => streamed[1] += &text,
     };
-    let (mut parser, mut stream) = (ReplyParser::new(prompt, tools_offered), TextStream::default());
+    let (mut parser, mut stream) = (ReplyParser::new(prompt, calls), TextStream::default());
     for piece in pieces {
         parser.push(&stream.push(piece), &mut send);
     }
@@ -39,9 +39,13 @@ fn parse_pieces(prompt: &str, tools_offered: bool, pieces: &[&[u8]]) -> Vec<Stri
 fn check(reply: &str, expected: &[&str]) {
     let bytes = reply.as_bytes();
     for at in 0..=bytes.len() {
-        assert_eq!(parse_pieces("", true, &[&bytes[..at], &bytes[at..]]), expected, "cut at {at}");
+        assert_eq!(
+            parse_pieces("", Calls::Anywhere, &[&bytes[..at], &bytes[at..]]),
+            expected,
+            "cut at {at}"
+        );
     }
-    assert_eq!(parse_pieces("", true, &bytes.chunks(1).collect::<Vec<_>>()), expected);
+    assert_eq!(parse_pieces("", Calls::Anywhere, &bytes.chunks(1).collect::<Vec<_>>()), expected);
 }
 
 #[test]
@@ -60,7 +64,10 @@ fn thinking_is_its_own_block() {
     check("<think>\nA <tool_call>?\n</think>\n\nNo.", &["think A <tool_call>?", "say No."]);
     check("<think>\n\n</think>\n\nYes", &["say Yes"]);
     check("<think>Well </thi", &["think Well </thi"]);
-    assert_eq!(parse_pieces("<think>\n", false, &[b"Hm</think>So"]), ["think Hm", "say So"]);
+    assert_eq!(
+        parse_pieces("<think>\n", Calls::Nowhere, &[b"Hm</think>So"]),
+        ["think Hm", "say So"]
+    );
 }
 
 #[test]
@@ -97,7 +104,16 @@ fn broken_json_is_a_call_with_a_defect() {
 #[test]
 fn without_tools_a_call_is_only_text() {
     let reply = r#"{"name": "a", "parameters": {}} <tool_call>"#;
-    assert_eq!(parse_pieces("", false, &[reply.as_bytes()]), [format!("say {reply}")]);
+    assert_eq!(parse_pieces("", Calls::Nowhere, &[reply.as_bytes()]), [format!("say {reply}")]);
+}
+
+#[test]
+fn an_answer_in_json_may_hold_what_looks_like_a_call() {
+    let calls = Calls::InPlaceOfJson { bare: false };
+    for answer in [r#"{"name": "a", "arguments": {}}"#, r#"["<tool_call>"]"#] {
+        assert_eq!(parse_pieces("", calls, &[answer.as_bytes()]), [format!("say {answer}")]);
+    }
+    assert_eq!(parse_pieces("", calls, &[br#"<tool_call>{"name": "a"}"#]), ["call a {}"]);
 }
 
 #[test]
