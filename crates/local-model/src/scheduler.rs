@@ -132,7 +132,8 @@ impl<'a> Scheduler<'a> {
 
     /// Reads what fits in one pass. Each reply that is then read to its end gets its next token.
     fn pass(&mut self) {
-        let shares = shares(&self.active.iter().map(Active::unread).collect::<Vec<_>>());
+        let unread: Vec<_> = self.active.iter().map(Active::unread).collect();
+        let shares = shares(&unread, self.caches.fit(self.busy_tokens()));
         let mut readers: Vec<_> =
             self.active.iter_mut().zip(shares).filter(|&(_, share)| share > 0).collect();
         let (mut readings, mut duties) = (Vec::new(), Vec::new());
@@ -178,7 +179,9 @@ impl<'a> Scheduler<'a> {
 }
 
 /// How many of its `unread` tokens each reply reads in the next pass. The oldest comes first.
-fn shares(unread: &[usize]) -> Vec<usize> {
+fn shares(unread: &[usize], has_memory: bool) -> Vec<usize> {
+    // Replies can outgrow the limit after they began. The others then wait for the oldest to end.
+    let unread = if has_memory { unread } else { &unread[..1] };
     let total: usize = unread.iter().sum();
     // A panel costs the same however full it is. While several replies go on, the next pass will
     // come anyway, and tokens that would start a panel can wait to fill one there.
@@ -198,9 +201,14 @@ mod tests {
 
     #[test]
     fn a_pass_takes_whole_panels_unless_nothing_else_could_fill_the_last() {
-        assert_eq!(shares(&[PANEL + 5]), [PANEL + 5]);
-        assert_eq!(shares(&[1, 2, 1]), [1, 2, 1]);
-        assert_eq!(shares(&[1, PANEL + 5, 3]), [1, PANEL - 1, 0]);
-        assert_eq!(shares(&[1, 9 * BATCH]), [1, BATCH - 1]);
+        assert_eq!(shares(&[PANEL + 5], true), [PANEL + 5]);
+        assert_eq!(shares(&[1, 2, 1], true), [1, 2, 1]);
+        assert_eq!(shares(&[1, PANEL + 5, 3], true), [1, PANEL - 1, 0]);
+        assert_eq!(shares(&[1, 9 * BATCH], true), [1, BATCH - 1]);
+    }
+
+    #[test]
+    fn without_memory_only_the_oldest_reply_goes_on() {
+        assert_eq!(shares(&[1, 2, 1], false), [1]);
     }
 }

@@ -18,16 +18,23 @@ const MAX_KEPT: usize = 16;
 
 /// Why a reply cannot be held to a grammar.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct GrammarError(String);
+#[error("{cause}")]
+pub(super) struct GrammarError {
+    cause: String,
+    /// An earlier reply has met it too.
+    pub(super) is_repeat: bool,
+}
 
 impl GrammarError {
     /// llguidance goes on to quote the grammar, which the user never wrote.
     pub(super) fn new(error: impl std::fmt::Display) -> Self {
         let text = error.to_string();
         let line = text.lines().next().unwrap_or_default();
-        let cause = line.strip_prefix("at ").and_then(|rest| rest.split_once(": "));
-        Self(format!("{:.200}", cause.map_or(line, |(_place, cause)| cause)))
+        let after_place = line.strip_prefix("at ").and_then(|rest| rest.split_once(": "));
+        let cause = after_place.map_or(line, |(_place, cause)| cause);
+        // An error in a pattern has its reason on a later line.
+        let reason = text.lines().find_map(|line| line.strip_prefix("error:")).unwrap_or_default();
+        Self { cause: format!("{cause:.200}{reason:.200}"), is_repeat: false }
     }
 }
 
@@ -60,7 +67,7 @@ impl Compiler {
         }
         // Each reply gets a lexer of its own, so that one that outgrows its limits spoils no other.
         let matcher = compiled.as_ref().map(Matcher::deep_clone).map_err(Clone::clone);
-        kept.push((grammar, compiled));
+        kept.push((grammar, compiled.map_err(|error| GrammarError { is_repeat: true, ..error })));
         matcher
     }
 

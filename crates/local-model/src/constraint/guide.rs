@@ -184,6 +184,9 @@ impl<'a> Guide<'a> {
 
     fn give_up_the_schema(&mut self, error: &GrammarError) {
         self.schema = None;
+        if error.is_repeat {
+            return;
+        }
         self.warnings.push(format!(
             "the local model cannot be held to the `output_schema` ({error}), so its answer is \
              only checked afterwards"

@@ -175,12 +175,14 @@ async fn with_tools_and_a_schema_the_model_may_call_or_answer() {
 }
 
 #[tokio::test]
-async fn a_schema_that_cannot_be_compiled_is_checked_afterwards_with_a_warning() {
+async fn a_schema_that_cannot_be_compiled_is_checked_afterwards_with_one_warning() {
     let schema = json!({"type": "string", "pattern": "^(?!a)"});
     let (_folder, model) = saved(Tiny::reciting(&[&[">", "\"b\"", END]]));
     let valid = run(agent(&model).with_output_schema(schema.clone()), "Hi").await;
     assert_eq!(valid.outcome, Outcome::Completed("\"b\"".into()));
-    assert!(valid.warns_of("only checked afterwards"), "{valid:?}");
+    assert!(valid.warns_of("look-ahead") && valid.warns_of("only checked afterwards"), "{valid:?}");
+    let again = run(agent(&model).with_output_schema(schema.clone()), "Hi").await;
+    assert!(!again.warns_of("only checked afterwards"));
 
     let (_folder, model) = saved(Tiny::reciting(&[&[">", "\"a\"", END]]));
     run(agent(&model).with_output_schema(schema), "Hi").await.assert_fails_with("does not suit");
