@@ -11,8 +11,11 @@ use crate::measure::measure;
 const ROWS: usize = 300;
 const SEED: u64 = 1;
 const WEIGHTS: &str = "granite-4.0-350m-BF16.gguf";
-/// How many rows go on at once, and the server's flags for that.
-const SETTINGS: [(&str, &str); 2] = [("1", "-np 1 -c 2048"), ("8", "-np 8 -c 8192")];
+/// How many rows go on at once. The server gets as many slots.
+const JOBS: [usize; 2] = [8, 32];
+/// The quickest that were found for this work on a CPU.
+const SERVER_FLAGS: &str = "-fa off --cache-ram 0";
+const TOKENS_IN_A_SLOT: usize = 768;
 
 struct Message {
     text: String,
@@ -42,27 +45,31 @@ fn project(messages: &[Message], sample: &[&Message]) -> Sandbox {
     Sandbox::default().file("main.agent", agent).file("rows.jsonl", rows)
 }
 
-fn label(sandbox: &Sandbox, sample: &[&Message], model: &str, jobs: &str) -> Figures {
+fn label(sandbox: &Sandbox, sample: &[&Message], model: &str, jobs: usize) -> Figures {
+    let (jobs, count) = (&*jobs.to_string(), sample.len() as f64);
     let words = ["batch", "main.agent", "rows.jsonl", "-o", "out.jsonl", "-m", model, "-j", jobs];
-    let cost = measure(sandbox, &mut sandbox.command(&words), &format!("{ROWS} completed"));
+    let cost = measure(sandbox, &mut sandbox.command(&words), &format!("{count} completed"));
     let rows = sandbox.json_lines("out.jsonl");
     assert!(rows.iter().all(|row| row["usage"]["requests"] == 1), "{model} needed a correction");
     let right =
         rows.iter().zip(sample).filter(|(row, message)| row["output"]["label"] == message.label);
-    Figures { ms: cost.ms() / ROWS as f64, accuracy: right.count() as f64 / ROWS as f64 }
+    Figures { ms: cost.ms() / count, accuracy: right.count() as f64 / count }
 }
 
-/// Starts the server, and gives `sandbox` the provider `peer` for it.
-fn serve(sandbox: Sandbox, weights: &str, flags: &str) -> (Sandbox, Running) {
+/// Starts the server, and gives a configuration that has it as the provider `peer`.
+fn serve(home: &Sandbox, weights: &str, slots: usize) -> (Running, String) {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let threads = std::thread::available_parallelism().unwrap();
-    let flags = format!("{flags} -t {threads} --jinja --offline --host 127.0.0.1 --port {port}");
+    let window = slots * TOKENS_IN_A_SLOT;
+    let flags = format!(
+        "{SERVER_FLAGS} -np {slots} -c {window} -t {threads} --jinja --offline --host 127.0.0.1 --port {port}"
+    );
     let words: Vec<_> = ["-m", weights].into_iter().chain(flags.split(' ')).collect();
-    let server = Running::start(&mut sandbox.program("llama-server", &words));
+    let server = Running::start(&mut home.program("llama-server", &words));
     server.wait_for("server is listening");
     let peer = json!({ "api": "chat", "base_url": format!("http://127.0.0.1:{port}/v1") });
-    let config = json!({ "providers": { "peer": peer } }).to_string();
-    (sandbox.file("../config.json", config).env("LLM_DO_CONFIG", "../config.json"), server)
+    home.write("config.json", json!({ "providers": { "peer": peer } }).to_string());
+    (server, home.path("config.json").display().to_string())
 }
 
 pub fn all() {
@@ -79,16 +86,27 @@ pub fn all() {
     // The file is sorted by label.
     let mut sample: Vec<_> = messages.iter().collect();
     fastrand::Rng::with_seed(SEED).shuffle(&mut sample);
-    sample.truncate(ROWS);
+    let (sample, others) = sample.split_at(ROWS);
 
     println!(
         "| Rows at once | A row in llm-do | Through llama-server | Ratio | Right in llm-do | Through llama-server |"
     );
     println!("|---|---|---|---|---|---|");
-    for (jobs, flags) in SETTINGS {
-        let ours = label(&project(&messages, &sample), &sample, &format!("local:{weights}"), jobs);
-        let (sandbox, _server) = serve(project(&messages, &sample), &weights, flags);
-        let theirs = label(&sandbox, &sample, "peer:granite", jobs);
+    for jobs in JOBS {
+        let ours = label(&project(&messages, sample), sample, &format!("local:{weights}"), jobs);
+        let home = Sandbox::default();
+        let (_server, config) = serve(&home, &weights, jobs);
+        let through_server = |rows| {
+            label(
+                &project(&messages, rows).env("LLM_DO_CONFIG", &config),
+                rows,
+                "peer:granite",
+                jobs,
+            )
+        };
+        // Each slot reads the instructions once, which is left out of the server's time.
+        through_server(&others[..2 * jobs]);
+        let theirs = through_server(sample);
         println!(
             "| {jobs} | {:.0} ms | {:.0} ms | {:.2} | {:.1}% | {:.1}% |",
             ours.ms,
