@@ -167,11 +167,11 @@ function follow(within, name) {
   return within.getByRole("link", { name }).first().click();
 }
 
-/** Holds the screen to axe's rules of accessibility and to the window's width, in both modes and at both widths. */
-async function inspect(page, name) {
+/** Holds the screen to axe's rules of accessibility and to the window's width, in both modes and at each width. */
+async function inspect(page, name, widths = [375, 1280]) {
   await page.evaluate(require("axe-core").source);
   const backgrounds = new Set();
-  for (const width of [375, 1280]) {
+  for (const width of widths) {
     await page.setViewportSize({ width, height: 800 });
     for (const colorScheme of ["dark", "light"]) {
       await page.emulateMedia({ colorScheme });

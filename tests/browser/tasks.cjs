@@ -154,7 +154,7 @@ test("a batch's row and an eval's trial say that they wait", FILES, async (world
   await badges(page, "waiting", "waiting");
   await follow(page, "Evals");
   await follow(page, /^work /);
-  await badges(page, "finished", "waiting");
+  await badges(page, "waiting", "waiting");
 });
 
 test("an open page notices `runs cancel`, and offers no way on", FILES, async (world, browser) => {

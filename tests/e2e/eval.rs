@@ -39,7 +39,7 @@ fn assert_statuses(sandbox: Sandbox, input: &str, checks: &[(Value, &str)], code
     report
 }
 
-fn echoing() -> Sandbox {
+pub fn echoing() -> Sandbox {
     Sandbox::scripted("", json!([{ "text": "$input" }]))
 }
 

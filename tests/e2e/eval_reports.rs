@@ -72,8 +72,8 @@ fn repeats_give_rates_and_name_the_flaky_cases() {
     );
     let text = sandbox.llm_do(&["eval", "main.agent", "--repeat", "4"]).exits(5).stdout;
     assert!(
-        text.contains("flaky coin: passed 3 of 4 (30% to 95%)")
-            && text.contains("7/8   88%    53% to 98%"),
+        text.contains("flaky   coin: passed 3 of 4 (30% to 95%)")
+            && text.contains("7/8   88%  26% to 99.27%"),
         "{text}"
     );
 }

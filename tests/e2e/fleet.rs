@@ -236,6 +236,12 @@ fn work_goes_on_with_no_client(services: &Services) {
         report.contains("1 trial wholly") && report.contains("paid for no request"),
         "{report}"
     );
+
+    let turns = ["one", "two"].map(|it| json!({ "input": it, "expect": [{ "contains": it }] }));
+    sandbox.write("evals/cases.yaml", json!({ "cases": [{ "turns": turns }] }).to_string());
+    sandbox.llm_do(&["eval", ".", "--fleet"]).exits(0);
+    let report = sandbox.llm_do(&["eval", ".", "--fleet", "--reuse", "last"]).exits(0).stdout;
+    assert!(report.contains("That saved 2 requests"), "{report}");
 }
 
 fn a_run_is_cancelled_and_a_worker_drains(services: &Services) {

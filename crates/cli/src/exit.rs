@@ -11,7 +11,7 @@ pub(crate) enum Exit {
     Usage = 2,
     Limit = 3,
     NeedsApproval = 4,
-    /// A case of an eval has failed.
+    /// A case of an eval has failed, or the eval is worse than its baseline.
     CheckFailed = 5,
     Interrupted = 130,
     OutputClosed = 141,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    measure::Measure,
     statistics,
     suite::Case,
     trial_report::{Status, Trial},
@@ -39,6 +40,11 @@ impl Counts {
         self.passed + self.failed
     }
 
+    /// All of them, with the errors.
+    pub fn total(self) -> usize {
+        self.decided() + self.errors
+    }
+
     pub(crate) fn rate(self) -> Option<f64> {
         (self.decided() > 0).then(|| self.passed as f64 / self.decided() as f64)
     }
@@ -49,9 +55,12 @@ impl Counts {
 }
 
 /// One case with one model.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct CaseReport {
     pub name: String,
+    /// The cells of its row that are in its input, if its name does not show them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row: Option<String>,
     pub file: String,
     pub model: String,
     pub status: Status,
@@ -80,23 +89,42 @@ pub(crate) fn shown_input(input: &Value) -> &Value {
 
 impl CaseReport {
     pub(crate) fn new(case: &Case, model: &str, trials: Vec<Trial>) -> Self {
-        let counts = Counts::of(trials.iter().map(|trial| trial.status));
         Self {
             name: case.name.clone(),
+            row: case.row.clone(),
             file: case.file.clone(),
             model: model.into(),
-            status: trials.iter().map(|trial| trial.status).max().unwrap_or_default(),
-            input: shown_input(&case.input).clone(),
+            input: shown_input(case.input()).clone(),
             variables: case.variables.clone(),
             agent: case.agent.clone(),
             digest: case.digest.clone(),
             setup_digest: case.setup_digest.clone(),
+            ..Self::of_trials(trials)
+        }
+    }
+
+    /// With only what its trials tell.
+    pub(crate) fn of_trials(trials: Vec<Trial>) -> Self {
+        let counts = Counts::of(trials.iter().map(|trial| trial.status));
+        Self {
+            status: trials.iter().map(|trial| trial.status).max().unwrap_or_default(),
             counts,
             pass_rate: counts.rate(),
             interval: counts.interval(),
             flaky: counts.passed > 0 && counts.failed > 0,
             trials,
+            ..Self::default()
         }
+    }
+
+    /// The mean of what its trials have scored under `name`, if any has.
+    pub(crate) fn score(&self, name: &str) -> Option<f64> {
+        let measures = self.trials.iter().flat_map(|trial| &trial.measures);
+        let values = measures.filter_map(|measure| match measure {
+            Measure::Score { name: own, value, .. } if own == name => *value,
+            _ => None,
+        });
+        statistics::mean(&values.collect::<Vec<_>>())
     }
 
     /// The first trial whose status is that of the case.

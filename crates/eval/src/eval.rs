@@ -2,7 +2,6 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
     path::PathBuf,
     time::Instant,
 };
@@ -10,20 +9,20 @@ use std::{
 use futures_util::{StreamExt, stream};
 use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Shared, Stop, Verdict};
 use llm_do_host::{
-    Host, RunSpec,
+    Aim, Host, RunSpec,
     project::{self, CancelHandle, Project, Severity, journal::digest, runtime::new_run_id},
 };
 use serde_json::json;
 
 use crate::{
     case_report::CaseReport,
-    compare,
+    comparison::Baseline,
     hosts::{Builder, Hosts},
     report::Report,
     reuse::{self, ReuseReport, Seeker, Source},
     store::{EvalStore, Header, folder_of},
     suite::{self, Case},
-    trial::Trials,
+    trial::{Job, Trials},
     trial_report::{Status, Trial},
 };
 
@@ -59,7 +58,7 @@ pub struct Eval {
     pub baseline: Option<String>,
     /// The eval, or the batch's output, whose replies are taken where nothing has changed.
     pub reuse: Option<String>,
-    /// Resume the same eval after an interruption.
+    /// Resume the same eval after an interruption, or for its trials that had errors.
     pub resume: bool,
     /// The budget for all runs together, and what else holds for all of them.
     pub shared: Shared,
@@ -80,6 +79,20 @@ impl Trial {
             Status::Failed => Verdict::Failed,
             Status::Error if self.is_waiting => Verdict::Waiting,
             Status::Error => Verdict::Error,
+        }
+    }
+
+    /// What `--resume` wants of its tasks. `None` if its result stands.
+    fn aim_on_resume(&self, only_collects: bool) -> Option<Aim> {
+        if self.is_waiting || self.is_lost {
+            Some(Aim::Finish)
+        } else if !self.is_open() || only_collects {
+            None
+        } else if self.error.is_some() {
+            Some(Aim::Retry)
+        } else {
+            // Only a check had the error, and the agent gets no second chance through that.
+            Some(Aim::Finish)
         }
     }
 }
@@ -115,6 +128,8 @@ impl Eval {
             id: new_run_id().as_str()[..12].into(),
             project: folder_of(project),
             cases: cases.iter().map(|case| case.name.clone()).collect(),
+            files: cases.iter().map(|case| case.file.clone()).collect(),
+            rows: cases.iter().map(|case| case.row.clone()).collect(),
             models: models.clone(),
             repeat: self.repeat,
             origin: Some(project.origin().clone()),
@@ -130,15 +145,7 @@ impl Eval {
         }
         let source = self.source(&header, &hosts, &cases).await?;
         header.source = source.as_ref().map(|source| source.name.clone());
-        let names: HashSet<_> = cases.iter().map(|case| (&case.file, &case.name)).collect();
-        let shared = |old: &Report| {
-            let of_one_model = old.cases.iter().step_by(old.models.len().max(1));
-            let count =
-                of_one_model.filter(|case| names.contains(&(&case.file, &case.name))).count();
-            // An eval whose trials wait has a report already, which is not its own baseline.
-            let is_comparable = old.project == header.project && old.id != header.id;
-            if is_comparable { count as f64 / names.len() as f64 } else { 0.0 }
-        };
+        let shared = header.share_of_cases();
         let find = |name| EvalStore::find(self.evals.as_ref(), ("--baseline", name), shared);
         let baseline = self.baseline.as_deref().map(find).transpose()?;
         let ledger = match (resumed, store) {
@@ -150,14 +157,19 @@ impl Eval {
         };
 
         let started = Instant::now();
-        let trials: Vec<_> = (0..cases.len() * models.len() * self.repeat).collect();
+        let turn_items = self.turn_items(&cases, models.len());
+        let items: Vec<_> = (0..turn_items[cases.len()]).collect();
         let like = (&hosts.tested[0], &self.spec);
         // The report could not tell such replies from new evidence.
         let shared = Shared { takes_no_other_replies: true, ..self.shared.clone() };
-        let runner = Runner::open(&ledger, like, &shared, &trials, cancel, monitor).await?;
+        let runner = Runner::open(&ledger, like, &shared, &items, cancel, monitor).await?;
         let progress = self.run_trials(&runner, &hosts, &cases, source.as_ref(), monitor).await?;
         if progress.ended() < progress.total {
-            return Ok(Finished::CutOff(runner.stop().unwrap_or(Stop::Budget), progress.into()));
+            let stop = runner.stop();
+            if let Some(stop) = &stop {
+                ledger.note_stop(stop)?;
+            }
+            return Ok(Finished::CutOff(stop.unwrap_or(Stop::Budget), progress.into()));
         }
         runner.finish().await?;
         let mut reports = Vec::new();
@@ -176,11 +188,25 @@ impl Eval {
             ..Report::new(&models, reports)
         };
         report.reuse = source.map(|source| ReuseReport::new(source.name.id, &report.cases));
-        report.baseline = baseline.map(|baseline| compare::reports(&baseline, &report));
+        report.baseline = baseline.map(|baseline| Baseline::of(&baseline, &report));
         if let Some(Err(error)) = store.map(|store| store.finish(&report)) {
             monitor.on_warning(&format!("this eval cannot be a baseline: {error}"));
         }
         Ok(Finished::Whole(report.into()))
+    }
+
+    /// Where the ledger's items for the turns of each case begin, and then where they end. They follow
+    /// the items of the trials.
+    fn turn_items(&self, cases: &[Case], models: usize) -> Vec<usize> {
+        let trials_of_case = models.saturating_mul(self.repeat);
+        let mut starts = vec![cases.len().saturating_mul(trials_of_case)];
+        for case in cases {
+            let turns = if case.is_conversation { case.turns.len() } else { 0 };
+            starts.push(
+                starts[starts.len() - 1].saturating_add(turns.saturating_mul(trials_of_case)),
+            );
+        }
+        starts
     }
 
     /// What the eval of `header` reuses.
@@ -232,9 +258,9 @@ impl Eval {
             }
         }
         cases.truncate(self.limit.unwrap_or(usize::MAX));
-        if cases.len().saturating_mul(hosts.tested.len()).saturating_mul(self.repeat) > MAX_TRIALS {
+        if self.turn_items(&cases, hosts.tested.len())[cases.len()] > MAX_TRIALS {
             return Err(Error::Usage(format!(
-                "the cases, models and repeats make over {MAX_TRIALS} trials"
+                "the cases, models and repeats make over {MAX_TRIALS} trials and turns"
             )));
         }
         if let Some(case) = cases.iter().find(|case| case.files.is_some())
@@ -245,7 +271,7 @@ impl Eval {
                 case.name
             )));
         }
-        for named in cases.iter().flat_map(|case| &case.checks).flat_map(|check| check.judges()) {
+        for named in cases.iter().flat_map(Case::all_checks).flat_map(|check| check.judges()) {
             hosts.add_judge(named, self.judge_model.as_deref()).await?;
         }
         Ok((hosts, cases))
@@ -272,8 +298,11 @@ impl Eval {
         };
         for item in 0..progress.total {
             match ledger.result(item)? {
-                Some(trial) if !trial.is_open() => count(&mut progress, &trial),
-                _ => due.push(item),
+                None => due.push((item, Aim::Finish)),
+                Some(trial) => match trial.aim_on_resume(self.shared.only_collects) {
+                    Some(aim) => due.push((item, aim)),
+                    None => count(&mut progress, &trial),
+                },
             }
         }
         ledger.set_total(progress.total)?;
@@ -291,14 +320,18 @@ impl Eval {
             breakers: models.iter().map(|_| RefCell::default()).collect(),
         };
         let failure = RefCell::new(None);
+        let trials_of_case = models.len() * self.repeat;
+        let turn_items = self.turn_items(cases, models.len());
         let runs = due
             .into_iter()
             .take_while(|_| failure.borrow().is_none())
-            .filter(|&item| runner.may_take(item))
-            .map(async |item| {
-                let (case, model) =
-                    (&cases[item / self.repeat / models.len()], item / self.repeat % models.len());
-                let Some(trial) = trials.run(item, case, model).await? else { return Ok(None) };
+            .filter(|&(item, _)| runner.may_take(item))
+            .map(async |(item, aim)| {
+                let (position, within) = (item / trials_of_case, item % trials_of_case);
+                let (case, model) = (&cases[position], within / self.repeat);
+                let turn_items = turn_items[position] + within * case.turns.len();
+                let job = Job { item, turn_items, case, model, aim };
+                let Some(trial) = trials.run(job).await? else { return Ok(None) };
                 let name = if models.len() > 1 {
                     format!("{} [{}]", case.name, models[model])
                 } else {

@@ -35,6 +35,11 @@ pub(crate) struct CaseSpec {
     pub(crate) name: Option<String>,
     /// The prompt, or the object that the agent's input schema describes.
     pub(crate) input: Option<Value>,
+    /// A conversation, in place of `input`. Each turn goes on from the one before.
+    pub(crate) turns: Option<Vec<TurnSpec>>,
+    /// An answer that is checked in place of the agent's, which does not run. It is for measuring a
+    /// judge against `truth`.
+    pub(crate) answer: Option<String>,
     /// Values for the agents' variables. A column of `data` sets the variable of its name too.
     pub(crate) variables: BTreeMap<String, Value>,
     /// Files to attach, from this file's folder.
@@ -45,7 +50,21 @@ pub(crate) struct CaseSpec {
     pub(crate) files: Option<Files>,
     /// Results that stand in for tools.
     pub(crate) canned: Vec<CannedSpec>,
-    /// The checks, all of which must hold.
+    /// The checks, all of which must hold. In a conversation they see the last answer, and the calls
+    /// and usage of all turns.
+    pub(crate) expect: Vec<CheckSpec>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TurnSpec {
+    /// The prompt, or the object that the agent's input schema describes.
+    pub(crate) input: Value,
+    /// Files to attach, from this file's folder.
+    #[serde(default)]
+    pub(crate) attachments: Vec<String>,
+    /// Checks on this turn alone.
+    #[serde(default)]
     pub(crate) expect: Vec<CheckSpec>,
 }
 
@@ -83,7 +102,12 @@ pub(crate) struct CheckSpec {
     pub(crate) contains: Option<Several<String>>,
     /// This regular expression matches somewhere in the answer.
     pub(crate) matches: Option<String>,
-    /// Ignore letter case in `equals`, `contains` and `matches`.
+    /// The answer is this class, such as `"{{column}}"`. The report gives the accuracy, each class's
+    /// precision, recall and F1, and a confusion matrix.
+    pub(crate) label: Option<Value>,
+    /// The field of a JSON answer that holds its `label`. Dots lead into nested fields.
+    pub(crate) field: Option<String>,
+    /// Ignore letter case in `equals`, `contains`, `matches` and `label`.
     pub(crate) ignore_case: bool,
     /// The answer is JSON that has these fields and values. `true` takes any JSON.
     pub(crate) json: Option<Value>,
@@ -96,6 +120,20 @@ pub(crate) struct CheckSpec {
     /// Runs `command` outside the sandbox, also in a case with `files`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) unsandboxed: bool,
+    /// The `judge` gives a number, or the `command` prints one as its last line.
+    pub(crate) score: bool,
+    /// The lowest and the highest score. A judge's default is 1 to 5.
+    pub(crate) scale: Option<[f64; 2]>,
+    /// The lowest score that passes. A judge's default is the middle of its scale.
+    pub(crate) at_least: Option<f64>,
+    /// The highest score that passes.
+    pub(crate) at_most: Option<f64>,
+    /// A lower score is the better one.
+    pub(crate) lower_is_better: bool,
+    /// The verdict that the `judge` should give, such as `"{{column}}"`. The check holds if it agrees.
+    pub(crate) truth: Option<Value>,
+    /// What the report calls this `label`, `score` or `truth`.
+    pub(crate) name: Option<String>,
     /// This check fails.
     pub(crate) not: Option<Box<CheckSpec>>,
     /// This call was made, at any depth. Those of a list were made in that order.
@@ -115,6 +153,15 @@ pub(crate) struct CheckSpec {
 pub(crate) enum CommandSpec {
     Line(String),
     Words(Vec<String>),
+}
+
+impl fmt::Display for CommandSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => f.write_str(line),
+            Self::Words(words) => f.write_str(&words.join(" ")),
+        }
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]

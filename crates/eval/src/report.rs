@@ -7,28 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     case_report::{CaseReport, Counts},
-    comparison::{self, Baseline, Comparison},
-    reuse::{ModelFigures, ReuseReport},
-    trial_report::{Status, Trial},
+    comparison::{Baseline, Comparison},
+    model_report::ModelReport,
+    reuse::ReuseReport,
+    trial_report::{Grader, Trial},
 };
 
-#[derive(Serialize, Deserialize)]
-pub struct ModelReport {
-    pub model: String,
-    /// The counts of the model's trials.
-    #[serde(flatten)]
-    pub counts: Counts,
-    pub pass_rate: Option<f64>,
-    pub interval: Option<[f64; 2]>,
-    pub usage: Usage,
-    pub median_duration_ms: u64,
-    /// Set in an eval that has a source.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub original: Option<ModelFigures>,
-    pub against_first: Option<Comparison>,
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     pub id: String,
     /// The counts of `cases`.
@@ -40,6 +25,9 @@ pub struct Report {
     pub judge_models: Vec<String>,
     pub judge_usage: Usage,
     pub models: Vec<ModelReport>,
+    /// Set if there are several, and one has passed or scored anything.
+    #[serde(default)]
+    pub best_model: Option<String>,
     pub baseline: Option<Baseline>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reuse: Option<ReuseReport>,
@@ -56,48 +44,67 @@ pub(crate) fn sum(usages: impl Iterator<Item = Usage>) -> Usage {
 impl Report {
     /// The caller fills in what is not known from the cases.
     pub(crate) fn new(models: &[String], cases: Vec<CaseReport>) -> Self {
-        let of = |model: &str| cases.iter().filter(|case| case.model == model).collect::<Vec<_>>();
-        let summary = |(position, model): (usize, &String)| {
-            let own = of(model);
-            let trials = || own.iter().flat_map(|case| &case.trials);
-            let counts = Counts::of(trials().map(|trial| trial.status));
-            let median = |time: fn(&Trial) -> u64| {
-                let decided = trials().filter(|trial| trial.status != Status::Error);
-                let mut times: Vec<_> = decided.map(time).collect();
-                times.sort_unstable();
-                times.get(times.len() / 2).copied().unwrap_or(0)
-            };
-            ModelReport {
-                model: model.clone(),
-                counts,
-                pass_rate: counts.rate(),
-                interval: counts.interval(),
-                usage: sum(trials().map(|trial| trial.usage)),
-                median_duration_ms: median(|trial| trial.duration_ms),
-                original: trials().any(|trial| trial.reuse.is_some()).then(|| ModelFigures {
-                    usage: sum(trials().map(|trial| trial.original().usage)),
-                    median_duration_ms: median(|trial| trial.original().duration_ms),
-                }),
-                against_first: (position > 0)
-                    .then(|| comparison::cases((&models[0], &of(&models[0])), (model, &own))),
-            }
-        };
-        Self {
-            id: String::new(),
+        let mut report = Self {
             counts: Counts::of(cases.iter().map(|case| case.status)),
-            project: String::new(),
             repeat: cases.first().map_or(1, |case| case.trials.len()),
-            duration_ms: 0,
-            judge_models: Vec::new(),
-            judge_usage: sum(cases
-                .iter()
-                .flat_map(|case| &case.trials)
-                .map(|trial| trial.judge_usage)),
-            models: models.iter().enumerate().map(summary).collect(),
-            baseline: None,
-            reuse: None,
             cases,
+            ..Self::default()
+        };
+        report.judge_usage = sum(report.trials().map(|trial| trial.judge_usage));
+        report.sum_up(models);
+        report
+    }
+
+    fn sum_up(&mut self, models: &[String]) {
+        self.models = models.iter().map(|it| ModelReport::new(it, &self.cases_of(it))).collect();
+        let best = self.models.iter().min_by(|a, b| a.rank(b)).filter(|best| {
+            let has_score = best.metrics.scores.iter().any(|score| score.mean.is_some());
+            models.len() > 1 && (best.counts.passed > 0 || has_score)
+        });
+        self.best_model = best.map(|best| best.model.clone());
+        for position in 0..models.len() {
+            let model = &self.models[position];
+            let against = |other: Option<&String>| {
+                let other = other.filter(|other| **other != model.model)?;
+                Some(Comparison::of((self, other), (self, model)))
+            };
+            let (first, best) = (against(models.first()), against(self.best_model.as_ref()));
+            self.models[position].against_first = first;
+            self.models[position].against_best = best;
         }
+    }
+
+    /// Gives a report of an earlier release the figures that it lacks, and its checks their judge.
+    pub(crate) fn brought_up_to_date(mut self) -> Self {
+        if self.models.iter().all(|it| it.interval.is_some() == it.case_interval.is_some()) {
+            return self;
+        }
+        if let [judge] = &self.judge_models[..] {
+            let trials = self.cases.iter_mut().flat_map(|case| &mut case.trials);
+            // Such a report tells the kind of a check only in its wording.
+            for check in trials.flat_map(|trial| &mut trial.checks) {
+                if check.expected.trim_start_matches("not: ").starts_with("judge: ") {
+                    check.graders = vec![Grader::Judge(judge.clone())];
+                }
+            }
+        }
+        let models: Vec<_> = self.models.iter().map(|model| model.model.clone()).collect();
+        self.sum_up(&models);
+        self
+    }
+
+    pub(crate) fn cases_of(&self, model: &str) -> Vec<&CaseReport> {
+        self.cases.iter().filter(|case| case.model == model).collect()
+    }
+
+    /// Each case once, with the first model.
+    pub(crate) fn each_case(&self) -> impl Iterator<Item = &CaseReport> {
+        self.cases.iter().step_by(self.models.len().max(1))
+    }
+
+    /// The trials of all cases and models.
+    pub fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.cases.iter().flat_map(|case| &case.trials)
     }
 
     /// Whether each model has passed at least this share of its trials.

@@ -19,11 +19,7 @@ use llm_do_host::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    report::Report,
-    reuse::SourceName,
-    trial_report::{Status, Trial},
-};
+use crate::{report::Report, reuse::SourceName, trial_report::Trial};
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;
 
@@ -39,6 +35,12 @@ pub struct Header {
     /// The names of the cases. Their trials follow one another, model by model.
     #[serde(default)]
     pub cases: Vec<String>,
+    /// The file of each case. Not every stored ledger has them.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// What tells each case from the others, where its name does not.
+    #[serde(default)]
+    pub rows: Vec<Option<String>>,
     /// The models that are tested.
     #[serde(default)]
     pub models: Vec<String>,
@@ -58,11 +60,12 @@ pub struct Header {
 /// The header that the report's ledger had, without the digest.
 impl From<&Report> for Header {
     fn from(report: &Report) -> Self {
-        let of_one_model = report.cases.iter().step_by(report.models.len().max(1));
         Self {
             id: report.id.clone(),
             project: report.project.clone(),
-            cases: of_one_model.map(|case| case.name.clone()).collect(),
+            cases: report.each_case().map(|case| case.name.clone()).collect(),
+            files: report.each_case().map(|case| case.file.clone()).collect(),
+            rows: report.each_case().map(|case| case.row.clone()).collect(),
             models: report.models.iter().map(|model| model.model.clone()).collect(),
             repeat: report.repeat,
             origin: None,
@@ -70,6 +73,35 @@ impl From<&Report> for Header {
             digest: String::new(),
         }
     }
+}
+
+impl Header {
+    /// Gives the share of this eval's cases that another eval has, as `--baseline last` asks.
+    pub(crate) fn share_of_cases(&self) -> impl Fn(&Report) -> f64 + Copy + use<'_> {
+        |old: &Report| {
+            // An eval with errors has a report already, which is not its own baseline.
+            if old.project != self.project || old.id == self.id {
+                return 0.0;
+            }
+            let names: HashSet<_> = old.each_case().map(|case| (&case.file, &case.name)).collect();
+            let shared = self.files.iter().zip(&self.cases).filter(|key| names.contains(key));
+            shared.count() as f64 / self.cases.len() as f64
+        }
+    }
+}
+
+/// The report that `last` stands for among `stored`, which is newest first. It prefers an eval that
+/// had most of the cases. One that ran only a few, under a filter, is seldom what is meant.
+fn last_of(stored: &[(SystemTime, PathBuf)], shared: impl Fn(&Report) -> f64) -> Option<Report> {
+    let mut with_any = None;
+    for old in stored.iter().filter_map(|(_, path)| read_report(path).ok()) {
+        match shared(&old) {
+            share if share > 0.5 => return Some(old),
+            share if share > 0.0 && with_any.is_none() => with_any = Some(old),
+            _ => {}
+        }
+    }
+    with_any
 }
 
 /// How ledgers and reports name `project`.
@@ -95,9 +127,10 @@ pub fn read_report(path: &Path) -> Result<Report, String> {
         text::decode(&bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?)
             .unwrap_or_else(|| (String::new(), text::Encoding::UTF_8))
             .0;
-    serde_json::from_str(&text).map_err(|error| {
+    let report: Report = serde_json::from_str(&text).map_err(|error| {
         format!("{} is not what `llm-do eval --json` prints: {error}", path.display())
-    })
+    })?;
+    Ok(report.brought_up_to_date())
 }
 
 impl EvalStore {
@@ -128,7 +161,7 @@ impl EvalStore {
         let has_same_code = |then: &Header| {
             then.origin.as_ref().is_none_or(|origin| project.changes_since(origin).is_empty())
         };
-        let mut why = "no eval of this project was interrupted";
+        let mut why = "no eval of this project was interrupted or had errors";
         for (_, path) in self.files("jsonl") {
             let Ok(Some(ledger)) = Ledger::open(&path) else {
                 let watch = LedgerWatch::for_prune(&path, |_: Trial| None).ok().flatten();
@@ -154,7 +187,7 @@ impl EvalStore {
         Err(Error::Usage(format!("{why}; leave out --resume to begin afresh")))
     }
 
-    /// Keeps the report in place of its ledger. The ledger stays too if a trial waits or is lost.
+    /// Keeps the report in place of its ledger. The ledger stays too if a trial has an error.
     pub(crate) fn finish(&self, report: &Report) -> Result<(), Error> {
         let [ledger, partial, whole] = ["jsonl", "partial", "json"]
             .map(|ending| self.0.join(format!("{}.{ending}", report.id)));
@@ -162,10 +195,17 @@ impl EvalStore {
             let (mut file, bytes) = (open_private(&partial)?, serde_json::to_vec(report)?);
             file.write_all(&bytes).and_then(|()| file.set_len(bytes.len() as u64))?;
             fs::rename(&partial, &whole)?;
-            let mut trials = report.cases.iter().flat_map(|case| &case.trials);
-            if trials.any(Trial::is_open) { Ok(()) } else { fs::remove_file(ledger) }
+            if report.trials().any(Trial::is_open) { Ok(()) } else { fs::remove_file(ledger) }
         };
         write().map_err(Error::cannot("write", &whole))
+    }
+
+    /// The eval that `--baseline last` would have chosen for the stored `report`.
+    pub fn before(&self, report: &Report) -> Option<Report> {
+        let stored = self.files("json");
+        let is_own = |path: &Path| path.file_stem().is_some_and(|id| *id == *report.id);
+        let own = stored.iter().position(|(_, path)| is_own(path))?;
+        last_of(&stored[own..], Header::from(report).share_of_cases())
     }
 
     /// Finds the report that `name` identifies after `flag`: a file, the start of an id, or `last`.
@@ -177,16 +217,7 @@ impl EvalStore {
     ) -> Result<Report, Error> {
         let stored = store.map(|store| store.files("json")).unwrap_or_default();
         if name == "last" {
-            // Prefer an eval that had most of these cases. One that ran only a few, under a filter,
-            // is seldom what is meant.
-            let newest_with = |least: f64| {
-                stored
-                    .iter()
-                    .filter_map(|(_, path)| read_report(path).ok())
-                    .find(|old| shared(old) > least)
-            };
-            let newest = newest_with(0.5).or_else(|| newest_with(0.0));
-            return newest.ok_or_else(|| {
+            return last_of(&stored, shared).ok_or_else(|| {
                 Error::Usage(format!(
                     "no eval of these cases has finished before; run one without {flag} first"
                 ))
@@ -232,7 +263,9 @@ impl EvalStore {
         }
         for (at, path) in self.files("jsonl") {
             let Some(watch) = LedgerWatch::for_prune(&path, |trial: Trial| {
-                trial.run_id.filter(|_| trial.status == Status::Error)
+                // The next turn of a conversation goes on from the run of this one.
+                let is_needed = trial.is_open() || !trial.conversation.is_empty();
+                trial.run_id.filter(|_| is_needed)
             })?
             else {
                 continue;

@@ -54,6 +54,12 @@ impl CallPaths {
 }
 
 impl Trace {
+    /// Adds the next turn of a conversation.
+    pub(crate) fn add(&mut self, next: Self) {
+        self.calls.extend(next.calls);
+        self.turns += next.turns;
+    }
+
     pub(crate) fn apply(&mut self, event: &RuntimeEvent) {
         self.steps.apply(event);
         let EventKind::Agent { scope, event } = &event.kind else { return };

@@ -306,11 +306,15 @@ interface Chat {
 
 interface Rate {
   model: string;
-  passed: number;
-  decided: number;
   rate: number | null;
   interval: [number, number] | null;
+  /** The rate as text, what it rests on, and the two in a few words. */
+  percent: string;
+  evidence: string;
+  outcome: string;
 }
+
+type ReportNode = string | { tag: string; props?: Record<string, string>; children?: ReportNode[] };
 
 /** A batch or an eval. */
 interface Job {
@@ -323,16 +327,22 @@ interface Job {
   ended: number;
   counts: Record<string, number>;
   usage: Usage;
+  /** Why it has its status, and what to do next. */
+  advice: string | null;
+  /** How many rows have a warning. */
+  warned: number;
   rates: Rate[] | null;
-  /** What a finished eval has reused, in sentences. */
-  reuse: string[] | null;
+  /** When the report of a finished eval was written. */
+  reportAt: number | null;
 }
 
 interface JobRow {
   number: number;
   status: string;
   name: string;
+  detail: string;
   result: string;
+  warnings: string[];
   run: string | null;
   duration: number;
   cost: number | null;
@@ -340,6 +350,8 @@ interface JobRow {
 
 interface JobTable {
   job: Job;
+  /** The commonest, each with its number of rows. */
+  warnings: [string, number][];
   rows: JobRow[];
   page: Page;
 }
@@ -356,12 +368,7 @@ interface Comparison {
   before: Job;
   after: Job;
   model: number;
-  compared: number;
-  broke: number;
-  mended: number;
-  pValue: number;
-  /** Says how far both evals rest on the same replies. */
-  commonReplies: string | null;
-  cases: { change: string; name: string; before: CaseSide | null; after: CaseSide | null }[];
+  conclusions: ReportNode;
+  cases: { change: string; name: string; detail: string; before: CaseSide | null; after: CaseSide | null }[];
   page: Page;
 }

@@ -14,10 +14,13 @@ const FILES: &[(&str, &str)] = files![
     "base.css" "parts.css" "rerun.css" "run.css" "screens.css"
     "parts/approval.js" "parts/basics.js" "parts/commands.js" "parts/composer.js" "parts/diff.js" "parts/draft.js"
     "parts/fields.js" "parts/finder.js" "parts/form.js" "parts/kept-files.js" "parts/markdown.js" "parts/plot.js"
-    "parts/rerun.js" "parts/resume.js" "parts/sent.js" "parts/step.js" "parts/tree.js"
+    "parts/report.js" "parts/rerun.js" "parts/resume.js" "parts/sent.js" "parts/step.js" "parts/tree.js"
     "screens/approvals.js" "screens/changes.js" "screens/chat.js" "screens/compare.js" "screens/job.js" "screens/jobs.js"
     "screens/run.js" "screens/runs.js" "screens/two-runs.js"
 ];
+
+/// The HTML report of an eval has this sheet too.
+const REPORT_STYLE: (&str, &str) = ("report.css", llm_do_eval::view::markup::STYLE);
 
 /// A file under `/page/`. Any other path is a view, which the one page draws from its address.
 pub(crate) async fn serve(uri: Uri) -> Response {
@@ -33,7 +36,7 @@ pub(crate) async fn serve(uri: Uri) -> Response {
         Some("css") => "text/css; charset=utf-8",
         _ => "image/svg+xml",
     };
-    match FILES.iter().find(|(own, _)| *own == name) {
+    match FILES.iter().chain([&REPORT_STYLE]).find(|(own, _)| *own == name) {
         Some(&(_, text)) => ([(CONTENT_TYPE, media_type)], text).into_response(),
         None => StatusCode::NOT_FOUND.into_response(),
     }

@@ -3,4 +3,4 @@ cases:
   - data: labelled.csv
     name: "{{subject}}"
     expect:
-      - json: {team: "{{team}}"}
+      - {label: "{{team}}", field: team}

@@ -31,13 +31,17 @@ pub(crate) struct EvalArgs {
     /// file that --json wrote
     #[arg(long, value_name = "SOURCE", conflicts_with = "no_journal")]
     pub(crate) reuse: Option<String>,
-    /// Exit with 0 if at least this share of trials passes, such as 0.9 or 90%
-    #[arg(long, value_name = "SHARE", default_value = "1", value_parser = share)]
-    pub(crate) threshold: f64,
+    /// Exit with 0 if at least this share of trials passes, such as 0.9 or 90% [default: 1, or
+    /// none with --fail-if-worse]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    pub(crate) threshold: Option<f64>,
+    /// Exit with 5 only if the comparison with --baseline shows a drop that is unlikely to be chance
+    #[arg(long, requires = "baseline")]
+    pub(crate) fail_if_worse: bool,
     /// Run only the cases whose name contains this text
     #[arg(long, value_name = "TEXT")]
     pub(crate) filter: Option<String>,
-    /// Resume this eval after it was interrupted
+    /// Resume this eval after it was interrupted, or try only its trials with errors again
     #[arg(long, conflicts_with = "no_journal")]
     pub(crate) resume: bool,
     /// Print the report as one JSON object

@@ -1,5 +1,6 @@
 //! `llm-do eval`.
 
+mod layout;
 mod text;
 
 use std::{
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`). No rule covers a call that differs from the one under --reuse: answer it, or begin again with --repeat-effects.";
+const ERROR_ADVICE: &str = "To try only the cases with errors again, add --resume to this command.";
+const NOTHING_TO_COMPARE: &str = "--fail-if-worse cannot tell, since no case can be compared with the baseline; name a baseline that has the same cases, checks and judge, or make a new one without this flag";
 
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
     many::start(&args.flags, async |cancel| run(args, cancel).await)
@@ -113,20 +116,39 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
     } else {
         print(&text::report(&report, args, stdout_look().0))
     };
-    if report.cases.iter().flat_map(|case| &case.trials).any(|trial| trial.is_waiting) {
+    if report.trials().any(|trial| trial.is_waiting) {
         tell(WAITING_ADVICE);
+    } else if report.counts.errors > 0 && !flags.no_journal {
+        tell(ERROR_ADVICE);
     }
     Ok(if let Err(error) = written {
         fail(Exit::Failed, &error.to_string())
     } else if printed != Exit::Success {
         printed
+    } else {
+        verdict(&report, args)
+    })
+}
+
+fn verdict(report: &Report, args: &EvalArgs) -> Exit {
+    let baseline = report.baseline.iter().filter(|_| args.fail_if_worse);
+    let guarded: Vec<_> = baseline.flat_map(|baseline| &baseline.comparisons).collect();
+    // Some cases of a real data set always fail, and --fail-if-worse is for such an eval.
+    let threshold = args.threshold.or((!args.fail_if_worse).then_some(1.0));
+    if guarded.iter().any(|comparison| comparison.is_worse()) {
+        tell("It is worse than the baseline, and that is unlikely to be chance.");
+        Exit::CheckFailed
     } else if report.counts.errors > 0 {
         Exit::Failed
-    } else if report.meets(args.threshold) {
-        Exit::Success
-    } else {
+    } else if threshold.is_some_and(|threshold| !report.meets(threshold)) {
         Exit::CheckFailed
-    })
+    } else if args.fail_if_worse
+        && (guarded.is_empty() || guarded.iter().any(|it| it.compared == 0))
+    {
+        fail(Exit::Failed, NOTHING_TO_COMPARE)
+    } else {
+        Exit::Success
+    }
 }
 
 /// Checks that a report can be written to `path`. A mistake such as `--junit evals/*.yaml` must not

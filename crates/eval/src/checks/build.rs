@@ -5,15 +5,22 @@ use std::path::Path;
 use llm_do_batch::{Template, data::Row};
 use llm_do_host::project::{
     Runtime,
-    runtime::schema::{Schema, check_schema},
+    runtime::{
+        exact_json,
+        schema::{Schema, check_schema},
+    },
 };
 use regex::{Regex, RegexBuilder};
 use serde_json::{Map, Value};
 
 use super::{
     calls::CallCheck,
-    check::{Check, Measure, Test},
+    check::{Check, Limited, Test},
     command::CommandCheck,
+    equality::Equals,
+    judge::{JudgeCheck, Question},
+    label::LabelCheck,
+    score::Scoring,
 };
 use crate::format::{CallSpec, CheckSpec, CommandSpec};
 
@@ -45,6 +52,13 @@ impl Fill<'_> {
         fields.iter().map(|(key, field)| Ok((key.clone(), self.value(field)?))).collect()
     }
 
+    /// Whether `value` is nothing but a column, and so stands for whatever that cell holds.
+    fn is_one_cell(self, value: &Value) -> bool {
+        let inner =
+            value.as_str().and_then(|text| text.trim().strip_prefix("{{")?.strip_suffix("}}"));
+        self.0.is_some() && inner.is_some_and(|inner| !inner.contains(['{', '}']))
+    }
+
     fn pattern(self, text: &str, ignores_case: bool) -> Result<Regex, String> {
         let pattern = RegexBuilder::new(&self.escaped(text, |cell| regex::escape(&cell))?)
             .case_insensitive(ignores_case)
@@ -65,6 +79,8 @@ pub(crate) struct Context<'a> {
     pub(crate) fill: Fill<'a>,
     /// The eval file's folder, and the project's.
     pub(crate) folders: [&'a Path; 2],
+    /// The agent that the file names.
+    pub(crate) agent: Option<&'a str>,
     pub(crate) judge_model: Option<&'a str>,
     /// `None` if the project does not load, and so names cannot be checked.
     pub(crate) runtime: Option<&'a Runtime>,
@@ -114,12 +130,16 @@ impl Context<'_> {
     fn build(self, spec: &CheckSpec, ignores_case: bool) -> Result<Vec<Check>, String> {
         let fill = self.fill;
         let ignores_case = ignores_case || spec.ignore_case;
+        check_companions(spec)?;
         let mut checks = Vec::new();
-        let mut add = |expected: String, test| checks.push(Check { expected, test });
+        let is_json = self.runtime.is_some_and(Runtime::answers_in_json);
+        let mut add = |expected: String, test| checks.push(Check { expected, test, is_json });
         let case = if ignores_case { ", in any letter case" } else { "" };
         match spec.equals.as_ref().map(|value| fill.value(value)).transpose()? {
             Some(Value::String(text)) => {
-                add(format!("equals {text:?}{case}"), Test::Equals { text, ignores_case });
+                let is_cell = spec.equals.as_ref().is_some_and(|value| fill.is_one_cell(value));
+                let expected = format!("equals {text:?}{case}");
+                add(expected, Test::Equals(Equals { text, ignores_case, is_cell }));
             }
             Some(value) => add(format!("equals {value}"), Test::EqualsJson(value)),
             None => {}
@@ -132,9 +152,23 @@ impl Context<'_> {
         if let Some(pattern) =
             spec.matches.as_ref().map(|text| fill.pattern(text, ignores_case)).transpose()?
         {
+            if matches_anything(&pattern) {
+                return Err(format!("/{pattern}/ matches any answer; anchor it, as in `^…$`"));
+            }
             add(format!("matches /{pattern}/{case}"), Test::Matches(pattern));
         }
-        match spec.json.as_ref().map(|value| fill.value(value)).transpose()? {
+        if let Some(label) = &spec.label {
+            let schema = self.runtime.and_then(Runtime::output_schema);
+            let name = self.measure_name(spec, spec.field.as_deref().unwrap_or("label"));
+            let label = LabelCheck::new(name, &fill.value(label)?, spec, ignores_case, schema)?;
+            add(format!("{label}{case}"), Test::Label(label));
+        }
+        let fields = |value: &Value| match fill.value(value)? {
+            Value::String(cell) if fill.is_one_cell(value) => exact_json::from_str(&cell)
+                .map_err(|error| format!("the cell is not JSON: {error}")),
+            filled => Ok(filled),
+        };
+        match spec.json.as_ref().map(fields).transpose()? {
             Some(Value::Bool(true)) => add("is JSON".into(), Test::Json(None)),
             Some(part @ (Value::Object(_) | Value::Array(_))) => {
                 add(format!("is JSON with {part}"), Test::Json(Some(part)));
@@ -149,17 +183,19 @@ impl Context<'_> {
                 .map_err(|error| format!("`schema` is no JSON Schema: {}", error.short_message))?;
             add("suits the schema".into(), Test::Schema(Schema::new(schema.clone())));
         }
-        if let Some(rubric) = spec.judge.as_ref().map(|text| fill.text(text)).transpose()? {
-            add(
-                format!("judge: {}", rubric.trim()),
-                Test::Judge { rubric, model: self.judge_model.map(String::from) },
-            );
+        if let Some(rubric) = &spec.judge {
+            let judge = self.judge(rubric, spec)?;
+            add(judge.to_string(), Test::Judge(judge));
         }
-        if let Some(command) = &spec.command {
-            let (shown, command) = self.command(command)?;
-            add(format!("command: {shown}"), Test::Command(command.unsandboxed(spec.unsandboxed)));
-        } else if spec.unsandboxed {
-            return Err("`unsandboxed` is for a check that has a `command`".into());
+        if let Some(written) = &spec.command {
+            let (mut shown, mut command) = self.command(written)?;
+            command.is_unsandboxed = spec.unsandboxed;
+            if spec.score {
+                let scoring = Scoring::new(self.measure_name(spec, &written.to_string()), spec)?;
+                shown += &format!(" ({scoring})");
+                command.scoring = Some(scoring);
+            }
+            add(format!("command: {shown}"), Test::Command(command));
         }
         if let Some(calls) = &spec.calls {
             let calls =
@@ -168,10 +204,10 @@ impl Context<'_> {
             add(format!("calls {}", shown.join(", then ")), Test::Calls(calls));
         }
         for (measure, most, unit) in [
-            (Measure::Turns, spec.max_turns.map(|turns| turns as f64), "turns"),
-            (Measure::Tokens, spec.max_tokens.map(|tokens| tokens as f64), "tokens"),
-            (Measure::Cost, spec.max_cost, "US dollars"),
-            (Measure::Seconds, spec.max_seconds, "seconds"),
+            (Limited::Turns, spec.max_turns.map(|turns| turns as f64), "turns"),
+            (Limited::Tokens, spec.max_tokens.map(|tokens| tokens as f64), "tokens"),
+            (Limited::Cost, spec.max_cost, "US dollars"),
+            (Limited::Seconds, spec.max_seconds, "seconds"),
         ] {
             for most in most.into_iter() {
                 add(format!("at most {most} {unit}"), Test::AtMost(measure, most));
@@ -180,6 +216,11 @@ impl Context<'_> {
         if let Some(inner) =
             spec.not.as_ref().map(|inner| self.build(inner, ignores_case)).transpose()?
         {
+            if inner.iter().any(|check| check.blank_measure().is_some()) {
+                return Err(
+                    "`label`, `score` and `truth` measure, and cannot be under `not`".into()
+                );
+            }
             let shown = inner
                 .iter()
                 .map(|check| check.expected.clone())
@@ -189,8 +230,35 @@ impl Context<'_> {
         Ok(checks)
     }
 
+    /// The check's own name or else `default`, which is kept apart from that of another agent's file.
+    fn measure_name(self, spec: &CheckSpec, default: &str) -> String {
+        match (&spec.name, self.agent) {
+            (Some(name), _) => name.clone(),
+            (None, Some(agent)) => format!("{agent}: {default}"),
+            (None, None) => default.into(),
+        }
+    }
+
+    fn judge(self, rubric: &str, spec: &CheckSpec) -> Result<JudgeCheck, String> {
+        let rubric = self.fill.text(rubric)?;
+        if rubric.trim().is_empty() {
+            return Err("`judge` is empty; give it the rubric that the answer must meet".into());
+        }
+        let question = if let Some(truth) = &spec.truth {
+            Question::against(self.measure_name(spec, "judge"), &self.fill.value(truth)?)?
+        } else if spec.score {
+            let [low, high] = Scoring::scale_of_judge(spec);
+            let name = self.measure_name(spec, &format!("judge, {low} to {high}"));
+            Question::Score(Scoring::for_judge(name, spec)?)
+        } else {
+            Question::Verdict
+        };
+        Ok(JudgeCheck { rubric, model: self.judge_model.map(String::from), question })
+    }
+
     fn command(self, spec: &CommandSpec) -> Result<(String, CommandCheck), String> {
         match spec {
+            CommandSpec::Line(line) if line.trim().is_empty() => Err("`command` is empty".into()),
             CommandSpec::Line(line) if self.fill.text(line).as_ref() != Ok(line) => Err(
                 "a cell cannot go into a line for the shell; write `command` as a list of words"
                     .into(),
@@ -212,6 +280,11 @@ impl Context<'_> {
             return Err("a call needs `tool` or `agent`".into());
         }
         let most = spec.times.or(spec.at_most);
+        if most.is_none() && spec.at_least == Some(0) {
+            return Err(
+                "`at_least: 0` holds for any run; for no such call, write `times: 0`".into()
+            );
+        }
         Ok(CallCheck {
             tool: spec.tool.as_ref().map(|name| self.tool_name(name)).transpose()?,
             agent: spec.agent.as_ref().map(|name| self.agent_name(name)).transpose()?,
@@ -226,4 +299,31 @@ impl Context<'_> {
                 ..=most.unwrap_or(usize::MAX),
         })
     }
+}
+
+/// Refuses a key that has no effect without another one.
+fn check_companions(spec: &CheckSpec) -> Result<(), String> {
+    let (has_judge, has_command) = (spec.judge.is_some(), spec.command.is_some());
+    let measures = spec.label.is_some() || spec.score || spec.truth.is_some();
+    let companions = [
+        (spec.unsandboxed, "unsandboxed", has_command, "a `command`"),
+        (spec.field.is_some(), "field", spec.label.is_some(), "a `label`"),
+        (spec.score, "score", has_judge != has_command, "either a `judge` or a `command`"),
+        (spec.scale.is_some(), "scale", spec.score, "`score: true`"),
+        (spec.at_least.is_some(), "at_least", spec.score, "`score: true`"),
+        (spec.at_most.is_some(), "at_most", spec.score, "`score: true`"),
+        (spec.lower_is_better, "lower_is_better", spec.score, "`score: true`"),
+        (spec.truth.is_some(), "truth", has_judge && !spec.score, "a `judge` and no `score`"),
+        (spec.name.is_some(), "name", measures, "a `label`, a `score` or a `truth`"),
+    ];
+    match companions.iter().find(|(is_given, _, has_companion, _)| *is_given && !has_companion) {
+        Some((_, key, _, companion)) => Err(format!("`{key}` is for a check that has {companion}")),
+        None => Ok(()),
+    }
+}
+
+/// A pattern that matches no text at all, and does not ask where, finds that in every answer.
+fn matches_anything(pattern: &Regex) -> bool {
+    let anchors = ["^", "$", r"\A", r"\z", r"\b", r"\B", r"\<", r"\>"];
+    pattern.is_match("") && !anchors.iter().any(|anchor| pattern.as_str().contains(anchor))
 }

@@ -2,11 +2,13 @@
 
 use std::{fmt, ops::RangeInclusive};
 
-use llm_do_host::project::runtime::json::is_subset;
 use regex::Regex;
 use serde_json::Value;
 
-use super::finding::{Finding, holds_if};
+use super::{
+    equality::has_fields,
+    finding::{Finding, holds_if},
+};
 use crate::trace::Call;
 
 const MAX_SHOWN_CALLS: usize = 12;
@@ -28,7 +30,7 @@ impl CallCheck {
         self.tool.as_ref().is_none_or(|tool| *tool == call.tool)
             && self.agent.as_ref().is_none_or(|agent| agent == callee)
             && self.by.as_ref().is_none_or(|by| *by == call.by)
-            && is_subset(&self.args, &call.args)
+            && has_fields(&self.args, &call.args)
             && self.matching.as_ref().is_none_or(|pattern| pattern.is_match(&call.args.to_string()))
     }
 }

@@ -2,77 +2,91 @@
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use llm_do_batch::Error;
-use llm_do_host::project::runtime::{exact_json, json::is_subset, schema::Schema};
+use llm_do_host::project::runtime::{exact_json, schema::Schema};
 use regex::Regex;
 use serde_json::Value;
 
 use super::{
     calls::{self, CallCheck},
     command::CommandCheck,
-    finding::{Finding, holds_if},
-    judge,
+    equality::{Equals, folded, has_fields, is_equal, text_in},
+    finding::{Finding, holds_if, undecided},
+    judge::JudgeCheck,
+    label::LabelCheck,
+    score::Scoring,
     subject::Subject,
 };
-use crate::trial_report::{CheckResult, Status};
+use crate::{measure::Measure, trial_report::Status};
 
 pub(crate) struct Check {
     /// As a report shows it, such as `contains "30 days"`.
     pub(crate) expected: String,
     pub(super) test: Test,
+    /// The agent has an output schema, so an answer that is text comes in quotes.
+    pub(super) is_json: bool,
 }
 
 pub(super) enum Test {
-    Equals {
-        text: String,
-        ignores_case: bool,
-    },
+    Equals(Equals),
     EqualsJson(Value),
     Contains {
         text: String,
         ignores_case: bool,
     },
     Matches(Regex),
+    Label(LabelCheck),
     /// With `None`, any JSON.
     Json(Option<Value>),
     Schema(Schema),
-    Judge {
-        rubric: String,
-        model: Option<String>,
-    },
+    Judge(JudgeCheck),
     Command(CommandCheck),
     Not(Vec<Check>),
     Calls(Vec<CallCheck>),
-    AtMost(Measure, f64),
+    AtMost(Limited, f64),
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Measure {
+pub(super) enum Limited {
     Turns,
     Tokens,
     Cost,
     Seconds,
 }
 
-fn folded(text: &str, ignores_case: bool) -> String {
-    if ignores_case { text.to_lowercase() } else { text.into() }
-}
-
 impl Check {
-    /// The models of its judges. `None` is the eval's default.
-    pub(crate) fn judges(&self) -> Vec<Option<&str>> {
+    /// Its test, or those that it negates.
+    fn tests(&self) -> Vec<&Test> {
         match &self.test {
-            Test::Judge { model, .. } => vec![model.as_deref()],
-            Test::Not(inner) => inner.iter().flat_map(Self::judges).collect(),
-            _ => Vec::new(),
+            Test::Not(inner) => inner.iter().flat_map(Self::tests).collect(),
+            test => vec![test],
         }
+    }
+
+    /// The models of its judges. `None` is the eval's default.
+    pub(crate) fn judges(&self) -> impl Iterator<Item = Option<&str>> {
+        self.tests().into_iter().filter_map(|test| match test {
+            Test::Judge(judge) => Some(judge.model.as_deref()),
+            _ => None,
+        })
     }
 
     /// Whether it can look at the case's folder.
     pub(crate) fn runs_a_command(&self) -> bool {
+        self.tests().iter().any(|test| matches!(test, Test::Command(_)))
+    }
+
+    /// Whether it looks at the run, and not only at the answer.
+    pub(crate) fn needs_a_run(&self) -> bool {
+        self.tests().iter().any(|test| matches!(test, Test::Calls(_) | Test::AtMost(..)))
+    }
+
+    /// What it measures if there is no answer. `None` if it only passes or fails.
+    pub(crate) fn blank_measure(&self) -> Option<Measure> {
         match &self.test {
-            Test::Command(_) => true,
-            Test::Not(inner) => inner.iter().any(Self::runs_a_command),
-            _ => false,
+            Test::Label(label) => Some(label.measure(None)),
+            Test::Judge(judge) => judge.blank_measure(),
+            Test::Command(command) => command.scoring.as_ref().map(Scoring::blank_measure),
+            _ => None,
         }
     }
 
@@ -80,85 +94,76 @@ impl Check {
     pub(crate) fn apply<'a>(
         &'a self,
         subject: &'a Subject<'a>,
-    ) -> LocalBoxFuture<'a, Result<Option<CheckResult>, Error>> {
-        let result =
-            |(status, detail)| CheckResult { expected: self.expected.clone(), status, detail };
-        async move { Ok(self.test.apply(subject).await?.map(result)) }.boxed_local()
+    ) -> LocalBoxFuture<'a, Result<Option<Finding>, Error>> {
+        self.find(subject).boxed_local()
     }
-}
 
-impl Test {
-    async fn apply<'a>(&'a self, subject: &'a Subject<'a>) -> Result<Option<Finding>, Error> {
+    async fn find<'a>(&'a self, subject: &'a Subject<'a>) -> Result<Option<Finding>, Error> {
         let answer = subject.answer.trim();
+        let unquoted = text_in(answer).filter(|_| self.is_json);
+        // A check on text holds for the JSON as it is written too.
+        let on_text = |holds: &dyn Fn(&str) -> bool| {
+            holds_if(holds(subject.answer) || unquoted.as_deref().is_some_and(holds), None)
+        };
         let with_json = |check: &dyn Fn(&Value) -> Finding| match exact_json::from_str(answer) {
             Ok(value) => check(&value),
-            Err(error) => (Status::Failed, Some(format!("the answer is not JSON: {error}"))),
+            Err(error) => holds_if(false, Some(format!("the answer is not JSON: {error}"))),
         };
-        Ok(Some(match self {
-            &Self::Equals { ref text, ignores_case } => {
-                holds_if(folded(answer, ignores_case) == folded(text.trim(), ignores_case), None)
+        Ok(Some(match &self.test {
+            Test::Equals(equals) => on_text(&|answer| equals.holds(answer, self.is_json)),
+            Test::Contains { text, ignores_case } => {
+                let text = folded(text, *ignores_case);
+                on_text(&|answer| folded(answer, *ignores_case).contains(&text))
             }
-            &Self::Contains { ref text, ignores_case } => holds_if(
-                folded(subject.answer, ignores_case).contains(&folded(text, ignores_case)),
-                None,
-            ),
-            Self::Matches(pattern) => holds_if(pattern.is_match(answer), None),
-            Self::EqualsJson(wanted) if wanted.is_number() && serde_json::from_str::<Value>(answer).is_err() => {
-                holds_if(false, Some("the answer is not a JSON number; to compare it as text, put the value in quotes".into()))
+            Test::Matches(pattern) => on_text(&|answer| pattern.is_match(answer.trim())),
+            Test::Label(label) => label.apply(unquoted.as_deref().unwrap_or(answer)),
+            Test::EqualsJson(wanted)
+                if wanted.is_number() && serde_json::from_str::<Value>(answer).is_err() =>
+            {
+                let advice = "the answer is not a JSON number; to compare it as text, put the value in quotes";
+                holds_if(false, Some(advice.into()))
             }
-            Self::EqualsJson(wanted) => with_json(&|value| {
-                holds_if(is_subset(wanted, value) && has_no_more(wanted, value), None)
+            Test::EqualsJson(wanted) => with_json(&|value| holds_if(is_equal(wanted, value), None)),
+            Test::Json(part) => with_json(&|value| {
+                holds_if(part.as_ref().is_none_or(|part| has_fields(part, value)), None)
             }),
-            Self::Json(part) => with_json(&|value| {
-                holds_if(part.as_ref().is_none_or(|part| is_subset(part, value)), None)
-            }),
-            Self::Schema(schema) => with_json(&|value| {
+            Test::Schema(schema) => with_json(&|value| {
                 // A schema wants a long integer as a number, and not as the string of its digits.
                 let value = serde_json::from_str(answer).unwrap_or_else(|_| value.clone());
                 let fault = schema.check(&value).err();
                 holds_if(fault.is_none(), fault)
             }),
-            Self::Calls(wanted) => calls::apply(wanted, &subject.trace.calls),
-            &Self::AtMost(measure, most) => measure.at_most(most, subject),
-            Self::Judge { rubric, model } => {
-                return judge::ask(rubric, model.as_deref(), subject).await;
-            }
-            Self::Command(command) => {
+            Test::Calls(wanted) => calls::apply(wanted, &subject.trace.calls),
+            &Test::AtMost(limited, most) => limited.at_most(most, subject),
+            Test::Judge(judge) => return judge.ask(subject).await,
+            Test::Command(command) => {
                 return Ok(subject.context.runner.unless_cancelled(command.apply(subject)).await);
             }
-            Self::Not(inner) => {
-                let mut results = Vec::new();
+            Test::Not(inner) => {
+                let mut findings = Vec::new();
                 for check in inner {
-                    let Some(result) = check.apply(subject).await? else { return Ok(None) };
-                    results.push(result);
+                    let Some(finding) = check.apply(subject).await? else { return Ok(None) };
+                    findings.push(finding);
                 }
-                // `not` passes only if every inner check fails. An inner check with an error proves
-                // nothing.
-                let with = |status| results.iter().find(|result| result.status == status);
-                match (with(Status::Error), with(Status::Passed)) {
-                    (Some(result), _) => (Status::Error, result.detail.clone()),
-                    (_, Some(result)) => (Status::Failed, result.detail.clone()),
-                    _ => (Status::Passed, results.into_iter().find_map(|result| result.detail)),
-                }
+                negated(findings)
             }
         }))
     }
 }
 
-/// Whether `value`, of which `wanted` is a subset, has no further field at any depth.
-fn has_no_more(wanted: &Value, value: &Value) -> bool {
-    match (wanted, value) {
-        (Value::Object(wanted), Value::Object(fields)) => fields
-            .iter()
-            .all(|(key, field)| wanted.get(key).is_some_and(|wanted| has_no_more(wanted, field))),
-        (Value::Array(wanted), Value::Array(items)) => {
-            wanted.iter().zip(items).all(|(wanted, item)| has_no_more(wanted, item))
-        }
-        _ => true,
-    }
+/// `not` passes only if every inner check fails. An inner check with an error proves nothing.
+fn negated(findings: Vec<Finding>) -> Finding {
+    let with = |status| findings.iter().find(|finding| finding.status == status);
+    let (status, detail) = match (with(Status::Error), with(Status::Passed)) {
+        (Some(finding), _) => (Status::Error, finding.detail.clone()),
+        (_, Some(finding)) => (Status::Failed, finding.detail.clone()),
+        _ => (Status::Passed, findings.iter().find_map(|finding| finding.detail.clone())),
+    };
+    let graders = findings.into_iter().flat_map(|finding| finding.graders).collect();
+    Finding { status, detail, graders, measure: None }
 }
 
-impl Measure {
+impl Limited {
     fn at_most(self, most: f64, Subject { figures, trace, .. }: &Subject<'_>) -> Finding {
         let usage = figures.usage;
         let is_free = usage.requests == 0;
@@ -175,7 +180,7 @@ impl Measure {
                 let measured = (measured * 1e9).round() / 1e9;
                 holds_if(measured <= most, Some(format!("it was {measured}")))
             }
-            None => (Status::Error, Some("the model's usage or price is unknown".into())),
+            None => undecided("the model's usage or price is unknown".into()),
         }
     }
 }

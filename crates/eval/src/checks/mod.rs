@@ -4,8 +4,11 @@ mod build;
 mod calls;
 mod check;
 mod command;
+mod equality;
 mod finding;
 mod judge;
+mod label;
+mod score;
 mod subject;
 
 pub(crate) use self::{

@@ -6,12 +6,22 @@ use llm_do_batch::{Ended, Runner};
 use llm_do_host::{Host, RunSpec, project::events::RunId};
 use serde_json::Value;
 
-use crate::{hosts::Hosts, reuse::Figures, trace::Trace, trial_report::Trial};
+use crate::{
+    hosts::Hosts,
+    reuse::Figures,
+    trace::Trace,
+    trial_report::{Trial, TurnReport},
+};
 
-/// A run that has its answer.
+/// An answer, and how it came about.
 pub(crate) struct Subject<'a> {
     pub(crate) answer: &'a str,
-    pub(crate) ended: &'a Ended,
+    /// The input that it is to.
+    pub(crate) input: &'a Value,
+    /// The turns before that input.
+    pub(crate) earlier: &'a [TurnReport],
+    /// `None` if the case gives the answer.
+    pub(crate) run_id: Option<&'a RunId>,
     /// What it took, with any reused replies counted as when a model wrote them.
     pub(crate) figures: Figures,
     pub(crate) trace: &'a Trace,
@@ -25,7 +35,6 @@ pub(crate) struct TrialContext<'a> {
     pub(crate) spec: &'a RunSpec,
     pub(crate) host: &'a Host,
     pub(crate) case_name: &'a str,
-    pub(crate) input: &'a Value,
     pub(crate) folder: Option<&'a Path>,
     /// The recorded trial's verdicts that no check has taken, each after the digest of its question.
     pub(crate) verdicts: RefCell<Vec<(String, RunId)>>,

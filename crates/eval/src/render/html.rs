@@ -6,8 +6,14 @@ use llm_do_ui_state::{
     preview::duration,
 };
 
-use super::wording;
-use crate::{CaseReport, Comparison, Report, Status};
+use crate::{
+    CaseReport, Report, Status,
+    view::{
+        self,
+        markup::{self, Links},
+        wording,
+    },
+};
 
 const STYLE: &str = include_str!("report.css");
 
@@ -20,28 +26,13 @@ pub fn html(report: &Report) -> String {
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{counts} · llm-do eval</title><style>{PAGE_STYLE}{STYLE}</style></head><body>
-<h1>{counts}</h1><p class="note">eval {id} · {} · {}</p><div class="wide"><table>"#,
+<title>{counts} · llm-do eval</title><style>{PAGE_STYLE}{STYLE}{}</style></head><body>
+<h1>{counts}</h1><p class="note">eval {id} · {} · {}</p>{}"#,
+        markup::STYLE,
         Escaped(&report.project),
         duration(report.duration_ms),
+        markup::of(&view::sections(report), Links::None),
     );
-    for (number, row) in wording::model_table(report).iter().enumerate() {
-        let tag = if number == 0 { "th" } else { "td" };
-        page += &format!(
-            "<tr>{}</tr>",
-            row.iter().map(|cell| format!("<{tag}>{}</{tag}>", Escaped(cell))).collect::<String>()
-        );
-    }
-    page += &format!(
-        r#"</table></div><p class="note">{}</p>"#,
-        Escaped(&wording::judges(report).unwrap_or_default())
-    );
-    for line in wording::reuse(report) {
-        page += &format!(r#"<p class="note">{}</p>"#, Escaped(&line));
-    }
-    if let Some(baseline) = &report.baseline {
-        page.extend(baseline.comparisons.iter().map(|one| comparison(&baseline.id, one, report)));
-    }
     for (status, heading) in
         [(Status::Error, "Errors"), (Status::Failed, "Failed"), (Status::Passed, "Passed")]
     {
@@ -58,26 +49,6 @@ pub fn html(report: &Report) -> String {
     page + "</body></html>\n"
 }
 
-fn comparison(id: &str, comparison: &Comparison, report: &Report) -> String {
-    let lists = [("bad", "broke", &comparison.broke), ("good", "mended", &comparison.mended)];
-    let items = lists.into_iter().flat_map(|(class, label, changes)| {
-        changes.iter().map(move |change| {
-            format!(
-                r#"<li><b class="{class}">{label}</b> {}</li>"#,
-                Escaped(&wording::change(change))
-            )
-        })
-    });
-    let title = wording::comparison_title(id, comparison, report);
-    let conclusion = wording::conclusion(comparison);
-    format!(
-        "<h2>{}</h2><p>{}</p><ul>{}</ul>",
-        Escaped(&title),
-        Escaped(&conclusion),
-        items.collect::<String>()
-    )
-}
-
 fn sign(status: Status) -> &'static str {
     match status {
         Status::Passed => r#"<b class="good">✓</b>"#,
@@ -89,8 +60,11 @@ fn sign(status: Status) -> &'static str {
 fn case(case: &CaseReport, report: &Report) -> String {
     let entry =
         |(label, text): (&str, String)| format!("<dt>{label}</dt><dd>{}</dd>", Escaped(&text));
-    let input = case.input.as_str().map_or_else(|| format!("{:#}", case.input), String::from);
-    let mut body = format!("<dl>{}</dl>", entry(("input", input)));
+    let mut body = String::new();
+    // The account of a conversation has each of its inputs.
+    if case.trials.iter().any(|trial| trial.conversation.is_empty()) {
+        body += &format!("<dl>{}</dl>", entry(("input", wording::input(&case.input))));
+    }
     for (number, trial) in (1..).zip(&case.trials) {
         body.extend(
             (report.repeat > 1).then(|| format!("<h3>{} Trial {number}</h3>", sign(trial.status))),

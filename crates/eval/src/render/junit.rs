@@ -2,8 +2,7 @@
 
 use llm_do_ui_state::{clean, html::Escaped};
 
-use super::wording;
-use crate::{CaseReport, Report, Status};
+use crate::{CaseReport, Report, Status, view::wording};
 
 /// XML has no way to write most control characters, or these two, even escaped.
 fn escaped(text: &str) -> String {

@@ -1,7 +1,6 @@
-//! A report as a document: an HTML page or JUnit XML. The command's text shares their wording.
+//! A report as a document: an HTML page or JUnit XML. What they say is from `view`.
 
 mod html;
 mod junit;
-pub mod wording;
 
 pub use self::{html::html, junit::junit};

@@ -58,7 +58,7 @@ fn key_of_recorded(trial: &Recorded) -> Key<'_> {
 
 fn key_of_new<'a>(case: &'a Case, model: &'a str, repeat: usize) -> Key<'a> {
     Key {
-        input: shown_input(&case.input),
+        input: shown_input(case.input()),
         model,
         repeat,
         variables_and_agent: Some((&case.variables, case.agent.as_deref())),

@@ -7,13 +7,20 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use llm_do_host::project::events::Usage;
 use serde::{Deserialize, Serialize};
 
-use crate::{case_report::CaseReport, report::sum};
+use crate::{case_report::CaseReport, report::sum, trial_report::Trial};
 
 /// What a trial took, with its reused replies counted as when a model wrote them.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Figures {
     pub usage: Usage,
     pub duration_ms: u64,
+}
+
+impl std::ops::AddAssign for Figures {
+    fn add_assign(&mut self, other: Self) {
+        self.usage += other.usage;
+        self.duration_ms = self.duration_ms.saturating_add(other.duration_ms);
+    }
 }
 
 /// The same for all trials of a model.
@@ -35,6 +42,14 @@ pub struct TrialReuse {
 }
 
 impl TrialReuse {
+    /// Adds that of the next turn.
+    pub(crate) fn add(&mut self, next: Self) {
+        self.saved += next.saved;
+        self.judge_saved += next.judge_saved;
+        self.original += next.original;
+        self.why_anew = self.why_anew.take().or(next.why_anew);
+    }
+
     /// Whether it has reused replies, and its agents have asked no model.
     pub fn is_whole(&self) -> bool {
         self.saved.requests > 0 && self.why_anew.is_none()
@@ -66,8 +81,11 @@ impl ReuseReport {
     pub(crate) fn new(source: String, cases: &[CaseReport]) -> Self {
         let trials = || cases.iter().flat_map(|case| &case.trials);
         let reuses = || trials().filter_map(|trial| trial.reuse.as_ref());
-        let whole = reuses().filter(|reuse| reuse.is_whole()).count();
-        let with_replies = reuses().filter(|reuse| reuse.saved.requests > 0).count();
+        let whole = trials().filter(|trial| trial.is_wholly_reused()).count();
+        let has_replies = |trial: &&Trial| {
+            trial.is_wholly_reused() || trial.reuse.as_ref().is_some_and(|it| it.saved.requests > 0)
+        };
+        let with_replies = trials().filter(has_replies).count();
         let mut counts = BTreeMap::<_, usize>::new();
         for reason in reuses().filter_map(|reuse| reuse.why_anew.as_ref()) {
             *counts.entry(reason).or_default() += 1;

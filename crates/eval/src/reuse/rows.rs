@@ -18,11 +18,11 @@ pub(super) async fn as_trials(
     let wanted =
         (0..seeker.repeat).flat_map(|repeat| seeker.cases.iter().map(move |it| (it, repeat)));
     let taken = wanted.filter_map(|(case, repeat)| {
-        Some((case, repeat, rows.take(&case.input, &case.variables)?))
+        Some((case, repeat, rows.take(case.input(), &case.variables)?))
     });
     let trials = stream::iter(taken).map(async |(case, repeat, run)| {
         Ok(Recorded {
-            input: shown_input(&case.input).clone(),
+            input: shown_input(case.input()).clone(),
             variables: case.variables.clone(),
             agent: case.agent.clone(),
             model: seeker.models[model_of(runs, &run, seeker).await?].clone(),
@@ -33,6 +33,7 @@ pub(super) async fn as_trials(
             run: Ok(run),
             replies: None,
             verdicts: Vec::new(),
+            later_turns: Vec::new(),
         })
     });
     trials.buffered(TASKS_READ_AT_ONCE).try_collect().await

@@ -37,6 +37,7 @@ pub(crate) struct Source {
 }
 
 /// An earlier trial, as far as a new one needs to know it.
+#[derive(Clone)]
 pub(crate) struct Recorded {
     /// As a report shows it.
     pub(super) input: Value,
@@ -55,6 +56,8 @@ pub(crate) struct Recorded {
     pub(super) replies: Option<(String, Figures)>,
     /// The digest of each question to a judge, with the run that answered it.
     pub(crate) verdicts: Vec<(String, RunId)>,
+    /// In a conversation, `run` and `replies` are those of the first turn.
+    pub(super) later_turns: Vec<Self>,
 }
 
 /// Why a trial of the source gives no reply.
@@ -81,11 +84,11 @@ impl Recorded {
         let run = match (&trial.run_id, &trial.replies_digest) {
             (Some(run), Some(_)) => Ok(run.clone()),
             (Some(_), None) => Err(Unusable::NotRecorded),
-            (None, _) if trial.turns > 0 => Err(Unusable::NotStored),
+            (None, _) if trial.turns > 0 || trial.is_given => Err(Unusable::NotStored),
             (None, _) => return None,
         };
         let questions = trial.judge_digests.iter().cloned();
-        Some(Self {
+        let whole = Self {
             input: case.input.clone(),
             variables: case.variables.clone(),
             agent: case.agent.clone(),
@@ -97,7 +100,21 @@ impl Recorded {
             origin: trial.origin().cloned(),
             replies: trial.replies_digest.clone().map(|digest| (digest, trial.original())),
             verdicts: questions.zip(trial.judge_run_ids.iter().cloned()).collect(),
-        })
+            later_turns: Vec::new(),
+        };
+        let mut turns = trial.conversation.iter().map(|turn| Self {
+            run: turn.run_id.clone().ok_or(Unusable::NotStored),
+            replies: turn.replies_digest.clone().map(|digest| (digest, turn.original)),
+            ..whole.clone()
+        });
+        let first = turns.next();
+        let later_turns = turns.collect();
+        Some(Self { later_turns, ..first.unwrap_or(whole) })
+    }
+
+    /// What the turn at `position` of a new trial reuses, if this trial had as many.
+    pub(crate) fn turn(&self, position: usize) -> Option<&Self> {
+        position.checked_sub(1).map_or(Some(self), |later| self.later_turns.get(later))
     }
 
     /// What makes a new trial reuse this one.
@@ -136,7 +153,7 @@ impl Seeker<'_> {
         }
         let of_models = old.cases.iter().filter(|case| self.models.contains(&case.model));
         let inputs: HashSet<_> = of_models.map(|case| &case.input).collect();
-        let shared = self.cases.iter().filter(|case| inputs.contains(shown_input(&case.input)));
+        let shared = self.cases.iter().filter(|case| inputs.contains(shown_input(case.input())));
         shared.count() as f64 / self.cases.len() as f64
     }
 }

@@ -114,16 +114,21 @@ export function filterField(name, label, all, values) {
 /** @param {Page} page */
 export function pager({ from, size, total }) {
   if (from === 0 && total <= size) return null;
+  const onclick = (/** @type {MouseEvent} */ event) => {
+    const list = /** @type {HTMLElement} */ (event.currentTarget).closest("nav")?.previousElementSibling;
+    // Only once the address has changed, so that Back returns to the place that is left.
+    setTimeout(() => list && list.getBoundingClientRect().top < 0 && list.scrollIntoView());
+  };
   return h(
     "nav.pager",
     { "aria-label": "Pages" },
-    from > 0 && h("a.button", { href: here({ from: Math.max(0, from - size) || "" }) }, "Previous"),
+    from > 0 && h("a.button", { href: here({ from: Math.max(0, from - size) || "" }), onclick }, "Previous"),
     h(
       "span.faint",
       {},
       `${number(Math.min(from + 1, total))}–${number(Math.min(from + size, total))} of ${number(total)}`,
     ),
-    from + size < total && h("a.button", { href: here({ from: from + size }) }, "Next"),
+    from + size < total && h("a.button", { href: here({ from: from + size }), onclick }, "Next"),
   );
 }
 

@@ -21,8 +21,7 @@ export function progress(job) {
  * @param {{label: string, rate: Rate, isEarlier?: boolean}[]} rows
  */
 export function ratePlot(rows) {
-  const lines = rows.map(({ label, rate: { rate, interval, passed, decided }, isEarlier }) => {
-    const range = interval ? `${percent(interval[0])} to ${percent(interval[1])}` : "";
+  const lines = rows.map(({ label, rate: { rate, interval, percent: shown, evidence }, isEarlier }) => {
     const marks = rate !== null &&
       interval && [
         h("i.interval", { style: `left: ${100 * interval[0]}%; width: ${100 * (interval[1] - interval[0])}%` }),
@@ -35,7 +34,7 @@ export function ratePlot(rows) {
       h("span.axis", { "aria-hidden": "true" }, marks),
       rate === null
         ? h("span.faint", {}, "only errors")
-        : h("span", {}, h("strong", {}, percent(rate)), h("span.faint", {}, ` ${passed}/${decided} · ${range}`)),
+        : h("span", {}, h("strong", {}, shown), h("span.faint", {}, ` ${evidence}`)),
     );
   });
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) => h("span", {}, percent(share)));

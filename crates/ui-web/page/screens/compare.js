@@ -2,19 +2,11 @@
 
 import { address, Live } from "../api.js";
 import { h, typed } from "../dom.js";
-import { counted, lastPart, short, when } from "../format.js";
+import { lastPart, short, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { badge, failure, pager } from "../parts/basics.js";
 import { ratePlot } from "../parts/plot.js";
-
-/** @param {Comparison} comparison */
-function verdict({ compared, broke, mended, pValue }) {
-  if (!compared) return "These evals share no case that is unchanged and was decided in both.";
-  if (!broke && !mended) return `Nothing changed in ${counted(compared, "case")}.`;
-  const chance = pValue < 0.05 ? "That is unlikely to be chance" : "That could be chance";
-  const p = pValue < 0.001 ? "p < 0.001" : `p = ${Number(pValue.toPrecision(2))}`;
-  return `Of ${counted(compared, "case")}, ${broke} broke and ${mended} mended. ${chance} (${p}).`;
-}
+import { report } from "../parts/report.js";
 
 /**
  * @param {string} label
@@ -45,7 +37,7 @@ function evalLink(label, job) {
 /**
  * @param {import("../navigation.js").Context} context
  * @param {string} after
- * @param {string} before
+ * @param {string} before An eval's id, or `previous`.
  * @returns {import("../navigation.js").Screen}
  */
 export function compareScreen(context, after, before) {
@@ -67,7 +59,7 @@ export function compareScreen(context, after, before) {
         "tr",
         {},
         h("td.tight", {}, badge(pair.change)),
-        h("td.prose.main", {}, pair.name),
+        h("td.prose.main", {}, pair.name, !!pair.detail && h("div.faint", {}, pair.detail)),
         cell("Before", pair.before),
         cell("After", pair.after),
       ),
@@ -84,22 +76,16 @@ export function compareScreen(context, after, before) {
           "div.row",
           {},
           models.length > 1 && h("select", { "aria-label": "Model", value: String(found.model), onchange }, options),
-          h("a.button", { href: `/evals/${before}/against/${after}` }, "Swap"),
+          h("a.button", { href: `/evals/${found.before.id}/against/${after}` }, "Swap"),
         ),
       ),
       failure(live.error),
-      h(
-        "p.notice",
-        { class: found.broke > 0 && "bad" },
-        models.length > 1 && `${models[found.model]?.model}: `,
-        verdict(found),
-        found.commonReplies !== null && ` ${found.commonReplies}`,
-      ),
+      report(found.conclusions),
       ratePlot([
         ...(found.before.rates ?? []).map((rate) => ({ label: `Before · ${rate.model}`, rate, isEarlier: true })),
         ...models.map((rate) => ({ label: `After · ${rate.model}`, rate })),
       ]),
-      h("div.card.flush", {}, h("table.list", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows))),
+      h("div.card.flush", {}, h("table.list.pairs", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows))),
       pager(found.page),
     ];
   }

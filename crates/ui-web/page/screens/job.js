@@ -2,11 +2,12 @@
 
 import { address, Live } from "../api.js";
 import { h } from "../dom.js";
-import { cost, duration, lastPart, number, short, tokens, when } from "../format.js";
+import { cost, counted, duration, lastPart, number, short, tokens, when } from "../format.js";
 import { go, here, param } from "../navigation.js";
 import { badge, empty, failure, filterField, pager, runLink, searchField } from "../parts/basics.js";
-import { progress, ratePlot } from "../parts/plot.js";
-import { othersLike } from "./jobs.js";
+import { progress } from "../parts/plot.js";
+import { report } from "../parts/report.js";
+import { othersLike, WARNED } from "./jobs.js";
 
 /**
  * @param {string} column
@@ -27,9 +28,14 @@ function rowView(row) {
     "tr.linked",
     { key: row.number },
     h("td.number.tight", {}, row.number),
-    h("td.tight", {}, badge(row.status)),
-    h("td.prose.main", {}, row.run ? runLink(row.run, name) : name),
-    h("td.prose", {}, row.result),
+    h("td.tight", {}, badge(row.status), row.warnings.length > 0 && h("div", {}, badge("warning"))),
+    h("td.prose.main", {}, row.run ? runLink(row.run, name) : name, !!row.detail && h("div.faint", {}, row.detail)),
+    h(
+      "td.prose",
+      {},
+      row.result,
+      row.warnings.map((warning) => h("div.warned", {}, warning)),
+    ),
     h("td.number", {}, duration(row.duration)),
     h("td.number", {}, cost(row.cost)),
   );
@@ -50,7 +56,9 @@ function compareWith(job, all) {
   const options = others.map((other) =>
     h("option", { key: other.id, value: other.id }, `${short(other.id)} · ${when(other.startedAt)}`),
   );
-  const select = h("select", { name: "other", "aria-label": "Eval to compare with" }, options);
+  const hasEarlier = others.some((other) => other.startedAt <= job.startedAt);
+  const previous = hasEarlier && h("option", { key: "previous", value: "previous" }, "The previous eval");
+  const select = h("select", { name: "other", "aria-label": "Eval to compare with" }, previous, options);
   return others.length > 0 && h("form.row", { onsubmit }, select, h("button", { type: "submit" }, "Compare"));
 }
 
@@ -75,12 +83,24 @@ export function jobScreen(context, kind, id) {
     () => (isEval ? "/jobs/evals" : null),
     () => 3000,
   );
+  const lacksReport = () => !!live.data?.job.reportAt && live.data.job.reportAt !== facts.data?.at;
+  /** It may be large, so it is asked for only when it is new. @type {Live<{at: number, markup: ReportNode}>} */
+  const facts = new Live(context, () => (lacksReport() ? `/evals/${id}/report` : null));
   const title = () => `${isEval ? "Eval of" : "Batch"} ${lastPart(live.data?.job.title ?? "")}`;
 
   function view() {
     if (!live.data) return [failure(live.error)];
-    const { job, rows, page } = live.data;
-    const counts = Object.entries(job.counts).map(([status, count]) => `${number(count)} ${status}`);
+    const { job, warnings, rows, page } = live.data;
+    if (lacksReport()) facts.refresh();
+    const statuses = { ...job.counts, ...(job.warned > 0 && { [WARNED]: job.warned }) };
+    const counts = Object.entries(statuses).map(([status, count]) => `${number(count)} ${status}`);
+    const warning = (/** @type {[string, number]} */ [text, count]) =>
+      h(
+        "p.notice.warn",
+        {},
+        h("a", { href: here({ status: WARNED, search: text, from: "" }) }, counted(count, "row")),
+        `: ${text}`,
+      );
     const labels = {
       number: "No.",
       status: "Status",
@@ -101,17 +121,18 @@ export function jobScreen(context, kind, id) {
       h(
         "p.faint",
         {},
-        [job.about, when(job.startedAt), ...counts, tokens(job.usage), cost(job.usage.cost_usd)].join(" · "),
+        [job.title, job.about, when(job.startedAt), ...counts, tokens(job.usage), cost(job.usage.cost_usd)].join(" · "),
       ),
-      failure(live.error),
+      failure(live.error ?? (lacksReport() ? facts.error : null)),
       progress(job),
-      job.rates && ratePlot(job.rates.map((rate) => ({ label: rate.model, rate }))),
-      !!job.reuse?.length && h("p.faint", {}, job.reuse.join(" ")),
+      job.advice && h("p.notice", { class: job.status !== "finished" && "warn" }, job.advice),
+      // The report of an eval counts the warnings itself.
+      job.reportAt ? facts.data && report(facts.data.markup) : h("div.stack", {}, warnings.map(warning)),
       h(
         "div.row.filters",
         { role: "search" },
         searchField("search", "Search rows"),
-        filterField("status", "Status", "Any status", Object.keys(job.counts)),
+        filterField("status", "Status", "Any status", Object.keys(statuses)),
       ),
       rows.length ? h("div.card.flush", {}, table) : empty("No row to show"),
       pager(page),

@@ -2,9 +2,12 @@
 
 import { Live } from "../api.js";
 import { h } from "../dom.js";
-import { cost, lastPart, percent, short, when } from "../format.js";
+import { cost, lastPart, number, short, when } from "../format.js";
 import { badge, commands, empty, failure } from "../parts/basics.js";
 import { progress } from "../parts/plot.js";
+
+/** What the filter of a job's table calls the rows that have a warning. */
+export const WARNED = "with a warning";
 
 /**
  * The finished evals of the same project, newest first.
@@ -21,20 +24,28 @@ export function othersLike(job, all) {
  * @param {Job[]} all
  */
 function row(kind, job, all) {
-  const before = othersLike(job, all).find((other) => other.startedAt <= job.startedAt);
+  const hasEarlier = othersLike(job, all).some((other) => other.startedAt <= job.startedAt);
   const name = kind === "evals" ? `${lastPart(job.title)} ${short(job.id)}` : lastPart(job.title);
-  const rates = job.rates?.map(({ rate }) => (rate === null ? "–" : percent(rate))).join(" · ");
+  const hasNamesake = all.some(({ title }) => title !== job.title && lastPart(title) === lastPart(job.title));
+  const outcomes = job.rates?.map(({ model, outcome }) => h("div", { title: model }, outcome));
+  const about = job.rates?.map(({ model }) => model).join(", ") ?? job.about;
   return h(
     "tr",
     { key: job.id },
     h("td.tight", {}, badge(job.status)),
-    h("td.main", {}, h("a", { href: `/${kind}/${job.id}`, title: job.title }, name), h("div.faint", {}, job.about)),
-    h("td", {}, progress(job)),
-    kind === "evals" && h("td.number", {}, rates && `${rates} passed`),
+    h(
+      "td.main",
+      {},
+      h("a", { href: `/${kind}/${job.id}`, title: job.title }, name),
+      hasNamesake && h("div.faint", {}, job.title),
+      h("div.faint", {}, about),
+    ),
+    h("td", {}, progress(job), job.warned > 0 && h("div.warned", {}, `${number(job.warned)} ${WARNED}`)),
+    kind === "evals" && h("td.outcomes", {}, outcomes),
     h("td.number.wide", {}, when(job.startedAt)),
     h("td.number.wide", {}, cost(job.usage.cost_usd)),
     kind === "evals" &&
-      h("td.tight", {}, before && h("a", { href: `/evals/${job.id}/against/${before.id}` }, "Compare with previous")),
+      h("td", {}, hasEarlier && h("a", { href: `/evals/${job.id}/against/previous` }, "Compare with previous")),
   );
 }
 
@@ -63,7 +74,7 @@ export function jobsScreen(context, kind) {
     "tr",
     {},
     ["Status", isEvals ? "Project" : "Output", "Progress"].map((name) => h("th", {}, name)),
-    isEvals && h("th.number", {}, "Pass rate"),
+    isEvals && h("th", {}, "Result"),
     ["Started", "Cost"].map((name) => h("th.number.wide", {}, name)),
     isEvals && h("th", {}, h("span.unseen", {}, "Compare")),
   );
@@ -72,7 +83,7 @@ export function jobsScreen(context, kind) {
       "div.card.flush",
       {},
       h(
-        "table.list",
+        "table.list.jobs",
         {},
         h("thead", {}, headings),
         h(

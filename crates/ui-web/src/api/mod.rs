@@ -73,6 +73,7 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .route("/api/chats/{run}/changed", get(changes::newest_changed_turn))
         .route("/api/jobs/{kind}", get(jobs::list))
         .route("/api/jobs/{kind}/{id}", get(jobs::table))
+        .route("/api/evals/{id}/report", get(jobs::report))
         .route("/api/compare", get(compare::compare))
         .route("/images/{run}/{number}", get(images::image))
         .merge(changing)

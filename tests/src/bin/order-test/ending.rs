@@ -156,7 +156,7 @@ impl Driver<'_, '_> {
         let report =
             self.world.eval_file("json").and_then(|text| serde_json::from_str::<Value>(&text).ok());
         let report = report.ok_or_else(|| Promise::Completes.broken("the eval has no report"))?;
-        // An eval tries no case again, but the task of one that had an error can be finished by itself.
+        // The task of a case that still has an error can be finished by itself.
         (0..self.model.rows.len())
             .map(|row| {
                 if report["cases"][row]["status"] == "passed" {

@@ -6,11 +6,8 @@
 
 use std::collections::HashMap;
 
-use crate::{
-    case_report::CaseReport,
-    statistics::Pair,
-    trial_report::{Status, Trial},
-};
+use super::standing::decided;
+use crate::{case_report::CaseReport, statistics::Pair, trial_report::Status};
 
 pub(crate) struct Strata {
     pub(crate) groups: Vec<Pair>,
@@ -18,10 +15,6 @@ pub(crate) struct Strata {
     pub(crate) paired: usize,
     /// How many of those have its very replies.
     pub(crate) identical: usize,
-}
-
-fn decided(case: &CaseReport) -> impl Iterator<Item = &Trial> {
-    case.trials.iter().filter(|trial| trial.status != Status::Error)
 }
 
 impl Strata {

@@ -1,19 +1,26 @@
-//! Confidence intervals for pass rates, and the test of whether a difference could be chance. Both
-//! treat the cases as fixed: they predict another eval on these same cases, not on similar ones.
+//! Confidence intervals for pass rates, and the test of whether a difference could be chance.
 
 /// The normal distribution's 97.5th percentile.
 const Z: f64 = 1.959_963_984_540_054;
 
 /// Wilson's 95% interval for the rate of `passed` in `trials`. `None` if there are no trials.
 pub fn interval(passed: usize, trials: usize) -> Option<[f64; 2]> {
-    let k = passed as f64;
-    let n = trials as f64;
+    wilson(passed as f64, trials as f64)
+}
+
+/// The same for a `rate` that was found on so many `cases`, however often each was repeated. Repeats
+/// of one case are alike, and say little about another.
+pub fn interval_over_cases(rate: f64, cases: usize) -> Option<[f64; 2]> {
+    wilson(rate * cases as f64, cases as f64)
+}
+
+fn wilson(k: f64, n: f64) -> Option<[f64; 2]> {
     let centre = k + Z * Z / 2.0;
     let scale = n + Z * Z;
     let reach = Z * (k * (n - k) / n + Z * Z / 4.0).sqrt();
-    let low = if passed == 0 { 0.0 } else { (centre - reach) / scale };
-    let high = if passed == trials { 1.0 } else { (centre + reach) / scale };
-    (trials > 0).then_some([low, high])
+    let low = if k <= 0.0 { 0.0 } else { (centre - reach) / scale };
+    let high = if k >= n { 1.0 } else { (centre + reach) / scale };
+    (n > 0.0).then_some([low, high])
 }
 
 /// How one case did: its passes and its trials before, and then after.
