@@ -48,7 +48,7 @@ fn project(messages: &[Message], sample: &[&Message]) -> Sandbox {
 fn label(sandbox: &Sandbox, sample: &[&Message], model: &str, jobs: usize) -> Figures {
     let (jobs, count) = (&*jobs.to_string(), sample.len() as f64);
     let words = ["batch", "main.agent", "rows.jsonl", "-o", "out.jsonl", "-m", model, "-j", jobs];
-    let cost = measure(sandbox, &mut sandbox.command(&words), &format!("{count} completed"));
+    let cost = measure(sandbox, &mut sandbox.command(&words), &format!("{count} of {count} rows"));
     let rows = sandbox.json_lines("out.jsonl");
     assert!(rows.iter().all(|row| row["usage"]["requests"] == 1), "{model} needed a correction");
     let right =
