@@ -57,6 +57,7 @@ fn every_format_and_every_way_of_saving_one_gives_the_same_rows() {
         ),
         ("a.csv", "input\nCafé, \"now\"; or later\n\"two\nlines\"\n".into()),
         ("a.jsonl", format!("{}\r\n\n{}", json!({ "Input": expected[0], "id": 1 }), expected[1])),
+        ("a.jsonl", format!("{}\r{}\r", json!({ "input": expected[0] }), expected[1])),
         ("a.json", format!("\u{feff}{:#}", json!([{ "input": expected[0] }, expected[1]]))),
     ];
     let sandbox = echoing("");

@@ -120,6 +120,22 @@ with zipfile.ZipFile("bomb.xlsx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as
 }
 
 #[test]
+fn a_merged_cell_counts_for_each_of_its_rows() {
+    let sandbox = echoing();
+    let write = r#"
+book = openpyxl.Workbook()
+for row in [["shop", "input"], ["North", "a"], [None, "b"], ["South", "c"], [], [None, "d"]]:
+    book.active.append(row)
+for cells in ["A2:A3", "A4:A5", "B4:B5"]:
+    book.active.merge_cells(cells)
+book.save("in.xlsx")
+"#;
+    py(&sandbox, write);
+    let run = batch(&sandbox, &["in.xlsx", "--template", "{{shop}}/{{input}}"]).exits(0);
+    assert_eq!(field(run, "input"), json!(["North/a", "North/b", "South/c", "/d"]));
+}
+
+#[test]
 fn what_a_workbook_cannot_hold_is_refused_beforehand_or_marked() {
     let long = "é".repeat(40_000);
     let sandbox = Sandbox::scripted("", json!([{ "text": long }]))

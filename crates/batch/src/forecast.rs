@@ -148,9 +148,10 @@ impl Costs {
         let scaled = |count: u64| (count as f64 * times).round() as u64;
         let requests = scaled(self.usage.requests);
         let growth = (bytes - self.bytes as f64 / self.rows.max(1) as f64) / BYTES_PER_TOKEN as f64;
-        // Rows are never taken to cost less than a tenth, since an estimate from sizes is that rough.
         let input = scaled(self.usage.input_tokens) as f64;
-        let more = (growth * requests as f64).max(-0.9 * input);
+        // Sizes are a rough guide, so rows are never taken to use less than a tenth. A model that counts
+        // no tokens will count none.
+        let more = if input > 0.0 { (growth * requests as f64).max(-0.9 * input) } else { 0.0 };
         let mut usage = Usage::new((input + more).round() as u64, scaled(self.usage.output_tokens));
         usage.requests = requests;
         usage.cached_tokens = scaled(self.usage.cached_tokens).min(usage.input_tokens);

@@ -230,7 +230,6 @@ impl InputShape {
         if let Kind::Unreadable(why) = &row.kind {
             return Err(why.clone());
         }
-        row.check_is_answered()?;
         if self.takes_any_column() {
             let mut cells = row.to_map();
             for cell in cells.values_mut().filter(|_| row.kind == Kind::Table) {
@@ -243,7 +242,13 @@ impl InputShape {
         }
         let (mut input, mut used) = (Map::new(), Vec::new());
         for (name, part) in properties(schema) {
-            let Some((column, cell)) = row.cell(name) else { continue };
+            let cell = row.cell(name);
+            if cell.as_ref().is_none_or(|(_, cell)| cell.is_null() || **cell == "")
+                && is_required(schema, name)
+            {
+                row.check_is_answered()?;
+            }
+            let Some((column, cell)) = cell else { continue };
             let written = (&row.kind, row.spelling_of(column));
             let value =
                 typing::convert(&cell, written, part, schema.as_value(), is_required(schema, name));

@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     fmt,
     fs::File,
-    io::{BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader},
 };
 
 use llm_do_host::project::runtime::exact_json;
@@ -14,7 +14,7 @@ use serde_json::{Deserializer, Value, value::RawValue};
 use super::{
     row::{Kind, Place, Row, set_text},
     row_limit::{self, MAX_ROW_BYTES, RowLimit},
-    sink::{Halt, Sink},
+    sink::{Halt, MAX_COLUMNS, Sink},
     unpack::buffered,
 };
 
@@ -77,7 +77,7 @@ impl<'de> Visitor<'de> for Fields<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<usize, A::Error> {
         let mut count = 0;
         while let Some((Name(name), json)) = fields.next_entry::<_, &RawValue>()? {
-            if count > super::sink::MAX_COLUMNS {
+            if count > MAX_COLUMNS {
                 continue;
             }
             let (cell, is_further) = cell_for(self.0, count, &name);
@@ -104,19 +104,42 @@ fn is_table_of_columns(row: &Row) -> bool {
         && row.values.iter().all(|cell| keys(cell).as_ref() == Some(&first))
 }
 
+/// Reads up to any kind of line break, or a little past the limit on a row. False at the end.
+fn next_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    while line.len() <= MAX_ROW_BYTES {
+        let bytes = reader.fill_buf()?;
+        let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else {
+            let length = bytes.len();
+            line.extend_from_slice(bytes);
+            reader.consume(length);
+            if length == 0 {
+                return Ok(!line.is_empty());
+            }
+            continue;
+        };
+        let is_return = bytes[end] == b'\r';
+        line.extend_from_slice(&bytes[..end]);
+        reader.consume(end + 1);
+        if is_return && reader.fill_buf()?.starts_with(b"\n") {
+            reader.consume(1);
+        }
+        break;
+    }
+    Ok(true)
+}
+
 pub(super) fn read_lines(file: &File, sink: &mut Sink<'_>) -> Result<(), Halt> {
     let mut reader = buffered(file);
     let mut row = Row::new(Kind::Exact, Vec::new());
     let mut bytes = Vec::new();
     for number in 1.. {
-        bytes.clear();
         let place = Place::Line(number);
-        match reader.by_ref().take(MAX_ROW_BYTES as u64 + 1).read_until(b'\n', &mut bytes)? {
-            0 => break,
-            length if length > MAX_ROW_BYTES => {
-                return Err(Halt::Fault(format!("{place}: {}", row_limit::too_long())));
-            }
-            _ => {}
+        if !next_line(&mut reader, &mut bytes)? {
+            break;
+        }
+        if bytes.len() > MAX_ROW_BYTES {
+            return Err(Halt::Fault(format!("{place}: {}", row_limit::too_long())));
         }
         let Ok(line) = str::from_utf8(&bytes) else {
             sink.bad_row(place, "it has bytes that are not text in UTF-8, as the rest is")?;
@@ -161,7 +184,7 @@ pub(super) fn read_array(file: &File, sink: &mut Sink<'_>) -> Result<(), Halt> {
     let items = Items { sink, limit: &limit, halt: &mut halt };
     parser.deserialize_seq(items).and_then(|()| parser.end()).map_err(|error| match halt {
         Some(halt) => halt,
-        None if error.is_io() => std::io::Error::from(error).into(),
+        None if error.is_io() => io::Error::from(error).into(),
         None => Halt::Fault(format!("invalid JSON: {error}")),
     })
 }

@@ -122,9 +122,12 @@ impl Data {
         }
         (file, self.is_converted) = unpack::in_utf8(file)?;
         let head = unpack::head(&file, BUFFER_BYTES)?;
-        if head.contains(&0) {
+        if let Some(zero) = memchr::memchr(0, &head) {
+            let line = memchr::memchr_iter(b'\n', &head[..zero]).count() + 1;
             let formats = "CSV, TSV, JSON, an .xlsx workbook, Parquet, or text under gzip";
-            return Err(Halt::Fault(format!("it is not text; save it as {formats}")));
+            return Err(Halt::Fault(format!(
+                "line {line} has a zero byte, so it is not text; save it as {formats}"
+            )));
         }
         let name = path.to_string_lossy().to_lowercase();
         let ending = name.trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1;

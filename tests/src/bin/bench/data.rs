@@ -18,7 +18,7 @@ const WRITE: &str = "
 import duckdb, sys
 rows, words = int(sys.argv[1]), 'my card has not arrived, why was I charged twice for the transfer to a new account'.split()
 duckdb.execute(f'''create table t as select i as id,
-    array_to_string(list_transform(range(4 + (hash(i) % 16)::int), k -> {words}[1 + (hash(i, k) % {len(words)})::int]), ' ') as input,
+    array_to_string(list_transform(range(4 + (hash(i) % 16)::int), lambda k: {words}[1 + (hash(i, k) % {len(words)})::int]), ' ') as input,
     'label_' || hash(i, 1) % 77 as label, (hash(i, 2) % 99999) / 100 as amount, date '2024-01-01' + (i % 365)::int as day
     from range({rows}) rows(i)''')
 for ending in ['csv', 'parquet', 'jsonl.gz']:

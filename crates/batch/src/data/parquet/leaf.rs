@@ -61,6 +61,16 @@ impl Leaf {
         all_of(rows, found)
     }
 
+    /// Copies its text out of the pages that it was read from. A writer holds on to the values that it
+    /// is given, and so would keep a whole page in memory for the sake of one of them.
+    pub(crate) fn detach(&mut self) {
+        for array in
+            self.byte_arrays.iter_mut().chain(self.fixed_arrays.iter_mut().map(|it| &mut **it))
+        {
+            *array = array.data().to_vec().into();
+        }
+    }
+
     pub(crate) fn write(&self, target: &mut ColumnWriter<'_>) -> Result<()> {
         use ColumnWriter as W;
         let [def, rep] = [&self.definitions, &self.repetitions]

@@ -1,5 +1,6 @@
 //! A Parquet file, a few of its rows at a time.
 
+mod contain;
 mod leaf;
 mod nesting;
 mod value;
@@ -16,7 +17,10 @@ use parquet::{
 };
 
 pub(crate) use self::leaf::{Leaf, skip_records};
-use self::nesting::{Cursor, Node};
+use self::{
+    contain::contained,
+    nesting::{Cursor, Node},
+};
 use super::{
     header::column_names,
     names::{Wanted, column_for, position_of, quoted_list, status_column},
@@ -51,12 +55,6 @@ fn check(footer: &ParquetMetaData) -> Result<(), Halt> {
         Err(Halt::Fault(
             "it is packed with Brotli or LZO; write it with Snappy, Zstandard, gzip or LZ4".into(),
         ))
-    } else if chunks().any(|it| {
-        it.compressed_size() < 0
-            || it.data_page_offset() < 0
-            || it.dictionary_page_offset() < Some(0) && it.dictionary_page_offset().is_some()
-    }) {
-        Err(damaged(ParquetError::General("a column begins before the file".into())))
     } else {
         Ok(())
     }
@@ -81,7 +79,7 @@ pub(super) fn read(
     columns: Columns,
     sink: &mut Sink<'_>,
 ) -> Result<(), Halt> {
-    let reader = SerializedFileReader::new(file.try_clone()?).map_err(damaged)?;
+    let reader = contained(|| SerializedFileReader::new(file.try_clone()?)).map_err(damaged)?;
     check(reader.metadata())?;
     let schema = reader.metadata().file_metadata().schema_descr();
     let nodes = Node::of_columns(schema).map_err(damaged)?;
@@ -102,7 +100,7 @@ pub(super) fn read(
     for index in 0..reader.num_row_groups() {
         let group = reader.get_row_group(index).map_err(damaged)?;
         let leaves = needed.iter().flat_map(|&column| nodes[column].leaves.clone());
-        let open = |leaf| Ok((leaf, group.get_column_reader(leaf)?));
+        let open = |leaf| contained(|| Ok((leaf, group.get_column_reader(leaf)?)));
         let mut sources = leaves.map(open).collect::<Result<Vec<_>, _>>().map_err(damaged)?;
         let mut left = group.metadata().num_rows();
         let row_bytes = group.metadata().total_byte_size() / left.max(1);
@@ -110,7 +108,7 @@ pub(super) fn read(
             let step = (STEP_BYTES / row_bytes.max(1)).clamp(1, MAX_STEP_ROWS).min(left);
             left -= step;
             for (leaf, source) in &mut sources {
-                cursors[*leaf].refill(source, step as usize).map_err(damaged)?;
+                contained(|| cursors[*leaf].refill(source, step as usize)).map_err(damaged)?;
             }
             for _ in 0..step {
                 row.place = Place::Row(sink.outline.rows + 1);

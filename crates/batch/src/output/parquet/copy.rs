@@ -92,6 +92,7 @@ impl Source {
             };
             skip_records(&mut cursor.reader, run[0] - cursor.position)?;
             values.read(&mut cursor.reader, run.len())?;
+            values.detach();
             values.write(target)?;
             cursor.position = run[0] + run.len();
         }
