@@ -181,7 +181,7 @@ test("an address that leads nowhere says so in plain words", {}, async (world, b
     ["/batches/abc?from=x", /^this address has a value for `from` that cannot be used/],
     ["/batches/abc", /^there is no batch `abc`/],
     ["/evals/abc", /^there is no eval `abc`/],
-    ["/evals/abc/against/def", /^there is no eval `def`/],
+    ["/evals/abc/against/def", /^there is no eval `abc`/],
     ["/runs/abc", /^there is no run `abc`/],
   ]) {
     await page.goto(new URL(address, page.url()).href);
