@@ -151,3 +151,31 @@ fn a_row_names_the_fallback_that_has_answered() {
     assert_eq!(row["model"], "openai-chat:b");
     assert!(row["warnings"].to_string().contains("fallback model `openai-chat:b`"), "{row}");
 }
+
+#[test]
+fn an_eval_takes_the_same_rows_as_a_batch_and_has_a_dry_run_too() {
+    let cases = "cases: [{data: ../data.csv, name: '{{id}}', expect: [{contains: case}]}]";
+    let sandbox = paying().file("evals/all.yaml", cases);
+    let eval = |more: &[&str]| -> Value {
+        let run = sandbox.llm_do(&[&["eval", "main.agent", "--json"], more].concat()).exits(0);
+        serde_json::from_str(&run.stdout).unwrap()
+    };
+    let choice = ["--where", "kind=b", "--sample", "5", "--seed", "3"];
+    batch(&sandbox, &choice).exits(0);
+    let name = |case: &Value| case["name"].as_str().unwrap().parse().unwrap();
+    assert_eq!(
+        eval(&choice)["cases"].as_array().unwrap().iter().map(name).collect::<Vec<u64>>(),
+        numbers(&sandbox)
+    );
+    let facts = eval(&["--dry-run", "--repeat", "2"]);
+    assert_eq!((&facts["trials"], &facts["models"][0]["sample"]["rows"]), (&json!(200), &json!(5)));
+    assert_eq!(facts["models"][0]["usage"]["input_tokens"], 20_000);
+    assert_eq!(sandbox.stored_runs().len(), 10);
+
+    sandbox.write("data.csv", "id,input\n1,case\n2\n");
+    sandbox.llm_do(&["eval", "main.agent"]).exits(2).says("line 3");
+    sandbox
+        .llm_do(&["eval", "main.agent", "--skip-bad-rows"])
+        .exits(0)
+        .says("skipped ../data.csv, line 3");
+}

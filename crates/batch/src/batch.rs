@@ -16,7 +16,7 @@ use crate::{
     choice::Choice,
     data::{FolderFiles, Options, folded},
     error::Error,
-    forecast::{Costs, Forecast},
+    forecast::{CostNote, Costs, Forecast},
     header::{Header, real_file},
     input::InputShape,
     ledger::Ledger,
@@ -197,12 +197,7 @@ impl Batch {
         let mut costs = Costs::default();
         let stop = rows.run(&mut output, &mut progress, &mut costs, monitor).await;
         let totals = output.finish();
-        if let Some(Err(error)) =
-            self.state.as_ref().map(|it| costs.keep(it, project, &basis, &self.out))
-        {
-            monitor
-                .on_warning(&format!("a dry run will not know what these rows have cost: {error}"));
-        }
+        self.cost_note().keep(costs, &self.out.to_string_lossy(), monitor);
         let (stop, totals) = (stop?, totals?);
         let is_whole = progress.ended() == progress.total;
         if is_whole {
@@ -242,9 +237,12 @@ impl Batch {
             };
         plan.new += if self.retry_failed { 0 } else { picked.rows - planned_for };
         let bytes = picked.size as f64 / picked.rows as f64;
-        let (project, state) = (self.host.project(), self.state.as_deref());
-        let forecast = Forecast::of(plan.due() as u64, bytes, project, &opened.basis, state);
+        let forecast = self.cost_note().forecast(plan.due() as u64, bytes);
         Ok(DryRun { rows, chosen: picked.rows, plan, forecast })
+    }
+
+    fn cost_note(&self) -> CostNote<'_> {
+        CostNote::new(self.state.as_deref(), self.host.project(), "batch")
     }
 
     fn wishes(&self) -> Wishes {

@@ -1,4 +1,4 @@
-//! What a batch is likely to cost, and the note of what earlier rows have cost that this rests on.
+//! What a batch or an eval is likely to cost, and the note of what earlier rows have cost that this rests on.
 
 use std::{
     fs,
@@ -14,7 +14,7 @@ use llm_do_host::project::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::update::basis::Basis;
+use crate::{progress::Monitor, update::basis::Basis};
 
 /// A folder among those of the batches.
 const NOTES: &str = "costs";
@@ -34,20 +34,20 @@ pub struct Forecast {
     pub sample: Option<Sample>,
 }
 
-/// Rows that have run.
+/// Rows or trials that have run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sample {
     /// How many.
     pub rows: u64,
-    /// The output that they were for.
-    pub out: String,
+    /// The output of their batch, or the id of their eval.
+    pub source: String,
     /// Whether the project's files were others then.
     pub is_out_of_date: bool,
 }
 
-/// What the rows of an agent's newest batch have used.
+/// What some rows or trials have used.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Costs {
+pub struct Costs {
     rows: u64,
     usage: Usage,
     /// The sum of the sizes of their first requests.
@@ -56,91 +56,85 @@ pub(crate) struct Costs {
 
 #[derive(Serialize, Deserialize)]
 struct Note {
-    out: String,
+    source: String,
     basis: String,
     costs: Costs,
 }
 
-impl Costs {
-    /// Adds a row that has used `usage`, with an input of `bytes`.
-    pub(crate) fn add(&mut self, usage: Usage, bytes: usize, project: &Project) {
-        self.rows += 1;
-        self.usage += usage;
-        self.bytes += (project.runtime().entry_request_bytes() + bytes) as u64;
-    }
-
-    /// Keeps them in `state` for dry runs, with those that are there if they are of the same batch.
-    pub(crate) fn keep(
-        mut self,
-        state: &Path,
-        project: &Project,
-        basis: &Basis,
-        out: &Path,
-    ) -> io::Result<()> {
-        if self.rows == 0 {
-            return Ok(());
-        }
-        let (path, out, basis) =
-            (note_path(state, project, basis), out.to_string_lossy().into(), basis.id());
-        if let Some(Note { costs, .. }) =
-            read(&path).filter(|it| it.out == out && it.basis == basis)
-        {
-            self.rows += costs.rows;
-            self.usage += costs.usage;
-            self.bytes += costs.bytes;
-        }
-        let mut file = open_private(&path)?;
-        file.set_len(0)?;
-        file.write_all(&serde_json::to_vec(&Note { out, basis, costs: self })?)
-    }
+/// The note of what an agent's newest batch or eval has used, with the models that it has now.
+pub struct CostNote<'a> {
+    project: &'a Project,
+    basis: String,
+    /// `None` if there is no folder for state.
+    path: Option<PathBuf>,
 }
 
-/// Another model's rows say little of this one's.
-fn note_path(state: &Path, project: &Project, basis: &Basis) -> PathBuf {
-    let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
-    let identity = json!([root.to_string_lossy(), project.runtime().entry_name(), basis.models]);
-    state.join(NOTES).join(&digest(identity.to_string().as_bytes())[..32])
-}
-
-/// A note that cannot be read only makes a forecast say that it rests on less.
-fn read(path: &Path) -> Option<Note> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
-}
-
-impl Forecast {
-    /// For this many `rows`, whose inputs have `bytes` on average.
-    pub(crate) fn of(
-        rows: u64,
-        bytes: f64,
-        project: &Project,
-        basis: &Basis,
-        state: Option<&Path>,
-    ) -> Self {
-        let note = state.and_then(|state| read(&note_path(state, project, basis)));
-        let mut forecast = Self::by_size(rows, bytes, project);
-        if let Some(Note { out, basis: then, costs }) = note {
-            let runtime = project.runtime();
-            let bytes = runtime.entry_request_bytes() as f64 + bytes;
-            forecast.usage = costs.scaled(rows, bytes, |input| runtime.entry_price(input, 0));
-            forecast.sample =
-                Some(Sample { rows: costs.rows, out, is_out_of_date: then != basis.id() });
-        }
-        forecast
+impl<'a> CostNote<'a> {
+    /// `state` keeps the state of all batches. Each `command` has notes of its own, since an eval also
+    /// pays for its judges.
+    pub fn new(state: Option<&Path>, project: &'a Project, command: &str) -> Self {
+        let basis = Basis::of_project(project);
+        let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());
+        let agent = project.runtime().entry_name();
+        let identity = json!([command, root.to_string_lossy(), agent, basis.models]).to_string();
+        let path = state.map(|state| state.join(NOTES).join(&digest(identity.as_bytes())[..32]));
+        Self { project, basis: basis.id(), path }
     }
 
-    /// For this many `rows` that each make one request, and whose inputs have `bytes` on average.
-    pub fn by_size(rows: u64, bytes: f64, project: &Project) -> Self {
-        let runtime = project.runtime();
-        let input = (runtime.entry_request_bytes() as f64 + bytes) / BYTES_PER_TOKEN as f64;
+    /// A note that cannot be read only makes a forecast say that it rests on less.
+    fn read(&self) -> Option<Note> {
+        serde_json::from_slice(&fs::read(self.path.as_ref()?).ok()?).ok()
+    }
+
+    /// Keeps `costs`, with those that are there if they are from the same `source` and project files.
+    pub fn keep(&self, mut costs: Costs, source: &str, monitor: &dyn Monitor) {
+        let Some(path) = self.path.as_ref().filter(|_| costs.rows > 0) else { return };
+        if let Some(old) = self.read().filter(|it| it.source == source && it.basis == self.basis) {
+            costs.rows += old.costs.rows;
+            costs.usage += old.costs.usage;
+            costs.bytes += old.costs.bytes;
+        }
+        let note = Note { source: source.into(), basis: self.basis.clone(), costs };
+        let write = || -> io::Result<()> {
+            let mut file = open_private(path)?;
+            file.set_len(0)?;
+            file.write_all(&serde_json::to_vec(&note)?)
+        };
+        if let Err(error) = write() {
+            monitor.on_warning(&format!("a dry run will not know what this has cost: {error}"));
+        }
+    }
+
+    /// What this many `rows` will use, whose inputs have `bytes` on average.
+    pub fn forecast(&self, rows: u64, bytes: f64) -> Forecast {
+        let runtime = self.project.runtime();
+        let (model, bytes) =
+            (runtime.entry_model().into(), runtime.entry_request_bytes() as f64 + bytes);
+        if let Some(Note { source, basis, costs }) = self.read() {
+            let usage = costs.scaled(rows, bytes, |input| runtime.entry_price(input, 0));
+            let sample = Sample { rows: costs.rows, source, is_out_of_date: basis != self.basis };
+            return Forecast { model, usage, sample: Some(sample) };
+        }
+        let input = bytes / BYTES_PER_TOKEN as f64;
         let mut usage = Usage::new((input * rows as f64) as u64, ASSUMED_REPLY_TOKENS * rows);
         usage.requests = rows;
         let each = runtime.entry_price(input.ceil() as u64, ASSUMED_REPLY_TOKENS);
         usage.cost_usd = each.map(|usd| usd * rows as f64);
-        Self { model: runtime.entry_model().into(), usage, sample: None }
+        Forecast { model, usage, sample: None }
     }
 }
 
 impl Costs {
+    /// Adds a row with an input of `bytes`. `usage` includes what its reused replies took when they were
+    /// written. A row that has made no request says nothing.
+    pub fn add(&mut self, usage: Usage, bytes: usize, project: &Project) {
+        if usage.requests > 0 {
+            self.rows += 1;
+            self.usage += usage;
+            self.bytes += (project.runtime().entry_request_bytes() + bytes) as u64;
+        }
+    }
+
     /// What `rows` others would use, whose first requests have `bytes` on average. A longer input is paid
     /// for in each of a row's requests. `price` is that of a request's input tokens.
     fn scaled(&self, rows: u64, bytes: f64, price: impl Fn(u64) -> Option<f64>) -> Usage {

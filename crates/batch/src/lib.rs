@@ -37,7 +37,7 @@ pub use batch::{Batch, DryRun, Summary};
 pub use choice::{Choice, MalformedRowNumbers, RowNumbers};
 pub use ended::{Breaker, Ended};
 pub use error::Error;
-pub use forecast::{ASSUMED_REPLY_TOKENS, BYTES_PER_TOKEN, Forecast, Sample};
+pub use forecast::{ASSUMED_REPLY_TOKENS, BYTES_PER_TOKEN, CostNote, Costs, Forecast, Sample};
 pub use input::{InputShape, size_of_input};
 pub use job::DetachedJob;
 pub use ledger::{LEDGER, Ledger};

@@ -91,9 +91,7 @@ impl Rows<'_> {
             if !result.is_waiting && !result.is_blocked && !result.is_beyond_retry() {
                 let mut usage = ended.usage;
                 usage += ended.saving.usage;
-                if usage.requests > 0 {
-                    costs.add(usage, input_bytes, self.batch.host.project());
-                }
+                costs.add(usage, input_bytes, self.batch.host.project());
             }
             let name = format!("row {}", self.spool.candidates[index].position + 1);
             monitor.on_item(&name, result.verdict(), Some(&result.run_id), result.error.as_deref());

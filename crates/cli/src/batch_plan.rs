@@ -57,12 +57,10 @@ pub(crate) fn print_dry_run(
         vec![format!("{} in the data{choice}. {}", counted(*rows as u64, "row"), describe(plan))];
     if plan.due() > 0 {
         lines.push(forecast::figures(forecast));
-        lines.push(forecast::grounds(forecast, "row"));
+        let source = |out: &str| if out == "-" { "the last batch" } else { out }.to_owned();
+        lines.push(forecast::grounds(forecast, "row", source));
         if plan.redone() + plan.unfinished > 0 || args.reuse.is_some() {
-            lines.push("Replies that can be reused will make it less.".into());
-        }
-        if forecast.sample.is_none() {
-            lines.push("For real figures, run --sample 20 first.".into());
+            lines.push(forecast::REUSE_MAKES_IT_LESS.into());
         }
     }
     print(&lines.join("\n"))

@@ -7,7 +7,9 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use llm_do_batch::{Error, Ledger, Monitor, Progress, Runner, Shared, Stop, Verdict};
+use llm_do_batch::{
+    Error, Ledger, Monitor, Progress, Runner, Selection, Shared, Stop, Verdict, data::Options,
+};
 use llm_do_host::{
     Aim, Host, RunSpec,
     project::{self, CancelHandle, Project, Severity, journal::digest, runtime::new_run_id},
@@ -17,11 +19,12 @@ use serde_json::json;
 use crate::{
     case_report::CaseReport,
     comparison::Baseline,
+    costs::{self, DryRun},
     hosts::{Builder, Hosts},
     report::Report,
     reuse::{self, ReuseReport, Seeker, Source},
     store::{EvalStore, Header, folder_of},
-    suite::{self, Case},
+    suite::{self, Case, Scope},
     trial::{Job, Trials},
     trial_report::{Status, Trial},
 };
@@ -48,8 +51,10 @@ pub struct Eval {
     pub judge_model: Option<String>,
     /// Only the cases whose name has this in it.
     pub filter: Option<String>,
-    /// Only the first this many cases.
-    pub limit: Option<usize>,
+    /// Which of the cases are run.
+    pub selection: Selection,
+    /// How their data files are read.
+    pub options: Options,
     /// The trials of each case with each model.
     pub repeat: usize,
     /// How many trials run at once.
@@ -109,7 +114,7 @@ impl Eval {
         cancel: CancelHandle,
     ) -> Result<Finished, Error> {
         let (hosts, cases) = tokio::select! {
-            ready = self.prepare() => ready?,
+            ready = self.prepare(monitor) => ready?,
             reason = cancel.cancelled() => return Ok(Finished::CutOff(Stop::Cancelled(reason), Box::default())),
         };
         let (models, project) = (hosts.names(), hosts.tested[0].project());
@@ -192,7 +197,18 @@ impl Eval {
         if let Some(Err(error)) = store.map(|store| store.finish(&report)) {
             monitor.on_warning(&format!("this eval cannot be a baseline: {error}"));
         }
+        costs::keep(self.batches.as_deref(), &hosts.tested, &cases, &report, monitor);
         Ok(Finished::Whole(report.into()))
+    }
+
+    /// Checks every case, and says what running them all is likely to cost.
+    ///
+    /// # Errors
+    ///
+    /// The project or a case is wrong.
+    pub async fn dry_run(&self, monitor: &dyn Monitor) -> Result<DryRun, Error> {
+        let (hosts, cases) = self.prepare(monitor).await?;
+        Ok(costs::forecast(self.batches.as_deref(), &hosts.tested, &cases, self.repeat))
     }
 
     /// Where the ledger's items for the turns of each case begin, and then where they end. They follow
@@ -235,7 +251,7 @@ impl Eval {
         }
     }
 
-    async fn prepare(&self) -> Result<(Hosts<'_>, Vec<Case>), Error> {
+    async fn prepare(&self, monitor: &dyn Monitor) -> Result<(Hosts<'_>, Vec<Case>), Error> {
         if let Some((_, twice)) =
             self.models.iter().enumerate().find(|(at, id)| self.models[..*at].contains(id))
         {
@@ -247,17 +263,16 @@ impl Eval {
         let (project, mut faults) = (hosts.tested[0].project(), project::Report::default());
         let files = suite::find_files(&self.files, project.root()).map_err(Error::Usage)?;
         let source = hosts.tested[0].attachments(&self.spec);
-        let mut cases = suite::read(&files, project.root(), Some(project), &source, &mut faults);
+        let mut scope = Scope::new(&self.selection, self.options.clone());
+        let mut cases =
+            suite::read(&files, project.root(), Some(project), &source, &mut scope, &mut faults);
         if faults.count(Severity::Error) > 0 {
             return Err(Error::Usage(format!("the cases do not load\n\n{faults}")));
         }
-        if let Some(text) = &self.filter {
-            cases.retain(|case| case.name.to_lowercase().contains(&text.to_lowercase()));
-            if cases.is_empty() {
-                return Err(Error::Usage(format!("no case has `{text}` in its name")));
-            }
+        for row in &scope.skipped {
+            monitor.on_warning(&format!("skipped {row}"));
         }
-        cases.truncate(self.limit.unwrap_or(usize::MAX));
+        scope.narrow(&mut cases, self.filter.as_deref()).map_err(Error::Usage)?;
         if self.turn_items(&cases, hosts.tested.len())[cases.len()] > MAX_TRIALS {
             return Err(Error::Usage(format!(
                 "the cases, models and repeats make over {MAX_TRIALS} trials and turns"

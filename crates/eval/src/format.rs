@@ -46,6 +46,8 @@ pub(crate) struct CaseSpec {
     pub(crate) attachments: Vec<String>,
     /// A data file or folder, from this file's folder. Each row makes a case, in whose texts `{{column}}` is that row's cell.
     pub(crate) data: Option<String>,
+    /// The sheet, if `data` is a workbook.
+    pub(crate) sheet: Option<String>,
     /// The contents of a fresh folder that the case works in.
     pub(crate) files: Option<Files>,
     /// Results that stand in for tools.

@@ -12,6 +12,7 @@
 mod case_report;
 mod checks;
 mod comparison;
+mod costs;
 mod eval;
 pub mod export;
 mod format;
@@ -35,6 +36,7 @@ pub use case_report::{CaseReport, Counts};
 pub use comparison::{
     Baseline, CasePair, Change, Comparison, ScoreComparison, Standing, pair_cases,
 };
+pub use costs::DryRun;
 pub use eval::{Eval, Finished};
 pub use hosts::{Builder, JUDGE};
 pub use measure::Measure;

@@ -28,13 +28,17 @@ pub(crate) struct Basis {
 
 impl Basis {
     pub(crate) fn of(project: &Project, attachments: &[Value], files: &Files) -> Self {
+        Self { attachments: files.of_attachments(attachments), ..Self::of_project(project) }
+    }
+
+    pub(crate) fn of_project(project: &Project) -> Self {
         let mut own = project.origin().files.clone();
         own.remove(NO_FILE);
         let models: BTreeMap<_, _> = project.runtime().model_identities().collect();
         Self {
             files: own,
             models: short_digest(json!(models).to_string().as_bytes()),
-            attachments: files.of_attachments(attachments),
+            attachments: Digest::default(),
         }
     }
 

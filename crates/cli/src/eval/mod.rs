@@ -1,5 +1,6 @@
 //! `llm-do eval`.
 
+mod dry_run;
 mod layout;
 mod text;
 
@@ -62,7 +63,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         ));
     }
     // Check the report paths now, rather than after the eval has been paid for.
-    for path in args.junit.iter().chain(&args.html) {
+    for path in args.junit.iter().chain(&args.html).filter(|_| !flags.dry_run) {
         check_writable(path)
             .map_err(|why| Error::Usage(format!("cannot write {}: {why}", path.display())))?;
     }
@@ -76,7 +77,8 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         models: args.models.clone(),
         judge_model: args.judge_model.clone(),
         filter: args.filter.clone(),
-        limit: flags.limit,
+        selection: flags.selection(),
+        options: flags.data_options(),
         repeat: args.repeat,
         jobs: flags.jobs,
         baseline: args.baseline.clone(),
@@ -88,6 +90,12 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         if args.repeat > 1 || args.models.len() > 1 { "trials" } else { "cases" },
         flags,
     );
+    if flags.dry_run {
+        return tokio::select! {
+            found = eval.dry_run(&watch) => Ok(dry_run::print_it(&found?, args)),
+            reason = cancel.cancelled() => Ok(reason.into()),
+        };
+    }
     let report = match watch.during(eval.run(&watch, cancel)).await? {
         Finished::Whole(report) => report,
         Finished::CutOff(stop, _)

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use llm_do_host::project::{events::CannedResult, journal::digest};
 use serde_json::Value;
 
+use super::scope::Slot;
 use crate::{checks::Check, format::Files};
 
 const NAME_BYTES: usize = 60;
 
 pub(crate) struct Case {
     pub(crate) name: String,
+    pub(crate) slot: Slot,
     /// The cells of its row that are in its input, if its name does not show them.
     pub(crate) row: Option<String>,
     /// From the project's folder.

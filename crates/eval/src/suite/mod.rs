@@ -6,17 +6,22 @@
 mod case;
 mod parts;
 mod reader;
+mod scope;
 
 use std::path::{Path, PathBuf};
 
+use llm_do_batch::{Selection, data::Options};
 use llm_do_host::project::{
     Diagnostic, EVALS_FOLDER, Project, Report,
     document::{Document, UnknownKeys},
     tools::FileAttachments,
 };
 
-pub(crate) use self::case::{Case, default_name};
 use self::reader::Reader;
+pub(crate) use self::{
+    case::{Case, default_name},
+    scope::Scope,
+};
 use crate::format::EvalFile;
 
 /// The eval files in `folder`.
@@ -78,7 +83,9 @@ pub fn check(root: &Path, load: impl FnOnce() -> Option<Project>, report: &mut R
         let project = load();
         let source =
             project.as_ref().map_or_else(|| FileAttachments::new(root), Project::attachments);
-        read(&ours, root, project.as_ref(), &source, report);
+        let all = Selection::default();
+        let mut scope = Scope::new(&all, Options::default());
+        read(&ours, root, project.as_ref(), &source, &mut scope, report);
     }
 }
 
@@ -92,6 +99,7 @@ pub(crate) fn read(
     root: &Path,
     project: Option<&Project>,
     source: &FileAttachments,
+    scope: &mut Scope<'_>,
     report: &mut Report,
 ) -> Vec<Case> {
     let root = root.join(".").canonicalize().unwrap_or_else(|_| root.into());
@@ -125,7 +133,7 @@ pub(crate) fn read(
         };
         // What was dropped as faulty would be reported again as missing.
         if report.diagnostics().len() == faults_before {
-            cases.extend(reader.cases(report));
+            cases.extend(reader.cases(scope, report));
         }
     }
     cases

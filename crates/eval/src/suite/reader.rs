@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use super::{
     case::{Case, Turn, default_name},
     parts::canned_result,
+    scope::{Scope, Slot},
 };
 use crate::{
     checks::{Check, Context, Fill},
@@ -45,7 +46,7 @@ fn at(keys: &[&str]) -> impl Fn(String) -> Fault + use<> {
 }
 
 impl Reader<'_> {
-    pub(super) fn cases(&self, report: &mut Report) -> Vec<Case> {
+    pub(super) fn cases(&self, scope: &mut Scope<'_>, report: &mut Report) -> Vec<Case> {
         let mut cases = Vec::new();
         let mut uses = HashMap::<String, usize>::new();
         let mut named = HashSet::new();
@@ -60,8 +61,13 @@ impl Reader<'_> {
                 {
                     Err(at(&["cases", &number, "name"])("another case has this name".into()))
                 }
-                Some(data) => self.cases_of_data(spec, &number, data),
-                None => self.case(spec, &number, None).map(|case| vec![case]),
+                Some(data) => self.cases_of_data(spec, &number, data, scope),
+                None if spec.sheet.is_some() => Err(at(&["cases", &number, "sheet"])(
+                    "a sheet needs a workbook in `data`".into(),
+                )),
+                None => {
+                    self.case(spec, &number, None, scope.slot_of_written()).map(|case| vec![case])
+                }
             };
             match made {
                 Ok(made) => cases.extend(made),
@@ -84,7 +90,13 @@ impl Reader<'_> {
         InputShape::of(self.project?, None).ok()
     }
 
-    fn cases_of_data(&self, spec: &CaseSpec, number: &str, data: &str) -> Result<Vec<Case>, Fault> {
+    fn cases_of_data(
+        &self,
+        spec: &CaseSpec,
+        number: &str,
+        data: &str,
+        scope: &mut Scope<'_>,
+    ) -> Result<Vec<Case>, Fault> {
         let mut of_turns = spec.turns.iter().flatten().flat_map(|turn| &turn.expect);
         if spec.expect.is_empty() && self.file.expect.is_empty() && of_turns.next().is_none() {
             return Err(at(&["cases", number, "data"])(
@@ -102,22 +114,39 @@ impl Reader<'_> {
             return Ok(Vec::new());
         }
         let mut cases = Vec::new();
-        let add = |row: &Row| match cases.len() {
-            MAX_CASES => Err(format!("an eval takes at most {MAX_CASES} rows")),
-            _ => self
-                .case(spec, number, Some(row))
-                .map(|case| cases.push(case))
-                .map_err(|(_, message)| message),
+        wanted.optional.extend(scope.selection.columns());
+        wanted.has_numbers = self.project.is_some_and(|project| !project.runtime().takes_text());
+        let mut options = scope.options.clone();
+        options.sheet = spec.sheet.clone().or(options.sheet);
+        let add = |row: &Row| {
+            let slot = scope.slot_of(row);
+            if cases.len() == MAX_CASES {
+                return Err(format!("an eval takes at most {MAX_CASES} rows"));
+            }
+            match self.case(spec, number, Some(row), slot) {
+                Ok(case) => cases.push(case),
+                Err((_, message)) if slot.is_admitted() => return Err(message),
+                Err(_) => {}
+            }
+            Ok(())
         };
         let files = data::FolderFiles { source: self.source.clone(), left_out: None };
-        data::Data::open(&self.folders[0].join(data), wanted, files, &data::Options::default())
+        let outline = data::Data::open(&self.folders[0].join(data), wanted, files, &options)
             .and_then(|mut data| data.read(add))
             .map_err(|error| error.to_string())
             .map_err(at(&["cases", number, "data"]))?;
+        scope.next += outline.rows;
+        scope.skipped.extend(outline.skipped.iter().map(|row| format!("{data}, {row}")));
         Ok(cases)
     }
 
-    fn case(&self, spec: &CaseSpec, number: &str, row: Option<&Row>) -> Result<Case, Fault> {
+    fn case(
+        &self,
+        spec: &CaseSpec,
+        number: &str,
+        row: Option<&Row>,
+        slot: Slot,
+    ) -> Result<Case, Fault> {
         let fill = Fill(row);
         let keys = ["cases", number];
         let here = |key: &'static str| at(&["cases", number, key]);
@@ -151,6 +180,7 @@ impl Reader<'_> {
             .map(|row| row.place.to_string());
         let mut case = Case {
             name: String::new(),
+            slot,
             row: None,
             file: self.name.clone(),
             agent: self.file.agent.clone(),
@@ -305,8 +335,7 @@ fn cells_in_input(spec: &CaseSpec, row: &Row, name: &str) -> Option<String> {
     if template.columns().all(is_shown) {
         return None;
     }
-    let cells = row.cells().map(|(name, cell)| (name.clone(), cell.clone())).collect();
-    let cells = template.cells(&cells);
+    let cells = template.cells(&row.to_map());
     Some(cells[..cells.floor_char_boundary(ROW_BYTES)].into())
 }
 
