@@ -46,7 +46,7 @@ fn every_format_and_every_way_of_saving_one_gives_the_same_rows() {
         (
             "a.csv",
             format!(
-                "Input\nMarch, all shops,\n,\n\n{}",
+                "Inputs\nMarch, all shops,\n,\n\n{}",
                 clean.replace("id,input", "ID, INPUT ,").replace("\n2", "\n,,\n\n2")
             ),
         ),

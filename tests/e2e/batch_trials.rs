@@ -179,3 +179,23 @@ fn an_eval_takes_the_same_rows_as_a_batch_and_has_a_dry_run_too() {
         .exits(0)
         .says("skipped ../data.csv, line 3");
 }
+
+#[test]
+fn a_row_that_another_template_leaves_empty_keeps_its_result() {
+    let sandbox = paying().file("data.csv", "lang,en,de\nen,hello,\nde,,hallo\n");
+    batch(&sandbox, &["--where", "lang=en", "--template", "{{en}}"]).exits(0);
+    batch(&sandbox, &["--where", "lang=de", "--template", "{{de}}"]).exits(0);
+    let answers = sandbox.json_lines("out.jsonl").into_iter().map(|row| row["output"].clone());
+    assert_eq!(answers.collect::<Value>(), json!(["hello", "hallo"]));
+}
+
+#[test]
+fn an_edited_row_does_not_mail_again_for_having_anothers_prompt() {
+    let server = office::model();
+    let sandbox = office::project(&server, &[office::MAIL]);
+    for note in ["", "seen"] {
+        sandbox.write("data.csv", format!("id,input,note\n1,Ann,\n2,Ann,{note}\n"));
+        sandbox.llm_do(&["batch", ".", "data.csv", "-o", "out.jsonl", "--where", "id=2"]).exits(0);
+    }
+    assert_eq!((sandbox.mails(), numbers(&sandbox)), (vec!["Ann".into()], vec![2]));
+}

@@ -54,6 +54,7 @@ for r in (4, 5):
     sheet.cell(r, 4).number_format = "0.0%"
     sheet.cell(r, 5).number_format = "00000"
     sheet.cell(r, 6).number_format = "dd.mm.yyyy"
+sheet.cell(5, 6).number_format = openpyxl.styles.numbers.BUILTIN_FORMATS[14]
 "##;
 
 #[test]
@@ -68,6 +69,7 @@ out = openpyxl.load_workbook("out.xlsx").active
 for mine, back in zip(sheet.iter_rows(min_row=3, min_col=2), out.iter_rows(), strict=True):
     for was, now in zip(mine, back):
         assert (was.value, type(was.value), was.number_format) == (now.value, type(now.value), now.number_format), (was, now.value)
+assert out["E3"]._style.numFmtId == 14 and b"mm-dd-yy" not in zipfile.ZipFile("out.xlsx").read("xl/styles.xml")
 assert [(cell.value, cell.data_type) for cell in out["K"]] == [("output", "s"), ("=1+1", "s"), ("- two\nlines", "s")]
 first = pq.read_table("out.parquet").to_pylist()[0]
 expected = ["007", "=1+1", 0.125, "01234", dt.date(2024, 2, 29), rows[1][5], dt.time(9, 30), "36:00:00", True, "1", "=1+1", "completed", None]

@@ -130,6 +130,7 @@ impl InputShape {
                     optional,
                     hint: "the agent's input schema needs it",
                     has_numbers: true,
+                    ..Wanted::default()
                 }
             }
         }

@@ -143,7 +143,9 @@ impl Spool {
         let mut add = |row: &Row, mut checked: CheckedRow, is_chosen: bool| -> io::Result<()> {
             let cells = || row.cells().filter(|(name, _)| is_shown(name));
             let input = Digest::of_input(&checked.input);
-            spool.inputs.add(input)?;
+            if !checked.input.is_null() {
+                spool.inputs.add(input)?;
+            }
             let is_like = |like: &Likeness| like.has(input, cells(), spool.key.as_deref());
             let is_kept =
                 (is_chosen && keeping.chosen) || keeping.like.as_ref().is_none_or(is_like);
@@ -178,12 +180,15 @@ impl Spool {
         let (mut written, mut chosen) = (Ok(()), 0);
         let skipped = &spool.outline.skipped;
         let again = data.read(|row| {
-            if skipped.binary_search_by_key(&row.position, |bad| bad.position).is_ok() {
-                return Ok(());
-            }
-            // The survey has refused each bad row that meets the conditions.
-            let Ok(checked) = CheckedRow::of(row, &shape) else { return Ok(()) };
-            let is_chosen = choice.has(row, &picked);
+            let is_skipped =
+                skipped.binary_search_by_key(&row.position, |bad| bad.position).is_ok();
+            let (checked, is_chosen) = match CheckedRow::of(row, &shape) {
+                // Its key is what is wrong with it, so it must not be paired by that.
+                Ok(_) if is_skipped => return Ok(()),
+                Ok(checked) => (checked, choice.has(row, &picked)),
+                // It is skipped or left out, and has no input now, but may have a result from before.
+                Err(_) => (CheckedRow::default(), false),
+            };
             chosen += usize::from(is_chosen);
             if written.is_ok() {
                 written = add(row, checked, is_chosen);

@@ -74,7 +74,7 @@ impl Survey {
     pub(crate) fn of(request: Request) -> Result<Self, Error> {
         let Request { path, options, files, shape, key, choice, copies_parquet } = request;
         let mut wanted = shape.wanted();
-        wanted.optional.extend(key.clone().into_iter().chain(choice.selection.columns()));
+        wanted.others.extend(key.clone().into_iter().chain(choice.selection.columns()));
         let mut data = Data::open(&path, wanted, files, &options)?;
         let parquet = if copies_parquet { data.copy_parquet()? } else { None };
         let mut picker = Picker::new(&choice.selection);

@@ -117,7 +117,10 @@ impl Delimited {
         while let Some(record) = records.next()? {
             let place = Place::Line(record.line);
             if let Some(flaw) = record.flaw {
-                sink.bad_row(place, flaw.explain())?;
+                let last = record.line + record.breaks;
+                let extent =
+                    if last > record.line { format!("up to line {last}, ") } else { String::new() };
+                sink.bad_row(place, extent + flaw.explain())?;
                 continue;
             }
             if record.cells().all(|cell| cell.trim_start().is_empty()) {

@@ -42,26 +42,28 @@ pub(super) fn find(rows: &[Candidate], wanted: &Wanted) -> Result<Option<usize>,
     let Some(first) = naming.next() else { return Ok(None) };
     let wider = naming.find(|&at| rows[at].name_count() > 1);
     let at = match wider.filter(|_| rows[first].name_count() == 1) {
-        Some(wider) if is_title_of(&rows[first], &rows[wider..], wanted)? => wider,
+        Some(wider) if is_title_of(&rows[first..wider], &rows[wider..], wanted)? => wider,
         _ => first,
     };
     check_rows_above(&rows[..at], &rows[at], wanted)?;
     Ok(Some(at))
 }
 
-/// Whether a single `word` is the title of `table`, or is itself the header of one column, one of
+/// Whether the single word with which `above` begins is the title of `table`, or is itself the header of one column, one of
 /// whose cells happens to have commas and that word in it.
-fn is_title_of(word: &Candidate, table: &[Candidate], wanted: &Wanted) -> Result<bool, String> {
-    let (header, below) = (&table[0], &table[1..]);
+fn is_title_of(above: &[Candidate], table: &[Candidate], wanted: &Wanted) -> Result<bool, String> {
+    let (word, header, below) = (&above[0], &table[0], &table[1..]);
     let fitting = below.iter().filter(|row| row.cells.len() >= header.name_count()).count();
     // A spreadsheet pads a title to the table's width.
-    if word.cells.len() > 1 || (header.follows_gap && fitting > 0) {
+    let is_padded = word.cells.last().is_some_and(String::is_empty);
+    // Any further row between the two would be dropped.
+    if above.len() == 1 && (is_padded || (header.follows_gap && fitting > 0)) {
         Ok(true)
     } else if fitting * 2 <= below.len() {
         Ok(false)
     } else {
         Err(format!(
-            "{} and {} both name {}, so either may be the header; if the first is a title, put an empty line under it, and otherwise put the second in quotes",
+            "{} and {} both name {}, so either may be the header; if the first is a title, remove it, and otherwise put the second in quotes",
             word.place,
             header.place,
             quoted_list(wanted.all().filter(|name| column_for(name, &word.cells).is_some())),
@@ -166,5 +168,6 @@ mod tests {
     #[test]
     fn where_either_may_be_the_header_both_are_named() {
         assert!(header_of("Text\nid,text\n1,a").unwrap_err().starts_with("line 1 and line 2"));
+        assert!(header_of("text\na\n\nCall, text, or write\nHi, there, you").is_err());
     }
 }

@@ -26,6 +26,6 @@ pub use self::{
 };
 pub(crate) use self::{
     names::{ABOUT_THE_RUN, folded, is_same_name, quoted_list},
-    row::{Meaning, SheetNumber, start_of, to_text},
+    row::{Meaning, NumberFormat, SheetNumber, start_of, to_text},
     source::Columns,
 };

@@ -15,6 +15,8 @@ pub struct Wanted {
     pub required: Vec<String>,
     /// The columns that are used if they are present.
     pub optional: Vec<String>,
+    /// The columns that only choose or identify rows.
+    pub others: Vec<String>,
     /// What to do if a required one is missing.
     pub hint: &'static str,
     /// Whether the text of some of them will be read as numbers.
@@ -23,6 +25,11 @@ pub struct Wanted {
 
 impl Wanted {
     pub(super) fn all(&self) -> impl Iterator<Item = &String> + Clone {
+        self.used().chain(&self.others)
+    }
+
+    /// The columns whose cells a model may get.
+    pub(super) fn used(&self) -> impl Iterator<Item = &String> + Clone {
         self.required.iter().chain(&self.optional)
     }
 
@@ -58,25 +65,50 @@ pub(super) fn position_of(name: &str, names: &[String]) -> Option<usize> {
 
 /// The column that holds `name`, and the path to it inside that column's cells, which may be empty.
 pub(super) fn column_for<'a>(name: &'a str, names: &[String]) -> Option<(usize, &'a str)> {
-    if let Some(at) = position_of(name, names) {
-        return Some((at, ""));
-    }
-    // A batch's table has each field of the answer in a column, under the field's own name.
-    if let Some(field) = name.strip_prefix("output.")
-        && status_column(names).is_some()
-        && let Some(found) = column_for(field, names)
-    {
-        return Some(found);
-    }
+    let path = path_in_answer(name);
+    let of_answer = path.and_then(|path| answer_column(path, names));
+    of_answer.or_else(|| split_at_column(name, |column| position_of(column, names)))
+}
+
+/// What follows `output.` in `name`, which is nothing for `output` itself.
+pub(super) fn path_in_answer(name: &str) -> Option<&str> {
+    let rest = name.strip_prefix("output")?;
+    rest.strip_prefix('.').or(rest.is_empty().then_some(rest))
+}
+
+/// The longest start of `name` that `find` knows, and the rest after the dot.
+fn split_at_column(name: &str, find: impl Fn(&str) -> Option<usize>) -> Option<(usize, &str)> {
     let mut dots = name.rmatch_indices('.');
-    dots.find_map(|(dot, _)| Some((position_of(&name[..dot], names)?, &name[dot + 1..])))
+    let whole = find(name).map(|at| (at, ""));
+    whole.or_else(|| dots.find_map(|(dot, _)| Some((find(&name[..dot])?, &name[dot + 1..]))))
+}
+
+/// Where a batch's table has this `path` of its answer. The answer comes right before the status, whole or
+/// in a column for each field, and has `output.` in front where the data had taken a name.
+fn answer_column<'a>(path: &'a str, names: &[String]) -> Option<(usize, &'a str)> {
+    let status = status_column(names).filter(|_| has_all(names, &ABOUT_THE_RUN))?;
+    let is = |own: &String, name: &str| is_same_name(own.trim_start_matches("output."), name);
+    let last = status.checked_sub(1)?;
+    if is(&names[last], "output") {
+        return Some((last, path));
+    }
+    let find = |field: &str| names[..status].iter().rposition(|own| is(own, field));
+    split_at_column(path, find).filter(|_| !path.is_empty())
+}
+
+/// The newest batch's column `name`, which has `run.` in front where the data had taken that name.
+fn run_column(name: &str, names: &[String]) -> Option<usize> {
+    names.iter().rposition(|own| own.trim_start_matches("run.") == name)
+}
+
+fn has_all(names: &[String], all: &[&str]) -> bool {
+    all.iter().all(|name| run_column(name, names).is_some())
 }
 
 /// The column with the rows' statuses, if these are the columns of a batch's output.
 pub(super) fn status_column(names: &[String]) -> Option<usize> {
-    let find = |name: &str| names.iter().rposition(|own| own.trim_start_matches("run.") == name);
-    let has_all = |all: &[&str]| all.iter().all(|name| find(name).is_some());
-    find("status").filter(|_| has_all(&ABOUT_THE_RUN) || has_all(&OF_A_JSON_RESULT))
+    let is_output = || has_all(names, &ABOUT_THE_RUN) || has_all(names, &OF_A_JSON_RESULT);
+    run_column("status", names).filter(|_| is_output())
 }
 
 pub(crate) fn quoted_list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
@@ -109,6 +141,15 @@ mod tests {
     fn the_answers_label_is_not_the_datas_own() {
         let both = names(&["label", "output.label"], true);
         assert_eq!(column_for("output.label", &both), Some((1, "")));
+    }
+
+    #[test]
+    fn an_answer_in_one_column_is_looked_into_and_the_newest_counts() {
+        assert_eq!(
+            column_for("output.label", &names(&["label", "output"], true)),
+            Some((1, "label"))
+        );
+        assert_eq!(column_for("output", &names(&["output", "output.output"], true)), Some((1, "")));
     }
 
     #[test]

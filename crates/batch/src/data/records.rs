@@ -1,7 +1,7 @@
 //! Splits CSV into records, strictly.
 //!
 //! The CSV libraries take a stray quote for granted and read the following rows into its cell. Here
-//! that is a fault of one line, and reading goes on with the next.
+//! that is a fault of one record, and reading goes on with the next.
 
 use std::{
     borrow::Cow,
@@ -18,6 +18,9 @@ use super::{
 
 /// For a table of one column, where a comma is only text. Text has no zero byte.
 pub(super) const NO_SEPARATOR: u8 = 0;
+
+/// How far past a stray quote the end of its cell is looked for.
+const LOOK_AHEAD_BYTES: usize = 32 << 10;
 
 struct Cell {
     range: Range<usize>,
@@ -58,7 +61,7 @@ pub(super) struct Record<'a> {
     pub(super) breaks: usize,
     /// Where it begins in the source.
     pub(super) offset: u64,
-    /// As it is written. With a flaw, it is the first line alone and has no cells.
+    /// As it is written. With a flaw, it has no cells.
     pub(super) text: &'a str,
     pub(super) flaw: Option<Flaw>,
     cells: &'a [Cell],
@@ -86,7 +89,7 @@ impl<'a> Record<'a> {
 enum Scan {
     /// To this index, where its line break or the source's end is.
     To(usize),
-    /// A cell's closing quote is followed by text, at this index.
+    /// The quote at this index would close a cell, but text follows it.
     Stray(usize),
     /// The bytes end inside a cell's quotes.
     Open,
@@ -102,8 +105,6 @@ pub(super) struct Records<R> {
     is_at_end: bool,
     line: usize,
     cells: Vec<Cell>,
-    /// A record that begins before this offset may be the rest of a cell that had a stray quote.
-    suspect_until: u64,
 }
 
 impl<R: Read> Records<R> {
@@ -118,7 +119,6 @@ impl<R: Read> Records<R> {
             is_at_end: false,
             line,
             cells: Vec::new(),
-            suspect_until: 0,
         }
     }
 
@@ -129,7 +129,9 @@ impl<R: Read> Records<R> {
             // The byte after a carriage return tells whether it is all of the line break.
             let is_whole = match scan {
                 Scan::To(end) => end + 1 < rest.len(),
-                Scan::Stray(at) => line_end(&rest[at..]) + at + 1 < rest.len(),
+                Scan::Stray(quote) => {
+                    quote + line_end(&rest[quote..]) + LOOK_AHEAD_BYTES + 1 < rest.len()
+                }
                 Scan::Open => false,
             };
             match (is_whole || self.is_at_end, rest.len()) {
@@ -142,18 +144,17 @@ impl<R: Read> Records<R> {
         let rest = &self.buffer[self.start..];
         let (end, mut flaw) = match scan {
             Scan::To(end) => (end, None),
-            Scan::Stray(at) => {
-                self.suspect_until = offset + (at + line_end(&rest[at..])) as u64;
-                (line_end(rest), Some(Flaw::Unclosed))
+            Scan::Stray(quote) => {
+                (end_of_spoilt(rest, quote, self.separator), Some(Flaw::Unclosed))
             }
             Scan::Open => (line_end(rest), Some(Flaw::Unclosed)),
         };
         let bytes = &rest[..end];
         let mut breaks = 0;
-        if flaw.is_none() && memchr(b'"', bytes).is_some() {
+        if memchr(b'"', bytes).is_some() {
             breaks = line_breaks(bytes);
-            let is_suspect = offset < self.suspect_until;
-            flaw = has_misplaced_quote(bytes, &self.cells, is_suspect).then_some(Flaw::Misplaced);
+            flaw =
+                flaw.or_else(|| has_misplaced_quote(bytes, &self.cells).then_some(Flaw::Misplaced));
         }
         let text = str::from_utf8(bytes).unwrap_or_else(|_| {
             flaw = Some(Flaw::NotUtf8);
@@ -219,15 +220,37 @@ fn scan(bytes: &[u8], separator: u8, cells: &mut Vec<Cell>) -> Scan {
         match bytes.get(at) {
             Some(&byte) if byte == separator => at += 1,
             Some(b'\n' | b'\r') | None => return Scan::To(at),
-            Some(_) => return Scan::Stray(at),
+            Some(_) => return Scan::Stray(bytes[..at].trim_ascii_end().len() - 1),
         }
     }
 }
 
+/// Where the record ends that has a stray `quote`. If that opens a cell of its own, the first quote was
+/// never closed, and the following lines are rows. Otherwise the writer did not double the quotes in a
+/// cell, and all its lines belong to the record, up to the one after which every quote has a partner.
+fn end_of_spoilt(bytes: &[u8], quote: usize, separator: u8) -> usize {
+    let before = bytes[..quote].iter().rfind(|&&byte| byte != b' ');
+    if before.is_some_and(|byte| [separator, b'\n', b'\r'].contains(byte)) {
+        return line_end(bytes);
+    }
+    let least = quote + line_end(&bytes[quote..]);
+    let is_odd = |part: &[u8]| memchr::memchr_iter(b'"', part).count() % 2 == 1;
+    let (mut end, mut is_open) = (least, is_odd(&bytes[..least]));
+    while is_open && end < bytes.len() {
+        let next = end + 1 + line_end(&bytes[end + 1..]);
+        if next > least + LOOK_AHEAD_BYTES {
+            break;
+        }
+        is_open ^= is_odd(&bytes[end..next]);
+        end = next;
+    }
+    if is_open { least } else { end }
+}
+
 /// A quote in a cell that has none around it is text, as in `5" pipe`, unless it looks like half of a
-/// pair around several cells. In a record that `is_suspect`, the other half may be on a line above.
-fn has_misplaced_quote(bytes: &[u8], cells: &[Cell], is_suspect: bool) -> bool {
-    let mut is_open = is_suspect;
+/// pair around several cells.
+fn has_misplaced_quote(bytes: &[u8], cells: &[Cell]) -> bool {
+    let mut is_open = false;
     for cell in cells.iter().filter(|cell| !cell.is_quoted) {
         let text = &bytes[cell.range.clone()];
         if memchr::memchr_iter(b'"', text).count() % 2 == 1 {
@@ -284,8 +307,12 @@ mod tests {
 
     #[test]
     fn the_rest_of_a_spoilt_cell_is_no_row() {
-        let expected = [(1, Err(Flaw::Unclosed)), (2, Err(Flaw::Misplaced))];
-        assert_eq!(read(b"1,\"a\nb \"c\" d\",e\n"), expected);
+        let text = b"1,\"Dear team\nThanks, Bob\nthe \"big\" one\nYours, Ann\nbye\"\n2,ok";
+        assert_eq!(read(text), [(1, Err(Flaw::Unclosed)), good(6, &["2", "ok"])]);
+        assert_eq!(
+            read(b"1,\"Big\" deal\n2,ok"),
+            [(1, Err(Flaw::Unclosed)), good(2, &["2", "ok"])]
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    names::{column_for, is_same_name, position_of, quoted_list, status_column},
+    names::{column_for, is_same_name, path_in_answer, position_of, quoted_list, status_column},
     spelling::Spelling,
 };
 
@@ -78,8 +78,21 @@ pub enum Kind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SheetNumber {
     pub(crate) value: f64,
-    pub(crate) format: Cow<'static, str>,
+    pub(crate) format: NumberFormat,
     pub(crate) meaning: Meaning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum NumberFormat {
+    Code(Cow<'static, str>),
+    /// The number of a format for dates or times that each user sees in their own region's way.
+    Regional(u8),
+}
+
+impl From<&'static str> for NumberFormat {
+    fn from(code: &'static str) -> Self {
+        Self::Code(code.into())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -179,13 +192,18 @@ impl Row {
     pub fn cell(&self, name: &str) -> Option<(&String, Cow<'_, Value>)> {
         let inside =
             |(at, path): (usize, &str)| Some((&self.names[at], field_at(&self.values[at], path)?));
-        column_for(name, &self.names).and_then(inside).or_else(|| {
-            // A batch's JSON lines have the data's own columns inside these.
-            let holders = ["data", "input", "output"].into_iter().filter(|_| self.status.is_some());
-            holders
-                .filter_map(|holder| position_of(holder, &self.names))
-                .find_map(|at| inside((at, name)))
-        })
+        let own = |name| column_for(name, &self.names).and_then(inside);
+        if self.status.is_none() || path_in_answer(name).is_some() {
+            return own(name);
+        }
+        // A batch's JSON lines have the data's own columns inside `data` and `input`. As in a table, those
+        // keep their names, and the batch's own fields can be had with `run.` in front.
+        let within = |holder| inside((position_of(holder, &self.names)?, name));
+        within("data")
+            .or_else(|| own(name))
+            .or_else(|| own(name.strip_prefix("run.")?))
+            .or_else(|| within("input"))
+            .or_else(|| within("output"))
     }
 
     /// The text of [`cell`](Self::cell).
@@ -206,7 +224,7 @@ impl Row {
             return Err(why.clone());
         }
         let text = self.text_if_any(name);
-        if text.as_ref().is_none_or(|text| text.is_empty()) || name.starts_with("output") {
+        if text.as_ref().is_none_or(|text| text.is_empty()) || path_in_answer(name).is_some() {
             self.check_is_answered()?;
         }
         text.ok_or_else(|| format!("it has no `{name}`, only {}", quoted_list(&self.names)))
@@ -223,13 +241,15 @@ impl Row {
 
     /// Refuses a row of a batch's output that has not completed. What it has of an answer is old.
     pub(crate) fn check_is_answered(&self) -> Result<(), String> {
-        match self.status.filter(|&at| self.values[at] != "completed") {
-            None => Ok(()),
-            Some(at) => Err(format!(
-                "the batch that wrote it got no answer for it; finish that batch, or pass --where {}=completed",
-                self.names[at]
-            )),
-        }
+        let Some(at) = self.status.filter(|&at| self.values[at] != "completed") else {
+            return Ok(());
+        };
+        let name = &self.names[at];
+        let is_taken = self.cell(name).is_some_and(|(column, _)| column != name);
+        Err(format!(
+            "the batch that wrote it got no answer for it; finish that batch, or pass --where {}{name}=completed",
+            if is_taken { "run." } else { "" }
+        ))
     }
 }
 
@@ -290,7 +310,7 @@ mod tests {
 
     fn result(status: &str, output: Value) -> Row {
         row(json!({
-            "row": 1, "status": status, "output": output, "run_id": "r", "usage": {}, "data": { "ID": 7 },
+            "row": 1, "status": status, "output": output, "run_id": "r", "usage": {}, "model": "m", "data": { "ID": 7, "model": "Corolla" },
         }))
     }
 
@@ -306,6 +326,10 @@ mod tests {
         let result = result("completed", json!({ "label": "x" }));
         assert_eq!(result.text("output.label").unwrap(), "x");
         assert_eq!(result.text("id").unwrap(), "7");
+        assert_eq!(
+            [result.text("model"), result.text("run.model")].map(Result::unwrap),
+            ["Corolla", "m"]
+        );
     }
 
     #[test]

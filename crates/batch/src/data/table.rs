@@ -15,6 +15,7 @@ pub(super) struct Table {
     pub(super) row: Row,
     header: Vec<String>,
     required: Vec<usize>,
+    used: Vec<usize>,
     /// The nameless columns that have had no cell so far.
     unused: Vec<usize>,
 }
@@ -36,17 +37,19 @@ impl Table {
         let mut row = Row::new(Kind::Table, column_names(header, wanted).map_err(Halt::Fault)?);
         row.usual_spelling = spelling;
         row.nameless = (0..header.len()).filter(|&at| header[at].is_empty()).collect();
-        let required = wanted.required.iter().filter_map(|name| column_for(name, &row.names));
+        let column = |name: &String| column_for(name, &row.names).map(|(at, _)| at);
         Ok(Self {
-            required: required.map(|(at, _)| at).collect(),
+            required: wanted.required.iter().filter_map(column).collect(),
+            used: wanted.used().filter_map(column).collect(),
             unused: row.nameless.clone(),
             header: header.to_vec(),
             row,
         })
     }
 
-    pub(super) fn is_required(&self, column: usize) -> bool {
-        self.required.contains(&column)
+    /// Whether a model may get the cells of `column`.
+    pub(super) fn is_used(&self, column: usize) -> bool {
+        self.used.contains(&column)
     }
 
     pub(super) fn end_row(&mut self, sink: &mut Sink<'_>) -> Result<(), Halt> {

@@ -13,7 +13,7 @@ use super::{
     results::{Results, Totals},
     table::{Cell, Table},
 };
-use crate::{Error, spool::Spool};
+use crate::{Error, data::NumberFormat, spool::Spool};
 
 /// The limits of the format. The header takes one row.
 const MAX_ROWS: usize = (1 << 20) - 1;
@@ -101,16 +101,18 @@ fn write_cell(
     sheet: &mut Worksheet,
     (row, column): (u32, u16),
     cell: &Cell<'_>,
-    formats: &mut HashMap<String, Format>,
+    formats: &mut HashMap<NumberFormat, Format>,
 ) -> Result<(), XlsxError> {
-    let mut formatted = |number: f64, code: &str| {
-        let format =
-            formats.entry(code.into()).or_insert_with(|| Format::new().set_num_format(code));
+    let mut formatted = |number: f64, format: NumberFormat| {
+        let format = formats.entry(format).or_insert_with_key(|format| match format {
+            NumberFormat::Code(code) => Format::new().set_num_format(&**code),
+            NumberFormat::Regional(number) => Format::new().set_num_format_index(*number),
+        });
         sheet.write_number_with_format(row, column, number, format).map(drop)
     };
     let value = match cell {
-        Cell::Value(_, Some(number)) => return formatted(number.value, &number.format),
-        Cell::Cost(usd) => return usd.map_or(Ok(()), |usd| formatted(usd, "0.000000")),
+        Cell::Value(_, Some(number)) => return formatted(number.value, number.format.clone()),
+        Cell::Cost(usd) => return usd.map_or(Ok(()), |usd| formatted(usd, "0.000000".into())),
         Cell::Value(value, None) => value,
     };
     let is_short = value.as_i64().is_some_and(|integer| integer.unsigned_abs() <= MAX_INTEGER);

@@ -128,6 +128,16 @@ impl Cells {
         Self(lines.join("\n").into())
     }
 
+    /// Whether the two differ only in which columns they have.
+    pub(crate) fn agree(&self, other: &Self) -> bool {
+        let own: BTreeMap<_, _> = self.by_column().collect();
+        other.by_column().all(|(column, cell)| own.get(column).is_none_or(|own| *own == cell))
+    }
+
+    fn by_column(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.split('\n').filter_map(|line| line.split_once('\t'))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -31,8 +31,9 @@ pub(crate) fn assign(
     let mut pairs =
         Pairs { rows, labels, of_row: vec![None; rows.len()], is_taken: vec![false; labels.len()] };
     // The closest likeness goes first, so that of two rows with one prompt each keeps its own answer.
-    pairs.pair_where_they_stand(item_at);
+    pairs.pair_where_they_stand(&item_at, Cells::eq);
     pairs.pair_by(|content, cells| Some((&content.input, &content.variables, cells)), |_| true);
+    pairs.pair_where_they_stand(&item_at, Cells::agree);
     if let Some(key) = key {
         pairs.pair_by(|content, cells| Some((cells.get(key)?, &content.input)), |_| true);
         pairs.pair_by(|_, cells| cells.get(key), |_| true);
@@ -56,11 +57,18 @@ struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
-    fn pair_where_they_stand(&mut self, item_at: impl Fn(u32) -> Option<usize>) {
+    fn pair_where_they_stand(
+        &mut self,
+        item_at: impl Fn(u32) -> Option<usize>,
+        are_alike: fn(&Cells, &Cells) -> bool,
+    ) {
         for (row, own) in self.rows.iter().zip(&mut self.of_row) {
-            if let Some(item) = item_at(row.position)
+            if own.is_none()
+                && let Some(item) = item_at(row.position)
                 && let Some(Some(label)) = self.labels.get(item)
-                && (label.content, &label.cells) == (row.content, &row.cells)
+                && !self.is_taken[item]
+                && label.content == row.content
+                && are_alike(&label.cells, &row.cells)
             {
                 *own = Some(item);
                 self.is_taken[item] = true;
@@ -68,7 +76,8 @@ impl<'a> Pairs<'a> {
         }
     }
 
-    /// Pairs the rows and the items that are left and have the same `likeness`, in their order.
+    /// Pairs the rows and the items that are left and have the same `likeness`, in their order. The chosen
+    /// rows go first: one that lost its item to a row that only looks like it would act a second time.
     fn pair_by<K: Hash + Eq>(
         &mut self,
         likeness: impl Fn(&'a Content, &'a Cells) -> Option<K>,
@@ -82,7 +91,11 @@ impl<'a> Pairs<'a> {
                 left.entry(likeness).or_default().push_back(item);
             }
         }
-        for (row, item) in self.rows.iter().zip(&mut self.of_row) {
+        let those = |are_chosen| {
+            self.rows.iter().enumerate().filter(move |(_, row)| row.is_chosen == are_chosen)
+        };
+        for (index, row) in those(true).chain(those(false)) {
+            let item = &mut self.of_row[index];
             if item.is_none()
                 && let Some(like) =
                     likeness(&row.content, &row.cells).and_then(|it| left.get_mut(&it))
@@ -123,6 +136,27 @@ mod tests {
         let labels = [Some(Label { content, cells, ..Label::default() })];
         let rows = [10, 500].map(|position| Candidate { position, ..row("1", "a") });
         assert_eq!(assign(&rows, &labels, None, |position| (position == 500).then_some(0)), [1, 0]);
+    }
+
+    #[test]
+    fn an_edited_row_that_is_chosen_keeps_its_item_from_one_with_the_same_prompt() {
+        let Candidate { content, cells, .. } = row("2", "a");
+        let labels = [Some(Label { content, cells, ..Label::default() })];
+        let rows = [Candidate { is_chosen: false, ..row("1", "a") }, row("2b", "a")];
+        assert_eq!(assign(&rows, &labels, None, |_| None), [1, 0]);
+    }
+
+    #[test]
+    fn a_new_column_moves_no_item_to_another_row() {
+        let Candidate { content, cells, .. } = row("2", "a");
+        let labels = [Some(Label { content, cells, ..Label::default() })];
+        let wider = |id: &str, position| {
+            let cells = json!({ "ID": id, "input": "a", "note": "new" });
+            let cells = Cells::of(cells.as_object().unwrap().iter());
+            Candidate { content, cells, position, is_chosen: position == 0 }
+        };
+        let item_at = |position| (position == 1).then_some(0);
+        assert_eq!(assign(&[wider("1", 0), wider("2", 1)], &labels, None, item_at), [1, 0]);
     }
 
     #[test]

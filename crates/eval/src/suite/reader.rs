@@ -114,7 +114,7 @@ impl Reader<'_> {
             return Ok(Vec::new());
         }
         let mut cases = Vec::new();
-        wanted.optional.extend(scope.selection.columns());
+        wanted.others.extend(scope.selection.columns());
         wanted.has_numbers = self.project.is_some_and(|project| !project.runtime().takes_text());
         let mut options = scope.options.clone();
         options.sheet = spec.sheet.clone().or(options.sheet);

@@ -10,7 +10,7 @@ use parquet::{
 use serde_json::Value;
 
 use super::leaf::Leaf;
-use crate::data::row::{Meaning, SheetNumber, set_text};
+use crate::data::row::{Meaning, NumberFormat, SheetNumber, set_text};
 
 const SECONDS_IN_A_DAY: i64 = 86_400;
 const NANOS_IN_A_SECOND: i64 = 1_000_000_000;
@@ -86,7 +86,7 @@ impl Converter {
                 let time = leaf.int96s.get(at)?;
                 let nanos = (i64::from(time.data()[1]) << 32) | i64::from(time.data()[0]);
                 let seconds = time.to_seconds();
-                timestamp(seconds, nanos.rem_euclid(NANOS_IN_A_SECOND), "")
+                timestamp(seconds, nanos.rem_euclid(NANOS_IN_A_SECOND), false)
             }
             Type::FLOAT => (of_narrow_float(*leaf.floats.get(at)?), None),
             Type::DOUBLE => (of_float(*leaf.doubles.get(at)?), None),
@@ -132,7 +132,7 @@ impl Converter {
             }
             Sense::Timestamp { per_second, is_utc } => {
                 let (seconds, nanos) = split(per_second);
-                timestamp(seconds, nanos, if is_utc { "Z" } else { "" })
+                timestamp(seconds, nanos, is_utc)
             }
             Sense::Plain | Sense::Uuid | Sense::HalfFloat => (integer.into(), None),
         }
@@ -173,7 +173,8 @@ fn decimal(unscaled: &str, scale: usize) -> (Value, Option<SheetNumber>) {
     let (whole, fraction) = padded.split_at(padded.len() - scale);
     let point = if scale == 0 { "" } else { "." };
     let text = format!("{sign}{whole}{point}{fraction}");
-    let format = format!("0{point}{}", "0".repeat(scale.min(SHEET_DIGITS))).into();
+    let format =
+        NumberFormat::Code(format!("0{point}{}", "0".repeat(scale.min(SHEET_DIGITS))).into());
     let value = text.parse().ok().filter(|_| digits.trim_end_matches('0').len() <= SHEET_DIGITS);
     (text.into(), value.map(|value| SheetNumber { value, format, meaning: Meaning::Number }))
 }
@@ -182,10 +183,12 @@ fn time_at(seconds: i64, nanos: i64) -> Option<NaiveDateTime> {
     DateTime::from_timestamp(seconds, nanos as u32).map(|time| time.naive_utc())
 }
 
-fn timestamp(seconds: i64, nanos: i64, zone: &str) -> (Value, Option<SheetNumber>) {
+fn timestamp(seconds: i64, nanos: i64, is_utc: bool) -> (Value, Option<SheetNumber>) {
     let Some(time) = time_at(seconds, nanos) else { return (seconds.into(), None) };
     let days = (seconds as f64 + nanos as f64 / 1e9) / SECONDS_IN_A_DAY as f64;
-    (format!("{time}{zone}").into(), day_in_sheet(days, "yyyy-mm-dd hh:mm:ss", Meaning::DateTime))
+    let (zone, format) =
+        if is_utc { ("Z", r#"yyyy-mm-dd hh:mm:ss "UTC""#) } else { ("", "yyyy-mm-dd hh:mm:ss") };
+    (format!("{time}{zone}").into(), day_in_sheet(days, format, Meaning::DateTime))
 }
 
 fn day_in_sheet(since_1970: f64, format: &'static str, meaning: Meaning) -> Option<SheetNumber> {
@@ -207,7 +210,7 @@ mod tests {
     #[test]
     fn what_a_workbook_cannot_hold_stays_text() {
         assert_eq!(decimal("12345678901234567", 2).1, None);
-        assert_eq!(timestamp(-3_000_000_000, 0, "").1, None);
-        assert_eq!(timestamp(43_200, 0, "").1.unwrap().value, 25_569.5);
+        assert_eq!(timestamp(-3_000_000_000, 0, false).1, None);
+        assert_eq!(timestamp(43_200, 0, false).1.unwrap().value, 25_569.5);
     }
 }

@@ -67,7 +67,7 @@ pub(super) fn head_of(
     let (mut rows, mut numbers) = (Vec::<Candidate>::new(), Vec::new());
     while let Some(cell) = cells.next_cell()? {
         let (row, column) = cell.get_position();
-        let text = to_text(&convert(cell.get_value(), "General", false).0).trim().to_owned();
+        let text = to_text(&convert(cell.get_value(), None, false).0).trim().to_owned();
         if text.is_empty() || column as usize > MAX_COLUMNS {
             continue;
         }
@@ -87,11 +87,6 @@ pub(super) fn head_of(
             cells.resize(cells.len().max(column as usize + 1), String::new());
             cells[column as usize] = text;
         }
-    }
-    // In a sheet, every row is as wide as the others.
-    let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-    for row in &mut rows {
-        row.cells.resize(width, String::new());
     }
     Ok((rows, numbers))
 }

@@ -1,22 +1,31 @@
 //! What a cell of a workbook stands for.
 
-use calamine::{DataRef, ExcelDateTime};
+use calamine::{DataRef, ExcelDateTime, Style};
 use serde_json::Value;
 
-use crate::data::row::{Meaning, SheetNumber};
+use crate::data::row::{Meaning, NumberFormat, SheetNumber};
 
 /// Up to here a float holds every whole number.
 const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
+/// From here on, an integer that was no number in a workbook is written back as text.
+const LONG_NUMBER: f64 = 1e15;
 /// The days by which the dates of an old Mac's workbook differ from all others.
 const MAC_OFFSET_DAYS: f64 = 1462.0;
 
 /// A cell's value, and how to write it back if that value alone does not tell.
 pub(super) fn convert(
     cell: &DataRef<'_>,
-    format: &str,
+    style: Option<&Style>,
     is_from_mac: bool,
 ) -> (Value, Option<SheetNumber>) {
-    let kept = |value, meaning| SheetNumber { value, format: format.to_owned().into(), meaning };
+    let format = style.and_then(|style| style.number_format.as_ref());
+    let code = format.map_or("General", |format| &format.format_code);
+    let number = format.and_then(|format| u8::try_from(format.format_id?).ok());
+    let regional = number.filter(|number| matches!(number, 14..=22 | 27..=36 | 50..=58));
+    let kept = |value, meaning| {
+        let own = || NumberFormat::Code(code.to_owned().into());
+        SheetNumber { value, format: regional.map_or_else(own, NumberFormat::Regional), meaning }
+    };
     let value = match cell {
         DataRef::Empty => Value::Null,
         DataRef::Bool(value) => (*value).into(),
@@ -27,8 +36,8 @@ pub(super) fn convert(
         }
         DataRef::Error(error) => error.to_string().into(),
         DataRef::Float(number) => {
-            let is_formatted = !format.eq_ignore_ascii_case("General");
-            return (shown(*number, format), is_formatted.then(|| kept(*number, Meaning::Number)));
+            let is_plain = code.eq_ignore_ascii_case("General") && number.abs() < LONG_NUMBER;
+            return (shown(*number, code), (!is_plain).then(|| kept(*number, Meaning::Number)));
         }
         DataRef::DateTime(time) => {
             let (text, meaning) = moment(time);

@@ -18,6 +18,7 @@ use super::{
     header,
     names::Wanted,
     row::Place,
+    row_limit::{self, MAX_ROW_BYTES},
     sink::{Halt, MAX_COLUMNS, Sink},
     spelling::Spelling,
     table::Table,
@@ -86,6 +87,15 @@ impl Sheet {
             let row = next.as_ref().map(|(cell, _)| cell.get_position().0);
             if let Some(ended) = current.filter(|_| row != current) {
                 table.row.place = Place::Row(ended as usize + 1);
+                if table.row.values.iter().filter_map(Value::as_str).map(str::len).sum::<usize>()
+                    > MAX_ROW_BYTES
+                {
+                    return Err(Halt::Fault(format!(
+                        "{}: {}",
+                        table.row.place,
+                        row_limit::too_long()
+                    )));
+                }
                 merged.fill(&mut table.row, ended);
                 match fault.take() {
                     Some(cause) => sink.bad_row(table.row.place.clone(), cause)?,
@@ -107,13 +117,11 @@ impl Sheet {
                         "`{name}` is a formula that has no value yet; open the workbook in a spreadsheet, and save it"
                     ));
                 }
-                DataRef::Error(error) if table.is_required(column) => {
+                DataRef::Error(error) if table.is_used(column) => {
                     fault = Some(format!("`{name}` is the error {error}"));
                 }
                 value => {
-                    let format = cells.styles().get(style).and_then(|it| it.number_format.as_ref());
-                    let format = format.map_or("General", |it| &it.format_code);
-                    let (value, number) = convert(value, format, is_from_mac);
+                    let (value, number) = convert(value, cells.styles().get(style), is_from_mac);
                     merged.note(cell.get_position(), &value, number.as_ref());
                     table.row.values[column] = value;
                     table.row.numbers.extend(number.map(|number| (column, number)));
