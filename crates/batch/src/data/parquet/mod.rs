@@ -1,11 +1,12 @@
 //! A Parquet file, a few of its rows at a time.
 
 mod contain;
+mod decoder;
 mod leaf;
 mod nesting;
 mod value;
 
-use std::fs::File;
+use std::{fs::File, panic::resume_unwind, sync::mpsc::sync_channel, thread};
 
 use parquet::{
     basic::Compression,
@@ -19,6 +20,7 @@ use parquet::{
 pub(crate) use self::leaf::{Leaf, skip_records};
 use self::{
     contain::contained,
+    decoder::{Step, decode},
     nesting::{Cursor, Node},
 };
 use super::{
@@ -31,9 +33,8 @@ use super::{
     unpack::{MAX_BYTES, too_large_unpacked},
 };
 
-/// About how much is decoded at a time.
-const STEP_BYTES: i64 = 4 << 20;
-const MAX_STEP_ROWS: i64 = 1024;
+/// How many steps go round between the decoder and the rows.
+const STEPS: usize = 4;
 
 fn damaged(error: ParquetError) -> Halt {
     Halt::Fault(format!("it is damaged or cut off ({error}); write it again"))
@@ -94,42 +95,62 @@ pub(super) fn read(
         )));
     }
     let needed = needed(&names, wanted, columns);
-    let mut row = Row::new(Kind::Exact, names);
-    let mut cursors: Vec<_> = schema.columns().iter().map(|column| Cursor::new(column)).collect();
-    let mut total_bytes = 0;
-    for index in 0..reader.num_row_groups() {
-        let group = reader.get_row_group(index).map_err(damaged)?;
-        let leaves = needed.iter().flat_map(|&column| nodes[column].leaves.clone());
-        let open = |leaf| contained(|| Ok((leaf, group.get_column_reader(leaf)?)));
-        let mut sources = leaves.map(open).collect::<Result<Vec<_>, _>>().map_err(damaged)?;
-        let mut left = group.metadata().num_rows();
-        let row_bytes = group.metadata().total_byte_size() / left.max(1);
-        while left > 0 {
-            let step = (STEP_BYTES / row_bytes.max(1)).clamp(1, MAX_STEP_ROWS).min(left);
-            left -= step;
-            for (leaf, source) in &mut sources {
-                contained(|| cursors[*leaf].refill(source, step as usize)).map_err(damaged)?;
+    let leaves: Vec<_> = needed.iter().flat_map(|&column| nodes[column].leaves.clone()).collect();
+    let mut rows = Rows {
+        row: Row::new(Kind::Exact, names),
+        columns: needed.iter().map(|&column| (column, &nodes[column])).collect(),
+        cursors: schema.columns().iter().map(|column| Cursor::new(column)).collect(),
+        bytes: 0,
+    };
+    thread::scope(|scope| {
+        let ((to_fill, empty), (filled, steps)) = (sync_channel(STEPS), sync_channel(STEPS));
+        let (reader, leaves) = (&reader, &leaves);
+        let decoder = thread::Builder::new()
+            .spawn_scoped(scope, move || decode(reader, leaves, &empty, &filled))?;
+        for _ in 0..STEPS {
+            let _ = to_fill.send(Step::default());
+        }
+        for mut step in steps {
+            for (&leaf, values) in leaves.iter().zip(&mut step.leaves) {
+                rows.cursors[leaf].exchange(values);
             }
-            for _ in 0..step {
-                row.place = Place::Row(sink.outline.rows + 1);
-                row.numbers.clear();
-                let mut bytes = 0;
-                for &column in &needed {
-                    let cell = &mut row.values[column];
-                    let number =
-                        nodes[column].read(&mut cursors, cell, &mut bytes).map_err(damaged)?;
-                    row.numbers.extend(number.map(|number| (column, number)));
-                }
-                // A dictionary can make a small page stand for any amount of text.
-                total_bytes += bytes as u64;
-                if bytes > MAX_ROW_BYTES {
-                    return Err(Halt::Fault(format!("{}: {}", row.place, row_limit::too_long())));
-                } else if total_bytes > MAX_BYTES {
-                    return Err(too_large_unpacked());
-                }
-                sink.row(&mut row)?;
+            for _ in 0..step.rows {
+                rows.pass_next_to(sink)?;
             }
+            // The decoder may have ended already.
+            let _ = to_fill.send(step);
+        }
+        decoder.join().unwrap_or_else(|panic| resume_unwind(panic)).map_err(damaged)
+    })
+}
+
+/// Makes rows of what the cursors hold.
+struct Rows<'a> {
+    row: Row,
+    /// The columns that are read.
+    columns: Vec<(usize, &'a Node)>,
+    cursors: Vec<Cursor>,
+    /// The size of all rows so far. A dictionary can make a small page stand for any amount of text.
+    bytes: u64,
+}
+
+impl Rows<'_> {
+    fn pass_next_to(&mut self, sink: &mut Sink<'_>) -> Result<(), Halt> {
+        let row = &mut self.row;
+        row.place = Place::Row(sink.outline.rows + 1);
+        row.numbers.clear();
+        let mut bytes = 0;
+        for &(column, node) in &self.columns {
+            let number = node.read(&mut self.cursors, &mut row.values[column], &mut bytes);
+            row.numbers.extend(number.map_err(damaged)?.map(|number| (column, number)));
+        }
+        self.bytes += bytes as u64;
+        if bytes > MAX_ROW_BYTES {
+            Err(Halt::Fault(format!("{}: {}", row.place, row_limit::too_long())))
+        } else if self.bytes > MAX_BYTES {
+            Err(too_large_unpacked())
+        } else {
+            sink.row(row)
         }
     }
-    Ok(())
 }

@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use parquet::{
     basic::{ConvertedType, Repetition},
-    column::reader::ColumnReader,
     errors::{ParquetError, Result},
     schema::types::{ColumnDescriptor, SchemaDescriptor, Type},
 };
@@ -36,9 +35,10 @@ impl Cursor {
         Self { leaf: Leaf::default(), converter, is_required, entry: 0, value: 0 }
     }
 
-    pub(super) fn refill(&mut self, source: &mut ColumnReader, rows: usize) -> Result<()> {
+    /// Takes the values of `leaf`, and leaves its old ones there, so that their memory is used again.
+    pub(super) fn exchange(&mut self, leaf: &mut Leaf) {
         (self.entry, self.value) = (0, 0);
-        self.leaf.read(source, rows)
+        std::mem::swap(&mut self.leaf, leaf);
     }
 
     fn definition(&self) -> Result<i16> {
