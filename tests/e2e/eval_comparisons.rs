@@ -211,3 +211,45 @@ fn a_resume_pays_only_for_the_errors() {
     );
     sandbox.llm_do(&["eval", "main.agent", "--resume"]).exits(2);
 }
+
+#[test]
+fn a_flaky_verdict_hides_no_regression() {
+    let flaky = r#"grep -q yes && ! { test -e flake && test "$LLM_DO_CASE" = "case 9"; }"#;
+    let sandbox =
+        with_cases(Sandbox::scripted("", wrong_below(0)), cases(10, json!([{ "command": flaky }])));
+    keep_as_first(&sandbox, &[], 0);
+    sandbox.write("flake", "");
+    sandbox.llm_do(&GUARDED).exits(1).says("graded otherwise passes less than before");
+    let text = sandbox.script(wrong_below(7)).llm_do(&GUARDED).exits(5).stdout;
+    assert!(text.contains("7 broke") && text.contains("1 graded otherwise"), "{text}");
+}
+
+#[test]
+fn a_score_that_was_renamed_is_not_passed_over() {
+    let mut checks = json!([{ "command": "wc -w", "score": true }]);
+    let sandbox = with_cases(Sandbox::scripted("", wrong_below(0)), cases(2, checks.clone()));
+    keep_as_first(&sandbox, &[], 0);
+    checks[0]["name"] = json!("words");
+    let sandbox = with_cases(sandbox, cases(2, checks));
+    let text = sandbox.llm_do(&GUARDED).exits(1).says("a score that this eval lacks").stdout;
+    for score in ["wc -w", "words"] {
+        assert!(text.contains(&format!("`{score}` cannot be compared")), "{text}");
+    }
+}
+
+#[test]
+fn a_model_that_trails_only_by_its_errors_is_said_to_pass_more() {
+    let input = |case: usize| format!("case {case}.");
+    let script = |odd: std::ops::Range<usize>, key: &str| {
+        let odd = odd.map(|case| json!({ "input": input(case), key: "no" }));
+        json!({ "replies": odd.chain([json!({ "text": "yes" })]).collect::<Value>() }).to_string()
+    };
+    let cases: Value = (0..13).map(|case| json!({ "input": input(case) })).collect();
+    let sandbox = Sandbox::scripted("", json!([]))
+        .file("steady.json", script(0..6, "text"))
+        .file("shaky.json", script(6..13, "error"));
+    let sandbox = with_cases(sandbox, json!({ "expect": [{ "equals": "yes" }], "cases": cases }));
+    let models = ["-m", "script:steady.json", "-m", "script:shaky.json", "-j", "1"];
+    let text = sandbox.llm_do(&[&["eval", "main.agent"], &models[..]].concat()).exits(1).stdout;
+    assert!(text.contains("more pass with script:shaky.json, and that is unlikely"), "{text}");
+}

@@ -287,3 +287,23 @@ fn a_judge_is_measured_on_given_answers_and_the_cases_where_it_differs_are_named
         (&json!(5), 2)
     );
 }
+
+#[test]
+fn scores_of_one_name_must_mean_the_same_in_all_files() {
+    let sandbox = Sandbox::scripted("", json!([{ "text": "x" }]))
+        .file("evals/a.csv", "input,topic\nx,tea\ny,ink\n");
+    let with = |first: &str, second: &str| {
+        for (file, check) in [("evals/a.yaml", first), ("evals/b.yaml", second)] {
+            sandbox.write(
+                file,
+                format!("cases: [{{data: a.csv, expect: [{{score: true, {check}}}]}}]"),
+            );
+        }
+        sandbox.llm_do(&["eval", "main.agent", "--dry-run"])
+    };
+    with("judge: A", "judge: B").exits(2).says("another rubric").says("b.yaml:1:");
+    with("judge: A", "judge: A, lower_is_better: true").exits(2).says("another `lower_is_better`");
+    with("judge: A, name: n", "command: wc, name: n").exits(2).says("another `scale`");
+    with("judge: A, name: n", "judge: B, name: n").exits(0);
+    with("judge: 'On {{topic}}'", "judge: 'On {{topic}}', at_least: 4").exits(0);
+}

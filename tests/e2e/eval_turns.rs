@@ -167,3 +167,59 @@ fn a_later_turn_waits_for_its_approval_and_its_effect_happens_once() {
     eval("Hello", &["--reuse", "last", "--approve-all"]).exits(0);
     assert_eq!(sandbox.effects().len(), 1);
 }
+
+#[test]
+fn a_mail_is_not_sent_again_when_the_turns_shift() {
+    let mailing = |to: &str| json!({ "turn": 1, "input": format!("mail {to}"), "calls": [{ "tool": "mail", "args": { "to": to } }] });
+    let mail = json!({ "run": ["sh", "-c", "echo sent >> effects"], "pre_approved": true,
+        "parameters": { "properties": { "to": { "type": "string" } } } });
+    let replies = json!([mailing("Bob"), mailing("Cy"), { "text": "Done" }]);
+    let sandbox = Sandbox::scripted("tools: [mail]", replies)
+        .project(json!({ "commands": { "mail": mail } }));
+    let eval = |inputs: &[&str], more: &[&str], code| {
+        let turns: Value = inputs.iter().map(|input| json!({ "input": input })).collect();
+        sandbox.write("evals/all.yaml", json!({ "cases": [{ "turns": turns }] }).to_string());
+        report(&sandbox, more, code)
+    };
+    let first = eval(&["Hello", "mail Bob"], &[], 0);
+    let reuse = ["--reuse", first["id"].as_str().unwrap()];
+    eval(&["Hello", "I am Ann", "mail Bob"], &reuse, 0);
+    // The mail is remembered through an eval that does not have it.
+    eval(&["Hello"], &["--reuse", "last"], 0);
+    eval(&["Hello", "So", "Well"], &["--reuse", "last"], 0);
+    eval(&["Hello", "mail Bob"], &["--reuse", "last"], 0);
+    let other = ["Hello", "I am Ann", "mail Cy"];
+    assert_eq!(eval(&other, &reuse, 1)["cases"][0]["trials"][0]["waiting"], true);
+    assert_eq!(sandbox.effects().len(), 1);
+    eval(&other, &[&reuse[..], &["--repeat-effects"]].concat(), 0);
+    assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
+fn a_resume_runs_no_command_of_a_turn_on_what_later_turns_have_left() {
+    let server = chat::server(|request| match request.text.contains("rubric") {
+        true if request.number == 1 => Response::error(400, "Not now"),
+        true => chat::text(r#"{"reason": "So.", "score": 4}"#),
+        false => recalling(request),
+    });
+    let first = json!([
+        { "command": "test ! -e out" },
+        { "command": "test -e out || exit 126" },
+        { "judge": "Is good", "score": true },
+        { "label": "a" },
+    ]);
+    let last = json!([{ "command": "test -e out || { touch out; exit 126; }" }]);
+    let turns = json!([{ "input": "a", "expect": first }, { "input": "b", "expect": last }]);
+    let sandbox =
+        with_cases(Sandbox::served("", &server), json!({ "cases": [{ "turns": turns }] }));
+    report(&sandbox, &[], 1);
+    let trial = &report(&sandbox, &["--resume"], 1)["cases"][0]["trials"][0];
+    let checks = trial["checks"].as_array().unwrap().iter();
+    assert_eq!(
+        checks.map(|check| check["status"].clone()).collect::<Value>(),
+        json!(["passed", "error", "passed", "passed", "passed"])
+    );
+    let measures = &trial["measures"];
+    assert_eq!((&measures[0]["value"], &measures[1]["predicted"]), (&json!(4.0), &json!("a")));
+    assert_eq!(trial["judge_run_ids"].as_array().unwrap().len(), 1);
+}

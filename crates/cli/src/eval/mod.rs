@@ -11,7 +11,7 @@ use std::{
 };
 
 use llm_do_batch::Error;
-use llm_do_eval::{Builder, Eval, Finished, Report, render};
+use llm_do_eval::{Builder, Comparison, Eval, Finished, Report, render};
 use llm_do_project::{CancelHandle, ProjectBuilder};
 
 use crate::{
@@ -26,7 +26,10 @@ use crate::{
 
 const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`). No rule covers a call that differs from the one under --reuse: answer it, or begin again with --repeat-effects.";
 const ERROR_ADVICE: &str = "To try only the cases with errors again, add --resume to this command.";
-const NOTHING_TO_COMPARE: &str = "--fail-if-worse cannot tell, since no case can be compared with the baseline; name a baseline that has the same cases, checks and judge, or make a new one without this flag";
+const NOTHING_TO_COMPARE: &str = "no case can be compared with the baseline; name a baseline that has the same cases, checks and judge";
+const REGRADED_WORSE: &str = "a case that is graded otherwise passes less than before; see whether its judge or its command is reliable";
+const SCORE_LOST: &str =
+    "the baseline has a score that this eval lacks; give the score its earlier `name`";
 
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
     many::start(&args.flags, async |cancel| run(args, cancel).await)
@@ -150,12 +153,22 @@ fn verdict(report: &Report, args: &EvalArgs) -> Exit {
         Exit::Failed
     } else if threshold.is_some_and(|threshold| !report.meets(threshold)) {
         Exit::CheckFailed
-    } else if args.fail_if_worse
-        && (guarded.is_empty() || guarded.iter().any(|it| it.compared == 0))
-    {
-        fail(Exit::Failed, NOTHING_TO_COMPARE)
+    } else if let Some(doubt) = doubt(&guarded).filter(|_| args.fail_if_worse) {
+        let advice = "or make a new baseline without this flag";
+        fail(Exit::Failed, &format!("--fail-if-worse cannot tell, since {doubt}, {advice}"))
     } else {
         Exit::Success
+    }
+}
+
+/// Why comparisons that show no drop may hide one, and what to do.
+fn doubt(comparisons: &[&Comparison]) -> Option<&'static str> {
+    if comparisons.is_empty() || comparisons.iter().any(|it| it.compared == 0) {
+        Some(NOTHING_TO_COMPARE)
+    } else if comparisons.iter().any(|it| it.regraded_worse > 0) {
+        Some(REGRADED_WORSE)
+    } else {
+        comparisons.iter().any(|it| !it.lost_scores.is_empty()).then_some(SCORE_LOST)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Turns a check as it is written into one that can be applied.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use llm_do_batch::{Template, data::Row};
 use llm_do_host::project::{
@@ -153,7 +153,9 @@ impl Context<'_> {
             spec.matches.as_ref().map(|text| fill.pattern(text, ignores_case)).transpose()?
         {
             if matches_anything(&pattern) {
-                return Err(format!("/{pattern}/ matches any answer; anchor it, as in `^…$`"));
+                return Err(format!(
+                    "/{pattern}/ matches any answer; make it ask for some text, as with `+` in place of `*`"
+                ));
             }
             add(format!("matches /{pattern}/{case}"), Test::Matches(pattern));
         }
@@ -322,8 +324,25 @@ fn check_companions(spec: &CheckSpec) -> Result<(), String> {
     }
 }
 
-/// A pattern that matches no text at all, and does not ask where, finds that in every answer.
+/// Whether `pattern` matches texts so unlike that no answer is likely to fail it.
 fn matches_anything(pattern: &Regex) -> bool {
-    let anchors = ["^", "$", r"\A", r"\z", r"\b", r"\B", r"\<", r"\>"];
-    pattern.is_match("") && !anchors.iter().any(|anchor| pattern.as_str().contains(anchor))
+    // This one fails a pattern that only forbids some characters, or limits the length.
+    static EVERY_CHARACTER: LazyLock<String> = LazyLock::new(|| ('\0'..=char::MAX).collect());
+    let probes = ["", "a", "7", "?", "Two words.", "{\n\n  \"é\": [1]\n}"];
+    probes.iter().all(|probe| pattern.is_match(probe)) && pattern.is_match(&EVERY_CHARACTER)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pattern_that_cannot_fail_matches_anything() {
+        for pattern in ["x*", "^", "$", r"^\s*", "(?s)^.*$"] {
+            assert!(matches_anything(&Regex::new(pattern).unwrap()), "{pattern}");
+        }
+        for pattern in ["^$", "^.*$", r"^\d*$", "^[^<]*$", r"^\P{Han}*$", "(?s)^.{0,500}$"] {
+            assert!(!matches_anything(&Regex::new(pattern).unwrap()), "{pattern}");
+        }
+    }
 }

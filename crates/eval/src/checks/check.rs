@@ -11,9 +11,9 @@ use super::{
     command::CommandCheck,
     equality::{Equals, folded, has_fields, is_equal, text_in},
     finding::{Finding, holds_if, undecided},
-    judge::JudgeCheck,
+    judge::{JudgeCheck, Question},
     label::LabelCheck,
-    score::Scoring,
+    score::{Meaning, Scoring},
     subject::Subject,
 };
 use crate::{measure::Measure, trial_report::Status};
@@ -78,6 +78,17 @@ impl Check {
     /// Whether it looks at the run, and not only at the answer.
     pub(crate) fn needs_a_run(&self) -> bool {
         self.tests().iter().any(|test| matches!(test, Test::Calls(_) | Test::AtMost(..)))
+    }
+
+    /// The name and the meaning of its score, if it gives one.
+    pub(crate) fn score(&self) -> Option<(&str, Meaning)> {
+        match &self.test {
+            Test::Judge(JudgeCheck { question: Question::Score(scoring), .. }) => {
+                Some(scoring.meaning())
+            }
+            Test::Command(command) => command.scoring.as_ref().map(Scoring::meaning),
+            _ => None,
+        }
     }
 
     /// What it measures if there is no answer. `None` if it only passes or fails.

@@ -108,6 +108,7 @@ impl LabelCheck {
                     "the answer is an object; say which `field` holds the label".into(),
                 );
             }
+            (None, Some(null @ Value::Null)) => null,
             (None, _) => &answer.into(),
             (Some(field), Some(value)) => match field_of(value, field) {
                 Some(found) => found,
@@ -115,7 +116,9 @@ impl LabelCheck {
             },
             (Some(_), None) => return holds_if(false, Some("the answer is not JSON".into())),
         };
-        let predicted = Some(class_of(found, self.ignores_case)).filter(|class| !class.is_empty());
+        let class = class_of(found, self.ignores_case);
+        let is_no_class = class.is_empty() || (found.is_null() && class != self.label);
+        let predicted = (!is_no_class).then_some(class);
         let holds = predicted.as_ref() == Some(&self.label);
         let detail = predicted.clone().filter(|_| self.field.is_some() && !holds);
         Finding { measure: Some(self.measure(predicted)), ..holds_if(holds, detail) }
@@ -165,5 +168,14 @@ mod tests {
         assert!(check_field(Some("taem"), &object).is_err());
         assert!(check_field(Some("team"), &json!({ "type": "string" })).is_err());
         assert!(check_field(Some("any"), &json!({ "properties": {}, "allOf": [{}] })).is_ok());
+    }
+
+    #[test]
+    fn null_is_no_prediction_unless_it_is_the_true_label() {
+        let spec = CheckSpec { field: Some("l".into()), ..CheckSpec::default() };
+        for (label, predicted) in [("a", None), ("null", Some("null".into()))] {
+            let check = LabelCheck::new("l".into(), &label.into(), &spec, false, None).unwrap();
+            assert_eq!(check.apply(r#"{"l": null}"#).measure, Some(check.measure(predicted)));
+        }
     }
 }

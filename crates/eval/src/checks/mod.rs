@@ -14,5 +14,7 @@ mod subject;
 pub(crate) use self::{
     build::{Context, Fill},
     check::Check,
+    finding::Finding,
+    score::Meaning,
     subject::{Subject, TrialContext},
 };

@@ -9,16 +9,43 @@ const SCALE_OF_JUDGE: [f64; 2] = [1.0, 5.0];
 
 pub(super) struct Scoring {
     name: String,
+    /// The rubric as it is written, if the check has no name of its own. A command is its own name.
+    rubric: Option<String>,
     pub(super) scale: Option<[f64; 2]>,
     at_least: Option<f64>,
     at_most: Option<f64>,
     pub(super) lower_is_better: bool,
 }
 
+/// What scores must have in common for their mean to say anything.
+pub(crate) struct Meaning {
+    rubric: Option<String>,
+    scale: Option<[f64; 2]>,
+    lower_is_better: bool,
+}
+
+impl Meaning {
+    /// What `other` has another of, if anything.
+    pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
+        let differences = [
+            (self.lower_is_better != other.lower_is_better, "`lower_is_better`"),
+            (self.scale != other.scale, "`scale`"),
+            (self.rubric != other.rubric, "rubric"),
+        ];
+        differences.into_iter().find_map(|(differs, what)| differs.then_some(what))
+    }
+}
+
 impl Scoring {
     pub(super) fn new(name: String, spec: &CheckSpec) -> Result<Self, String> {
         let &CheckSpec { scale, at_least, at_most, lower_is_better, .. } = spec;
-        Self { name, scale, at_least, at_most, lower_is_better }.checked()
+        let rubric = spec.judge.clone().filter(|_| spec.name.is_none());
+        Self { name, rubric, scale, at_least, at_most, lower_is_better }.checked()
+    }
+
+    pub(super) fn meaning(&self) -> (&str, Meaning) {
+        let &Self { scale, lower_is_better, .. } = self;
+        (&self.name, Meaning { rubric: self.rubric.clone(), scale, lower_is_better })
     }
 
     pub(super) fn scale_of_judge(spec: &CheckSpec) -> [f64; 2] {

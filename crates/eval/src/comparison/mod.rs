@@ -9,7 +9,7 @@ mod scores;
 mod standing;
 mod strata;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use llm_do_host::project::events::RunId;
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,9 @@ pub struct Comparison {
     /// How many of those there are of each kind.
     #[serde(default)]
     pub left_out_as: BTreeMap<Standing, usize>,
+    /// Those of the regraded ones that pass less than before.
+    #[serde(default)]
+    pub regraded_worse: usize,
     pub pass_rate_before: Option<f64>,
     pub pass_rate_after: Option<f64>,
     pub broke: Vec<Change>,
@@ -50,6 +53,12 @@ pub struct Comparison {
     pub p_value: f64,
     #[serde(default)]
     pub scores: Vec<ScoreComparison>,
+    /// The later side's other scores, which no case gives on both sides.
+    #[serde(default)]
+    pub uncompared_scores: BTreeSet<String>,
+    /// The scores that a case has only on the earlier side.
+    #[serde(default)]
+    pub lost_scores: BTreeSet<String>,
     /// The later trials with a verdict.
     #[serde(default)]
     pub trials: usize,
@@ -127,6 +136,10 @@ impl Comparison {
             let Some((old, new)) = earlier.zip(later).filter(|_| standing.is_compared()) else {
                 comparison.left_out += 1;
                 *comparison.left_out_as.entry(standing).or_default() += 1;
+                let is_worse = |(old, new)| standing::way(old, new).is_lt();
+                if standing == Standing::Regraded && earlier.zip(later).is_some_and(is_worse) {
+                    comparison.regraded_worse += 1;
+                }
                 continue;
             };
             compared.push([old, new]);
@@ -148,14 +161,22 @@ impl Comparison {
             (trials > 0).then(|| passed as f64 / trials as f64)
         };
         let scores = model.metrics.scores.iter();
+        let scores: Vec<_> = scores.filter_map(|it| ScoreComparison::of(it, &compared)).collect();
         Self {
             compared: compared.len(),
             pass_rate_before: rate(0),
             pass_rate_after: rate(1),
             p_value: statistics::p_value(&groups),
-            scores: scores.filter_map(|score| ScoreComparison::of(score, &compared)).collect(),
+            uncompared_scores: scores::uncompared(&compared, &scores),
+            lost_scores: scores::lost(&compared),
+            scores,
             ..comparison
         }
+    }
+
+    /// Whether the pass rate shows a rise that is unlikely to be chance.
+    pub(crate) fn passes_more(&self) -> bool {
+        self.p_value < SIGNIFICANT && self.pass_rate_after > self.pass_rate_before
     }
 
     /// Whether the pass rate or a score shows a drop that is unlikely to be chance.

@@ -1,10 +1,13 @@
 //! Compares the scores of the cases that both sides have.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::standing::only_graders_can_differ;
 use crate::{
     case_report::CaseReport,
+    measure::Measure,
     metrics::ScoreMetrics,
     statistics::{self, SIGNIFICANT},
 };
@@ -54,6 +57,28 @@ impl ScoreComparison {
     pub fn is_worse(&self) -> bool {
         self.p_value < SIGNIFICANT && self.has_dropped()
     }
+}
+
+fn names(case: &CaseReport) -> impl Iterator<Item = &str> {
+    let measures = case.trials.iter().flat_map(|trial| &trial.measures);
+    measures.filter(|measure| matches!(measure, Measure::Score { .. })).map(Measure::name)
+}
+
+/// The scores of the later side that are not among those `compared`.
+pub(super) fn uncompared(
+    pairs: &[[&CaseReport; 2]],
+    compared: &[ScoreComparison],
+) -> BTreeSet<String> {
+    let later = pairs.iter().flat_map(|[_, new]| names(new));
+    later.filter(|name| compared.iter().all(|it| it.name != *name)).map(String::from).collect()
+}
+
+/// The scores that a case has only on the earlier side.
+pub(super) fn lost(pairs: &[[&CaseReport; 2]]) -> BTreeSet<String> {
+    let of_pairs = pairs
+        .iter()
+        .flat_map(|&[old, new]| names(old).filter(move |name| names(new).all(|it| it != *name)));
+    of_pairs.map(String::from).collect()
 }
 
 #[cfg(test)]

@@ -51,9 +51,7 @@ impl Standing {
         if fallbacks(old) != fallbacks(new) {
             return Self::Fallback;
         }
-        let way = (new.counts.passed * old.counts.decided())
-            .cmp(&(old.counts.passed * new.counts.decided()));
-        match way {
+        match way(old, new) {
             _ if has_other_graders(old, new) => Self::Regraded,
             Ordering::Equal => Self::Same,
             _ if only_graders_can_differ(old, new) => Self::Regraded,
@@ -68,18 +66,31 @@ impl Standing {
     }
 }
 
-/// A command that gives the same answer another verdict in one case has changed for all of them. So
-/// this marks the cases whose answers differ too, where only such commands have come out otherwise.
+/// How the pass rate of `new` stands to that of `old`.
+pub(super) fn way(old: &CaseReport, new: &CaseReport) -> Ordering {
+    (new.counts.passed * old.counts.decided()).cmp(&(old.counts.passed * new.counts.decided()))
+}
+
+/// A command that gives the same answer another verdict in one case has changed for all of them,
+/// unless it still gives the old verdict to another unchanged answer, and so is only flaky. This
+/// marks the cases whose answers differ too, where only such commands have come out otherwise.
 pub(super) fn spread_regrading(pairs: &mut [CasePair<'_>]) {
-    let is_witness = |pair: &&CasePair<'_>| {
-        let mut sides = pair.earlier.zip(pair.later).into_iter();
-        pair.standing == Standing::Regraded
-            && sides.any(|(old, new)| only_graders_can_differ(old, new))
+    let with_same_answers = |standing| {
+        pairs.iter().filter(move |pair| {
+            let mut sides = pair.earlier.zip(pair.later).into_iter();
+            pair.standing == standing && sides.any(|(old, new)| only_graders_can_differ(old, new))
+        })
     };
-    let changed = pairs.iter().filter(is_witness).flat_map(changed_checks);
-    let commands: BTreeSet<_> = changed
+    let unchanged = with_same_answers(Standing::Same).filter(|it| changed_checks(it).is_empty());
+    let held: BTreeSet<_> = unchanged
+        .flat_map(|pair| pair.later.into_iter().flat_map(checks))
+        .map(|check| (&check.expected, check.status == Status::Passed))
+        .collect();
+    let commands: BTreeSet<_> = with_same_answers(Standing::Regraded)
+        .flat_map(changed_checks)
         .filter(|check| check.graders.iter().any(is_command))
-        .map(|it| &it.expected)
+        .filter(|check| !held.contains(&(&check.expected, check.status != Status::Passed)))
+        .map(|check| &check.expected)
         .collect();
     for pair in
         pairs.iter_mut().filter(|pair| matches!(pair.standing, Standing::Broke | Standing::Mended))
@@ -210,6 +221,19 @@ mod tests {
         spread_regrading(&mut pairs);
         let standings = pairs.map(|pair| pair.standing);
         assert_eq!(standings, [Standing::Regraded, Standing::Regraded, Standing::Broke]);
+    }
+
+    #[test]
+    fn a_command_that_still_passes_another_unchanged_answer_is_only_flaky() {
+        let case = |answer, status| CaseReport::of_trials(vec![commanded(answer, status, "1")]);
+        let (old, flaked, other) = (case("a", Passed), case("a", Failed), case("b", Failed));
+        // A command that fails everything also fails what it has failed before.
+        for (steady, expected) in [(&old, Standing::Broke), (&flaked, Standing::Regraded)] {
+            let sides = [(&old, &other), (&old, &flaked), (steady, steady)];
+            let mut pairs = sides.map(|(old, new)| CasePair::new(Some(old), Some(new)));
+            spread_regrading(&mut pairs);
+            assert_eq!(pairs[0].standing, expected);
+        }
     }
 
     #[test]

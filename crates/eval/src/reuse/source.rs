@@ -117,9 +117,22 @@ impl Recorded {
         position.checked_sub(1).map_or(Some(self), |later| self.later_turns.get(later))
     }
 
-    /// What makes a new trial reuse this one.
-    pub(crate) fn rerun(&self) -> Option<Rerun> {
-        self.run.as_ref().ok().map(Self::rerun_of)
+    /// What makes the turn at `position` of a new trial reuse this trial's. Unless it
+    /// `repeats_effects`, it repeats those of no turn, since the turns may have shifted.
+    pub(crate) fn rerun(&self, position: usize, repeats_effects: bool) -> Option<Rerun> {
+        let counterpart = self.turn(position);
+        if counterpart.is_none() && repeats_effects {
+            return None;
+        }
+        // A further turn has no reply to take, and is a rerun only to know of the effects.
+        let mut rerun = Self::rerun_of(counterpart.unwrap_or(self).run.as_ref().ok()?);
+        rerun.fresh = counterpart.is_none();
+        rerun.repeat_effects = repeats_effects;
+        if !repeats_effects {
+            let runs = [self].into_iter().chain(&self.later_turns).flat_map(|turn| &turn.run);
+            rerun.other_turns = runs.filter(|run| **run != rerun.of).cloned().collect();
+        }
+        Some(rerun)
     }
 
     /// What makes a new run reuse `run`, and leave its task as it is.

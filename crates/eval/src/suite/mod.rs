@@ -1,12 +1,13 @@
 //! Reads eval files into cases, and finds every fault in them.
 //!
 //! This file finds and opens them. `reader` makes the `case`s of one file, with the `parts` that are
-//! not checks.
+//! not checks, and `scores` holds all files to the same meaning of a score.
 
 mod case;
 mod parts;
 mod reader;
 mod scope;
+mod scores;
 
 use std::path::{Path, PathBuf};
 
@@ -17,11 +18,11 @@ use llm_do_host::project::{
     tools::FileAttachments,
 };
 
-use self::reader::Reader;
 pub(crate) use self::{
     case::{Case, default_name},
     scope::Scope,
 };
+use self::{reader::Reader, scores::Scores};
 use crate::format::EvalFile;
 
 /// The eval files in `folder`.
@@ -103,7 +104,7 @@ pub(crate) fn read(
     report: &mut Report,
 ) -> Vec<Case> {
     let root = root.join(".").canonicalize().unwrap_or_else(|_| root.into());
-    let mut cases = Vec::new();
+    let (mut cases, mut scores) = (Vec::new(), Scores::default());
     for path in files {
         let Some(mut document) = report.note(Document::open(path)) else { continue };
         let faults_before = report.diagnostics().len();
@@ -133,7 +134,7 @@ pub(crate) fn read(
         };
         // What was dropped as faulty would be reported again as missing.
         if report.diagnostics().len() == faults_before {
-            cases.extend(reader.cases(scope, report));
+            cases.extend(reader.cases(scope, &mut scores, report));
         }
     }
     cases

@@ -18,6 +18,7 @@ use super::{
     case::{Case, Turn, default_name},
     parts::canned_result,
     scope::{Scope, Slot},
+    scores::Scores,
 };
 use crate::{
     checks::{Check, Context, Fill},
@@ -46,7 +47,12 @@ fn at(keys: &[&str]) -> impl Fn(String) -> Fault + use<> {
 }
 
 impl Reader<'_> {
-    pub(super) fn cases(&self, scope: &mut Scope<'_>, report: &mut Report) -> Vec<Case> {
+    pub(super) fn cases(
+        &self,
+        scope: &mut Scope<'_>,
+        scores: &mut Scores,
+        report: &mut Report,
+    ) -> Vec<Case> {
         let mut cases = Vec::new();
         let mut uses = HashMap::<String, usize>::new();
         let mut named = HashSet::new();
@@ -69,6 +75,10 @@ impl Reader<'_> {
                     self.case(spec, &number, None, scope.slot_of_written()).map(|case| vec![case])
                 }
             };
+            let made = made.and_then(|made| {
+                let admitted = made.iter().try_for_each(|case| scores.admit(case));
+                admitted.map(|()| made).map_err(at(&["cases", &number]))
+            });
             match made {
                 Ok(made) => cases.extend(made),
                 Err((keys, message)) => report.add(

@@ -1,9 +1,11 @@
 //! Runs one case with one model, and applies the case's checks.
 //!
 //! Each turn is a task of its own, which `turn` runs. This file goes through the turns, `sum` adds
-//! them up, and `folder` makes the files that a case works in.
+//! them up, `settled` says which of their checks a resume keeps, and `folder`
+//! makes the files that a case works in.
 
 mod folder;
+mod settled;
 mod sum;
 mod turn;
 
@@ -19,7 +21,7 @@ use serde_json::Value;
 
 use self::{folder::lay_out, turn::Played};
 use crate::{
-    checks::{Check, Subject, TrialContext},
+    checks::{Check, Finding, Subject, TrialContext},
     hosts::Hosts,
     reuse::{Recorded, TrialReuse},
     suite::Case,
@@ -131,7 +133,7 @@ impl Trials<'_> {
         let last = played.trial.conversation.len().saturating_sub(1);
         let earlier = played.trial.conversation[..last].to_vec();
         let position = Position { turn: None, input: &case.turns[last].input, earlier: &earlier };
-        if self.check(&mut played, &case.checks, position, &context).await?.is_none() {
+        if self.check(&mut played, &case.checks, Vec::new(), position, &context).await?.is_none() {
             return Ok(None);
         }
         Ok(Some(played.in_doubt_without_files(case)))
@@ -171,17 +173,19 @@ impl Trials<'_> {
             };
             played.trial.note_turn(&turn.input, number + 1);
             let has_answer = played.trial.output.is_some();
-            // A check that ran before a resume saw the folder as it was then, and has been paid for.
-            let item = job.turn_items + number;
-            let checked = self.runner.ledger.result(item)?.filter(|checked| {
-                has_answer && checked.run_id == played.trial.run_id && !checked.is_open()
-            });
-            if let Some(checked) = checked {
-                played.trial = checked;
-            } else if has_answer {
+            if has_answer {
+                let item = job.turn_items + number;
+                let mut settled = Vec::new();
+                let checked = self.runner.ledger.result(item)?;
+                if let Some(checked) = checked.filter(|it| it.run_id == played.trial.run_id) {
+                    played.trial = checked;
+                    let is_last = number + 1 == job.case.turns.len();
+                    settled = played.trial.take_settled(&turn.checks, is_last);
+                }
                 let earlier = whole.as_ref().map_or(&[][..], |whole| &whole.trial.conversation);
                 let position = Position { turn: Some(number + 1), input: &turn.input, earlier };
-                if self.check(&mut played, &turn.checks, position, context).await?.is_none() {
+                let checking = self.check(&mut played, &turn.checks, settled, position, context);
+                if checking.await?.is_none() {
                     return Ok(None);
                 }
                 self.runner.ledger.end(item, &played.trial)?;
@@ -197,19 +201,26 @@ impl Trials<'_> {
         Ok(whole)
     }
 
-    /// Applies `checks` to the answer, if there is one. `None` if the eval was stopped meanwhile.
+    /// Applies `checks` to the answer, if there is one, except those that have a finding at their
+    /// place in `settled`. `None` if the eval was stopped meanwhile.
     async fn check(
         &self,
         Played { trial, trace, run_id, .. }: &mut Played,
         checks: &[Check],
+        settled: Vec<Option<Finding>>,
         Position { turn, input, earlier }: Position<'_>,
         context: &TrialContext<'_>,
     ) -> Result<Option<()>, Error> {
         let Some(answer) = &trial.output else { return Ok(Some(())) };
         let (figures, run_id) = (trial.original(), run_id.as_ref());
         let subject = Subject { answer, input, earlier, run_id, figures, trace, context };
+        let mut settled = settled.into_iter();
         for check in checks {
-            let Some(found) = check.apply(&subject).await? else { return Ok(None) };
+            let found = match settled.next().flatten() {
+                None => check.apply(&subject).await?,
+                found => found,
+            };
+            let Some(found) = found else { return Ok(None) };
             trial.status = trial.status.max(found.status);
             trial.measures.extend(found.measure.or_else(|| check.blank_measure()));
             trial.checks.push(CheckResult {
@@ -220,7 +231,11 @@ impl Trials<'_> {
                 graders: found.graders,
             });
         }
-        for (question, judge) in context.judged.take() {
+        let judged = context.judged.take();
+        if turn.is_some() {
+            judged.iter().for_each(|(question, _)| trial.forget_judge(question));
+        }
+        for (question, judge) in judged {
             if !self.spec.no_journal {
                 trial.judge_run_ids.push(judge.run_id);
                 trial.judge_digests.push(question);

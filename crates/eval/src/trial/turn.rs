@@ -11,7 +11,7 @@ use llm_do_host::{
 
 use super::{Job, Trials};
 use crate::{
-    reuse::{Observed, Recorded},
+    reuse::Observed,
     suite::Case,
     trace::Trace,
     trial_report::{CheckResult, Status, Trial},
@@ -39,7 +39,7 @@ impl Trials<'_> {
         let case = job.case;
         let (mut trace, mut observed) = (Trace::default(), Observed::default());
         let recorded = self.recorded(job).and_then(|recorded| recorded.turn(position));
-        spec.rerun = recorded.and_then(|recorded| self.rerun(recorded, case));
+        spec.rerun = self.rerun(job, position);
         spec.input = case.turns[position].input.clone();
         spec.agent = case.agent.clone();
         spec.overrides.variables.extend(case.variables.clone());
@@ -88,11 +88,10 @@ impl Trials<'_> {
         Ok(Some(Played { trial, trace, run_id: Some(ended.run_id), unexecuted_tool }))
     }
 
-    fn rerun(&self, recorded: &Recorded, case: &Case) -> Option<Rerun> {
-        let mut rerun = recorded.rerun()?;
-        rerun.repeat_effects = self.repeats_effects;
+    fn rerun(&self, job: Job<'_>, position: usize) -> Option<Rerun> {
+        let mut rerun = self.recorded(job)?.rerun(position, self.repeats_effects)?;
         // A fresh folder has nothing of what the recorded calls wrote.
-        rerun.executes_equal_calls = self.repeats_effects && case.files.is_some();
+        rerun.executes_equal_calls = self.repeats_effects && job.case.files.is_some();
         Some(rerun)
     }
 }

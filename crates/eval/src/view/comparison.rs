@@ -45,6 +45,7 @@ fn entry(tone: Tone, mark: &'static str, change: &Change) -> Entry {
 pub fn conclusions(comparison: &Comparison) -> Vec<Block> {
     let mut blocks = vec![of_passes(comparison)];
     blocks.extend(comparison.scores.iter().map(of_score));
+    blocks.extend(other_scores(comparison).map(|text| Block::text(Tone::Doubtful, &text)));
     blocks.extend(common_replies(comparison).map(|text| Block::text(Tone::Plain, &text)));
     blocks.extend(left_out(comparison).iter().map(|text| Block::text(Tone::Doubtful, text)));
     blocks
@@ -92,6 +93,13 @@ fn of_score(score: &ScoreComparison) -> Block {
         .map(|bounds| format!(", a change of {} by its 95% interval", range(Some(bounds))));
     let change = format!("{name}: {before} → {after} on {cases}{}.", interval.unwrap_or_default());
     weighed(&change, score.p_value, score.has_dropped())
+}
+
+fn other_scores(comparison: &Comparison) -> impl Iterator<Item = String> {
+    let lost = comparison.lost_scores.iter().map(|it| (it, "only the earlier eval has it"));
+    let others = comparison.uncompared_scores.iter().map(|it| (it, "no case gives it in both"));
+    lost.chain(others)
+        .map(|(score, why)| format!("The score `{}` cannot be compared: {why}.", name(score)))
 }
 
 fn left_out(comparison: &Comparison) -> Vec<String> {

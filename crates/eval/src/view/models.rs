@@ -59,6 +59,10 @@ fn best(report: &Report) -> Option<String> {
         let lead = match &other.against_best {
             None => continue,
             Some(comparison) if comparison.compared == 0 => "No case compares it with {}.",
+            // The other has passed fewer in all only because of its errors.
+            Some(comparison) if comparison.passes_more() => {
+                "But of the cases that compare them, more pass with {}, and that is unlikely to be chance."
+            }
             Some(comparison) if comparison.is_worse() => {
                 "Its lead over {} is unlikely to be chance."
             }

@@ -84,7 +84,7 @@ impl Host {
         }
         let earlier = source.fold();
         let (wish, from) = ((&rerun, id, is_dry), (&source, &earlier));
-        let record = match note_for(rerun.kind, &source) {
+        let mut record = match note_for(rerun.kind, &source) {
             None => plan(&rerun, &source, &earlier, &[])?,
             Some(_) if is_dry => self.succeed(wish, from, spec).await?,
             Some(note) => {
@@ -98,6 +98,11 @@ impl Host {
                 record?
             }
         };
+        for turn in &rerun.other_turns {
+            if let Some(other) = self.source_if_stored(turn).await? {
+                other.fold().add_effects_to(&mut record);
+            }
+        }
         let mut checkpoint = source.before;
         for notice in first_notices(&source.events) {
             checkpoint.tell_model(notice);

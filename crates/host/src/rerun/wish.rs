@@ -25,6 +25,11 @@ pub struct Rerun {
     #[doc(hidden)]
     #[serde(default)]
     pub asks_if_gone: bool,
+    /// A run of each other turn of the earlier task's conversation. Their side effects are not
+    /// repeated either, since a call may have moved to another turn.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_turns: Vec<RunId>,
     /// What the earlier task is to the new one.
     #[doc(hidden)]
     pub kind: RerunOf,
@@ -56,6 +61,7 @@ impl Rerun {
             repeat_effects: false,
             executes_equal_calls: false,
             asks_if_gone: false,
+            other_turns: Vec::new(),
             kind: RerunOf::Named,
         }
     }

@@ -1,6 +1,8 @@
 //! Makes the record that a rerun starts from, out of what the user wants and what the earlier task
 //! has done.
 
+use std::collections::HashSet;
+
 use super::{digest::content_of, earlier::EarlierTask};
 use crate::events::{
     Effect, EffectOutcome, GivenResult, RerunRecord, RunId, StepName, StepOrRequest, StepOrigin,
@@ -46,6 +48,16 @@ impl EarlierTask {
             add(&mut record.effects, effect);
         }
         record
+    }
+
+    /// Adds the side effects of this task to the record for a rerun of another. A call that the
+    /// record has already keeps its own result.
+    pub fn add_effects_to(&self, record: &mut RerunRecord) {
+        let own = self.plan_rerun(record.of.clone(), &[]);
+        let known: HashSet<_> = record.effects.iter().map(|it| content_of(&it.call)).collect();
+        let is_new = |effect: &Effect| !known.contains(&content_of(&effect.call));
+        record.effects.extend(own.effects.into_iter().filter(is_new));
+        record.has_unknown_effects |= own.has_unknown_effects;
     }
 
     /// The step that `name` stands for. One without a run is looked for in `named` first.
