@@ -24,6 +24,7 @@ mod providers;
 mod python;
 mod rules;
 pub(crate) mod schema;
+mod schema_drafts;
 mod schema_files;
 mod skill_hooks;
 mod tool_names;

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
+use super::schema_drafts::{Change, Draft};
 use crate::{
     diagnostic::Diagnostic,
     document::{self, Document},
@@ -44,7 +45,7 @@ pub(super) fn inline(
     paths: &mut Vec<PathBuf>,
 ) -> Result<Value, Fault> {
     let own = File { path: tidy(path), value: schema.clone() };
-    let mut assembly = Assembly { files: vec![own], parts: Vec::new(), paths };
+    let mut assembly = Assembly { files: vec![own], parts: Vec::new(), changes: Vec::new(), paths };
     let is_only_a_reference = schema.as_object().is_some_and(|fields| {
         let says_nothing = |key: &str| FOR_FINDING.contains(&key) || ANNOTATIONS.contains(&key);
         fields.keys().all(|key| key == "$ref" || says_nothing(key))
@@ -67,6 +68,7 @@ pub(super) fn inline(
     {
         definitions.extend(copies);
     }
+    assembly.check_drafts(Draft::of(&schema).unwrap_or_default())?;
     Ok(schema)
 }
 
@@ -87,6 +89,8 @@ struct Assembly<'a> {
     /// The first holds the schema that is being assembled.
     files: Vec<File>,
     parts: Vec<Part>,
+    /// What the parts use that not all drafts read alike, each with its file.
+    changes: Vec<(usize, Change)>,
     paths: &'a mut Vec<PathBuf>,
 }
 
@@ -105,6 +109,7 @@ impl Assembly<'_> {
             };
             if file > 0 {
                 fields.retain(|key, _| !FOR_FINDING.contains(&key.as_str()));
+                self.changes.extend(Change::all_in(fields).map(|change| (file, change)));
             }
             for (key, value) in fields {
                 if let ("$ref", Value::String(reference)) = (key.as_str(), &mut *value) {
@@ -160,6 +165,26 @@ impl Assembly<'_> {
             return Err(self.fault(reference, from, &why, "use a smaller schema"));
         }
         *reference = format!("#/$defs/{}", self.name_of(file, pointer));
+        Ok(())
+    }
+
+    /// Refuses a part that would mean something else under the draft of the `whole`. A file that
+    /// declares no draft has that one.
+    fn check_drafts(&self, whole: Draft) -> Result<(), Fault> {
+        for (file, change) in &self.changes {
+            let File { path, value } = &self.files[*file];
+            let own = Draft::of(value).unwrap_or(whole);
+            if change.lies_between(own, whole) {
+                let message = format!(
+                    "{} is of {own} and uses {}, which means something else in {whole}, the draft of the schema in {}",
+                    path.display(),
+                    change.what,
+                    self.files[0].path.display()
+                );
+                let hint = "write both for the same draft, and name it in `$schema`";
+                return Err(Fault::InReference(Diagnostic::error(message).with_hint(hint)));
+            }
+        }
         Ok(())
     }
 
@@ -357,5 +382,35 @@ mod tests {
             ],
         });
         assert_eq!(assembled(schema.clone(), &[]), schema);
+    }
+
+    #[test]
+    fn a_part_that_the_draft_of_the_whole_would_misread_is_refused() {
+        let old = "http://json-schema.org/draft-07/schema#";
+        let new = "https://json-schema.org/draft/2020-12/schema";
+        let folder = tempfile::tempdir().unwrap();
+        let refusal = |schema: &Value, part: Value| {
+            std::fs::write(folder.path().join("p.json"), part.to_string()).unwrap();
+            match inline(schema.clone(), &folder.path().join("main.json"), &mut Vec::new()) {
+                Ok(_) => None,
+                Err(Fault::InFile(fault) | Fault::InReference(fault)) => Some(fault.to_string()),
+            }
+        };
+        let of_default = json!({"properties": {"a": {"$ref": "p.json"}}});
+        let of_old = json!({"$schema": old, "properties": {"a": {"$ref": "p.json"}}});
+        let tuple = json!({"$schema": old, "items": [{"type": "integer"}]});
+        for (schema, part) in [
+            (&of_old, json!({"$schema": new, "prefixItems": [{"type": "integer"}]})),
+            (&of_old, json!({"$schema": new, "items": {"$ref": "#", "minItems": 1}})),
+            (&of_default, tuple.clone()),
+        ] {
+            let said = refusal(schema, part).unwrap();
+            let named = ["main.json", "p.json", "draft-07", "2020-12"];
+            assert!(named.iter().all(|name| said.contains(name)), "{said}");
+        }
+        let alike = json!({"$schema": new, "properties": {"prefixItems": {"items": {}}}});
+        assert_eq!(refusal(&of_old, alike), None);
+        assert_eq!(refusal(&of_old, tuple.clone()), None);
+        assert_eq!(refusal(&json!({"$ref": "p.json"}), tuple), None);
     }
 }
