@@ -41,7 +41,14 @@ fn a_sample_and_conditions_add_to_the_output_and_no_row_runs_twice() {
     batch(&sandbox, &[]).exits(0);
     assert_eq!(numbers(&sandbox), Vec::from_iter(1..=100));
     assert_eq!(sandbox.stored_runs().len(), 100);
-    batch(&sandbox, &["--limit", "5"]).exits(0).says("5 from before · 550 tokens · $0.05");
+    batch(&sandbox, &["--limit", "5"])
+        .exits(0)
+        .says("5 from before · 550 tokens · $0.0500 · $1.00 in all");
+    batch(&sandbox, &["--limit", "5", "--template", "Now {{input}}"])
+        .exits(0)
+        .says("550 tokens · $0.05");
+    sandbox.write("data.csv", "input\nother\n");
+    batch(&sandbox, &[]).exits(0).says("100 rows gone from the data").says("110 tokens · $0.01");
 }
 
 #[test]
@@ -198,4 +205,15 @@ fn an_edited_row_does_not_mail_again_for_having_anothers_prompt() {
         sandbox.llm_do(&["batch", ".", "data.csv", "-o", "out.jsonl", "--where", "id=2"]).exits(0);
     }
     assert_eq!((sandbox.mails(), numbers(&sandbox)), (vec!["Ann".into()], vec![2]));
+}
+
+#[test]
+fn a_prune_by_age_keeps_a_young_batch_whose_output_is_away() {
+    let sandbox = paying();
+    batch(&sandbox, &["--limit", "2"]).exits(0);
+    let move_out = |from, to| std::fs::rename(sandbox.path(from), sandbox.path(to)).unwrap();
+    move_out("out.jsonl", "away");
+    sandbox.llm_do(&["runs", "prune", "--older-than", "30d"]).exits(0);
+    move_out("away", "out.jsonl");
+    batch(&sandbox, &["--limit", "2"]).exits(0).says("No row to run");
 }

@@ -31,7 +31,7 @@ use crate::{
     update::{
         basis::Basis,
         changes::Changes,
-        decision::Wishes,
+        decision::{Action, Wishes},
         files::Files,
         likeness::Likeness,
         planner::{Plan, Planned, Planner, RowPlan},
@@ -77,6 +77,8 @@ pub struct Batch {
 pub struct Summary {
     /// The chosen rows.
     pub progress: Progress,
+    /// What the batch has ever spent, also on other rows and on tasks that have been replaced.
+    pub spent_in_all: Usage,
     /// Why some of them were not run.
     pub stop: Option<Stop>,
     /// How many failed rows the same command would try again.
@@ -109,7 +111,9 @@ pub struct DryRun {
     pub rows: usize,
     /// How many of them the command is for.
     pub chosen: usize,
-    /// Which of those would run.
+    /// How many of the data's files would fail, since they are empty or cannot be read.
+    pub unreadable: usize,
+    /// Which of the chosen rows would run.
     pub plan: Plan,
     /// What that would use.
     pub forecast: Forecast,
@@ -131,19 +135,20 @@ async fn blocking<T: Send + 'static>(
     done.map_err(|error| Error::Usage(format!("the data cannot be read: {error}")))?
 }
 
-/// All that the batch has spent, less what the tasks of the chosen rows have. It is nothing if the
-/// command is for every row that has begun, since tasks that have been replaced count then too.
+/// All that the batch has spent, less what the chosen rows' tasks have, unless those are to be replaced.
 fn spent_by_others(
     ledger: &Ledger<RowResult>,
     spool: &Spool,
     plans: &[RowPlan],
 ) -> Result<Usage, Error> {
-    let rows = || plans.iter().zip(&spool.candidates).map(|(plan, row)| (plan.item, row.is_chosen));
-    if rows().all(|(item, is_chosen)| is_chosen || !ledger.has_begun(item)) {
-        return Ok(Usage::default());
+    let mut own = Usage::default();
+    for (plan, row) in plans.iter().zip(&spool.candidates) {
+        if row.is_chosen && !matches!(plan.action, Action::Redo { .. }) {
+            own += ledger.counted(plan.item)?;
+        }
     }
-    let mut chosen = rows().filter(|(_, is_chosen)| *is_chosen);
-    chosen.try_fold(ledger.spent(), |left, (item, _)| Ok(left.since(ledger.counted(item)?)))
+    let others = ledger.spent().since(own);
+    Ok(if others.requests == 0 { Usage::default() } else { others })
 }
 
 impl Batch {
@@ -208,6 +213,7 @@ impl Batch {
         progress.spent = ledger.spent().since(spent_by_others);
         Ok(Summary {
             progress,
+            spent_in_all: ledger.spent(),
             stop: stop.filter(|_| !is_whole),
             blocked: totals.blocked,
             beyond_retry: totals.beyond_retry,
@@ -227,7 +233,7 @@ impl Batch {
     /// The data or the output is wrong.
     pub async fn dry_run(&self) -> Result<DryRun, Error> {
         let (mut opened, survey) = self.open(Access::Look).await?;
-        let (rows, picked) = (survey.outline.rows, survey.picked);
+        let (rows, picked, unreadable) = (survey.outline.rows, survey.picked, survey.unreadable);
         let (mut plan, planned_for) =
             if opened.state.is_resumed() || opened.format == Format::Workbook {
                 let (spool, planned) = self.plan(&mut opened, survey).await?;
@@ -238,7 +244,7 @@ impl Batch {
         plan.new += if self.retry_failed { 0 } else { picked.rows - planned_for };
         let bytes = picked.size as f64 / picked.rows as f64;
         let forecast = self.cost_note().forecast(plan.due() as u64, bytes);
-        Ok(DryRun { rows, chosen: picked.rows, plan, forecast })
+        Ok(DryRun { rows, chosen: picked.rows, unreadable, plan, forecast })
     }
 
     fn cost_note(&self) -> CostNote<'_> {

@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use llm_do_host::{
@@ -77,12 +78,16 @@ impl LedgerWatch<Option<RunId>> {
 }
 
 /// Looks at the batches under `state`. It adds what they need to `needs`, and returns those that
-/// are abandoned.
+/// are abandoned. One that was at work within `older_than` is not, since its output may come back.
 ///
 /// # Errors
 ///
 /// A ledger cannot be read.
-pub fn survey(state: &Path, needs: &mut Needs) -> Result<Vec<Abandoned>, Error> {
+pub fn survey(
+    state: &Path,
+    older_than: Option<Duration>,
+    needs: &mut Needs,
+) -> Result<Vec<Abandoned>, Error> {
     let mut abandoned = Vec::new();
     for folder in fs::read_dir(state).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let path = folder.join(LEDGER);
@@ -91,7 +96,13 @@ pub fn survey(state: &Path, needs: &mut Needs) -> Result<Vec<Abandoned>, Error> 
         let Some(watch) = LedgerWatch::for_prune(&path, unanswered)? else { continue };
         let out = Named::deserialize(&watch.header).map(|named| named.out).unwrap_or_default();
         // An output that cannot be looked at is not known to be gone.
-        if watch.is_running || Path::new(&out).try_exists().unwrap_or(true) {
+        let age = path
+            .metadata()
+            .and_then(|ledger| ledger.modified())
+            .ok()
+            .and_then(|at| at.elapsed().ok());
+        let is_recent = older_than.is_some_and(|least| age.is_none_or(|age| age < least));
+        if watch.is_running || is_recent || Path::new(&out).try_exists().unwrap_or(true) {
             watch.add_needs(&path, needs);
         } else {
             abandoned.push(Abandoned { folder, out });

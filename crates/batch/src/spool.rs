@@ -122,7 +122,7 @@ impl Keeping {
 impl Spool {
     /// This blocks the thread.
     pub(crate) fn read(survey: Survey, keeping: &Keeping) -> Result<Self, Error> {
-        let Survey { mut data, shape, choice, outline, picked, parquet } = survey;
+        let Survey { mut data, shape, choice, outline, picked, parquet, .. } = survey;
         let temporary = std::env::temp_dir();
         let cannot_write = Error::cannot("write a temporary file in", &temporary);
         let is_folder = data.is_folder();

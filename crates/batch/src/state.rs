@@ -71,7 +71,7 @@ impl State {
             }
             (None, Ok(found)) if found.len() > 0 => {
                 return Err(Error::Usage(format!(
-                    "{shown} exists, and this batch did not write it; name another output, or remove it"
+                    "{shown} exists, and this batch did not write it; name another output, or remove it, and every row will run"
                 )));
             }
             _ => check_may_begin(batch).map(|()| None)?,

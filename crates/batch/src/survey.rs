@@ -34,6 +34,8 @@ pub(crate) struct Survey {
     pub(crate) outline: Outline,
     /// The size of each row is that of its input, in bytes.
     pub(crate) picked: Picked,
+    /// How many files of a folder fail as rows.
+    pub(crate) unreadable: usize,
     pub(crate) parquet: Option<std::fs::File>,
 }
 
@@ -79,10 +81,13 @@ impl Survey {
         let parquet = if copies_parquet { data.copy_parquet()? } else { None };
         let mut picker = Picker::new(&choice.selection);
         let mut keys = Keys::default();
+        let mut unreadable = 0;
         let check = |row: &Row| {
             let is_admitted = picker.admits(row);
             let mut size = 0;
-            if own_fault(row, &shape).is_none() {
+            if own_fault(row, &shape).is_some() {
+                unreadable += usize::from(is_admitted);
+            } else {
                 if is_admitted {
                     size = shape.size_of(row)?;
                     shape.variables_of(Some(row), BTreeMap::new())?;
@@ -102,6 +107,6 @@ impl Survey {
         let outline = data.read_columns(columns, check)?;
         choice.check(&outline)?;
         let picked = picker.finish().map_err(|error| Error::Usage(error.to_string()))?;
-        Ok(Self { data, shape, choice, outline, picked, parquet })
+        Ok(Self { data, shape, choice, outline, picked, unreadable, parquet })
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use llm_do_batch::{Batch, Choice, Error, Plan, Reusable, Stop, Summary, Verdict};
 
-use llm_do_project::{CancelHandle, Project};
+use llm_do_project::{CancelHandle, Project, events::Usage};
 use llm_do_ui_display::parts::{cost, counted, duration};
 use serde_json::{Value, json};
 
@@ -112,7 +112,13 @@ fn attachments(paths: &[String], project: &Project) -> Result<Vec<Value>, String
     Ok(input["attachments"].as_array().cloned().unwrap_or_default())
 }
 
-fn figures(Summary { progress, skipped, .. }: &Summary, started: Instant) -> String {
+/// Its price, or its tokens if it has none.
+fn amount(usage: &Usage) -> String {
+    let price = usage.cost_usd.filter(|&usd| usd > 0.0);
+    price.map_or(counted(usage.total_tokens(), "token"), |usd| cost(Some(usd)))
+}
+
+fn figures(Summary { progress, skipped, spent_in_all, .. }: &Summary, started: Instant) -> String {
     let mut parts = vec![format!(
         "{} of {} completed",
         progress.count(Verdict::Good),
@@ -130,9 +136,7 @@ fn figures(Summary { progress, skipped, .. }: &Summary, started: Instant) -> Str
     }
     parts.extend(progress.spent.cost_usd.filter(|&usd| usd > 0.0).map(|usd| cost(Some(usd))));
     if progress.saved.requests > 0 {
-        let price = progress.saved.cost_usd.filter(|&usd| usd > 0.0);
-        let price =
-            price.map_or(counted(progress.saved.total_tokens(), "token"), |usd| cost(Some(usd)));
+        let price = amount(&progress.saved);
         parts.push(format!(
             "{} reused, saving {price}",
             counted(progress.saved.requests, "request")
@@ -140,6 +144,9 @@ fn figures(Summary { progress, skipped, .. }: &Summary, started: Instant) -> Str
     }
     if progress.calls_reused > 0 {
         parts.push(format!("{} not made again", counted(progress.calls_reused as u64, "call")));
+    }
+    if spent_in_all.requests > progress.spent.requests {
+        parts.push(format!("{} in all commands", amount(spent_in_all)));
     }
     parts.push(duration(started.elapsed().as_millis() as u64));
     parts.join(" · ")

@@ -41,10 +41,16 @@ fn list_skipped(plan: &Plan) {
 }
 
 pub(crate) fn print_dry_run(
-    DryRun { rows, chosen, plan, forecast }: &DryRun,
+    DryRun { rows, chosen, unreadable, plan, forecast }: &DryRun,
     args: &BatchArgs,
 ) -> Exit {
     list_skipped(plan);
+    if *unreadable > 0 {
+        warn(&format!(
+            "{} would fail, for being empty or unreadable",
+            counted(*unreadable as u64, "file")
+        ));
+    }
     if args.flags.output.display == DisplayChoice::Json {
         let facts = json!({
             "rows": rows, "skipped": plan.skipped.len(), "chosen": chosen, "to_run": plan.due(),
@@ -81,6 +87,12 @@ fn describe(plan: &Plan) -> String {
     };
     if plan.current > 0 {
         text += &format!(" {} up to date.", counted(plan.current as u64, "row"));
+    }
+    if plan.gone > 0 {
+        text += &format!(
+            " {} gone from the data, and so from the output.",
+            counted(plan.gone as u64, "row")
+        );
     }
     if !plan.held.is_empty() {
         text +=

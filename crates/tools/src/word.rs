@@ -2,7 +2,11 @@
 
 use std::io::{BufRead, BufReader, Cursor, Read};
 
-use quick_xml::{Reader, escape::resolve_xml_entity, events::Event};
+use quick_xml::{
+    Reader,
+    escape::resolve_xml_entity,
+    events::{BytesStart, Event},
+};
 use zip::ZipArchive;
 
 /// The limit on the XML of the parts that have text.
@@ -54,11 +58,21 @@ pub(crate) fn text_of(bytes: &[u8]) -> Result<String, Unreadable> {
     if texts.is_empty() { Err(Unreadable::NoText) } else { Ok(texts.join("\n\n")) }
 }
 
+fn raises(setting: &BytesStart<'_>) -> bool {
+    let mut values =
+        setting.attributes().flatten().filter(|it| it.key.local_name().as_ref() == "val");
+    values.any(|it| {
+        &*it.value == "superscript" || it.value.parse().is_ok_and(|height: i32| height > 0)
+    })
+}
+
 fn text_of_part(xml: impl BufRead) -> Result<String, quick_xml::Error> {
     let mut reader = Reader::from_reader(xml);
     reader.config_mut().expand_empty_elements = true;
     let (mut text, mut buffer, mut skipped) = (String::new(), Vec::new(), Vec::new());
     let (mut is_in_text, mut depth, mut cells) = (false, 0_usize, 0_usize);
+    // Whether the present run of text is above the line, and whether the one before it was.
+    let (mut is_raised, mut was_raised) = (false, false);
     let end_with = |text: &mut String, gap: char, sign: char| {
         if text.ends_with(gap) {
             text.pop();
@@ -74,7 +88,20 @@ fn text_of_part(xml: impl BufRead) -> Result<String, quick_xml::Error> {
             Event::Start(element) => {
                 depth += 1;
                 match element.local_name().as_ref() {
-                    "t" => is_in_text = true,
+                    "r" => was_raised = std::mem::take(&mut is_raised),
+                    "vertAlign" | "position" => is_raised |= raises(&element),
+                    "t" => {
+                        is_in_text = true;
+                        // Or else 10³ would be read as 103.
+                        if is_raised
+                            && !was_raised
+                            && text.ends_with(|last: char| {
+                                last.is_ascii_digit() || last.is_alphabetic()
+                            })
+                        {
+                            text.push('^');
+                        }
+                    }
                     "tc" => cells += 1,
                     "tab" => text.push('\t'),
                     "br" | "cr" => text.push('\n'),
@@ -121,6 +148,17 @@ mod tests {
         let body = "<w:p><w:pPr><w:tabs><w:tab/></w:tabs></w:pPr><w:r><w:t>a &amp;</w:t></w:r>\
             <w:r><w:tab/><w:t> &#233;</w:t></w:r></w:p><w:p><w:r><w:t>b</w:t></w:r></w:p>";
         assert_eq!(text(body), "a &\t é\nb\n");
+    }
+
+    #[test]
+    fn an_exponent_is_not_joined_to_its_base() {
+        for setting in [r#"<w:vertAlign w:val="superscript"/>"#, r#"<w:position w:val="8"/>"#] {
+            let raised = |text| format!("<w:r><w:rPr>{setting}</w:rPr><w:t>{text}</w:t></w:r>");
+            assert_eq!(
+                text(&format!("<w:r><w:t>10</w:t></w:r>{}{}", raised("1"), raised("2"))),
+                "10^12"
+            );
+        }
     }
 
     #[test]

@@ -52,7 +52,7 @@ pub(crate) fn check_is_own(path: &Path, folder: &Path) -> Result<(), Error> {
         }
     }
     Err(Error::Usage(format!(
-        "{} has been changed since this batch wrote it, and is left as it is; to resume, copy it elsewhere and empty it",
+        "{} has been changed since this batch wrote it, and is left as it is; to resume, copy it elsewhere and empty it, as `: > FILE` does; removing or renaming it would run every row again, with its side effects",
         path.display()
     )))
 }

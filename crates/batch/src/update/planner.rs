@@ -41,6 +41,8 @@ pub struct Plan {
     pub with_effects: usize,
     /// The rows whose results stand.
     pub current: usize,
+    /// The rows that leave the output, since they are no longer in the data.
+    pub gone: usize,
     /// The rows that `--skip-bad-rows` leaves out.
     pub skipped: Vec<BadRow>,
 }
@@ -125,9 +127,13 @@ impl Planner<'_> {
         let before = self.ledger.arrangement()?;
         let items =
             matching::assign(rows, &labels, self.spool.key.as_deref(), |at| before.item_at(at));
-        drop(before);
+        let now: HashSet<_> = items.iter().copied().filter(|&item| item < labels.len()).collect();
+        let was_there = before.rows().map(|(item, _)| item as usize);
+        let gone =
+            was_there.filter(|item| self.ledger.has_result(*item) && !now.contains(item)).count();
+        drop((before, now));
         let mut planned = Planned {
-            plan: Plan { skipped: self.spool.outline.skipped.clone(), ..Plan::default() },
+            plan: Plan { skipped: self.spool.outline.skipped.clone(), gone, ..Plan::default() },
             rows: Vec::with_capacity(rows.len()),
             progress: Progress::default(),
             unanswered: Vec::new(),

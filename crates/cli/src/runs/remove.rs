@@ -28,7 +28,7 @@ pub(super) async fn prune(runs: &Runs, rule: PruneRule, dry_run: bool) -> Result
     let survey = || {
         let mut needs = Needs::default();
         if let Some(state) = store::batches() {
-            batches = llm_do_batch::survey(&state, &mut needs)?;
+            batches = llm_do_batch::survey(&state, rule.older_than, &mut needs)?;
         }
         if let Some(store) = store::evals() {
             evals = store.survey(rule.older_than, &mut needs)?;
