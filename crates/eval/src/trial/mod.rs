@@ -233,7 +233,9 @@ impl Trials<'_> {
         }
         let judged = context.judged.take();
         if turn.is_some() {
-            judged.iter().for_each(|(question, _)| trial.forget_judge(question));
+            for (question, _) in &judged {
+                trial.forget_judge(question);
+            }
         }
         for (question, judge) in judged {
             if !self.spec.no_journal {
