@@ -45,6 +45,15 @@ fn only_a_drop_that_is_unlikely_to_be_chance_fails_a_guarded_eval() {
 }
 
 #[test]
+fn a_guard_that_can_compare_only_a_few_cases_does_not_pass() {
+    let check = json!([{ "equals": "yes" }]);
+    let sandbox = with_cases(Sandbox::scripted("", wrong_below(0)), cases(3, check.clone()));
+    keep_as_first(&sandbox, &[], 0);
+    let sandbox = with_cases(sandbox, cases(10, check));
+    sandbox.llm_do(&GUARDED).exits(1).says("most cases cannot be compared");
+}
+
+#[test]
 fn a_score_that_drops_is_worse_though_every_case_passes() {
     let saying = |words: &str| json!([{ "input": "case 0", "text": format!("{words} more") }, { "text": words }]);
     let check = json!([{ "command": "wc -w", "score": true, "lower_is_better": true }]);

@@ -27,6 +27,7 @@ use crate::{
 const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`). No rule covers a call that differs from the one under --reuse: answer it, or begin again with --repeat-effects.";
 const ERROR_ADVICE: &str = "To try only the cases with errors again, add --resume to this command.";
 const NOTHING_TO_COMPARE: &str = "no case can be compared with the baseline; name a baseline that has the same cases, checks and judge";
+const TOO_FEW_TO_COMPARE: &str = "most cases cannot be compared with the baseline, as when the data has changed under a --sample; name a baseline that has the same cases";
 const REGRADED_WORSE: &str = "a case that is graded otherwise passes less than before; see whether its judge or its command is reliable";
 const SCORE_LOST: &str =
     "the baseline has a score that this eval lacks; give the score its earlier `name`";
@@ -153,7 +154,7 @@ fn verdict(report: &Report, args: &EvalArgs) -> Exit {
         Exit::Failed
     } else if threshold.is_some_and(|threshold| !report.meets(threshold)) {
         Exit::CheckFailed
-    } else if let Some(doubt) = doubt(&guarded).filter(|_| args.fail_if_worse) {
+    } else if let Some(doubt) = doubt(&guarded, report).filter(|_| args.fail_if_worse) {
         let advice = "or make a new baseline without this flag";
         fail(Exit::Failed, &format!("--fail-if-worse cannot tell, since {doubt}, {advice}"))
     } else {
@@ -162,9 +163,12 @@ fn verdict(report: &Report, args: &EvalArgs) -> Exit {
 }
 
 /// Why comparisons that show no drop may hide one, and what to do.
-fn doubt(comparisons: &[&Comparison]) -> Option<&'static str> {
+fn doubt(comparisons: &[&Comparison], report: &Report) -> Option<&'static str> {
+    let cases = report.cases.len() / report.models.len().max(1);
     if comparisons.is_empty() || comparisons.iter().any(|it| it.compared == 0) {
         Some(NOTHING_TO_COMPARE)
+    } else if comparisons.iter().any(|it| it.compared * 2 < cases) {
+        Some(TOO_FEW_TO_COMPARE)
     } else if comparisons.iter().any(|it| it.regraded_worse > 0) {
         Some(REGRADED_WORSE)
     } else {

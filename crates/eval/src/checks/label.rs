@@ -22,7 +22,10 @@ pub(super) struct LabelCheck {
 /// The class that `value` names. A table and a model may spell a number or a boolean differently.
 fn class_of(value: &Value, ignores_case: bool) -> String {
     let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
-    let whole = text.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
+    let whole = text
+        .split_once('.')
+        .filter(|(_, zeros)| !zeros.is_empty() && zeros.bytes().all(|it| it == b'0'));
+    let whole = whole.map(|(whole, _)| whole).filter(|whole| whole.parse::<i64>().is_ok());
     let is_boolean = ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word));
     folded(whole.unwrap_or(&text), ignores_case || is_boolean)
 }
@@ -149,6 +152,7 @@ mod tests {
 
     #[test]
     fn a_cell_names_the_number_or_the_boolean_that_it_spells() {
+        assert_eq!(status("250.00", Some("a"), r#"{"a": 250.0}"#), Status::Passed);
         assert_eq!(status("3.0", Some("a"), r#"{"a": 3}"#), Status::Passed);
         assert_eq!(status("TRUE", Some("a.b"), r#"{"a": {"b": true}}"#), Status::Passed);
         assert_eq!(status("1.10", None, "1.1"), Status::Failed);
