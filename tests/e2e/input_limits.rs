@@ -46,7 +46,6 @@ fn a_huge_file_is_refused_with_its_limit() {
     write_huge(&sandbox, "served/huge.json");
     for (line, limit) in [
         ("$0 batch main.agent huge.csv", "2 GiB"),
-        ("$0 batch main.agent in", "32 MiB"),
         ("$0 eval main.agent huge.yaml", "4 MiB"),
         ("$0 eval main.agent cases.yaml --baseline huge.json", "1024 MiB"),
         ("$0 run huge.md Go", "4 MiB"),
@@ -57,6 +56,7 @@ fn a_huge_file_is_refused_with_its_limit() {
     ] {
         capped(&sandbox, line).exits(2).says(limit);
     }
+    capped(&sandbox, "$0 batch main.agent in").exits(1).says("32 MiB");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_huge_row_is_refused_in_every_format() {
         file.write_all(start.as_bytes()).unwrap();
         (0..40).for_each(|_| file.write_all(&filler).unwrap());
         let run = capped(&sandbox, &format!("$0 batch main.agent {name}")).exits(2);
-        run.says(&format!("{name}: a row is over the limit of 32 MiB"));
+        run.says(name).says("a row is over the limit of 32 MiB");
     }
 }
 

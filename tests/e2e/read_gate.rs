@@ -283,7 +283,8 @@ fn a_file_that_the_user_attaches_or_that_is_a_row_keeps_its_secrets_too() {
     sandbox.run(&["-a", "web/id_rsa", "--allow", "read_file(web/id_rsa)"]).exits(0);
 
     let batch = ["batch", "main.agent", "certs", "-o", "../out.jsonl"];
-    sandbox.llm_do(&batch).exits(2).says("read_file(certs/server.pem)");
+    sandbox.llm_do(&batch).exits(1).says("read_file(certs/server.pem)");
+    assert!(!sandbox.read("../out.jsonl").unwrap().contains("LEAK"));
     sandbox.llm_do(&[&batch[..], &["--allow", "read_file(certs/server.pem)"]].concat()).exits(0);
 }
 

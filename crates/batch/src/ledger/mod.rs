@@ -1,7 +1,9 @@
+mod record;
+mod state;
+
 use std::{
-    collections::HashMap,
     fs::{File, TryLockError},
-    io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
+    io::{self, Seek, SeekFrom, Write},
     marker::PhantomData,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
@@ -10,27 +12,24 @@ use std::{
 
 use llm_do_host::project::{
     events::{RunId, Usage},
-    journal::{Status, digest, open_private},
+    journal::{digest, open_private},
     runtime::new_run_id,
 };
 use serde::{
-    Deserialize, Serialize,
+    Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
-use crate::{
-    arrangement::Arrangement,
-    error::Error,
-    lines::{self, ReaderAt},
-    runner::Stop,
+pub(crate) use self::record::{Record, ResultOutline, Stage};
+use self::{
+    record::{LABELLED_VERSION, VERSION},
+    state::{Offsets, State},
 };
+use crate::{arrangement::Arrangement, error::Error, lines, runner::Stop};
 
 /// The ledger's name in the folder of a batch.
 pub const LEDGER: &str = "ledger.jsonl";
-const VERSION: u32 = 1;
-/// In this version an item is known by its label, and not by its number.
-const LABELLED_VERSION: u32 = 2;
 const LOCK_ATTEMPTS: usize = 10;
 
 /// Records which items of a batch or an eval have a run, and which have a result `T`. It is an
@@ -44,123 +43,12 @@ pub struct Ledger<T> {
     results: PhantomData<fn(T) -> T>,
 }
 
-struct State {
-    file: File,
-    length: u64,
-    header: Option<Value>,
-    version: u32,
-    begun_at_ms: u64,
-    /// The offset of the newest `Spent` record.
-    last_spent: u64,
-    items: Vec<Offsets>,
-    spent: Usage,
-    /// The offset of the newest `Rows` record.
-    rows: u64,
-    /// The labels for the tasks that are about to be started.
-    next_labels: HashMap<usize, Box<RawValue>>,
-}
-
 /// Withdraws a label that no task has been started with.
 pub(crate) struct NextLabel<'a>(&'a Mutex<State>, usize);
 
 impl Drop for NextLabel<'_> {
     fn drop(&mut self) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).next_labels.remove(&self.1);
-    }
-}
-
-/// The offsets of an item's newest records. 0 means none, since the header is there.
-#[derive(Clone, Copy, Default)]
-struct Offsets {
-    started: u64,
-    labelled: u64,
-    counted: u64,
-    ended: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Record<T> {
-    Header {
-        version: u32,
-        about: Value,
-        /// In Unix milliseconds.
-        #[serde(default)]
-        begun_at_ms: u64,
-        /// Why a command has ended early. It repeats the header, since an older release would take a
-        /// record of a new kind for damage.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        stop: Option<Stop>,
-    },
-    /// How many items the work now has in all. Each command writes this before it runs any.
-    Total(usize),
-    /// An item was started from scratch. The runs that resume this one are found through it.
-    Started {
-        item: u32,
-        run_id: RunId,
-        #[serde(default)]
-        stage: Stage,
-        /// What the task is begun with. It is in the same record, so that no crash parts the two.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        label: Option<Box<RawValue>>,
-    },
-    /// The label of an item that was started without one.
-    Labelled {
-        item: u32,
-        label: Box<RawValue>,
-    },
-    /// The data as it is now.
-    Rows {
-        /// The item of each row that is chosen or may have a result. Empty if these count from 0.
-        order: Vec<u32>,
-        /// The position of each of those rows. Empty if these count from 0.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        positions: Vec<u32>,
-        count: usize,
-        about: Box<RawValue>,
-    },
-    /// What a run that belongs to no item has used, such as a judge's.
-    Spent(Usage),
-    /// The item's runs have used `total` since it was started, of which `spent` had not been counted
-    /// before.
-    Counted {
-        item: u32,
-        total: Usage,
-        spent: Usage,
-    },
-    Ended {
-        item: u32,
-        result: T,
-    },
-}
-
-/// How far an item's first run had come when its `Started` record was written.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
-    /// It has an id. If it is not found, it has done nothing.
-    Named,
-    /// It is stored.
-    Stored,
-    /// The run that was named before is stored, or is about to have its first side effect.
-    Confirmed,
-    /// The ledger does not say. Such a ledger has the usage of local runs in `Spent` records.
-    #[default]
-    Unstated,
-}
-
-/// The part of a row's or a trial's result that the ledger itself reads.
-#[derive(Deserialize)]
-pub(crate) struct ResultOutline {
-    usage: Usage,
-    pub(crate) run_id: Option<RunId>,
-    /// A row's or a trial's, which are of different types.
-    status: Value,
-}
-
-impl ResultOutline {
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.status == json!(Status::Cancelled)
     }
 }
 
@@ -173,80 +61,6 @@ pub(crate) fn group_of(path: &Path, begun_at_ms: u64) -> String {
 
 fn raw(value: &impl Serialize) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap_or_default()
-}
-
-impl State {
-    fn apply<T>(&mut self, record: Record<T>, length: usize) {
-        let offset = self.length;
-        self.length += length as u64;
-        if let Record::Started { item, .. }
-        | Record::Labelled { item, .. }
-        | Record::Counted { item, .. }
-        | Record::Ended { item, .. } = record
-        {
-            self.items.resize(self.items.len().max(item as usize + 1), Offsets::default());
-        }
-        match record {
-            Record::Header { version, about, begun_at_ms, .. } => {
-                self.version = version;
-                self.header = Some(about);
-                self.begun_at_ms = begun_at_ms;
-            }
-            Record::Labelled { item, .. } => self.items[item as usize].labelled = offset,
-            Record::Rows { .. } => self.rows = offset,
-            Record::Started { item, stage, label, .. } => {
-                let offsets = &mut self.items[item as usize];
-                if label.is_some() {
-                    offsets.labelled = offset;
-                }
-                offsets.started = offset;
-                if stage != Stage::Confirmed {
-                    offsets.counted = 0;
-                }
-            }
-            Record::Counted { item, spent, .. } => {
-                self.items[item as usize].counted = offset;
-                self.spent += spent;
-            }
-            Record::Spent(usage) => {
-                self.spent += usage;
-                self.last_spent = offset;
-            }
-            Record::Total(_) => {}
-            Record::Ended { item, .. } => self.items[item as usize].ended = offset,
-        }
-    }
-
-    fn load(file: File) -> io::Result<Self> {
-        let copy = file.try_clone()?;
-        let mut line = Vec::new();
-        let mut state = Self {
-            file,
-            length: 0,
-            header: None,
-            version: VERSION,
-            begun_at_ms: 0,
-            last_spent: 0,
-            items: Vec::new(),
-            spent: Usage::default(),
-            rows: 0,
-            next_labels: HashMap::new(),
-        };
-        let mut reader = BufReader::with_capacity(256 << 10, ReaderAt::new(&copy, 0));
-        // A last line with no line feed was torn by a crash.
-        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            match serde_json::from_slice::<Record<IgnoredAny>>(&line) {
-                Ok(Record::Header { version: 0 | 3.., .. }) => {
-                    return Err(io::Error::other("it is from a newer llm-do"));
-                }
-                Ok(record) => state.apply(record, line.len()),
-                Err(_) => return Err(io::Error::other("it is damaged; remove it to begin again")),
-            }
-            line.clear();
-        }
-        state.file.set_len(state.length)?;
-        Ok(state)
-    }
 }
 
 impl<T: Serialize + DeserializeOwned> Ledger<T> {
@@ -587,13 +401,5 @@ impl<T: Serialize + DeserializeOwned> Ledger<T> {
     /// Syncs the ledger to the disk.
     pub(crate) fn sync(&self) -> Result<(), Error> {
         self.state().file.sync_data().map_err(Error::cannot("write", &self.path))
-    }
-}
-
-/// Unlocks explicitly: a child process that is just being started shares the open file, and would
-/// keep the lock.
-impl Drop for State {
-    fn drop(&mut self) {
-        let _ = self.file.unlock();
     }
 }
