@@ -117,3 +117,20 @@ fn the_fallback_model_gives_every_row_a_listed_label_at_the_first_request() {
         assert_eq!(row["usage"]["requests"], 1, "{row}");
     }
 }
+
+/// The default is called `local` until it has loaded, and then by its own name.
+#[test]
+fn the_default_model_is_no_fallback_and_its_sample_informs_a_dry_run() {
+    let sandbox = Sandbox::default()
+        .agent("main", "output_schema: {type: string, enum: [card, loan]}")
+        .file("rows.csv", "input\nMy card is lost\nI need a loan\n");
+    let batch = |more: &[&str]| {
+        let words = ["batch", "main.agent", "rows.csv", "-m", "local", "-o", "out.jsonl"];
+        with_the_hub(sandbox.command(&[&words, more].concat())).finish_within(PATIENCE).exits(0)
+    };
+    batch(&["--limit", "1"]);
+    let row = &sandbox.json_lines("out.jsonl")[0];
+    assert!(!row["warnings"].to_string().contains("the fallback model"), "{row}");
+    let forecast = batch(&["--dry-run"]).stdout;
+    assert!(forecast.contains("1 row of out.jsonl really used"), "{forecast}");
+}

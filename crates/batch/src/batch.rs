@@ -199,10 +199,10 @@ impl Batch {
             basis: basis.id(),
             spent_by_others,
         };
-        let mut costs = Costs::default();
+        let (note, mut costs) = (self.cost_note(), Costs::default());
         let stop = rows.run(&mut output, &mut progress, &mut costs, monitor).await;
         let totals = output.finish();
-        self.cost_note().keep(costs, &self.out.to_string_lossy(), monitor);
+        note.keep(costs, &self.out.to_string_lossy(), monitor);
         let (stop, totals) = (stop?, totals?);
         let is_whole = progress.ended() == progress.total;
         if is_whole {

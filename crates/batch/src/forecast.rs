@@ -71,7 +71,8 @@ pub struct CostNote<'a> {
 
 impl<'a> CostNote<'a> {
     /// `state` keeps the state of all batches. Each `command` has notes of its own, since an eval also
-    /// pays for its judges.
+    /// pays for its judges. Call this before any request, as a dry run does, since a model's id may change
+    /// as it loads.
     pub fn new(state: Option<&Path>, project: &'a Project, command: &str) -> Self {
         let basis = Basis::of_project(project);
         let root = project.root().canonicalize().unwrap_or_else(|_| project.root().into());

@@ -21,7 +21,7 @@ pub struct DryRun {
     pub forecasts: Vec<Forecast>,
 }
 
-fn note<'a>(state: Option<&Path>, host: &'a Host) -> CostNote<'a> {
+pub(crate) fn note<'a>(state: Option<&Path>, host: &'a Host) -> CostNote<'a> {
     CostNote::new(state, host.project(), "eval")
 }
 
@@ -44,13 +44,13 @@ pub(crate) fn forecast(
 
 /// Notes what the trials of `report` have used, for later dry runs.
 pub(crate) fn keep(
-    state: Option<&Path>,
+    notes: &[CostNote<'_>],
     hosts: &[Host],
     cases: &[Case],
     report: &Report,
     monitor: &dyn Monitor,
 ) {
-    for (model, host) in hosts.iter().enumerate() {
+    for (model, (host, note)) in hosts.iter().zip(notes).enumerate() {
         let mut costs = Costs::default();
         for (case, ended) in cases.iter().zip(report.cases.iter().skip(model).step_by(hosts.len()))
         {
@@ -60,6 +60,6 @@ pub(crate) fn keep(
                 costs.add(usage, input_bytes(case), host.project());
             }
         }
-        note(state, host).keep(costs, &report.id, monitor);
+        note.keep(costs, &report.id, monitor);
     }
 }

@@ -161,6 +161,8 @@ impl Eval {
             }
         };
 
+        let note = |host| costs::note(self.batches.as_deref(), host);
+        let notes: Vec<_> = hosts.tested.iter().map(note).collect();
         let started = Instant::now();
         let turn_items = self.turn_items(&cases, models.len());
         let items: Vec<_> = (0..turn_items[cases.len()]).collect();
@@ -197,7 +199,7 @@ impl Eval {
         if let Some(Err(error)) = store.map(|store| store.finish(&report)) {
             monitor.on_warning(&format!("this eval cannot be a baseline: {error}"));
         }
-        costs::keep(self.batches.as_deref(), &hosts.tested, &cases, &report, monitor);
+        costs::keep(&notes, &hosts.tested, &cases, &report, monitor);
         Ok(Finished::Whole(report.into()))
     }
 

@@ -133,7 +133,9 @@ impl Facts {
                 models.last_asked.clone_from(model);
             }
             (AgentEvent::ModelReplied { .. }, Some(AgentModels { own, last_asked })) => {
-                if last_asked != own {
+                // An agent that names only a provider, such as `local`, learns its model as that loads.
+                let provider = last_asked.split_once(':').map(|(provider, _)| provider);
+                if last_asked != own && provider != Some(own) {
                     self.fallback_models.insert(last_asked.clone());
                 }
                 if agent.is_none() {
@@ -240,6 +242,12 @@ mod tests {
         let facts = asking(&["a", "b", "c"]);
         assert_eq!(facts.model.as_deref(), Some("c"));
         assert_eq!(Vec::from_iter(facts.fallback_models), ["c"]);
+    }
+
+    #[test]
+    fn a_providers_default_model_is_no_fallback() {
+        let facts = asking(&["a:small"]);
+        assert_eq!((facts.model.as_deref(), facts.fallback_models.len()), (Some("a:small"), 0));
     }
 
     #[test]
