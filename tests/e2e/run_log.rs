@@ -92,6 +92,7 @@ async fn end(mut writer: Box<dyn LogWriter>, id: &str, outcome: Outcome) {
                     kind,
                     origin: StepOrigin::Model,
                     within: None,
+                    heading: None,
                 },
             ))
             .unwrap();

@@ -27,6 +27,7 @@ const TABLE: &[(&str, May)] = &[
     ("sandbox", May::Use(&["runtime", "runtime-events", "worktree"])),
     ("mcp-client", May::Use(&["runtime", "runtime-events", "sandbox"])),
     ("tools", May::Use(&["runtime", "runtime-events", "sandbox", "worktree"])),
+    ("script", May::Use(&["runtime", "runtime-events", "sandbox"])),
     (
         "project",
         May::Use(&[
@@ -36,6 +37,7 @@ const TABLE: &[(&str, May)] = &[
             "local-model",
             "tools",
             "mcp-client",
+            "script",
             "sandbox",
             "journal",
             "worktree",

@@ -67,9 +67,7 @@ pub(crate) async fn gather(
 
 fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, String> {
     if let Some(json) = &args.input_json {
-        let object = exact_json::from_str(json)
-            .map_err(|error| format!("--input-json is not a JSON object: {error}"))?;
-        return Ok(Value::Object(object));
+        return from_json(json, project);
     }
     let (piped, _) = text::decode(piped)
         .ok_or("stdin is not text; to attach an image or a PDF from it, pass `-a -`")?;
@@ -90,6 +88,19 @@ fn choose(args: &InputArgs, piped: &[u8], project: &Project) -> Result<Value, St
                 .into(),
         ),
     }
+}
+
+fn from_json(json: &str, project: &Project) -> Result<Value, String> {
+    // A workflow takes any JSON, such as a list, and gets it as its `args`.
+    if project.runs_a_workflow()
+        && let Ok(args) = exact_json::from_str::<Value>(json)
+        && !args.is_object()
+    {
+        return Ok(json!({ "input": args }));
+    }
+    let object = exact_json::from_str(json)
+        .map_err(|error| format!("--input-json is not a JSON object: {error}"))?;
+    Ok(Value::Object(object))
 }
 
 /// A path typed in a shell is tried from the current folder first, then from the project's root.

@@ -50,6 +50,7 @@ use self::{
 };
 
 fn main() -> ExitCode {
+    llm_do_project::run_engine_if_asked();
     let exit = execute(args::parse(std::env::args_os().collect()));
     telemetry::finish();
     ExitCode::from(exit as u8)

@@ -6,6 +6,7 @@ use llm_do_runtime::{
     events::{ModelSettings, ReasoningEffort, ServerTool},
     placeholders,
 };
+use llm_do_script::WorkflowFile;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -13,7 +14,7 @@ use serde_json::{Map, Value};
 use crate::{
     diagnostic::{Diagnostic, Report},
     document::{Document, OneOrMore, UnknownKeys},
-    frontmatter, skills, subagent,
+    frontmatter, skills, subagent, workflow_file,
 };
 
 pub(crate) const EXTENSION: &str = "agent";
@@ -90,6 +91,13 @@ pub(crate) enum SchemaSource {
 }
 
 impl Frontmatter {
+    /// The agent's name, which by default is that of its file.
+    fn name_in(&self, path: &Path) -> String {
+        let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let own = self.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
+        own.map_or_else(stem, String::from)
+    }
+
     pub(crate) fn model_settings(&self) -> ModelSettings {
         let mut settings = ModelSettings::default();
         settings.temperature = self.temperature;
@@ -110,6 +118,10 @@ pub(crate) enum Dialect {
     Subagent,
     /// The built-in agent, which has no file, as the entry agent of a project of subagents.
     BuiltInLead,
+    /// One of the agents that a workflow can call without a file.
+    BuiltIn,
+    /// JavaScript, which has no model.
+    Workflow,
 }
 
 pub(crate) struct AgentFile {
@@ -124,6 +136,8 @@ pub(crate) struct AgentFile {
     pub(crate) frontmatter: Frontmatter,
     pub(crate) instructions: String,
     pub(crate) document: Document,
+    /// Set for a workflow whose `meta` could be read.
+    pub(crate) workflow: Option<WorkflowFile>,
 }
 
 impl AgentFile {
@@ -163,6 +177,9 @@ impl AgentFile {
     /// Parses an agent file. A file that is too broken to read still gives an agent named after the
     /// file, so that references to it are not reported as errors too.
     pub(crate) fn parse(path: &Path, text: &str, report: &mut Report) -> Self {
+        if workflow_file::has_its_ending(path) {
+            return Self::parse_workflow(path, text, report);
+        }
         let dialect = match path
             .extension()
             .is_some_and(|ending| ending.eq_ignore_ascii_case(subagent::EXTENSION))
@@ -190,24 +207,41 @@ impl AgentFile {
                     .with_hint("most models take 0 to 1"),
             );
         }
-        let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let name = frontmatter
-            .name
-            .as_deref()
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map_or_else(stem, String::from);
-        let variables = variables(&frontmatter.variables, instructions, &document, report);
+        let variables = variables(&frontmatter, instructions, &document, report);
         Self {
             dialect,
             variables,
             hooks,
             mode,
-            name,
+            name: frontmatter.name_in(path),
             frontmatter,
             instructions: instructions.trim().to_owned(),
             document,
+            workflow: None,
         }
+    }
+
+    fn parse_workflow(path: &Path, text: &str, report: &mut Report) -> Self {
+        let (workflow, document) = report.note(workflow_file::parse(path, text)).unzip();
+        let mut document = document.unwrap_or_else(|| Document::empty(path));
+        let frontmatter: Frontmatter =
+            document.read(UnknownKeys::WarnAtTopLevel, report).unwrap_or_default();
+        Self {
+            dialect: Dialect::Workflow,
+            variables: BTreeMap::new(),
+            hooks: None,
+            mode: subagent::Mode::Unrestricted,
+            name: frontmatter.name_in(path),
+            frontmatter,
+            instructions: String::new(),
+            document,
+            workflow,
+        }
+    }
+
+    /// Whether it comes with llm-do, and so has no file.
+    pub(crate) fn is_built_in(&self) -> bool {
+        matches!(self.dialect, Dialect::BuiltInLead | Dialect::BuiltIn)
     }
 }
 
@@ -294,12 +328,13 @@ fn normalize(
 }
 
 fn variables(
-    declared: &Value,
+    frontmatter: &Frontmatter,
     instructions: &str,
     document: &Document,
     report: &mut Report,
 ) -> BTreeMap<String, Option<String>> {
     const KEY: &str = "variables";
+    let declared = &frontmatter.variables;
     let Some(declared) = declared.as_object() else {
         if !declared.is_null() {
             let fault = document
@@ -313,7 +348,12 @@ fn variables(
     let is_a_name = |name: &str| {
         !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || letter == '_')
     };
-    for (name, _) in placeholders(instructions)
+    let arguments =
+        frontmatter.before.iter().map(|call| Value::from(call.args.clone()).to_string());
+    let templates: Vec<_> = arguments.chain([instructions.to_owned()]).collect();
+    for (name, _) in templates
+        .iter()
+        .flat_map(|template| placeholders(template))
         .filter(|(name, _)| is_a_name(name) && !declared.contains_key(*name))
     {
         let fault = document.key_error(

@@ -319,8 +319,11 @@ impl ProjectBuilder {
         } = link::link(options, &sources, config, purpose, report)?;
         let allows_cli_input = sources.project.manifest.allow_cli_input.unwrap_or(true);
         let private = sources.agents.iter().filter(|file| file.frontmatter.private);
+        let workflows =
+            sources.workflows().map(|(file, _)| (file.name.clone(), file.description()));
         let project = Project {
             private_agents: private.map(|file| file.name.clone()).collect(),
+            workflows: workflows.collect(),
             chosen_agent: options.agent.as_ref().map(|_| runtime.entry_name().into()),
             is_for_clients: options.is_for_clients,
             runtime,

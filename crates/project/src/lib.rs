@@ -38,6 +38,7 @@ mod project;
 mod skills;
 mod sources;
 mod subagent;
+mod workflow_file;
 
 pub use available_models::AvailableModels;
 pub use builder::ProjectBuilder;
@@ -57,6 +58,7 @@ pub use llm_do_runtime::{
 };
 #[doc(hidden)]
 pub use llm_do_sandbox as sandbox;
+pub use llm_do_script::run_engine_if_asked;
 #[doc(hidden)]
 pub use llm_do_tools as tools;
 #[doc(hidden)]

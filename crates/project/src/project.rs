@@ -13,7 +13,7 @@ use llm_do_sandbox::{boundary::Boundary, namespaces::CommandLimits};
 use llm_do_tools::{
     FileAttachments, Notice, NotificationHook, NotifyError, SandboxedShells, Shells,
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     link::StandIn,
@@ -37,6 +37,8 @@ pub struct Project {
     pub(crate) notifications: Arc<[NotificationHook]>,
     pub(crate) servers: Arc<HashMap<String, Vec<Arc<McpServer>>>>,
     pub(crate) private_agents: Arc<[String]>,
+    /// The name and the description of each of its workflows.
+    pub(crate) workflows: Arc<[(String, String)]>,
     /// The agent that was chosen as the entry agent, if one was.
     pub(crate) chosen_agent: Option<String>,
     pub(crate) is_for_clients: bool,
@@ -67,6 +69,7 @@ impl Project {
             notifications: Arc::default(),
             servers: Arc::default(),
             private_agents: Arc::default(),
+            workflows: Arc::default(),
             chosen_agent: None,
             is_for_clients: false,
         }
@@ -126,6 +129,18 @@ impl Project {
         names
     }
 
+    /// The name and the description of each of its workflows. They are among its agents.
+    #[doc(hidden)]
+    pub fn workflows(&self) -> &[(String, String)] {
+        &self.workflows
+    }
+
+    /// Whether its runs begin with a workflow.
+    #[doc(hidden)]
+    pub fn runs_a_workflow(&self) -> bool {
+        self.workflows.iter().any(|(name, _)| name == self.runtime.entry_name())
+    }
+
     /// The same project, with runs beginning at the agent of this name.
     pub fn with_entry(&self, name: &str) -> Option<Self> {
         if self.is_for_clients && !self.serves(name) {
@@ -133,7 +148,7 @@ impl Project {
         }
         let mut project = Self { runtime: self.runtime.with_entry(name)?, ..self.clone() };
         if name != self.runtime.entry_name() {
-            project.default_input = None;
+            project.default_input = project.runs_a_workflow().then(|| Map::new().into());
             project.provenance.origin.agent = Some(name.to_owned());
         }
         Some(project)

@@ -93,8 +93,13 @@ pub(crate) fn model_id(name: &str) -> Option<String> {
 
 /// The folder that has `path` under its [`FOLDER`].
 pub(crate) fn repository_of(path: &Path) -> Option<std::path::PathBuf> {
+    repository_with(FOLDER, path)
+}
+
+/// The folder that has `path` under `folder`, which is one of those in `.claude`.
+pub(crate) fn repository_with(folder: &str, path: &Path) -> Option<std::path::PathBuf> {
     let above = |path: &Path| {
-        Some(path.ancestors().find(|above| above.ends_with(FOLDER))?.parent()?.parent()?.to_owned())
+        Some(path.ancestors().find(|above| above.ends_with(folder))?.parent()?.parent()?.to_owned())
     };
     above(path).or_else(|| above(&std::path::absolute(path).ok()?))
 }

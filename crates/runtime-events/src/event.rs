@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::{
     Answerer, ApprovalId, ApprovalRequest, AssistantTurn, Attachment, BackgroundCommand,
     HookOutcome, HookRun, MessageId, ModelSettings, Outcome, Reason, ReplyDetails, RerunRecord,
-    ResultSource, Rule, RunId, RunOptions, RunSettings, Sent, StepFailure, StepId, StepOrigin,
-    ToolCall, ToolKind, ToolResult, Usage, UserMessage,
+    ResultSource, Rule, RunId, RunOptions, RunSettings, Sent, StepFailure, StepHeading, StepId,
+    StepOrigin, ToolCall, ToolKind, ToolResult, Usage, UserMessage,
 };
 
 /// One thing that happened in a run.
@@ -234,6 +234,9 @@ pub enum AgentEvent {
         /// The step whose code made the call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         within: Option<StepId>,
+        /// What a workflow calls the step, and the phase that it belongs to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        heading: Option<Box<StepHeading>>,
     },
     /// A step waits for an approval.
     ApprovalRequested(Arc<ApprovalRequest>),

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use crate::{AgentEvent, EventKind, Saving, StepId, Usage};
+use crate::{AgentEvent, EventKind, RunNote, Saving, StepId, Usage};
 
 impl AgentEvent {
     /// What this event bills. The sum over a run's events is the run's usage, so this is `None` for
@@ -55,6 +55,21 @@ pub enum Durability {
     Machine,
 }
 
+impl RunNote {
+    fn durability(&self) -> Durability {
+        match self {
+            // Whatever follows from the result comes later in the journal, and takes this along.
+            Self::ResultTaken { .. } => Durability::None,
+            Self::ForgotAllowed
+            | Self::NoticeQueued(_)
+            | Self::NoticesDelivered
+            | Self::NotExecuted(_)
+            | Self::EstimatedTokens(_)
+            | Self::RequestFailed { .. } => Durability::Process,
+        }
+    }
+}
+
 /// Says how durable each event of one run must be. Give it all of them, in order.
 #[derive(Debug, Default)]
 pub struct DurabilityTracker {
@@ -91,7 +106,7 @@ impl DurabilityTracker {
             // A hook may have done anything, so it counts as a call with effects.
             AgentEvent::HookFinished { .. } => Durability::Machine,
             _ if event.is_denial() => Durability::Machine,
-            AgentEvent::Noted { .. } if event.run_note().is_some() => Durability::Process,
+            AgentEvent::Noted { .. } if let Some(note) = event.run_note() => note.durability(),
             // A reused reply can be had again for nothing.
             _ if event.saving().is_some() => Durability::None,
             AgentEvent::ModelReplied { .. }

@@ -38,8 +38,8 @@ pub use hook::{HookDecision, HookOutcome, HookPoint, HookRun};
 pub use ids::{ApprovalId, MessageId, RunId, StepId};
 pub use limits::{LimitChanges, Limits};
 pub use message::{
-    ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, Message, Part,
-    StopReason, ToolCall, ToolResult, UserMessage,
+    ArgumentDefect, AssistantTurn, Attachment, AttachmentData, Block, BlockContent, KeptResult,
+    Message, Part, StopReason, ToolCall, ToolResult, UserMessage,
 };
 pub use note::RunNote;
 pub use options::{CallerTool, CannedResult, RunOptions, ToolChoice};
@@ -56,6 +56,7 @@ pub use settings::{
 #[doc(hidden)]
 pub use step::UnaskedCall;
 pub use step::{
-    ApprovalRequest, BackgroundCommand, Form, StepFailure, StepOrigin, TextEdit, ToolKind,
+    ApprovalRequest, BackgroundCommand, Form, StepFailure, StepHeading, StepOrigin, TextEdit,
+    ToolKind,
 };
 pub use usage::Usage;

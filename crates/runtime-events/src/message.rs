@@ -311,9 +311,28 @@ pub struct ToolResult {
     /// The exit code of a failed command whose own result a hook has replaced or withheld.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Set if `prose` is only a part of the result, whose rest the model can ask for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Box<KeptResult>>,
+    /// For a call that code has made: a person, a rule or a hook has refused it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_refused: bool,
+    /// For a call that a script has made: what hooks have to tell the script's model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook_note: Option<Box<str>>,
     /// Read it with [`has_unknown_outcome`](Self::has_unknown_outcome), which knows older journals.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_outcome_unknown: bool,
+}
+
+/// How a result that was cut is found again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeptResult {
+    /// What the model asks for it by. This follows from the content, so it is the same in every run.
+    pub name: String,
+    /// The result's own prose, if it had any before the cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prose: Option<String>,
 }
 
 /// The content of the result of a call that was cut off. In older journals nothing else marks such
@@ -335,6 +354,9 @@ impl ToolResult {
             is_lasting: false,
             found_tools: Vec::new(),
             exit_code: None,
+            kept: None,
+            is_refused: false,
+            hook_note: None,
             is_outcome_unknown: false,
         }
     }
@@ -360,7 +382,16 @@ impl ToolResult {
 
     /// What the model reads: the prose, or a string as it is, or anything else as compact JSON.
     pub fn text(&self) -> Cow<'_, str> {
-        match self.prose.as_deref().or(self.content.as_str()) {
+        self.text_with(self.prose.as_deref())
+    }
+
+    /// The [`text`](Self::text) as it was before any cut.
+    pub fn whole_text(&self) -> Cow<'_, str> {
+        self.text_with(self.kept.as_ref().map_or(&self.prose, |kept| &kept.prose).as_deref())
+    }
+
+    fn text_with<'a>(&'a self, prose: Option<&'a str>) -> Cow<'a, str> {
+        match prose.or(self.content.as_str()) {
             Some(text) => text.into(),
             None => self.content.to_string().into(),
         }

@@ -22,6 +22,16 @@ pub enum RunNote {
     NotExecuted(StepId),
     /// A provider has reported no usage, and this many tokens count towards `max_tokens` instead.
     EstimatedTokens(u64),
+    /// Code has been handed the result of one of its calls. When it runs again, it gets its results
+    /// in the order of these notes.
+    ResultTaken {
+        /// The code's step.
+        within: StepId,
+        /// The id of the call.
+        call_id: String,
+        /// The tokens that the task had used by then, which a workflow can read.
+        tokens: u64,
+    },
     /// This request has got no reply.
     RequestFailed {
         /// The id that the reply would have had.

@@ -215,6 +215,9 @@ pub enum Reason {
     Code(String),
     /// A person denied this call of this tool in the earlier task.
     WasDenied(String),
+    /// Code that is resumed has called this tool with effects before, and has not come to that call
+    /// again.
+    ChangedCall(String),
 }
 
 impl Reason {
@@ -248,6 +251,9 @@ impl Reason {
             Self::Code(name) => {
                 format!("the code of `{name}` runs again, and may repeat effects of its own")
             }
+            Self::ChangedCall(tool) => format!(
+                "the resumed code called `{tool}` with other arguments before, so this may repeat that call"
+            ),
             Self::WasDenied(tool) => {
                 format!("this call of `{tool}` was denied in the earlier task")
             }

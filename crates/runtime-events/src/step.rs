@@ -39,6 +39,18 @@ pub enum StepOrigin {
     Entry,
 }
 
+/// A workflow's own words for one of its steps. They are no part of the call, so a resume or a rerun
+/// knows the call under any heading.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepHeading {
+    /// The group of steps that it belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
+    /// Its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
 /// Why a step did not complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -92,8 +92,16 @@ pub use run::{
 pub use runtime::{Runtime, RuntimeBuilder};
 #[doc(hidden)]
 pub use {
-    agent::{toolset::Equipment, variables::placeholders},
-    agent_loop::form::FormReply,
+    agent::{tool::ToolFinder, toolset::Equipment, variables::placeholders},
+    agent_loop::{
+        code::{
+            call::CodeCall,
+            queue::{CallEnd, CallQueue},
+        },
+        form::FormReply,
+        nested::{AgentFailure, AgentFailureKind},
+    },
+    call::declaration::{declaration, identifier},
     history::requests::{Ending, RequestLog, StoredReply, StoredRequest},
     reuse::{earlier::EarlierTask, plan::StepNameError, state::Reuse},
     run::{

@@ -25,6 +25,7 @@ pub struct RunRequest {
     pub(crate) options: Option<Arc<RunOptions>>,
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) only_compacts: bool,
+    pub(crate) repeats_effects: bool,
     pub(crate) run_id: Option<RunId>,
     pub(crate) settings: Option<RunSettings>,
     pub(crate) shared_budget: Option<Budget>,
@@ -46,6 +47,7 @@ impl RunRequest {
             options: None,
             approver: None,
             only_compacts: false,
+            repeats_effects: false,
             run_id: None,
             settings: None,
             shared_budget: None,
@@ -70,6 +72,11 @@ impl RunRequest {
     /// Makes the input the next of a conversation. Calls that are unfinished in it stay so.
     pub fn after(self, checkpoint: Checkpoint) -> Self {
         Self { checkpoint, ..self }
+    }
+
+    /// Lets code that is resumed go on without a question where it may repeat an effect.
+    pub fn repeating_effects(self, repeats_effects: bool) -> Self {
+        Self { repeats_effects, ..self }
     }
 
     /// Adds a file that is already in memory.

@@ -8,8 +8,14 @@ use serde_json::Value;
 use tracing::Instrument;
 
 use crate::{
-    agent::{definition::Agent, options, toolset::ToolSource, variables},
-    agent_loop::{hooks, message, nested::Agents, task::Task, turns},
+    agent::{
+        definition::Agent,
+        options,
+        tool::{Tool, ToolFinder},
+        toolset::ToolSource,
+        variables,
+    },
+    agent_loop::{directory::Agents, hooks, message, task::Task, turns},
     call::{
         approver::{Approver, Decision, GivenDecision},
         hook::Hook,
@@ -62,6 +68,19 @@ impl RuntimeBuilder {
     /// it fails with `why`.
     pub fn unavailable_agent(mut self, name: impl Into<String>, why: impl Into<String>) -> Self {
         self.agents.unavailable.push((name.into(), why.into()));
+        self
+    }
+
+    /// Adds a tool that code can [call](crate::ToolContext::call_tool), though no model is offered it.
+    pub fn tool(mut self, tool: Arc<dyn Tool>) -> Self {
+        self.agents.tools.push(tool);
+        self
+    }
+
+    /// Sets what finds the tools that code calls by name, in place of those of the agents.
+    #[doc(hidden)]
+    pub fn tool_finder(mut self, finder: Arc<dyn ToolFinder>) -> Self {
+        self.agents.finder = Some(finder);
         self
     }
 
@@ -186,10 +205,11 @@ impl Runtime {
         self.entry.code.is_some()
     }
 
-    /// Whether runs begin with code that is declared to have no side effects of its own.
+    /// Whether every agent that is code is declared to have no side effects of its own.
     #[doc(hidden)]
     pub fn entry_code_is_read_only(&self) -> bool {
-        self.entry.code.as_ref().is_some_and(|code| code.spec().read_only)
+        let mut code = self.agents.by_name.values().filter_map(|agent| agent.code.as_ref());
+        code.all(|code| code.spec().read_only)
     }
 
     /// The [identity](crate::Model::identity) of each agent's model and fallbacks.
@@ -249,7 +269,7 @@ impl Runtime {
             names.extend(agent.settings.server_side_tools.iter().map(|tool| tool.tool_type.name()));
         }
         // Code can call any agent, so the names are not known for an entry function.
-        Some(names).filter(|_| self.entry.code.is_none())
+        Some(names).filter(|_| self.agents.by_name.values().all(|agent| agent.code.is_none()))
     }
 
     /// Whether some agent has a tool of this name, apart from those that a toolset brings when it is opened.
@@ -308,6 +328,7 @@ impl Runtime {
             secrets: self.config.secrets.for_run(request.checkpoint.has_masked_a_key()),
             shared_budget: request.shared_budget.take(),
             reuse: request.reuse.take(),
+            repeats_effects: request.repeats_effects,
             services: std::mem::take(&mut request.services),
         };
         config.secrets.mask_json(&mut request.input);

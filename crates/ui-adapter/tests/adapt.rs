@@ -214,6 +214,7 @@ fn a_step() {
             kind,
             origin: StepOrigin::Model,
             within: None,
+            heading: None,
         },
         json!([
             { "type": "step_start", "step_id": "s3", "title": "read_file my notes.md", "step_number": 3 },

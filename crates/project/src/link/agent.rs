@@ -299,6 +299,8 @@ impl Linker<'_> {
         match error {
             LinkError::Missing(fault) => self.report_missing(file, placed(fault)),
             LinkError::Wrong(fault) => self.report.add(placed(fault)),
+            // The user has not asked for that tool, and cannot edit the file that does.
+            LinkError::LeftOut(_) if file.is_built_in() => {}
             LinkError::LeftOut(fault) => self.note(file, placed(fault)),
         }
     }

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use llm_do_runtime::Tool;
 use llm_do_sandbox::boundary::Boundary;
+use llm_do_script::RunScript;
 use llm_do_tools::{
     FileTools, SearchEngine, ShellAccess, code, file_search, filesystem, web_fetch, web_search,
 };
@@ -25,6 +26,8 @@ const WEB_TIME: Duration = Duration::from_secs(30);
 const READING: ShellAccess = ShellAccess { reading: true, moving: false, anything: false };
 const MOVING: ShellAccess = ShellAccess { reading: false, moving: true, anything: false };
 const ANYTHING: ShellAccess = ShellAccess { reading: false, moving: false, anything: true };
+
+pub(crate) const SCRIPT_TOOLSET: &str = "javascript";
 
 /// The tools of `code` that can be named by themselves.
 pub(super) const SEARCH_TOOLS: [&str; 2] = ["grep", "glob"];
@@ -54,6 +57,7 @@ const TOOLSETS: &[BuiltInToolset] = &[
     plain("shell_file_ops", |_| ToolSource::Shell(MOVING)),
     plain("shell", |_| ToolSource::Shell(ANYTHING)),
     plain("web", BuiltInTools::web),
+    plain(SCRIPT_TOOLSET, |tools| ToolSource::Tools(vec![tools.run_script.clone()])),
     guarded("dynamic_agents", |_| ToolSource::DynamicAgents),
     guarded("code", |tools| ToolSource::Tools(all_of(&tools.code))),
     guarded("code_ro", |tools| ToolSource::Tools(tools.code.reading.clone())),
@@ -80,6 +84,7 @@ pub(super) struct BuiltInTools {
     code: FileTools,
     file_search: Arc<dyn Tool>,
     web_fetch: Arc<dyn Tool>,
+    run_script: Arc<dyn Tool>,
     /// An error if no search service is set up.
     pub(super) web_search: Result<Arc<dyn Tool>, Diagnostic>,
 }
@@ -108,6 +113,7 @@ impl BuiltInTools {
             code: code(boundary, options.buffers.clone()),
             file_search: file_search(boundary, &root, index_folder),
             web_fetch: web_fetch(web.allow_hosts.clone(), web_time),
+            run_script: Arc::new(RunScript::new(options.environment.clone())),
             web_search: engine
                 .map(|engine| web_search(engine, web_time))
                 .ok_or_else(|| no_search_engine(variables)),

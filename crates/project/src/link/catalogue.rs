@@ -18,10 +18,11 @@ use super::{
     built_in::{self, BuiltInTools},
     commands, mcp_servers,
     parts::Parts,
-    protected,
+    protected, schema,
     tool_names::Names,
     tool_source::{ToolSource, Tools},
     variables::Variables,
+    workflows,
 };
 use crate::{
     agent_file::AgentFile,
@@ -155,6 +156,9 @@ impl Catalogue {
             "agent_create",
             "agent_call",
             "tool_search",
+            "run_script",
+            "read_result",
+            "approve",
         ]);
         built_in.into_iter().any(|name| matcher.fits_tool(name, None))
             || self.singles.iter().any(fits)
@@ -224,6 +228,15 @@ impl Catalogue {
                 _ => Err(fault),
             },
         )
+    }
+
+    /// The project's own tools and the tools that call its agents.
+    pub(super) fn own_tools(&self) -> &Tools {
+        &self.own_tools
+    }
+
+    pub(super) fn toolsets(&self) -> &[(String, ToolSource)] {
+        &self.toolsets
     }
 
     pub(super) fn single_names(&self) -> impl Iterator<Item = &str> {
@@ -306,13 +319,13 @@ fn own_singles(parts: Parts<'_>, report: &mut Report) -> Tools {
 /// for a project that uses no code tool.
 fn project_paths(parts: Parts<'_>) -> ProjectPaths {
     let agents = &parts.sources.agents;
-    let is_needed =
-        agents.iter().flat_map(AgentFile::possible_callees).any(built_in::needs_protected_paths)
-            || built_in::SEARCH_TOOLS.iter().any(|tool| parts.sources.names_tool(tool))
-            || agents.iter().any(|file| {
-                file.frontmatter.agents_md
-                    || file.frontmatter.tools.iter().any(|name| claude_names::ours(name).is_some())
-            });
+    let is_needed = parts.sources.workflows().next().is_some()
+        || agents.iter().flat_map(AgentFile::possible_callees).any(built_in::needs_protected_paths)
+        || built_in::SEARCH_TOOLS.iter().any(|tool| parts.sources.names_tool(tool))
+        || agents.iter().any(|file| {
+            file.frontmatter.agents_md
+                || file.frontmatter.tools.iter().any(|name| claude_names::ours(name).is_some())
+        });
     let mut paths = protected::paths_for_reading(parts);
     if !is_needed {
         return paths;
@@ -344,6 +357,15 @@ fn agent_tool(
     let approval = sources.project.manifest.runtime.agent_approvals().of(&file.name);
     let prompter =
         python.and_then(|python| python.input_model(&file.name)).map(|(_, prompter)| prompter);
-    let tool = AgentTool::new(&file.name, &description, input_schema.clone(), approval);
+    let of_workflow = || file.workflow.is_some().then(workflows::default_input_schema);
+    let parameters = input_schema.clone().or_else(of_workflow);
+    let mut tool = AgentTool::new(&file.name, &description, parameters, approval);
+    // Only a script's types need the schema, and linking the agent reports its faults.
+    let mut listed = sources.agents.iter().flat_map(AgentFile::possible_callees);
+    if listed.any(|name| name == built_in::SCRIPT_TOOLSET)
+        && let Ok(Some(schema)) = schema::of_output(file, &sources.root)
+    {
+        tool = tool.answering(schema);
+    }
     ToolSource::Tools(vec![Arc::new(tool.with_prompter(prompter))])
 }

@@ -70,7 +70,7 @@ impl CreatedAgents {
 impl AgentFactory {
     /// Resolves the model that a creator has chosen. Only hosted models are allowed, since any
     /// other id would let a model make llm-do read or download files.
-    fn chosen_model(&self, id: &str) -> Result<AgentModels, String> {
+    pub(super) fn chosen_model(&self, id: &str) -> Result<AgentModels, String> {
         let credentials = self.providers.known.cloud_variables(id);
         if !credentials.iter().all(|name| self.hidden_variables.iter().any(|hidden| hidden == name))
         {

@@ -10,6 +10,7 @@ mod command_lines;
 mod commands;
 mod dynamic;
 mod elsewhere;
+mod finder;
 mod hook_entries;
 mod hook_events;
 mod hook_if;
@@ -30,6 +31,7 @@ mod skill_hooks;
 mod tool_names;
 mod tool_source;
 mod variables;
+mod workflows;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -40,17 +42,23 @@ use std::{
 use llm_do_mcp_client::McpServer;
 use llm_do_runtime::{Agent, Runtime, Session};
 use llm_do_tools::{FileAttachments, NotificationHook, Python, SandboxedShells};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use self::{
-    agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, hooks::Hooks, parts::Parts,
+    agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, finder::Finder, hooks::Hooks,
+    parts::Parts,
 };
 pub(crate) use self::{
-    agent::Purpose, built_in::is_built_in_toolset, code_files::CodeFiles, elsewhere::StandIn,
-    mcp_servers::all as all_mcp_servers, models::Models, variables::Variables,
+    agent::Purpose,
+    built_in::{SCRIPT_TOOLSET, is_built_in_toolset},
+    code_files::CodeFiles,
+    elsewhere::StandIn,
+    mcp_servers::all as all_mcp_servers,
+    models::Models,
+    variables::Variables,
 };
 use crate::{
-    agent_file::AgentFile,
+    agent_file::{AgentFile, Dialect},
     config::ConfigFile,
     diagnostic::{Diagnostic, Report},
     options::LoadOptions,
@@ -110,12 +118,18 @@ pub(crate) fn link(
     let models = Models::new(options, sources, user, &mut variables, report);
     let needed: HashSet<_> = match code {
         // An entry function can call any agent.
-        Some(_) => sources.agents.iter().map(|file| file.name.as_str()).collect(),
+        Some(_) => {
+            let own = sources.agents.iter().filter(|file| !file.is_built_in());
+            own.map(|file| file.name.as_str()).collect()
+        }
         None => reachable(sources, entry),
     };
     let is_in_use =
         |file: &&AgentFile| options.has_any_entry || needed.contains(file.name.as_str());
-    let in_use: Vec<_> = sources.agents.iter().filter(is_in_use).collect();
+    // A workflow may compute which agent it calls, and that agent's guards must hold all the same.
+    let has_workflows = sources.workflows().next().is_some();
+    let in_use: Vec<_> =
+        sources.agents.iter().filter(|file| has_workflows || is_in_use(file)).collect();
     for file in &in_use {
         models.hide_cloud_credentials(file, &mut variables);
     }
@@ -172,11 +186,14 @@ pub(crate) fn link(
         servers: HashMap::new(),
         report,
     };
+    let workflows = linker.workflows(&input_schemas);
     let agents = sources
         .agents
         .iter()
         .zip(input_schemas)
-        .filter_map(|(file, schema)| linker.agent(file, schema));
+        .filter(|(file, _)| file.dialect != Dialect::Workflow)
+        .filter_map(|(file, schema)| linker.agent(file, schema))
+        .chain(workflows);
     let (entries, others): (Vec<_>, Vec<_>) = agents.partition(|agent| Some(agent.name()) == entry);
     let Linker { variables, factory, unavailable, servers, .. } = linker;
     let has_skills = sources.agents.iter().any(AgentFile::has_skills);
@@ -217,6 +234,7 @@ pub(crate) fn link(
         });
     let attachments = FileAttachments::new(&root).within(factory.catalogue.boundary.clone());
     let mut runtime = runtime.settings(settings).attachments(Arc::new(attachments.clone()));
+    runtime = runtime.tool_finder(Arc::new(Finder(factory.clone())));
     for (name, why) in unavailable {
         runtime = runtime.unavailable_agent(name, why);
     }
@@ -233,6 +251,10 @@ pub(crate) fn link(
         runtime = runtime.approver(approver.clone());
     }
 
+    // A workflow needs no input.
+    let is_workflow = sources.workflows().any(|(file, _)| Some(file.name.as_str()) == entry);
+    let default_input = manifest.entry.args.clone().filter(|_| runs_own_entry);
+    let default_input = default_input.or_else(|| is_workflow.then(Map::new));
     Some(Linked {
         runtime: runtime.build(),
         attachments,
@@ -242,7 +264,7 @@ pub(crate) fn link(
         notifications: hooks.notifications,
         servers,
         root,
-        default_input: manifest.entry.args.clone().filter(|_| runs_own_entry).map(Into::into),
+        default_input: default_input.map(Into::into),
     })
 }
 
@@ -275,6 +297,7 @@ fn reachable<'a>(sources: &'a Sources, entry: Option<&'a str>) -> HashSet<&'a st
     while let Some(name) = pending.pop() {
         if let Some(file) = sources.agent(name).filter(|_| found.insert(name)) {
             pending.extend(file.possible_callees());
+            pending.extend(file.workflow.iter().flat_map(|workflow| sources.callees_of(workflow)));
         }
     }
     found

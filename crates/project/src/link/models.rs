@@ -165,6 +165,32 @@ impl Models {
         None
     }
 
+    /// The models of each of the user's aliases, or why its first cannot be used.
+    pub(super) fn of_aliases(
+        &mut self,
+        variables: &Variables,
+    ) -> HashMap<String, Result<AgentModels, String>> {
+        let mut all = HashMap::new();
+        for alias in self.aliases.keys().cloned().collect::<Vec<_>>() {
+            let ids = self.without_aliases(std::slice::from_ref(&alias), Source::Config);
+            let mut made = ids.into_iter().map(|(id, source)| {
+                if self.exposes_credentials(&id, variables) {
+                    return Err("no agent of this run uses that cloud".to_owned());
+                }
+                let made = self.make(&id, source, None, variables, &mut Report::default());
+                made.map_err(|fault| match fault {
+                    Fault::Missing(fault) | Fault::Wrong(fault) => fault.one_line(),
+                    Fault::Reported => format!("the file of `{id}` has a fault"),
+                })
+            });
+            if let Some(first) = made.next() {
+                let fallbacks = made.flatten().collect();
+                all.insert(alias, first.map(|first| AgentModels { first, fallbacks }));
+            }
+        }
+        all
+    }
+
     /// The agent's models, or `None` if a fault has been reported. The error says what this machine
     /// lacks for the first model. A fallback that cannot be used is left out, with an entry in
     /// `warnings`.

@@ -46,7 +46,9 @@ pub(super) fn add_protected(paths: &mut ProjectPaths, parts: Parts<'_>) {
         files.extend(scripted_models(parts));
         files.push(root.join(EVALS_FOLDER));
         // Protect whole folders of agents, since any new file there would become an agent.
-        files.extend(sources.project.manifest.agent_files.iter().map(|name| root.join(name)));
+        let manifest = &sources.project.manifest;
+        let listed = manifest.agent_files.iter().chain(&manifest.workflow_files);
+        files.extend(listed.map(|name| root.join(name)));
         files.extend(options.protected.iter().cloned());
         // Without a manifest, any agent file beside the named one can be a part of the project.
         if !sources.project.document.path().is_file() {

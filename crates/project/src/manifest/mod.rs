@@ -46,6 +46,8 @@ pub(crate) struct Manifest {
     pub(crate) entry: Entry,
     /// The project's agents: files, or folders of them such as `.claude/agents`.
     pub(crate) agent_files: Vec<String>,
+    /// The project's workflows: files, or folders of them such as `.claude/workflows`.
+    pub(crate) workflow_files: Vec<String>,
     /// Python files, whose tools and toolsets the agents can name.
     pub(crate) python_files: Vec<String>,
     /// Whether all the runs of a host use one Python process.
@@ -91,6 +93,8 @@ pub(crate) struct Entry {
     pub(crate) agent: Option<String>,
     /// In place of an agent: a Python function, as `file.py:name`.
     pub(crate) function: Option<String>,
+    /// In place of an agent: a workflow, by its file or by its name.
+    pub(crate) workflow: Option<String>,
     /// Its input when none is given.
     pub(crate) args: Option<Map<String, Value>>,
 }
@@ -191,6 +195,11 @@ impl ManifestFile {
             let error = document
                 .key_error(&["entry", "function"], "`entry` has `agent` or `function`, not both");
             report.add(error.with_hint("remove one"));
+        }
+        let has_other = manifest.entry.agent.is_some() || manifest.entry.function.is_some();
+        if has_other && manifest.entry.workflow.is_some() {
+            let message = "`entry` has only one of `agent`, `function` and `workflow`";
+            report.add(document.key_error(&["entry", "workflow"], message).with_hint("remove one"));
         }
         if manifest.runtime.auth_mode == Some(AuthMode::Required) {
             let error = document.error(&["runtime", "auth_mode"], "llm-do has no OAuth sign-in");

@@ -1,6 +1,7 @@
 //! Finds and reads a project's files.
 
 mod locate;
+mod workflows;
 
 use std::{
     collections::HashSet,
@@ -13,11 +14,11 @@ use self::locate::{agent_files_in, agents_under, classify, markdown_agents_in};
 use crate::{
     agent_file::{AgentFile, Dialect},
     diagnostic::{Diagnostic, Report},
-    document::{self, unreadable},
+    document::{self, KeyPath, unreadable},
     init::CODER_AGENT,
-    link::schema,
+    link::{SCRIPT_TOOLSET, schema},
     manifest::{self, ManifestFile, McpFile},
-    subagent,
+    subagent, workflow_file,
 };
 
 pub(crate) struct Sources {
@@ -72,18 +73,11 @@ impl Sources {
             } else {
                 vec![listed]
             };
-            if let Err(error) =
-                files.iter().try_for_each(|file| sources.add(file, report).map(drop))
-            {
-                let error =
-                    error.with_hint("paths are relative to this file, with / between folders");
-                report.add(sources.project.document.place(
-                    &["agent_files", &position.to_string()],
-                    false,
-                    error,
-                ));
+            for file in files {
+                sources.add_listed(&file, &["agent_files", &position.to_string()], report);
             }
         }
+        sources.add_listed_workflows(report);
         if let Some(agent_path) = agent_path {
             let added = sources.add(agent_path, report);
             sources.named_agent = Some(report.note(added)?);
@@ -91,9 +85,20 @@ impl Sources {
         if sources.has_manifest {
             sources.add_lead(report);
         } else {
+            sources.add_callees_of_lone_workflow(report);
             sources.add_siblings(wanted_agent, report);
         }
+        sources.add_agents_for_workflows(report);
         Some(sources)
+    }
+
+    /// Reads a file that the manifest has under `keys`, and returns its position.
+    fn add_listed(&mut self, path: &Path, keys: KeyPath<'_>, report: &mut Report) -> Option<usize> {
+        let added = self.add(path, report).map_err(|error| {
+            let error = error.with_hint("paths are relative to this file, with / between folders");
+            self.project.document.place(keys, false, error)
+        });
+        report.note(added)
     }
 
     /// No project at all.
@@ -120,11 +125,16 @@ impl Sources {
     fn add_lead(&mut self, report: &mut Report) {
         let manifest = &self.project.manifest;
         let has_only_subagents =
-            manifest.agent_files.iter().all(|name| Path::new(name).ends_with(subagent::FOLDER));
+            manifest.agent_files.iter().all(|name| Path::new(name).ends_with(subagent::FOLDER))
+                && manifest
+                    .workflow_files
+                    .iter()
+                    .all(|name| Path::new(name).ends_with(workflow_file::FOLDER));
         let has_entry = manifest.entry.agent.is_some()
             || manifest.entry.function.is_some()
             || self.agent("main").is_some();
         let has_nothing = manifest.agent_files.is_empty()
+            && manifest.workflow_files.is_empty()
             && manifest.mcp_config.is_none()
             && manifest.hooks.is_null();
         if has_entry || !has_only_subagents || has_nothing {
@@ -135,11 +145,16 @@ impl Sources {
         lead.dialect = Dialect::BuiltInLead;
         lead.frontmatter.tools = subagent::DEFAULT_TOOLS.map(String::from).into();
         lead.frontmatter.toolsets = self.agents.iter().map(|agent| agent.name.clone()).collect();
-        // As in Claude Code, the repository's instructions hold for its subagents too.
+        lead.frontmatter.toolsets.push(SCRIPT_TOOLSET.into());
+        self.give_subagents_the_repositorys_instructions();
+        self.agents.push(lead);
+    }
+
+    /// That is what Claude Code does.
+    fn give_subagents_the_repositorys_instructions(&mut self) {
         for agent in self.agents.iter_mut().filter(|agent| agent.dialect == Dialect::Subagent) {
             agent.frontmatter.agents_md |= agent.document.value().get("agents_md").is_none();
         }
-        self.agents.push(lead);
     }
 
     /// Without a `project.json`, looks up each unknown toolset name as a subagent's file.
@@ -183,15 +198,13 @@ impl Sources {
         let manifest = &self.project.manifest;
         let file_in = |reference: &str| Some(reference.rsplit_once(':')?.0.to_owned());
         let of_agents =
-            self.agents.iter().filter(|file| file.dialect != Dialect::BuiltInLead).flat_map(
-                move |file| {
-                    let class = file.frontmatter.input_model_ref.as_deref().and_then(file_in);
-                    let class = class.map(|name| file.document.path().with_file_name(name));
-                    schema::paths(file, &self.root)
-                        .chain([file.document.path().to_owned()])
-                        .chain(class)
-                },
-            );
+            self.agents.iter().filter(|file| !file.is_built_in()).flat_map(move |file| {
+                let class = file.frontmatter.input_model_ref.as_deref().and_then(file_in);
+                let class = class.map(|name| file.document.path().with_file_name(name));
+                schema::paths(file, &self.root)
+                    .chain([file.document.path().to_owned()])
+                    .chain(class)
+            });
         let python = manifest
             .python_files
             .iter()
@@ -311,10 +324,11 @@ impl Sources {
         names
             .filter_map(|name| name.strip_prefix(server).or(name.strip_prefix(&spelt)))
             .any(|rest| rest.is_empty() || rest.starts_with("__"))
+            || self.workflows().any(|(_, workflow)| workflow.names_server(server))
     }
 
     pub(crate) fn has_built_in_lead(&self) -> bool {
-        self.agents.last().is_some_and(|agent| agent.dialect == Dialect::BuiltInLead)
+        self.agents.iter().any(|agent| agent.dialect == Dialect::BuiltInLead)
     }
 
     fn agent_names(&self) -> impl Iterator<Item = &str> {
@@ -332,14 +346,17 @@ impl Sources {
 
     pub(crate) fn project_entry(&self) -> Result<&AgentFile, Diagnostic> {
         let document = &self.project.document;
-        match (&self.project.manifest.entry.agent, &self.agents[..]) {
-            (_, []) => Err(document
+        let entry = &self.project.manifest.entry;
+        let key = if entry.workflow.is_some() { "workflow" } else { "agent" };
+        let own: Vec<_> = self.agents.iter().filter(|file| !file.is_built_in()).collect();
+        match (&entry.agent, &own[..]) {
+            (_, []) if self.agents.is_empty() => Err(document
                 .error(&["agent_files"], "the project has no agents")
                 .with_hint("list their files in `agent_files`")),
-            (Some(name), _) => self.agent(name).ok_or_else(|| {
-                document.place(&["entry", "agent"], false, self.no_such_agent(name))
-            }),
-            (None, [only]) => Ok(only),
+            (Some(name), _) => self
+                .agent(name)
+                .ok_or_else(|| document.place(&["entry", key], false, self.no_such_agent(name))),
+            (None, &[only]) if self.agent("main").is_none() => Ok(only),
             (None, _) => self.agent("main").ok_or_else(|| {
                 document
                     .error(&["entry"], "the project has no entry agent")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     agent::{
@@ -16,9 +16,11 @@ use crate::{
         review::Review,
         spec::ToolSpec,
     },
+    exact_json,
 };
 
-/// When a model's call of an agent needs approval. Calls from `before` steps and code never do.
+/// When a model's call of an agent needs approval. A script's call counts as a model's. Calls from
+/// `before` steps and other code never do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AgentApproval {
@@ -58,9 +60,15 @@ pub struct AgentTool {
     spec: Arc<ToolSpec>,
     approval: AgentApproval,
     prompter: Option<Arc<dyn Prompter>>,
+    /// Code gets the text of the answer, even if that is JSON of the agent's output schema.
+    gives_text: bool,
 }
 
 impl AgentTool {
+    /// Hooks that were written for Claude Code know every call of an agent by this name.
+    #[doc(hidden)]
+    pub const ALIAS: &str = "Task";
+
     /// The tool for the agent `name`. Without an `input_schema` it takes the default input.
     pub fn new(
         name: &str,
@@ -69,10 +77,22 @@ impl AgentTool {
         approval: AgentApproval,
     ) -> Self {
         let parameters = input_schema.unwrap_or_else(input::default_schema);
-        // Hooks that were written for Claude Code know every call of an agent by this name.
         let spec =
-            ToolSpec::new(name, description, parameters).with_alias("Task".into()).read_only();
-        Self { spec: Arc::new(spec), approval, prompter: None }
+            ToolSpec::new(name, description, parameters).with_alias(Self::ALIAS.into()).read_only();
+        let spec = Arc::new(spec.returning(json!({ "type": "string" })));
+        Self { spec, approval, prompter: None, gives_text: false }
+    }
+
+    /// The tool of [`ToolContext::call_agent`].
+    pub(crate) fn for_text(name: &str) -> Self {
+        Self { gives_text: true, ..Self::new(name, "", Some(json!({})), AgentApproval::default()) }
+    }
+
+    /// Names the agent's output schema, so that a script knows the type of its answer.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn answering(self, schema: Value) -> Self {
+        Self { spec: Arc::new(Arc::unwrap_or_clone(self.spec).returning(schema)), ..self }
     }
 
     /// Names the agent's prompter, so that the files which that attaches need approval as those of
@@ -108,6 +128,12 @@ impl Tool for AgentTool {
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        context.agents.call(self.spec.name(), args, &context).await.map(ToolOutput::new)
+        let agent = context.agents.agent(self.spec.name(), &context.emitter)?;
+        let gives_json = agent.answers_in_json() && !self.gives_text && !context.is_for_a_model();
+        let answer = context.agents.run(agent, args, &context).await?;
+        if gives_json {
+            return Ok(ToolOutput::new(exact_json::from_str::<Value>(&answer)?));
+        }
+        Ok(ToolOutput::new(answer))
     }
 }

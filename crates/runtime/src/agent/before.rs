@@ -1,6 +1,6 @@
 //! Tool calls that run ahead of an agent's first model turn.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -8,6 +8,7 @@ use crate::{
     agent::{
         tool::Tool,
         toolset::{ToolSource, Toolset},
+        variables,
     },
     events::ToolCall,
     history::record,
@@ -20,21 +21,26 @@ pub struct BeforeStep {
     pub(crate) source: ToolSource,
     tool: String,
     args: Value,
+    /// The values of its agent's variables, once a run has filled them in.
+    pub(super) variables: BTreeMap<String, String>,
 }
 
 impl BeforeStep {
     /// A call of `tool`, which the model need not be offered.
     ///
     /// An argument whose whole value is `$name` takes that field of the input, and is left out if
-    /// the input has none. Nothing is spliced into a string. `$$name` stands for the text `$name`.
+    /// the input has none. No field is spliced into a string. `$$name` stands for the text `$name`.
+    /// `{{name}}` takes the value of the agent's variable.
     pub fn new(tool: Arc<dyn Tool>, args: Value) -> Self {
-        Self { tool: tool.spec().name().to_owned(), source: ToolSource::Tool(tool), args }
+        let name = tool.spec().name().to_owned();
+        Self { source: ToolSource::Tool(tool), tool: name, args, variables: BTreeMap::new() }
     }
 
     /// A call of the named tool in `toolset`. The name is looked up once the toolset has been
     /// opened.
     pub fn of_toolset(toolset: Arc<dyn Toolset>, tool: impl Into<String>, args: Value) -> Self {
-        Self { source: ToolSource::Toolset(toolset), tool: tool.into(), args }
+        let source = ToolSource::Toolset(toolset);
+        Self { source, tool: tool.into(), args, variables: BTreeMap::new() }
     }
 
     /// The input field that `text` refers to, if it has the form `$name`.
@@ -46,28 +52,82 @@ impl BeforeStep {
     }
 
     pub(crate) fn to_call(&self, position: usize, input: &Value) -> ToolCall {
-        let args = fill(&self.args, input).unwrap_or_default();
+        let args = self.fill(&self.args, input, false).unwrap_or_default();
         ToolCall::new(record::before_call_id(position), &self.tool, args)
+    }
+
+    fn fill(&self, template: &Value, input: &Value, is_command: bool) -> Option<Value> {
+        Some(match template {
+            Value::String(text) => match Self::field_named_by(text) {
+                Some(field) => input.get(field)?.clone(),
+                None => self.fill_text(text, is_command).into(),
+            },
+            Value::Array(items) => {
+                items.iter().filter_map(|item| self.fill(item, input, false)).collect()
+            }
+            Value::Object(fields) => {
+                let filled = fields.iter().filter_map(|(key, field)| {
+                    let is_command = self.tool == "shell" && key == "command";
+                    Some((key.clone(), self.fill(field, input, is_command)?))
+                });
+                filled.collect()
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) => template.clone(),
+        })
+    }
+
+    fn fill_text(&self, text: &str, is_command: bool) -> String {
+        let escaped = text.strip_prefix('$').filter(|rest| Self::field_named_by(rest).is_some());
+        variables::expand(escaped.unwrap_or(text), &self.variables, |so_far, value| {
+            if is_command { for_shell(so_far, value) } else { value.into() }
+        })
     }
 }
 
-fn fill(template: &Value, input: &Value) -> Option<Value> {
-    Some(match template {
-        Value::String(text) => match BeforeStep::field_named_by(text) {
-            Some(field) => input.get(field)?.clone(),
-            None => {
-                let escaped = text.strip_prefix('$');
-                escaped
-                    .filter(|rest| BeforeStep::field_named_by(rest).is_some())
-                    .unwrap_or(text)
-                    .into()
-            }
-        },
-        Value::Array(items) => items.iter().filter_map(|item| fill(item, input)).collect(),
-        Value::Object(fields) => fields
-            .iter()
-            .filter_map(|(key, field)| Some((key.clone(), fill(field, input)?)))
-            .collect(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => template.clone(),
-    })
+/// Spells `value` so that a shell takes it as text, after the start of a command line.
+fn for_shell(so_far: &str, value: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "_-./:@%+,".contains(letter);
+    if !value.is_empty() && value.chars().all(is_plain) {
+        return value.into();
+    }
+    let quoted = format!("'{}'", value.replace('\'', r"'\''"));
+    match open_quote(so_far) {
+        Some(quote) => format!("{quote}{quoted}{quote}"),
+        None => quoted,
+    }
+}
+
+/// The quote that is open at the end of `line`. Inside `$(…)`, quoting begins anew.
+fn open_quote(line: &str) -> Option<char> {
+    let mut open = Vec::new();
+    let mut letters = line.chars().peekable();
+    while let Some(letter) = letters.next() {
+        match (open.last(), letter) {
+            (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') => _ = open.pop(),
+            (Some('\''), _) => {}
+            (_, '\\') => _ = letters.next(),
+            (_, '$') => open.extend(letters.next_if_eq(&'(')),
+            (Some('"'), _) => {}
+            (_, '\'' | '"' | '(') => open.push(letter),
+            _ => {}
+        }
+    }
+    open.pop().filter(|&last| last != '(')
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_in_a_command_stays_text_in_any_quotes() {
+        let value = r#"a b'"; echo $(echo no) `echo no` \"#;
+        let values = BTreeMap::from([("v".to_owned(), value.to_owned())]);
+        for word in ["{{v}}", "'{{v}}'", r#""{{v}}""#, r#""$(printf %s {{v}})""#, r#"''"{{v}}"''"#]
+        {
+            let line = variables::expand(&format!("printf %s {word}"), &values, for_shell);
+            let output = std::process::Command::new("sh").args(["-c", &line]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&output.stdout), value, "{line}");
+        }
+    }
 }

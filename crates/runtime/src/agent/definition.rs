@@ -12,7 +12,7 @@ use crate::{
         tool::Tool,
         toolset::{ToolSource, Toolset},
     },
-    events::{ModelSettings, ToolChoice},
+    events::{ModelSettings, ReasoningEffort, ToolChoice},
     history::instructions,
     schema::LazySchema,
 };
@@ -87,6 +87,25 @@ impl Agent {
         self
     }
 
+    /// Replaces its model and its fallbacks.
+    #[doc(hidden)]
+    pub fn with_models(self, model: Arc<dyn Model>, fallbacks: Vec<Arc<dyn Model>>) -> Self {
+        Self { model, fallbacks, ..self }
+    }
+
+    /// Sets how long its model thinks, and leaves its other settings.
+    #[doc(hidden)]
+    pub fn with_effort(mut self, effort: ReasoningEffort) -> Self {
+        self.settings.reasoning_effort = Some(effort);
+        self
+    }
+
+    /// Whether it has an output schema.
+    #[doc(hidden)]
+    pub fn answers_in_json(&self) -> bool {
+        self.output_schema.is_some()
+    }
+
     /// Its own model, and then its fallbacks.
     pub(crate) fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
         [&self.model].into_iter().chain(&self.fallbacks)
@@ -147,7 +166,8 @@ impl Agent {
         Self { description: description.into(), ..self }
     }
 
-    /// Declares a variable, whose value replaces `{{name}}` in the instructions. The value comes
+    /// Declares a variable, whose value replaces `{{name}}` in the instructions and in the arguments
+    /// of the `before` steps. The value comes
     /// from the run's [`variables`](crate::events::RunSettings::variables), and is required if
     /// there is no default.
     pub fn with_variable(mut self, name: impl Into<String>, default: Option<String>) -> Self {

@@ -3,6 +3,7 @@
 
 pub(crate) mod agent_tool;
 pub(crate) mod before;
+pub(crate) mod code_state;
 pub(crate) mod definition;
 pub(crate) mod deltas;
 pub(crate) mod fn_tool;
@@ -10,6 +11,7 @@ pub(crate) mod input;
 pub(crate) mod model;
 pub(crate) mod options;
 pub(crate) mod output;
+pub(crate) mod pager;
 pub(crate) mod server_step;
 mod services;
 pub(crate) mod tool;

@@ -30,6 +30,7 @@ impl Deltas {
             &call,
             kind,
             StepOrigin::Provider,
+            None,
         );
         ServerStep {
             emitter: self.emitter.clone(),

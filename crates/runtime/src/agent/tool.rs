@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
+    agent::{code_state::CodeState, definition::Agent, toolset_context::ToolsetContext},
     call::{
         output::{ToolError, ToolOutput},
         review::Review,
@@ -39,11 +40,7 @@ pub trait Tool: Send + Sync {
     /// Like [`review`](Self::review), for a built-in tool that must know the run's rules, or what the
     /// run has done so far.
     #[doc(hidden)]
-    async fn review_in(
-        &self,
-        args: &Value,
-        run: &crate::ToolsetContext,
-    ) -> Result<Review, ToolError> {
+    async fn review_in(&self, args: &Value, run: &ToolsetContext) -> Result<Review, ToolError> {
         let _ = run;
         self.review(args).await
     }
@@ -51,26 +48,45 @@ pub trait Tool: Send + Sync {
     /// Starts anything that the call needs, such as a process. If the run stops during this, the
     /// call is known to have had no side effect.
     #[doc(hidden)]
-    async fn get_ready(&self, context: &crate::ToolsetContext) -> Result<(), ToolError> {
+    async fn get_ready(&self, context: &ToolsetContext) -> Result<(), ToolError> {
         let _ = context;
         Ok(())
+    }
+
+    /// For a tool that [runs scripts](ToolSpec::runs_scripts): itself as one agent call has it.
+    /// Scripts may call `offered`, and also `on_search`, which the model has to look up.
+    #[doc(hidden)]
+    fn beside(
+        &self,
+        offered: &[Arc<dyn Tool>],
+        on_search: &[Arc<dyn Tool>],
+    ) -> Option<Arc<dyn Tool>> {
+        let _ = (offered, on_search);
+        None
     }
 
     /// Executes a call. An error goes back to the model, and the run goes on.
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError>;
 }
 
-/// The runtime's agents, as a tool sees them. The agent loop implements it, so that tools need not
+/// Finds the tools that code calls by name.
+#[async_trait]
+pub trait ToolFinder: Send + Sync {
+    /// The tool of this name, or the one whose name a script spells so.
+    async fn find(&self, name: &str, run: &ToolsetContext) -> Result<Arc<dyn Tool>, ToolError>;
+}
+
+/// The runtime's agents and tools, as a tool sees them. The agent loop implements it, so that tools need not
 /// depend on the loop that runs them.
 #[async_trait]
-pub(crate) trait AgentDirectory: Send + Sync {
-    /// Checks that the named agent can be called.
-    fn check(&self, name: &str) -> Result<(), ToolError>;
+pub(crate) trait AgentDirectory: ToolFinder {
+    /// The named agent, as the agent of `caller` would call it.
+    fn agent(&self, name: &str, caller: &Emitter) -> Result<Arc<Agent>, ToolError>;
 
-    /// Runs the agent of this name under the step of `context`, and returns its answer.
-    async fn call(
+    /// Runs `agent` under the step of `context`, and returns its answer.
+    async fn run(
         &self,
-        name: &str,
+        agent: Arc<Agent>,
         input: Value,
         context: &ToolContext,
     ) -> Result<String, ToolError>;
@@ -88,9 +104,13 @@ pub struct ToolContext {
     /// The agents that run under the step.
     pub(crate) children: TaskTracker,
     pub(crate) origin: StepOrigin,
+    /// A model has chosen the call's arguments, or a script has.
+    pub(crate) is_from_model: bool,
     /// Cancelled to signal that the step has paused to wait for the run's caller.
     pub(crate) paused: CancellationToken,
     pub(crate) child_state: Arc<Mutex<ChildState>>,
+    /// Set once the step's code has made a call.
+    pub(crate) code_state: Arc<OnceLock<CodeState>>,
     pub(crate) target: Option<PathBuf>,
 }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     agent::tool::{Tool, ToolContext},
     call::{
+        declaration::declaration,
         output::{ToolError, ToolOutput},
         spec::ToolSpec,
     },
@@ -27,10 +28,12 @@ const NAME_WEIGHT: f64 = 3.0;
 pub(crate) struct ToolSearch {
     spec: Arc<ToolSpec>,
     tools: Vec<Arc<ToolSpec>>,
+    /// The agent can run scripts, so it is told the types of what it finds.
+    declares: bool,
 }
 
 impl ToolSearch {
-    pub(crate) fn new(tools: Vec<Arc<ToolSpec>>) -> Self {
+    pub(crate) fn new(tools: Vec<Arc<ToolSpec>>, declares: bool) -> Self {
         let description = format!(
             "Finds tools by what they do, or by name. You can call those that it finds from then on. There are: {}",
             overview(&tools)
@@ -43,7 +46,8 @@ impl ToolSearch {
             },
             "required": ["query"],
         });
-        Self { spec: Arc::new(ToolSpec::new(NAME, description, parameters).read_only()), tools }
+        let spec = Arc::new(ToolSpec::new(NAME, description, parameters).read_only());
+        Self { spec, tools, declares }
     }
 
     /// The tools that the query names, or else those that have its words, best first. Rare words count for more.
@@ -131,8 +135,12 @@ impl Tool for ToolSearch {
                 tool.description().trim().lines().next().unwrap_or_default()
             )
         };
-        let text =
+        let mut text =
             format!("You can now call these tools:{}", found.iter().map(line).collect::<String>());
+        if self.declares {
+            text.push_str("\nIn a script, they are these methods of `tools`:");
+            text.extend(found.iter().map(|tool| format!("\n{}", declaration(tool))));
+        }
         let found_tools = found.iter().map(|tool| tool.name().to_owned()).collect();
         Ok(ToolOutput { found_tools, ..ToolOutput::new(text) })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    events::RunSettings,
+    events::{RunId, RunSettings},
     run::{emitter::Emitter, session::RunResource},
 };
 
@@ -31,6 +31,12 @@ impl ToolsetContext {
     #[doc(hidden)]
     pub fn has_guards_of_skill(&self, file: &std::path::Path) -> bool {
         self.emitter.run.config.hooks.iter().any(|hook| hook.guards_skill(file))
+    }
+
+    /// The run.
+    #[doc(hidden)]
+    pub fn run_id(&self) -> &RunId {
+        &self.emitter.run.id
     }
 
     /// The run's approval mode, rules and limits.

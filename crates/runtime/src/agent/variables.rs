@@ -1,4 +1,4 @@
-//! Puts the values of an agent's variables into its instructions.
+//! Puts the values of an agent's variables into its instructions and its `before` steps.
 
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -20,6 +20,22 @@ pub(crate) fn missing(agent: &str, name: &str) -> String {
     )
 }
 
+/// `template` with the `values` in it. `write` gets the text so far and a value, and spells the value.
+pub(super) fn expand(
+    template: &str,
+    values: &BTreeMap<String, String>,
+    write: impl Fn(&str, &str) -> String,
+) -> String {
+    let (mut filled, mut from) = (String::new(), 0);
+    for (name, place) in placeholders(template) {
+        let Some(value) = values.get(name) else { continue };
+        filled.push_str(&template[from..place.start]);
+        filled.push_str(&write(&filled, value));
+        from = place.end;
+    }
+    filled + &template[from..]
+}
+
 /// The agent with its variables filled in. It then declares none, so that nothing is expanded twice.
 pub(crate) fn fill(
     agent: Arc<Agent>,
@@ -29,15 +45,17 @@ pub(crate) fn fill(
         return Ok(agent);
     }
     let mut agent = Arc::unwrap_or_clone(agent);
-    let (declared, text) = (std::mem::take(&mut agent.variables), &agent.instructions);
-    let (mut filled, mut from) = (String::new(), 0);
-    for (name, place) in placeholders(text) {
-        let Some(default) = declared.get(name) else { continue };
-        let value =
-            values.get(name).or(default.as_ref()).ok_or_else(|| missing(agent.name(), name))?;
-        filled.extend([&text[from..place.start], value]);
-        from = place.end;
+    let declared = std::mem::take(&mut agent.variables);
+    let mut filled = BTreeMap::new();
+    for (name, default) in declared {
+        match values.get(&name).cloned().or(default) {
+            Some(value) => filled.insert(name, value),
+            None => return Err(missing(agent.name(), &name)),
+        };
     }
-    agent.instructions = (filled + &text[from..]).into();
+    agent.instructions = expand(&agent.instructions, &filled, |_, value| value.into()).into();
+    for step in &mut agent.before {
+        step.variables.clone_from(&filled);
+    }
     Ok(Arc::new(agent))
 }

@@ -17,6 +17,7 @@ pub(crate) async fn call(
     function: &Arc<dyn Tool>,
     emitter: &Emitter,
     mut task: Task,
+    answers_in_json: bool,
 ) -> Result<String, Interrupt> {
     if let Some(message) = task.message.map(Arc::new) {
         emitter.emit(AgentEvent::UserMessage(message.clone())).await;
@@ -30,6 +31,8 @@ pub(crate) async fn call(
         Some(result) if result.is_error => {
             Err(Interrupt::Failed(RunError::Code(result.text().into_owned())))
         }
+        // An answer that has a schema is JSON, even if it is a text or null.
+        Some(result) if answers_in_json => Ok(result.content.to_string()),
         Some(result) if !result.content.is_null() => Ok(result.text().into_owned()),
         _ => Ok(String::new()),
     }

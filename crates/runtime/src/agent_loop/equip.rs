@@ -8,6 +8,7 @@ use crate::{
     agent::{
         definition::Agent,
         options,
+        pager::Pager,
         tool::Tool,
         tool_search::{self, ToolSearch},
         toolset::{self, Equipment},
@@ -15,7 +16,11 @@ use crate::{
     agent_loop::{step::Step, window::Offer},
     call::rules,
     events::{AgentEvent, RunError, StepOrigin, ToolChoice},
-    history::{instructions, record::CallRecord},
+    history::{
+        cut::{PAGER, Readers},
+        instructions,
+        record::CallRecord,
+    },
     run::{emitter::Emitter, state::Interrupt},
 };
 
@@ -100,20 +105,53 @@ async fn instruct<'a>(
 fn offer(agent: &Agent, emitter: &Emitter, tools: &mut Vec<Arc<dyn Tool>>) -> Offer {
     let is_forced =
         |name: &str| matches!(&agent.tool_choice, ToolChoice::Named(forced) if forced == name);
+    let is_callers =
+        |name: &str| emitter.run.options.caller_tools.iter().any(|tool| tool.name == name);
     let is_at_once = |name: &str| {
         agent.always_offered.as_ref().is_none_or(|names| names.iter().any(|own| own == name))
             || is_forced(name)
-            || emitter.run.options.caller_tools.iter().any(|tool| tool.name == name)
+            || is_callers(name)
     };
     let deny = &emitter.run.config.settings.deny;
+    let is_usable = |name: &str| !rules::deny_all(deny, name) || is_forced(name);
+    let scripts = tools.iter().position(|tool| tool.spec().runs_scripts);
+    let scripts = scripts.filter(|&position| is_usable(tools[position].spec().name()));
+    let has_pager = is_usable(PAGER) && tools.iter().all(|tool| tool.spec().name() != PAGER);
+    emitter.agent.lock().readers = Readers { has_pager, has_scripts: scripts.is_some() };
+
+    if let Some(position) = scripts {
+        // The run's caller can answer only the calls that the model itself makes.
+        let callable = tools.iter().filter(|tool| {
+            let name = tool.spec().name();
+            !(tool.spec().runs_scripts || (emitter.scope.depth == 0 && is_callers(name)))
+        });
+        let (offered, others): (Vec<_>, Vec<_>) = callable
+            .cloned()
+            .partition(|tool| is_usable(tool.spec().name()) && is_at_once(tool.spec().name()));
+        if let Some(own) = tools[position].beside(&offered, &others) {
+            tools[position] = own;
+        }
+    }
     let specs = tools.iter().map(|tool| tool.spec().clone());
     let (mut at_once, on_search): (Vec<_>, Vec<_>) = specs
-        .filter(|spec| !rules::deny_all(deny, spec.name()) || is_forced(spec.name()))
-        .partition(|spec| is_at_once(spec.name()));
+        .filter(|spec| is_usable(spec.name()))
+        .partition(|spec| spec.runs_scripts || is_at_once(spec.name()));
     if !on_search.is_empty() {
-        let search = Arc::new(ToolSearch::new(on_search.clone()));
+        let search = Arc::new(ToolSearch::new(on_search.clone(), scripts.is_some()));
         at_once.push(search.spec().clone());
         tools.push(search);
     }
-    Offer { at_once, on_search }
+    Offer { at_once, on_search, has_pager }
+}
+
+/// `tools`, and the one that reads a result which was cut if there is such a result.
+pub(super) fn with_pager<'a>(
+    tools: &'a [Arc<dyn Tool>],
+    emitter: &Emitter,
+) -> Cow<'a, [Arc<dyn Tool>]> {
+    let agent = emitter.agent.lock();
+    if agent.kept.is_empty() || !agent.readers.has_pager {
+        return tools.into();
+    }
+    tools.iter().cloned().chain([Arc::new(Pager) as Arc<dyn Tool>]).collect()
 }

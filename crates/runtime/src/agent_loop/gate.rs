@@ -284,7 +284,8 @@ impl<'a> Gate<'a> {
             is_rejected,
         };
         let above = emitter.ancestors.iter().map(|&(_, step_id)| step_id);
-        emitter.run.halt_for_approval(error, above.chain(emitter.within.iter().copied()).collect());
+        let waiting = above.chain(emitter.within.iter().copied()).collect();
+        emitter.run.halt_for_approval(error, waiting, !emitter.within.is_empty());
         StepError { failure: StepFailure::NeedsApproval, message }
     }
 

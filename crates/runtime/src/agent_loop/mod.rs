@@ -1,8 +1,10 @@
 //! Runs an agent. `turns` is the loop: it asks the model through `window` and `requester`, and runs
 //! each tool call as a `step`, which must pass the `hooks` and the `gate`. `nested` is how a step calls
-//! another agent.
+//! another agent, and `code` is how its code makes calls that are steps of their own.
 
 mod answer;
+pub(crate) mod code;
+pub(crate) mod directory;
 mod entry_function;
 mod equip;
 pub(crate) mod form;

@@ -303,6 +303,7 @@ impl<'a> Requester<'a> {
         if error.is_lasting() || !self.is_loaded {
             let (model, reason) =
                 (self.model().id().into(), self.emitter.secrets().masked(message.clone()));
+            self.emitter.agent.lock().is_model_unusable = true;
             self.emitter.emit(AgentEvent::ModelUnusable { model, reason }).await;
         }
         Err(self.give_up(error, message))

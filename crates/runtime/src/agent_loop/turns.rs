@@ -15,7 +15,7 @@ use crate::{
     agent_loop::{
         answer::{AnswerCheck, Verdict, out_of_output},
         entry_function,
-        equip::{Equipped, equip},
+        equip::{Equipped, equip, with_pager},
         hooks::{self, StopHooks},
         repeats::Repeats,
         requester::{Requester, Used},
@@ -61,7 +61,8 @@ pub(crate) async fn call(
     let mut used = Used::by(&agent);
     let answer = match &agent.code {
         Some(function) => {
-            Box::pin(entry_function::call(function, &emitter, task)).instrument(span).await
+            let call = entry_function::call(function, &emitter, task, agent.answers_in_json());
+            Box::pin(call).instrument(span).await
         }
         None => converse(&agent, &emitter, task, &mut used).instrument(span).await,
     };
@@ -104,6 +105,7 @@ async fn converse(
     Task { agents, input, message, mut record, only_compacts }: Task,
     used: &mut Used,
 ) -> Result<String, Interrupt> {
+    emitter.agent.lock().kept = std::mem::take(&mut record.kept);
     record_callers_results(agent, emitter, &agents, &mut record).await?;
     if let Some(message) = message.map(Arc::new) {
         emitter.note_masking().await;
@@ -239,7 +241,8 @@ async fn take_turns(
         // Past the budget, the steps are still opened and closed, but no tool runs.
         let within_budget = run.check_budget();
         let allowance = window.allowance(calls);
-        let steps = step::of_turn(&turn, &mut record, tools);
+        let tools = with_pager(tools, emitter);
+        let steps = step::of_turn(&turn, &mut record, &tools);
         // Box this large future, so that an agent does not hold its memory while it waits for the
         // model.
         let results = Box::pin(step::run_all(emitter, agents, steps, allowance)).await?;

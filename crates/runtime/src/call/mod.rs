@@ -3,6 +3,7 @@
 
 pub(crate) mod approver;
 pub(crate) mod arguments;
+pub(crate) mod declaration;
 pub(crate) mod hook;
 pub(crate) mod output;
 pub(crate) mod path_rules;

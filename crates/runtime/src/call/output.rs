@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::events::Attachment;
+use crate::events::{Attachment, ToolResult};
 
 /// What a tool returns.
 #[derive(Clone, Debug)]
@@ -77,6 +77,7 @@ enum ToolErrorKind {
     Failed,
     UnknownOutcome,
     OutOfResources,
+    Refused,
 }
 
 impl ToolError {
@@ -99,7 +100,25 @@ impl ToolError {
         Self { message: cause.to_string(), kind: ToolErrorKind::OutOfResources }
     }
 
-    /// Whether it was made by [`unknown_outcome`](Self::unknown_outcome).
+    /// The error that code gets for a call of its own that has failed.
+    #[doc(hidden)]
+    pub fn of_result(result: &ToolResult) -> Self {
+        let kind = if result.is_refused {
+            ToolErrorKind::Refused
+        } else if result.has_unknown_outcome() {
+            ToolErrorKind::UnknownOutcome
+        } else {
+            ToolErrorKind::Failed
+        };
+        Self { message: result.text().into_owned(), kind }
+    }
+
+    /// Whether a person, a rule or a hook has refused the call that this is the error of.
+    pub fn is_refusal(&self) -> bool {
+        self.kind == ToolErrorKind::Refused
+    }
+
+    /// Whether nobody knows if the call took effect.
     pub fn has_unknown_outcome(&self) -> bool {
         self.kind == ToolErrorKind::UnknownOutcome
     }

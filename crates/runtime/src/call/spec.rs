@@ -17,6 +17,10 @@ pub struct ToolSpec {
     pub(crate) ordered: bool,
     pub(crate) checks_own_arguments: bool,
     pub(crate) needs_approval: bool,
+    /// A model gets the start and the end of a longer result, and can ask for the rest.
+    pub(crate) most_shown: Option<usize>,
+    pub(crate) runs_scripts: bool,
+    pub(crate) result_schema: Option<Value>,
     folder: Option<PathBuf>,
     alias: Option<String>,
 }
@@ -36,6 +40,9 @@ impl ToolSpec {
             ordered: false,
             checks_own_arguments: false,
             needs_approval: false,
+            most_shown: None,
+            runs_scripts: false,
+            result_schema: None,
             folder: None,
             alias: None,
         }
@@ -80,6 +87,27 @@ impl ToolSpec {
     #[must_use]
     pub fn needs_approval(self) -> Self {
         Self { needs_approval: true, ..self }
+    }
+
+    /// Sets the JSON Schema of what code gets from a call, from which a script's types are made.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn returning(self, schema: Value) -> Self {
+        Self { result_schema: Some(schema), ..self }
+    }
+
+    /// Shows a model only the start and the end of a result of over `bytes`. The whole is kept.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn showing_at_most(self, bytes: usize) -> Self {
+        Self { most_shown: Some(bytes), ..self }
+    }
+
+    /// Marks the tool as the one that runs a model's scripts.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn runs_scripts(self) -> Self {
+        Self { runs_scripts: true, ..self }
     }
 
     /// Sets the folder that the argument `path` is relative to.

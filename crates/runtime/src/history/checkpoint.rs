@@ -172,6 +172,9 @@ impl Checkpoint {
             RunNote::EstimatedTokens(tokens) => {
                 self.task.estimated_tokens = self.task.estimated_tokens.saturating_add(*tokens);
             }
+            RunNote::ResultTaken { within, call_id, tokens } => {
+                self.entry.descend(self.paths.get(within)?)?.take_result(call_id, *tokens);
+            }
             RunNote::RequestFailed { .. } => {}
             #[cfg(not(test))]
             _ => {}
@@ -330,6 +333,7 @@ impl Checkpoint {
             AgentEvent::ModelRequested { .. } | AgentEvent::CompactionStarted => call.request(),
             AgentEvent::ModelReplied { turn, .. } => call.reply(turn.clone()),
             AgentEvent::CompactionFinished { history: Some(history) } => {
+                call.kept.add_all_in(history);
                 call.transcript.replace(history.clone());
             }
             AgentEvent::StepStarted { step_id, call: tool_call, origin, .. }
@@ -384,6 +388,7 @@ impl Checkpoint {
                 self.open_step(*step_id)?.execute(*read_only);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
+                call.kept.add(result);
                 let path = self.paths.remove(step_id)?;
                 let step = self.entry.step_at(&path)?;
                 if *failure == Some(StepFailure::Denied) {

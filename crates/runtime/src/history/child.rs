@@ -1,57 +1,108 @@
 //! What runs under one step: an agent, or the calls that its code makes.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use serde_json::Value;
 
 use crate::{
+    call::declaration::identifier,
     events::ToolCall,
     history::record::{CallRecord, StepRecord},
 };
+
+const ID_PREFIX: &str = "code_";
 
 pub(crate) enum ChildState {
     /// Nothing has run under the step yet. This holds the progress from earlier runs.
     Untouched(Box<CallRecord>),
     Agent,
-    CodeCalls(CodeCalls),
+    CodeCalls,
 }
 
+/// The calls that code has made in earlier runs, for the run in which it starts again from its top.
 #[derive(Default)]
-pub(crate) struct CodeCalls {
-    /// The calls from earlier runs, by agent and input. Code that runs again may make them in
-    /// another order.
-    recorded: HashMap<(String, String), VecDeque<StepRecord>>,
-    made: usize,
-    pub(crate) running: usize,
-    pub(crate) has_paused: bool,
+pub(crate) struct RecordedCalls {
+    /// Those that the code has not come to yet, by tool and arguments.
+    unclaimed: HashMap<(String, String), VecDeque<StepRecord>>,
+    /// How many of those have had effects, by tool.
+    unclaimed_effects: HashMap<String, usize>,
+    /// The turns of the results that the code had been handed, and has not been handed again.
+    pub(crate) due_turns: BTreeSet<usize>,
+    last_number: usize,
 }
 
-fn key_of(name: &str, input: &Value) -> (String, String) {
-    let mut input = input.clone();
-    input.sort_all_objects();
-    (name.to_owned(), input.to_string())
+/// A script spells a tool's name as an identifier, and its step has the real one.
+fn key_of(name: &str, args: &Value) -> (String, String) {
+    let mut args = args.clone();
+    args.sort_all_objects();
+    (identifier(name), args.to_string())
 }
 
-impl CodeCalls {
+impl RecordedCalls {
     pub(crate) fn of(record: &mut CallRecord) -> Self {
         let mut calls = Self::default();
         for step in record.take_steps() {
-            calls.made += 1;
-            calls
-                .recorded
-                .entry(key_of(&step.call().name, &step.call().args))
-                .or_default()
-                .push_back(step);
+            // A call that was made but never opened has left a gap in the numbers.
+            let number = step.call().id.strip_prefix(ID_PREFIX).and_then(|it| it.parse().ok());
+            calls.last_number = calls.last_number.max(number.unwrap_or_default());
+            calls.due_turns.extend(step.taken.map(|taken| taken.turn));
+            let key = key_of(&step.call().name, &step.call().args);
+            if step.has_had_effects() {
+                *calls.unclaimed_effects.entry(key.0.clone()).or_default() += 1;
+            }
+            calls.unclaimed.entry(key).or_default().push_back(step);
         }
         calls
     }
 
-    pub(crate) fn begin(&mut self, name: &str, input: Value) -> StepRecord {
-        self.running += 1;
-        let recorded = self.recorded.get_mut(&key_of(name, &input)).and_then(VecDeque::pop_front);
-        recorded.unwrap_or_else(|| {
-            self.made += 1;
-            StepRecord::new(&ToolCall::new(format!("code_{}", self.made), name, input))
-        })
+    /// The record of the first equal call that is left, or else a new one.
+    pub(crate) fn claim(&mut self, name: &str, args: Value) -> StepRecord {
+        if !self.unclaimed.is_empty() {
+            let key = key_of(name, &args);
+            if let Some(step) = self.unclaimed.get_mut(&key).and_then(VecDeque::pop_front) {
+                if let Some(left) = self.unclaimed_effects.get_mut(&key.0) {
+                    *left -= usize::from(step.has_had_effects());
+                }
+                return step;
+            }
+        }
+        self.last_number += 1;
+        StepRecord::new(&ToolCall::new(format!("{ID_PREFIX}{}", self.last_number), name, args))
+    }
+
+    /// Whether a call of this tool has had effects, and the code has not made it again. A new call
+    /// may then be that one with other arguments, such as the time.
+    pub(crate) fn has_unclaimed_effect(&self, tool: &str) -> bool {
+        self.unclaimed_effects.get(&identifier(tool)).is_some_and(|&left| left > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn recorded(ids: &[&str]) -> RecordedCalls {
+        let mut record = CallRecord::default();
+        for id in ids {
+            record.open(&ToolCall::new(*id, "send-mail", json!({ "to": id })));
+            record.step_at(&[(*id).to_owned()]).unwrap().execute(false);
+        }
+        RecordedCalls::of(&mut record)
+    }
+
+    #[test]
+    fn a_new_call_never_gets_the_id_of_a_recorded_one() {
+        assert_eq!(recorded(&["code_1", "code_3"]).claim("other", json!({})).call().id, "code_4");
+    }
+
+    #[test]
+    fn an_effect_is_unclaimed_until_the_code_makes_the_same_call() {
+        let mut calls = recorded(&["code_1"]);
+        calls.claim("send_mail", json!({ "to": "someone else" }));
+        assert!(calls.has_unclaimed_effect("send-mail"));
+        assert!(calls.claim("send_mail", json!({ "to": "code_1" })).was_executing);
+        assert!(!calls.has_unclaimed_effect("send-mail"));
     }
 }

@@ -4,10 +4,13 @@
 pub(crate) mod call_ids;
 pub(crate) mod checkpoint;
 pub(crate) mod child;
+pub(crate) mod cut;
 pub(crate) mod denials;
 pub(crate) mod hooks;
 pub(crate) mod instructions;
+pub(crate) mod kept;
 pub(crate) mod record;
 pub(crate) mod requests;
+mod shape;
 pub(crate) mod size;
 pub(crate) mod transcript;

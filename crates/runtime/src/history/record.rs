@@ -18,6 +18,7 @@ use crate::{
     history::{
         denials::{Denials, denial_words},
         hooks::HookRecord,
+        kept::KeptResults,
         size,
         transcript::Transcript,
     },
@@ -47,6 +48,9 @@ pub(crate) struct CallRecord {
     pub(crate) hooks: HookRecord,
     /// A hook has refused an answer to this input.
     pub(crate) was_sent_back: bool,
+    pub(crate) kept: KeptResults,
+    /// For the calls of code: how many results it has been handed.
+    results_taken: usize,
     has_failed: bool,
     /// A copy of this record in which the called agents that have just failed are still unfinished.
     /// It is kept until the model has replied to those failures. If it never does, for example
@@ -76,6 +80,17 @@ pub(crate) struct StepRecord {
     pub(crate) returned: Option<Arc<ToolResult>>,
     /// The agent that runs under it, or a record that holds only the calls that its code has made.
     pub(crate) child: Option<Box<CallRecord>>,
+    /// For a call that code has made: set once the code has been handed its result.
+    pub(crate) taken: Option<Taken>,
+}
+
+/// When code was handed a result.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Taken {
+    /// Its place among the results that the code has been handed.
+    pub(crate) turn: usize,
+    /// The tokens that the task had used by then.
+    pub(crate) tokens: u64,
 }
 
 impl CallRecord {
@@ -170,6 +185,28 @@ impl CallRecord {
             .for_each(StepRecord::reopen_if_failed);
     }
 
+    /// For code that has failed. It most likely did so at the last result that it was handed, so if
+    /// that is the error of a call which is safe to repeat, the call is tried again.
+    fn reopen_last_failed_read(&mut self) {
+        let is_last = |step: &&mut StepRecord| {
+            step.taken.is_some_and(|taken| taken.turn == self.results_taken)
+        };
+        if let Some(step) = self.steps.values_mut().find(is_last)
+            && step.was_executing
+            && !step.has_effects
+        {
+            step.reopen_if_failed();
+        }
+    }
+
+    /// Notes that code has been handed the result of its call.
+    pub(super) fn take_result(&mut self, call_id: &str, tokens: u64) {
+        self.results_taken += 1;
+        if let Some(step) = self.steps.get_mut(call_id) {
+            step.taken = Some(Taken { turn: self.results_taken, tokens });
+        }
+    }
+
     /// All the steps, in the order of their numbered ids.
     pub(crate) fn take_steps(&mut self) -> Vec<StepRecord> {
         let mut steps: Vec<_> = std::mem::take(&mut self.steps).into_values().collect();
@@ -244,6 +281,7 @@ impl CallRecord {
         };
         self.transcript.history().iter().map(size::held_by).sum::<usize>()
             + self.steps.values().map(of_step).sum::<usize>()
+            + self.kept.bytes()
     }
 
     pub(super) fn measure(&mut self, tokens: u64) {
@@ -258,7 +296,9 @@ impl CallRecord {
     }
 
     pub(super) fn open(&mut self, call: &ToolCall) {
-        let step = self.take_step(call);
+        let mut step = self.take_step(call);
+        // A step that has failed is opened only by a run that tries it again.
+        step.reopen_if_failed();
         self.steps.insert(call.id.clone(), step);
     }
 
@@ -334,11 +374,17 @@ impl StepRecord {
             hooks: HookRecord::default(),
             returned: None,
             child: None,
+            taken: None,
         }
     }
 
     pub(crate) fn call(&self) -> &ToolCall {
         &self.call
+    }
+
+    /// Gives the call the real name of its tool, which a script spells as an identifier.
+    pub(crate) fn rename(&mut self, tool: &str) {
+        tool.clone_into(&mut self.call.name);
     }
 
     pub(super) fn execute(&mut self, read_only: bool) {
@@ -368,10 +414,11 @@ impl StepRecord {
     /// Clears the step's error, and those of the agents that its code called, so that they resume.
     pub(crate) fn reopen_if_failed(&mut self) {
         if self.result.take_if(|result| result.is_error).is_some() {
-            self.child
-                .iter_mut()
-                .filter(|child| !child.has_begun())
-                .for_each(|calls| calls.reopen_failed_agents());
+            self.taken = None;
+            if let Some(calls) = self.child.as_mut().filter(|child| !child.has_begun()) {
+                calls.reopen_failed_agents();
+                calls.reopen_last_failed_read();
+            }
         }
     }
 

@@ -1,6 +1,4 @@
-//! Sizes in bytes, from which tokens are estimated, and the cutting of results to a size.
-
-use std::sync::{Mutex, PoisonError};
+//! Sizes in bytes, from which tokens are estimated.
 
 use crate::{
     call::spec::ToolSpec,
@@ -8,10 +6,9 @@ use crate::{
 };
 
 /// An allowance for the markup that a provider puts around each message, call and result.
-const FRAME_BYTES: usize = 60;
+pub(super) const FRAME_BYTES: usize = 60;
 /// The most that an image counts for, whatever the size of its file.
 const IMAGE_BYTES: usize = 4800;
-const NOTE_BYTES: usize = 240;
 
 /// Estimates the tokens in this many bytes of English or code.
 pub(crate) fn usual_tokens(bytes: usize) -> u64 {
@@ -41,7 +38,7 @@ fn of_attachment(file: &Attachment) -> usize {
     }
 }
 
-fn of_result(result: &ToolResult) -> usize {
+pub(super) fn of_result(result: &ToolResult) -> usize {
     FRAME_BYTES + result.text().len() + result.attachments.iter().map(of_attachment).sum::<usize>()
 }
 
@@ -100,51 +97,4 @@ pub(crate) fn held_by_result(result: &ToolResult) -> usize {
 pub(crate) fn held_by_file(file: &Attachment) -> usize {
     let (AttachmentData::Text(data) | AttachmentData::Base64(data)) = &file.data;
     data.len()
-}
-
-/// The space for the results of one turn. Each result takes what it needs as it finishes, but
-/// leaves a little for each one that has not.
-pub(crate) struct Allowance {
-    /// The bytes that are left, and the number of results still to come.
-    left: Mutex<(usize, usize)>,
-    reserved_each: usize,
-}
-
-impl Allowance {
-    pub(crate) fn new(bytes: usize, results: usize) -> Self {
-        Self { left: Mutex::new((bytes, results)), reserved_each: bytes / results.max(1) / 2 }
-    }
-
-    pub(crate) fn fit(&self, result: &mut ToolResult) {
-        let (bytes, pending) = &mut *self.left.lock().unwrap_or_else(PoisonError::into_inner);
-        *pending = pending.saturating_sub(1);
-        let most = bytes.saturating_sub(*pending * self.reserved_each);
-        let size = of_result(result);
-        if size > most.max(FRAME_BYTES + NOTE_BYTES) {
-            cut(result, most.saturating_sub(FRAME_BYTES + NOTE_BYTES));
-        }
-        *bytes = bytes.saturating_sub(size.min(most));
-    }
-}
-
-/// Cuts the text that the model reads to `bytes`, and tells the model how to get the rest. Events
-/// still carry the whole content.
-fn cut(result: &mut ToolResult, bytes: usize) {
-    let page = result.content["content"].as_str().zip(result.content["offset"].as_u64());
-    let whole = page.map_or_else(|| result.text(), |(text, _)| text.into());
-    let head = &whole[..whole.floor_char_boundary(bytes)];
-    let (shown, total) = (head.chars().count() as u64, whole.chars().count());
-    let advice = match page {
-        Some((_, offset)) => format!(
-            "To read on, call again with offset={} and max_chars={}",
-            offset + shown,
-            shown.max(1)
-        ),
-        None => "For the rest, call again and ask for less at a time".into(),
-    };
-    let files = if result.attachments.is_empty() { "" } else { ", without its attachments" };
-    result.prose = Some(format!(
-        "{head}\n[Cut to fit the context window: {shown} of {total} characters{files}. {advice}.]"
-    ));
-    result.attachments.clear();
 }

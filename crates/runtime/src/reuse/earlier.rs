@@ -56,6 +56,8 @@ pub(super) struct EarlierStep {
     pub(super) above: Option<usize>,
     pub(super) began: usize,
     pub(super) ended: Option<usize>,
+    /// For a call that code has made: when the code was handed its result.
+    pub(super) taken: Option<usize>,
     /// The calls that its code has made.
     pub(super) code_calls: Vec<usize>,
     pub(super) has_called_agents: bool,
@@ -146,8 +148,14 @@ impl EarlierTask {
     }
 
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
-        if let Some(RunNote::NotExecuted(step_id)) = event.run_note() {
-            self.step(step_id)?.has_effects = false;
+        match event.run_note() {
+            Some(RunNote::NotExecuted(step_id)) => self.step(step_id)?.has_effects = false,
+            Some(RunNote::ResultTaken { within, call_id, .. }) => {
+                let calls = &self.steps[self.number_of(Some(within))?].code_calls;
+                let call = *calls.iter().rfind(|&&call| self.steps[call].call_id == call_id)?;
+                self.steps[call].taken = Some(self.clock);
+            }
+            _ => {}
         }
         match event {
             AgentEvent::Started { .. } => {
@@ -164,7 +172,7 @@ impl EarlierTask {
                 });
             }
             AgentEvent::ModelReplied { .. } if scope.depth == 0 => self.entry_replies += 1,
-            AgentEvent::StepStarted { step_id, call, kind, origin, within } => {
+            AgentEvent::StepStarted { step_id, call, kind, origin, within, .. } => {
                 self.open(scope, *step_id, *within, call, (*kind, *origin));
             }
             AgentEvent::ApprovalResolved { step_id, .. } if event.is_denial() => {
@@ -237,6 +245,7 @@ impl EarlierTask {
             above,
             began: self.clock,
             ended: None,
+            taken: None,
             code_calls: Vec::new(),
             has_called_agents: false,
             has_effects: false,

@@ -28,6 +28,13 @@ impl Places {
     }
 
     pub(crate) fn open(&mut self, step: StepId, above: Option<StepId>, call: &ToolCall) -> u64 {
+        let place = self.of_call(above, call);
+        self.of_step.insert(step, place);
+        place
+    }
+
+    /// The place of a call, whose step need not be open yet.
+    pub(crate) fn of_call(&mut self, above: Option<StepId>, call: &ToolCall) -> u64 {
         let mut hasher = Hasher::default();
         hasher.bytes(self.of(above).to_le_bytes()).bytes(&call.name).arguments(&call.args);
         let ids = self.equal_calls.entry(hasher.finish()).or_default();
@@ -35,9 +42,7 @@ impl Places {
             ids.push(call.id.clone());
             ids.len() - 1
         });
-        let place = hasher.bytes((position as u64).to_le_bytes()).finish() as u64;
-        self.of_step.insert(step, place);
-        place
+        hasher.bytes((position as u64).to_le_bytes()).finish() as u64
     }
 }
 

@@ -129,6 +129,13 @@ impl Reuse {
         self.state().places.open(step_id, above, call);
     }
 
+    /// When the earlier task's code was handed the result of this call, which the code of `above` makes.
+    pub(crate) fn when_taken(&self, above: StepId, call: &ToolCall) -> Option<usize> {
+        let task = self.earlier.as_ref().filter(|_| !self.record.is_fresh)?;
+        let place = self.state().places.of_call(Some(above), call);
+        task.steps[*task.by_place.get(&place)?].taken
+    }
+
     /// The recorded reply to `request`, or why there is none. `above` has called its agent.
     pub(crate) fn take_reply(
         &self,

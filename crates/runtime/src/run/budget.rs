@@ -147,6 +147,11 @@ impl Budget {
         self.state().reported
     }
 
+    /// The tokens that count towards `max_tokens`.
+    pub(crate) fn used_tokens(&self) -> u64 {
+        self.state().used_tokens()
+    }
+
     /// Adds to what has been used.
     pub fn spend(&self, usage: Usage) {
         self.change(|state| state.reported += usage);

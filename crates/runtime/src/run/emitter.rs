@@ -4,9 +4,12 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    events::{AgentEvent, AgentScope, EventKind, StepId, StepOrigin, ToolCall, ToolKind},
+    events::{
+        AgentEvent, AgentScope, EventKind, StepHeading, StepId, StepOrigin, ToolCall, ToolKind,
+    },
     history::checkpoint::MASKING_NOTE,
     run::{
+        agent_state::SharedAgentState,
         outlet::Outlet,
         queue::Tail,
         secrets::Secrets,
@@ -20,6 +23,7 @@ use crate::{
 pub(crate) struct Emitter {
     pub(crate) run: Arc<Run>,
     pub(crate) scope: Arc<AgentScope>,
+    pub(crate) agent: Arc<SharedAgentState>,
     /// Each agent above this one, from the entry agent down, and its step that leads here.
     pub(crate) ancestors: Arc<[(String, StepId)]>,
     /// The steps whose code made this call, outermost first.
@@ -38,6 +42,7 @@ impl Emitter {
         Self {
             run: run.clone(),
             scope,
+            agent: Arc::default(),
             ancestors: [].into(),
             within: [].into(),
             own_within: None,
@@ -52,6 +57,7 @@ impl Emitter {
         Self {
             run: self.run.clone(),
             scope: Arc::new(self.scope.child(agent, step_id)),
+            agent: Arc::default(),
             ancestors,
             within: self.within.clone(),
             own_within: None,
@@ -94,6 +100,7 @@ impl Emitter {
         call: &ToolCall,
         kind: ToolKind,
         origin: StepOrigin,
+        heading: Option<Box<StepHeading>>,
     ) -> StepId {
         tail.counters().steps += 1;
         let step_id = StepId::new(tail.counters().steps);
@@ -101,7 +108,14 @@ impl Emitter {
             reuse.open_step(step_id, self.own_within.or(self.scope.parent_step_id), call);
         }
         let (call, within) = (call.clone(), self.own_within);
-        tail.push(self.scoped(AgentEvent::StepStarted { step_id, call, kind, origin, within }));
+        tail.push(self.scoped(AgentEvent::StepStarted {
+            step_id,
+            call,
+            kind,
+            origin,
+            within,
+            heading,
+        }));
         step_id
     }
 

@@ -1,6 +1,7 @@
 //! What all the agents of one run share: its queue of events, its limits and its cancellation.
 //! Nothing here knows what an agent is.
 
+pub(crate) mod agent_state;
 pub(crate) mod attachments;
 pub(crate) mod background;
 pub(crate) mod budget;

@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     call::{approver::Approver, hook::Hook},
     events::{
-        CancelReason, Limit, Outcome, Rule, RunError, RunId, RunOptions, RunSettings, StepId, Usage,
+        ApprovalMode, CancelReason, Limit, Outcome, Rule, RunError, RunId, RunOptions, RunSettings,
+        StepId, Usage,
     },
     history::{checkpoint::Checkpoint, denials::Denials},
     reuse::state::Reuse,
@@ -46,6 +47,8 @@ pub(crate) struct Config {
     pub(crate) shared_budget: Option<Budget>,
     /// Set in a rerun.
     pub(crate) reuse: Option<Arc<Reuse>>,
+    /// The user accepts that code which is resumed may have its effects again.
+    pub(crate) repeats_effects: bool,
     /// What the host offers to the run's tools.
     pub(crate) services: Vec<Arc<dyn std::any::Any + Send + Sync>>,
 }
@@ -182,11 +185,17 @@ impl Run {
     }
 
     /// Ends the run because an approval is missing. `waiting` are the steps above the one that
-    /// needs it.
-    pub(crate) fn halt_for_approval(&self, error: RunError, waiting: Vec<StepId>) {
-        if self.has_decisions {
-            // Stopping now would interrupt a call that has just been approved. Let the other steps
-            // finish first, as in a pause.
+    /// needs it, and `is_under_code` says that code has led to it.
+    pub(crate) fn halt_for_approval(
+        &self,
+        error: RunError,
+        waiting: Vec<StepId>,
+        is_under_code: bool,
+    ) {
+        let can_be_answered = self.config.settings.approval_mode != ApprovalMode::RejectAll;
+        if self.has_decisions || (is_under_code && can_be_answered) {
+            // Stopping now would interrupt a call that has just been approved, or the other calls
+            // of the code. Let those finish first, as in a pause.
             self.unanswered.get_or_init(|| error);
             return;
         }
@@ -224,6 +233,11 @@ impl Run {
 
     fn budgets(&self) -> impl Iterator<Item = &Budget> {
         [&self.budget].into_iter().chain(&self.config.shared_budget)
+    }
+
+    /// The tokens that the task has used, in this run and in those that it resumes.
+    pub(crate) fn task_tokens(&self) -> u64 {
+        self.budget.used_tokens()
     }
 
     pub(crate) fn counts_tokens(&self) -> bool {

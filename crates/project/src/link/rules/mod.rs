@@ -15,7 +15,11 @@ const PATH_TOOLS: [&str; 6] =
     ["read_file", "write_file", "edit_file", "list_files", "grep", "glob"];
 const COMMAND_TOOLS: [&str; 2] = ["shell", UNSANDBOXED_RULE];
 /// Tools that only come with a toolset, or that this machine may lack.
-const OTHER_TOOLS: [&str; 9] = [
+const OTHER_TOOLS: [&str; 13] = [
+    "run_script",
+    "read_result",
+    "approve",
+    "step",
     "load_skill",
     "tool_search",
     "shell",

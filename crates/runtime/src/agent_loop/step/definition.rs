@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    agent::tool::Tool, agent_loop::hooks::Verdict, call::output::ToolError, events::StepOrigin,
+    agent::tool::Tool,
+    agent_loop::hooks::Verdict,
+    call::output::ToolError,
+    events::{Reason, StepHeading, StepOrigin},
     history::record::StepRecord,
 };
 
@@ -12,6 +15,11 @@ pub(crate) struct Step {
     pub(super) record: StepRecord,
     pub(super) tool: Result<Arc<dyn Tool>, ToolError>,
     pub(super) origin: StepOrigin,
+    /// A model has chosen the arguments, or a script has. Neither is trusted.
+    pub(super) is_from_model: bool,
+    pub(super) heading: Option<Box<StepHeading>>,
+    /// Why the call may repeat an effect of an earlier run of its code.
+    pub(super) doubt: Option<Box<Reason>>,
     /// What the hooks have said about the call.
     pub(super) verdict: Verdict,
 }

@@ -59,12 +59,12 @@ impl Step {
             emitter.warn(warning).await;
         }
         let target = review.target.take();
-        review.needs_approval &= self.origin == StepOrigin::Model || !review.only_from_a_model;
+        review.needs_approval &= self.is_from_model || !review.only_from_a_model;
         let permission = Permission::of(&review);
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         let reach = self.reach(emitter, spec, &review);
-        let mut rerun_reason = None;
+        let mut rerun_reason = self.doubt.take().filter(|_| !read_only).map(|reason| *reason);
         match self.plan(emitter, step_id, reach) {
             CallPlan::Execute => {}
             CallPlan::Ask(reason) => rerun_reason = Some(reason),
@@ -86,7 +86,7 @@ impl Step {
         }
         let only_reads = read_only && !spec.is_unverified;
         if !only_reads {
-            let from_model = (self.origin == StepOrigin::Model).then_some(&self.call().args);
+            let from_model = self.is_from_model.then_some(&self.call().args);
             emitter
                 .secrets()
                 .check_write(review.edit.as_ref(), from_model)
@@ -172,8 +172,10 @@ impl Step {
             ended: ended.clone(),
             children: children.clone(),
             origin: self.origin,
+            is_from_model: self.is_from_model,
             paused: paused.clone(),
             child_state: Arc::new(Mutex::new(ChildState::Untouched(child))),
+            code_state: Arc::default(),
             target,
         };
         let started = Instant::now();

@@ -66,7 +66,12 @@ impl Step {
             EffectOutcome::Finished(result) => {
                 // What the hooks had to say before the call is in this result already.
                 self.verdict.context.clear();
-                ToolResult::clone(result)
+                let mut result = ToolResult::clone(result);
+                // It is cut anew, so that the model can reach its rest in this task too.
+                if let Some(kept) = result.kept.take() {
+                    result.prose = kept.prose;
+                }
+                result
             }
             EffectOutcome::CalledAgents | EffectOutcome::Denied => return None,
         };

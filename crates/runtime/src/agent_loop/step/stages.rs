@@ -27,13 +27,13 @@ use crate::{
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, ResultSource, RunError,
-        StepFailure, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, Reason, ResultSource,
+        RunError, StepFailure, StepHeading, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{
         call_ids::NAMELESS,
+        cut::{Allowance, Bounds, PAGER},
         record::{CallRecord, StepRecord},
-        size::Allowance,
     },
     json::is_subset,
     run::{
@@ -110,7 +110,21 @@ impl Step {
                 call.name
             ))
         });
-        Self { record, tool, origin, verdict: Verdict::default() }
+        let is_from_model = origin == StepOrigin::Model;
+        let verdict = Verdict::default();
+        Self { record, tool, origin, is_from_model, heading: None, doubt: None, verdict }
+    }
+
+    /// A step for a call that code has made.
+    pub(crate) fn of_code(
+        record: StepRecord,
+        tool: Arc<dyn Tool>,
+        is_from_script: bool,
+        heading: Option<Box<StepHeading>>,
+        doubt: Option<Reason>,
+    ) -> Self {
+        let step = Self::new(record, &[tool], StepOrigin::Code);
+        Self { is_from_model: is_from_script, heading, doubt: doubt.map(Box::new), ..step }
     }
 
     /// The call, with any changes that hooks have made.
@@ -129,8 +143,8 @@ impl Step {
     /// Opens the step, and spawns a task for the rest. Opening it here numbers the steps in the
     /// model's order. A step that finished in an earlier run keeps its result, and is not opened
     /// again.
-    async fn start(
-        self,
+    pub(crate) async fn start(
+        mut self,
         emitter: &Emitter,
         agents: &Arc<dyn AgentDirectory>,
         allowance: Option<Arc<Allowance>>,
@@ -139,8 +153,9 @@ impl Step {
             return Either::Left(ready(Ok(Some(result))));
         }
         let slot = emitter.run.admit_step().await;
+        let (heading, call) = (self.heading.take(), self.record.call());
         let step_id = emitter
-            .emit_with(|tail| emitter.open_step(tail, self.record.call(), self.kind(), self.origin))
+            .emit_with(|tail| emitter.open_step(tail, call, self.kind(), self.origin, heading))
             .await;
         let span = tracing::info_span!("tool", name = self.record.call().name, %step_id);
         let run = self.run(emitter.clone(), agents.clone(), step_id, slot, allowance);
@@ -176,20 +191,9 @@ impl Step {
         if execution.is_outcome_unknown {
             result = result.with_unknown_outcome();
         }
-        // Do not add the hooks' text to a result that goes to code, which may parse it.
-        if !self.verdict.context.is_empty() && self.origin != StepOrigin::Code {
-            result.prose = Some(format!(
-                "{}\n\n{}",
-                result.text(),
-                hooks::tagged(&self.verdict.context.join("\n"))
-            ));
-        }
-        if let Some(allowance) = allowance {
-            allowance.fit(&mut result);
-        }
+        let result = self.for_its_reader(&emitter, result, failure, allowance.as_deref());
         emitter.note_masking().await;
         tracing::debug!(?failure, "step finished");
-        let result = Arc::new(result);
         let kind = self.kind();
         let duration_ms = millis(execution.time);
         let finished = AgentEvent::StepFinished {
@@ -207,6 +211,41 @@ impl Step {
         }
         (!matches!(failure, Some(StepFailure::Paused | StepFailure::NeedsApproval)))
             .then_some(result)
+    }
+
+    /// Adds what the hooks have said, and cuts a result that is too long for its model.
+    fn for_its_reader(
+        &self,
+        emitter: &Emitter,
+        mut result: ToolResult,
+        failure: Option<StepFailure>,
+        allowance: Option<&Allowance>,
+    ) -> Arc<ToolResult> {
+        let context = &self.verdict.context;
+        let note = (!context.is_empty()).then(|| hooks::tagged(&context.join("\n")));
+        if matches!(self.origin, StepOrigin::Code | StepOrigin::Entry) {
+            // Code may parse the result, so that stays as it is.
+            result.is_refused = failure == Some(StepFailure::Denied);
+            result.hook_note = note.filter(|_| self.is_from_model).map(Into::into);
+            return Arc::new(result);
+        }
+        let mut agent = emitter.agent.lock();
+        let bounds = Bounds {
+            allowance,
+            most_shown: self.tool.as_ref().ok().and_then(|tool| tool.spec().most_shown),
+            trailing_bytes: note.as_ref().map_or(0, String::len),
+            readers: agent.readers,
+        };
+        bounds.fit(&mut result);
+        if let Some(note) = note {
+            result.prose = Some(format!("{}\n\n{note}", result.text()));
+        }
+        if result.kept.is_some() && agent.kept.is_empty() && agent.readers.has_pager {
+            result.found_tools.push(PAGER.into());
+        }
+        let result = Arc::new(result);
+        agent.kept.add(&result);
+        result
     }
 
     async fn attempt(
@@ -294,7 +333,7 @@ impl Step {
     fn count_call(&self, emitter: &Emitter) -> Result<(), ToolError> {
         let options = &emitter.run.options;
         let is_counted = emitter.scope.depth == 0
-            && self.origin == StepOrigin::Model
+            && self.is_from_model
             && options.caller_tools.iter().all(|tool| tool.name != self.call().name);
         match options.max_tool_calls.filter(|_| is_counted) {
             Some(most)

@@ -15,8 +15,8 @@ use crate::{
     },
     events::{AgentEvent, Message, Part, RunError, ToolChoice, UserMessage},
     history::{
-        size::{self, Allowance},
-        transcript,
+        cut::{Allowance, Bounds, Readers},
+        size, transcript,
     },
     run::state::Interrupt,
 };
@@ -71,6 +71,7 @@ impl ContextWindow<'_> {
         let finished = AgentEvent::CompactionFinished { history: history.as_ref().ok().cloned() };
         self.emitter.emit(finished).await;
         self.transcript.replace(history?);
+        self.emitter.agent.lock().kept.add_all_in(self.transcript.history());
         self.lay_out();
         self.counted = None;
         self.report(self.total_bytes).await;
@@ -83,7 +84,8 @@ impl ContextWindow<'_> {
         window: u64,
     ) -> Result<Vec<Message>, Interrupt> {
         let (mut older, steps) = (self.transcript.earlier(), self.transcript.steps());
-        let mut kept = newest_steps(steps, self.free_bytes(window));
+        let readers = self.emitter.agent.lock().readers;
+        let mut kept = newest_steps(steps, self.free_bytes(window), readers);
         // If every step would be kept, the window is filled by something that cannot be measured
         // here, such as encrypted reasoning. Summarise them all.
         if older.is_empty() && kept == steps {
@@ -159,7 +161,7 @@ impl ContextWindow<'_> {
 
 /// The newest steps, which the compaction keeps. They begin with a turn, so no call is separated
 /// from its result.
-fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
+fn newest_steps(steps: &[Message], free: usize, readers: Readers) -> Vec<Message> {
     let mut starts =
         (0..steps.len()).rev().filter(|&at| matches!(steps[at], Message::Assistant(_)));
     // A turn that is too large by itself cannot be cut, only summarised.
@@ -181,8 +183,10 @@ fn newest_steps(steps: &[Message], free: usize) -> Vec<Message> {
         kept.last_mut().filter(|last| size::of_message(last) > room)
     {
         let allowance = Allowance::new(room, results.len());
+        let bounds =
+            Bounds { allowance: Some(&allowance), most_shown: None, trailing_bytes: 0, readers };
         for result in results.iter_mut() {
-            allowance.fit(Arc::make_mut(result));
+            bounds.fit(Arc::make_mut(result));
         }
     }
     // Keep nothing if there are so many results that they do not fit even when cut.

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 pub(crate) use self::cut::Cut;
 use crate::{
-    agent::{definition::Agent, model::ModelRequest},
+    agent::{definition::Agent, model::ModelRequest, pager},
     agent_loop::requester::{ReplyKind, Requester},
     call::spec::ToolSpec,
     events::{AssistantTurn, EventKind, Message, RunError, ToolChoice, UserMessage},
     history::{
-        size::{self, Allowance},
+        cut::Allowance,
+        size,
         transcript::{self, Transcript},
     },
     run::{emitter::Emitter, state::Interrupt},
@@ -34,6 +35,8 @@ pub(crate) struct Offer {
     pub(crate) at_once: Vec<Arc<ToolSpec>>,
     /// Tools that are sent only while the history holds a search that found them.
     pub(crate) on_search: Vec<Arc<ToolSpec>>,
+    /// The tool that reads a result which was cut is sent once there is such a result.
+    pub(crate) has_pager: bool,
 }
 
 pub(crate) struct ContextWindow<'a> {
@@ -105,6 +108,9 @@ impl<'a> ContextWindow<'a> {
     fn lay_out(&mut self) {
         let history = self.transcript.history();
         self.tools.clone_from(&self.offer.at_once);
+        if self.offer.has_pager && !self.emitter.agent.lock().kept.is_empty() {
+            self.tools.push(pager::SPEC.clone());
+        }
         for name in transcript::results_in(history).flat_map(|result| &result.found_tools) {
             if self.tools.iter().all(|spec| spec.name() != name) {
                 self.tools

@@ -1,0 +1,222 @@
+//! One call that code makes, from finding its record to handing the code its result.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    agent::{
+        code_state::{CodeState, Place},
+        tool::{Tool, ToolContext},
+    },
+    agent_loop::step::Step,
+    call::{
+        output::{ToolError, ToolOutput},
+        review::Review,
+        rules::Subject,
+        spec::ToolSpec,
+    },
+    events::{Reason, RunError, RunNote, StepHeading, ToolResult},
+    history::{
+        child::{ChildState, RecordedCalls},
+        record::StepRecord,
+    },
+};
+
+/// How deep code may call code, which ends a tool that calls itself.
+const MAX_NESTING: usize = 32;
+
+/// A call that code wants made.
+pub struct CodeCall {
+    name: String,
+    args: Value,
+    /// `None` for the runtime's tool of that name.
+    tool: Option<Arc<dyn Tool>>,
+    heading: Option<Box<StepHeading>>,
+    pub(super) is_from_script: bool,
+}
+
+impl CodeCall {
+    /// A call of `tool`.
+    pub fn new(tool: Arc<dyn Tool>, args: Value) -> Self {
+        Self { tool: Some(tool.clone()), ..Self::by_name(tool.spec().name(), args) }
+    }
+
+    /// A call of the runtime's tool of this name.
+    pub fn by_name(name: &str, args: Value) -> Self {
+        Self { name: name.into(), args, tool: None, heading: None, is_from_script: false }
+    }
+
+    /// A question to a person, which is refused if they say no.
+    pub fn approval(reason: &str) -> Self {
+        let spec = ToolSpec::new(Approve::NAME, "", json!({})).read_only();
+        Self::new(Arc::new(Approve(Arc::new(spec))), json!({ "reason": reason }))
+    }
+
+    /// Gives its step a name and a phase.
+    #[must_use]
+    pub fn under(self, heading: StepHeading) -> Self {
+        Self { heading: (heading != StepHeading::default()).then(|| Box::new(heading)), ..self }
+    }
+}
+
+/// Does nothing. All that matters is whether its call passes the gate.
+struct Approve(Arc<ToolSpec>);
+
+impl Approve {
+    const NAME: &str = "approve";
+}
+
+#[async_trait]
+impl Tool for Approve {
+    fn spec(&self) -> &Arc<ToolSpec> {
+        &self.0
+    }
+
+    async fn review(&self, args: &Value) -> Result<Review, ToolError> {
+        let reason = args["reason"].as_str().unwrap_or_default();
+        // The code wants a person, so neither a rule for all tools nor an earlier yes answers.
+        let review = Review::new(true).only_by_name();
+        Ok(review.with_subject(Subject::text(reason)).with_description(reason))
+    }
+
+    async fn call(&self, _: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
+        Ok(ToolOutput::new(true))
+    }
+}
+
+/// A call with its record, which is a new one unless an earlier run has made the same call.
+pub(super) struct Claimed {
+    pub(super) record: StepRecord,
+    tool: Option<Arc<dyn Tool>>,
+    heading: Option<Box<StepHeading>>,
+    is_from_script: bool,
+}
+
+/// How a call has ended.
+pub(super) enum Ended {
+    Result(Arc<ToolResult>),
+    /// It has not become a step, so a later run tries it again.
+    Unmade(ToolError),
+    Paused,
+    Stopped,
+}
+
+impl ToolContext {
+    pub(super) fn code(&self) -> &CodeState {
+        self.code_state.get_or_init(|| {
+            let mut child_state = self.child_state();
+            let ChildState::Untouched(record) = &mut *child_state else {
+                return CodeState::new(RecordedCalls::default());
+            };
+            let recorded = RecordedCalls::of(record);
+            *child_state = ChildState::CodeCalls;
+            CodeState::new(recorded)
+        })
+    }
+
+    pub(super) fn claim(&self, call: CodeCall) -> Result<Claimed, ToolError> {
+        let CodeCall { name, mut args, tool, mut heading, is_from_script } = call;
+        if self.emitter.within.len() >= MAX_NESTING {
+            return Err(ToolError::new(format!(
+                "`{name}` was not called: calls from code are already nested {MAX_NESTING} deep"
+            )));
+        }
+        if !args.is_object() {
+            return Err(ToolError::new(format!("the arguments of `{name}` must be an object")));
+        }
+        let code = self.code();
+        if matches!(*self.child_state(), ChildState::Agent) {
+            return Err(ToolError::new("this step has run an agent already"));
+        }
+        self.emitter.secrets().mask_json(&mut args);
+        if let Some(StepHeading { phase, label }) = heading.as_deref_mut() {
+            for text in phase.iter_mut().chain(label) {
+                self.emitter.secrets().mask(text);
+            }
+        }
+        let record = code.calls().recorded.claim(&name, args);
+        code.changed.notify_waiters();
+        Ok(Claimed { record, tool, heading, is_from_script })
+    }
+
+    /// Whether the call may be one that has had its effect in an earlier run, with other arguments.
+    pub(super) fn may_repeat(&self, record: &StepRecord) -> bool {
+        !record.was_executing
+            && !self.emitter.run.config.repeats_effects
+            && self.code().calls().recorded.has_unclaimed_effect(&record.call().name)
+    }
+
+    /// The work of making a call, which `stop` ends. It has to run to its end in a task that this
+    /// step waits for, or no event would close the call's step.
+    pub(super) fn make(
+        &self,
+        call: Claimed,
+        stop: CancellationToken,
+    ) -> impl Future<Output = Ended> + Send + use<> {
+        let to_open = self.code().calls().to_open.join();
+        let context = self.clone();
+        Box::pin(async move { context.make_in_turn(call, to_open, stop).await })
+    }
+
+    async fn make_in_turn(
+        &self,
+        Claimed { mut record, tool, heading, is_from_script }: Claimed,
+        mut to_open: Place,
+        stop: CancellationToken,
+    ) -> Ended {
+        let emitter = self.emitter.within(self.step_id, stop);
+        to_open.reach_front().await;
+        let tool = match tool {
+            Some(tool) => tool,
+            None => {
+                let run = self.run();
+                match emitter.unless_stopped(self.agents.find(&record.call().name, &run)).await {
+                    Ok(Ok(tool)) => tool,
+                    Ok(Err(error)) => {
+                        let message = emitter.secrets().masked(error.message);
+                        return Ended::Unmade(ToolError::new(message));
+                    }
+                    Err(_) => return Ended::Stopped,
+                }
+            }
+        };
+        record.rename(tool.spec().name());
+
+        let runs_alone = tool.spec().ordered || emitter.run.options.one_call_at_a_time;
+        let mut alone = runs_alone.then(|| self.code().calls().to_run_alone.join());
+        let mut to_open = Some(to_open);
+        if let Some(alone) = &mut alone {
+            // The calls behind this one need not wait with it.
+            to_open = None;
+            alone.reach_front().await;
+        }
+        if emitter.is_stopped() {
+            return Ended::Stopped;
+        }
+        let doubt =
+            self.may_repeat(&record).then(|| Reason::ChangedCall(tool.spec().name().into()));
+        let step = Step::of_code(record, tool, is_from_script, heading, doubt);
+        let running = step.start(&emitter, &self.agents, None).await;
+        drop(to_open);
+        match running.await {
+            _ if emitter.is_stopped() => Ended::Stopped,
+            Ok(Some(result)) => Ended::Result(result),
+            Ok(None) => Ended::Paused,
+            Err(error) => {
+                emitter.run.halt(RunError::Internal(error.to_string()));
+                Ended::Stopped
+            }
+        }
+    }
+
+    /// Records that the code is about to be handed `result`. Returns the tokens that the task has used.
+    pub(super) async fn note_taken(&self, result: &ToolResult) -> u64 {
+        let (within, tokens) = (self.step_id, self.emitter.run.task_tokens());
+        let note = RunNote::ResultTaken { within, call_id: result.call_id.clone(), tokens };
+        self.emitter.emit_unless(&self.ended, note.into()).await;
+        tokens
+    }
+}
