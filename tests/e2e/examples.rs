@@ -20,7 +20,7 @@ fn example(name: &str) -> String {
 
 #[test]
 fn every_example_checks() {
-    for name in ["handbook", "reviewer", "researcher", "organiser", "triage"] {
+    for name in ["handbook", "reviewer", "researcher", "organiser", "triage", "invoices"] {
         let sandbox = Sandbox::default().env("SEARXNG_URL", "http://127.0.0.1");
         assert_eq!(sandbox.llm_do(&["check", &example(name)]).exits(0).stderr, "");
     }

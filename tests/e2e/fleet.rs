@@ -190,6 +190,22 @@ fn an_approval_holds_no_worker(services: &Services) {
     elsewhere.llm_do(&["resume", &run]).exits(3);
 }
 
+fn a_workflow_goes_on_after_an_approval_on_another_worker(services: &Services) {
+    let body = "await tools.mark({ n: 1 }); await approve('Go on?'); await tools.mark({ n: 2 }); return agent(args)";
+    let project = Sandbox::default().script(llm_do_tests::flows::echoes()).with_flow(body);
+    let sandbox = services.join(project, "workflows");
+    let first = worker(&sandbox, &[]);
+    let waiting = start(&sandbox, &["run", ".", "Hi", "--fleet", "--wait-for-approval"]);
+    waiting.wait_for("llm-do runs approve");
+    first.signal(Signal::TERM);
+    first.finish().exits(0);
+
+    let _second = worker(&sandbox, &[]);
+    sandbox.llm_do(&["runs", "approve", &newest(&sandbox, &["--waiting"])]).exits(0);
+    assert_eq!(waiting.finish().exits(0).stdout, "re: Hi\n");
+    assert_eq!(sandbox.effects(), [r#"{"n":1}"#, r#"{"n":2}"#]);
+}
+
 fn work_goes_on_with_no_client(services: &Services) {
     let cases = json!({ "cases": [{ "name": "greets", "input": "Hi", "expect": [{ "contains": "Heard" }, { "judge": "Is polite." }] }] });
     let sandbox = services

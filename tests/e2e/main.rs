@@ -46,6 +46,7 @@ mod host;
 mod input_limits;
 mod instructions;
 mod journal;
+mod kept_results;
 mod layers;
 #[path = "../compat/library/mod.rs"]
 mod library;
@@ -88,6 +89,7 @@ mod sandboxed;
 mod sandboxed_git;
 mod saved_files;
 mod schema_files;
+mod scripts;
 mod secrets;
 mod serve;
 mod serve_limits;
@@ -110,6 +112,9 @@ mod vendors;
 mod waiting;
 mod waiting_display;
 mod web;
+mod workflow_projects;
+mod workflow_resumes;
+mod workflows;
 
 use std::{
     io::Write,

@@ -32,6 +32,17 @@ fn a_value_is_text_and_lasts_for_the_conversation() {
 }
 
 #[test]
+fn a_variable_is_filled_into_the_arguments_of_before_and_stays_text() {
+    let frontmatter = "variables: {user: null}\nbefore:\n- {tool: read_file, args: {path: 'notes/{{user}}.md'}}\n- {tool: shell, args: {command: 'echo {{user}} {{usr}}'}}";
+    let sandbox = Sandbox::scripted(frontmatter, json!([{ "text": "Done" }]));
+    let sandbox = sandbox.file("notes/$input; b.md", "Of a user");
+    let run = sandbox.json(&["--var", "user=$input; b", "--approve-all"]).exits(0);
+    assert_eq!(run.results()[0]["result"]["content"], "Of a user");
+    assert_eq!(run.results()[1]["result"]["stdout"], "$input; b {{usr}}\n");
+    sandbox.llm_do(&["check", "main.agent"]).says("`{{usr}}` stays as it is");
+}
+
+#[test]
 fn a_childs_missing_value_is_found_before_any_request() {
     let (model, sandbox) = echoing();
     sandbox

@@ -4,11 +4,13 @@
 pub mod chat;
 pub mod dialects;
 pub mod fleet;
+pub mod flows;
 pub mod journal;
 pub mod layers;
 pub mod office;
 pub mod process;
 pub mod protocol;
+pub mod records;
 pub mod s3;
 pub mod sandbox;
 pub mod served;

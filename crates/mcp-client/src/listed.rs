@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use llm_do_runtime::{ToolSpec, events::ToolKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::names;
 
@@ -20,6 +20,7 @@ pub(crate) struct Listed {
     pub(crate) name: String,
     pub(crate) spec: Arc<ToolSpec>,
     pub(crate) action: Action,
+    pub(crate) has_output_schema: bool,
 }
 
 impl Listed {
@@ -40,7 +41,10 @@ impl Listed {
             required.retain(|name| !has_default(name));
         }
         let spec = ToolSpec::new(names::for_model(server, name), description, parameters.into());
+        let output_schema = tool.get("outputSchema").filter(|schema| schema.is_object());
+        let has_output_schema = output_schema.is_some();
         let spec = spec
+            .returning(output_schema.cloned().unwrap_or_else(|| json!({ "type": "string" })))
             .with_kind(ToolKind::Mcp)
             .with_alias(format!("mcp__{}__{}", names::legal(server), names::legal(name)))
             .needs_approval();
@@ -48,7 +52,7 @@ impl Listed {
         // approval.
         let spec =
             if tool["annotations"]["readOnlyHint"] == true { spec.read_only() } else { spec };
-        Some(Arc::new(Self { name: name.into(), spec: Arc::new(spec), action }))
+        Some(Arc::new(Self { name: name.into(), spec: Arc::new(spec), action, has_output_schema }))
     }
 
     /// Whether `name`, which has no server prefix, names this tool in any spelling.

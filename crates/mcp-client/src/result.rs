@@ -56,6 +56,21 @@ fn only_wraps(structured: &Value, content: &Value, texts: &[String]) -> bool {
     })
 }
 
+/// What code gets. Its type is always the one that the tool is declared with: the object of its output
+/// schema, or a text if it has none.
+pub(crate) fn for_code(mut result: Value, has_output_schema: bool) -> ToolOutput {
+    if result["isError"] == true {
+        return to_output(&result);
+    }
+    let (texts, files) = parts(result["content"].as_array().into_iter().flatten());
+    let content = match result.get_mut("structuredContent").map(Value::take) {
+        None | Some(Value::Null) => texts.join("\n").into(),
+        Some(structured) if has_output_schema => structured,
+        Some(structured) => structured.to_string().into(),
+    };
+    files.into_iter().fold(ToolOutput::new(content), ToolOutput::with_attachment)
+}
+
 pub(crate) fn to_output(result: &Value) -> ToolOutput {
     let (mut texts, files) = parts(result["content"].as_array().into_iter().flatten());
     let structured = result.get("structuredContent").filter(|structured| {

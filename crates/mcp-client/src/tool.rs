@@ -34,7 +34,12 @@ impl McpTool {
             Action::Call => {
                 let params = json!({ "name": self.listed.name, "arguments": args });
                 let answer = link.request("tools/call", params, Some(step)).await;
-                Ok(result::to_output(&answer.map_err(Failure::of_call)?))
+                let answer = answer.map_err(Failure::of_call)?;
+                Ok(if step.is_for_a_model() {
+                    result::to_output(&answer)
+                } else {
+                    result::for_code(answer, self.listed.has_output_schema)
+                })
             }
             Action::ListResources => resources::list(&link, &self.connection.upkeep).await,
             Action::ReadResource => resources::read(&link, &args, step).await,

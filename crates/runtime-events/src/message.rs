@@ -333,6 +333,9 @@ pub struct KeptResult {
     /// The result's own prose, if it had any before the cut.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prose: Option<String>,
+    /// The tool has cut the content too, so only `prose` is whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_only_prose: bool,
 }
 
 /// The content of the result of a call that was cut off. In older journals nothing else marks such

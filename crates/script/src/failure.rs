@@ -65,8 +65,12 @@ impl Thrown {
         const ABSENT: [&str; 4] = ["require", "process", "fetch", "Buffer"];
         let message = format!("{:.MAX_MESSAGE_CHARS$}", self.message);
         let is_absent = |name: &&str| message == format!("ReferenceError: {name} is not defined");
+        let memory = limits::MEMORY_BYTES >> 20;
         if message == "InternalError: out of memory" {
-            format!("{message}; a script has {} MiB", limits::MEMORY_BYTES >> 20)
+            format!("{message}; a script has {memory} MiB")
+        } else if message == "null" {
+            // That is what QuickJS throws when it has no memory left for an error.
+            format!("null was thrown, as it is when a script is out of memory; it has {memory} MiB")
         } else if ABSENT.iter().any(is_absent) || message.contains("could not load module") {
             format!("{message}; a script has no modules, files or network, only its calls")
         } else {

@@ -21,8 +21,8 @@ const SHOWN_BYTES: usize = 40_000;
 const DESCRIPTION: &str = "Runs JavaScript that calls your tools. Use it to filter, join or count \
 large results, or to make many calls at once. You get only what it returns and what it prints with \
 console.log. `code` is the body of an async function. It has no modules, files, network, clock or \
-random numbers, and keeps nothing for the next script. A call that fails throws an Error. A result \
-of type unknown may be a text that holds JSON.";
+random numbers, and keeps nothing for the next script. A call that fails throws an Error. In a \
+script, results are not cut short.";
 
 /// `run_script`.
 pub struct RunScript {

@@ -16,7 +16,9 @@ use tokio::process::Command;
 
 use llm_do_sandbox::process::{Finished, Job};
 
-const KEPT_BYTES: usize = 1 << 20;
+use crate::results;
+
+const KEPT_BYTES: usize = 32 << 20;
 /// The exit codes of a program that a signal has ended, and of a shell that was waiting for one.
 pub(crate) const KILLED: RangeInclusive<i32> = 129..=159;
 
@@ -39,7 +41,7 @@ impl CommandTool {
             if is_path { root.join(word).into() } else { word.into() }
         });
         Self {
-            spec: Arc::new(spec),
+            spec: Arc::new(spec.returning(results::text())),
             words: words.collect(),
             root: root.to_owned(),
             time_limit,
@@ -74,8 +76,15 @@ impl Tool for CommandTool {
             shows_stdout: false,
         };
         let Finished { stdout, stderr, exit_code, .. } = job.run(&context).await?;
-        let (stdout, stderr) = (stdout.into_text().0, stderr.into_text().0);
+        let ((stdout, is_cut), (stderr, _)) = (stdout.into_text(), stderr.into_text());
         let fault = match exit_code {
+            // Code would not notice the gap.
+            Some(0) if is_cut && !context.is_for_a_model() => {
+                return Err(ToolError::new(format!(
+                    "the command has succeeded, but its output is over {} MiB",
+                    KEPT_BYTES >> 20
+                )));
+            }
             Some(0) => return Ok(ToolOutput::new(stdout.trim_end_matches(['\r', '\n']))),
             Some(code) if KILLED.contains(&code) => {
                 format!("the command was killed by signal {}", code - 128)

@@ -12,6 +12,7 @@ mod hooks;
 mod lock;
 mod paging;
 mod python;
+mod results;
 mod root;
 mod search;
 mod shell;

@@ -1,7 +1,10 @@
 //! Long text, a page at a time.
 
+use llm_do_runtime::ToolContext;
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::results;
 
 const DEFAULT_CHARS: usize = 20_000;
 const MAX_CHARS: usize = 1_000_000;
@@ -10,6 +13,8 @@ const MAX_CHARS: usize = 1_000_000;
 pub(crate) struct Page {
     max_chars: Option<usize>,
     offset: Option<usize>,
+    #[serde(skip)]
+    is_for_code: bool,
 }
 
 impl Page {
@@ -27,8 +32,30 @@ impl Page {
         })
     }
 
+    /// The JSON Schema of a page.
+    pub(crate) fn result_schema() -> Value {
+        results::object(&[
+            ("content", "string"),
+            ("truncated", "boolean"),
+            ("total_chars", "integer"),
+        ])
+    }
+
+    /// Code has no window to fill, so it gets all of the text unless it asks for less.
+    pub(crate) fn for_caller_of(self, context: &ToolContext) -> Self {
+        Self { is_for_code: !context.is_for_a_model(), ..self }
+    }
+
+    pub(crate) fn is_for_code(self) -> bool {
+        self.is_for_code
+    }
+
     pub(crate) fn pager(self) -> Pager {
-        let max_chars = self.max_chars.unwrap_or(DEFAULT_CHARS).min(MAX_CHARS);
+        let max_chars = if self.is_for_code {
+            self.max_chars.unwrap_or(usize::MAX)
+        } else {
+            self.max_chars.unwrap_or(DEFAULT_CHARS).min(MAX_CHARS)
+        };
         Pager {
             offset: self.offset.unwrap_or(0),
             max_chars,

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::events::{Attachment, ToolResult};
+use crate::events::{Attachment, KeptResult, ToolResult};
 
 /// What a tool returns.
 #[derive(Clone, Debug)]
@@ -14,6 +14,10 @@ pub struct ToolOutput {
     pub(crate) is_lasting: bool,
     pub(crate) is_outcome_unknown: bool,
     pub(crate) found_tools: Vec<String>,
+    /// The text of which the tool has cut a part.
+    pub(crate) whole_text: Option<String>,
+    /// For a recorded result that was cut.
+    pub(crate) kept: Option<Box<KeptResult>>,
 }
 
 impl ToolOutput {
@@ -27,6 +31,8 @@ impl ToolOutput {
             is_lasting: false,
             is_outcome_unknown: false,
             found_tools: Vec::new(),
+            whole_text: None,
+            kept: None,
         }
     }
 
@@ -56,6 +62,13 @@ impl ToolOutput {
     #[must_use]
     pub fn lasting(self) -> Self {
         Self { is_lasting: true, ..self }
+    }
+
+    /// For an output that the tool has cut by itself: gives all of it, for the model to ask for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_whole_text(self, text: Option<String>) -> Self {
+        Self { whole_text: text, ..self }
     }
 
     /// Sets the text that the model reads. Events still carry the JSON content.

@@ -30,6 +30,9 @@ const SAMPLE_BYTES: usize = 4000;
 /// A model that can run scripts is not sent a larger result, even if that would fit.
 const BYTES_BESIDE_SCRIPTS: usize = 100_000;
 
+/// No model is sent a larger result, whether or not its window is known.
+const MAX_SHOWN_BYTES: usize = 1 << 20;
+
 /// The ways in which an agent can reach the rest of a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Readers {
@@ -88,15 +91,16 @@ impl Bounds<'_> {
             return;
         }
         let beside_scripts = self.readers.has_scripts && !result.is_lasting;
-        let most = self.most_shown.or(beside_scripts.then_some(BYTES_BESIDE_SCRIPTS));
+        let usual = if beside_scripts { BYTES_BESIDE_SCRIPTS } else { MAX_SHOWN_BYTES };
+        let most = self.most_shown.unwrap_or(usual);
         let bytes = result.text().len();
-        if fits && most.is_none_or(|most| bytes <= most) {
+        if fits && bytes <= most {
             return;
         }
         let drops_files = !fits && !result.attachments.is_empty();
         if drops_files {
             result.attachments.clear();
-            if bytes <= text_room.min(most.unwrap_or(usize::MAX)) {
+            if bytes <= text_room.min(most) {
                 let note = "[Cut to fit the context window: its attachments are left out.]";
                 result.prose = Some(format!("{}\n{note}", result.text()));
                 return;
@@ -105,6 +109,10 @@ impl Bounds<'_> {
         let shown = match self.most_shown {
             Some(most) => Shown::BothEnds(most.min(text_room)),
             None if result.is_lasting => Shown::Start(text_room),
+            // The cause of a failure is most often at its end.
+            None if result.is_error || result.failed_command().is_some() => {
+                Shown::BothEnds(SAMPLE_BYTES.min(text_room))
+            }
             None => Shown::Start(SAMPLE_BYTES.min(text_room)),
         };
         cut(result, shown, self.readers, drops_files);
@@ -137,9 +145,39 @@ enum Shown {
 
 /// What a script gets for a kept result: its content, read as JSON if it is a text that holds some.
 pub(crate) fn as_data(result: &ToolResult) -> Cow<'_, Value> {
-    let text = result.content.as_str().filter(|text| text.trim_start().starts_with(['[', '{']));
-    let parsed = text.and_then(|text| exact_json::from_str(text).ok());
-    parsed.map_or(Cow::Borrowed(&result.content), Cow::Owned)
+    if result.kept.as_ref().is_some_and(|kept| kept.is_only_prose) {
+        return Cow::Owned(result.whole_text().into());
+    }
+    result.content.as_str().and_then(json_in).map_or(Cow::Borrowed(&result.content), Cow::Owned)
+}
+
+/// The list or object that `text` holds. Several in a row are a list: MCP servers send one so, and
+/// JSON Lines are too.
+fn json_in(mut text: &str) -> Option<Value> {
+    let mut values = Vec::new();
+    while let Some((value, rest)) = exact_json::split_first(text).ok()? {
+        values.push((value.is_object() || value.is_array()).then_some(value)?);
+        text = rest;
+    }
+    if values.len() > 1 { Some(values.into()) } else { values.pop() }
+}
+
+/// The name of a kept result, or `None` if it cannot be kept.
+fn name_for(whole: &str, readers: Readers) -> Option<String> {
+    let can_be_read = readers.has_pager || readers.has_scripts;
+    (can_be_read && whole.len() <= MAX_RESULT_BYTES).then(|| {
+        let [a, b, c, d, e, ..] = <[u8; 32]>::from(Sha256::digest(whole));
+        format!("r{:010x}", u64::from_be_bytes([0, 0, 0, a, b, c, d, e]))
+    })
+}
+
+/// Keeps the `whole` text of a result that its tool has cut.
+pub(crate) fn keep_beside(result: &mut ToolResult, whole: String, readers: Readers) {
+    let Some(name) = name_for(&whole, readers) else { return };
+    let (total, advice) = (whole.chars().count(), advice(&name, 0, readers));
+    let note = format!("[The output is kept, as a text of {total} characters. {advice}]");
+    result.prose = Some(format!("{}\n{note}", result.text()));
+    result.kept = Some(Box::new(KeptResult { name, prose: Some(whole), is_only_prose: true }));
 }
 
 fn shape_note(result: &ToolResult, bytes: usize) -> String {
@@ -173,11 +211,7 @@ fn cut(result: &mut ToolResult, shown: Shown, readers: Readers, drops_files: boo
     let tail = &whole[whole.ceil_char_boundary(whole.len().saturating_sub(tail_bytes))..];
     let [offset, at_end, total] = [head, tail, &whole].map(|text| text.chars().count());
 
-    let can_be_read = readers.has_pager || readers.has_scripts;
-    let name = (can_be_read && whole.len() <= MAX_RESULT_BYTES).then(|| {
-        let [a, b, c, d, e, ..] = <[u8; 32]>::from(Sha256::digest(whole.as_bytes()));
-        format!("r{:010x}", u64::from_be_bytes([0, 0, 0, a, b, c, d, e]))
-    });
+    let name = name_for(&whole, readers);
     let advice = match &name {
         Some(name) => advice(name, offset, readers),
         None => "The rest is not kept; call again and ask for less at a time.".into(),
@@ -191,8 +225,10 @@ fn cut(result: &mut ToolResult, shown: Shown, readers: Readers, drops_files: boo
         prose.extend(["\n", tail]);
     }
     let shown_before = result.prose.replace(prose);
-    let own_prose = result.kept.take().map_or(shown_before, |kept| kept.prose);
-    result.kept = name.map(|name| Box::new(KeptResult { name, prose: own_prose }));
+    if result.kept.is_none() {
+        let keep = |name| KeptResult { name, prose: shown_before, is_only_prose: false };
+        result.kept = name.map(keep).map(Box::new);
+    }
 }
 
 #[cfg(test)]
@@ -250,6 +286,15 @@ mod tests {
         let result =
             fitted(format!("first{}last", "x".repeat(9000)).into(), 1 << 20, Some(1000), SCRIPTS);
         assert!(result.text().starts_with("first") && result.text().ends_with("last"));
+    }
+
+    #[test]
+    fn json_values_in_a_row_are_a_list_and_other_text_stays_text() {
+        assert_eq!(json_in("{\"a\": 1}\n{\n\"a\": 2\n}\n"), Some(json!([{ "a": 1 }, { "a": 2 }])));
+        assert_eq!(json_in(" [1] "), Some(json!([1])));
+        for text in ["", "1 2", "[1] and more", "[INFO] started"] {
+            assert_eq!(json_in(text), None, "{text}");
+        }
     }
 
     #[test]

@@ -91,7 +91,8 @@ pub(crate) fn held_by(message: &Message) -> usize {
 pub(crate) fn held_by_result(result: &ToolResult) -> usize {
     let content =
         result.content.as_str().map_or_else(|| result.content.to_string().len(), str::len);
-    FRAME_BYTES + content + result.attachments.iter().map(held_by_file).sum::<usize>()
+    let whole = result.kept.as_ref().and_then(|kept| kept.prose.as_ref()).map_or(0, String::len);
+    FRAME_BYTES + content + whole + result.attachments.iter().map(held_by_file).sum::<usize>()
 }
 
 pub(crate) fn held_by_file(file: &Attachment) -> usize {

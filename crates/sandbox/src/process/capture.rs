@@ -61,6 +61,16 @@ impl Capture {
         self.tail.push(rest, self.half);
     }
 
+    /// What a capture of fewer `kept_bytes` would hold of the same stream.
+    #[must_use]
+    pub fn narrowed(&self, kept_bytes: usize) -> Self {
+        let mut narrow = Self::new(kept_bytes);
+        narrow.push(&self.head);
+        narrow.tail.dropped += self.tail.dropped;
+        narrow.push(&self.tail.bytes);
+        narrow
+    }
+
     /// Whether nothing has come yet.
     pub fn is_empty(&self) -> bool {
         self.head.is_empty()

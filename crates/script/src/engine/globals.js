@@ -69,9 +69,7 @@
   let hasReturned = false;
 
   function fail(error) {
-    // With no memory left for an Error, QuickJS throws null.
-    const message = error === null ? 'InternalError: out of memory' : show(error);
-    send({ threw: { message, stack: String(error?.stack ?? '') } }, true);
+    send({ threw: { message: show(error), stack: String(error?.stack ?? '') } }, true);
   }
 
   function run(script) {

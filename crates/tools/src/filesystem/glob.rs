@@ -4,13 +4,14 @@ use std::{path::Path, sync::Arc};
 
 use globset::{GlobBuilder, GlobMatcher};
 use llm_do_runtime::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, rules::DeniedPaths};
+use llm_do_sandbox::paths::with_slashes;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::walk_errors;
+use crate::{results, walk_errors};
 
 use super::{
-    scope::{Folder, MAX_RESULT_BYTES, Scope, on_one_line},
+    scope::{Folder, MAX_RESULT_BYTES, MAX_RESULTS_FOR_CODE, Scope, on_one_line},
     walking,
 };
 
@@ -36,9 +37,8 @@ pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
     });
     let description =
         "Finds files by name, and returns a path on each line. Ignored files are left out.";
-    walking::tool(scope, ToolSpec::new("glob", description, parameters), |folder, args, context| {
-        find(folder, args, context).map(ToolOutput::new)
-    })
+    let spec = ToolSpec::new("glob", description, parameters);
+    walking::tool(scope, spec.returning(results::list_of(results::text())), find)
 }
 
 /// A glob with ripgrep's meaning: without a `/` it matches at any depth, and a leading `!` inverts
@@ -76,7 +76,7 @@ impl NameFilter {
     }
 }
 
-fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let (root, (start, follows_ignores)) =
         (folder.root.path(), folder.start("search", args.path.as_deref())?);
     let (filter, denied) =
@@ -84,6 +84,7 @@ fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, T
     let mut walk = folder.walk(&start, follows_ignores);
     let entries = walk.sort_by_file_name(Ord::cmp).build().take_while(|_| !context.is_cancelled());
     let (mut text, mut shown, mut total) = (String::new(), 0, 0);
+    let mut for_code = Vec::new();
     for entry in entries {
         let Some(file) = walk_errors::readable(entry)? else { continue };
         if file.file_type().is_none_or(|kind| kind.is_dir())
@@ -95,19 +96,34 @@ fn find(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, T
         if denied.covering(path).is_some() {
             continue;
         }
+        if !context.is_for_a_model() {
+            for_code.push(with_slashes(path));
+            if Some(for_code.len()) == args.max_results {
+                break;
+            }
+            if for_code.len() > MAX_RESULTS_FOR_CODE {
+                return Err(ToolError::new(format!(
+                    "over {MAX_RESULTS_FOR_CODE} files match; narrow `pattern` or `path`"
+                )));
+            }
+            continue;
+        }
         total += 1;
         if shown < args.max_results.unwrap_or(DEFAULT_RESULTS) && text.len() < MAX_RESULT_BYTES {
             text.push_str(&(on_one_line(path) + "\n"));
             shown += 1;
         }
     }
-    Ok(match total {
+    if !context.is_for_a_model() {
+        return Ok(ToolOutput::new(for_code));
+    }
+    Ok(ToolOutput::new(match total {
         0 => {
             "No file matches. Ignored files are left out, unless `path` names their folder.".into()
         }
         _ if shown < total => {
             format!("{text}[{shown} of {total} files; narrow `pattern` or `path`]")
         }
-        _ => text.trim_end().into(),
-    })
+        _ => text.trim_end().to_owned(),
+    }))
 }

@@ -20,19 +20,20 @@ use llm_do_worktree::MAX_FILE_BYTES;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::walk_errors;
+use crate::{results, walk_errors};
 
 use super::{
     glob::NameFilter,
-    scope::{Folder, MAX_RESULT_BYTES, Scope, on_one_line},
+    scope::{Folder, MAX_RESULT_BYTES, MAX_RESULTS_FOR_CODE, Scope, on_one_line},
     walking,
 };
 
 const DEFAULT_RESULTS: usize = 100;
 const MAX_RESULTS: usize = 2000;
 const MAX_LINE_BYTES: usize = 300;
+const MAX_BYTES_FOR_CODE: usize = 32 << 20;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 struct Args {
     pattern: String,
@@ -43,6 +44,8 @@ struct Args {
     context: usize,
     files_only: bool,
     max_results: Option<usize>,
+    #[serde(skip)]
+    is_for_code: bool,
 }
 
 pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
@@ -62,9 +65,18 @@ pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
         "additionalProperties": false,
     });
     let description = "Searches the content of files, and returns `path:line:text` for each match. Ignored and binary files are left out.";
-    walking::tool(scope, ToolSpec::new("grep", description, parameters), |folder, args, context| {
-        search(folder, args, context).map(ToolOutput::new)
-    })
+    let spec = ToolSpec::new("grep", description, parameters);
+    walking::tool(
+        scope,
+        spec.returning(results::list_of(results::text())),
+        |folder, args: &Args, context| {
+            search(
+                folder,
+                &Args { is_for_code: !context.is_for_a_model(), ..args.clone() },
+                context,
+            )
+        },
+    )
 }
 
 /// A line that matches, or one around it.
@@ -78,13 +90,14 @@ struct Line {
 struct FileSink<'a> {
     matcher: &'a RegexMatcher,
     room: usize,
+    max_lines: usize,
     lines: Vec<Line>,
     matches: usize,
 }
 
 impl FileSink<'_> {
     fn add(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) {
-        if self.matches > self.room || self.lines.len() > MAX_RESULT_BYTES / 8 {
+        if self.matches > self.room || self.lines.len() > self.max_lines {
             return;
         }
         let bytes = bytes.trim_ascii_end();
@@ -154,16 +167,17 @@ impl Found {
         }
     }
 
-    fn to_text(&self, args: &Args) -> String {
+    /// The lines that fit in `bytes`, and how many results they are.
+    fn lines(&self, args: &Args, bytes: usize) -> (String, usize) {
         let (mut text, mut shown) = (String::new(), 0);
         'files: for (path, (_, lines)) in &self.first {
             let (path, mut previous) = (on_one_line(path), None);
-            if args.files_only && text.len() < MAX_RESULT_BYTES {
+            if args.files_only && text.len() < bytes {
                 text.push_str(&format!("{path}\n"));
                 shown += 1;
             }
             for line in lines {
-                if text.len() >= MAX_RESULT_BYTES || (line.is_match && shown == args.limit()) {
+                if text.len() >= bytes || (line.is_match && shown == args.limit()) {
                     break 'files;
                 }
                 let is_apart =
@@ -175,6 +189,27 @@ impl Found {
                 shown += usize::from(line.is_match);
             }
         }
+        (text, shown)
+    }
+
+    /// Code would not notice a note, so it gets all that it has asked for, or an error.
+    fn to_list(&self, args: &Args) -> Result<Vec<String>, ToolError> {
+        let (text, shown) = self.lines(args, MAX_BYTES_FOR_CODE);
+        let total = if args.files_only { self.files } else { self.matches };
+        if shown < total.min(args.max_results.unwrap_or(usize::MAX)) {
+            return Err(ToolError::new(format!("{total} results are too many; narrow the search")));
+        }
+        if self.unreadable > 0 {
+            let files = self.unreadable;
+            return Err(ToolError::new(format!(
+                "{files} files could not be read; narrow the search"
+            )));
+        }
+        Ok(text.lines().map(String::from).collect())
+    }
+
+    fn to_text(&self, args: &Args) -> String {
+        let (mut text, shown) = self.lines(args, MAX_RESULT_BYTES);
         let Self { matches, files, unreadable, .. } = *self;
         if files == 0 {
             text.push_str("No matches.\n");
@@ -193,6 +228,9 @@ impl Found {
 
 impl Args {
     fn limit(&self) -> usize {
+        if self.is_for_code {
+            return self.max_results.unwrap_or(usize::MAX).clamp(1, MAX_RESULTS_FOR_CODE);
+        }
         self.max_results.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS)
     }
 
@@ -215,7 +253,7 @@ impl Args {
     }
 }
 
-fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String, ToolError> {
+fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<ToolOutput, ToolError> {
     let (root, (start, follows_ignores)) =
         (folder.root.path(), folder.start("search", args.path.as_deref())?);
     let filter = args
@@ -237,7 +275,9 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
             return;
         };
         let room = if args.files_only { 0 } else { args.limit() };
-        let mut sink = FileSink { matcher, room, lines: Vec::new(), matches: 0 };
+        let max_lines =
+            if args.is_for_code { 2 * MAX_RESULTS_FOR_CODE } else { MAX_RESULT_BYTES / 8 };
+        let mut sink = FileSink { matcher, room, max_lines, lines: Vec::new(), matches: 0 };
         // The model may have named the file by a link.
         let written = args.path.as_deref().filter(|_| file == start).map_or(path, Path::new);
         let searched = match folder.policy.access_as(path, written) {
@@ -277,5 +317,8 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<String,
         return Err(shortage);
     }
     lock().secret.sort();
-    Ok(lock().to_text(args))
+    if args.is_for_code {
+        return lock().to_list(args).map(ToolOutput::new);
+    }
+    Ok(ToolOutput::new(lock().to_text(args)))
 }

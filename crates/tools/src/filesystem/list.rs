@@ -14,6 +14,7 @@ use super::{
     scope::{Folder, MAX_RESULT_BYTES, Scope},
     walking,
 };
+use crate::results;
 
 const MAX_NAMED_FOLDERS: usize = 20;
 /// A longer listing is an error, since a truncated one would look complete.
@@ -37,10 +38,11 @@ pub(super) fn tool(scope: Scope) -> Arc<dyn Tool> {
     let description = "Lists the files in a folder that match a pattern, relative to that folder.";
     walking::tool(
         scope,
-        ToolSpec::new("list_files", description, parameters),
+        ToolSpec::new("list_files", description, parameters)
+            .returning(results::list_of(results::text())),
         |folder, args, context| {
             let lines = list(folder, args, context)?;
-            Ok(if folder.is_code {
+            Ok(if folder.is_code && context.is_for_a_model() {
                 ToolOutput::new(to_text(&lines))
             } else {
                 ToolOutput::new(lines)

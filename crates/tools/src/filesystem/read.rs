@@ -24,6 +24,7 @@ use super::{
 };
 use crate::{
     paging::{Page, Pager},
+    results,
     root::Inside,
 };
 
@@ -55,6 +56,7 @@ impl ReadFile {
             parameters["properties"]["max_lines"] = json!({ "type": "integer", "minimum": 1, "description": "The most lines to return." });
         }
         let spec = ToolSpec::new("read_file", description, parameters)
+            .returning(if scope.is_code { results::text() } else { Page::result_schema() })
             .in_folder(&scope.folder)
             .read_only();
         Self { scope, spec: Arc::new(spec) }
@@ -76,7 +78,8 @@ impl Tool for ReadFile {
     }
 
     async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let args: Args = serde_json::from_value(args)?;
+        let mut args: Args = serde_json::from_value(args)?;
+        args.page = args.page.for_caller_of(&context);
         let approved = context.target().map(Path::to_owned);
         let read = move |folder: Folder| {
             let file = folder.resolve("read", &args.path)?;
@@ -238,6 +241,10 @@ fn read_lines(source: &mut Source<'_>, args: &Args) -> Result<String, ToolError>
     let total = line - usize::from(!is_mid_line);
     if first > total.max(1) {
         return Err(ToolError::new(format!("`{}` ends at line {total}", args.path)));
+    }
+    // Code would take a note for a part of the file.
+    if args.page.is_for_code() {
+        return Ok(pager.content);
     }
     let (mut text, place) = with_place(pager, first, total);
     let masking = source.is_masked.then(|| {

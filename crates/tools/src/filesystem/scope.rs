@@ -26,6 +26,8 @@ use crate::{
 
 /// About the most text that a search or a listing gives a model.
 pub(super) const MAX_RESULT_BYTES: usize = 20_000;
+/// Code gets all the results of a search, as a list, or an error if there are more than this.
+pub(super) const MAX_RESULTS_FOR_CODE: usize = 100_000;
 
 /// What a file tool works on.
 #[derive(Clone)]

@@ -55,7 +55,14 @@ fn tool(searcher: Searcher) -> Arc<dyn Tool> {
     });
     let description =
         "Searches the project's files, and returns the best passages with their path and lines.";
+    let fields = [
+        ("path", "string"),
+        ("start_line", "integer"),
+        ("end_line", "integer"),
+        ("text", "string"),
+    ];
     let spec = ToolSpec::new("file_search", description, parameters)
+        .returning(crate::results::list_of(crate::results::object(&fields)))
         .with_kind(ToolKind::FileSearch)
         .read_only();
     Arc::new(FileSearch { spec: Arc::new(spec), searcher: Arc::new(Mutex::new(searcher)) })

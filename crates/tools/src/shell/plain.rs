@@ -11,7 +11,7 @@ use super::{
     background::Launch,
     confined::{self, Confined},
     line::Line,
-    outcome::run_to_its_end,
+    outcome::{result_schema, run_to_its_end},
     settings::{Settings, ShellAccess},
 };
 use crate::{blocking::blocking, filesystem::Sights};
@@ -38,7 +38,8 @@ pub(super) fn tool(settings: Arc<Settings>, access: ShellAccess) -> Arc<dyn Tool
     {
         properties.remove("background");
     }
-    let spec = Arc::new(ToolSpec::new("shell", description, parameters).ordered());
+    let spec = ToolSpec::new("shell", description, parameters);
+    let spec = Arc::new(spec.returning(result_schema()).ordered());
     Arc::new(Shell { spec, access, settings })
 }
 

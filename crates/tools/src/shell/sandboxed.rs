@@ -28,7 +28,7 @@ use super::{
     confined::Confined,
     explain::explanation,
     line::Line,
-    outcome::run_to_its_end,
+    outcome::{result_schema, run_to_its_end},
     settings::{LEFT_RUNNING, Settings, ShellAccess},
 };
 use crate::{blocking::blocking, filesystem::Sights, lock::lock};
@@ -126,7 +126,8 @@ pub(super) fn tools(
         "default": false,
         "description": "Run it outside the sandbox, as installing packages or `git commit` needs. The user is asked.",
     });
-    let spec = Arc::new(ToolSpec::new("shell", description, parameters).ordered());
+    let spec = ToolSpec::new("shell", description, parameters);
+    let spec = Arc::new(spec.returning(result_schema()).ordered());
     let job_tools = shared.job_tools.get_or_init(background::tools).clone();
     let shell = SandboxedShell { spec, settings, shared, has_plain_shell: access.anything };
     [Arc::new(shell) as _].into_iter().chain(job_tools).collect()
@@ -334,6 +335,10 @@ impl Tool for SandboxedShell {
                     sights.changed_by_own_command(&file, &run).await;
                 }
             }
+        }
+        // Prose would only store the streams a second time.
+        if !context.is_for_a_model() && ended.exit_code.is_some() {
+            return Ok(ended.into_output());
         }
         let prose = ended.to_prose();
         Ok(ended.into_output().with_prose(prose))

@@ -16,7 +16,10 @@ use tokio::process::Command;
 use crate::blocking::blocking;
 
 pub(super) const MAX_SECONDS: f64 = 86_400.0;
+/// How much of each stream a model is sent.
 pub(super) const KEPT_BYTES: usize = 40_000;
+/// How much of each stream a model can ask for, and code gets.
+pub(super) const WHOLE_BYTES: usize = 8 << 20;
 
 pub(super) const LEFT_RUNNING: &str = "What the command left running has been ended. To keep a server running, start it \
     in a call of its own with `background: true`.";

@@ -28,7 +28,7 @@ pub fn web_fetch(allowed_hosts: Vec<String>, time_limit: Duration) -> Arc<dyn To
     let description = "Fetches a web page as readable text. If the result is truncated, call again with a larger offset.";
     let spec =
         ToolSpec::new("web_fetch", description, Page::parameters("url", "An http or https URL."));
-    let spec = Arc::new(spec.read_only().needs_approval());
+    let spec = Arc::new(spec.returning(Page::result_schema()).read_only().needs_approval());
     Arc::new(WebFetch {
         spec,
         allowed_hosts,
@@ -170,8 +170,9 @@ impl Tool for WebFetch {
         Ok(Review::new(true).with_subject(subject).with_description(format!("fetch {url}")))
     }
 
-    async fn call(&self, args: Value, _: ToolContext) -> Result<ToolOutput, ToolError> {
+    async fn call(&self, args: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
         let Args { url, page } = serde_json::from_value(args)?;
+        let page = page.for_caller_of(&context);
         let late = |_| {
             ToolError::new(format!(
                 "it took over {} s (`web.timeout_s`)",

@@ -14,6 +14,8 @@ use reqwest::{
 };
 use serde_json::{Value, json};
 
+use crate::results;
+
 use super::html;
 
 const RESULTS: usize = 10;
@@ -149,6 +151,8 @@ pub fn web_search(engine: SearchEngine, time_limit: Duration) -> Arc<dyn Tool> {
         "Searches the web, and returns titles, URLs and snippets.",
         parameters,
     );
+    let hit = results::object(&[("title", "string"), ("url", "string"), ("snippet", "string")]);
+    let spec = spec.returning(results::list_of(hit));
     Arc::new(WebSearch {
         spec: Arc::new(spec.with_kind(ToolKind::WebSearch).read_only()),
         engine,

@@ -16,6 +16,7 @@ mod rate_limit;
 mod repository;
 mod reuse;
 mod scaling;
+mod scripts;
 mod serving;
 mod sharing;
 mod store;
@@ -26,7 +27,7 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 25] = [
+const PARTS: [(&str, fn()); 26] = [
     ("race", race::all),
     ("local", local::all),
     ("labels", labels::all),
@@ -42,6 +43,7 @@ const PARTS: [(&str, fn()); 25] = [
     ("serve", serving::all),
     ("shared", sharing::all),
     ("python", python::all),
+    ("scripts", scripts::all),
     ("grep", repository::grep),
     ("undo", repository::undo),
     ("eval", many::eval),

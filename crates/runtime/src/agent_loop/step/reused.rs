@@ -66,18 +66,14 @@ impl Step {
             EffectOutcome::Finished(result) => {
                 // What the hooks had to say before the call is in this result already.
                 self.verdict.context.clear();
-                let mut result = ToolResult::clone(result);
-                // It is cut anew, so that the model can reach its rest in this task too.
-                if let Some(kept) = result.kept.take() {
-                    result.prose = kept.prose;
-                }
-                result
+                ToolResult::clone(result)
             }
             EffectOutcome::CalledAgents | EffectOutcome::Denied => return None,
         };
         let is_outcome_unknown = result.has_unknown_outcome();
-        let ToolResult { content, prose, attachments, is_error, is_lasting, found_tools, .. } =
-            result;
+        let ToolResult {
+            content, prose, attachments, is_error, is_lasting, found_tools, kept, ..
+        } = result;
         Some(ToolOutput {
             content,
             prose,
@@ -86,6 +82,8 @@ impl Step {
             is_lasting,
             is_outcome_unknown,
             found_tools,
+            whole_text: None,
+            kept,
         })
     }
 

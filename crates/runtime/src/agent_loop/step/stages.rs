@@ -32,7 +32,7 @@ use crate::{
     },
     history::{
         call_ids::NAMELESS,
-        cut::{Allowance, Bounds, PAGER},
+        cut::{self, Allowance, Bounds, PAGER},
         record::{CallRecord, StepRecord},
     },
     json::is_subset,
@@ -358,6 +358,13 @@ impl Step {
         result.found_tools = found_tools;
         emitter.secrets().mask_files(&mut result.attachments);
         emitter.secrets().mask_json(&mut result.content);
+        result.kept = output.kept;
+        // A hook sees only the part that the tool has left in, and could not redact the rest.
+        let may_redact = || emitter.run.config.hooks.iter().any(|hook| hook.may_redact());
+        if let Some(whole) = output.whole_text.filter(|_| !may_redact()) {
+            let readers = emitter.agent.lock().readers;
+            cut::keep_beside(&mut result, emitter.secrets().masked(whole), readers);
+        }
         result
     }
 
