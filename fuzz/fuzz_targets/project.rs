@@ -1,4 +1,4 @@
-//! Frontmatter, `project.json` and scripts, and the reports of their faults.
+//! Frontmatter, `project.json`, a workflow's `meta` and scripted models, and the reports of their faults.
 
 #![no_main]
 
@@ -11,6 +11,7 @@ libfuzzer_sys::fuzz_target!(
     |data: &[u8]| {
         let _ = Project::builder(file("main.agent", data)).check().to_string();
         let _ = Project::builder(file("other.json", data)).check().to_string();
+        let _ = Project::builder(file("flow.js", data)).load().is_ok();
         file("script.yaml", data);
         let _ = Project::builder(file("scripted.agent", "---\nmodel: script:script.yaml\n---\n")).check().to_string();
     }

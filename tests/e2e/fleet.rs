@@ -50,6 +50,7 @@ fn everyday_work() {
     a_run_looks_as_on_one_machine(&services);
     keys_stay_on_the_workers_and_files_travel(&services);
     an_approval_holds_no_worker(&services);
+    a_workflow_goes_on_after_an_approval_on_another_worker(&services);
     work_goes_on_with_no_client(&services);
     a_run_is_cancelled_and_a_worker_drains(&services);
     what_is_queued_or_waits_can_be_cancelled(&services);

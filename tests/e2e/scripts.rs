@@ -189,7 +189,9 @@ fn the_built_in_tools_give_a_script_all_that_there_is() {
 fn values_that_json_would_lose_arrive_whole() {
     let code = "return [new Map([['a', new Set([1])]]), 2n ** 63n - 1n, '😀'.slice(0, 1)]";
     assert_eq!(result_of(code), "[{\"a\":[1]},9223372036854775807,\"\u{fffd}\"]");
-    assert_has(&result_of("return { late: tools.glob({ pattern: '*' }) }"), &["await it first"]);
+    let late = "{ late: tools.glob({ pattern: 'm*' }) }";
+    assert_eq!(result_of(&format!("return {late}")), r#"{"late":["main.agent"]}"#);
+    assert_has(&result_of(&format!("await tools.mark({late})")), &["await it first"]);
 
     let sandbox = running(ALL, "await tools.mark(await tools.judge({ input: 'x' }))");
     let mut script: Value = serde_json::from_str(&sandbox.read("../script.json").unwrap()).unwrap();
@@ -230,7 +232,7 @@ fn a_flood_is_an_error_result_and_the_run_goes_on() {
 #[test]
 fn an_endless_loop_is_stopped_though_it_catches_every_error() {
     let result = result_of("console.log('begun')\nfor (;;) { try { for (;;) {} } catch {} }");
-    assert_has(&result, &["begun\nthe script computed for over 5 s", "at line 2"]);
+    assert_has(&result, &["begun\nthe script computed for over 5 s", "at or after line"]);
 }
 
 #[test]

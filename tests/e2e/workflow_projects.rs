@@ -65,7 +65,7 @@ fn a_batch_runs_a_workflow_for_each_row_and_follows_its_edits() {
         sandbox.read("out.csv")
     );
     sandbox.write("flow.js", TYPED.replace("- 1", "+ 1"));
-    sandbox.llm_do(&["batch", ".", "trips.csv", "-o", "out.csv", "--update"]).exits(0);
+    batch();
     assert!(sandbox.read("out.csv").unwrap().contains("Rome,1,re: Rome,2,"));
 }
 

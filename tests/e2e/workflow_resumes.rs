@@ -132,14 +132,14 @@ fn all_that_needs_no_answer_is_done_before_the_run_waits() {
     let sandbox = flow(body);
     let waiting = sandbox.flow(&[]).exits(4);
     assert_eq!(sandbox.effects(), [r#"{"n":2}"#, r#"{"n":4}"#]);
-    let calls = sandbox.stored_runs()[0]["waiting"].clone();
+    let calls = sandbox.stored_runs()[0]["waiting_for"].clone();
     let of = |reason: &str| {
         calls.as_array().unwrap().iter().find(|call| call["args"]["reason"] == reason).unwrap()
     };
     assert_eq!(calls.as_array().unwrap().len(), 2);
 
     sandbox
-        .llm_do(&["runs", "approve", waiting.id(), of("Mark 3?")["step_id"].as_str().unwrap()])
+        .llm_do(&["runs", "approve", waiting.id(), of("Mark 3?")["id"].as_str().unwrap()])
         .exits(4);
     assert_eq!(sandbox.effects().len(), 3);
     let done = sandbox.llm_do(&["runs", "deny", "last"]).exits(0);

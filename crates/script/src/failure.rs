@@ -90,7 +90,9 @@ impl Failure {
         let file = file.map(|file| format!(" of {file}")).unwrap_or_default();
         let hint =
             if text.starts_with("import ") { "\nA script cannot import modules." } else { "" };
-        format!("{self}\n  at line {line}{file}: {text:.MAX_LINE_CHARS$}{hint}")
+        // QuickJS knows only the last place where the script called something.
+        let at = if matches!(self, Self::Busy(..)) { "at or after" } else { "at" };
+        format!("{self}\n  {at} line {line}{file}: {text:.MAX_LINE_CHARS$}{hint}")
     }
 }
 

@@ -33,6 +33,8 @@ pub struct EarlierTask {
     pub(super) entry_replies: usize,
     pub(super) places: Places,
     pub(super) by_place: HashMap<u64, usize>,
+    /// The calls that code has made, by its step and their ids.
+    pub(super) by_call_id: HashMap<(usize, String), usize>,
     /// The tools that the task's caller executed.
     caller_tools: Vec<String>,
     /// The number of events so far.
@@ -151,8 +153,7 @@ impl EarlierTask {
         match event.run_note() {
             Some(RunNote::NotExecuted(step_id)) => self.step(step_id)?.has_effects = false,
             Some(RunNote::ResultTaken { within, call_id, .. }) => {
-                let calls = &self.steps[self.number_of(Some(within))?].code_calls;
-                let call = *calls.iter().rfind(|&&call| self.steps[call].call_id == call_id)?;
+                let call = *self.by_call_id.get(&(self.number_of(Some(within))?, call_id))?;
                 self.steps[call].taken = Some(self.clock);
             }
             _ => {}
@@ -262,6 +263,7 @@ impl EarlierTask {
             let code = self.steps.get_mut(above?)?;
             code.has_called_agents = true;
             code.code_calls.push(number);
+            self.by_call_id.insert((above?, call.id.clone()), number);
         }
         Some(())
     }

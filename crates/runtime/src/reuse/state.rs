@@ -130,10 +130,17 @@ impl Reuse {
     }
 
     /// When the earlier task's code was handed the result of this call, which the code of `above` makes.
+    /// A call that has been edited goes by the one that was made in its stead. This only orders the
+    /// results, so a wrong guess costs some time and nothing else.
     pub(crate) fn when_taken(&self, above: StepId, call: &ToolCall) -> Option<usize> {
         let task = self.earlier.as_ref().filter(|_| !self.record.is_fresh)?;
-        let place = self.state().places.of_call(Some(above), call);
-        task.steps[*task.by_place.get(&place)?].taken
+        let places = &mut self.state().places;
+        let same = task.by_place.get(&places.of_call(Some(above), call));
+        let step = same.or_else(|| {
+            let code = task.by_place.get(&places.of(Some(above)))?;
+            task.by_call_id.get(&(*code, call.id.clone()))
+        });
+        task.steps[*step?].taken
     }
 
     /// The recorded reply to `request`, or why there is none. `above` has called its agent.

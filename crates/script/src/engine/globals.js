@@ -72,11 +72,22 @@
     send({ threw: { message: show(error), stack: String(error?.stack ?? '') } }, true);
   }
 
+  // A promise inside the result is awaited, since an error there would lose all of the script's work.
+  async function finish(result) {
+    const values = new Map();
+    for (;;) {
+      const unawaited = [];
+      const line = stringify({ returned: result === undefined ? [] : [result] }, (key, value) => {
+        if (!(value instanceof Promise)) return plain(key, value);
+        return values.has(value) ? plain(key, values.get(value)) : unawaited.push(value);
+      });
+      hasReturned = unawaited.length === 0;
+      if (hasReturned) return sendLine(line, false);
+      for (const promise of unawaited) values.set(promise, await promise);
+    }
+  }
+
   function run(script) {
-    const finish = (value) => {
-      send({ returned: value === undefined ? [] : [value] });
-      hasReturned = true;
-    };
     script().then(finish).catch(fail);
   }
 

@@ -41,8 +41,8 @@ pub struct CallQueue {
     /// The calls that have ended, by rank and then by the order of their ends.
     ended: BTreeMap<(Option<usize>, usize), (u64, Result<Arc<ToolResult>, ToolError>)>,
     ends: usize,
-    /// The ranks of the calls that have not ended.
-    awaited_ranks: BTreeSet<usize>,
+    /// The ranks of the calls that have not ended, each with the call's id.
+    awaited_ranks: BTreeSet<(usize, u64)>,
     /// A call waits for a person.
     has_paused: bool,
 }
@@ -91,7 +91,7 @@ impl CallQueue {
             (Some(result), None) => self.end(Ticket { rank: None, ..ticket }, Ok(result)),
             (None, _) if is_timer => self.backlog.push_front((ticket, call)),
             (None, _) => {
-                self.awaited_ranks.extend(ticket.rank);
+                self.awaited_ranks.extend(ticket.rank.map(|rank| (rank, id)));
                 self.backlog.push_back((ticket, call));
             }
         }
@@ -147,7 +147,7 @@ impl CallQueue {
     async fn take_ended(&mut self) -> Option<CallEnd> {
         let first = self.ended.first_entry()?;
         let (rank, _) = *first.key();
-        if rank.zip(self.awaited_ranks.first()).is_some_and(|(own, &other)| other < own) {
+        if rank.zip(self.awaited_ranks.first()).is_some_and(|(own, &(other, _))| other < own) {
             return None;
         }
         let (id, result) = first.remove();
@@ -175,7 +175,7 @@ impl CallQueue {
         let Some((ticket, ended)) = self.running.next().await else { return Ok(()) };
         self.busy -= usize::from(!ticket.is_timer);
         if let Some(rank) = ticket.rank {
-            self.awaited_ranks.remove(&rank);
+            self.awaited_ranks.remove(&(rank, ticket.id));
         }
         match ended {
             Ended::Result(result) => self.end(ticket, Ok(result)),
