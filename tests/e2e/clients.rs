@@ -65,6 +65,11 @@ fn the_web_page_answers_only_the_card_that_was_seen() {
 }
 
 #[test]
+fn the_web_page_groups_a_workflows_steps() {
+    in_a_browser("phases.cjs");
+}
+
+#[test]
 fn the_web_page_holds_chats() {
     in_a_browser("chat.cjs");
 }

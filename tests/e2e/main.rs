@@ -63,6 +63,7 @@ mod nested;
 mod notifications;
 mod ollama;
 mod own_names;
+mod phases;
 mod private_agents;
 mod projects;
 mod providers;

@@ -168,6 +168,19 @@ class Traces(Case):
         )
         self.assertNotIn("3 failed", str(spans))
 
+    def test_a_workflows_phase_is_sent_only_with_content(self):
+        flow = """export const meta = { name: 'flow', description: 'Waits.' }
+            phase('Rest'); await new Promise((go) => setTimeout(go, 1))"""
+        for content, expected in [("false", None), ("true", "Rest")]:
+            served = self.traced(
+                OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=content
+            )
+            (served.root / "flow.js").write_text(flow)
+            served.llm_do("run", "flow.js", "Go")
+            spans = self.take_spans()
+            sleep = next(span for span in spans if span.name.endswith(" sleep"))
+            self.assertEqual(fields(sleep).get("llm_do.phase"), expected)
+
     def test_a_reused_reply_is_no_request_and_has_no_usage(self):
         served = self.traced()
         served.llm_do("run", ".", "THINK")

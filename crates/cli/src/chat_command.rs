@@ -5,8 +5,8 @@
 pub(crate) fn command_in(message: &str) -> Option<(&str, &str)> {
     let line = message.trim_end().strip_prefix('/').filter(|line| !line.contains('\n'))?;
     let (name, argument) = line.split_once(' ').unwrap_or((line, ""));
-    let is_a_prompt = name.contains("__")
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    (is_a_prompt || name.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    // The names of workflows and of MCP prompts have more than letters.
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         .then(|| (name, argument.trim()))
 }

@@ -1,3 +1,5 @@
+mod notice;
+
 use llm_do_project::{
     Checkpoint, EventCallback, Outcome, RuntimeEvent,
     events::{AgentEvent, RunError, RunId},

@@ -254,7 +254,7 @@ impl Spans {
     /// `None` if the event is not about a step that is known.
     fn follow_step(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
         let (step_id, name, fields) = match event {
-            AgentEvent::StepStarted { step_id, call, kind, within, .. } => {
+            AgentEvent::StepStarted { step_id, call, kind, within, heading, .. } => {
                 let above = within
                     .and_then(|step| self.steps.get(&step))
                     .or(self.agents.get(&scope.parent_step_id).map(|call| &call.span));
@@ -262,6 +262,12 @@ impl Spans {
                 let arguments = self.private(|| call.args.to_string());
                 let fields = json!({ "gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id, "gen_ai.tool.call.arguments": arguments, "llm_do.step_id": step_id, "llm_do.tool.kind": kind });
                 self.set(&mut span, fields);
+                // A workflow often makes these of its input or of an agent's answer.
+                if let Some(heading) = heading.as_ref().filter(|_| self.settings.has_content) {
+                    let fields =
+                        json!({ "llm_do.phase": heading.phase, "llm_do.label": heading.label });
+                    self.set(&mut span, fields);
+                }
                 self.steps.insert(*step_id, span);
                 return Some(());
             }

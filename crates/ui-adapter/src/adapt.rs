@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use llm_do_runtime_events::{
     AgentEvent, AgentScope, ApprovalRequest, Attachment, EventKind, Outcome, Part, RunNote,
-    RunState, RuntimeEvent, Usage, UserMessage,
+    RunState, RuntimeEvent, StepOrigin, Usage, UserMessage,
 };
 
 use crate::{
@@ -96,12 +96,15 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
             let usage = Ui::Usage { model: turn.model.clone(), usage: tokens(usage), duration_ms };
             [text, refusal, reused(event), Some(usage)].into_iter().flatten().collect()
         }
-        &AgentEvent::StepStarted { step_id, ref call, kind, within, .. } => vec![
+        &AgentEvent::StepStarted { step_id, ref call, kind, origin, within, ref heading } => vec![
             Ui::StepStart {
                 step_id,
                 title: wording::title(call),
                 step_number: step_id.number(),
                 within_step_id: within,
+                phase: heading.as_ref().and_then(|heading| heading.phase.clone()),
+                label: heading.as_ref().and_then(|heading| heading.label.clone()),
+                is_entry: origin == StepOrigin::Entry,
             },
             Ui::ToolCall {
                 step_id,

@@ -227,13 +227,21 @@ pub enum UiAgentEvent {
     /// A reply's whole text.
     Text { message_id: MessageId, content: String },
     /// A tool call begins. `step_number` counts from 1 across the run. A call that code
-    /// makes has `within_step_id`, the step of that code.
+    /// makes has `within_step_id`, the step of that code. A workflow may give a call a `phase`, which
+    /// groups it with others of that step, and a `label` as its name. `is_entry` says that the agent
+    /// is code, such as a workflow, and that this step is its whole call.
     StepStart {
         step_id: StepId,
         title: String,
         step_number: u64,
         #[serde(skip_serializing_if = "Option::is_none")]
         within_step_id: Option<StepId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        phase: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_entry: bool,
     },
     /// The step's tool and arguments.
     ToolCall { step_id: StepId, tool: String, kind: ToolKind, args: Value, tool_call_id: String },

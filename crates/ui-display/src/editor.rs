@@ -32,7 +32,7 @@ pub struct LineEditor {
 }
 
 struct Completions {
-    commands: Vec<&'static str>,
+    commands: Vec<String>,
     files: FilenameCompleter,
 }
 
@@ -42,7 +42,7 @@ impl LineEditor {
     /// # Errors
     ///
     /// The terminal cannot be used.
-    pub fn new(commands: Vec<&'static str>, history: Option<PathBuf>) -> io::Result<Self> {
+    pub fn new(commands: Vec<String>, history: Option<PathBuf>) -> io::Result<Self> {
         if !io::stdin().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb")
         {
             return Ok(Self { editor: None, history: None, unsent: String::new() });
@@ -183,9 +183,9 @@ impl Completer for Completions {
             typed if !typed.starts_with('/') => Ok((0, Vec::new())),
             typed if typed.contains(' ') => self.files.complete(line, at, context),
             typed => {
-                let pair = |command: &&str| Pair {
-                    display: command.to_string(),
-                    replacement: command.to_string(),
+                let pair = |command: &String| Pair {
+                    display: command.clone(),
+                    replacement: command.clone(),
                 };
                 Ok((
                     0,

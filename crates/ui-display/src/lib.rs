@@ -7,7 +7,7 @@
 //! change in any release.
 
 mod answer;
-
+mod code_log;
 mod diff;
 mod editor;
 mod json;
@@ -47,7 +47,7 @@ pub use llm_do_ui_state::clean::clean;
 #[doc(hidden)]
 pub use llm_do_ui_state::short_id;
 use llm_do_ui_state::{
-    RunUiState, RunningAgent, RunningStep, Wait,
+    Phase, RunUiState, RunningAgent, RunningStep, Wait,
     clean::{Cleaner, reveal},
     preview, width,
 };

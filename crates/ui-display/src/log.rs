@@ -1,16 +1,15 @@
 //! The permanent log lines, which the plain and rich displays share.
 
-use std::sync::Arc;
-
 use llm_do_ui_adapter::{
     AgentScope, AgentUpdate, AnswerChannel, HookDecision, RepairKind, StepId, UiAgentEvent,
     describe_answer, describe_failure,
 };
+use llm_do_ui_state::code::script_in;
 use serde_json::Value;
 
 use crate::{
-    RunUiState, Verbosity,
-    preview::{detail, duration, error_gist, gist, one_line, usage_words},
+    RunUiState, Verbosity, code_log,
+    preview::{code_lines, detail, duration, error_gist, gist, one_line, usage_words},
 };
 
 const GIST_COLUMNS: usize = 100;
@@ -23,6 +22,8 @@ const NOTABLE_WAIT_MS: u64 = 500;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tone {
     Note,
+    /// What is meant to be read.
+    Text,
     /// What to do next.
     Advice,
     Warning,
@@ -42,12 +43,16 @@ impl Line {
 }
 
 /// What goes in front of a line to say whose it is.
-pub(crate) fn label(scope: &AgentScope) -> String {
-    format!("[{}] ", one_line(&scope.agent, NAME_COLUMNS))
+pub(crate) fn label(scope: &AgentScope, state: &RunUiState) -> String {
+    format!("[{}] ", state.agent_name(scope))
 }
 
 pub(crate) struct StepResult {
-    pub(crate) scope: Arc<AgentScope>,
+    /// The [`label`] of the agent that made the call.
+    pub(crate) label: String,
+    pub(crate) is_of_entry_agent: bool,
+    /// How many steps it ran under.
+    pub(crate) level: u32,
     pub(crate) title: String,
     pub(crate) gist: String,
     pub(crate) is_error: bool,
@@ -55,18 +60,26 @@ pub(crate) struct StepResult {
 }
 
 fn title(state: &RunUiState, step_id: StepId, tool: &str) -> String {
-    state.step(step_id).map_or_else(|| one_line(tool, NAME_COLUMNS), |step| step.title())
+    state.step(step_id).map_or_else(|| one_line(tool, NAME_COLUMNS), |step| step.title_with_phase())
 }
 
 fn details(value: &Value, verbosity: Verbosity) -> Vec<Line> {
-    let lines = if verbosity >= Verbosity::Detailed { detail(value) } else { Vec::new() };
+    if verbosity >= Verbosity::Detailed { indented(detail(value)) } else { Vec::new() }
+}
+
+fn indented(lines: Vec<String>) -> Vec<Line> {
     lines.into_iter().map(|text| Line::new(Tone::Note, format!("    {text}"))).collect()
 }
 
 /// The line that says that a step began.
-pub(crate) fn step_began(update: &AgentUpdate, state: &RunUiState) -> Option<Line> {
+pub(crate) fn step_began(
+    update: &AgentUpdate,
+    state: &RunUiState,
+    verbosity: Verbosity,
+) -> Option<Line> {
     let UiAgentEvent::ToolCall { step_id, tool, .. } = &update.event else { return None };
-    Some(Line::new(Tone::Note, format!("→ {}", title(state, *step_id, tool))))
+    (!code_log::is_folded(state, *step_id, verbosity))
+        .then(|| Line::new(Tone::Note, format!("→ {}", title(state, *step_id, tool))))
 }
 
 pub(crate) fn result(
@@ -87,8 +100,11 @@ pub(crate) fn result(
     };
     let mark = state.step(step_id).and_then(|step| step.reuse_mark());
     let mark = mark.map(|mark| format!("[{mark}] ")).unwrap_or_default();
-    (verbosity > Verbosity::Quiet).then(|| StepResult {
-        scope: update.scope.clone(),
+    let is_shown = verbosity > Verbosity::Quiet && !code_log::is_folded(state, step_id, verbosity);
+    is_shown.then(|| StepResult {
+        label: label(&update.scope, state),
+        is_of_entry_agent: update.scope.depth == 0,
+        level: state.step(step_id).map_or(update.scope.depth, |step| step.level),
         title: title(state, step_id, tool),
         gist: mark
             + &match failed_command {
@@ -101,7 +117,7 @@ pub(crate) fn result(
     })
 }
 
-/// The lines for any event but a result.
+/// The lines for any event, apart from a step's own result.
 pub(crate) fn lines(update: &AgentUpdate, state: &RunUiState, verbosity: Verbosity) -> Vec<Line> {
     let (tone, text) = match &update.event {
         UiAgentEvent::Warning { message } => {
@@ -113,7 +129,22 @@ pub(crate) fn lines(update: &AgentUpdate, state: &RunUiState, verbosity: Verbosi
             (Tone::Warning, format!("warning: {from} is unavailable; going on with {to}: {reason}"))
         }
         _ if verbosity == Verbosity::Quiet => return Vec::new(),
+        UiAgentEvent::ToolCall { tool, args, .. }
+            if verbosity >= Verbosity::Detailed
+                && let Some(code) = script_in(tool, args) =>
+        {
+            return indented(code_lines(code));
+        }
         UiAgentEvent::ToolCall { args, .. } => return details(args, verbosity),
+        UiAgentEvent::ToolResult { step_id, .. } => {
+            return code_log::summary(state, *step_id, verbosity);
+        }
+        // If the hook objects, the call fails, and is logged or counted as that.
+        UiAgentEvent::HookComplete { run, .. }
+            if run.step_id.is_some_and(|step| code_log::is_folded(state, step, verbosity)) =>
+        {
+            return Vec::new();
+        }
         UiAgentEvent::Retry { attempt, delay_ms, reason, .. } => {
             let (delay, reason) = (duration(*delay_ms), one_line(reason, ERROR_COLUMNS));
             (Tone::Warning, format!("retry {attempt} in {delay}: {reason}"))

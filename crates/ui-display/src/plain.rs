@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 use llm_do_ui_adapter::{AgentUpdate, MessageId, StepFailure, UiAgentEvent, UiEvent, UiPayload};
 
 use crate::{
-    AnswerOutput, Cleaner, DisplayBackend, DisplayOptions, RunUiState, Verbosity, Wait,
+    AnswerOutput, Cleaner, DisplayBackend, DisplayOptions, RunUiState, Verbosity, Wait, code_log,
     log::{self, StepResult},
     preview::{duration, first_lines, one_line},
     summary,
@@ -71,7 +71,10 @@ impl<W: Write> PlainDisplay<W> {
 
     fn print_status_if_changed(&mut self) -> io::Result<()> {
         let status = self.state.status_line();
-        if !self.is_quiet() && status != self.shown_status {
+        let is_folded = self.state.active_step().is_some_and(|step| {
+            code_log::is_folded(&self.state, step.step_id, self.options.verbosity)
+        });
+        if !self.is_quiet() && !is_folded && status != self.shown_status {
             self.print(&status)?;
             self.shown_status = status;
         }
@@ -91,7 +94,7 @@ impl<W: Write> PlainDisplay<W> {
             self.end_streamed_line()?;
             self.stream.cleaner = Cleaner::default();
             self.stream.label =
-                log::label(&update.scope) + if source.1 { "thinking: " } else { "" };
+                log::label(&update.scope, &self.state) + if source.1 { "thinking: " } else { "" };
         }
         let Stream { label, cleaner, cleaned, mid_line, .. } = &mut self.stream;
         cleaned.clear();
@@ -120,26 +123,48 @@ impl<W: Write> PlainDisplay<W> {
             }
             // Wait for the step's `tool_call`, which comes next and has what the status line needs.
             UiAgentEvent::StepStart { .. } => return Ok(()),
+            UiAgentEvent::StepComplete { .. }
+                if code_log::folds(self.options.verbosity)
+                    && self.state.last_step().is_some_and(|step| step.is_folded) =>
+            {
+                return Ok(());
+            }
             UiAgentEvent::StepComplete { reason, .. } if !self.is_quiet() => {
                 self.print_result(reason.is_some_and(StepFailure::is_waiting))?;
                 self.print(&self.state.last_line().unwrap_or_default())?;
             }
             _ => {}
         }
-        let mut texts =
-            if self.is_quiet() { Vec::new() } else { self.what_rich_shows_live(update) };
+        let logged = code_log::logged(&self.state, self.options.verbosity);
+        let mut texts: Vec<_> = logged.map(|line| line.text).collect();
+        if !self.is_quiet() {
+            self.print_unfolded_start()?;
+            texts.extend(self.what_rich_shows_live(update));
+        }
         texts.extend(
             log::lines(update, &self.state, self.options.verbosity)
                 .into_iter()
                 .map(|line| line.text),
         );
         self.result = log::result(update, &self.state, self.options.verbosity);
-        texts.iter().try_for_each(|text| self.print(&(log::label(&update.scope) + text)))?;
+        for text in &texts {
+            self.print(&(log::label(&update.scope, &self.state) + text))?;
+        }
         self.print_status_if_changed()
     }
 
+    /// The start of a step that the log has left out, and that has turned out to matter.
+    fn print_unfolded_start(&mut self) -> io::Result<()> {
+        let step_id = self.state.unfolded.filter(|_| code_log::folds(self.options.verbosity));
+        match step_id.and_then(|step_id| self.state.step(step_id)) {
+            Some(step) => self.print(&format!("[{}] → {}", step.agent, step.title_with_phase())),
+            None => Ok(()),
+        }
+    }
+
     fn print_result(&mut self, is_waiting: bool) -> io::Result<()> {
-        let Some(StepResult { scope, title, gist, is_error, details }) = self.result.take() else {
+        let Some(StepResult { label, title, gist, is_error, details, .. }) = self.result.take()
+        else {
             return Ok(());
         };
         let text = if is_waiting {
@@ -150,7 +175,7 @@ impl<W: Write> PlainDisplay<W> {
             format!("✓ {title} → {gist}")
         };
         for text in [text].into_iter().chain(details.into_iter().map(|line| line.text)) {
-            self.print(&(log::label(&scope) + &text))?;
+            self.print(&format!("{label}{text}"))?;
         }
         Ok(())
     }
@@ -158,14 +183,16 @@ impl<W: Write> PlainDisplay<W> {
     fn what_rich_shows_live(&mut self, update: &AgentUpdate) -> Vec<String> {
         match &update.event {
             UiAgentEvent::ToolCall { .. } => {
-                log::step_began(update, &self.state).into_iter().map(|line| line.text).collect()
+                let began = log::step_began(update, &self.state, self.options.verbosity);
+                began.into_iter().map(|line| line.text).collect()
             }
             UiAgentEvent::ApprovalRequest { approval_id, description, .. } => {
                 vec![format!("? {approval_id} needs approval: {}", one_line(description, 200))]
             }
             UiAgentEvent::CompactionStart { .. } => vec!["compacting the context…".into()],
             UiAgentEvent::ToolProgress { message, .. }
-                if self.options.verbosity >= Verbosity::Detailed =>
+                if self.options.verbosity >= Verbosity::Detailed
+                    && self.state.logged.is_empty() =>
             {
                 first_lines(message).iter().map(|line| format!("  | {line}")).collect()
             }
@@ -192,7 +219,7 @@ impl<W: Write> PlainDisplay<W> {
             let doing =
                 if step.awaiting_approval { "still waiting for approval" } else { "still running" };
             let output = step.output.back().map(|line| format!(" · {line}")).unwrap_or_default();
-            Some(format!("[{}] {doing}: {} · {time}{output}", step.agent, step.title()))
+            Some(format!("[{}] {doing}: {} · {time}{output}", step.agent, step.title_with_phase()))
         });
         let waits = self.state.agents().filter_map(move |agent| match agent.wait.as_ref()? {
             Wait::Reply { model, since_ms, .. } => Some(format!(

@@ -40,6 +40,9 @@ fn begin(number: u64, tool: &str) -> [UiEvent; 2] {
             title: tool.into(),
             step_number: number,
             within_step_id: None,
+            phase: None,
+            label: None,
+            is_entry: false,
         },
         call,
     ]

@@ -5,6 +5,7 @@
 //! It is a part of the displays, and its items may change in any release.
 
 pub mod clean;
+pub mod code;
 pub mod diff;
 pub mod html;
 pub mod preview;
@@ -15,7 +16,7 @@ pub mod timeline;
 pub mod width;
 
 pub use clean::clean;
-pub use state::{LastStep, RunUiState, RunningAgent, RunningStep, Wait};
+pub use state::{Calls, LastStep, Phase, RunUiState, RunningAgent, RunningStep, Wait};
 pub use tally::Tally;
 
 /// As much of an id as a person needs.

@@ -9,6 +9,7 @@ use crate::{clean, width::clip};
 /// its size.
 const SOURCE_BYTES: usize = 8 * 1024;
 const MAX_DETAIL_LINES: usize = 20;
+const MAX_CODE_LINES: usize = 200;
 const MAX_DETAIL_COLUMNS: usize = 400;
 
 fn head(text: &str) -> &str {
@@ -70,8 +71,17 @@ fn label(item: &Value) -> String {
 
 /// The first lines of `text`, and how many more there are.
 pub fn first_lines(text: &str) -> Vec<String> {
+    lines_up_to(text, MAX_DETAIL_LINES)
+}
+
+/// The same for a script, whose start alone would not tell what it does.
+pub fn code_lines(code: &str) -> Vec<String> {
+    lines_up_to(code, MAX_CODE_LINES)
+}
+
+fn lines_up_to(text: &str, most: usize) -> Vec<String> {
     let mut source = text.lines();
-    let shown = source.by_ref().take(MAX_DETAIL_LINES);
+    let shown = source.by_ref().take(most);
     let mut lines: Vec<_> =
         shown.map(|line| clip(&clean(head(line)), MAX_DETAIL_COLUMNS)).collect();
     match source.count() {

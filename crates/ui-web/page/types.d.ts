@@ -237,6 +237,10 @@ interface Approval {
   askers: string[];
   tool: string;
   description: string | null;
+  /** The code, if the call runs a script. */
+  script: string | null;
+  /** What code asks a person with `approve(reason)`. */
+  question: string | null;
   subject: string;
   hookReason: string | null;
   rerunReason: string | null;

@@ -4,10 +4,11 @@ mod lines;
 mod prompts;
 mod rewind;
 mod undo;
+mod workflows;
 
 use std::io::IsTerminal;
 
-use llm_do_host::{Conversation, Host, HostError, Launch};
+use llm_do_host::{Conversation, Host, HostError, Launch, RunSpec};
 use llm_do_project::{
     CancelHandle, Outcome, Project, RuntimeEvent,
     journal::Header,
@@ -17,7 +18,7 @@ use llm_do_ui_adapter::adapt;
 use llm_do_ui_display::{LineEditor, Tally, TerminalMode};
 use serde_json::{Value, json};
 
-use self::{lines::Lines, undo::UndoStack};
+use self::{lines::Lines, undo::UndoStack, workflows::WorkflowTask};
 use crate::{
     approvers::CommandApprover,
     args::RunFlags,
@@ -32,11 +33,11 @@ use crate::{
     store,
 };
 
-const COMMANDS: [(&str, &str); 13] = [
+const COMMANDS: [(&str, &str); 14] = [
     ("/attach FILE", "send a file with the next message"),
     ("/clear", "begin a new conversation"),
     ("/compact", "replace the conversation with a summary of it"),
-    ("/continue", "finish a turn that was stopped"),
+    ("/continue", "finish a turn or a workflow that was stopped"),
     ("/cost", "tokens and cost so far, by agent"),
     ("/diff", "show what the last turn that changed files has changed"),
     ("/exit", "leave, as Ctrl-D does"),
@@ -46,9 +47,18 @@ const COMMANDS: [(&str, &str); 13] = [
     ("/redo", "reapply what the last /undo took back"),
     ("/rewind [N]", "go back to before an earlier message, with the files if you wish"),
     ("/undo", "undo the last turn's changes to files; repeat it to undo earlier turns"),
+    ("/workflow", "list the project's workflows; with a name and arguments, run that one"),
 ];
 const KEYS: &str = "A line typed during a turn steers it, and Esc or Ctrl-C stops it. @path attaches a file, and Tab completes it.\n\
     Alt-Enter, or \\ and Enter, begins a new line. Up and Ctrl-R find earlier messages.";
+
+fn built_in_commands() -> impl Iterator<Item = &'static str> {
+    COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next())
+}
+
+fn is_built_in(name: &str) -> bool {
+    name == "quit" || built_in_commands().any(|command| command.strip_prefix('/') == Some(name))
+}
 
 struct Chat {
     launch: Launch,
@@ -68,6 +78,8 @@ struct Chat {
     undo: UndoStack,
     /// The files in an MCP server's prompt, for the turn that sends it.
     files: Vec<llm_do_project::events::Attachment>,
+    /// The workflow that `/continue` resumes.
+    stopped_workflow: Option<WorkflowTask>,
 }
 
 pub(crate) async fn chat(
@@ -83,6 +95,7 @@ pub(crate) async fn chat(
     };
     let ended = chat.converse().await;
     let way_back = rewind::way_back(&chat.conversation);
+    chat.give_up_stopped_workflow().await;
     chat.conversation.close().await;
     chat.host.project().close().await;
     if !chat.flags.output.quiet && chat.cancel.reason().is_none() {
@@ -134,6 +147,7 @@ impl Chat {
             unsent: String::new(),
             undo: UndoStack::default(),
             files: Vec::new(),
+            stopped_workflow: None,
         };
         if let Some(earlier) = earlier {
             chat.load_previous(&earlier).await.map_err(|error| error.to_string())?;
@@ -171,13 +185,20 @@ impl Chat {
     async fn converse(&mut self) -> std::io::Result<()> {
         let history = store::open().ok().filter(|_| !self.flags.no_journal);
         let history = history.map(|store| store.folder().with_file_name("chat-history"));
-        let commands = COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next()).collect();
+        let commands =
+            built_in_commands().map(String::from).chain(self.workflow_commands()).collect();
         let lines = Lines::new(LineEditor::new(commands, history)?, self.cancel.clone());
         if std::io::stdin().is_terminal() && !self.flags.output.quiet {
-            tell(&format!(
-                "Chatting with {}. /help lists the commands; Ctrl-D leaves.",
-                self.project().runtime().entry_name()
-            ));
+            let start = if self.project().runs_a_workflow() {
+                "Each message runs the workflow"
+            } else {
+                "Chatting with"
+            };
+            let name = self.project().runtime().entry_name();
+            tell(&format!("{start} {name}. /help lists the commands; Ctrl-D leaves."));
+        }
+        if !self.flags.output.quiet {
+            self.tell_of_hidden_workflows();
         }
         if let Some(first) = self.flags.input.prompt.take().or(self.flags.input.input_json.take()) {
             self.say(&first).await;
@@ -186,6 +207,10 @@ impl Chat {
             let Some(message) = lines.message(std::mem::take(&mut self.unsent)).await? else {
                 break;
             };
+            if let Some(typed) = self.workflow_in(&message) {
+                self.start_workflow(typed).await;
+                continue;
+            }
             match command_in(&message) {
                 Some(("exit" | "quit", _)) => break,
                 Some(("rewind", argument)) => {
@@ -206,7 +231,7 @@ impl Chat {
             ("help", _) => {
                 let lines: String =
                     COMMANDS.iter().map(|(usage, what)| format!("{usage:14}{what}\n")).collect();
-                tell(&(lines + KEYS));
+                tell(&(lines + &self.workflow_help() + KEYS));
             }
             ("cost", _) => {
                 let columns = console::Term::stderr().size().1.into();
@@ -214,6 +239,7 @@ impl Chat {
             }
             ("clear", _) => {
                 std::mem::take(&mut self.conversation).close().await;
+                self.give_up_stopped_workflow().await;
                 self.flags.input.attach.clear();
                 self.approver.forget_answers().await;
                 tell("The conversation begins anew.");
@@ -224,11 +250,22 @@ impl Chat {
                     self.failure = Some(fail(Exit::Failed, &error.to_string()));
                 }
             }
-            ("compact", _) if self.conversation.has_begun() => self.turn(Value::Null, true).await,
+            ("compact", _)
+                if self.conversation.has_begun() && !self.project().runs_a_workflow() =>
+            {
+                self.turn(Value::Null, true).await;
+            }
+            ("continue", _) if let Some(task) = self.stopped_workflow.take() => {
+                self.run_workflow(task, Value::Null).await;
+            }
             ("continue", _) if self.conversation.is_unfinished() => {
                 self.turn(Value::Null, false).await;
             }
             ("compact" | "continue", _) => tell(&format!("There is nothing to {name}.")),
+            ("model", "") if self.project().runs_a_workflow() => match &self.launch.choice.model {
+                Some(id) => tell(&format!("The model is {id}.")),
+                None => tell("Each agent of the workflow has its own model."),
+            },
             ("model", "") => {
                 tell(&format!("The model is {}.", self.project().runtime().entry_model()));
             }
@@ -268,7 +305,9 @@ impl Chat {
             exact_json::from_str(message).ok().filter(|_| !self.project().runtime().takes_text());
         let mut input = typed.map_or_else(|| json!({ "input": message.trim() }), Value::Object);
         let mut paths = std::mem::take(&mut self.flags.input.attach);
-        if self.project().runtime().takes_text() {
+        if self.project().runs_a_workflow() {
+            input = workflows::input_of(message.trim());
+        } else if self.project().runtime().takes_text() {
             let mentioned = input::mentions(message, self.project().root());
             paths.extend(
                 mentioned.into_iter().filter(|path| !paths.contains(path)).collect::<Vec<_>>(),
@@ -284,10 +323,22 @@ impl Chat {
     /// Runs a turn on `input`. With none, it resumes the newest turn or, with `compact`, summarises.
     async fn turn(&mut self, input: Value, compact: bool) {
         let mut spec = self.launch.spec.clone();
-        let turn = self.interrupts.next_turn();
         spec.input = input;
         spec.compact = compact;
         spec.attachments.append(&mut self.files);
+        let mut conversation = std::mem::take(&mut self.conversation);
+        self.run(&mut conversation, spec).await;
+        self.conversation = conversation;
+        // `/continue` is for what has stopped last.
+        if self.conversation.is_unfinished() {
+            self.give_up_stopped_workflow().await;
+        }
+    }
+
+    /// Runs `spec` as the next run of `conversation`, with the chat's display, keys and approver.
+    /// Returns `None` if it could not begin.
+    async fn run(&mut self, conversation: &mut Conversation, mut spec: RunSpec) -> Option<Outcome> {
+        let turn = self.interrupts.next_turn();
         spec.cancel = Some(turn.clone());
         let reader = self.display.next_reader(self.cancel.clone()).await.keeping_to_the_timeout();
         let steer = spec.steering.insert(SteerHandle::new()).clone();
@@ -307,12 +358,11 @@ impl Chat {
                 self.tally.apply(event);
             }
         };
-        let (handle, run) = match self.conversation.start(&self.host, spec, (observe, reader)).await
-        {
+        let (handle, run) = match conversation.start(&self.host, spec, (observe, reader)).await {
             Ok(started) => started,
             Err(error) => {
                 self.failure = Some(fail(Exit::Failed, &format!("{error}; /clear begins anew")));
-                return;
+                return None;
             }
         };
         self.approver.set_run(handle.id(), &turn);
@@ -332,5 +382,6 @@ impl Chat {
         if std::io::stderr().is_terminal() {
             tell("");
         }
+        Some(outcome)
     }
 }

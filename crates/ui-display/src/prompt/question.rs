@@ -1,7 +1,11 @@
 use console::Style;
 use llm_do_ui_adapter::UiAgentEvent;
 
-use llm_do_ui_state::{clean::reveal, diff::revealed_lines};
+use llm_do_ui_state::{
+    clean::reveal,
+    code::{reason_in, reworded, script_in},
+    diff::revealed_lines,
+};
 
 use crate::{Look, diff, width::split};
 
@@ -18,6 +22,10 @@ pub struct Question {
     description: String,
     /// A file's text before and after.
     edit: Option<(String, String)>,
+    /// The code of a script that is to run.
+    script: Option<String>,
+    /// Code asks a person whether to go on, and no tool waits to be used.
+    is_plain: bool,
     pub(super) rule: Option<String>,
 }
 
@@ -27,6 +35,7 @@ impl Question {
         let UiAgentEvent::ApprovalRequest {
             agent_path,
             tool,
+            args,
             description,
             old_text,
             new_text,
@@ -36,7 +45,15 @@ impl Question {
         else {
             return None;
         };
+        let script = script_in(&tool, &args);
+        let reason = reason_in(&tool, &args);
+        let description = match reason.or(script.map(|_| "the script above")) {
+            Some(words) => reworded(&description, &tool, &args, words),
+            None => description,
+        };
         Some(Self {
+            script: script.map(String::from),
+            is_plain: reason.is_some(),
             agent_path,
             tool,
             description,
@@ -61,17 +78,17 @@ impl Question {
         if unseen > 0 {
             lines.push(look.paint(&Style::new().yellow(), &format!("… and {unseen} more lines")));
         }
-        let asker = reveal(&format!(
-            "? {} asks to use {}:",
-            self.agent_path.join(&look.spell(" › ")),
-            self.tool
-        ));
-        lines.push(paint(look, &Style::new().yellow().bold(), &asker));
-        lines.push(format!(
-            "    {}\n",
-            paint(look, &Style::new().bold(), &reveal(&self.description))
-        ));
-        lines.join("\n")
+        let askers = self.agent_path.join(&look.spell(" › "));
+        let (heading, parts) = if self.is_plain {
+            (format!("? {askers} asks for your approval:"), self.description.split('\n').collect())
+        } else {
+            (format!("? {askers} asks to use {}:", self.tool), vec![self.description.as_str()])
+        };
+        lines.push(paint(look, &Style::new().yellow().bold(), &reveal(&heading)));
+        for part in parts {
+            lines.push(format!("    {}", paint(look, &Style::new().bold(), &reveal(part))));
+        }
+        lines.join("\n") + "\n"
     }
 
     /// The same for a running tool's question.
@@ -88,11 +105,13 @@ impl Question {
         )
     }
 
-    /// The diff, painted, in rows of at most `width`.
+    /// The diff or the script, painted, in rows of at most `width`.
     pub(super) fn diff_rows(&self, look: Look, width: usize) -> Vec<String> {
         let mut rows = Vec::new();
         let lines = self.edit.iter().flat_map(|(old, new)| revealed_lines(old, new));
-        for (style, line) in lines.map(diff::styled) {
+        let code = self.script.iter().flat_map(|code| code.split('\n'));
+        let code = code.map(|line| (Style::new(), format!("  | {}", reveal(line))));
+        for (style, line) in lines.map(diff::styled).chain(code) {
             let line = line.replace('\t', "    ");
             let mut rest = line.as_str();
             while !rest.is_empty() {
@@ -106,12 +125,14 @@ impl Question {
 
     pub(super) fn choices(&self, look: Look, can_keep: bool, has_more: bool) -> String {
         let rule = self.rule.as_deref().map(reveal);
+        let whole = if self.script.is_some() { "script" } else { "diff" };
+        let words = if self.is_plain { "are your reason" } else { "go to the model" };
         let choices = [
             Some(("y", "yes".into())),
             rule.as_ref().map(|rule| ("a", format!("yes, and allow {rule} for this run"))),
             can_keep.then(|| ("p", "yes, and allow that always in this project".into())),
-            has_more.then(|| ("d", "page through the whole diff".into())),
-            Some(("n", "no; any words after it go to the model".into())),
+            has_more.then(|| ("d", format!("page through the whole {whole}"))),
+            Some(("n", format!("no; any words after it {words}"))),
         ];
         let line = |(key, words): (&str, String)| {
             format!("  {}  {words}\n", look.paint(&Style::new().bold(), key))

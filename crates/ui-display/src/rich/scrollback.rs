@@ -4,7 +4,7 @@ use console::Style;
 use llm_do_ui_adapter::{AgentUpdate, StepFailure, UiAgentEvent};
 
 use crate::{
-    Look, RunUiState, Verbosity,
+    Look, RunUiState, Verbosity, code_log,
     log::{self, Line, StepResult, Tone},
     preview::{counted, duration},
     row::Row,
@@ -46,6 +46,7 @@ impl Scrollback {
     pub(super) fn add(&mut self, Line { tone, text }: Line) {
         let style = match tone {
             Tone::Note => Style::new().dim(),
+            Tone::Text => Style::new(),
             Tone::Advice => Style::new().bold(),
             Tone::Warning => Style::new().yellow(),
             Tone::Error => Style::new().red(),
@@ -80,11 +81,15 @@ impl Scrollback {
             _ => self.settle(),
         }
         self.result = log::result(update, state, self.verbosity);
-        let began =
-            log::step_began(update, state).filter(|_| self.verbosity >= Verbosity::Detailed);
-        for line in began.into_iter().chain(log::lines(update, state, self.verbosity)) {
-            let label =
-                if update.scope.depth > 0 { log::label(&update.scope) } else { String::new() };
+        let began = log::step_began(update, state, self.verbosity)
+            .filter(|_| self.verbosity >= Verbosity::Detailed);
+        let logged = code_log::logged(state, self.verbosity);
+        for line in logged.chain(began).chain(log::lines(update, state, self.verbosity)) {
+            let label = if update.scope.depth > 0 {
+                log::label(&update.scope, state)
+            } else {
+                String::new()
+            };
             self.add(Line::new(line.tone, label + &line.text));
         }
     }
@@ -95,16 +100,15 @@ impl Scrollback {
     }
 
     fn add_result(&mut self, duration_ms: Option<u64>, reason: Option<StepFailure>) {
-        let Some(StepResult { scope, title, gist, is_error, details }) = self.result.take() else {
-            return;
-        };
+        let Some(result) = self.result.take() else { return };
+        let StepResult { label, is_of_entry_agent, level, title, gist, is_error, details } = result;
         let (dim, time) = (
             Style::new().dim(),
             duration_ms.map(|ms| format!(" · {}", duration(ms))).unwrap_or_default(),
         );
         self.ends_in_step = true;
-        let indent = "  ".repeat(scope.depth.min(MAX_INDENT) as usize);
-        let label = if scope.depth > 0 { log::label(&scope) } else { String::new() };
+        let indent = "  ".repeat(level.min(MAX_INDENT) as usize);
+        let label = if is_of_entry_agent { String::new() } else { label };
         if reason.is_some_and(StepFailure::leaves_unfinished) {
             self.stopped += 1;
             if self.stopped <= MAX_STOPPED_LINES {

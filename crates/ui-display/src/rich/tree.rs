@@ -3,10 +3,11 @@
 use console::Style;
 use indicatif::HumanBytes;
 use llm_do_ui_adapter::StepId;
+use llm_do_ui_state::timeline::Ending;
 
 use super::view::View;
 use crate::{
-    RunningAgent, RunningStep, Wait,
+    Phase, RunningAgent, RunningStep, Wait,
     preview::{duration, usage_words},
     row::Row,
     width::{clip, clip_start},
@@ -17,20 +18,47 @@ const PULSE: [&str; 4] = ["◇", "◈", "◆", "◈"];
 const BAR_COLUMNS: usize = 16;
 /// Deeper rows indent no further.
 const MAX_DEPTH: usize = 8;
+/// A workflow may have a phase for each of its items, so most of those that have ended are left out.
+const MAX_IDLE_PHASES: usize = 4;
+/// The limits that are tried when the tree does not fit.
+const STEPS_PER_PHASE: [usize; 8] = [20, 16, 12, 8, 5, 3, 2, 1];
+
+/// How much of the tree is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    /// Waits and output get rows of their own.
+    Full,
+    RowPerStep,
+    /// Each phase has at most so many steps, and none of the steps under those.
+    PerPhase(usize),
+}
 
 pub(super) struct Tree<'a> {
     view: &'a View,
     now_ms: u64,
     width: usize,
     room: usize,
-    /// Waits and output get rows of their own.
-    is_roomy: bool,
+    detail: Detail,
     rows: Vec<Row>,
     shown_steps: usize,
+    has_phases: bool,
 }
 
 fn dim() -> Style {
     Style::new().dim()
+}
+
+fn branch(stem: &str, is_last: bool) -> Row {
+    Row::new(dim(), format!("{stem}{} ", if is_last { '└' } else { '├' }))
+}
+
+/// What the rows under a row begin with.
+fn stem_under(stem: &str, is_last: bool, depth: usize) -> String {
+    if depth < MAX_DEPTH {
+        format!("{stem}{} ", if is_last { ' ' } else { '│' })
+    } else {
+        stem.to_owned()
+    }
 }
 
 fn bar(done: f64, total: f64) -> Row {
@@ -39,29 +67,51 @@ fn bar(done: f64, total: f64) -> Row {
 }
 
 impl<'a> Tree<'a> {
-    /// At most `room` rows: with all detail if that fits, else one for each step, else "+N more".
+    /// At most `room` rows: with all detail if that fits, else one for each step, else fewer steps of
+    /// each phase, and "+N more".
     pub(super) fn rows(view: &'a View, now_ms: u64, width: usize, room: usize) -> Vec<Row> {
-        let lay_out = |is_roomy, room| {
-            let mut tree =
-                Self { view, now_ms, width, room, is_roomy, rows: Vec::new(), shown_steps: 0 };
+        let lay_out = |detail, room| {
+            let mut tree = Self {
+                view,
+                now_ms,
+                width,
+                room,
+                detail,
+                rows: Vec::new(),
+                shown_steps: 0,
+                has_phases: false,
+            };
             tree.add_entry();
             tree
         };
-        for is_roomy in [true, false] {
-            let tree = lay_out(is_roomy, room + 1);
+        let mut has_phases = false;
+        for detail in [Detail::Full, Detail::RowPerStep] {
+            let tree = lay_out(detail, room + 1);
             if tree.rows.len() <= room {
                 return tree.rows;
             }
+            has_phases = tree.has_phases;
         }
-        let Self { mut rows, shown_steps, .. } = lay_out(false, room.saturating_sub(1));
-        let hidden = view.state.running_steps().len() - shown_steps;
-        rows.push(Row::new(dim(), format!("  +{hidden} more")));
+        let detail = if has_phases {
+            let fits = |&most: &usize| lay_out(Detail::PerPhase(most), room).rows.len() < room;
+            Detail::PerPhase(STEPS_PER_PHASE.into_iter().find(fits).unwrap_or(0))
+        } else {
+            Detail::RowPerStep
+        };
+        let Self { mut rows, shown_steps, .. } = lay_out(detail, room.saturating_sub(1));
+        if let hidden @ 1.. = view.state.running_steps().len() - shown_steps {
+            rows.push(Row::new(dim(), format!("  +{hidden} more")));
+        }
         rows.truncate(room);
         rows
     }
 
+    fn is_full(&self) -> bool {
+        self.rows.len() >= self.room
+    }
+
     fn add(&mut self, row: Row) {
-        if self.rows.len() < self.room {
+        if !self.is_full() {
             self.rows.push(row);
         }
     }
@@ -99,30 +149,84 @@ impl<'a> Tree<'a> {
 
     fn add_children(&mut self, parent: Option<StepId>, stem: &str, depth: usize) {
         let state = &self.view.state;
-        let mut steps = state.steps_under(parent).peekable();
-        let branch =
-            |is_last| Row::new(dim(), format!("{stem}{} ", if is_last { '└' } else { '├' }));
-        if let Some(agent) = state.agent(parent).filter(|_| self.is_roomy)
-            && let Some(row) = self.wait(agent, parent, branch(steps.peek().is_none()))
+        let mut steps = state.steps_under(parent).filter(|step| step.phase.is_none()).peekable();
+        if let Some(agent) = state.agent(parent).filter(|_| self.detail == Detail::Full)
+            && let Some(row) = self.wait(agent, parent, branch(stem, steps.peek().is_none()))
         {
             self.add(row);
         }
-        while self.rows.len() < self.room
+        if let Some(code) = parent.and_then(|parent| state.step(parent)) {
+            self.add_phases(code.calls.phases(), steps.peek().is_none(), stem, depth);
+        }
+        while !self.is_full()
             && let Some(step) = steps.next()
         {
-            let is_last = steps.peek().is_none();
-            self.add(self.step(step, branch(is_last)));
-            self.shown_steps += 1;
-            let stem = if depth < MAX_DEPTH {
-                format!("{stem}{} ", if is_last { ' ' } else { '│' })
+            // The row of an agent that is code stands for its one step too.
+            if step.is_entry && step.progress.is_none() {
+                self.shown_steps += 1;
+                self.add_children(Some(step.step_id), stem, depth);
             } else {
-                stem.to_owned()
-            };
-            for line in step.output.iter().filter(|_| self.is_roomy).collect::<Vec<_>>() {
+                self.add_step(step, steps.peek().is_none(), stem, depth);
+            }
+        }
+    }
+
+    fn add_step(&mut self, step: &RunningStep, is_last: bool, stem: &str, depth: usize) {
+        self.add(self.step(step, branch(stem, is_last)));
+        self.shown_steps += 1;
+        let stem = stem_under(stem, is_last, depth);
+        if self.detail == Detail::Full {
+            for line in &step.output {
                 self.add(Row::new(dim(), format!("{stem}  {line}")));
             }
+        }
+        let is_cut = step.phase.is_some() && matches!(self.detail, Detail::PerPhase(_));
+        if !is_cut || !step.calls.phases().is_empty() {
             self.add_children(Some(step.step_id), &stem, depth + 1);
         }
+    }
+
+    /// The phases that have a running step, and the last few of the others.
+    fn add_phases(&mut self, phases: &[Phase], are_last: bool, stem: &str, depth: usize) {
+        self.has_phases |= !phases.is_empty();
+        let (most_steps, most_idle) = match self.detail {
+            Detail::PerPhase(most) => (most, most.min(MAX_IDLE_PHASES)),
+            Detail::Full | Detail::RowPerStep => (usize::MAX, MAX_IDLE_PHASES),
+        };
+        let idle = phases.iter().filter(|phase| phase.running.is_empty()).count();
+        let mut to_skip = idle.saturating_sub(most_idle);
+        let is_shown = |phase: &&Phase| {
+            let is_skipped = to_skip > 0 && phase.running.is_empty();
+            to_skip -= usize::from(is_skipped);
+            !is_skipped
+        };
+        let state = &self.view.state;
+        let mut shown = phases.iter().filter(is_shown).peekable();
+        while !self.is_full()
+            && let Some(phase) = shown.next()
+        {
+            let is_last = are_last && shown.peek().is_none();
+            self.add(self.phase(phase, branch(stem, is_last)));
+            let stem = stem_under(stem, is_last, depth);
+            let steps = phase.running.iter().filter_map(|&step_id| state.step(step_id));
+            let mut steps = steps.take(most_steps).peekable();
+            while !self.is_full()
+                && let Some(step) = steps.next()
+            {
+                self.add_step(step, steps.peek().is_none(), &stem, depth + 1);
+            }
+        }
+    }
+
+    fn phase(&self, Phase { title, counts, .. }: &Phase, branch: Row) -> Row {
+        let (style, sign) = match counts.ending() {
+            None => (Style::new().blue(), self.spinner()),
+            Some(Ending::Fine) => (Style::new().green(), "✓"),
+            Some(Ending::Failed) => (Style::new().red(), "✗"),
+            Some(Ending::Waiting | Ending::Unfinished) => (Style::new().yellow(), "⋯"),
+        };
+        let title = Row::new(Style::new().blue().bold(), title);
+        self.titled(branch.and(style, format!("{sign} ")), title, &format!(" · {}", counts.words()))
     }
 
     fn step(&self, step: &RunningStep, branch: Row) -> Row {
@@ -142,7 +246,8 @@ impl<'a> Tree<'a> {
             (Style::new().cyan(), Style::new().cyan())
         };
         let title = step.title();
-        let (tool, subject) = title.split_at(title.find(' ').unwrap_or(title.len()));
+        let name_end = title.find(' ').filter(|_| step.label.is_none());
+        let (tool, subject) = title.split_at(name_end.unwrap_or(title.len()));
         let (lead, title) = (
             branch.and(spinner, format!("{} ", self.spinner())),
             Row::new(name, tool).and(Style::new(), subject),
@@ -158,7 +263,7 @@ impl<'a> Tree<'a> {
     }
 
     fn inline_wait(&self, under: Option<StepId>) -> Row {
-        let agent = self.view.state.agent(under).filter(|_| !self.is_roomy);
+        let agent = self.view.state.agent(under).filter(|_| self.detail != Detail::Full);
         agent.and_then(|agent| self.wait(agent, under, Row::new(dim(), " · "))).unwrap_or_default()
     }
 

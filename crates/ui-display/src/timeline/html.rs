@@ -103,7 +103,7 @@ impl Timeline {
             r#"<details class="{} {ending}"><summary><span class="label" style="--depth:{}">{tag}{}</span><span class="track"><i style="left:{:.3}%;width:{:.3}%"></i></span><span class="time">{time}</span></summary>"#,
             kind.name(),
             depth.min(MAX_INDENT),
-            Escaped(&format!("{waits}{label}{outcome}")),
+            Escaped(&format!("{waits}{}{outcome}", Self::title(span))),
             start * 100.0,
             (end - start) * 100.0,
         )?;

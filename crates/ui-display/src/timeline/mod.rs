@@ -35,6 +35,14 @@ impl Timeline {
         self.0.name_of(index).into_iter().chain(mark).collect::<Vec<_>>().join(" ")
     }
 
+    /// The span's label and, for a phase, its counts.
+    fn title(span: &Span) -> String {
+        match span.counts {
+            Some(counts) => format!("{} · {}", span.label, counts.stopped().words()),
+            None => span.label.clone(),
+        }
+    }
+
     /// What goes with the rows: whose steps have no id, and what a rerun has reused.
     fn notes(&self, most_reasons: usize) -> Vec<String> {
         let (mut notes, reuse) = (Vec::new(), self.0.reuse());

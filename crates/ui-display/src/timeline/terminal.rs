@@ -1,6 +1,6 @@
 //! The waterfall as text.
 
-use std::fmt::Write;
+use std::{collections::HashMap, fmt::Write};
 
 use console::Style;
 use llm_do_ui_state::reuse::MAX_NAMED;
@@ -17,14 +17,24 @@ const COST_COLUMNS: usize = 11;
 /// What the labels and the bars keep, however narrow the terminal is.
 const MIN_ROOM: usize = 8;
 const MAX_INDENT: usize = 8;
+/// When the rows do not fit, these limits on the calls of each script and phase are tried.
+const CALLS_PER_GROUP: [usize; 5] = [50, 20, 10, 5, 2];
+
+/// One row of the waterfall.
+struct Listed {
+    index: usize,
+    depth: usize,
+    /// It stands for so many calls or log lines that are left out.
+    left_out: Option<usize>,
+}
 
 fn bar_of(kind: Kind) -> (&'static str, Style) {
     match kind {
-        Kind::Run | Kind::Agent => ("─", Style::new().blue()),
+        Kind::Run | Kind::Agent | Kind::Phase => ("─", Style::new().blue()),
         Kind::Model => ("▒", Style::new().magenta()),
         Kind::Tool => ("█", Style::new().cyan()),
         Kind::Approval => ("░", Style::new().yellow()),
-        Kind::Retry | Kind::Message => ("·", Style::new().yellow()),
+        Kind::Retry | Kind::Message | Kind::Log => ("·", Style::new().yellow()),
         Kind::Compaction => ("≡", Style::new().blue()),
     }
 }
@@ -41,6 +51,26 @@ fn label_words(span: &Span) -> Option<String> {
 }
 
 impl Timeline {
+    /// At most `most_rows` rows. The many calls of a script give way first, so that what came after
+    /// them is still there.
+    fn listed(&self, most_rows: usize) -> Vec<Listed> {
+        let without = |hidden: HashMap<usize, Option<usize>>| -> Vec<Listed> {
+            let row = |(index, depth)| match hidden.get(&index) {
+                Some(None) => None,
+                count => Some(Listed { index, depth, left_out: count.copied().flatten() }),
+            };
+            self.0.rows(|index| !hidden.contains_key(&index)).filter_map(row).collect()
+        };
+        let mut rows = without(HashMap::new());
+        for most_calls in CALLS_PER_GROUP {
+            if rows.len() > most_rows {
+                rows = without(self.0.calls_beyond(most_calls));
+            }
+        }
+        rows.truncate(most_rows);
+        rows
+    }
+
     /// The waterfall, of at most `most_rows` rows, then the totals by agent and the slowest steps.
     pub fn to_text(&self, columns: usize, most_rows: usize, look: Look) -> String {
         let (dim, bold) = (Style::new().dim(), Style::new().bold());
@@ -49,7 +79,8 @@ impl Timeline {
         let cost_columns = if has_costs { COST_COLUMNS } else { 0 };
         let room = columns.clamp(30, 200) - TIME_COLUMNS - cost_columns - 3;
         // So does an id, which is of no use unless it is whole.
-        let tags = self.0.rows(|_| true).take(most_rows).map(|(index, _)| self.tag(index).len());
+        let rows = self.listed(most_rows);
+        let tags = rows.iter().map(|row| self.tag(row.index).len());
         let tag_columns = tags.max().filter(|&most| most > 0).map_or(0, |most| most + 1);
         let shared = room.saturating_sub(tag_columns).max(MIN_ROOM);
         let label_columns = (room / 2).min(56).min(shared * 2 / 3);
@@ -58,10 +89,22 @@ impl Timeline {
         let (before, rest) = (label_columns + tag_columns, bar_columns - 1);
         let scale = format!("{:before$} 0{whole:>rest$}", "");
         let mut text = look.paint(&dim, &scale) + "\n";
-        for (index, depth) in self.0.rows(|_| true).take(most_rows) {
+        for &Listed { index, depth, left_out } in &rows {
             let span = &self.0.spans()[index];
+            let indent = "  ".repeat(depth.min(MAX_INDENT));
+            let note = match left_out {
+                Some(count) => Some(format!("… {count} more")),
+                None => (span.kind == Kind::Log).then(|| format!("│ {}", span.label)),
+            };
+            if let Some(note) = note {
+                text += &look.paint(&dim, &clip(&(indent + &note), room + TIME_COLUMNS));
+                text += "\n";
+                continue;
+            }
             let (mark, style) = match span.ending {
-                Ending::Fine if matches!(span.kind, Kind::Run | Kind::Agent) => ("", bold.clone()),
+                Ending::Fine if matches!(span.kind, Kind::Run | Kind::Agent | Kind::Phase) => {
+                    ("", bold.clone())
+                }
                 Ending::Fine => ("", Style::new()),
                 Ending::Failed => ("✗ ", Style::new().red()),
                 Ending::Waiting => ("⋯ waiting: ", Style::new().yellow()),
@@ -69,7 +112,7 @@ impl Timeline {
             };
             let used = label_words(span);
             let used = used.map(|words| format!(" · {words}")).unwrap_or_default();
-            let label = format!("{}{mark}{}{used}", "  ".repeat(depth.min(MAX_INDENT)), span.label);
+            let label = format!("{indent}{mark}{}{used}", Self::title(span));
             let _ = writeln!(
                 text,
                 "{} {}{} {:>TIME_COLUMNS$}{}",
@@ -86,7 +129,8 @@ impl Timeline {
                 text += "\n";
             }
         }
-        if let Some(hidden @ 1..) = self.0.spans().len().checked_sub(most_rows) {
+        let shown = rows.iter().filter(|row| row.left_out.is_none()).count();
+        if let hidden @ 1.. = self.0.spans().len() - shown {
             text += &look.paint(&dim, &format!("+{hidden} more rows; --all or --html shows them"));
             text += "\n";
         }

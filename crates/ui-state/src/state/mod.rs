@@ -1,13 +1,18 @@
 mod agent;
+mod calls;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use llm_do_ui_adapter::{
-    AgentUpdate, BackgroundCommand, ResultSource, RunId, RunStatus, StepFailure, StepId,
-    StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload, subject_of,
+    AgentScope, AgentUpdate, BackgroundCommand, ResultSource, RunId, RunStatus, StepId, StepStatus,
+    TokenUsage, UiAgentEvent, UiEvent, UiPayload,
 };
 
-pub use self::agent::{RunningAgent, Wait};
+pub use self::{
+    agent::{RunningAgent, Wait},
+    calls::{Calls, Phase},
+};
 use crate::{
     Tally, clean,
     preview::{duration, one_line},
@@ -49,6 +54,12 @@ pub struct RunUiState {
     /// Messages from the user that the model has not been sent yet.
     #[doc(hidden)]
     pub waiting_messages: usize,
+    /// The lines that the newest event has added to a workflow's log.
+    #[doc(hidden)]
+    pub logged: Vec<String>,
+    /// The step that was [folded](RunningStep::is_folded) until the newest event.
+    #[doc(hidden)]
+    pub unfolded: Option<StepId>,
 }
 
 /// A step that has started and not ended.
@@ -75,6 +86,22 @@ pub struct RunningStep {
     pub output: VecDeque<String>,
     /// How much is done, and how much there is to do.
     pub progress: Option<(f64, f64)>,
+    /// The phase that a workflow has put it in.
+    pub phase: Option<String>,
+    /// The name that a workflow has given it.
+    pub label: Option<String>,
+    /// Its agent is code, and this step is that agent's whole call.
+    pub is_entry: bool,
+    /// How many steps it runs under, without those that are an entry.
+    pub level: u32,
+    /// What its own code has called.
+    pub calls: Calls,
+    /// It is one of many such calls by the same code, so a log only counts it.
+    pub is_folded: bool,
+    /// The step whose code has made the call.
+    code_step: Option<StepId>,
+    /// What it writes is a workflow's log, and not a tool's output.
+    has_log: bool,
     /// Where its result is from, if a rerun does not execute it.
     source: Option<ResultSource>,
     /// How many replies the agent that it calls has had, and how many of them were reused.
@@ -94,6 +121,8 @@ pub struct LastStep {
     pub is_waiting: bool,
     /// How long the tool ran.
     pub duration_ms: u64,
+    /// It was [folded](RunningStep::is_folded).
+    pub is_folded: bool,
 }
 
 impl RunningStep {
@@ -123,8 +152,20 @@ impl RunningStep {
 
     #[doc(hidden)]
     pub fn title(&self) -> String {
+        if let Some(label) = &self.label {
+            return label.clone();
+        }
         let tool = self.tool.clone().unwrap_or_else(|| format!("step {}", self.step_number));
         format!("{tool} {}", self.args_preview).trim_end().to_owned()
+    }
+
+    /// Such as `Scan › src/main.rs`, for a line that stands by itself.
+    #[doc(hidden)]
+    pub fn title_with_phase(&self) -> String {
+        match &self.phase {
+            Some(phase) => format!("{phase} › {}", self.title()),
+            None => self.title(),
+        }
     }
 }
 
@@ -132,6 +173,8 @@ impl RunUiState {
     /// Folds in the next event.
     pub fn apply(&mut self, event: &UiEvent) {
         self.run_id.get_or_insert_with(|| event.run_id.clone());
+        self.logged.clear();
+        self.unfolded = None;
         self.tally.apply(event);
         self.reuse.apply(event);
         match &event.payload {
@@ -153,68 +196,22 @@ impl RunUiState {
     }
 
     fn apply_agent(&mut self, update: &AgentUpdate, timestamp: u64) {
-        let (parent, name) =
-            (update.scope.parent_step_id, || one_line(&update.scope.agent, NAME_COLUMNS));
+        let parent = update.scope.parent_step_id;
         match &update.event {
             UiAgentEvent::TextDelta { .. } | UiAgentEvent::ReasoningDelta { .. } => {}
             UiAgentEvent::AgentComplete { .. } => drop(self.agents.remove(&parent)),
-            &UiAgentEvent::StepStart { step_id, step_number, within_step_id, .. } => {
-                let parent = within_step_id.or(parent);
-                let step = RunningStep {
-                    step_id,
-                    tool: None,
-                    step_number,
-                    started_at_ms: timestamp,
-                    args_preview: String::new(),
-                    agent: name(),
-                    parent,
-                    awaiting_approval: false,
-                    output: VecDeque::new(),
-                    progress: None,
-                    source: None,
-                    replies: 0,
-                    reused_replies: 0,
-                };
-                self.running.insert(step_id, step);
-                self.tree.insert((parent, step_id));
-            }
-            UiAgentEvent::ToolCall { step_id, tool, args, .. } => self.change(*step_id, |step| {
-                step.tool = Some(one_line(tool, NAME_COLUMNS));
-                step.args_preview = one_line(&subject_of(args), PREVIEW_COLUMNS);
-            }),
+            UiAgentEvent::StepStart { .. }
+            | UiAgentEvent::ToolCall { .. }
+            | UiAgentEvent::ToolProgress { .. }
+            | UiAgentEvent::ToolResult { .. }
+            | UiAgentEvent::StepComplete { .. } => drop(self.apply_step(update, timestamp)),
             UiAgentEvent::ApprovalRequest { step_id, .. } => {
+                self.unfold(*step_id);
                 self.change(*step_id, |step| step.awaiting_approval = true);
             }
             UiAgentEvent::ApprovalResult { step_id, .. }
             | UiAgentEvent::ApprovalDeferred { step_id, .. } => {
                 self.change(*step_id, |step| step.awaiting_approval = false);
-            }
-            UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
-                self.change(*step_id, |step| {
-                    step.progress =
-                        progress.zip(total.filter(|&total| total > 0.0)).or(step.progress);
-                    step.add_output(message);
-                });
-            }
-            &UiAgentEvent::StepComplete {
-                step_id,
-                ref tool,
-                status,
-                duration_ms,
-                ref failed_command,
-                reason,
-                ..
-            } => {
-                let status = if failed_command.is_some() { StepStatus::Error } else { status };
-                if let Some(step) = self.running.remove(&step_id) {
-                    self.tree.remove(&(step.parent, step_id));
-                }
-                self.last_step = Some(LastStep {
-                    tool: one_line(tool, NAME_COLUMNS),
-                    status,
-                    is_waiting: reason.is_some_and(StepFailure::is_waiting),
-                    duration_ms,
-                });
             }
             UiAgentEvent::TaskResumed { earlier_usage } => {
                 self.earlier_usage = Some(*earlier_usage);
@@ -238,15 +235,17 @@ impl RunUiState {
             }
             UiAgentEvent::Steer { .. } => self.waiting_messages += 1,
             UiAgentEvent::SteerDelivered => self.waiting_messages = 0,
-            UiAgentEvent::ToolResult { .. } | UiAgentEvent::Final { .. } => {}
+            UiAgentEvent::Final { .. } => {}
             event => {
                 if let (UiAgentEvent::Usage { .. }, Some(step_id)) = (event, parent) {
                     self.change(step_id, |step| step.replies += 1);
                 }
-                let agent = self
-                    .agents
-                    .entry(parent)
-                    .or_insert_with(|| RunningAgent::new(name(), timestamp));
+                if let (UiAgentEvent::AgentStart { .. }, Some(step_id)) = (event, parent) {
+                    self.unfold(step_id);
+                }
+                let name = self.agent_name(&update.scope);
+                let agent =
+                    self.agents.entry(parent).or_insert_with(|| RunningAgent::new(name, timestamp));
                 agent.apply(event, timestamp);
             }
         }
@@ -256,6 +255,14 @@ impl RunUiState {
         if let Some(step) = self.running.get_mut(&step_id) {
             change(step);
         }
+    }
+
+    /// What an agent call is known by: the label of its step, or else the agent's name.
+    #[doc(hidden)]
+    pub fn agent_name(&self, scope: &AgentScope) -> String {
+        let step = scope.parent_step_id.and_then(|step_id| self.running.get(&step_id));
+        let label = step.and_then(|step| step.label.as_ref());
+        one_line(label.unwrap_or(&scope.agent), NAME_COLUMNS)
     }
 
     /// The run, once an event has come.
@@ -340,7 +347,7 @@ impl RunUiState {
 
     /// Such as `last: read_file · ok · 12ms`.
     pub fn last_line(&self) -> Option<String> {
-        let LastStep { tool, status, is_waiting, duration_ms } = self.last_step.as_ref()?;
+        let LastStep { tool, status, is_waiting, duration_ms, .. } = self.last_step.as_ref()?;
         let status = match status {
             _ if *is_waiting => "waiting",
             StepStatus::Completed => "ok",

@@ -1,5 +1,6 @@
 //! A run as a tree of spans of time, which a display draws as a waterfall.
 
+mod code;
 mod requests;
 mod rerun;
 mod span;
@@ -7,12 +8,18 @@ mod span;
 use std::collections::HashMap;
 
 use llm_do_ui_adapter::{
-    AgentUpdate, FileInfo, RunId, RunStatus, StepFailure, StepId, StepOrRequest, UiAgentEvent,
-    UiEvent, UiPayload, describe_answer, describe_failure,
+    AgentUpdate, FileInfo, RunId, RunStatus, StepId, StepOrRequest, UiAgentEvent, UiEvent,
+    UiPayload, describe_answer, describe_failure,
 };
 
+use self::code::CodeSpans;
 pub use self::span::{Ending, Kind, Span};
-use crate::{Tally, preview::one_line, reuse::Reuse};
+use crate::{
+    Tally,
+    code::{heading, script_in},
+    preview::one_line,
+    reuse::Reuse,
+};
 
 const LABEL_COLUMNS: usize = 200;
 const SLOWEST: usize = 5;
@@ -49,6 +56,7 @@ pub struct Timeline {
     files: usize,
     /// The user's messages that the model has not been sent. A resume still sends them.
     unread: Vec<usize>,
+    code: CodeSpans,
 }
 
 impl Timeline {
@@ -102,6 +110,7 @@ impl Timeline {
 
     fn begin_run(&mut self, event: &UiEvent) {
         self.stop_waiting();
+        self.carry_phases_over();
         let first_open = self.newest_run();
         for span in &mut self.spans[first_open..] {
             span.end_ms.get_or_insert(self.now_ms);
@@ -133,6 +142,7 @@ impl Timeline {
                 if under.is_none() {
                     self.spans[run].add_text("Input", content);
                     self.unread.clear();
+                    self.code.forget_earlier_runs();
                 }
                 self.add_files(Some(agent), attachments);
             }
@@ -225,10 +235,27 @@ impl Timeline {
                     self.end(compaction, if *compacted { Ending::Fine } else { Ending::Failed });
                 }
             }
-            UiAgentEvent::StepStart { step_id, title, within_step_id, .. } => {
+            UiAgentEvent::StepStart {
+                step_id,
+                title,
+                within_step_id,
+                phase,
+                label,
+                is_entry,
+                ..
+            } => {
                 self.unanswered.remove(&under);
                 let code = within_step_id.and_then(|step| self.steps.get(&step).copied());
-                let step = self.add(code.or(Some(agent)), Kind::Tool, title);
+                let parent =
+                    code.map_or(agent, |code| self.place_call(code, heading(phase.as_deref())));
+                let label = heading(label.as_deref());
+                let step = self.add(Some(parent), Kind::Tool, label.as_ref().unwrap_or(title));
+                if label.is_some() {
+                    self.spans[step].add_text("Call", title);
+                }
+                if *is_entry {
+                    self.code.with_log.insert(step);
+                }
                 self.spans[step].id = Some(StepOrRequest::Step(*step_id));
                 self.steps.insert(*step_id, step);
             }
@@ -245,11 +272,19 @@ impl Timeline {
 
     fn push_step(&mut self, event: &UiAgentEvent) -> Option<()> {
         match event {
-            UiAgentEvent::ToolCall { step_id, args, .. } => {
-                self.spans[*self.steps.get(step_id)?].add_json("Arguments", args);
+            UiAgentEvent::ToolCall { step_id, tool, args, .. } => {
+                let span = &mut self.spans[*self.steps.get(step_id)?];
+                match script_in(tool, args) {
+                    Some(code) => span.add_text("Code", code),
+                    None => span.add_json("Arguments", args),
+                }
             }
             UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
-                let span = &mut self.spans[*self.steps.get(step_id)?];
+                let step = *self.steps.get(step_id)?;
+                if progress.is_none() && self.code.with_log.contains(&step) {
+                    self.add_log(step, message);
+                }
+                let span = &mut self.spans[step];
                 span.progress = progress.zip(total.filter(|&total| total > 0.0)).or(span.progress);
                 span.add_output(message);
             }
@@ -283,14 +318,9 @@ impl Timeline {
                 span.add_json(heading, result);
             }
             UiAgentEvent::StepComplete { step_id, reason, failed_command, .. } => {
-                let ending = match reason.map(StepFailure::leaves_unfinished) {
-                    _ if reason.is_some_and(StepFailure::is_waiting) => Ending::Waiting,
-                    None if failed_command.is_some() => Ending::Failed,
-                    None => Ending::Fine,
-                    Some(false) => Ending::Failed,
-                    Some(true) => Ending::Unfinished,
-                };
+                let ending = Ending::of_step(*reason, failed_command.is_some());
                 let step = self.steps.remove(step_id)?;
+                self.leave_phase(step, ending);
                 let span = self.end(step, ending);
                 if ending == Ending::Waiting
                     && let Some((heading, _)) = span.details.last_mut()
@@ -372,10 +402,11 @@ impl Timeline {
         })
     }
 
-    /// The tool calls that took longest. Agents are left out: their time is that of what they did.
+    /// The tool calls that took longest. Agents and scripts are left out: their time is that of what they did.
     pub fn slowest_steps(&self) -> Vec<usize> {
+        let is_tool = |span: &Span| span.kind == Kind::Tool && !span.has_calls;
         let mut steps: Vec<_> =
-            (0..self.spans.len()).filter(|&at| self.spans[at].kind == Kind::Tool).collect();
+            (0..self.spans.len()).filter(|&at| is_tool(&self.spans[at])).collect();
         steps.sort_by_key(|&at| std::cmp::Reverse(self.spans[at].duration_ms(self.now_ms)));
         steps.truncate(SLOWEST);
         steps

@@ -1,9 +1,9 @@
 //! One bar of the waterfall.
 
-use llm_do_ui_adapter::{FileInfo, StepOrRequest, TokenUsage};
+use llm_do_ui_adapter::{FileInfo, StepFailure, StepOrRequest, TokenUsage};
 use serde_json::Value;
 
-use crate::{clean, preview::one_line};
+use crate::{clean, code::Counts, preview::one_line};
 
 /// How much is kept of each argument list, result and text. The journal has the rest.
 const DETAIL_BYTES: usize = 100_000;
@@ -22,6 +22,10 @@ pub enum Kind {
     Compaction,
     /// What the user said during the run.
     Message,
+    /// The steps to which a workflow has given the same phase.
+    Phase,
+    /// A line of a workflow's log.
+    Log,
 }
 
 impl Kind {
@@ -36,12 +40,14 @@ impl Kind {
             Self::Retry => "retry",
             Self::Compaction => "compaction",
             Self::Message => "message",
+            Self::Phase => "phase",
+            Self::Log => "log",
         }
     }
 }
 
 /// How a span has ended.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum Ending {
     Fine,
@@ -50,6 +56,18 @@ pub enum Ending {
     Waiting,
     /// The run stopped, or is still going. For a message: the model has not been sent it.
     Unfinished,
+}
+
+impl Ending {
+    pub(crate) fn of_step(reason: Option<StepFailure>, has_failed_command: bool) -> Self {
+        match reason {
+            None if has_failed_command => Self::Failed,
+            None => Self::Fine,
+            Some(reason) if reason.is_waiting() => Self::Waiting,
+            Some(reason) if reason.leaves_unfinished() => Self::Unfinished,
+            Some(_) => Self::Failed,
+        }
+    }
 }
 
 /// A stretch of a run's time, with what happened in it.
@@ -70,6 +88,10 @@ pub struct Span {
     pub outcome: Option<String>,
     pub parent: Option<usize>,
     pub children: Vec<usize>,
+    /// Its children are the calls of a script or of other code.
+    pub has_calls: bool,
+    /// For a phase: how its steps stand.
+    pub counts: Option<Counts>,
     /// What it has used so far, with all the spans under it.
     pub usage: Option<TokenUsage>,
     /// Clean text under headings.
@@ -104,6 +126,8 @@ impl Span {
             outcome: None,
             parent,
             children: Vec::new(),
+            has_calls: false,
+            counts: None,
             usage: None,
             details: Vec::new(),
             files: Vec::new(),

@@ -24,14 +24,25 @@ function whatWouldRun(call) {
   // A description has these reasons in it.
   const hook = call.hookReason !== null && h("p.notice.warn.question", {}, `A hook asks: ${call.hookReason}`);
   const rerun = call.rerunReason !== null && h("p.notice.warn.question", {}, `The rerun asks: ${call.rerunReason}`);
+  if (call.question !== null && call.description === null) return [h("p.question", {}, call.question), hook, rerun];
+  if (call.question !== null) return [h("p.question", {}, call.description)];
   if (call.description === null) return [fields(call.args), hook, rerun];
+  if (call.script !== null) return [h("p.question", {}, call.description), block(call.script)];
   return [block(call.description), call.diff && diff(call.diff), args];
 }
 
 /** @param {Approval} call */
-function isLong({ description, args, diff }) {
-  const text = description ?? args.flat().join("\n");
+function isLong({ description, script, args, diff }) {
+  const text = script ?? description ?? args.flat().join("\n");
   return text.length > LONG.characters || text.split("\n").length + (diff?.length ?? 0) > LONG.lines;
+}
+
+/** @param {Approval} call */
+function heading({ askers, form, question, tool }) {
+  const who = askers.join(" › ");
+  if (form) return [h("code", {}, tool), ` asks, for ${who}`];
+  if (question !== null) return [`${who} asks for your approval`];
+  return [`${who} asks to use `, h("code", {}, tool)];
 }
 
 /** One call, and what the user has done about it. */
@@ -190,7 +201,7 @@ export class Approvals {
       { onsubmit: action.onSubmit(() => this.#answer(card, { choice: "deny", reason: card.reason })) },
       h("input", {
         "aria-label": "Reason for denying",
-        placeholder: "Reason, for the model (optional)",
+        placeholder: call.question === null ? "Reason, for the model (optional)" : "Reason (optional)",
         value: card.reason,
         oninput,
       }),
@@ -203,14 +214,10 @@ export class Approvals {
   #card(card) {
     const { call } = card;
     const { form, rule } = call;
-    const askers = call.askers.join(" › ");
-    const heading = form
-      ? [h("code", {}, call.tool), ` asks, for ${askers}`]
-      : [`${askers} asks to use `, h("code", {}, call.tool)];
     return h(
       "article.card.approval",
       { key: keyOf(call) },
-      h("h2", {}, heading),
+      h("h2", {}, heading(call)),
       h(
         "p.faint",
         {},

@@ -12,6 +12,7 @@ const MARKS = { done: "✓", failed: "✕", running: "", waiting: "?", unfinishe
 
 /** @param {TreeRow} row */
 export function mark(row) {
+  if (row.kind === "log") return h("span.mark.of-log", { role: "img", "aria-label": "log" }, "│");
   return h("span.mark", { "data-state": row.state, role: "img", "aria-label": row.state }, MARKS[row.state]);
 }
 

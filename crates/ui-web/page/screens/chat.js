@@ -32,7 +32,7 @@ function itemView(run, { index, step, message, reasoning, text }, chat) {
       { key: index, href: `/runs/${run}?step=${index}`, style: `--depth: ${Math.min(step.depth, 8)}` },
       mark(step),
       h("span.text", {}, step.label, step.news && h("span.faint", {}, ` ${step.news}`)),
-      h("span.number", {}, duration(step.duration)),
+      step.kind !== "log" && h("span.number", {}, duration(step.duration)),
     );
   }
   return h(

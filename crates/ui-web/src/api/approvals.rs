@@ -13,7 +13,10 @@ use llm_do_host::{
     },
 };
 use llm_do_ui_adapter::subject_of;
-use llm_do_ui_state::clean::reveal;
+use llm_do_ui_state::{
+    clean::reveal,
+    code::{reason_in, reworded, script_in},
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -70,7 +73,13 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
     }
     let shown =
         |value: &Value| exactly(&value.as_str().map_or_else(|| format!("{value:#}"), String::from));
-    let args: Vec<_> = match request.map_or(&call.call.args, |request| &request.args) {
+    let (tool, given) = (&call.call.name, request.map_or(&call.call.args, |request| &request.args));
+    let script = script_in(tool, given);
+    let description = request.map(|request| match script {
+        Some(_) => reworded(&request.description, tool, given, "this script"),
+        None => request.description.clone(),
+    });
+    let args: Vec<_> = match given {
         Value::Object(args) => {
             args.iter().map(|(name, value)| (reveal(name), shown(value))).collect()
         }
@@ -86,7 +95,9 @@ async fn card(site: &Site, run: &RunInfo, call: &WaitingCall) -> Result<Value> {
         "isLive": run.status == Status::Running,
         "askers": askers.iter().map(|agent| reveal(agent)).collect::<Vec<_>>(),
         "tool": reveal(&call.call.name),
-        "description": request.map(|request| exactly(&request.description)),
+        "description": description.as_deref().map(exactly),
+        "script": script.map(exactly),
+        "question": reason_in(tool, given).map(exactly),
         "subject": reveal(&subject_of(&call.call.args)),
         "hookReason": call.hook_reason.as_deref().map(exactly),
         "rerunReason": call.rerun_reason.as_deref().map(exactly),

@@ -19,7 +19,7 @@ enum Sought {
     /// The rows that have all the words of a text.
     Text,
     Failed,
-    /// Requests and tool calls, the slowest first. An agent's time is that of what it did.
+    /// Requests and tool calls, the slowest first. An agent's or a script's time is that of what it did.
     Slowest,
 }
 
@@ -34,9 +34,10 @@ pub(super) struct Wanted {
     backwards: bool,
 }
 
-/// A run's own error is at the top of its page, so its row does not count.
+/// A run's own error is at the top of its page, so its row does not count. Nor does a phase, which
+/// only sums up its steps.
 pub(super) fn has_failed(span: &Span) -> bool {
-    span.ending == Ending::Failed && span.kind != Kind::Run
+    span.ending == Ending::Failed && !matches!(span.kind, Kind::Run | Kind::Phase)
 }
 
 fn has_words(span: &Span, words: &[String]) -> bool {
@@ -54,7 +55,9 @@ fn look(fold: &Fold, wanted: &Wanted) -> (Vec<usize>, usize) {
     let is_sought = |&index: &usize| match wanted.what {
         Sought::Text => has_words(&spans[index], &words),
         Sought::Failed => has_failed(&spans[index]),
-        Sought::Slowest => matches!(spans[index].kind, Kind::Model | Kind::Tool),
+        Sought::Slowest => {
+            matches!(spans[index].kind, Kind::Model | Kind::Tool) && !spans[index].has_calls
+        }
     };
     let mut rows: Vec<_> = fold.timeline.rows(|_| true).map(|(index, _)| index).collect();
     if wanted.what == Sought::Slowest {

@@ -154,6 +154,8 @@ pub(super) fn row(fold: &Fold, index: usize, depth: usize) -> Value {
             .lines()
             .next_back()
     });
+    let is_live = span.end_ms.is_none() && fold.is_running();
+    let counts = span.counts.map(|counts| if is_live { counts } else { counts.stopped() }.words());
     json!({
         "index": index,
         "depth": depth,
@@ -168,7 +170,7 @@ pub(super) fn row(fold: &Fold, index: usize, depth: usize) -> Value {
         "duration": span.duration_ms(fold.now_ms()),
         "usage": span.usage,
         "progress": span.progress.map(|(done, total)| done / total),
-        "news": span.outcome.clone().or(news.map(line)),
+        "news": counts.or_else(|| span.outcome.clone()).or(news.map(line)),
     })
 }
 

@@ -133,9 +133,11 @@ impl Tree {
                 node.id = Some(StepOrRequest::Request(*message_id));
                 node.opening.push(("Reply", text));
             }
-            AgentEvent::StepStarted { step_id, call, within, .. } => {
+            AgentEvent::StepStarted { step_id, call, within, heading, .. } => {
                 let code = within.and_then(|step| self.steps.get(&step).copied());
                 self.begin_call(code.unwrap_or(owner), run, *step_id, call);
+                let label = heading.as_ref().and_then(|heading| heading.label.clone())?;
+                self.nodes[*self.steps.get(step_id)?].label = label;
             }
             AgentEvent::StepFinished { step_id, result, .. } => {
                 let heading = if result.is_error { "Error" } else { "Result" };
