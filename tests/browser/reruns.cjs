@@ -177,7 +177,7 @@ test("a changed result starts from the recorded one, and a new mail then asks", 
 
     await world.start("rerun", "last", "--result", "s1=Order 9 is a drum.").exits(4);
     await follow(page, "Approvals");
-    await sees(page.getByRole("article"), "The rerun asks: `mail` has real effects");
+    await sees(page.getByRole("article"), "Only a person can answer: `mail` has real effects");
   }),
 );
 

@@ -68,6 +68,7 @@ mod private_agents;
 mod projects;
 mod providers;
 mod python;
+mod python_steps;
 mod questions;
 mod random_reruns;
 mod random_trees;

@@ -344,7 +344,7 @@ async def main(input_data, runtime):
         json!(["code_error", 15])
     );
     sandbox.write("mended", "");
-    let resumed = sandbox.resume("last", &[]).exits(0);
+    let resumed = sandbox.resume("last", &["--repeat-effects"]).exits(0);
     assert_eq!((resumed.answer(), resumed.events("model_request").len()), ("abac", 1));
     assert_eq!(
         (sandbox.resume("last", &[]).exits(0).answer(), sandbox.read("starts").unwrap().as_str()),

@@ -42,7 +42,7 @@ pub struct Ended {
 pub(crate) fn has_effects(facts: &Facts, project: &Project) -> bool {
     facts.side_effects + facts.earlier_effects > 0
         || facts.has_refusal
-        || (facts.has_run_entry_code && !project.runtime().entry_code_is_read_only())
+        || (facts.has_run_entry_code && !project.runtime().entry_code_is_repeatable())
 }
 
 impl Ended {

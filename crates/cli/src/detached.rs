@@ -49,7 +49,8 @@ pub(crate) fn reopen(args: &ResumeArgs, flags: RunFlags) -> Result<Command, Comm
         std::env::set_current_dir(&sent.folder).map(|()| sent.words)
     };
     let words = read().map_err(|source| CommandError::NoSuchJob { job: job.clone(), source })?;
-    if args.reset_flags || args.project.is_some() || flags.changes_the_work() {
+    if args.reset_flags || args.repeat_effects || args.project.is_some() || flags.changes_the_work()
+    {
         let shown: Vec<_> =
             words.iter().skip(1).map(|word| for_shell(&word.to_string_lossy())).collect();
         return Err(CommandError::FlagsForJob {

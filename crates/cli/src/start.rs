@@ -67,6 +67,7 @@ impl Start {
                 let runs = log::open().await?;
                 let mut spec = with_flags(*spec, flags);
                 spec.reset_overrides = args.reset_flags;
+                spec.overrides.repeat_effects = args.repeat_effects;
                 let resumption = Resumption {
                     moved_to: args.project,
                     has_input: flags.input.is_given(),

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use llm_do_project::events::{ApprovalMode, LimitChanges, Rule, RunSettings};
 use serde::{Deserialize, Serialize};
 
-/// What a run changes in its project's settings. Each field is a flag of `llm-do run`, and a
+/// What a run changes in its project's settings. Each field is a flag of `llm-do resume`, and a
 /// journal keeps them by these names, so that a resume has them too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +30,10 @@ pub struct Overrides {
     /// The values of the agents' variables.
     #[serde(rename = "var", skip_serializing_if = "BTreeMap::is_empty")]
     pub variables: BTreeMap<String, String>,
+    /// Code that is resumed runs again without a question, though it may repeat an effect. No later run
+    /// inherits this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub repeat_effects: bool,
 }
 
 impl Overrides {

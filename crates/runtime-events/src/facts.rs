@@ -25,9 +25,11 @@ impl AgentEvent {
         }
     }
 
-    /// Whether a call that may change something executes after this event.
+    /// Whether a call that may change something executes after this event, or code has an effect of
+    /// its own.
     pub fn starts_side_effect(&self) -> bool {
         matches!(self, Self::ToolExecuting { read_only: false, .. })
+            || matches!(self.run_note(), Some(RunNote::OwnEffect { .. }))
     }
 
     /// Whether somebody has said no. A request that went unanswered is no denial, and neither is a
@@ -60,6 +62,9 @@ impl RunNote {
         match self {
             // Whatever follows from the result comes later in the journal, and takes this along.
             Self::ResultTaken { .. } => Durability::None,
+            // Without it, the code is only asked about once too often.
+            Self::Watched(_) => Durability::None,
+            Self::OwnEffect { .. } => Durability::Machine,
             Self::ForgotAllowed
             | Self::NoticeQueued(_)
             | Self::NoticesDelivered
@@ -233,6 +238,14 @@ mod tests {
     #[test]
     fn nobody_waits_for_a_read_only_call_to_be_stored() {
         assert_eq!(durabilities([executing(true), finished()]), [Durability::None; 2]);
+    }
+
+    #[test]
+    fn an_effect_of_the_code_itself_is_a_side_effect_that_survives_the_machine() {
+        let note = RunNote::OwnEffect { step_id: StepId::new(1), what: "a mail".into() };
+        let event = AgentEvent::from(note);
+        assert!(event.starts_side_effect());
+        assert_eq!(durabilities([event]), [Durability::Machine]);
     }
 
     #[test]

@@ -32,6 +32,17 @@ pub enum RunNote {
         /// The tokens that the task had used by then, which a workflow can read.
         tokens: u64,
     },
+    /// This step's code is watched in this run. If it makes a call or is an entry function, it has no
+    /// effect of its own without an `OwnEffect`.
+    Watched(StepId),
+    /// This step's code is about to have its first effect that is no step, or has just had it in a call
+    /// that was announced as having side effects.
+    OwnEffect {
+        /// The code's step.
+        step_id: StepId,
+        /// What it does, and where in the code.
+        what: String,
+    },
     /// This request has got no reply.
     RequestFailed {
         /// The id that the reply would have had.

@@ -1,6 +1,6 @@
 //! What events say about a task that reruns an earlier one.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub struct RerunRecord {
     /// Code that may have effects of its own runs again without a question.
     #[serde(default)]
     pub enters_code: bool,
+    /// The names of the code that was watched whenever those tasks ran it, and had no effect of its own.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub harmless_code: BTreeSet<String>,
     /// The results that the user has given in place of those of the earlier task.
     #[serde(default)]
     pub given: Vec<GivenResult>,
@@ -50,6 +53,7 @@ impl RerunRecord {
             from: None,
             repeats_effects: false,
             enters_code: false,
+            harmless_code: BTreeSet::new(),
             given: Vec::new(),
             effects: Vec::new(),
             has_unknown_effects: false,
@@ -218,6 +222,8 @@ pub enum Reason {
     /// Code that is resumed has called this tool with effects before, and has not come to that call
     /// again.
     ChangedCall(String),
+    /// Code that is to be resumed has had this effect of its own.
+    OwnEffect(String),
 }
 
 impl Reason {
@@ -253,6 +259,11 @@ impl Reason {
             }
             Self::ChangedCall(tool) => format!(
                 "the resumed code called `{tool}` with other arguments before, so this may repeat that call"
+            ),
+            Self::OwnEffect(what) => format!(
+                "its code would run again from its start, and has had an effect outside a step: {what}. \
+                 Resume with --repeat-effects to accept a repeat, or declare the function `@repeatable` if none does harm. \
+                 Wrap the effect in `ctx.step` to have it only once in later tasks"
             ),
             Self::WasDenied(tool) => {
                 format!("this call of `{tool}` was denied in the earlier task")

@@ -116,7 +116,7 @@ pub struct ApprovalRequest {
     /// An equal call was denied earlier in the task. Only a person's answer lets this one run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_denied: bool,
-    /// Why a rerun wants a person to be asked, if it does. Only their answer lets this call run.
+    /// Why a rerun or a resume wants a person to be asked, if it does. Only their answer lets this call run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun_reason: Option<String>,
 }

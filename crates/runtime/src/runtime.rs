@@ -205,11 +205,11 @@ impl Runtime {
         self.entry.code.is_some()
     }
 
-    /// Whether every agent that is code is declared to have no side effects of its own.
+    /// Whether every agent that is code is declared safe to run again from its start.
     #[doc(hidden)]
-    pub fn entry_code_is_read_only(&self) -> bool {
+    pub fn entry_code_is_repeatable(&self) -> bool {
         let mut code = self.agents.by_name.values().filter_map(|agent| agent.code.as_ref());
-        code.all(|code| code.spec().read_only)
+        code.all(|code| code.spec().is_repeatable())
     }
 
     /// The [identity](crate::Model::identity) of each agent's model and fallbacks.

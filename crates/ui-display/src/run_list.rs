@@ -13,7 +13,7 @@ use crate::{
 
 const AGENT_COLUMNS: usize = 20;
 const WAITING_COLUMNS: usize = 24;
-const REASON_COLUMNS: usize = 300;
+const REASON_COLUMNS: usize = 500;
 const TASK_COLUMNS: usize = 12;
 const RERUN_COLUMNS: usize = 10;
 /// The usual total width of the other columns.
@@ -40,7 +40,7 @@ pub struct RunNotes {
     pub waits_for: Vec<String>,
     /// The reasons of the hooks that ask about those calls.
     pub hook_reasons: Vec<String>,
-    /// Why a rerun asks about those calls.
+    /// Why a rerun or a resume asks about those calls.
     pub rerun_reasons: Vec<String>,
     /// The run that its task reruns.
     pub rerun_of: Option<RunId>,
@@ -89,7 +89,8 @@ pub fn run_list<'a>(
     let mut reasons = String::new();
     for (run, notes) in &runs {
         let of_hooks = notes.hook_reasons.iter().map(|reason| ("a hook", reason));
-        let of_rerun = notes.rerun_reasons.iter().map(|reason| ("the rerun", reason));
+        let asker = if notes.rerun_of.is_some() { "the rerun" } else { "the resume" };
+        let of_rerun = notes.rerun_reasons.iter().map(|reason| (asker, reason));
         for (asker, reason) in of_hooks.chain(of_rerun) {
             let reason = one_line(reason, REASON_COLUMNS);
             reasons += &format!("{}: {asker} asks: {reason}\n", short_id(run.run_id));

@@ -19,6 +19,9 @@ pub(crate) struct ResumeArgs {
     /// Do not inherit the earlier run's flags for approvals and limits
     #[arg(long)]
     pub(crate) reset_flags: bool,
+    /// Do not ask before code runs again from its start, though it may repeat an effect
+    #[arg(long)]
+    pub(crate) repeat_effects: bool,
     /// Where the project is now, if it has moved since that run
     #[arg(long, value_name = "PATH")]
     pub(crate) project: Option<PathBuf>,

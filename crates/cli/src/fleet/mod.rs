@@ -59,9 +59,9 @@ fn warn_of_surprises(project: &Project) {
             writing.join(" or ")
         ));
     }
-    if runtime.begins_with_code() {
+    if runtime.begins_with_code() && !runtime.entry_code_is_repeatable() {
         tell(
-            "warning: the entry function runs again from its start after each lost worker and each wait for an approval; only the calls that it makes through llm-do are not repeated",
+            "warning: the entry function runs again from its start after each lost worker and each wait for an approval; wrap its own effects in `ctx.step`, or the task will stop there and ask",
         );
     }
 }

@@ -33,7 +33,8 @@ pub(super) async fn answer(
     let task = runs.task(&id).await?;
     let calls = choose(task.waiting()?, &id, &args)?;
     let steps: Vec<_> = calls.iter().map(|call| call.step_id).collect();
-    let flags = args.settings.to_overrides();
+    let mut flags = args.settings.to_overrides();
+    flags.repeat_effects = args.resume.repeat_effects;
     let answered = tokio::select! {
         answered = task.answer(&steps, &decision, &flags) => answered.map_err(with_advice)?,
         reason = cancel.cancelled() => return Ok(reason.into()),

@@ -36,7 +36,8 @@ pub struct Begun {
     pub ended_run: Option<RunId>,
     /// What is wanted of it now.
     pub aim: Aim,
-    /// The user accepts that it starts anew if nobody can tell what it has done.
+    /// The user accepts that it starts anew if nobody can tell what it has done, and that its code
+    /// repeats its own effects.
     pub may_repeat_effects: bool,
 }
 
@@ -160,6 +161,7 @@ impl Host {
                     resuming.input = Value::Null;
                     resuming.options = None;
                     resuming.rerun = None;
+                    resuming.overrides.repeat_effects = begun.may_repeat_effects;
                     return Ok(NextStep::Resume(Box::new(resuming), so_far));
                 }
             }
@@ -175,7 +177,10 @@ impl Host {
         spec: &RunSpec,
     ) -> Result<ItemContext, HostError> {
         let may_pass_now = match task.newest() {
-            Some(run) if *task.state() == TaskState::Waiting => self.may_pass_now(run, spec)?,
+            Some(run) if *task.state() == TaskState::Waiting => {
+                let asks_to_repeat = run.waiting.iter().any(|call| call.rerun_reason.is_some());
+                (asks_to_repeat && begun.may_repeat_effects) || self.may_pass_now(run, spec)?
+            }
             _ => false,
         };
         Ok(ItemContext {

@@ -368,6 +368,7 @@ fn to_request(spec: RunSpec, checkpoint: Checkpoint, approver: HostApprover) -> 
         request = request.with_options(options);
     }
     request
+        .repeating_effects(spec.overrides.repeat_effects)
         .with_id(approver.handle.id().clone())
         .with_approver(Arc::new(approver))
         .with_cancel(spec.cancel.unwrap_or_default())

@@ -1,6 +1,6 @@
 //! What a task's events add up to.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use llm_do_project::{
     Outcome, RuntimeEvent,
@@ -23,7 +23,7 @@ pub struct Facts {
     pub usage: Usage,
     /// How long they took, without the time between them.
     pub duration_ms: u64,
-    /// How many calls with side effects have begun.
+    /// How many calls with side effects have begun, and how often code has had one of its own.
     pub side_effects: usize,
     /// How many calls of the tasks that it reruns have had effects outside the folder, or been denied.
     pub earlier_effects: usize,
@@ -31,6 +31,8 @@ pub struct Facts {
     follows_unknown_task: bool,
     /// Whether code has run that may have had effects which no event shows.
     pub has_run_entry_code: bool,
+    /// The steps of that code, which are those of entry functions that were not watched.
+    unwatched_entries: HashSet<(Option<RunId>, StepId)>,
     /// What the replies that it has reused took when a model wrote them.
     pub saving: Saving,
     /// How many calls were not made, since an earlier task has made them.
@@ -88,11 +90,16 @@ impl Facts {
         }
         self.saving += event.saving().unwrap_or_default();
         self.side_effects += usize::from(event.starts_side_effect());
-        // A read-only call that is taken back was never counted.
-        if let Some(RunNote::NotExecuted(step_id)) = event.run_note()
-            && self.executing.remove(&step_id).is_some()
-        {
-            self.side_effects -= 1;
+        match event.run_note() {
+            // A read-only call that is taken back was never counted.
+            Some(RunNote::NotExecuted(step_id)) => {
+                self.side_effects -= usize::from(self.executing.remove(&step_id).is_some());
+            }
+            Some(RunNote::Watched(step_id)) => {
+                self.unwatched_entries.remove(&(self.run_id.clone(), step_id));
+                self.has_run_entry_code = !self.unwatched_entries.is_empty();
+            }
+            _ => {}
         }
         self.has_refusal |= event.is_denial();
         match event {
@@ -101,7 +108,8 @@ impl Facts {
             }
             AgentEvent::CallReused { .. } => self.calls_reused += 1,
             AgentEvent::ModelUnusable { reason, .. } => self.unusable_model = Some(reason.clone()),
-            AgentEvent::StepStarted { origin: StepOrigin::Entry, .. } => {
+            AgentEvent::StepStarted { step_id, origin: StepOrigin::Entry, .. } => {
+                self.unwatched_entries.insert((self.run_id.clone(), *step_id));
                 self.has_run_entry_code = true;
             }
             AgentEvent::Started { .. } => self.has_agent = true,
@@ -189,7 +197,7 @@ impl Facts {
 mod tests {
     use std::sync::Arc;
 
-    use llm_do_project::events::{AgentScope, AssistantTurn, MessageId, ToolKind};
+    use llm_do_project::events::{AgentScope, AssistantTurn, MessageId, ToolCall, ToolKind};
 
     use super::*;
 
@@ -254,6 +262,30 @@ mod tests {
     fn a_retry_is_no_fallback() {
         let facts = asking(&["a", "a"]);
         assert_eq!((facts.model.as_deref(), facts.fallback_models.len()), (Some("a"), 0));
+    }
+
+    fn entry(step: u64) -> AgentEvent {
+        AgentEvent::StepStarted {
+            step_id: StepId::new(step),
+            call: ToolCall::new("entry", "main", serde_json::json!({})),
+            kind: ToolKind::Function,
+            origin: StepOrigin::Entry,
+            within: None,
+            heading: None,
+        }
+    }
+
+    #[test]
+    fn entry_code_is_in_doubt_unless_all_of_it_was_watched() {
+        let watched = || RunNote::Watched(StepId::new(2)).into();
+        assert!(!facts_of([entry(2), watched()]).has_run_entry_code);
+        assert!(facts_of([entry(1), entry(2), watched()]).has_run_entry_code);
+    }
+
+    #[test]
+    fn an_effect_of_the_code_itself_forbids_a_new_start() {
+        let note = RunNote::OwnEffect { step_id: StepId::new(1), what: "a mail".into() };
+        assert!(facts_of([entry(1), note.into()]).forbid_a_new_start());
     }
 
     #[test]

@@ -6,12 +6,12 @@ use serde::Deserialize;
 
 use crate::{error::HostError, overrides::Overrides, spec::RunSpec};
 
-/// The flags that `run` had.
+/// The flags that `run` had, apart from the one that was for that run alone.
 pub(crate) fn of(run: &Header) -> Result<Overrides, HostError> {
     let stored = run.origin.marks.flags.as_ref().map(Overrides::deserialize).transpose();
     let stored =
         stored.map_err(|error| HostError::UnreadableOverrides(run.run_id.clone(), error))?;
-    Ok(stored.unwrap_or_default())
+    Ok(Overrides { repeat_effects: false, ..stored.unwrap_or_default() })
 }
 
 /// Gives `spec` the flags of `earlier`, unless it drops them. This is idempotent.

@@ -34,7 +34,7 @@ pub(crate) struct Gate<'a> {
     of_hooks: (Option<HookDecision>, &'a str),
     /// The call as it was made, before any hook, if an earlier denial can stop it.
     made_as: Option<&'a ToolCall>,
-    /// Why a rerun wants a person to be asked, if it does.
+    /// Why a rerun or a resume wants a person to be asked, if it does.
     rerun_reason: Option<String>,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Gate<'a> {
         Self { made_as, ..self }
     }
 
-    /// Lets the call run only if a person says so, where a rerun has a `reason` for that.
+    /// Lets the call run only if a person says so, where a rerun or a resume has a `reason` for that.
     pub(crate) fn in_rerun(mut self, reason: Option<&Reason>) -> Self {
         self.rerun_reason = reason.map(|reason| reason.describe(&self.emitter.scope.agent));
         if reason.is_some() {

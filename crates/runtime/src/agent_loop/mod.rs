@@ -12,6 +12,7 @@ mod gate;
 pub(crate) mod hooks;
 pub(crate) mod message;
 pub(crate) mod nested;
+mod own_effects;
 mod permission;
 mod question;
 mod repeats;

@@ -14,6 +14,8 @@ pub struct ToolSpec {
     pub(crate) read_only: bool,
     /// Only its author says that it is read-only.
     pub(crate) is_unverified: bool,
+    pub(crate) is_watched: bool,
+    is_repeatable: bool,
     pub(crate) ordered: bool,
     pub(crate) checks_own_arguments: bool,
     pub(crate) needs_approval: bool,
@@ -37,6 +39,8 @@ impl ToolSpec {
             kind: ToolKind::Function,
             read_only: false,
             is_unverified: false,
+            is_watched: false,
+            is_repeatable: false,
             ordered: false,
             checks_own_arguments: false,
             needs_approval: false,
@@ -67,6 +71,26 @@ impl ToolSpec {
     #[must_use]
     pub fn declared_read_only(self) -> Self {
         Self { is_unverified: true, ..self.read_only() }
+    }
+
+    /// Promises that the tool's code reports its own effects, with `ToolContext::note_own_effect`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn watched(self) -> Self {
+        Self { is_watched: true, ..self }
+    }
+
+    /// Says that it does no harm if the tool's code runs again from its start, though it has effects.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn repeatable(self) -> Self {
+        Self { is_repeatable: true, ..self }
+    }
+
+    /// Whether the tool's code is declared safe to run again from its start.
+    #[doc(hidden)]
+    pub fn is_repeatable(&self) -> bool {
+        self.is_repeatable || self.read_only
     }
 
     /// Makes a call keep its place in the model's order: it starts when the earlier calls of its

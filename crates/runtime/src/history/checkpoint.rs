@@ -136,7 +136,7 @@ impl Checkpoint {
         // A run that was killed as it asked has left the step open, and a no still holds for it.
         let open = self.paths.get(&step_id).filter(|_| matches!(decision, Decision::Deny(_)));
         let step = steps.get(&step_id).or(open).and_then(|path| self.entry.step_at(path));
-        if let Some(step) = step.filter(|step| !step.was_executing) {
+        if let Some(step) = step.filter(|step| step.is_before_gate()) {
             let given = GivenDecision { decision, answered_by: Some(answerer) };
             step.decide(given.clone(), &mut self.task.denials);
             self.decisions.push((step_id, given));
@@ -175,7 +175,10 @@ impl Checkpoint {
             RunNote::ResultTaken { within, call_id, tokens } => {
                 self.entry.descend(self.paths.get(within)?)?.take_result(call_id, *tokens);
             }
-            RunNote::RequestFailed { .. } => {}
+            RunNote::OwnEffect { step_id, what } => {
+                self.open_step(*step_id)?.own_effect.get_or_insert_with(|| what.as_str().into());
+            }
+            RunNote::RequestFailed { .. } | RunNote::Watched(_) => {}
             #[cfg(not(test))]
             _ => {}
         }
@@ -349,7 +352,7 @@ impl Checkpoint {
                 let step = self.entry.step_at(self.paths.get(step_id)?)?;
                 step.has_asked = true;
                 // What a running tool asks is a form, and to decline one denies no call.
-                if event.is_denial() && !step.was_executing && !step.was_denied {
+                if event.is_denial() && step.is_before_gate() && !step.was_denied {
                     step.deny(&mut self.task.denials, &denial_words(None));
                 }
             }
@@ -404,7 +407,7 @@ impl Checkpoint {
                     }
                     // The steps above it end with the same failure, but they had begun to execute,
                     // so they need no approval.
-                    Some(StepFailure::NeedsApproval) if !step.was_executing => {
+                    Some(StepFailure::NeedsApproval) if step.is_before_gate() => {
                         self.unapproved.insert(*step_id, path);
                     }
                     Some(failure) if failure.leaves_unfinished() => {}

@@ -66,6 +66,10 @@ pub(crate) struct StepRecord {
     /// Its tool has begun to execute, so it had any approval that it needs.
     pub(crate) was_executing: bool,
     pub(super) has_effects: bool,
+    /// The first effect that its code has had by itself, since it last began to execute.
+    pub(crate) own_effect: Option<Box<str>>,
+    /// It has been opened again after such an effect, and has not passed the gate since.
+    is_held: bool,
     /// The step has asked for approval, and has not had an answer.
     pub(super) has_asked: bool,
     /// A person has said no to it.
@@ -299,7 +303,12 @@ impl CallRecord {
         let mut step = self.take_step(call);
         // A step that has failed is opened only by a run that tries it again.
         step.reopen_if_failed();
+        step.is_held = step.own_effect.is_some();
         self.steps.insert(call.id.clone(), step);
+    }
+
+    pub(crate) fn has_steps(&self) -> bool {
+        !self.steps.is_empty()
     }
 
     fn step(&mut self, call_id: &str) -> Option<&mut StepRecord> {
@@ -366,6 +375,8 @@ impl StepRecord {
             result: None,
             was_executing: false,
             has_effects: false,
+            own_effect: None,
+            is_held: false,
             has_asked: false,
             was_denied: false,
             changed_args: None,
@@ -390,8 +401,16 @@ impl StepRecord {
     pub(super) fn execute(&mut self, read_only: bool) {
         self.was_executing = true;
         self.has_effects = !read_only;
+        // A repeat of it has been accepted. If the code does repeat it, that is noted anew.
+        self.own_effect = None;
+        self.is_held = false;
         self.has_asked = false;
         self.decision = None;
+    }
+
+    /// Whether it has yet to pass the gate, so that a yes or a no can be about it.
+    pub(super) fn is_before_gate(&self) -> bool {
+        !self.was_executing || self.is_held
     }
 
     pub(super) fn finish(&mut self, result: Arc<ToolResult>) {

@@ -8,7 +8,7 @@ pub(crate) enum Reach {
     Nowhere,
     Folder,
     Outside,
-    /// It is an entry function, whose own effects nobody can see.
+    /// It is an entry function, which may have effects of its own.
     EntryCode,
 }
 
@@ -24,6 +24,10 @@ pub(crate) struct Situation<'a> {
     pub(crate) has_given_results: bool,
     pub(crate) repeats_effects: bool,
     pub(crate) enters_code: bool,
+    /// Its author says that its code may run again.
+    pub(crate) is_repeatable: bool,
+    /// Its code was watched in the earlier tasks, and had no effect of its own.
+    pub(crate) was_harmless: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +46,14 @@ pub(crate) fn plan(call: Situation<'_>) -> CallPlan {
         (_, Some(EffectOutcome::Denied)) => CallPlan::Ask(Reason::WasDenied(tool())),
         (Reach::Nowhere | Reach::Folder, _) => CallPlan::Execute,
         (Reach::EntryCode, _) | (Reach::Outside, Some(EffectOutcome::CalledAgents)) => {
-            if call.enters_code { CallPlan::Execute } else { CallPlan::Ask(Reason::Code(tool())) }
+            let repeats_no_harm =
+                call.is_repeatable || (call.was_harmless && !call.has_unknown_effects);
+            // On a result that was given, the code may do what it never did before.
+            if call.enters_code || (repeats_no_harm && !call.has_given_results) {
+                CallPlan::Execute
+            } else {
+                CallPlan::Ask(Reason::Code(tool()))
+            }
         }
         // A call that failed may have had its effect all the same.
         (
@@ -78,6 +89,8 @@ mod tests {
         has_given_results: false,
         repeats_effects: false,
         enters_code: false,
+        is_repeatable: false,
+        was_harmless: false,
     };
 
     fn outcome(is_error: bool) -> EffectOutcome {
@@ -145,6 +158,21 @@ mod tests {
             assert_eq!(plan(code), CallPlan::Ask(Reason::Code("mail".into())));
             assert_eq!(plan(Situation { enters_code: true, ..code }), CallPlan::Execute);
         }
+    }
+
+    #[test]
+    fn code_that_was_harmless_is_entered_unless_something_is_unknown_or_given() {
+        let harmless = Situation { reach: Reach::EntryCode, was_harmless: true, ..MAIL };
+        let asks = CallPlan::Ask(Reason::Code("mail".into()));
+        assert_eq!(plan(harmless), CallPlan::Execute);
+        assert_eq!(plan(Situation { has_unknown_effects: true, ..harmless }), asks);
+        assert_eq!(plan(Situation { has_given_results: true, ..harmless }), asks);
+    }
+
+    #[test]
+    fn repeatable_code_is_entered_whatever_it_has_done() {
+        let code = Situation { reach: Reach::EntryCode, has_unknown_effects: true, ..MAIL };
+        assert_eq!(plan(Situation { is_repeatable: true, ..code }), CallPlan::Execute);
     }
 
     #[test]

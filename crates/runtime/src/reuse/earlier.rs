@@ -69,6 +69,10 @@ pub(super) struct EarlierStep {
     pub(super) was_reused: bool,
     was_denied: bool,
     has_executed: bool,
+    /// Its code is watched in the run that has opened it last.
+    is_watched: bool,
+    /// It has executed unwatched, or its code has had an effect of its own.
+    may_have_acted: bool,
     returned: Option<Arc<ToolResult>>,
     pub(super) result: Option<Arc<ToolResult>>,
 }
@@ -124,6 +128,16 @@ impl EarlierTask {
         self.steps.iter().filter_map(EarlierStep::effect)
     }
 
+    /// The code that it has executed and that a rerun would enter again: the name of each, and whether
+    /// that may have had effects of its own.
+    pub(super) fn entered_code(&self) -> impl Iterator<Item = (&str, bool)> {
+        let is_code = |step: &&EarlierStep| {
+            let is_tool = step.has_effects && step.has_called_agents;
+            is_tool || (step.origin == StepOrigin::Entry && step.has_executed)
+        };
+        self.steps.iter().filter(is_code).map(|step| (&*step.made.tool, step.may_have_acted))
+    }
+
     fn apply(&mut self, event: &RuntimeEvent) {
         self.clock += 1;
         self.log.apply(event);
@@ -152,6 +166,8 @@ impl EarlierTask {
     fn apply_agent(&mut self, scope: &AgentScope, event: &AgentEvent) -> Option<()> {
         match event.run_note() {
             Some(RunNote::NotExecuted(step_id)) => self.step(step_id)?.has_effects = false,
+            Some(RunNote::Watched(step_id)) => self.step(step_id)?.is_watched = true,
+            Some(RunNote::OwnEffect { step_id, .. }) => self.step(step_id)?.may_have_acted = true,
             Some(RunNote::ResultTaken { within, call_id, .. }) => {
                 let call = *self.by_call_id.get(&(self.number_of(Some(within))?, call_id))?;
                 self.steps[call].taken = Some(self.clock);
@@ -183,6 +199,7 @@ impl EarlierTask {
                 let is_callers = scope.depth == 0 && self.caller_tools.contains(tool);
                 let step = self.step(*step_id)?;
                 step.has_executed = true;
+                step.may_have_acted |= !step.is_watched;
                 step.has_effects |= is_callers || !(*read_only || *stays_in_folder);
             }
             AgentEvent::CallReused { step_id, .. } => self.step(*step_id)?.was_reused = true,
@@ -234,7 +251,8 @@ impl EarlierTask {
         let place = self.places.open(step_id, above_id, call);
         let number = *self.by_place.entry(place).or_insert(self.steps.len());
         self.runs.last_mut()?.1.insert(step_id, number);
-        if number < self.steps.len() {
+        if let Some(step) = self.steps.get_mut(number) {
+            step.is_watched = false;
             return Some(());
         }
         let (agent, tool) = (scope.agent.clone(), call.name.clone());
@@ -253,6 +271,8 @@ impl EarlierTask {
             was_reused: false,
             was_denied: false,
             has_executed: false,
+            is_watched: false,
+            may_have_acted: false,
             returned: None,
             result: None,
         });

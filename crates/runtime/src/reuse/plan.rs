@@ -1,7 +1,7 @@
 //! Makes the record that a rerun starts from, out of what the user wants and what the earlier task
 //! has done.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::{digest::content_of, earlier::EarlierTask};
 use crate::events::{
@@ -47,7 +47,24 @@ impl EarlierTask {
         for effect in [self].into_iter().chain(reruns).flat_map(Self::own_effects) {
             add(&mut record.effects, effect);
         }
+        record.harmless_code = self.harmless_code(reruns);
         record
+    }
+
+    /// The code that has had no effect of its own in this task, in those that it reruns, or in `reruns`.
+    fn harmless_code(&self, reruns: &[Self]) -> BTreeSet<String> {
+        let mut names = match &self.record {
+            // The record is all that is known of the tasks before this one.
+            Some(record) => record.harmless_code.clone(),
+            None => self.entered_code().map(|(name, _)| name.to_owned()).collect(),
+        };
+        for (name, may_have_acted) in [self].into_iter().chain(reruns).flat_map(Self::entered_code)
+        {
+            if may_have_acted {
+                names.remove(name);
+            }
+        }
+        names
     }
 
     /// Adds the side effects of this task to the record for a rerun of another. A call that the

@@ -13,9 +13,12 @@ use super::{
     reasons::{NewRequest, RequestIndex},
     replies::{RecordedReply, Replies},
 };
-use crate::events::{
-    CallMade, EffectOutcome, GivenResult, HookOutcome, HookPoint, Reason, RerunRecord, StepId,
-    ToolCall, UserMessage,
+use crate::{
+    call::spec::ToolSpec,
+    events::{
+        CallMade, EffectOutcome, GivenResult, HookOutcome, HookPoint, Reason, RerunRecord, StepId,
+        ToolCall, ToolResult, UserMessage,
+    },
 };
 
 /// Makes a run take what it can from earlier tasks. Give it to
@@ -50,9 +53,15 @@ struct State {
 
 /// What a dry run does in place of a call that it must not execute.
 pub(crate) struct StandIn {
-    /// The agents that the call's code has called, each with its input.
-    pub(crate) code_calls: Vec<ToolCall>,
+    pub(crate) code_calls: Vec<EarlierCodeCall>,
     pub(crate) outcome: EffectOutcome,
+}
+
+/// A call that code has made in the earlier task.
+pub(crate) struct EarlierCodeCall {
+    pub(crate) call: ToolCall,
+    pub(crate) is_agent: bool,
+    pub(crate) result: Option<Arc<ToolResult>>,
 }
 
 impl Reuse {
@@ -162,7 +171,7 @@ impl Reuse {
         })
     }
 
-    fn made(&self, agent: &str, step_id: StepId, call: &ToolCall) -> CallMade {
+    pub(crate) fn made(&self, agent: &str, step_id: StepId, call: &ToolCall) -> CallMade {
         let place = self.state().places.of(Some(step_id));
         CallMade { agent: agent.into(), tool: call.name.clone(), args: call.args.clone(), place }
     }
@@ -192,24 +201,26 @@ impl Reuse {
         all.filter(|(_, place)| place.is_none()).map(|(given, _)| given).collect()
     }
 
+    /// `repeats_effects` is the flag of a run that resumes the rerun.
     pub(crate) fn plan_call(
         &self,
-        agent: &str,
-        step_id: StepId,
-        call: &ToolCall,
+        call: &CallMade,
+        spec: &ToolSpec,
         reach: Reach,
+        repeats_effects: bool,
     ) -> CallPlan {
-        let made = self.made(agent, step_id, call);
-        let equal = self.state().take_effect(&self.record, &made);
+        let equal = self.state().take_effect(&self.record, call);
         calls::plan(Situation {
-            tool: &call.name,
+            tool: &call.tool,
             reach,
             equal: equal.map(|number| &self.record.effects[number].outcome),
-            tool_had_effects: self.tools_with_effects.contains(&call.name),
+            tool_had_effects: self.tools_with_effects.contains(&call.tool),
             has_unknown_effects: self.record.has_unknown_effects,
             has_given_results: !self.record.given.is_empty(),
-            repeats_effects: self.record.repeats_effects,
-            enters_code: self.record.enters_code,
+            repeats_effects: self.record.repeats_effects || repeats_effects,
+            enters_code: self.record.enters_code || repeats_effects,
+            is_repeatable: spec.is_repeatable(),
+            was_harmless: self.record.harmless_code.contains(&call.tool),
         })
     }
 
@@ -217,8 +228,12 @@ impl Reuse {
     pub(crate) fn stand_in(&self, step_id: StepId) -> Option<StandIn> {
         let task = self.earlier.as_ref()?;
         let step = &task.steps[*task.by_place.get(&self.state().places.of(Some(step_id)))?];
-        let code_calls = step.code_calls.iter().map(|&call| task.steps[call].call()).collect();
-        Some(StandIn { code_calls, outcome: step.outcome()? })
+        let code_calls = step.code_calls.iter().map(|&call| {
+            let step = &task.steps[call];
+            let is_agent = step.has_called_agents && step.code_calls.is_empty();
+            EarlierCodeCall { call: step.call(), is_agent, result: step.result.clone() }
+        });
+        Some(StandIn { code_calls: code_calls.collect(), outcome: step.outcome()? })
     }
 
     /// For a dry run: what the hook of this name has last said about this step or its agent.

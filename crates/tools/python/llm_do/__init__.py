@@ -1,6 +1,6 @@
 """What a project's Python files can import. The `llm-do` binary brings it along."""
 
-from llm_do.effects import read_only
+from llm_do.effects import read_only, repeatable
 from llm_do.models import register_model_factory
 from llm_do.runtime import (
     AgentArgs,
@@ -22,4 +22,5 @@ __all__ = [
     "Runtime",
     "read_only",
     "register_model_factory",
+    "repeatable",
 ]

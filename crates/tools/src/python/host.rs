@@ -19,6 +19,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    code_calls::{CodeCalls, CodeRequest},
     plan::PythonPlan,
     process::{self, Interpreter},
 };
@@ -105,9 +106,32 @@ struct Incoming {
 /// A message from the interpreter about one request.
 enum HostMessage {
     Output(String),
-    CallAgent { id: u64, name: String, input: Value },
-    CancelAgent(u64),
+    Call(u64, CodeRequest),
+    CancelCall(u64),
+    Effect(String, Receipt),
     Done(Result<Value, Failure>),
+}
+
+/// Tells the interpreter whether an effect is on record. A thread is blocked until then, so the
+/// answer is sent when this is dropped, however its step ends.
+struct Receipt {
+    host: Weak<Shared>,
+    id: u64,
+    is_stored: bool,
+}
+
+impl Receipt {
+    fn settle(mut self, is_stored: bool) {
+        self.is_stored = is_stored;
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if let Some(host) = self.host.upgrade() {
+            host.reply(self.id, Ok(self.is_stored.into()));
+        }
+    }
 }
 
 fn keep_end(kept: &mut String, more: &str) {
@@ -198,7 +222,7 @@ impl Host {
         state.send(request(state.last_id, method, params));
     }
 
-    /// Makes a request. With a `step`, the code may print and call agents. Dropping the future cancels the coroutine.
+    /// Makes a request. With a `step`, the code may print and make calls. Dropping the future cancels the coroutine.
     pub(super) async fn ask(
         &self,
         method: &str,
@@ -223,29 +247,34 @@ impl Host {
         if let Some((step, text)) = unshown_output.filter(|(_, text)| !text.is_empty()) {
             step.progress(text).await;
         }
-        let (mut agents, mut stops) = (FuturesUnordered::new(), HashMap::new());
+        let code = step
+            .map(|step| (step, CodeCalls::new(step, |id, answer| self.shared.reply(id, answer))));
+        let mut calls = FuturesUnordered::new();
+        let mut stops = HashMap::new();
         loop {
             tokio::select! {
-                next = news.recv() => match (next, step) {
+                next = news.recv() => match (next, &code) {
                     (Some(HostMessage::Done(result)), _) => return result,
-                    (Some(HostMessage::Output(text)), Some(step)) => step.progress(text).await,
-                    (Some(HostMessage::CallAgent { id, name, input }), Some(step)) => {
-                        let stop: &mut CancellationToken = stops.entry(id).or_default();
-                        agents.push(stop.clone().run_until_cancelled_owned(async move { (id, step.call_agent(&name, input).await) }));
+                    (Some(HostMessage::Output(text)), Some((step, _))) => step.progress(text).await,
+                    (Some(HostMessage::Effect(what, receipt)), Some((step, _))) => {
+                        receipt.settle(step.note_own_effect(what).await.is_ok());
                     }
-                    (Some(HostMessage::CancelAgent(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
+                    (Some(HostMessage::Call(id, request)), Some((_, code))) => {
+                        let stop = CancellationToken::new();
+                        stops.insert(id, stop.clone());
+                        calls.push(async move {
+                            stop.run_until_cancelled(code.answer(id, request)).await;
+                            id
+                        });
+                    }
+                    (Some(HostMessage::CancelCall(id)), _) => stops.remove(&id).iter().for_each(CancellationToken::cancel),
                     (Some(_), None) => {}
                     (None, _) => {
                         let message = lock(&pending.host.state).death.clone().unwrap_or_default();
                         return Err(Failure { message, traceback: Vec::new(), is_cut_off: true });
                     }
                 },
-                Some(ended) = agents.next() => {
-                    if let Some((id, answer)) = ended {
-                        stops.remove(&id);
-                        lock(&self.shared.state).send(reply(id, answer));
-                    }
-                }
+                Some(id) = calls.next() => drop(stops.remove(&id)),
             }
         }
     }
@@ -262,12 +291,14 @@ fn request(id: u64, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
 }
 
-fn reply(id: u64, answer: Result<String, ToolError>) -> Value {
-    match answer {
-        Ok(answer) => json!({ "jsonrpc": "2.0", "id": id, "result": answer }),
-        Err(error) => {
-            json!({ "jsonrpc": "2.0", "id": id, "error": { "code": 1, "message": error.to_string() } })
-        }
+/// The code by which `_host/channel.py` picks the exception.
+fn code_of(error: &ToolError) -> u8 {
+    if error.is_refusal() {
+        2
+    } else if error.has_unknown_outcome() {
+        3
+    } else {
+        1
     }
 }
 
@@ -306,6 +337,16 @@ impl Drop for Pending<'_> {
 }
 
 impl Shared {
+    fn reply(&self, id: u64, answer: Result<Value, ToolError>) {
+        lock(&self.state).send(match answer {
+            Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
+            Err(error) => {
+                let error = json!({ "code": code_of(&error), "message": error.to_string() });
+                json!({ "jsonrpc": "2.0", "id": id, "error": error })
+            }
+        });
+    }
+
     fn step(&self, id: Option<u64>) -> Option<mpsc::Sender<HostMessage>> {
         lock(&self.state)
             .requests
@@ -335,7 +376,7 @@ impl Shared {
         }
     }
 
-    fn take(&self, Incoming { id, method, mut params, result, error }: Incoming) {
+    fn take(self: &Arc<Self>, Incoming { id, method, mut params, result, error }: Incoming) {
         let is_answered = |ping: &mut Ping| method.is_none() && id == Some(ping.id);
         if let Some(ping) = lock(&self.state).ping.take_if(is_answered) {
             return ping.answered.cancel();
@@ -346,16 +387,16 @@ impl Shared {
             (Some("output"), _) => return self.show(request, text(&params["text"])),
             (Some("cancel"), _) => (
                 self.step(request),
-                HostMessage::CancelAgent(params["id"].as_u64().unwrap_or_default()),
+                HostMessage::CancelCall(params["id"].as_u64().unwrap_or_default()),
             ),
-            (Some("call_agent"), Some(id)) => (
-                self.step(request),
-                HostMessage::CallAgent {
-                    id,
-                    name: text(&params["name"]),
-                    input: params["input"].take(),
-                },
-            ),
+            (Some("call"), Some(id)) => match serde_json::from_value(params["call"].take()) {
+                Ok(call) => (self.step(request), HostMessage::Call(id, call)),
+                Err(error) => return self.reply(id, Err(error.into())),
+            },
+            (Some("effect"), Some(id)) => {
+                let receipt = Receipt { host: Arc::downgrade(self), id, is_stored: false };
+                (self.step(request), HostMessage::Effect(text(&params["what"]), receipt))
+            }
             (None, Some(id)) => (
                 lock(&self.state).requests.remove(&id).map(|(news, _)| news),
                 HostMessage::Done(error.map_or(Ok(result), Err)),
@@ -366,13 +407,9 @@ impl Shared {
             Some(to) => to.blocking_send(news).err().map(|error| error.0),
             None => Some(news),
         };
-        if let Some(HostMessage::CallAgent { id, .. }) = undelivered {
-            lock(&self.state).send(reply(
-                id,
-                Err(ToolError::new(
-                    "an agent can be called only while a tool or the entry function runs",
-                )),
-            ));
+        if let Some(HostMessage::Call(id, _)) = undelivered {
+            let why = "a call can be made only while a tool or the entry function runs";
+            self.reply(id, Err(ToolError::new(why)));
         }
     }
 

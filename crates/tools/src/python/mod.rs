@@ -1,5 +1,6 @@
 //! A project's Python: its tools, toolsets, input classes and entry function, run by a child process.
 
+mod code_calls;
 mod host;
 mod launcher;
 mod plan;
@@ -121,7 +122,7 @@ impl Python {
     /// The entry function, as the tool that [`Agent::from_code`](llm_do_runtime::Agent::from_code) takes.
     pub fn entry(&self) -> Option<Arc<dyn Tool>> {
         let name = self.launcher.plan.entry.as_ref()?.rsplit([':', '.']).next()?;
-        Some(PythonTool::entry(&self.launcher, name))
+        Some(PythonTool::entry(&self.launcher, name, self.description.entry))
     }
 }
 

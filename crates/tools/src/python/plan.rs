@@ -41,6 +41,14 @@ pub(super) struct Description {
     pub(super) tools: Vec<Definition>,
     pub(super) toolsets: Vec<String>,
     pub(super) schemas: BTreeMap<String, Value>,
+    pub(super) entry: Marks,
+}
+
+/// What a function's author has declared about its effects.
+#[derive(Clone, Copy, Deserialize)]
+pub(super) struct Marks {
+    pub(super) read_only: bool,
+    pub(super) repeatable: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,7 +57,7 @@ pub(super) struct Definition {
     pub(super) description: String,
     pub(super) parameters: Value,
     pub(super) ordered: bool,
-    pub(super) read_only: bool,
+    pub(super) marks: Marks,
     /// `None` if the toolset decides for each call.
     pub(super) needs_approval: Option<bool>,
 }

@@ -31,11 +31,14 @@ const PACKAGE: &[(&str, &str)] = &package! {
     "llm_do._host.approvals" => "_host/approvals.py",
     "llm_do._host.calls" => "_host/calls.py",
     "llm_do._host.channel" => "_host/channel.py",
+    "llm_do._host.context" => "_host/context.py",
     "llm_do._host.functions" => "_host/functions.py",
+    "llm_do._host.probes" => "_host/probes.py",
     "llm_do._host.project" => "_host/project.py",
     "llm_do._host.results" => "_host/results.py",
     "llm_do._host.toolsets" => "_host/toolsets.py",
     "llm_do._host.values" => "_host/values.py",
+    "llm_do._host.watch" => "_host/watch.py",
 };
 
 /// The first line that the interpreter reads.

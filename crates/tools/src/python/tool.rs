@@ -8,10 +8,14 @@ use llm_do_runtime::{
     Equipment, Review, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Toolset, ToolsetContext,
     async_trait,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{host::Host, launcher::Launcher, plan::Definition};
+use super::{
+    host::Host,
+    launcher::Launcher,
+    plan::{Definition, Marks},
+};
 use crate::{attachments::attachment_from_bytes, lock::lock};
 
 /// A step cannot go back to its approval once its tool has run, so the model has to make a new one.
@@ -95,12 +99,42 @@ impl Drop for Opened {
     }
 }
 
+/// When the interpreter is to report the first effect that the code has by itself.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Report {
+    Never,
+    /// A tool that has made no call is never entered again, so most tools need not wait for the journal.
+    OnceItCalls,
+    AtOnce,
+}
+
+fn marked(spec: ToolSpec, marks: Marks) -> ToolSpec {
+    if marks.read_only {
+        spec.declared_read_only()
+    } else if marks.repeatable {
+        spec.repeatable()
+    } else {
+        spec.watched()
+    }
+}
+
 impl PythonTool {
+    fn report(&self, context: &ToolContext) -> Report {
+        if self.spec.is_repeatable() {
+            Report::Never
+        } else if matches!(self.home, Home::Entry(_)) || context.has_made_calls() {
+            Report::AtOnce
+        } else {
+            Report::OnceItCalls
+        }
+    }
+
     fn at(home: Home, definition: &Definition) -> Arc<dyn Tool> {
         let spec =
             ToolSpec::new(&definition.name, &definition.description, definition.parameters.clone())
                 .checks_own_arguments();
-        let spec = if definition.read_only { spec.declared_read_only() } else { spec };
+        let spec = marked(spec, definition.marks);
         let spec = Arc::new(if definition.ordered { spec.ordered() } else { spec });
         Arc::new(Self {
             spec,
@@ -114,8 +148,8 @@ impl PythonTool {
         Self::at(Home::Tools(launcher.clone()), definition)
     }
 
-    pub(super) fn entry(launcher: &Arc<Launcher>, name: &str) -> Arc<dyn Tool> {
-        let spec = Arc::new(ToolSpec::new(name, "", json!({})));
+    pub(super) fn entry(launcher: &Arc<Launcher>, name: &str, marks: Marks) -> Arc<dyn Tool> {
+        let spec = Arc::new(marked(ToolSpec::new(name, "", json!({})), marks));
         Arc::new(Self {
             spec,
             needs_approval: Some(false),
@@ -165,11 +199,12 @@ impl Tool for PythonTool {
             }
             Home::Toolset(opened) => (opened.host.clone(), Some(opened.handle)),
         };
+        let report = self.report(&context);
         let (method, params) = match self.home {
-            Home::Entry(_) => ("entry", json!({ "args": args })),
+            Home::Entry(_) => ("entry", json!({ "args": args, "report": report })),
             _ => (
                 "call",
-                json!({ "handle": handle, "name": self.spec.name(), "args": args, "is_approved": context.is_approved() }),
+                json!({ "handle": handle, "name": self.spec.name(), "args": args, "is_approved": context.is_approved(), "report": report }),
             ),
         };
         match host.ask(method, params, Some(&context)).await {

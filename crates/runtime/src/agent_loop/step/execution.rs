@@ -15,7 +15,7 @@ use crate::{
         tool::{AgentDirectory, Tool, ToolContext},
         toolset_context::ToolsetContext,
     },
-    agent_loop::{gate::Gate, permission::Permission, unchecked::UNKNOWN_OUTCOME},
+    agent_loop::{gate::Gate, own_effects, permission::Permission, unchecked::UNKNOWN_OUTCOME},
     call::output::{ToolError, ToolOutput},
     events::{AgentEvent, EffectOutcome, ResultSource, RunNote, StepFailure, StepId, StepOrigin},
     history::child::ChildState,
@@ -25,6 +25,9 @@ use crate::{
         step_error::StepError,
     },
 };
+
+/// Follows the refusal of code that was to be resumed.
+const HAD_BEGUN: &str = "It had begun in an earlier run, and what it did there has taken effect.";
 
 /// What is known about the execution of a step's tool.
 pub(super) struct Execution {
@@ -52,6 +55,9 @@ impl Step {
         execution: &mut Execution,
     ) -> Result<ToolOutput, StepError> {
         let spec = tool.spec();
+        if spec.is_watched {
+            emitter.emit(RunNote::Watched(step_id).into()).await;
+        }
         let run = ToolsetContext { emitter: emitter.clone() };
         let mut review =
             guarded(emitter, step_id, || tool.review_in(&self.call().args, &run)).await?;
@@ -64,8 +70,12 @@ impl Step {
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         let reach = self.reach(emitter, spec, &review);
+        let own_effect = self.record.own_effect.as_deref();
+        let is_new_to_gate = !self.record.was_executing || own_effect.is_some();
         let mut rerun_reason = self.doubt.take().filter(|_| !read_only).map(|reason| *reason);
-        match self.plan(emitter, step_id, reach) {
+        rerun_reason = rerun_reason
+            .or_else(|| own_effects::doubt(own_effect, spec, emitter.run.config.repeats_effects));
+        match self.plan(emitter, step_id, spec, reach) {
             CallPlan::Execute => {}
             CallPlan::Ask(reason) => rerun_reason = Some(reason),
             CallPlan::Take(outcome) => {
@@ -103,12 +113,19 @@ impl Step {
                 self.verdict.decision.filter(|_| !self.record.was_executing),
                 &self.verdict.reason,
             )
-            .after_denials(Some(self.record.call()).filter(|_| !self.record.was_executing));
+            .after_denials(Some(self.record.call()).filter(|_| is_new_to_gate));
         // Box this large future. Otherwise each of a run's thousands of steps would hold its memory
         // until the step ends.
-        Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await?;
-        // A decision from an earlier run is a yes, or the gate would have refused the call.
-        let is_approved = self.record.decision.is_some()
+        let passed = Box::pin(gate.pass(self.record.decision.clone(), &mut execution.slot)).await;
+        passed.map_err(|mut fault| {
+            if fault.failure == StepFailure::Denied && self.record.own_effect.is_some() {
+                fault.message = format!("{}\n{HAD_BEGUN}", fault.message);
+            }
+            fault
+        })?;
+        // A decision from an earlier run is a yes, or the gate would have refused the call. If the
+        // tool had begun, it was only a yes to beginning again.
+        let is_approved = (self.record.decision.is_some() && !self.record.was_executing)
             || permission.was_approved(&emitter.run, self.call(), self.verdict.decision);
         drop(permission);
 

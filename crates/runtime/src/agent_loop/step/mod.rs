@@ -3,6 +3,7 @@
 mod definition;
 mod execution;
 mod hooked;
+mod rehearsal;
 mod reused;
 mod stages;
 

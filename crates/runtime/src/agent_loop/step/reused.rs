@@ -2,24 +2,12 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use futures_util::future::join_all;
-use serde_json::Value;
-
-use super::definition::Step;
+use super::{definition::Step, rehearsal::Rehearsal};
 use crate::{
-    agent::tool::{Tool, ToolContext},
     agent_loop::unchecked,
-    call::{
-        output::{ToolError, ToolOutput},
-        review::Review,
-        spec::ToolSpec,
-    },
+    call::{output::ToolOutput, review::Review, spec::ToolSpec},
     events::{AgentEvent, EffectOutcome, Reason, ResultSource, StepId, StepOrigin, ToolResult},
-    reuse::{
-        calls::{CallPlan, Reach},
-        state::StandIn,
-    },
+    reuse::calls::{CallPlan, Reach},
     run::emitter::Emitter,
 };
 
@@ -40,10 +28,18 @@ impl Step {
     }
 
     /// What the rerun, if this is one, does with the call.
-    pub(super) fn plan(&self, emitter: &Emitter, step_id: StepId, reach: Reach) -> CallPlan {
-        match &emitter.run.config.reuse {
+    pub(super) fn plan(
+        &self,
+        emitter: &Emitter,
+        step_id: StepId,
+        spec: &ToolSpec,
+        reach: Reach,
+    ) -> CallPlan {
+        let config = &emitter.run.config;
+        match &config.reuse {
             Some(reuse) if !self.record.was_executing => {
-                reuse.plan_call(&emitter.scope.agent, step_id, self.record.call(), reach)
+                let made = reuse.made(&emitter.scope.agent, step_id, self.record.call());
+                reuse.plan_call(&made, spec, reach, config.repeats_effects)
             }
             _ => CallPlan::Execute,
         }
@@ -100,27 +96,6 @@ impl Step {
         emitter.emit(AgentEvent::NotReused { step_id: Some(step_id), reason }).await;
         let stand_in = emitter.run.config.reuse.as_ref()?.stand_in(step_id)?;
         let output = self.output_of(&stand_in.outcome)?;
-        Some(Rehearsal { spec: spec.clone(), stand_in, output })
-    }
-}
-
-/// Calls the agents that a tool's code has called, and gives the result that it gave.
-pub(super) struct Rehearsal {
-    spec: Arc<ToolSpec>,
-    stand_in: StandIn,
-    output: ToolOutput,
-}
-
-#[async_trait]
-impl Tool for Rehearsal {
-    fn spec(&self) -> &Arc<ToolSpec> {
-        &self.spec
-    }
-
-    async fn call(&self, _: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let calls = self.stand_in.code_calls.iter();
-        // An agent that would ask its model pauses this step. One that fails has failed before.
-        join_all(calls.map(|call| context.call_agent(&call.name, &call.args))).await;
-        Ok(self.output.clone())
+        Some(Rehearsal { spec: spec.clone(), code_calls: stand_in.code_calls, output })
     }
 }

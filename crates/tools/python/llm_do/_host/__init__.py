@@ -8,6 +8,7 @@ import sys
 import threading
 from typing import Any, BinaryIO
 
+from llm_do._host import probes, watch
 from llm_do._host.calls import Calls
 from llm_do._host.channel import Channel, Output
 from llm_do._host.project import Project
@@ -46,10 +47,12 @@ def serve(incoming: BinaryIO, outgoing: BinaryIO) -> None:
     _keep_from_forks(incoming, outgoing)
     channel = Channel(outgoing, loop)
     sys.stdout = sys.stderr = Output(channel)
-    calls = Calls(channel)
+    calls = Calls(channel, plan["typed_agents"])
     closed: asyncio.Future[Any] = loop.create_future()
 
     def listen() -> None:
+        # This thread would wait for itself, if a finalizer that runs on it had an effect.
+        watch.look_away()
         channel.listen(incoming, calls.answer)
         watchdog = threading.Timer(GRACE_S, _die)
         watchdog.daemon = True
@@ -57,8 +60,10 @@ def serve(incoming: BinaryIO, outgoing: BinaryIO) -> None:
         loop.call_soon_threadsafe(closed.set_result, None)
 
     threading.Thread(target=listen, daemon=True).start()
+    probes.install()
     # Ahead of the loop, since a file may run one of its own as it is imported.
-    calls.project = Project(plan)
+    with probes.importing():
+        calls.project = Project(plan)
     asyncio.set_event_loop(loop)
     loop.run_until_complete(closed)
     loop.run_until_complete(channel.cancel_all())

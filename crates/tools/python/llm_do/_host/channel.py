@@ -6,19 +6,22 @@ import io
 import itertools
 import json
 import os
+import queue
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, BinaryIO
 
-from llm_do.runtime import AgentError
+from llm_do.runtime import Denied, ToolError, UnknownOutcome
 
 Handler = Callable[[str, dict[str, Any]], Awaitable[object]]
 
 # The request that the running code serves. Tasks and our threads inherit it.
 REQUEST: ContextVar[int | None] = ContextVar("request", default=None)
 OUTPUT_CHARS = 16_000
+# By the code of an error from llm-do.
+_ERRORS = {1: ToolError, 2: Denied, 3: UnknownOutcome}
 
 
 def own_frames(error: BaseException) -> list[traceback.FrameSummary]:
@@ -41,6 +44,9 @@ class Channel:
         self._ids = itertools.count(1)
         self._asked: dict[int, asyncio.Future[Any]] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
+        # For the threads that wait to hear whether an effect is on record.
+        self._receipts: dict[int, queue.SimpleQueue[bool]] = {}
+        self._is_closed = False
 
     def send(self, **message: object) -> None:
         text = json.dumps(
@@ -51,23 +57,43 @@ class Channel:
             self._outgoing.write(text.encode(errors="replace") + b"\n")
             self._outgoing.flush()
 
-    async def ask(self, method: str, **params: object) -> Any:
+    async def ask(self, method: str, request: int | None, **params: object) -> Any:
         number = next(self._ids)
         answer = self._asked[number] = self.loop.create_future()
         try:
-            self.send(id=number, method=method, params=params)
+            self.send(id=number, method=method, params={"request": request, **params})
             return await answer
         except asyncio.CancelledError:
-            self.send(
-                method="cancel", params={"request": params["request"], "id": number}
-            )
+            self.cancel(request, number)
             raise
         finally:
             del self._asked[number]
 
+    def cancel(self, request: int | None, number: int) -> None:
+        self.send(method="cancel", params={"request": request, "id": number})
+
+    def store_effect(self, request: int | None, what: str) -> bool:
+        """Returns whether the effect is on record. It blocks, and works on the loop's own thread too."""
+        number = next(self._ids)
+        receipt = self._receipts[number] = queue.SimpleQueue()
+        try:
+            self.send(
+                id=number, method="effect", params={"request": request, "what": what}
+            )
+            return not self._is_closed and receipt.get()
+        finally:
+            del self._receipts[number]
+
     def listen(self, incoming: BinaryIO, handler: Handler) -> None:
         for line in incoming:
-            self.loop.call_soon_threadsafe(self._take, json.loads(line), handler)
+            message = json.loads(line)
+            if "result" in message and (receipt := self._receipts.get(message["id"])):
+                receipt.put(message["result"])
+            else:
+                self.loop.call_soon_threadsafe(self._take, message, handler)
+        self._is_closed = True
+        for receipt in self._receipts.copy().values():
+            receipt.put(False)
 
     async def cancel_all(self) -> None:
         tasks = list(self._serving.values())
@@ -84,8 +110,8 @@ class Channel:
                 self._serve(message, handler)
             )
         elif (answer := self._asked.get(message["id"])) and not answer.done():
-            if "error" in message:
-                answer.set_exception(AgentError(message["error"]["message"]))
+            if error := message.get("error"):
+                answer.set_exception(_ERRORS[error["code"]](error["message"]))
             else:
                 answer.set_result(message["result"])
 

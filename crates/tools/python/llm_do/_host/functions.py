@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llm_do._host.values import Field, Record
-from llm_do.effects import is_read_only
+from llm_do.effects import marks_of
 from llm_do.runtime import CallContext
 
 _HEADING = re.compile(
@@ -131,7 +131,7 @@ class Function:
             "description": summary.strip(),
             "parameters": self._arguments.whole_schema(),
             "ordered": False,
-            "read_only": is_read_only(function),
+            "marks": marks_of(function),
             "needs_approval": False,
         }
 

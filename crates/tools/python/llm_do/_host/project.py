@@ -100,7 +100,7 @@ def _toolsets(module: ModuleType) -> list[tuple[str, Any]]:
 
 def _hint(error: BaseException) -> str | None:
     if isinstance(error, ImportError) and (error.name or "").split(".")[0] == "llm_do":
-        return "this llm-do offers only llm_do.read_only, llm_do.runtime, llm_do.runtime.args and llm_do.toolsets.approval"
+        return "this llm-do offers only llm_do.read_only, llm_do.repeatable, llm_do.runtime, llm_do.runtime.args and llm_do.toolsets.approval"
     if isinstance(error, ModuleNotFoundError):
         return f"install it for {sys.executable}, or set LLM_DO_PYTHON to a Python that has it"
     return None
@@ -110,7 +110,6 @@ class Project:
     def __init__(self, plan: dict[str, Any]) -> None:
         self.root = Path(plan["root"]).resolve()
         sys.path.append(str(self.root))
-        self.typed_agents: list[str] = plan["typed_agents"]
         self._named_tools: list[str] = plan["named_tools"]
         self.faults: list[dict[str, object]] = []
         self.tools: dict[str, Function | SingleTool] = {}

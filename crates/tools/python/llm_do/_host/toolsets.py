@@ -10,7 +10,7 @@ from typing import Any
 from llm_do._host.approvals import Approval, Gates, Layer
 from llm_do._host.functions import invoke, takes_call_context
 from llm_do._host.values import BadArguments
-from llm_do.effects import is_read_only
+from llm_do.effects import marks_of
 from llm_do.runtime import CallContext
 
 # pydantic-ai runs sync tools on 40 threads at most, unless it is told otherwise.
@@ -58,30 +58,32 @@ async def _within(seconds: float | None, call: Any) -> object:
 
 
 def _definition(
-    name: str, tool_def: Any, needs_approval: bool | None, read_only: bool
+    name: str, tool_def: Any, needs_approval: bool | None, marks: dict[str, bool]
 ) -> dict[str, object]:
     return {
         "name": name,
         "description": tool_def.description or "",
         "parameters": tool_def.parameters_json_schema,
         "ordered": bool(getattr(tool_def, "sequential", False)),
-        "read_only": read_only,
+        "marks": marks,
         "needs_approval": needs_approval,
     }
 
 
-def _is_declared_read_only(layers: list[Layer]) -> bool:
-    """The outermost toolset that says so decides, since a wrapper may add a side effect."""
-    for layer in layers:
-        declared = layer.config.get("read_only")
-        if isinstance(declared, bool):
-            return declared
-        if declared is not None:
-            raise TypeError(
-                f"`read_only` of the tool `{layer.name}` must be True or False, not {declared!r}"
-            )
+def _marks_in(layers: list[Layer]) -> dict[str, bool]:
+    """The outermost toolset that sets a mark decides, since a wrapper may add a side effect."""
     tools = getattr(layers[-1].running, "tools", None)
-    return isinstance(tools, dict) and is_read_only(tools.get(layers[-1].name))
+    marks = marks_of(tools.get(layers[-1].name) if isinstance(tools, dict) else None)
+    for layer in reversed(layers):
+        for mark in marks:
+            declared = layer.config.get(mark)
+            if isinstance(declared, bool):
+                marks[mark] = declared
+            elif declared is not None:
+                raise TypeError(
+                    f"`{mark}` of the tool `{layer.name}` must be True or False, not {declared!r}"
+                )
+    return marks
 
 
 def _validated(validator: Any, args: dict[str, Any]) -> Any:
@@ -116,7 +118,7 @@ class SingleTool:
             name,
             self._tool.tool_def,
             self._tool.requires_approval,
-            is_read_only(self._tool),
+            marks_of(self._tool),
         )
 
     async def call(
@@ -165,7 +167,7 @@ class OpenToolset:
                 name,
                 tool.tool_def,
                 self._gates[name].for_every_call(),
-                _is_declared_read_only(self._gates[name].layers),
+                _marks_in(self._gates[name].layers),
             )
             for name, tool in self._tools.items()
         ]

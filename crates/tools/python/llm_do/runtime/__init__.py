@@ -1,4 +1,4 @@
-"""Calling agents from code."""
+"""Calling agents and tools from code."""
 
 from llm_do.runtime.args import (
     AgentArgs,
@@ -7,7 +7,15 @@ from llm_do.runtime.args import (
     PromptInput,
     get_display_text,
 )
-from llm_do.runtime.contracts import AgentError, AgentSpec, CallContext, Runtime
+from llm_do.runtime.contracts import (
+    AgentError,
+    AgentSpec,
+    CallContext,
+    Denied,
+    Runtime,
+    ToolError,
+    UnknownOutcome,
+)
 
 __all__ = [
     "AgentArgs",
@@ -15,8 +23,11 @@ __all__ = [
     "AgentSpec",
     "Attachment",
     "CallContext",
+    "Denied",
     "PromptContent",
     "PromptInput",
     "Runtime",
+    "ToolError",
+    "UnknownOutcome",
     "get_display_text",
 ]
