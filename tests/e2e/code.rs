@@ -165,11 +165,11 @@ fn the_built_in_agent_loads_nothing_from_the_folder_and_can_be_written_out() {
     let requests = server.requests();
     let said = requests[0].body["messages"][1]["content"].as_str().unwrap();
     assert!(said.contains("Review this") && said.contains("a diff"));
-    let all = "edit_file glob grep list_files read_file shell shell_output shell_stop write_file";
+    let all = "edit_file glob grep list_files read_file run_script shell shell_output shell_stop write_file";
     for request in &requests[..4] {
         assert_eq!(offered(&request.body).join(" "), all);
         assert_eq!(request.body["messages"][0], requests[0].body["messages"][0]);
     }
-    assert_eq!(offered(&requests[4].body), ["glob", "grep", "list_files"]);
+    assert_eq!(offered(&requests[4].body), ["glob", "grep", "list_files", "run_script"]);
     sandbox.llm_do(&["chat"]).exits(2).says("llm-do --chat");
 }

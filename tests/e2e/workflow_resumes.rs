@@ -184,6 +184,23 @@ fn a_resume_after_a_mistake_is_mended_keeps_all_that_was_done() {
 }
 
 #[test]
+fn a_call_with_effects_that_the_workflow_failed_at_is_made_again_only_if_the_user_says_so() {
+    let body = "await tools.mark({}); await tools.mail({}); return approve('Go on?')";
+    let sandbox = flow(body);
+    let manifest = sandbox.read("project.json").unwrap();
+    sandbox.write("project.json", manifest.replacen("cat >> effects", "exit 1", 1));
+    sandbox.flow(&["--allow", "mail"]).exits(1);
+    sandbox.write("project.json", manifest);
+    sandbox.llm_do(&["resume", "last"]).exits(1).says("pass --repeat-effects");
+    sandbox
+        .llm_do(&["resume", "last", "--repeat-effects"])
+        .exits(4)
+        .says("asks for an approval: \"Go on?\"");
+    assert_eq!(sandbox.llm_do(&["runs", "approve", "last"]).exits(0).stdout, "true\n");
+    assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
 fn an_edit_that_changes_a_call_with_effects_makes_the_resume_ask() {
     let sandbox = flow("await tools.mark({ text: 'Hello' }); throw new Error('stop')");
     sandbox.flow(&[]).exits(1);

@@ -79,6 +79,9 @@ impl Header {
 /// The first characters of an input's text, or of its JSON if it has no text.
 pub(crate) fn start_of(input: &Value, characters: usize) -> String {
     let start = |text: &str| text.trim_start().chars().take(characters).collect();
+    if input.as_object().is_some_and(|fields| fields.is_empty()) {
+        return String::new();
+    }
     input["input"].as_str().map_or_else(|| start(&input.to_string()), start)
 }
 

@@ -22,6 +22,9 @@ pub enum ToolKind {
     WebSearch,
 }
 
+/// The tool of the step in which code asks a person. Its one argument is `reason`.
+pub const APPROVE_TOOL: &str = "approve";
+
 /// What made a step's call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

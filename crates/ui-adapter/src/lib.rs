@@ -20,9 +20,9 @@ pub use event::{
     StepStatus, TokenUsage, UiAgentEvent, UiEvent, UiPayload,
 };
 pub use llm_do_runtime_events::{
-    AgentScope, AgentStatus, AnswerChannel, Answerer, ApprovalId, BackgroundCommand, FailedCommand,
-    Form, HookDecision, HookOutcome, HookPoint, HookRun, MessageId, RepairKind, ResultSource,
-    RunId, StepFailure, StepId, StepOrRequest, ToolKind,
+    APPROVE_TOOL, AgentScope, AgentStatus, AnswerChannel, Answerer, ApprovalId, BackgroundCommand,
+    FailedCommand, Form, HookDecision, HookOutcome, HookPoint, HookRun, MessageId, RepairKind,
+    ResultSource, RunId, StepFailure, StepId, StepOrRequest, ToolKind,
 };
 pub use wire::{PROTOCOL_VERSION, inert_json, json_schema};
 #[doc(hidden)]

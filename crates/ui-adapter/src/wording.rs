@@ -1,7 +1,8 @@
 //! The words for a screen that runtime events do not hold.
 
 use llm_do_runtime_events::{
-    AnswerChannel, Answerer, FailedCommand, Limit, Rule, RunError, RunId, ToolCall,
+    APPROVE_TOOL, AnswerChannel, Answerer, FailedCommand, Limit, Pattern, Rule, RunError, RunId,
+    ToolCall,
 };
 use serde_json::Value;
 
@@ -65,6 +66,7 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
     let mut hook_reason = None;
     let mut rerun_reason = None;
     let mut needs_answer = false;
+    let mut cause = error.to_string();
     let (code, fix) = match error {
         RunError::InvalidProject(_) => (ErrorCode::InvalidProject, None),
         RunError::InvalidInput(_) => (ErrorCode::InvalidInput, None),
@@ -104,6 +106,16 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
             };
             (ErrorCode::NeedsApproval, Some(format!("no allow rule covers that, so {fix}")))
         }
+        RunError::NeedsApproval { tool, rule, is_rejected: false, .. }
+            if tool == APPROVE_TOOL
+                && let Some(Pattern::Exact(reason)) = rule.pattern() =>
+        {
+            needs_answer = true;
+            cause = format!("the run asks for an approval: {reason:?}");
+            let fix =
+                format!("answer with `llm-do runs approve {run}` or `llm-do runs deny {run}`");
+            (ErrorCode::NeedsApproval, Some(fix))
+        }
         RunError::NeedsApproval { rule, .. } => {
             flags = Some(allowing(rule));
             (ErrorCode::NeedsApproval, Some(format!("to let it run, pass {}", allowing(rule))))
@@ -119,7 +131,7 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
         hook_reason,
         rerun_reason,
         needs_answer,
-        message: fix.map_or_else(|| error.to_string(), |fix| format!("{error}; {fix}")),
+        message: fix.map(|fix| format!("{cause}; {fix}")).unwrap_or(cause),
     }
 }
 

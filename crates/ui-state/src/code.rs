@@ -85,7 +85,7 @@ pub fn script_in<'a>(tool: &str, args: &'a Value) -> Option<&'a str> {
 
 /// What code asks a person with `approve(reason)`.
 pub fn reason_in<'a>(tool: &str, args: &'a Value) -> Option<&'a str> {
-    only_text(args, "reason").filter(|_| tool == "approve")
+    only_text(args, "reason").filter(|_| tool == llm_do_ui_adapter::APPROVE_TOOL)
 }
 
 /// A call with any other argument is shown as all calls are, so that nothing of it is hidden.

@@ -1,6 +1,6 @@
 //! `--wait-for-approval`: tells whoever reads the output how to answer.
 
-use llm_do_project::events::{ApprovalRequest, RunId};
+use llm_do_project::events::{APPROVE_TOOL, ApprovalRequest, RunId};
 use llm_do_ui_display::short_id;
 
 use crate::{display::SharedDisplay, output::tell};
@@ -15,10 +15,11 @@ pub(crate) fn notice(run: &RunId, request: &ApprovalRequest) -> String {
             request.tool
         );
     }
+    let purpose =
+        if request.tool == APPROVE_TOOL { "go on".into() } else { format!("use {}", request.tool) };
     format!(
-        "{} waits for an approval to use {}. To answer:\n  llm-do runs approve {call}\n  llm-do runs deny {call}",
+        "{} waits for an approval to {purpose}. To answer:\n  llm-do runs approve {call}\n  llm-do runs deny {call}",
         agent.map_or("the run", String::as_str),
-        request.tool,
     )
 }
 

@@ -25,6 +25,18 @@ pub(crate) async fn call(
     }
     let mut record =
         task.record.take_step(&ToolCall::new("entry", function.spec().name(), task.input));
+    match record.effect_it_failed_at() {
+        Some(call) if emitter.run.config.repeats_effects => call.try_again(),
+        Some(call) => {
+            let warning = format!(
+                "a call of `{}` failed before, and may have had an effect, so the code gets the same \
+                 error again; to make that call again, pass --repeat-effects",
+                call.call().name
+            );
+            emitter.warn(warning).await;
+        }
+        None => {}
+    }
     record.reopen_if_failed();
     let step = Step::new(record, std::slice::from_ref(function), StepOrigin::Entry);
     match step::run_all(emitter, &task.agents, vec![step], None).await?.pop() {

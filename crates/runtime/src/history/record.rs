@@ -189,18 +189,15 @@ impl CallRecord {
             .for_each(StepRecord::reopen_if_failed);
     }
 
-    /// For code that has failed. It most likely did so at the last result that it was handed, so if
-    /// that is the error of a call which is safe to repeat, the call is tried again.
-    fn reopen_last_failed_read(&mut self) {
+    /// For code that has failed: the call whose error it was handed last, if that is so. It most
+    /// likely failed at that.
+    fn last_failed_call(&mut self) -> Option<&mut StepRecord> {
         let is_last = |step: &&mut StepRecord| {
             step.taken.is_some_and(|taken| taken.turn == self.results_taken)
         };
-        if let Some(step) = self.steps.values_mut().find(is_last)
-            && step.was_executing
-            && !step.has_effects
-        {
-            step.reopen_if_failed();
-        }
+        let last = self.steps.values_mut().find(is_last)?;
+        let has_failed = last.result.as_ref().is_some_and(|result| result.is_error);
+        (has_failed && last.was_executing).then_some(last)
     }
 
     /// Notes that code has been handed the result of its call.
@@ -436,9 +433,23 @@ impl StepRecord {
             self.taken = None;
             if let Some(calls) = self.child.as_mut().filter(|child| !child.has_begun()) {
                 calls.reopen_failed_agents();
-                calls.reopen_last_failed_read();
+                if let Some(call) = calls.last_failed_call().filter(|call| !call.has_effects) {
+                    call.reopen_if_failed();
+                }
             }
         }
+    }
+
+    /// For code that has failed: the call with side effects that it has failed at, if any.
+    pub(crate) fn effect_it_failed_at(&mut self) -> Option<&mut Self> {
+        self.result.as_ref().filter(|result| result.is_error)?;
+        self.child.as_mut()?.last_failed_call().filter(|call| call.has_effects)
+    }
+
+    /// Lets a call that has failed be made again, though it may have had its effect.
+    pub(crate) fn try_again(&mut self) {
+        self.reopen_if_failed();
+        self.has_effects = false;
     }
 
     /// Whether its tool has executed in an earlier run, and may have changed something.

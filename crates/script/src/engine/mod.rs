@@ -159,7 +159,7 @@ fn install_globals<'js>(
     }
     let outbox = outbox.clone();
     let send = Function::new(js.clone(), move |line: String, is_urgent: bool| {
-        outbox.add(&line, is_urgent)
+        outbox.add(&line, is_urgent);
     })?;
     let install: Function<'_> = evaluate(js, "llm-do", include_str!("globals.js"))?;
     install.call((send, start.globals.as_str()))

@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
             };
             match code.map(|code| (code, char::from_u32(code))) {
                 Some((_, Some(letter))) => {
-                    units.extend_from_slice(letter.encode_utf16(&mut [0; 2]))
+                    units.extend_from_slice(letter.encode_utf16(&mut [0; 2]));
                 }
                 Some((half, None)) => units.push(half as u16),
                 None => {}

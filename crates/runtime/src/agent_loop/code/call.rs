@@ -18,7 +18,7 @@ use crate::{
         rules::Subject,
         spec::ToolSpec,
     },
-    events::{Reason, RunError, RunNote, StepHeading, ToolResult},
+    events::{APPROVE_TOOL, Reason, RunError, RunNote, StepHeading, ToolResult},
     history::{
         child::{ChildState, RecordedCalls},
         record::StepRecord,
@@ -51,7 +51,7 @@ impl CodeCall {
 
     /// A question to a person, which is refused if they say no.
     pub fn approval(reason: &str) -> Self {
-        let spec = ToolSpec::new(Approve::NAME, "", json!({})).read_only();
+        let spec = ToolSpec::new(APPROVE_TOOL, "", json!({})).read_only();
         Self::new(Arc::new(Approve(Arc::new(spec))), json!({ "reason": reason }))
     }
 
@@ -64,10 +64,6 @@ impl CodeCall {
 
 /// Does nothing. All that matters is whether its call passes the gate.
 struct Approve(Arc<ToolSpec>);
-
-impl Approve {
-    const NAME: &str = "approve";
-}
 
 #[async_trait]
 impl Tool for Approve {

@@ -11,12 +11,14 @@ use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use super::call::{Claimed, CodeCall, Ended};
 use crate::{agent::tool::ToolContext, call::output::ToolError, events::ToolResult};
 
+type CallResult = Result<Arc<ToolResult>, ToolError>;
+
 /// The end of a script's call.
 pub struct CallEnd {
     /// The number that the script has given the call.
     pub id: u64,
     /// Its step's result, which may be an error, or why it has not become a step.
-    pub result: Result<Arc<ToolResult>, ToolError>,
+    pub result: CallResult,
     /// The tokens that the task had used when the script was first handed this.
     pub task_tokens: u64,
 }
@@ -39,7 +41,7 @@ pub struct CallQueue {
     /// How many of `running` are not timers.
     busy: usize,
     /// The calls that have ended, by rank and then by the order of their ends.
-    ended: BTreeMap<(Option<usize>, usize), (u64, Result<Arc<ToolResult>, ToolError>)>,
+    ended: BTreeMap<(Option<usize>, usize), (u64, CallResult)>,
     ends: usize,
     /// The ranks of the calls that have not ended, each with the call's id.
     awaited_ranks: BTreeSet<(usize, u64)>,
@@ -97,7 +99,7 @@ impl CallQueue {
         }
     }
 
-    fn end(&mut self, ticket: Ticket, result: Result<Arc<ToolResult>, ToolError>) {
+    fn end(&mut self, ticket: Ticket, result: CallResult) {
         self.ends += 1;
         self.ended.insert((ticket.rank, self.ends), (ticket.id, result));
     }

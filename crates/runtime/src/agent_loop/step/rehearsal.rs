@@ -12,6 +12,7 @@ use crate::{
         output::{ToolError, ToolOutput},
         spec::ToolSpec,
     },
+    events::APPROVE_TOOL,
     events::{AgentEvent, Reason},
     reuse::state::EarlierCodeCall,
 };
@@ -54,7 +55,7 @@ async fn changed_tool<'a>(earlier: &'a EarlierCodeCall, context: &ToolContext) -
     } else if let ("step", Some(step)) = (name, text("name")) {
         // A step has side effects, so a dry run never runs its function.
         let _ = context.step(step, || async { Ok(Value::Null) }).await;
-    } else if let ("approve", Some(reason)) = (name, text("reason")) {
+    } else if let (APPROVE_TOOL, Some(reason)) = (name, text("reason")) {
         let _ = context.approve(reason).await;
     } else {
         let now = context.call_tool(name, args).await.ok();
