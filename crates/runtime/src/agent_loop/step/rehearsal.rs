@@ -12,8 +12,7 @@ use crate::{
         output::{ToolError, ToolOutput},
         spec::ToolSpec,
     },
-    events::APPROVE_TOOL,
-    events::{AgentEvent, Reason},
+    events::{APPROVE_TOOL, AgentEvent, Reason},
     reuse::state::EarlierCodeCall,
 };
 
