@@ -32,8 +32,8 @@ class Calls:
 
     async def answer(self, method: str, params: dict[str, Any]) -> object:
         # Opening a toolset, say, is no part of any call.
-        watch.look_away()
-        return await getattr(self, f"_on_{method}")(**params)
+        with watch.looking_away():
+            return await getattr(self, f"_on_{method}")(**params)
 
     async def close_all(self) -> None:
         await asyncio.gather(

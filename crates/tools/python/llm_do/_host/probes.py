@@ -1,7 +1,8 @@
 """Notices that code is about to have an effect, and tells `watch`.
 
 Python's audit hook sees most. It has no event for using what is open already, so sockets, SQLite's
-connections and the files that were opened at import get probes of their own.
+connections and the files that were opened at import get probes of their own. So do `dbm` and spawned
+processes, which C code opens and starts without an event.
 """
 
 import atexit
@@ -10,6 +11,7 @@ import functools
 import gc
 import importlib
 import io
+import itertools
 import os
 import re
 import socket
@@ -25,7 +27,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _DEVICES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
 _FILE_LAYERS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 # Nothing counts that happens under these packages, or under these functions.
-_HARMLESS_PACKAGES = {"logging", "loguru", "structlog", "tempfile"}
+_HARMLESS_PACKAGES = {"logging", "loguru", "platform", "structlog", "tempfile"}
 _HARMLESS_FUNCTIONS = {
     # How asyncio wakes its loop.
     "_write_to_self",
@@ -37,12 +39,19 @@ _HARMLESS_FUNCTIONS = {
     # Each statement is looked at instead.
     "_connect_with_probe",
 }
-_SQL_READ = re.compile(
-    r"\s*(select|create\s+(unique\s+)?\w+\s+if\s+not\s+exists)\b", re.IGNORECASE
+_SQL_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+# Each match is a comment, or has in its group a word, a quoted text or a sign.
+_SQL_TOKEN = re.compile(
+    _SQL_COMMENT + r"""|(\w+|(?:'[^']*')+|"[^"]*"|`[^`]*`|\[[^\]]*\]|[^\s;])""",
+    re.DOTALL,
 )
-_SQL_WRITE = re.compile(
-    r"\b(insert|update|delete|replace|create|drop|alter)\b", re.IGNORECASE
+_SQL_QUERY = re.compile(r"\s*select\b", re.IGNORECASE)
+_SQL_WRITES = {"insert", "update", "delete", "replace", "create", "drop", "alter"}
+_SQL_HARMLESS_CREATE = re.compile(
+    r"create (temp|temporary|(unique )?\w+ if not exists) "
 )
+# The modules of `dbm` that are written in C, by the modules that copy their `open`.
+_DBM_IN_C = {"dbm.ndbm": "_dbm", "dbm.gnu": "_gdbm"}
 
 _HOST_PROCESS = os.getpid()
 # The files and folders that `tempfile` has made, and that are still there.
@@ -66,15 +75,16 @@ def _is_import(frame: FrameType) -> bool:
 
 def _notice(describe: Callable[..., str | None], *args: Any) -> None:
     """Blocks until the effect is on record. `describe(*args)` gives `None` if it is none."""
-    suspects, is_certain = watch.suspects()
+    suspects = watch.suspects()
     # A fork has no channel, and that it was started is on record.
     if not suspects or os.getpid() != _HOST_PROCESS:
         return
-    if any(_is_harmless(frame) or _is_import(frame) for frame in watch.stack()):
-        return
     if (action := describe(*args)) is None:
         return
-    for suspect in suspects:
+    # Last, since it is the slowest.
+    if any(_is_harmless(frame) or _is_import(frame) for frame in watch.stack()):
+        return
+    for suspect, is_certain in suspects:
         place = watch.place_of_effect(suspect if is_certain else None)
         what = f"{'it' if is_certain else 'a background thread or task'} {action}"
         if (
@@ -159,10 +169,41 @@ def _opens_database(name: Any) -> str | None:
     return database and f"opened the database {database}"
 
 
-def _executes(database: str, statement: str) -> str | None:
-    if _SQL_READ.match(statement) or not _SQL_WRITE.search(statement):
+def _opens_dbm(path: Any, flags: str = "r", *_: Any) -> str | None:
+    return None if str(flags).startswith("r") else _writes(path)
+
+
+def _tokens(statement: str) -> Iterator[str]:
+    return (found[1] for found in _SQL_TOKEN.finditer(statement) if found[1])
+
+
+def _is_change(statement: str) -> bool:
+    words = map(str.lower, _tokens(statement))
+    match next(words, ""):
+        case "with":
+            # `replace` is also a function. As a statement it has `into`, as `insert` has.
+            return not {"into", "update", "delete"}.isdisjoint(words)
+        case "create":
+            start = " ".join(["create", *itertools.islice(words, 6)])
+            return not _SQL_HARMLESS_CREATE.match(start)
+        case verb:
+            return verb in _SQL_WRITES
+
+
+def _attached(statement: str) -> str | None:
+    """The name of a database that counts, if the statement attaches one."""
+    tokens = _tokens(statement)
+    if next(tokens, "").lower() != "attach":
         return None
-    return f"changed the database {database}"
+    match [token for token in tokens if token.lower() != "database"]:
+        case [text, _, _] if text.startswith("'"):
+            return _database(text[1:-1].replace("''", "'"))
+        case _:
+            return "that it had attached"
+
+
+def _executes(database: str, statement: str) -> str | None:
+    return f"changed the database {database}" if _is_change(statement) else None
 
 
 def _on_open(path: Any, _: str | None, flags: int) -> None:
@@ -192,6 +233,9 @@ def _on_import(name: str, *_: Any) -> None:
     # That module is about to copy `connect`. To import SQLite ahead would slow every start.
     if name == "sqlite3.dbapi2":
         _probe_sqlite(importlib.import_module("_sqlite3"))
+    elif in_c := _DBM_IN_C.pop(name, None):
+        with contextlib.suppress(ImportError):
+            _probe_function(importlib.import_module(in_c), "open", _opens_dbm)
 
 
 def _effect(describe: Callable[..., str | None]) -> Callable[..., None]:
@@ -222,13 +266,26 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "os.forkpty": _effect(_starts_a_process),
     "os.spawn": _effect(_starts_a_process),
     "os.system": _effect(_starts_a_process),
-    "_posixsubprocess.fork_exec": _effect(_starts_a_process),
+    "_winapi.CreateProcess": _effect(_starts_a_process),
 }
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event in _EVENTS:
         _EVENTS[event](*args)
+
+
+def _probe_function(
+    module: Any, name: str, describe: Callable[..., str | None]
+) -> None:
+    function = getattr(module, name)
+
+    @functools.wraps(function)
+    def call_with_probe(*args: Any, **named: Any) -> Any:
+        _notice(describe, *args)
+        return function(*args, **named)
+
+    setattr(module, name, call_with_probe)
 
 
 def _probe_sending(kind: type, name: str) -> None:
@@ -248,17 +305,24 @@ def _probe_sqlite(sqlite: Any) -> None:
     class Connection(sqlite.Connection):  # type: ignore[misc]
         """Unlike SQLite's own, it can have a weak reference. A strong one would keep it open."""
 
-    def on_statement(connection: Any, database: str, statement: str) -> None:
-        try:
-            _notice(_executes, database, statement)
-        # SQLite ignores an exception from here.
-        except NotRecorded:
-            connection.interrupt()
+    def tracer(connection: Any, database: str | None) -> Callable[[str], None]:
+        def on_statement(statement: str) -> None:
+            nonlocal database
+            if _SQL_QUERY.match(statement):
+                return
+            # A statement need not name the database that it changes, so from then on each one counts.
+            if (database := database or _attached(statement)) is None:
+                return
+            try:
+                _notice(_executes, database, statement)
+            # SQLite ignores an exception from here.
+            except NotRecorded:
+                connection.interrupt()
+
+        return on_statement
 
     @functools.wraps(connect)
     def _connect_with_probe(database: Any, *args: Any, **named: Any) -> Any:
-        if (name := _database(database)) is None:
-            return connect(database, *args, **named)
         # The fifth of `args` is the factory.
         if len(args) < 5:
             named.setdefault("factory", Connection)
@@ -266,7 +330,7 @@ def _probe_sqlite(sqlite: Any) -> None:
         target = connection
         with contextlib.suppress(TypeError):
             target = weakref.proxy(connection)
-        connection.set_trace_callback(functools.partial(on_statement, target, name))
+        connection.set_trace_callback(tracer(target, _database(database)))
         return connection
 
     sqlite.connect = _connect_with_probe
@@ -305,6 +369,10 @@ def importing() -> Iterator[None]:
 
 def install() -> None:
     watch.follow_into_threads()
+    watch.follow_through_queues()
+    # `multiprocessing` spawns through it. asyncio has imported it, if this system has it.
+    if posix := sys.modules.get("_posixsubprocess"):
+        _probe_function(posix, "fork_exec", _starts_a_process)
     for name in ("send", "sendall", "sendfile"):
         _probe_sending(socket.socket, name)
     # asyncio has imported it, if this Python has it.

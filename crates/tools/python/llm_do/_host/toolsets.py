@@ -7,6 +7,7 @@ import json
 import sys
 from typing import Any
 
+from llm_do._host import watch
 from llm_do._host.approvals import Approval, Gates, Layer
 from llm_do._host.functions import invoke, takes_call_context
 from llm_do._host.values import BadArguments
@@ -188,6 +189,8 @@ class OpenToolset:
             self.instructions = await _instructions(toolset, self._context)
             opened.set_result(None)
             await self._closing.wait()
+            # Closing a toolset is no part of any call, as opening it is not.
+            watch.look_away()
 
     async def close(self) -> None:
         self._closing.set()

@@ -19,6 +19,8 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INHERITED = "_llm_do_scope"
 # For a pool's thread: where the project's code has submitted its job.
 _ORIGIN = "_llm_do_origin"
+# The attribute of an `asyncio.Queue` that holds the call that fills it, or `None` if that is not one call.
+_FILLER = "_llm_do_filler"
 
 
 class Report(enum.Enum):
@@ -38,7 +40,8 @@ class Watch:
         self._is_settled = report is Report.NEVER
         self._first: str | None = None
         self.task: asyncio.Task[Any] | None = None
-        self.running_steps: set[Step] = set()
+        # One of its tasks has taken something from a queue that others fill.
+        self.serves_others = False
         self.has_returned = False
         self.was_cancelled = False
 
@@ -71,6 +74,7 @@ class Step:
     """One run of a step's function."""
 
     has_ended = False
+    was_cancelled = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,16 +83,26 @@ class Scope:
 
     watch: Watch
     step: Step | None = None
-    # It runs on a thread of its own, which may go on to serve later calls.
-    may_outlive: bool = False
+    # It runs on a thread that the code has started, to which any call may hand work.
+    is_on_own_thread: bool = False
 
     @property
     def is_in_step(self) -> bool:
-        return self.step is not None and not self.step.has_ended
+        if self.step is None:
+            return False
+        # A cancel does not stop a sync function, and what that goes on to do is still the step's.
+        if self.step.was_cancelled:
+            return not self.is_on_own_thread
+        return not self.step.has_ended
+
+    @property
+    def may_serve_others(self) -> bool:
+        return self.is_on_own_thread or (
+            self.watch.serves_others and not self.is_in_step
+        )
 
 
 _SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
-_UNWATCHED = Scope(Watch(Report.NEVER, lambda _: True))
 _OPEN: set[Watch] = set()
 
 
@@ -96,9 +110,24 @@ def current_scope() -> Scope | None:
     return _SCOPE.get() or getattr(threading.current_thread(), _INHERITED, None)
 
 
+def _unwatched() -> Scope:
+    return Scope(Watch(Report.NEVER, lambda _: True))
+
+
 def look_away() -> None:
-    """From here on, the effects of this task or thread, and of what it starts, are nobody's."""
-    _SCOPE.set(_UNWATCHED)
+    """From here on, the effects of this task or thread are nobody's."""
+    _SCOPE.set(_unwatched())
+
+
+@contextlib.contextmanager
+def looking_away() -> Iterator[None]:
+    """The effects of the block are nobody's, but a task that it leaves running may work for any call."""
+    scope = _unwatched()
+    _SCOPE.set(scope)
+    try:
+        yield
+    finally:
+        scope.watch.has_returned = True
 
 
 @contextlib.contextmanager
@@ -119,41 +148,42 @@ def watching(watch: Watch) -> Iterator[None]:
 
 @contextlib.contextmanager
 def in_step() -> Iterator[None]:
-    watch, step = (current_scope() or _UNWATCHED).watch, Step()
-    token = _SCOPE.set(Scope(watch, step))
-    watch.running_steps.add(step)
-    is_cancelled = False
+    step = Step()
+    token = _SCOPE.set(Scope((current_scope() or _unwatched()).watch, step))
     try:
         yield
     except asyncio.CancelledError:
-        is_cancelled = True
+        step.was_cancelled = True
         raise
     finally:
-        # A cancel does not stop a sync function, and what that goes on to do is still the step's.
-        step.has_ended = not is_cancelled
-        watch.running_steps.discard(step)
+        step.has_ended = True
         _SCOPE.reset(token)
 
 
-def suspects() -> tuple[list[Watch], bool]:
-    """The calls that want to hear of an effect of the running code, and whether it is surely theirs."""
+def suspects() -> list[tuple[Watch, bool]]:
+    """The calls that want to hear of an effect of the running code, and whether each has started that code.
+
+    In doubt that is all of them, since a needless question is better than a repeated effect.
+    """
     scope = current_scope()
-    if scope is not None and scope.is_in_step:
-        return [], True
-    if scope is not None and not _has_outlived_its_call(scope):
-        return [scope.watch] * scope.watch.wants_effects, True
-    # Such as a worker that was started at import. It may be working for any call, though one that is
-    # in a step has most likely handed it the work there.
+    if scope is None or (not scope.is_in_step and _has_outlived_its_call(scope)):
+        return _open_besides(None)
+    is_wanted = scope.watch.wants_effects and not scope.is_in_step
+    own = [(scope.watch, True)] if is_wanted else []
+    return own + _open_besides(scope.watch) if scope.may_serve_others else own
+
+
+def _open_besides(own: Watch | None) -> list[tuple[Watch, bool]]:
     return [
-        watch
+        (watch, False)
         for watch in _OPEN.copy()
-        if watch.wants_effects and not watch.running_steps
-    ], False
+        if watch is not own and watch.wants_effects
+    ]
 
 
 def _has_outlived_its_call(scope: Scope) -> bool:
     if scope.watch.was_cancelled:
-        return scope.may_outlive or scope.step is not None
+        return scope.is_on_own_thread or scope.step is not None
     return scope.watch.has_returned
 
 
@@ -192,6 +222,30 @@ def _awaiting_frames(watch: Watch) -> list[FrameType]:
     return frames
 
 
+def follow_through_queues() -> None:
+    """Tasks are too common to doubt them all, so only those of a call that takes others' work are doubted."""
+    put, get = asyncio.Queue.put_nowait, asyncio.Queue.get_nowait
+
+    @functools.wraps(put)
+    def put_as_caller(queue: Any, item: Any) -> None:
+        scope = current_scope()
+        caller = scope.watch if scope else None
+        is_alone = getattr(queue, _FILLER, caller) is caller
+        setattr(queue, _FILLER, caller if is_alone else None)
+        put(queue, item)
+
+    @functools.wraps(get)
+    def get_as_caller(queue: Any) -> Any:
+        item, scope = get(queue), current_scope()
+        if scope and getattr(queue, _FILLER, None) is not scope.watch:
+            scope.watch.serves_others = True
+        return item
+
+    # `put` and `get` end in these.
+    asyncio.Queue.put_nowait = put_as_caller  # type: ignore[method-assign, assignment]
+    asyncio.Queue.get_nowait = get_as_caller  # type: ignore[method-assign, assignment]
+
+
 def follow_into_threads() -> None:
     """Python gives a new thread, and a job of a pool, an empty context."""
     start = threading.Thread.start
@@ -200,7 +254,9 @@ def follow_into_threads() -> None:
     @functools.wraps(start)
     def start_in_scope(thread: threading.Thread) -> None:
         if scope := current_scope():
-            setattr(thread, _INHERITED, dataclasses.replace(scope, may_outlive=True))
+            setattr(
+                thread, _INHERITED, dataclasses.replace(scope, is_on_own_thread=True)
+            )
         start(thread)
 
     @functools.wraps(submit)
