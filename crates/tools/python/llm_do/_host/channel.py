@@ -69,6 +69,16 @@ class Channel:
         finally:
             del self._asked[number]
 
+    def tell(self, method: str, request: int | None, **params: object) -> None:
+        """Asks without waiting for the answer."""
+        self.send(
+            id=next(self._ids), method=method, params={"request": request, **params}
+        )
+
+    def is_serving(self, request: int | None) -> bool:
+        """Whether llm-do still waits for the answer to that request."""
+        return request in self._serving and not self._is_closed
+
     def cancel(self, request: int | None, number: int) -> None:
         self.send(method="cancel", params={"request": request, "id": number})
 

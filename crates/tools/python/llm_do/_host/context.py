@@ -1,6 +1,8 @@
 """Carries the calls of a `CallContext` to llm-do. The other side is `code_calls.rs`."""
 
 import asyncio
+import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,23 @@ from typing import Any
 from llm_do._host import watch
 from llm_do._host.channel import REQUEST, Channel, describe
 from llm_do._host.functions import invoke
-from llm_do._host.values import to_json
-from llm_do.runtime import AgentArgs, AgentError, Attachment, ToolError
+from llm_do._host.values import NoRecord, from_record, to_json, to_record
+from llm_do.runtime import (
+    AgentArgs,
+    AgentError,
+    Attachment,
+    ToolError,
+    UnknownOutcome,
+    UnrecordedResult,
+)
+
+# The error on record for a step that the code has cancelled itself, as a timeout does.
+_GIVEN_UP = (
+    "the code gave up on this step after {} s, so it may or may not have taken effect"
+)
+_GIVEN_UP_PATTERN = re.compile(_GIVEN_UP.format(r"(\d+\.\d)"))
+# On a resume, how much longer than the first time the code may take to give such a step up again.
+_GIVING_UP_MARGIN_S = 5.0
 
 
 def path_of(attachment: Attachment) -> str:
@@ -62,17 +79,40 @@ class RunLink:
         await self._call(approval={"reason": reason})
 
     async def step(self, name: str, function: Callable[[], object]) -> Any:
-        begun = await self._call(step={"name": name})
+        try:
+            return from_record(await self._record_of_step(name, function))
+        except NoRecord as reason:
+            raise UnrecordedResult(
+                f"the step `{name}` is done and will not run again, but its result cannot be recorded: {reason}."
+                " For later tasks, have its function return plain data, such as `response.text`."
+                " To go on with this one, catch `UnrecordedResult` around the step"
+            ) from None
+
+    async def _record_of_step(self, name: str, function: Callable[[], object]) -> Any:
+        try:
+            begun = await self._call(step={"name": name})
+        except ToolError as error:
+            if not (given_up := _GIVEN_UP_PATTERN.fullmatch(str(error))):
+                raise
+            # The same timeout then fires again. The wait has an end, since the code may have changed.
+            await asyncio.sleep(float(given_up[1]) + _GIVING_UP_MARGIN_S)
+            raise UnknownOutcome(str(error)) from None
         if "ticket" not in begun:
             return begun["value"]
-        end, cause = {"ticket": begun["ticket"]}, None
+        end, cause, start = {"ticket": begun["ticket"]}, None, time.monotonic()
         try:
             with watch.in_step():
-                end["value"] = _recordable(await invoke(function))
+                end["value"] = to_record(await invoke(function))
         except Exception as error:  # noqa: BLE001
             end["error"], cause = describe(error), error
-        except BaseException:
-            self._channel.cancel(REQUEST.get(), begun["ticket"])
+        except BaseException as error:
+            request = REQUEST.get()
+            is_cancel = isinstance(error, asyncio.CancelledError)
+            if is_cancel and self._channel.is_serving(request):
+                end["error"] = _GIVEN_UP.format(f"{time.monotonic() - start:.1f}")
+                self._channel.tell("call", request, call={"step_end": end})
+            else:
+                self._channel.cancel(request, begun["ticket"])
             raise
         # The value and the error are taken from the record, so that they are the same on a resume.
         try:
@@ -98,12 +138,3 @@ class RunLink:
                 asyncio.run_coroutine_threadsafe(asking, self._channel.loop)
             )
         return await asking
-
-
-def _recordable(value: object) -> object:
-    try:
-        return to_json(value)
-    except TypeError as error:
-        raise TypeError(
-            f"the step's function has run, but its result cannot be recorded: {error}"
-        ) from None

@@ -15,6 +15,7 @@ from llm_do.runtime.contracts import (
     Runtime,
     ToolError,
     UnknownOutcome,
+    UnrecordedResult,
 )
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "Runtime",
     "ToolError",
     "UnknownOutcome",
+    "UnrecordedResult",
     "get_display_text",
 ]

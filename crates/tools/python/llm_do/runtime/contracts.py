@@ -20,6 +20,13 @@ class UnknownOutcome(ToolError):
     """The call was cut off, and may or may not have taken effect."""
 
 
+class UnrecordedResult(RuntimeError):
+    """A step is done, but its result could not be recorded.
+
+    It is no `ToolError`, so that code which tries a failed step again does not repeat this one.
+    """
+
+
 class _Link(Protocol):
     async def call_agent(self, name: str, input_data: object) -> str: ...
     async def call_tool(self, name: str, args: object) -> Any: ...
@@ -47,7 +54,7 @@ class CallContext:
         return True
 
     async def step(self, name: str, function: Callable[[], object]) -> Any:
-        """Runs a sync or async function once in a task, and returns its result as JSON's types."""
+        """Runs a sync or async function once in a task, and returns its result as it was recorded."""
         if not callable(function):
             raise TypeError(
                 f"a step takes a function, such as `lambda: send(mail)`, not a {type(function).__name__}"
