@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 const PRELUDE: &str = r#"import asyncio, os, time
 from llm_do import read_only, repeatable
-from llm_do.runtime import CallContext, Denied, ToolError, UnknownOutcome
+from llm_do.runtime import CallContext, Denied, ToolError, UnknownOutcome, UnrecordedResult
 def mail(text="mail"):
     with open("effects", "a") as log:
         log.write(text + "\n")
@@ -287,7 +287,7 @@ async def main(given, ctx):
     for function in [fail, object]:
         try:
             await ctx.step("fail", function)
-        except ToolError as error:
+        except (ToolError, UnrecordedResult) as error:
             seen.append(error)
     await ctx.approve(repr(seen))
     return repr(seen)
@@ -320,6 +320,66 @@ async def main(given, ctx):
 "#,
     );
     run(&sandbox, &[]).fails(4, &["`approve` needs"]);
+}
+
+#[test]
+fn a_step_that_has_timed_out_times_out_again_on_a_resume() {
+    let sandbox = flow(
+        r#"
+async def slow():
+    mail()
+    await asyncio.sleep(100)
+async def main(given, ctx):
+    try:
+        await asyncio.wait_for(ctx.step("slow", slow), 2)
+    except asyncio.TimeoutError:
+        await ctx.approve("Go on?")
+        return "timed out"
+"#,
+    );
+    run(&sandbox, &[]).exits(4);
+    assert_eq!(answer(&sandbox, "approve", &[]).exits(0).stdout.trim(), "timed out");
+    assert_eq!(sandbox.effects(), ["mail"]);
+}
+
+#[test]
+fn a_steps_result_keeps_what_json_would_change() {
+    let sandbox = flow(
+        r#"
+VALUE = [b"%PDF\xff", float("inf"), 2**70, "\udcff", {b"\xfe": 1}, {"$python": ["bytes", ""]}]
+async def main(given, ctx):
+    assert await ctx.step("get", lambda: VALUE) == VALUE
+    await ctx.approve("Go on?")
+"#,
+    );
+    run(&sandbox, &[]).exits(4);
+    answer(&sandbox, "approve", &[]).exits(0);
+}
+
+#[test]
+fn a_step_whose_result_cannot_be_recorded_is_done() {
+    let sandbox = flow(
+        r#"
+async def main(given, ctx):
+    try:
+        await ctx.step("mail", lambda: mail() and object())
+    except ToolError:
+        return "caught"
+"#,
+    );
+    let advice = ["`mail` is done", "catch `UnrecordedResult`"];
+    run(&sandbox, &[]).fails(1, &advice);
+    sandbox.resume("last", &["--repeat-effects"]).fails(1, &advice);
+    let mended = r#"
+async def main(given, ctx):
+    try:
+        await ctx.step("mail", mail)
+    except UnrecordedResult:
+        return "caught"
+"#;
+    sandbox.write("flow.py", format!("{PRELUDE}{mended}"));
+    assert_eq!(sandbox.resume("last", &[]).exits(0).answer(), "caught");
+    assert_eq!(sandbox.effects(), ["mail"]);
 }
 
 #[test]
@@ -388,7 +448,7 @@ async def main(given, ctx):
 
 /// Each row of a batch does what its input says, and then fails, so that a retry resumes it.
 const DOES_ITS_INPUT: &str = r#"
-import concurrent.futures, csv, logging, pathlib, queue, shutil, socket, sqlite3, subprocess, tempfile, threading
+import concurrent.futures, csv, logging, multiprocessing, pathlib, platform, queue, shelve, shutil, socket, sqlite3, subprocess, tempfile, threading
 logging.basicConfig(filename="log", level="INFO")
 server = socket.create_server(("127.0.0.1", 0))
 early_socket = socket.create_connection(server.getsockname())
@@ -451,7 +511,12 @@ fn each_effect_is_seen_and_put_down_to_its_own_row() {
         ("asyncio.open_connection(*server.getsockname())", "it connected to 127.0.0.1:"),
         ("asyncio.gather(asyncio.create_subprocess_exec('true'))", "`true` (flow.py, line "),
         ("sqlite3.connect('a.db').execute('create table t (a)')", "changed the database `a.db`"),
-        ("on_a_thread()", SEEN),
+        (
+            "sqlite3.connect(':memory:').executescript('attach \"b.db\" as b; create table b.t (a)')",
+            "it changed the database",
+        ),
+        ("shelve.open('shelf').close()", "shelf"),
+        ("multiprocessing.get_context('spawn').Process(target=int).start()", "started a process"),
         ("pool.submit(mail).result()", SEEN),
         ("asyncio.get_running_loop().run_in_executor(None, mail)", SEEN),
         ("asyncio.to_thread(pathlib.Path('b').touch)", "it wrote to `b` (flow.py, line "),
@@ -469,7 +534,11 @@ fn each_effect_is_seen_and_put_down_to_its_own_row() {
         "asyncio.to_thread(asyncio.run, asyncio.to_thread(int))",
         "early_database.execute('select * from rows')",
         "sqlite3.connect(':memory:').execute('create table t (a)')",
-        "ctx.step('a', on_a_thread)",
+        "early_database.execute('/* names */ select replace(text, 1, 2) from rows')",
+        "early_database.execute('with a as (select ?) select * from a', ['please update me'])",
+        "early_database.execute('create temp table scratch (a)')",
+        "platform.platform()",
+        "ctx.step('a', lambda: asyncio.to_thread(mail))",
         "ctx.step('a', lambda: pool.submit(mail).result())",
         "ctx.step('a', lambda: early_socket.sendall(b'x'))",
         "ctx.call_tool('posting')",
@@ -502,7 +571,39 @@ def post():
     );
     let seen = "a background thread or task wrote to `effects` (flow.py, line 5)";
     assert_eq!(seen_in_rows(&source, &["post()"]), [Some(seen.into())]);
-    assert_eq!(seen_in_rows(&source, &["ctx.step('post', post)"]), [None]);
+    // Nothing shows whether the work was handed over in the step or beside it.
+    assert_eq!(seen_in_rows(&source, &["ctx.step('post', post)"]), [Some(seen.into())]);
+}
+
+#[test]
+fn a_thread_counts_for_its_call_unless_a_step_has_started_it() {
+    assert_eq!(seen_in_rows(DOES_ITS_INPUT, &["on_a_thread()"]), [Some(SEEN.into())]);
+    assert_eq!(seen_in_rows(DOES_ITS_INPUT, &["ctx.step('a', on_a_thread)"]), [None]);
+}
+
+#[test]
+fn a_worker_that_one_row_has_started_counts_for_a_row_that_hands_it_work() {
+    let source = format!(
+        r#"{DOES_ITS_INPUT}
+outbox, letters, sent = queue.Queue(), asyncio.Queue(), asyncio.Event()
+async def start_thread():
+    threading.Thread(target=lambda: mail(outbox.get()), daemon=True).start()
+    await sent.wait()
+async def start_task():
+    async def work():
+        mail(await letters.get())
+    await asyncio.create_task(work())
+async def post(box):
+    box.put_nowait("mail")
+    while not os.path.exists("effects"):
+        await asyncio.sleep(0.01)
+    sent.set()
+"#
+    );
+    let seen = "a background thread or task wrote to `effects` (flow.py, line 5)";
+    for rows in [["start_thread()", "post(outbox)"], ["start_task()", "post(letters)"]] {
+        assert_eq!(seen_in_rows(&source, &rows), [Some(SEEN.into()), Some(seen.into())]);
+    }
 }
 
 #[test]
