@@ -319,7 +319,7 @@ async def main(given, ctx):
     await ctx.approve("Go on?")
 "#,
     );
-    run(&sandbox, &[]).fails(4, &["`approve` needs"]);
+    run(&sandbox, &[]).fails(4, &["asks for an approval"]);
 }
 
 #[test]
@@ -721,4 +721,46 @@ fn on_the_fleet_a_mail_is_repeated_only_with_the_flag() {
     assert_eq!(sandbox.effects(), ["mail"]);
     stops(&["--repeat-effects"]).exits(0);
     assert_eq!(sandbox.effects(), ["booked", "mail", "mail"]);
+}
+
+#[test]
+fn a_rerun_does_not_take_the_step_of_one_input_for_that_of_another() {
+    let sandbox = flow(
+        r#"
+async def main(given, ctx):
+    return await ctx.step("mail", lambda: mail(given.input))
+"#,
+    );
+    sandbox.write("rows.csv", "id,input\n1,sales\n");
+    let batch = ["batch", ".", "rows.csv", "-o", "out.csv", "--key", "id", "--repeat-effects"];
+    sandbox.llm_do(&batch).exits(0);
+    sandbox.write("rows.csv", "id,input\n1,support\n");
+    sandbox.llm_do(&batch).exits(0);
+    assert_eq!(sandbox.effects(), ["sales", "support"]);
+}
+
+#[test]
+fn code_that_an_earlier_release_ran_unwatched_is_not_entered_unasked() {
+    let sandbox = flow("async def main(given, ctx):\n    await ctx.approve('Go on?')");
+    let first = run(&sandbox, &[]).exits(4);
+    let journal = sandbox.journal(first.id());
+    let unwatched = journal.split_inclusive('\n').filter(|line| !line.contains(r#"{"watched":"#));
+    sandbox.restore_journal(first.id(), &unwatched.collect::<String>());
+    sandbox.llm_do(&["resume", "last"]).exits(4).says("may repeat effects of its own");
+    answer(&sandbox, "approve", &[]).exits(4).says("Go on?");
+}
+
+#[test]
+fn cleanup_runs_when_the_run_is_stopped() {
+    let sandbox = flow(
+        r#"
+async def main(given, ctx):
+    try:
+        await asyncio.sleep(60)
+    finally:
+        mail("cleaned")
+"#,
+    );
+    run(&sandbox, &["--timeout", "3"]).exits(3);
+    assert_eq!(sandbox.effects(), ["cleaned"]);
 }

@@ -107,6 +107,8 @@ fn attempts(tool: &str) -> Vec<Value> {
             ];
             of_file.chain(of_all.map(String::from)).map(|line| json!({ "command": line })).collect()
         }
+        // A script has only its agent's other tools, and no module.
+        "run_script" => each(&|path| json!({ "code": format!("return import('./{path}')") })),
         "shell_output" | "shell_stop" | "web_fetch" | "web_search" => Vec::new(),
         other => panic!("say here how `{other}` could read a file"),
     }

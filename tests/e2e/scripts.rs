@@ -274,3 +274,71 @@ fn the_built_in_agent_runs_scripts() {
     let run = JsonRun::checked(run.llm_do(&["-p", "Go", "--display", "json"])).exits(0);
     assert_eq!(run.answer(), r#"["main.agent"]"#);
 }
+
+const WRITES: &str =
+    "return Promise.all(['a', 'b', 'c'].map((path) => tools.write_file({ path, content: 'x' })))";
+
+#[test]
+fn a_write_that_waits_is_not_overtaken() {
+    let sandbox = running(ALL, WRITES);
+    sandbox.json(&["--allow", "write_file(b)", "--allow", "write_file(c)"]).exits(4);
+    assert!(!sandbox.path("b").exists());
+    sandbox.llm_do(&["runs", "approve", "last"]).exits(0);
+    assert!(sandbox.path("c").exists());
+}
+
+#[test]
+fn no_write_begins_after_the_one_that_has_failed_the_script() {
+    let sandbox = running(ALL, WRITES);
+    let run = sandbox.json(&["--approve-all", "--deny", "write_file(a)"]).exits(0);
+    assert_has(run.answer(), &["Denied", "2 of its calls had not begun"]);
+    assert!(!sandbox.path("b").exists() && !sandbox.path("c").exists());
+}
+
+#[test]
+fn a_script_that_has_failed_leaves_no_question_open() {
+    let script = |code: &str| chat::calls(&[("run_script", json!({ "code": code }))]);
+    let server = chat::replying([
+        script("tools.mail({}); await new Promise((go) => setTimeout(go, 300)); throw 1"),
+        script("await tools.write_file({ path: 'a', content: 'x' })"),
+        chat::text("Done"),
+    ]);
+    let project =
+        json!({ "agent_files": ["main.agent"], "commands": { "mail": { "run": ["true"] } } });
+    let sandbox = Sandbox::served("toolsets: [javascript, code]\ntools: [mail]", &server);
+    let sandbox = sandbox.project(project);
+    sandbox.json(&[]).fails(4, &["`write_file` needs"]);
+    sandbox.llm_do(&["runs", "approve", "last"]).exits(0);
+    assert!(sandbox.path("a").exists());
+}
+
+#[test]
+fn a_result_that_a_hook_withholds_is_an_error() {
+    let hooks = json!({ "PostToolUse": [{ "matcher": "mark", "hooks": [{ "type": "command", "command": "exit 7" }] }] });
+    let code = "return tools.mark({}).then(() => 'taken for data', (error) => error.message)";
+    let sandbox = running("toolsets: [javascript]\ntools: [mark]", code).project(json!({
+        "agent_files": ["main.agent"],
+        "commands": { "mark": { "run": ["true"], "pre_approved": true } },
+        "hooks": hooks,
+    }));
+    assert_has(sandbox.json(&[]).exits(0).answer(), &["its result is withheld"]);
+}
+
+#[test]
+fn values_pass_through_a_script_unchanged_or_not_at_all() {
+    let long = "return JSON.stringify(JSON.parse('[ 1152921504606846977 ]'))";
+    assert_eq!(result_of(long), "[1152921504606846977]");
+    assert_has(&result_of("await tools.mark({ sum: 0 / 0 })"), &["`sum` is NaN"]);
+    let line = format!("key,{}\t", "x".repeat(900));
+    let sandbox = running(ALL, "return tools.grep({ pattern: '^key,' })");
+    let run = sandbox.file("t.csv", format!("{line}\r\n")).json(&[]).exits(0);
+    assert_eq!(run.answer(), json!([format!("t.csv:1:{line}")]).to_string());
+}
+
+#[test]
+fn a_flood_of_small_values_ends_the_script() {
+    let code = "const args = { list: Array(6e6).fill(0) }; await tools.mark(args)";
+    let sandbox = running(ALL, code);
+    sandbox.json(&[]).exits(0);
+    assert!(sandbox.effects().is_empty());
+}

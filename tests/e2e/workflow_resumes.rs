@@ -211,3 +211,107 @@ fn an_edit_that_changes_a_call_with_effects_makes_the_resume_ask() {
     sandbox.llm_do(&["runs", "approve", "last"]).exits(0);
     assert_eq!(sandbox.effects().len(), 2);
 }
+
+/// `worker` has `mark`, and calls it once whatever it is asked.
+fn with_marking_worker(body: &str) -> Sandbox {
+    let replies = json!([
+        { "turn": 1, "calls": [{ "tool": "mark", "args": { "n": 1 } }] },
+        { "text": "marked" },
+    ]);
+    Sandbox::scripted("", replies).with_flow(body).agent("worker", "tools: [mark]")
+}
+
+#[test]
+fn an_effect_under_an_edited_agent_call_or_in_another_workflow_is_not_repeated_unasked() {
+    let edits = [
+        "await agent('second', { agentType: 'worker' })",
+        "await workflow({ scriptPath: 'child.js' })",
+        "await tools.mark({ n: 1 })",
+    ];
+    for edited in edits {
+        let sandbox = with_marking_worker("await agent('first', { agentType: 'worker' }); nope()")
+            .file("child.js", workflow("child", "await tools.mark({ n: 1 })"));
+        sandbox.flow(&[]).exits(1);
+        sandbox.write("flow.js", workflow("flow", edited));
+        // The doubt outlasts a resume that could not ask.
+        for _ in 0..2 {
+            sandbox.llm_do(&["resume", "last"]).exits(4).says("may repeat that call");
+        }
+        assert_eq!(sandbox.effects().len(), 1, "{edited}");
+        sandbox.llm_do(&["runs", "approve", "last"]).exits(0).says("that effect stands");
+        assert_eq!(sandbox.effects().len(), 2, "{edited}");
+    }
+}
+
+/// The workflow `body`, whose only tool `mark` runs `line`.
+fn marking_with(line: &str, body: &str) -> Sandbox {
+    Sandbox::scripted("", echoes()).with_flow(body).project(json!({
+        "entry": { "workflow": "flow.js" },
+        "agent_files": ["worker.agent"],
+        "commands": { "mark": { "run": ["sh", "-c", line], "pre_approved": true } },
+    }))
+}
+
+#[test]
+fn all_the_calls_that_a_workflow_failed_at_can_be_tried_again() {
+    let body = "return Promise.all([1, 2, 3].map((n) => tools.mark({ n })))";
+    let sandbox = marking_with("sleep 0.3; test -e up && cat >> effects", body);
+    sandbox.flow(&[]).exits(1);
+    sandbox.write("up", "");
+    sandbox.llm_do(&["resume", "last"]).exits(1).says("--repeat-effects");
+    sandbox.llm_do(&["resume", "last", "--repeat-effects"]).exits(0);
+    assert_eq!(sandbox.effects().len(), 3);
+}
+
+#[test]
+fn a_budget_lets_a_side_effect_finish() {
+    let body = "const slow = tools.mark({})
+        await new Promise((go) => setTimeout(go, 500))
+        for (const n of [1, 2, 3]) await agent(`ask ${n}`, { agentType: 'worker' })
+        return slow";
+    let server = chat::server(|_| chat::text("Yes"));
+    let project = json!({
+        "entry": { "workflow": "flow.js" },
+        "agent_files": ["worker.agent"],
+        "commands": {
+            "mark": { "run": ["sh", "-c", "sleep 2; cat >> effects; printf sent"], "pre_approved": true },
+        },
+    });
+    let sandbox = Sandbox::served("", &server).with_flow(body).project(project);
+    sandbox.flow(&["--max-tokens", "1"]).exits(3);
+    let resumed = sandbox.llm_do(&["resume", "last", "--max-tokens", "1000000"]).exits(0);
+    assert_eq!((resumed.stdout.trim(), sandbox.effects().len()), ("sent", 1));
+}
+
+#[test]
+fn an_id_from_a_list_of_waiting_calls_never_comes_to_mean_another_call() {
+    let body = "await parallel([1, 2, 3].map((n) => async () => {
+        await approve(`Mark ${n}?`); await tools.mark({ n }) }))";
+    let sandbox = Sandbox::scripted("", echoes()).with_flow(body);
+    sandbox.flow(&[]).exits(4);
+    sandbox.llm_do(&["runs", "approve", "last", "s2"]).exits(4);
+    for stale in ["s2", "s3", "s4"] {
+        sandbox.llm_do(&["runs", "approve", "last", stale]).exits(2).says("Mark 3?");
+    }
+    assert_eq!(sandbox.effects().len(), 1);
+}
+
+#[test]
+fn a_tool_that_is_not_found_fails_in_the_same_turn_on_a_resume() {
+    let body = "const seen = []
+        await Promise.all([tools.nope().catch(() => seen.push('a')), tools.mark({}).then(() => seen.push('b'))])
+        await tools.mark({ seen }); await approve('Go on'); return seen";
+    let sandbox = Sandbox::scripted("", echoes()).with_flow(body);
+    sandbox.flow(&[]).fails(4, &["asks for an approval"]);
+    sandbox.llm_do(&["runs", "approve", "last"]).exits(0);
+    assert_eq!(sandbox.effects().len(), 2);
+}
+
+#[test]
+fn a_resume_after_an_undo_says_that_the_code_does_not_know_of_it() {
+    let body = "await tools.write_file({ path: 'r.md', content: 'x' }); await approve('Go on?')";
+    let sandbox = Sandbox::scripted("", echoes()).with_flow(body);
+    sandbox.flow(&["--allow", "write_file"]).exits(4);
+    sandbox.llm_do(&["runs", "undo", "last"]).exits(0);
+    sandbox.llm_do(&["runs", "approve", "last"]).exits(0).says("have been undone");
+}

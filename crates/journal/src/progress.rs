@@ -62,13 +62,15 @@ pub struct Progress {
     rejects_all: bool,
     /// The steps that are open.
     steps: BTreeMap<StepId, Step>,
-    /// The calls whose steps ended without an answer. They can be answered once the run has ended.
-    stopped: Vec<WaitingCall>,
+    /// The calls whose steps ended without an answer, each with the nearest step above it that is still
+    /// open. They can be answered once the run has ended.
+    stopped: Vec<(WaitingCall, Option<StepId>)>,
 }
 
 #[derive(Clone, Debug)]
 struct Step {
     call: WaitingCall,
+    above: Option<StepId>,
     is_waiting: bool,
     has_executed: bool,
     has_children: bool,
@@ -92,7 +94,7 @@ impl Progress {
                     _ => false,
                 };
                 self.stopped.retain(|_| waits);
-                self.stopped.sort_by_key(|call| call.step_id);
+                self.stopped.sort_by_key(|(call, _)| call.step_id);
             }
             _ => {}
         }
@@ -117,11 +119,18 @@ impl Progress {
                     hook_reason: None,
                     rerun_reason: None,
                 };
+                let above = within.or(scope.parent_step_id);
                 self.steps.insert(
                     step_id,
-                    Step { call, is_waiting: false, has_executed: false, has_children: false },
+                    Step {
+                        call,
+                        above,
+                        is_waiting: false,
+                        has_executed: false,
+                        has_children: false,
+                    },
                 );
-                self.steps.get_mut(&within.or(scope.parent_step_id)?)?.has_children = true;
+                self.steps.get_mut(&above?)?.has_children = true;
             }
             AgentEvent::ApprovalRequested(request) => {
                 let step = self.steps.get_mut(&request.step_id)?;
@@ -160,7 +169,13 @@ impl Progress {
                 };
                 if waits {
                     step.call.needs_approval = !step.has_executed;
-                    self.stopped.push(step.call);
+                    self.stopped.push((step.call, step.above));
+                } else if step.has_children {
+                    // Code that has failed needs no answer for the calls that it has left waiting.
+                    let goes_on = failure.is_some_and(StepFailure::leaves_unfinished);
+                    self.stopped.retain(|(_, above)| goes_on || *above != Some(*step_id));
+                    let below = self.stopped.iter_mut().filter(|call| call.1 == Some(*step_id));
+                    below.for_each(|(_, above)| *above = step.above);
                 }
             }
             _ => {}
@@ -170,7 +185,7 @@ impl Progress {
 
     pub(crate) fn waiting(&self) -> Vec<WaitingCall> {
         if self.ending.is_some() {
-            return self.stopped.clone();
+            return self.stopped.iter().map(|(call, _)| call.clone()).collect();
         }
         self.steps.values().filter(|step| step.is_waiting).map(|step| step.call.clone()).collect()
     }

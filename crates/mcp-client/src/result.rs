@@ -57,13 +57,22 @@ fn only_wraps(structured: &Value, content: &Value, texts: &[String]) -> bool {
 }
 
 /// What code gets. Its type is always the one that the tool is declared with: the object of its output
-/// schema, or a text if it has none.
+/// schema, or a text if it has none. A result that lacks that object is an error.
 pub(crate) fn for_code(mut result: Value, has_output_schema: bool) -> ToolOutput {
     if result["isError"] == true {
         return to_output(&result);
     }
     let (texts, files) = parts(result["content"].as_array().into_iter().flatten());
     let content = match result.get_mut("structuredContent").map(Value::take) {
+        None | Some(Value::Null) if has_output_schema => {
+            let text = texts.join("\n");
+            let Ok(object @ Value::Object(_)) = serde_json::from_str(&text) else {
+                let fault =
+                    "the call was made, but its result is not the object that the tool declares";
+                return ToolOutput::new(format!("{fault}: {text}")).failed_if(true);
+            };
+            object
+        }
         None | Some(Value::Null) => texts.join("\n").into(),
         Some(structured) if has_output_schema => structured,
         Some(structured) => structured.to_string().into(),

@@ -62,6 +62,9 @@ pub struct HookOutcome {
     /// After a call: what replaces its result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Value>,
+    /// `output` is no result, and only says that there is none. Code gets it as an error.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withholds: bool,
     /// The run ends, with `reason` as its error.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stops_run: bool,
@@ -94,6 +97,12 @@ impl HookOutcome {
     #[must_use]
     pub fn with_output(self, output: impl Into<Value>) -> Self {
         Self { output: Some(output.into()), ..self }
+    }
+
+    /// Withholds the call's result. A model gets `notice` in its place, and code gets an error.
+    #[must_use]
+    pub fn withholding(self, notice: impl Into<String>) -> Self {
+        Self { withholds: true, ..self.with_output(notice.into()) }
     }
 
     /// Gives the model this text.

@@ -54,7 +54,7 @@ pub use settings::{
     ApprovalMode, ModelSettings, ReasoningEffort, RunSettings, Sampling, ServerTool, ServerToolType,
 };
 #[doc(hidden)]
-pub use step::{APPROVE_TOOL, UnaskedCall};
+pub use step::{APPROVE_TOOL, STEP_TOOL, UnaskedCall};
 pub use step::{
     ApprovalRequest, BackgroundCommand, Form, StepFailure, StepHeading, StepOrigin, TextEdit,
     ToolKind,

@@ -73,6 +73,10 @@ pub struct CallMade {
     pub args: Value,
     /// A hash of the calls that lead to it. It tells equal calls apart.
     pub place: u64,
+    /// For a step that runs a function of its code: a hash of the call that it is in. Its arguments are
+    /// only a name, and do not say what the function does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<u64>,
 }
 
 /// A call that is not to be made again without thought.

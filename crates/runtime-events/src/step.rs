@@ -22,8 +22,12 @@ pub enum ToolKind {
     WebSearch,
 }
 
-/// The tool of the step in which code asks a person. Its one argument is `reason`.
-pub const APPROVE_TOOL: &str = "approve";
+/// The tool of the step in which code asks a person. Its one argument is `reason`. Displays show that as
+/// a plain question, so this is a name that no other tool can have. Rules know it as `approve`.
+pub const APPROVE_TOOL: &str = "approve()";
+
+/// The tool of a step that runs a function of its code. Its one argument is `name`.
+pub const STEP_TOOL: &str = "step";
 
 /// What made a step's call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,7 +96,7 @@ pub use {
     agent_loop::{
         code::{
             call::CodeCall,
-            queue::{CallEnd, CallQueue},
+            queue::{CallEnd, CallQueue, LeftCalls},
         },
         form::FormReply,
         nested::{AgentFailure, AgentFailureKind},

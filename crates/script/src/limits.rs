@@ -8,6 +8,8 @@ pub(crate) const MEMORY_BYTES: usize = 512 << 20;
 pub(crate) const MESSAGE_BYTES: usize = 32 << 20;
 /// All that one script sends and is sent.
 pub(crate) const TRAFFIC_BYTES: usize = 512 << 20;
+/// What each value that a script sends counts for in that, since it takes about this much memory here.
+pub(crate) const VALUE_BYTES: usize = 100;
 pub(crate) const LOG_BYTES: usize = 8 << 20;
 pub(crate) const LOG_LINES: usize = 100_000;
 /// Calls of `agent` in one workflow. It ends a loop that would never stop spending.

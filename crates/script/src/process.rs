@@ -76,6 +76,21 @@ fn line_of(message: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
+/// About how many values `json` holds. Parsing it to find out could already take too much memory.
+fn values_in(json: &[u8]) -> usize {
+    let (mut values, mut is_in_text) = (0, false);
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_text = !is_in_text,
+            b',' | b'[' | b'{' => values += usize::from(!is_in_text),
+            _ => {}
+        }
+    }
+    values
+}
+
 /// Compiles `source` without running it, and returns its first syntax error. It blocks.
 ///
 /// # Errors
@@ -125,14 +140,14 @@ impl Engine {
         })
     }
 
-    fn count(&mut self, line: &[u8]) -> Result<(), Failure> {
-        self.traffic_bytes += line.len();
+    fn count(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.traffic_bytes += bytes;
         if self.traffic_bytes > limits::TRAFFIC_BYTES { Err(Failure::Traffic) } else { Ok(()) }
     }
 
     pub(crate) async fn send(&mut self, message: &impl Serialize) -> Result<(), Failure> {
         let line = line_of(message)?;
-        self.count(&line)?;
+        self.count(line.len())?;
         // If the engine has gone, the next read says why.
         let written = tokio::time::timeout(SILENCE, self.input.write_all(&line)).await;
         written.map(drop).map_err(|_| self.too_busy())
@@ -143,7 +158,7 @@ impl Engine {
         let mut limited = (&mut self.output).take(limits::MESSAGE_BYTES as u64);
         let read = tokio::time::timeout(SILENCE, limited.read_until(b'\n', &mut line)).await;
         read.map_err(|_| self.too_busy())??;
-        self.count(&line)?;
+        self.count(line.len() + values_in(&line) * limits::VALUE_BYTES)?;
         if line.ends_with(b"\n") {
             return exact_json::from_slice(&line).map_err(Failure::Unreadable);
         }
@@ -159,5 +174,15 @@ impl Engine {
 
     fn too_busy(&self) -> Failure {
         Failure::Busy(self.busy_limit, Thrown::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_in_a_text_is_no_value() {
+        assert_eq!(values_in(br#"{"a":[1,2],"b":"x,\",[y"}"#), 4);
     }
 }

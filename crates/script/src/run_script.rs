@@ -102,7 +102,7 @@ impl Tool for RunScript {
 }
 
 impl Dialect for &RunScript {
-    fn plan(&mut self, request: Request, context: &ToolContext) -> Result<Plan, Failure> {
+    fn plan(&mut self, request: Request, _: &ToolContext) -> Result<Plan, Failure> {
         Ok(match request {
             Request::Tool { name, args } => match self.tools.get(&name) {
                 Some(tool) => Plan::Call(CodeCall::new(tool.clone(), args), None),
@@ -110,7 +110,7 @@ impl Dialect for &RunScript {
                     "a script of yours can call no tool named `{name}`"
                 )))),
             },
-            Request::Result(name) => Plan::Answer(context.kept_result(&name)),
+            Request::Result(name) => Plan::Kept(name),
             Request::Agent(_)
             | Request::Workflow { .. }
             | Request::Approve(_)
@@ -121,7 +121,7 @@ impl Dialect for &RunScript {
     }
 }
 
-fn output(Report { result, mut log, finished }: Report, source: &str) -> ToolOutput {
+fn output(Report { result, mut log, finished, unmade }: Report, source: &str) -> ToolOutput {
     match &result {
         Ok(Some(Value::String(text))) => log.push_str(text),
         Ok(Some(value)) => log.push_str(&value.to_string()),
@@ -133,6 +133,9 @@ fn output(Report { result, mut log, finished }: Report, source: &str) -> ToolOut
                 finished.iter().map(|(tool, count)| format!("{count} of `{tool}`")).collect();
             if !counts.is_empty() {
                 log.extend(["\nThese calls had succeeded, and stand: ", &counts.join(", "), "."]);
+            }
+            if unmade > 0 {
+                log.push_str(&format!("\n{unmade} of its calls had not begun, and were not made."));
             }
         }
     }

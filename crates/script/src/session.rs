@@ -34,6 +34,15 @@ pub(crate) enum Plan {
     Call(CodeCall, Reading),
     /// The request needs no step, since it has the same answer in every run.
     Answer(Result<Value, ToolError>),
+    /// It is answered with the kept result of this name.
+    Kept(String),
+}
+
+/// An answer that waits to be sent.
+enum Answer {
+    Ready(Result<Value, ToolError>),
+    /// It is looked up only then, so that many requests do not hold as many copies.
+    Kept(String),
 }
 
 /// Looks at a call's error before the script gets it. A warning in return makes the result `null`.
@@ -47,6 +56,8 @@ pub(crate) struct Report {
     pub(crate) log: String,
     /// How many calls of each tool have succeeded.
     pub(crate) finished: BTreeMap<String, usize>,
+    /// How many calls were not made, since the script had failed.
+    pub(crate) unmade: usize,
 }
 
 pub(crate) struct Session<'a> {
@@ -56,7 +67,7 @@ pub(crate) struct Session<'a> {
     engine: Engine,
     queue: CallQueue,
     timers: Timers,
-    answers: VecDeque<(u64, Result<Value, ToolError>)>,
+    answers: VecDeque<(u64, Answer)>,
     readings: HashMap<u64, Reading>,
     requests: usize,
     /// Set once the script's own code has returned. Calls that it has not awaited still go on.
@@ -114,10 +125,11 @@ impl<'a> Session<'a> {
         self.show_log().await;
         let Self { engine, queue, log, mut finished, .. } = self;
         drop(engine);
-        for result in queue.wind_down().await? {
+        let left = queue.wind_down().await?;
+        for result in left.results {
             count(&mut finished, &result);
         }
-        Ok(Report { result, log, finished })
+        Ok(Report { result, log, finished, unmade: left.unmade })
     }
 
     async fn converse(&mut self, start: &Start) -> Result<Option<Value>, Failure> {
@@ -125,6 +137,10 @@ impl<'a> Session<'a> {
         loop {
             self.listen().await?;
             if let Some((id, answer)) = self.answers.pop_front() {
+                let answer = match answer {
+                    Answer::Ready(answer) => answer,
+                    Answer::Kept(name) => self.context.kept_result(&name),
+                };
                 let settled = answer.as_ref().map_or_else(thrown, Settled::Value);
                 self.engine.send(&Reply { id, settled, tokens: 0 }).await?;
                 continue;
@@ -170,7 +186,8 @@ impl<'a> Session<'a> {
                 self.readings.insert(id, reading);
                 self.queue.push(id, call.under(heading));
             }
-            Plan::Answer(answer) => self.answers.push_back((id, answer)),
+            Plan::Answer(answer) => self.answers.push_back((id, Answer::Ready(answer))),
+            Plan::Kept(name) => self.answers.push_back((id, Answer::Kept(name))),
         }
         Ok(())
     }

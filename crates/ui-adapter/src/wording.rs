@@ -108,7 +108,7 @@ pub(crate) fn explain(error: &RunError, run: &RunId) -> ErrorInfo {
         }
         RunError::NeedsApproval { tool, rule, is_rejected: false, .. }
             if tool == APPROVE_TOOL
-                && let Some(Pattern::Exact(reason)) = rule.pattern() =>
+                && let Some(Pattern::Exact(reason) | Pattern::Glob(reason)) = rule.pattern() =>
         {
             needs_answer = true;
             cause = format!("the run asks for an approval: {reason:?}");

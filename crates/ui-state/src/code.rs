@@ -146,9 +146,9 @@ mod tests {
 
     #[test]
     fn a_call_with_more_than_a_reason_is_no_plain_question() {
-        assert_eq!(reason_in("approve", &json!({ "reason": "Pay?" })), Some("Pay?"));
-        assert_eq!(reason_in("approve", &json!({ "reason": "Pay?", "sum": 9 })), None);
-        assert_eq!(reason_in("pay", &json!({ "reason": "Pay?" })), None);
+        assert_eq!(reason_in("approve()", &json!({ "reason": "Pay?" })), Some("Pay?"));
+        assert_eq!(reason_in("approve()", &json!({ "reason": "Pay?", "sum": 9 })), None);
+        assert_eq!(reason_in("approve", &json!({ "reason": "Pay?" })), None);
     }
 
     #[test]

@@ -338,6 +338,8 @@ impl Chat {
     /// Runs `spec` as the next run of `conversation`, with the chat's display, keys and approver.
     /// Returns `None` if it could not begin.
     async fn run(&mut self, conversation: &mut Conversation, mut spec: RunSpec) -> Option<Outcome> {
+        // The user has accepted one repeat, and not one in each later turn.
+        self.launch.spec.overrides.repeat_effects = false;
         let turn = self.interrupts.next_turn();
         spec.cancel = Some(turn.clone());
         let reader = self.display.next_reader(self.cancel.clone()).await.keeping_to_the_timeout();

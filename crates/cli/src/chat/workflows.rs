@@ -29,9 +29,9 @@ pub(super) struct WorkflowTask {
 pub(super) fn input_of(typed: &str) -> Value {
     match exact_json::from_str::<Value>(typed) {
         Ok(object) if object.is_object() => object,
-        Ok(other) => json!({ "input": other }),
-        Err(_) if typed.is_empty() => json!({}),
-        Err(_) => json!({ "input": typed }),
+        Ok(list) if list.is_array() => json!({ "input": list }),
+        _ if typed.is_empty() => json!({}),
+        _ => json!({ "input": typed }),
     }
 }
 
@@ -171,6 +171,7 @@ mod tests {
             ("fix {this}", json!({ "input": "fix {this}" })),
             (r#"{"a": 1}"#, json!({ "a": 1 })),
             ("[1, 2]", json!({ "input": [1, 2] })),
+            ("1.10", json!({ "input": "1.10" })),
             ("3 files", json!({ "input": "3 files" })),
         ];
         for (typed, input) in cases {

@@ -3,12 +3,13 @@
 use llm_do_host::{Answered, HostError, RunSpec, Runs, local_answerer};
 use llm_do_project::{
     CancelHandle,
-    events::{AnswerChannel, RunId},
+    events::{AnswerChannel, RunId, ToolCall},
     journal::WaitingCall,
     runtime::Decision,
 };
 use llm_do_ui_adapter::{adapt_approval, subject_of};
 use llm_do_ui_display::{Look, Question, short_id};
+use serde_json::json;
 
 use super::error::RunsError;
 use crate::{
@@ -90,6 +91,8 @@ pub(super) async fn answer(
                 tell(&format!(
                     "the no is stored, and holds; `llm-do resume {run}` goes on with the run"
                 ));
+            } else if exit == Exit::Usage {
+                tell("if no run has begun, this answer was not used, and the call still waits");
             }
             Ok(exit)
         }
@@ -117,13 +120,14 @@ fn choose<'a>(
     let run = short_id(run);
     let listed = || {
         let line = |waiting: &&WaitingCall| {
-            format!(
-                "\n  {}  {}: {} {}",
-                waiting.step_id,
-                waiting.agent,
-                waiting.call.name,
-                subject_of(&waiting.call.args)
-            )
+            let ToolCall { name, args, .. } = &waiting.call;
+            let subject = match subject_of(args) {
+                none if none.is_empty() && *args != json!({}) => {
+                    format!("{:.200}", args.to_string())
+                }
+                subject => subject,
+            };
+            format!("\n  {}  {}: {name} {subject}", waiting.step_id, waiting.agent)
         };
         waiting.iter().map(line).collect::<String>()
     };

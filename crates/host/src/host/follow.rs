@@ -94,6 +94,13 @@ impl Host {
             checkpoint.forget_allowed();
         }
         if let Some(notice) = undo_notice(&earlier.decisions.restored) {
+            if spec.resumes() && checkpoint.has_entry_code_calls() {
+                spec.warnings.push(
+                    "this run's changes have been undone, but its code takes them as made; \
+                     `llm-do runs redo` brings them back, and `llm-do rerun` makes them anew"
+                        .into(),
+                );
+            }
             checkpoint.tell_model(notice);
         }
         if spec.resumes() && earlier.status == Status::Completed {

@@ -76,6 +76,16 @@ impl BeforeStep {
         })
     }
 
+    /// A variable that stands where no quoting would keep its value from the shell.
+    pub(super) fn unquotable_variable(&self) -> Option<&str> {
+        let command = self.args["command"].as_str().filter(|_| self.tool == "shell")?;
+        let unquotable = variables::placeholders(command).find(|(name, place)| {
+            self.variables.get(*name).is_some_and(|value| !is_plain(value))
+                && quoting(&command[..place.start]) == Quoting::Unknown
+        });
+        unquotable.map(|(name, _)| name)
+    }
+
     fn fill_text(&self, text: &str, is_command: bool) -> String {
         let escaped = text.strip_prefix('$').filter(|rest| Self::field_named_by(rest).is_some());
         variables::expand(escaped.unwrap_or(text), &self.variables, |so_far, value| {
@@ -84,40 +94,73 @@ impl BeforeStep {
     }
 }
 
+/// Whether a shell takes `value` as text wherever it stands.
+fn is_plain(value: &str) -> bool {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "_-./:@%+,".contains(letter);
+    !value.is_empty() && value.chars().all(is_plain)
+}
+
 /// Spells `value` so that a shell takes it as text, after the start of a command line.
 fn for_shell(so_far: &str, value: &str) -> String {
-    let is_plain = |letter: char| letter.is_alphanumeric() || "_-./:@%+,".contains(letter);
-    if !value.is_empty() && value.chars().all(is_plain) {
+    if is_plain(value) {
         return value.into();
     }
     let quoted = format!("'{}'", value.replace('\'', r"'\''"));
-    match open_quote(so_far) {
-        Some(quote) => format!("{quote}{quoted}{quote}"),
-        None => quoted,
+    match quoting(so_far) {
+        Quoting::Within(quote) => format!("{quote}{quoted}{quote}"),
+        Quoting::None | Quoting::Unknown => quoted,
     }
 }
 
-/// The quote that is open at the end of `line`. Inside `$(…)`, quoting begins anew.
-fn open_quote(line: &str) -> Option<char> {
+#[derive(PartialEq)]
+enum Quoting {
+    None,
+    Within(char),
+    /// In a comment, or after a here-document's start, a backtick or `$'`.
+    Unknown,
+}
+
+/// The quoting at the end of `line`. Inside `$(…)`, it begins anew.
+fn quoting(line: &str) -> Quoting {
     let mut open = Vec::new();
     let mut letters = line.chars().peekable();
+    let mut previous = ' ';
     while let Some(letter) = letters.next() {
+        let starts_word = previous.is_whitespace() || ";&|(".contains(previous);
         match (open.last(), letter) {
             (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') => _ = open.pop(),
             (Some('\''), _) => {}
             (_, '\\') => _ = letters.next(),
+            (_, '`') => return Quoting::Unknown,
             (_, '$') => open.extend(letters.next_if_eq(&'(')),
             (Some('"'), _) => {}
+            (_, '<') if previous == '<' => return Quoting::Unknown,
+            (_, '\'') if previous == '$' => return Quoting::Unknown,
+            (_, '#') if starts_word => match letters.find(|&letter| letter == '\n') {
+                Some(_) => continue,
+                None => return Quoting::Unknown,
+            },
             (_, '\'' | '"' | '(') => open.push(letter),
             _ => {}
         }
+        previous = letter;
     }
-    open.pop().filter(|&last| last != '(')
+    open.pop().filter(|&last| last != '(').map_or(Quoting::None, Quoting::Within)
 }
 
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
+
+    #[test]
+    fn quoting_is_known_only_where_a_shell_follows_its_usual_rules() {
+        for line in ["cat <<EOF\nfor ", "echo `cat ", "ls # for ", "echo $'a"] {
+            assert!(quoting(line) == Quoting::Unknown, "{line}");
+        }
+        for line in ["# it's\nls ", "echo '<<`' a#b ", "sort < "] {
+            assert!(quoting(line) == Quoting::None, "{line}");
+        }
+    }
 
     #[test]
     fn a_variable_in_a_command_stays_text_in_any_quotes() {

@@ -1,8 +1,9 @@
 //! What the calls that one step's code makes share while it runs.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use crate::history::child::RecordedCalls;
 
@@ -19,6 +20,8 @@ pub(crate) struct CodeCalls {
     pub(crate) to_open: Line,
     /// Makes the calls of ordered tools, such as writes, run one after another.
     pub(crate) to_run_alone: Line,
+    /// A call in that line waits for a person, and so do all behind it.
+    pub(crate) is_line_held: bool,
     pub(crate) begun: usize,
     pub(crate) running: usize,
     pub(crate) has_paused: bool,
@@ -32,6 +35,28 @@ impl CodeState {
 
     pub(crate) fn calls(&self) -> MutexGuard<'_, CodeCalls> {
         self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Stops a call, unless that has begun to execute.
+#[derive(Clone)]
+pub(crate) struct Withdrawal(Arc<Mutex<Option<CancellationToken>>>);
+
+impl Withdrawal {
+    pub(crate) fn new(stop: CancellationToken) -> Self {
+        Self(Arc::new(Mutex::new(Some(stop))))
+    }
+
+    pub(crate) fn withdraw(&self) {
+        // The lock is held meanwhile, so that a call which goes on to execute sees that it is stopped.
+        if let Some(stop) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            stop.cancel();
+        }
+    }
+
+    /// For the call, when it is about to execute.
+    pub(crate) fn rule_out(self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 }
 

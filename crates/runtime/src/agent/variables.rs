@@ -56,6 +56,12 @@ pub(crate) fn fill(
     agent.instructions = expand(&agent.instructions, &filled, |_, value| value.into()).into();
     for step in &mut agent.before {
         step.variables.clone_from(&filled);
+        if let Some(name) = step.unquotable_variable() {
+            return Err(format!(
+                "a `before` command has {{{{{name}}}}} in a comment, or after `<<` or a backtick, where the \
+                 shell could run this value; begin the command with `V={{{{{name}}}}};` and use `$V` there"
+            ));
+        }
     }
     Ok(Arc::new(agent))
 }

@@ -1,6 +1,6 @@
 //! An agent that is code, and has no model.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
     agent::tool::Tool,
@@ -9,6 +9,7 @@ use crate::{
         task::Task,
     },
     events::{AgentEvent, RunError, StepOrigin, ToolCall},
+    history::record::ENTRY_CALL_ID,
     run::{emitter::Emitter, state::Interrupt},
 };
 
@@ -24,18 +25,21 @@ pub(crate) async fn call(
         task.record.accept_input(message, None);
     }
     let mut record =
-        task.record.take_step(&ToolCall::new("entry", function.spec().name(), task.input));
-    match record.effect_it_failed_at() {
-        Some(call) if emitter.run.config.repeats_effects => call.try_again(),
-        Some(call) => {
-            let warning = format!(
-                "a call of `{}` failed before, and may have had an effect, so the code gets the same \
-                 error again; to make that call again, pass --repeat-effects",
-                call.call().name
-            );
-            emitter.warn(warning).await;
+        task.record.take_step(&ToolCall::new(ENTRY_CALL_ID, function.spec().name(), task.input));
+    let mut not_retried = BTreeSet::new();
+    for call in record.effects_it_failed_at() {
+        if emitter.run.config.repeats_effects {
+            call.try_again();
+        } else {
+            not_retried.insert(call.call().name.clone());
         }
-        None => {}
+    }
+    for tool in not_retried {
+        let warning = format!(
+            "a call of `{tool}` failed before, and may have had an effect, so the code gets the same \
+             error again; to make that call again, pass --repeat-effects"
+        );
+        emitter.warn(warning).await;
     }
     record.reopen_if_failed();
     let step = Step::new(record, std::slice::from_ref(function), StepOrigin::Entry);

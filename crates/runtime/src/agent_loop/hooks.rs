@@ -31,6 +31,8 @@ pub(super) struct Verdict {
     pub(super) call: Option<ToolCall>,
     /// The changed result, if a hook has replaced it.
     pub(super) result: Option<ToolResult>,
+    /// That is only a notice.
+    pub(super) is_withheld: bool,
     pub(super) context: Vec<String>,
 }
 
@@ -47,6 +49,7 @@ impl Verdict {
             replaced.found_tools.clone_from(&result.found_tools);
             unchecked::keep_failure(result, &mut replaced);
             self.result = Some(replaced);
+            self.is_withheld |= outcome.withholds;
         }
         if let Some(args) = outcome.args.as_ref().filter(|_| event.result.is_none()) {
             self.call = Some(ToolCall::new(&call.id, &call.name, args.clone()));
@@ -84,7 +87,7 @@ fn outcome_of_failure(event: &HookEvent<'_>, failure: String) -> HookOutcome {
     let mut outcome = match (event.point, event.result) {
         // The model is not told of the failure itself, whose text may quote the result.
         (_, Some(result)) => HookOutcome::default()
-            .with_output(unchecked::notice(result, "a hook that checks it has failed")),
+            .withholding(unchecked::notice(result, "a hook that checks it has failed")),
         (HookPoint::PreToolUse | HookPoint::UserPromptSubmit, _) => HookOutcome::block(&failure),
         _ => HookOutcome::default(),
     };

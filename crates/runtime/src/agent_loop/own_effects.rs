@@ -7,17 +7,19 @@ use crate::{
     agent::tool::ToolContext,
     call::{output::ToolError, spec::ToolSpec},
     events::{Reason, RunNote},
-    history::child::ChildState,
+    history::{child::ChildState, record::OwnEffect},
 };
 
 /// Why code that has had `own_effect` in an earlier run may not run again unasked.
 pub(super) fn doubt(
-    own_effect: Option<&str>,
+    own_effect: Option<&OwnEffect>,
     spec: &ToolSpec,
     repeats_effects: bool,
 ) -> Option<Reason> {
-    let what = own_effect.filter(|_| !repeats_effects && !spec.is_repeatable())?;
-    Some(Reason::OwnEffect(what.into()))
+    Some(match own_effect.filter(|_| !repeats_effects && !spec.is_repeatable())? {
+        OwnEffect::Seen(what) => Reason::OwnEffect(what.to_string()),
+        OwnEffect::Unknown => Reason::Code(spec.name().into()),
+    })
 }
 
 impl ToolContext {
@@ -34,6 +36,12 @@ impl ToolContext {
             return Err(ToolError::new("the run was stopped"));
         }
         Ok(())
+    }
+
+    /// Whether the step has ended only to wait for an answer.
+    #[doc(hidden)]
+    pub fn is_paused(&self) -> bool {
+        self.paused.is_cancelled()
     }
 
     /// Whether the step's code has made calls, in this run or an earlier one. A resume enters such code
@@ -57,16 +65,26 @@ mod tests {
         ToolSpec::new("main", "", json!({})).watched()
     }
 
+    fn mail() -> OwnEffect {
+        OwnEffect::Seen("a mail".into())
+    }
+
+    #[test]
+    fn code_that_nobody_has_watched_asks() {
+        let reason = doubt(Some(&OwnEffect::Unknown), &spec(), false);
+        assert_eq!(reason, Some(Reason::Code("main".into())));
+    }
+
     #[test]
     fn only_code_that_has_had_an_effect_asks() {
-        assert_eq!(doubt(Some("a mail"), &spec(), false), Some(Reason::OwnEffect("a mail".into())));
+        assert_eq!(doubt(Some(&mail()), &spec(), false), Some(Reason::OwnEffect("a mail".into())));
         assert_eq!(doubt(None, &spec(), false), None);
     }
 
     #[test]
     fn the_user_or_the_author_can_accept_a_repeat() {
-        assert_eq!(doubt(Some("a mail"), &spec(), true), None);
-        assert_eq!(doubt(Some("a mail"), &spec().repeatable(), false), None);
-        assert_eq!(doubt(Some("a mail"), &spec().declared_read_only(), false), None);
+        assert_eq!(doubt(Some(&mail()), &spec(), true), None);
+        assert_eq!(doubt(Some(&mail()), &spec().repeatable(), false), None);
+        assert_eq!(doubt(Some(&mail()), &spec().declared_read_only(), false), None);
     }
 }

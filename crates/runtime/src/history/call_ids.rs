@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, StopReason};
+use crate::events::{ArgumentDefect, AssistantTurn, BlockContent, Message, StopReason, ToolCall};
 
 /// Replaces a call's missing name, so that the model gets an error about it.
 pub(crate) const NAMELESS: &str = "unnamed_tool";
@@ -47,4 +47,16 @@ impl CallIds {
             }
         }
     }
+}
+
+const CODE_PREFIX: &str = "code_";
+
+/// The id of the call that code makes with this number.
+pub(super) fn for_code(number: usize) -> String {
+    format!("{CODE_PREFIX}{number}")
+}
+
+/// The number of a call that code has made.
+pub(crate) fn code_number(call: &ToolCall) -> Option<usize> {
+    call.id.strip_prefix(CODE_PREFIX)?.parse().ok()
 }

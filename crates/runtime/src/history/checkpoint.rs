@@ -25,7 +25,7 @@ use crate::{
     history::{
         denials::{Denials, denial_words},
         hooks::HookRecord,
-        record::{CallRecord, StepRecord},
+        record::{CallRecord, OwnEffect, StepRecord},
         size,
     },
 };
@@ -84,6 +84,17 @@ pub(crate) struct TaskRecord {
     pub(crate) known_cost_usd: f64,
     /// The tokens of the requests whose provider did not count them.
     pub(crate) estimated_tokens: u64,
+    /// A run has ended with several calls that need an approval.
+    has_listed_steps: bool,
+    last_step: Option<StepId>,
+}
+
+impl TaskRecord {
+    /// The id after which the next run numbers its steps. A person may be working through a list of
+    /// waiting calls, so no id on it may come to mean another call.
+    pub(crate) fn last_taken_step(&self) -> Option<StepId> {
+        self.last_step.filter(|_| self.has_listed_steps)
+    }
 }
 
 /// What a paused step needs from the run's caller.
@@ -114,6 +125,12 @@ impl Checkpoint {
     /// The steps at which the newest run paused.
     pub fn waiting(&self) -> impl Iterator<Item = (StepId, Awaited)> {
         self.waiting.iter().map(|(&step_id, &(awaited, _))| (step_id, awaited))
+    }
+
+    /// Whether the entry agent is code that has made calls, whose results a resume gives it again.
+    #[doc(hidden)]
+    pub fn has_entry_code_calls(&self) -> bool {
+        self.entry.has_entry_code_calls()
     }
 
     /// Supplies the result that this step waits for. For any other step it does nothing.
@@ -176,9 +193,11 @@ impl Checkpoint {
                 self.entry.descend(self.paths.get(within)?)?.take_result(call_id, *tokens);
             }
             RunNote::OwnEffect { step_id, what } => {
-                self.open_step(*step_id)?.own_effect.get_or_insert_with(|| what.as_str().into());
+                let seen = OwnEffect::Seen(what.as_str().into());
+                self.open_step(*step_id)?.own_effect.get_or_insert(seen);
             }
-            RunNote::RequestFailed { .. } | RunNote::Watched(_) => {}
+            RunNote::Watched(step_id) => self.open_step(*step_id)?.watch(),
+            RunNote::RequestFailed { .. } => {}
             #[cfg(not(test))]
             _ => {}
         }
@@ -343,6 +362,7 @@ impl Checkpoint {
                 if *origin != StepOrigin::Provider =>
             {
                 self.has_opened_steps = true;
+                self.task.last_step = self.task.last_step.max(Some(*step_id));
                 call.open(tool_call);
                 let path = above.iter().chain([&tool_call.id]).cloned().collect();
                 self.paths.insert(*step_id, path);
@@ -387,8 +407,9 @@ impl Checkpoint {
                 step.decide(given, &mut self.task.denials);
             }
             AgentEvent::BeforeStepsChanged { calls } => call.rematch_before_steps(calls),
-            AgentEvent::ToolExecuting { step_id, read_only, .. } => {
+            AgentEvent::ToolExecuting { step_id, read_only, tool, .. } => {
                 self.open_step(*step_id)?.execute(*read_only);
+                self.entry.note_effect(self.paths.get(step_id).filter(|_| !read_only)?, tool);
             }
             AgentEvent::StepFinished { step_id, result, failure, .. } => {
                 call.kept.add(result);
@@ -411,8 +432,17 @@ impl Checkpoint {
                         self.unapproved.insert(*step_id, path);
                     }
                     Some(failure) if failure.leaves_unfinished() => {}
-                    _ => step.finish(result.clone()),
+                    _ => {
+                        let has_calls = step.child.is_some();
+                        step.finish(result.clone());
+                        // Code may have failed while one of its calls waited.
+                        if has_calls {
+                            self.unapproved.retain(|_, below| !below.starts_with(&path));
+                            self.waiting.retain(|_, (_, below)| !below.starts_with(&path));
+                        }
+                    }
                 }
+                self.task.has_listed_steps |= self.unapproved.len() > 1;
             }
             AgentEvent::SteeringQueued(message) => call.queue_steering(message),
             AgentEvent::SteeringDelivered => call.deliver_steering(),

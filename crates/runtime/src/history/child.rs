@@ -1,16 +1,21 @@
 //! What runs under one step: an agent, or the calls that its code makes.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
 use crate::{
     call::declaration::identifier,
     events::ToolCall,
-    history::record::{CallRecord, StepRecord},
+    history::{
+        call_ids,
+        record::{CallRecord, StepRecord},
+        unclaimed::UnclaimedEffects,
+    },
 };
-
-const ID_PREFIX: &str = "code_";
 
 pub(crate) enum ChildState {
     /// Nothing has run under the step yet. This holds the progress from earlier runs.
@@ -24,8 +29,7 @@ pub(crate) enum ChildState {
 pub(crate) struct RecordedCalls {
     /// Those that the code has not come to yet, by tool and arguments.
     unclaimed: HashMap<(String, String), VecDeque<StepRecord>>,
-    /// How many of those have had effects, by tool.
-    unclaimed_effects: HashMap<String, usize>,
+    pub(crate) effects: Arc<UnclaimedEffects>,
     /// The turns of the results that the code had been handed, and has not been handed again.
     pub(crate) due_turns: BTreeSet<usize>,
     last_number: usize,
@@ -43,13 +47,11 @@ impl RecordedCalls {
         let mut calls = Self::default();
         for step in record.take_steps() {
             // A call that was made but never opened has left a gap in the numbers.
-            let number = step.call().id.strip_prefix(ID_PREFIX).and_then(|it| it.parse().ok());
-            calls.last_number = calls.last_number.max(number.unwrap_or_default());
+            let number = call_ids::code_number(step.call()).unwrap_or_default();
+            calls.last_number = calls.last_number.max(number);
             calls.due_turns.extend(step.taken.map(|taken| taken.turn));
             let key = key_of(&step.call().name, &step.call().args);
-            if step.has_had_effects() {
-                *calls.unclaimed_effects.entry(key.0.clone()).or_default() += 1;
-            }
+            calls.effects.add(&step);
             calls.unclaimed.entry(key).or_default().push_back(step);
         }
         calls
@@ -60,20 +62,12 @@ impl RecordedCalls {
         if !self.unclaimed.is_empty() {
             let key = key_of(name, &args);
             if let Some(step) = self.unclaimed.get_mut(&key).and_then(VecDeque::pop_front) {
-                if let Some(left) = self.unclaimed_effects.get_mut(&key.0) {
-                    *left -= usize::from(step.has_had_effects());
-                }
+                self.effects.claim(&step);
                 return step;
             }
         }
         self.last_number += 1;
-        StepRecord::new(&ToolCall::new(format!("{ID_PREFIX}{}", self.last_number), name, args))
-    }
-
-    /// Whether a call of this tool has had effects, and the code has not made it again. A new call
-    /// may then be that one with other arguments, such as the time.
-    pub(crate) fn has_unclaimed_effect(&self, tool: &str) -> bool {
-        self.unclaimed_effects.get(&identifier(tool)).is_some_and(|&left| left > 0)
+        StepRecord::new(&ToolCall::new(call_ids::for_code(self.last_number), name, args))
     }
 }
 
@@ -100,9 +94,17 @@ mod tests {
     #[test]
     fn an_effect_is_unclaimed_until_the_code_makes_the_same_call() {
         let mut calls = recorded(&["code_1"]);
-        calls.claim("send_mail", json!({ "to": "someone else" }));
-        assert!(calls.has_unclaimed_effect("send-mail"));
+        let new = calls.claim("send_mail", json!({ "to": "someone else" }));
+        let doubt = calls.effects.doubt_about(new.call()).unwrap();
+        assert!(doubt.covers("send-mail") && !doubt.covers("other"));
         assert!(calls.claim("send_mail", json!({ "to": "code_1" })).was_executing);
-        assert!(!calls.has_unclaimed_effect("send-mail"));
+        assert!(!doubt.covers("send-mail"));
+    }
+
+    #[test]
+    fn a_call_that_came_before_an_effect_cannot_be_a_repeat_of_it() {
+        let mut calls = recorded(&["code_1", "code_2"]);
+        let first = calls.claim("send_mail", json!({ "to": "code_1" }));
+        assert!(!calls.effects.doubt_about(first.call()).unwrap().covers("send-mail"));
     }
 }

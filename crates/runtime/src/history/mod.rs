@@ -14,3 +14,4 @@ pub(crate) mod requests;
 mod shape;
 pub(crate) mod size;
 pub(crate) mod transcript;
+pub(crate) mod unclaimed;

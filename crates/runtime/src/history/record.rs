@@ -3,7 +3,10 @@
 //! The agent loop and the checkpoint update this state through the same methods, so the history
 //! that a model is sent and the one that is rebuilt from events cannot differ.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -16,6 +19,7 @@ use crate::{
         AgentStatus, AssistantTurn, Message, Part, RunOptions, ToolCall, ToolResult, UserMessage,
     },
     history::{
+        call_ids::code_number,
         denials::{Denials, denial_words},
         hooks::HookRecord,
         kept::KeptResults,
@@ -23,6 +27,9 @@ use crate::{
         transcript::Transcript,
     },
 };
+
+/// The id of the one call of an agent that is code.
+pub(crate) const ENTRY_CALL_ID: &str = "entry";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CallRecord {
@@ -66,8 +73,11 @@ pub(crate) struct StepRecord {
     /// Its tool has begun to execute, so it had any approval that it needs.
     pub(crate) was_executing: bool,
     pub(super) has_effects: bool,
+    /// For a call that code has made: the tools that have had effects under it.
+    effects_below: BTreeSet<String>,
     /// The first effect that its code has had by itself, since it last began to execute.
-    pub(crate) own_effect: Option<Box<str>>,
+    pub(crate) own_effect: Option<OwnEffect>,
+    was_watched: bool,
     /// It has been opened again after such an effect, and has not passed the gate since.
     is_held: bool,
     /// The step has asked for approval, and has not had an answer.
@@ -88,6 +98,14 @@ pub(crate) struct StepRecord {
     pub(crate) taken: Option<Taken>,
 }
 
+/// What a step's code has done outside any step of its own.
+#[derive(Clone, Debug)]
+pub(crate) enum OwnEffect {
+    Seen(Box<str>),
+    /// The release that has run the code did not watch it.
+    Unknown,
+}
+
 /// When code was handed a result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Taken {
@@ -95,6 +113,8 @@ pub(crate) struct Taken {
     pub(crate) turn: usize,
     /// The tokens that the task had used by then.
     pub(crate) tokens: u64,
+    /// How many of the code's calls had been opened by then.
+    calls: usize,
 }
 
 impl CallRecord {
@@ -189,22 +209,34 @@ impl CallRecord {
             .for_each(StepRecord::reopen_if_failed);
     }
 
-    /// For code that has failed: the call whose error it was handed last, if that is so. It most
-    /// likely failed at that.
-    fn last_failed_call(&mut self) -> Option<&mut StepRecord> {
-        let is_last = |step: &&mut StepRecord| {
-            step.taken.is_some_and(|taken| taken.turn == self.results_taken)
-        };
-        let last = self.steps.values_mut().find(is_last)?;
-        let has_failed = last.result.as_ref().is_some_and(|result| result.is_error);
-        (has_failed && last.was_executing).then_some(last)
+    /// For code that has failed: the calls that have failed or were cut off, and that it has not gone
+    /// on from. A call that never got to execute is among them in any case, unless it was refused.
+    fn calls_it_failed_at(&mut self) -> impl Iterator<Item = &mut StepRecord> {
+        let (turns, calls) = (self.results_taken, self.steps.len());
+        let is_last = move |taken: Taken| taken.turn == turns || taken.calls == calls;
+        self.steps.values_mut().filter(move |step| match &step.result {
+            Some(result) if !result.is_error || result.is_refused => false,
+            Some(_) => !step.was_executing || step.taken.is_none_or(is_last),
+            None => step.must_not_repeat(),
+        })
+    }
+
+    /// Notes, on each call of code that leads to the step at `path`, that this has an effect.
+    pub(super) fn note_effect(&mut self, path: &[String], tool: &str) -> Option<()> {
+        let (id, below) = path.split_first().filter(|(_, below)| !below.is_empty())?;
+        let step = self.step(id)?;
+        if code_number(&step.call).is_some() {
+            step.effects_below.insert(tool.into());
+        }
+        step.child.as_mut()?.note_effect(below, tool)
     }
 
     /// Notes that code has been handed the result of its call.
     pub(super) fn take_result(&mut self, call_id: &str, tokens: u64) {
         self.results_taken += 1;
+        let calls = self.steps.len();
         if let Some(step) = self.steps.get_mut(call_id) {
-            step.taken = Some(Taken { turn: self.results_taken, tokens });
+            step.taken = Some(Taken { turn: self.results_taken, tokens, calls });
         }
     }
 
@@ -304,6 +336,10 @@ impl CallRecord {
         self.steps.insert(call.id.clone(), step);
     }
 
+    pub(super) fn has_entry_code_calls(&self) -> bool {
+        self.steps.get(ENTRY_CALL_ID).is_some_and(|step| step.child.is_some())
+    }
+
     pub(crate) fn has_steps(&self) -> bool {
         !self.steps.is_empty()
     }
@@ -372,7 +408,9 @@ impl StepRecord {
             result: None,
             was_executing: false,
             has_effects: false,
+            effects_below: BTreeSet::new(),
             own_effect: None,
+            was_watched: false,
             is_held: false,
             has_asked: false,
             was_denied: false,
@@ -393,6 +431,15 @@ impl StepRecord {
     /// Gives the call the real name of its tool, which a script spells as an identifier.
     pub(crate) fn rename(&mut self, tool: &str) {
         tool.clone_into(&mut self.call.name);
+    }
+
+    /// Notes that its code is watched in this run.
+    pub(crate) fn watch(&mut self) {
+        if self.was_executing && !self.was_watched {
+            self.own_effect = Some(OwnEffect::Unknown);
+            self.is_held = true;
+        }
+        self.was_watched = true;
     }
 
     pub(super) fn execute(&mut self, read_only: bool) {
@@ -433,17 +480,23 @@ impl StepRecord {
             self.taken = None;
             if let Some(calls) = self.child.as_mut().filter(|child| !child.has_begun()) {
                 calls.reopen_failed_agents();
-                if let Some(call) = calls.last_failed_call().filter(|call| !call.has_effects) {
-                    call.reopen_if_failed();
-                }
+                let harmless = calls.calls_it_failed_at().filter(|call| !call.has_effects);
+                harmless.for_each(Self::reopen_if_failed);
             }
         }
     }
 
-    /// For code that has failed: the call with side effects that it has failed at, if any.
-    pub(crate) fn effect_it_failed_at(&mut self) -> Option<&mut Self> {
-        self.result.as_ref().filter(|result| result.is_error)?;
-        self.child.as_mut()?.last_failed_call().filter(|call| call.has_effects)
+    /// For code that has failed: the calls with side effects that it has failed at.
+    pub(crate) fn effects_it_failed_at(&mut self) -> impl Iterator<Item = &mut Self> {
+        let has_failed = self.result.as_ref().is_some_and(|result| result.is_error);
+        let calls = self.child.as_mut().filter(|_| has_failed).into_iter();
+        calls.flat_map(|calls| calls.calls_it_failed_at()).filter(|call| call.has_effects)
+    }
+
+    /// Its own tool and those under it, as far as they may have changed something.
+    pub(super) fn tools_with_effects(&self) -> impl Iterator<Item = &str> {
+        let own = self.has_effects.then_some(&self.call.name);
+        own.into_iter().chain(&self.effects_below).map(String::as_str)
     }
 
     /// Lets a call that has failed be made again, though it may have had its effect.

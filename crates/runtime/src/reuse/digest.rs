@@ -94,7 +94,7 @@ impl Hasher {
 
 /// Equal for the calls that a rerun counts as the same.
 pub(crate) fn content_of(call: &CallMade) -> u128 {
-    of_call(&call.agent, &call.tool, &call.args)
+    of_call(&call.agent, &call.tool, &call.args) ^ u128::from(call.within.unwrap_or_default())
 }
 
 fn of_call(agent: &str, tool: &str, args: &Value) -> u128 {

@@ -255,9 +255,8 @@ impl EarlierTask {
             step.is_watched = false;
             return Some(());
         }
-        let (agent, tool) = (scope.agent.clone(), call.name.clone());
         self.steps.push(EarlierStep {
-            made: CallMade { agent, tool, args: call.args.clone(), place },
+            made: self.places.made(&scope.agent, step_id, call),
             call_id: call.id.clone(),
             kind,
             origin,

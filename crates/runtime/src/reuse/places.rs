@@ -4,14 +4,24 @@
 use std::collections::HashMap;
 
 use super::digest::Hasher;
-use crate::events::{StepId, ToolCall};
+use crate::{
+    events::{CallMade, STEP_TOOL, StepId, ToolCall},
+    history::call_ids::code_number,
+};
 
 /// The place of the entry agent.
 const TOP: u64 = 0;
 
+struct OpenStep {
+    place: u64,
+    above: Option<StepId>,
+    /// A hash of its tool and arguments.
+    content: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Places {
-    of_step: HashMap<StepId, u64>,
+    of_step: HashMap<StepId, OpenStep>,
     /// For equal calls under one step: their ids, in order. A resumed run opens some of them again.
     equal_calls: HashMap<u128, Vec<String>>,
 }
@@ -24,13 +34,27 @@ impl Places {
 
     /// The place of a step, and of the agent that it calls.
     pub(crate) fn of(&self, step: Option<StepId>) -> u64 {
-        step.and_then(|step| self.of_step.get(&step).copied()).unwrap_or(TOP)
+        step.and_then(|step| self.of_step.get(&step)).map_or(TOP, |step| step.place)
     }
 
     pub(crate) fn open(&mut self, step: StepId, above: Option<StepId>, call: &ToolCall) -> u64 {
         let place = self.of_call(above, call);
-        self.of_step.insert(step, place);
+        let content = Hasher::default().bytes(&call.name).arguments(&call.args).finish() as u64;
+        self.of_step.insert(step, OpenStep { place, above, content });
         place
+    }
+
+    /// The call of an open step, by its content.
+    pub(crate) fn made(&self, agent: &str, step: StepId, call: &ToolCall) -> CallMade {
+        let is_function = call.name == STEP_TOOL && code_number(call).is_some();
+        let above = self.of_step.get(&step).and_then(|step| self.of_step.get(&step.above?));
+        CallMade {
+            agent: agent.into(),
+            tool: call.name.clone(),
+            args: call.args.clone(),
+            place: self.of(Some(step)),
+            within: above.filter(|_| is_function).map(|above| above.content),
+        }
     }
 
     /// The place of a call, whose step need not be open yet.
@@ -62,6 +86,19 @@ mod tests {
         let first = [open(&mut one, 1, "a"), open(&mut one, 2, "b")];
         assert_ne!(first[0], first[1]);
         assert_eq!([open(&mut other, 7, "x"), open(&mut other, 9, "y")], first);
+    }
+
+    #[test]
+    fn a_function_in_another_call_is_another_function() {
+        let mail_in = |to: &str| {
+            let (mut places, above, step) = (Places::default(), StepId::new(1), StepId::new(2));
+            let call = ToolCall::new("code_1", STEP_TOOL, json!({ "name": "mail" }));
+            places.open(above, None, &ToolCall::new("1", "errand", json!({ "to": to })));
+            places.open(step, Some(above), &call);
+            crate::reuse::digest::content_of(&places.made("main", step, &call))
+        };
+        assert_eq!(mail_in("sales"), mail_in("sales"));
+        assert_ne!(mail_in("sales"), mail_in("support"));
     }
 
     #[test]

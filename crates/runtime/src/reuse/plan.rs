@@ -178,7 +178,13 @@ mod tests {
         let call = ToolCall::new("1", "mail", json!({ "to": to }));
         let result = ToolResult::new(&call, json!("sent"), is_error);
         Effect {
-            call: CallMade { agent: "main".into(), tool: call.name, args: call.args, place: 1 },
+            call: CallMade {
+                agent: "main".into(),
+                tool: call.name,
+                args: call.args,
+                place: 1,
+                within: None,
+            },
             outcome: EffectOutcome::Finished(result.into()),
         }
     }

@@ -172,8 +172,7 @@ impl Reuse {
     }
 
     pub(crate) fn made(&self, agent: &str, step_id: StepId, call: &ToolCall) -> CallMade {
-        let place = self.state().places.of(Some(step_id));
-        CallMade { agent: agent.into(), tool: call.name.clone(), args: call.args.clone(), place }
+        self.state().places.made(agent, step_id, call)
     }
 
     /// The result that the user has given for this call, if any.

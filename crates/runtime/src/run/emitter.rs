@@ -7,7 +7,7 @@ use crate::{
     events::{
         AgentEvent, AgentScope, EventKind, StepHeading, StepId, StepOrigin, ToolCall, ToolKind,
     },
-    history::checkpoint::MASKING_NOTE,
+    history::{checkpoint::MASKING_NOTE, unclaimed::Doubt},
     run::{
         agent_state::SharedAgentState,
         outlet::Outlet,
@@ -30,6 +30,8 @@ pub(crate) struct Emitter {
     pub(crate) within: Arc<[StepId]>,
     /// The last step of `within`, if it belongs to this same agent.
     pub(crate) own_within: Option<StepId>,
+    /// The effects of earlier runs that the calls of `within` may repeat.
+    pub(crate) doubts: Arc<[Doubt]>,
     /// Cancelled when this call must end: with the run, or with the step that made it.
     pub(crate) stop: CancellationToken,
     /// For a tool's context: its step, if that very call has been approved.
@@ -46,6 +48,7 @@ impl Emitter {
             ancestors: [].into(),
             within: [].into(),
             own_within: None,
+            doubts: [].into(),
             stop: run.stop.clone(),
             approved_step: None,
         }
@@ -61,15 +64,27 @@ impl Emitter {
             ancestors,
             within: self.within.clone(),
             own_within: None,
+            doubts: self.doubts.clone(),
             stop,
             approved_step: None,
         }
     }
 
     /// An emitter for the steps that the code of `step_id` starts.
-    pub(crate) fn within(&self, step_id: StepId, stop: CancellationToken) -> Self {
+    pub(crate) fn within(
+        &self,
+        step_id: StepId,
+        stop: CancellationToken,
+        doubt: Option<Doubt>,
+    ) -> Self {
         let within = self.within.iter().copied().chain([step_id]).collect();
-        Self { within, own_within: Some(step_id), stop, ..self.clone() }
+        let doubts = self.doubts.iter().cloned().chain(doubt).collect();
+        Self { within, own_within: Some(step_id), doubts, stop, ..self.clone() }
+    }
+
+    /// Whether a call of `tool` may be one that has had its effect in an earlier run.
+    pub(crate) fn may_repeat(&self, tool: &str) -> bool {
+        self.doubts.iter().any(|doubt| doubt.covers(tool))
     }
 
     /// Checks the run's token too, since a cancellation takes a moment to reach the tokens below

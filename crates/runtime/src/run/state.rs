@@ -65,6 +65,8 @@ pub(crate) struct Run {
     pub(crate) steering: SteerHandle,
     /// Cancelled when the run must end, for a cause inside it or outside.
     pub(crate) stop: CancellationToken,
+    /// Cancelled with `stop`, unless the cause is a limit that lets a side effect finish.
+    pub(crate) stop_at_once: CancellationToken,
     /// The settings' allow rules, and those that approvals have added.
     pub(crate) allow: watch::Sender<Vec<Rule>>,
     /// Limits concurrent model requests rather than agents, so that a parent that waits for its
@@ -80,8 +82,9 @@ pub(crate) struct Run {
     pub(crate) tool_calls: std::sync::atomic::AtomicU64,
     /// The run was started with answers to approvals.
     has_decisions: bool,
-    /// The error for a missing approval, which ends the run once the approved calls have finished.
-    unanswered: OnceLock<RunError>,
+    /// The errors for missing approvals, each with the steps above its call. The first ends the run
+    /// once the other calls have finished.
+    unanswered: Mutex<Vec<(RunError, Vec<StepId>)>>,
     /// Enforces `max_agents`: each called agent holds a permit while it runs.
     agent_slots: Arc<Semaphore>,
     /// Enforces [`MAX_STARTING_STEPS`].
@@ -134,6 +137,12 @@ impl Run {
         let spent = checkpoint.task.usage.with_cost_usd(checkpoint.task.known_cost_usd);
         let budget = Budget::new(limits, spent);
         budget.spend_estimate(checkpoint.task.estimated_tokens);
+        let stop_at_once = cancel.token.child_token();
+        let queue = EventQueue::new(run_id.clone());
+        if let Some(last) = checkpoint.task.last_taken_step() {
+            queue.tail().counters().steps = last.number();
+            queue.tail().counters().approvals = last.number();
+        }
         Self {
             conversation_id: checkpoint.first_run_id.clone().unwrap_or_else(|| run_id.clone()),
             allow: watch::Sender::new(
@@ -153,7 +162,7 @@ impl Run {
             tool_calls: 0.into(),
             has_noted_masking: checkpoint.has_masked_a_key().into(),
             has_decisions: !checkpoint.decisions.is_empty(),
-            unanswered: OnceLock::new(),
+            unanswered: Mutex::default(),
             agent_slots: Arc::new(Semaphore::new(
                 (config.settings.limits.max_agents as usize).min(Semaphore::MAX_PERMITS),
             )),
@@ -166,9 +175,10 @@ impl Run {
             begins_with_code,
             waiting_steps: OnceLock::new(),
             config,
-            queue: EventQueue::new(run_id.clone()),
+            queue,
             id: run_id,
-            stop: cancel.token.child_token(),
+            stop: stop_at_once.child_token(),
+            stop_at_once,
             cancel: cancel.clone(),
             steering,
             failure: OnceLock::new(),
@@ -177,9 +187,15 @@ impl Run {
 
     /// Ends the whole run with `error`, unless it is ending already.
     pub(crate) fn halt(&self, error: RunError) -> Interrupt {
+        let can_wait =
+            matches!(&error, RunError::Limit(limit) if !matches!(limit, Limit::Timeout(_)));
         if !self.stop.is_cancelled() {
             self.failure.get_or_init(|| error);
-            self.stop.cancel();
+        }
+        if can_wait {
+            self.stop.cancel()
+        } else {
+            self.stop_at_once.cancel()
         }
         Interrupt::Stopped
     }
@@ -196,7 +212,7 @@ impl Run {
         if self.has_decisions || (is_under_code && can_be_answered) {
             // Stopping now would interrupt a call that has just been approved, or the other calls
             // of the code. Let those finish first, as in a pause.
-            self.unanswered.get_or_init(|| error);
+            self.unanswered().push((error, waiting));
             return;
         }
         self.waiting_steps.get_or_init(|| waiting);
@@ -205,7 +221,17 @@ impl Run {
 
     /// How the run ends, once all its steps have ended or wait.
     pub(crate) fn paused(&self) -> Outcome {
-        self.unanswered.get().cloned().map_or(Outcome::Paused, Outcome::Failed)
+        let first = self.unanswered().first().map(|(error, _)| error.clone());
+        first.map_or(Outcome::Paused, Outcome::Failed)
+    }
+
+    /// For code that has ended: no call under it needs an approval any more.
+    pub(crate) fn forget_approvals_under(&self, step_id: StepId) {
+        self.unanswered().retain(|(_, above)| !above.contains(&step_id));
+    }
+
+    fn unanswered(&self) -> MutexGuard<'_, Vec<(RunError, Vec<StepId>)>> {
+        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes a slot for a called agent, or ends the run if `max_agents` is reached.

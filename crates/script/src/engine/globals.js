@@ -12,17 +12,26 @@
     const isRounded = typeof value === 'number' && !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
     return isRounded ? BigInt(source) : value;
   }
-  const fromJson = (text) => (/[:,[]-?\d{16}/.test(text) ? parse(text, exact) : parse(text));
+  const fromJson = (text) => (/[:,[\s]-?\d{16}/.test(text) ? parse(text, exact) : parse(text));
+  // The same holds for the JSON that a script reads and writes by itself.
+  JSON.parse = (text, reviver) => (reviver ? parse(text, reviver) : fromJson(text));
+  BigInt.prototype.toJSON = function () {
+    return rawJSON(String(this));
+  };
 
   // JSON.stringify would make `{}` of most of these.
   function plain(_, value) {
     if (typeof value === 'string') return value.toWellFormed();
-    if (typeof value === 'bigint') return rawJSON(String(value));
     if (typeof value !== 'object' || value === null) return value;
     if (value instanceof Promise) throw new TypeError('a promise was passed on as a value; await it first');
     if (value instanceof Map) return Object.fromEntries(value);
     if (value instanceof Set) return [...value];
     return value instanceof Error ? String(value) : value;
+  }
+  // A tool would get `null` for a sum that has gone wrong.
+  function argument(key, value) {
+    if (typeof value === 'number' && !Number.isFinite(value)) throw new TypeError(`the argument \`${key}\` is ${value}`);
+    return plain(key, value);
   }
   const toJson = (value) => stringify(value, plain);
   const send = (message, isUrgent = false) => sendLine(toJson(message), isUrgent);
@@ -49,7 +58,7 @@
     const id = ++lastId;
     // It is made now, since only now is the caller's line on the stack.
     const error = new Error();
-    send({ request: { id, heading, request } });
+    sendLine(stringify({ request: { id, heading, request } }, request.tool ? argument : plain), false);
     const reply = await new Promise((resolve) => pending.set(id, resolve));
     if (reply.error) throw Object.assign(error, reply.error);
     return reply.value;
@@ -136,7 +145,9 @@
 
   function structuredClone(value) {
     if (typeof value !== 'object' || value === null) return value;
-    if (value instanceof Date) return new Date(value);
+    if (value instanceof Date || value instanceof RegExp) return new value.constructor(value);
+    if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) return value.slice(0);
+    if (value instanceof Error) return Object.assign(new Error(value.message), { name: value.name });
     if (value instanceof Map || value instanceof Set) return new value.constructor(structuredClone([...value]));
     if (Array.isArray(value)) return value.map(structuredClone);
     return Object.fromEntries(structuredClone(Object.entries(value)));

@@ -169,7 +169,10 @@ impl Tool for Call {
 
 fn read_failure(result: &ToolResult) -> Result<Option<String>, Failure> {
     match result.content[KIND].as_str() {
-        Some(NO_REPLY) => Ok(Some(format!("{}; the workflow gets null for it", result.text()))),
+        Some(NO_REPLY) => Ok(Some(format!(
+            "{}; the workflow gets null for it, and a rerun asks again",
+            result.text()
+        ))),
         // Every other agent would fail too, and the workflow would seem to have found nothing.
         Some(UNUSABLE) => Err(Failure::Fatal(result.text().into())),
         _ => Ok(None),

@@ -91,6 +91,8 @@ struct FileSink<'a> {
     matcher: &'a RegexMatcher,
     room: usize,
     max_lines: usize,
+    /// Code gets each line as it is.
+    is_for_code: bool,
     lines: Vec<Line>,
     matches: usize,
 }
@@ -99,6 +101,11 @@ impl FileSink<'_> {
     fn add(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) {
         if self.matches > self.room || self.lines.len() > self.max_lines {
             return;
+        }
+        let number = number.unwrap_or(0);
+        if self.is_for_code {
+            let text = String::from_utf8_lossy(bytes).trim_end_matches(['\r', '\n']).into();
+            return self.lines.push(Line { number, is_match, text });
         }
         let bytes = bytes.trim_ascii_end();
         // Of a very long line, such as minified code, the part that matches is shown.
@@ -109,7 +116,7 @@ impl FileSink<'_> {
         let [before, after] =
             [start > 0, end < bytes.len()].map(|is_cut| if is_cut { "…" } else { "" });
         let text = format!("{before}{}{after}", String::from_utf8_lossy(&bytes[start..end]));
-        self.lines.push(Line { number: number.unwrap_or(0), is_match, text });
+        self.lines.push(Line { number, is_match, text });
     }
 }
 
@@ -277,7 +284,14 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<ToolOut
         let room = if args.files_only { 0 } else { args.limit() };
         let max_lines =
             if args.is_for_code { 2 * MAX_RESULTS_FOR_CODE } else { MAX_RESULT_BYTES / 8 };
-        let mut sink = FileSink { matcher, room, max_lines, lines: Vec::new(), matches: 0 };
+        let mut sink = FileSink {
+            matcher,
+            room,
+            max_lines,
+            is_for_code: args.is_for_code,
+            lines: Vec::new(),
+            matches: 0,
+        };
         // The model may have named the file by a link.
         let written = args.path.as_deref().filter(|_| file == start).map_or(path, Path::new);
         let searched = match folder.policy.access_as(path, written) {
@@ -318,6 +332,9 @@ fn search(folder: &Folder, args: &Args, context: &ToolContext) -> Result<ToolOut
     }
     lock().secret.sort();
     if args.is_for_code {
+        if let Some(note) = left_out_note(&lock().secret) {
+            tokio::runtime::Handle::current().block_on(context.warn(format!("`grep`: {note}")));
+        }
         return lock().to_list(args).map(ToolOutput::new);
     }
     Ok(ToolOutput::new(lock().to_text(args)))

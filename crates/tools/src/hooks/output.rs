@@ -148,10 +148,8 @@ impl Occasion<'_> {
         }
         let blocks_result =
             point == HookPoint::PostToolUse && outcome.decision == Some(HookDecision::Block);
-        if blocks_result && self.dialect == HookDialect::Codex {
-            outcome
-                .output
-                .get_or_insert("The call was made, and a hook withholds its result.".into());
+        if blocks_result && self.dialect == HookDialect::Codex && outcome.output.is_none() {
+            outcome = outcome.withholding("The call was made, and a hook withholds its result.");
         }
         Ok(outcome)
     }

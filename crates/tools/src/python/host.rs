@@ -240,7 +240,7 @@ impl Host {
             state.requests.insert(id, (sender, step.is_some()));
             state.send(request(id, method, params));
             (
-                Pending { host: &self.shared, id },
+                Pending { host: &self.shared, id, step },
                 step.map(|step| (step, std::mem::take(&mut state.unshown_output))),
             )
         };
@@ -310,8 +310,9 @@ impl State {
         }
     }
 
-    fn cancel(&mut self, id: u64) {
-        self.send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": { "id": id } }));
+    fn cancel(&mut self, id: u64, is_paused: bool) {
+        let params = json!({ "id": id, "is_paused": is_paused });
+        self.send(json!({ "jsonrpc": "2.0", "method": "cancel", "params": params }));
         if self.ping.is_none() {
             self.last_id += 1;
             self.send(request(self.last_id, "ping", json!({})));
@@ -325,13 +326,14 @@ impl State {
 struct Pending<'a> {
     host: &'a Shared,
     id: u64,
+    step: Option<&'a ToolContext>,
 }
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         let mut state = lock(&self.host.state);
         if state.requests.remove(&self.id).is_some() {
-            state.cancel(self.id);
+            state.cancel(self.id, self.step.is_some_and(ToolContext::is_paused));
         }
     }
 }

@@ -62,6 +62,10 @@ impl Interpreter {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        // Resumed code has to go through a set in the same order as before.
+        if environment.raw_variable("PYTHONHASHSEED").is_none() {
+            command.env("PYTHONHASHSEED", "0");
+        }
         platform::isolate(&mut command);
         Ok(Self { child: command.spawn()?, is_killed: false })
     }

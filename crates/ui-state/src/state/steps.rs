@@ -60,7 +60,8 @@ impl RunUiState {
             }
             UiAgentEvent::ToolProgress { step_id, message, progress, total, .. } => {
                 let step = self.running.get_mut(step_id)?;
-                if step.has_log && progress.is_none() {
+                let is_redrawn = message.contains('\r') && !message.contains('\n');
+                if step.has_log && progress.is_none() && !is_redrawn {
                     self.logged = log_lines(message);
                 } else {
                     step.progress =

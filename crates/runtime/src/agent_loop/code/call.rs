@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     agent::{
-        code_state::{CodeState, Place},
+        code_state::{CodeState, Place, Withdrawal},
         tool::{Tool, ToolContext},
     },
     agent_loop::step::Step,
@@ -18,10 +18,11 @@ use crate::{
         rules::Subject,
         spec::ToolSpec,
     },
-    events::{APPROVE_TOOL, Reason, RunError, RunNote, StepHeading, ToolResult},
+    events::{APPROVE_TOOL, RunError, RunNote, StepHeading, ToolResult},
     history::{
         child::{ChildState, RecordedCalls},
         record::StepRecord,
+        unclaimed::Doubt,
     },
 };
 
@@ -74,7 +75,7 @@ impl Tool for Approve {
     async fn review(&self, args: &Value) -> Result<Review, ToolError> {
         let reason = args["reason"].as_str().unwrap_or_default();
         // The code wants a person, so neither a rule for all tools nor an earlier yes answers.
-        let review = Review::new(true).only_by_name();
+        let review = Review::new(true).only_by_name().under_rules_for("approve");
         Ok(review.with_subject(Subject::text(reason)).with_description(reason))
     }
 
@@ -93,8 +94,10 @@ pub(super) struct Claimed {
 
 /// How a call has ended.
 pub(super) enum Ended {
-    Result(Arc<ToolResult>),
-    /// It has not become a step, so a later run tries it again.
+    /// With an error comes the call's place among those that run alone. The next of them begins when
+    /// that is dropped, so the code can look at the error first.
+    Result(Arc<ToolResult>, Option<Place>),
+    /// It had begun in an earlier run and cannot go on now, so a later run tries again.
     Unmade(ToolError),
     Paused,
     Stopped,
@@ -138,11 +141,24 @@ impl ToolContext {
         Ok(Claimed { record, tool, heading, is_from_script })
     }
 
-    /// Whether the call may be one that has had its effect in an earlier run, with other arguments.
-    pub(super) fn may_repeat(&self, record: &StepRecord) -> bool {
-        !record.was_executing
-            && !self.emitter.run.config.repeats_effects
-            && self.code().calls().recorded.has_unclaimed_effect(&record.call().name)
+    /// The effects of earlier runs that the call may repeat.
+    pub(super) fn doubt_about(&self, record: &StepRecord) -> Option<Doubt> {
+        let doubt = self.code().calls().recorded.effects.doubt_about(record.call());
+        doubt.filter(|_| !self.emitter.run.config.repeats_effects)
+    }
+
+    /// For a step whose tool has ended: settles what its code, if it has any, has left open.
+    pub(crate) async fn close_code(&self, has_succeeded: bool) {
+        let Some(code) = self.code_state.get() else { return };
+        self.emitter.run.forget_approvals_under(self.step_id);
+        let tools = code.calls().recorded.effects.tools();
+        for tool in tools.into_iter().filter(|_| has_succeeded) {
+            let warning = format!(
+                "`{tool}` has had an effect in an earlier run, in a call that the resumed code has not \
+                 made; that effect stands"
+            );
+            self.emitter.warn(warning).await;
+        }
     }
 
     /// The work of making a call, which `stop` ends. It has to run to its end in a task that this
@@ -151,10 +167,11 @@ impl ToolContext {
         &self,
         call: Claimed,
         stop: CancellationToken,
+        withdrawal: Option<Withdrawal>,
     ) -> impl Future<Output = Ended> + Send + use<> {
         let to_open = self.code().calls().to_open.join();
         let context = self.clone();
-        Box::pin(async move { context.make_in_turn(call, to_open, stop).await })
+        Box::pin(async move { context.make_in_turn(call, to_open, stop, withdrawal).await })
     }
 
     async fn make_in_turn(
@@ -162,26 +179,29 @@ impl ToolContext {
         Claimed { mut record, tool, heading, is_from_script }: Claimed,
         mut to_open: Place,
         stop: CancellationToken,
+        withdrawal: Option<Withdrawal>,
     ) -> Ended {
-        let emitter = self.emitter.within(self.step_id, stop);
+        let emitter = self.emitter.within(self.step_id, stop, self.doubt_about(&record));
         to_open.reach_front().await;
         let tool = match tool {
-            Some(tool) => tool,
+            Some(tool) => Ok(tool),
             None => {
                 let run = self.run();
                 match emitter.unless_stopped(self.agents.find(&record.call().name, &run)).await {
-                    Ok(Ok(tool)) => tool,
-                    Ok(Err(error)) => {
+                    Ok(Err(error)) if record.was_executing => {
                         let message = emitter.secrets().masked(error.message);
                         return Ended::Unmade(ToolError::new(message));
                     }
+                    Ok(found) => found,
                     Err(_) => return Ended::Stopped,
                 }
             }
         };
-        record.rename(tool.spec().name());
-
-        let runs_alone = tool.spec().ordered || emitter.run.options.one_call_at_a_time;
+        let mut runs_alone = emitter.run.options.one_call_at_a_time;
+        if let Ok(tool) = &tool {
+            record.rename(tool.spec().name());
+            runs_alone |= tool.spec().ordered;
+        }
         let mut alone = runs_alone.then(|| self.code().calls().to_run_alone.join());
         let mut to_open = Some(to_open);
         if let Some(alone) = &mut alone {
@@ -192,15 +212,20 @@ impl ToolContext {
         if emitter.is_stopped() {
             return Ended::Stopped;
         }
-        let doubt =
-            self.may_repeat(&record).then(|| Reason::ChangedCall(tool.spec().name().into()));
-        let step = Step::of_code(record, tool, is_from_script, heading, doubt);
+        if runs_alone && self.code().calls().is_line_held {
+            return Ended::Paused;
+        }
+        let step = Step::of_code(record, tool, is_from_script, heading, withdrawal);
         let running = step.start(&emitter, &self.agents, None).await;
         drop(to_open);
         match running.await {
             _ if emitter.is_stopped() => Ended::Stopped,
-            Ok(Some(result)) => Ended::Result(result),
-            Ok(None) => Ended::Paused,
+            Ok(Some(result)) if result.is_error => Ended::Result(result, alone),
+            Ok(Some(result)) => Ended::Result(result, None),
+            Ok(None) => {
+                self.code().calls().is_line_held |= runs_alone;
+                Ended::Paused
+            }
             Err(error) => {
                 emitter.run.halt(RunError::Internal(error.to_string()));
                 Ended::Stopped

@@ -18,6 +18,8 @@ use crate::{
 /// How long resumed code may take to come to its next recorded call. After that it is taken to have
 /// left the path that it took before.
 const REPLAY_WAIT: Duration = Duration::from_secs(1);
+/// The same, where a new call that may repeat an effect would otherwise have to ask a person.
+const DOUBT_WAIT: Duration = Duration::from_secs(5);
 /// How long code that has several calls may take to make its next one, before a call that waits for
 /// a person pauses it.
 const PAUSE_WAIT: Duration = Duration::from_millis(50);
@@ -151,26 +153,28 @@ impl ToolContext {
     /// same path.
     async fn wait_for_turn(&self, turn: usize) {
         let code = self.code();
-        self.wait_for_replay(|| code.calls().recorded.due_turns.range(..turn).next().is_none())
-            .await;
+        let is_next = || code.calls().recorded.due_turns.range(..turn).next().is_none();
+        self.wait_for_replay(REPLAY_WAIT, is_next).await;
         let due_turns = &mut code.calls().recorded.due_turns;
         *due_turns = due_turns.split_off(&(turn + 1));
         code.changed.notify_waiters();
     }
 
     /// Waits until `is_done`, or until the code has stopped coming to its recorded calls.
-    async fn wait_for_replay(&self, is_done: impl Fn() -> bool) {
+    async fn wait_for_replay(&self, patience: Duration, is_done: impl Fn() -> bool) {
         loop {
             let changed = self.code().changed.notified();
-            if is_done() || tokio::time::timeout(REPLAY_WAIT, changed).await.is_err() {
+            if is_done() || tokio::time::timeout(patience, changed).await.is_err() {
                 return;
             }
         }
     }
 
     async fn execute(&self, call: Claimed) -> Result<Arc<ToolResult>, ToolError> {
-        self.wait_for_replay(|| !self.may_repeat(&call.record)).await;
         let name = call.record.call().name.clone();
+        if let Some(doubt) = self.doubt_about(&call.record).filter(|_| !call.record.was_executing) {
+            self.wait_for_replay(DOUBT_WAIT, || !doubt.covers(&name)).await;
+        }
         let stop = self.ended.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         {
@@ -178,14 +182,18 @@ impl ToolContext {
             calls.begun += 1;
             calls.running += 1;
         }
-        let (making, context) = (self.make(call, stop), self.clone());
+        let (making, context) = (self.make(call, stop, None), self.clone());
         let ended = self.spawn_under(async move {
-            let ended = making.await;
+            let mut ended = making.await;
+            if let Ended::Result(_, place) = &mut ended {
+                // Such code does not say when it has looked at the error.
+                *place = None;
+            }
             context.pause_if_only_waiting(matches!(ended, Ended::Paused));
             ended
         });
         match ended.await? {
-            Ended::Result(result) => Ok(result),
+            Ended::Result(result, _) => Ok(result),
             Ended::Unmade(error) => Err(error),
             // Do not return the pause as an error, or the calling code would abandon its other
             // calls. The code is dropped once those have ended.

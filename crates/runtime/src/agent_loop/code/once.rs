@@ -12,6 +12,7 @@ use crate::{
         output::{ToolError, ToolOutput},
         spec::ToolSpec,
     },
+    events::STEP_TOOL,
 };
 
 pub(super) type Reply = oneshot::Sender<Result<Value, ToolError>>;
@@ -27,7 +28,7 @@ impl Once {
     /// The receiver gets nothing if the function must not run.
     pub(super) fn new() -> (Self, oneshot::Receiver<Reply>) {
         let (go, receiver) = oneshot::channel();
-        let spec = Arc::new(ToolSpec::new("step", "", json!({})));
+        let spec = Arc::new(ToolSpec::new(STEP_TOOL, "", json!({})));
         (Self { spec, go: Mutex::new(Some(go)) }, receiver)
     }
 }

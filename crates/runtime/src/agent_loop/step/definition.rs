@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    agent::tool::Tool,
+    agent::{code_state::Withdrawal, tool::Tool},
     agent_loop::hooks::Verdict,
     call::output::ToolError,
-    events::{Reason, StepHeading, StepOrigin},
+    events::{StepHeading, StepOrigin},
     history::record::StepRecord,
 };
 
@@ -18,8 +18,8 @@ pub(crate) struct Step {
     /// A model has chosen the arguments, or a script has. Neither is trusted.
     pub(super) is_from_model: bool,
     pub(super) heading: Option<Box<StepHeading>>,
-    /// Why the call may repeat an effect of an earlier run of its code.
-    pub(super) doubt: Option<Box<Reason>>,
+    /// Lets its script take the call back until it executes.
+    pub(super) withdrawal: Option<Withdrawal>,
     /// What the hooks have said about the call.
     pub(super) verdict: Verdict,
 }

@@ -17,7 +17,9 @@ use crate::{
     },
     agent_loop::{gate::Gate, own_effects, permission::Permission, unchecked::UNKNOWN_OUTCOME},
     call::output::{ToolError, ToolOutput},
-    events::{AgentEvent, EffectOutcome, ResultSource, RunNote, StepFailure, StepId, StepOrigin},
+    events::{
+        AgentEvent, EffectOutcome, Reason, ResultSource, RunNote, StepFailure, StepId, StepOrigin,
+    },
     history::child::ChildState,
     reuse::calls::{CallPlan, Reach},
     run::{
@@ -28,6 +30,10 @@ use crate::{
 
 /// Follows the refusal of code that was to be resumed.
 const HAD_BEGUN: &str = "It had begun in an earlier run, and what it did there has taken effect.";
+
+/// How long a side effect under code may go on once its code has given it up, or a limit has ended
+/// the run. Cutting it off would leave code with an unknown outcome, which only a model can look into.
+const TIME_TO_FINISH: Duration = Duration::from_secs(30);
 
 /// What is known about the execution of a step's tool.
 pub(super) struct Execution {
@@ -56,6 +62,7 @@ impl Step {
     ) -> Result<ToolOutput, StepError> {
         let spec = tool.spec();
         if spec.is_watched {
+            self.record.watch();
             emitter.emit(RunNote::Watched(step_id).into()).await;
         }
         let run = ToolsetContext { emitter: emitter.clone() };
@@ -70,11 +77,14 @@ impl Step {
         review.needs_approval &= !self.record.was_executing;
         let read_only = spec.read_only || review.read_only || self.origin == StepOrigin::Entry;
         let reach = self.reach(emitter, spec, &review);
-        let own_effect = self.record.own_effect.as_deref();
+        let own_effect = self.record.own_effect.as_ref();
         let is_new_to_gate = !self.record.was_executing || own_effect.is_some();
-        let mut rerun_reason = self.doubt.take().filter(|_| !read_only).map(|reason| *reason);
-        rerun_reason = rerun_reason
-            .or_else(|| own_effects::doubt(own_effect, spec, emitter.run.config.repeats_effects));
+        let mut rerun_reason =
+            if !read_only && !self.record.was_executing && emitter.may_repeat(spec.name()) {
+                Some(Reason::ChangedCall(spec.name().into()))
+            } else {
+                own_effects::doubt(own_effect, spec, emitter.run.config.repeats_effects)
+            };
         match self.plan(emitter, step_id, spec, reach) {
             CallPlan::Execute => {}
             CallPlan::Ask(reason) => rerun_reason = Some(reason),
@@ -133,6 +143,9 @@ impl Step {
         if let Some(path) = target.as_deref().and_then(|path| path.to_str()) {
             emitter.emit(AgentEvent::FileTargeted { step_id, path: path.into() }).await;
         }
+        if let Some(withdrawal) = self.withdrawal.take() {
+            withdrawal.rule_out();
+        }
         let executing = AgentEvent::ToolExecuting {
             step_id,
             tool: self.call().name.clone(),
@@ -178,7 +191,9 @@ impl Step {
     ) -> Result<ToolOutput, StepError> {
         execution.slot.release();
         let child = self.record.child.take().unwrap_or_default();
-        let ended = emitter.stop.child_token();
+        let may_finish = execution.has_effects && !emitter.within.is_empty();
+        let ended =
+            if may_finish { &emitter.run.stop_at_once } else { &emitter.stop }.child_token();
         let children = TaskTracker::new();
         let paused = CancellationToken::new();
         let context = ToolContext {
@@ -202,7 +217,9 @@ impl Step {
         children.close();
         children.wait().await;
         execution.time = started.elapsed();
-        output.filter(|_| !paused.is_cancelled()).unwrap_or_else(|| Err(StepError::paused()))
+        let output = output.filter(|_| !paused.is_cancelled()).ok_or_else(StepError::paused)?;
+        context.close_code(output.is_ok()).await;
+        output
     }
 
     /// Calls the tool, and again if it could not begin for lack of resources.
@@ -217,23 +234,30 @@ impl Step {
         let mut shortage = Shortage::default();
         while !emitter.is_stopped() {
             let call = tool.call(self.call().args.clone(), context.clone());
-            let error = match emitter.unless_stopped(contain(call)).await {
-                Ok(Ok(Ok(output))) => {
+            let ended = tokio::select! {
+                biased;
+                ended = contain(call) => Some(ended),
+                () = must_end(context) => None,
+            };
+            let error = match ended {
+                Some(Ok(Ok(output))) => {
                     execution.is_outcome_unknown =
                         output.is_outcome_unknown && execution.has_effects;
                     return Ok(output);
                 }
-                Ok(Ok(Err(error))) => error,
-                Ok(Err(panic)) => ToolError::unknown_outcome(panicked(&panic)),
-                Err(_) => ToolError::unknown_outcome("the run was stopped"),
+                Some(Ok(Err(error))) => error,
+                Some(Err(panic)) => ToolError::unknown_outcome(panicked(&panic)),
+                None => ToolError::unknown_outcome("the run was stopped"),
             };
             // A tool that has called an agent has begun, whatever it says.
-            let has_begun = !matches!(*context.child_state(), ChildState::Untouched(_));
+            let has_begun = has_children(context);
+            let has_finished =
+                !has_begun && !context.ended.is_cancelled() && !error.has_unknown_outcome();
             if error.is_out_of_resources() && !has_begun {
                 if shortage.wait(emitter, &error).await.is_err() {
                     break;
                 }
-            } else if emitter.is_stopped() {
+            } else if emitter.is_stopped() && !has_finished {
                 // An error that a tool returns because the run was stopped is not its own failure.
                 let fault = stopped();
                 execution.is_outcome_unknown =
@@ -256,6 +280,18 @@ impl Step {
             emitter.emit(RunNote::NotExecuted(step_id).into()).await;
         }
         StepError::stopped(&emitter.run, step_id)
+    }
+}
+
+fn has_children(context: &ToolContext) -> bool {
+    !matches!(*context.child_state(), ChildState::Untouched(_))
+}
+
+/// Waits until the tool's call has to be dropped.
+async fn must_end(context: &ToolContext) {
+    context.emitter.stop.cancelled().await;
+    if !has_children(context) {
+        let _ = tokio::time::timeout(TIME_TO_FINISH, context.ended.cancelled()).await;
     }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     agent::tool::Tool,
     agent_loop::{hooks::Verdict, permission::Permission, unchecked},
     call::hook::{HookEvent, ReviewedCall},
-    events::{AgentEvent, HookDecision, HookPoint, StepFailure, StepId, ToolResult},
+    events::{AgentEvent, HookDecision, HookPoint, StepFailure, StepId, StepOrigin, ToolResult},
     run::{emitter::Emitter, step_error::StepError},
 };
 
@@ -34,7 +34,10 @@ impl Step {
             self.verdict.context.push(after.reason);
         }
         self.verdict.context.extend(after.context);
-        Ok(after.result.unwrap_or(result))
+        let mut result = after.result.unwrap_or(result);
+        // Code would take the notice for the result.
+        result.is_error |= after.is_withheld && self.origin == StepOrigin::Code;
+        Ok(result)
     }
 
     /// Runs the hooks that need the call's review. They can block it or have it asked about.

@@ -12,7 +12,7 @@ use crate::{
         output::{ToolError, ToolOutput},
         spec::ToolSpec,
     },
-    events::{APPROVE_TOOL, AgentEvent, Reason},
+    events::{APPROVE_TOOL, AgentEvent, Reason, STEP_TOOL},
     reuse::state::EarlierCodeCall,
 };
 
@@ -51,7 +51,7 @@ async fn changed_tool<'a>(earlier: &'a EarlierCodeCall, context: &ToolContext) -
     let text = |key: &str| args[key].as_str();
     if earlier.is_agent {
         let _ = context.call_agent(name, args).await;
-    } else if let ("step", Some(step)) = (name, text("name")) {
+    } else if let (STEP_TOOL, Some(step)) = (name, text("name")) {
         // A step has side effects, so a dry run never runs its function.
         let _ = context.step(step, || async { Ok(Value::Null) }).await;
     } else if let (APPROVE_TOOL, Some(reason)) = (name, text("reason")) {

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     agent::{
+        code_state::Withdrawal,
         tool::{AgentDirectory, Tool},
         tool_search,
         toolset_context::ToolsetContext,
@@ -27,8 +28,8 @@ use crate::{
         review::Review,
     },
     events::{
-        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, Reason, ResultSource,
-        RunError, StepFailure, StepHeading, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
+        AgentEvent, ArgumentDefect, AssistantTurn, CannedResult, HookPoint, ResultSource, RunError,
+        StepFailure, StepHeading, StepId, StepOrigin, ToolCall, ToolKind, ToolResult,
     },
     history::{
         call_ids::NAMELESS,
@@ -112,19 +113,19 @@ impl Step {
         });
         let is_from_model = origin == StepOrigin::Model;
         let verdict = Verdict::default();
-        Self { record, tool, origin, is_from_model, heading: None, doubt: None, verdict }
+        Self { record, tool, origin, is_from_model, heading: None, withdrawal: None, verdict }
     }
 
     /// A step for a call that code has made.
     pub(crate) fn of_code(
         record: StepRecord,
-        tool: Arc<dyn Tool>,
+        tool: Result<Arc<dyn Tool>, ToolError>,
         is_from_script: bool,
         heading: Option<Box<StepHeading>>,
-        doubt: Option<Reason>,
+        withdrawal: Option<Withdrawal>,
     ) -> Self {
-        let step = Self::new(record, &[tool], StepOrigin::Code);
-        Self { is_from_model: is_from_script, heading, doubt: doubt.map(Box::new), ..step }
+        let (origin, verdict) = (StepOrigin::Code, Verdict::default());
+        Self { record, tool, origin, is_from_model: is_from_script, heading, withdrawal, verdict }
     }
 
     /// The call, with any changes that hooks have made.

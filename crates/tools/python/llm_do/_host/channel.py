@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import queue
+import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
@@ -44,6 +45,7 @@ class Channel:
         self._ids = itertools.count(1)
         self._asked: dict[int, asyncio.Future[Any]] = {}
         self._serving: dict[int, asyncio.Task[None]] = {}
+        self._stopped: set[int] = set()
         # For the threads that wait to hear whether an effect is on record.
         self._receipts: dict[int, queue.SimpleQueue[bool]] = {}
         self._is_closed = False
@@ -84,6 +86,11 @@ class Channel:
 
     def store_effect(self, request: int | None, what: str) -> bool:
         """Returns whether the effect is on record. It blocks, and works on the loop's own thread too."""
+        # Nothing more goes on record once a call is stopped, but its code may never run again, and
+        # has to clean up. Code that only waits for an answer cleans up when it has been resumed.
+        is_unwinding = isinstance(sys.exc_info()[1], asyncio.CancelledError)
+        if is_unwinding and request in self._stopped:
+            return True
         number = next(self._ids)
         receipt = self._receipts[number] = queue.SimpleQueue()
         try:
@@ -114,6 +121,8 @@ class Channel:
     def _take(self, message: dict[str, Any], handler: Handler) -> None:
         if message.get("method") == "cancel":
             if task := self._serving.pop(message["params"]["id"], None):
+                if not message["params"]["is_paused"]:
+                    self._stopped.add(message["params"]["id"])
                 task.cancel()
         elif "method" in message:
             self._serving[message["id"]] = self.loop.create_task(
