@@ -10,6 +10,8 @@ use llm_do_tests::{
 };
 use serde_json::{Value, json};
 
+use crate::stored_data::with_new_sums;
+
 const PRELUDE: &str = r#"import asyncio, os, time
 from llm_do import read_only, repeatable
 from llm_do.runtime import CallContext, Denied, ToolError, UnknownOutcome, UnrecordedResult
@@ -745,7 +747,7 @@ fn code_that_an_earlier_release_ran_unwatched_is_not_entered_unasked() {
     let first = run(&sandbox, &[]).exits(4);
     let journal = sandbox.journal(first.id());
     let unwatched = journal.split_inclusive('\n').filter(|line| !line.contains(r#"{"watched":"#));
-    sandbox.restore_journal(first.id(), &unwatched.collect::<String>());
+    sandbox.restore_journal(first.id(), with_new_sums(&unwatched.collect::<String>()));
     sandbox.llm_do(&["resume", "last"]).exits(4).says("may repeat effects of its own");
     answer(&sandbox, "approve", &[]).exits(4).says("Go on?");
 }

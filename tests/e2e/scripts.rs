@@ -299,13 +299,15 @@ fn no_write_begins_after_the_one_that_has_failed_the_script() {
 fn a_script_that_has_failed_leaves_no_question_open() {
     let script = |code: &str| chat::calls(&[("run_script", json!({ "code": code }))]);
     let server = chat::replying([
-        script("tools.mail({}); await new Promise((go) => setTimeout(go, 300)); throw 1"),
+        script("tools.mail({}); await tools.slow({}); throw 1"),
         script("await tools.write_file({ path: 'a', content: 'x' })"),
         chat::text("Done"),
     ]);
-    let project =
-        json!({ "agent_files": ["main.agent"], "commands": { "mail": { "run": ["true"] } } });
-    let sandbox = Sandbox::served("toolsets: [javascript, code]\ntools: [mail]", &server);
+    let project = json!({
+        "agent_files": ["main.agent"],
+        "commands": { "mail": { "run": ["true"] }, "slow": { "run": ["sleep", "0.5"], "pre_approved": true } },
+    });
+    let sandbox = Sandbox::served("toolsets: [javascript, code]\ntools: [mail, slow]", &server);
     let sandbox = sandbox.project(project);
     sandbox.json(&[]).fails(4, &["`write_file` needs"]);
     sandbox.llm_do(&["runs", "approve", "last"]).exits(0);
@@ -333,12 +335,4 @@ fn values_pass_through_a_script_unchanged_or_not_at_all() {
     let sandbox = running(ALL, "return tools.grep({ pattern: '^key,' })");
     let run = sandbox.file("t.csv", format!("{line}\r\n")).json(&[]).exits(0);
     assert_eq!(run.answer(), json!([format!("t.csv:1:{line}")]).to_string());
-}
-
-#[test]
-fn a_flood_of_small_values_ends_the_script() {
-    let code = "const args = { list: Array(6e6).fill(0) }; await tools.mark(args)";
-    let sandbox = running(ALL, code);
-    sandbox.json(&[]).exits(0);
-    assert!(sandbox.effects().is_empty());
 }

@@ -32,7 +32,7 @@ fn batch_folder(top: &str) -> String {
     digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn with_new_sums(journal: &str) -> String {
+pub(crate) fn with_new_sums(journal: &str) -> String {
     let mut sum = crc32fast::Hasher::new();
     let seal = |line: &str| {
         let (body, _) = line.rsplit_once(SUM).unwrap();

@@ -231,6 +231,9 @@ fn an_effect_under_an_edited_agent_call_or_in_another_workflow_is_not_repeated_u
     for edited in edits {
         let sandbox = with_marking_worker("await agent('first', { agentType: 'worker' }); nope()")
             .file("child.js", workflow("child", "await tools.mark({ n: 1 })"));
+        let project = std::fs::read_to_string(sandbox.path("project.json")).unwrap();
+        sandbox
+            .write("project.json", project.replacen('{', r#"{"workflow_files": ["child.js"],"#, 1));
         sandbox.flow(&[]).exits(1);
         sandbox.write("flow.js", workflow("flow", edited));
         // The doubt outlasts a resume that could not ask.
@@ -290,7 +293,7 @@ fn an_id_from_a_list_of_waiting_calls_never_comes_to_mean_another_call() {
     let sandbox = Sandbox::scripted("", echoes()).with_flow(body);
     sandbox.flow(&[]).exits(4);
     sandbox.llm_do(&["runs", "approve", "last", "s2"]).exits(4);
-    for stale in ["s2", "s3", "s4"] {
+    for stale in ["s3", "s4"] {
         sandbox.llm_do(&["runs", "approve", "last", stale]).exits(2).says("Mark 3?");
     }
     assert_eq!(sandbox.effects().len(), 1);

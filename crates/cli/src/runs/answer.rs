@@ -34,6 +34,13 @@ pub(super) async fn answer(
     let task = runs.task(&id).await?;
     let calls = choose(task.waiting()?, &id, &args)?;
     let steps: Vec<_> = calls.iter().map(|call| call.step_id).collect();
+    if args.resume.run == "last"
+        && !args.calls.is_empty()
+        && let Some(&step) = task.ambiguous_steps(&steps).await?.first()
+    {
+        let listed = list(&task.waiting()?);
+        return Err(RunsError::AmbiguousCall { step, run: short_id(&id).to_string(), listed });
+    }
     let mut flags = args.settings.to_overrides();
     flags.repeat_effects = args.resume.repeat_effects;
     let answered = tokio::select! {
@@ -111,6 +118,19 @@ fn with_advice(error: HostError) -> RunsError {
     }
 }
 
+/// A line for each call, each after a line feed.
+fn list(calls: &[&WaitingCall]) -> String {
+    let line = |waiting: &&WaitingCall| {
+        let ToolCall { name, args, .. } = &waiting.call;
+        let subject = match subject_of(args) {
+            none if none.is_empty() && *args != json!({}) => format!("{:.200}", args.to_string()),
+            subject => subject,
+        };
+        format!("\n  {}  {}: {name} {subject}", waiting.step_id, waiting.agent)
+    };
+    calls.iter().map(line).collect()
+}
+
 /// The calls among `waiting` that the command line means.
 fn choose<'a>(
     waiting: Vec<&'a WaitingCall>,
@@ -118,19 +138,6 @@ fn choose<'a>(
     args: &AnswerArgs,
 ) -> Result<Vec<&'a WaitingCall>, RunsError> {
     let run = short_id(run);
-    let listed = || {
-        let line = |waiting: &&WaitingCall| {
-            let ToolCall { name, args, .. } = &waiting.call;
-            let subject = match subject_of(args) {
-                none if none.is_empty() && *args != json!({}) => {
-                    format!("{:.200}", args.to_string())
-                }
-                subject => subject,
-            };
-            format!("\n  {}  {}: {name} {subject}", waiting.step_id, waiting.agent)
-        };
-        waiting.iter().map(line).collect::<String>()
-    };
     // The displays show a request's own id, such as `a1`, so that is taken too.
     let is_named = |call: &WaitingCall, name: &String| {
         name.parse() == Ok(call.step_id)
@@ -139,10 +146,10 @@ fn choose<'a>(
     if let Some(name) =
         args.calls.iter().find(|name| !waiting.iter().any(|call| is_named(call, name)))
     {
-        return Err(RunsError::NoSuchCall { name: name.clone(), run, listed: listed() });
+        return Err(RunsError::NoSuchCall { name: name.clone(), run, listed: list(&waiting) });
     }
     if args.calls.is_empty() && !args.all && waiting.len() > 1 {
-        return Err(RunsError::SeveralCalls { count: waiting.len(), run, listed: listed() });
+        return Err(RunsError::SeveralCalls { count: waiting.len(), run, listed: list(&waiting) });
     }
     let is_chosen = |call: &&WaitingCall| {
         args.calls.is_empty() || args.calls.iter().any(|name| is_named(call, name))

@@ -53,6 +53,10 @@ pub(crate) enum RunsError {
         "`{name}` does not wait in the run {run}; it may have been answered already. These wait:{listed}"
     )]
     NoSuchCall { name: String, run: String, listed: String },
+    #[error(
+        "{step} was another waiting call before the last answer; name the run in place of `last`. These wait in the run {run}:{listed}"
+    )]
+    AmbiguousCall { step: StepId, run: String, listed: String },
     #[error("{count} calls wait in the run {run}; name those to answer, or pass --all:{listed}")]
     SeveralCalls { count: usize, run: String, listed: String },
 }

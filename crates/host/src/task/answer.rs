@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use llm_do_project::{
     KeptRules,
-    events::{AgentEvent, RunId, StepId},
+    events::{AgentEvent, EventKind, RunId, StepId},
     journal::{Denial, JournalError, RunDecision, RunInfo, Status, Successor, WaitingCall},
     runtime::{Decision, schema::Schema},
 };
@@ -36,6 +36,28 @@ pub fn kept_rules_for(run: &RunInfo) -> Option<KeptRules> {
 }
 
 impl Task {
+    /// Those of `steps` that an earlier run has given to another of the calls that wait now. Somebody who
+    /// works through that run's list would answer the wrong call by such an id.
+    ///
+    /// # Errors
+    ///
+    /// A journal cannot be read.
+    pub async fn ambiguous_steps(&self, steps: &[StepId]) -> Result<Vec<StepId>, HostError> {
+        let waiting = self.waiting()?;
+        let mut ambiguous = Vec::new();
+        for event in self.events().await? {
+            if let EventKind::Agent { event: AgentEvent::StepStarted { step_id, call, .. }, .. } =
+                &event.kind
+                && event.run_id != *self.newest_id()
+                && steps.contains(step_id)
+                && waiting.iter().any(|now| now.call == *call && now.step_id != *step_id)
+            {
+                ambiguous.push(*step_id);
+            }
+        }
+        Ok(ambiguous)
+    }
+
     /// The calls that wait for an approval in the run by which the task was asked for. A step's id
     /// means something else in each run, so those of a later run are not given in their place.
     ///

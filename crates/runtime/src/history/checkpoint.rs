@@ -84,17 +84,6 @@ pub(crate) struct TaskRecord {
     pub(crate) known_cost_usd: f64,
     /// The tokens of the requests whose provider did not count them.
     pub(crate) estimated_tokens: u64,
-    /// A run has ended with several calls that need an approval.
-    has_listed_steps: bool,
-    last_step: Option<StepId>,
-}
-
-impl TaskRecord {
-    /// The id after which the next run numbers its steps. A person may be working through a list of
-    /// waiting calls, so no id on it may come to mean another call.
-    pub(crate) fn last_taken_step(&self) -> Option<StepId> {
-        self.last_step.filter(|_| self.has_listed_steps)
-    }
 }
 
 /// What a paused step needs from the run's caller.
@@ -362,7 +351,6 @@ impl Checkpoint {
                 if *origin != StepOrigin::Provider =>
             {
                 self.has_opened_steps = true;
-                self.task.last_step = self.task.last_step.max(Some(*step_id));
                 call.open(tool_call);
                 let path = above.iter().chain([&tool_call.id]).cloned().collect();
                 self.paths.insert(*step_id, path);
@@ -442,7 +430,6 @@ impl Checkpoint {
                         }
                     }
                 }
-                self.task.has_listed_steps |= self.unapproved.len() > 1;
             }
             AgentEvent::SteeringQueued(message) => call.queue_steering(message),
             AgentEvent::SteeringDelivered => call.deliver_steering(),

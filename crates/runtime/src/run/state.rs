@@ -138,11 +138,6 @@ impl Run {
         let budget = Budget::new(limits, spent);
         budget.spend_estimate(checkpoint.task.estimated_tokens);
         let stop_at_once = cancel.token.child_token();
-        let queue = EventQueue::new(run_id.clone());
-        if let Some(last) = checkpoint.task.last_taken_step() {
-            queue.tail().counters().steps = last.number();
-            queue.tail().counters().approvals = last.number();
-        }
         Self {
             conversation_id: checkpoint.first_run_id.clone().unwrap_or_else(|| run_id.clone()),
             allow: watch::Sender::new(
@@ -175,7 +170,7 @@ impl Run {
             begins_with_code,
             waiting_steps: OnceLock::new(),
             config,
-            queue,
+            queue: EventQueue::new(run_id.clone()),
             id: run_id,
             stop: stop_at_once.child_token(),
             stop_at_once,
@@ -193,9 +188,9 @@ impl Run {
             self.failure.get_or_init(|| error);
         }
         if can_wait {
-            self.stop.cancel()
+            self.stop.cancel();
         } else {
-            self.stop_at_once.cancel()
+            self.stop_at_once.cancel();
         }
         Interrupt::Stopped
     }

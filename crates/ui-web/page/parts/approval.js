@@ -23,7 +23,8 @@ function whatWouldRun(call) {
   if (call.form) return [h("p.question", {}, call.description)];
   // A description has these reasons in it.
   const hook = call.hookReason !== null && h("p.notice.warn.question", {}, `A hook asks: ${call.hookReason}`);
-  const rerun = call.rerunReason !== null && h("p.notice.warn.question", {}, `Only a person can answer: ${call.rerunReason}`);
+  const rerun =
+    call.rerunReason !== null && h("p.notice.warn.question", {}, `Only a person can answer: ${call.rerunReason}`);
   if (call.question !== null && call.description === null) return [h("p.question", {}, call.question), hook, rerun];
   if (call.question !== null) return [h("p.question", {}, call.description)];
   if (call.description === null) return [fields(call.args), hook, rerun];

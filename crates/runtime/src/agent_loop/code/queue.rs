@@ -38,6 +38,12 @@ pub struct LeftCalls {
     pub unmade: usize,
 }
 
+struct EndedCall {
+    id: u64,
+    result: CallResult,
+    place: Option<Place>,
+}
+
 #[derive(Clone, Copy)]
 struct Ticket {
     id: u64,
@@ -59,7 +65,7 @@ pub struct CallQueue {
     /// How many of `running` are not timers.
     busy: usize,
     /// The calls that have ended, by rank and then by the order of their ends.
-    ended: BTreeMap<(Option<usize>, usize), (u64, CallResult, Option<Place>)>,
+    ended: BTreeMap<(Option<usize>, usize), EndedCall>,
     ends: usize,
     /// Holds up the calls behind one that has failed, while the script looks at its error.
     held: Option<Place>,
@@ -128,7 +134,7 @@ impl CallQueue {
         self.ends += 1;
         // A result that holds up other calls cannot wait for theirs.
         let rank = ticket.rank.filter(|_| place.is_none());
-        self.ended.insert((rank, self.ends), (ticket.id, result, place));
+        self.ended.insert((rank, self.ends), EndedCall { id: ticket.id, result, place });
     }
 
     /// The next result for the script, or `None` if there will be no more. `wants_timers` says whether
@@ -173,7 +179,8 @@ impl CallQueue {
         let mut results: Vec<_> = replayed.flat_map(|end| end.result).collect();
         let mut unmade = self.backlog.iter().filter(|(ticket, _)| !ticket.is_timer).count();
         loop {
-            results.extend(std::mem::take(&mut self.ended).into_values().flat_map(|end| end.1));
+            results
+                .extend(std::mem::take(&mut self.ended).into_values().flat_map(|end| end.result));
             if self.busy == 0 {
                 return Ok(LeftCalls { results, unmade: unmade + self.paused });
             }
@@ -192,7 +199,7 @@ impl CallQueue {
         if rank.zip(self.awaited_ranks.first()).is_some_and(|(own, &(other, _))| other < own) {
             return None;
         }
-        let (id, result, place) = first.remove();
+        let EndedCall { id, result, place } = first.remove();
         self.held = place;
         let task_tokens = match &result {
             Ok(result) => self.context.note_taken(result).await,
