@@ -288,15 +288,15 @@ fn a_budget_lets_a_side_effect_finish() {
 
 #[test]
 fn an_id_from_a_list_of_waiting_calls_never_comes_to_mean_another_call() {
-    let body = "await parallel([1, 2, 3].map((n) => async () => {
+    let body = "await parallel([1, 2, 3, 4].map((n) => async () => {
         await approve(`Mark ${n}?`); await tools.mark({ n }) }))";
     let sandbox = Sandbox::scripted("", echoes()).with_flow(body);
     sandbox.flow(&[]).exits(4);
-    sandbox.llm_do(&["runs", "approve", "last", "s2"]).exits(4);
-    for stale in ["s3", "s4"] {
-        sandbox.llm_do(&["runs", "approve", "last", stale]).exits(2).says("Mark 3?");
-    }
-    assert_eq!(sandbox.effects().len(), 1);
+    let approve = |step| sandbox.llm_do(&["runs", "approve", "last", step]);
+    approve("s2").exits(4);
+    approve("s3").exits(4);
+    approve("s4").exits(2).says("was another waiting call").says("Mark 3?");
+    assert_eq!(sandbox.effects().len(), 2);
 }
 
 #[test]

@@ -67,9 +67,12 @@ pub fn check(error: &(dyn Error + 'static)) -> Result<(), ToolError> {
 ///
 /// They cannot.
 pub fn ensure_room() -> Result<(), ToolError> {
-    const SPARE_PIPES: usize = 4;
-    let pipes: io::Result<Vec<_>> = (0..SPARE_PIPES).map(|_| io::pipe()).collect();
-    pipes.map_or_else(|error| check(&error), |_| Ok(()))
+    const SPARE_FILES: usize = 8;
+    // A copy of a descriptor is much cheaper than another pipe, and this runs for each read of a file.
+    let spare = io::pipe().and_then(|(reader, _writer)| {
+        (2..SPARE_FILES).map(|_| reader.try_clone()).collect::<io::Result<Vec<_>>>()
+    });
+    spare.map_or_else(|error| check(&error), |_| Ok(()))
 }
 
 #[cfg(all(test, unix))]
