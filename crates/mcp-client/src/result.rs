@@ -66,7 +66,7 @@ pub(crate) fn for_code(mut result: Value, has_output_schema: bool) -> ToolOutput
     let content = match result.get_mut("structuredContent").map(Value::take) {
         None | Some(Value::Null) if has_output_schema => {
             let text = texts.join("\n");
-            let Ok(object @ Value::Object(_)) = serde_json::from_str(&text) else {
+            let Ok(object @ Value::Object(_)) = exact_json::from_str(&text) else {
                 let fault =
                     "the call was made, but its result is not the object that the tool declares";
                 return ToolOutput::new(format!("{fault}: {text}")).failed_if(true);
@@ -95,4 +95,17 @@ pub(crate) fn to_output(result: &Value) -> ToolOutput {
         Some(structured) => ToolOutput::new(format!("{text}\n{structured}")),
     };
     files.into_iter().fold(output, ToolOutput::with_attachment).failed_if(result["isError"] == true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_that_is_sent_as_text_keeps_its_long_integers() {
+        let text = r#"{"id": 123456789012345678901234}"#;
+        let result = serde_json::json!({ "content": [{ "type": "text", "text": text }] });
+        let expected = ToolOutput::new(serde_json::json!({ "id": "123456789012345678901234" }));
+        assert_eq!(format!("{:?}", for_code(result, true)), format!("{expected:?}"));
+    }
 }
