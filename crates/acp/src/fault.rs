@@ -4,23 +4,18 @@ use std::path::PathBuf;
 
 use agent_client_protocol_schema::{
     MethodDispatchError,
-    v1::{Error, ErrorCode, SessionId},
+    v1::{ErrorCode, SessionId},
 };
 use llm_do_host::{
     HostError,
     project::{LoadError, ToolError, events::RunError, journal::JournalError},
 };
+use llm_do_jsonrpc::Error;
 use tokio::task::JoinError;
 
 /// What an editor sends may be of any length, so a message repeats only its start.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
-    #[error("that is not JSON: {0}")]
-    NotJson(serde_json::Error),
-    #[error("a message may have {most_mib} MiB at most")]
-    TooLong { most_mib: u64 },
-    #[error("a message is an object with a `method`, a `result` or an `error`")]
-    NotAMessage,
     #[error("this session is still answering a prompt; wait for that, or cancel it")]
     Busy,
     #[error("llm-do has no method `{0:.100}`")]
@@ -55,15 +50,12 @@ pub(crate) enum Fault {
     Run(RunError),
     #[error(transparent)]
     Panicked(#[from] JoinError),
-    #[error("cannot write the reply as JSON: {0}")]
-    Unencodable(serde_json::Error),
 }
 
 impl Fault {
     fn code(&self) -> ErrorCode {
         match self {
-            Self::NotJson(_) => ErrorCode::ParseError,
-            Self::TooLong { .. } | Self::NotAMessage | Self::Busy => ErrorCode::InvalidRequest,
+            Self::Busy => ErrorCode::InvalidRequest,
             Self::NoMethod(_) => ErrorCode::MethodNotFound,
             Self::BadParams(_)
             | Self::BadFolder(_)
@@ -80,8 +72,7 @@ impl Fault {
             | Self::Host(_)
             | Self::Store(_)
             | Self::Run(_)
-            | Self::Panicked(_)
-            | Self::Unencodable(_) => ErrorCode::InternalError,
+            | Self::Panicked(_) => ErrorCode::InternalError,
         }
     }
 }

@@ -147,7 +147,10 @@ impl Rows<'_> {
         if is_refused || !self.runner.ledger.has_begun(plan.item) {
             self.runner.ledger.add_label(plan.item, &label)?;
         }
-        let mut result = RowResult::of(&ended, prompt, host.project());
+        let options = self.batch.spec.options.as_ref();
+        let is_json = host.project().runtime().answers_in_json()
+            || options.is_some_and(|options| options.output_schema.is_some());
+        let mut result = RowResult::of(&ended, prompt, is_json);
         result.has_effects = (!ended.is_lost).then(|| has_effects(&ended.facts, host.project()));
         result.reads = reads.finish(self.files);
         if result.verdict() != Verdict::Good

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use llm_do_host::{
     Aim, Begun, Facts, Group, Host, HostError, NextStep, RunSpec, Terms,
     project::{
-        CancelHandle, Outcome, RuntimeEvent,
+        CancelHandle, Outcome, ProjectBuilder, RuntimeEvent,
         events::{CancelReason, RunError, RunId},
         runtime::new_run_id,
     },
@@ -36,6 +36,17 @@ pub struct Shared {
     pub only_collects: bool,
     /// An item takes replies only from the task that its spec names, and from no rerun of its own.
     pub takes_no_other_replies: bool,
+}
+
+impl Shared {
+    /// Sets the budget as each run's limit too. No run can reach it before the budget does, but it
+    /// makes the load refuse a model of unknown price.
+    pub fn checking(&self, builder: ProjectBuilder) -> ProjectBuilder {
+        let budget = self.terms.limits.max_cost_usd;
+        builder.settings(move |settings| {
+            settings.limits.max_cost_usd = settings.limits.max_cost_usd.or(budget);
+        })
+    }
 }
 
 /// Runs the items of a batch or an eval.

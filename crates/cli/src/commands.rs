@@ -62,6 +62,7 @@ pub(crate) fn schema(name: SchemaName) -> Exit {
         SchemaName::Project => llm_do_project::project_schema(),
         SchemaName::Config => llm_do_project::config_schema(),
         SchemaName::Eval => llm_do_eval::schema(),
+        SchemaName::Rpc => llm_do_rpc::schema(),
         SchemaName::Script => llm_do_project::script_schema(),
     };
     print(&format!("{schema:#}"))

@@ -27,6 +27,7 @@ mod models;
 mod output;
 mod project;
 mod rerun;
+mod rpc;
 mod run;
 mod runs;
 mod serve;
@@ -83,6 +84,7 @@ fn execute(command: Command) -> Exit {
         Command::Schema { name } => commands::schema(name),
         Command::Completions { shell } => commands::completions(shell),
         Command::Serve(args) => serve::serve(&args),
+        Command::Rpc => rpc::rpc(),
         Command::Ui(args) => ui::ui(&args),
         Command::Worker(args) => fleet::worker(&args),
         Command::Man => commands::man(),

@@ -8,7 +8,7 @@ use llm_do_ui_display::{
     clean,
     parts::{cost, counted, one_line},
 };
-use llm_do_worktree::{quoted_path, text};
+use llm_do_worktree::text;
 use serde_json::json;
 
 use crate::{
@@ -20,7 +20,6 @@ use crate::{
 };
 
 const MAX_RESULT_BYTES: u64 = 16 << 20;
-const MAX_NAMED_FILES: usize = 10;
 
 /// What to do about the files that the earlier task has changed.
 #[derive(Clone, Copy)]
@@ -70,14 +69,6 @@ async fn changes_of(host: &Host, spec: &RunSpec) -> Result<TaskChanges, CommandE
     }
 }
 
-fn names(changes: &TaskChanges) -> String {
-    let paths = changes.paths.iter().take(MAX_NAMED_FILES);
-    let mut names: Vec<_> = paths.map(|path| quoted_path(path)).collect();
-    let more = changes.paths.len() - names.len();
-    names.extend((more > 0).then(|| format!("and {more} more")));
-    names.join(", ")
-}
-
 /// Checks the rerun, and then offers to put the files back as the earlier task found them.
 pub(crate) async fn prepare_files(
     host: &Host,
@@ -90,7 +81,7 @@ pub(crate) async fn prepare_files(
         return Ok(());
     }
     host.settle_rerun(spec).await?;
-    let changed = format!("the earlier task changed {}", names(&changes));
+    let changed = format!("the earlier task changed {}", changes.describe());
     let restores = match wish {
         Files::Restore => true,
         Files::Keep => false,
@@ -189,7 +180,7 @@ fn describe(forecast: &Forecast, changes: &TaskChanges) -> Vec<String> {
     if !changes.paths.is_empty() {
         lines.push(format!(
             "The earlier task changed {}. This dry run saw the files as they are now; a rerun offers to put them back first.",
-            names(changes)
+            changes.describe()
         ));
     }
     lines.push(match (&forecast.answer, &forecast.error) {

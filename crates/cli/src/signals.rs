@@ -82,6 +82,24 @@ fn watch(cancel: &CancelHandle) -> io::Result<Interrupts> {
     Ok(interrupts)
 }
 
+/// Cancels once the parent process has ended. The end of stdin usually says so first, but a fork of
+/// the parent may keep that open.
+pub(crate) fn end_with_parent(cancel: &CancelHandle) {
+    #[cfg(not(unix))]
+    let _ = cancel;
+    #[cfg(unix)]
+    {
+        const LOOK_EVERY: Duration = Duration::from_millis(250);
+        let (parent, cancel) = (rustix::process::getppid(), cancel.clone());
+        tokio::spawn(async move {
+            while rustix::process::getppid() == parent {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+            cancel.cancel_because(CancelReason::ReaderGone);
+        });
+    }
+}
+
 /// Two futures: one for the first Ctrl-C, SIGTERM or SIGHUP, and one for a Ctrl-C after it.
 pub(crate) fn two_requests_to_end() -> io::Result<(impl Future, impl Future)> {
     let first = CancelHandle::new();

@@ -14,7 +14,7 @@ use llm_do_host::{
     Aim, Host, RunSpec,
     project::{self, CancelHandle, Project, Severity, journal::digest, runtime::new_run_id},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     case_report::CaseReport,
@@ -45,6 +45,8 @@ pub struct Eval {
     pub spec: RunSpec,
     /// Eval files, or folders of them. With none, they are the project's own.
     pub files: Vec<PathBuf>,
+    /// In place of files: what one would hold. Its paths are relative to the project's folder.
+    pub given: Option<Value>,
     /// The models to test. With none, the agents have their own.
     pub models: Vec<String>,
     /// The model for every judge.
@@ -263,7 +265,13 @@ impl Eval {
         }
         let mut hosts = Hosts::load(&*self.builder, &*self.host, &self.models).await?;
         let (project, mut faults) = (hosts.tested[0].project(), project::Report::default());
-        let files = suite::find_files(&self.files, project.root()).map_err(Error::Usage)?;
+        let files = match &self.given {
+            Some(given) => vec![suite::File::given(given, project.root())],
+            None => {
+                let paths = suite::find_files(&self.files, project.root()).map_err(Error::Usage)?;
+                paths.into_iter().map(suite::File::at).collect()
+            }
+        };
         let source = hosts.tested[0].attachments(&self.spec);
         let mut scope = Scope::new(&self.selection, self.options.clone());
         let mut cases =

@@ -30,6 +30,7 @@ mod suite;
 mod trace;
 mod trial;
 mod trial_report;
+mod verdict;
 pub mod view;
 
 pub use case_report::{CaseReport, Counts};
@@ -46,6 +47,7 @@ pub use reuse::{Figures, ModelFigures, Reason, ReuseReport, TrialReuse, reusable
 pub use store::{EvalStore, Header as LedgerHeader, read_report};
 pub use suite::check;
 pub use trial_report::{CheckResult, Grader, Status, Trial, TurnReport};
+pub use verdict::Shortfall;
 
 /// The JSON Schema of an eval file.
 pub fn schema() -> serde_json::Value {

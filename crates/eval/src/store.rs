@@ -24,6 +24,7 @@ use crate::{report::Report, reuse::SourceName, trial_report::Trial};
 const MAX_REPORT_BYTES: u64 = 1 << 30;
 
 /// A folder of evals.
+#[derive(Clone)]
 pub struct EvalStore(pub PathBuf);
 
 /// The ledger's first record, which identifies the eval.

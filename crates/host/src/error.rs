@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use llm_do_project::{
     events::{RunId, StepId},
-    journal::{JournalError, Status},
+    journal::{Header, JournalError, Origin, ProgramMark, Status},
     providers::WireError,
     runtime::StepNameError,
 };
@@ -74,6 +74,25 @@ pub enum HostError {
         short(.0)
     )]
     Replaced(RunId),
+    #[error(
+        "the run {} needs {} of the program that began it, so only that program can go on with it",
+        short(run),
+        parts_of(program)
+    )]
+    NeedsProgram { run: RunId, program: ProgramMark },
+    #[error(
+        "the run {} had {}, which this program does not give it; give the same tools, or accept the change",
+        short(run),
+        functions(names)
+    )]
+    LacksFunctions { run: RunId, names: Vec<String> },
+    #[error(
+        "the run {} is of the agent `{}` of another project or folder ({}); go on with it from there, or accept the change",
+        short(&.0.run_id),
+        .0.agent,
+        place_of(&.0.origin)
+    )]
+    OtherProject(Box<Header>),
     #[error("the run {} has no input to answer again", short(.0))]
     NothingToRerun(RunId),
     #[error(
@@ -119,6 +138,25 @@ pub enum HostError {
     FilesStayHere,
     #[error("{0}")]
     Remote(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn functions(names: &[String]) -> String {
+    format!("the function{} `{}`", if names.len() == 1 { "" } else { "s" }, names.join("`, `"))
+}
+
+fn parts_of(program: &ProgramMark) -> String {
+    match (program.has_agents, &program.functions[..]) {
+        (_, []) => "the agents".into(),
+        (true, names) => format!("the agents and {}", functions(names)),
+        (false, names) => functions(names),
+    }
+}
+
+fn place_of(origin: &Origin) -> String {
+    match origin.project.as_str() {
+        "" => origin.folder.clone(),
+        project => format!("{project}, from {}", origin.folder),
+    }
 }
 
 impl HostError {

@@ -9,7 +9,7 @@ use std::{
 use llm_do_project::{
     EventCallback, LoadError, Outcome, Project, ProjectBuilder,
     events::RunId,
-    journal::{Header, JournalError, Origin, Status},
+    journal::{Header, JournalError, Origin},
     runtime::Approver,
 };
 
@@ -19,6 +19,7 @@ use crate::{
     handle::RunHandle,
     host::{Beginning, Host},
     overrides::Overrides,
+    program,
     remote::Following,
     rerun::Rerun,
     runs::Runs,
@@ -191,12 +192,8 @@ impl Launch {
         placement: Placement,
     ) -> Result<Self, HostError> {
         let task = runs.task(&rerun.of).await?;
-        let earlier = match (task.newest(), task.state()) {
-            (Some(newest), _) if newest.status != Status::Running => &newest.header,
-            (None, TaskState::Unknown(loss)) => return Err(loss.clone().into()),
-            (None, TaskState::Cancelled) => return Err(HostError::NothingToRerun(rerun.of)),
-            _ => return Err(HostError::StillRunning(task.newest_id().clone())),
-        };
+        let earlier = &task.run_to_rerun()?.header;
+        program::check(earlier, None, &spec)?;
         let placement = match placement {
             Placement::AsBefore(following) if task.is_on_fleet() => Placement::Fleet(following),
             placement => placement,
@@ -226,6 +223,8 @@ impl Launch {
         resumption: &Resumption,
         is_same_task: bool,
     ) -> Result<(), HostError> {
+        // The host checks this too, but the project may not even load without the program.
+        program::check(earlier, None, &self.spec)?;
         // The host inherits the flags too, but the project is checked against them as it loads.
         flags::inherit(&mut self.spec, earlier, is_same_task)?;
         self.spec.follows = Some(earlier.run_id.clone());

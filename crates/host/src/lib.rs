@@ -44,6 +44,7 @@ mod live;
 mod log;
 mod notifier;
 mod overrides;
+mod program;
 mod recording;
 mod remote;
 mod request_view;

@@ -42,6 +42,11 @@ pub struct RunSpec {
     pub no_journal: bool,
     /// If the agent refuses the input, store nothing, and leave the run that this one follows as it was.
     pub forget_if_refused: bool,
+    /// It may follow or rerun a run of a program that had another folder or project, or functions
+    /// that this host lacks.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub accepts_changes: bool,
     /// Warnings that the run begins with.
     pub warnings: Vec<String>,
     /// Stops the run, as [`RunHandle::cancel`](crate::RunHandle::cancel) does, for a caller that

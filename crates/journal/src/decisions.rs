@@ -12,6 +12,7 @@ const CANCELLED: &str = "cancelled";
 const REPLACED: &str = "replaced";
 const UNDONE: &str = "undone";
 const DENIED: &str = "denied-";
+const APPROVED: &str = "approved-";
 const FILES: &str = "files-";
 
 /// One decision about a run.
@@ -23,6 +24,8 @@ pub enum RunDecision {
     Replaced,
     /// The call of this step may not run.
     Denied(StepId, Denial),
+    /// The call of this step may run, once the program that began the task resumes it.
+    Approved(StepId, Answerer),
     /// Whether its changes to files are undone.
     Undone(bool),
     /// An undo or a redo has changed files that its model knows of. The text is a unique name.
@@ -56,6 +59,9 @@ impl RunDecision {
             Self::Denied(step, denial) => {
                 (format!("{DENIED}{step}"), json!(denial), NoteMode::Once)
             }
+            Self::Approved(step, answerer) => {
+                (format!("{APPROVED}{step}"), json!(answerer), NoteMode::Once)
+            }
             Self::Undone(is_undone) => (UNDONE.into(), json!(is_undone), NoteMode::Replace),
             Self::Restored(name, RestoredFiles { is_undo, paths }) => {
                 let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
@@ -78,8 +84,22 @@ pub struct RunDecisions {
     pub is_undone: bool,
     /// The calls that have been denied.
     pub denials: BTreeMap<StepId, Denial>,
+    /// The calls that have been approved, each with who has said so. None of them has been denied.
+    pub approvals: BTreeMap<StepId, Answerer>,
     /// The undos and redos since the run began, of its own changes or of an earlier turn's.
     pub restored: Vec<RestoredFiles>,
+}
+
+impl RunDecisions {
+    /// Whether any call has been answered.
+    pub fn has_answers(&self) -> bool {
+        !self.denials.is_empty() || !self.approvals.is_empty()
+    }
+
+    /// Whether the call of `step` has been answered.
+    pub fn has_answer_for(&self, step: StepId) -> bool {
+        self.denials.contains_key(&step) || self.approvals.contains_key(&step)
+    }
 }
 
 impl From<Notes> for RunDecisions {
@@ -97,9 +117,13 @@ impl From<Notes> for RunDecisions {
                     // A no holds even if its reason cannot be read.
                     decisions.denials.insert(step, Denial::deserialize(value).unwrap_or_default());
                 }
+                _ if let Some(Ok(step)) = name.strip_prefix(APPROVED).map(str::parse) => {
+                    decisions.approvals.extend(Answerer::deserialize(value).map(|by| (step, by)));
+                }
                 _ => {}
             }
         }
+        decisions.approvals.retain(|step, _| !decisions.denials.contains_key(step));
         decisions
     }
 }
@@ -116,6 +140,19 @@ mod tests {
         let read = RunDecisions::from(notes.collect::<Notes>());
         assert!(read.is_cancelled && !read.is_replaced);
         assert_eq!(read.denials, BTreeMap::from([(StepId::new(3), denial)]));
+    }
+
+    #[test]
+    fn a_yes_counts_only_if_it_is_whole_and_there_is_no_no() {
+        let yes = json!(Answerer::default());
+        let notes = [
+            ("approved-s1", yes.clone()),
+            ("approved-s2", yes),
+            ("denied-s2", Value::Null),
+            ("approved-s3", Value::Null),
+        ];
+        let read = RunDecisions::from(Notes::from(notes.map(|(name, note)| (name.into(), note))));
+        assert_eq!(read.approvals.into_keys().collect::<Vec<_>>(), [StepId::new(1)]);
     }
 
     #[test]

@@ -17,9 +17,10 @@ use crate::{Marks, Status};
 
 /// The newest version. Every earlier one is read too.
 pub const FORMAT_VERSION: u64 = 3;
-/// Version 3 adds only reruns, which an earlier release would resume as if they had done nothing.
-/// Any other run is written in the version that such a release can read.
-const VERSION_WITHOUT_RERUNS: u64 = 2;
+/// Version 3 adds reruns, which an earlier release would resume as if they had done nothing, and the
+/// runs of programs, which it would resume without their functions. Any other run is written in the
+/// version that such a release can read.
+const WIDELY_READ_VERSION: u64 = 2;
 
 /// A tool's JSON may be nested up to the parser's usual limit, and a record adds levels around it.
 const MAX_NESTING: usize = 300;
@@ -53,10 +54,10 @@ impl Header {
             return None;
         };
         Some(Self {
-            version: if origin.marks.rerun_of.is_some() {
+            version: if origin.marks.rerun_of.is_some() || origin.marks.program.is_some() {
                 FORMAT_VERSION
             } else {
-                VERSION_WITHOUT_RERUNS
+                WIDELY_READ_VERSION
             },
             run_id: first.run_id.clone(),
             started_at_ms: first.timestamp_ms,
@@ -112,6 +113,16 @@ pub struct Origin {
     /// How the run was started.
     #[serde(rename = "extra")]
     pub marks: Marks,
+}
+
+impl Origin {
+    /// Whether it has the working folder and the project of `other`, however their paths were given.
+    pub fn has_project_of(&self, other: &Self) -> bool {
+        let real = |it: &Self| std::path::Path::new(&it.folder).join(&it.project).canonicalize();
+        (&self.folder, self.is_coder) == (&other.folder, other.is_coder)
+            && (self.project == other.project
+                || real(self).is_ok_and(|own| real(other).is_ok_and(|other| own == other)))
+    }
 }
 
 /// The fields that the first record has in every version. With them, the earlier runs that a newer

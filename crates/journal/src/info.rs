@@ -87,15 +87,19 @@ impl RunInfo {
         }
     }
 
-    /// Applies the run's notes: a call that has been denied no longer waits, and a stopped run that
+    /// Applies the run's notes: a call that has been answered no longer waits, and a stopped run that
     /// is not to go on counts as cancelled.
     #[must_use]
     pub fn with_notes(mut self, notes: Notes) -> Self {
         self.decisions = notes.into();
+        // Any other run is resumed by whoever says yes, so a stored yes for it is nobody's.
+        if self.header.origin.marks.program.is_none() {
+            self.decisions.approvals.clear();
+        }
         if matches!(self.status, Status::Running | Status::Completed) {
             return self;
         }
-        self.waiting.retain(|call| !self.decisions.denials.contains_key(&call.step_id));
+        self.waiting.retain(|call| !self.decisions.has_answer_for(call.step_id));
         if self.decisions.is_cancelled || self.decisions.is_replaced {
             self.waiting.clear();
         }

@@ -36,7 +36,7 @@ pub use format::{FORMAT_VERSION, Header, Origin};
 pub use inbox::SentMessage;
 pub use info::{Filter, Listing, RunInfo, Successor};
 #[doc(hidden)]
-pub use marks::{FleetMark, Marks, ResponseMark};
+pub use marks::{FleetMark, Marks, ProgramMark, ResponseMark};
 pub use notes::{NoteMode, Notes};
 #[doc(hidden)]
 pub use private::open as open_private;

@@ -27,6 +27,9 @@ pub struct Marks {
     /// Set if it is a response of the server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<ResponseMark>,
+    /// Set if a program has started it through `llm-do rpc`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<ProgramMark>,
     /// It is a run of an eval's judge.
     #[serde(rename = "judge", skip_serializing_if = "Not::not")]
     pub is_judge: bool,
@@ -46,6 +49,23 @@ pub struct FleetMark {
     pub submission: RunId,
     /// When Temporal handed out the attempt, by its own clock.
     pub attempt_ms: u64,
+}
+
+/// What a program has given its run, beyond the project's files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProgramMark {
+    /// The names of its functions.
+    pub functions: Vec<String>,
+    /// It has defined the agents, which have no files.
+    pub has_agents: bool,
+}
+
+impl ProgramMark {
+    /// Whether the run's task cannot go on without the program.
+    pub fn is_needed(&self) -> bool {
+        self.has_agents || !self.functions.is_empty()
+    }
 }
 
 /// The server that a response belongs to.

@@ -1,6 +1,6 @@
 //! An `.agent` file: YAML frontmatter between `---` lines, then the instructions.
 
-use std::{collections::BTreeMap, num::NonZeroU64, path::Path};
+use std::{collections::BTreeMap, num::NonZeroU64, path::{Path, PathBuf}};
 
 use llm_do_runtime::{
     events::{ModelSettings, ReasoningEffort, ServerTool},
@@ -191,9 +191,35 @@ impl AgentFile {
         let read = if dialect == Dialect::Agent { Document::yaml } else { frontmatter::lenient };
         let parsed = frontmatter::split(path, text)
             .and_then(|(yaml, instructions)| Ok((read(path, yaml)?, instructions)));
-        let (mut document, instructions) =
+        let (document, instructions) =
             report.note(parsed).unwrap_or_else(|| (Document::empty(path), ""));
+        Self::of_document(document, instructions, dialect, report)
+    }
 
+    /// An agent that a program has defined, by the keys of a file and `instructions`.
+    pub(crate) fn defined(mut keys: Map<String, Value>, report: &mut Report) -> Self {
+        let name = keys.entry("name").or_insert("main".into());
+        // It stands where messages have a file's name, and is the name of no file.
+        let path = PathBuf::from(format!("<the agent {}>", name.as_str().unwrap_or_default()));
+        let instructions = match keys.shift_remove("instructions") {
+            None => String::new(),
+            Some(Value::String(text)) => text,
+            Some(_) => {
+                report.add(Diagnostic::error("`instructions` must be text").in_file(&path, None));
+                String::new()
+            }
+        };
+        let keys = Value::Object(keys);
+        let text = format!("{keys:#}");
+        Self::of_document(Document::new(&path, keys, text), &instructions, Dialect::Agent, report)
+    }
+
+    fn of_document(
+        mut document: Document,
+        instructions: &str,
+        dialect: Dialect,
+        report: &mut Report,
+    ) -> Self {
         let mode = report.note(mode_of(&document, dialect)).unwrap_or(subagent::Mode::Unrestricted);
         let fields = document.value_mut().as_object_mut();
         let hooks = fields.and_then(|fields| normalize(fields, dialect, mode));
@@ -213,7 +239,7 @@ impl AgentFile {
             variables,
             hooks,
             mode,
-            name: frontmatter.name_in(path),
+            name: frontmatter.name_in(document.path()),
             frontmatter,
             instructions: instructions.trim().to_owned(),
             document,

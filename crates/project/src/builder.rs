@@ -8,6 +8,7 @@ use std::{
 
 use llm_do_mcp_client::McpServer;
 use llm_do_runtime::{Approver, Hook, Tool, events::RunSettings};
+use serde_json::{Map, Value};
 
 use crate::{
     available_models::AvailableModels,
@@ -116,6 +117,21 @@ impl ProjectBuilder {
     /// Adds a tool, which agents can name in `tools` and `before`. If none does, the entry agent gets it.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.0.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Gives it these agents, if there are any, in place of all files. Each has the keys of an agent
+    /// file, and `instructions`. The first is the entry agent, and the project's path is a folder.
+    #[doc(hidden)]
+    pub fn with_agents(self, defined_agents: Vec<Map<String, Value>>) -> Self {
+        Self(LoadOptions { defined_agents, ..self.0 })
+    }
+
+    /// Records something that its runs depend on and that is in none of its files, such as a
+    /// function's code. A change of `content` then counts as the change of a file called `name`.
+    #[doc(hidden)]
+    pub fn depends_on(mut self, name: String, content: &str) -> Self {
+        self.0.dependencies.insert(name, llm_do_journal::digest(content.as_bytes()));
         self
     }
 
@@ -274,12 +290,11 @@ impl ProjectBuilder {
         if self.0.is_coder {
             return Some(Sources::coder(self.0.environment.resolve(Path::new("")), report));
         }
-        let sources = Sources::read(
-            &self.0.environment.resolve(&self.0.path),
-            self.0.agent.as_deref(),
-            &self.0.environment,
-            report,
-        )?;
+        let path = self.0.environment.resolve(&self.0.path);
+        let sources = match &self.0.defined_agents[..] {
+            [] => Sources::read(&path, self.0.agent.as_deref(), &self.0.environment, report)?,
+            agents => Sources::defined(path, agents, report),
+        };
         Some(
             self.0
                 .only_agent

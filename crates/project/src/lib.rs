@@ -46,6 +46,8 @@ pub use diagnostic::{Diagnostic, LoadError, Report, Severity};
 pub use init::{init, init_coder};
 #[doc(hidden)]
 pub use kept_rules::KeptRules;
+#[doc(hidden)]
+pub use link::check_tool_name;
 pub use llm_do_journal as journal;
 #[doc(hidden)]
 pub use llm_do_mcp_client as mcp_client;

@@ -1,7 +1,8 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use etcetera::BaseStrategy;
 use llm_do_runtime::{Approver, Hook, Tool, environment::Environment, events::RunSettings};
+use serde_json::{Map, Value};
 
 pub(crate) type Observer = Arc<dyn Fn(&llm_do_runtime::RuntimeEvent) + Send + Sync>;
 type Adjustment = Arc<dyn Fn(&mut RunSettings) + Send + Sync>;
@@ -14,6 +15,10 @@ pub(crate) struct LoadOptions {
     pub(crate) is_coder: bool,
     /// The text of an agent that stands in for those of the project.
     pub(crate) only_agent: Option<&'static str>,
+    /// The agents that a program has defined, which stand in for the project at `path`.
+    pub(crate) defined_agents: Vec<Map<String, Value>>,
+    /// The digests of what the runs depend on besides files, by name.
+    pub(crate) dependencies: BTreeMap<String, String>,
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) environment: Environment,
     pub(crate) model: Option<String>,

@@ -47,6 +47,13 @@ impl Provenance {
                 origin.files.insert(name, digest(content.as_bytes()));
             }
         }
+        origin.files.extend(options.dependencies.clone());
+        if options.only_agent.is_none() {
+            for (keys, agent) in options.defined_agents.iter().zip(&sources.agents) {
+                let content = serde_json::to_vec(keys).unwrap_or_default();
+                origin.files.insert(format!("the agent `{}`", agent.name), digest(&content));
+            }
+        }
         let mut code = BTreeSet::new();
         for path in &code_files.paths {
             let name = with_slashes(path);

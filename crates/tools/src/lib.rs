@@ -6,6 +6,7 @@
 mod attachments;
 mod blocking;
 pub mod claude_names;
+mod code_calls;
 mod command;
 mod filesystem;
 mod hooks;
@@ -27,6 +28,7 @@ pub use hooks::{
     CommandHook, HookCommand, HookDialect, HookMatcher, HookOwner, HookProgram, HookTrigger,
     Notice, NotificationHook, NotifyError,
 };
+pub use code_calls::{CodeCalls, CodeRequest};
 pub use python::{Python, PythonFault, PythonPlan};
 pub use search::file_search;
 pub use shell::{

@@ -37,7 +37,7 @@ pub fn adapt(event: &RuntimeEvent) -> Vec<UiEvent> {
         EventKind::RunFinished { agent, outcome, usage, duration_ms } => {
             let last = |end: RunStatus, error| {
                 status(StatusUpdate {
-                    usage: Some(tokens(usage)),
+                    usage: Some(TokenUsage::from(usage)),
                     duration_ms: Some(*duration_ms),
                     error,
                     is_waiting: outcome.is_waiting(),
@@ -93,7 +93,7 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
             let content = turn.text();
             let text = (!content.is_empty()).then_some(Ui::Text { message_id, content });
             let refusal = turn.refusal().map(|words| Ui::Refusal { content: words.to_owned() });
-            let usage = Ui::Usage { model: turn.model.clone(), usage: tokens(usage), duration_ms };
+            let usage = Ui::Usage { model: turn.model.clone(), usage: TokenUsage::from(usage), duration_ms };
             [text, refusal, reused(event), Some(usage)].into_iter().flatten().collect()
         }
         &AgentEvent::StepStarted { step_id, ref call, kind, origin, within, ref heading } => vec![
@@ -147,7 +147,7 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
             vec![Ui::ApprovalDeferred { step_id, approval_id, tool: tool.clone() }]
         }
         AgentEvent::TaskResumed { earlier_usage } => {
-            vec![Ui::TaskResumed { earlier_usage: tokens(earlier_usage) }]
+            vec![Ui::TaskResumed { earlier_usage: TokenUsage::from(earlier_usage) }]
         }
         AgentEvent::Noted { .. }
             if let Some(RunNote::RequestFailed { message_id, error, .. }) = event.run_note() =>
@@ -191,7 +191,7 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
         ],
         AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
         &AgentEvent::Spent { ref model, ref usage, duration_ms, .. } => {
-            let usage = Ui::Usage { model: model.clone(), usage: tokens(usage), duration_ms };
+            let usage = Ui::Usage { model: model.clone(), usage: TokenUsage::from(usage), duration_ms };
             reused(event).into_iter().chain([usage]).collect()
         }
         &AgentEvent::CallReused { step_id, ref tool, source } => {
@@ -214,7 +214,7 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
         }
         AgentEvent::Warning(message) => vec![Ui::Warning { message: message.clone() }],
         &AgentEvent::Finished { ref model, status, ref usage, duration_ms } => {
-            let (model, usage) = (model.clone(), tokens(usage));
+            let (model, usage) = (model.clone(), TokenUsage::from(usage));
             vec![Ui::AgentComplete { model, status, duration_ms, usage }]
         }
     }
@@ -222,7 +222,7 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
 
 fn reused(event: &AgentEvent) -> Option<Ui> {
     let saving = event.saving()?;
-    Some(Ui::ReplyReused { saved: tokens(&saving.usage), saved_ms: saving.duration_ms })
+    Some(Ui::ReplyReused { saved: TokenUsage::from(&saving.usage), saved_ms: saving.duration_ms })
 }
 
 /// The `approval_request` event for `request`, for an approver that shows it to a person.
@@ -257,9 +257,11 @@ fn file_info(file: &Attachment) -> FileInfo {
     FileInfo { name: file.name.clone(), media_type: file.media_type.clone() }
 }
 
-fn tokens(usage: &Usage) -> TokenUsage {
-    let &Usage { input_tokens, cached_tokens, output_tokens, cost_usd, .. } = usage;
-    TokenUsage { input_tokens, cached_tokens, output_tokens, cost_usd }
+impl From<&Usage> for TokenUsage {
+    fn from(usage: &Usage) -> Self {
+        let &Usage { input_tokens, cached_tokens, output_tokens, cost_usd, .. } = usage;
+        Self { input_tokens, cached_tokens, output_tokens, cost_usd }
+    }
 }
 
 fn percent(part: u64, whole: u64) -> u8 {

@@ -1,7 +1,7 @@
 //! The result of one row.
 
 use llm_do_host::project::{
-    Outcome, Project,
+    Outcome,
     events::{RunId, Usage},
     journal::Status,
     runtime::exact_json,
@@ -58,11 +58,10 @@ impl RowResult {
         text.chars().take(PROMPT_CHARS).collect()
     }
 
-    pub(crate) fn of(ended: &Ended, prompt: String, project: &Project) -> Self {
+    pub(crate) fn of(ended: &Ended, prompt: String, is_json: bool) -> Self {
         let output = match &ended.outcome {
             Outcome::Completed(answer) => {
-                let parsed =
-                    project.runtime().answers_in_json().then(|| exact_json::from_str(answer).ok());
+                let parsed = is_json.then(|| exact_json::from_str(answer).ok());
                 parsed.flatten().unwrap_or_else(|| answer.as_str().into())
             }
             _ => Value::Null,

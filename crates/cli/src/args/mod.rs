@@ -98,6 +98,8 @@ pub(crate) enum Command {
     Ui(Box<UiArgs>),
     /// Serve a project's agents as an OpenAI-compatible API
     Serve(Box<ServeArgs>),
+    /// Run agents for the program that has started it, by JSON-RPC on stdin and stdout
+    Rpc,
     /// Run a project's tasks from a Temporal task queue, as one worker of a fleet
     Worker(WorkerArgs),
     /// List providers and their models, or test a model
@@ -201,6 +203,8 @@ pub(crate) enum SchemaName {
     Script,
     /// An eval file
     Eval,
+    /// The messages of `llm-do rpc`
+    Rpc,
 }
 
 fn origin(text: &str) -> Result<String, &'static str> {

@@ -11,7 +11,7 @@ use std::{
 };
 
 use llm_do_batch::Error;
-use llm_do_eval::{Builder, Comparison, Eval, Finished, Report, render};
+use llm_do_eval::{Builder, Eval, Finished, Report, Shortfall, render};
 use llm_do_project::{CancelHandle, ProjectBuilder};
 
 use crate::{
@@ -26,11 +26,6 @@ use crate::{
 
 const WAITING_ADVICE: &str = "To decide the cases that wait for an approval, add --resume to this command, with --allow or after answering them (`llm-do runs list --waiting`). No rule covers a call that differs from the one under --reuse: answer it, or begin again with --repeat-effects.";
 const ERROR_ADVICE: &str = "To try only the cases with errors again, add --resume to this command.";
-const NOTHING_TO_COMPARE: &str = "no case can be compared with the baseline; name a baseline that has the same cases, checks and judge";
-const TOO_FEW_TO_COMPARE: &str = "most cases cannot be compared with the baseline, as when the data has changed under a --sample; name a baseline that has the same cases";
-const REGRADED_WORSE: &str = "a case that is graded otherwise passes less than before; see whether its judge or its command is reliable";
-const SCORE_LOST: &str =
-    "the baseline has a score that this eval lacks; give the score its earlier `name`";
 
 pub(crate) fn eval(args: &EvalArgs) -> Exit {
     many::start(&args.flags, async |cancel| run(args, cancel).await)
@@ -78,6 +73,7 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
         batches: store::batches(),
         spec: flags.spec(),
         files: args.files.clone(),
+        given: None,
         models: args.models.clone(),
         judge_model: args.judge_model.clone(),
         filter: args.filter.clone(),
@@ -143,36 +139,18 @@ async fn run(args: &EvalArgs, cancel: CancelHandle) -> Result<Exit, Error> {
 }
 
 fn verdict(report: &Report, args: &EvalArgs) -> Exit {
-    let baseline = report.baseline.iter().filter(|_| args.fail_if_worse);
-    let guarded: Vec<_> = baseline.flat_map(|baseline| &baseline.comparisons).collect();
-    // Some cases of a real data set always fail, and --fail-if-worse is for such an eval.
-    let threshold = args.threshold.or((!args.fail_if_worse).then_some(1.0));
-    if guarded.iter().any(|comparison| comparison.is_worse()) {
-        tell("It is worse than the baseline, and that is unlikely to be chance.");
-        Exit::CheckFailed
-    } else if report.counts.errors > 0 {
-        Exit::Failed
-    } else if threshold.is_some_and(|threshold| !report.meets(threshold)) {
-        Exit::CheckFailed
-    } else if let Some(doubt) = doubt(&guarded, report).filter(|_| args.fail_if_worse) {
-        let advice = "or make a new baseline without this flag";
-        fail(Exit::Failed, &format!("--fail-if-worse cannot tell, since {doubt}, {advice}"))
-    } else {
-        Exit::Success
-    }
-}
-
-/// Why comparisons that show no drop may hide one, and what to do.
-fn doubt(comparisons: &[&Comparison], report: &Report) -> Option<&'static str> {
-    let cases = report.cases.len() / report.models.len().max(1);
-    if comparisons.is_empty() || comparisons.iter().any(|it| it.compared == 0) {
-        Some(NOTHING_TO_COMPARE)
-    } else if comparisons.iter().any(|it| it.compared * 2 < cases) {
-        Some(TOO_FEW_TO_COMPARE)
-    } else if comparisons.iter().any(|it| it.regraded_worse > 0) {
-        Some(REGRADED_WORSE)
-    } else {
-        comparisons.iter().any(|it| !it.lost_scores.is_empty()).then_some(SCORE_LOST)
+    match report.shortfall(args.threshold, args.fail_if_worse) {
+        None => Exit::Success,
+        Some(Shortfall::Worse) => {
+            tell("It is worse than the baseline, and that is unlikely to be chance.");
+            Exit::CheckFailed
+        }
+        Some(Shortfall::Errors) => Exit::Failed,
+        Some(Shortfall::BelowThreshold) => Exit::CheckFailed,
+        Some(Shortfall::CannotTell(doubt)) => {
+            let advice = "or make a new baseline without this flag";
+            fail(Exit::Failed, &format!("--fail-if-worse cannot tell, since {doubt}, {advice}"))
+        }
     }
 }
 

@@ -78,17 +78,12 @@ impl ManyFlags {
     /// it loads.
     pub(crate) fn adjustment(&self) -> impl Fn(ProjectBuilder) -> ProjectBuilder + use<> {
         let overrides = self.spec().overrides;
-        let max_cost_usd = self.shared().terms.limits.max_cost_usd;
+        let shared = self.shared();
         let runs_elsewhere = self.fleet.fleet;
         move |builder| {
             let builder = if runs_elsewhere { builder.runs_elsewhere() } else { builder };
             let overrides = overrides.clone();
-            builder.settings(move |settings| {
-                overrides.apply(settings);
-                // Set the budget as each run's limit too. No run can reach it before the budget
-                // does, but it makes the load refuse a model of unknown price.
-                settings.limits.max_cost_usd = settings.limits.max_cost_usd.or(max_cost_usd);
-            })
+            shared.checking(builder.settings(move |settings| overrides.apply(settings)))
         }
     }
 

@@ -78,6 +78,11 @@ pub(super) async fn answer(
             tell(&format!("a worker is resuming it; `llm-do resume {run}` watches that"));
             Ok(printed)
         }
+        Answered::Stored => {
+            let printed = print(&calls.iter().copied().map(report).collect::<String>());
+            tell("the answer is stored, and takes effect when the run's program resumes it");
+            Ok(printed)
+        }
         Answered::Stopped(answers) => {
             for call in calls {
                 tell(&format!(

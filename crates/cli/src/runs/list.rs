@@ -1,10 +1,11 @@
 //! `llm-do runs list`.
 
 use llm_do_host::{Runs, age_of};
-use llm_do_project::journal::{Filter, RunInfo, Status, WaitingCall};
+use llm_do_project::journal::{Filter, RunInfo, WaitingCall};
+use llm_do_rpc::StoredRun;
 use llm_do_ui_adapter::inert_json;
 use llm_do_ui_display::{ListedRun, RunNotes, run_list};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::error::RunsError;
 use crate::{
@@ -26,48 +27,12 @@ pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, RunsError>
     if !args.json {
         return Ok(print_table(&listing.runs));
     }
-    let entries: Vec<_> = listing.runs.iter().map(|run| inert_json(&to_json(run))).collect();
+    let entries: Vec<_> = listing.runs.iter().map(|run| inert_json(&json!(StoredRun::of(run)))).collect();
     Ok(print(&format!("[{}]", entries.join(",\n"))))
 }
 
 fn waiting_for_approval(run: &RunInfo) -> impl Iterator<Item = &WaitingCall> {
     run.waiting.iter().filter(|call| call.needs_approval)
-}
-
-fn to_json(run: &RunInfo) -> Value {
-    let RunInfo { header, status, duration_ms, usage, task_usage, .. } = run;
-    // A live run has no usage here, since programs treat these figures as final.
-    let usage = (*status != Status::Running).then_some(usage);
-    let waiting = waiting_for_approval(run).map(|waiting| {
-        let mut entry = json!({ "id": waiting.step_id, "tool": waiting.call.name, "args": waiting.call.args, "agent": waiting.agent });
-        if let Some(reason) = &waiting.hook_reason {
-            entry["hook_reason"] = reason.as_str().into();
-        }
-        if let Some(reason) = &waiting.rerun_reason {
-            entry["rerun_reason"] = reason.as_str().into();
-        }
-        entry
-    });
-    json!({
-        "run_id": header.run_id,
-        "status": status,
-        "started_at": header.started_at_ms,
-        "agent": header.agent,
-        "prompt": header.prompt,
-        "duration_ms": duration_ms,
-        "input_tokens": usage.map(|usage| usage.input_tokens),
-        "output_tokens": usage.map(|usage| usage.output_tokens),
-        "cost_usd": usage.and_then(|usage| usage.cost_usd),
-        "resumed_from": header.resumed_from,
-        "rerun_of": header.origin.marks.rerun_of,
-        "folder": header.origin.folder,
-        "project": header.origin.project,
-        "task_input_tokens": task_usage.input_tokens,
-        "task_output_tokens": task_usage.output_tokens,
-        "task_cost_usd": task_usage.cost_usd,
-        "undone": run.decisions.is_undone,
-        "waiting_for": waiting.collect::<Vec<_>>(),
-    })
 }
 
 fn shown_status(run: &RunInfo) -> String {

@@ -17,6 +17,7 @@ use llm_do_host::project::{
     document::{Document, UnknownKeys},
     tools::FileAttachments,
 };
+use serde_json::Value;
 
 pub(crate) use self::{
     case::{Case, default_name},
@@ -24,6 +25,31 @@ pub(crate) use self::{
 };
 use self::{reader::Reader, scores::Scores};
 use crate::format::EvalFile;
+
+/// An eval file that is yet to be read.
+pub(crate) struct File {
+    path: PathBuf,
+    /// Set if a program has given its content, so that it is not on the disk.
+    text: Option<String>,
+}
+
+impl File {
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { path, text: None }
+    }
+
+    pub(crate) fn given(content: &Value, root: &Path) -> Self {
+        let root = root.join(".").canonicalize().unwrap_or_else(|_| root.into());
+        Self { path: root.join("<cases>.json"), text: Some(format!("{content:#}")) }
+    }
+
+    fn open(&self) -> Result<Document, Diagnostic> {
+        match &self.text {
+            Some(text) => Document::of_text(&self.path, text),
+            None => Document::open(&self.path),
+        }
+    }
+}
 
 /// The eval files in `folder`.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -86,6 +112,7 @@ pub fn check(root: &Path, load: impl FnOnce() -> Option<Project>, report: &mut R
             project.as_ref().map_or_else(|| FileAttachments::new(root), Project::attachments);
         let all = Selection::default();
         let mut scope = Scope::new(&all, Options::default());
+        let ours: Vec<_> = ours.into_iter().map(File::at).collect();
         read(&ours, root, project.as_ref(), &source, &mut scope, report);
     }
 }
@@ -96,7 +123,7 @@ fn has_cases_line(path: &Path) -> bool {
 
 /// Without a project, inputs and names are not checked.
 pub(crate) fn read(
-    files: &[PathBuf],
+    files: &[File],
     root: &Path,
     project: Option<&Project>,
     source: &FileAttachments,
@@ -105,8 +132,8 @@ pub(crate) fn read(
 ) -> Vec<Case> {
     let root = root.join(".").canonicalize().unwrap_or_else(|_| root.into());
     let (mut cases, mut scores) = (Vec::new(), Scores::default());
-    for path in files {
-        let Some(mut document) = report.note(Document::open(path)) else { continue };
+    for unread @ File { path, .. } in files {
+        let Some(mut document) = report.note(unread.open()) else { continue };
         let faults_before = report.diagnostics().len();
         let Some(file) = document.read::<EvalFile>(UnknownKeys::Refuse, report) else { continue };
         let project = match (&file.agent, project) {

@@ -14,7 +14,7 @@ use crate::{
     checkpoints::give_denials,
     error::HostError,
     log::{LogClaim, RunLog},
-    run_changes,
+    program, run_changes,
     runs::Runs,
     spec::{Answer, RunSpec},
     task::{TaskState, flags},
@@ -56,6 +56,7 @@ impl Host {
                 None => {}
             }
         }
+        program::check(&earlier.header, self.marks.program.as_ref(), spec)?;
         if self.inherits_flags {
             let is_same_task = spec.resumes();
             flags::inherit(spec, &earlier.header, is_same_task)?;
@@ -144,6 +145,9 @@ fn give_answers(
 ) -> Result<(), HostError> {
     if spec.resumes() {
         give_denials(checkpoint, &earlier.decisions);
+        for (&step, answerer) in &earlier.decisions.approvals {
+            checkpoint.give_decision_as(step, Decision::Approve, answerer.clone());
+        }
     }
     let mut waiting: Vec<_> = earlier.waiting.iter().collect();
     for (step, answer) in std::mem::take(&mut spec.answers) {

@@ -188,17 +188,18 @@ impl Host {
             may_pass_now,
             is_known_to_have_begun: begun.is_certain,
             may_repeat_effects: begun.may_repeat_effects,
-            has_new_denial: task.newest().is_some_and(|run| !run.decisions.denials.is_empty()),
+            has_new_answer: task.newest().is_some_and(|run| run.decisions.has_answers()),
             has_rerun: reruns.has_unknown || !reruns.stored.is_empty(),
         })
     }
 
     /// Whether a call that waits in `run` could get further under `spec`.
-    fn may_pass_now(&self, run: &RunInfo, spec: &RunSpec) -> Result<bool, HostError> {
+    pub(crate) fn may_pass_now(&self, run: &RunInfo, spec: &RunSpec) -> Result<bool, HostError> {
         let mut now = spec.clone();
         self.add_kept_rules(&mut now);
         Ok(flags::of(&run.header)? != now.overrides
             || spec.approvals == Approvals::Wait
+            || self.approver_for.is_some()
             || !self.project.changes_since(&run.header.origin).is_empty())
     }
 

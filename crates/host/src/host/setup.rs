@@ -24,6 +24,8 @@ use crate::{
     task::flags,
 };
 
+type ApproverFor = dyn Fn(&RunId) -> Arc<dyn Approver> + Send + Sync;
+
 /// Starts the runs of a project. It is cheap to clone, and clones share their live runs.
 #[derive(Clone)]
 #[must_use]
@@ -32,7 +34,9 @@ pub struct Host {
     runs: Option<Runs>,
     /// Who is asked for approvals. By default it is the project's approver.
     pub(crate) approver: Option<Arc<dyn Approver>>,
-    pub(super) marks: Arc<Marks>,
+    /// Makes each run's approver, in place of that one.
+    pub(super) approver_for: Option<Arc<ApproverFor>>,
+    pub(crate) marks: Arc<Marks>,
     pub(super) log_hint: Arc<str>,
     pub(super) warn: Warn,
     pub(super) live: Arc<LiveRuns>,
@@ -53,6 +57,7 @@ impl Host {
     pub fn new(project: Project) -> Self {
         Self {
             approver: project.runtime().approver().cloned(),
+            approver_for: None,
             project: Arc::new(project),
             runs: None,
             marks: Arc::default(),
@@ -97,6 +102,12 @@ impl Host {
     #[doc(hidden)]
     pub fn with_warnings(self, warn: Warn) -> Self {
         Self { warn, ..self }
+    }
+
+    /// Has the approver that `make` gives for a run answer that run's questions.
+    #[doc(hidden)]
+    pub fn asking(self, make: impl Fn(&RunId) -> Arc<dyn Approver> + Send + Sync + 'static) -> Self {
+        Self { approver_for: Some(Arc::new(make)), ..self }
     }
 
     /// Applies the allow rules that the user has kept for the project. This is for runs that the

@@ -325,10 +325,11 @@ impl Host {
         let waits_for_agent = spec.forget_if_refused || log.is_none();
         let notifier = Notifier::new(&project, log.clone(), group.clone(), &self.warn);
         let notifier = notifier.filter(|_| !beginning.is_dry);
+        let own_approver = self.approver_for.as_ref().map(|make| make(handle.id()));
         let approver = HostApprover {
             handle: handle.clone(),
             approvals: spec.approvals,
-            of_project: self.approver.clone(),
+            of_project: own_approver.or_else(|| self.approver.clone()),
             notifier: notifier.clone(),
         };
         let unstored = Unstored { log, origin, claim, waits_for_agent };

@@ -6,12 +6,14 @@ use std::{
 };
 
 use llm_do_project::events::{AgentEvent, RunId};
-use llm_do_worktree::{Direction, Extent};
+use llm_do_worktree::{Direction, Extent, quoted_path};
 
 use crate::{
     run_changes::{ChangesError, RunChanges},
     runs::Runs,
 };
+
+const MAX_NAMED_FILES: usize = 10;
 
 /// What the runs of one task have changed in their working folder, and nobody has undone.
 #[derive(Default)]
@@ -69,6 +71,15 @@ impl TaskChanges {
             }
         }
         Ok(changes)
+    }
+
+    /// Says which files they are.
+    pub fn describe(&self) -> String {
+        let paths = self.paths.iter().take(MAX_NAMED_FILES);
+        let mut names: Vec<_> = paths.map(|path| quoted_path(path)).collect();
+        let more = self.paths.len() - names.len();
+        names.extend((more > 0).then(|| format!("and {more} more")));
+        names.join(", ")
     }
 
     /// Puts the files back as the task found them, except those that have changed since. Returns the

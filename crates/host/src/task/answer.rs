@@ -23,16 +23,18 @@ pub enum Answered {
     Live(Vec<Result<(), HostError>>),
     /// A worker goes on with the task.
     Queued,
+    /// The answer is stored, and the program that began the task is to resume it.
+    Stored,
     /// The task has stopped, and the caller is to resume it with these answers. A no holds even if
     /// that fails.
     Stopped(Vec<(StepId, Answer)>),
 }
 
 /// Where an answer of "always" to a call of `run` is kept. A worker does not see this machine's
-/// rules, so a fleet's run has no such place.
+/// rules and a program does not apply them, so their runs have no such place.
 pub fn kept_rules_for(run: &RunInfo) -> Option<KeptRules> {
     let origin = &run.header.origin;
-    KeptRules::of(origin).filter(|_| origin.marks.fleet.is_none())
+    KeptRules::of(origin).filter(|_| origin.marks.fleet.is_none() && origin.marks.program.is_none())
 }
 
 impl Task {
@@ -89,7 +91,7 @@ impl Task {
             }
             _ if !calls.is_empty() => return Ok(calls),
             Status::Running => WhyNothingWaits::Answered,
-            _ if *self.state() == TaskState::Queued || !run.decisions.denials.is_empty() => {
+            _ if *self.state() == TaskState::Queued || run.decisions.has_answers() => {
                 WhyNothingWaits::Answered
             }
             status => WhyNothingWaits::Status(status),
@@ -167,17 +169,20 @@ impl Task {
         }
         if *self.state() == TaskState::Queued {
             // Whatever is queued will resume the run. It finds a no in the notes, but takes no yes.
-            let Decision::Deny(reason) = decision else {
+            if !matches!(decision, Decision::Deny(_)) {
                 return Err(HostError::NothingWaits {
                     run: self.named.clone(),
                     why: WhyNothingWaits::Resumed,
                 });
-            };
-            return self.deny_stopped(steps, reason.as_ref()).await.map(|()| Answered::Queued);
+            }
+            return self.store_answers(steps, decision).await.map(|()| Answered::Queued);
+        }
+        if run.header.origin.marks.program.is_some() {
+            return self.store_answers(steps, decision).await.map(|()| Answered::Stored);
         }
         let answer = match decision {
             Decision::Deny(reason) => {
-                self.deny_stopped(steps, reason.as_ref()).await?;
+                self.store_answers(steps, decision).await?;
                 Answer::Deny(reason.clone())
             }
             _ => Answer::Approve,
@@ -198,18 +203,24 @@ impl Task {
         }
     }
 
-    async fn deny_stopped(
-        &self,
-        steps: &[StepId],
-        reason: Option<&String>,
-    ) -> Result<(), HostError> {
+    /// Stores `decision` for the calls of a run that has stopped.
+    async fn store_answers(&self, steps: &[StepId], decision: &Decision) -> Result<(), HostError> {
         let Some(&first) = steps.first() else { return Ok(()) };
         let _claim = match self.runs.log.claim(&self.named).await.map_err(HostError::from) {
             Err(error) if error.is_race() => return Err(self.not_waiting(first)),
             claim => claim?,
         };
+        let decided = self.runs.decisions(&self.named).await?;
         for &step in steps {
-            if !self.store_denial(step, reason.cloned()).await? {
+            let is_first = match decision {
+                _ if decided.has_answer_for(step) => false,
+                Decision::Deny(reason) => self.store_denial(step, reason.clone()).await?,
+                _ => {
+                    let yes = RunDecision::Approved(step, self.runs.answerer().clone());
+                    self.runs.decide_about(&self.named, &yes).await?
+                }
+            };
+            if !is_first {
                 return Err(self.not_waiting(step));
             }
         }
@@ -217,7 +228,12 @@ impl Task {
         // after this check looks at the notes again before it executes anything.
         match self.runs.log.info(&self.named).await?.successor {
             None => Ok(()),
-            Some(Successor::Stored(next)) if self.heeds_denial(&next, first).await? => Ok(()),
+            Some(Successor::Stored(next))
+                if matches!(decision, Decision::Deny(_))
+                    && self.heeds_denial(&next, first).await? =>
+            {
+                Ok(())
+            }
             Some(_) => Err(self.not_waiting(first)),
         }
     }

@@ -236,6 +236,16 @@ impl Task {
         self.runs.task(&self.named).await
     }
 
+    /// Its newest run, if the task has ended and can be rerun.
+    pub(crate) fn run_to_rerun(&self) -> Result<&RunInfo, HostError> {
+        match (self.newest(), self.state()) {
+            (Some(newest), _) if newest.status != Status::Running => Ok(newest),
+            (None, TaskState::Unknown(loss)) => Err(loss.clone().into()),
+            (None, TaskState::Cancelled) => Err(HostError::NothingToRerun(self.named.clone())),
+            _ => Err(HostError::StillRunning(self.newest_id().clone())),
+        }
+    }
+
     pub(crate) fn refusal(&self, refusal: Refusal) -> HostError {
         let run = self.newest_id().clone();
         match refusal {

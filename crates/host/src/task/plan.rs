@@ -27,8 +27,8 @@ pub(crate) struct ItemContext {
     pub(crate) is_known_to_have_begun: bool,
     /// The user accepts that side effects may happen again.
     pub(crate) may_repeat_effects: bool,
-    /// A no is stored that no run has taken yet.
-    pub(crate) has_new_denial: bool,
+    /// An answer is stored that no run has taken yet.
+    pub(crate) has_new_answer: bool,
     /// A rerun has taken its place.
     pub(crate) has_rerun: bool,
 }
@@ -72,7 +72,7 @@ pub(crate) fn for_item(state: &TaskState, facts: &Facts, context: ItemContext) -
 }
 
 fn for_stopped_item(facts: &Facts, context: ItemContext) -> ItemPlan {
-    let Some(error) = facts.error().filter(|_| !context.has_new_denial) else {
+    let Some(error) = facts.error().filter(|_| !context.has_new_answer) else {
         return ItemPlan::Resume;
     };
     match context.aim {
@@ -167,7 +167,7 @@ mod tests {
         may_pass_now: false,
         is_known_to_have_begun: true,
         may_repeat_effects: false,
-        has_new_denial: false,
+        has_new_answer: false,
         has_rerun: false,
     };
     const RETRY: ItemContext = ItemContext { aim: Aim::Retry, ..FINISH };
@@ -211,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_stored_no_is_taken_up_by_the_next_command() {
-        let context = ItemContext { has_new_denial: true, ..FINISH };
+        let context = ItemContext { has_new_answer: true, ..FINISH };
         assert_eq!(for_item(&TaskState::Stopped, &provider_failed(), context), ItemPlan::Resume);
     }
 

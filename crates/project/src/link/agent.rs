@@ -77,7 +77,9 @@ impl Linker<'_> {
                 .options
                 .tools
                 .iter()
-                .filter(|tool| !self.sources.names_tool(tool.spec().name()));
+                .filter(|tool| !self.sources.names_tool(tool.spec().name()))
+                // An eval's judge is not the agent that they were meant for.
+                .filter(|_| self.options.only_agent.is_none());
             if let Err(error) = agent_tools
                 .add(Ok(ToolSource::Tools(unnamed.cloned().collect())), &factory.catalogue)
             {

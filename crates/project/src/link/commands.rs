@@ -14,7 +14,12 @@ use crate::{
 
 const COMMAND_TIME: Duration = Duration::from_secs(300);
 /// Refuses a name that some provider would reject.
-pub(super) fn check_tool_name(name: &str) -> Result<(), Diagnostic> {
+/// Checks that models can call a tool by this name.
+///
+/// # Errors
+///
+/// Some provider would refuse it.
+pub fn check_tool_name(name: &str) -> Result<(), Diagnostic> {
     let is_legal = name.len() <= 64
         && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));

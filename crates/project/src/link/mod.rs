@@ -48,6 +48,7 @@ use self::{
     agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, finder::Finder, hooks::Hooks,
     parts::Parts,
 };
+pub use self::commands::check_tool_name;
 pub(crate) use self::{
     agent::Purpose,
     built_in::{SCRIPT_TOOLSET, is_built_in_toolset},

@@ -9,6 +9,7 @@ use std::{
 };
 
 use llm_do_runtime::environment::Environment;
+use serde_json::{Map, Value};
 
 use self::locate::{agent_files_in, agents_under, classify, markdown_agents_in};
 use crate::{
@@ -118,6 +119,24 @@ impl Sources {
     pub(crate) fn coder(root: PathBuf, report: &mut Report) -> Self {
         let (name, text) = CODER_AGENT;
         Self { root, agents: vec![AgentFile::parse(name.as_ref(), text, report)], ..Self::none() }
+    }
+
+    /// The agents that a program has defined, with `root` as their folder. No agent is looked for there.
+    pub(crate) fn defined(
+        root: PathBuf,
+        agents: &[Map<String, Value>],
+        report: &mut Report,
+    ) -> Self {
+        let mut sources = Self { root, named_agent: Some(0), has_manifest: true, ..Self::none() };
+        for keys in agents {
+            let agent = AgentFile::defined(keys.clone(), report);
+            if sources.agent(&agent.name).is_some() {
+                let fault = format!("two agents are named `{}`", agent.name);
+                report.add(Diagnostic::error(fault).with_hint("give each agent its own `name`"));
+            }
+            sources.agents.push(agent);
+        }
+        sources
     }
 
     /// Adds the built-in agent as the entry agent. A repository that was set up for Claude Code has

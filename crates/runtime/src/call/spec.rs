@@ -87,6 +87,20 @@ impl ToolSpec {
         Self { is_repeatable: true, ..self }
     }
 
+    /// For code in another process: what its author has declared. Unless that makes it safe to run
+    /// again, it is [watched](Self::watched).
+    #[doc(hidden)]
+    #[must_use]
+    pub fn declared(self, is_read_only: bool, is_repeatable: bool) -> Self {
+        if is_read_only {
+            self.declared_read_only()
+        } else if is_repeatable {
+            self.repeatable()
+        } else {
+            self.watched()
+        }
+    }
+
     /// Whether the tool's code is declared safe to run again from its start.
     #[doc(hidden)]
     pub fn is_repeatable(&self) -> bool {

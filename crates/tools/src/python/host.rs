@@ -19,11 +19,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    code_calls::{CodeCalls, CodeRequest},
     plan::PythonPlan,
     process::{self, Interpreter},
 };
-use crate::lock::lock;
+use crate::{code_calls::{CodeCalls, CodeRequest}, lock::lock};
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
 /// A little more than the Python side allows for the project's own clean-up.
@@ -106,6 +105,8 @@ struct Incoming {
 /// A message from the interpreter about one request.
 enum HostMessage {
     Output(String),
+    /// A message, how much is done, and the total.
+    Progress(String, Option<f64>, Option<f64>),
     Call(u64, CodeRequest),
     CancelCall(u64),
     Effect(String, Receipt),
@@ -256,6 +257,9 @@ impl Host {
                 next = news.recv() => match (next, &code) {
                     (Some(HostMessage::Done(result)), _) => return result,
                     (Some(HostMessage::Output(text)), Some((step, _))) => step.progress(text).await,
+                    (Some(HostMessage::Progress(text, done, total)), Some((step, _))) => {
+                        step.progress_of(text, done, total).await;
+                    }
                     (Some(HostMessage::Effect(what, receipt)), Some((step, _))) => {
                         receipt.settle(step.note_own_effect(what).await.is_ok());
                     }
@@ -387,6 +391,10 @@ impl Shared {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (to, news) = match (method.as_deref(), id) {
             (Some("output"), _) => return self.show(request, text(&params["text"])),
+            (Some("progress"), _) => {
+                let [done, total] = ["progress", "total"].map(|name| params[name].as_f64());
+                (self.step(request), HostMessage::Progress(text(&params["message"]), done, total))
+            }
             (Some("cancel"), _) => (
                 self.step(request),
                 HostMessage::CancelCall(params["id"].as_u64().unwrap_or_default()),

@@ -1,6 +1,5 @@
 //! A project's Python: its tools, toolsets, input classes and entry function, run by a child process.
 
-mod code_calls;
 mod host;
 mod launcher;
 mod plan;

@@ -6,44 +6,15 @@ use std::{
     process::{Child, Stdio},
 };
 
+use llm_do_python::BOOTSTRAP;
 use llm_do_runtime::environment::Environment;
 use serde_json::Value;
 
 use llm_do_sandbox::process::platform;
 
-macro_rules! package {
-    ($($module:literal => $file:literal,)*) => {
-        [$(($module, include_str!(concat!("../../python/llm_do/", $file)))),*]
-    };
-}
-
-const BOOTSTRAP: &str = include_str!("../../python/bootstrap.py");
-const PACKAGE: &[(&str, &str)] = &package! {
-    "llm_do" => "__init__.py",
-    "llm_do.effects" => "effects.py",
-    "llm_do.models" => "models.py",
-    "llm_do.runtime" => "runtime/__init__.py",
-    "llm_do.runtime.args" => "runtime/args.py",
-    "llm_do.runtime.contracts" => "runtime/contracts.py",
-    "llm_do.toolsets" => "toolsets/__init__.py",
-    "llm_do.toolsets.approval" => "toolsets/approval.py",
-    "llm_do._host" => "_host/__init__.py",
-    "llm_do._host.approvals" => "_host/approvals.py",
-    "llm_do._host.calls" => "_host/calls.py",
-    "llm_do._host.channel" => "_host/channel.py",
-    "llm_do._host.context" => "_host/context.py",
-    "llm_do._host.functions" => "_host/functions.py",
-    "llm_do._host.probes" => "_host/probes.py",
-    "llm_do._host.project" => "_host/project.py",
-    "llm_do._host.results" => "_host/results.py",
-    "llm_do._host.toolsets" => "_host/toolsets.py",
-    "llm_do._host.values" => "_host/values.py",
-    "llm_do._host.watch" => "_host/watch.py",
-};
-
 /// The first line that the interpreter reads.
 pub(super) fn package() -> Value {
-    PACKAGE.iter().copied().collect()
+    llm_do_python::modules().collect()
 }
 
 /// The interpreter's process. It is killed, with all that it has started, when this is dropped. It

@@ -109,16 +109,6 @@ enum Report {
     AtOnce,
 }
 
-fn marked(spec: ToolSpec, marks: Marks) -> ToolSpec {
-    if marks.read_only {
-        spec.declared_read_only()
-    } else if marks.repeatable {
-        spec.repeatable()
-    } else {
-        spec.watched()
-    }
-}
-
 impl PythonTool {
     fn report(&self, context: &ToolContext) -> Report {
         if self.spec.is_repeatable() {
@@ -134,7 +124,7 @@ impl PythonTool {
         let spec =
             ToolSpec::new(&definition.name, &definition.description, definition.parameters.clone())
                 .checks_own_arguments();
-        let spec = marked(spec, definition.marks);
+        let spec = spec.declared(definition.marks.read_only, definition.marks.repeatable);
         let spec = Arc::new(if definition.ordered { spec.ordered() } else { spec });
         Arc::new(Self {
             spec,
@@ -149,7 +139,7 @@ impl PythonTool {
     }
 
     pub(super) fn entry(launcher: &Arc<Launcher>, name: &str, marks: Marks) -> Arc<dyn Tool> {
-        let spec = Arc::new(marked(ToolSpec::new(name, "", json!({})), marks));
+        let spec = Arc::new(ToolSpec::new(name, "", json!({})).declared(marks.read_only, marks.repeatable));
         Arc::new(Self {
             spec,
             needs_approval: Some(false),

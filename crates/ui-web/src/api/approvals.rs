@@ -166,7 +166,7 @@ pub(super) async fn answer(
         Ok(Answered::Live(results)) => {
             results.into_iter().collect::<std::result::Result<(), _>>().map(|()| run)?
         }
-        Ok(Answered::Queued) => run,
+        Ok(Answered::Queued | Answered::Stored) => run,
         Ok(Answered::Stopped(answers)) => go_on(&site, &run, answers, Overrides::default()).await?,
         // The page shows this beside the question.
         Err(HostError::UnfitValues { fault, .. }) => return Err(ApiError::refused(fault)),

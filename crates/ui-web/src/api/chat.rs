@@ -81,15 +81,10 @@ impl Site {
     }
 
     pub(super) fn is_of_project(&self, run: &Header) -> bool {
-        let place = |origin: &llm_do_host::project::journal::Origin| {
-            let path =
-                std::path::Path::new(&origin.folder).join(&origin.project).canonicalize().ok();
-            (origin.folder.clone(), origin.is_coder, path)
-        };
         self.display
             .project
             .as_ref()
-            .is_some_and(|(host, _)| place(host.project().origin()) == place(&run.origin))
+            .is_some_and(|(host, _)| run.origin.has_project_of(host.project().origin()))
     }
 
     /// Any process may have added turns since the one called `name`.

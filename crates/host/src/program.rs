@@ -1,0 +1,174 @@
+//! Tasks that a program has begun with functions or agents of its own. Only a host that has those
+//! can go on with them.
+
+use llm_do_project::{
+    Outcome,
+    events::{CancelReason, RunId},
+    journal::{Filter, Header, Listing, ProgramMark, RunInfo, Status},
+};
+
+use crate::{
+    error::HostError,
+    host::Host,
+    spec::RunSpec,
+    task::{flags, plan::{self, Request, ResumePlan}},
+};
+
+/// Checks that a host which `own` describes has what the program of `earlier` had.
+pub(crate) fn check(
+    earlier: &Header,
+    own: Option<&ProgramMark>,
+    spec: &RunSpec,
+) -> Result<(), HostError> {
+    let Some(then) = earlier.origin.marks.program.as_ref().filter(|then| then.is_needed()) else {
+        return Ok(());
+    };
+    let run = earlier.run_id.clone();
+    let Some(own) = own else {
+        return Err(HostError::NeedsProgram { run, program: then.clone() });
+    };
+    let is_same_task = spec.resumes() && spec.rerun.is_none();
+    match missing(then, own, is_same_task) {
+        names if names.is_empty() || spec.accepts_changes => Ok(()),
+        names => Err(HostError::LacksFunctions { run, names }),
+    }
+}
+
+/// A new task may lack some functions, since programs change. To lack them all is an oversight.
+fn missing(then: &ProgramMark, now: &ProgramMark, is_same_task: bool) -> Vec<String> {
+    let names = then.functions.iter().filter(|name| !now.functions.contains(name));
+    let names: Vec<_> = names.cloned().collect();
+    if is_same_task || names.len() == then.functions.len() { names } else { Vec::new() }
+}
+
+#[doc(hidden)]
+impl Host {
+    /// Whether `run` had this host's folder, project and entry agent.
+    fn has_begun(&self, run: &Header) -> bool {
+        let has_agents = |mark: &Option<ProgramMark>| mark.as_ref().is_some_and(|it| it.has_agents);
+        run.origin.has_project_of(self.project().origin())
+            && has_agents(&run.origin.marks.program) == has_agents(&self.marks.program)
+            && run.agent == self.project().runtime().entry_name()
+    }
+
+    /// The newest run of the task that `run` belongs to, if `spec` may follow it or rerun it with
+    /// this host's project.
+    ///
+    /// # Errors
+    ///
+    /// The task cannot go on, or is another project's.
+    pub async fn run_to_follow(&self, run: &RunId, spec: &RunSpec) -> Result<RunInfo, HostError> {
+        let task = self.runs_with(run)?.task(run).await?;
+        let request = Request { has_input: !spec.resumes(), ..Request::default() };
+        let newest = match plan::for_resume(task.state(), task.newest().map(|it| it.status), request)
+        {
+            _ if spec.rerun.is_some() => task.run_to_rerun()?,
+            ResumePlan::Refuse(refusal) => return Err(task.refusal(refusal)),
+            ResumePlan::Follow | ResumePlan::Watch => {
+                task.newest().ok_or_else(|| HostError::NotEnded(task.newest_id().clone()))?
+            }
+        };
+        if !self.has_begun(&newest.header) && !spec.accepts_changes {
+            return Err(HostError::OtherProject(Box::new(newest.header.clone())));
+        }
+        check(&newest.header, self.marks.program.as_ref(), spec)?;
+        Ok(newest.clone())
+    }
+
+    /// Whether `spec`, which has nobody to ask, would resume `run` only to stop at the same calls.
+    ///
+    /// # Errors
+    ///
+    /// The run's flags cannot be read.
+    pub fn would_wait_again(&self, run: &RunInfo, spec: &RunSpec) -> Result<bool, HostError> {
+        let mut spec = spec.clone();
+        flags::inherit(&mut spec, &run.header, true)?;
+        Ok(run.status == Status::Paused
+            && run.waits_for_approval()
+            && !run.decisions.has_answers()
+            && !self.may_pass_now(run, &spec)?)
+    }
+
+    /// The runs of its project that `filter` selects.
+    ///
+    /// # Errors
+    ///
+    /// The log cannot be read.
+    pub async fn own_runs(&self, mut filter: Filter) -> Result<Listing, HostError> {
+        let Some(runs) = self.runs() else { return Ok(Listing::default()) };
+        let limit = filter.limit.unwrap_or(usize::MAX);
+        filter.folder = Some(self.project().origin().folder.clone());
+        filter.agent = Some(self.project().runtime().entry_name().into());
+        loop {
+            let mut listing = runs.log().list(&filter).await?;
+            let is_all = filter.limit.is_none_or(|asked| listing.runs.len() < asked);
+            listing.runs.retain(|run| self.has_begun(&run.header));
+            if is_all || listing.runs.len() >= limit {
+                listing.runs.truncate(limit);
+                return Ok(listing);
+            }
+            // Another project in the same folder has an agent of that name.
+            filter.limit = filter.limit.map(|asked| asked.saturating_mul(4));
+        }
+    }
+
+    /// The newest runs of the tasks that its program is to resume: those that a crash or a shutdown
+    /// has cut off, and those that have been answered since they stopped. Rows and trials are left
+    /// to their batch or eval.
+    ///
+    /// # Errors
+    ///
+    /// The log cannot be read.
+    pub async fn due_runs(&self) -> Result<Listing, HostError> {
+        let mut due = Listing::default();
+        for status in [Status::Interrupted, Status::Cancelled, Status::Paused, Status::Error] {
+            let mut filter = Filter::default();
+            filter.status = Some(status);
+            let listing = self.own_runs(filter).await?;
+            due.unreadable = listing.unreadable;
+            for run in listing.runs {
+                let marks = &run.header.origin.marks;
+                if marks.program.is_some() && marks.group.is_none() && self.is_due(&run).await? {
+                    due.runs.push(run);
+                }
+            }
+        }
+        due.runs.sort_by_key(|run| std::cmp::Reverse(run.header.started_at_ms));
+        Ok(due)
+    }
+
+    async fn is_due(&self, run: &RunInfo) -> Result<bool, HostError> {
+        let id = &run.header.run_id;
+        if !run.can_be_resumed() {
+            return Ok(false);
+        }
+        if run.status == Status::Interrupted || run.decisions.has_answers() {
+            return Ok(true);
+        }
+        Ok(run.status == Status::Cancelled
+            && matches!(
+                self.runs_with(id)?.task(id).await?.facts().await?.outcome,
+                Some(Outcome::Cancelled(CancelReason::Terminated))
+            ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(functions: &[&str]) -> ProgramMark {
+        ProgramMark { functions: functions.iter().map(|&it| it.into()).collect(), has_agents: false }
+    }
+
+    #[test]
+    fn a_resume_needs_every_function() {
+        assert_eq!(missing(&with(&["find", "pay"]), &with(&["find", "new"]), true), ["pay"]);
+    }
+
+    #[test]
+    fn a_new_task_needs_only_one() {
+        assert!(missing(&with(&["find", "pay"]), &with(&["find"]), false).is_empty());
+        assert_eq!(missing(&with(&["find", "pay"]), &with(&[]), false), ["find", "pay"]);
+    }
+}

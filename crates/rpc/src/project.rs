@@ -1,0 +1,172 @@
+//! A project that the client has opened.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use llm_do_host::{
+    Host, Overrides, ProjectChoice,
+    project::{Project, ProjectBuilder, check_tool_name, journal::ProgramMark},
+};
+use serde_json::json;
+use tokio::sync::OnceCell;
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    Rpc,
+    client::{Client, Owner},
+    fault::Fault,
+    function::Function,
+    lock,
+    protocol::{OpenProject, Settings},
+};
+
+const MAX_CHECKED_NAMES: usize = 1000;
+
+pub(crate) struct Opened {
+    definition: OpenProject,
+    pub(crate) setup: Arc<Rpc>,
+    pub(crate) client: Arc<Client>,
+    /// The requests that use it.
+    pub(crate) work: TaskTracker,
+    host: OnceCell<Host>,
+    /// The rules and the variables that it has loaded with.
+    checked: Mutex<HashSet<String>>,
+}
+
+impl Opened {
+    pub(crate) fn new(definition: OpenProject, setup: Arc<Rpc>, client: Arc<Client>) -> Self {
+        let (work, host, checked) = Default::default();
+        Self { definition, setup, client, work, host, checked }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.definition.settings
+    }
+
+    /// The host that its runs share.
+    pub(crate) async fn host(&self) -> Result<&Host, Fault> {
+        let load = async {
+            let overrides = self.settings().to_overrides()?;
+            let names = names_in(&overrides);
+            let host = self.load(self.builder(Owner::OfRun, overrides)?).await?;
+            lock(&self.checked).extend(names);
+            Ok(host)
+        };
+        self.host.get_or_try_init(|| load).await
+    }
+
+    /// Finds a misspelt rule or variable. Only loading does that, so it is done once for each name.
+    pub(crate) async fn check(&self, overrides: &Overrides) -> Result<(), Fault> {
+        let names = names_in(overrides);
+        if !lock(&self.checked).is_superset(&names) {
+            let host = self.load(self.builder(Owner::OfRun, overrides.clone())?).await?;
+            host.project().close().await;
+            let mut checked = lock(&self.checked);
+            // A program may write a rule of its own for each run.
+            if checked.len() > MAX_CHECKED_NAMES {
+                checked.clear();
+            }
+            checked.extend(names);
+        }
+        Ok(())
+    }
+
+    /// Checks what only the client can get wrong.
+    pub(crate) fn check_definition(&self) -> Result<(), Fault> {
+        let OpenProject { path, agents, functions, .. } = &self.definition;
+        if path.is_some() != agents.is_empty() {
+            return Err(Fault::NoSource);
+        }
+        let mut names = HashSet::new();
+        for name in functions.iter().map(|function| &function.name) {
+            check_tool_name(name).map_err(|fault| Fault::BadFunction(fault.one_line()))?;
+            if !names.insert(name) {
+                return Err(Fault::SameName(name.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn builder(&self, owner: Owner, overrides: Overrides) -> Result<ProjectBuilder, Fault> {
+        self.check_definition()?;
+        Ok(self.builder_with(None, owner, overrides, None))
+    }
+
+    /// The builder for a definition that has been checked, with another model or working folder.
+    pub(crate) fn builder_with(
+        &self,
+        model: Option<&str>,
+        owner: Owner,
+        overrides: Overrides,
+        folder: Option<&Path>,
+    ) -> ProjectBuilder {
+        let OpenProject { path, agents, functions, .. } = &self.definition;
+        let mut choice = ProjectChoice {
+            model: model.map(String::from).or(self.definition.model.clone()),
+            fallback_models: self.definition.fallback_models.clone(),
+            env_files: self.definition.env_files.clone(),
+            agent: self.definition.agent.clone(),
+        };
+        let mut path = path.clone().unwrap_or_default();
+        if folder.is_some() {
+            // A path that cannot be made absolute is reported when the project loads.
+            let _ = choice.anchor_paths();
+            path = absolute(&Path::new(".").join(path));
+        }
+        let mut builder = Project::builder(path).with_agents(agents.clone());
+        for function in functions {
+            let content = json!([function.description, function.parameters, function.version]);
+            let marks = [function.read_only, function.repeatable, function.needs_approval];
+            let name = format!("the function `{}`", function.name);
+            builder = builder
+                .depends_on(name, &format!("{content}{marks:?}"))
+                .tool(Function::new(function, self.client.clone(), owner));
+            builder = function.file.iter().fold(builder, ProjectBuilder::protect);
+        }
+        // A function may call any agent.
+        let builder = choice.apply((self.setup.finish)(builder)).any_entry();
+        let builder = builder.settings(move |settings| overrides.apply(settings));
+        folder.into_iter().fold(builder, ProjectBuilder::working_folder)
+    }
+
+    pub(crate) async fn load(&self, builder: ProjectBuilder) -> Result<Host, Fault> {
+        // On a thread, since it may have to wait for Python's imports.
+        Ok(self.host_of(tokio::task::spawn_blocking(move || builder.load()).await??))
+    }
+
+    pub(crate) fn host_of(&self, project: Project) -> Host {
+        let OpenProject { agents, functions, .. } = &self.definition;
+        let mark = ProgramMark {
+            functions: functions.iter().map(|function| function.name.clone()).collect(),
+            has_agents: !agents.is_empty(),
+        };
+        let client = self.client.clone();
+        Host::new(project)
+            .with_runs(self.setup.runs.clone())
+            .with_warnings(Arc::new(move |message| client.warn(message)))
+            .marking(|marks| marks.program = Some(mark))
+    }
+
+    /// Waits for the requests that use it, and then ends its processes.
+    pub(crate) async fn close(&self) {
+        self.work.close();
+        self.work.wait().await;
+        if let Some(host) = self.host.get() {
+            host.shutdown(Duration::ZERO).await;
+        }
+    }
+}
+
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
+fn names_in(overrides: &Overrides) -> HashSet<String> {
+    let rules = [("allow", &overrides.allow), ("deny", &overrides.deny)].into_iter();
+    let rules = rules.flat_map(|(list, rules)| rules.iter().map(move |it| format!("{list} {it}")));
+    rules.chain(overrides.variables.keys().cloned()).collect()
+}

@@ -1,0 +1,292 @@
+//! One run, from its request to the answer.
+
+use std::sync::{Arc, Mutex};
+
+use llm_do_host::{
+    Approvals, Host, Rerun, RunSpec, TaskChanges,
+    project::{
+        EventCallback, Outcome, Project, RuntimeEvent,
+        events::{AgentEvent, EventKind, RunOptions, Usage},
+        journal::RunInfo,
+        runtime::{CallbackError, SteerHandle},
+    },
+};
+use llm_do_jsonrpc::Peer;
+use llm_do_ui_adapter::{ErrorInfo, UiPayload, adapt};
+use serde_json::{Value, json};
+
+use crate::{
+    approver,
+    client::{LiveRun, Owner},
+    fault::Fault,
+    lock,
+    project::Opened,
+    protocol::{Ending, NewRun, RequestId, RerunRun, ResumeRun, RunEnded, StartRun, WaitingCall},
+    server::Job,
+};
+
+/// Events are sent when the run has no more at hand, or has this many bytes of them.
+const BATCH_BYTES: usize = 64 << 10;
+
+pub(crate) enum Beginning {
+    Start(StartRun),
+    Resume(ResumeRun),
+    Rerun(RerunRun),
+}
+
+impl Beginning {
+    pub(crate) fn run(&self) -> &NewRun {
+        match self {
+            Self::Start(StartRun { run, .. })
+            | Self::Resume(ResumeRun { run, .. })
+            | Self::Rerun(RerunRun { run, .. }) => run,
+        }
+    }
+}
+
+/// A run that the client can name, though it may not have begun.
+pub(crate) struct Run {
+    project: Arc<Opened>,
+    beginning: Beginning,
+    steering: SteerHandle,
+}
+
+enum Prepared {
+    Begins(Host, Box<RunSpec>),
+    /// A resume would stop at the same calls. It starts no run, so their ids still hold.
+    StillWaits(Box<RunInfo>),
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.project.client.remove_run(&self.beginning.run().run_id);
+    }
+}
+
+impl Run {
+    pub(crate) fn register(
+        project: Arc<Opened>,
+        request: RequestId,
+        beginning: Beginning,
+    ) -> Result<Self, Fault> {
+        let (id, steering) = (&beginning.run().run_id, SteerHandle::new());
+        let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        let is_valid = id.as_str().len() == 32 && id.as_str().bytes().all(is_digit);
+        if !is_valid || !project.client.add_run(id, LiveRun { request, steering: steering.clone() })
+        {
+            return Err(Fault::BadRunId);
+        }
+        Ok(Self { project, beginning, steering })
+    }
+
+    pub(crate) async fn perform(self, job: Job) -> Result<RunEnded, Fault> {
+        let (host, spec) = match job.unless_cancelled(Box::pin(self.prepare(&job))).await? {
+            Prepared::Begins(host, spec) => (host, spec),
+            Prepared::StillWaits(run) => return Ok(still_waiting(&run)),
+        };
+        let new = self.beginning.run();
+        let is_json = new.output_schema.is_some() || host.project().runtime().answers_in_json();
+        let tally = Arc::<Mutex<Tally>>::default();
+        let reader = Reader {
+            peer: new.events.then(|| self.project.client.peer.clone()),
+            count: 0,
+            unsent: Vec::new(),
+            tally: tally.clone(),
+        };
+        let started = Box::pin(host.start_as(new.run_id.clone(), *spec, reader)).await;
+        let outcome = started?.1.await;
+        if matches!(self.beginning, Beginning::Rerun(_)) {
+            host.project().close().await;
+        }
+        let mut waiting_for = Vec::new();
+        if outcome.is_waiting() {
+            let stored = self.project.setup.runs.log().info(&new.run_id).await?;
+            waiting_for = WaitingCall::all_of(&stored);
+        }
+        let Tally { usage, error, warnings } = std::mem::take(&mut *lock(&tally));
+        let (status, text) = match outcome {
+            Outcome::Completed(answer) => (Ending::Completed, Some(answer)),
+            _ if outcome.is_waiting() => (Ending::Waiting, None),
+            Outcome::Failed(_) => (Ending::Error, None),
+            _ => (Ending::Cancelled, None),
+        };
+        let (run_id, usage) = (new.run_id.clone(), (&usage).into());
+        Ok(RunEnded { run_id, status, text, is_json, usage, error, waiting_for, warnings })
+    }
+
+    async fn prepare(&self, job: &Job) -> Result<Prepared, Fault> {
+        let (new, project) = (self.beginning.run(), &self.project);
+        let mut spec = self.spec(job)?;
+        let host = if let Beginning::Rerun(_) = self.beginning {
+            project.load(project.builder(Owner::OfRun, spec.overrides.clone())?).await?
+        } else {
+            let host = project.host().await?.clone();
+            project.check(&spec.overrides).await?;
+            host
+        };
+        let runs = &project.setup.runs;
+        match &self.beginning {
+            Beginning::Start(StartRun { input, attachments, after, .. }) => {
+                spec.input = input_for(host.project(), input, attachments)?;
+                if let Some(after) = after {
+                    let earlier = host.run_to_follow(&runs.find(after).await?, &spec).await?;
+                    spec.follows = Some(earlier.header.run_id);
+                }
+            }
+            Beginning::Resume(ResumeRun { of, .. }) => {
+                let earlier = host.run_to_follow(&runs.find(of).await?, &spec).await?;
+                if !new.asks && host.would_wait_again(&earlier, &spec)? {
+                    return Ok(Prepared::StillWaits(Box::new(earlier)));
+                }
+                spec.follows = Some(earlier.header.run_id);
+            }
+            Beginning::Rerun(asked) => {
+                let mut rerun = Rerun::of(&runs.find(&asked.of).await?);
+                rerun.fresh = asked.fresh;
+                rerun.from = asked.from_step.as_deref().map(str::parse).transpose()?;
+                rerun.repeat_effects = spec.overrides.repeat_effects;
+                let of = spec.rerun.insert(rerun).of.clone();
+                host.run_to_follow(&of, &spec).await?;
+                prepare_files(&host, &mut spec, TaskChanges::of(runs, &of).await?, asked.restore_files).await?;
+            }
+        }
+        let host = if new.asks {
+            host.asking(approver::for_request(&project.client, job.id))
+        } else {
+            host
+        };
+        Ok(Prepared::Begins(host, Box::new(spec)))
+    }
+
+    fn spec(&self, job: &Job) -> Result<RunSpec, Fault> {
+        let new = self.beginning.run();
+        let settings = new.settings.clone().over(self.project.settings());
+        let approvals = if new.asks { Approvals::Ask } else { Approvals::Defer };
+        let mut spec = RunSpec::default().with_approvals(approvals);
+        spec.overrides = settings.to_overrides()?;
+        spec.accepts_changes = settings.accepts_changes();
+        spec.options = options_for(new.output_schema.as_ref());
+        spec.cancel = Some(job.cancel.clone());
+        spec.steering = Some(self.steering.clone());
+        Ok(spec)
+    }
+}
+
+/// Puts the files back as the earlier task of a rerun found them, or warns that they have changed.
+async fn prepare_files(
+    host: &Host,
+    spec: &mut RunSpec,
+    changes: TaskChanges,
+    restores: bool,
+) -> Result<(), Fault> {
+    if changes.paths.is_empty() {
+        return Ok(());
+    }
+    host.settle_rerun(spec).await?;
+    if restores {
+        spec.warnings.extend(changes.undo().await?);
+    } else {
+        spec.warnings.push(format!(
+            "the earlier task changed {}, and the rerun starts from the files as they are now; `restore_files` puts them back first",
+            changes.describe()
+        ));
+    }
+    Ok(())
+}
+
+pub(crate) fn options_for(output_schema: Option<&Value>) -> Option<RunOptions> {
+    let mut options = RunOptions::default();
+    options.output_schema = Some(output_schema?.clone());
+    Some(options)
+}
+
+fn input_for(project: &Project, given: &Value, attachments: &[String]) -> Result<Value, Fault> {
+    if !project.allows_cli_input() && !(given.is_null() && attachments.is_empty()) {
+        return Err(Fault::TakesNoInput);
+    }
+    let mut input = match given {
+        Value::Null => project.default_input().cloned().ok_or(Fault::NoInput)?,
+        // Programs pass on objects that their own users have sent.
+        Value::Object(fields) if fields.get("attachments").is_some_and(names_files) => {
+            return Err(Fault::AttachmentsInInput);
+        }
+        Value::Object(_) => given.clone(),
+        other => json!({ "input": other }),
+    };
+    if !attachments.is_empty() {
+        input["attachments"] = attachments.into();
+    }
+    Ok(input)
+}
+
+fn names_files(attachments: &Value) -> bool {
+    !attachments.is_null() && *attachments != json!([])
+}
+
+fn still_waiting(run: &RunInfo) -> RunEnded {
+    RunEnded {
+        run_id: run.header.run_id.clone(),
+        status: Ending::Waiting,
+        text: None,
+        is_json: false,
+        usage: (&run.task_usage).into(),
+        error: None,
+        waiting_for: WaitingCall::all_of(run),
+        warnings: Vec::new(),
+    }
+}
+
+/// What the answer repeats of a run's events.
+#[derive(Default)]
+struct Tally {
+    usage: Usage,
+    error: Option<ErrorInfo>,
+    warnings: Vec<String>,
+}
+
+impl Tally {
+    fn note(tally: &Mutex<Self>, event: &RuntimeEvent) {
+        match (&event.kind, event.agent_event()) {
+            (_, Some(AgentEvent::Warning(message))) => lock(tally).warnings.push(message.clone()),
+            (_, Some(&AgentEvent::TaskResumed { earlier_usage })) => {
+                lock(tally).usage += earlier_usage;
+            }
+            (&EventKind::RunFinished { usage, .. }, _) => {
+                let mut tally = lock(tally);
+                tally.usage += usage;
+                if let Some(UiPayload::Status(last)) = adapt(event).pop().map(|it| it.payload) {
+                    tally.error = last.error;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Reader {
+    /// Set if the client wants the events.
+    peer: Option<Peer>,
+    count: u64,
+    unsent: Vec<u8>,
+    tally: Arc<Mutex<Tally>>,
+}
+
+impl EventCallback for Reader {
+    async fn on_event(&mut self, event: &RuntimeEvent) -> Result<(), CallbackError> {
+        Tally::note(&self.tally, event);
+        if self.peer.is_some() {
+            for shown in adapt(event) {
+                shown.write_json(self.count, &mut self.unsent)?;
+                self.count += 1;
+            }
+        }
+        if self.unsent.len() < BATCH_BYTES { Ok(()) } else { self.flush().await }
+    }
+
+    async fn flush(&mut self) -> Result<(), CallbackError> {
+        if let Some(peer) = self.peer.as_ref().filter(|_| !self.unsent.is_empty()) {
+            peer.send(std::mem::take(&mut self.unsent)).await;
+        }
+        Ok(())
+    }
+}

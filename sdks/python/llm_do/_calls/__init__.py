@@ -1,0 +1,1 @@
+"""Calling a function as a tool. A project's interpreter and the library both do that."""

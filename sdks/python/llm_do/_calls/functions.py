@@ -1,0 +1,192 @@
+"""A plain function as a tool, with the standard library alone."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import functools
+import inspect
+import os
+import queue
+import re
+import threading
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from llm_do._calls.values import BadArguments, Field, Record
+from llm_do.effects import marks_of
+from llm_do.runtime import CallContext
+
+_HEADING = re.compile(
+    r"^(Args|Arguments|Parameters|Returns?|Raises|Yields):?\s*$|^:(param|returns?|raises?)\b",
+    re.MULTILINE,
+)
+
+
+class _Threads:
+    """As many as are needed, so that a slow tool holds up no other; and none holds up the exit."""
+
+    def __init__(self) -> None:
+        self._idle: list[queue.SimpleQueue[Callable[[], None]]] = []
+
+    def submit(self, work: Callable[[], object]) -> "concurrent.futures.Future[object]":
+        future: concurrent.futures.Future[object] = concurrent.futures.Future()
+        inbox = self._idle.pop() if self._idle else self._start()
+
+        def job() -> None:
+            try:
+                if future.set_running_or_notify_cancel():
+                    future.set_result(work())
+            # asyncio cannot carry this one, and would wait for ever.
+            except StopIteration as error:
+                stand_in = RuntimeError("the function raised StopIteration")
+                future.set_exception(stand_in.with_traceback(error.__traceback__))
+            except BaseException as error:  # noqa: BLE001
+                future.set_exception(error)
+            self._idle.append(inbox)
+
+        inbox.put(job)
+        return future
+
+    def forget(self) -> None:
+        """A fork has none of the threads."""
+        self._idle.clear()
+
+    def _start(self) -> "queue.SimpleQueue[Callable[[], None]]":
+        inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+        def serve() -> None:
+            while True:
+                inbox.get()()
+
+        threading.Thread(target=serve, daemon=True).start()
+        return inbox
+
+
+_THREADS = _Threads()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_THREADS.forget)
+
+
+async def invoke(
+    function: Callable[..., Any], /, *args: object, **named: object
+) -> Any:
+    """Calls an async function here, and any other on a thread."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **named)
+    context = contextvars.copy_context()
+    result = await asyncio.wrap_future(
+        _THREADS.submit(lambda: context.run(function, *args, **named))
+    )
+    return await result if inspect.isawaitable(result) else result
+
+
+def takes_call_context(function: Callable[..., Any]) -> bool:
+    first = next(iter(inspect.signature(function).parameters.values()), None)
+    return first is not None and _is_context(first.annotation)
+
+
+def _is_context(annotation: object) -> bool:
+    is_text = isinstance(annotation, str)
+    name = str(annotation).strip("'").rpartition(".")[2]
+    return annotation is CallContext or (is_text and name == "CallContext")
+
+
+def unbound(function: Any) -> Any:
+    """The function inside a `functools.partial`, or inside a decorator's wrapper."""
+    function = inspect.unwrap(function, stop=_is_partial)
+    return unbound(function.func) if _is_partial(function) else function
+
+
+def _is_partial(function: object) -> bool:
+    return isinstance(function, functools.partial)
+
+
+def _bound_names(function: Any) -> set[str]:
+    """What a `functools.partial` has fixed, such as a user's id, is not for a model to choose."""
+    function = inspect.unwrap(function, stop=_is_partial)
+    if not _is_partial(function):
+        return set()
+    return set(function.keywords) | _bound_names(function.func)
+
+
+def _hints(function: Any) -> dict[str, Any]:
+    function = unbound(function)
+    if not inspect.isroutine(function):
+        is_class = inspect.isclass(function)
+        function = function.__init__ if is_class else type(function).__call__
+    # The other annotations may name what is imported only for a type checker.
+    parameters = inspect.signature(function).parameters.values()
+    holder = types.SimpleNamespace(
+        __annotations__={
+            one.name: one.annotation
+            for one in parameters
+            if one.annotation is not one.empty and not _is_context(one.annotation)
+        }
+    )
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    return typing.get_type_hints(holder, names, include_extras=True)
+
+
+def _description_of(name: str, sections: str) -> str | None:
+    """From a docstring in Google's, Sphinx's or NumPy's style."""
+    for pattern in (
+        rf"^( +){name}(?: \(.*?\))?:(.*(?:\n\1 +.*)*)",
+        rf"^():param (?:.+ )?{name}:(.*(?:\n +.*)*)",
+        rf"^(){name}(?: ?:.*)?((?:\n +.*)+)",
+    ):
+        if found := re.search(pattern, sections, re.MULTILINE):
+            return " ".join(found[2].split())
+    return None
+
+
+class Function:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._function, self._takes_context = function, takes_call_context(function)
+        text = inspect.getdoc(unbound(function)) or ""
+        heading = _HEADING.search(text)
+        summary, sections = (
+            (text[: heading.start()], text[heading.start() :])
+            if heading
+            else (text, "")
+        )
+        hints, bound = _hints(function), _bound_names(function)
+        parameters = list(inspect.signature(function).parameters.values())[
+            self._takes_context :
+        ]
+        self._positional = [
+            one for one in parameters if one.kind == one.POSITIONAL_ONLY
+        ]
+        fields = {
+            one.name: Field(
+                hints.get(one.name, Any),
+                one.default is one.empty,
+                _description_of(one.name, sections),
+                one.default,
+            )
+            for one in parameters
+            if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+            and one.name not in bound
+        }
+        self._arguments = Record(
+            fields, is_open=any(one.kind == one.VAR_KEYWORD for one in parameters)
+        )
+        self._bound = bound
+        self.definition: dict[str, Any] = {
+            "name": name,
+            "description": summary.strip(),
+            "parameters": self._arguments.whole_schema(),
+            "ordered": False,
+            "marks": marks_of(function),
+            "needs_approval": marks_of(function)["needs_approval"],
+        }
+
+    async def call(self, args: dict[str, Any], context: CallContext) -> object:
+        if taken := self._bound.intersection(args):
+            raise BadArguments(f"there is no `{min(taken)}`")
+        named = self._arguments.convert(args, "")
+        leading = [context] * self._takes_context + [
+            named.pop(one.name, one.default) for one in self._positional
+        ]
+        return await invoke(self._function, *leading, **named)

@@ -1,0 +1,337 @@
+"""A project with the program's own functions."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from llm_do._calls.values import schema_of, to_json
+from llm_do._client import processes
+from llm_do._client.connection import Connection
+from llm_do._client.job import Callbacks, Job
+from llm_do._client.project import Definition, listed
+from llm_do._client.request import Request
+from llm_do._client.run import Output, Result, Run, RunJob
+from llm_do._client.stored import Stored
+from llm_do.data import Progress, StoredRun
+from llm_do.errors import ProcessError, UsageError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from typing_extensions import Self, Unpack
+
+    from llm_do._client.answers import Approver
+    from llm_do._client.batch import Row
+    from llm_do._client.evals import Report
+    from llm_do._client.options import (
+        BatchSettings,
+        EvalSettings,
+        Path,
+        Project,
+        Tools,
+    )
+    from llm_do._client.protocol import NewRun, Settings, StoredStatus
+
+    Shown = bool | Callable[[Progress], object] | None
+
+
+class Client(Stored):
+    """Runs a project's agents, which can call `tools` in this process.
+
+    It loads the project when it is entered or first used, and keeps it until it is closed. Its
+    settings hold for each of its runs.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        *,
+        tools: Tools = (),
+        approver: Approver | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+        fallback_models: Sequence[str] = (),
+        env_files: Sequence[Path] = (),
+        folder: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        super().__init__(folder, env)
+        definition = Definition(project, tools)
+        self._functions, self._approver = definition.functions, approver
+        self._definition = definition.params | {
+            "agent": agent,
+            "model": model,
+            "fallback_models": listed("fallback_models", fallback_models),
+            "env_files": [*map(os.fspath, listed("env_files", env_files))],
+            "settings": _settings(settings),
+        }
+        self._opened: _Opened | None = None
+
+    async def __aenter__(self) -> Self:
+        try:
+            opened = self._open()
+            await opened.request.result()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Stops its runs, which are then `due`, and ends the project's MCP servers and Python."""
+        opened, self._opened = self._opened, None
+        if opened is not None:
+            await opened.close()
+
+    def _open(self) -> _Opened:
+        if self._opened is None or not self._opened.connection.is_alive:
+            with super()._connected() as connection:
+                self._opened = _Opened(connection, self._definition)
+        return self._opened
+
+    def _connected(self) -> contextlib.AbstractContextManager[Connection]:
+        return contextlib.nullcontext(self._open().connection)
+
+    def _begin(
+        self,
+        method: str,
+        params: dict[str, Any],
+        output_type: type[Output] | None,
+        approver: Approver | None,
+        settings: Settings,
+        events: bool = True,
+    ) -> Run[Output]:
+        opened, approver = self._open(), approver or self._approver
+        hint = None if output_type is str else output_type
+        run: NewRun = {
+            "project": opened.number,
+            "run_id": os.urandom(16).hex(),
+            "events": events,
+            "asks": approver is not None,
+            "output_schema": _output_schema(hint),
+            "settings": _settings(settings),
+        }
+        callbacks = Callbacks(opened, self._functions, approver)
+        job = RunJob(opened.connection, method, {"run": run, **params}, callbacks)
+        return Run(job, hint)
+
+    def _start_params(
+        self, input: object, attachments: Sequence[Path], after: str | None
+    ) -> dict[str, Any]:
+        try:
+            value = to_json(input)
+        except TypeError as error:
+            raise UsageError(f"the input must be text or JSON, and {error}") from None
+        paths = [
+            os.path.join(self._folder, getattr(path, "path", path))
+            for path in listed("attachments", attachments)
+        ]
+        return {"input": value, "attachments": paths, "after": after}
+
+    def start(
+        self,
+        input: object = None,
+        *,
+        output_type: type[Output] | None = None,
+        attachments: Sequence[Path] = (),
+        after: str | None = None,
+        approver: Approver | None = None,
+        **settings: Unpack[Settings],
+    ) -> Run[Output]:
+        """Starts a task. With `after`, it is the next turn of that run's conversation."""
+        params = self._start_params(input, attachments, after)
+        return self._begin("run.start", params, output_type, approver, settings)
+
+    async def run(
+        self,
+        input: object = None,
+        *,
+        output_type: type[Output] | None = None,
+        attachments: Sequence[Path] = (),
+        after: str | None = None,
+        approver: Approver | None = None,
+        **settings: Unpack[Settings],
+    ) -> Result[Output]:
+        """Like `start`, for a caller that wants only the result. No events are sent."""
+        params = self._start_params(input, attachments, after)
+        return await self._begin(
+            "run.start", params, output_type, approver, settings, events=False
+        )
+
+    def resume(
+        self,
+        run_id: str,
+        *,
+        output_type: type[Output] | None = None,
+        approver: Approver | None = None,
+        **settings: Unpack[Settings],
+    ) -> Run[Output]:
+        """Goes on with the task of any of its runs. No finished request or call is made again."""
+        params = {"of": run_id}
+        return self._begin("run.resume", params, output_type, approver, settings)
+
+    def rerun(
+        self,
+        run_id: str,
+        *,
+        fresh: bool = False,
+        from_step: str | None = None,
+        restore_files: bool = False,
+        output_type: type[Output] | None = None,
+        approver: Approver | None = None,
+        **settings: Unpack[Settings],
+    ) -> Run[Output]:
+        """Answers a task's input again with the project's files as they are now, and reuses what
+        has not changed."""
+        params = {
+            "of": run_id,
+            "fresh": fresh,
+            "from_step": from_step,
+            "restore_files": restore_files,
+        }
+        return self._begin("run.rerun", params, output_type, approver, settings)
+
+    async def runs(
+        self,
+        *,
+        waiting: bool = False,
+        status: StoredStatus | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+    ) -> list[StoredRun]:
+        """The project's stored runs, newest first."""
+        return await self._list(
+            {
+                "project": self._open().number,
+                "waiting": waiting,
+                "status": status,
+                "search": search,
+                "limit": limit,
+            }
+        )
+
+    async def due(self) -> list[StoredRun]:
+        """The runs to resume: a crash or a shutdown has cut them off, or they have been answered."""
+        return await self._list({"project": self._open().number, "due": True})
+
+    def _job(self, method: str, params: dict[str, Any], on_progress: Any) -> Job:
+        opened = self._open()
+        callbacks = Callbacks(opened, self._functions, self._approver, on_progress)
+        shared = {"project": opened.number, "asks": self._approver is not None}
+        return Job(opened.connection, method, shared | params, callbacks)
+
+    @overload
+    async def batch(
+        self,
+        rows: Sequence[Row],
+        *,
+        out: Path | None = None,
+        output_type: object = None,
+        progress: Shown = None,
+        **options: Unpack[BatchSettings],
+    ) -> list[dict[str, Any]]: ...
+
+    @overload
+    async def batch(
+        self,
+        rows: DataFrame,
+        *,
+        out: Path | None = None,
+        output_type: object = None,
+        progress: Shown = None,
+        **options: Unpack[BatchSettings],
+    ) -> DataFrame: ...
+
+    async def batch(
+        self,
+        rows: Iterable[Row] | DataFrame,
+        *,
+        out: Path | None = None,
+        output_type: object = None,
+        progress: Shown = None,
+        **options: Unpack[BatchSettings],
+    ) -> Any:
+        """Runs the entry agent for each row, and gives the rows back with their results.
+
+        With `out`, the same call resumes the batch or brings it up to date.
+        """
+        from llm_do._client import batch, protocol
+        from llm_do._client.progress import showing
+
+        hint = None if output_type is str else output_type
+        params = _split(options, protocol.BatchOptions)
+        params["output_schema"] = _output_schema(hint)
+        path = None if out is None else os.path.join(self._folder, out)
+        with showing(progress, "rows") as show:
+            return await batch.run(
+                rows, path, hint, lambda files: self._job("batch.run", params | files, show)
+            )
+
+    async def eval(
+        self,
+        *files: Path,
+        cases: Sequence[Mapping[str, Any]] | None = None,
+        progress: Shown = None,
+        **options: Unpack[EvalSettings],
+    ) -> Report:
+        """Tests the agent on `cases`, or on eval files. By default they are the project's own."""
+        from llm_do._client import evals, protocol
+        from llm_do._client.progress import showing
+
+        params = _split(options, protocol.EvalOptions)
+        params |= {"files": [*map(os.fspath, files)], "cases": to_json(cases)}
+        with showing(progress, "trials") as show:
+            return evals.report_of(await self._job("eval.run", params, show).result())
+
+
+class _Opened:
+    """The project in one process. It is closed there once no client and no run refers to it."""
+
+    def __init__(self, connection: Connection, definition: dict[str, Any]) -> None:
+        self.connection, self.number = connection, next(connection.numbers)
+        params = {"project": self.number, **definition}
+        self.request = Request(connection, "project.open", params)
+        connection.projects.add(self.number)
+        self._when_dropped = weakref.finalize(
+            self, processes.dropped.append, (connection, self.number)
+        )
+
+    async def close(self) -> None:
+        self._when_dropped.detach()
+        try:
+            with contextlib.suppress(ProcessError, UsageError):
+                params = {"project": self.number}
+                await Request(self.connection, "project.close", params).result()
+        finally:
+            self.connection.projects.discard(self.number)
+
+
+def _settings(given: Mapping[str, Any]) -> Any:
+    if not given:
+        return {}
+    from llm_do._client.protocol import Settings
+
+    if unknown := given.keys() - Settings.__annotations__.keys():
+        raise UsageError(f"there is no option `{min(unknown)}`")
+    return to_json({name: it for name, it in given.items() if it is not None})
+
+
+def _split(given: Mapping[str, Any], options: type) -> dict[str, Any]:
+    """Tells the options of a batch or an eval from the settings."""
+    own = {name: it for name, it in given.items() if name in options.__annotations__}
+    rest = {name: it for name, it in given.items() if name not in own}
+    own = {name: it for name, it in own.items() if it is not None}
+    return {"options": to_json(own), "settings": _settings(rest)}
+
+
+def _output_schema(hint: object) -> Any:
+    try:
+        return None if hint is None else schema_of(hint)
+    except Exception as error:
+        raise UsageError(f"`output_type` gives no schema: {error}") from error

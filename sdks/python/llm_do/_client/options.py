@@ -1,0 +1,59 @@
+"""The types of the library's arguments. Only a type checker needs most of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from llm_do._client.answers import Approver
+from llm_do._client.protocol import (
+    AgentKeys,
+    BatchOptions,
+    EvalOptions,
+    Settings,
+)
+
+Path: TypeAlias = str | os.PathLike[str]
+Tools: TypeAlias = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+class Agent(AgentKeys, total=False):
+    """An agent that is defined in code, with the keys of an agent file."""
+
+    instructions: str
+    # Names of tools, or functions.
+    tools: Sequence[str | Callable[..., Any]]
+
+
+# A path, an agent, or agents of which the first is the entry agent.
+Project: TypeAlias = Path | Agent | Sequence[Agent]
+
+
+class ClientOptions(Settings, total=False):
+    """The keyword arguments of `Client`."""
+
+    tools: Tools
+    approver: Approver | None
+    agent: str | None
+    model: str | None
+    fallback_models: Sequence[str]
+    env_files: Sequence[Path]
+    folder: Path | None
+    env: Mapping[str, str] | None
+
+
+class BatchSettings(BatchOptions, Settings, total=False):
+    pass
+
+
+class EvalSettings(EvalOptions, Settings, total=False):
+    pass
+
+
+class ClientBatchOptions(BatchOptions, ClientOptions, total=False):
+    pass
+
+
+class ClientEvalOptions(EvalOptions, ClientOptions, total=False):
+    pass
