@@ -49,12 +49,23 @@ install_python() {
         google-genai==3.12.0 openai==3.76.1 openai-agents==0.28.0 pydantic-ai-slim==2.82.0 pytest==9.2.0
         pydantic-evals==2.82.0 scipy==1.17.1 junitparser==5.0.3 mcp==2.4.1 openresponses-types==2.4.0
         schemathesis==4.32.5 opentelemetry-proto==1.46.2 websockets==17.4 scikit-learn==1.9.1
-        openpyxl==3.1.5 pandas==3.1.2 pyarrow==27.0.0 duckdb==2.0.1)
+        openpyxl==3.1.5 pandas==3.1.2 pyarrow==27.0.0 duckdb==2.0.1 fastapi==0.170.12 uvicorn==0.59.0
+        nbclient==0.11.0 ipykernel==7.4.0 jsonschema==4.26.0)
     if ! has_installed python "${packages[@]}"; then
         step python3 -m venv --clear "$tools/python"
         step "$tools/python/bin/pip" install -q --disable-pip-version-check "${packages[@]}"
         echo "${packages[*]}" >"$tools/python/installed"
     fi
+}
+
+# The Python libraries that the benchmark compares ours with.
+install_python_peers() {
+    local packages=("pydantic-ai-slim[openai]==2.85.0" openai-agents==0.30.0 langgraph==1.3.6 langchain==1.7.1
+        langchain-openai==1.8.11)
+    has_installed python-peers "${packages[@]}" && return
+    step python3 -m venv --clear "$tools/python-peers"
+    step "$tools/python-peers/bin/pip" install -q --disable-pip-version-check "${packages[@]}"
+    echo "${packages[*]}" >"$tools/python-peers/installed"
 }
 
 # Qwen3's published chat template, for the local model's tests. Nothing of the package is run.
@@ -81,16 +92,21 @@ install_gguf() {
     done
 }
 
-# Node.js, the packages that the tests use, and Chromium.
-install_node() {
+install_node_packages() {
     local node_tools=(@modelcontextprotocol/server-everything@2026.8.31 playwright-core@1.64.1
         @modelcontextprotocol/conformance@0.2.0-alpha.12 @agentclientprotocol/sdk@2.14.0 ajv@8.17.1
-        ai@7.1.5 @ai-sdk/openai@4.0.133 zod@4.6.7 typescript@7.1.2 @biomejs/biome@2.6.12 axe-core@4.14.1)
+        ai@7.1.5 @ai-sdk/openai@4.0.133 zod@4.6.7 typescript@7.1.2 @biomejs/biome@2.6.12 axe-core@4.14.1
+        @types/node@22.20.8)
     if ! has_installed node "${node_tools[@]}"; then
         mkdir -p "$tools/node"
         step npm install --silent --no-audit --no-fund --ignore-scripts --prefix "$tools/node" "${node_tools[@]}"
         echo "${node_tools[*]}" >"$tools/node/installed"
     fi
+}
+
+# Node.js, the packages that the tests use, and Chromium.
+install_node() {
+    install_node_packages
     # The MCP conformance suite and the AI SDK need Node.js 22.
     if [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then
         mkdir -p "$tools/node22/bin"
@@ -102,6 +118,30 @@ install_node() {
         exit 1
     fi
     install_debian "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
+}
+
+# Compiles the TypeScript library as the package `llm-do` among the tools' own packages, where the
+# tests and the benchmark find it.
+build_typescript() {
+    local package="$tools/node/node_modules/llm-do"
+    rm -rf "$package"
+    mkdir "$package"
+    cp sdks/typescript/package.json LICENSE-* "$package"
+    in_node tsc -p sdks/typescript --typeRoots "$tools/node/node_modules/@types" --outDir "$package/dist"
+}
+
+# Checks the types of programs that use the library. They are copied to where they find its package.
+check_typescript() {
+    local folder="$tools/node/checked"
+    rm -rf "$folder"
+    mkdir "$folder"
+    cp "$@" "$folder"
+    echo '{"type": "module"}' >"$folder/package.json"
+    (cd "$folder" && in_node tsc --noEmit --strict --erasableSyntaxOnly --target es2023 --module nodenext --types node ./*.ts)
+}
+
+in_node() {
+    PATH="$tools/node22/bin:$tools/node/node_modules/.bin:$PATH" step "$@"
 }
 
 # Unless the program named first is there, installs the packages named after it.

@@ -4,12 +4,14 @@ Usage: generate.py LLM_DO [--check]. With --check it writes nothing, and fails i
 """
 
 import json
+import keyword
+import re
 import subprocess
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 Schema = Any
 
@@ -46,7 +48,9 @@ class Types:
 
     def __init__(self, rpc: Schema, agent: Schema) -> None:
         self.rpc = rpc
-        agent = dict(agent, description="The keys of an agent file, apart from `tools`.")
+        agent = dict(
+            agent, description="The keys of an agent file, apart from `tools`."
+        )
         del agent["properties"]["tools"]
         self.definitions = agent.pop("$defs") | rpc["$defs"] | {"AgentKeys": agent}
 
@@ -92,18 +96,35 @@ class Types:
         return {f"{name}Event": event for name, event in events.items()}
 
     def _event(self, tag: str, shared: Schema, own: Schema) -> Schema:
-        parts = [shared, own, *([self.definitions[name_of(own)]] if "$ref" in own else [])]
-        fields = {name: it for part in parts for name, it in part.get("properties", {}).items()}
+        parts = [
+            shared,
+            own,
+            *([self.definitions[name_of(own)]] if "$ref" in own else []),
+        ]
+        fields = {
+            name: it
+            for part in parts
+            for name, it in part.get("properties", {}).items()
+        }
         fields.pop("event", None)
         return {
             "description": own.get("description") or shared["description"],
             "properties": {"type": None} | fields | {"type": {"const": tag}},
-            "required": ["type", *(name for part in parts for name in part.get("required", []))],
+            "required": [
+                "type",
+                *(name for part in parts for name in part.get("required", [])),
+            ],
         }
 
 
 class Python:
-    SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}  # noqa: RUF012
+    SCALARS: ClassVar = {
+        "string": "str",
+        "integer": "int",
+        "number": "float",
+        "boolean": "bool",
+        "null": "None",
+    }
 
     def hint(self, schema: Schema) -> str:
         if not isinstance(schema, dict):
@@ -124,7 +145,12 @@ class Python:
 
     def _head(self, line: str, schema: Schema) -> list[str]:
         words = "\n    ".join(words_of(schema))
-        return ["", "", *line.split("\n"), *([f'    """{words}"""', ""] if words else [])]
+        return [
+            "",
+            "",
+            *line.split("\n"),
+            *([f'    """{words}"""', ""] if words else []),
+        ]
 
     def _field(self, line: str, schema: Schema) -> list[str]:
         return [*(f"    # {words}" for words in words_of(schema)), f"    {line}"]
@@ -149,10 +175,13 @@ class Python:
                 hint += f" = {json.dumps(field['const'])}"
             elif key not in schema["required"]:
                 hint = self._optional(hint)
-            lines += self._field(f"{key}: {hint}", field)
+            attribute = f"{key}_" if keyword.iskeyword(key) else key
+            lines += self._field(f"{attribute}: {hint}", field)
             inner = list(types.reachable([field]).items())[-1:]
             nested += [f'"{key}": {it}' for it, own in inner if "properties" in own]
-        return lines + ([f"    _nested = {{{', '.join(nested)}}}  # noqa: RUF012"] if nested else [])
+        return lines + (
+            [f"    _nested = {{{', '.join(nested)}}}  # noqa: RUF012"] if nested else []
+        )
 
     def _optional(self, hint: str) -> str:
         if hint.startswith("list["):
@@ -170,13 +199,24 @@ class Python:
             return [
                 line
                 for name, it in named.items()
-                for line in (self.dataclass(name, it, types) if "properties" in it else self.alias(name, it))
+                for line in (
+                    self.dataclass(name, it, types)
+                    if "properties" in it
+                    else self.alias(name, it)
+                )
             ]
 
         received, events = types.received(), types.events()
         used = types.reachable(events.values())
-        shared = ", ".join(sorted(used.keys() & received.keys()))
-        tags = [f'    "{it["properties"]["type"]["const"]}": {name},' for name, it in events.items()]
+        own = classes(
+            {name: it for name, it in used.items() if name not in received} | events
+        )
+        words = set(re.findall(r"\w+", " ".join(it for it in own if "#" not in it)))
+        shared = ", ".join(sorted(words & received.keys()))
+        tags = [
+            f'    "{it["properties"]["type"]["const"]}": {name},'
+            for name, it in events.items()
+        ]
         return {
             "data.py": self.module(
                 "What llm-do tells the library, apart from events.",
@@ -192,7 +232,7 @@ class Python:
                 "from dataclasses import dataclass, field\nfrom typing import Any, Literal, TypeAlias\n\n"
                 f"from llm_do.data import {shared}",
                 [
-                    *classes({name: it for name, it in used.items() if name not in received} | events),
+                    *own,
                     f"\nEvent: TypeAlias = {' | '.join(events)}",
                     "\nBY_TYPE: dict[str, type[Event]] = {",
                     *tags,
@@ -206,14 +246,22 @@ class Python:
                 [
                     line
                     for name, it in types.sent().items()
-                    for line in (self.typed_dict if "properties" in it else self.alias)(name, it)
+                    for line in (self.typed_dict if "properties" in it else self.alias)(
+                        name, it
+                    )
                 ],
             ),
         }
 
 
 class TypeScript:
-    SCALARS = {"string": "string", "integer": "number", "number": "number", "boolean": "boolean", "null": "null"}  # noqa: RUF012
+    SCALARS: ClassVar = {
+        "string": "string",
+        "integer": "number",
+        "number": "number",
+        "boolean": "boolean",
+        "null": "null",
+    }
 
     def type(self, schema: Schema) -> str:
         if not isinstance(schema, dict):
@@ -243,7 +291,11 @@ class TypeScript:
 
     def declaration(self, name: str, schema: Schema) -> list[str]:
         if "properties" not in schema:
-            return ["", *self._comment(schema), f"export type {name} = {self.type(schema)};"]
+            return [
+                "",
+                *self._comment(schema),
+                f"export type {name} = {self.type(schema)};",
+            ]
         lines = ["", *self._comment(schema), f"export interface {name} {{"]
         for field, line in self._fields(schema):
             lines += [*self._comment(field, "  "), f"  {line}"]
@@ -251,7 +303,9 @@ class TypeScript:
 
     def file(self, types: Types) -> str:
         events = types.events()
-        named = types.sent() | types.received() | types.reachable(events.values()) | events
+        named = (
+            types.sent() | types.received() | types.reachable(events.values()) | events
+        )
         methods = [
             f'  "{name}": {{ params: {self.type(it["params"])}; result: {self.type(it["result"])} }};'
             for name, it in types.rpc["methods"].items()
@@ -261,7 +315,11 @@ class TypeScript:
             f"// {NOTICE}",
             f"\nexport const PROTOCOL = {types.rpc['protocol']};",
             f"export const MAX_MESSAGE_BYTES = {types.rpc['maxMessageBytes']};",
-            *(line for name, it in named.items() for line in self.declaration(name, it)),
+            *(
+                line
+                for name, it in named.items()
+                for line in self.declaration(name, it)
+            ),
             f"\nexport type RunEvent = {' | '.join(events)};",
             "\n/** The client's requests. */\nexport interface Requests {",
             *methods,
@@ -272,14 +330,23 @@ class TypeScript:
 
 def main() -> None:
     binary, *flags = sys.argv[1:]
-    rpc, agent = (json.loads(subprocess.check_output([binary, "schema", name])) for name in ("rpc", "agent"))
+    rpc, agent = (
+        json.loads(subprocess.check_output([binary, "schema", name]))
+        for name in ("rpc", "agent")
+    )
     types, sdks = Types(rpc, agent), Path(__file__).parent
-    files = {sdks / "python/llm_do" / name: text for name, text in Python().files(types).items()}
+    files = {
+        sdks / "python/llm_do" / name: text
+        for name, text in Python().files(types).items()
+    }
     files[sdks / "typescript/src/protocol.ts"] = TypeScript().file(types)
     for path, text in files.items():
+        # A file that is written anew has Cargo rebuild the binary.
+        if path.exists() and path.read_text(encoding="utf-8") == text:
+            continue
         if flags != ["--check"]:
             path.write_text(text, encoding="utf-8")
-        elif path.read_text(encoding="utf-8") != text:
+        else:
             sys.exit(f"{path} is out of date; run `python3 sdks/generate.py {binary}`")
 
 

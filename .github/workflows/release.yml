@@ -32,7 +32,14 @@ jobs:
       - name: Check that the tag is the binary's version
         run: test "$(target/dist/llm-do --version)" = "llm-do ${GITHUB_REF_NAME#v}"
       - run: scripts/wheel
-      - run: mkdir assets && cp target/dist/*.tar.gz target/wheels/*.whl assets
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: scripts/npm
+      - run: mkdir assets && cp target/dist/*.tar.gz target/wheels/*.whl target/npm/llm-do-*-*-*.tgz assets
+      - name: Keep one copy of the npm package that is the same for all platforms
+        if: matrix.runner == 'ubuntu-22.04'
+        run: cp target/npm/llm-do-[0-9]*.tgz assets
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -48,9 +55,9 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum -- *.tar.gz *.whl >SHA256SUMS
+      - run: sha256sum -- *.tar.gz *.whl *.tgz >SHA256SUMS
       - name: Make a draft, for a person to look over and publish
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}
-        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes "See CHANGELOG.md." -- *.tar.gz *.whl SHA256SUMS
+        run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes "See CHANGELOG.md." -- *.tar.gz *.whl *.tgz SHA256SUMS

@@ -48,6 +48,7 @@ mod instructions;
 mod journal;
 mod kept_results;
 mod layers;
+mod libraries;
 #[path = "../compat/library/mod.rs"]
 mod library;
 mod limits;

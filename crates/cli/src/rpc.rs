@@ -20,8 +20,12 @@ async fn serve(cancel: CancelHandle) -> Exit {
         Ok(runs) => runs,
         Err(error) => return fail(Exit::Usage, &error.to_string()),
     };
-    let rpc =
-        Rpc { runs, batches: store::batches(), evals: store::evals(), finish: telemetry::observing };
+    let rpc = Rpc {
+        runs,
+        batches: store::batches(),
+        evals: store::evals(),
+        finish: telemetry::observing,
+    };
     match rpc.serve(tokio::io::stdin(), tokio::io::stdout(), cancel.clone()).await {
         Ok(()) => cancel.reason().map_or(Exit::Success, signals::exit_of_stdio_server),
         Err(error) => fail(Exit::Failed, &format!("cannot read stdin: {error}")),

@@ -11,7 +11,10 @@ use crate::{
     error::HostError,
     host::Host,
     spec::RunSpec,
-    task::{flags, plan::{self, Request, ResumePlan}},
+    task::{
+        flags,
+        plan::{self, Request, ResumePlan},
+    },
 };
 
 /// Checks that a host which `own` describes has what the program of `earlier` had.
@@ -60,14 +63,14 @@ impl Host {
     pub async fn run_to_follow(&self, run: &RunId, spec: &RunSpec) -> Result<RunInfo, HostError> {
         let task = self.runs_with(run)?.task(run).await?;
         let request = Request { has_input: !spec.resumes(), ..Request::default() };
-        let newest = match plan::for_resume(task.state(), task.newest().map(|it| it.status), request)
-        {
-            _ if spec.rerun.is_some() => task.run_to_rerun()?,
-            ResumePlan::Refuse(refusal) => return Err(task.refusal(refusal)),
-            ResumePlan::Follow | ResumePlan::Watch => {
-                task.newest().ok_or_else(|| HostError::NotEnded(task.newest_id().clone()))?
-            }
-        };
+        let newest =
+            match plan::for_resume(task.state(), task.newest().map(|it| it.status), request) {
+                _ if spec.rerun.is_some() => task.run_to_rerun()?,
+                ResumePlan::Refuse(refusal) => return Err(task.refusal(refusal)),
+                ResumePlan::Follow | ResumePlan::Watch => {
+                    task.newest().ok_or_else(|| HostError::NotEnded(task.newest_id().clone()))?
+                }
+            };
         if !self.has_begun(&newest.header) && !spec.accepts_changes {
             return Err(HostError::OtherProject(Box::new(newest.header.clone())));
         }
@@ -158,7 +161,10 @@ mod tests {
     use super::*;
 
     fn with(functions: &[&str]) -> ProgramMark {
-        ProgramMark { functions: functions.iter().map(|&it| it.into()).collect(), has_agents: false }
+        ProgramMark {
+            functions: functions.iter().map(|&it| it.into()).collect(),
+            has_agents: false,
+        }
     }
 
     #[test]

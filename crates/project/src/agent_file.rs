@@ -1,6 +1,10 @@
 //! An `.agent` file: YAML frontmatter between `---` lines, then the instructions.
 
-use std::{collections::BTreeMap, num::NonZeroU64, path::{Path, PathBuf}};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+};
 
 use llm_do_runtime::{
     events::{ModelSettings, ReasoningEffort, ServerTool},

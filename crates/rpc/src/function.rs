@@ -23,7 +23,9 @@ use crate::{
     client::{Client, Owner},
     fault::Fault,
     lock,
-    protocol::{CallFunction, FaultKind, FunctionDefinition, FunctionProgress, FunctionReturned, RequestId},
+    protocol::{
+        CallFunction, FaultKind, FunctionDefinition, FunctionProgress, FunctionReturned, RequestId,
+    },
 };
 
 /// Completes "… has had an effect outside a step:".
@@ -137,9 +139,13 @@ impl Tool for Function {
         let name = self.spec.name().into();
         // This is dropped before `call`. So the function is told that it is cancelled before its asks
         // fail, and does not take that for a failure to recover from.
-        let mut returned = std::pin::pin!(
-            client.ask(CallFunction { request, run_id, call: call.number, name, args })
-        );
+        let mut returned = std::pin::pin!(client.ask(CallFunction {
+            request,
+            run_id,
+            call: call.number,
+            name,
+            args
+        }));
         loop {
             tokio::select! {
                 biased;

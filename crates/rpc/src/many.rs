@@ -2,15 +2,11 @@
 
 use std::{num::NonZeroUsize, path::Path, sync::Arc};
 
-use llm_do_batch::{Batch, DetachedJob, Monitor, Plan, Shared, Stop, Verdict};
+use llm_do_batch::{Batch, DetachedJob, Monitor, Plan, Shared, Stop, Verdict, data};
 use llm_do_eval::{Eval, Finished, Report, Shortfall};
 use llm_do_host::{
     Host, Overrides, RunSpec, Terms,
-    project::{
-        Project, ProjectBuilder, RuntimeEvent,
-        events::RunId,
-        runtime::BudgetLimits,
-    },
+    project::{Project, ProjectBuilder, RuntimeEvent, events::RunId, runtime::BudgetLimits},
 };
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -93,7 +89,7 @@ pub(crate) async fn batch(
         host: host_for(&opened, job.id, asks, project),
         spec,
         data,
-        options: Default::default(),
+        options: data::Options { sheet: None, skips_bad_rows: options.skip_bad_rows },
         template: options.template,
         key: options.key,
         attachments: Vec::new(),
@@ -111,12 +107,19 @@ pub(crate) async fn batch(
         let summary = batch.run(&reporter, async |_: &Plan| true, job.cancel).await;
         batch.host.project().close().await;
         let summary = summary?;
-        Ok(BatchEnded { usage: (&summary.progress.spent).into(), stopped: summary.stop.map(stopped) })
+        Ok(BatchEnded {
+            usage: (&summary.progress.spent).into(),
+            stopped: summary.stop.map(stopped),
+        })
     })
     .await
 }
 
-pub(crate) async fn eval(opened: Arc<Opened>, job: Job, asked: RunEval) -> Result<EvalEnded, Fault> {
+pub(crate) async fn eval(
+    opened: Arc<Opened>,
+    job: Job,
+    asked: RunEval,
+) -> Result<EvalEnded, Fault> {
     let RunEval { files, cases, asks, options, settings, .. } = asked;
     if cases.is_some() && !files.is_empty() {
         return Err(Fault::Both("cases", "files"));
@@ -187,7 +190,9 @@ fn ended(report: &Report, shortfall: Option<Shortfall>) -> EvalEnded {
         }));
     }
     let shortfall = shortfall.map(|shortfall| match shortfall {
-        Shortfall::Worse => "it is worse than the baseline, and that is unlikely to be chance".into(),
+        Shortfall::Worse => {
+            "it is worse than the baseline, and that is unlikely to be chance".into()
+        }
         Shortfall::Errors => "some cases had errors".into(),
         Shortfall::BelowThreshold => "too few trials have passed".into(),
         Shortfall::CannotTell(doubt) => format!("it may be worse than the baseline, since {doubt}"),

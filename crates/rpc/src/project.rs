@@ -59,20 +59,24 @@ impl Opened {
         self.host.get_or_try_init(|| load).await
     }
 
-    /// Finds a misspelt rule or variable. Only loading does that, so it is done once for each name.
-    pub(crate) async fn check(&self, overrides: &Overrides) -> Result<(), Fault> {
-        let names = names_in(overrides);
-        if !lock(&self.checked).is_superset(&names) {
-            let host = self.load(self.builder(Owner::OfRun, overrides.clone())?).await?;
-            host.project().close().await;
-            let mut checked = lock(&self.checked);
-            // A program may write a rule of its own for each run.
-            if checked.len() > MAX_CHECKED_NAMES {
-                checked.clear();
-            }
-            checked.extend(names);
+    /// Finds a misspelt rule or variable among a run's own, and returns the warnings about them. Only
+    /// loading does that, so it is not done again for names that were fine.
+    pub(crate) async fn check(&self, overrides: &Overrides) -> Result<Vec<String>, Fault> {
+        let (usual, names) = (self.host().await?.project().runtime(), names_in(overrides));
+        if lock(&self.checked).is_superset(&names) {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let host = self.load(self.builder(Owner::OfRun, overrides.clone())?).await?;
+        host.project().close().await;
+        let mut warnings: Vec<_> = host.project().runtime().warnings().map(String::from).collect();
+        warnings.retain(|warning| usual.warnings().all(|known| known != warning));
+        let mut checked = lock(&self.checked);
+        // A program may write a rule of its own for each run.
+        if checked.len() > MAX_CHECKED_NAMES {
+            checked.clear();
+        }
+        checked.extend(names.into_iter().filter(|_| warnings.is_empty()));
+        Ok(warnings)
     }
 
     /// Checks what only the client can get wrong.
@@ -91,7 +95,11 @@ impl Opened {
         Ok(())
     }
 
-    pub(crate) fn builder(&self, owner: Owner, overrides: Overrides) -> Result<ProjectBuilder, Fault> {
+    pub(crate) fn builder(
+        &self,
+        owner: Owner,
+        overrides: Overrides,
+    ) -> Result<ProjectBuilder, Fault> {
         self.check_definition()?;
         Ok(self.builder_with(None, owner, overrides, None))
     }
@@ -122,9 +130,11 @@ impl Opened {
             let content = json!([function.description, function.parameters, function.version]);
             let marks = [function.read_only, function.repeatable, function.needs_approval];
             let name = format!("the function `{}`", function.name);
-            builder = builder
-                .depends_on(name, &format!("{content}{marks:?}"))
-                .tool(Function::new(function, self.client.clone(), owner));
+            builder = builder.depends_on(name, &format!("{content}{marks:?}")).tool(Function::new(
+                function,
+                self.client.clone(),
+                owner,
+            ));
             builder = function.file.iter().fold(builder, ProjectBuilder::protect);
         }
         // A function may call any agent.

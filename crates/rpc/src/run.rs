@@ -120,9 +120,8 @@ impl Run {
         let host = if let Beginning::Rerun(_) = self.beginning {
             project.load(project.builder(Owner::OfRun, spec.overrides.clone())?).await?
         } else {
-            let host = project.host().await?.clone();
-            project.check(&spec.overrides).await?;
-            host
+            spec.warnings = project.check(&spec.overrides).await?;
+            project.host().await?.clone()
         };
         let runs = &project.setup.runs;
         match &self.beginning {
@@ -147,7 +146,13 @@ impl Run {
                 rerun.repeat_effects = spec.overrides.repeat_effects;
                 let of = spec.rerun.insert(rerun).of.clone();
                 host.run_to_follow(&of, &spec).await?;
-                prepare_files(&host, &mut spec, TaskChanges::of(runs, &of).await?, asked.restore_files).await?;
+                prepare_files(
+                    &host,
+                    &mut spec,
+                    TaskChanges::of(runs, &of).await?,
+                    asked.restore_files,
+                )
+                .await?;
             }
         }
         let host = if new.asks {
@@ -201,7 +206,8 @@ pub(crate) fn options_for(output_schema: Option<&Value>) -> Option<RunOptions> {
 }
 
 fn input_for(project: &Project, given: &Value, attachments: &[String]) -> Result<Value, Fault> {
-    if !project.allows_cli_input() && !(given.is_null() && attachments.is_empty()) {
+    let is_given = !given.is_null() || !attachments.is_empty();
+    if is_given && !project.allows_cli_input() {
         return Err(Fault::TakesNoInput);
     }
     let mut input = match given {

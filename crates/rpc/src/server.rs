@@ -32,6 +32,8 @@ pub(crate) struct Server {
     setup: Arc<Rpc>,
     client: Arc<Client>,
     projects: Mutex<HashMap<u64, Arc<Opened>>>,
+    /// What was wrong with each `project.open` that could not be read, for the requests that follow it.
+    malformed: Mutex<HashMap<u64, String>>,
     /// The requests that have not been answered, each with the project that it uses.
     open: Mutex<HashMap<RequestId, (CancelHandle, Option<u64>)>>,
     tasks: TaskTracker,
@@ -63,9 +65,9 @@ fn read<T: DeserializeOwned>(params: Value) -> Result<T, Fault> {
 
 impl Server {
     pub(crate) fn new(setup: Rpc, peer: Peer, gone: CancelHandle) -> Self {
-        let (projects, open, tasks) = Default::default();
+        let (projects, malformed, open, tasks) = Default::default();
         let client = Arc::new(Client::new(peer, gone));
-        Self { setup: Arc::new(setup), client, projects, open, tasks }
+        Self { setup: Arc::new(setup), client, projects, malformed, open, tasks }
     }
 
     /// Whatever must keep its order is done here, so that a client need not wait for one answer
@@ -78,7 +80,8 @@ impl Server {
             return;
         };
         let number = id.as_u64().filter(|id| !lock(&self.open).contains_key(id));
-        let taken = number.ok_or(Fault::BadId).and_then(|id| self.take_request(id, &method, params));
+        let taken =
+            number.ok_or(Fault::BadId).and_then(|id| self.take_request(id, &method, params));
         if let Err(fault) = taken {
             self.client.peer.reply_now(&id, Err::<(), _>(fault.into()));
         }
@@ -115,14 +118,16 @@ impl Server {
         match method {
             Initialize::NAME => self.initialize(id, read(params)?)?,
             _ if self.client.name.get().is_none() => return Err(Fault::NotInitialized),
-            OpenProject::NAME => self.open_project(id, read(params)?)?,
+            OpenProject::NAME => self.open_project(id, params)?,
             CloseProject::NAME => {
                 let CloseProject { project: number } = read(params)?;
                 let project = lock(&self.projects).remove(&number);
-                let project = project.ok_or(Fault::NoProject(number))?;
+                lock(&self.malformed).remove(&number);
                 self.stop_work(|of| of == Some(number));
                 self.spawn(id, None, |_| async move {
-                    project.close().await;
+                    if let Some(project) = project {
+                        project.close().await;
+                    }
                     Ok(())
                 });
             }
@@ -179,7 +184,12 @@ impl Server {
         Ok(())
     }
 
-    fn open_project(self: &Arc<Self>, id: RequestId, definition: OpenProject) -> Result<(), Fault> {
+    fn open_project(self: &Arc<Self>, id: RequestId, params: Value) -> Result<(), Fault> {
+        let number = params["project"].as_u64();
+        let definition = serde_json::from_value::<OpenProject>(params).map_err(|error| {
+            lock(&self.malformed).extend(number.map(|number| (number, error.to_string())));
+            Fault::BadParams(error)
+        })?;
         let number = definition.project;
         let project = Arc::new(Opened::new(definition, self.setup.clone(), self.client.clone()));
         match lock(&self.projects).entry(number) {
@@ -187,14 +197,19 @@ impl Server {
             Entry::Vacant(free) => free.insert(project.clone()),
         };
         self.spawn(id, Some(number), |job| async move {
-            let names = job.unless_cancelled(project.host()).await?.project().runtime().agent_names();
+            let names =
+                job.unless_cancelled(project.host()).await?.project().runtime().agent_names();
             Ok(ProjectOpened { agents: names.into_iter().map(String::from).collect() })
         });
         Ok(())
     }
 
     fn project(&self, number: u64) -> Result<Arc<Opened>, Fault> {
-        lock(&self.projects).get(&number).cloned().ok_or(Fault::NoProject(number))
+        let missing = || match lock(&self.malformed).get(&number) {
+            Some(error) => Fault::BadParams(serde::de::Error::custom(error)),
+            None => Fault::NoProject(number),
+        };
+        lock(&self.projects).get(&number).cloned().ok_or_else(missing)
     }
 
     fn run(self: &Arc<Self>, id: RequestId, beginning: Beginning) -> Result<(), Fault> {

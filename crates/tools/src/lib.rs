@@ -22,13 +22,13 @@ mod web;
 mod word;
 
 pub use attachments::{FileAttachments, MAX_ATTACHMENT_BYTES, attachment_from_bytes};
+pub use code_calls::{CodeCalls, CodeRequest};
 pub use command::CommandTool;
 pub use filesystem::{Buffers, FileTools, code, filesystem};
 pub use hooks::{
     CommandHook, HookCommand, HookDialect, HookMatcher, HookOwner, HookProgram, HookTrigger,
     Notice, NotificationHook, NotifyError,
 };
-pub use code_calls::{CodeCalls, CodeRequest};
 pub use python::{Python, PythonFault, PythonPlan};
 pub use search::file_search;
 pub use shell::{

@@ -93,7 +93,11 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
             let content = turn.text();
             let text = (!content.is_empty()).then_some(Ui::Text { message_id, content });
             let refusal = turn.refusal().map(|words| Ui::Refusal { content: words.to_owned() });
-            let usage = Ui::Usage { model: turn.model.clone(), usage: TokenUsage::from(usage), duration_ms };
+            let usage = Ui::Usage {
+                model: turn.model.clone(),
+                usage: TokenUsage::from(usage),
+                duration_ms,
+            };
             [text, refusal, reused(event), Some(usage)].into_iter().flatten().collect()
         }
         &AgentEvent::StepStarted { step_id, ref call, kind, origin, within, ref heading } => vec![
@@ -191,7 +195,8 @@ fn adapt_agent_event(event: &AgentEvent, agent: &str, timestamp: u64) -> Vec<Ui>
         ],
         AgentEvent::CompactionStarted => vec![Ui::CompactionStart { timestamp }],
         &AgentEvent::Spent { ref model, ref usage, duration_ms, .. } => {
-            let usage = Ui::Usage { model: model.clone(), usage: TokenUsage::from(usage), duration_ms };
+            let usage =
+                Ui::Usage { model: model.clone(), usage: TokenUsage::from(usage), duration_ms };
             reused(event).into_iter().chain([usage]).collect()
         }
         &AgentEvent::CallReused { step_id, ref tool, source } => {

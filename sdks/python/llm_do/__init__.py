@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from llm_do import data as data  # noqa: PLC0414
-    from llm_do import events as events  # noqa: PLC0414
+    from llm_do import data as data
+    from llm_do import events as events
     from llm_do._client.answers import LATER, Deny
     from llm_do._client.client import Client
     from llm_do._client.evals import Report
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         runs,
         steer,
     )
-    from llm_do._client.sync import eval as eval  # noqa: PLC0414
+    from llm_do._client.sync import eval as eval
     from llm_do.data import Approval
     from llm_do.effects import needs_approval, read_only, repeatable
     from llm_do.errors import (
@@ -77,7 +77,51 @@ _HOMES = {name: home for home, names in _NAMES.items() for name in names.split()
 
 # It leaves out `eval`, since `import *` would hide Python's own.
 __all__ = [
-    "LATER", "Agent", "AgentArgs", "AgentSpec", "Approval", "Attachment", "CallContext", "Cancelled", "Client", "Conflict", "Deny", "Error", "Event", "InvalidInput", "InvalidOutput", "LimitReached", "Mismatch", "ModelError", "NoSuchRun", "ProcessError", "ProjectError", "PromptContent", "PromptInput", "Report", "Result", "Run", "RunError", "Runtime", "Stopped", "StorageError", "UsageError", "Waiting", "approve", "batch", "cancel_task", "deny", "needs_approval", "read_only", "register_model_factory", "repeatable", "rerun", "resume", "run", "runs", "steer",
+    "LATER",
+    "Agent",
+    "AgentArgs",
+    "AgentSpec",
+    "Approval",
+    "Attachment",
+    "CallContext",
+    "Cancelled",
+    "Client",
+    "Conflict",
+    "Deny",
+    "Error",
+    "Event",
+    "InvalidInput",
+    "InvalidOutput",
+    "LimitReached",
+    "Mismatch",
+    "ModelError",
+    "NoSuchRun",
+    "ProcessError",
+    "ProjectError",
+    "PromptContent",
+    "PromptInput",
+    "Report",
+    "Result",
+    "Run",
+    "RunError",
+    "Runtime",
+    "Stopped",
+    "StorageError",
+    "UsageError",
+    "Waiting",
+    "approve",
+    "batch",
+    "cancel_task",
+    "deny",
+    "needs_approval",
+    "read_only",
+    "register_model_factory",
+    "repeatable",
+    "rerun",
+    "resume",
+    "run",
+    "runs",
+    "steer",
 ]
 
 if not TYPE_CHECKING:

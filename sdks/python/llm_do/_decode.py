@@ -9,6 +9,9 @@ def decode(kind: type[_Data], fields: dict[str, Any]) -> _Data:
     """Fields that a later release has added are left out."""
     known: dict[str, object] = kind.__dataclass_fields__  # type: ignore[attr-defined]
     values = {name: value for name, value in fields.items() if name in known}
+    # That is a keyword here.
+    if "from_" in known:
+        values["from_"] = fields["from"]
     for name, inner in getattr(kind, "_nested", {}).items():
         value = values.get(name)
         if isinstance(value, list):

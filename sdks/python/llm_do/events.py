@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from llm_do.data import ErrorCode, ErrorInfo, RunId, StepId, TokenUsage
+from llm_do.data import ErrorInfo, RunId, StepId, TokenUsage
 
 RunStatus: TypeAlias = Literal["running", "awaiting_ui", "completed", "error", "cancelled"]
 
@@ -679,7 +679,7 @@ class ModelFallbackEvent:
     depth: int
     # The step that called this agent; null for the entry agent.
     parent_step_id: StepId | None
-    from: str
+    from_: str
     to: str
     reason: str
 

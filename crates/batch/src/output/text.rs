@@ -75,13 +75,17 @@ fn record(cells: impl Iterator<Item = String>, separator: u8, totals: &mut Total
 
 fn json_line(Entry { position, row, result }: Entry, takes_text: bool) -> Vec<u8> {
     let CheckedRow { mut input, mut cells, used, .. } = row;
-    let RowResult { status, output, error, run_id, usage, model, warnings, .. } = result;
+    let RowResult { status, output, error, run_id, usage, model, warnings, is_waiting, .. } =
+        result;
     let input = if takes_text { input["input"].take() } else { input };
     let mut line = json!({
         "row": position + 1, "input": input, "status": status, "output": output, "error": error, "run_id": run_id, "usage": usage,
     });
     if let Some(model) = model {
         line["model"] = model.into();
+    }
+    if is_waiting {
+        line["waiting"] = true.into();
     }
     if !warnings.is_empty() {
         line["warnings"] = warnings.into();

@@ -27,7 +27,8 @@ pub(super) async fn list(runs: &Runs, args: ListArgs) -> Result<Exit, RunsError>
     if !args.json {
         return Ok(print_table(&listing.runs));
     }
-    let entries: Vec<_> = listing.runs.iter().map(|run| inert_json(&json!(StoredRun::of(run)))).collect();
+    let entries: Vec<_> =
+        listing.runs.iter().map(|run| inert_json(&json!(StoredRun::of(run)))).collect();
     Ok(print(&format!("[{}]", entries.join(",\n"))))
 }
 

@@ -106,7 +106,10 @@ impl Host {
 
     /// Has the approver that `make` gives for a run answer that run's questions.
     #[doc(hidden)]
-    pub fn asking(self, make: impl Fn(&RunId) -> Arc<dyn Approver> + Send + Sync + 'static) -> Self {
+    pub fn asking(
+        self,
+        make: impl Fn(&RunId) -> Arc<dyn Approver> + Send + Sync + 'static,
+    ) -> Self {
         Self { approver_for: Some(Arc::new(make)), ..self }
     }
 

@@ -44,11 +44,11 @@ use llm_do_runtime::{Agent, Runtime, Session};
 use llm_do_tools::{FileAttachments, NotificationHook, Python, SandboxedShells};
 use serde_json::{Map, Value};
 
+pub use self::commands::check_tool_name;
 use self::{
     agent::Linker, catalogue::Catalogue, dynamic::AgentFactory, finder::Finder, hooks::Hooks,
     parts::Parts,
 };
-pub use self::commands::check_tool_name;
 pub(crate) use self::{
     agent::Purpose,
     built_in::{SCRIPT_TOOLSET, is_built_in_toolset},

@@ -45,6 +45,8 @@ pub(crate) struct BatchOptions {
     pub(crate) retry_failed: bool,
     /// Keep the answers that are out of date.
     pub(crate) keep_done: bool,
+    /// Leave out the rows that give no valid input.
+    pub(crate) skip_bad_rows: bool,
 }
 
 /// A batch has ended, and its output has the rows' results.

@@ -137,6 +137,8 @@ mod tests {
     fn a_runs_own_mode_replaces_its_projects() {
         let overrides = merged(json!({ "reject_all": true }), json!({ "approve_all": true }));
         assert!(overrides.reject_all && !overrides.approve_all);
-        assert!(!merged(json!({ "approve_all": false }), json!({ "approve_all": true })).approve_all);
+        assert!(
+            !merged(json!({ "approve_all": false }), json!({ "approve_all": true })).approve_all
+        );
     }
 }

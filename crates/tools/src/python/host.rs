@@ -22,7 +22,10 @@ use super::{
     plan::PythonPlan,
     process::{self, Interpreter},
 };
-use crate::{code_calls::{CodeCalls, CodeRequest}, lock::lock};
+use crate::{
+    code_calls::{CodeCalls, CodeRequest},
+    lock::lock,
+};
 
 const LOAD_TIME: Duration = Duration::from_secs(120);
 /// A little more than the Python side allows for the project's own clean-up.

@@ -139,7 +139,9 @@ impl PythonTool {
     }
 
     pub(super) fn entry(launcher: &Arc<Launcher>, name: &str, marks: Marks) -> Arc<dyn Tool> {
-        let spec = Arc::new(ToolSpec::new(name, "", json!({})).declared(marks.read_only, marks.repeatable));
+        let spec = Arc::new(
+            ToolSpec::new(name, "", json!({})).declared(marks.read_only, marks.repeatable),
+        );
         Arc::new(Self {
             spec,
             needs_approval: Some(false),

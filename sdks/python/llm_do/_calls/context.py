@@ -5,8 +5,8 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from llm_do._calls import watch

@@ -71,6 +71,8 @@ def _read(path: str, count: int, output_type: object) -> list[dict[str, Any]]:
             result.update({name: line.get(name) for name in _OF_RUN})
             result.update({name: line["usage"].get(name) for name in _OF_USAGE})
             result["output"] = line["output"]
+            if line.get("waiting"):
+                result["status"] = "waiting"
             if output_type is not None and line["status"] == "completed":
                 _convert(result, output_type)
     return results
@@ -151,6 +153,10 @@ async def run(
         await asyncio.to_thread(_write, cells, data)
         response = await start({"data": data, "out": path}).answered()
         ended = None
+        if kind_of(response) == "usage":
+            # The caller knows rows, and nothing of that file.
+            message = response["error"]["message"].replace(f"{data}: line", "row")
+            raise UsageError(message.replace(data, "the data"))
         if kind_of(response) != "cancelled":
             ended = decode(BatchEnded, result_of(response))
         results = None
@@ -163,12 +169,16 @@ async def run(
             error.cause = stopped.cause if stopped else "cancelled"
             error.results = results and _with_results(rows, cells, results)
             raise error
+        for result in results:
+            result["status"] = result["status"] or "skipped"
         unanswered = sum(result["status"] != "completed" for result in results)
         if unanswered:
             LOG.warning(
-                "%d of %d rows have no answer; see their `error`", unanswered, len(cells)
+                "%d of %d rows have no answer; see their `status` and `error`",
+                unanswered,
+                len(cells),
             )
-        is_finished = not unanswered
+        is_finished = all(it["status"] in ("completed", "skipped") for it in results)
         return _with_results(rows, cells, results)
     finally:
         _clean_up(folder, data, None if is_finished or out else path)

@@ -270,7 +270,10 @@ class Client(Stored):
         path = None if out is None else os.path.join(self._folder, out)
         with showing(progress, "rows") as show:
             return await batch.run(
-                rows, path, hint, lambda files: self._job("batch.run", params | files, show)
+                rows,
+                path,
+                hint,
+                lambda files: self._job("batch.run", params | files, show),
             )
 
     async def eval(
@@ -285,7 +288,7 @@ class Client(Stored):
         from llm_do._client.progress import showing
 
         params = _split(options, protocol.EvalOptions)
-        params |= {"files": [*map(os.fspath, files)], "cases": to_json(cases)}
+        params |= {"files": [os.fspath(it) for it in files], "cases": to_json(cases)}
         with showing(progress, "trials") as show:
             return evals.report_of(await self._job("eval.run", params, show).result())
 
@@ -305,7 +308,7 @@ class _Opened:
     async def close(self) -> None:
         self._when_dropped.detach()
         try:
-            with contextlib.suppress(ProcessError, UsageError):
+            with contextlib.suppress(ProcessError):
                 params = {"project": self.number}
                 await Request(self.connection, "project.close", params).result()
         finally:

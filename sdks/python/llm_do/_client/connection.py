@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import json
 import logging
-import os
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping
@@ -75,7 +74,9 @@ class Connection:
     def send(self, **message: object) -> None:
         line = _to_json({"jsonrpc": "2.0", **message}).encode() + b"\n"
         if len(line) > MAX_MESSAGE_BYTES:
-            raise UsageError(f"a message may have {MAX_MESSAGE_BYTES >> 20} MiB at most")
+            raise UsageError(
+                f"a message may have {MAX_MESSAGE_BYTES >> 20} MiB at most"
+            )
         # If the process has gone, the reader is finding that out.
         with self._writing, contextlib.suppress(OSError):
             rest = memoryview(line)
@@ -144,10 +145,10 @@ class Connection:
         status = self.wait()
         how = f"signal {-status}" if status < 0 else f"exit code {status}"
         self._end = cause or f"the llm-do process has ended, with {how}"
-        error = {"message": self._end, "data": {"kind": "ended"}}
+        ended = {"message": self._end, "data": {"kind": "ended"}}
         with self._lock:
             requests, self._requests = self._requests, {}
-        self._deliver([(it, {"id": id, "error": error}) for id, it in requests.items()])
+        self._deliver([(it, {"id": id, "error": ended}) for id, it in requests.items()])
 
     def _dispatch(self, lines: list[bytes]) -> None:
         routed = []

@@ -107,7 +107,9 @@ class Job(Request):
         try:
             self._reply(number, result={"value": to_json(value)})
         except Exception as error:  # noqa: BLE001
-            message = f"`{call.name}` has returned, but its result cannot be sent: {error}"
+            message = (
+                f"`{call.name}` has returned, but its result cannot be sent: {error}"
+            )
             LOG.warning("%s", message)
             self._fail(number, message, "unknown_outcome")
 

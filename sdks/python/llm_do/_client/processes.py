@@ -45,7 +45,7 @@ def _end_all() -> None:
 
 
 def _forget_all() -> None:
-    global _lock  # noqa: PLW0603
+    global _lock
     _lock = threading.RLock()
     while _connections:
         _connections.popitem()[1].leave_to_parent()

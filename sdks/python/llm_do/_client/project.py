@@ -40,7 +40,9 @@ class Definition:
             self.params["path"] = os.fspath(project)
         else:
             agents = [project] if isinstance(project, Mapping) else project
-            self.params["agents"] = [self._agent(it) for it in listed("project", agents)]
+            self.params["agents"] = [
+                self._agent(it) for it in listed("project", agents)
+            ]
 
     def _agent(self, agent: object) -> Any:
         if not isinstance(agent, Mapping):

@@ -225,6 +225,8 @@ class BatchOptions(TypedDict, total=False):
     retry_failed: bool
     # Keep the answers that are out of date.
     keep_done: bool
+    # Leave out the rows that give no valid input.
+    skip_bad_rows: bool
 
 
 class RunBatch(TypedDict, total=False):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import collections
 import dataclasses
+import functools
 import json
 from collections.abc import AsyncIterator, Generator
 from typing import TYPE_CHECKING, Any, Generic
 
 from llm_do import errors
 from llm_do._calls.values import from_json
-from llm_do._client.connection import Connection, Message
+from llm_do._client.connection import LOG, Connection, Message
 from llm_do._client.job import Callbacks, Job
 from llm_do._client.request import Request, kind_of, result_of
 from llm_do._decode import decode
@@ -149,6 +150,8 @@ class Run(Generic[Output]):
 
     async def _result(self) -> Result[Output]:
         ended = self._ended(await self._job.answered())
+        for warning in ended.warnings:
+            _log_once(warning)
         if ended.text is None:
             raise _failure(ended) from self._job.approver_error
         output: Any = json.loads(ended.text) if ended.is_json else ended.text
@@ -165,6 +168,12 @@ class Run(Generic[Output]):
             usage=ended.usage,
             warnings=ended.warnings,
         )
+
+
+@functools.lru_cache(maxsize=1000)
+def _log_once(warning: str) -> None:
+    """Each run of a project has that project's warnings."""
+    LOG.warning("%s", warning)
 
 
 def _event_of(message: Message) -> Event | None:

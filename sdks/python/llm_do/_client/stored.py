@@ -61,7 +61,12 @@ class Stored:
     async def _answer(
         self, run_id: str, call: str | None, answer: Answer, user: str | None
     ) -> None:
-        params: AnswerRun = {"run": run_id, "call": call, "answer": answer, "user": user}
+        params: AnswerRun = {
+            "run": run_id,
+            "call": call,
+            "answer": answer,
+            "user": user,
+        }
         await self._request("runs.answer", params).result()
 
     async def steer(self, run_id: str, text: str) -> bool:

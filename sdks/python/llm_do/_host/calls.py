@@ -8,14 +8,14 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from llm_do._calls import watch
+from llm_do._calls.context import REQUEST, RunLink, path_of
+from llm_do._calls.functions import invoke
+from llm_do._calls.values import to_json
 from llm_do._host import results
 from llm_do._host.approvals import asks_for_approval
 from llm_do._host.channel import Channel
-from llm_do._calls.context import REQUEST, RunLink, path_of
-from llm_do._calls.functions import invoke
 from llm_do._host.project import Project
 from llm_do._host.toolsets import OpenToolset, SingleTool
-from llm_do._calls.values import to_json
 from llm_do.effects import marks_of
 from llm_do.runtime import Attachment, CallContext, PromptInput
 

@@ -11,8 +11,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from llm_do._calls.context import describe
-from llm_do._host.channel import own_frames
 from llm_do._calls.functions import Function
+from llm_do._host.channel import own_frames
 from llm_do._host.toolsets import SingleTool, is_toolset, wants_pydantic_ai
 from llm_do.effects import marks_of
 from llm_do.runtime import AgentArgs

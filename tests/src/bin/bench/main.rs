@@ -6,6 +6,7 @@ mod fleet;
 mod growth;
 mod journal;
 mod labels;
+mod libraries;
 mod live_view;
 mod local;
 mod many;
@@ -27,8 +28,9 @@ use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-const PARTS: [(&str, fn()); 26] = [
+const PARTS: [(&str, fn()); 27] = [
     ("race", race::all),
+    ("libraries", libraries::all),
     ("local", local::all),
     ("labels", labels::all),
     ("command", scaling::loud_command),

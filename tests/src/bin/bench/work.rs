@@ -11,7 +11,7 @@ use serde_json::json;
 /// What a program prints only if it has done the whole work.
 pub const END: &str = "THE-END";
 /// The end of each page that is read, by which the server counts the results that came back whole.
-const PAGE_END: &str = "@";
+pub const PAGE_END: &str = "@";
 
 pub struct Work {
     pub sandbox: Sandbox,
@@ -23,7 +23,7 @@ fn work(frontmatter: &str, respond: impl Fn(&[u8]) -> Response + Send + Sync + '
     Work { sandbox: Sandbox::served(frontmatter, &server), server }
 }
 
-fn count(body: &[u8], mark: &str) -> usize {
+pub fn count(body: &[u8], mark: &str) -> usize {
     body.iter().filter(|&&byte| byte == mark.as_bytes()[0]).count()
 }
 

@@ -1,0 +1,416 @@
+"""What only the Python library has. Most of these use it in the tests' own process."""
+
+import asyncio
+import dataclasses
+import datetime
+import functools
+import json
+import os
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import threading
+
+import pandas as pd
+import pydantic
+import pytest
+from conftest import (
+    OLDEST_PYTHON,
+    REPOSITORY,
+    calls,
+    children_of,
+    eventually,
+    is_running,
+)
+
+sys.path.insert(0, str(REPOSITORY / "sdks/python"))
+import llm_do
+
+
+@pytest.fixture(autouse=True)
+def in_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in folder.variables.items():
+        monkeypatch.setenv(name, value)
+    folder.shop()
+
+
+class Ticket(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True)
+    team: str
+    due: datetime.date
+
+    @pydantic.field_validator("team")
+    @classmethod
+    def is_known(cls, team):
+        assert team != "nobody"
+        return team
+
+
+TICKETS = [
+    {"input": "unknown", "text": '{"team": "nobody", "due": "2027-01-05"}'},
+    {"text": '{"team": "bugs", "due": "2027-01-05"}'},
+]
+
+
+def test_every_name_can_be_imported():
+    names = {}
+    exec("from llm_do import *", names)  # noqa: S102
+    assert set(names) - {"__builtins__"} | {"eval", "data", "events"} == set(
+        dir(llm_do)
+    )
+
+
+def test_a_run_imports_no_other_package(folder):
+    program = (
+        "import llm_do, sys; llm_do.run('shop', 'Hi'); print('pydantic' in sys.modules)"
+    )
+    assert folder.finish(sys.executable, "-c", program) == "False\n"
+
+
+def test_the_readmes_lines_work(folder):
+    folder.shop(calls(("find_order", {"number": 7})))
+    blocks = re.findall(
+        r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL
+    )
+    (program,) = [block for block in blocks if "import llm_do" in block]
+    assert "on its way" in folder.finish(OLDEST_PYTHON, "-c", program)
+
+
+def test_the_answer_is_a_pydantic_model(folder):
+    folder.shop(*TICKETS)
+    assert llm_do.run("shop", "Go", output_type=Ticket).output == Ticket(
+        team="bugs", due=datetime.date(2027, 1, 5)
+    )
+    with pytest.raises(llm_do.InvalidOutput) as failure:
+        llm_do.run("shop", "unknown", output_type=Ticket)
+    assert (
+        pickle.loads(pickle.dumps(failure.value)).run_id == folder.stored()[0]["run_id"]
+    )
+
+
+def test_a_method_is_a_tool_with_its_object_and_typed_arguments(folder):
+    @dataclasses.dataclass
+    class Parcel:
+        due: datetime.date
+
+    class Post:
+        def __init__(self):
+            self.sent = []
+
+        def send(self, parcel: Parcel) -> None:
+            self.sent.append(parcel)
+
+    folder.shop(calls(("send", {"parcel": {"due": "2027-01-05"}})))
+    post = Post()
+    agent = llm_do.Agent(
+        instructions="Send it.", tools=[llm_do.needs_approval(post.send)]
+    )
+    with pytest.raises(llm_do.Waiting) as waiting:
+        llm_do.run(agent, "Go")
+    llm_do.approve(waiting.value.run_id)
+    llm_do.resume(agent, waiting.value.run_id)
+    assert post.sent == [Parcel(datetime.date(2027, 1, 5))]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_model_cannot_choose_what_a_partial_has_fixed(folder, is_named):
+    def orders(limit: int, user: str) -> str:
+        return f"{limit} of {user}"
+
+    tool = functools.partial(orders, user="ann")
+    tool = functools.update_wrapper(tool, orders) if is_named else tool
+    folder.shop(
+        calls(("orders", {"limit": 1}), ("orders", {"limit": 2, "user": "bob"}))
+    )
+    own, others = llm_do.run("shop", "Go", tools=[tool]).output.split("\n", 1)
+    assert (own, "of bob" in others) == ("1 of ann", False)
+
+
+def test_sync_functions_run_at_the_same_time(folder):
+    both = threading.Barrier(2, timeout=30)
+
+    def meet(name: str) -> str:
+        both.wait()
+        return name
+
+    folder.shop(calls(("meet", {"name": "a"}), ("meet", {"name": "b"})))
+    assert llm_do.run("shop", "Go", tools=[meet]).output == "a\nb"
+
+
+def test_a_sync_call_works_inside_a_loop_and_inside_a_tool(folder):
+    def ask() -> str:
+        return llm_do.run("shop", "Inner").output
+
+    async def main():
+        return llm_do.run("shop", "Outer", tools=[ask]).output
+
+    folder.shop(calls(("ask", {}), input="Outer"))
+    assert asyncio.run(main()) == "Inner"
+
+
+def test_events_reach_the_calling_thread_and_an_error_there_cancels_the_run(folder):
+    folder.shop({"delay_ms": 600_000, "text": "Late"})
+
+    def on_event(event):
+        assert threading.current_thread() is threading.main_thread()
+        if isinstance(event, llm_do.events.ModelRequestEvent):
+            raise OSError("the socket has closed")
+
+    with pytest.raises(OSError, match="socket"):
+        llm_do.run("shop", "Go", on_event=on_event)
+    assert [run.status for run in llm_do.runs()] == ["cancelled"]
+
+
+def test_ctrl_c_stops_a_sync_run_and_the_program_goes_on(folder):
+    folder.shop({"input": "Slow", "delay_ms": 600_000, "text": "Late"})
+    program = """
+import llm_do
+try:
+    llm_do.run("shop", "Slow", on_event=lambda event: event.type == "model_request" and print("asked", flush=True))
+except KeyboardInterrupt:
+    print(llm_do.runs()[0].status, llm_do.run("shop", "Next").output)
+"""
+    process = folder.start(
+        OLDEST_PYTHON, "-c", program, stdout=subprocess.PIPE, start_new_session=True
+    )
+    assert process.stdout.readline() == "asked\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate(timeout=60)[0] == "cancelled Next\n"
+
+
+def test_a_changed_environment_is_seen_and_an_unchanged_one_keeps_its_process(
+    folder, monkeypatch
+):
+    llm_do.run("shop", "Go")
+    first = eventually(lambda: len(found := children_of(os.getpid())) == 1 and found)
+    llm_do.run("shop", "Go")
+    assert children_of(os.getpid()) == first
+    folder.write("other.json", '{"replies": [{"text": "Other"}]}')
+    monkeypatch.setenv("LLM_DO_MODEL", "script:other.json")
+    assert llm_do.run("shop", "Go").output == "Other"
+    eventually(lambda: not is_running(first[0]))
+
+
+def test_a_fork_has_a_process_of_its_own(folder):
+    folder.shop(calls(("where", {})))
+    program = """
+import llm_do, multiprocessing, os
+def where() -> int:
+    return os.getpid()
+def work(_):
+    return llm_do.run("shop", "Go", tools=[where]).output == str(os.getpid())
+before = work(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(before, pool.map(work, range(4)), work(0))
+"""
+    assert (
+        folder.finish(OLDEST_PYTHON, "-c", program)
+        == "True [True, True, True, True] True\n"
+    )
+
+
+def test_the_child_ends_with_its_parent_although_another_process_holds_its_pipes(
+    folder,
+):
+    program = """
+import llm_do, os, subprocess, time
+llm_do.run("shop", "Go")
+pipes = [int(fd) for fd in os.listdir("/proc/self/fd") if int(fd) > 2 and os.path.exists(f"/proc/self/fd/{fd}")]
+print(subprocess.Popen(["sleep", "600"], pass_fds=pipes).pid, flush=True)
+time.sleep(600)
+"""
+    process = folder.start(OLDEST_PYTHON, "-c", program, stdout=subprocess.PIPE)
+    holder = int(process.stdout.readline())
+    try:
+        (child,) = set(children_of(process.pid)) - {holder}
+        process.kill()
+        eventually(lambda: not is_running(child))
+    finally:
+        os.kill(holder, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("binary", "words"), [("/nowhere", "cannot start"), ("/bin/false", "has ended")]
+)
+def test_a_binary_that_does_not_work_is_an_error(binary, words):
+    with pytest.raises(llm_do.ProcessError, match=words):
+        llm_do.run("shop", "Go", env={"LLM_DO_BINARY": binary})
+
+
+def test_a_projects_own_files_have_the_marks_and_progress(folder):
+    folder.shop(calls(("pay", {})), main="tools: [pay]")
+    folder.write(
+        "shop/project.json",
+        '{"agent_files": ["main.agent"], "python_files": ["own.py"]}',
+    )
+    source = """
+import llm_do
+@llm_do.needs_approval
+def pay(ctx: llm_do.CallContext) -> str:
+    ctx.progress("paying", 1, 4)
+    return llm_do.Client.__name__
+TOOLS = [pay]
+"""
+    folder.write("shop/own.py", source)
+    asked, events = [], []
+    result = llm_do.run(
+        "shop",
+        "Go",
+        approver=lambda it: not asked.append(it.tool),
+        on_event=events.append,
+    )
+    assert (result.output, asked) == ("Client", ["pay"])
+    assert [(it.message, it.total) for it in events if it.type == "tool_progress"] == [
+        ("paying", 4)
+    ]
+
+
+def test_rows_come_back_as_rows(folder, caplog):
+    folder.shop({"input": "bad", "error": "it is down"})
+    rows = llm_do.batch(
+        "shop", [{"input": "one", "status": "new"}, "bad", {"input": "three"}]
+    )
+    assert [(row["output"], row["run.status"]) for row in rows] == [
+        ("one", "completed"),
+        (None, "error"),
+        ("three", "completed"),
+    ]
+    assert (rows[0]["status"], "it is down" in rows[1]["error"]) == ("new", True)
+    assert "1 of 3 rows have no answer" in caplog.text
+
+
+def test_a_data_frame_keeps_its_index_and_types_and_gains_the_answers_fields(folder):
+    folder.shop(*TICKETS)
+    columns = {
+        "text": ["a", "unknown", "c"],
+        "team": [1, 2, None],
+        "at": pd.to_datetime(["2027-01-01", None, None]),
+    }
+    given = pd.DataFrame(columns, index=[9, 9, 3])
+    seen = []
+    frame = llm_do.batch(
+        "shop", given, template="{{text}}", output_type=Ticket, progress=seen.append
+    )
+    pd.testing.assert_frame_equal(frame[list(columns)], given)
+    assert list(frame["status"]) == ["completed", "error", "completed"]
+    assert (frame["output.team"].iloc[2], frame["due"].iloc[0]) == (
+        "bugs",
+        datetime.date(2027, 1, 5),
+    )
+    assert (seen[-1].ended, seen[-1].total) == (3, 3)
+
+
+@pytest.mark.parametrize("empty", [{}, {"input": None}, ""])
+def test_an_empty_row_never_shifts_the_answers(empty):
+    with pytest.raises(llm_do.UsageError, match="row 2"):
+        llm_do.batch("shop", ["one", empty, "three"])
+    rows = llm_do.batch("shop", ["one", empty, "three"], skip_bad_rows=True)
+    assert [row["output"] or row["status"] for row in rows] == [
+        "one",
+        "skipped",
+        "three",
+    ]
+
+
+def test_a_batch_with_out_resumes_and_follows_changes_of_a_function(folder):
+    folder.shop(calls(("look", {"name": "$input"})))
+    looked = []
+
+    def look(name: str) -> str:
+        looked.append(name)
+        return name
+
+    def batch(rows, tool):
+        rows = llm_do.batch(
+            "shop", rows, tools={"look": llm_do.read_only(tool)}, out="out.jsonl"
+        )
+        return [row["output"] for row in rows]
+
+    assert batch(["a", "b"], look) == ["a", "b"]
+    assert (batch(["c", "b", "a"], look), sorted(looked)) == (
+        ["c", "b", "a"],
+        ["a", "b", "c"],
+    )
+    assert batch(["a", "b"], lambda name: name.upper()) == ["A", "B"]
+
+
+def test_a_row_that_waits_goes_on_once_it_is_answered(folder):
+    folder.shop(calls(("pay", {"name": "$input"})))
+    paid = []
+
+    @llm_do.needs_approval
+    def pay(name: str) -> None:
+        paid.append(name)
+
+    def batch(**more):
+        return llm_do.batch("shop", ["a", "b"], tools=[pay], out="out.jsonl", **more)
+
+    folder.llm_do("runs", "approve", batch()[1]["run_id"])
+    assert ([row["status"] for row in batch()], paid) == (
+        ["waiting", "completed"],
+        ["b"],
+    )
+    assert ([row["status"] for row in batch(approver=lambda _: True)], paid) == (
+        ["completed"] * 2,
+        ["b", "a"],
+    )
+
+
+def test_a_batch_that_stops_keeps_what_it_has_paid_for(folder, caplog):
+    folder.shop({"text": "$input", "usage": {"input_tokens": 100}})
+    rows = [str(number) for number in range(10)]
+    with pytest.raises(llm_do.Stopped, match="budget") as stop:
+        llm_do.batch("shop", rows, jobs=1, max_tokens=250)
+    assert [row["output"] for row in stop.value.results][:4] == ["0", "1", "2", None]
+    finished = llm_do.batch("shop", rows, out=re.search("out='(.*)'", caplog.text)[1])
+    assert [row["output"] for row in finished] == rows
+    assert sum(run["input_tokens"] for run in folder.stored()) == 1000
+
+
+def test_an_eval_suits_pytest(folder):
+    def find(name: str) -> str:
+        return name
+
+    folder.shop(calls(("find", {"name": "$input"}), agent="main"))
+    good = {"input": "kettle", "expect": [{"calls": "find"}, {"equals": "kettle"}]}
+    folder.write("shop/evals/own.yaml", json.dumps({"cases": [good]}))
+    llm_do.eval("shop", tools=[find]).assert_passed()
+
+    cases = [
+        good,
+        {"name": "polite", "input": "lamp", "expect": [{"contains": "please"}]},
+    ]
+    report = llm_do.eval("shop", cases=cases, tools=[find])
+    assert (bool(report), report.passed, report.failed) == (False, 1, 1)
+    with pytest.raises(
+        AssertionError, match="(?s)'polite'.*please.*answer: 'lamp'.*runs show"
+    ):
+        report.assert_passed()
+    assert llm_do.eval("shop", cases=cases, tools=[find], threshold=0.5)
+    assert llm_do.eval(
+        "shop", cases=cases, tools=[find], baseline="last", fail_if_worse=True
+    )
+    with pytest.raises(llm_do.UsageError, match="contians"):
+        llm_do.eval("shop", cases=[{"input": "a", "expect": [{"contians": "a"}]}])
+
+
+def test_a_judge_does_not_get_the_programs_functions(folder):
+    def refund() -> None:
+        pass
+
+    folder.shop({"agent": "judge", "text": '{"reason": "fine", "pass": true}'})
+    report = llm_do.eval(
+        {"instructions": "Hi"},
+        cases=[{"input": "a", "expect": [{"judge": "Is kind"}]}],
+        tools=[refund],
+    )
+    (judge,) = report.json["cases"][0]["trials"][0]["judge_run_ids"]
+    assert (
+        json.loads(folder.llm_do("runs", "requests", judge, "1", "--json"))["tools"]
+        == []
+    )

@@ -1,0 +1,280 @@
+/** A project with the program's own functions. */
+
+import { resolve } from "node:path";
+import { type Connection, connect } from "./connection.js";
+import { ProcessError, ProjectError, UsageError } from "./errors.js";
+import { type Approver, Job } from "./job.js";
+import { toJson } from "./json.js";
+import type { AgentKeys, Answer, ListRuns, OpenProject, StoredRun, Settings as WireSettings } from "./protocol.js";
+import { type Order, type Result, Run, type RunMethod } from "./run.js";
+import { type Schema, toJsonSchema } from "./schema.js";
+import { describeTool, type Tool } from "./tool.js";
+
+/** An agent that is defined in code, with the keys of an agent file. */
+export interface Agent extends AgentKeys {
+  instructions?: string;
+  /** Names of tools, or the program's own. */
+  tools?: Array<string | Tool>;
+}
+
+/** A path, an agent, or agents of which the first is the entry agent. */
+export type Project = string | Agent | Agent[];
+
+type Camel<Name> = Name extends `${infer Head}_${infer Rest}` ? `${Head}${Capitalize<Camel<Rest>>}` : Name;
+
+/** Rules and limits. Each is the command's flag of that name. */
+export type Settings = { [Name in keyof WireSettings as Camel<Name>]: WireSettings[Name] };
+
+export interface ClientOptions extends Settings {
+  tools?: Tool[];
+  /** Without one, a run that needs an approval stops and waits. */
+  approver?: Approver;
+  /** The entry agent. */
+  agent?: string;
+  /** The model for every agent. */
+  model?: string;
+  fallbackModels?: string[];
+  envFiles?: string[];
+  /** The working folder. Default: the current one. */
+  folder?: string;
+  /** Variables to add to the program's own. */
+  env?: Record<string, string>;
+}
+
+export interface RunOptions<Output> extends Settings {
+  /** The schema of the answer, in place of any that the agent has. */
+  output?: Schema<Output>;
+  /** Stops the run. Its task can be resumed. */
+  signal?: AbortSignal;
+  approver?: Approver;
+}
+
+export interface StartOptions<Output> extends RunOptions<Output> {
+  /** The paths of files for the model. */
+  attachments?: string[];
+  /** A run whose conversation this continues. */
+  after?: string;
+}
+
+export interface RerunOptions<Output> extends RunOptions<Output> {
+  fresh?: boolean;
+  fromStep?: string;
+  restoreFiles?: boolean;
+}
+
+/** The project in one process. */
+interface Opened {
+  connection: Connection;
+  number: number;
+  loaded: Promise<unknown>;
+}
+
+async function closeProject({ connection, number }: Omit<Opened, "loaded">): Promise<void> {
+  try {
+    await connection.request("project.close", { project: number }).result;
+  } catch (error) {
+    if (!(error instanceof ProcessError)) throw error;
+  } finally {
+    connection.projects.delete(number);
+  }
+}
+
+/** Closes the project of a client that was dropped without being closed. */
+const dropped = new FinalizationRegistry<Omit<Opened, "loaded">>((it) => void closeProject(it).catch(() => {}));
+
+/** An option that is misspelt stays in, for the process to refuse. */
+function toSettings(given: Settings): WireSettings {
+  const snake = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+  return Object.fromEntries(Object.entries(given).map(([name, value]) => [snake(name), finite(name, value)]));
+}
+
+/** JSON would make null of it, which is no limit at all. */
+function finite(name: string, value: unknown): unknown {
+  if (Number.isNaN(value)) throw new UsageError(`\`${name}\` is not a number`);
+  return value;
+}
+
+/**
+ * Runs a project's agents, which can call `tools` in this process. It loads the project when it is first used, and
+ * keeps it until it is closed. Its settings hold for each of its runs.
+ */
+export class Client implements AsyncDisposable {
+  readonly #tools = new Map<string, Tool>();
+  readonly #definition: Omit<OpenProject, "project">;
+  readonly #approver: Approver | undefined;
+  readonly #folder: string;
+  readonly #env: Record<string, string> | undefined;
+  #opened: Opened | undefined;
+
+  constructor(project: Project, options: ClientOptions = {}) {
+    const { tools = [], approver, agent, model, fallbackModels, envFiles, folder = ".", env, ...settings } = options;
+    for (const tool of tools) this.#add(tool);
+    const source =
+      typeof project === "string" ? { path: project } : { agents: [project].flat().map(this.#agent, this) };
+    this.#definition = {
+      ...source,
+      functions: [...this.#tools.values()].map(describeTool),
+      agent,
+      model,
+      fallback_models: fallbackModels,
+      env_files: envFiles,
+      settings: toSettings(settings),
+    };
+    this.#approver = approver;
+    this.#folder = resolve(folder);
+    this.#env = env;
+  }
+
+  /** Loads the project now, so that its faults show before the first run. */
+  async open(): Promise<this> {
+    try {
+      await this.#open().loaded;
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    return this;
+  }
+
+  /** Stops its runs, which are then `due`, and ends the project's MCP servers and Python. */
+  async close(): Promise<void> {
+    const opened = this.#opened;
+    this.#opened = undefined;
+    dropped.unregister(this);
+    if (opened) await closeProject(opened);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Starts a task. Its input is a prompt, or the object that the agent's `input_schema` describes. */
+  start<Output = unknown>(input?: unknown, options: StartOptions<Output> = {}): Run<Output> {
+    return this.#start(input, options, true);
+  }
+
+  /** Like `start`, for a caller that wants only the result. No events are sent. */
+  async run<Output = unknown>(input?: unknown, options: StartOptions<Output> = {}): Promise<Result<Output>> {
+    return this.#start(input, options, false).result;
+  }
+
+  /** Goes on with the task of any of its runs. No finished request or call is made again. */
+  resume<Output = unknown>(runId: string, options: RunOptions<Output> = {}): Run<Output> {
+    return this.#begin("run.resume", { of: runId }, options, true);
+  }
+
+  /** Answers a task's input again with the project's files as they are now, and reuses what has not changed. */
+  rerun<Output = unknown>(runId: string, options: RerunOptions<Output> = {}): Run<Output> {
+    const { fresh, fromStep, restoreFiles, ...rest } = options;
+    return this.#begin("run.rerun", { of: runId, fresh, from_step: fromStep, restore_files: restoreFiles }, rest, true);
+  }
+
+  /** The project's stored runs, newest first. */
+  async runs(filter: Omit<ListRuns, "project" | "due"> = {}): Promise<StoredRun[]> {
+    return this.#list(filter);
+  }
+
+  /** The runs to resume: a crash or a shutdown has cut them off, or they have been answered. */
+  async due(): Promise<StoredRun[]> {
+    return this.#list({ due: true });
+  }
+
+  /** Says yes to a call that waits. A run that has stopped goes on when it is resumed. */
+  async approve(
+    runId: string,
+    call?: string,
+    { values, user }: { values?: Record<string, unknown>; user?: string } = {},
+  ): Promise<void> {
+    await this.#answer(runId, call, { decision: "approve", values }, user);
+  }
+
+  /** Says no to a call that waits. The model is told the reason. */
+  async deny(runId: string, call?: string, { reason, user }: { reason?: string; user?: string } = {}): Promise<void> {
+    await this.#answer(runId, call, { decision: "deny", reason }, user);
+  }
+
+  /** Sends a message to a live run of any process. False if it can no longer take it. */
+  async steer(runId: string, text: string): Promise<boolean> {
+    return this.#open().connection.request("runs.steer", { run: runId, text }).result;
+  }
+
+  /** Cancels a run's task for good, whether it is running, waiting or stopped. */
+  async cancelTask(runId: string): Promise<void> {
+    await this.#open().connection.request("runs.cancel", { run: runId }).result;
+  }
+
+  #add(tool: Tool): string {
+    if ((this.#tools.get(tool?.name) ?? tool) !== tool) {
+      throw new ProjectError(`two functions are named \`${tool.name}\`; give each its own name`);
+    }
+    this.#tools.set(tool?.name, tool);
+    return tool?.name;
+  }
+
+  #agent(agent: Agent): Record<string, unknown> {
+    if (typeof agent !== "object" || agent === null) {
+      throw new UsageError("a project is a path, an agent or a list of agents");
+    }
+    if (!Array.isArray(agent.tools)) return { ...agent };
+    return { ...agent, tools: agent.tools.map((tool) => (typeof tool === "string" ? tool : this.#add(tool))) };
+  }
+
+  #open(): Opened {
+    if (this.#opened?.connection.isAlive) return this.#opened;
+    const connection = connect(this.#folder, this.#env);
+    const number = connection.nextNumber();
+    const loaded = connection.request("project.open", { project: number, ...this.#definition }).result;
+    // Each request that uses the project gets its fault.
+    loaded.catch(() => {});
+    connection.projects.add(number);
+    dropped.register(this, { connection, number }, this);
+    this.#opened = { connection, number, loaded };
+    return this.#opened;
+  }
+
+  #start<Output>(input: unknown, options: StartOptions<Output>, events: boolean): Run<Output> {
+    const { attachments = [], after, ...rest } = options;
+    const paths = attachments.map((path) => resolve(this.#folder, path));
+    return this.#begin("run.start", { input: toJson(input), attachments: paths, after }, rest, events);
+  }
+
+  #begin<Output>(method: RunMethod, own: object, options: RunOptions<Output>, events: boolean): Run<Output> {
+    const { output, signal, approver = this.#approver, ...settings } = options;
+    const { connection, number } = this.#open();
+    const run = {
+      project: number,
+      run_id: crypto.randomUUID().replaceAll("-", ""),
+      events,
+      asks: approver !== undefined,
+      output_schema: output && toJsonSchema(output, "the output"),
+      settings: toSettings(settings),
+    };
+    const job = new Job(connection, this.#tools, approver);
+    const order: Order<Output> = { method, params: { run, ...own }, job, output, signal, owner: this };
+    return new Run(connection, order);
+  }
+
+  async #list(filter: ListRuns): Promise<StoredRun[]> {
+    const { connection, number } = this.#open();
+    return (await connection.request("runs.list", { ...filter, project: number }).result).runs;
+  }
+
+  async #answer(run: string, call: string | undefined, answer: Answer, user: string | undefined): Promise<void> {
+    await this.#open().connection.request("runs.answer", { run, call, answer, user }).result;
+  }
+}
+
+/** Loads the project, runs one task, and closes the project. */
+export async function run<Output = unknown>(
+  project: Project,
+  input?: unknown,
+  options: ClientOptions & StartOptions<Output> = {},
+): Promise<Result<Output>> {
+  const { output, signal, attachments, after, ...ofClient } = options;
+  const client = new Client(project, ofClient);
+  try {
+    return await client.run(input, { output, signal, attachments, after });
+  } finally {
+    await client.close();
+  }
+}
