@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -12,15 +13,22 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from shop import find_order, refund
 
+LOG = logging.getLogger("uvicorn.shop")
 shop = llm_do.Client(".", tools=[find_order, refund])
+
+
+async def finish(run_id: str) -> None:
+    try:
+        LOG.info("%s: %s", run_id, (await shop.resume(run_id)).output)
+    except llm_do.Error as error:
+        LOG.warning("%s: %s", run_id, error)
 
 
 @asynccontextmanager
 async def lifespan(_: FastAPI) -> AsyncIterator[None]:
     async with shop:
         # A crash has cut these off, or they were answered while the application was down.
-        due = [shop.resume(run.run_id) for run in await shop.due()]
-        finishing = asyncio.gather(*due, return_exceptions=True)
+        finishing = asyncio.gather(*(finish(run.run_id) for run in await shop.due()))
         yield
     await finishing
 
@@ -37,7 +45,8 @@ def streamed(run: llm_do.Run[str]) -> StreamingResponse:
 
     async def lines() -> AsyncIterator[object]:
         try:
-            async for event in run:
+            # A client that goes away stops only this stream. `async for event in run` would stop the run.
+            async for event in run.watch():
                 if event.type in ("tool_call", "tool_result"):
                     yield dataclasses.asdict(event)
             yield {"type": "answer", "text": (await run).output}

@@ -457,3 +457,53 @@ def test_a_slow_reader_stalls_no_run_and_loses_no_event(folder, launch):
         event["delta"] for event in unread.each("text_delta")
     )
     assert [event["seq"] for event in unread.events] == list(range(len(unread.events)))
+
+
+def test_a_run_can_turn_its_clients_approve_all_off(folder, launch):
+    folder.shop(REFUND)
+    program = launch("refund", approve_all=True)
+    run = program.start(approve_all=False).fails("Waiting")["run_id"]
+    program.resume(run, approver="later").fails("Waiting")
+    assert folder.effects() == []
+    assert program.start().output() == "refunded"
+
+
+def test_a_resume_has_its_runs_own_settings_and_output_type(folder, launch):
+    folder.shop(REFUND, {"instructions": "Serve ann", "text": '{"team": "bugs"}'})
+    folder.write("shop/main.agent", "---\nvariables: {who: null}\n---\nServe {{who}}.")
+    program = launch("refund", variables={"who": "guest"})
+    run = program.start(variables={"who": "ann"}, typed=True).fails("Waiting")["run_id"]
+    assert program.resume(run, approver=True).output() == {"team": "bugs"}
+    plain = program.start(approver=True).done()["run_id"]
+    program.resume(plain, typed=True).fails("UsageError", "output type")
+
+
+def test_the_command_resumes_only_a_run_that_needs_nothing_of_its_program(
+    folder, launch
+):
+    folder.shop()
+    assert "More" in folder.llm_do("resume", launch().start().done()["run_id"], "More")
+    guarded = launch(deny=["shell"]).start().done()["run_id"]
+    assert "needs the settings" in folder.llm_do("rerun", guarded, code=2)
+
+
+def test_an_answered_run_outlives_a_prune_and_takes_no_flags(folder, launch):
+    folder.shop(REFUND)
+    run = launch("refund").start().fails("Waiting")["run_id"]
+    assert "would have no effect" in folder.llm_do(
+        "runs", "approve", run, "--deny", "mail", code=2
+    )
+    folder.llm_do("runs", "approve", run)
+    folder.llm_do("runs", "prune", "--keep", "0")
+    later = launch("refund", project="shop/project.json")
+    assert later.order("due").done() == [run]
+    assert later.resume(run).output() == "refunded"
+
+
+def test_a_run_that_took_a_no_and_then_failed_is_not_due(folder, launch):
+    folder.shop(REFUND, {"error": "no credit"})
+    program = launch("refund")
+    run = program.start(approver="never")
+    folder.llm_do("runs", "deny", run.until(lambda: run.asked).run_id)
+    run.fails("ModelError")
+    assert program.order("due").done() == []

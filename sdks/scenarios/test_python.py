@@ -414,3 +414,172 @@ def test_a_judge_does_not_get_the_programs_functions(folder):
         json.loads(folder.llm_do("runs", "requests", judge, "1", "--json"))["tools"]
         == []
     )
+
+
+def test_needs_approval_holds_however_a_function_is_wrapped(folder):
+    class Till:
+        @llm_do.needs_approval
+        def __call__(self) -> None: ...
+
+        @llm_do.needs_approval
+        @staticmethod
+        def static() -> None: ...
+
+        def method(self) -> None: ...
+
+    @llm_do.needs_approval
+    def pay(user: str) -> None: ...
+
+    bound = functools.partial(pay, "ann")
+    llm_do.needs_approval(Till().method)
+    folder.shop(calls(("pay", {})))
+    for tool in [
+        Till(),
+        Till.static,
+        Till().method,
+        functools.wraps(bound)(lambda: bound()),
+    ]:
+        with pytest.raises(llm_do.Waiting):
+            llm_do.run("shop", "Go", tools={"pay": tool})
+
+
+def test_a_wrappers_own_docstring_and_hints_count(folder):
+    def generic(number):
+        """Generic."""
+
+    specific = functools.wraps(generic)(lambda number: None)
+    specific.__doc__, specific.__annotations__ = "Specific.", {"number": int}
+    run = llm_do.run("shop", "Go", tools=[specific]).run_id
+    (tool,) = json.loads(folder.llm_do("runs", "requests", run, "1", "--json"))["tools"]
+    assert (tool["description"], tool["parameters"]["properties"]) == (
+        "Specific.",
+        {"number": {"type": "integer"}},
+    )
+
+
+def test_values_of_pandas_keep_their_labels_and_dates(folder):
+    def count():
+        return [
+            pd.Series({"apples": 3}),
+            pd.to_datetime(["2027-01-05"]).to_numpy()[0],
+            pd.Series([7]).sum(),
+        ]
+
+    folder.shop(calls(("count", {})))
+    apples, day, total = json.loads(llm_do.run("shop", "Go", tools=[count]).output)
+    assert (apples, day[:10], total) == ({"apples": 3}, "2027-01-05", 7)
+
+
+@pytest.mark.parametrize("leaving", [SystemExit, KeyboardInterrupt])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_approver_can_end_the_program(folder, leaving, is_async):
+    def leave(_):
+        assert is_async or threading.current_thread() is threading.main_thread()
+        raise leaving
+
+    async def leave_later(approval):
+        leave(approval)
+
+    folder.shop(calls(("pay", {}), input="Pay"))
+    tools = {"pay": llm_do.needs_approval(lambda: None)}
+    with pytest.raises(leaving):
+        llm_do.run(
+            "shop", "Pay", tools=tools, approver=leave_later if is_async else leave
+        )
+    assert (llm_do.runs()[0].status, llm_do.run("shop", "Next").output) == (
+        "cancelled",
+        "Next",
+    )
+
+
+def test_a_loop_that_ends_leaves_its_run_due_with_no_false_result(folder):
+    folder.shop(calls(("look", {})))
+    times = []
+
+    @llm_do.read_only
+    async def look() -> str:
+        times.append(1)
+        await asyncio.sleep(600 if len(times) == 1 else 0)
+        return "seen"
+
+    shop = llm_do.Client("shop", tools=[look])
+
+    async def begin():
+        shop.start("Go")
+        while not times:
+            await asyncio.sleep(0.01)
+
+    async def go_on():
+        async with shop:
+            (due,) = await shop.due()
+            return (await shop.resume(due.run_id)).output
+
+    asyncio.run(begin())
+    eventually(lambda: folder.stored()[0]["status"] == "cancelled")
+    assert asyncio.run(go_on()) == "seen"
+
+
+def test_a_function_that_raises_cancelled_error_does_not_stall_its_run(folder):
+    async def look() -> None:
+        raise asyncio.CancelledError
+
+    folder.shop(calls(("look", {})))
+    assert "cancelled" in llm_do.run("shop", "Go", tools=[look]).output
+
+
+def test_a_watcher_that_is_cancelled_leaves_the_run_going(folder):
+    folder.shop({"delay_ms": 300, "text": "Late"})
+
+    async def read(run):
+        return [event async for event in run.watch()]
+
+    async def main():
+        async with llm_do.Client("shop") as shop:
+            run = shop.start("Go")
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(read(run), 0.01)
+            return (await read(run))[-1].status
+
+    assert asyncio.run(main()) == "completed"
+
+
+def test_a_batch_follows_what_a_partial_has_fixed_and_is_not_the_commands(folder):
+    folder.shop(calls(("who", {})))
+
+    @llm_do.read_only
+    def who(user: str) -> str:
+        return user
+
+    for user in ["ann", "bob"]:
+        (row,) = llm_do.batch(
+            "shop", ["Go"], tools=[functools.partial(who, user)], out="out.jsonl"
+        )
+        assert row["output"] == user
+    folder.write("rows.jsonl", '"Go"')
+    assert "is from a program" in folder.llm_do(
+        "batch", "shop", "rows.jsonl", "-o", "out.jsonl", code=2
+    )
+
+
+def test_a_row_attaches_files_only_if_the_program_means_that(folder):
+    folder.write("private.txt", "the password")
+    rows = [{"input": "Read it", "attachments": [str(folder.path / "private.txt")]}]
+    assert "read_attachments" in llm_do.batch("shop", rows)[0]["error"]
+    assert (
+        "the password" in llm_do.batch("shop", rows, read_attachments=True)[0]["output"]
+    )
+
+
+def test_a_failed_row_does_not_round_the_others_integers(folder):
+    @dataclasses.dataclass
+    class Found:
+        number: int
+
+    folder.shop(
+        {"input": "bad", "error": "it is down"},
+        {"text": '{"number": 9007199254740993}'},
+    )
+    frame = llm_do.batch(
+        "shop", pd.DataFrame({"input": ["good", "bad"]}), output_type=Found
+    )
+    assert list(frame["number"]) == [9007199254740993, None]

@@ -7,7 +7,7 @@ use std::{
 
 use llm_do_host::{
     Host, Place,
-    project::journal::{Origin, digest},
+    project::journal::{Origin, ProgramMark, digest},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,6 +27,9 @@ pub(crate) struct Header {
     pub(crate) attachments: Vec<Value>,
     #[serde(default, rename = "is_on_fleet")]
     place: Place,
+    /// A program has run it with functions, agents or settings of its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    needs_program: bool,
     /// Each basis that a row has been begun with, by its id. A ledger of version 1 has none.
     #[serde(default)]
     pub(crate) bases: BTreeMap<String, Basis>,
@@ -45,6 +48,7 @@ impl Header {
             origin: project.origin().clone(),
             attachments: attachments.to_vec(),
             place: host.place(),
+            needs_program: host.program().is_some_and(ProgramMark::is_needed),
             bases: BTreeMap::new(),
         }
     }
@@ -55,6 +59,8 @@ impl Header {
             format!("is from the agent `{}` in {}", self.agent, self.root)
         } else if self.place != now.place {
             format!("was started {}, and can only be resumed in the same way", self.place.flag())
+        } else if self.needs_program && !now.needs_program {
+            "is from a program with functions or settings that are missing here".into()
         } else {
             return Ok(());
         };

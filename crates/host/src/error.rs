@@ -93,6 +93,11 @@ pub enum HostError {
         place_of(&.0.origin)
     )]
     OtherProject(Box<Header>),
+    #[error(
+        "the program that began the run {} resumes it, so flags here would have no effect; answer without them",
+        short(.0)
+    )]
+    FlagsForProgram(RunId),
     #[error("the run {} has no input to answer again", short(.0))]
     NothingToRerun(RunId),
     #[error(
@@ -146,7 +151,8 @@ fn functions(names: &[String]) -> String {
 
 fn parts_of(program: &ProgramMark) -> String {
     match (program.has_agents, &program.functions[..]) {
-        (_, []) => "the agents".into(),
+        (false, []) => "the settings".into(),
+        (true, []) => "the agents".into(),
         (true, names) => format!("the agents and {}", functions(names)),
         (false, names) => functions(names),
     }

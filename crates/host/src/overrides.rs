@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 pub struct Overrides {
     pub approve_all: bool,
     pub reject_all: bool,
+    /// Calls ask, although the project or an earlier run has `approve_all`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_approve_all: bool,
     pub max_turns: Option<u32>,
     pub max_retries: Option<u32>,
     /// Allow rules to add to the project's.
@@ -41,7 +44,8 @@ impl Overrides {
     /// rules were granted for one task, so only a run that resumes that task inherits them.
     pub(crate) fn inherit_from(&mut self, earlier: &Self, is_same_task: bool) {
         if !self.approve_all && !self.reject_all {
-            self.approve_all = earlier.approve_all && is_same_task;
+            self.no_approve_all |= earlier.no_approve_all;
+            self.approve_all = earlier.approve_all && is_same_task && !self.no_approve_all;
             self.reject_all = earlier.reject_all;
         }
         add_rules(&mut self.deny, &earlier.deny);
@@ -60,6 +64,8 @@ impl Overrides {
             settings.approval_mode = ApprovalMode::ApproveAll;
         } else if self.reject_all {
             settings.approval_mode = ApprovalMode::RejectAll;
+        } else if self.no_approve_all && settings.approval_mode == ApprovalMode::ApproveAll {
+            settings.approval_mode = ApprovalMode::default();
         }
         add_rules(&mut settings.allow, &self.allow);
         add_rules(&mut settings.deny, &self.deny);

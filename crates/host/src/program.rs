@@ -10,6 +10,7 @@ use llm_do_project::{
 use crate::{
     error::HostError,
     host::Host,
+    runs::Runs,
     spec::RunSpec,
     task::{
         flags,
@@ -23,7 +24,7 @@ pub(crate) fn check(
     own: Option<&ProgramMark>,
     spec: &RunSpec,
 ) -> Result<(), HostError> {
-    let Some(then) = earlier.origin.marks.program.as_ref().filter(|then| then.is_needed()) else {
+    let Some(then) = earlier.origin.marks.needed_program() else {
         return Ok(());
     };
     let run = earlier.run_id.clone();
@@ -46,6 +47,11 @@ fn missing(then: &ProgramMark, now: &ProgramMark, is_same_task: bool) -> Vec<Str
 
 #[doc(hidden)]
 impl Host {
+    /// What the program that it serves has given its project, if it serves one.
+    pub fn program(&self) -> Option<&ProgramMark> {
+        self.marks.program.as_ref()
+    }
+
     /// Whether `run` had this host's folder, project and entry agent.
     fn has_begun(&self, run: &Header) -> bool {
         let has_agents = |mark: &Option<ProgramMark>| mark.as_ref().is_some_and(|it| it.has_agents);
@@ -88,7 +94,7 @@ impl Host {
         flags::inherit(&mut spec, &run.header, true)?;
         Ok(run.status == Status::Paused
             && run.waits_for_approval()
-            && !run.decisions.has_answers()
+            && !run.is_answered
             && !self.may_pass_now(run, &spec)?)
     }
 
@@ -115,23 +121,23 @@ impl Host {
         }
     }
 
-    /// The newest runs of the tasks that its program is to resume: those that a crash or a shutdown
-    /// has cut off, and those that have been answered since they stopped. Rows and trials are left
-    /// to their batch or eval.
+    /// The newest runs of its project's tasks that [are due](Runs::is_due), newest first.
     ///
     /// # Errors
     ///
     /// The log cannot be read.
     pub async fn due_runs(&self) -> Result<Listing, HostError> {
         let mut due = Listing::default();
+        let Some(runs) = self.runs() else { return Ok(due) };
+        // By status, so that the completed runs of a large store are not read.
         for status in [Status::Interrupted, Status::Cancelled, Status::Paused, Status::Error] {
             let mut filter = Filter::default();
             filter.status = Some(status);
             let listing = self.own_runs(filter).await?;
+            // Each listing has the same ones, since their status is not known.
             due.unreadable = listing.unreadable;
             for run in listing.runs {
-                let marks = &run.header.origin.marks;
-                if marks.program.is_some() && marks.group.is_none() && self.is_due(&run).await? {
+                if runs.is_due(&run).await? {
                     due.runs.push(run);
                 }
             }
@@ -139,18 +145,22 @@ impl Host {
         due.runs.sort_by_key(|run| std::cmp::Reverse(run.header.started_at_ms));
         Ok(due)
     }
+}
 
-    async fn is_due(&self, run: &RunInfo) -> Result<bool, HostError> {
-        let id = &run.header.run_id;
-        if !run.can_be_resumed() {
+impl Runs {
+    /// Whether its program is to resume `run`: a crash or a shutdown has cut it off, or it has been
+    /// answered since it stopped. A row or a trial is left to its batch or eval.
+    pub(crate) async fn is_due(&self, run: &RunInfo) -> Result<bool, HostError> {
+        let marks = &run.header.origin.marks;
+        if marks.program.is_none() || marks.group.is_some() || !run.can_be_resumed() {
             return Ok(false);
         }
-        if run.status == Status::Interrupted || run.decisions.has_answers() {
+        if run.status == Status::Interrupted || run.is_answered {
             return Ok(true);
         }
         Ok(run.status == Status::Cancelled
             && matches!(
-                self.runs_with(id)?.task(id).await?.facts().await?.outcome,
+                self.task(&run.header.run_id).await?.facts().await?.outcome,
                 Some(Outcome::Cancelled(CancelReason::Terminated))
             ))
     }
@@ -163,7 +173,7 @@ mod tests {
     fn with(functions: &[&str]) -> ProgramMark {
         ProgramMark {
             functions: functions.iter().map(|&it| it.into()).collect(),
-            has_agents: false,
+            ..ProgramMark::default()
         }
     }
 

@@ -118,7 +118,11 @@ pub struct Origin {
 impl Origin {
     /// Whether it has the working folder and the project of `other`, however their paths were given.
     pub fn has_project_of(&self, other: &Self) -> bool {
-        let real = |it: &Self| std::path::Path::new(&it.folder).join(&it.project).canonicalize();
+        let real = |it: &Self| {
+            let path = std::path::Path::new(&it.folder).join(&it.project);
+            let is_manifest = path.ends_with("project.json");
+            path.parent().filter(|_| is_manifest).unwrap_or(&path).canonicalize()
+        };
         (&self.folder, self.is_coder) == (&other.folder, other.is_coder)
             && (self.project == other.project
                 || real(self).is_ok_and(|own| real(other).is_ok_and(|other| own == other)))

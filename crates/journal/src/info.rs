@@ -39,6 +39,9 @@ pub struct RunInfo {
     /// What has been decided about it from outside.
     #[doc(hidden)]
     pub decisions: RunDecisions,
+    /// A call that waited when it ended has been answered since.
+    #[doc(hidden)]
+    pub is_answered: bool,
     /// It ended because calls waited, whether or not they still do.
     has_stopped_to_wait: bool,
 }
@@ -82,6 +85,7 @@ impl RunInfo {
             waiting: if waits { progress.waiting() } else { Vec::new() },
             successor,
             decisions: RunDecisions::default(),
+            is_answered: false,
             has_stopped_to_wait: progress.ending.is_some() && !progress.waiting().is_empty(),
             header,
         }
@@ -99,7 +103,9 @@ impl RunInfo {
         if matches!(self.status, Status::Running | Status::Completed) {
             return self;
         }
+        let waited = self.waiting.len();
         self.waiting.retain(|call| !self.decisions.has_answer_for(call.step_id));
+        self.is_answered |= self.waiting.len() < waited;
         if self.decisions.is_cancelled || self.decisions.is_replaced {
             self.waiting.clear();
         }
@@ -242,6 +248,7 @@ impl Store {
         {
             let task_usage = sum(usage, earlier_usage);
             return Ok(RunInfo {
+                is_answered: false,
                 header,
                 status,
                 duration_ms,

@@ -59,12 +59,21 @@ pub struct ProgramMark {
     pub functions: Vec<String>,
     /// It has defined the agents, which have no files.
     pub has_agents: bool,
+    /// It has given the project rules, limits or variables.
+    pub has_settings: bool,
+}
+
+impl Marks {
+    /// The mark of its program, if the run's task cannot go on without that.
+    pub fn needed_program(&self) -> Option<&ProgramMark> {
+        self.program.as_ref().filter(|program| program.is_needed())
+    }
 }
 
 impl ProgramMark {
     /// Whether the run's task cannot go on without the program.
     pub fn is_needed(&self) -> bool {
-        self.has_agents || !self.functions.is_empty()
+        self.has_agents || self.has_settings || !self.functions.is_empty()
     }
 }
 

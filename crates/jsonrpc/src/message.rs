@@ -62,7 +62,7 @@ impl Message {
         let members: HashMap<String, &RawValue> = match serde_json::from_slice(line) {
             Ok(members) => members,
             Err(error) if error.classify() == Category::Data && is_json(line) => {
-                return Self::not_a_message();
+                return Self::not_a_message(Value::Null);
             }
             Err(error) => return Self::not_json(Value::Null, &error),
         };
@@ -70,7 +70,7 @@ impl Message {
         let id = match member("id") {
             None => None,
             Some(Ok(id @ (Value::Null | Value::Number(_) | Value::String(_)))) => Some(id),
-            Some(_) => return Self::not_a_message(),
+            Some(_) => return Self::not_a_message(Value::Null),
         };
         if let Some(Ok(Value::String(method))) = member("method") {
             return match member("params").transpose() {
@@ -84,7 +84,7 @@ impl Message {
         let answer = match (error, member("result")) {
             (Some(error), _) => error.and_then(Error::deserialize).map(Err),
             (None, Some(result)) => result.map(Ok),
-            (None, None) => return Self::not_a_message(),
+            (None, None) => return Self::not_a_message(id.unwrap_or_default()),
         };
         Self::Response(id.unwrap_or_default(), answer)
     }
@@ -98,9 +98,9 @@ impl Message {
         Self::Faulty(id, Error::new(Error::NOT_JSON, format!("that is not JSON: {error}")))
     }
 
-    fn not_a_message() -> Self {
+    fn not_a_message(id: Value) -> Self {
         let message = "a message is an object with a `method`, a `result` or an `error`";
-        Self::Faulty(Value::Null, Error::new(Error::INVALID_REQUEST, message))
+        Self::Faulty(id, Error::new(Error::INVALID_REQUEST, message))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Why a request of the client fails, and the error that the protocol has for that.
 
 use llm_do_host::{
-    HostError,
+    HostError, Loss,
     project::{LoadError, ToolError, events::MalformedStepName, journal::JournalError},
 };
 use llm_do_jsonrpc::Error;
@@ -18,8 +18,8 @@ const OTHER: i32 = -32000;
 pub(crate) enum Fault {
     #[error("llm-do has no method `{0:.100}`")]
     NoMethod(String),
-    #[error("{:.500}", .0.to_string())]
-    BadParams(serde_json::Error),
+    #[error("{0:.500}")]
+    BadParams(String),
     #[error("a request's id is a whole number, which no other open request has")]
     BadId,
     #[error("the first request must be an `initialize` that succeeds")]
@@ -56,7 +56,11 @@ pub(crate) enum Fault {
         "the input has `attachments`, which would read files of this machine; if the program means that, give them as the option `attachments`"
     )]
     AttachmentsInInput,
-    #[error("`out` must be a file, since stdout has the protocol")]
+    #[error(
+        "the task has its answer, which was not asked for in this output type; resume it without one, or rerun it"
+    )]
+    OtherOutput,
+    #[error("`data` and `out` must be files, since stdin and stdout have the protocol")]
     NoFile,
     #[error("an answer to a stored run is `approve` or `deny`")]
     NoDecision,
@@ -111,6 +115,7 @@ impl Fault {
             | Self::NoInput
             | Self::TakesNoInput
             | Self::AttachmentsInInput
+            | Self::OtherOutput
             | Self::NoFile
             | Self::NoDecision
             | Self::SeveralCalls { .. } => FaultKind::Usage,
@@ -146,6 +151,7 @@ fn kind_of(error: &HostError) -> FaultKind {
         | HostError::StillRunning(_)
         | HostError::NotEnded(_)
         | HostError::NoResponse(_)
+        | HostError::Lost(Loss::Continued(_))
         | HostError::ShuttingDown => FaultKind::Conflict,
         HostError::Log(_)
         | HostError::NoSuchRun(_)

@@ -6,7 +6,11 @@ use llm_do_batch::{Batch, DetachedJob, Monitor, Plan, Shared, Stop, Verdict, dat
 use llm_do_eval::{Eval, Finished, Report, Shortfall};
 use llm_do_host::{
     Host, Overrides, RunSpec, Terms,
-    project::{Project, ProjectBuilder, RuntimeEvent, events::RunId, runtime::BudgetLimits},
+    project::{
+        Project, ProjectBuilder, RuntimeEvent,
+        events::{RunId, RunOptions},
+        runtime::BudgetLimits,
+    },
 };
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
@@ -20,7 +24,6 @@ use crate::{
         BatchEnded, EvalEnded, EvalFailure, Progress, RequestId, RunBatch, RunEval, Settings,
         StopCause, Stopped,
     },
-    run::options_for,
     server::Job,
 };
 
@@ -39,10 +42,7 @@ impl Many {
     fn of(settings: Settings, project: &Opened) -> Result<Self, Fault> {
         let own = settings.to_overrides()?;
         let limits = BudgetLimits { max_tokens: own.max_tokens, max_cost_usd: own.max_cost_usd };
-        let settings = settings.without_budget().over(project.settings());
-        let mut spec = RunSpec::default();
-        spec.overrides = settings.to_overrides()?;
-        spec.accepts_changes = settings.accepts_changes();
+        let mut spec = settings.without_budget().to_spec(project.settings())?;
         let shared = Shared {
             terms: Terms { limits, job: DetachedJob::new_id() },
             may_repeat_effects: std::mem::take(&mut spec.overrides.repeat_effects),
@@ -76,7 +76,10 @@ pub(crate) async fn batch(
         return Err(Fault::NoFile);
     }
     let Many { mut spec, shared, at_load } = Many::of(settings, &opened)?;
-    spec.options = options_for(output_schema.as_ref());
+    let run_options = spec.options.insert(RunOptions::default());
+    run_options.output_schema.clone_from(&output_schema);
+    // Programs pass on rows that their own users have sent.
+    run_options.is_remote = !options.read_attachments;
     let mut builder = shared.checking(opened.builder(Owner::Request(job.id), at_load)?);
     if let Some(schema) = output_schema {
         builder = builder.depends_on("the output type".into(), &schema.to_string());
@@ -108,6 +111,7 @@ pub(crate) async fn batch(
         batch.host.project().close().await;
         let summary = summary?;
         Ok(BatchEnded {
+            has_begun: summary.progress.total > 0,
             usage: (&summary.progress.spent).into(),
             stopped: summary.stop.map(stopped),
         })

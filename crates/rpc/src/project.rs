@@ -47,16 +47,15 @@ impl Opened {
         &self.definition.settings
     }
 
+    /// Settings that are wrong never get this far, since the definition is checked first.
+    fn own_overrides(&self) -> Overrides {
+        self.settings().to_overrides().unwrap_or_default()
+    }
+
     /// The host that its runs share.
     pub(crate) async fn host(&self) -> Result<&Host, Fault> {
-        let load = async {
-            let overrides = self.settings().to_overrides()?;
-            let names = names_in(&overrides);
-            let host = self.load(self.builder(Owner::OfRun, overrides)?).await?;
-            lock(&self.checked).extend(names);
-            Ok(host)
-        };
-        self.host.get_or_try_init(|| load).await
+        let load = async || self.load(self.builder(Owner::OfRun, Overrides::default())?).await;
+        self.host.get_or_try_init(load).await
     }
 
     /// Finds a misspelt rule or variable among a run's own, and returns the warnings about them. Only
@@ -85,6 +84,7 @@ impl Opened {
         if path.is_some() != agents.is_empty() {
             return Err(Fault::NoSource);
         }
+        self.settings().to_overrides()?;
         let mut names = HashSet::new();
         for name in functions.iter().map(|function| &function.name) {
             check_tool_name(name).map_err(|fault| Fault::BadFunction(fault.one_line()))?;
@@ -127,10 +127,11 @@ impl Opened {
         }
         let mut builder = Project::builder(path).with_agents(agents.clone());
         for function in functions {
-            let content = json!([function.description, function.parameters, function.version]);
             let marks = [function.read_only, function.repeatable, function.needs_approval];
+            let content =
+                json!([function.description, function.parameters, function.version, marks]);
             let name = format!("the function `{}`", function.name);
-            builder = builder.depends_on(name, &format!("{content}{marks:?}")).tool(Function::new(
+            builder = builder.depends_on(name, &content.to_string()).tool(Function::new(
                 function,
                 self.client.clone(),
                 owner,
@@ -139,6 +140,8 @@ impl Opened {
         }
         // A function may call any agent.
         let builder = choice.apply((self.setup.finish)(builder)).any_entry();
+        let own = self.own_overrides();
+        let builder = builder.settings(move |settings| own.apply(settings));
         let builder = builder.settings(move |settings| overrides.apply(settings));
         folder.into_iter().fold(builder, ProjectBuilder::working_folder)
     }
@@ -153,6 +156,7 @@ impl Opened {
         let mark = ProgramMark {
             functions: functions.iter().map(|function| function.name.clone()).collect(),
             has_agents: !agents.is_empty(),
+            has_settings: self.own_overrides() != Overrides::default(),
         };
         let client = self.client.clone();
         Host::new(project)

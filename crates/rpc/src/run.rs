@@ -7,7 +7,7 @@ use llm_do_host::{
     project::{
         EventCallback, Outcome, Project, RuntimeEvent,
         events::{AgentEvent, EventKind, RunOptions, Usage},
-        journal::RunInfo,
+        journal::{RunInfo, Status},
         runtime::{CallbackError, SteerHandle},
     },
 };
@@ -52,7 +52,8 @@ pub(crate) struct Run {
 }
 
 enum Prepared {
-    Begins(Host, Box<RunSpec>),
+    /// `has_schema` says whether a caller has asked the task for JSON, now or as it began.
+    Begins { has_schema: bool },
     /// A resume would stop at the same calls. It starts no run, so their ids still hold.
     StillWaits(Box<RunInfo>),
 }
@@ -80,12 +81,33 @@ impl Run {
     }
 
     pub(crate) async fn perform(self, job: Job) -> Result<RunEnded, Fault> {
-        let (host, spec) = match job.unless_cancelled(Box::pin(self.prepare(&job))).await? {
-            Prepared::Begins(host, spec) => (host, spec),
+        let (project, mut spec) = (&self.project, self.spec(&job)?);
+        if !matches!(self.beginning, Beginning::Rerun(_)) {
+            spec.warnings = job.unless_cancelled(Box::pin(project.check(&spec.overrides))).await?;
+            return self.perform_on(project.host().await?.clone(), Box::new(spec), &job).await;
+        }
+        let builder = project.builder(Owner::OfRun, spec.overrides.clone())?;
+        let host = job.unless_cancelled(project.load(builder)).await?;
+        let ended = self.perform_on(host.clone(), Box::new(spec), &job).await;
+        host.project().close().await;
+        ended
+    }
+
+    async fn perform_on(
+        &self,
+        mut host: Host,
+        mut spec: Box<RunSpec>,
+        job: &Job,
+    ) -> Result<RunEnded, Fault> {
+        let new = self.beginning.run();
+        let has_schema = match Box::pin(self.prepare(&host, &mut spec)).await? {
+            Prepared::Begins { has_schema } => has_schema,
             Prepared::StillWaits(run) => return Ok(still_waiting(&run)),
         };
-        let new = self.beginning.run();
-        let is_json = new.output_schema.is_some() || host.project().runtime().answers_in_json();
+        if new.asks {
+            host = host.asking(approver::for_request(&self.project.client, job.id));
+        }
+        let is_json = has_schema || host.project().runtime().answers_in_json();
         let tally = Arc::<Mutex<Tally>>::default();
         let reader = Reader {
             peer: new.events.then(|| self.project.client.peer.clone()),
@@ -95,9 +117,6 @@ impl Run {
         };
         let started = Box::pin(host.start_as(new.run_id.clone(), *spec, reader)).await;
         let outcome = started?.1.await;
-        if matches!(self.beginning, Beginning::Rerun(_)) {
-            host.project().close().await;
-        }
         let mut waiting_for = Vec::new();
         if outcome.is_waiting() {
             let stored = self.project.setup.runs.log().info(&new.run_id).await?;
@@ -114,62 +133,51 @@ impl Run {
         Ok(RunEnded { run_id, status, text, is_json, usage, error, waiting_for, warnings })
     }
 
-    async fn prepare(&self, job: &Job) -> Result<Prepared, Fault> {
-        let (new, project) = (self.beginning.run(), &self.project);
-        let mut spec = self.spec(job)?;
-        let host = if let Beginning::Rerun(_) = self.beginning {
-            project.load(project.builder(Owner::OfRun, spec.overrides.clone())?).await?
-        } else {
-            spec.warnings = project.check(&spec.overrides).await?;
-            project.host().await?.clone()
-        };
-        let runs = &project.setup.runs;
+    async fn prepare(&self, host: &Host, spec: &mut RunSpec) -> Result<Prepared, Fault> {
+        let (new, runs) = (self.beginning.run(), &self.project.setup.runs);
+        let mut has_schema = new.output_schema.is_some();
         match &self.beginning {
             Beginning::Start(StartRun { input, attachments, after, .. }) => {
                 spec.input = input_for(host.project(), input, attachments)?;
                 if let Some(after) = after {
-                    let earlier = host.run_to_follow(&runs.find(after).await?, &spec).await?;
+                    let earlier = host.run_to_follow(&runs.find(after).await?, spec).await?;
                     spec.follows = Some(earlier.header.run_id);
                 }
             }
             Beginning::Resume(ResumeRun { of, .. }) => {
-                let earlier = host.run_to_follow(&runs.find(of).await?, &spec).await?;
-                if !new.asks && host.would_wait_again(&earlier, &spec)? {
+                let earlier = host.run_to_follow(&runs.find(of).await?, spec).await?;
+                if !new.asks && host.would_wait_again(&earlier, spec)? {
                     return Ok(Prepared::StillWaits(Box::new(earlier)));
                 }
+                let recorded = runs.task(&earlier.header.run_id).await?.output_schema().await?;
+                if earlier.status == Status::Completed
+                    && has_schema
+                    && recorded != new.output_schema
+                {
+                    return Err(Fault::OtherOutput);
+                }
+                has_schema |= recorded.is_some();
                 spec.follows = Some(earlier.header.run_id);
             }
             Beginning::Rerun(asked) => {
-                let mut rerun = Rerun::of(&runs.find(&asked.of).await?);
+                let of = runs.find(&asked.of).await?;
+                let rerun = spec.rerun.insert(Rerun::of(&of));
                 rerun.fresh = asked.fresh;
                 rerun.from = asked.from_step.as_deref().map(str::parse).transpose()?;
                 rerun.repeat_effects = spec.overrides.repeat_effects;
-                let of = spec.rerun.insert(rerun).of.clone();
-                host.run_to_follow(&of, &spec).await?;
-                prepare_files(
-                    &host,
-                    &mut spec,
-                    TaskChanges::of(runs, &of).await?,
-                    asked.restore_files,
-                )
-                .await?;
+                host.run_to_follow(&of, spec).await?;
+                host.settle_rerun(spec).await?;
+                has_schema = spec.options.as_ref().is_some_and(|it| it.output_schema.is_some());
+                prepare_files(spec, TaskChanges::of(runs, &of).await?, asked.restore_files).await?;
             }
         }
-        let host = if new.asks {
-            host.asking(approver::for_request(&project.client, job.id))
-        } else {
-            host
-        };
-        Ok(Prepared::Begins(host, Box::new(spec)))
+        Ok(Prepared::Begins { has_schema })
     }
 
     fn spec(&self, job: &Job) -> Result<RunSpec, Fault> {
         let new = self.beginning.run();
-        let settings = new.settings.clone().over(self.project.settings());
         let approvals = if new.asks { Approvals::Ask } else { Approvals::Defer };
-        let mut spec = RunSpec::default().with_approvals(approvals);
-        spec.overrides = settings.to_overrides()?;
-        spec.accepts_changes = settings.accepts_changes();
+        let mut spec = new.settings.to_spec(self.project.settings())?.with_approvals(approvals);
         spec.options = options_for(new.output_schema.as_ref());
         spec.cancel = Some(job.cancel.clone());
         spec.steering = Some(self.steering.clone());
@@ -179,7 +187,6 @@ impl Run {
 
 /// Puts the files back as the earlier task of a rerun found them, or warns that they have changed.
 async fn prepare_files(
-    host: &Host,
     spec: &mut RunSpec,
     changes: TaskChanges,
     restores: bool,
@@ -187,7 +194,6 @@ async fn prepare_files(
     if changes.paths.is_empty() {
         return Ok(());
     }
-    host.settle_rerun(spec).await?;
     if restores {
         spec.warnings.extend(changes.undo().await?);
     } else {
@@ -199,7 +205,7 @@ async fn prepare_files(
     Ok(())
 }
 
-pub(crate) fn options_for(output_schema: Option<&Value>) -> Option<RunOptions> {
+fn options_for(output_schema: Option<&Value>) -> Option<RunOptions> {
     let mut options = RunOptions::default();
     options.output_schema = Some(output_schema?.clone());
     Some(options)

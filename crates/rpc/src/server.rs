@@ -31,9 +31,8 @@ use crate::{
 pub(crate) struct Server {
     setup: Arc<Rpc>,
     client: Arc<Client>,
-    projects: Mutex<HashMap<u64, Arc<Opened>>>,
-    /// What was wrong with each `project.open` that could not be read, for the requests that follow it.
-    malformed: Mutex<HashMap<u64, String>>,
+    /// A `project.open` that could not be read leaves its fault, for the requests that follow it.
+    projects: Mutex<HashMap<u64, Result<Arc<Opened>, String>>>,
     /// The requests that have not been answered, each with the project that it uses.
     open: Mutex<HashMap<RequestId, (CancelHandle, Option<u64>)>>,
     tasks: TaskTracker,
@@ -60,14 +59,15 @@ impl Job {
 }
 
 fn read<T: DeserializeOwned>(params: Value) -> Result<T, Fault> {
-    serde_json::from_value(params).map_err(Fault::BadParams)
+    let params = if params.is_null() { Value::Object(Default::default()) } else { params };
+    serde_json::from_value(params).map_err(|error| Fault::BadParams(error.to_string()))
 }
 
 impl Server {
     pub(crate) fn new(setup: Rpc, peer: Peer, gone: CancelHandle) -> Self {
-        let (projects, malformed, open, tasks) = Default::default();
+        let (projects, open, tasks) = Default::default();
         let client = Arc::new(Client::new(peer, gone));
-        Self { setup: Arc::new(setup), client, projects, malformed, open, tasks }
+        Self { setup: Arc::new(setup), client, projects, open, tasks }
     }
 
     /// Whatever must keep its order is done here, so that a client need not wait for one answer
@@ -91,8 +91,10 @@ impl Server {
         // Each of these may cross the end of what it is about.
         match method {
             Cancel::NAME => {
-                if let Some((cancel, _)) = lock(&self.open).get(&read::<Cancel>(params)?.id) {
-                    cancel.cancel();
+                let Cancel { id, due } = read(params)?;
+                let reason = if due { CancelReason::Terminated } else { CancelReason::Requested };
+                if let Some((cancel, _)) = lock(&self.open).get(&id) {
+                    cancel.cancel_because(reason);
                 }
             }
             FunctionProgress::NAME => {
@@ -122,10 +124,9 @@ impl Server {
             CloseProject::NAME => {
                 let CloseProject { project: number } = read(params)?;
                 let project = lock(&self.projects).remove(&number);
-                lock(&self.malformed).remove(&number);
                 self.stop_work(|of| of == Some(number));
                 self.spawn(id, None, |_| async move {
-                    if let Some(project) = project {
+                    if let Some(Ok(project)) = project {
                         project.close().await;
                     }
                     Ok(())
@@ -185,17 +186,14 @@ impl Server {
     }
 
     fn open_project(self: &Arc<Self>, id: RequestId, params: Value) -> Result<(), Fault> {
-        let number = params["project"].as_u64();
-        let definition = serde_json::from_value::<OpenProject>(params).map_err(|error| {
-            lock(&self.malformed).extend(number.map(|number| (number, error.to_string())));
-            Fault::BadParams(error)
-        })?;
-        let number = definition.project;
-        let project = Arc::new(Opened::new(definition, self.setup.clone(), self.client.clone()));
+        let number = read(params["project"].clone())?;
+        let opened = serde_json::from_value::<OpenProject>(params)
+            .map(|definition| Opened::new(definition, self.setup.clone(), self.client.clone()));
         match lock(&self.projects).entry(number) {
             Entry::Occupied(_) => return Err(Fault::ProjectIsOpen(number)),
-            Entry::Vacant(free) => free.insert(project.clone()),
+            Entry::Vacant(free) => free.insert(opened.map(Arc::new).map_err(|it| it.to_string())),
         };
+        let project = self.project(number)?;
         self.spawn(id, Some(number), |job| async move {
             let names =
                 job.unless_cancelled(project.host()).await?.project().runtime().agent_names();
@@ -205,11 +203,8 @@ impl Server {
     }
 
     fn project(&self, number: u64) -> Result<Arc<Opened>, Fault> {
-        let missing = || match lock(&self.malformed).get(&number) {
-            Some(error) => Fault::BadParams(serde::de::Error::custom(error)),
-            None => Fault::NoProject(number),
-        };
-        lock(&self.projects).get(&number).cloned().ok_or_else(missing)
+        let project = lock(&self.projects).get(&number).cloned();
+        project.ok_or(Fault::NoProject(number))?.map_err(Fault::BadParams)
     }
 
     fn run(self: &Arc<Self>, id: RequestId, beginning: Beginning) -> Result<(), Fault> {
@@ -253,6 +248,6 @@ impl Server {
         self.tasks.close();
         self.tasks.wait().await;
         let projects = std::mem::take(&mut *lock(&self.projects));
-        join_all(projects.values().map(|project| project.close())).await;
+        join_all(projects.values().flatten().map(|project| project.close())).await;
     }
 }

@@ -84,7 +84,8 @@ impl Stored {
             if let Some(is_taken) = is_taken {
                 return Ok(is_taken);
             }
-            match self.runs.steer(&self.runs.find(&asked.run).await?, asked.text).await {
+            let task = self.runs.task(&self.runs.find(&asked.run).await?).await?;
+            match self.runs.steer(task.newest_id(), asked.text).await {
                 Err(HostError::NotRunning(_)) => Ok(false),
                 steered => Ok(steered?),
             }

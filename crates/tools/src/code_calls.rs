@@ -1,4 +1,4 @@
-//! What code in another process asks of its run. For Python, the other side is `_host/context.py`.
+//! What code in another process asks of its run. For Python, the other side is `_calls/context.py`.
 
 use std::{collections::HashMap, sync::Mutex};
 

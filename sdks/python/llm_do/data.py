@@ -157,6 +157,8 @@ class Stopped:
 class BatchEnded:
     """A batch has ended, and its output has the rows' results."""
 
+    # False if it was cancelled before it had touched its output.
+    has_begun: bool
     # What the rows have used.
     usage: TokenUsage
     # Set if it has stopped before every row had run.
@@ -196,6 +198,8 @@ class Cancel:
 
     # The request's id.
     id: int
+    # The client is shutting down, and nobody has asked for the stop. So the run is due to be resumed.
+    due: bool = False
 
 
 @dataclass(kw_only=True)

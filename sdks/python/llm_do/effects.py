@@ -1,11 +1,12 @@
 """How a function says what its side effects are, and whether a person has to agree to them."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar, cast
 
 _Tool = TypeVar("_Tool")
 _MARKS = ("read_only", "repeatable", "needs_approval")
+_MAX_WRAPPERS = 10
 
 
 def read_only(tool: _Tool) -> _Tool:
@@ -20,6 +21,9 @@ def repeatable(tool: _Tool) -> _Tool:
 
 def needs_approval(tool: _Tool) -> _Tool:
     """Marks a function whose calls wait for a person's yes, unless a rule allows them."""
+    # Also a method's function, so that the guard holds if the caller drops what this returns.
+    if hasattr(tool, "__func__"):
+        _marked(tool.__func__, "needs_approval")
     return _marked(tool, "needs_approval")
 
 
@@ -40,12 +44,25 @@ def _marked(tool: _Tool, mark: str) -> _Tool:
 
 
 def marks_of(tool: object) -> dict[str, bool]:
-    """For each mark, whether it has that, or is a `Tool` or a `partial` whose function has."""
-    carriers = [tool, getattr(tool, "function", None)]
-    while isinstance(tool, functools.partial):
-        tool = tool.func
-        carriers.append(tool)
-    return {
-        mark: any(getattr(one, f"__llm_do_{mark}__", False) is True for one in carriers)
-        for mark in _MARKS
-    }
+    """For each mark, whether it or its function has that."""
+
+    def has(carriers: Iterable[object], mark: str) -> bool:
+        return any(
+            getattr(one, f"__llm_do_{mark}__", False) is True for one in carriers
+        )
+
+    # A wrapper may add a side effect, but it does not take the need for an approval away.
+    inside = {"needs_approval": _carriers(tool, ("function", "func", "__wrapped__"))}
+    own = _carriers(tool, ("function", "func"))
+    return {mark: has(inside.get(mark, own), mark) for mark in _MARKS}
+
+
+def _carriers(tool: object, links: tuple[str, ...], depth: int = 0) -> list[object]:
+    """It and what it calls: a `Tool`'s or a `partial`'s function, and an object's `__call__`."""
+    carriers = [tool, type(tool).__call__]
+    # An object may make up any attribute, as a mock does.
+    for link in links if depth < _MAX_WRAPPERS else ():
+        is_own = link != "func" or isinstance(tool, functools.partial)
+        if is_own and (inner := getattr(tool, link, None)) is not None:
+            carriers += _carriers(inner, links, depth + 1)
+    return carriers

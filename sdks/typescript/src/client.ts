@@ -85,12 +85,12 @@ const dropped = new FinalizationRegistry<Omit<Opened, "loaded">>((it) => void cl
 /** An option that is misspelt stays in, for the process to refuse. */
 function toSettings(given: Settings): WireSettings {
   const snake = (name: string) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-  return Object.fromEntries(Object.entries(given).map(([name, value]) => [snake(name), finite(name, value)]));
+  return Object.fromEntries(Object.entries(given).map(([name, value]) => [snake(name), plain(name, value)]));
 }
 
-/** JSON would make null of it, which is no limit at all. */
-function finite(name: string, value: unknown): unknown {
-  if (Number.isNaN(value)) throw new UsageError(`\`${name}\` is not a number`);
+/** JSON would drop a function and make null of NaN, and a guard would be gone with that. */
+function plain<Value>(name: string, value: Value): Value {
+  if (Number.isNaN(value) || typeof value === "function") throw new UsageError(`\`${name}\` cannot be ${value}`);
   return value;
 }
 
@@ -215,6 +215,7 @@ export class Client implements AsyncDisposable {
     if (typeof agent !== "object" || agent === null) {
       throw new UsageError("a project is a path, an agent or a list of agents");
     }
+    for (const [name, value] of Object.entries(agent)) plain(name, value);
     if (!Array.isArray(agent.tools)) return { ...agent };
     return { ...agent, tools: agent.tools.map((tool) => (typeof tool === "string" ? tool : this.#add(tool))) };
   }

@@ -188,7 +188,7 @@ export interface CancelTask {
   run: string;
 }
 
-/** Each is the flag of `llm-do batch` of that name. */
+/** All but the last are the flags of `llm-do batch`. */
 export interface BatchOptions {
   /** How many rows run at once. Default: 8. */
   jobs?: number | null;
@@ -200,6 +200,10 @@ export interface BatchOptions {
   retry_failed?: boolean;
   /** Keep the answers that are out of date. */
   keep_done?: boolean;
+  /** Leave out the rows that give no valid input. */
+  skip_bad_rows?: boolean;
+  /** Attach the files that the column `attachments` names. Without this, such a row fails. */
+  read_attachments?: boolean;
 }
 
 /** Does what `llm-do batch` does, with the project's files as they are now. */
@@ -286,6 +290,8 @@ export interface FunctionProgress {
 export interface Cancel {
   /** The request's id. */
   id: number;
+  /** The client is shutting down, and nobody has asked for the stop. So the run is due to be resumed. */
+  due?: boolean;
 }
 
 /** What a function has returned. */
@@ -480,6 +486,8 @@ export interface Stopped {
 
 /** A batch has ended, and its output has the rows' results. */
 export interface BatchEnded {
+  /** False if it was cancelled before it had touched its output. */
+  has_begun: boolean;
   /** What the rows have used. */
   usage: TokenUsage;
   /** Set if it has stopped before every row had run. */

@@ -39,6 +39,12 @@ export function describeTool(tool: Tool): FunctionDefinition {
   const unknown = Object.keys(tool).find((key) => !KEYS.includes(key));
   if (unknown)
     throw new UsageError(`the tool \`${tool.name}\` has \`${unknown}\`, which is none of ${KEYS.join(", ")}`);
+  // JSON would drop a function, which other libraries take here.
+  for (const mark of ["readOnly", "repeatable", "needsApproval"] as const) {
+    if (tool[mark] !== undefined && typeof tool[mark] !== "boolean") {
+      throw new UsageError(`\`${mark}\` of the tool \`${tool.name}\` must be true or false`);
+    }
+  }
   return {
     name: tool.name,
     description: tool.description,

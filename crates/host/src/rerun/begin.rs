@@ -15,6 +15,7 @@ use super::{
 use crate::{
     error::{HostError, short},
     host::Host,
+    program,
     spec::RunSpec,
     task::{
         TaskState, flags,
@@ -79,6 +80,13 @@ impl Host {
                 source
             }
         };
+        if let Some(run) = source.task.newest() {
+            // Of another batch's or eval's finished task, it takes only replies.
+            let mut rerunning = RunSpec::rerunning(rerun.clone());
+            rerunning.accepts_changes = spec.accepts_changes
+                || (rerun.kind == RerunOf::Other && *source.task.state() == TaskState::Done);
+            program::check(&run.header, self.program(), &rerunning)?;
+        }
         if rerun.kind == RerunOf::Named {
             self.inherit_input(spec, &source)?;
         }

@@ -178,6 +178,9 @@ impl Task {
             return self.store_answers(steps, decision).await.map(|()| Answered::Queued);
         }
         if run.header.origin.marks.program.is_some() {
+            if *flags != Overrides::default() {
+                return Err(HostError::FlagsForProgram(self.named.clone()));
+            }
             return self.store_answers(steps, decision).await.map(|()| Answered::Stored);
         }
         let answer = match decision {

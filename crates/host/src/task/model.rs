@@ -2,7 +2,7 @@
 
 use llm_do_project::{
     RuntimeEvent,
-    events::{RunId, Usage},
+    events::{EventKind, RunId, Usage},
     journal::{Filter, JournalError, RunInfo, Status},
 };
 
@@ -206,6 +206,20 @@ impl Task {
     /// The errors of [`events`](Self::events).
     pub async fn facts(&self) -> Result<Facts, HostError> {
         Ok(self.fold(&self.events().await?))
+    }
+
+    /// The schema that a caller has asked its answer to have, if any.
+    ///
+    /// # Errors
+    ///
+    /// The errors of [`events`](Self::events).
+    #[doc(hidden)]
+    pub async fn output_schema(&self) -> Result<Option<serde_json::Value>, HostError> {
+        let newest = self.events().await?.into_iter().rev().find_map(|event| match event.kind {
+            EventKind::RunStarted { options, .. } => options,
+            _ => None,
+        });
+        Ok(newest.and_then(|options| options.output_schema.clone()))
     }
 
     /// [`facts`](Self::facts), for a caller that has read its `events` already.

@@ -73,6 +73,11 @@ impl Runs {
                 needed.extend(task.runs().to_vec());
             }
         }
+        for run in &all {
+            if self.is_due(run).await? {
+                needed.extend(self.task(&run.header.run_id).await?.runs().to_vec());
+            }
+        }
         let groups: HashSet<_> =
             all.iter().filter_map(|run| run.header.origin.marks.group.as_ref()).collect();
         for group in groups.into_iter().filter(|&group| !needs.groups.contains(group)) {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const COMMAND_TIME: Duration = Duration::from_secs(300);
-/// Refuses a name that some provider would reject.
+
 /// Checks that models can call a tool by this name.
 ///
 /// # Errors

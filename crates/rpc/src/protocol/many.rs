@@ -31,7 +31,7 @@ pub(crate) struct RunBatch {
     pub(crate) settings: Settings,
 }
 
-/// Each is the flag of `llm-do batch` of that name.
+/// All but the last are the flags of `llm-do batch`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BatchOptions {
@@ -47,11 +47,15 @@ pub(crate) struct BatchOptions {
     pub(crate) keep_done: bool,
     /// Leave out the rows that give no valid input.
     pub(crate) skip_bad_rows: bool,
+    /// Attach the files that the column `attachments` names. Without this, such a row fails.
+    pub(crate) read_attachments: bool,
 }
 
 /// A batch has ended, and its output has the rows' results.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct BatchEnded {
+    /// False if it was cancelled before it had touched its output.
+    pub(crate) has_begun: bool,
     /// What the rows have used.
     pub(crate) usage: TokenUsage,
     /// Set if it has stopped before every row had run.

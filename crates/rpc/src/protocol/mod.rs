@@ -91,6 +91,9 @@ pub(crate) struct Initialized {
 pub(crate) struct Cancel {
     /// The request's id.
     pub(crate) id: RequestId,
+    /// The client is shutting down, and nobody has asked for the stop. So the run is due to be resumed.
+    #[serde(default)]
+    pub(crate) due: bool,
 }
 
 /// Something that the user should know, and that no event of a run has.

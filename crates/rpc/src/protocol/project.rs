@@ -14,6 +14,7 @@ use super::Settings;
 #[serde(deny_unknown_fields)]
 pub(crate) struct OpenProject {
     /// A number of the client's choice, by which later requests name it.
+    #[expect(dead_code, reason = "it is read first, in case the rest cannot be")]
     pub(crate) project: u64,
     /// A project's folder, its project.json, or one agent's file.
     pub(crate) path: Option<PathBuf>,

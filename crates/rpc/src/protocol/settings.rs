@@ -6,7 +6,7 @@ use std::{
 };
 
 use llm_do_host::{
-    Overrides,
+    Overrides, RunSpec,
     project::events::{LimitChanges, Rule},
 };
 use schemars::JsonSchema;
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use crate::fault::Fault;
 
 /// Rules and limits. Each is the command's flag of that name.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Settings {
     /// Run every call without asking.
@@ -53,36 +53,21 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// These, with what `base` has where they say nothing. Rules add up.
-    pub(crate) fn over(self, base: &Self) -> Self {
-        let has_mode = self.approve_all == Some(true) || self.reject_all == Some(true);
-        Self {
-            approve_all: self.approve_all.or(base.approve_all.filter(|_| !has_mode)),
-            reject_all: self.reject_all.or(base.reject_all.filter(|_| !has_mode)),
-            allow: [&base.allow[..], &self.allow].concat(),
-            deny: [&base.deny[..], &self.deny].concat(),
-            variables: base.variables.clone().into_iter().chain(self.variables).collect(),
-            max_turns: self.max_turns.or(base.max_turns),
-            max_retries: self.max_retries.or(base.max_retries),
-            max_depth: self.max_depth.or(base.max_depth),
-            max_repeats: self.max_repeats.or(base.max_repeats),
-            max_tokens: self.max_tokens.or(base.max_tokens),
-            max_cost: self.max_cost.or(base.max_cost),
-            timeout: self.timeout.or(base.timeout),
-            max_concurrency: self.max_concurrency.or(base.max_concurrency),
-            max_agents: self.max_agents.or(base.max_agents),
-            repeat_effects: self.repeat_effects.or(base.repeat_effects),
-            accept_changes: self.accept_changes.or(base.accept_changes),
-        }
-    }
-
     /// The same, without the limits on tokens and cost.
     pub(crate) fn without_budget(self) -> Self {
         Self { max_tokens: None, max_cost: None, ..self }
     }
 
-    pub(crate) fn accepts_changes(&self) -> bool {
-        self.accept_changes.unwrap_or_default()
+    /// The spec of a run with these. The others of `of_project` are in the project, as those of a
+    /// `project.json` are, so that a resume puts the run's own settings first.
+    pub(crate) fn to_spec(&self, of_project: &Self) -> Result<RunSpec, Fault> {
+        let mut spec = RunSpec::default();
+        spec.overrides = self.to_overrides()?;
+        spec.overrides.repeat_effects =
+            self.repeat_effects.or(of_project.repeat_effects).unwrap_or_default();
+        spec.accepts_changes =
+            self.accept_changes.or(of_project.accept_changes).unwrap_or_default();
+        Ok(spec)
     }
 
     pub(crate) fn to_overrides(&self) -> Result<Overrides, Fault> {
@@ -100,7 +85,7 @@ impl Settings {
         overrides.allow.clone_from(&self.allow);
         overrides.deny.clone_from(&self.deny);
         overrides.variables.clone_from(&self.variables);
-        overrides.repeat_effects = self.repeat_effects.unwrap_or_default();
+        overrides.no_approve_all = self.approve_all == Some(false);
         overrides.set_limits(LimitChanges {
             max_turns: self.max_turns.map(Into::into),
             max_retries: self.max_retries,
@@ -113,32 +98,5 @@ impl Settings {
             max_agents: self.max_agents.map(Into::into),
         });
         Ok(overrides)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn merged(own: Value, base: Value) -> Overrides {
-        let [own, base] = [own, base].map(|it| Settings::deserialize(it).unwrap());
-        own.over(&base).to_overrides().unwrap()
-    }
-
-    #[test]
-    fn a_run_cannot_drop_its_projects_deny_rules() {
-        let deny = merged(json!({ "deny": ["b"] }), json!({ "deny": ["a"] })).deny;
-        assert_eq!(deny, [Rule::new("a", None), Rule::new("b", None)]);
-    }
-
-    #[test]
-    fn a_runs_own_mode_replaces_its_projects() {
-        let overrides = merged(json!({ "reject_all": true }), json!({ "approve_all": true }));
-        assert!(overrides.reject_all && !overrides.approve_all);
-        assert!(
-            !merged(json!({ "approve_all": false }), json!({ "approve_all": true })).approve_all
-        );
     }
 }

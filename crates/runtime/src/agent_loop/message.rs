@@ -88,7 +88,7 @@ async fn to_text(agent: &Agent, input: &Value) -> Result<String, String> {
 async fn load(run: &Run, path: &str, source: InputSource) -> Result<Attachment, String> {
     if source == InputSource::Remote {
         return Err(
-            "a request to the server cannot attach a file by its path; send the file's content"
+            "a request to the server cannot attach a file by its path, and neither can a row of a library's batch; send the file's content, or give that batch `read_attachments`"
                 .into(),
         );
     }

@@ -50,7 +50,7 @@ pub(super) async fn run(
             "isRunning": fold.is_running(),
             "isLoading": fold.is_loading,
             "resume": resume(&site, fold),
-            "canRerun": site.display.load.is_some() && !fold.is_running() && !fold.is_loading,
+            "canRerun": site.display.load.is_some() && !fold.is_running() && !fold.is_loading && !needs_its_program(fold),
             "reuse": reuse(&site, fold),
             "canChat": site.is_of_project(&info.header),
             "statusLine": (fold.is_running() && !fold.is_loading).then(|| fold.state.status_line()),
@@ -70,12 +70,17 @@ pub(super) async fn run(
     Ok(Json(reply.await?))
 }
 
+fn needs_its_program(fold: &Fold) -> bool {
+    fold.info.header.origin.marks.needed_program().is_some()
+}
+
 /// How the page can resume the run, if it can.
 pub(super) fn resume(site: &Site, fold: &Fold) -> Option<Value> {
     let (run, reached) = (&fold.info, fold.limit.as_ref());
     let can_resume = site.display.load.is_some()
         && !fold.is_loading
         && run.can_be_resumed()
+        && !needs_its_program(fold)
         && run.waiting.is_empty()
         && !reached.is_some_and(|reached| limit::is_of_a_group(reached, run));
     can_resume.then(|| json!({ "limit": reached.map(|reached| limit::field(reached, run)) }))
@@ -106,12 +111,16 @@ pub(super) fn failure(fold: &Fold) -> Option<String> {
 }
 
 pub(super) fn warnings(fold: &Fold) -> Vec<&str> {
+    const STORED: &str =
+        "The answer is stored, and takes effect when the run's program resumes it.";
+    let is_stored = fold.info.is_answered && fold.info.header.origin.marks.program.is_some();
     let mut seen = HashSet::new();
     fold.own_spans()
         .iter()
         .flat_map(|span| span.texts("Warning"))
         .filter(|text| seen.insert(*text))
         .take(MAX_WARNINGS)
+        .chain(is_stored.then_some(STORED))
         .collect()
 }
 

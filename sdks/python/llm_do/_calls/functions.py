@@ -27,12 +27,18 @@ _HEADING = re.compile(
 class _Threads:
     """As many as are needed, so that a slow tool holds up no other; and none holds up the exit."""
 
+    _IDLE_S = 30.0
+
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """A fork has none of the threads."""
+        self._lock = threading.Lock()
         self._idle: list[queue.SimpleQueue[Callable[[], None]]] = []
 
     def submit(self, work: Callable[[], object]) -> "concurrent.futures.Future[object]":
         future: concurrent.futures.Future[object] = concurrent.futures.Future()
-        inbox = self._idle.pop() if self._idle else self._start()
 
         def job() -> None:
             try:
@@ -44,24 +50,27 @@ class _Threads:
                 future.set_exception(stand_in.with_traceback(error.__traceback__))
             except BaseException as error:  # noqa: BLE001
                 future.set_exception(error)
-            self._idle.append(inbox)
 
+        with self._lock:
+            inbox = self._idle.pop() if self._idle else None
+        if inbox is None:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=self._serve, args=[inbox], daemon=True).start()
         inbox.put(job)
         return future
 
-    def forget(self) -> None:
-        """A fork has none of the threads."""
-        self._idle.clear()
-
-    def _start(self) -> "queue.SimpleQueue[Callable[[], None]]":
-        inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-
-        def serve() -> None:
-            while True:
-                inbox.get()()
-
-        threading.Thread(target=serve, daemon=True).start()
-        return inbox
+    def _serve(self, inbox: "queue.SimpleQueue[Callable[[], None]]") -> None:
+        while True:
+            try:
+                inbox.get(timeout=self._IDLE_S)()
+            except queue.Empty:
+                with self._lock:
+                    # Otherwise it has just been taken, and its job is coming.
+                    if inbox in self._idle:
+                        return self._idle.remove(inbox)
+            else:
+                with self._lock:
+                    self._idle.append(inbox)
 
 
 _THREADS = _Threads()
@@ -95,37 +104,53 @@ def _is_context(annotation: object) -> bool:
 
 def unbound(function: Any) -> Any:
     """The function inside a `functools.partial`, or inside a decorator's wrapper."""
-    function = inspect.unwrap(function, stop=_is_partial)
-    return unbound(function.func) if _is_partial(function) else function
+    function = inspect.unwrap(function, stop=is_partial)
+    return unbound(function.func) if is_partial(function) else function
 
 
-def _is_partial(function: object) -> bool:
+def is_partial(function: object) -> bool:
     return isinstance(function, functools.partial)
 
 
 def _bound_names(function: Any) -> set[str]:
     """What a `functools.partial` has fixed, such as a user's id, is not for a model to choose."""
-    function = inspect.unwrap(function, stop=_is_partial)
-    if not _is_partial(function):
+    function = inspect.unwrap(function, stop=is_partial)
+    if not is_partial(function):
         return set()
     return set(function.keywords) | _bound_names(function.func)
 
 
+def _documented(function: Any) -> Any:
+    """A partial's own docstring is that of its class, unless somebody has set one."""
+    is_bare = is_partial(function) and "__doc__" not in vars(function)
+    return _documented(function.func) if is_bare else function
+
+
 def _hints(function: Any) -> dict[str, Any]:
-    function = unbound(function)
-    if not inspect.isroutine(function):
-        is_class = inspect.isclass(function)
-        function = function.__init__ if is_class else type(function).__call__
-    # The other annotations may name what is imported only for a type checker.
-    parameters = inspect.signature(function).parameters.values()
+    """Those of its parameters alone. The others may name what is imported only for a type checker."""
+    parameters = inspect.signature(function).parameters
+    annotations = {
+        name: one.annotation
+        for name, one in parameters.items()
+        if one.annotation is not one.empty
+    }
+    if inspect.isroutine(function):
+        annotations |= getattr(function, "__annotations__", {})
     holder = types.SimpleNamespace(
         __annotations__={
-            one.name: one.annotation
-            for one in parameters
-            if one.annotation is not one.empty and not _is_context(one.annotation)
+            name: annotation
+            for name, annotation in annotations.items()
+            if name in parameters and not _is_context(annotation)
         }
     )
-    names = getattr(inspect.unwrap(function), "__globals__", {})
+    routine = unbound(function)
+    if not inspect.isroutine(routine):
+        routine = routine.__init__ if inspect.isclass(routine) else routine.__call__
+    # From these, Python 3.10 makes a parameter whose default is None optional.
+    for name in ("__code__", "__defaults__", "__kwdefaults__"):
+        if hasattr(routine, name):
+            setattr(holder, name, getattr(routine, name))
+    names = getattr(inspect.unwrap(routine), "__globals__", {})
     return typing.get_type_hints(holder, names, include_extras=True)
 
 
@@ -144,7 +169,7 @@ def _description_of(name: str, sections: str) -> str | None:
 class Function:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         self._function, self._takes_context = function, takes_call_context(function)
-        text = inspect.getdoc(unbound(function)) or ""
+        text = inspect.getdoc(_documented(function)) or ""
         heading = _HEADING.search(text)
         summary, sections = (
             (text[: heading.start()], text[heading.start() :])

@@ -93,9 +93,16 @@ def to_json(value: Any) -> Any:
             field.name: to_json(getattr(value, field.name))
             for field in dataclasses.fields(value)
         }
-    # NumPy's numbers and arrays.
-    if hasattr(value, "tolist"):
-        return to_json(value.tolist())
+    package = type(value).__module__.partition(".")[0]
+    if package == "numpy" and hasattr(value, "dtype"):
+        is_time = value.dtype.kind in "Mm"
+        return to_json((value.astype(str) if is_time else value).tolist())
+    if (
+        package == "pandas"
+        and type(value).__name__ == "Series"
+        and value.index.is_unique
+    ):
+        return to_json(value.astype(object).where(value.notna(), None).to_dict())
     raise TypeError(f"a {type(value).__name__} cannot be made JSON")
 
 
@@ -275,13 +282,12 @@ def schema_of(hint: Any) -> Schema:
     definitions: Schema = {}
     record = Record.of(hint)
     schema = record.schema(definitions) if record else _schema(hint, definitions)
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
     return schema | {"$defs": definitions} if definitions else schema
 
 
 def from_json(hint: Any, value: Any) -> Any:
-    if hasattr(hint, "model_validate_json"):
-        # A strict model takes a date as text only from JSON.
-        return hint.model_validate_json(json.dumps(value))
     return _convert(hint, value, "")
 
 
@@ -406,6 +412,7 @@ def _convert(hint: Any, value: Any, where: str) -> Any:
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
         raise BadArguments(f"`{where}` must suit {_schema(hint, {})}") from None
     try:
-        return _adapter(hint).validate_python(value)
+        # A strict model takes a date as text only from JSON.
+        return _adapter(hint).validate_json(json.dumps(value))
     except ValueError as error:
         raise BadArguments(f"`{where}`: {error}") from None

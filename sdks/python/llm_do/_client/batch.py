@@ -13,11 +13,11 @@ from typing import Any
 
 from llm_do._calls.values import from_json, to_json
 from llm_do._client.connection import LOG
-from llm_do._client.job import Job
+from llm_do._client.job import Job, stopped_early
 from llm_do._client.request import kind_of, result_of
 from llm_do._decode import decode
 from llm_do.data import BatchEnded
-from llm_do.errors import Stopped, UsageError
+from llm_do.errors import UsageError
 
 # A prompt, or the cells of a row: a dict, a dataclass or a pydantic model.
 Row = Any
@@ -62,7 +62,7 @@ def _write(cells: list[dict[Any, Any]], path: str) -> None:
                 raise UsageError(f"row {number} is not JSON: {error}") from None
 
 
-def _read(path: str, count: int, output_type: object) -> list[dict[str, Any]]:
+def _read(path: str, count: int) -> list[dict[str, Any]]:
     """The results in the order of the rows. A row that has none has only nulls."""
     results = [dict.fromkeys(("output", *_OF_RUN, *_OF_USAGE)) for _ in range(count)]
     with open(path, "rb") as file:
@@ -73,8 +73,6 @@ def _read(path: str, count: int, output_type: object) -> list[dict[str, Any]]:
             result["output"] = line["output"]
             if line.get("waiting"):
                 result["status"] = "waiting"
-            if output_type is not None and line["status"] == "completed":
-                _convert(result, output_type)
     return results
 
 
@@ -94,41 +92,54 @@ def _free(name: str, prefix: str, taken: set[Any]) -> str:
     return name
 
 
-def _fields(answer: object) -> dict[str, Any] | None:
-    if isinstance(answer, dict):
-        return answer
-    names = getattr(type(answer), "model_fields", None) or getattr(
-        answer, "__dataclass_fields__", None
-    )
-    return None if names is None else {name: getattr(answer, name) for name in names}
+def _field_names(kind: object) -> list[str]:
+    return [
+        *(
+            getattr(kind, "model_fields", None)
+            or getattr(kind, "__dataclass_fields__", ())
+        )
+    ]
+
+
+def _by_field(answers: list[Any], output_type: object) -> dict[str, list[Any]]:
+    """A column for each field of structured answers, and otherwise none."""
+    if names := _field_names(output_type):
+        return {
+            name: [None if it is None else getattr(it, name) for it in answers]
+            for name in names
+        }
+    if not all(isinstance(it, dict | None) for it in answers):
+        return {}
+    found = dict.fromkeys(name for it in answers for name in it or ())
+    return {name: [(it or {}).get(name) for it in answers] for name in found}
 
 
 def _columns(
-    results: list[dict[str, Any]], taken: set[Any], spreads: bool
+    results: list[dict[str, Any]], of_answers: dict[str, list[Any]], taken: set[Any]
 ) -> dict[str, list[Any]]:
-    """With `spreads`, a structured answer has a column for each field."""
-    answers = [result["output"] for result in results]
-    given = [_fields(answer) for answer in answers if answer is not None]
-    parts = {"output": answers}
-    if spreads and given and all(given):
-        fields = [_fields(answer) or {} for answer in answers]
-        names = dict.fromkeys(name for own in fields for name in own)
-        parts = {name: [own.get(name) for own in fields] for name in names}
     own = {_free(name, "run", taken): name for name in (*_OF_RUN, *_OF_USAGE)}
-    return {_free(name, "output", taken): it for name, it in parts.items()} | {
+    return {_free(name, "output", taken): it for name, it in of_answers.items()} | {
         column: [result[name] for result in results] for column, name in own.items()
     }
 
 
 def _with_results(
-    rows: Any, cells: list[dict[Any, Any]], results: list[dict[str, Any]]
+    rows: Any,
+    cells: list[dict[Any, Any]],
+    results: list[dict[str, Any]],
+    output_type: object,
 ) -> Any:
+    answers = [result["output"] for result in results]
+    whole = {"output": answers}
     if _is_frame(rows):
-        frame = rows.copy()
-        for name, column in _columns(results, set(rows.columns), True).items():
-            frame[name] = column
+        frame, series = rows.copy(), sys.modules["pandas"].Series
+        parts = _by_field(answers, output_type) or whole
+        for name, column in _columns(results, parts, set(rows.columns)).items():
+            # Beside a missing value, pandas would round integers to floats.
+            has_gap = {type(it) for it in column} == {int, type(None)}
+            frame[name] = series(column, dtype=object if has_gap else None).array
         return frame
-    columns = _columns(results, {name for row in cells for name in row}, False)
+    columns = _columns(results, whole, {name for row in cells for name in row})
     return [
         row | {name: column[at] for name, column in columns.items()}
         for at, row in enumerate(cells)
@@ -145,41 +156,41 @@ async def run(
         raise UsageError("`out` keeps the results as JSON lines, so end it in .jsonl")
     cells = _cells(rows)
     if not cells:
-        return _with_results(rows, cells, [])
+        return _with_results(rows, cells, [], output_type)
     folder = tempfile.mkdtemp(prefix="llm-do-batch-")
     data, path = os.path.join(folder, "rows.jsonl"), out or f"{folder}/results.jsonl"
     is_finished = False
     try:
         await asyncio.to_thread(_write, cells, data)
         response = await start({"data": data, "out": path}).answered()
-        ended = None
         if kind_of(response) == "usage":
             # The caller knows rows, and nothing of that file.
             message = response["error"]["message"].replace(f"{data}: line", "row")
             raise UsageError(message.replace(data, "the data"))
-        if kind_of(response) != "cancelled":
-            ended = decode(BatchEnded, result_of(response))
-        results = None
-        if os.path.exists(path):
-            results = await asyncio.to_thread(_read, path, len(cells), output_type)
-        if ended is None or ended.stopped or results is None:
-            stopped = ended and ended.stopped
-            why = stopped.message if stopped else "it was cancelled"
-            error = Stopped(f"the batch has stopped early, since {why}")
-            error.cause = stopped.cause if stopped else "cancelled"
-            error.results = results and _with_results(rows, cells, results)
-            raise error
+        if kind_of(response) == "cancelled":
+            raise stopped_early("batch", None)
+        ended = decode(BatchEnded, result_of(response))
+        # Until the batch has begun, its output is that of an earlier call, for other rows.
+        if not ended.has_begun:
+            raise stopped_early("batch", ended.stopped)
+        results = await asyncio.to_thread(_read, path, len(cells))
+        is_finished = not ended.stopped and all(
+            result["status"] in ("completed", None) for result in results
+        )
         for result in results:
-            result["status"] = result["status"] or "skipped"
-        unanswered = sum(result["status"] != "completed" for result in results)
-        if unanswered:
-            LOG.warning(
-                "%d of %d rows have no answer; see their `status` and `error`",
-                unanswered,
-                len(cells),
-            )
-        is_finished = all(it["status"] in ("completed", "skipped") for it in results)
-        return _with_results(rows, cells, results)
+            if output_type is not None and result["status"] == "completed":
+                _convert(result, output_type)
+            elif result["status"] is None and not ended.stopped:
+                result["status"] = "skipped"
+        given_back = _with_results(rows, cells, results, output_type)
+        if ended.stopped:
+            error = stopped_early("batch", ended.stopped)
+            error.results = given_back
+            raise error
+        if unanswered := sum(result["status"] != "completed" for result in results):
+            message = "%d of %d rows have no answer; see their `status` and `error`"
+            LOG.warning(message, unanswered, len(cells))
+        return given_back
     finally:
         _clean_up(folder, data, None if is_finished or out else path)
 

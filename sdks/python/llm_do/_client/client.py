@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -108,18 +109,17 @@ class Client(Stored):
         events: bool = True,
     ) -> Run[Output]:
         opened, approver = self._open(), approver or self._approver
-        hint = None if output_type is str else output_type
         run: NewRun = {
             "project": opened.number,
             "run_id": os.urandom(16).hex(),
             "events": events,
             "asks": approver is not None,
-            "output_schema": _output_schema(hint),
+            "output_schema": _output_schema(output_type),
             "settings": _settings(settings),
         }
         callbacks = Callbacks(opened, self._functions, approver)
         job = RunJob(opened.connection, method, {"run": run, **params}, callbacks)
-        return Run(job, hint)
+        return Run(job, output_type)
 
     def _start_params(
         self, input: object, attachments: Sequence[Path], after: str | None
@@ -264,15 +264,14 @@ class Client(Stored):
         from llm_do._client import batch, protocol
         from llm_do._client.progress import showing
 
-        hint = None if output_type is str else output_type
         params = _split(options, protocol.BatchOptions)
-        params["output_schema"] = _output_schema(hint)
+        params["output_schema"] = _output_schema(output_type)
         path = None if out is None else os.path.join(self._folder, out)
         with showing(progress, "rows") as show:
             return await batch.run(
                 rows,
                 path,
-                hint,
+                None if output_type is str else output_type,
                 lambda files: self._job("batch.run", params | files, show),
             )
 
@@ -322,6 +321,10 @@ def _settings(given: Mapping[str, Any]) -> Any:
 
     if unknown := given.keys() - Settings.__annotations__.keys():
         raise UsageError(f"there is no option `{min(unknown)}`")
+    for name, value in given.items():
+        # As JSON it would be null, which is no limit at all.
+        if isinstance(value, float) and math.isnan(value):
+            raise UsageError(f"`{name}` is not a number")
     return to_json({name: it for name, it in given.items() if it is not None})
 
 
@@ -335,6 +338,6 @@ def _split(given: Mapping[str, Any], options: type) -> dict[str, Any]:
 
 def _output_schema(hint: object) -> Any:
     try:
-        return None if hint is None else schema_of(hint)
+        return None if hint in (None, str) else schema_of(hint)
     except Exception as error:
         raise UsageError(f"`output_type` gives no schema: {error}") from error

@@ -192,7 +192,7 @@ class Connection:
         for number, receiver in self._requests.copy().items():
             if receiver.loop is closed:
                 self._requests.pop(number, None)
-                self.send(method="cancel", params={"id": number})
+                self.send(method="cancel", params={"id": number, "due": True})
         for run_id, receiver in self.runs.copy().items():
             if receiver.loop is closed:
                 self.runs.pop(run_id, None)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from llm_do._client.job import stopped_early
 from llm_do._decode import decode
 from llm_do.data import EvalEnded, EvalFailure
-from llm_do.errors import Stopped
 
 _MAX_LISTED = 20
 _MAX_OUTPUT_CHARS = 300
@@ -54,9 +54,7 @@ class Report:
 def report_of(result: dict[str, Any]) -> Report:
     ended = decode(EvalEnded, result)
     if ended.stopped:
-        error = Stopped(f"the eval has stopped early, since {ended.stopped.message}")
-        error.cause = ended.stopped.cause
-        raise error
+        raise stopped_early("eval", ended.stopped)
     report = ended.report
     return Report(
         id=report["id"],

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 import dataclasses
 import inspect
+import threading
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
+from llm_do import data
 from llm_do._calls import watch
 from llm_do._calls.context import REQUEST, RunLink, describe
 from llm_do._calls.functions import Function, invoke
 from llm_do._calls.values import BadArguments, to_json
-from llm_do._client import answers
+from llm_do._client import answers, waiting
 from llm_do._client.connection import LOG, Connection, Message
 from llm_do._client.request import Request, kind_of, result_of
 from llm_do._decode import decode
-from llm_do.data import AskApproval, CallFunction, Progress
-from llm_do.errors import ProcessError
+from llm_do.data import Approval, AskApproval, CallFunction, Progress
+from llm_do.errors import ProcessError, Stopped
 from llm_do.runtime import AgentError, CallContext, ToolError
 
 
@@ -40,7 +41,7 @@ class Job(Request):
         # Callbacks see the context variables of whoever has started the work.
         self._context = contextvars.copy_context()
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._asking = asyncio.Lock()
+        self._asking = threading.Lock()
         self.approver_error: Exception | None = None
         super().__init__(connection, method, params)
 
@@ -68,8 +69,23 @@ class Job(Request):
     def _serve(
         self, request: Message, work: Callable[[Message], Coroutine[Any, Any, None]]
     ) -> None:
-        task = self._context.run(self.loop.create_task, work(request))
-        self._tasks[request["id"]] = task
+        serving = self._watch_over(request, work)
+        self._tasks[request["id"]] = self._context.run(self.loop.create_task, serving)
+
+    async def _watch_over(
+        self, request: Message, work: Callable[[Message], Coroutine[Any, Any, None]]
+    ) -> None:
+        """It tells a loop that is shutting down, which cancels both tasks, from a callback that has
+        raised `CancelledError` by itself."""
+        task = asyncio.ensure_future(work(request))
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            if self._tasks.pop(request["id"], None):
+                self.cancel(is_due=True)
+            task.cancel()
+            raise
+        self._fail(request["id"], "the callback was cancelled", "unknown_outcome")
 
     def _stop(self, number: int) -> None:
         self.connection.serving.pop(number, None)
@@ -91,6 +107,7 @@ class Job(Request):
         REQUEST.set(call.call)
         # The run may have been started inside another's step, and this call is no part of that.
         watch.look_away()
+        waiting.leave_caller()
         context = CallContext(RunLink(_CallWire(self, number, call.call), []))
         try:
             value = await self._callbacks.functions[call.name].call(call.args, context)
@@ -98,12 +115,11 @@ class Job(Request):
             if not isinstance(error, BadArguments | ToolError | AgentError):
                 LOG.warning("`%s` has raised an exception", call.name, exc_info=True)
             return self._fail(number, describe(error))
-        # Also `sys.exit`, which must end only this call.
-        except BaseException as error:
-            self._fail(number, describe(error), "unknown_outcome")
-            if isinstance(error, SystemExit):
-                return None
-            raise
+        # It must end only this call.
+        except SystemExit as error:
+            return self._fail(number, describe(error), "unknown_outcome")
+        except KeyboardInterrupt as error:
+            return self._interrupt(number, error)
         try:
             self._reply(number, result={"value": to_json(value)})
         except Exception as error:  # noqa: BLE001
@@ -114,20 +130,44 @@ class Job(Request):
             self._fail(number, message, "unknown_outcome")
 
     async def _ask(self, request: Message) -> None:
-        approver = self._callbacks.approver
+        number = request["id"]
         approval = decode(AskApproval, request["params"]).approval
-        # A sync approver is asked one question at a time, so that it can use the terminal.
-        is_async = inspect.iscoroutinefunction(approver)
         try:
-            assert approver is not None
-            async with contextlib.nullcontext() if is_async else self._asking:
-                answer = await invoke(approver, approval)
-            self._reply(request["id"], result=answers.to_message(answer, approval))
+            answer = await self._answer_of(self._callbacks.approver, approval, number)
+            self._reply(number, result=answers.to_message(answer, approval))
         except Exception as error:
             LOG.exception("the approver has failed, so the call waits for an answer")
             self.approver_error = error
-        finally:
-            self._reply(request["id"], result={"decision": "later"})
+            self._reply(number, result={"decision": "later"})
+        except (SystemExit, KeyboardInterrupt) as error:
+            self._interrupt(number, error)
+
+    async def _answer_of(
+        self, approver: Any, approval: Approval, number: int
+    ) -> object:
+        """A sync approver is asked one question at a time, so that it can use the terminal."""
+        if inspect.iscoroutinefunction(approver):
+            return await approver(approval)
+
+        def ask() -> object:
+            with self._asking:
+                return approver(approval) if self.is_serving(number) else answers.LATER
+
+        answer = await (waiting.ask_caller(ask) or invoke(ask))
+        return await answer if inspect.isawaitable(answer) else answer
+
+    def _interrupt(self, number: int, error: BaseException) -> None:
+        """Stops the work, and has whoever waits for it raise `error`."""
+        self._tasks.pop(number, None)
+        self.interruption = error
+        self.cancel()
+
+
+def stopped_early(what: str, stop: data.Stopped | None) -> Stopped:
+    why = stop.message if stop else "it was cancelled"
+    error = Stopped(f"the {what} has stopped early, since {why}")
+    error.cause = stop.cause if stop else "cancelled"
+    return error
 
 
 class _CallWire:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
 import hashlib
+import inspect
 import os
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from llm_do._calls.functions import Function, unbound
+from llm_do._calls.functions import Function, is_partial, unbound
 from llm_do._calls.values import to_json
 from llm_do.effects import marks_of
 from llm_do.errors import ProjectError, UsageError
@@ -95,9 +99,29 @@ class Definition:
             "read_only": marks["read_only"],
             "repeatable": marks["repeatable"],
             "needs_approval": marks["needs_approval"],
-            "version": hashlib.sha256(ascii(_essence(code)).encode()).hexdigest(),
+            "version": hashlib.sha256(
+                ascii([_essence(code), *_bound(function)]).encode()
+            ).hexdigest(),
             "file": os.path.abspath(code.co_filename) if code and is_in_file else None,
         }
+
+
+def _bound(function: Any) -> Iterator[object]:
+    """The plain values that it has been made with: a partial's arguments, defaults and a closure's."""
+    while isinstance(function := inspect.unwrap(function, stop=is_partial), partial):
+        yield from map(_plain, (*function.args, *function.keywords.values()))
+        function = function.func
+    yield from map(_plain, getattr(function, "__defaults__", None) or ())
+    for cell in getattr(function, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):
+            yield _plain(cell.cell_contents)
+
+
+def _plain(value: object) -> object:
+    """Whatever can change while the program runs is left out."""
+    if isinstance(value, tuple):
+        return [*map(_plain, value)]
+    return value if isinstance(value, str | int | float | bytes | enum.Enum) else None
 
 
 def _essence(value: object) -> object:

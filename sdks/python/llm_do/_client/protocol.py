@@ -213,7 +213,7 @@ class CancelTask(TypedDict, total=False):
 
 
 class BatchOptions(TypedDict, total=False):
-    """Each is the flag of `llm-do batch` of that name."""
+    """All but the last are the flags of `llm-do batch`."""
 
     # How many rows run at once. Default: 8.
     jobs: int | None
@@ -227,6 +227,8 @@ class BatchOptions(TypedDict, total=False):
     keep_done: bool
     # Leave out the rows that give no valid input.
     skip_bad_rows: bool
+    # Attach the files that the column `attachments` names. Without this, such a row fails.
+    read_attachments: bool
 
 
 class RunBatch(TypedDict, total=False):
@@ -319,6 +321,8 @@ class Cancel(TypedDict, total=False):
 
     # The request's id.
     id: Required[int]
+    # The client is shutting down, and nobody has asked for the stop. So the run is due to be resumed.
+    due: bool
 
 
 class FunctionReturned(TypedDict, total=False):

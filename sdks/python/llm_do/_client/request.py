@@ -32,6 +32,8 @@ class Request:
         self.loop = asyncio.get_running_loop()
         self.connection = connection
         self.response: Message | None = None
+        # Ctrl-C or an exit, which a callback has raised.
+        self.interruption: BaseException | None = None
         self._is_answered = asyncio.Event()
         self.id = connection.request(method, params, self)
 
@@ -39,9 +41,9 @@ class Request:
         self.response = message
         self._is_answered.set()
 
-    def cancel(self) -> None:
+    def cancel(self, is_due: bool = False) -> None:
         if self.response is None:
-            self.connection.send(method="cancel", params={"id": self.id})
+            self.connection.send(method="cancel", params={"id": self.id, "due": is_due})
 
     async def wait_for(self, event: asyncio.Event) -> None:
         """A cancel of the waiting task goes on to the request, and waits for its work to stop."""
@@ -55,6 +57,8 @@ class Request:
 
     async def answered(self) -> Message:
         await self.wait_for(self._is_answered)
+        if self.interruption is not None:
+            raise self.interruption
         assert self.response is not None
         return self.response
 

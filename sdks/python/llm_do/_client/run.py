@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import AsyncIterator, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic
 
 from llm_do import errors
@@ -113,15 +114,26 @@ class Run(Generic[Output]):
         return self
 
     async def __anext__(self) -> Event:
+        return await self._next(self._job.wait_for)
+
+    async def watch(self) -> AsyncIterator[Event]:
+        """Its events, for a reader that may be cancelled while the run is to go on."""
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                yield await self._next(asyncio.Event.wait)
+
+    async def _next(
+        self, wait_for: Callable[[asyncio.Event], Awaitable[object]]
+    ) -> Event:
         job = self._job
         while job.unread or job.response is None:
             if not job.unread:
                 job.has_news.clear()
-                await job.wait_for(job.has_news)
+                await wait_for(job.has_news)
             elif event := _event_of(job.unread.popleft()):
                 return event
         # A run that has not begun, or was cut off, has no last event to say so.
-        self._ended(job.response)
+        self._ended(await job.answered())
         raise StopAsyncIteration
 
     def __await__(self) -> Generator[Any, None, Result[Output]]:
@@ -154,8 +166,9 @@ class Run(Generic[Output]):
             _log_once(warning)
         if ended.text is None:
             raise _failure(ended) from self._job.approver_error
-        output: Any = json.loads(ended.text) if ended.is_json else ended.text
-        if self._output_type is not None:
+        is_parsed = ended.is_json and self._output_type is not str
+        output: Any = json.loads(ended.text) if is_parsed else ended.text
+        if self._output_type not in (None, str):
             try:
                 output = from_json(self._output_type, output)
             except Exception as error:

@@ -43,6 +43,16 @@ _OF_CLIENT = {
 }
 
 
+def _client_for(
+    project: Project, options: Mapping[str, Any]
+) -> tuple[Client, dict[str, Any]]:
+    """The settings are for the call itself, so they replace those of a task that is resumed, and a
+    budget is for all of a batch's rows together."""
+    own = {name: it for name, it in options.items() if name in _OF_CLIENT}
+    rest = {name: it for name, it in options.items() if name not in own}
+    return Client(project, **own), rest
+
+
 def _with(client: Client, work: Callable[[], Awaitable[_T]]) -> _T:
     async def perform() -> _T:
         async with client:
@@ -70,8 +80,8 @@ def run(
     **options: Unpack[ClientOptions],
 ) -> Result[Output]:
     """Runs a task. With `after`, it is the next turn of that run's conversation."""
-    client = Client(project, **options)
-    more: dict[str, Any] = {
+    client, rest = _client_for(project, options)
+    more: dict[str, Any] = rest | {
         "output_type": output_type,
         "attachments": attachments,
         "after": after,
@@ -90,10 +100,12 @@ def resume(
     **options: Unpack[ClientOptions],
 ) -> Result[Output]:
     """Goes on with the task of any of its runs. No finished request or call is made again."""
-    client = Client(project, **options)
+    client, rest = _client_for(project, options)
     return _with(
         client,
-        lambda: _follow(client.resume(run_id, output_type=output_type), on_event),
+        lambda: _follow(
+            client.resume(run_id, output_type=output_type, **rest), on_event
+        ),
     )
 
 
@@ -109,7 +121,7 @@ def rerun(
     **options: Unpack[ClientOptions],
 ) -> Result[Output]:
     """Answers a task's input again, and reuses what has not changed."""
-    client = Client(project, **options)
+    client, rest = _client_for(project, options)
 
     def start() -> Run[Output]:
         return client.rerun(
@@ -118,18 +130,10 @@ def rerun(
             from_step=from_step,
             restore_files=restore_files,
             output_type=output_type,
+            **rest,
         )
 
     return _with(client, lambda: _follow(start(), on_event))
-
-
-def _for_many(
-    project: Project, options: Mapping[str, Any]
-) -> tuple[Client, dict[str, Any]]:
-    """The settings go to the batch or the eval, so that a budget is for all of its runs together."""
-    own = {name: it for name, it in options.items() if name in _OF_CLIENT}
-    rest = {name: it for name, it in options.items() if name not in own}
-    return Client(project, **own), rest
 
 
 @overload
@@ -169,7 +173,7 @@ def batch(
 
     With `out`, the same call resumes the batch or brings it up to date.
     """
-    client, rest = _for_many(project, options)
+    client, rest = _client_for(project, options)
     rest |= {"rows": rows, "out": out, "output_type": output_type, "progress": progress}
     return _with(client, lambda: client.batch(**rest))
 
@@ -182,7 +186,7 @@ def eval(
     **options: Unpack[ClientEvalOptions],
 ) -> Report:
     """Tests the agent on `cases`, or on eval files. By default they are the project's own."""
-    client, rest = _for_many(project, options)
+    client, rest = _client_for(project, options)
     return _with(
         client, lambda: client.eval(*files, cases=cases, progress=progress, **rest)
     )

@@ -5,6 +5,8 @@ the next. A notebook's own loop is not touched.
 """
 
 import asyncio
+import concurrent.futures
+import contextlib
 import contextvars
 import functools
 import os
@@ -26,6 +28,13 @@ _ERRANDS: contextvars.ContextVar[_Errands | None] = contextvars.ContextVar(
 _WAKE_EVERY_S = 0.2
 
 
+def _run_for_good(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # The task that has raised one of these keeps it, for whoever waits for that task.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
 class _Background:
     def __init__(self) -> None:
         self.forget()
@@ -40,7 +49,10 @@ class _Background:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self.thread = threading.Thread(
-                    target=self._loop.run_forever, name="llm-do loop", daemon=True
+                    target=_run_for_good,
+                    args=[self._loop],
+                    name="llm-do loop",
+                    daemon=True,
                 )
                 self.thread.start()
             return self._loop
@@ -57,6 +69,31 @@ def on_caller(function: Callable[..., object]) -> Callable[..., object]:
     if errands is None:
         return function
     return lambda *args: errands.put(functools.partial(function, *args))
+
+
+def ask_caller(work: Callable[[], _T]) -> "asyncio.Future[_T] | None":
+    """Has the thread that waits do `work`. `None` if no thread waits."""
+    errands = _ERRANDS.get()
+    if errands is None:
+        return None
+    future: concurrent.futures.Future[_T] = concurrent.futures.Future()
+    context = contextvars.copy_context()
+    context.run(leave_caller)
+
+    def errand() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(context.run(work))
+            except Exception as error:  # noqa: BLE001
+                future.set_exception(error)
+
+    errands.put(errand)
+    return asyncio.wrap_future(future)
+
+
+def leave_caller() -> None:
+    """From here on, this task has nothing to do with the thread that waits."""
+    _ERRANDS.set(None)
 
 
 def _next(errands: _Errands) -> Callable[[], object] | None:
