@@ -1,5 +1,6 @@
 /** Answers what the process asks during a run. */
 
+import { setImmediate } from "node:timers/promises";
 import type { Connection, Message } from "./connection.js";
 import { toJson } from "./json.js";
 import type { Approval, AskApproval, CallFunction, FaultKind, Answer as WireAnswer } from "./protocol.js";
@@ -62,6 +63,8 @@ export class Job {
 
   async #ask({ approval }: AskApproval, signal: AbortSignal): Promise<WireAnswer> {
     try {
+      // The events that lead up to the question may have come with it, and their reader goes first.
+      await setImmediate();
       return toWire(await this.#approver?.(approval, signal), approval);
     } catch (error) {
       this.approverError = error;
