@@ -36,6 +36,8 @@ const FILES: &[(&str, &str)] = &files! {
     "llm_do/_client/run.py",
     "llm_do/_client/stored.py",
     "llm_do/_client/sync.py",
+    "llm_do/_client/unfinished.py",
+    "llm_do/_client/versions.py",
     "llm_do/_client/waiting.py",
     "llm_do/_decode.py",
     "llm_do/_host/__init__.py",

@@ -8,6 +8,7 @@ import json
 import os
 import queue
 import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -23,6 +24,9 @@ TOOLS = Path(os.environ["LLM_DO_TOOLS"]).absolute()
 OLDEST_PYTHON = TOOLS / "oldest-python/bin/python"
 NODE = TOOLS / "node22/bin/node"
 PATIENCE_S = 60
+
+# A shell's background job ignores Ctrl-C, and the programs that it starts would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def eventually(condition):

@@ -507,3 +507,57 @@ def test_a_run_that_took_a_no_and_then_failed_is_not_due(folder, launch):
     folder.llm_do("runs", "deny", run.until(lambda: run.asked).run_id)
     run.fails("ModelError")
     assert program.order("due").done() == []
+
+
+def test_a_client_reaches_only_the_runs_of_its_project_and_scope(folder, launch):
+    folder.shop(REFUND)
+    own = launch("refund", scope="a")
+    run = own.start().fails("Waiting")["run_id"]
+    others = [
+        launch("refund", scope="b", accept_changes=True),
+        launch("refund"),
+        launch("refund", scope="a", project={"instructions": "Hi"}),
+    ]
+    for other in others:
+        other.order("approve", run=run).fails("Mismatch")
+        other.order("deny", run=run, reason="No").fails("Mismatch")
+        other.order("cancel_task", run=run).fails("Mismatch")
+    folder.llm_do("runs", "approve", run)
+    for other in others:
+        assert other.order("due").done() == other.order("list").done() == []
+        other.resume(run).fails("Mismatch")
+        other.rerun(run).fails("Mismatch")
+        other.start(after=run).fails("Mismatch")
+    assert (folder.effects(), own.order("due").done()) == ([], [run])
+    assert own.resume(run).output() == "refunded"
+
+
+def test_only_a_whole_id_names_a_run(folder, launch):
+    folder.shop(REFUND)
+    program = launch("refund")
+    run = program.start().fails("Waiting")["run_id"]
+    for name in ["last", run[:8], ""]:
+        program.order("approve", run=name).fails("NoSuchRun", "whole id")
+        program.resume(name).fails("NoSuchRun", "whole id")
+        program.start(after=name).fails("NoSuchRun", "whole id")
+
+
+@pytest.mark.parametrize("how", ["close", "kill"])
+def test_a_result_warns_of_a_call_that_was_cut_off(folder, launch, how):
+    folder.shop(calls(("hold", {})))
+    first = launch("hold")
+    run = first.start().has("tool_progress")
+    first.kill() if how == "kill" else first.order("close").done()
+    assert launch("hold").resume(run.run_id).done()["warnings"] == [
+        "a call of `hold` was interrupted, and may or may not have taken effect"
+    ]
+
+
+def test_a_wrong_option_is_named(folder, launch):
+    folder.shop()
+    program = launch()
+    program.start(deny="mail").fails("UsageError", "`deny`: ")
+    program.start(variables={"tone": 1}).fails("UsageError", "`variables.tone`: ")
+    program.order("open", project="shop", tools=[], scope="").fails(
+        "UsageError", "`scope` is empty"
+    )

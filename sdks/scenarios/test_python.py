@@ -1,14 +1,17 @@
 """What only the Python library has. Most of these use it in the tests' own process."""
 
 import asyncio
+import contextlib
 import dataclasses
 import datetime
+import decimal
 import functools
 import json
 import os
 import pickle
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -86,7 +89,7 @@ def test_the_answer_is_a_pydantic_model(folder):
     assert llm_do.run("shop", "Go", output_type=Ticket).output == Ticket(
         team="bugs", due=datetime.date(2027, 1, 5)
     )
-    with pytest.raises(llm_do.InvalidOutput) as failure:
+    with pytest.raises(llm_do.InvalidOutput, match="type: 1 validation") as failure:
         llm_do.run("shop", "unknown", output_type=Ticket)
     assert (
         pickle.loads(pickle.dumps(failure.value)).run_id == folder.stored()[0]["run_id"]
@@ -583,3 +586,137 @@ def test_a_failed_row_does_not_round_the_others_integers(folder):
         "shop", pd.DataFrame({"input": ["good", "bad"]}), output_type=Found
     )
     assert list(frame["number"]) == [9007199254740993, None]
+
+
+def test_a_field_of_pydantic_gives_a_parameter_its_default_and_bounds(folder):
+    def order(
+        count: int = pydantic.Field(ge=1, description="How many"),
+        size: str = pydantic.Field("M"),
+        notes: list[str] = pydantic.Field(default_factory=list),  # noqa: B008
+    ):
+        return [count, size, notes]
+
+    folder.shop(
+        calls(("order", {"count": 0}), input="none"), calls(("order", {"count": 2}))
+    )
+    result = llm_do.run("shop", "Go", tools=[order])
+    assert json.loads(result.output) == [2, "M", []]
+    assert "count" in llm_do.run("shop", "none", tools=[order]).output
+    sent = folder.llm_do("runs", "requests", result.run_id, "1", "--json")
+    schema = json.loads(sent)["tools"][0]["parameters"]
+    assert (schema["required"], schema["properties"]["count"]) == (
+        ["count"],
+        {"type": "integer", "minimum": 1, "description": "How many"},
+    )
+
+
+def test_a_decimal_is_never_rounded(folder):
+    class Bill(pydantic.BaseModel):
+        total: decimal.Decimal
+
+    digits = "1.000000000000000001"
+    folder.shop(
+        {"input": "text", "text": f'{{"total": "{digits}"}}'},
+        {"text": f'{{"total": {digits}}}'},
+    )
+    assert str(llm_do.run("shop", "text", output_type=Bill).output.total) == digits
+    with pytest.raises(llm_do.InvalidOutput):
+        llm_do.run("shop", "number", output_type=Bill)
+
+
+def test_tables_are_sent_as_their_rows(folder):
+    def tables():
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            database.row_factory = sqlite3.Row
+            rows = database.execute("select 1 as id").fetchall()
+        frame = pd.DataFrame({"kind": ["a", "b"], "sum": [1.5, None]})
+        return [rows, frame, frame.set_index("kind")]
+
+    folder.shop(calls(("tables", {})))
+    rows = [{"kind": "a", "sum": 1.5}, {"kind": "b", "sum": None}]
+    output = llm_do.run("shop", "Go", tools=[tables]).output
+    assert json.loads(output) == [[{"id": 1}], rows, rows]
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_an_exit_lets_a_sync_function_finish_its_effect(folder, is_closed):
+    folder.shop(calls(("pay", {})))
+    program = f"""
+import asyncio, llm_do, threading, time
+has_begun = threading.Event()
+def pay():
+    has_begun.set()
+    time.sleep(0.5)
+    print("paid")
+async def main():
+    shop = llm_do.Client("shop", tools=[pay])
+    shop.start("Go")
+    await asyncio.to_thread(has_begun.wait)
+    if {is_closed}:
+        await shop.close()
+        print("closed")
+asyncio.run(main())
+"""
+    output = folder.finish(OLDEST_PYTHON, "-c", program)
+    assert output.split() == ["paid"] + ["closed"] * is_closed
+
+
+def test_a_second_reader_takes_over_and_the_first_is_told(folder):
+    async def main():
+        async with llm_do.Client("shop") as shop:
+            run = shop.start("Go")
+            first = run.watch()
+            events = [await anext(first)] + [event async for event in run]
+            with pytest.raises(llm_do.UsageError, match="taken over"):
+                await anext(first)
+            return [event.seq for event in events]
+
+    numbers = asyncio.run(main())
+    assert numbers == [*range(len(numbers))]
+
+
+def test_a_batch_follows_what_its_functions_read(folder):
+    folder.shop(calls(("price", {})))
+    module = {"__name__": "prices"}
+    exec(  # noqa: S102
+        """
+rate, FEES, calls, stock = 1, {"post": 10}, 0, [0]
+def tax(): return 100
+class Till:
+    def __init__(self): self.tip = 1000
+    def price(self):
+        global calls
+        calls += 1
+        return rate + FEES["post"] + tax() + self.tip + stock[0]
+till = Till()
+""",
+        module,
+    )
+
+    def price(change, **options):
+        exec(change, module)  # noqa: S102
+        tools = [llm_do.read_only(module["till"].price)]
+        (row,) = llm_do.batch("shop", ["Go"], tools=tools, out="out.jsonl", **options)
+        return int(row["output"])
+
+    assert (price(""), price(""), module["calls"]) == (1111, 1111, 1)
+    assert price("rate = 2") == 1112
+    assert price("FEES['post'] = 20") == 1122
+    assert price("def tax(): return 200") == 1222
+    assert price("till.tip = 2000") == 2222
+    assert price("stock[0] = 5", version="restocked") == 2227
+    with pytest.raises(llm_do.UsageError, match="another `scope`"):
+        price("", scope="other")
+
+
+def test_arguments_as_people_write_them(folder):
+    folder.shop(calls(("pay", {})))
+    tools = {"pay": llm_do.needs_approval(lambda: "paid")}
+    with pytest.raises(llm_do.UsageError, match="`approver` is a function"):
+        llm_do.run("shop", "Go", approver=True)
+    with pytest.raises(llm_do.UsageError, match="`cases` takes plain values"):
+        llm_do.eval("shop", cases=[{"input": "Go", "expect": [len]}])
+    with pytest.raises(llm_do.Waiting) as waiting:
+        llm_do.run("shop", "Go", tools=tools, timeout=datetime.timedelta(minutes=1))
+    llm_do.approve(waiting.value.run_id, waiting.value.calls[0])
+    assert llm_do.resume("shop", waiting.value.run_id, tools=tools).output == "paid"

@@ -33,6 +33,11 @@ fn what_only_python_has_works() {
 }
 
 #[test]
+fn what_only_typescript_has_works() {
+    scenarios("test_typescript.py");
+}
+
+#[test]
 fn a_client_can_be_written_from_the_protocol() {
     scenarios("test_protocol.py");
 }

@@ -12,7 +12,6 @@ use llm_do_host::{
 /// error such as a 403 can be caused by a single row's content.
 const MAX_BLOCKED_IN_A_ROW: usize = 3;
 const MAX_FAILURES_IN_A_ROW: usize = 25;
-const MAX_UNKNOWN_OUTCOMES: usize = 5;
 
 /// How an item's task has ended.
 pub struct Ended {
@@ -48,11 +47,7 @@ pub(crate) fn has_effects(facts: &Facts, project: &Project) -> bool {
 impl Ended {
     pub(crate) fn new(run_id: RunId, outcome: Outcome, is_waiting: bool, facts: &Facts) -> Self {
         let mut warnings = facts.warnings.clone();
-        for tool in facts.unknown_outcomes().into_iter().take(MAX_UNKNOWN_OUTCOMES) {
-            warnings.push(format!(
-                "a call of `{tool}` was interrupted, and may or may not have taken effect"
-            ));
-        }
+        warnings.extend(facts.doubts());
         Self {
             run_id,
             blocked_by: facts.blocked_by().filter(|_| !matches!(outcome, Outcome::Cancelled(_))),

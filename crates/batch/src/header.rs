@@ -30,6 +30,9 @@ pub(crate) struct Header {
     /// A program has run it with functions, agents or settings of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     needs_program: bool,
+    /// That of the program's client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scope: Option<String>,
     /// Each basis that a row has been begun with, by its id. A ledger of version 1 has none.
     #[serde(default)]
     pub(crate) bases: BTreeMap<String, Basis>,
@@ -49,6 +52,7 @@ impl Header {
             attachments: attachments.to_vec(),
             place: host.place(),
             needs_program: host.program().is_some_and(ProgramMark::is_needed),
+            scope: host.program().and_then(|program| program.scope.clone()),
             bases: BTreeMap::new(),
         }
     }
@@ -61,6 +65,8 @@ impl Header {
             format!("was started {}, and can only be resumed in the same way", self.place.flag())
         } else if self.needs_program && !now.needs_program {
             "is from a program with functions or settings that are missing here".into()
+        } else if self.scope != now.scope {
+            "is from a client with another `scope`".into()
         } else {
             return Ok(());
         };

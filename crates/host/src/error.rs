@@ -93,6 +93,8 @@ pub enum HostError {
         place_of(&.0.origin)
     )]
     OtherProject(Box<Header>),
+    #[error("the run {} was begun with another `scope`, so it is not this client's", short(.0))]
+    OtherScope(RunId),
     #[error(
         "the program that began the run {} resumes it, so flags here would have no effect; answer without them",
         short(.0)

@@ -31,6 +31,9 @@ pub(crate) fn check(
     let Some(own) = own else {
         return Err(HostError::NeedsProgram { run, program: then.clone() });
     };
+    if then.scope != own.scope && !spec.accepts_changes {
+        return Err(HostError::OtherScope(run));
+    }
     let is_same_task = spec.resumes() && spec.rerun.is_none();
     match missing(then, own, is_same_task) {
         names if names.is_empty() || spec.accepts_changes => Ok(()),
@@ -52,12 +55,25 @@ impl Host {
         self.marks.program.as_ref()
     }
 
-    /// Whether `run` had this host's folder, project and entry agent.
-    fn has_begun(&self, run: &Header) -> bool {
-        let has_agents = |mark: &Option<ProgramMark>| mark.as_ref().is_some_and(|it| it.has_agents);
-        run.origin.has_project_of(self.project().origin())
-            && has_agents(&run.origin.marks.program) == has_agents(&self.marks.program)
-            && run.agent == self.project().runtime().entry_name()
+    /// Checks that `run` is this host's. A project may have moved, but a scope never changes.
+    ///
+    /// # Errors
+    ///
+    /// It had another scope or, unless changes are accepted, another folder, project or entry agent.
+    pub fn check_own(&self, run: &Header, accepts_changes: bool) -> Result<(), HostError> {
+        let marks = [run.origin.marks.program.as_ref(), self.program()];
+        let [then, now] = marks.map(|mark| mark.and_then(|it| it.scope.as_ref()));
+        if then != now {
+            return Err(HostError::OtherScope(run.run_id.clone()));
+        }
+        let [then, now] = marks.map(|mark| mark.is_some_and(|it| it.has_agents));
+        let is_same = run.origin.has_project_of(self.project().origin())
+            && then == now
+            && run.agent == self.project().runtime().entry_name();
+        if !is_same && !accepts_changes {
+            return Err(HostError::OtherProject(Box::new(run.clone())));
+        }
+        Ok(())
     }
 
     /// The newest run of the task that `run` belongs to, if `spec` may follow it or rerun it with
@@ -68,6 +84,10 @@ impl Host {
     /// The task cannot go on, or is another project's.
     pub async fn run_to_follow(&self, run: &RunId, spec: &RunSpec) -> Result<RunInfo, HostError> {
         let task = self.runs_with(run)?.task(run).await?;
+        // First, since a refusal tells of the task's state.
+        if let Some(newest) = task.newest() {
+            self.check_own(&newest.header, spec.accepts_changes)?;
+        }
         let request = Request { has_input: !spec.resumes(), ..Request::default() };
         let newest =
             match plan::for_resume(task.state(), task.newest().map(|it| it.status), request) {
@@ -77,9 +97,6 @@ impl Host {
                     task.newest().ok_or_else(|| HostError::NotEnded(task.newest_id().clone()))?
                 }
             };
-        if !self.has_begun(&newest.header) && !spec.accepts_changes {
-            return Err(HostError::OtherProject(Box::new(newest.header.clone())));
-        }
         check(&newest.header, self.marks.program.as_ref(), spec)?;
         Ok(newest.clone())
     }
@@ -111,12 +128,12 @@ impl Host {
         loop {
             let mut listing = runs.log().list(&filter).await?;
             let is_all = filter.limit.is_none_or(|asked| listing.runs.len() < asked);
-            listing.runs.retain(|run| self.has_begun(&run.header));
+            listing.runs.retain(|run| self.check_own(&run.header, false).is_ok());
             if is_all || listing.runs.len() >= limit {
                 listing.runs.truncate(limit);
                 return Ok(listing);
             }
-            // Another project in the same folder has an agent of that name.
+            // Another scope, or another project in the same folder, has an agent of that name.
             filter.limit = filter.limit.map(|asked| asked.saturating_mul(4));
         }
     }

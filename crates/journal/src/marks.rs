@@ -61,6 +61,9 @@ pub struct ProgramMark {
     pub has_agents: bool,
     /// It has given the project rules, limits or variables.
     pub has_settings: bool,
+    /// Whose run it is, among the program's clients that have the same project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
 }
 
 impl Marks {
@@ -73,7 +76,7 @@ impl Marks {
 impl ProgramMark {
     /// Whether the run's task cannot go on without the program.
     pub fn is_needed(&self) -> bool {
-        self.has_agents || self.has_settings || !self.functions.is_empty()
+        self.has_agents || self.has_settings || self.scope.is_some() || !self.functions.is_empty()
     }
 }
 

@@ -36,6 +36,7 @@ pub(crate) struct Client {
 #[derive(Clone)]
 pub(crate) struct LiveRun {
     pub(crate) request: RequestId,
+    pub(crate) project: u64,
     pub(crate) steering: SteerHandle,
 }
 

@@ -46,6 +46,12 @@ pub(crate) enum Fault {
     BadThreshold,
     #[error("`run_id` must be 32 random digits in lower-case hexadecimal")]
     BadRunId,
+    #[error(
+        "`{0}` is not the whole id of a run, which has 32 digits; `llm-do runs list --json` has it"
+    )]
+    PartOfId(String),
+    #[error("`scope` is empty; give the id of whoever the runs are for, or leave it out")]
+    EmptyScope,
     #[error(transparent)]
     BadStep(#[from] MalformedStepName),
     #[error("there is no input: give a prompt, or set `entry.args` in project.json")]
@@ -111,6 +117,7 @@ impl Fault {
             | Self::Needs(..)
             | Self::BadThreshold
             | Self::BadRunId
+            | Self::EmptyScope
             | Self::BadStep(_)
             | Self::NoInput
             | Self::TakesNoInput
@@ -122,6 +129,7 @@ impl Fault {
             Self::NoSource | Self::SameName(_) | Self::BadFunction(_) | Self::Project(_) => {
                 FaultKind::InvalidProject
             }
+            Self::PartOfId(_) => FaultKind::NoSuchRun,
             Self::NotOfAProgram => FaultKind::Mismatch,
             Self::TooLate | Self::Files(_) => FaultKind::Conflict,
             Self::Cancelled | Self::CallHasEnded => FaultKind::Cancelled,
@@ -142,7 +150,8 @@ fn kind_of(error: &HostError) -> FaultKind {
         | HostError::NoLastRun(_) => FaultKind::NoSuchRun,
         HostError::NeedsProgram { .. }
         | HostError::LacksFunctions { .. }
-        | HostError::OtherProject(_) => FaultKind::Mismatch,
+        | HostError::OtherProject(_)
+        | HostError::OtherScope(_) => FaultKind::Mismatch,
         _ if error.is_race() => FaultKind::Conflict,
         HostError::NotWaiting { .. }
         | HostError::NothingWaits { .. }

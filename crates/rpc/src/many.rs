@@ -70,7 +70,7 @@ pub(crate) async fn batch(
     job: Job,
     asked: RunBatch,
 ) -> Result<BatchEnded, Fault> {
-    let RunBatch { data, out, asks, output_schema, options, settings, .. } = asked;
+    let RunBatch { data, out, asks, output_schema, mut depends_on, options, settings, .. } = asked;
     let is_stream = |path: &Path| path == Path::new("-") || path.starts_with("/dev");
     if is_stream(&data) || is_stream(&out) {
         return Err(Fault::NoFile);
@@ -81,8 +81,10 @@ pub(crate) async fn batch(
     // Programs pass on rows that their own users have sent.
     run_options.is_remote = !options.read_attachments;
     let mut builder = shared.checking(opened.builder(Owner::Request(job.id), at_load)?);
-    if let Some(schema) = output_schema {
-        builder = builder.depends_on("the output type".into(), &schema.to_string());
+    depends_on.extend(output_schema.map(|schema| ("the output type".into(), schema.to_string())));
+    depends_on.extend(options.version.map(|version| ("the version".into(), version)));
+    for (name, content) in depends_on {
+        builder = builder.depends_on(name, &content);
     }
     let project = job.unless_cancelled(opened.load(builder)).await?.project().clone();
     if !project.allows_cli_input() {

@@ -9,7 +9,10 @@ use std::{
 
 use llm_do_host::{
     Host, Overrides, ProjectChoice,
-    project::{Project, ProjectBuilder, check_tool_name, journal::ProgramMark},
+    project::{
+        Project, ProjectBuilder, check_tool_name,
+        journal::{Header, ProgramMark},
+    },
 };
 use serde_json::json;
 use tokio::sync::OnceCell;
@@ -21,7 +24,7 @@ use crate::{
     fault::Fault,
     function::Function,
     lock,
-    protocol::{OpenProject, Settings},
+    protocol::{FunctionDefinition, OpenProject, Settings},
 };
 
 const MAX_CHECKED_NAMES: usize = 1000;
@@ -58,6 +61,11 @@ impl Opened {
         self.host.get_or_try_init(load).await
     }
 
+    /// Checks that `run` is one of its own.
+    pub(crate) async fn check_own(&self, run: &Header) -> Result<(), Fault> {
+        Ok(self.host().await?.check_own(run, self.settings().accepts_changes())?)
+    }
+
     /// Finds a misspelt rule or variable among a run's own, and returns the warnings about them. Only
     /// loading does that, so it is not done again for names that were fine.
     pub(crate) async fn check(&self, overrides: &Overrides) -> Result<Vec<String>, Fault> {
@@ -85,9 +93,17 @@ impl Opened {
             return Err(Fault::NoSource);
         }
         self.settings().to_overrides()?;
+        if self.definition.scope.as_deref() == Some("") {
+            return Err(Fault::EmptyScope);
+        }
         let mut names = HashSet::new();
-        for name in functions.iter().map(|function| &function.name) {
+        for FunctionDefinition { name, parameters, .. } in functions {
             check_tool_name(name).map_err(|fault| Fault::BadFunction(fault.one_line()))?;
+            if parameters.get("type").is_some_and(|kind| kind != "object") {
+                return Err(Fault::BadFunction(format!(
+                    "the parameters of `{name}` must be an object, with a field for each argument"
+                )));
+            }
             if !names.insert(name) {
                 return Err(Fault::SameName(name.clone()));
             }
@@ -157,6 +173,7 @@ impl Opened {
             functions: functions.iter().map(|function| function.name.clone()).collect(),
             has_agents: !agents.is_empty(),
             has_settings: self.own_overrides() != Overrides::default(),
+            scope: self.definition.scope.clone(),
         };
         let client = self.client.clone();
         Host::new(project)

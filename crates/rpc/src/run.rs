@@ -23,6 +23,7 @@ use crate::{
     project::Opened,
     protocol::{Ending, NewRun, RequestId, RerunRun, ResumeRun, RunEnded, StartRun, WaitingCall},
     server::Job,
+    stored::{ID_DIGITS, find},
 };
 
 /// Events are sent when the run has no more at hand, or has this many bytes of them.
@@ -72,9 +73,10 @@ impl Run {
     ) -> Result<Self, Fault> {
         let (id, steering) = (&beginning.run().run_id, SteerHandle::new());
         let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-        let is_valid = id.as_str().len() == 32 && id.as_str().bytes().all(is_digit);
-        if !is_valid || !project.client.add_run(id, LiveRun { request, steering: steering.clone() })
-        {
+        let is_valid = id.as_str().len() == ID_DIGITS && id.as_str().bytes().all(is_digit);
+        let live =
+            LiveRun { request, project: beginning.run().project, steering: steering.clone() };
+        if !is_valid || !project.client.add_run(id, live) {
             return Err(Fault::BadRunId);
         }
         Ok(Self { project, beginning, steering })
@@ -122,7 +124,12 @@ impl Run {
             let stored = self.project.setup.runs.log().info(&new.run_id).await?;
             waiting_for = WaitingCall::all_of(&stored);
         }
-        let Tally { usage, error, warnings } = std::mem::take(&mut *lock(&tally));
+        let Tally { usage, error, mut warnings, has_doubt } = std::mem::take(&mut *lock(&tally));
+        // The doubt about an earlier run's call is in none of this run's events.
+        if has_doubt || matches!(self.beginning, Beginning::Resume(_)) {
+            let doubts = self.doubts().await;
+            warnings.extend(doubts.unwrap_or_else(|fault| vec![fault.to_string()]));
+        }
         let (status, text) = match outcome {
             Outcome::Completed(answer) => (Ending::Completed, Some(answer)),
             _ if outcome.is_waiting() => (Ending::Waiting, None),
@@ -133,6 +140,12 @@ impl Run {
         Ok(RunEnded { run_id, status, text, is_json, usage, error, waiting_for, warnings })
     }
 
+    /// Warnings about the task's calls that may or may not have taken effect.
+    async fn doubts(&self) -> Result<Vec<String>, Fault> {
+        let task = self.project.setup.runs.task(&self.beginning.run().run_id).await?;
+        Ok(task.facts().await?.doubts().collect())
+    }
+
     async fn prepare(&self, host: &Host, spec: &mut RunSpec) -> Result<Prepared, Fault> {
         let (new, runs) = (self.beginning.run(), &self.project.setup.runs);
         let mut has_schema = new.output_schema.is_some();
@@ -140,12 +153,12 @@ impl Run {
             Beginning::Start(StartRun { input, attachments, after, .. }) => {
                 spec.input = input_for(host.project(), input, attachments)?;
                 if let Some(after) = after {
-                    let earlier = host.run_to_follow(&runs.find(after).await?, spec).await?;
+                    let earlier = host.run_to_follow(&find(runs, after).await?, spec).await?;
                     spec.follows = Some(earlier.header.run_id);
                 }
             }
             Beginning::Resume(ResumeRun { of, .. }) => {
-                let earlier = host.run_to_follow(&runs.find(of).await?, spec).await?;
+                let earlier = host.run_to_follow(&find(runs, of).await?, spec).await?;
                 if !new.asks && host.would_wait_again(&earlier, spec)? {
                     return Ok(Prepared::StillWaits(Box::new(earlier)));
                 }
@@ -160,7 +173,7 @@ impl Run {
                 spec.follows = Some(earlier.header.run_id);
             }
             Beginning::Rerun(asked) => {
-                let of = runs.find(&asked.of).await?;
+                let of = find(runs, &asked.of).await?;
                 let rerun = spec.rerun.insert(Rerun::of(&of));
                 rerun.fresh = asked.fresh;
                 rerun.from = asked.from_step.as_deref().map(str::parse).transpose()?;
@@ -254,6 +267,8 @@ struct Tally {
     usage: Usage,
     error: Option<ErrorInfo>,
     warnings: Vec<String>,
+    /// A call has ended with an unknown outcome.
+    has_doubt: bool,
 }
 
 impl Tally {
@@ -262,6 +277,9 @@ impl Tally {
             (_, Some(AgentEvent::Warning(message))) => lock(tally).warnings.push(message.clone()),
             (_, Some(&AgentEvent::TaskResumed { earlier_usage })) => {
                 lock(tally).usage += earlier_usage;
+            }
+            (_, Some(AgentEvent::StepFinished { result, .. })) if result.has_unknown_outcome() => {
+                lock(tally).has_doubt = true;
             }
             (&EventKind::RunFinished { usage, .. }, _) => {
                 let mut tally = lock(tally);

@@ -60,7 +60,20 @@ impl Job {
 
 fn read<T: DeserializeOwned>(params: Value) -> Result<T, Fault> {
     let params = if params.is_null() { Value::Object(Default::default()) } else { params };
-    serde_json::from_value(params).map_err(|error| Fault::BadParams(error.to_string()))
+    parse(params).map_err(Fault::BadParams)
+}
+
+fn parse<T: DeserializeOwned>(params: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(params).map_err(|error| {
+        let path = error.path().to_string();
+        // A library's user has given these beside the other arguments.
+        let groups = ["run.", "settings.", "options."].into_iter();
+        let name = groups.fold(&*path, |path, group| path.strip_prefix(group).unwrap_or(path));
+        match error.inner().to_string() {
+            why if name == "." || why.contains(&format!("`{name}`")) => why,
+            why => format!("`{name}`: {why}"),
+        }
+    })
 }
 
 impl Server {
@@ -116,7 +129,6 @@ impl Server {
         method: &str,
         params: Value,
     ) -> Result<(), Fault> {
-        let stored = Stored { runs: self.setup.runs.clone(), client: self.client.clone() };
         match method {
             Initialize::NAME => self.initialize(id, read(params)?)?,
             _ if self.client.name.get().is_none() => return Err(Fault::NotInitialized),
@@ -137,22 +149,25 @@ impl Server {
             RerunRun::NAME => self.run(id, Beginning::Rerun(read(params)?))?,
             ListRuns::NAME => {
                 let list: ListRuns = read(params)?;
-                let project = list.project.map(|number| self.project(number)).transpose()?;
+                let stored = self.stored(list.project)?;
                 self.spawn(id, list.project, |job| async move {
-                    job.unless_cancelled(stored.list(list, project)).await
+                    job.unless_cancelled(stored.list(list)).await
                 });
             }
             AnswerRun::NAME => {
-                let answer = read(params)?;
-                self.spawn(id, None, |_| stored.answer(answer));
+                let answer: AnswerRun = read(params)?;
+                let stored = self.stored(answer.project)?;
+                self.spawn(id, answer.project, |_| stored.answer(answer));
             }
             SteerRun::NAME => {
-                let steer = read(params)?;
-                self.spawn(id, None, |_| stored.steer(steer));
+                let steer: SteerRun = read(params)?;
+                let stored = self.stored(steer.project)?;
+                self.spawn(id, steer.project, |_| stored.steer(steer));
             }
             CancelTask::NAME => {
-                let cancel = read(params)?;
-                self.spawn(id, None, |_| stored.cancel(cancel));
+                let cancel: CancelTask = read(params)?;
+                let stored = self.stored(cancel.project)?;
+                self.spawn(id, cancel.project, |_| stored.cancel(cancel));
             }
             RunBatch::NAME => {
                 let batch: RunBatch = read(params)?;
@@ -187,11 +202,11 @@ impl Server {
 
     fn open_project(self: &Arc<Self>, id: RequestId, params: Value) -> Result<(), Fault> {
         let number = read(params["project"].clone())?;
-        let opened = serde_json::from_value::<OpenProject>(params)
+        let opened = parse::<OpenProject>(params)
             .map(|definition| Opened::new(definition, self.setup.clone(), self.client.clone()));
         match lock(&self.projects).entry(number) {
             Entry::Occupied(_) => return Err(Fault::ProjectIsOpen(number)),
-            Entry::Vacant(free) => free.insert(opened.map(Arc::new).map_err(|it| it.to_string())),
+            Entry::Vacant(free) => free.insert(opened.map(Arc::new)),
         };
         let project = self.project(number)?;
         self.spawn(id, Some(number), |job| async move {
@@ -205,6 +220,11 @@ impl Server {
     fn project(&self, number: u64) -> Result<Arc<Opened>, Fault> {
         let project = lock(&self.projects).get(&number).cloned();
         project.ok_or(Fault::NoProject(number))?.map_err(Fault::BadParams)
+    }
+
+    fn stored(&self, project: Option<u64>) -> Result<Stored, Fault> {
+        let project = project.map(|number| self.project(number)).transpose()?;
+        Ok(Stored { runs: self.setup.runs.clone(), client: self.client.clone(), project })
     }
 
     fn run(self: &Arc<Self>, id: RequestId, beginning: Beginning) -> Result<(), Fault> {

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use llm_do_host::{
-    Answered, Cancellation, HostError, Overrides, Runs,
+    Answered, Cancellation, HostError, Overrides, Runs, Task,
     project::{
+        events::RunId,
         journal::{Filter, WaitingCall},
         runtime::Decision,
     },
@@ -20,20 +21,37 @@ use crate::{
 pub(crate) struct Stored {
     pub(crate) runs: Runs,
     pub(crate) client: Arc<Client>,
+    /// If there is one, only its runs are meant.
+    pub(crate) project: Option<Arc<Opened>>,
+}
+
+pub(crate) const ID_DIGITS: usize = 32;
+
+/// The command also takes `last` and the start of an id. A program passes on the ids that its users
+/// send, and those must not reach a run that they were not told of.
+pub(crate) async fn find(runs: &Runs, id: &str) -> Result<RunId, Fault> {
+    if id.len() < ID_DIGITS {
+        return Err(Fault::PartOfId(id.into()));
+    }
+    Ok(runs.find(id).await?)
 }
 
 impl Stored {
-    pub(crate) async fn list(
-        self,
-        asked: ListRuns,
-        project: Option<Arc<Opened>>,
-    ) -> Result<RunList, Fault> {
+    async fn task(&self, id: &str) -> Result<Task, Fault> {
+        let id = find(&self.runs, id).await?;
+        if let Some(project) = &self.project {
+            project.check_own(&self.runs.log().info(&id).await?.header).await?;
+        }
+        Ok(self.runs.task(&id).await?)
+    }
+
+    pub(crate) async fn list(self, asked: ListRuns) -> Result<RunList, Fault> {
         let mut filter = Filter::default();
         filter.limit = asked.limit;
         filter.waiting = asked.waiting;
         filter.status = asked.status;
         filter.search = asked.search;
-        let listing = match (project, asked.due) {
+        let listing = match (self.project, asked.due) {
             (None, false) => self.runs.log().list(&filter).await?,
             (None, true) => return Err(Fault::Needs("due", "project")),
             (Some(project), false) => project.host().await?.own_runs(filter).await?,
@@ -48,7 +66,7 @@ impl Stored {
         Ok(RunList { runs: listing.runs.iter().map(StoredRun::of).collect() })
     }
 
-    pub(crate) async fn answer(self, asked: AnswerRun) -> Result<(), Fault> {
+    pub(crate) async fn answer(mut self, asked: AnswerRun) -> Result<(), Fault> {
         let decision = Decision::from(asked.answer);
         if decision == Decision::Later {
             return Err(Fault::NoDecision);
@@ -57,8 +75,8 @@ impl Stored {
         if let Some(user) = &asked.user {
             answerer = answerer.with_user(Some(user));
         }
-        let runs = self.runs.answering_as(answerer);
-        let task = runs.task(&runs.find(&asked.run).await?).await?;
+        self.runs = self.runs.answering_as(answerer);
+        let task = self.task(&asked.run).await?;
         let step = match (asked.call, &task.waiting()?[..]) {
             (Some(step), _) => step,
             (None, [only]) => only.step_id,
@@ -79,12 +97,13 @@ impl Stored {
     /// A run of this process takes the message at once, so that messages keep their order.
     pub(crate) fn steer(self, asked: SteerRun) -> impl Future<Output = Result<bool, Fault>> {
         let own = self.client.run(&asked.run.as_str().into());
+        let own = own.filter(|run| asked.project.is_none_or(|project| project == run.project));
         let is_taken = own.map(|run| run.steering.steer(&asked.text, Vec::new()));
         async move {
             if let Some(is_taken) = is_taken {
                 return Ok(is_taken);
             }
-            let task = self.runs.task(&self.runs.find(&asked.run).await?).await?;
+            let task = self.task(&asked.run).await?;
             match self.runs.steer(task.newest_id(), asked.text).await {
                 Err(HostError::NotRunning(_)) => Ok(false),
                 steered => Ok(steered?),
@@ -93,7 +112,7 @@ impl Stored {
     }
 
     pub(crate) async fn cancel(self, asked: CancelTask) -> Result<(), Fault> {
-        match self.runs.task(&self.runs.find(&asked.run).await?).await?.cancel().await? {
+        match self.task(&asked.run).await?.cancel().await? {
             Cancellation::Done | Cancellation::Unconfirmed | Cancellation::Repeated => Ok(()),
             Cancellation::TooLate => Err(Fault::TooLate),
         }

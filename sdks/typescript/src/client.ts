@@ -1,13 +1,14 @@
 /** A project with the program's own functions. */
 
 import { resolve } from "node:path";
-import { type Connection, connect } from "./connection.js";
+import type { Connection } from "./connection.js";
 import { ProcessError, ProjectError, UsageError } from "./errors.js";
 import { type Approver, Job } from "./job.js";
 import { toJson } from "./json.js";
-import type { AgentKeys, Answer, ListRuns, OpenProject, StoredRun, Settings as WireSettings } from "./protocol.js";
+import type { AgentKeys, OpenProject, StoredRun, Settings as WireSettings } from "./protocol.js";
 import { type Order, type Result, Run, type RunMethod } from "./run.js";
 import { type Schema, toJsonSchema } from "./schema.js";
+import { type Place, StoredRuns } from "./stored.js";
 import { describeTool, type Tool } from "./tool.js";
 
 /** An agent that is defined in code, with the keys of an agent file. */
@@ -25,20 +26,18 @@ type Camel<Name> = Name extends `${infer Head}_${infer Rest}` ? `${Head}${Capita
 /** Rules and limits. Each is the command's flag of that name. */
 export type Settings = { [Name in keyof WireSettings as Camel<Name>]: WireSettings[Name] };
 
-export interface ClientOptions extends Settings {
+export interface ClientOptions extends Settings, Place {
   tools?: Tool[];
   /** Without one, a run that needs an approval stops and waits. */
   approver?: Approver;
+  /** The user or tenant that `tools` act for. The client lists, answers and resumes only the runs that had the same. */
+  scope?: string;
   /** The entry agent. */
   agent?: string;
   /** The model for every agent. */
   model?: string;
   fallbackModels?: string[];
   envFiles?: string[];
-  /** The working folder. Default: the current one. */
-  folder?: string;
-  /** Variables to add to the program's own. */
-  env?: Record<string, string>;
 }
 
 export interface RunOptions<Output> extends Settings {
@@ -91,38 +90,43 @@ function toSettings(given: Settings): WireSettings {
 /** JSON would drop a function and make null of NaN, and a guard would be gone with that. */
 function plain<Value>(name: string, value: Value): Value {
   if (Number.isNaN(value) || typeof value === "function") throw new UsageError(`\`${name}\` cannot be ${value}`);
+  if (value instanceof AbortSignal) throw new UsageError(`\`${name}\` takes no signal; give it to a run as \`signal\``);
   return value;
+}
+
+function checked(approver: Approver | undefined): Approver | undefined {
+  if (approver === undefined || typeof approver === "function") return approver;
+  throw new UsageError(`\`approver\` is a function, not ${approver}; \`approveAll\` and \`rejectAll\` need none`);
 }
 
 /**
  * Runs a project's agents, which can call `tools` in this process. It loads the project when it is first used, and
  * keeps it until it is closed. Its settings hold for each of its runs.
  */
-export class Client implements AsyncDisposable {
+export class Client extends StoredRuns implements AsyncDisposable {
   readonly #tools = new Map<string, Tool>();
   readonly #definition: Omit<OpenProject, "project">;
   readonly #approver: Approver | undefined;
-  readonly #folder: string;
-  readonly #env: Record<string, string> | undefined;
   #opened: Opened | undefined;
 
   constructor(project: Project, options: ClientOptions = {}) {
-    const { tools = [], approver, agent, model, fallbackModels, envFiles, folder = ".", env, ...settings } = options;
+    const { tools = [], approver, scope, agent, model, fallbackModels, envFiles, folder, env, ...settings } = options;
+    super({ folder, env });
+    if (!Array.isArray(tools)) throw new UsageError("`tools` is a list, as in `tools: [findOrder]`");
     for (const tool of tools) this.#add(tool);
     const source =
       typeof project === "string" ? { path: project } : { agents: [project].flat().map(this.#agent, this) };
     this.#definition = {
       ...source,
       functions: [...this.#tools.values()].map(describeTool),
+      scope: plain("scope", scope),
       agent,
       model,
       fallback_models: fallbackModels,
       env_files: envFiles,
       settings: toSettings(settings),
     };
-    this.#approver = approver;
-    this.#folder = resolve(folder);
-    this.#env = env;
+    this.#approver = checked(approver);
   }
 
   /** Loads the project now, so that its faults show before the first run. */
@@ -169,38 +173,16 @@ export class Client implements AsyncDisposable {
     return this.#begin("run.rerun", { of: runId, fresh, from_step: fromStep, restore_files: restoreFiles }, rest, true);
   }
 
-  /** The project's stored runs, newest first. */
-  async runs(filter: Omit<ListRuns, "project" | "due"> = {}): Promise<StoredRun[]> {
-    return this.#list(filter);
-  }
-
   /** The runs to resume: a crash or a shutdown has cut them off, or they have been answered. */
   async due(): Promise<StoredRun[]> {
-    return this.#list({ due: true });
+    const { connection, project } = this.reach();
+    return (await connection.request("runs.list", { project, due: true }).result).runs;
   }
 
-  /** Says yes to a call that waits. A run that has stopped goes on when it is resumed. */
-  async approve(
-    runId: string,
-    call?: string,
-    { values, user }: { values?: Record<string, unknown>; user?: string } = {},
-  ): Promise<void> {
-    await this.#answer(runId, call, { decision: "approve", values }, user);
-  }
-
-  /** Says no to a call that waits. The model is told the reason. */
-  async deny(runId: string, call?: string, { reason, user }: { reason?: string; user?: string } = {}): Promise<void> {
-    await this.#answer(runId, call, { decision: "deny", reason }, user);
-  }
-
-  /** Sends a message to a live run of any process. False if it can no longer take it. */
-  async steer(runId: string, text: string): Promise<boolean> {
-    return this.#open().connection.request("runs.steer", { run: runId, text }).result;
-  }
-
-  /** Cancels a run's task for good, whether it is running, waiting or stopped. */
-  async cancelTask(runId: string): Promise<void> {
-    await this.#open().connection.request("runs.cancel", { run: runId }).result;
+  /** @internal */
+  protected override reach(): { connection: Connection; project: number } {
+    const { connection, number } = this.#open();
+    return { connection, project: number };
   }
 
   #add(tool: Tool): string {
@@ -222,7 +204,7 @@ export class Client implements AsyncDisposable {
 
   #open(): Opened {
     if (this.#opened?.connection.isAlive) return this.#opened;
-    const connection = connect(this.#folder, this.#env);
+    const { connection } = super.reach();
     const number = connection.nextNumber();
     const loaded = connection.request("project.open", { project: number, ...this.#definition }).result;
     // Each request that uses the project gets its fault.
@@ -235,7 +217,7 @@ export class Client implements AsyncDisposable {
 
   #start<Output>(input: unknown, options: StartOptions<Output>, events: boolean): Run<Output> {
     const { attachments = [], after, ...rest } = options;
-    const paths = attachments.map((path) => resolve(this.#folder, path));
+    const paths = attachments.map((path) => resolve(this.folder, path));
     return this.#begin("run.start", { input: toJson(input), attachments: paths, after }, rest, events);
   }
 
@@ -250,18 +232,9 @@ export class Client implements AsyncDisposable {
       output_schema: output && toJsonSchema(output, "the output"),
       settings: toSettings(settings),
     };
-    const job = new Job(connection, this.#tools, approver);
+    const job = new Job(connection, this.#tools, checked(approver));
     const order: Order<Output> = { method, params: { run, ...own }, job, output, signal, owner: this };
     return new Run(connection, order);
-  }
-
-  async #list(filter: ListRuns): Promise<StoredRun[]> {
-    const { connection, number } = this.#open();
-    return (await connection.request("runs.list", { ...filter, project: number }).result).runs;
-  }
-
-  async #answer(run: string, call: string | undefined, answer: Answer, user: string | undefined): Promise<void> {
-    await this.#open().connection.request("runs.answer", { run, call, answer, user }).result;
   }
 }
 

@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { findBinary } from "./binary.js";
 import * as errors from "./errors.js";
+import { fromJson } from "./json.js";
 import { type FaultKind, MAX_MESSAGE_BYTES, PROTOCOL, type Requests } from "./protocol.js";
 
 export interface Message {
@@ -159,7 +160,7 @@ export class Connection {
     for (const line of lines) {
       let message: Message;
       try {
-        message = JSON.parse(line);
+        message = fromJson(line) as Message;
       } catch (error) {
         this.#fail(`the llm-do process does not follow the protocol: ${error}`);
         return;

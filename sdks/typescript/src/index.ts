@@ -5,4 +5,5 @@ export type * as protocol from "./protocol.js";
 export type { Approval, RunEvent, StoredRun, TokenUsage, WaitingCall } from "./protocol.js";
 export type { Result, Run } from "./run.js";
 export type { JsonSchema, Schema, StandardSchema } from "./schema.js";
+export { StoredRuns } from "./stored.js";
 export { type CallContext, type Tool, tool } from "./tool.js";

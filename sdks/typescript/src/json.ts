@@ -14,3 +14,15 @@ function keepingContent(_: string, value: unknown): unknown {
   if (kind !== "Object") throw new TypeError(`a ${kind} cannot be made JSON`);
   return value;
 }
+
+const LONG_INTEGER = /(?<![\d.])\d{16}/;
+
+/** An integer that a number would round is given as text. */
+export function fromJson(text: string): unknown {
+  return JSON.parse(text, LONG_INTEGER.test(text) ? keepingDigits : undefined);
+}
+
+function keepingDigits(_: string, value: unknown, context?: { source?: string }): unknown {
+  const source = context?.source ?? "";
+  return /^-?\d{16,}$/.test(source) && String(value) !== source ? source : value;
+}

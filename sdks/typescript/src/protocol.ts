@@ -77,6 +77,8 @@ export interface OpenProject {
   agents?: Array<Record<string, unknown>>;
   /** The client's functions. Agents list them under `tools`, and the entry agent gets the others. */
   functions?: Array<FunctionDefinition>;
+  /** Whose runs these are, such as a tenant's id. A project lists, answers and goes on with only the runs that had the same. */
+  scope?: string | null;
   /** The entry agent. */
   agent?: string | null;
   /** The model for every agent. */
@@ -148,7 +150,7 @@ export type StoredStatus = "running" | "interrupted" | "completed" | "error" | "
 
 /** Lists stored runs, newest first. */
 export interface ListRuns {
-  /** Only those of this project's folder and entry agent. */
+  /** Only those of this project's folder, entry agent and scope. */
   project?: number | null;
   /** Only those that the project's program is to resume: a crash or a shutdown has cut them off, or they have been answered. It goes with no other filter. */
   due?: boolean;
@@ -169,6 +171,8 @@ export type Answer = { decision: "approve"; values?: Record<string, unknown> | n
 
 /** Answers a call that waits. A live run goes on at once. For one that has stopped, the answer is stored until the run is resumed. */
 export interface AnswerRun {
+  /** If this is given, the run must be one of that project's. */
+  project?: number | null;
   run: string;
   /** The call's `id`. It may be left out if only one waits. */
   call?: StepId | null;
@@ -179,16 +183,20 @@ export interface AnswerRun {
 
 /** Sends a live run's entry agent a message. The result is false if the run can no longer take it. */
 export interface SteerRun {
+  /** If this is given, the run must be one of that project's. */
+  project?: number | null;
   run: string;
   text: string;
 }
 
 /** Cancels a run's task for good, in whichever state it is. */
 export interface CancelTask {
+  /** If this is given, the run must be one of that project's. */
+  project?: number | null;
   run: string;
 }
 
-/** All but the last are the flags of `llm-do batch`. */
+/** All but the last two are the flags of `llm-do batch`. */
 export interface BatchOptions {
   /** How many rows run at once. Default: 8. */
   jobs?: number | null;
@@ -204,6 +212,8 @@ export interface BatchOptions {
   skip_bad_rows?: boolean;
   /** Attach the files that the column `attachments` names. Without this, such a row fails. */
   read_attachments?: boolean;
+  /** Any text for the state of what the functions read, such as a database. The rows are out of date once it has changed. */
+  version?: string | null;
 }
 
 /** Does what `llm-do batch` does, with the project's files as they are now. */
@@ -217,6 +227,8 @@ export interface RunBatch {
   asks?: boolean;
   /** The JSON Schema of each answer, in place of any that the agent has. */
   output_schema?: unknown;
+  /** Texts by any names, such as digests of what the functions read. The rows are out of date once one of them has changed. */
+  depends_on?: Record<string, string>;
   options?: BatchOptions;
   /** `max_cost` and `max_tokens` are for all rows together. */
   settings?: Settings;

@@ -4,6 +4,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { type Connection, type Message, RequestCancelled, warnOnce } from "./connection.js";
 import * as errors from "./errors.js";
 import type { Job } from "./job.js";
+import { fromJson } from "./json.js";
 import type { Requests, RunEnded, RunEvent, TokenUsage } from "./protocol.js";
 import { parse, type Schema } from "./schema.js";
 
@@ -39,7 +40,7 @@ const ERRORS: Record<string, typeof errors.RunError> = {
   limit: errors.LimitReached,
 };
 
-/** Iterate over it for its events, and await `result`. It goes on without either. */
+/** Iterate over it for its events, and await `result`. It goes on without either. A new loop over them takes over from an earlier one. */
 export class Run<Output = unknown> implements AsyncIterable<RunEvent> {
   readonly id: string;
   readonly result: Promise<Result<Output>>;
@@ -52,6 +53,7 @@ export class Run<Output = unknown> implements AsyncIterable<RunEvent> {
   #next: Message[] = [];
   #news: PromiseWithResolvers<void> | undefined;
   #hasEnded = false;
+  #readers = 0;
 
   /** @internal */
   constructor(connection: Connection, order: Order<Output>) {
@@ -94,7 +96,8 @@ export class Run<Output = unknown> implements AsyncIterable<RunEvent> {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<RunEvent, void> {
-    for (;;) {
+    const reader = ++this.#readers;
+    while (reader === this.#readers) {
       if (this.#next.length === 0) [this.#next, this.#unread] = [this.#unread.reverse(), []];
       const message = this.#next.pop();
       if (message) {
@@ -108,6 +111,9 @@ export class Run<Output = unknown> implements AsyncIterable<RunEvent> {
         await this.#news.promise;
       }
     }
+    throw new errors.UsageError(
+      "another loop has taken over this run's events; read them in one, and pass them on from there",
+    );
   }
 
   #wake(): void {
@@ -131,8 +137,14 @@ async function resultOf<Output>(ended: RunEnded, order: Order<Output>): Promise<
   for (const warning of warnings) warnOnce(warning);
   if (text === null) throw failure(ended, order);
   try {
-    const value = ended.is_json ? JSON.parse(text) : text;
-    return { output: order.output ? await parse(order.output, value) : value, text, run_id, usage, warnings };
+    const value = ended.is_json ? fromJson(text) : text;
+    return {
+      output: order.output ? await parse(order.output, value) : (value as Output),
+      text,
+      run_id,
+      usage,
+      warnings,
+    };
   } catch (cause) {
     const message = `the answer does not suit the output schema: ${(cause as Error).message}`;
     throw new errors.InvalidOutput(message, ended, { cause, code: "invalid_output" });

@@ -33,7 +33,12 @@ function standardOf<Value>(given: Schema<Value>): StandardSchema<Value>["~standa
   return (schema as Partial<StandardSchema<Value>>)["~standard"];
 }
 
+function holdsStandard(value: unknown): boolean {
+  return Object(value) === value && ("~standard" in Object(value) || Object.values(Object(value)).some(holdsStandard));
+}
+
 export function toJsonSchema(given: Schema, of: string): Record<string, unknown> {
+  if (Object(given) !== given) throw new UsageError(`the schema of ${of} must be an object, not ${String(given)}`);
   const standard = standardOf(given);
   let schema = given as Record<string, unknown>;
   if ("jsonSchema" in given && "schema" in given) {
@@ -48,6 +53,10 @@ export function toJsonSchema(given: Schema, of: string): Record<string, unknown>
     } catch (cause) {
       throw new UsageError(`the schema of ${of} cannot be made a JSON Schema: ${cause}`, { cause });
     }
+  } else if (holdsStandard(given)) {
+    throw new UsageError(
+      `the schema of ${of} is a plain object with schemas in it; make it one, as with z.object({...})`,
+    );
   }
   // It is the default, and some providers refuse the keyword.
   const { $schema, ...rest } = schema;

@@ -9,6 +9,7 @@ use llm_do_project::{
     },
 };
 
+const MAX_DOUBTS: usize = 5;
 const MAX_WARNINGS: usize = 5;
 
 /// The one fold over a task's events, stored or live.
@@ -158,6 +159,13 @@ impl Facts {
     /// running, those that are executing are among them.
     pub fn unknown_outcomes(&self) -> BTreeSet<&String> {
         self.cut_off.iter().chain(self.executing.values()).collect()
+    }
+
+    /// Warnings about the first few of the [unknown outcomes](Self::unknown_outcomes).
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        self.unknown_outcomes().into_iter().take(MAX_DOUBTS).map(|tool| {
+            format!("a call of `{tool}` was interrupted, and may or may not have taken effect")
+        })
     }
 
     /// The error that its newest run has ended with.

@@ -1,6 +1,6 @@
 //! Batches and evals.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
 use llm_do_host::project::events::RunId;
 use llm_do_ui_adapter::TokenUsage;
@@ -24,6 +24,10 @@ pub(crate) struct RunBatch {
     pub(crate) asks: bool,
     /// The JSON Schema of each answer, in place of any that the agent has.
     pub(crate) output_schema: Option<Value>,
+    /// Texts by any names, such as digests of what the functions read. The rows are out of date once
+    /// one of them has changed.
+    #[serde(default)]
+    pub(crate) depends_on: BTreeMap<String, String>,
     #[serde(default)]
     pub(crate) options: BatchOptions,
     /// `max_cost` and `max_tokens` are for all rows together.
@@ -31,7 +35,7 @@ pub(crate) struct RunBatch {
     pub(crate) settings: Settings,
 }
 
-/// All but the last are the flags of `llm-do batch`.
+/// All but the last two are the flags of `llm-do batch`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BatchOptions {
@@ -49,6 +53,9 @@ pub(crate) struct BatchOptions {
     pub(crate) skip_bad_rows: bool,
     /// Attach the files that the column `attachments` names. Without this, such a row fails.
     pub(crate) read_attachments: bool,
+    /// Any text for the state of what the functions read, such as a database. The rows are out of
+    /// date once it has changed.
+    pub(crate) version: Option<String>,
 }
 
 /// A batch has ended, and its output has the rows' results.

@@ -25,6 +25,9 @@ pub(crate) struct OpenProject {
     /// The client's functions. Agents list them under `tools`, and the entry agent gets the others.
     #[serde(default)]
     pub(crate) functions: Vec<FunctionDefinition>,
+    /// Whose runs these are, such as a tenant's id. A project lists, answers and goes on with only
+    /// the runs that had the same.
+    pub(crate) scope: Option<String>,
     /// The entry agent.
     pub(crate) agent: Option<String>,
     /// The model for every agent.

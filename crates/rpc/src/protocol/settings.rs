@@ -58,6 +58,10 @@ impl Settings {
         Self { max_tokens: None, max_cost: None, ..self }
     }
 
+    pub(crate) fn accepts_changes(&self) -> bool {
+        self.accept_changes.unwrap_or_default()
+    }
+
     /// The spec of a run with these. The others of `of_project` are in the project, as those of a
     /// `project.json` are, so that a resume puts the run's own settings first.
     pub(crate) fn to_spec(&self, of_project: &Self) -> Result<RunSpec, Fault> {
@@ -65,8 +69,7 @@ impl Settings {
         spec.overrides = self.to_overrides()?;
         spec.overrides.repeat_effects =
             self.repeat_effects.or(of_project.repeat_effects).unwrap_or_default();
-        spec.accepts_changes =
-            self.accept_changes.or(of_project.accept_changes).unwrap_or_default();
+        spec.accepts_changes = self.accept_changes.unwrap_or(of_project.accepts_changes());
         Ok(spec)
     }
 

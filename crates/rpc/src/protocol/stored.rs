@@ -14,7 +14,7 @@ use super::Answer;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ListRuns {
-    /// Only those of this project's folder and entry agent.
+    /// Only those of this project's folder, entry agent and scope.
     pub(crate) project: Option<u64>,
     /// Only those that the project's program is to resume: a crash or a shutdown has cut them off, or
     /// they have been answered. It goes with no other filter.
@@ -144,6 +144,8 @@ impl StoredRun {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AnswerRun {
+    /// If this is given, the run must be one of that project's.
+    pub(crate) project: Option<u64>,
     pub(crate) run: String,
     /// The call's `id`. It may be left out if only one waits.
     pub(crate) call: Option<StepId>,
@@ -156,6 +158,8 @@ pub(crate) struct AnswerRun {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SteerRun {
+    /// If this is given, the run must be one of that project's.
+    pub(crate) project: Option<u64>,
     pub(crate) run: String,
     pub(crate) text: String,
 }
@@ -164,5 +168,7 @@ pub(crate) struct SteerRun {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CancelTask {
+    /// If this is given, the run must be one of that project's.
+    pub(crate) project: Option<u64>,
     pub(crate) run: String,
 }

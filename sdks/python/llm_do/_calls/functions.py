@@ -74,6 +74,10 @@ class _Threads:
 
 
 _THREADS = _Threads()
+# It is told of the work that the current task gives to a thread.
+ON_THREAD: contextvars.ContextVar[
+    Callable[[concurrent.futures.Future[object]], None] | None
+] = contextvars.ContextVar("on_thread", default=None)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_THREADS.forget)
 
@@ -85,9 +89,10 @@ async def invoke(
     if inspect.iscoroutinefunction(function):
         return await function(*args, **named)
     context = contextvars.copy_context()
-    result = await asyncio.wrap_future(
-        _THREADS.submit(lambda: context.run(function, *args, **named))
-    )
+    work = _THREADS.submit(lambda: context.run(function, *args, **named))
+    if note := ON_THREAD.get():
+        note(work)
+    result = await asyncio.wrap_future(work)
     return await result if inspect.isawaitable(result) else result
 
 
@@ -184,11 +189,10 @@ class Function:
             one for one in parameters if one.kind == one.POSITIONAL_ONLY
         ]
         fields = {
-            one.name: Field(
+            one.name: Field.of(
                 hints.get(one.name, Any),
-                one.default is one.empty,
-                _description_of(one.name, sections),
                 one.default,
+                _description_of(one.name, sections),
             )
             for one in parameters
             if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)

@@ -6,6 +6,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import functools
 import importlib.util
 import inspect
 import json
@@ -103,7 +104,26 @@ def to_json(value: Any) -> Any:
         and value.index.is_unique
     ):
         return to_json(value.astype(object).where(value.notna(), None).to_dict())
+    if package == "pandas" and type(value).__name__ == "DataFrame":
+        return to_json(_records(value))
+    if package == "sqlite3" and type(value).__name__ == "Row":
+        return to_json(_named(value.keys(), value))
     raise TypeError(f"a {type(value).__name__} cannot be made JSON")
+
+
+def _records(frame: Any) -> list[dict[Any, Any]]:
+    """An index that has labels is a column too."""
+    if frame.index.name is not None or frame.index.dtype.kind != "i":
+        frame = frame.reset_index(allow_duplicates=True)
+    cells = frame.astype(object).where(frame.notna(), None)
+    return [_named(frame.columns, row) for row in cells.itertuples(index=False)]
+
+
+def _named(columns: Any, cells: Any) -> dict[Any, Any]:
+    row = dict(zip(columns, cells, strict=True))
+    if len(row) < len(columns):
+        raise TypeError("two of its columns have the same name")
+    return row
 
 
 class NoRecord(Exception):
@@ -183,6 +203,11 @@ def from_record(record: Any) -> Any:
     return {key: from_record(item) for key, item in record.items()}
 
 
+def _is_field_info(default: object) -> bool:
+    fields = sys.modules.get("pydantic.fields")
+    return isinstance(default, getattr(fields, "FieldInfo", ()))
+
+
 @dataclasses.dataclass
 class Field:
     """One parameter or field.
@@ -195,6 +220,22 @@ class Field:
     is_required: bool
     description: str | None = None
     default: Any = inspect.Parameter.empty
+    # For a default that Python would not fill in by itself.
+    make_default: collections.abc.Callable[[], Any] | None = None
+
+    @classmethod
+    def of(cls, hint: Any, default: Any, description: str | None = None) -> "Field":
+        """A `pydantic.Field` in place of the default has that, the bounds and the description."""
+        if not _is_field_info(default):
+            return cls(hint, default is inspect.Parameter.empty, description, default)
+        annotated: Any = typing.Annotated
+        return cls(
+            annotated[(hint, *default.metadata)] if default.metadata else hint,
+            default.is_required(),
+            default.description or description,
+            default.default,
+            lambda: default.get_default(call_default_factory=True),
+        )
 
 
 @dataclasses.dataclass
@@ -223,7 +264,9 @@ class Record:
         fields = [one for one in dataclasses.fields(hint) if one.init]
         return cls(
             {
-                one.name: Field(
+                one.name: Field.of(hints[one.name], one.default)
+                if _is_field_info(one.default)
+                else Field(
                     hints[one.name],
                     one.default is missing and one.default_factory is missing,
                 )
@@ -264,7 +307,12 @@ class Record:
             if name not in value and self.fields[name].is_required:
                 raise BadArguments(f"`{whole}` is missing")
         hints = {name: field.hint for name, field in self.fields.items()}
-        return {
+        defaults = {
+            name: field.make_default()
+            for name, field in self.fields.items()
+            if field.make_default and name not in value
+        }
+        return defaults | {
             name: _convert(hints.get(name, Any), item, path[name])
             for name, item in value.items()
         }
@@ -275,6 +323,18 @@ def _adapter(hint: Any) -> Any:
     if not importlib.util.find_spec("pydantic"):
         raise TypeError(f"a tool cannot take a {hint!r}, unless pydantic is installed")
     return importlib.import_module("pydantic").TypeAdapter(hint)
+
+
+@functools.cache
+def _exact_schemas() -> type:
+    """pydantic's schemas, but with each `Decimal` as text, since a number of JSON would lose digits."""
+    usual: Any = importlib.import_module("pydantic.json_schema").GenerateJsonSchema
+
+    def decimal_schema(generator: Any, schema: Any) -> Any:
+        made = usual.decimal_schema(generator, schema)
+        return next(it for it in made.get("anyOf", [made]) if it["type"] == "string")
+
+    return type("ExactSchemas", (usual,), {"decimal_schema": decimal_schema})
 
 
 def schema_of(hint: Any) -> Schema:
@@ -288,7 +348,11 @@ def schema_of(hint: Any) -> Schema:
 
 
 def from_json(hint: Any, value: Any) -> Any:
-    return _convert(hint, value, "")
+    try:
+        return _convert(hint, value, "")
+    except BadArguments as error:
+        why = error.args[0].removeprefix("``: ").replace("`` ", "it ", 1)
+        raise ValueError(why) from None
 
 
 def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
@@ -348,7 +412,7 @@ def _schema(hint: Any, definitions: Schema) -> Schema:
             definitions[origin.__name__] = {}
             definitions[origin.__name__] = record.schema(definitions)
         return {"$ref": f"#/$defs/{origin.__name__}"}
-    schema: Schema = _adapter(hint).json_schema()
+    schema: Schema = _adapter(hint).json_schema(schema_generator=_exact_schemas())
     definitions.update(schema.pop("$defs", {}))
     return schema
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import math
 import os
 import weakref
@@ -10,19 +11,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from llm_do._calls.values import schema_of, to_json
-from llm_do._client import processes
+from llm_do._client import processes, unfinished
 from llm_do._client.connection import Connection
 from llm_do._client.job import Callbacks, Job
 from llm_do._client.project import Definition, listed
 from llm_do._client.request import Request
-from llm_do._client.run import Output, Result, Run, RunJob
+from llm_do._client.run import UNTYPED, Output, Result, Run, RunJob
 from llm_do._client.stored import Stored
 from llm_do.data import Progress, StoredRun
 from llm_do.errors import ProcessError, UsageError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from typing_extensions import Self, Unpack
+    from typing_extensions import Self, TypeForm, Unpack
 
     from llm_do._client.answers import Approver
     from llm_do._client.batch import Row
@@ -43,7 +44,8 @@ class Client(Stored):
     """Runs a project's agents, which can call `tools` in this process.
 
     It loads the project when it is entered or first used, and keeps it until it is closed. Its
-    settings hold for each of its runs.
+    settings hold for each of its runs. If `tools` act for one user or tenant, give that one's id as
+    the `scope`: the client then lists, answers and resumes only the runs that had the same.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Client(Stored):
         *,
         tools: Tools = (),
         approver: Approver | None = None,
+        scope: str | None = None,
         agent: str | None = None,
         model: str | None = None,
         fallback_models: Sequence[str] = (),
@@ -62,8 +65,9 @@ class Client(Stored):
     ) -> None:
         super().__init__(folder, env)
         definition = Definition(project, tools)
-        self._functions, self._approver = definition.functions, approver
-        self._definition = definition.params | {
+        self._definition, self._approver = definition, _checked(approver)
+        self._params = definition.params | {
+            "scope": scope,
             "agent": agent,
             "model": model,
             "fallback_models": listed("fallback_models", fallback_models),
@@ -85,30 +89,35 @@ class Client(Stored):
         await self.close()
 
     async def close(self) -> None:
-        """Stops its runs, which are then `due`, and ends the project's MCP servers and Python."""
+        """Stops its runs, which are then `due`, and ends the project's MCP servers and Python.
+
+        It waits a while for sync functions with side effects, since nothing can stop those.
+        """
         opened, self._opened = self._opened, None
         if opened is not None:
             await opened.close()
+        await unfinished.wait_for(self._definition.functions)
 
     def _open(self) -> _Opened:
         if self._opened is None or not self._opened.connection.is_alive:
-            with super()._connected() as connection:
-                self._opened = _Opened(connection, self._definition)
+            with self._connected() as connection:
+                self._opened = _Opened(connection, self._params)
         return self._opened
 
-    def _connected(self) -> contextlib.AbstractContextManager[Connection]:
-        return contextlib.nullcontext(self._open().connection)
+    def _request(self, method: str, params: Mapping[str, object]) -> Request:
+        opened = self._open()
+        return Request(opened.connection, method, {**params, "project": opened.number})
 
     def _begin(
         self,
         method: str,
         params: dict[str, Any],
-        output_type: type[Output] | None,
+        output_type: TypeForm[Output],
         approver: Approver | None,
         settings: Settings,
         events: bool = True,
     ) -> Run[Output]:
-        opened, approver = self._open(), approver or self._approver
+        opened, approver = self._open(), _checked(approver) or self._approver
         run: NewRun = {
             "project": opened.number,
             "run_id": os.urandom(16).hex(),
@@ -117,7 +126,7 @@ class Client(Stored):
             "output_schema": _output_schema(output_type),
             "settings": _settings(settings),
         }
-        callbacks = Callbacks(opened, self._functions, approver)
+        callbacks = Callbacks(opened, self._definition.functions, approver)
         job = RunJob(opened.connection, method, {"run": run, **params}, callbacks)
         return Run(job, output_type)
 
@@ -138,7 +147,7 @@ class Client(Stored):
         self,
         input: object = None,
         *,
-        output_type: type[Output] | None = None,
+        output_type: TypeForm[Output] = UNTYPED,
         attachments: Sequence[Path] = (),
         after: str | None = None,
         approver: Approver | None = None,
@@ -152,7 +161,7 @@ class Client(Stored):
         self,
         input: object = None,
         *,
-        output_type: type[Output] | None = None,
+        output_type: TypeForm[Output] = UNTYPED,
         attachments: Sequence[Path] = (),
         after: str | None = None,
         approver: Approver | None = None,
@@ -168,7 +177,7 @@ class Client(Stored):
         self,
         run_id: str,
         *,
-        output_type: type[Output] | None = None,
+        output_type: TypeForm[Output] = UNTYPED,
         approver: Approver | None = None,
         **settings: Unpack[Settings],
     ) -> Run[Output]:
@@ -183,7 +192,7 @@ class Client(Stored):
         fresh: bool = False,
         from_step: str | None = None,
         restore_files: bool = False,
-        output_type: type[Output] | None = None,
+        output_type: TypeForm[Output] = UNTYPED,
         approver: Approver | None = None,
         **settings: Unpack[Settings],
     ) -> Run[Output]:
@@ -208,7 +217,6 @@ class Client(Stored):
         """The project's stored runs, newest first."""
         return await self._list(
             {
-                "project": self._open().number,
                 "waiting": waiting,
                 "status": status,
                 "search": search,
@@ -218,11 +226,13 @@ class Client(Stored):
 
     async def due(self) -> list[StoredRun]:
         """The runs to resume: a crash or a shutdown has cut them off, or they have been answered."""
-        return await self._list({"project": self._open().number, "due": True})
+        return await self._list({"due": True})
 
     def _job(self, method: str, params: dict[str, Any], on_progress: Any) -> Job:
         opened = self._open()
-        callbacks = Callbacks(opened, self._functions, self._approver, on_progress)
+        callbacks = Callbacks(
+            opened, self._definition.functions, self._approver, on_progress
+        )
         shared = {"project": opened.number, "asks": self._approver is not None}
         return Job(opened.connection, method, shared | params, callbacks)
 
@@ -266,6 +276,7 @@ class Client(Stored):
 
         params = _split(options, protocol.BatchOptions)
         params["output_schema"] = _output_schema(output_type)
+        params["depends_on"] = self._definition.dependencies()
         path = None if out is None else os.path.join(self._folder, out)
         with showing(progress, "rows") as show:
             return await batch.run(
@@ -287,7 +298,7 @@ class Client(Stored):
         from llm_do._client.progress import showing
 
         params = _split(options, protocol.EvalOptions)
-        params |= {"files": [os.fspath(it) for it in files], "cases": to_json(cases)}
+        params |= _as_json({"files": [os.fspath(it) for it in files], "cases": cases})
         with showing(progress, "trials") as show:
             return evals.report_of(await self._job("eval.run", params, show).result())
 
@@ -314,6 +325,29 @@ class _Opened:
             self.connection.projects.discard(self.number)
 
 
+def _checked(approver: Approver | None) -> Approver | None:
+    if approver is not None and not callable(approver):
+        raise UsageError(
+            f"`approver` is a function, not {approver!r}; `approve_all` and `reject_all` need none"
+        )
+    return approver
+
+
+def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
+    sent = {}
+    for name, value in options.items():
+        if isinstance(value, datetime.timedelta):
+            value = value.total_seconds()
+        # As JSON it would be null, which is no limit at all.
+        if isinstance(value, float) and math.isnan(value):
+            raise UsageError(f"`{name}` is not a number")
+        try:
+            sent[name] = to_json(value)
+        except TypeError as error:
+            raise UsageError(f"`{name}` takes plain values, and {error}") from None
+    return {name: it for name, it in sent.items() if options[name] is not None}
+
+
 def _settings(given: Mapping[str, Any]) -> Any:
     if not given:
         return {}
@@ -321,19 +355,14 @@ def _settings(given: Mapping[str, Any]) -> Any:
 
     if unknown := given.keys() - Settings.__annotations__.keys():
         raise UsageError(f"there is no option `{min(unknown)}`")
-    for name, value in given.items():
-        # As JSON it would be null, which is no limit at all.
-        if isinstance(value, float) and math.isnan(value):
-            raise UsageError(f"`{name}` is not a number")
-    return to_json({name: it for name, it in given.items() if it is not None})
+    return _as_json(given)
 
 
 def _split(given: Mapping[str, Any], options: type) -> dict[str, Any]:
     """Tells the options of a batch or an eval from the settings."""
     own = {name: it for name, it in given.items() if name in options.__annotations__}
     rest = {name: it for name, it in given.items() if name not in own}
-    own = {name: it for name, it in own.items() if it is not None}
-    return {"options": to_json(own), "settings": _settings(rest)}
+    return {"options": _as_json(own), "settings": _settings(rest)}
 
 
 def _output_schema(hint: object) -> Any:

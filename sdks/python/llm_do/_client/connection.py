@@ -72,7 +72,10 @@ class Connection:
         return not self.projects and not self._requests
 
     def send(self, **message: object) -> None:
-        line = _to_json({"jsonrpc": "2.0", **message}).encode() + b"\n"
+        try:
+            line = _to_json({"jsonrpc": "2.0", **message}).encode() + b"\n"
+        except TypeError as error:
+            raise UsageError(f"an argument has the wrong type: {error}") from None
         if len(line) > MAX_MESSAGE_BYTES:
             raise UsageError(
                 f"a message may have {MAX_MESSAGE_BYTES >> 20} MiB at most"

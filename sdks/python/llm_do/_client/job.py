@@ -15,7 +15,7 @@ from llm_do._calls import watch
 from llm_do._calls.context import REQUEST, RunLink, describe
 from llm_do._calls.functions import Function, invoke
 from llm_do._calls.values import BadArguments, to_json
-from llm_do._client import answers, waiting
+from llm_do._client import answers, unfinished, waiting
 from llm_do._client.connection import LOG, Connection, Message
 from llm_do._client.request import Request, kind_of, result_of
 from llm_do._decode import decode
@@ -109,8 +109,10 @@ class Job(Request):
         watch.look_away()
         waiting.leave_caller()
         context = CallContext(RunLink(_CallWire(self, number, call.call), []))
+        function = self._callbacks.functions[call.name]
+        unfinished.watch(function)
         try:
-            value = await self._callbacks.functions[call.name].call(call.args, context)
+            value = await function.call(call.args, context)
         except Exception as error:
             if not isinstance(error, BadArguments | ToolError | AgentError):
                 LOG.warning("`%s` has raised an exception", call.name, exc_info=True)
@@ -132,6 +134,7 @@ class Job(Request):
     async def _ask(self, request: Message) -> None:
         number = request["id"]
         approval = decode(AskApproval, request["params"]).approval
+        unfinished.watch(None)
         try:
             answer = await self._answer_of(self._callbacks.approver, approval, number)
             self._reply(number, result=answers.to_message(answer, approval))
@@ -151,7 +154,13 @@ class Job(Request):
 
         def ask() -> object:
             with self._asking:
-                return approver(approval) if self.is_serving(number) else answers.LATER
+                if not self.is_serving(number):
+                    return answers.LATER
+                answer = approver(approval)
+            if not self.is_serving(number):
+                message = "the approver's answer about `%s` came too late: another has answered, or the run has stopped"
+                LOG.warning(message, approval.tool)
+            return answer
 
         answer = await (waiting.ask_caller(ask) or invoke(ask))
         return await answer if inspect.isawaitable(answer) else answer

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from llm_do._client.answers import Approver
 from llm_do._client.protocol import (
@@ -14,8 +15,17 @@ from llm_do._client.protocol import (
     Settings,
 )
 
+
+class _AnyFunction(Protocol):
+    """All that mypy knows of the items of a list, if their signatures differ."""
+
+    @property
+    def __code__(self) -> types.CodeType: ...
+
+
 Path: TypeAlias = str | os.PathLike[str]
-Tools: TypeAlias = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+Tool: TypeAlias = Callable[..., Any] | _AnyFunction
+Tools: TypeAlias = Sequence[Tool] | Mapping[str, Tool]
 
 
 class Agent(AgentKeys, total=False):
@@ -23,7 +33,7 @@ class Agent(AgentKeys, total=False):
 
     instructions: str
     # Names of tools, or functions.
-    tools: Sequence[str | Callable[..., Any]]
+    tools: Sequence[str | Tool]
 
 
 # A path, an agent, or agents of which the first is the entry agent.
@@ -35,6 +45,7 @@ class ClientOptions(Settings, total=False):
 
     tools: Tools
     approver: Approver | None
+    scope: str | None
     agent: str | None
     model: str | None
     fallback_models: Sequence[str]

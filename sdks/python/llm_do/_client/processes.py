@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterator, Mapping
 
+from llm_do._client import unfinished
 from llm_do._client.connection import Connection
 
 _lock = threading.RLock()
@@ -42,6 +43,7 @@ def _end_all() -> None:
         connection.close()
     for connection in connections:
         connection.wait()
+    unfinished.wait_for_all()
 
 
 def _forget_all() -> None:

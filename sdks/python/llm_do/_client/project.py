@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import enum
-import hashlib
-import inspect
 import os
-import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from llm_do._calls.functions import Function, is_partial, unbound
+from llm_do._calls.functions import Function, unbound
 from llm_do._calls.values import to_json
+from llm_do._client import versions
 from llm_do.effects import marks_of
 from llm_do.errors import ProjectError, UsageError
 
@@ -47,6 +42,13 @@ class Definition:
             self.params["agents"] = [
                 self._agent(it) for it in listed("project", agents)
             ]
+
+    def dependencies(self) -> dict[str, str]:
+        """What the functions would read now."""
+        return {
+            f"what the function `{name}` uses": versions.of_values(function)
+            for name, function in self._callables.items()
+        }
 
     def _agent(self, agent: object) -> Any:
         if not isinstance(agent, Mapping):
@@ -88,8 +90,7 @@ class Definition:
 
     def _describe(self, name: str) -> FunctionDefinition:
         function, definition = self._callables[name], self.functions[name].definition
-        routine, marks = unbound(function), marks_of(function)
-        routine = routine if hasattr(routine, "__code__") else type(routine).__call__
+        routine, marks = versions.routine_of(function), marks_of(function)
         code = getattr(routine, "__code__", None)
         is_in_file = code is not None and os.path.isfile(code.co_filename)
         return {
@@ -99,34 +100,6 @@ class Definition:
             "read_only": marks["read_only"],
             "repeatable": marks["repeatable"],
             "needs_approval": marks["needs_approval"],
-            "version": hashlib.sha256(
-                ascii([_essence(code), *_bound(function)]).encode()
-            ).hexdigest(),
+            "version": versions.of_code(function),
             "file": os.path.abspath(code.co_filename) if code and is_in_file else None,
         }
-
-
-def _bound(function: Any) -> Iterator[object]:
-    """The plain values that it has been made with: a partial's arguments, defaults and a closure's."""
-    while isinstance(function := inspect.unwrap(function, stop=is_partial), partial):
-        yield from map(_plain, (*function.args, *function.keywords.values()))
-        function = function.func
-    yield from map(_plain, getattr(function, "__defaults__", None) or ())
-    for cell in getattr(function, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):
-            yield _plain(cell.cell_contents)
-
-
-def _plain(value: object) -> object:
-    """Whatever can change while the program runs is left out."""
-    if isinstance(value, tuple):
-        return [*map(_plain, value)]
-    return value if isinstance(value, str | int | float | bytes | enum.Enum) else None
-
-
-def _essence(value: object) -> object:
-    """What code does, without its place in a file or a notebook."""
-    if isinstance(value, types.CodeType):
-        return value.co_code, value.co_names, [*map(_essence, value.co_consts)]
-    # A set has another order in each process.
-    return sorted(map(ascii, value)) if isinstance(value, frozenset) else value

@@ -91,6 +91,9 @@ class OpenProject(TypedDict, total=False):
     agents: list[dict[str, Any]]
     # The client's functions. Agents list them under `tools`, and the entry agent gets the others.
     functions: list[FunctionDefinition]
+    # Whose runs these are, such as a tenant's id. A project lists, answers and goes on with only the runs
+    # that had the same.
+    scope: str | None
     # The entry agent.
     agent: str | None
     # The model for every agent.
@@ -168,7 +171,7 @@ StoredStatus: TypeAlias = Literal["running", "interrupted", "completed", "error"
 class ListRuns(TypedDict, total=False):
     """Lists stored runs, newest first."""
 
-    # Only those of this project's folder and entry agent.
+    # Only those of this project's folder, entry agent and scope.
     project: int | None
     # Only those that the project's program is to resume: a crash or a shutdown has cut them off, or they
     # have been answered. It goes with no other filter.
@@ -191,6 +194,8 @@ class AnswerRun(TypedDict, total=False):
     """Answers a call that waits. A live run goes on at once. For one that has stopped, the answer is
     stored until the run is resumed."""
 
+    # If this is given, the run must be one of that project's.
+    project: int | None
     run: Required[str]
     # The call's `id`. It may be left out if only one waits.
     call: StepId | None
@@ -202,6 +207,8 @@ class AnswerRun(TypedDict, total=False):
 class SteerRun(TypedDict, total=False):
     """Sends a live run's entry agent a message. The result is false if the run can no longer take it."""
 
+    # If this is given, the run must be one of that project's.
+    project: int | None
     run: Required[str]
     text: Required[str]
 
@@ -209,11 +216,13 @@ class SteerRun(TypedDict, total=False):
 class CancelTask(TypedDict, total=False):
     """Cancels a run's task for good, in whichever state it is."""
 
+    # If this is given, the run must be one of that project's.
+    project: int | None
     run: Required[str]
 
 
 class BatchOptions(TypedDict, total=False):
-    """All but the last are the flags of `llm-do batch`."""
+    """All but the last two are the flags of `llm-do batch`."""
 
     # How many rows run at once. Default: 8.
     jobs: int | None
@@ -229,6 +238,9 @@ class BatchOptions(TypedDict, total=False):
     skip_bad_rows: bool
     # Attach the files that the column `attachments` names. Without this, such a row fails.
     read_attachments: bool
+    # Any text for the state of what the functions read, such as a database. The rows are out of date once
+    # it has changed.
+    version: str | None
 
 
 class RunBatch(TypedDict, total=False):
@@ -243,6 +255,9 @@ class RunBatch(TypedDict, total=False):
     asks: bool
     # The JSON Schema of each answer, in place of any that the agent has.
     output_schema: Any
+    # Texts by any names, such as digests of what the functions read. The rows are out of date once one of
+    # them has changed.
+    depends_on: dict[str, str]
     options: BatchOptions
     # `max_cost` and `max_tokens` are for all rows together.
     settings: Settings

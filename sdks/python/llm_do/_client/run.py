@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import contextlib
 import dataclasses
 import functools
 import json
@@ -29,6 +28,9 @@ else:
     from typing import TypeVar
 
     Output = TypeVar("Output")
+
+# The default of `output_type`. With `| None` in its hint, mypy would not take a union or a `Literal`.
+UNTYPED: Any = None
 
 _ERRORS: dict[str, type[errors.RunError]] = {
     "invalid_input": errors.InvalidInput,
@@ -89,11 +91,13 @@ class RunJob(Job):
 class Run(Generic[Output]):
     """Iterate over it for its events, and await it for its result. It goes on without either.
 
-    A task that is cancelled while it does one of these cancels the run.
+    A task that is cancelled while it does one of these cancels the run. Each event is given once, so
+    a new loop over them takes over from an earlier one.
     """
 
     def __init__(self, job: RunJob, output_type: object) -> None:
         self._job, self._output_type = job, output_type
+        self._reader = object()
 
     @property
     def id(self) -> str:
@@ -111,30 +115,30 @@ class Run(Generic[Output]):
         return bool(await Request(self._job.connection, "runs.steer", params).result())
 
     def __aiter__(self) -> AsyncIterator[Event]:
-        return self
+        return self._events(self._job.wait_for)
 
-    async def __anext__(self) -> Event:
-        return await self._next(self._job.wait_for)
-
-    async def watch(self) -> AsyncIterator[Event]:
+    def watch(self) -> AsyncIterator[Event]:
         """Its events, for a reader that may be cancelled while the run is to go on."""
-        with contextlib.suppress(StopAsyncIteration):
-            while True:
-                yield await self._next(asyncio.Event.wait)
+        return self._events(asyncio.Event.wait)
 
-    async def _next(
+    async def _events(
         self, wait_for: Callable[[asyncio.Event], Awaitable[object]]
-    ) -> Event:
+    ) -> AsyncIterator[Event]:
         job = self._job
-        while job.unread or job.response is None:
+        self._reader = reader = object()
+        while self._reader is reader:
+            if not job.unread and job.response is not None:
+                # A run that has not begun, or was cut off, has no last event to say so.
+                self._ended(await job.answered())
+                return
             if not job.unread:
                 job.has_news.clear()
                 await wait_for(job.has_news)
             elif event := _event_of(job.unread.popleft()):
-                return event
-        # A run that has not begun, or was cut off, has no last event to say so.
-        self._ended(await job.answered())
-        raise StopAsyncIteration
+                yield event
+        raise errors.UsageError(
+            "another loop has taken over this run's events; read them in one, and pass them on from there"
+        )
 
     def __await__(self) -> Generator[Any, None, Result[Output]]:
         return self._result().__await__()

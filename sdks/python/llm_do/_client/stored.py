@@ -12,7 +12,7 @@ from llm_do._client import processes
 from llm_do._client.connection import Connection
 from llm_do._client.request import Request
 from llm_do._decode import decode
-from llm_do.data import RunList, StoredRun
+from llm_do.data import RunList, StoredRun, WaitingCall
 
 if TYPE_CHECKING:
     from llm_do._client.options import Path
@@ -28,7 +28,7 @@ class Stored:
     def _connected(self) -> AbstractContextManager[Connection]:
         return processes.connected(self._folder, self._env)
 
-    def _request(self, method: str, params: object) -> Request:
+    def _request(self, method: str, params: Mapping[str, object]) -> Request:
         with self._connected() as connection:
             return Request(connection, method, params)
 
@@ -38,7 +38,7 @@ class Stored:
     async def approve(
         self,
         run_id: str,
-        call: str | None = None,
+        call: str | WaitingCall | None = None,
         *,
         values: Mapping[str, Any] | None = None,
         user: str | None = None,
@@ -50,7 +50,7 @@ class Stored:
     async def deny(
         self,
         run_id: str,
-        call: str | None = None,
+        call: str | WaitingCall | None = None,
         *,
         reason: str | None = None,
         user: str | None = None,
@@ -59,11 +59,15 @@ class Stored:
         await self._answer(run_id, call, {"decision": "deny", "reason": reason}, user)
 
     async def _answer(
-        self, run_id: str, call: str | None, answer: Answer, user: str | None
+        self,
+        run_id: str,
+        call: str | WaitingCall | None,
+        answer: Answer,
+        user: str | None,
     ) -> None:
         params: AnswerRun = {
             "run": run_id,
-            "call": call,
+            "call": call.id if isinstance(call, WaitingCall) else call,
             "answer": answer,
             "user": user,
         }

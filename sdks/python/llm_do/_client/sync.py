@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from llm_do._client.client import Client
-from llm_do._client.run import Output, Result, Run
+from llm_do._client.run import UNTYPED, Output, Result, Run
 from llm_do._client.stored import Stored
 from llm_do._client.waiting import on_caller, wait
-from llm_do.data import StoredRun
+from llm_do.data import StoredRun, WaitingCall
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from typing_extensions import Unpack
+    from typing_extensions import TypeForm, Unpack
 
     from llm_do._client.batch import Row
     from llm_do._client.client import Shown
@@ -34,6 +34,7 @@ _T = TypeVar("_T")
 _OF_CLIENT = {
     "tools",
     "approver",
+    "scope",
     "agent",
     "model",
     "fallback_models",
@@ -73,7 +74,7 @@ def run(
     project: Project,
     input: object = None,
     *,
-    output_type: type[Output] | None = None,
+    output_type: TypeForm[Output] = UNTYPED,
     attachments: Sequence[Path] = (),
     after: str | None = None,
     on_event: OnEvent = None,
@@ -95,7 +96,7 @@ def resume(
     project: Project,
     run_id: str,
     *,
-    output_type: type[Output] | None = None,
+    output_type: TypeForm[Output] = UNTYPED,
     on_event: OnEvent = None,
     **options: Unpack[ClientOptions],
 ) -> Result[Output]:
@@ -116,7 +117,7 @@ def rerun(
     fresh: bool = False,
     from_step: str | None = None,
     restore_files: bool = False,
-    output_type: type[Output] | None = None,
+    output_type: TypeForm[Output] = UNTYPED,
     on_event: OnEvent = None,
     **options: Unpack[ClientOptions],
 ) -> Result[Output]:
@@ -209,7 +210,7 @@ def runs(
 
 def approve(
     run_id: str,
-    call: str | None = None,
+    call: str | WaitingCall | None = None,
     *,
     values: Mapping[str, Any] | None = None,
     user: str | None = None,
@@ -220,7 +221,7 @@ def approve(
 
 def deny(
     run_id: str,
-    call: str | None = None,
+    call: str | WaitingCall | None = None,
     *,
     reason: str | None = None,
     user: str | None = None,
