@@ -548,8 +548,9 @@ def test_a_result_warns_of_a_call_that_was_cut_off(folder, launch, how):
     first = launch("hold")
     run = first.start().has("tool_progress")
     first.kill() if how == "kill" else first.order("close").done()
-    assert launch("hold").resume(run.run_id).done()["warnings"] == [
-        "a call of `hold` was interrupted, and may or may not have taken effect"
+    resumed = launch("hold").resume(run.run_id)
+    assert resumed.done()["warnings"] == [
+        f"a call of `hold` was interrupted, and may or may not have taken effect (run {resumed.run_id})"
     ]
 
 

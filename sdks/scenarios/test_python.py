@@ -630,16 +630,33 @@ def test_tables_are_sent_as_their_rows(folder):
             database.row_factory = sqlite3.Row
             rows = database.execute("select 1 as id").fetchall()
         frame = pd.DataFrame({"kind": ["a", "b"], "sum": [1.5, None]})
-        return [rows, frame, frame.set_index("kind")]
+        years = pd.DataFrame({"day": [pd.NaT]}, index=[2026])
+        counts = frame.groupby("kind").agg({"kind": "count"})[:1]
+        return [
+            rows,
+            frame,
+            frame.set_index("kind"),
+            years,
+            counts,
+            frame.kind.unique(),
+        ]
 
     folder.shop(calls(("tables", {})))
     rows = [{"kind": "a", "sum": 1.5}, {"kind": "b", "sum": None}]
     output = llm_do.run("shop", "Go", tools=[tables]).output
-    assert json.loads(output) == [[{"id": 1}], rows, rows]
+    assert json.loads(output) == [
+        [{"id": 1}],
+        rows,
+        rows,
+        [{"index": 2026, "day": None}],
+        [{"kind_": "a", "kind": 1}],
+        ["a", "b"],
+    ]
 
 
+@pytest.mark.parametrize("tool", ["pay", "in_step"])
 @pytest.mark.parametrize("is_closed", [True, False])
-def test_an_exit_lets_a_sync_function_finish_its_effect(folder, is_closed):
+def test_an_exit_lets_a_sync_function_finish_its_effect(folder, is_closed, tool):
     folder.shop(calls(("pay", {})))
     program = f"""
 import asyncio, llm_do, threading, time
@@ -648,8 +665,11 @@ def pay():
     has_begun.set()
     time.sleep(0.5)
     print("paid")
+@llm_do.read_only
+async def in_step(ctx: llm_do.CallContext):
+    await ctx.step("pay", pay)
 async def main():
-    shop = llm_do.Client("shop", tools=[pay])
+    shop = llm_do.Client("shop", tools=dict(pay={tool}))
     shop.start("Go")
     await asyncio.to_thread(has_begun.wait)
     if {is_closed}:
@@ -682,11 +702,14 @@ def test_a_batch_follows_what_its_functions_read(folder):
         """
 rate, FEES, calls, stock = 1, {"post": 10}, 0, [0]
 def tax(): return 100
+FEES["all"] = FEES
 class Till:
+    __slots__ = ["tip", "rate"]
     def __init__(self): self.tip = 1000
     def price(self):
         global calls
         calls += 1
+        self.rate = rate
         return rate + FEES["post"] + tax() + self.tip + stock[0]
 till = Till()
 """,
@@ -720,3 +743,41 @@ def test_arguments_as_people_write_them(folder):
         llm_do.run("shop", "Go", tools=tools, timeout=datetime.timedelta(minutes=1))
     llm_do.approve(waiting.value.run_id, waiting.value.calls[0])
     assert llm_do.resume("shop", waiting.value.run_id, tools=tools).output == "paid"
+
+
+def test_an_eval_takes_nothing_from_one_with_another_scope_or_other_values(folder):
+    folder.shop({"input": "down", "error": "no credit"}, calls(("owner", {})))
+
+    def owner(name: str) -> str:
+        return name
+
+    def evaluate(name, **options):
+        cases = [
+            {"input": "Go", "expect": [{"equals": "never"}]},
+            {"input": "down", "expect": [{"equals": "never"}]},
+        ]
+        tools = [functools.partial(owner, name)]
+        report = llm_do.eval("shop", cases=cases, tools=tools, **options)
+        return report.failures[0].output
+
+    assert evaluate("first", scope=1) == "first"
+    for name, scope in [("first", 2), ("second", 1)]:
+        with pytest.raises(llm_do.UsageError, match="have changed"):
+            evaluate(name, scope=scope, resume=True)
+    assert evaluate("first", scope=1, resume=True) == "first"
+    assert evaluate("second", scope=2, reuse="last") == "second"
+
+
+def test_a_client_cannot_steer_the_live_run_of_another_scope(folder):
+    folder.shop({"delay_ms": 600_000, "text": "Late"})
+
+    async def main():
+        own, other = (llm_do.Client("shop", scope=it) for it in "ab")
+        async with own, other:
+            run = own.start("Go")
+            await anext(run.watch())
+            with pytest.raises(llm_do.Mismatch):
+                await other.steer(run.id, "Stop")
+            assert await own.steer(run.id, "Go on")
+
+    asyncio.run(main())

@@ -24,6 +24,9 @@ pub(crate) fn check(
     own: Option<&ProgramMark>,
     spec: &RunSpec,
 ) -> Result<(), HostError> {
+    if own.is_some() && !has_scope_of(earlier, own) {
+        return Err(HostError::OtherScope(earlier.run_id.clone()));
+    }
     let Some(then) = earlier.origin.marks.needed_program() else {
         return Ok(());
     };
@@ -31,14 +34,17 @@ pub(crate) fn check(
     let Some(own) = own else {
         return Err(HostError::NeedsProgram { run, program: then.clone() });
     };
-    if then.scope != own.scope && !spec.accepts_changes {
-        return Err(HostError::OtherScope(run));
-    }
     let is_same_task = spec.resumes() && spec.rerun.is_none();
     match missing(then, own, is_same_task) {
         names if names.is_empty() || spec.accepts_changes => Ok(()),
         names => Err(HostError::LacksFunctions { run, names }),
     }
+}
+
+pub(crate) fn has_scope_of(run: &Header, own: Option<&ProgramMark>) -> bool {
+    let marks = [run.origin.marks.program.as_ref(), own];
+    let [then, now] = marks.map(|mark| mark.and_then(|it| it.scope.as_ref()));
+    then == now
 }
 
 /// A new task may lack some functions, since programs change. To lack them all is an oversight.
@@ -61,11 +67,10 @@ impl Host {
     ///
     /// It had another scope or, unless changes are accepted, another folder, project or entry agent.
     pub fn check_own(&self, run: &Header, accepts_changes: bool) -> Result<(), HostError> {
-        let marks = [run.origin.marks.program.as_ref(), self.program()];
-        let [then, now] = marks.map(|mark| mark.and_then(|it| it.scope.as_ref()));
-        if then != now {
+        if !has_scope_of(run, self.program()) {
             return Err(HostError::OtherScope(run.run_id.clone()));
         }
+        let marks = [run.origin.marks.program.as_ref(), self.program()];
         let [then, now] = marks.map(|mark| mark.is_some_and(|it| it.has_agents));
         let is_same = run.origin.has_project_of(self.project().origin())
             && then == now

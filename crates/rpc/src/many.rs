@@ -1,6 +1,6 @@
 //! Batches and evals.
 
-use std::{num::NonZeroUsize, path::Path, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::Path, sync::Arc};
 
 use llm_do_batch::{Batch, DetachedJob, Monitor, Plan, Shared, Stop, Verdict, data};
 use llm_do_eval::{Eval, Finished, Report, Shortfall};
@@ -52,6 +52,10 @@ impl Many {
     }
 }
 
+fn depending(builder: ProjectBuilder, on: &BTreeMap<String, String>) -> ProjectBuilder {
+    on.iter().fold(builder, |builder, (name, content)| builder.depends_on(name.clone(), content))
+}
+
 fn host_for(opened: &Opened, request: RequestId, asks: bool, project: Project) -> Host {
     let host = opened.host_of(project);
     if asks { host.asking(approver::for_request(&opened.client, request)) } else { host }
@@ -80,12 +84,10 @@ pub(crate) async fn batch(
     run_options.output_schema.clone_from(&output_schema);
     // Programs pass on rows that their own users have sent.
     run_options.is_remote = !options.read_attachments;
-    let mut builder = shared.checking(opened.builder(Owner::Request(job.id), at_load)?);
+    let builder = shared.checking(opened.builder(Owner::Request(job.id), at_load)?);
     depends_on.extend(output_schema.map(|schema| ("the output type".into(), schema.to_string())));
     depends_on.extend(options.version.map(|version| ("the version".into(), version)));
-    for (name, content) in depends_on {
-        builder = builder.depends_on(name, &content);
-    }
+    let builder = depending(builder, &depends_on);
     let project = job.unless_cancelled(opened.load(builder)).await?.project().clone();
     if !project.allows_cli_input() {
         return Err(Fault::TakesNoInput);
@@ -126,7 +128,7 @@ pub(crate) async fn eval(
     job: Job,
     asked: RunEval,
 ) -> Result<EvalEnded, Fault> {
-    let RunEval { files, cases, asks, options, settings, .. } = asked;
+    let RunEval { files, cases, depends_on, asks, options, settings, .. } = asked;
     if cases.is_some() && !files.is_empty() {
         return Err(Fault::Both("cases", "files"));
     }
@@ -144,6 +146,7 @@ pub(crate) async fn eval(
         let builder = move |model: Option<&str>, folder: Option<&Path>| {
             let owner = Owner::Request(job.id);
             let builder = for_builder.builder_with(model, owner, at_load.clone(), folder);
+            let builder = depending(builder, &depends_on);
             protected.iter().fold(budget.checking(builder), ProjectBuilder::protect)
         };
         let eval = Eval {

@@ -142,8 +142,10 @@ impl Run {
 
     /// Warnings about the task's calls that may or may not have taken effect.
     async fn doubts(&self) -> Result<Vec<String>, Fault> {
-        let task = self.project.setup.runs.task(&self.beginning.run().run_id).await?;
-        Ok(task.facts().await?.doubts().collect())
+        let run = &self.beginning.run().run_id;
+        let facts = self.project.setup.runs.task(run).await?.facts().await?;
+        // Each names its run, since a library logs a warning only once.
+        Ok(facts.doubts().map(|doubt| format!("{doubt} (run {run})")).collect())
     }
 
     async fn prepare(&self, host: &Host, spec: &mut RunSpec) -> Result<Prepared, Fault> {

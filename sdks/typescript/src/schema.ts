@@ -34,7 +34,9 @@ function standardOf<Value>(given: Schema<Value>): StandardSchema<Value>["~standa
 }
 
 function holdsStandard(value: unknown): boolean {
-  return Object(value) === value && ("~standard" in Object(value) || Object.values(Object(value)).some(holdsStandard));
+  // Zod gives the JSON Schemas that it has made a `~standard` too.
+  const isSchema = (it: object) => "~standard" in it && !("$schema" in it);
+  return Object(value) === value && (isSchema(Object(value)) || Object.values(Object(value)).some(holdsStandard));
 }
 
 export function toJsonSchema(given: Schema, of: string): Record<string, unknown> {

@@ -81,6 +81,10 @@ impl Host {
             }
         };
         if let Some(run) = source.task.newest() {
+            // Its calls were made for somebody else, so none of them stands for one of this task's.
+            if rerun.kind == RerunOf::Other && !program::has_scope_of(&run.header, self.program()) {
+                return Ok(None);
+            }
             // Of another batch's or eval's finished task, it takes only replies.
             let mut rerunning = RunSpec::rerunning(rerun.clone());
             rerunning.accepts_changes = spec.accepts_changes

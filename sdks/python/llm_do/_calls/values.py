@@ -52,6 +52,7 @@ _MAPS = (dict, collections.abc.Mapping)
 _UNIONS = (typing.Union, types.UnionType)
 # In a step's record, `{_TAG: [kind, content]}` stands for a value that JSON would change.
 _TAG = "$python"
+_DECIMAL = r"^[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
@@ -78,7 +79,8 @@ def to_json(value: Any) -> Any:
         case Attachment():
             return str(value.path)
         case datetime.date() | datetime.time():
-            return value.isoformat()
+            # `NaT` of pandas, which is a missing date, is not equal to itself.
+            return value.isoformat() if value == value else None  # noqa: PLR0124
         case (
             pathlib.PurePath() | uuid.UUID() | decimal.Decimal() | datetime.timedelta()
         ):
@@ -98,25 +100,41 @@ def to_json(value: Any) -> Any:
     if package == "numpy" and hasattr(value, "dtype"):
         is_time = value.dtype.kind in "Mm"
         return to_json((value.astype(str) if is_time else value).tolist())
-    if (
-        package == "pandas"
-        and type(value).__name__ == "Series"
-        and value.index.is_unique
-    ):
-        return to_json(value.astype(object).where(value.notna(), None).to_dict())
-    if package == "pandas" and type(value).__name__ == "DataFrame":
-        return to_json(_records(value))
+    if package == "pandas":
+        return to_json(_from_pandas(value))
     if package == "sqlite3" and type(value).__name__ == "Row":
         return to_json(_named(value.keys(), value))
     raise TypeError(f"a {type(value).__name__} cannot be made JSON")
 
 
+def _from_pandas(value: Any) -> object:
+    kind = type(value).__name__
+    if kind == "DataFrame":
+        return _records(value)
+    if kind == "Series":
+        return value.to_dict() if value.index.is_unique else _records(value.to_frame())
+    if kind in ("Period", "Interval"):
+        return str(value)
+    if kind == "NAType":
+        return None
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {kind} cannot be made JSON")
+
+
 def _records(frame: Any) -> list[dict[Any, Any]]:
-    """An index that has labels is a column too."""
-    if frame.index.name is not None or frame.index.dtype.kind != "i":
-        frame = frame.reset_index(allow_duplicates=True)
-    cells = frame.astype(object).where(frame.notna(), None)
-    return [_named(frame.columns, row) for row in cells.itertuples(index=False)]
+    """The index is a column too, unless it only counts the rows."""
+    names, index = [*frame.columns], frame.index
+    rows = frame.itertuples(index=False, name=None)
+    if index.name is not None or index.tolist() != [*range(len(index))]:
+        for level in reversed(range(index.nlevels)):
+            name = index.names[level] or "index"
+            while name in names:
+                name = f"{name}_"
+            names.insert(0, name)
+            labels = index.get_level_values(level)
+            rows = [(label, *row) for label, row in zip(labels, rows, strict=True)]
+    return [_named(names, row) for row in rows]
 
 
 def _named(columns: Any, cells: Any) -> dict[Any, Any]:
@@ -255,7 +273,10 @@ class Record:
                     for name in hints
                 }
             )
-        if not dataclasses.is_dataclass(hint):
+        # pydantic reads its own dataclasses, with their aliases and bounds.
+        if not dataclasses.is_dataclass(hint) or hasattr(
+            hint, "__pydantic_validator__"
+        ):
             return None
         hints, missing = (
             typing.get_type_hints(hint, include_extras=True),
@@ -264,9 +285,7 @@ class Record:
         fields = [one for one in dataclasses.fields(hint) if one.init]
         return cls(
             {
-                one.name: Field.of(hints[one.name], one.default)
-                if _is_field_info(one.default)
-                else Field(
+                one.name: Field(
                     hints[one.name],
                     one.default is missing and one.default_factory is missing,
                 )
@@ -332,7 +351,15 @@ def _exact_schemas() -> type:
 
     def decimal_schema(generator: Any, schema: Any) -> Any:
         made = usual.decimal_schema(generator, schema)
-        return next(it for it in made.get("anyOf", [made]) if it["type"] == "string")
+        number = {
+            key: it for key, it in made.get("anyOf", [{}])[0].items() if key != "type"
+        }
+        bounds = "".join(f", {key} {it}" for key, it in number.items())
+        return {
+            "type": "string",
+            "pattern": _DECIMAL,
+            "description": f"A number{bounds}",
+        }
 
     return type("ExactSchemas", (usual,), {"decimal_schema": decimal_schema})
 

@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import math
 import os
+import uuid
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
@@ -54,7 +55,7 @@ class Client(Stored):
         *,
         tools: Tools = (),
         approver: Approver | None = None,
-        scope: str | None = None,
+        scope: str | int | uuid.UUID | None = None,
         agent: str | None = None,
         model: str | None = None,
         fallback_models: Sequence[str] = (),
@@ -65,9 +66,11 @@ class Client(Stored):
     ) -> None:
         super().__init__(folder, env)
         definition = Definition(project, tools)
+        if not isinstance(scope, str | int | uuid.UUID | None):
+            raise UsageError(f"`scope` is an id, such as a text, not {scope!r}")
         self._definition, self._approver = definition, _checked(approver)
         self._params = definition.params | {
-            "scope": scope,
+            "scope": None if scope is None else str(scope),
             "agent": agent,
             "model": model,
             "fallback_models": listed("fallback_models", fallback_models),
@@ -233,7 +236,11 @@ class Client(Stored):
         callbacks = Callbacks(
             opened, self._definition.functions, self._approver, on_progress
         )
-        shared = {"project": opened.number, "asks": self._approver is not None}
+        shared = {
+            "project": opened.number,
+            "asks": self._approver is not None,
+            "depends_on": self._definition.dependencies(),
+        }
         return Job(opened.connection, method, shared | params, callbacks)
 
     @overload
@@ -276,7 +283,6 @@ class Client(Stored):
 
         params = _split(options, protocol.BatchOptions)
         params["output_schema"] = _output_schema(output_type)
-        params["depends_on"] = self._definition.dependencies()
         path = None if out is None else os.path.join(self._folder, out)
         with showing(progress, "rows") as show:
             return await batch.run(

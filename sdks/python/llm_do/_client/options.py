@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import types
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -45,7 +46,7 @@ class ClientOptions(Settings, total=False):
 
     tools: Tools
     approver: Approver | None
-    scope: str | None
+    scope: str | int | uuid.UUID | None
     agent: str | None
     model: str | None
     fallback_models: Sequence[str]

@@ -296,6 +296,8 @@ class RunEval(TypedDict, total=False):
     files: list[str]
     # In place of files: cases, as an eval file has them.
     cases: list[Any] | None
+    # As for a batch. Once one of them has changed, the eval cannot be resumed.
+    depends_on: dict[str, str]
     # Whether the client is sent `approval.ask`. If not, a trial that needs an approval is an error.
     asks: bool
     options: EvalOptions

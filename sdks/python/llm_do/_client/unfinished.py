@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 
 from llm_do._calls.functions import ON_THREAD, Function, invoke
+from llm_do._calls.watch import current_scope
 from llm_do._client.connection import LOG
 
 _PATIENCE_S = 10.0
@@ -22,13 +23,14 @@ if hasattr(os, "register_at_fork"):
 
 def watch(function: Function | None) -> None:
     """From here on, what this task gives to a thread is that function's work."""
-    has_effects = function and not function.definition["marks"]["read_only"]
-    ON_THREAD.set(
-        functools.partial(_note, function) if function and has_effects else None
-    )
+    ON_THREAD.set(functools.partial(_note, function) if function else None)
 
 
 def _note(function: Function, work: _Work) -> None:
+    scope = current_scope()
+    # A read-only function may have effects in its steps.
+    if function.definition["marks"]["read_only"] and not (scope and scope.is_in_step):
+        return
     _running[work] = function
     work.add_done_callback(lambda work: _running.pop(work, None))
 

@@ -9,6 +9,7 @@ import hashlib
 import inspect
 import pathlib
 import types
+import uuid
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -24,8 +25,8 @@ _SCALARS = (
     decimal.Decimal,
     datetime.date,
     pathlib.PurePath,
+    uuid.UUID,
 )
-_MAX_DEPTH = 16
 
 
 def routine_of(function: object) -> Any:
@@ -40,7 +41,7 @@ def of_code(function: object) -> str:
 
 def of_values(function: object) -> str:
     """It covers the plain values that the function has or names, and its module's functions that it
-    calls. Whatever it may change by itself, such as a counter or a log, is left out."""
+    calls. A change too many costs little, since replies are reused; one too few is a wrong result."""
     return _digest([*_values(function, set())])
 
 
@@ -57,9 +58,10 @@ def _values(function: Any, seen: set[object]) -> Iterator[object]:
     owner = owner if inspect.isroutine(function) else function
     routine = routine_of(function)
     code = getattr(routine, "__code__", None)
-    if code is None or code in seen:
+    key = (id(getattr(routine, "__func__", routine)), id(owner))
+    if code is None or key in seen:
         return
-    seen.add(code)
+    seen.add(key)
     yield _content([routine.__defaults__, routine.__kwdefaults__])
     for name, value in _named_by(routine, owner):
         is_function = inspect.isroutine(value) or is_partial(value)
@@ -71,51 +73,52 @@ def _values(function: Any, seen: set[object]) -> Iterator[object]:
 
 
 def _named_by(routine: Any, owner: object) -> Iterator[tuple[str, object]]:
-    """What its code reads and never assigns: in its closure, its module and its object."""
+    """What its code reads in its closure, its module and its object. A variable that it assigns
+    itself, such as a counter, is left out."""
     steps = [*_instructions(routine.__code__)]
-    read = {it.argval for it in steps if it.opname.startswith("LOAD_")}
-    assigned = {
-        it.argval
-        for it in steps
-        if it.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
-    }
-    closure = {}
+
+    def names(*operations: str) -> set[str]:
+        return {step.argval for step in steps if step.opname in operations}
+
     for name, cell in zip(routine.__code__.co_freevars, routine.__closure__ or ()):
-        with contextlib.suppress(ValueError):
-            closure[name] = cell.cell_contents
-    for name in sorted(read - assigned):
-        for place in (closure, routine.__globals__):
-            if name in place:
-                yield name, place[name]
-        if owner is not None:
-            # A property is not run.
-            value = inspect.getattr_static(owner, name, None)
-            is_method = inspect.isfunction(value)
-            yield name, types.MethodType(value, owner) if is_method else value
+        if name not in names("STORE_DEREF"):
+            with contextlib.suppress(ValueError):
+                yield name, cell.cell_contents
+    for name in sorted(names("LOAD_GLOBAL", "LOAD_NAME") - names("STORE_GLOBAL")):
+        yield name, routine.__globals__.get(name)
+    for name in sorted(names("LOAD_ATTR", "LOAD_METHOD")) if owner is not None else ():
+        # A property is not run.
+        value = inspect.getattr_static(owner, name, None)
+        is_bound = inspect.isfunction(value) or inspect.ismemberdescriptor(value)
+        yield name, getattr(owner, name, None) if is_bound else value
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    """Those that have a name, also in the functions and comprehensions within it."""
-    for instruction in dis.get_instructions(code):
-        if isinstance(instruction.argval, types.CodeType):
-            yield from _instructions(instruction.argval)
-        elif instruction.opcode in dis.hasname or instruction.opcode in dis.hasfree:
-            yield instruction
+    """Also those of the functions and comprehensions within it."""
+    yield from dis.get_instructions(code)
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _instructions(inner)
 
 
-def _content(value: object, depth: int = 0) -> object:
-    """Other objects are left out."""
-    if isinstance(value, _SCALARS):
-        return value
-    if depth == _MAX_DEPTH:
-        return None
-    if isinstance(value, dict):
-        return [_content(pair, depth + 1) for pair in list(value.items())]
-    if isinstance(value, list | tuple):
-        return [_content(item, depth + 1) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(ascii(_content(item, depth + 1)) for item in value)
-    return None
+def _content(value: object) -> list[object]:
+    """The plain values in it. Each container is entered once, since data may refer back to itself."""
+    found: list[object] = []
+    rest, entered = [value], dict[int, int]()
+    while rest:
+        item = rest.pop()
+        if not isinstance(item, dict | list | tuple | set | frozenset):
+            found.append(item if isinstance(item, _SCALARS) else None)
+        elif isinstance(item, set | frozenset):
+            found.append(sorted(ascii(_content(one)) for one in item))
+        elif id(item) in entered:
+            found.append(("as at", entered[id(item)]))
+        else:
+            # Equal tuples are one object in one process and two in another.
+            if not isinstance(item, tuple):
+                entered[id(item)] = len(found)
+            found.append(("items", len(item)))
+            rest += [*item, *item.values()] if isinstance(item, dict) else item
+    return found
 
 
 def _essence(value: object) -> object:
