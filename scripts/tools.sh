@@ -104,10 +104,8 @@ install_node_packages() {
     fi
 }
 
-# Node.js, the packages that the tests use, and Chromium.
-install_node() {
-    install_node_packages
-    # The MCP conformance suite and the AI SDK need Node.js 22.
+# The TypeScript library, the MCP conformance suite and the AI SDK need Node.js 22.
+install_node22() {
     if [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then
         mkdir -p "$tools/node22/bin"
         ln -sf "$(command -v node)" "$tools/node22/bin/node"
@@ -117,6 +115,12 @@ install_node() {
         echo "The tests need Node.js 22 or later, or micromamba to install it with." >&2
         exit 1
     fi
+}
+
+# Node.js, the packages that the tests use, and Chromium.
+install_node() {
+    install_node_packages
+    install_node22
     install_debian "${CHROMIUM:-chromium}" chromium fonts-dejavu-core
 }
 
