@@ -610,6 +610,36 @@ def test_a_field_of_pydantic_gives_a_parameter_its_default_and_bounds(folder):
     )
 
 
+def test_a_field_of_pydantic_does_the_same_in_a_plain_dataclass(folder):
+    @dataclasses.dataclass
+    class Line:
+        count: int = pydantic.Field(default=1, gt=0)
+
+    def order(line: Line):
+        return line.count
+
+    folder.shop(
+        calls(("order", {"line": {"count": -5}}), input="less"),
+        calls(("order", {"line": {}})),
+    )
+    assert llm_do.run("shop", "Go", tools=[order]).output == "1"
+    assert "count" in llm_do.run("shop", "less", tools=[order]).output
+
+
+def test_a_model_is_told_the_bounds_of_a_decimal(folder):
+    bounded = pydantic.Field(le=100, description="The refund")
+
+    class Refund(pydantic.BaseModel):
+        sum: decimal.Decimal = bounded
+
+    def refund(whole: Refund, sum: decimal.Decimal = bounded): ...
+
+    run = llm_do.run("shop", "Go", tools=[refund]).run_id
+    sent = json.loads(folder.llm_do("runs", "requests", run, "1", "--json"))
+    schema = json.dumps(sent["tools"][0]["parameters"])
+    assert schema.count('"The refund (a number, maximum 100') == 2
+
+
 def test_a_decimal_is_never_rounded(folder):
     class Bill(pydantic.BaseModel):
         total: decimal.Decimal
@@ -639,6 +669,7 @@ def test_tables_are_sent_as_their_rows(folder):
             years,
             counts,
             frame.kind.unique(),
+            pd.DataFrame({"sum": [1]}, index=pd.array([None], dtype="Int64")),
         ]
 
     folder.shop(calls(("tables", {})))
@@ -651,6 +682,7 @@ def test_tables_are_sent_as_their_rows(folder):
         [{"index": 2026, "day": None}],
         [{"kind_": "a", "kind": 1}],
         ["a", "b"],
+        [{"index": None, "sum": 1}],
     ]
 
 
@@ -732,6 +764,45 @@ till = Till()
         price("", scope="other")
 
 
+READERS = """
+import datetime, numpy
+from llm_do._client.versions import of_values
+most, span, rate, calls = numpy.int64(1), datetime.timedelta(1), 1, 0
+class Base:
+    def fee(self): return self.base
+class Till(Base):
+    TAX, base, sent, _tip = 1, 1, 0, 1
+    @property
+    def tip(self): return self._tip
+    @classmethod
+    def tax(cls): return cls.TAX
+    def fee(self): return super().fee()
+    def price(self):
+        global rate, calls
+        calls += 1
+        self.sent += 1
+        if rate is None: rate = 5
+        return most + span.days + rate + self.tip + self.tax() + self.fee()
+till = Till()
+for change in [
+    "most = numpy.int64(2)", "span *= 2", "rate = 2", "till._tip = 2", "Till.TAX = 2", "till.base = 2",
+    "till.price()",
+]:
+    before = of_values(till.price)
+    exec(change)
+    if of_values(till.price) == before: print(change)
+"""
+
+
+@pytest.mark.parametrize("is_oldest", [True, False])
+def test_only_a_functions_own_counters_leave_its_version_as_it_was(folder, is_oldest):
+    python, program = sys.executable, READERS
+    if is_oldest:
+        python = OLDEST_PYTHON
+        program = READERS.replace(", numpy\n", "\n").replace("numpy.int64", "int")
+    assert folder.finish(python, "-c", program).split() == ["till.price()"]
+
+
 def test_arguments_as_people_write_them(folder):
     folder.shop(calls(("pay", {})))
     tools = {"pay": llm_do.needs_approval(lambda: "paid")}
@@ -761,11 +832,31 @@ def test_an_eval_takes_nothing_from_one_with_another_scope_or_other_values(folde
         return report.failures[0].output
 
     assert evaluate("first", scope=1) == "first"
-    for name, scope in [("first", 2), ("second", 1)]:
-        with pytest.raises(llm_do.UsageError, match="have changed"):
-            evaluate(name, scope=scope, resume=True)
+    with pytest.raises(llm_do.UsageError, match="no eval of this project"):
+        evaluate("first", scope=2, resume=True)
+    with pytest.raises(llm_do.UsageError, match="`owner` uses; pass `accept_changes`"):
+        evaluate("second", scope=1, resume=True)
     assert evaluate("first", scope=1, resume=True) == "first"
-    assert evaluate("second", scope=2, reuse="last") == "second"
+    assert evaluate("second", scope=1, resume=True, accept_changes=True) == "first"
+
+
+def test_an_eval_reuses_the_last_one_of_its_own_scope(folder):
+    folder.shop(calls(("mail", {})))
+    sent = []
+
+    def evaluate(scope, **options):
+        cases = [{"input": "Go", "expect": [{"calls": "mail"}]}]
+        tools = {"mail": lambda: sent.append(scope)}
+        return llm_do.eval(
+            "shop", cases=cases, tools=tools, scope=scope, **options
+        ).json
+
+    first, other = evaluate("a"), evaluate("b")
+    again = evaluate("a", reuse="last", baseline="last")
+    assert (again["reuse"]["source"], again["baseline"]["id"]) == (first["id"],) * 2
+    with pytest.raises(llm_do.UsageError, match="another `scope`"):
+        evaluate("a", reuse=other["id"])
+    assert sent == ["a", "b"]
 
 
 def test_a_client_cannot_steer_the_live_run_of_another_scope(folder):

@@ -52,6 +52,16 @@ def test_the_habits_of_other_libraries_are_refused(folder, options, words):
     assert words in printed(folder, program)
 
 
+def test_a_json_schema_that_zod_has_made_keeps_its_edits(folder):
+    folder.shop({"text": '{"n": 500}'})
+    program = """
+const output = z.toJSONSchema(z.object({ n: z.number() }));
+output.properties.n.maximum = 100;
+await run("shop", "Go", { output }).catch((it) => console.log(it.name));
+"""
+    assert printed(folder, program) == "InvalidOutput"
+
+
 def test_a_second_reader_takes_over_and_the_first_is_told(folder):
     folder.shop()
     program = """

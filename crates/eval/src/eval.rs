@@ -122,18 +122,19 @@ impl Eval {
         let (models, project) = (hosts.names(), hosts.tested[0].project());
         let asked: Vec<_> =
             cases.iter().map(|case| [&case.file, &case.name, &case.digest]).collect();
-        let all = json!([
-            project.definitions(),
-            project.runtime().entry_name(),
-            models,
-            hosts.judge_names(),
-            self.repeat,
-            hosts.tested[0].place(),
-            asked
-        ]);
+        let trials = [
+            json!(project.runtime().entry_name()),
+            json!(models),
+            json!(hosts.judge_names()),
+            json!(self.repeat),
+            json!(hosts.tested[0].place()),
+            json!(asked),
+        ];
+        let all = [&[json!(project.definitions())][..], &trials].concat();
         let mut header = Header {
             id: new_run_id().as_str()[..12].into(),
             project: folder_of(project),
+            scope: hosts.tested[0].program().and_then(|program| program.scope.clone()),
             cases: cases.iter().map(|case| case.name.clone()).collect(),
             files: cases.iter().map(|case| case.file.clone()).collect(),
             rows: cases.iter().map(|case| case.row.clone()).collect(),
@@ -141,12 +142,14 @@ impl Eval {
             repeat: self.repeat,
             origin: Some(project.origin().clone()),
             source: None,
-            digest: digest(all.to_string().as_bytes()),
+            digest: digest(json!(all).to_string().as_bytes()),
+            trials_digest: Some(digest(json!(trials).to_string().as_bytes())),
         };
         let store = self.evals.as_ref().filter(|_| !self.spec.no_journal);
         let mut resumed = None;
         if let Some(store) = store.filter(|_| self.resume) {
-            let (then, ledger) = store.resume(&header, project)?;
+            let (then, ledger) =
+                store.resume(&header, &hosts.tested[0], self.spec.accepts_changes)?;
             (header.id, header.source) = (then.id, then.source);
             resumed = Some(ledger);
         }
@@ -192,6 +195,7 @@ impl Eval {
         let mut report = Report {
             id: header.id,
             project: header.project,
+            scope: header.scope,
             duration_ms: started.elapsed().as_millis() as u64,
             judge_models: hosts.judge_names(),
             ..Report::new(&models, reports)
@@ -239,6 +243,7 @@ impl Eval {
         let seeker = Seeker {
             id: &header.id,
             project: &header.project,
+            scope: header.scope.as_deref(),
             cases,
             models: &header.models,
             hosts: &hosts.tested,

@@ -20,6 +20,8 @@ pub struct Report {
     #[serde(flatten)]
     pub counts: Counts,
     pub project: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     pub repeat: usize,
     pub duration_ms: u64,
     pub judge_models: Vec<String>,

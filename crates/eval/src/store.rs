@@ -10,7 +10,7 @@ use std::{
 
 use llm_do_batch::{Error, Ledger, LedgerWatch};
 use llm_do_host::{
-    Needs,
+    Host, Needs,
     project::{
         Project,
         journal::{Origin, open_private},
@@ -33,6 +33,9 @@ pub struct Header {
     pub(crate) id: String,
     /// The project's folder.
     pub project: String,
+    /// The scope of the program that runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) scope: Option<String>,
     /// The names of the cases. Their trials follow one another, model by model.
     #[serde(default)]
     pub cases: Vec<String>,
@@ -56,14 +59,18 @@ pub struct Header {
     pub(crate) source: Option<SourceName>,
     /// A digest of the agents' files, the cases, the models and the repeats.
     pub(crate) digest: String,
+    /// The same without the agents' files. Not every stored ledger has it.
+    #[serde(default)]
+    pub(crate) trials_digest: Option<String>,
 }
 
-/// The header that the report's ledger had, without the digest.
+/// The header that the report's ledger had, without the digests.
 impl From<&Report> for Header {
     fn from(report: &Report) -> Self {
         Self {
             id: report.id.clone(),
             project: report.project.clone(),
+            scope: report.scope.clone(),
             cases: report.each_case().map(|case| case.name.clone()).collect(),
             files: report.each_case().map(|case| case.file.clone()).collect(),
             rows: report.each_case().map(|case| case.row.clone()).collect(),
@@ -72,6 +79,7 @@ impl From<&Report> for Header {
             origin: None,
             source: None,
             digest: String::new(),
+            trials_digest: None,
         }
     }
 }
@@ -81,7 +89,7 @@ impl Header {
     pub(crate) fn share_of_cases(&self) -> impl Fn(&Report) -> f64 + Copy + use<'_> {
         |old: &Report| {
             // An eval with errors has a report already, which is not its own baseline.
-            if old.project != self.project || old.id == self.id {
+            if old.project != self.project || old.scope != self.scope || old.id == self.id {
                 return 0.0;
             }
             let names: HashSet<_> = old.each_case().map(|case| (&case.file, &case.name)).collect();
@@ -153,16 +161,16 @@ impl EvalStore {
         ledger.begin(header).map(|()| ledger)
     }
 
-    /// The newest unfinished eval that is the same as `now`, with its own header.
+    /// The newest unfinished eval that is the same as `now`, with its own header. If it
+    /// `accepts_changes`, only the trials have to be the same.
     pub(crate) fn resume(
         &self,
         now: &Header,
-        project: &Project,
+        host: &Host,
+        accepts_changes: bool,
     ) -> Result<(Header, Ledger<Trial>), Error> {
-        let has_same_code = |then: &Header| {
-            then.origin.as_ref().is_none_or(|origin| project.changes_since(origin).is_empty())
-        };
         let mut why = "no eval of this project was interrupted or had errors";
+        let mut changed = Vec::new();
         for (_, path) in self.files("jsonl") {
             let Ok(Some(ledger)) = Ledger::open(&path) else {
                 let watch = LedgerWatch::for_prune(&path, |_: Trial| None).ok().flatten();
@@ -175,17 +183,30 @@ impl EvalStore {
                 }
                 continue;
             };
-            match ledger.header::<Header>().filter(|then| then.project == now.project) {
-                Some(then) if then.digest == now.digest && has_same_code(&then) => {
-                    return Ok((then, ledger));
-                }
-                Some(_) => {
-                    why = "the project, its cases, the models or --repeat have changed since the eval was interrupted";
-                }
-                None => {}
+            let is_own = |then: &Header| then.project == now.project && then.scope == now.scope;
+            let Some(then) = ledger.header::<Header>().filter(is_own) else { continue };
+            let changes = then.origin.as_ref().map(|origin| host.project().changes_since(origin));
+            let changes = changes.unwrap_or_default();
+            let has_same_trials = then.trials_digest == now.trials_digest;
+            if (then.digest == now.digest && changes.is_empty())
+                || (has_same_trials && accepts_changes)
+            {
+                return Ok((then, ledger));
+            }
+            why = "the project, its cases, the models or --repeat have changed since the eval was interrupted";
+            if has_same_trials && changed.is_empty() {
+                changed = changes;
             }
         }
-        Err(Error::Usage(format!("{why}; leave out --resume to begin afresh")))
+        let afresh = "leave out --resume to begin afresh";
+        if changed.is_empty() {
+            return Err(Error::Usage(format!("{why}; {afresh}")));
+        }
+        let accept = host.program().map_or("", |_| "pass `accept_changes` to go on, or ");
+        Err(Error::Usage(format!(
+            "these have changed since the eval was interrupted: {}; {accept}{afresh}",
+            changed.join(", ")
+        )))
     }
 
     /// Keeps the report in place of its ledger. The ledger stays too if a trial has an error.
@@ -255,7 +276,7 @@ impl EvalStore {
         for (at, path) in self.files("json").into_iter().filter(|_| age.is_some()) {
             let Ok(report) = read_report(&path) else { continue };
             let cases = report.cases.into_iter().map(|case| (case.file, case.name)).collect();
-            let own = Baseline { project: report.project, cases, at };
+            let own = Baseline { project: report.project, scope: report.scope, cases, at };
             if !baselines.iter().any(|newer| newer.stands_for(&own)) {
                 baselines.push(own);
             } else if is_old(at) {
@@ -271,9 +292,11 @@ impl EvalStore {
             else {
                 continue;
             };
-            let is_superseded = baselines
-                .iter()
-                .any(|newer| watch.header["project"] == newer.project && newer.at > at);
+            let is_superseded = baselines.iter().any(|newer| {
+                watch.header["project"] == newer.project
+                    && watch.header["scope"].as_str() == newer.scope.as_deref()
+                    && newer.at > at
+            });
             if is_old(at) && is_superseded && !watch.is_running {
                 due.push(path);
             } else {
@@ -290,6 +313,7 @@ impl EvalStore {
 /// What a prune has to know of a report.
 struct Baseline {
     project: String,
+    scope: Option<String>,
     /// The file and the name of each case.
     cases: HashSet<(String, String)>,
     at: SystemTime,
@@ -299,6 +323,7 @@ impl Baseline {
     /// Whether an eval of the cases of `older` would be compared with this one.
     fn stands_for(&self, older: &Self) -> bool {
         self.project == older.project
+            && self.scope == older.scope
             && 2 * self.cases.intersection(&older.cases).count() > older.cases.len()
     }
 }

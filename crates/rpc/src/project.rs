@@ -154,10 +154,6 @@ impl Opened {
             ));
             builder = function.file.iter().fold(builder, ProjectBuilder::protect);
         }
-        // An eval resumes only one whose project is the same.
-        if let Some(scope) = &self.definition.scope {
-            builder = builder.depends_on("the scope".into(), scope);
-        }
         // A function may call any agent.
         let builder = choice.apply((self.setup.finish)(builder)).any_entry();
         let own = self.own_overrides();

@@ -265,7 +265,7 @@ export interface RunEval {
   files?: Array<string>;
   /** In place of files: cases, as an eval file has them. */
   cases?: Array<unknown> | null;
-  /** As for a batch. Once one of them has changed, the eval cannot be resumed. */
+  /** As for a batch. Once one of them has changed, the eval is resumed only with `accept_changes`. */
   depends_on?: Record<string, string>;
   /** Whether the client is sent `approval.ask`. If not, a trial that needs an approval is an error. */
   asks?: boolean;

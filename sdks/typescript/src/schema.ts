@@ -28,15 +28,18 @@ export type Schema<Value = unknown> =
 /** The value does not suit its schema. */
 export class Invalid extends Error {}
 
+/** Zod gives the JSON Schemas that it has made a `~standard` too, which knows nothing of later edits. */
+function isStandard(schema: object): boolean {
+  return "~standard" in schema && !("$schema" in schema);
+}
+
 function standardOf<Value>(given: Schema<Value>): StandardSchema<Value>["~standard"] | undefined {
   const schema = "jsonSchema" in given && "schema" in given ? given.schema : given;
-  return (schema as Partial<StandardSchema<Value>>)["~standard"];
+  return isStandard(schema as object) ? (schema as StandardSchema<Value>)["~standard"] : undefined;
 }
 
 function holdsStandard(value: unknown): boolean {
-  // Zod gives the JSON Schemas that it has made a `~standard` too.
-  const isSchema = (it: object) => "~standard" in it && !("$schema" in it);
-  return Object(value) === value && (isSchema(Object(value)) || Object.values(Object(value)).some(holdsStandard));
+  return Object(value) === value && (isStandard(Object(value)) || Object.values(Object(value)).some(holdsStandard));
 }
 
 export function toJsonSchema(given: Schema, of: string): Record<string, unknown> {

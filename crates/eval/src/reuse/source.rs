@@ -147,6 +147,7 @@ impl Recorded {
 pub(crate) struct Seeker<'a> {
     pub(crate) id: &'a str,
     pub(crate) project: &'a str,
+    pub(crate) scope: Option<&'a str>,
     pub(crate) cases: &'a [Case],
     pub(crate) models: &'a [String],
     /// One for each model.
@@ -181,7 +182,7 @@ impl Source {
             let name = named(path.to_string_lossy().into());
             return Ok(Self { name, trials: rows::as_trials(rows, seeker).await? });
         }
-        let report = find_report(seeker.evals, given, |old| seeker.share_in(old))?;
+        let report = find_report(seeker.evals, given, seeker.scope, |old| seeker.share_in(old))?;
         let trials = report.cases.iter().flat_map(|case| {
             let trials = case.trials.iter().enumerate();
             trials.filter_map(move |(repeat, trial)| Recorded::of(case, repeat, trial))
@@ -221,12 +222,22 @@ impl Source {
 fn find_report(
     store: Option<&EvalStore>,
     name: &str,
+    scope: Option<&str>,
     share: impl Fn(&Report) -> f64,
 ) -> Result<Report, Error> {
-    EvalStore::find(store, ("--reuse", name), share).map_err(|error| match name {
+    let is_own = |report: &Report| report.scope.as_deref() == scope;
+    let share = |report: &Report| if is_own(report) { share(report) } else { 0.0 };
+    let report = EvalStore::find(store, ("--reuse", name), share).map_err(|error| match name {
         "last" => error,
         _ => Error::Usage(format!("no batch has written {name}, and {error}")),
-    })
+    })?;
+    if !is_own(&report) {
+        return Err(Error::Usage(format!(
+            "the eval {} had another `scope`, so its calls were made for somebody else; leave out --reuse",
+            report.id
+        )));
+    }
+    Ok(report)
 }
 
 /// The stored trials of the eval `name`, for a batch of `project` to reuse. `last` is that project's
@@ -242,7 +253,7 @@ pub fn reusable_trials(
     project: &Project,
 ) -> Result<Reusable, Error> {
     let folder = folder_of(project);
-    let report = find_report(store, name, |old| f64::from(old.project == folder))?;
+    let report = find_report(store, name, None, |old| f64::from(old.project == folder))?;
     let model = project.runtime().entry_model();
     let has_model = report.models.iter().any(|tested| tested.model == model);
     let cases = || report.cases.iter().filter(|case| !has_model || case.model == model);

@@ -95,7 +95,7 @@ pub(crate) struct RunEval {
     pub(crate) files: Vec<PathBuf>,
     /// In place of files: cases, as an eval file has them.
     pub(crate) cases: Option<Vec<Value>>,
-    /// As for a batch. Once one of them has changed, the eval cannot be resumed.
+    /// As for a batch. Once one of them has changed, the eval is resumed only with `accept_changes`.
     #[serde(default)]
     pub(crate) depends_on: BTreeMap<String, String>,
     /// Whether the client is sent `approval.ask`. If not, a trial that needs an approval is an error.

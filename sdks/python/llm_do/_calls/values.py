@@ -52,6 +52,8 @@ _MAPS = (dict, collections.abc.Mapping)
 _UNIONS = (typing.Union, types.UnionType)
 # In a step's record, `{_TAG: [kind, content]}` stands for a value that JSON would change.
 _TAG = "$python"
+# In a schema, words that are added to its description once a field has set that.
+_NOTE = "$llm-do-note"
 _DECIMAL = r"^[+-]?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?$"
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
@@ -126,7 +128,8 @@ def _records(frame: Any) -> list[dict[Any, Any]]:
     """The index is a column too, unless it only counts the rows."""
     names, index = [*frame.columns], frame.index
     rows = frame.itertuples(index=False, name=None)
-    if index.name is not None or index.tolist() != [*range(len(index))]:
+    counts = all(type(label) is int and label == at for at, label in enumerate(index))
+    if index.name is not None or not counts:
         for level in reversed(range(index.nlevels)):
             name = index.names[level] or "index"
             while name in names:
@@ -285,7 +288,9 @@ class Record:
         fields = [one for one in dataclasses.fields(hint) if one.init]
         return cls(
             {
-                one.name: Field(
+                one.name: Field.of(hints[one.name], one.default)
+                if _is_field_info(one.default)
+                else Field(
                     hints[one.name],
                     one.default is missing and one.default_factory is missing,
                 )
@@ -295,8 +300,7 @@ class Record:
 
     def whole_schema(self) -> Schema:
         definitions: Schema = {}
-        schema = self.schema(definitions)
-        return schema | {"$defs": definitions} if definitions else schema
+        return _whole(self.schema(definitions), definitions)
 
     def schema(self, definitions: Schema) -> Schema:
         properties = {
@@ -337,6 +341,25 @@ class Record:
         }
 
 
+def _whole(schema: Schema, definitions: Schema) -> Schema:
+    whole: Schema = _with_notes(
+        schema | {"$defs": definitions} if definitions else schema
+    )
+    return whole
+
+
+def _with_notes(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [*map(_with_notes, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    made = {key: _with_notes(item) for key, item in schema.items()}
+    if note := made.pop(_NOTE, None):
+        own = made.get("description")
+        made["description"] = f"{own} ({note})" if own else note
+    return made
+
+
 def _adapter(hint: Any) -> Any:
     """pydantic's, for its own models and constraints, and for types that are not known here."""
     if not importlib.util.find_spec("pydantic"):
@@ -358,7 +381,7 @@ def _exact_schemas() -> type:
         return {
             "type": "string",
             "pattern": _DECIMAL,
-            "description": f"A number{bounds}",
+            _NOTE: f"a number{bounds}",
         }
 
     return type("ExactSchemas", (usual,), {"decimal_schema": decimal_schema})
@@ -371,7 +394,7 @@ def schema_of(hint: Any) -> Schema:
     schema = record.schema(definitions) if record else _schema(hint, definitions)
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
-    return schema | {"$defs": definitions} if definitions else schema
+    return _whole(schema, definitions)
 
 
 def from_json(hint: Any, value: Any) -> Any:
@@ -501,7 +524,9 @@ def _convert(hint: Any, value: Any, where: str) -> Any:
     except BadArguments:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
-        raise BadArguments(f"`{where}` must suit {_schema(hint, {})}") from None
+        raise BadArguments(
+            f"`{where}` must suit {_with_notes(_schema(hint, {}))}"
+        ) from None
     try:
         # A strict model takes a date as text only from JSON.
         return _adapter(hint).validate_json(json.dumps(value))

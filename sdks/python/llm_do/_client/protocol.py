@@ -296,7 +296,7 @@ class RunEval(TypedDict, total=False):
     files: list[str]
     # In place of files: cases, as an eval file has them.
     cases: list[Any] | None
-    # As for a batch. Once one of them has changed, the eval cannot be resumed.
+    # As for a batch. Once one of them has changed, the eval is resumed only with `accept_changes`.
     depends_on: dict[str, str]
     # Whether the client is sent `approval.ask`. If not, a trial that needs an approval is an error.
     asks: bool

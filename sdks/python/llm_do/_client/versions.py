@@ -1,13 +1,16 @@
 """Digests of a program's functions, by which a batch knows that its rows are out of date."""
 
+import collections
 import contextlib
 import datetime
-import decimal
 import dis
 import enum
 import hashlib
 import inspect
+import itertools
+import numbers
 import pathlib
+import sys
 import types
 import uuid
 from collections.abc import Iterator
@@ -18,12 +21,12 @@ from llm_do._calls.functions import is_partial, unbound
 
 _SCALARS = (
     str,
-    int,
-    float,
+    numbers.Number,
     bytes,
     enum.Enum,
-    decimal.Decimal,
     datetime.date,
+    datetime.time,
+    datetime.timedelta,
     pathlib.PurePath,
     uuid.UUID,
 )
@@ -43,6 +46,11 @@ def of_values(function: object) -> str:
     """It covers the plain values that the function has or names, and its module's functions that it
     calls. A change too many costs little, since replies are reused; one too few is a wrong result."""
     return _digest([*_values(function, set())])
+
+
+def _is_scalar(value: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return isinstance(value, (*_SCALARS, getattr(numpy, "generic", ())))
 
 
 def _digest(value: object) -> str:
@@ -68,29 +76,59 @@ def _values(function: Any, seen: set[object]) -> Iterator[object]:
         home = is_function and getattr(routine_of(value), "__globals__", None)
         if home is routine.__globals__:
             yield name, of_code(value), [*_values(value, seen)]
-        elif name.isupper() or isinstance(value, (*_SCALARS, tuple, frozenset)):
+        elif (
+            name.isupper() or _is_scalar(value) or isinstance(value, tuple | frozenset)
+        ):
             yield name, _content(value)
 
 
 def _named_by(routine: Any, owner: object) -> Iterator[tuple[str, object]]:
-    """What its code reads in its closure, its module and its object. A variable that it assigns
-    itself, such as a counter, is left out."""
+    """What its code reads in its closure, its module and its object."""
     steps = [*_instructions(routine.__code__)]
-
-    def names(*operations: str) -> set[str]:
-        return {step.argval for step in steps if step.opname in operations}
-
+    in_closure = _read(steps, "STORE_DEREF", "LOAD_DEREF")
     for name, cell in zip(routine.__code__.co_freevars, routine.__closure__ or ()):
-        if name not in names("STORE_DEREF"):
+        if name in in_closure:
             with contextlib.suppress(ValueError):
                 yield name, cell.cell_contents
-    for name in sorted(names("LOAD_GLOBAL", "LOAD_NAME") - names("STORE_GLOBAL")):
+    for name in _read(steps, "STORE_GLOBAL", "LOAD_GLOBAL", "LOAD_NAME"):
         yield name, routine.__globals__.get(name)
-    for name in sorted(names("LOAD_ATTR", "LOAD_METHOD")) if owner is not None else ():
-        # A property is not run.
-        value = inspect.getattr_static(owner, name, None)
-        is_bound = inspect.isfunction(value) or inspect.ismemberdescriptor(value)
-        yield name, getattr(owner, name, None) if is_bound else value
+    if owner is not None:
+        uses_super = "__class__" in routine.__code__.co_freevars
+        for name in _read(
+            steps, "STORE_ATTR", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"
+        ):
+            for member in _members(owner, name, uses_super):
+                yield name, member
+
+
+def _read(steps: list[dis.Instruction], store: str, *loads: str) -> list[str]:
+    """The names that are read, other than by an update such as `calls += 1`."""
+    reads = collections.Counter(step.argval for step in steps if step.opname in loads)
+    moves = ("ROT_TWO", "SWAP", "EXTENDED_ARG")
+    for before, step in itertools.pairwise(
+        it for it in steps if it.opname not in moves
+    ):
+        is_update = before.opname.startswith("INPLACE_") or (
+            before.opname == "BINARY_OP" and before.argrepr.endswith("=")
+        )
+        if is_update and step.opname == store:
+            reads[step.argval] -= 1
+    return sorted(+reads)
+
+
+def _members(owner: object, name: str, with_bases: bool) -> Iterator[object]:
+    """What `name` may stand for in `owner`. A property is not run, and gives its getter."""
+    kind = owner if isinstance(owner, type) else type(owner)
+    inherited = [vars(base).get(name) for base in kind.__mro__ if with_bases]
+    for member in [inspect.getattr_static(owner, name, None), *inherited]:
+        if isinstance(member, property):
+            member = member.fget
+        if inspect.ismemberdescriptor(member):
+            yield getattr(owner, name, None)
+        elif isinstance(member, classmethod | staticmethod | types.FunctionType):
+            yield member.__get__(owner, kind)
+        else:
+            yield member
 
 
 def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
@@ -107,7 +145,7 @@ def _content(value: object) -> list[object]:
     while rest:
         item = rest.pop()
         if not isinstance(item, dict | list | tuple | set | frozenset):
-            found.append(item if isinstance(item, _SCALARS) else None)
+            found.append(item if _is_scalar(item) else None)
         elif isinstance(item, set | frozenset):
             found.append(sorted(ascii(_content(one)) for one in item))
         elif id(item) in entered:
