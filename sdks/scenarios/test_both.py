@@ -386,6 +386,17 @@ def test_a_conversation_goes_on(folder, launch):
     ]
 
 
+def test_a_next_turn_drops_no_call_that_needs_an_approval(folder, launch):
+    folder.shop(REFUND)
+    program = launch("refund")
+    run = program.start().fails("Waiting")["run_id"]
+    program.start("Any news?", after=run).fails("Conflict", "resume the task first")
+    program.order("approve", run=run).done()
+    program.start("Any news?", after=run).fails("Conflict", "resume the task first")
+    resumed = program.resume(run).done()
+    assert (resumed["output"], folder.effects()) == ("refunded", ["refund 7"])
+
+
 def test_a_rerun_sees_changed_files_and_repeats_no_effect(folder, launch):
     mends = {"agent": "clerk", "instructions": "Be kind", "text": "Kindly"}
     folder.shop(mends, CLERK_REFUNDS[0], main="toolsets: [clerk]")

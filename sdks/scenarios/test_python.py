@@ -764,43 +764,35 @@ till = Till()
         price("", scope="other")
 
 
-READERS = """
-import datetime, numpy
-from llm_do._client.versions import of_values
-most, span, rate, calls = numpy.int64(1), datetime.timedelta(1), 1, 0
-class Base:
-    def fee(self): return self.base
-class Till(Base):
-    TAX, base, sent, _tip = 1, 1, 0, 1
-    @property
-    def tip(self): return self._tip
-    @classmethod
-    def tax(cls): return cls.TAX
-    def fee(self): return super().fee()
-    def price(self):
-        global rate, calls
-        calls += 1
-        self.sent += 1
-        if rate is None: rate = 5
-        return most + span.days + rate + self.tip + self.tax() + self.fee()
-till = Till()
-for change in [
-    "most = numpy.int64(2)", "span *= 2", "rate = 2", "till._tip = 2", "Till.TAX = 2", "till.base = 2",
-    "till.price()",
-]:
-    before = of_values(till.price)
-    exec(change)
-    if of_values(till.price) == before: print(change)
-"""
+def test_the_old_result_of_a_changed_function_is_marked(folder, caplog):
+    folder.shop(calls(("look", {})))
+    old, new = {"look": lambda: "old"}, {"look": lambda: "new"}
+    words = "`look` has changed, but a call that was made before keeps its old result"
+
+    run = llm_do.run("shop", "Go", tools=old).run_id
+    assert llm_do.rerun("shop", run, tools=old).warnings == []
+    rerun = llm_do.rerun("shop", run, tools=new)
+    assert rerun.output == "old" and words in rerun.warnings[0]
+
+    llm_do.batch("shop", ["Go"], tools=old, out="out.jsonl")
+    for options in [{"repeat_effects": True}, {}]:
+        caplog.clear()
+        (row,) = llm_do.batch(
+            "shop", ["Go"], tools=old, out="out.jsonl", version="2", **options
+        )
+        assert words in row["warnings"][0] and words in caplog.text
+
+    cases = [{"input": "Go", "expect": [{"equals": "old"}]}]
+    llm_do.eval("shop", cases=cases, tools=old)
+    with pytest.warns(UserWarning, match=words):
+        llm_do.eval("shop", cases=cases, tools=new, reuse="last")
 
 
-@pytest.mark.parametrize("is_oldest", [True, False])
-def test_only_a_functions_own_counters_leave_its_version_as_it_was(folder, is_oldest):
-    python, program = sys.executable, READERS
-    if is_oldest:
-        python = OLDEST_PYTHON
-        program = READERS.replace(", numpy\n", "\n").replace("numpy.int64", "int")
-    assert folder.finish(python, "-c", program).split() == ["till.price()"]
+def test_a_narrow_float_reaches_the_model_as_it_was_written():
+    frame = pd.DataFrame({"price": [19.99, None], "name": "pen"})
+    frame = frame.astype({"price": "float32"})
+    done = llm_do.batch("shop", frame, template="{{name}} {{price}}")
+    assert (done["output"][0], done["price"].dtype) == ("pen 19.99", "float32")
 
 
 def test_arguments_as_people_write_them(folder):

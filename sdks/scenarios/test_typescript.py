@@ -43,6 +43,7 @@ console.log(JSON.stringify([(await run("shop", "Go", { tools: [show] })).output,
         ),
         ("tools: { a: { name: 'a', execute() {} } }", "`tools` is a list"),
         ("abortSignal: AbortSignal.timeout(1000)", "as `signal`"),
+        ("scope: undefined", "`scope` is an id"),
         ("approver: true", "`approver` is a function"),
     ],
 )
@@ -60,6 +61,24 @@ output.properties.n.maximum = 100;
 await run("shop", "Go", { output }).catch((it) => console.log(it.name));
 """
     assert printed(folder, program) == "InvalidOutput"
+
+
+def test_closing_lets_a_function_finish_its_effect(folder):
+    folder.shop(calls(("pay", {})))
+    program = """
+const { promise: hasBegun, resolve } = Promise.withResolvers();
+async function execute() {
+  resolve();
+  await new Promise((done) => setTimeout(done, 500));
+  console.log("paid");
+}
+const shop = new Client("shop", { tools: [{ name: "pay", execute }], scope: 17n });
+shop.run("Go").catch(() => {});
+await hasBegun;
+await shop.close();
+process.exit();
+"""
+    assert printed(folder, program) == "paid"
 
 
 def test_a_second_reader_takes_over_and_the_first_is_told(folder):

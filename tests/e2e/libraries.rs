@@ -30,6 +30,7 @@ fn both_pass_the_same_scenarios() {
 #[test]
 fn what_only_python_has_works() {
     scenarios("test_python.py");
+    scenarios("test_versions.py");
 }
 
 #[test]

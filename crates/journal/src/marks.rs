@@ -74,6 +74,14 @@ impl Marks {
 }
 
 impl ProgramMark {
+    /// The name, among an origin's files, of the version that the program gives all its functions.
+    pub const VERSION: &str = "the version";
+
+    /// Whether a change of the origin's file `name` is one of `function`. Such a name mentions it.
+    pub fn is_change_of(name: &str, function: &str) -> bool {
+        name == Self::VERSION || name.contains(&format!("function `{function}`"))
+    }
+
     /// Whether the run's task cannot go on without the program.
     pub fn is_needed(&self) -> bool {
         self.has_agents || self.has_settings || self.scope.is_some() || !self.functions.is_empty()

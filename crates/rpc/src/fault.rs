@@ -76,6 +76,10 @@ pub(crate) enum Fault {
     NotOfAProgram,
     #[error("the task had its answer before the cancel reached it")]
     TooLate,
+    #[error(
+        "the task has stopped at a call that needs an approval, and a next turn would drop that call; answer it and resume the task first"
+    )]
+    WouldDropCall,
     #[error("the request was cancelled")]
     Cancelled,
     #[error("the function's call has ended, so it can ask for nothing more")]
@@ -131,7 +135,7 @@ impl Fault {
             }
             Self::PartOfId(_) => FaultKind::NoSuchRun,
             Self::NotOfAProgram => FaultKind::Mismatch,
-            Self::TooLate | Self::Files(_) => FaultKind::Conflict,
+            Self::TooLate | Self::WouldDropCall | Self::Files(_) => FaultKind::Conflict,
             Self::Cancelled | Self::CallHasEnded => FaultKind::Cancelled,
             Self::Call(error) if error.is_refusal() => FaultKind::Denied,
             Self::Call(error) if error.has_unknown_outcome() => FaultKind::UnknownOutcome,

@@ -9,6 +9,7 @@ use llm_do_host::{
     project::{
         Project, ProjectBuilder, RuntimeEvent,
         events::{RunId, RunOptions},
+        journal::ProgramMark,
         runtime::BudgetLimits,
     },
 };
@@ -86,7 +87,7 @@ pub(crate) async fn batch(
     run_options.is_remote = !options.read_attachments;
     let builder = shared.checking(opened.builder(Owner::Request(job.id), at_load)?);
     depends_on.extend(output_schema.map(|schema| ("the output type".into(), schema.to_string())));
-    depends_on.extend(options.version.map(|version| ("the version".into(), version)));
+    depends_on.extend(options.version.map(|it| (ProgramMark::VERSION.into(), it)));
     let builder = depending(builder, &depends_on);
     let project = job.unless_cancelled(opened.load(builder)).await?.project().clone();
     if !project.allows_cli_input() {

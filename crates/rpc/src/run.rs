@@ -156,6 +156,9 @@ impl Run {
                 spec.input = input_for(host.project(), input, attachments)?;
                 if let Some(after) = after {
                     let earlier = host.run_to_follow(&find(runs, after).await?, spec).await?;
+                    if earlier.waits_for_approval() || earlier.is_answered {
+                        return Err(Fault::WouldDropCall);
+                    }
                     spec.follows = Some(earlier.header.run_id);
                 }
             }

@@ -10,6 +10,7 @@ import { type Order, type Result, Run, type RunMethod } from "./run.js";
 import { type Schema, toJsonSchema } from "./schema.js";
 import { type Place, StoredRuns } from "./stored.js";
 import { describeTool, type Tool } from "./tool.js";
+import { Unfinished } from "./unfinished.js";
 
 /** An agent that is defined in code, with the keys of an agent file. */
 export interface Agent extends AgentKeys {
@@ -31,7 +32,7 @@ export interface ClientOptions extends Settings, Place {
   /** Without one, a run that needs an approval stops and waits. */
   approver?: Approver;
   /** The user or tenant that `tools` act for. The client lists, answers and resumes only the runs that had the same. */
-  scope?: string;
+  scope?: string | number | bigint;
   /** The entry agent. */
   agent?: string;
   /** The model for every agent. */
@@ -94,6 +95,12 @@ function plain<Value>(name: string, value: Value): Value {
   return value;
 }
 
+/** An id that is missing must not put every tenant in one scope. */
+function toScope(id: unknown): string {
+  if (typeof id === "string" || typeof id === "bigint" || Number.isSafeInteger(id)) return String(id);
+  throw new UsageError(`\`scope\` is an id, such as a text, not ${String(id)}; leave the option out to have none`);
+}
+
 function checked(approver: Approver | undefined): Approver | undefined {
   if (approver === undefined || typeof approver === "function") return approver;
   throw new UsageError(`\`approver\` is a function, not ${approver}; \`approveAll\` and \`rejectAll\` need none`);
@@ -105,6 +112,7 @@ function checked(approver: Approver | undefined): Approver | undefined {
  */
 export class Client extends StoredRuns implements AsyncDisposable {
   readonly #tools = new Map<string, Tool>();
+  readonly #unfinished = new Unfinished();
   readonly #definition: Omit<OpenProject, "project">;
   readonly #approver: Approver | undefined;
   #opened: Opened | undefined;
@@ -119,7 +127,7 @@ export class Client extends StoredRuns implements AsyncDisposable {
     this.#definition = {
       ...source,
       functions: [...this.#tools.values()].map(describeTool),
-      scope: plain("scope", scope),
+      scope: "scope" in options ? toScope(scope) : undefined,
       agent,
       model,
       fallback_models: fallbackModels,
@@ -140,12 +148,16 @@ export class Client extends StoredRuns implements AsyncDisposable {
     return this;
   }
 
-  /** Stops its runs, which are then `due`, and ends the project's MCP servers and Python. */
+  /**
+   * Stops its runs, which are then `due`, and ends the project's MCP servers and Python. It waits a while for
+   * functions with side effects, since only they can stop themselves.
+   */
   async close(): Promise<void> {
     const opened = this.#opened;
     this.#opened = undefined;
     dropped.unregister(this);
     if (opened) await closeProject(opened);
+    await this.#unfinished.ended();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -232,7 +244,7 @@ export class Client extends StoredRuns implements AsyncDisposable {
       output_schema: output && toJsonSchema(output, "the output"),
       settings: toSettings(settings),
     };
-    const job = new Job(connection, this.#tools, checked(approver));
+    const job = new Job(connection, this.#tools, this.#unfinished, checked(approver));
     const order: Order<Output> = { method, params: { run, ...own }, job, output, signal, owner: this };
     return new Run(connection, order);
   }

@@ -6,6 +6,7 @@ import { toJson } from "./json.js";
 import type { Approval, AskApproval, CallFunction, FaultKind, Answer as WireAnswer } from "./protocol.js";
 import { Invalid, parse } from "./schema.js";
 import { CallContext, type Tool } from "./tool.js";
+import type { Unfinished } from "./unfinished.js";
 
 /** With "later" the run stops, and waits for an answer from any process. `values` answer a question. */
 export type Answer = boolean | "later" | { deny: string } | { values: Record<string, unknown> };
@@ -19,9 +20,16 @@ export class Job {
   approverError: unknown;
   readonly #connection: Connection;
   readonly #tools: ReadonlyMap<string, Tool>;
+  readonly #unfinished: Unfinished;
   readonly #approver: Approver | undefined;
 
-  constructor(connection: Connection, tools: ReadonlyMap<string, Tool>, approver: Approver | undefined) {
+  constructor(
+    connection: Connection,
+    tools: ReadonlyMap<string, Tool>,
+    unfinished: Unfinished,
+    approver: Approver | undefined,
+  ) {
+    this.#unfinished = unfinished;
     this.#connection = connection;
     this.#tools = tools;
     this.#approver = approver;
@@ -50,7 +58,8 @@ export class Job {
       const tool = this.#tools.get(call.name) as Tool;
       const args = tool.parameters ? await parse(tool.parameters, call.args) : call.args;
       signal.throwIfAborted();
-      value = await tool.execute(args, new CallContext(this.#connection, call, signal));
+      const work = tool.execute(args, new CallContext(this.#connection, call, signal));
+      value = await (tool.readOnly ? work : this.#unfinished.during(work));
     } catch (error) {
       return failure(error instanceof Invalid ? `invalid arguments: ${error.message}` : describe(error), "failed");
     }

@@ -115,6 +115,10 @@ impl Host {
                 other.fold().add_effects_to(&mut record);
             }
         }
+        if let (Some(own), Some(run)) = (self.program(), source.task.newest()) {
+            let changes = self.project().changes_since(&run.header.origin);
+            spec.warnings.extend(program::old_results(own, &changes, &record.effects));
+        }
         let mut checkpoint = source.before;
         for notice in first_notices(&source.events) {
             checkpoint.tell_model(notice);

@@ -25,7 +25,7 @@ pub(crate) struct RunBatch {
     /// The JSON Schema of each answer, in place of any that the agent has.
     pub(crate) output_schema: Option<Value>,
     /// Texts by any names, such as digests of what the functions read. The rows are out of date once
-    /// one of them has changed.
+    /// one of them has changed. A name with ``function `NAME` `` in it is about that function.
     #[serde(default)]
     pub(crate) depends_on: BTreeMap<String, String>,
     #[serde(default)]

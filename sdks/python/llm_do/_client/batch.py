@@ -35,6 +35,14 @@ def _cells(rows: Any) -> list[dict[Any, Any]]:
     if _is_frame(rows):
         if not rows.columns.is_unique:
             raise UsageError("two columns have the same name; rename one of them")
+        # A wider float would have digits that the data never had, as in 19.989999771118164.
+        narrow = [
+            name
+            for name, kind in rows.dtypes.items()
+            if str(kind).lower() in ("float16", "float32")
+        ]
+        rows = rows.astype(dict.fromkeys(narrow, "string"))
+        rows = rows.astype(dict.fromkeys(narrow, "Float64"))
         cells: list[dict[Any, Any]] = (
             rows.astype(object).where(rows.notna(), None).to_dict("records")
         )
@@ -190,6 +198,9 @@ async def run(
         if unanswered := sum(result["status"] != "completed" for result in results):
             message = "%d of %d rows have no answer; see their `status` and `error`"
             LOG.warning(message, unanswered, len(cells))
+        if warned := [it["warnings"][0] for it in results if it["warnings"]]:
+            message = "%d of %d rows have `warnings`, such as: %s"
+            LOG.warning(message, len(warned), len(cells), warned[0])
         return given_back
     finally:
         _clean_up(folder, data, None if is_finished or out else path)

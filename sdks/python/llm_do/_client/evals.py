@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from typing import Any
 
 from llm_do._client.job import stopped_early
@@ -56,6 +57,11 @@ def report_of(result: dict[str, Any]) -> Report:
     if ended.stopped:
         raise stopped_early("eval", ended.stopped)
     report = ended.report
+    trials = (trial for case in report["cases"] for trial in case["trials"])
+    each = dict.fromkeys(it for trial in trials for it in trial.get("warnings", ()))
+    for warning in [*each][:_MAX_LISTED]:
+        # pytest shows these for a test that passes too, unlike a log.
+        warnings.warn(warning, stacklevel=1)
     return Report(
         id=report["id"],
         passed=report["passed"],
