@@ -773,6 +773,7 @@ def test_the_old_result_of_a_changed_function_is_marked(folder, caplog):
     assert llm_do.rerun("shop", run, tools=old).warnings == []
     rerun = llm_do.rerun("shop", run, tools=new)
     assert rerun.output == "old" and words in rerun.warnings[0]
+    assert words in llm_do.rerun("shop", rerun.run_id, tools=new).warnings[0]
 
     llm_do.batch("shop", ["Go"], tools=old, out="out.jsonl")
     for options in [{"repeat_effects": True}, {}]:

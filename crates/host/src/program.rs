@@ -3,7 +3,7 @@
 
 use llm_do_project::{
     Outcome,
-    events::{CancelReason, Effect, EffectOutcome, RunId},
+    events::{CancelReason, RerunRecord, RunId},
     journal::{Filter, Header, Listing, ProgramMark, RunInfo, Status},
 };
 
@@ -47,25 +47,13 @@ pub(crate) fn has_scope_of(run: &Header, own: Option<&ProgramMark>) -> bool {
     then == now
 }
 
-/// Warnings about the functions of `own` that are among the `changes`, and whose recorded results a
-/// rerun takes all the same. A program has no display that would mark those.
-pub(crate) fn old_results(
-    own: &ProgramMark,
-    changes: &[String],
-    effects: &[Effect],
-) -> Vec<String> {
-    let has_result = |function: &&String| {
-        effects.iter().filter(|effect| effect.call.tool == **function).any(|effect| {
-            matches!(effect.outcome, EffectOutcome::Returned(_) | EffectOutcome::Finished(_))
-        })
-    };
-    let has_changed =
-        |function: &&String| changes.iter().any(|name| ProgramMark::is_change_of(name, function));
-    own.functions.iter().filter(has_changed).filter(has_result).map(|function| {
-        format!(
-            "the function `{function}` has changed, but a call that was made before keeps its old result, since it may have had a side effect; if it has none, mark it as read-only"
-        )
-    }).collect()
+/// Notes in `record` which functions of `own` are among the `changes`, and have results in it.
+pub(crate) fn note_changes(own: &ProgramMark, changes: &[String], record: &mut RerunRecord) {
+    let changed = own.functions.iter().filter(|function| {
+        changes.iter().any(|name| ProgramMark::is_change_of(name, function))
+            && record.effects.iter().any(|effect| effect.call.tool == **function)
+    });
+    record.changed_tools.extend(changed.cloned());
 }
 
 /// A new task may lack some functions, since programs change. To lack them all is an oversight.

@@ -30,6 +30,9 @@ pub struct RerunRecord {
     /// The names of the code that was watched whenever those tasks ran it, and had no effect of its own.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub harmless_code: BTreeSet<String>,
+    /// The tools whose code is known to have changed since a result of theirs was recorded.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub changed_tools: BTreeSet<String>,
     /// The results that the user has given in place of those of the earlier task.
     #[serde(default)]
     pub given: Vec<GivenResult>,
@@ -54,6 +57,7 @@ impl RerunRecord {
             repeats_effects: false,
             enters_code: false,
             harmless_code: BTreeSet::new(),
+            changed_tools: BTreeSet::new(),
             given: Vec::new(),
             effects: Vec::new(),
             has_unknown_effects: false,

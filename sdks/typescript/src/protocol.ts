@@ -227,7 +227,7 @@ export interface RunBatch {
   asks?: boolean;
   /** The JSON Schema of each answer, in place of any that the agent has. */
   output_schema?: unknown;
-  /** Texts by any names, such as digests of what the functions read. The rows are out of date once one of them has changed. */
+  /** Texts by any names, such as digests of what the functions read. The rows are out of date once one of them has changed. A name with ``function `NAME` `` in it is about that function. */
   depends_on?: Record<string, string>;
   options?: BatchOptions;
   /** `max_cost` and `max_tokens` are for all rows together. */

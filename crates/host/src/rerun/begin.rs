@@ -117,7 +117,7 @@ impl Host {
         }
         if let (Some(own), Some(run)) = (self.program(), source.task.newest()) {
             let changes = self.project().changes_since(&run.header.origin);
-            spec.warnings.extend(program::old_results(own, &changes, &record.effects));
+            program::note_changes(own, &changes, &mut record);
         }
         let mut checkpoint = source.before;
         for notice in first_notices(&source.events) {

@@ -39,6 +39,7 @@ impl EarlierTask {
         record.steering = self.delivered_steering().to_vec();
         if let Some(own) = &self.record {
             record.effects.clone_from(&own.effects);
+            record.changed_tools.clone_from(&own.changed_tools);
             record.has_unknown_effects = own.has_unknown_effects;
             let unreached =
                 own.steering.iter().filter(|(replies, _)| *replies > self.entry_replies);

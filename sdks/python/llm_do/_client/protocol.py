@@ -256,7 +256,7 @@ class RunBatch(TypedDict, total=False):
     # The JSON Schema of each answer, in place of any that the agent has.
     output_schema: Any
     # Texts by any names, such as digests of what the functions read. The rows are out of date once one of
-    # them has changed.
+    # them has changed. A name with ``function `NAME` `` in it is about that function.
     depends_on: dict[str, str]
     options: BatchOptions
     # `max_cost` and `max_tokens` are for all rows together.

@@ -52,6 +52,15 @@ impl Step {
         source: ResultSource,
     ) {
         let tool = self.call().name.clone();
+        let reuse = emitter.run.config.reuse.as_ref();
+        if source == ResultSource::Recorded
+            && reuse.is_some_and(|reuse| reuse.record.changed_tools.contains(&tool))
+        {
+            let message = format!(
+                "`{tool}` has changed, but a call that was made before keeps its old result, since it may have had a side effect; if it has none, mark it as read-only"
+            );
+            emitter.emit(AgentEvent::Warning(message)).await;
+        }
         emitter.emit(AgentEvent::CallReused { step_id, tool, source }).await;
     }
 
