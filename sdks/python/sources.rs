@@ -17,6 +17,8 @@ const FILES: &[(&str, &str)] = &files! {
     "llm_do/_calls/__init__.py",
     "llm_do/_calls/context.py",
     "llm_do/_calls/functions.py",
+    "llm_do/_calls/hints.py",
+    "llm_do/_calls/records.py",
     "llm_do/_calls/values.py",
     "llm_do/_calls/watch.py",
     "llm_do/_client/__init__.py",

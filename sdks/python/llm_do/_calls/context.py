@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from llm_do._calls import watch
 from llm_do._calls.functions import invoke
-from llm_do._calls.values import NoRecord, from_record, to_json, to_record
+from llm_do._calls.records import NoRecord, from_record, to_record
+from llm_do._calls.values import to_json
 from llm_do.runtime import (
     AgentError,
     Attachment,

@@ -14,7 +14,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from llm_do._calls.values import BadArguments, Field, Record
+from llm_do._calls.hints import BadArguments, Field, Record
 from llm_do.effects import marks_of
 from llm_do.runtime import CallContext
 

@@ -11,7 +11,8 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from llm_do._calls.values import from_json, to_json
+from llm_do._calls.hints import from_json
+from llm_do._calls.values import to_json
 from llm_do._client.connection import LOG
 from llm_do._client.job import Job, stopped_early
 from llm_do._client.request import kind_of, result_of

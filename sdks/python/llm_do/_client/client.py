@@ -11,7 +11,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
-from llm_do._calls.values import schema_of, to_json
+from llm_do._calls.hints import schema_of
+from llm_do._calls.values import to_json
 from llm_do._client import processes, unfinished
 from llm_do._client.connection import Connection
 from llm_do._client.job import Callbacks, Job

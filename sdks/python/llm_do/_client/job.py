@@ -14,7 +14,8 @@ from llm_do import data
 from llm_do._calls import watch
 from llm_do._calls.context import REQUEST, RunLink, describe
 from llm_do._calls.functions import Function, invoke
-from llm_do._calls.values import BadArguments, to_json
+from llm_do._calls.hints import BadArguments
+from llm_do._calls.values import to_json
 from llm_do._client import answers, unfinished, waiting
 from llm_do._client.connection import LOG, Connection, Message
 from llm_do._client.request import Request, kind_of, result_of

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic
 
 from llm_do import errors
-from llm_do._calls.values import from_json
+from llm_do._calls.hints import from_json
 from llm_do._client.connection import LOG, Connection, Message
 from llm_do._client.job import Callbacks, Job
 from llm_do._client.request import Request, kind_of, result_of

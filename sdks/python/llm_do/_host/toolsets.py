@@ -9,7 +9,7 @@ from typing import Any
 
 from llm_do._calls import watch
 from llm_do._calls.functions import invoke, takes_call_context
-from llm_do._calls.values import BadArguments
+from llm_do._calls.hints import BadArguments
 from llm_do._host.approvals import Approval, Gates, Layer
 from llm_do.effects import marks_of
 from llm_do.runtime import CallContext
